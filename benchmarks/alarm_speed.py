@@ -8,7 +8,7 @@ import pandas as pd
 
 from motewise import compare_alarms, simulate_plant, simulate_readings
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.world import World
+from motewise.alarm.simulate.world import World
 
 
 def seconds(work, repeats=3):

@@ -21,8 +21,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from motewise.tables.readings import read_readings
-from motewise.tables.writing import write_table
+from motewise.files.readings import read_readings
+from motewise.files.writing import write_table
 
 SENSORS = 200
 GERMAN_TIME = "%d.%m.%Y %H:%M:%S"

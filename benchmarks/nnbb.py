@@ -17,12 +17,12 @@ os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_paralleli
 import numpy as np
 from nnbb_peers import JaxNnbb, TorchNnbb, copy_buffers, split_layers
 
-from motewise.alarm.neural.network import is_dead
+from motewise._runtime.compiling import kernel
+from motewise.alarm.schemes.neural.network import is_dead
 from motewise.alarm.schemes.nnbb import Nnbb
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.simulation import simulate
-from motewise.alarm.world import World
-from motewise.compiling import kernel
+from motewise.alarm.simulate.run import simulate
+from motewise.alarm.simulate.world import World
 
 DEVICES, CHANNELS, REPEATS = 64, 5, 4
 # Raw contexts would overflow the peers' float32, and a high rate would kill units.

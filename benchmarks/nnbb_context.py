@@ -10,9 +10,9 @@ import sys
 
 import numpy as np
 
-from motewise.alarm.neural.network import evaluate
-from motewise.intervals import mean_interval
-from motewise.jobs.alarm_compare import compare_alarms
+from motewise._runtime.intervals import mean_interval
+from motewise.alarm.compare import compare_alarms
+from motewise.alarm.schemes.neural.network import evaluate
 
 CHANNELS = 4
 NETWORKS = (("raw", [1, 1]), ("scaled", [1, 1]), ("scaled", [15, 15]))

@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from motewise import plan_alarms
-from motewise.alarm.site import disc_site
-from motewise.jobs.alarm_plan import plan_from_site
-from motewise.jobs.alarm_plan_result import PlanSettings
+from motewise.alarm.plan.design import plan_from_site
+from motewise.alarm.plan.result import PlanSettings
+from motewise.network.site import disc_site
 from motewise.streams import generator
 
 DISCS = [

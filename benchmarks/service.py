@@ -26,10 +26,10 @@ import pandas as pd
 import psutil
 from paho.mqtt import client as mqtt
 
-from motewise.jobs.sense_replay import replay_history
+from motewise.files.readings import read_readings
+from motewise.sensing.replay.history import replay_history
 from motewise.service.emulator import emulate
 from motewise.service.history import export_history
-from motewise.tables.readings import read_readings
 
 
 def free_port():

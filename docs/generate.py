@@ -7,18 +7,18 @@ import re
 from pathlib import Path
 
 import motewise
+from motewise._runtime.settings import Settings
+from motewise.alarm.plan.result import PlanSettings
 from motewise.alarm.settings import AlarmSettings
 from motewise.experiments.reproduce import ReproduceSettings
-from motewise.jobs.alarm_plan_result import PlanSettings
-from motewise.jobs.plant_run import PlantSettings
-from motewise.jobs.recording import RecordingSettings
-from motewise.jobs.sense_map import MapSettings
-from motewise.jobs.sense_replay import ReplaySettings
-from motewise.jobs.sense_schedule import ScheduleSettings
+from motewise.plant.run import PlantSettings
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
+from motewise.sensing.maps.field import MapSettings
+from motewise.sensing.replay.history import ReplaySettings
+from motewise.sensing.replay.recording import RecordingSettings
+from motewise.sensing.reporting.schedule import ScheduleSettings
 from motewise.service.settings import EmulateSettings, LinkSettings, ServeSettings
-from motewise.settings import Settings
 from motewise.study.scenario import StudySettings
 
 SECTIONS = {

@@ -9,8 +9,8 @@ import zlib
 
 import numpy as np
 
-from motewise.arrays import Streams
-from motewise.compiling import kernel
+from motewise._runtime.arrays import Streams
+from motewise._runtime.compiling import kernel
 
 STRIDE = np.uint64(0x9E3779B97F4A7C15)
 

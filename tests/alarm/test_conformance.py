@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from motewise.alarm.catalogue import BUILT_IN
+from motewise.alarm.compare import compare_alarms
 from motewise.alarm.conformance import check_scheme, examine_scheme
-from motewise.jobs.alarm_compare import compare_alarms
 from motewise.streams import next_below
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from motewise.errors import InputError
-from motewise.jobs.alarm_compare import compare_alarms
-from motewise.jobs.alarm_environment import alarm_environment
+from motewise._runtime.errors import InputError
+from motewise.alarm.compare import compare_alarms
+from motewise.alarm.environment import alarm_environment
 
 CHANNELS = 3
 

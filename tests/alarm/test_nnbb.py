@@ -4,14 +4,14 @@ import math
 import numpy as np
 import pytest
 
+from motewise._runtime.errors import InputError
 from motewise.alarm.catalogue import find_scheme
-from motewise.alarm.neural.network import evaluate
+from motewise.alarm.schemes.neural.network import evaluate
 from motewise.alarm.schemes.nnbb import NnbbSettings
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.simulation import simulate
-from motewise.alarm.trained import flatten, rebuild
-from motewise.alarm.world import World
-from motewise.errors import InputError
+from motewise.alarm.simulate.run import simulate
+from motewise.alarm.simulate.trained import flatten, rebuild
+from motewise.alarm.simulate.world import World
 
 VARIANTS = ["nnbb", "nnbb-thompson", "nnbb-ucb"]
 SILENCE = np.zeros(2, complex)

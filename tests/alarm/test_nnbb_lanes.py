@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from motewise.alarm.neural import lanes
-from motewise.alarm.neural.lanes import COPIES, LANES
-from motewise.compiling import kernel
+from motewise._runtime.compiling import kernel
+from motewise.alarm.schemes.neural import lanes
+from motewise.alarm.schemes.neural.lanes import COPIES, LANES
 
 
 def use_every_instruction(values, picks, columns, tables):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motewise.alarm import radio
+from motewise.alarm.simulate import air as radio
 from motewise.streams import new_streams
 
 

@@ -7,7 +7,7 @@ import pytest
 from motewise import compare_alarms
 from motewise.alarm.catalogue import find_scheme
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.world import World
+from motewise.alarm.simulate.world import World
 
 NO_CONTEXT = np.zeros(3, complex)
 

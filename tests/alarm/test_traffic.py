@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from motewise.alarm.site import disc_site, hazard_points, layout_site
-from motewise.alarm.traffic import Traffic, _Bands, _screen
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
+from motewise.alarm.simulate.traffic import Traffic, _Bands, _screen
+from motewise.network.site import disc_site, hazard_points, layout_site
 from motewise.streams import new_streams, next_uniform
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from distributed import Client
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 from motewise.experiments import cluster as cluster_module
 from motewise.experiments.sweep import sweep
 

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from motewise.alarm.compare import compare_alarms
 from motewise.experiments import learn_to_sense
 from motewise.experiments.nnbb_cases import FULL_LENGTH, Case, Design, Measured
 from motewise.experiments.nnbb_claims import judge_claims
 from motewise.experiments.nnbb_evidence import Rate, convergence, quoted
 from motewise.experiments.reproduce import reproduce
 from motewise.experiments.verdicts import Estimate, alike, apart, combined, leads, matches
-from motewise.jobs.alarm_compare import compare_alarms
-from motewise.jobs.sense_compare import SamplerComparison
 from motewise.report.figures import new_figure
+from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
 HOLDS, PARTLY, FAILS, UNDECIDED = "holds", "partly holds", "does not hold", "undecided"

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
+from motewise.alarm.compare import compare_alarms
 from motewise.experiments import digests, runner
 from motewise.experiments.store import RunStore
 from motewise.experiments.sweep import sweep
-from motewise.jobs.alarm_compare import compare_alarms
-from motewise.jobs.sense_compare import compare_samplers
-from motewise.jobs.sense_replay import replay_history
+from motewise.sensing.learn_to_sense.compare import compare_samplers
+from motewise.sensing.replay.history import replay_history
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

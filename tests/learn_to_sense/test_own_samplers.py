@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise.errors import InputError
-from motewise.jobs.sense_check import check_sampler
-from motewise.jobs.sense_compare import compare_samplers
+from motewise._runtime.errors import InputError
+from motewise.sensing.learn_to_sense.compare import compare_samplers
+from motewise.sensing.learn_to_sense.conformance import check_sampler
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture, draw_mixture
 
 EXAMPLE = f"{Path(__file__).parents[2] / 'examples' / 'farthest_sampler.py'}:Farthest"
@@ -115,7 +115,7 @@ def test_the_example_conforms_compiles_and_beats_random_polls(cli):
 @pytest.mark.parametrize("action", ["sensor", "rho"])
 def test_the_environment_passes_gymnasiums_checker_and_pays_the_meta_loss(action):
     checker = pytest.importorskip("gymnasium.utils.env_checker")
-    from motewise.jobs.polling_env import PollingEnv
+    from motewise.sensing.learn_to_sense.environment import PollingEnv
 
     env = PollingEnv(action=action, poll_cost=0.01, **SMALL)
     checker.check_env(env, skip_render_check=True)

@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 from motewise.experiments.learn_to_sense import curvature_claims, limit_claims
 from motewise.experiments.learn_to_sense_lemmas import measure_curvature, measure_limit
-from motewise.jobs.learn_to_sense import rebuild_rounds, train_poller
-from motewise.jobs.sense_compare import compare_samplers, run_samplers
-from motewise.jobs.sense_policy import SamplerPolicy
-from motewise.jobs.sense_train import train_sampler
 from motewise.report.pages import data_uri
 from motewise.report.samplers import plot_rebuilt_field
+from motewise.sensing.learn_to_sense.budgeted import rebuild_rounds, train_poller
+from motewise.sensing.learn_to_sense.compare import compare_samplers, run_samplers
+from motewise.sensing.learn_to_sense.policy import SamplerPolicy
+from motewise.sensing.learn_to_sense.train import train_sampler
 
 BRIEF = {"fields": 16, "scoring_episodes": 16, "validation_episodes": 16, "updates": 6}
 SMALL = BRIEF | {"devices": 60, "centres": 16, "restarts": 2}

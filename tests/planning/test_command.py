@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from motewise import plan_alarms, read_plan
-from motewise.jobs.alarm_plan_score import score_plan
+from motewise.alarm.plan.score import score_plan
 from motewise.report.plan_plots import plot_plan_map
 from motewise.report.plan_text import plan_findings
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from motewise import InputError, compare_alarms, plan_alarms
-from motewise.alarm.exact import scenes_miss, site_miss
-from motewise.alarm.planning.aloha import aloha_miss, best_send_probability, crowd_sizes
-from motewise.alarm.planning.sampling import list_senders
-from motewise.alarm.planning.scenes import Scenes, scene_blocks
-from motewise.alarm.site import disc_site, hazard_points, layout_site
-from motewise.jobs.alarm_plan_score import score_patterns, score_plan
+from motewise.alarm.plan.score import score_patterns, score_plan
+from motewise.alarm.plan.search.aloha import aloha_miss, best_send_probability, crowd_sizes
+from motewise.alarm.plan.search.exact import scenes_miss, site_miss
+from motewise.alarm.plan.search.sampling import list_senders
+from motewise.alarm.plan.search.scenes import Scenes, scene_blocks
+from motewise.network.site import disc_site, hazard_points, layout_site
 from motewise.streams import new_streams
 
 

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from motewise.alarm.exact import site_miss
-from motewise.alarm.planning.planner import plan_site
-from motewise.alarm.planning.sampling import list_senders
-from motewise.alarm.site import disc_site, hazard_points, layout_site
+from motewise.alarm.plan.search.exact import site_miss
+from motewise.alarm.plan.search.planner import plan_site
+from motewise.alarm.plan.search.sampling import list_senders
+from motewise.network.site import disc_site, hazard_points, layout_site
 
 
 def disc(devices, seed=0):

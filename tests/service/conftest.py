@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 import pytest
 from paho.mqtt import client as mqtt
 
-from motewise.jobs.built_in_plant import built_in_plant
+from motewise.plant.built_in import built_in_plant
 from motewise.service.serving import Service
 from motewise.service.settings import PASSWORD, USERNAME
 

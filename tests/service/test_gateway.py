@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 from motewise.service.gateway import Gateway, UnusableError
 from motewise.service.presets import PRESETS, GatewaySettings
 

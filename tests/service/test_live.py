@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise.errors import InputError
-from motewise.jobs.sense_replay import replay_history
+from motewise._runtime.errors import InputError
+from motewise.sensing.replay.history import replay_history
 from motewise.service import loop
 from motewise.service.emulator import emulate
 from motewise.service.history import export_history

@@ -5,7 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from selenium import webdriver
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 from motewise.service.gateway import Gateway
 from motewise.service.presets import GatewaySettings
 

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise.errors import InputError
-from motewise.jobs.sense_replay import replay_history
+from motewise._runtime.errors import InputError
+from motewise.files.options import ReadOptions
+from motewise.files.readings import read_readings
+from motewise.sensing.replay.history import replay_history
 from motewise.service import refits
 from motewise.service.clock import Round, WallClock
 from motewise.service.gateway import Payload
@@ -18,8 +20,6 @@ from motewise.service.link import Message
 from motewise.service.rounds import Rounds
 from motewise.service.settings import ServeSettings
 from motewise.service.store import Store
-from motewise.tables.options import ReadOptions
-from motewise.tables.readings import read_readings
 
 STEP, PAST = 900, 60
 

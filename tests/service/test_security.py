@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 from motewise.service.link import Link
 from motewise.service.page import answers_to
 from motewise.service.security import credentials

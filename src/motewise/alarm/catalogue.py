@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.limits import MAX_STATE_BYTES
+from motewise._runtime.plugins import is_reference, load_class
 from motewise.alarm.contract import Scheme
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.world import Layout, World
-from motewise.errors import InputError, listed, unknown
-from motewise.limits import MAX_STATE_BYTES
-from motewise.plugins import is_reference, load_class
+from motewise.alarm.simulate.world import Layout, World
 
 BUILT_IN = (
     "random",

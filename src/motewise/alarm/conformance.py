@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from motewise._runtime.arrays import Array
+from motewise._runtime.compiling import specialised
+from motewise._runtime.errors import InputError
 from motewise.alarm.catalogue import Entry, SchemeName, find_scheme
 from motewise.alarm.contract import Scheme
-from motewise.alarm.loop import OUTCOMES, run_alarms
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.trained import flatten, rebuild
-from motewise.alarm.world import World
-from motewise.arrays import Array
-from motewise.compiling import specialised
-from motewise.errors import InputError
+from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
+from motewise.alarm.simulate.trained import flatten, rebuild
+from motewise.alarm.simulate.world import World
 from motewise.streams import generator
 
 # Devices, channels and slots all differ, so that an index along the wrong axis shows.

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-from motewise.alarm.site import Site
-from motewise.arrays import Complexes, Floats, Streams
-from motewise.compiling import expose_methods
+from motewise._runtime.arrays import Complexes, Floats, Streams
+from motewise._runtime.compiling import expose_methods
+from motewise.network.site import Site
 
 
 @dataclass(frozen=True)

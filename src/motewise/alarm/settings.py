@@ -4,15 +4,15 @@ from typing import Any
 
 from pydantic import Field
 
+from motewise._runtime.limits import MAX_CHANNELS, MAX_DEVICES, MAX_SLOTS
+from motewise._runtime.settings import Settings
 from motewise.alarm.schemes.adaptive import AdaptiveSettings
 from motewise.alarm.schemes.aloha import AlohaSettings
 from motewise.alarm.schemes.arbitrated import ArbitratedSettings
 from motewise.alarm.schemes.mab import MabSettings
 from motewise.alarm.schemes.nnbb import NnbbSettings
 from motewise.alarm.schemes.planned import PlannedSettings
-from motewise.alarm.site import PAPER_DENSITY
-from motewise.limits import MAX_CHANNELS, MAX_DEVICES, MAX_SLOTS
-from motewise.settings import Settings
+from motewise.network.site import PAPER_DENSITY
 
 
 class FaultSettings(Settings):

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
+from motewise._runtime.errors import InputError
 from motewise.cli import commands
 from motewise.cli.groups import app
 from motewise.cli.terminal import listen
-from motewise.errors import InputError
 
 _INTERRUPTED = 130
 _EXTRAS = {

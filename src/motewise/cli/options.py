@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 
 Sensors = Annotated[Path | None, Option(metavar="FILE", help="Positions: id,x,y or id,lon,lat.")]
 Readings = Annotated[Path | None, Option(metavar="FILE", help="History, wide or long.")]
@@ -49,8 +49,8 @@ def gather_settings(
     file: Path | None, assignments: list[str] | None, allowed: Collection[str] = (), **options: Any
 ) -> dict[str, Any]:
     """Settings from a file, then from `--set`, then from the options that were given."""
-    from motewise.settings import merged
-    from motewise.tables.toml import read_toml
+    from motewise._runtime.settings import merged
+    from motewise.files.toml import read_toml
 
     assigned = dict(map(_parse_assignment, assignments or []))
     given = {name: value for name, value in options.items() if value is not None}

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from motewise.errors import InputError
-from motewise.tables.options import Coordinates, DateOrder, Decimal, ReadOptions
+from motewise._runtime.errors import InputError
+from motewise.files.options import Coordinates, DateOrder, Decimal, ReadOptions
 
 
 def _option(metavar: str | None, help: str) -> Any:

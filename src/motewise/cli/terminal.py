@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from motewise.progress import Advance, log, silent, tracker
+from motewise._runtime.progress import Advance, log, silent, tracker
 
 if TYPE_CHECKING:
     import pandas as pd

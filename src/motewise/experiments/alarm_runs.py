@@ -2,21 +2,21 @@
 
 from typing import Any, NamedTuple
 
+from motewise._runtime.errors import InputError
+from motewise._runtime.plugins import UserCode
+from motewise._runtime.settings import Settings
 from motewise.alarm.catalogue import BUILT_IN, find_scheme
+from motewise.alarm.compare import MEASURES
+from motewise.alarm.inputs import load_network
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.simulation import simulate
-from motewise.alarm.world import Layout, World
-from motewise.errors import InputError
+from motewise.alarm.simulate.run import simulate
+from motewise.alarm.simulate.world import Layout, World
 from motewise.experiments.runner import Inputs, Point, Rows, Work
 from motewise.experiments.sweep_files import SweepFiles, running
-from motewise.jobs.alarm_compare import MEASURES
-from motewise.jobs.alarm_network import load_network
-from motewise.plugins import UserCode
-from motewise.settings import Settings
 
 DISC = Inputs(Layout())
 _REHEARSED_ALARMS = 256
-_SOURCES = ("alarm/**/*.py", "experiments/alarm_runs.py")
+_SOURCES = ("alarm/**/*.py", "network/**/*.py", "experiments/alarm_runs.py")
 
 
 class _Arguments(NamedTuple):

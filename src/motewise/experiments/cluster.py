@@ -13,10 +13,10 @@ from distributed import Client, KilledWorker, Security, as_completed
 from distributed.comm.core import connect
 from distributed.utils import LoopRunner, silence_logging_cmgr
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
 from motewise.experiments.digests import source_digest
 from motewise.experiments.runner import MOST_QUEUED, Rows, Run, Work
-from motewise.progress import log
 
 _CONNECT_SECONDS = 10
 

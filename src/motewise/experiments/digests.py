@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise.errors import InputError
-from motewise.settings import Settings
+from motewise._runtime.errors import InputError
+from motewise._runtime.settings import Settings
 
 _PACKAGE = Path(__file__).parent.parent
+_ALWAYS = ("*.py", "_runtime/*.py")
 
 
 def digest(*values: Any) -> str:
@@ -25,8 +26,8 @@ def digest(*values: Any) -> str:
 
 @cache
 def source_digest(*patterns: str) -> str:
-    """A hash of the package's top-level modules and of the files that these globs match."""
-    paths = {path for pattern in ("*.py", *patterns) for path in _PACKAGE.glob(pattern)}
+    """A hash of the package's runtime and of the files that these globs match."""
+    paths = {path for pattern in (*_ALWAYS, *patterns) for path in _PACKAGE.glob(pattern)}
     return digest({path.relative_to(_PACKAGE).as_posix(): path.read_bytes() for path in paths})
 
 

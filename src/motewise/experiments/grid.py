@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from motewise.errors import InputError, listed
-from motewise.limits import MAX_SWEEP_RUNS, require_at_most
-from motewise.settings import Settings
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.limits import MAX_SWEEP_RUNS, require_at_most
+from motewise._runtime.settings import Settings
 
 _MOST_POINTS = 100_000
 _SINGULAR = {"schemes": "scheme", "methods": "method"}

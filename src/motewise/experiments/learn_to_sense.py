@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from motewise._runtime.progress import track
 from motewise.experiments.learn_to_sense_lemmas import (
     measure_curvature,
     measure_limit,
@@ -14,11 +15,10 @@ from motewise.experiments.learn_to_sense_lemmas import (
     plot_limit,
 )
 from motewise.experiments.verdicts import FAILS, HOLDS, UNDECIDED, Estimate, combined
-from motewise.jobs.sense_compare import SamplerComparison, compare_samplers
-from motewise.progress import track
 from motewise.report.figures import new_figure
 from motewise.report.formatting import number
 from motewise.report.samplers import METHOD_STYLES, plot_error_against_polls, plot_rho_over_time
+from motewise.sensing.learn_to_sense.compare import SamplerComparison, compare_samplers
 
 Claim = tuple[str, str, str]
 _POLL_COSTS = (5e-5, 1.5e-4, 5e-4, 1.5e-3, 5e-3)

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.linalg import solve_continuous_lyapunov
 
-from motewise.arrays import Floats
-from motewise.intervals import mean_interval
+from motewise._runtime.arrays import Floats
+from motewise._runtime.intervals import mean_interval
 from motewise.report.figures import BLUE, GREEN, ORANGE, RED, new_figure
 from motewise.sensing.learn_to_sense.basis import Basis
 from motewise.sensing.learn_to_sense.episodes import Learner

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.intervals import mean_interval
 from motewise.alarm.settings import AlarmSettings
-from motewise.arrays import Floats, Ints
 from motewise.experiments.alarm_runs import alarm_point
 from motewise.experiments.runner import run_points
 from motewise.experiments.store import RunStore
-from motewise.intervals import mean_interval
 
 FULL_LENGTH = 40_000
 QUICK_LENGTH = 8_000

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
 from motewise.experiments.nnbb_cases import Case, Measured
 from motewise.experiments.verdicts import TIE, Estimate, leads, matches
 from motewise.streams import generator

@@ -9,6 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from pydantic import Field
 
+from motewise._runtime.progress import log
+from motewise._runtime.settings import Settings
 from motewise.experiments.digests import digest, source_digest
 from motewise.experiments.nnbb_cases import (
     FULL_LENGTH,
@@ -20,18 +22,15 @@ from motewise.experiments.nnbb_cases import (
 from motewise.experiments.nnbb_claims import judge_claims
 from motewise.experiments.store import RunStore
 from motewise.experiments.verdicts import RULES
-from motewise.progress import log
+from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
 from motewise.report.figures import write_files
 from motewise.report.nnbb_plots import plot_success, plot_variants
 from motewise.report.pages import render_page
-from motewise.settings import Settings
-from motewise.tables.writing import PathLike, refuse_overwrite, write_table, write_text
 
 _FORMATS = ("png", "pdf", "csv")
 _PAPER_RUNS, _QUICK_RUNS = 100, 4
 _SENSING_SOURCES = (
     "sensing/**/*.py",
-    "jobs/*.py",
     "report/*.py",
     "experiments/learn_to_sense*.py",
     "experiments/verdicts.py",

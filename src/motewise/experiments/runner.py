@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log, track
+from motewise._runtime.threads import map_threads, threads_within_memory
 from motewise.experiments.digests import digest, source_digest
 from motewise.experiments.store import RunStore
-from motewise.progress import log, track
-from motewise.threads import map_threads, threads_within_memory
 
 Rows = list[dict[str, Any]]
 MOST_QUEUED = 10_000

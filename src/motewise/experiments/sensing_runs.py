@@ -5,25 +5,25 @@ from typing import Any, cast
 
 import pandas as pd
 
-from motewise.errors import InputError, unknown
+from motewise._runtime.errors import InputError, unknown
+from motewise._runtime.plugins import UserCode
+from motewise._runtime.settings import Settings
 from motewise.experiments.runner import Inputs, Point, Rows, Work
 from motewise.experiments.sweep_files import SweepFiles, running
-from motewise.jobs.recording import Recording
-from motewise.jobs.sense_compare import run_samplers
-from motewise.jobs.sense_replay import ReplaySettings, replay_history
-from motewise.jobs.sense_task import build_task
-from motewise.plugins import UserCode
+from motewise.files.readings import read_readings
+from motewise.files.sensors import read_sensors
+from motewise.sensing.learn_to_sense.compare import run_samplers
+from motewise.sensing.learn_to_sense.inputs import build_task
 from motewise.sensing.learn_to_sense.methods import METHODS
 from motewise.sensing.learn_to_sense.own_samplers import prepare_sampler
 from motewise.sensing.learn_to_sense.settings import sized_settings
-from motewise.settings import Settings
-from motewise.tables.readings import read_readings
-from motewise.tables.sensors import read_sensors
+from motewise.sensing.replay.history import ReplaySettings, replay_history
+from motewise.sensing.replay.recording import Recording
 
 Tables = tuple[pd.DataFrame | None, pd.DataFrame | None]
 """Sensors and readings."""
 
-_SOURCES = ("sensing/**/*.py", "jobs/*.py", "tables/*.py", "experiments/sensing_runs.py")
+_SOURCES = ("sensing/**/*.py", "network/**/*.py", "files/**/*.py", "experiments/sensing_runs.py")
 
 
 def prepare_comparison(values: dict[str, Any], files: SweepFiles) -> tuple[Point, Settings]:

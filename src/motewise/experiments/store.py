@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from motewise.errors import InputError, require_version
-from motewise.tables.writing import PathLike
+from motewise._runtime.errors import InputError, require_version
+from motewise.files.writing import PathLike
 
 STORE_NAME = "runs.sqlite"
 _APPLICATION, _VERSION = int.from_bytes(b"MWrs"), 1

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.errors import InputError
+from motewise._runtime.intervals import mean_interval
+from motewise._runtime.settings import Settings, nested
 from motewise.alarm.catalogue import BUILT_IN
-from motewise.errors import InputError
 from motewise.experiments.alarm_runs import prepare_alarms
 from motewise.experiments.digests import digest
 from motewise.experiments.grid import Grid, dotted
 from motewise.experiments.runner import Point, Rows, run_points
 from motewise.experiments.store import RunStore
 from motewise.experiments.sweep_files import SweepFiles
-from motewise.intervals import mean_interval
-from motewise.settings import Settings, nested
-from motewise.tables.toml import read_toml
-from motewise.tables.writing import PathLike, refuse_overwrite, write_table
+from motewise.files.toml import read_toml
+from motewise.files.writing import PathLike, refuse_overwrite, write_table
 
 _HEADLINES = {"alarm compare": "success", "sense compare": "cost", "sense replay": "rmse"}
 _TABLES = ("runs.csv", "summary.csv")

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from motewise.errors import InputError, listed, unknown
+from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.plugins import UserCode, is_reference
+from motewise._runtime.progress import log
 from motewise.experiments.digests import digest
-from motewise.plugins import UserCode, is_reference
-from motewise.progress import log
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 Value = TypeVar("Value")
 

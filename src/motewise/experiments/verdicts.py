@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from motewise.arrays import Floats
-from motewise.intervals import mean_interval
+from motewise._runtime.arrays import Floats
+from motewise._runtime.intervals import mean_interval
 
 HOLDS, PARTLY, FAILS, UNDECIDED = "holds", "partly holds", "does not hold", "undecided"
 TIE, CLOSE = 1.0, 5.0  # percentage points

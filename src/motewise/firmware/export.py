@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from motewise._runtime.errors import InputError
+from motewise._runtime.limits import MAX_TEST_VECTORS
+from motewise._runtime.progress import log
+from motewise.alarm.plan.patterns import plan_patterns
+from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.schemes.planned import Planned
-from motewise.alarm.trained import TrainedScheme
-from motewise.alarm.world import World
-from motewise.errors import InputError
+from motewise.alarm.simulate.trained import TrainedScheme
+from motewise.alarm.simulate.world import World
+from motewise.alarm.stored import load_scheme
+from motewise.files.options import ReadOptions
+from motewise.files.plan import read_plan
+from motewise.files.source import Source
+from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
 from motewise.firmware.images import Image, image_of
 from motewise.firmware.literals import c_array, c_text
 from motewise.firmware.sizes import COMPILER, measure
 from motewise.firmware.vectors import Vectors, plan_vectors, simulated_vectors
-from motewise.jobs.alarm_plan_result import AlarmPlan
-from motewise.jobs.plan_patterns import plan_patterns
-from motewise.jobs.scheme_files import load_scheme
-from motewise.limits import MAX_TEST_VECTORS
-from motewise.progress import log
-from motewise.tables.options import ReadOptions
-from motewise.tables.plan import read_plan
-from motewise.tables.source import Source
-from motewise.tables.writing import PathLike, refuse_overwrite, write_table, write_text
 
 DEFAULT_VECTORS = 1000
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from motewise._runtime.arrays import Complexes
+from motewise._runtime.errors import InputError
+from motewise._runtime.limits import MAX_EXPORTED_WEIGHTS, require_at_most
 from motewise.alarm.contract import Scheme
-from motewise.alarm.neural.network import LARGEST_INPUT, Network, best_pattern, evaluate
 from motewise.alarm.schemes import adaptive
 from motewise.alarm.schemes.adaptive import Adaptive
-from motewise.arrays import Complexes
-from motewise.errors import InputError
-from motewise.limits import MAX_EXPORTED_WEIGHTS, require_at_most
+from motewise.alarm.schemes.neural.network import LARGEST_INPUT, Network, best_pattern, evaluate
 from motewise.streams import branch
 
 STATE_VERSION = 1

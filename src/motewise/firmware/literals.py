@@ -5,8 +5,8 @@ import textwrap
 
 import numpy as np
 
-from motewise.arrays import Array
-from motewise.errors import InputError
+from motewise._runtime.arrays import Array
+from motewise._runtime.errors import InputError
 
 
 def c_text(text: str) -> str:

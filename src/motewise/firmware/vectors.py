@@ -4,11 +4,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from motewise._runtime.arrays import Array, Complexes, Ints
 from motewise.alarm.contract import Scheme
-from motewise.alarm.loop import OUTCOMES, run_alarms
 from motewise.alarm.schemes.adaptive import Adaptive
-from motewise.alarm.world import World
-from motewise.arrays import Array, Complexes, Ints
+from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
+from motewise.alarm.simulate.world import World
 from motewise.firmware.images import saved_state
 
 _ALARMS_A_BLOCK = 16

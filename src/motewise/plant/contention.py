@@ -5,11 +5,11 @@ A cycle is the pilot and its broadcast, if the scheme has pilots, and then the s
 
 import numpy as np
 
+from motewise._runtime.arrays import Bools, Ints
 from motewise.alarm.contract import Scheme
-from motewise.alarm.loop import choose_patterns, hear_ack, send_pilots
-from motewise.alarm.radio import begin_alarm, resolve_slot
-from motewise.alarm.world import World
-from motewise.arrays import Bools, Ints
+from motewise.alarm.simulate.air import begin_alarm, resolve_slot
+from motewise.alarm.simulate.loop import choose_patterns, hear_ack, send_pilots
+from motewise.alarm.simulate.world import World
 from motewise.plant.episode import Activity, Episode, Fate, Turns
 from motewise.plant.settings import EnergySettings, MacSettings
 from motewise.streams import generator

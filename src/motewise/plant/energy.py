@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
 from motewise.plant.settings import EnergySettings
 
 _DAY = 86_400.0

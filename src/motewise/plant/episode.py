@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from motewise.arrays import Floats, Ints
+from motewise._runtime.arrays import Floats, Ints
 
 
 class Fate(IntEnum):

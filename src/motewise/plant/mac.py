@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from motewise.alarm.world import World
-from motewise.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.threads import checkpoint
+from motewise.alarm.simulate.world import World
 from motewise.plant.episode import NO_TURNS, Access, Activity, Episode, Fate, Turns
 from motewise.plant.settings import EnergySettings, MacSettings
 from motewise.streams import generator
-from motewise.threads import checkpoint
 
 _ALARMS_A_BLOCK = 1024
 _TRACED = {

@@ -6,9 +6,9 @@ device's next cell ahead of any reading.
 
 import numpy as np
 
-from motewise.alarm.radio import begin_alarm, resolve_slot
-from motewise.alarm.world import World
-from motewise.arrays import Ints
+from motewise._runtime.arrays import Ints
+from motewise.alarm.simulate.air import begin_alarm, resolve_slot
+from motewise.alarm.simulate.world import World
 from motewise.plant.episode import Activity, Episode, Fate, Turns
 from motewise.plant.settings import EnergySettings, MacSettings
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, StrMethodFormatter
 
-from motewise.jobs.alarm_compare import AlarmComparison
+from motewise.alarm.compare import AlarmComparison
 from motewise.report import figures
 from motewise.report.figures import literal, new_figure, write_files
 from motewise.report.formatting import percent

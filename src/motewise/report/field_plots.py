@@ -10,9 +10,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from motewise.jobs.sense_map import FieldMap
 from motewise.report.figures import INK, RED, new_figure, write_files
-from motewise.sensing.placement import grid_points, remoteness
+from motewise.sensing.maps.field import FieldMap
+from motewise.sensing.maps.placement import grid_points, remoteness
 
 MAP_FILES = ("map.png", "grid.csv", "estimates.csv", "sites.csv")
 FIELD_COLOURS = "viridis"

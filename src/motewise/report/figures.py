@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from motewise.errors import InputError
-from motewise.tables.writing import PathLike, atomic_path, write_table
+from motewise._runtime.errors import InputError
+from motewise.files.writing import PathLike, atomic_path, write_table
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"

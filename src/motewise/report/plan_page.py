@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from motewise.errors import InputError
-from motewise.jobs.alarm_plan_result import AlarmPlan
+from motewise._runtime.errors import InputError
+from motewise.alarm.plan.result import AlarmPlan
+from motewise.files.writing import PathLike, atomic_path, write_table, write_text
 from motewise.report.formatting import percent
 from motewise.report.pages import render_page
 from motewise.report.plan_picture import draw_plan_map
 from motewise.report.plan_text import plan_findings, robustness_table
-from motewise.tables.writing import PathLike, atomic_path, write_table, write_text
 
 _MOST_ROWS = 500
 

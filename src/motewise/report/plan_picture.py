@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from motewise.alarm.planning.floor import FloorMap
-from motewise.arrays import Bools, Floats
-from motewise.errors import InputError
-from motewise.jobs.alarm_plan_result import AlarmPlan
+from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.errors import InputError
+from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.search.floor import FloorMap
 
 _WIDTH, _TALLEST = 1600, 900
 _LEFT, _RIGHT, _ABOVE, _BELOW, _LEGEND = 125, 150, 55, 75, 55  # pixels around each panel

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from motewise.jobs.alarm_plan_result import AlarmPlan
+from motewise.alarm.plan.result import AlarmPlan
 from motewise.report.plan_picture import draw_plan_map
 
 _DPI = 160

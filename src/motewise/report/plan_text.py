@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from motewise.errors import listed
-from motewise.jobs.alarm_plan_result import AlarmPlan, LogEvidence
-from motewise.limits import MAX_CHANNELS, MAX_SLOTS
+from motewise._runtime.errors import listed
+from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
+from motewise.alarm.plan.result import AlarmPlan, LogEvidence
 from motewise.report.formatting import counted, number, percent
 
 _MOST_LISTED = 200

@@ -7,9 +7,9 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from motewise.jobs.plant import PlantComparison
-from motewise.jobs.plant_run import PlantRun
+from motewise.plant.compare import PlantComparison
 from motewise.plant.episode import Activity
+from motewise.plant.run import PlantRun
 from motewise.report.alarm_plots import PERCENT, scheme_colours
 from motewise.report.figures import (
     BLUE,

@@ -9,8 +9,6 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from motewise.jobs.sense_replay import CENTER, LEARN_TO_SENSE, METHOD_NAMES, ROUND_ROBIN, Replay
-from motewise.jobs.sense_schedule import Schedule
 from motewise.report.field_plots import FIELD_COLOURS, Ground, dot_size, moment, value_range
 from motewise.report.figures import (
     BLUE,
@@ -22,7 +20,15 @@ from motewise.report.figures import (
     write_files,
 )
 from motewise.report.formatting import number
-from motewise.sensing.placement import grid_points
+from motewise.sensing.maps.placement import grid_points
+from motewise.sensing.replay.history import (
+    CENTER,
+    LEARN_TO_SENSE,
+    METHOD_NAMES,
+    ROUND_ROBIN,
+    Replay,
+)
+from motewise.sensing.reporting.schedule import Schedule
 
 REPLAY_FILES = ("error.png", "field.png", "methods.csv", "curve.csv", "by_sensor.csv")
 SCHEDULE_FILES = ("schedule.png", "schedule.csv", "by_sensor.csv")

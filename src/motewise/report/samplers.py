@@ -8,9 +8,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from motewise.arrays import Floats
-from motewise.errors import InputError
-from motewise.jobs.sense_compare import RebuiltField, SamplerComparison
+from motewise._runtime.arrays import Floats
+from motewise._runtime.errors import InputError
 from motewise.report.figures import (
     BLUE,
     GREEN,
@@ -25,6 +24,7 @@ from motewise.report.figures import (
     write_files,
 )
 from motewise.report.formatting import number
+from motewise.sensing.learn_to_sense.compare import RebuiltField, SamplerComparison
 
 METHOD_STYLES = {
     "batch": ("batch, every sensor", INK),

@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from motewise.arrays import Bools
+from motewise._runtime.arrays import Bools
 from motewise.service.clock import Round
 from motewise.service.store import Device, Reading
 

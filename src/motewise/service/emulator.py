@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise.errors import InputError
-from motewise.jobs.built_in_plant import built_in_plant
-from motewise.progress import log
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
+from motewise.files.options import ReadOptions
+from motewise.files.parsing.rounds import ticks
+from motewise.files.readings import read_readings
+from motewise.files.sensors import read_sensors
+from motewise.files.source import Source
+from motewise.plant.built_in import built_in_plant
 from motewise.service.clock import Round, Tick
 from motewise.service.gateway import Gateway, iso_time
 from motewise.service.link import Link
 from motewise.service.running import finish, in_background
 from motewise.service.settings import EmulateSettings
 from motewise.streams import generator
-from motewise.tables.options import ReadOptions
-from motewise.tables.readings import read_readings
-from motewise.tables.rounds import ticks
-from motewise.tables.sensors import read_sensors
-from motewise.tables.source import Source
 
 _PATIENCE, _REPEAT_SECONDS, _REMIND_SECONDS = 0.02, 0.5, 3.0
 _QUIET_ROUNDS = 3

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from motewise.arrays import Floats
-from motewise.progress import log
+from motewise._runtime.arrays import Floats
+from motewise._runtime.progress import log
+from motewise.files.parsing.rounds import describe_step
+from motewise.files.writing import PathLike, refuse_overwrite, write_table
 from motewise.service.clock import Round
 from motewise.service.store import read_fact, reading_from
-from motewise.tables.rounds import describe_step
-from motewise.tables.writing import PathLike, refuse_overwrite, write_table
 
 _DATED = ("fresh", "late", "retained")
 

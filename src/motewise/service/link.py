@@ -13,8 +13,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from motewise.errors import InputError
-from motewise.progress import log
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
 from motewise.service.security import credentials, tls_context
 from motewise.service.settings import PASSWORD, USERNAME, LinkSettings
 

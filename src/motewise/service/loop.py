@@ -6,9 +6,9 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
-from motewise.arrays import Bools, Floats
-from motewise.jobs.center import FusionCenter
-from motewise.progress import log
+from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.progress import log
+from motewise.sensing.center.center import FusionCenter
 from motewise.service.clock import Clock, EmulatedClock, Round
 from motewise.service.gateway import Gateway, UnusableError, iso_time
 from motewise.service.link import Link, Message

@@ -18,8 +18,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from motewise.errors import InputError
-from motewise.progress import log
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
 from motewise.service.clock import Clock
 from motewise.service.loop import Loop
 from motewise.service.metrics import Metrics

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
 from motewise.service.clock import Clock
 from motewise.service.gateway import iso_time
 from motewise.service.loop import Loop, View

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from motewise.errors import unknown
-from motewise.settings import Settings
+from motewise._runtime.errors import unknown
+from motewise._runtime.settings import Settings
 
 PRESETS: dict[str, dict[str, Any]] = {
     "json": {},

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from motewise.jobs.center import FusionCenter
-from motewise.progress import log
+from motewise._runtime.progress import log
+from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.service.history import stored_rounds, utc_times
 from motewise.service.running import in_background

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from motewise.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise.service.gateway import Gateway, iso_time
 
 FLAGS = ("silent", "stuck", "wild")

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from motewise.arrays import Bools, Floats
-from motewise.jobs.center import FusionCenter
-from motewise.jobs.center_inputs import USUAL_BUDGET, pollable_column, polls_in
+from motewise._runtime.arrays import Bools, Floats
+from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.center.inputs import USUAL_BUDGET, pollable_column, polls_in
 from motewise.service.clock import Clock, Round
 from motewise.service.devices import Devices
 from motewise.service.gateway import Payload

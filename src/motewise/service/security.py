@@ -4,7 +4,7 @@ import ipaddress
 import os
 import ssl
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 from motewise.service.settings import PASSWORD, USERNAME, LinkSettings
 
 

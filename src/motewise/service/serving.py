@@ -9,10 +9,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from motewise.errors import InputError
-from motewise.jobs.built_in_plant import built_in_plant
-from motewise.limits import MAX_FUSED_SENSORS, require_at_most
-from motewise.progress import log
+from motewise._runtime.errors import InputError
+from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
+from motewise._runtime.progress import log
+from motewise.files.options import ReadOptions
+from motewise.files.parsing.rounds import describe_step, ticks
+from motewise.files.readings import read_readings
+from motewise.files.sensors import read_sensors
+from motewise.files.source import Source
+from motewise.plant.built_in import built_in_plant
 from motewise.service.clock import EmulatedClock, WallClock
 from motewise.service.gateway import Gateway
 from motewise.service.link import Link
@@ -22,11 +27,6 @@ from motewise.service.rounds import Rounds
 from motewise.service.running import finish, in_background
 from motewise.service.settings import ServeSettings
 from motewise.service.store import Store
-from motewise.tables.options import ReadOptions
-from motewise.tables.readings import read_readings
-from motewise.tables.rounds import describe_step, ticks
-from motewise.tables.sensors import read_sensors
-from motewise.tables.source import Source
 
 
 class Service:

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 import pandas as pd
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from motewise.jobs.center_inputs import polls_in
-from motewise.jobs.recording import RecordingSettings
+from motewise._runtime.settings import Settings
+from motewise.files.parsing.rounds import parse_step
+from motewise.sensing.center.inputs import polls_in
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.replay.recording import RecordingSettings
 from motewise.service.presets import GatewaySettings
-from motewise.settings import Settings
-from motewise.tables.rounds import parse_step
 
 USERNAME, PASSWORD = "MOTEWISE_MQTT_USERNAME", "MOTEWISE_MQTT_PASSWORD"
 _USE_THE_ENVIRONMENT = f"set {USERNAME} and {PASSWORD} in the environment instead"

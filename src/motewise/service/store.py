@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from motewise.errors import InputError, require_version
+from motewise._runtime.errors import InputError, require_version
 from motewise.service.gateway import Payload
 
 _APPLICATION, _VERSION = int.from_bytes(b"Mote"), 1

@@ -4,8 +4,8 @@ import math
 
 import pandas as pd
 
-from motewise.jobs.plant_run import PlantRun
 from motewise.plant.energy import battery_years
+from motewise.plant.run import PlantRun
 from motewise.report.formatting import counted, duration, number, percent
 from motewise.report.plan_text import plan_findings
 from motewise.study.running import Study

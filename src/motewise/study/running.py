@@ -3,23 +3,29 @@
 from dataclasses import dataclass
 from typing import Any
 
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
 from motewise.alarm.catalogue import Entry, find_schemes
+from motewise.alarm.compare import DEFAULT_SCHEMES, AlarmComparison, compare_on
+from motewise.alarm.plan.design import plan_from_site
+from motewise.alarm.plan.result import AlarmPlan, PlanSettings
 from motewise.alarm.schemes.planned import Planned
-from motewise.alarm.trained import TrainedScheme
-from motewise.errors import InputError
-from motewise.jobs.alarm_compare import DEFAULT_SCHEMES, AlarmComparison, compare_on
-from motewise.jobs.alarm_plan import plan_from_site
-from motewise.jobs.alarm_plan_result import AlarmPlan, PlanSettings
-from motewise.jobs.plant import Design, PlantComparison, compare_designs, load_model, plant_tables
-from motewise.jobs.plant_run import PlantModel
-from motewise.jobs.recording import RecordingSettings
-from motewise.jobs.sense_compare import SamplerComparison, compare_samplers
-from motewise.jobs.sense_replay import CENTER, Replay, replay_history
-from motewise.progress import log
+from motewise.alarm.simulate.trained import TrainedScheme
+from motewise.files.options import ReadOptions
+from motewise.files.source import Source
+from motewise.files.writing import PathLike
+from motewise.plant.compare import (
+    Design,
+    PlantComparison,
+    compare_designs,
+    load_model,
+    plant_tables,
+)
+from motewise.plant.run import PlantModel
+from motewise.sensing.learn_to_sense.compare import SamplerComparison, compare_samplers
+from motewise.sensing.replay.history import CENTER, Replay, replay_history
+from motewise.sensing.replay.recording import RecordingSettings
 from motewise.study.scenario import Scenario, StudySettings, load_scenario
-from motewise.tables.options import ReadOptions
-from motewise.tables.source import Source
-from motewise.tables.writing import PathLike
 
 # The plan stands for the schemes without pilots, and beats them; these add what it cannot show.
 _LEFT_OFF_THE_AIR = {"random", "aloha", "mab", "adaptive", "planned"}

@@ -10,16 +10,16 @@ import pandas as pd
 import tomli_w
 from pydantic import Field, TypeAdapter, ValidationError
 
-from motewise.errors import InputError, unknown
-from motewise.jobs.plant import SAFE_SLOTS
-from motewise.jobs.plant_run import PlantSettings
-from motewise.limits import MAX_SLOTS
+from motewise._runtime.errors import InputError, unknown
+from motewise._runtime.limits import MAX_SLOTS
+from motewise._runtime.settings import merged
+from motewise.files.options import ReadOptions
+from motewise.files.source import Source
+from motewise.files.toml import read_toml
+from motewise.files.writing import PathLike
+from motewise.plant.compare import SAFE_SLOTS
+from motewise.plant.run import PlantSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
-from motewise.settings import merged
-from motewise.tables.options import ReadOptions
-from motewise.tables.source import Source
-from motewise.tables.toml import read_toml
-from motewise.tables.writing import PathLike
 
 TABLES = ("sensors", "readings", "hazards")
 _BRISK = {"rounds": 1000, "alarm": {"runs": 4}}

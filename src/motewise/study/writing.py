@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from motewise.alarm.world import World
+from motewise.alarm.simulate.world import World
+from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
 from motewise.report import samplers
 from motewise.report.alarm_plots import plot_learning_curves, plot_schemes
 from motewise.report.formatting import duration, number, percent
@@ -20,7 +21,6 @@ from motewise.report.replay_plots import plot_error_against_polls, plot_rebuilt_
 from motewise.study.findings import findings, recommendation
 from motewise.study.running import Study
 from motewise.study.scenario import Scenario
-from motewise.tables.writing import PathLike, refuse_overwrite, write_table, write_text
 
 REPORT, SCENARIO = "report.html", "as-run.toml"
 _TABLES: dict[str, Callable[[Study], pd.DataFrame]] = {

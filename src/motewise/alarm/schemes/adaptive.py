@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from motewise._runtime.arrays import Bools, Complexes, Ints, Streams
+from motewise._runtime.compiling import jitable
+from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Setup
-from motewise.arrays import Bools, Complexes, Ints, Streams
-from motewise.compiling import jitable
-from motewise.settings import Settings
 from motewise.streams import next_below
 
 # Fixed-point units: a penalty of HALVING halves an option's weight, a chance of 1 is CERTAIN,

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from motewise._runtime.arrays import Complexes, Streams
+from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Setup
-from motewise.arrays import Complexes, Streams
-from motewise.settings import Settings
 from motewise.streams import next_uniform
 
 
@@ -24,7 +24,7 @@ class Aloha(NamedTuple):
 
     @classmethod
     def create(cls, setup: Setup) -> "Aloha":
-        from motewise.alarm.planning.aloha import best_send_probability
+        from motewise.alarm.plan.search.aloha import best_send_probability
 
         chance = setup.options.send_probability or best_send_probability(
             setup.site, setup.channels, setup.slots, setup.packet_loss

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field
 
+from motewise._runtime.arrays import Complexes, Floats, Ints
+from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Setup
-from motewise.arrays import Complexes, Floats, Ints
-from motewise.settings import Settings
 
 
 class ArbitratedSettings(Settings):
@@ -33,7 +33,7 @@ class Arbitrated(NamedTuple):
 
     @classmethod
     def create(cls, setup: Setup) -> "Arbitrated":
-        from motewise.alarm.arbitration import design_arbitration
+        from motewise.alarm.schemes.arbitration import design_arbitration
 
         groups, thresholds, patterns = design_arbitration(setup)
         yielded = np.where(np.arange(setup.slots) == 0, 0, patterns)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from motewise.arrays import Streams
-from motewise.compiling import kernel
-from motewise.settings import Settings
+from motewise._runtime.arrays import Streams
+from motewise._runtime.compiling import kernel
+from motewise._runtime.settings import Settings
 from motewise.streams import next_uniform
 
 

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from motewise._runtime.arrays import Complexes, Floats, Ints, Streams
 from motewise.alarm.contract import Setup
 from motewise.alarm.schemes.exploration import Exploration, ExplorationSettings, explores
-from motewise.arrays import Complexes, Floats, Ints, Streams
 from motewise.streams import next_below
 
 

@@ -5,19 +5,19 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field, field_validator
 
+from motewise._runtime.arrays import Complexes
+from motewise._runtime.compiling import jitable
 from motewise.alarm.contract import Setup
-from motewise.alarm.neural.gradient import new_workspace
-from motewise.alarm.neural.learner import Learner, RmsProp, train
-from motewise.alarm.neural.network import (
+from motewise.alarm.schemes.exploration import Exploration, ExplorationSettings, explores
+from motewise.alarm.schemes.neural.gradient import new_workspace
+from motewise.alarm.schemes.neural.learner import Learner, RmsProp, train
+from motewise.alarm.schemes.neural.network import (
     best_pattern,
     count_parameters,
     evaluate,
     new_network,
 )
-from motewise.alarm.neural.replay import new_replay
-from motewise.alarm.schemes.exploration import Exploration, ExplorationSettings, explores
-from motewise.arrays import Complexes
-from motewise.compiling import jitable
+from motewise.alarm.schemes.neural.replay import new_replay
 from motewise.streams import generator, next_below
 
 LayerSize = Annotated[int, Field(ge=1, le=1024)]

@@ -6,11 +6,11 @@ The variance falls with the samples of that pattern in the buffer, as the output
 import math
 from typing import NamedTuple
 
+from motewise._runtime.arrays import Complexes
 from motewise.alarm.contract import Setup
-from motewise.alarm.neural.learner import Learner, train
-from motewise.alarm.neural.network import best_pattern, evaluate
+from motewise.alarm.schemes.neural.learner import Learner, train
+from motewise.alarm.schemes.neural.network import best_pattern, evaluate
 from motewise.alarm.schemes.nnbb import NnbbSettings, all_channels, learner_bytes, new_learner
-from motewise.arrays import Complexes
 from motewise.streams import next_complex_normal
 
 

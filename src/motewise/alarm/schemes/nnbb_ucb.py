@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
+from motewise._runtime.arrays import Complexes
 from motewise.alarm.contract import Setup
-from motewise.alarm.neural.learner import Learner, train
-from motewise.alarm.neural.network import best_pattern, evaluate
+from motewise.alarm.schemes.neural.learner import Learner, train
+from motewise.alarm.schemes.neural.network import best_pattern, evaluate
 from motewise.alarm.schemes.nnbb import NnbbSettings, all_channels, learner_bytes, new_learner
-from motewise.arrays import Complexes
 from motewise.streams import next_uniform
 
 _UNTRIED = 1e200

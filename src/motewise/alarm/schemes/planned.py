@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from motewise._runtime.arrays import Complexes, Ints
+from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Setup
-from motewise.arrays import Complexes, Ints
-from motewise.settings import Settings
 
 
 class PlannedSettings(Settings):
@@ -23,7 +23,7 @@ class Planned(NamedTuple):
 
     @classmethod
     def create(cls, setup: Setup) -> "Planned":
-        from motewise.alarm.planning.planner import plan_site
+        from motewise.alarm.plan.search.planner import plan_site
 
         patterns = plan_site(
             setup.site,

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from motewise._runtime.arrays import Complexes, Streams
 from motewise.alarm.contract import Setup
-from motewise.arrays import Complexes, Streams
 from motewise.streams import next_below
 
 

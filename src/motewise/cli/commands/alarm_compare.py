@@ -9,7 +9,7 @@ from motewise.cli import options
 from motewise.cli.groups import alarm
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 
 @alarm.command("compare")
@@ -56,7 +56,7 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Simulate access schemes on the same alarms."""
-    from motewise.jobs.alarm_compare import compare_alarms
+    from motewise.alarm.compare import compare_alarms
 
     given = options.gather_settings(
         settings,
@@ -71,8 +71,8 @@ def compare(
         seed=seed,
     )
     if out:
+        from motewise.files.writing import refuse_overwrite
         from motewise.report.alarm_plots import COMPARISON_FILES, write_comparison
-        from motewise.tables.writing import refuse_overwrite
 
         refuse_overwrite([out / name for name in COMPARISON_FILES], [sensors, hazards, new_hazards])
     for folder in filter(None, (save, out)):

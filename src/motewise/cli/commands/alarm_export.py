@@ -10,7 +10,7 @@ from motewise.cli import options
 from motewise.cli.groups import alarm
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 
 @alarm.command("export")
@@ -30,8 +30,8 @@ def export(
     """Write a plan or a trained scheme as C for the devices."""
     import pandas as pd
 
+    from motewise._runtime.progress import log
     from motewise.firmware.export import export_firmware
-    from motewise.progress import log
 
     facts = asdict(export_firmware(source, out, name=name, vectors=vectors, read=read))
     if as_json:

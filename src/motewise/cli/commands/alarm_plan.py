@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
+from motewise._runtime.progress import log as notes
 from motewise.cli import options
 from motewise.cli.groups import alarm
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
-from motewise.progress import log as notes
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 
 @alarm.command("plan")
@@ -49,10 +49,10 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Design the network's access plan; two slots by default."""
-    from motewise.jobs.alarm_plan import plan_alarms
+    from motewise.alarm.plan.design import plan_alarms
+    from motewise.files.writing import refuse_overwrite
     from motewise.report.plan_page import plan_files, save_plan
     from motewise.report.plan_text import plan_findings, robustness_table
-    from motewise.tables.writing import refuse_overwrite
 
     refuse_overwrite(plan_files(out, from_log=log is not None), [sensors, hazards, log, settings])
     given = options.gather_settings(

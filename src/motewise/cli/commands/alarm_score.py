@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Argument
 
+from motewise._runtime.errors import InputError
 from motewise.cli import options
 from motewise.cli.groups import alarm
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
-from motewise.errors import InputError
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 
 @alarm.command("score")
@@ -30,7 +30,7 @@ def score(
     """Compute the miss rate of a plan on a layout."""
     import pandas as pd
 
-    from motewise.jobs.alarm_plan_score import score_plan
+    from motewise.alarm.plan.score import score_plan
 
     given = options.gather_settings(
         settings, assignments, reach=reach, packet_loss=packet_loss, seed=seed

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from motewise._runtime.progress import log
 from motewise.cli import options
 from motewise.cli.groups import app
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json
-from motewise.progress import log
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 
 def _text(metavar: str, help: str) -> Any:

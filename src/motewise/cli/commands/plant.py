@@ -9,7 +9,7 @@ from motewise.cli import options
 from motewise.cli.groups import app
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 
 @app.command("plant")
@@ -39,14 +39,14 @@ def plant(
     as_json: options.Json = False,
 ) -> None:
     """Simulate alarms and polls on the same air: delivery, latency and battery life."""
-    from motewise.jobs.plant import simulate_plant
+    from motewise.plant.compare import simulate_plant
 
     alarm = {"channels": channels, "slots": slots, "reach": reach, "seed": seed}
     named: dict[str, Any] = {f"alarm.{name}": value for name, value in alarm.items()}
     given = options.gather_settings(settings, assignments, budget=budget, **named)
     if out:
+        from motewise.files.writing import refuse_overwrite
         from motewise.report.plant_plots import PLANT_FILES, write_plant
-        from motewise.tables.writing import refuse_overwrite
 
         refuse_overwrite([out / name for name in PLANT_FILES], [sensors, readings, hazards])
     result = simulate_plant(

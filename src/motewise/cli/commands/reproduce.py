@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+from motewise._runtime.progress import log
 from motewise.cli import options
 from motewise.cli.commands.sweep import Scheduler
 from motewise.cli.groups import app
 from motewise.cli.terminal import show_json
-from motewise.progress import log
 
 
 @app.command("reproduce")

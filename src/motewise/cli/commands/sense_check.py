@@ -15,7 +15,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Check that a sampler keeps the contract. The status is 1 if it does not."""
-    from motewise.jobs.sense_check import check_sampler
+    from motewise.sensing.learn_to_sense.conformance import check_sampler
 
     try:
         check_sampler(sampler)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from motewise._runtime.progress import log
 from motewise.cli.groups import sense
 from motewise.cli.options import (
     Assignments,
@@ -18,8 +19,7 @@ from motewise.cli.options import (
 )
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
-from motewise.progress import log
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 Fields = Annotated[
     int | None, Option(metavar="R", help="Unseen fields, or later rounds, to score.")
@@ -55,9 +55,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare Learn to Sense's samplers on synthetic fields or on your history."""
-    from motewise.jobs.sense_compare import compare_samplers
+    from motewise.files.writing import refuse_overwrite
+    from motewise.sensing.learn_to_sense.compare import compare_samplers
     from motewise.sensing.learn_to_sense.methods import METHODS
-    from motewise.tables.writing import refuse_overwrite
 
     values = gather_settings(settings, assignments, fields=fields, seed=seed)
     if out:
@@ -99,8 +99,8 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train Learn to Sense's meta-learner, score it on unseen fields and save it."""
-    from motewise.jobs.sense_train import train_sampler
-    from motewise.tables.writing import refuse_overwrite
+    from motewise.files.writing import refuse_overwrite
+    from motewise.sensing.learn_to_sense.train import train_sampler
 
     values = gather_settings(settings, assignments, fields=fields, seed=seed)
     refuse_overwrite([out], [settings])

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
 from motewise.cli import options
 from motewise.cli.groups import sense
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
-from motewise.errors import InputError
-from motewise.progress import log
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 History = Annotated[
     str | None,
@@ -46,7 +46,7 @@ def replay(
     as_json: options.Json = False,
 ) -> None:
     """See what polling less would have cost on your history."""
-    from motewise.jobs.sense_replay import replay_history
+    from motewise.sensing.replay.history import replay_history
 
     named: dict[str, Any] = {"budget": budget, "error": error, "method": method, "seed": seed}
     given = options.gather_settings(settings, assignments, history_share=history, **named)
@@ -100,8 +100,8 @@ def map_(
     as_json: options.Json = False,
 ) -> None:
     """Map the field and its uncertainty, with the best places for more sensors."""
-    from motewise.jobs.sense_map import map_field
     from motewise.report.field_plots import MAP_FILES, write_map
+    from motewise.sensing.maps.field import map_field
 
     given = options.gather_settings(settings, assignments, time=time, grid=grid, sites=sites)
     _check_folder(out, MAP_FILES, snapshot, sensors, readings, candidates, settings)
@@ -141,8 +141,8 @@ def schedule(
     as_json: options.Json = False,
 ) -> None:
     """Give each sensor that cannot be polled a reporting interval, scored by replay."""
-    from motewise.jobs.sense_schedule import schedule_reports
     from motewise.report.replay_plots import SCHEDULE_FILES, write_schedule
+    from motewise.sensing.reporting.schedule import schedule_reports
 
     given = options.gather_settings(settings, assignments, budget=budget, history_share=history)
     tables = _both(sensors, readings)
@@ -168,7 +168,7 @@ def _both(sensors: Path | None, readings: Path | None) -> tuple[Path, Path]:
 
 
 def _check_folder(folder: Path, names: tuple[str, ...], *inputs: Path | None) -> None:
-    from motewise.tables.writing import refuse_overwrite
+    from motewise.files.writing import refuse_overwrite
 
     if any(path.is_file() for path in (folder, *folder.parents)):
         raise InputError(f"--out {folder} must be a folder, but a file has its name")

@@ -9,7 +9,7 @@ from motewise.cli import options
 from motewise.cli.groups import app
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json
-from motewise.tables.options import ReadOptions
+from motewise.files.options import ReadOptions
 
 
 @app.command("study")

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from motewise._runtime.progress import log
 from motewise.cli import options
 from motewise.cli.groups import app
 from motewise.cli.terminal import show_json, show_table
-from motewise.progress import log
 
 Scheduler = Annotated[
     str | None,

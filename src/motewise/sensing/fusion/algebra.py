@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from motewise.arrays import Floats
-from motewise.compiling import kernel
+from motewise._runtime.arrays import Floats
+from motewise._runtime.compiling import kernel
 
 _lock = threading.Lock()
 _users = 0

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Floats
-from motewise.compiling import jitable, kernel
+from motewise._runtime.arrays import Floats
+from motewise._runtime.compiling import jitable, kernel
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.warp import slope, unwarp

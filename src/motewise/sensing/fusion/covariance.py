@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
+from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.geometry import distances, extent, matern
 from motewise.sensing.fusion.spectrum import Bands, mix
-from motewise.threads import checkpoint
 
 _LENGTHS = (0.04, 0.12, 0.35, 1.0)
 LOCAL_MIX = np.array([0.12, 0.25, 0.35, 0.3, 0.0])

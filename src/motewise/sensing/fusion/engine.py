@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats, Ints
-from motewise.progress import Tracker, silent, track
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.progress import Tracker, silent, track
 from motewise.sensing.fusion.belief import forecast, poll_problem
 from motewise.sensing.fusion.faults import Repeats, beyond_belief
 from motewise.sensing.fusion.geometry import Patch, cut_patches

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats, Ints
-from motewise.compiling import jitable, kernel
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.compiling import jitable, kernel
 from motewise.sensing.fusion.geometry import distances
 
 _PROOF = 12.0

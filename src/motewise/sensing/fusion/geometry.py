@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Floats, Ints
+from motewise._runtime.arrays import Floats, Ints
 
 WHOLE = 256
 """The most sensors that are modelled as one patch."""

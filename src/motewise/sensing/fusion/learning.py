@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
+from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.belief import Forecast, first_belief, forecast
 from motewise.sensing.fusion.faults import Repeats, beyond_belief
 from motewise.sensing.fusion.geometry import Patch, nearest
 from motewise.sensing.fusion.model import Model, Scale, fit_model, sketch_model
 from motewise.sensing.fusion.update import update
-from motewise.threads import checkpoint
 
 FEWEST_ROUNDS = 8
 """The fewest rounds that a full model is fitted to."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats, Ints
 
 _IMPATIENCE = 1.5
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import prev_fast_len
 
-from motewise.arrays import Floats, Ints
+from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.covariance import LOCAL_MIX, SmoothForm, kernel_shapes, refine
 from motewise.sensing.fusion.geometry import distances
 from motewise.sensing.fusion.moments import TINY, levels_and_offsets, moments

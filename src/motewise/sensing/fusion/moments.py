@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
 
 TINY = 1e-10
 """The least variance, in scaled units."""

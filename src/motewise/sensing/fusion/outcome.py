@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.fusion.belief import expected, nudged
 from motewise.sensing.fusion.faults import beyond_belief
 from motewise.sensing.fusion.geometry import Patch

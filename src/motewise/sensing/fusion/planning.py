@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.polling import choose
 

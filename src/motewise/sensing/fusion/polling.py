@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats, Ints
-from motewise.compiling import jitable, kernel
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.compiling import jitable, kernel
 
 
 @jitable

@@ -4,7 +4,7 @@ from statistics import median
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.fusion.algebra import whitener
 from motewise.sensing.fusion.belief import Forecast, Wildness
 from motewise.sensing.fusion.geometry import distances, matern

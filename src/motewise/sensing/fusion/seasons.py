@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
 
 _DAY = 86_400.0
 _CYCLES = ((_DAY, 4, 1.0), (7 * _DAY, 3, 4.0), (365.2425 * _DAY, 4, 1.0))

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from motewise.settings import Settings
+from motewise._runtime.settings import Settings
 
 
 class CenterSettings(Settings):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
 
 _FEWEST_ZEROS, _LEAST_SHARE = 10, 0.05
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.algebra import whiten
 from motewise.sensing.fusion.geometry import WHOLE, Patch, distances, matern, nearest, split
 from motewise.sensing.fusion.warp import STRAIGHT, in_units, slope, summarise, warp

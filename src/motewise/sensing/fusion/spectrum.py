@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct, idct
 
-from motewise.arrays import Bools, Floats, Ints
-from motewise.threads import checkpoint
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.threads import checkpoint
 
 
 class Bands(NamedTuple):

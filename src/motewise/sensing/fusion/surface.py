@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.geometry import distances, matern, nearest, split
 from motewise.sensing.fusion.polling import choose
 from motewise.sensing.fusion.snapshot import fit_kernels
 from motewise.sensing.fusion.warp import in_units, summarise, warp
-from motewise.threads import checkpoint
 
 _ALL, _NEIGHBOURS, _LANDMARKS, _CHUNK, _SITES = 160, 48, 48, 1024, 1500
 _WIDTH = 2.2  # standard deviations in a 95% interval, as the kernel too is estimated

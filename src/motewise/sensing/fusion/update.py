@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Floats, Ints
-from motewise.compiling import kernel
+from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.compiling import kernel
 from motewise.sensing.fusion.algebra import whitener
 from motewise.sensing.fusion.belief import UNREST_POWER, Belief, Forecast
 from motewise.sensing.fusion.model import Model

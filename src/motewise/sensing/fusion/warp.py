@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from motewise.arrays import Floats
-from motewise.compiling import jitable, kernel
+from motewise._runtime.arrays import Floats
+from motewise._runtime.compiling import jitable, kernel
 
 STRAIGHT = 1e-6
 """The bend that leaves values as they are."""

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from motewise.arrays import Floats
+from motewise._runtime.arrays import Floats
 
 WIDTH_IN_SPACINGS = 0.8
 _ROW_ENERGY = 1.5  # the mean |Phi_i|^2 that the default step size suits

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from motewise.arrays import Floats
-from motewise.compiling import kernel
+from motewise._runtime.arrays import Floats
+from motewise._runtime.compiling import kernel
+from motewise._runtime.threads import checkpoint
 from motewise.sensing.learn_to_sense.episodes import Learner
 from motewise.sensing.learn_to_sense.gateway import shrink
-from motewise.threads import checkpoint
 
 _CALL_WORK = 10**9
 

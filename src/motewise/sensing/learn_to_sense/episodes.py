@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from motewise.arrays import Array, Bools, Floats, Ints, Streams
-from motewise.compiling import specialised
-from motewise.errors import InputError
+from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
+from motewise._runtime.compiling import specialised
+from motewise._runtime.errors import InputError
+from motewise._runtime.threads import checkpoint
 from motewise.sensing.learn_to_sense.basis import Basis
 from motewise.sensing.learn_to_sense.gateway import (
     DRAWS,
@@ -23,7 +24,6 @@ from motewise.sensing.learn_to_sense.gateway import (
     take_step,
 )
 from motewise.sensing.learn_to_sense.samplers import Sampler
-from motewise.threads import checkpoint
 
 MAX_EPISODE_WORK = 10**10
 _CALL_WORK = 10**9

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Array, Bools, Floats, Ints, Streams
-from motewise.compiling import jitable, kernel
+from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
+from motewise._runtime.compiling import jitable, kernel
 from motewise.streams import next_below
 
 PAPER_FEATURES, RICH_FEATURES = 4, 7

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from motewise.arrays import Ints
+from motewise._runtime.arrays import Ints
+from motewise._runtime.threads import map_threads
 from motewise.sensing.learn_to_sense.batch import batch_estimate
 from motewise.sensing.learn_to_sense.episodes import Learner
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture, Sampler
 from motewise.sensing.learn_to_sense.scoring import Scores, cheapest, mean_square, score
 from motewise.sensing.learn_to_sense.tasks import Task
 from motewise.sensing.learn_to_sense.training import best_fixed_rho, train
-from motewise.threads import map_threads
 
 METHODS = ("batch", "uniform", "uniform-stopped", "importance", "mixture", "poll-replay", "meta")
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from motewise.arrays import Bools, Floats
-from motewise.compiling import specialised
+from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.compiling import specialised
 from motewise.sensing.learn_to_sense.episodes import Learner
 from motewise.sensing.learn_to_sense.gateway import (
     Gateway,

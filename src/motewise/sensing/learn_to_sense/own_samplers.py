@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from motewise.errors import InputError
+from motewise._runtime.errors import InputError
 from motewise.sensing.learn_to_sense.episodes import Learner, Trace, play
 from motewise.sensing.learn_to_sense.gateway import Gateway
 from motewise.sensing.learn_to_sense.samplers import Sampler

@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from motewise.arrays import Array
-from motewise.compiling import expose_methods, kernel
+from motewise._runtime.arrays import Array
+from motewise._runtime.compiling import expose_methods, kernel
 from motewise.sensing.learn_to_sense.gateway import DRAWS, Gateway
 from motewise.streams import next_below, next_uniform
 

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from motewise.arrays import Floats, Ints, Streams
+from motewise._runtime.arrays import Floats, Ints, Streams
+from motewise._runtime.threads import map_threads
 from motewise.sensing.learn_to_sense.episodes import Learner, Trace, play
 from motewise.sensing.learn_to_sense.samplers import Sampler
 from motewise.streams import new_streams
-from motewise.threads import map_threads
 
 Result = TypeVar("Result")
 _BLOCK = 16

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from motewise.limits import MAX_FUSED_SENSORS
-from motewise.settings import Settings
+from motewise._runtime.limits import MAX_FUSED_SENSORS
+from motewise._runtime.settings import Settings
 
 
 class SamplerSettings(Settings):

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from motewise.arrays import Floats
-from motewise.errors import InputError
+from motewise._runtime.arrays import Floats
+from motewise._runtime.errors import InputError
 from motewise.sensing.learn_to_sense.basis import (
     WIDTH_IN_SPACINGS,
     Basis,

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise.arrays import Array, Floats
-from motewise.progress import Advance, track
+from motewise._runtime.arrays import Array, Floats
+from motewise._runtime.progress import Advance, track
+from motewise._runtime.threads import map_threads
 from motewise.sensing.learn_to_sense.episodes import Trace, play
 from motewise.sensing.learn_to_sense.gateway import PAPER_FEATURES, RICH_FEATURES, SHUFFLE
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture
 from motewise.sensing.learn_to_sense.scoring import cheapest, mean_square
 from motewise.sensing.learn_to_sense.tasks import Task
 from motewise.streams import generator
-from motewise.threads import map_threads
 
 RHO_GRID = tuple(np.geomspace(1 / 512, 1, 45).tolist())
 """Each fixed rho is 15% above the one before."""

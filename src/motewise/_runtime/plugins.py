@@ -1,0 +1,79 @@
+"""Classes from users' own files."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from motewise._runtime.errors import InputError, unknown
+from motewise._runtime.user_modules import Snapshot
+
+
+def is_reference(name: str) -> bool:
+    """Whether a name has the form `file.py:Class`."""
+    return name.strip().rpartition(":")[0].endswith(".py")
+
+
+def load_class(reference: str) -> type:
+    """The class that `file.py:Class` names. This runs the file, as importing it would."""
+    return UserCode.read(reference).load()
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """A user's class as source text, which can be hashed and sent to another machine."""
+
+    file: str
+    """As the user named it."""
+    name: str
+    snapshot: Snapshot
+
+    @classmethod
+    def read(cls, reference: str, folder: Path = Path()) -> Self:
+        """From `file.py:Class`, with the file's path relative to `folder`."""
+        if not is_reference(reference):
+            raise InputError(f"name your class as FILE.py:CLASS, not {reference!r}")
+        file, _, name = reference.strip().rpartition(":")
+        try:
+            return cls(str(folder / file), name, Snapshot.read(folder / file))
+        except OSError as error:
+            raise InputError(f"{folder / file}: {error.strerror}") from None
+
+    @property
+    def version(self) -> str:
+        """Changes with any edit to the file or to the modules beside it that it imports."""
+        return f"{self.name}-{self.snapshot.version}"
+
+    def load(self) -> type:
+        """The class as it was read."""
+        try:
+            module = self.snapshot.module()
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{self.file} failed to load: {self._cause(error)}") from error
+        classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
+        if self.name not in classes:
+            own = [key for key, value in classes.items() if value.__module__ == module.__name__]
+            raise InputError(f"{self.file}: {unknown('class', self.name, own)}")
+        return classes[self.name]
+
+    @contextmanager
+    def running(self) -> Iterator[type]:
+        """The class, for a block whose failures become an `InputError` with the user's line."""
+        try:
+            yield self.load()
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{self.name} failed: {self._cause(error)}. Its conformance check may say more"
+            ) from error
+
+    def _cause(self, error: BaseException) -> str:
+        main, cause = self.snapshot.file, f"{type(error).__name__}: {error}"
+        theirs = {str(main.parent / name): name for name in (main.name, *self.snapshot.neighbours)}
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if frame.filename in theirs:
+                return f"{cause}, at {theirs[frame.filename]}:{frame.lineno}"
+        return cause

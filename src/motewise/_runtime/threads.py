@@ -1,0 +1,66 @@
+"""Independent tasks on threads, which Ctrl-C or one task's failure stops promptly."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+from motewise._runtime.limits import MAX_STATE_BYTES
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def threads_within_memory(threads: int | None, state_bytes: int) -> int:
+    """The threads to use when each holds a state of this size."""
+    return min(threads or usable_cores(), 2 * MAX_STATE_BYTES // max(1, state_bytes))
+
+
+def checkpoint() -> None:
+    """End this task if its map was abandoned. Long tasks call it between blocks of work."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise CancelledError
+
+
+def once(make: Callable[[], Result]) -> Callable[[], Result]:
+    """`make`, run by the first thread that needs its result while any others wait."""
+    lock, cached = threading.Lock(), cache(make)
+
+    def result() -> Result:
+        with lock:
+            return cached()
+
+    return result
+
+
+def map_threads(
+    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None = None
+) -> list[Result]:
+    """`work` on each task, in order. Inside another map it runs serially, as the cores are busy."""
+    if hasattr(_worker, "stop"):
+        results = []
+        for task in tasks:
+            checkpoint()
+            results.append(work(task))
+        return results
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(
+        threads or usable_cores(), initializer=setattr, initargs=(_worker, "stop", stop)
+    )
+    try:
+        futures = [pool.submit(work, task) for task in tasks]
+        for finished in wait(futures, return_when=FIRST_EXCEPTION).done:
+            finished.result()
+        return [future.result() for future in futures]
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,197 @@
+"""Several schemes on the same alarms."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.intervals import mean_interval, share_interval
+from motewise._runtime.progress import track
+from motewise._runtime.settings import nested
+from motewise._runtime.threads import map_threads, once, threads_within_memory
+from motewise.alarm.catalogue import Entry, SchemeName, find_schemes
+from motewise.alarm.contract import Scheme
+from motewise.alarm.inputs import AlarmNetwork, load_network
+from motewise.alarm.settings import AlarmSettings
+from motewise.alarm.simulate.run import RunScore, simulate
+from motewise.alarm.simulate.trained import TrainedScheme
+from motewise.alarm.simulate.world import World
+from motewise.alarm.stored import load_schemes, save_scheme
+from motewise.files.options import ReadOptions
+from motewise.files.source import Source
+from motewise.files.writing import PathLike
+
+DEFAULT_SCHEMES = ("random", "aloha", "mab", "nnbb", "adaptive", "planned", "arbitrated")
+MEASURES = ("success", "undetected", "airtime", "transmissions", "pilot_symbols")
+_MAY_CHANGE_ON_RESUME = {"alarms", "scored_share", "faults", "pilot_airtime"}
+
+
+@dataclass(frozen=True)
+class AlarmComparison:
+    """What `compare_alarms` measured."""
+
+    summary: pd.DataFrame
+    """A row a scheme: `success` with its 95% `low` and `high`, `miss`, and the other measures."""
+    runs: pd.DataFrame
+    """A row for each scheme and run."""
+    curves: pd.DataFrame
+    """Learning curves: `scheme`, `alarm`, `success`, `low`, `high`."""
+    trained: Mapping[str, TrainedScheme]
+    """Each scheme as the first run left it."""
+    settings: AlarmSettings
+
+    def save_schemes(self, folder: PathLike) -> None:
+        """Write each trained scheme to `folder/NAME.npz`."""
+        for name, trained in self.trained.items():
+            save_scheme(trained, Path(folder) / f"{name}.npz")
+
+
+def compare_alarms(
+    sensors: Source | None = None,
+    *,
+    schemes: SchemeName | Iterable[SchemeName] | None = None,
+    hazards: Source | None = None,
+    new_hazards: Source | None = None,
+    resume: PathLike | TrainedScheme | None = None,
+    read: ReadOptions | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> AlarmComparison:
+    """Simulate schemes on the same alarms, in the paper's disc or on the layout of `sensors`.
+
+    `schemes` are built-in names, `file.py:Class` or classes. `hazards` say where alarms start,
+    and `new_hazards` where they do after a change in mid-run. `resume` is a trained scheme, its
+    file or a folder of them: its run goes on exactly, for `alarms` more. `settings` are those of
+    `AlarmSettings`.
+    """
+    if resume is None:
+        parsed = AlarmSettings.parse(settings)
+        entries = find_schemes(DEFAULT_SCHEMES if schemes is None else schemes)
+        network = load_network(parsed, sensors, hazards, new_hazards, read)
+        return compare_on(network, entries, parsed, threads)
+    if any(table is not None for table in (sensors, hazards, new_hazards)):
+        raise InputError("a resumed scheme keeps its own layout; give no sensors or hazards")
+    saved = [resume] if isinstance(resume, TrainedScheme) else load_schemes(resume, schemes or ())
+    return _resume(saved, schemes, settings, threads)
+
+
+def _resume(
+    saved: Sequence[TrainedScheme],
+    schemes: SchemeName | Iterable[SchemeName] | None,
+    changes: Mapping[str, Any],
+    threads: int | None,
+) -> AlarmComparison:
+    by_name = {trained.name: trained for trained in saved}
+    names = list(by_name) if schemes is None else [entry.name for entry in find_schemes(schemes)]
+    if lacking := [name for name in names if name not in by_name]:
+        raise InputError(f"there is no saved state for {listed(lacking)}")
+    chosen = {name: by_name[name] for name in names}
+    first = chosen[names[0]]
+    for other in chosen.values():
+        ours, theirs = ((one.settings, one.ids, one.alarms_seen) for one in (first, other))
+        if ours != theirs:
+            raise InputError(f"{first.name} and {other.name} come from different runs")
+    before = first.settings.replace(runs=1)
+    if before.faults.new_reach or first.layout.new_hazards:
+        before = before.replace(faults={"change_at": before.change_at})
+    after = before.replace(**changes)
+    if after.faults.new_reach and after.faults.change_at is None:
+        after = after.replace(faults={"change_at": first.alarms_seen + after.change_at})
+    fixed = set(nested(changes)) - _MAY_CHANGE_ON_RESUME
+    if changed := [name for name in fixed if getattr(before, name) != getattr(after, name)]:
+        raise InputError(f"a resumed run cannot change {listed(sorted(changed))}")
+    entries = [Entry(name, type(trained.state)) for name, trained in chosen.items()]
+    return compare_on(AlarmNetwork(first.ids, first.layout), entries, after, threads, chosen)
+
+
+def compare_on(
+    network: AlarmNetwork,
+    entries: Sequence[Entry],
+    settings: AlarmSettings,
+    threads: int | None = None,
+    saved: Mapping[str, TrainedScheme] | None = None,
+) -> AlarmComparison:
+    """`compare_alarms`, once its inputs are read."""
+    largest = max(entry.state_bytes(settings, len(network.ids)) for entry in entries)
+    threads = threads_within_memory(threads, largest)
+    tasks = [(entry, run) for run in range(settings.runs) for entry in entries]
+    shared = [entry for entry in entries if entry.is_shared(network.layout)]
+    designs = {e: once(partial(e.create, World(settings, network.layout))) for e in shared}
+    # A shared design is slow, so it starts first, and the runs that need it come last.
+    tasks.sort(key=lambda task: (task[0] in designs) * (1 if task[1] else -1))
+    trained: dict[str, TrainedScheme] = {}
+
+    def first_state(entry: Entry, world: World) -> Scheme:
+        if saved:
+            return copy.deepcopy(saved[entry.name].state)
+        return designs[entry]() if entry in designs else entry.create(world)
+
+    with track("Simulating alarms", len(tasks) * settings.alarms) as advance:
+
+        def run_task(task: tuple[Entry, int]) -> RunScore:
+            entry, run = task
+            world = World(settings, network.layout, run)
+            first = saved[entry.name].alarms_seen if saved else 0
+            state = first_state(entry, world)
+            score = simulate(state, world, first, advance)
+            if run == 0:
+                trained[entry.name] = TrainedScheme(
+                    entry.name,
+                    state,
+                    network.ids,
+                    settings,
+                    network.layout,
+                    first + settings.alarms,
+                )
+            return score
+
+        scores = dict(zip(tasks, map_threads(run_task, tasks, threads), strict=True))
+
+    by_scheme = {
+        entry.name: [scores[entry, run] for run in range(settings.runs)] for entry in entries
+    }
+    runs = [
+        {"scheme": name, "run": run} | {measure: getattr(score, measure) for measure in MEASURES}
+        for name, scheme_scores in by_scheme.items()
+        for run, score in enumerate(scheme_scores)
+    ]
+    return AlarmComparison(
+        summary=pd.DataFrame([_summary_row(*item) for item in by_scheme.items()]),
+        runs=pd.DataFrame(runs),
+        curves=pd.concat([_curve(*item) for item in by_scheme.items()], ignore_index=True),
+        trained={entry.name: trained[entry.name] for entry in entries},
+        settings=settings,
+    )
+
+
+def _summary_row(name: str, scores: Sequence[RunScore]) -> dict[str, Any]:
+    values = {key: np.array([getattr(score, key) for score in scores]) for key in MEASURES}
+    success, low, high = map(float, mean_interval(values.pop("success")))
+    # Runs that happen to agree, or a single one, still carry the chance of their own alarms.
+    least_low, least_high = share_interval(success, sum(score.scored_alarms for score in scores))
+    return {
+        "scheme": name,
+        "success": success,
+        "low": max(0.0, float(np.fmin(low, least_low))),
+        "high": min(1.0, float(np.fmax(high, least_high))),
+        "miss": 1 - success,
+    } | {measure: float(samples.mean()) for measure, samples in values.items()}
+
+
+def _curve(name: str, scores: Sequence[RunScore]) -> pd.DataFrame:
+    success, low, high = mean_interval(np.array([score.curve_success for score in scores]))
+    return pd.DataFrame(
+        {
+            "scheme": name,
+            "alarm": scores[0].curve_alarms,
+            "success": success,
+            "low": low.clip(0, 1),
+            "high": high.clip(0, 1),
+        }
+    )

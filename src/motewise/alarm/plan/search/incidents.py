@@ -1,0 +1,111 @@
+"""Incidents from an alarm log: grouping, scoring, and scenes that keep a plan from overfitting."""
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.compiling import kernel
+from motewise.alarm.plan.search.sampling import list_senders
+from motewise.alarm.plan.search.scenes import Scenes, joined, starts_of, thinned
+from motewise.streams import generator
+
+_RECURS = 0.85  # the chance that a tag takes part when its incident comes again
+_TEMPERING = 0.6  # below 1, since an incident that was frequent need not stay so
+
+
+def group_incidents(times: Ints, groups: Ints, tags: Ints, window: int) -> Scenes:
+    """Incidents, as scenes whose tags are sure to wake, from rows sorted by group and time."""
+    opens = np.zeros(len(times), np.bool_)
+    _mark_first_rows(times, groups, window, opens)
+    return _scenes(np.cumsum(opens) - 1, tags, np.ones(opens.sum()))
+
+
+@kernel(allocates=False)
+def _mark_first_rows(times: Ints, groups: Ints, window: int, opens: Bools) -> None:
+    first = 0
+    for row in range(len(times)):
+        if row == 0 or groups[row] != groups[first] or times[row] - times[first] >= window:
+            opens[row] = True
+            first = row
+
+
+def _scenes(rows: Ints, tags: Ints, weights: Floats) -> Scenes:
+    """Scenes from (row, tag) pairs. A tag that repeats within a row counts once."""
+    width = int(tags.max()) + 1
+    pairs = np.sort(rows * width + tags)
+    rows, tags = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
+    starts = starts_of(np.bincount(rows, minlength=len(weights)))
+    return Scenes(starts, tags.astype(np.int32), np.ones(len(tags)), weights / weights.sum())
+
+
+def entry_rows(scenes: Scenes) -> Ints:
+    """The scene of each entry."""
+    return np.repeat(np.arange(len(scenes.weights)), np.diff(scenes.starts))
+
+
+def _members(incidents: Scenes, chosen: Ints) -> tuple[Ints, Ints]:
+    """(row, tag) pairs of the chosen incidents, whose rows count from 0."""
+    sizes = np.diff(incidents.starts)[chosen]
+    shifts = np.repeat(incidents.starts[chosen] - starts_of(sizes)[:-1], sizes)
+    tags = incidents.devices[shifts + np.arange(sizes.sum())]
+    return np.repeat(np.arange(len(chosen)), sizes), tags.astype(np.int64)
+
+
+def select(incidents: Scenes, chosen: Ints) -> Scenes:
+    """Some of the incidents, weighted alike."""
+    return _scenes(*_members(incidents, chosen), np.ones(len(chosen)))
+
+
+def likely_incidents(incidents: Scenes, tags: int, seed: int) -> Scenes:
+    """What may happen next: past incidents with tags left out, and some that never happened.
+
+    Those are two neighbouring incidents at once, an incident with a stray tag, a crowd of rare
+    tags, and each tag alone. They spread rare and unseen tags over the channels that have room.
+    """
+    rng = generator(seed, "likely incidents")
+    count = len(incidents.weights)
+    keys = np.add.reduceat(rng.integers(2**62, size=tags)[incidents.devices], incidents.starts[:-1])
+    _, kinds, repeats = np.unique(keys, return_index=True, return_counts=True)
+    past = _scenes(*_members(incidents, kinds), np.power(repeats, _TEMPERING))
+
+    made = max(1000, 4 * tags)
+    rows, everyone = np.arange(made), np.arange(tags)
+    drawn = rng.integers(count, size=made)
+    first_rows, first_tags = _members(incidents, drawn)
+    next_rows, next_tags = _members(incidents, (drawn + rng.integers(1, 4, made)) % count)
+    rarity = 1 / (1 + np.bincount(incidents.devices, minlength=tags))
+    crowd = np.repeat(rows, np.maximum(2, np.diff(incidents.starts)[drawn]))
+    alike = np.ones(made)
+    parts = [
+        (1.0, past),
+        (0.05, _scenes(np.r_[first_rows, next_rows], np.r_[first_tags, next_tags], alike)),
+        (0.08, _scenes(np.r_[first_rows, rows], np.r_[first_tags, rows % tags], alike)),
+        (0.01, _scenes(crowd, rng.choice(tags, len(crowd), p=rarity / rarity.sum()), alike)),
+        (0.03, _scenes(everyone, everyone, np.ones(tags))),
+    ]
+    scenes = joined([part._replace(weights=share * part.weights) for share, part in parts])
+    return thinned(scenes, _RECURS)._replace(weights=scenes.weights / scenes.weights.sum())
+
+
+def replay(incidents: Scenes, plan: Ints, packet_loss: float) -> tuple[Floats, Floats]:
+    """The chance that each incident is missed, and that each entry's own message arrives."""
+    senders = list_senders(plan)
+    owners = np.repeat(np.arange(len(plan)), np.diff(senders.cell_starts))
+    rows = entry_rows(incidents)
+    solos = np.zeros(len(rows))
+    for cell in range(senders.cell_count):
+        uses = np.zeros(len(plan), np.bool_)
+        uses[owners[senders.cells == cell]] = True
+        sending = np.flatnonzero(uses[incidents.devices])
+        solos[sending] += np.bincount(rows[sending])[rows[sending]] == 1
+    return packet_loss ** np.add.reduceat(solos, incidents.starts[:-1]), 1 - packet_loss**solos
+
+
+def arrivals_before_ack(incidents: Scenes, plan: Ints, packet_loss: float) -> Floats:
+    """The chance that each entry's own message arrives if all stop at the first shared ACK."""
+    rows = entry_rows(incidents)
+    waiting, arrived = np.ones(len(rows)), np.zeros(len(rows))
+    for slot in range(plan.shape[1]):
+        missed, own = replay(incidents, plan[:, [slot]], packet_loss)
+        arrived += waiting * own
+        waiting *= missed[rows]
+    return arrived

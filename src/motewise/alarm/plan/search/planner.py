@@ -1,0 +1,129 @@
+"""The paper's problem 9: a fixed pattern for each device that misses the fewest alarms.
+
+Success is linear in each device's probabilities, so some fixed plan is as good as any random one.
+The planner starts with one transmission a device, then tries repeats, then several channels at
+once. It keeps a step only if the step wins beyond doubt, so fewer transmissions win ties.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from motewise._runtime.arrays import Ints, Streams
+from motewise.alarm.plan.search.cells import assign_cells
+from motewise.alarm.plan.search.exact import MissRate, scenes_miss
+from motewise.alarm.plan.search.exact_scenes import detection
+from motewise.alarm.plan.search.sampling import WORD, list_senders
+from motewise.alarm.plan.search.scenes import Scenes, epicentre_points, joined, scene_blocks
+from motewise.alarm.plan.search.slots import Goal, refine_slot
+from motewise.network.site import Site
+from motewise.streams import new_streams
+
+_SELDOM = 1e-4  # below this miss rate, samples say too little to find repeats from scratch
+_ROUND_SWEEPS = 500
+
+
+def plan_site(
+    site: Site,
+    channels: int,
+    slots: int,
+    *,
+    multi_channel: bool = False,
+    packet_loss: float = 0.0,
+    seed: int = 0,
+    effort: float = 1.0,
+) -> Ints:
+    """A plan (devices, slots) of channel masks for a layout. Time grows with `effort`."""
+    goal = Goal(channels, slots, multi_channel, float(packet_loss))
+    return plan_scenes(planning_scenes(site), len(site.positions), goal, seed, effort)
+
+
+def planning_scenes(site: Site) -> Scenes:
+    """A layout's scenes on coarser points than, and none of, those that score a plan."""
+    points, weights = epicentre_points(site, 1.6, 250, 100_000)
+    scenes = joined(list(scene_blocks(site, points, weights, horizon=6.5)))
+    if scenes.weights @ detection(scenes) < 0.05:  # then faint alarms are the ones that count
+        scenes = joined(list(scene_blocks(site, points, weights)))
+    return scenes
+
+
+def plan_scenes(scenes: Scenes, devices: int, goal: Goal, seed: int, effort: float) -> Ints:
+    """A plan (devices, slots) of channel masks for any scenes."""
+    scale = effort * min(max(devices / 60, 0.25) ** 0.85, 25.0)
+    search = _Search(scenes, devices, goal, scale, new_streams(1, seed, "plan"))
+    plan = search.send_once(goal.slots, must_send=goal.slots > 1)
+    if goal.slots == 1 and not goal.multi_channel:
+        return plan
+    best = search.scored(plan)
+    if goal.slots > 1:
+        if goal.packet_loss or 0 < best.score.miss < _SELDOM:
+            best = search.better(best, search.send_in_each_slot())
+        best = search.refined(best, multi_channel=False)
+    if goal.multi_channel and goal.channels > 1:
+        best = search.refined(best, multi_channel=True)
+    return best.plan
+
+
+class _Scored(NamedTuple):
+    plan: Ints
+    score: MissRate
+
+
+@dataclass(frozen=True)
+class _Search:
+    scenes: Scenes
+    devices: int
+    goal: Goal
+    scale: float  # the work allowed, as a multiple of that for 60 devices
+    streams: Streams
+
+    def send_once(self, slots: int, must_send: bool, share: float = 1.0) -> Ints:
+        """A plan of this many slots with one transmission a device at most."""
+        cells, loss = self.goal.channels * slots, self.goal.packet_loss
+        sweep_cost = (len(self.scenes.devices) + 20 * self.devices) * (1 + cells / 12)
+        sweeps = max(4, int(share * self.scale * min(3.3e7 / sweep_cost, 5000)))
+        rounds = max(1, sweeps // min(20 + 8 * self.devices, _ROUND_SWEEPS))
+
+        def anneal(hottest: float) -> tuple[float, Ints]:
+            heats = np.concatenate([np.geomspace(hottest, 0.008, sweeps // rounds), [0, 0, 0]])
+            return assign_cells(
+                self.scenes, self.devices, cells, must_send, loss, heats, self.streams
+            )
+
+        # Small problems get several rounds, and the hotter ones leave the greedy start behind.
+        tries = map(anneal, np.resize([0.18, 0.18, 0.6], rounds))
+        _, chosen = min(tries, key=lambda tried: tried[0])
+        plan = np.zeros((self.devices, slots), np.int64)
+        sending = np.flatnonzero(chosen >= 0)
+        slot, channel = np.divmod(chosen[sending], self.goal.channels)
+        plan[sending, slot] = 1 << channel
+        return plan
+
+    def send_in_each_slot(self) -> Ints:
+        """Slots planned apart, by short searches, so that the same devices seldom collide twice."""
+        slots = self.goal.slots
+        return np.hstack([self.send_once(1, slot == 0, 0.2 / slots) for slot in range(slots)])
+
+    def refined(self, start: _Scored, multi_channel: bool) -> _Scored:
+        """The plan after annealing on samples, if these hold enough misses to learn from."""
+        work = 4e6 * self.scale
+        alarms = WORD * work / (1 + self.scenes.weights @ np.diff(self.scenes.starts))
+        if start.score.miss * alarms < self.devices / 10:
+            return start
+        plan, goal = start.plan.copy(), self.goal._replace(multi_channel=multi_channel)
+        visits = int(np.clip(5 * goal.slots, 10, 16))
+        works, heats = np.geomspace([work / 4, 0.01], [work, 0.001], visits).T
+        for visit in range(visits):
+            slot = (visit + 1) % goal.slots
+            refine_slot(self.scenes, plan, slot, goal, works[visit], heats[visit], self.streams)
+        return self.better(start, plan)
+
+    def scored(self, plan: Ints) -> _Scored:
+        senders, loss, work = list_senders(plan), self.goal.packet_loss, 4e6 * self.scale
+        return _Scored(plan, scenes_miss(lambda: [self.scenes], senders, loss, work, self.streams))
+
+    def better(self, holder: _Scored, plan: Ints) -> _Scored:
+        """`plan` if it beats the holder beyond doubt, or else the holder."""
+        rival = self.scored(plan)
+        return rival if rival.score.high < 0.99 * holder.score.low else holder

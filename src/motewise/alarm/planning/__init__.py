@@ -1,1 +1,0 @@
-"""Fixed access plans, optimised before the first alarm."""

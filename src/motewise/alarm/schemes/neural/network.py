@@ -1,0 +1,114 @@
+"""Each device's network, and the forward pass that it acts on.
+
+The forward pass is plain float64 arithmetic in a fixed order, so C repeats it bit for bit.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from motewise._runtime.arrays import Complexes, Floats, Ints
+from motewise._runtime.compiling import jitable, kernel
+from motewise.alarm.schemes.neural.lanes import Singles
+from motewise.alarm.schemes.neural.linking import linked
+
+LARGEST_INPUT = 2.0**50
+"""Inputs are clamped here, 100,000 times the strongest mean context in the paper's disc."""
+
+
+class Network(NamedTuple):
+    """Dense layers, with ReLU after all but the last."""
+
+    sizes: Ints  # 2M inputs, each hidden layer's units, 2^M outputs
+    weights: Singles  # (devices, parameters): by layer, then by unit: its weights, then its bias
+    gains: Floats  # (devices,): the context is multiplied by this; 0 hides it
+    logarithmic: bool
+    activations: Floats  # working space: the inputs and hidden units of the latest pass
+    values: Floats  # (2^M,): its outputs, the paper's q-hat
+
+
+def count_parameters(sizes: Sequence[int]) -> int:
+    return sum((inputs + 1) * units for inputs, units in pairwise(sizes))
+
+
+def new_network(
+    sizes: Sequence[int], gains: Floats, logarithmic: bool, rng: np.random.Generator
+) -> Network:
+    """A network for each of `gains`, with Glorot-uniform weights and zero biases."""
+    layers = []
+    for inputs, units in pairwise(sizes):
+        limit = np.sqrt(6 / (inputs + units))
+        layer = np.zeros((len(gains), units, inputs + 1), np.float32)
+        layer[..., :-1] = rng.uniform(-limit, limit, (len(gains), units, inputs))
+        layers.append(layer.reshape(len(gains), -1))
+    working = np.zeros(sum(sizes[:-1])), np.zeros(sizes[-1])
+    return Network(np.array(sizes, np.int64), np.hstack(layers), gains, logarithmic, *working)
+
+
+@jitable
+def network_input(network: Network, device: int, context: Complexes, index: int) -> float:
+    """Input `index`: the real, then the imaginary part of each channel in turn."""
+    value = context[index >> 1]
+    part: float = (value.imag if index & 1 else value.real) * network.gains[device]
+    part = max(-LARGEST_INPUT, min(part, LARGEST_INPUT))
+    if not network.logarithmic:
+        return part
+    # log2(1 + |part|) / 4, straight between powers of two: no two libms agree on a logarithm.
+    rest, octaves = 1.0 + abs(part), 0.0
+    while rest >= 2.0:
+        rest *= 0.5
+        octaves += 1.0
+    return (octaves + (rest - 1.0)) * (-0.25 if part < 0.0 else 0.25)
+
+
+@linked
+@kernel(allocates=False)
+def evaluate(network: Network, device: int, context: Complexes) -> None:
+    """Fill `network.values`. A unit starts from its bias and adds its inputs in order."""
+    sizes, weights, activations = network.sizes, network.weights[device], network.activations
+    for index in range(sizes[0]):
+        activations[index] = network_input(network, device, context, index)
+    for layer in range(1, len(sizes)):
+        inputs, is_last = sizes[layer - 1], layer == len(sizes) - 1
+        outputs = network.values if is_last else activations[inputs:]
+        for unit in range(sizes[layer]):
+            total = np.float64(weights[inputs])
+            for index in range(inputs):
+                total += np.float64(weights[index]) * activations[index]
+            outputs[unit] = total if is_last or total > 0.0 else 0.0
+            weights = weights[inputs + 1 :]
+        activations = outputs
+
+
+@jitable
+def best_pattern(values: Floats) -> int:
+    """The lowest pattern of the highest value."""
+    best, highest = 0, values[0]
+    for pattern in range(1, len(values)):
+        if values[pattern] > highest:
+            best, highest = pattern, values[pattern]
+    return best
+
+
+@kernel(allocates=False)
+def is_dead(network: Network, device: int) -> bool:
+    """Whether the signs of the weights prove the last hidden layer zero for every context."""
+    sizes, weights, fires = network.sizes, network.weights[device], network.activations
+    for index in range(sizes[0]):
+        fires[index] = network.gains[device]
+    alive = False
+    for layer in range(1, len(sizes) - 1):
+        inputs, alive = sizes[layer - 1], False
+        for unit in range(sizes[layer]):
+            may_fire, index = weights[inputs] > 0, 0
+            while index < inputs and not may_fire:
+                # Only the first layer has negative inputs.
+                may_fire = fires[index] > 0 and (layer == 1 or weights[index] > 0)
+                index += 1
+            fires[inputs + unit] = may_fire
+            alive |= may_fire
+            weights = weights[inputs + 1 :]
+        fires = fires[inputs:]
+    return not alive

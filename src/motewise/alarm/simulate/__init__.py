@@ -1,0 +1,1 @@
+"""The alarm simulator, on plain arrays: who wakes, the air, and the event loop."""

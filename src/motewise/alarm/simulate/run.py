@@ -1,0 +1,84 @@
+"""One scheme through one run, in memory that does not grow with the number of alarms."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.compiling import specialised
+from motewise._runtime.progress import Advance
+from motewise._runtime.threads import checkpoint
+from motewise.alarm.contract import Scheme
+from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
+from motewise.alarm.simulate.world import World
+
+_CURVE_POINTS = 50
+_FIRST_BLOCK, _LARGEST_BLOCK = 2, 16_384
+_BLOCK_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class RunScore:
+    """Means over the scored alarms of one run, and its learning curve."""
+
+    success: float
+    undetected: float
+    """Share of all alarms that woke nobody; these are not among the scored ones."""
+    airtime: float
+    """Slots until the alarm is through or given up, pilot and broadcast included."""
+    transmissions: float
+    pilot_symbols: float
+    scored_alarms: int
+    curve_alarms: Ints
+    """The alarm at which each stretch of the curve ends."""
+    curve_success: Floats
+
+
+def simulate(
+    scheme: Scheme, world: World, first: int = 0, advance: Advance | None = None
+) -> RunScore:
+    """Play `world.settings.alarms` alarms from number `first` on. `scheme` learns in place."""
+    settings = world.settings
+    scored = max(1, round(settings.scored_share * settings.alarms))
+    points = np.linspace(0, settings.alarms, min(_CURVE_POINTS, settings.alarms) + 1)
+    marks = np.append(points.round().astype(np.int64), settings.alarms - scored)
+    totals = _totals_before(marks, scheme, world, first, advance)
+    *means, undetected = (totals[:, -2] - totals[:, -1]) / scored
+    mean = dict(zip(OUTCOMES, map(float, means), strict=True))
+    return RunScore(
+        success=mean["delivered"],
+        undetected=float(undetected / (1 + undetected)),
+        airtime=mean["data_slots"] + settings.pilot_airtime * mean["pilot_phases"],
+        transmissions=mean["transmissions"],
+        pilot_symbols=mean["pilot_symbols"],
+        scored_alarms=scored,
+        curve_alarms=first + marks[1:-1],
+        curve_success=np.diff(totals[0, :-1]) / np.diff(marks[:-1]),
+    )
+
+
+def _totals_before(
+    marks: Ints, scheme: Scheme, world: World, first: int, advance: Advance | None
+) -> Ints:
+    """Each outcome, then the undetected alarms, summed up to each mark: (outcomes + 1, marks)."""
+    settings, air = world.settings, world.air()
+    loop = specialised(run_alarms, type(scheme), allocates=False)
+    totals = np.zeros((len(OUTCOMES) + 1, len(marks)), np.int64)
+    done, size = 0, _FIRST_BLOCK
+    while done < settings.alarms:
+        checkpoint()
+        started = time.perf_counter()
+        alarms = world.alarms(first + done, min(size, settings.alarms - done))
+        outcomes = np.empty((len(totals), alarms.size), np.int64)
+        outcomes[-1] = alarms.undetected
+        loop(scheme, air, alarms, settings.slots, outcomes)
+        counted = np.minimum(marks - done, alarms.size)
+        totals[:, counted > 0] += outcomes.cumsum(axis=1)[:, counted[counted > 0] - 1]
+        done += alarms.size
+        if advance:
+            advance(alarms.size)
+        # No result depends on the size of a block; it is kept short so that Ctrl-C is prompt.
+        fitting = int(alarms.size * _BLOCK_SECONDS / (time.perf_counter() - started + 1e-9))
+        size = max(1, min(fitting, 32 * size, _LARGEST_BLOCK))
+    return totals

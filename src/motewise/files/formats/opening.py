@@ -1,0 +1,162 @@
+"""From a path or a frame to a `Table`."""
+
+import csv
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from motewise._runtime.errors import InputError
+from motewise._runtime.limits import MAX_ROWS, require_at_most
+from motewise._runtime.progress import log
+from motewise.files.formats.delimited import read_delimited
+from motewise.files.formats.encoding import TextFile
+from motewise.files.formats.header import Header
+from motewise.files.formats.margins import filled, without_blanks, without_footer
+from motewise.files.options import ReadOptions, several
+from motewise.files.parsing.roles import ROLES, plain_name, unit_symbol
+from motewise.files.parsing.table import Table
+from motewise.files.parsing.text import UNNAMED, cell_text, tidy
+from motewise.files.source import Source
+
+MAX_FILE_BYTES = 4 * 2**30
+
+_PARQUET = b"PAR1"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOptions | None) -> Table:
+    """The table of `what`, whose header is recognised by the names of `roles`."""
+    read = read or ReadOptions()
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, f"the {what} frame", read, from_file=False)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"{what} must be a path or a pandas DataFrame, not {type(source).__name__}"
+        )
+    try:
+        table = _from_file(Path(source), roles, read)
+    except OSError as error:
+        raise InputError(
+            f"{source}: {os.strerror(error.errno) if error.errno else error}"
+        ) from None
+    except UnicodeError:
+        raise InputError(
+            f"{source} mixes encodings; save it as UTF-8, or add --encoding NAME"
+        ) from None
+    except (pa.ArrowException, csv.Error) as error:
+        raise InputError(f"{source} cannot be read as a table: {str(error)[:200]}") from None
+    if table.cells.empty:
+        raise InputError(f"{source} is empty: it has no rows of {what}")
+    return table
+
+
+def with_index(table: Table) -> Table:
+    """The table with a frame's index as its first columns, unless that only counts rows."""
+    index = table.cells.index
+    if index.name is None and index.nlevels == 1 and pd.api.types.is_integer_dtype(index):
+        return table
+    levels = {
+        UNNAMED + "index" if name is None else str(name): index.get_level_values(level)
+        for level, name in enumerate(index.names)
+        if name not in table.cells.columns
+    }
+    cells = pd.concat([pd.DataFrame(levels), table.cells.reset_index(drop=True)], axis="columns")
+    return replace(table, cells=cells)
+
+
+def _from_frame(frame: pd.DataFrame, name: str, read: ReadOptions, from_file: bool) -> Table:
+    require_at_most(len(frame), MAX_ROWS, f"rows in {name}")
+    columns = frame.columns
+    # `pivot` leaves the name of the values above the ids.
+    while isinstance(columns, pd.MultiIndex) and len(columns.unique(0)) == 1 < columns.nlevels:
+        columns = columns.droplevel(0)
+    given = columns.tolist()
+    names, repeated = _unique([cell_text(name) for name in given])
+    if names != given or columns is not frame.columns:
+        frame = frame.set_axis(names, axis="columns")
+    return Table(name, frame, read, from_file, verbatim=True, repeated=repeated)
+
+
+def _from_file(path: Path, roles: Sequence[str], read: ReadOptions) -> Table:
+    name, path = str(path), path.expanduser()
+    require_at_most(path.stat().st_size, MAX_FILE_BYTES, f"bytes in {name}")
+    source = path if path.is_file() else pa.py_buffer(path.read_bytes())  # a pipe reads only once
+    given = [title for role in roles for title in several(read.columns.get(role, ()))]
+    wanted = {usual for role in roles for usual in ROLES[role]} | set(map(plain_name, given))
+    timed = "time" in roles
+    with pa.input_stream(source) as stream:
+        signature = stream.read(4)
+        if signature == _PARQUET:
+            return _from_frame(_read_parquet(stream, name), name, read, from_file=True)
+        if signature in _WORKBOOKS:
+            from motewise.files.formats.workbook import read_workbook
+
+            data, sheets = signature + stream.read(), several(read.sheet)
+            table = _under_header(name, read, *read_workbook(data, name, wanted, timed, sheets))
+        else:
+            file = TextFile.scan(name, source, read.encoding)
+            table = _under_header(name, read, *read_delimited(file, wanted, timed))
+    # Motewise writes plans itself, so there a last row called "Total" is a device.
+    return (
+        table if "slot" in roles else replace(table, cells=without_footer(name, table.cells, timed))
+    )
+
+
+def _read_parquet(stream: pa.NativeFile, name: str) -> pd.DataFrame:
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(stream)
+    require_at_most(file.metadata.num_rows, MAX_ROWS, f"rows in {name}")
+    frame: pd.DataFrame = file.read().to_pandas()
+    return frame
+
+
+def _under_header(
+    name: str, read: ReadOptions, header: Header, cells: pd.DataFrame, separator: str = ""
+) -> Table:
+    """Name the columns, and drop the rows and columns that are not the table's."""
+    titles = tidy(pa.array(header.names or (), pa.string())).to_pylist()
+    titles = [*titles, *[""] * cells.shape[1]][: cells.shape[1]]
+    used = [at for at, title in enumerate(titles) if title or filled(cells.iloc[:, at]).any()]
+    if not used:
+        return Table(name, pd.DataFrame(), read)
+    if header.skipped:
+        log.info(f"{name}: left out the rows above the table, from {header.skipped!r} on.")
+    headed = header.names is not None
+    names, repeated = _unique(
+        [titles[at] or f"{UNNAMED}{at}" if headed else str(n + 1) for n, at in enumerate(used)]
+    )
+    units = {
+        title: unit_symbol(header.units[at])
+        for title, at in zip(names, used, strict=True)
+        if at < len(header.units)
+    }
+    cells = (cells if len(used) == len(titles) else cells.iloc[:, used]).set_axis(names, axis=1)
+    cells = without_blanks(cells, headed)
+    table = Table(
+        name,
+        cells,
+        read,
+        from_file=True,
+        headed=headed,
+        separator=separator,
+        units=units,
+        repeated=repeated,
+    )
+    unnamed_last = separator and header.names and used[-1] >= len(header.names)
+    if unnamed_last and (spilt := filled(cells.iloc[:, -1])).any():
+        advice = f"put quotes around any cell that holds {separator!r}"
+        raise table.error(spilt.argmax(), f"more cells than the header has names; {advice}")
+    return table
+
+
+def _unique(names: Collection[str]) -> tuple[list[str], dict[str, str]]:
+    """The names made unique, and the first spelling of each that had to change."""
+    unique: dict[str, str] = {}
+    for at, name in enumerate(names):
+        unique[f"{name} #{at + 1}" if name in unique else name] = name
+    return list(unique), {new: old for new, old in unique.items() if new != old}

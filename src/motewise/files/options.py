@@ -1,0 +1,56 @@
+"""What a user may say about a file that does not explain itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from motewise._runtime.errors import InputError, unknown
+from motewise.files.parsing.roles import ROLES
+
+Coordinates = Literal["metres", "degrees"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Decimal = Literal["point", "comma"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Options for every reader. Each settles something that is otherwise read from the file.
+
+    One set serves all the files of a job: a column or sheet is used in the files that have it.
+    """
+
+    columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """A column's name by its role, such as `{"id": "Tag"}`; several names for several files."""
+    sheet: str | Sequence[str] = ()
+    """The sheet of a workbook; several names for several files."""
+    encoding: str | None = None
+    """The encoding of a text file that is not UTF-8, such as `cp1252`."""
+    decimal: Decimal | None = None
+    """The decimal mark, which settles `1,234` and `1.234`."""
+    missing: str | Sequence[str] = ()
+    """More words or numbers that mean "no reading"."""
+    coordinates: Coordinates | None = None
+    """Whether `x` and `y` are metres, or longitude and latitude."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year, which settles `01/02/2024`."""
+    timezone: str | None = None
+    """The zone of times that have no offset, and of the result, such as `Europe/Berlin`."""
+    step: str | None = None
+    """Average readings into rounds of this length, such as `15min`, `1d` or `month`."""
+
+    def __post_init__(self) -> None:
+        for role in self.columns:
+            if role not in ROLES:
+                raise InputError(unknown("column role", role, ROLES))
+        for name, kind in [
+            ("coordinates", Coordinates),
+            ("date_order", DateOrder),
+            ("decimal", Decimal),
+        ]:
+            if (value := getattr(self, name)) not in (None, *get_args(kind)):
+                raise InputError(unknown(name, str(value), get_args(kind)))
+
+
+def several(names: object) -> list[str]:
+    """The names in an option that takes one or many."""
+    return [str(name) for name in (names if isinstance(names, list | tuple) else [names])]

@@ -1,0 +1,1 @@
+"""From cells to meaning: numbers, times, ids and positions."""

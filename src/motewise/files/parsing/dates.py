@@ -1,0 +1,150 @@
+"""Dates and clock times written as text."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from motewise._runtime.arrays import Array, Bools, Floats
+
+_BLOCK = 1 << 18
+_PARTS = (
+    r"^(?P<date>[^:]*?)(?:[ T_,]+(?P<clock>\d\d?:\d\d(?::\d\d)?)(?:[.,:](?P<fraction>\d+))?"
+    r"(?P<suffix>.*))?$"
+)
+_SUFFIX = re.compile(
+    r"(?:([ap])\.? ?m\.?)? *([a-z]+)? *(?:([+-])(\d\d?):?(\d\d)?)?(?: *(?:[a-z]+|\[.*\]))?"
+)
+_ZONE_HOURS = {
+    "z": 0,
+    "utc": 0,
+    "gmt": 0,
+    "wet": 0,
+    "west": 1,
+    "bst": 1,
+    "cet": 1,
+    "cest": 2,
+    "mez": 1,
+    "mesz": 2,
+    "eet": 2,
+    "eest": 3,
+    "jst": 9,
+    "aest": 10,
+    "aedt": 11,
+    "est": -5,
+    "edt": -4,
+    "cst": -6,
+    "cdt": -5,
+    "mst": -7,
+    "mdt": -6,
+    "pst": -8,
+    "pdt": -7,
+}
+_SELF_EVIDENT = (
+    *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"),
+    *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%Y%m%d"),
+)
+_BY_ORDER = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+_WEEKDAY = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b"
+_GERMAN_MONTHS = {"mär": "mar", "mrz": "mar", "mai": "may", "okt": "oct", "dez": "dec"}
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Written times, taken apart."""
+
+    times: dict[str, Array]
+    """What the clock read, under each order of day, month and year; NaT if it is no time."""
+    offsets: Floats
+    """Seconds east of UTC; NaN if the cell does not say."""
+    dotted: bool
+    """Whether dates are written as 31.01.2024, which only puts the day first."""
+
+
+def split_stamps(cells: pa.Array) -> Stamps:
+    """Take times apart. Few dates, clock times and zones are distinct, so each is read once."""
+    parts = pa.chunked_array(
+        [
+            pc.extract_regex(cells[start : start + _BLOCK], _PARTS)
+            for start in range(0, len(cells), _BLOCK)
+        ]
+    )
+    date, clock, fraction, suffix = (pc.fill_null(part, "") for part in parts.flatten())
+    date_codes, dates = pd.factorize(date.to_pandas())
+    clock_codes, clocks = pd.factorize(clock.to_pandas())
+    suffix_codes, suffixes = pd.factorize(suffix.to_pandas())
+    seconds = np.array([_seconds(clock) for clock in clocks])[clock_codes]
+    noon, offsets, valid = np.array([_read_suffix(text) for text in suffixes]).T[:, suffix_codes]
+    seconds = np.where(np.isnan(noon) | (seconds >= 13 * 3600), seconds, seconds % 43200 + noon)
+    micros = pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 6, "0"), 0, 6).cast(pa.int64())
+    elapsed = np.where(valid, seconds * 1e6 + np.asarray(micros), np.nan).astype("m8[us]")
+    times = {order: days[date_codes] + elapsed for order, days in _read_dates(dates).items()}
+    return Stamps(times, offsets, bool(dates.str.contains(r"\d\. ?\d+\.").all()))
+
+
+def _seconds(clock: str) -> float:
+    hour, minute, second = (int(part or 0) for part in [*clock.split(":"), "", ""][:3])
+    seconds = hour * 3600 + minute * 60 + second
+    return seconds if minute < 60 and second <= 60 and seconds <= 86400 else np.nan
+
+
+def _read_suffix(text: str) -> tuple[float, float, bool]:
+    """The seconds that AM or PM adds, the offset from UTC, and whether the text is understood."""
+    found = _SUFFIX.fullmatch(text.strip().lower())
+    if not found or (found[2] and found[2] not in _ZONE_HOURS):
+        return np.nan, np.nan, False
+    half, zone, sign, hours, minutes = found.groups()
+    offset = 3600.0 * _ZONE_HOURS.get(zone, np.nan)
+    if sign:
+        offset = int(f"{sign}1") * (3600 * int(hours) + 60 * int(minutes or 0))
+    return {"a": 0, "p": 43200}.get(half, np.nan), offset, not abs(offset) > 14 * 3600
+
+
+def _read_dates(dates: "pd.Index[str]") -> dict[str, Array]:
+    """The dates under each order; under one only, if their spelling leaves no doubt."""
+    words = pd.Index([_plain_date(date) for date in dates], dtype=object)
+    evident = _fill(np.full(len(words), np.datetime64("NaT", "us")), words, _SELF_EVIDENT)
+    if not np.isnat(evident).any():
+        return {"any": evident}
+    return {order: _fill(evident.copy(), words, forms) for order, forms in _BY_ORDER.items()}
+
+
+def _plain_date(date: str) -> str:
+    words = re.findall(r"\d+|[a-zä]+", re.sub(_WEEKDAY, "", date.lower()))
+    return " ".join(
+        word if word.isdigit() else _GERMAN_MONTHS.get(word[:3], word[:3]) for word in words
+    )
+
+
+def _fill(days: Array, words: "pd.Index[str]", forms: tuple[str, ...]) -> Array:
+    for form in forms:
+        unread: Bools = np.isnat(days)
+        if unread.any():
+            parsed = pd.to_datetime(words[unread], format=form, errors="coerce")
+            days[unread] = parsed.where(parsed.year >= 1000).to_numpy("M8[us]")
+    return days
+
+
+def likely_orders(stamps: Stamps) -> list[str]:
+    """The orders that fit every cell and that the spacing of the times does not rule out."""
+    fitting = {order: times for order, times in stamps.times.items() if not np.isnat(times).any()}
+    if stamps.dotted and "dmy" in fitting:
+        return ["dmy"]
+    # Two-digit years come first so seldom that only a shorter record speaks for it.
+    spans = [np.ptp(times) for order, times in fitting.items() if order != "ymd"]
+    if "ymd" in fitting and spans and np.ptp(fitting["ymd"]) >= min(spans):
+        del fitting["ymd"]
+    orders = list(fitting)
+    if all(np.array_equal(fitting[order], fitting[orders[0]]) for order in orders[1:]):
+        return orders[:1]
+    gaps = {order: np.diff(np.unique(fitting[order])) / np.timedelta64(1, "D") for order in orders}
+    if not all(map(len, gaps.values())):
+        return orders
+    uneven = {order: gap.max() / gap.min() for order, gap in gaps.items()}
+    best, second, *_ = sorted(orders, key=uneven.__getitem__)
+    # An hour of readings on each of two dates says nothing about how far apart they are.
+    unbroken = gaps[best].max() < 0.75 or gaps[best].min() > 0.9
+    return [best] if unbroken and uneven[second] > 5 * uneven[best] else orders

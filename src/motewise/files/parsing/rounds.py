@@ -1,0 +1,114 @@
+"""Putting readings into regular rounds, without inventing any."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Array
+from motewise._runtime.errors import InputError
+
+MONTH = "month"
+Step = pd.Timedelta | str
+
+_DAY = pd.Timedelta(days=1)
+_SECOND = 10**6
+_USUAL_SECONDS = np.concatenate(
+    [
+        np.outer([0.001, 0.01, 0.1], [1, 2, 5]).ravel(),
+        np.outer([1, 60], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).ravel(),
+        3600 * np.array([1, 2, 3, 4, 6, 8, 12, 24, 48, 72, 168, 336]),
+    ]
+)
+
+
+def parse_step(text: str) -> Step:
+    """The length of a round, from text such as `15min`."""
+    if str(text).removeprefix("1").strip() in (MONTH, "mo", "MS", "ME", "M"):
+        return MONTH
+    try:
+        spelt = str(text).replace("d", "D") if str(text).endswith("d") else str(text)
+        step = pd.Timedelta(spelt if spelt[:1].isdigit() else f"1{spelt}")
+    except (ValueError, OverflowError):
+        step = pd.Timedelta(0)
+    if not step >= pd.Timedelta(milliseconds=1):
+        raise InputError(f"--step takes a length such as 30s, 15min, 1h, 1d or month, not {text!r}")
+    return step
+
+
+def describe_step(step: Step) -> str:
+    """A step as `--step` takes it."""
+    if isinstance(step, str):
+        return step
+    units = (("d", 86400_000), ("h", 3600_000), ("min", 60_000), ("s", 1000), ("ms", 1))
+    length = round(step.total_seconds() * 1000)
+    return next(f"{length // size}{unit}" for unit, size in units if length % size == 0)
+
+
+def ticks(times: pd.DatetimeIndex) -> Array:
+    """Microseconds since 1970."""
+    return np.asarray(times.array, "M8[us]").view(np.int64)
+
+
+def find_step(
+    times: pd.DatetimeIndex, series: Iterable[Array], per_time: float, fill: float
+) -> Step | None:
+    """The step that sorted, distinct `times` need, or None if they are rounds already.
+
+    `series` gives the `ticks` of some sensors' readings. At each time `per_time` sensors report
+    on average, which is the share `fill` of them.
+    """
+    gaps = np.diff(ticks(times))
+    gaps = gaps[gaps > 0]
+    if len(gaps) < 2 or gaps.min() >= 27 * 86400 * _SECOND:
+        return None
+    unit = int(np.gcd.reduce(gaps))
+    # Whole hours allow for the long and the short day of daylight saving.
+    regular = (
+        unit % (3600 * _SECOND) == 0 or np.mean(gaps == unit) >= 0.2 or np.median(gaps) <= 3 * unit
+    )
+    staggered = (per_time < 1.5 and fill < 0.6) or (fill < 0.05 and unit <= 60 * _SECOND)
+    if regular and not staggered:
+        return None
+    own = [np.median(gap) for times in series if len(gap := np.diff(np.unique(times)))]
+    typical = np.median(own or gaps) / _SECOND
+    if typical > 21 * 86400:
+        return MONTH
+    nearest = _USUAL_SECONDS[np.abs(np.log(_USUAL_SECONDS / typical)).argmin()]
+    step = round(nearest * _SECOND)
+    return None if regular and step < 2 * unit else pd.Timedelta(microseconds=step)
+
+
+def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
+    """The round of each time. Readings that cluster, a little early or late, stay together."""
+    zone = times.tz
+    by_calendar = isinstance(step, str) or step >= _DAY
+    local = times.tz_localize(None)
+    if isinstance(step, str):
+        rounds = pd.DatetimeIndex(local.to_numpy().astype("M8[M]").astype("M8[us]"))
+    else:
+        length = step // pd.Timedelta(microseconds=1)
+        shift = 0 if by_calendar else ticks(local[:1])[0] - ticks(times[:1])[0]
+        moments = ticks(local if by_calendar else times) + shift
+        # Count from the first midnight, so that weeks start on the record's own weekday.
+        origin = ticks(local[:1].normalize())[0]
+        moments = moments - origin
+        early = _earliest(moments[:: len(moments) // 100_000 + 1], length)
+        marks = (moments + early) // length * length + origin - shift
+        rounds = pd.DatetimeIndex(marks.view("M8[us]"))
+    if zone is None:
+        return rounds
+    if by_calendar:
+        return rounds.tz_localize(
+            zone, ambiguous=np.ones(len(rounds), bool), nonexistent="shift_forward"
+        )
+    return rounds.tz_localize("UTC").tz_convert(zone)
+
+
+def _earliest(moments: Array, length: int) -> int:
+    """How long before its mark a round begins: half a step before the readings' usual phase."""
+    centre = np.exp(2j * np.pi * (moments % length) / length).mean()
+    if abs(centre) < 0.5:
+        return 0
+    phase = (float(np.angle(centre)) / (2 * np.pi) + 0.25) % 1 - 0.25
+    return round((0.5 - phase) * length)

@@ -1,0 +1,115 @@
+"""A user's table before its cells are interpreted."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from motewise._runtime.arrays import Array, Bools
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log
+from motewise.files.formats.margins import without_rows
+from motewise.files.options import ReadOptions, several
+from motewise.files.parsing.roles import ROLES, plain_name, split_unit
+from motewise.files.parsing.text import as_text, cell_text, tidy
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under unique names, indexed by their line in the file, and what messages need."""
+
+    name: str
+    cells: pd.DataFrame
+    read: ReadOptions
+    from_file: bool = False
+    verbatim: bool = False
+    """Whether text is taken exactly as it is, as in a frame or Parquet."""
+    headed: bool = True
+    """Without a header, the columns are named `1`, `2` and so on."""
+    separator: str = ""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """From a row of units below the header."""
+    repeated: Mapping[str, str] = field(default_factory=dict)
+    """The name in the header of each column that had to be renamed to be unique."""
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names."""
+        return self.cells.columns.tolist()
+
+    def unit(self, name: str) -> str:
+        """The unit that the file states for a column, if any."""
+        return split_unit(name)[1] or self.units.get(name, "")
+
+    def error(self, row: int | np.integer, problem: str) -> InputError:
+        """An error that names the row at a position."""
+        word = "line" if self.separator else "row"
+        return InputError(f"{self.name}, {word} {self.cells.index[int(row)]}: {problem}")
+
+    def quote(self, row: int | np.integer, name: str) -> str:
+        """A cell, for a message."""
+        return f"{cell_text(self.cells[name].iloc[int(row)])[:60]!r} in column {name!r}"
+
+    def lacks(self, role: str) -> InputError:
+        """An error for a column that was not found."""
+        given = self.read.columns.get(role)
+        what = f"no column {listed(several(given))}" if given else f"no {role} column"
+        return InputError(
+            f"{self.name} has {what} among {listed(self.names, 8)}; "
+            f"name it with --column {role}=NAME"
+        )
+
+    def find(self, roles: Iterable[str], besides: Collection[str] = ()) -> dict[str, str]:
+        """The column of each role that has one: as the user named it, or else by a usual name."""
+        roles, names = list(roles), self.names
+        found = {role: name for role in roles if (name := self._named(role, names))}
+        free: dict[str, str] = {}
+        for name in names:
+            if name not in besides and name not in found.values() and name not in self.repeated:
+                free.setdefault(plain_name(name), name)
+        for role in (role for role in roles if role not in found):
+            usual = next((usual for usual in ROLES[role] if usual in free), None)
+            if usual:
+                name = free.pop(usual)
+                found[role] = role if role in names and role == usual else name
+                if self.from_file and role in self.read.columns:
+                    given = listed(several(self.read.columns[role]))
+                    log.info(f"{self.name} has no column {given}, so its {role} is {name!r}.")
+        self.refuse_repeated(found.values())
+        return found
+
+    def _named(self, role: str, names: list[str]) -> str | None:
+        for given in several(self.read.columns.get(role, ())):
+            alike = (name for name in names if name.casefold() == given.strip().casefold())
+            if name := given if given in names else next(alike, None):
+                return name
+        return None
+
+    def refuse_repeated(self, names: Iterable[str]) -> None:
+        """Refuse columns that share their name with another."""
+        if twice := sorted(set(self.repeated.values()).intersection(names)):
+            raise InputError(f"{self.name} has a duplicate column {listed(twice)}; keep one")
+
+    def keep(self, rows: Bools, why: str) -> Self:
+        """Only these rows, with a note on `why` the others go."""
+        if rows.all():
+            return self
+        log.info(f"{self.name}: left out {int((~rows).sum()):,} of {len(rows):,} rows: {why}.")
+        if not rows.any():
+            raise InputError(f"{self.name} has no rows that can be used: {why}")
+        return replace(self, cells=without_rows(self.cells, np.flatnonzero(~rows)))
+
+    def text(self, name: str) -> pa.Array:
+        """A column as text."""
+        cells = as_text(self.cells[name])
+        return cells if self.verbatim else tidy(cells)
+
+    def labels(self, name: str) -> tuple[Array, list[str]]:
+        """A column of repeating text as codes, and the labels in order of appearance."""
+        codes, distinct = pd.factorize(self.cells[name], use_na_sentinel=False)
+        cells = as_text(distinct)
+        merged = (cells if self.verbatim else tidy(cells)).dictionary_encode()
+        return np.asarray(merged.indices)[codes], merged.dictionary.to_pylist()

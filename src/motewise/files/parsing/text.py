@@ -1,0 +1,79 @@
+"""Text cells: tidying them, and keeping spreadsheets from running them as formulas."""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from motewise._runtime.arrays import Array, Bools
+
+UNNAMED = "Unnamed: "
+"""How the name of a column with no title starts, as in pandas."""
+PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
+# Leading apostrophes count too, so that removing one always undoes `guard`.
+_FORMULA = r"^'*[\s\x{3000}]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^'*[\t\r]"
+_SIGNED_NUMBER = r"^[+-]\d+\.?\d*$"
+
+
+def matches(cells: pa.Array, pattern: str) -> Bools:
+    """Which cells hold a regular expression, in any letter case."""
+    found = pc.match_substring_regex(cells, pattern, ignore_case=True)
+    return np.asarray(pc.fill_null(found, False))
+
+
+def guard(cells: pa.Array) -> pa.Array:
+    """The cells, with an apostrophe before any that a spreadsheet would take for a formula."""
+    risky = matches(cells, _FORMULA) & ~matches(cells, _SIGNED_NUMBER)
+    return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """A file's cells without padding or `guard`'s apostrophe, and with accents composed."""
+    cells = pc.utf8_trim(cells, PADDING)
+    guarded = matches(cells, "^'") & matches(cells, _FORMULA)
+    cells = pc.if_else(guarded, pc.utf8_slice_codeunits(cells, 1), cells)
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    composed = [
+        unicodedata.normalize("NFC", cell).replace("\u00a0", " ") for cell in cells.to_pylist()
+    ]
+    return pa.array(composed, cells.type)
+
+
+def cell_text(cell: object) -> str:
+    """Any cell as text. A whole number has no decimals, as in a spreadsheet."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float | np.floating):
+        return "" if np.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return "" if cell is None or cell is pd.NA or cell is pd.NaT else str(cell)
+
+
+def as_text(column: pd.Series | pd.Index) -> pa.Array:
+    """Any column as Arrow text, with no nulls."""
+    if isinstance(column.dtype, pd.StringDtype):
+        cells = pc.fill_null(pa.array(column.array, pa.large_string()), "")
+        return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if column.dtype == object:
+        return pa.array([cell_text(cell) for cell in column.tolist()], pa.large_string())
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return pa.array([cell_text(cell) for cell in distinct], pa.large_string()).take(codes)
+
+
+def text_blocks(column: pd.Series) -> tuple[pa.ChunkedArray, Array | None]:
+    """A long column's text, uncopied: its cells, or its distinct cells and each row's code."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.hasnans:
+        codes, distinct = pd.factorize(column)
+        return pa.chunked_array([as_text(distinct)]), codes.astype(np.int32)
+    if isinstance(column.dtype, pd.StringDtype) and not column.hasnans:
+        return pa.table({"cells": column}).column(0).cast(pa.large_string()), None
+    return pa.chunked_array([as_text(column)]), None
+
+
+def join(*parts: pa.Array, between: str = "") -> pa.Array:
+    """Columns of text, joined row by row."""
+    return pc.binary_join_element_wise(*parts, pa.scalar(between, pa.large_string()))

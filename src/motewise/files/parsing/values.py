@@ -1,0 +1,70 @@
+"""Columns of readings."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from motewise._runtime.arrays import Floats
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log
+from motewise.files.formats.header import NUMBER
+from motewise.files.options import several
+from motewise.files.parsing.numbers import is_no_value, read_numbers
+from motewise.files.parsing.table import Table
+from motewise.files.parsing.text import UNNAMED, cell_text
+
+_SENTINELS = (-999.0, -999.9, -999.99, -999.25, -9999.0, -9999.9, -99999.0, -32767.0, -32768.0)
+_FLOAT32_MAX = 3.4e38
+
+
+def holds_numbers(table: Table, name: str) -> bool | None:
+    """Whether a column has a number in it; None if it has neither numbers nor other words."""
+    column = table.cells[name]
+    if column.dtype.kind in "fiub":
+        return True
+    if any(NUMBER.fullmatch(cell_text(cell).strip()) for cell in column.iloc[:3]):
+        return True
+    words = [word for word in table.labels(name)[1] if not is_no_value(word)]
+    # A number with a unit or a typing error is for `read_numbers` to report.
+    numeric = column.dtype.kind != "M" and any(NUMBER.match(word) for word in words)
+    return numeric if words else None
+
+
+def value_column(table: Table, found: Mapping[str, str], used: Collection[str]) -> str:
+    """The column of values: by its name, or as the only numbers that are left."""
+    if "value" in found:
+        return found["value"]
+    left = [name for name in table.names if name not in used and not name.startswith(UNNAMED)]
+    numeric = [name for name in left if holds_numbers(table, name)]
+    if not numeric or "value" in table.read.columns:
+        raise table.lacks("value")
+    if len(numeric) > 1:
+        raise InputError(
+            f"{table.name} has numbers in {listed(numeric, 8)}; choose with --column value=NAME"
+        )
+    log.info(f"{table.name}: the values are in column {numeric[0]!r}.")
+    return numeric[0]
+
+
+def read_values(table: Table, names: Sequence[str]) -> Floats:
+    """Readings, shaped (rows, columns), with NaN also for numbers that stand for no reading."""
+    values = read_numbers(table, names)
+    void = np.isinf(values)
+    for word in several(table.read.missing):
+        with suppress(ValueError):
+            void |= values == float(word.replace(",", "."))
+    if table.from_file:
+        void |= (values >= _FLOAT32_MAX) | (values <= -_FLOAT32_MAX)
+        low = values < _SENTINELS[0] / 2
+        lowest = values[low & ~void]
+        # A logger's -999 stands alone, far below every true reading.
+        if np.isin(lowest, _SENTINELS).all() and not low.all():
+            void |= low
+    if void.any():
+        marks = listed(f"{mark:g}" for mark in np.unique(values[void]))
+        log.warning(
+            f"{table.name}: {void.sum():,} cells hold {marks}, which is taken for no reading."
+        )
+        values[void] = np.nan
+    return values

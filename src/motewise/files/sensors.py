@@ -1,0 +1,152 @@
+"""Tables of places: sensors, snapshots and hazard points."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.limits import MAX_DEVICES, MAX_GRID_POINTS, require_at_most
+from motewise._runtime.progress import log
+from motewise.files.formats.opening import open_table, with_index
+from motewise.files.options import ReadOptions
+from motewise.files.parsing.headless import roles_by_position
+from motewise.files.parsing.numbers import other_columns, read_numbers
+from motewise.files.parsing.positions import (
+    POSITION_ROLES,
+    locate_points,
+    locate_sensors,
+    read_lengths,
+)
+from motewise.files.parsing.table import Table
+from motewise.files.parsing.text import UNNAMED, as_text, matches
+from motewise.files.parsing.values import holds_numbers, read_values, value_column
+from motewise.files.source import Source
+
+
+def read_sensors(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
+    """Columns `id` (unique text), `x` and `y` (metres), then any others, `z` among them.
+
+    Sensors given in degrees keep their `lon` and `lat`.
+    """
+    table, found = _open_network(source, "sensors", ("id", *POSITION_ROLES), read)
+    columns = {"id": _read_ids(table, found), **locate_sensors(table, found)}
+    return _assemble(table, found, columns, "sensors")
+
+
+def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
+    """A sensors table with a `value` column, which is NaN where there is no reading."""
+    table, found = _open_network(source, "snapshot", ("id", *POSITION_ROLES, "value"), read)
+    columns = {"id": _read_ids(table, found), **locate_sensors(table, found)}
+    found["value"] = value_column(table, found, found.values())
+    columns["value"] = read_values(table, [found["value"]])[:, 0]
+    return _assemble(table, found, columns, "sensors and their values")
+
+
+def read_points(
+    source: Source, sensors: pd.DataFrame, read: ReadOptions | None = None
+) -> pd.DataFrame:
+    """Columns `x` and `y`, in the metres of `sensors`, then any others. A frame keeps its index."""
+    table, found = _open_points(source, "points", POSITION_ROLES, read)
+    points = _assemble(table, found, locate_points(table, found, sensors), "points")
+    return points if table.from_file else points.set_axis(table.cells.index)
+
+
+def read_hazards(
+    source: Source, sensors: pd.DataFrame | None, read: ReadOptions | None = None
+) -> pd.DataFrame:
+    """Columns `x`, `y`, `weight` (default 1) and `radius` (metres, default 0), then any others."""
+    table, found = _open_points(source, "hazards", (*POSITION_ROLES, "weight", "radius"), read)
+    places, sizes = locate_points(table, found, sensors), {}
+    for role, default, parse in (("weight", 1.0, read_numbers), ("radius", 0.0, read_lengths)):
+        sizes[role] = np.full(len(table.cells), default)
+        if role in found:
+            given = parse(table, [found[role]])[:, 0]
+            if (wrong := (given < 0) | np.isinf(given)).any():
+                row = wrong.argmax()
+                raise table.error(
+                    row, f"{table.quote(row, found[role])} must be 0 or more, and finite"
+                )
+            sizes[role] = np.nan_to_num(given, nan=default)
+    if not sizes["weight"].any():
+        raise InputError(f"{table.name} needs a hazard whose weight is above 0")
+    return _assemble(
+        table, found, {"x": places["x"], "y": places["y"], **sizes, **places}, "hazards"
+    )
+
+
+def _open_network(
+    source: Source, what: str, roles: Sequence[str], read: ReadOptions | None
+) -> tuple[Table, dict[str, str]]:
+    table = open_table(source, what, roles, read)
+    require_at_most(len(table.cells), MAX_DEVICES, f"sensors in {table.name}")
+    if not len(table.cells):
+        raise InputError(f"{table.name} has no rows")
+    if "id" not in table.names:
+        table = with_index(table)
+    found = table.find(roles)
+    if not table.headed:
+        return table, roles_by_position(
+            table, found, ["x", "y", "value" if "value" in roles else "z"]
+        )
+    return table, found
+
+
+def _open_points(
+    source: Source, what: str, roles: Sequence[str], read: ReadOptions | None
+) -> tuple[Table, dict[str, str]]:
+    table = open_table(source, what, roles, read)
+    require_at_most(len(table.cells), MAX_GRID_POINTS, f"{what} in {table.name}")
+    found = table.find(roles)
+    if not table.headed and not found:
+        if len(table.names) != 2:
+            raise InputError(
+                f"{table.name} has no header; add one, or number the columns, "
+                "as in --column x=1 --column y=2"
+            )
+        found = dict(zip("xy", table.names, strict=True))
+    return table, found
+
+
+def _read_ids(table: Table, found: dict[str, str]) -> Any:
+    """The ids. If no name says which column holds them, `found` gains the first."""
+    spare = [name for name in table.names if name not in found.values()]
+    if "id" not in found and table.headed and spare:
+        first = table.names[0]
+        unclear = (
+            first not in spare or not table.cells[first].is_unique or "id" in table.read.columns
+        )
+        if unclear and not all(holds_numbers(table, name) for name in spare):
+            raise table.lacks("id")
+        if not unclear and not matches(table.text(first), r"^-?\d*[.,]\d+$").any():
+            found["id"] = first
+            if not first.startswith(UNNAMED):
+                log.info(f"{table.name}: the ids are in column {first!r}.")
+    if "id" in found:
+        cells = table.text(found["id"])
+    elif table.from_file:
+        log.warning(f"{table.name} has no id column, so its rows are numbered from 1.")
+        cells = as_text(pd.RangeIndex(1, len(table.cells) + 1))
+    else:
+        cells = as_text(table.cells.index)
+    ids = cells.to_pylist()
+    if "" in ids:
+        raise table.error(ids.index(""), "a sensor has no id")
+    if len(set(ids)) < len(ids):
+        again = pd.Index(ids).duplicated()
+        twice = listed(dict.fromkeys(np.array(ids, object)[again]))
+        raise table.error(again.argmax(), f"duplicate id {twice}; give each sensor one row")
+    return pd.array(cells, dtype="str")
+
+
+def _assemble(
+    table: Table, found: Mapping[str, str], columns: Mapping[str, Any], what: str
+) -> pd.DataFrame:
+    lone = {
+        found[role] for role in ("x", "y", "lon", "lat") if role in found and role not in columns
+    }
+    others = other_columns(table, set(found.values()) - lone, columns)
+    if table.from_file:
+        log.info(f"Read {len(table.cells):,} {what} from {table.name}.")
+    return pd.DataFrame({**columns, **others}, copy=False)

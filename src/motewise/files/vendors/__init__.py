@@ -1,0 +1,1 @@
+"""What particular loggers, historians and databases put in their exports."""

@@ -1,1 +1,0 @@
-"""What the commands do: paths or frames in, frames and small result objects out."""

@@ -1,0 +1,113 @@
+"""Where the devices stand, where alarms start, and how far an alarm is felt."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from motewise._runtime.arrays import Floats
+
+PAPER_DENSITY = 0.2
+PAPER_REACH = 3.0
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Epicentres(NamedTuple):
+    """Where alarms start: uniformly within one of several weighted patches."""
+
+    centres: Floats  # (patches, 2), metres
+    half_sizes: Floats  # (patches, 2), metres; zero for a point
+    weights: Floats  # (patches,), summing to 1
+    round: bool  # discs, or else rectangles
+
+    def quadrature(self, count: int) -> tuple[Floats, Floats]:
+        """About `count` evenly spread points (n, 2), and their weights (n,), which sum to 1."""
+        spread = self.half_sizes.any(axis=1)
+        counts = np.where(spread, np.ceil(count * self.weights), 1).astype(np.int64)
+        patch = np.repeat(np.arange(len(counts)), counts)
+        rank = np.arange(len(patch)) - (np.cumsum(counts) - counts)[patch]
+        along, across = (rank + 0.5) / counts[patch], (rank * _GOLDEN + 0.5) % 1
+        if self.round:
+            turn = 2 * np.pi * across
+            offsets = np.sqrt(along)[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])
+        else:
+            offsets = 2 * np.column_stack([along, across]) - 1
+            if self.half_sizes[0, 1] > self.half_sizes[0, 0]:  # the finer rule takes the long side
+                offsets = offsets[:, ::-1]
+        points = self.centres[patch] + self.half_sizes[patch] * offsets
+        return points, (self.weights / counts)[patch]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A network as alarms see it: a floor plan, with heights ignored."""
+
+    positions: Floats
+    """(devices, 2), metres."""
+    epicentres: Epicentres
+    reach: float
+    """A device wakes with probability exp(-distance / reach); the paper's lambda, in metres."""
+    base_station: Floats
+    """(2,), metres."""
+
+
+def hazard_points(points: Floats, weights: Floats, radii: Floats) -> Epicentres:
+    """Alarms that start at, or within a radius of, weighted points (n, 2)."""
+    used = weights > 0
+    half_sizes = np.column_stack([radii[used], radii[used]]).astype(float)
+    centres = np.ascontiguousarray(points[used], dtype=float)
+    return Epicentres(centres, half_sizes, weights[used] / weights.sum(), True)
+
+
+def _disc(devices: int, density: float) -> Epicentres:
+    radius = math.sqrt(devices / density / math.pi)
+    return Epicentres(np.zeros((1, 2)), np.full((1, 2), radius), np.ones(1), True)
+
+
+def disc_site(
+    devices: int,
+    rng: np.random.Generator,
+    reach: float = PAPER_REACH,
+    density: float = PAPER_DENSITY,
+) -> Site:
+    """The paper's network: devices uniform in a disc around the base station."""
+    disc = _disc(devices, density)
+    along, across = rng.random((2, devices))
+    spots = disc.half_sizes[0, 0] * np.sqrt(along) * np.exp(2j * np.pi * across)
+    return Site(np.column_stack([spots.real, spots.imag]), disc, float(reach), np.zeros(2))
+
+
+def layout_site(
+    positions: Floats, reach: float | None = None, hazards: Epicentres | None = None
+) -> Site:
+    """A user's network. Without hazards, alarms start anywhere in its bounding box."""
+    positions = np.array(positions, dtype=float, order="C")
+    low, high = positions.min(axis=0), positions.max(axis=0)
+    box = Epicentres(((low + high) / 2)[None], ((high - low) / 2)[None], np.ones(1), False)
+    reach = reach or _reach_like_the_papers(positions, box)
+    return Site(positions, hazards or box, float(reach), box.centres[0])
+
+
+def _reach_like_the_papers(positions: Floats, box: Epicentres) -> float:
+    """The reach, to three digits, that wakes as many devices as a paper's disc of this size."""
+    if not box.half_sizes.any():
+        return PAPER_REACH
+    devices = len(positions)
+    # The density of the distance between two random points of a disc, in diameters.
+    diameter = 2 * _disc(devices, PAPER_DENSITY).half_sizes[0, 0]
+    gap = (np.arange(20_000) + 0.5) / 20_000
+    density = gap * (np.arccos(gap) - gap * np.sqrt(1 - gap**2))
+    wanted = devices * np.average(np.exp(-gap * diameter / PAPER_REACH), weights=density)
+
+    points, _ = box.quadrature(400)
+    nearest = min(devices, 500)
+    distances = np.array(
+        [np.partition(np.hypot(*(positions - at).T), nearest - 1)[:nearest] for at in points]
+    )
+    low, high = box.half_sizes.max() * np.array([1e-6, 1e2])
+    for _ in range(24):
+        reach = math.sqrt(low * high)
+        too_few = np.exp(-distances / reach).sum(axis=1).mean() < wanted
+        low, high = (reach, high) if too_few else (low, reach)
+    return float(f"{reach:.3g}")

@@ -1,0 +1,1 @@
+"""The fusion center as callers see it: ids, times and frames."""

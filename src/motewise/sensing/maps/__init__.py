@@ -1,0 +1,1 @@
+"""Maps of the field, and places for more sensors."""

@@ -1,0 +1,1 @@
+"""What sending fewer readings would have cost on a recorded history."""

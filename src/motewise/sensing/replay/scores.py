@@ -1,0 +1,152 @@
+"""The scores of a replayed history, and round robin, which every method must beat."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.compiling import kernel
+from motewise._runtime.threads import checkpoint
+
+_BLOCKS, _STUDENT = 6, 2.015  # the one-sided 95% point of t, with 5 degrees of freedom
+_BUDGETS_TRIED = 200
+_CELLS_A_CALL = 20_000_000
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method's replay. Every array is (rounds, sensors), and `truth` is NaN where missing."""
+
+    truth: Floats
+    estimate: Floats
+    polled: Bools
+    covered: Bools | None = None
+    """Whether the truth lay in the 95% interval; None for a method that gives none."""
+
+    def __getitem__(self, rounds: slice) -> "Run":
+        covered = None if self.covered is None else self.covered[rounds]
+        return Run(self.truth[rounds], self.estimate[rounds], self.polled[rounds], covered)
+
+    def squared_errors(self) -> Floats:
+        """Zero for a polled sensor, whose estimate is its reading, and for a missing one."""
+        return np.where(self.polled | np.isnan(self.truth), 0.0, self.estimate - self.truth) ** 2
+
+    def rmse_along(self, axis: int) -> Floats:
+        """Each sensor's RMSE (axis 0) or each round's (axis 1); NaN where nothing was read."""
+        readings = np.isfinite(self.truth).sum(axis)
+        total = self.squared_errors().sum(axis)
+        return np.asarray(np.sqrt(total / np.where(readings, readings, np.nan)))
+
+    @property
+    def rmse(self) -> float:
+        """Pooled over all true readings."""
+        return float(np.sqrt(self.squared_errors().sum() / np.isfinite(self.truth).sum()))
+
+    @property
+    def coverage(self) -> float:
+        """The share of unpolled true readings inside their interval; NaN if there are none."""
+        unpolled = np.isfinite(self.truth) & ~self.polled
+        if self.covered is None or not unpolled.any():
+            return float("nan")
+        return float(self.covered[unpolled].mean())
+
+    @property
+    def polls_per_round(self) -> float:
+        return float(self.polled.sum() / len(self.polled))
+
+    def scores(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in ("polls_per_round", "rmse", "coverage")}
+
+    def clearly_beats(self, other: "Run") -> bool:
+        """A paired t-test on blocks of consecutive rounds, whose errors are nearly independent."""
+        by_round = (other.squared_errors() - self.squared_errors()).sum(axis=1)
+        gains = np.array([block.sum() for block in np.array_split(by_round, _BLOCKS)])
+        return bool(gains.mean() > _STUDENT * gains.std(ddof=1) / np.sqrt(_BLOCKS))
+
+    def typical_round(self) -> int:
+        """The round with the median error, among those with at least the median of readings."""
+        readings = np.isfinite(self.truth).sum(axis=1)
+        full = np.flatnonzero(readings >= np.median(readings[readings > 0]))
+        return int(full[np.argsort(self.rmse_along(1)[full], kind="stable")[len(full) // 2]])
+
+
+@kernel(allocates=False)
+def _take_turns(
+    readings: Floats,
+    pollable: Bools,
+    held: Floats,
+    turn: int,
+    budget: int,
+    shift: bool,
+    estimate: Floats,
+    polled: Bools,
+) -> int:
+    count = len(held)
+    for time in range(len(readings)):
+        polls, change, sensor = 0, 0.0, turn
+        for _ in range(count):
+            if polls == budget:
+                break
+            following = sensor + 1 if sensor + 1 < count else 0
+            if pollable[sensor] and not np.isnan(readings[time, sensor]):
+                polled[time, sensor] = True
+                change += readings[time, sensor] - held[sensor]
+                polls, turn = polls + 1, following
+            sensor = following
+        drift = change / polls if shift and polls else 0.0
+        for sensor in range(count):
+            held[sensor] = readings[time, sensor] if polled[time, sensor] else held[sensor] + drift
+            estimate[time, sensor] = held[sensor]
+    return turn
+
+
+def last_readings(history: Floats) -> Floats:
+    """Each sensor's latest reading, or the mean of the others' if it has none."""
+    latest = len(history) - 1 - np.isfinite(history[::-1]).argmax(axis=0)
+    held: Floats = history[latest, np.arange(history.shape[1])]
+    held[np.isnan(held)] = np.nanmean(held)
+    return held
+
+
+def hold_last(held: Floats, truth: Floats, pollable: Bools, budget: int, shift: bool) -> Run:
+    """Poll the sensors that are up in turn. The others keep their value, starting from `held`.
+
+    With `shift`, they also move by the polled sensors' mean change.
+    """
+    held, turn = held.copy(), 0
+    estimate, polled = np.empty(truth.shape), np.zeros(truth.shape, bool)
+    block = max(1, _CELLS_A_CALL // len(held))
+    for start in range(0, len(truth), block):
+        checkpoint()
+        rows = slice(start, start + block)
+        readings = np.require(truth[rows], float, ["C", "W"])
+        turn = _take_turns(
+            readings, pollable, held, turn, budget, shift, estimate[rows], polled[rows]
+        )
+    return Run(truth, estimate, polled)
+
+
+def round_robin(held: Floats, truth: Floats, pollable: Bools, budget: int) -> Run:
+    """The better of the two kinds of `hold_last`, chosen with hindsight."""
+    runs = (hold_last(held, truth, pollable, budget, shift) for shift in (False, True))
+    return min(runs, key=lambda run: run.rmse)
+
+
+def round_robin_needs(held: Floats, truth: Floats, pollable: Bools, rmse: float) -> float:
+    """The fewest polls a round at which round robin's error is at most `rmse`; NaN if none.
+
+    Budgets are tried from the least up, since error does not always fall as they grow.
+    """
+    budgets: Ints = np.linspace(1, max(1, pollable.sum()), _BUDGETS_TRIED).round().astype(int)
+    rounding = 1e-12 * float(np.abs(held).max())
+
+    def enough(budget: int) -> bool:
+        return round_robin(held, truth, pollable, budget).rmse <= rmse + rounding
+
+    for short, budget in pairwise([-1, 0, *np.unique(budgets).tolist()]):
+        if enough(budget):
+            least = bisect_left(range(budget), True, short + 1, key=enough)
+            return round_robin(held, truth, pollable, least).polls_per_round
+    return float("nan")

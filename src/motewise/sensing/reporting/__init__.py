@@ -1,0 +1,1 @@
+"""How sensors that report by themselves should do it."""
