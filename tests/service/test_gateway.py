@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
 from motewise._runtime.errors import InputError
-from motewise.service.gateway import Gateway, UnusableError
-from motewise.service.presets import PRESETS, GatewaySettings
+from motewise.service.gateways.messages import Gateway, UnusableError
+from motewise.service.gateways.presets import PRESETS, GatewaySettings
 
 NOON = 1_741_003_200  # 2025-03-03 12:00 UTC
 TOPIC = "motewise/sensors/a/reading"

@@ -11,10 +11,10 @@ import pytest
 from motewise._runtime.errors import InputError
 from motewise.sensing.replay.history import replay_history
 from motewise.service import loop
+from motewise.service.broker.link import Link
 from motewise.service.emulator import emulate
+from motewise.service.gateways.presets import PRESETS
 from motewise.service.history import export_history
-from motewise.service.link import Link
-from motewise.service.presets import PRESETS
 
 LONG = "365d"  # so that a test stays within one round
 

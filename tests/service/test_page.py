@@ -6,8 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from selenium import webdriver
 
 from motewise._runtime.errors import InputError
-from motewise.service.gateway import Gateway
-from motewise.service.presets import GatewaySettings
+from motewise.service.gateways.messages import Gateway
+from motewise.service.gateways.presets import GatewaySettings
 
 IDS = ["<img src=x onerror=alert(1)>", "</script><b>bold", 'a"}\\n{b', "+/#", "$SYS"]
 SENSORS = pd.DataFrame({"id": IDS, "x": [0, 10, 0, 10, 5], "y": [0, 0, 8, 8, 4]})

@@ -12,14 +12,14 @@ from motewise._runtime.errors import InputError
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_readings
 from motewise.sensing.replay.history import replay_history
-from motewise.service import refits
-from motewise.service.clock import Round, WallClock
-from motewise.service.gateway import Payload
+from motewise.service.broker.link import Message
+from motewise.service.gateways.messages import Payload
 from motewise.service.history import export_history, stored_rounds
-from motewise.service.link import Message
-from motewise.service.rounds import Rounds
+from motewise.service.rounds import refits
+from motewise.service.rounds.clock import Round, WallClock
+from motewise.service.rounds.rounds import Rounds
 from motewise.service.settings import ServeSettings
-from motewise.service.store import Store
+from motewise.service.store.store import Store
 
 STEP, PAST = 900, 60
 

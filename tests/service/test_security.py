@@ -6,10 +6,10 @@ from unittest.mock import Mock
 import pytest
 
 from motewise._runtime.errors import InputError
-from motewise.service.link import Link
-from motewise.service.page import answers_to
-from motewise.service.security import credentials
+from motewise.service.broker.link import Link
+from motewise.service.broker.security import credentials
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
+from motewise.service.web.server import answers_to
 
 SECRET = "hunter2-secret"
 

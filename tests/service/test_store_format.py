@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise.service.clock import WallClock
-from motewise.service.gateway import Gateway
+from motewise.service.broker.link import Message
+from motewise.service.gateways.messages import Gateway
 from motewise.service.history import export_history, stored_rounds
-from motewise.service.link import Message
-from motewise.service.rounds import Rounds
+from motewise.service.rounds.clock import WallClock
+from motewise.service.rounds.rounds import Rounds
 from motewise.service.settings import ServeSettings
-from motewise.service.store import Store
+from motewise.service.store.store import Store
 
 FIRST, STEP = 1_741_003_200, 900
 IDS = ["a", "b", "küche/2"]

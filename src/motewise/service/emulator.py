@@ -19,9 +19,9 @@ from motewise.files.readings import read_readings
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.plant.built_in import built_in_plant
-from motewise.service.clock import Round, Tick
-from motewise.service.gateway import Gateway, iso_time
-from motewise.service.link import Link
+from motewise.service.broker.link import Link
+from motewise.service.gateways.messages import Gateway, iso_time
+from motewise.service.rounds.clock import Round, Tick
 from motewise.service.running import finish, in_background
 from motewise.service.settings import EmulateSettings
 from motewise.streams import generator

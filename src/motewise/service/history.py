@@ -9,8 +9,8 @@ from motewise._runtime.arrays import Floats
 from motewise._runtime.progress import log
 from motewise.files.parsing.rounds import describe_step
 from motewise.files.writing import PathLike, refuse_overwrite, write_table
-from motewise.service.clock import Round
-from motewise.service.store import read_fact, reading_from
+from motewise.service.rounds.clock import Round
+from motewise.service.store.store import read_fact, reading_from
 
 _DATED = ("fresh", "late", "retained")
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.progress import log
 from motewise.sensing.center.center import FusionCenter
-from motewise.service.clock import Clock, EmulatedClock, Round
-from motewise.service.gateway import Gateway, UnusableError, iso_time
-from motewise.service.link import Link, Message
-from motewise.service.reports import Report, Totals
-from motewise.service.rounds import Rounds
-from motewise.service.store import Store
+from motewise.service.broker.link import Link, Message
+from motewise.service.gateways.messages import Gateway, UnusableError, iso_time
+from motewise.service.rounds.clock import Clock, EmulatedClock, Round
+from motewise.service.rounds.reports import Report, Totals
+from motewise.service.rounds.rounds import Rounds
+from motewise.service.store.store import Store
 
 OUTCOMES = {
     "fresh": None,

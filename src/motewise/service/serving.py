@@ -18,15 +18,15 @@ from motewise.files.readings import read_readings
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.plant.built_in import built_in_plant
-from motewise.service.clock import EmulatedClock, WallClock
-from motewise.service.gateway import Gateway
-from motewise.service.link import Link
+from motewise.service.broker.link import Link
+from motewise.service.gateways.messages import Gateway
 from motewise.service.loop import Loop
-from motewise.service.page import Page
-from motewise.service.rounds import Rounds
+from motewise.service.rounds.clock import EmulatedClock, WallClock
+from motewise.service.rounds.rounds import Rounds
 from motewise.service.running import finish, in_background
 from motewise.service.settings import ServeSettings
-from motewise.service.store import Store
+from motewise.service.store.store import Store
+from motewise.service.web.server import Page
 
 
 class Service:

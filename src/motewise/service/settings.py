@@ -13,7 +13,7 @@ from motewise.files.parsing.rounds import parse_step
 from motewise.sensing.center.inputs import polls_in
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.replay.recording import RecordingSettings
-from motewise.service.presets import GatewaySettings
+from motewise.service.gateways.presets import GatewaySettings
 
 USERNAME, PASSWORD = "MOTEWISE_MQTT_USERNAME", "MOTEWISE_MQTT_PASSWORD"
 _USE_THE_ENVIRONMENT = f"set {USERNAME} and {PASSWORD} in the environment instead"

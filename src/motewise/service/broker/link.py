@@ -15,7 +15,7 @@ from paho.mqtt.properties import Properties
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.service.security import credentials, tls_context
+from motewise.service.broker.security import credentials, tls_context
 from motewise.service.settings import PASSWORD, USERNAME, LinkSettings
 
 _BATCH, _IN_FLIGHT = 1000, 30_000

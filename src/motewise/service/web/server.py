@@ -5,7 +5,6 @@ import ipaddress
 import socket
 from concurrent.futures import wait
 from contextlib import suppress
-from importlib.resources import files
 from urllib.parse import urlsplit
 
 import pandas as pd
@@ -16,17 +15,18 @@ from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.service.clock import Clock
+from motewise.service.broker.security import is_loopback
 from motewise.service.loop import Loop
-from motewise.service.metrics import Metrics
-from motewise.service.page_state import PageState
+from motewise.service.rounds.clock import Clock
 from motewise.service.running import in_background
-from motewise.service.security import is_loopback
 from motewise.service.settings import ServeSettings
+from motewise.service.web.metrics import Metrics
+from motewise.service.web.state import PageState
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -37,12 +37,6 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
-}
-_ASSETS = {
-    "/": ("index.html", "text/html"),
-    "/live.css": ("live.css", "text/css"),
-    "/live.js": ("live.js", "text/javascript"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
 }
 
 
@@ -68,10 +62,11 @@ class Page:
         self._state = PageState(loop, sensors, clock, settings)
         self._registry = CollectorRegistry()
         self._registry.register(Metrics(loop, settings.listen_only))
-        routes = [Route(path, self._asset) for path in _ASSETS] + [
+        routes = [
             Route("/state.json", self._state_json),
             Route("/healthz", self._health),
             Route("/metrics", self._metrics),
+            Mount("/", StaticFiles(packages=[("motewise.service.web", "assets")], html=True)),
         ]
         guard = Middleware(BaseHTTPMiddleware, dispatch=self._guard)
         config = uvicorn.Config(
@@ -101,10 +96,6 @@ class Page:
             response = PlainTextResponse("Unknown host name; see the allowed_hosts setting.", 400)
         response.headers.update(_HEADERS)
         return response
-
-    async def _asset(self, request: Request) -> Response:
-        name, kind = _ASSETS[request.scope["path"]]
-        return Response((files("motewise.service") / "assets" / name).read_bytes(), media_type=kind)
 
     async def _health(self, request: Request) -> Response:
         problems = self._loop.problems()

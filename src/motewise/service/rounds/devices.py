@@ -9,8 +9,8 @@ from statistics import median
 import numpy as np
 
 from motewise._runtime.arrays import Bools
-from motewise.service.clock import Round
-from motewise.service.store import Device, Reading
+from motewise.service.rounds.clock import Round
+from motewise.service.store.store import Device, Reading
 
 _GAP_MEMORY = 0.9
 

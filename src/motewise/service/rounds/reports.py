@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.service.gateway import Gateway, iso_time
+from motewise.service.gateways.messages import Gateway, iso_time
 
 FLAGS = ("silent", "stuck", "wild")
 

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from typing import NamedTuple, Protocol, Self
 
-from motewise.service.gateway import iso_time, parse_time
-from motewise.service.link import Message
+from motewise.service.broker.link import Message
+from motewise.service.gateways.messages import iso_time, parse_time
 
 
 class Round(NamedTuple):

@@ -126,7 +126,7 @@ class Refits:
         if not self.count or size <= _LARGEST_FIT_ON_A_THREAD:
             return fit(*task)
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "motewise.service.fit_process"],
+            [sys.executable, "-P", "-m", "motewise.service.rounds.fit_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from motewise._runtime.errors import InputError
-from motewise.service.presets import GatewaySettings
+from motewise.service.gateways.presets import GatewaySettings
 
 _NEVER_IN_TOPICS = r"+#\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff"
 _IN_A_LEVEL = re.compile(f"[{_NEVER_IN_TOPICS}/%$]")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Floats
-from motewise.service.clock import Clock
-from motewise.service.gateway import iso_time
+from motewise.service.gateways.messages import iso_time
 from motewise.service.loop import Loop, View
-from motewise.service.reports import FLAGS, Report, nullable
+from motewise.service.rounds.clock import Clock
+from motewise.service.rounds.reports import FLAGS, Report, nullable
 from motewise.service.settings import ServeSettings
 
 _GRID_SIDE, _MOST_ROWS = 56, 200

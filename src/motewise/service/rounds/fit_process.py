@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(10)
-    from motewise.service.refits import fit
+    from motewise.service.rounds.refits import fit
 
     with threadpool_limits(1):
         pickle.dump(fit(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError, require_version
-from motewise.service.gateway import Payload
+from motewise.service.gateways.messages import Payload
 
 _APPLICATION, _VERSION = int.from_bytes(b"Mote"), 1
 _REMEMBERED_DELIVERIES = 20_000

@@ -13,14 +13,14 @@ import pandas as pd
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, pollable_column, polls_in
-from motewise.service.clock import Clock, Round
-from motewise.service.devices import Devices
-from motewise.service.gateway import Payload
-from motewise.service.link import Message
-from motewise.service.refits import TREND_ROUNDS, Refits, moment
-from motewise.service.reports import Report, Totals
+from motewise.service.broker.link import Message
+from motewise.service.gateways.messages import Payload
+from motewise.service.rounds.clock import Clock, Round
+from motewise.service.rounds.devices import Devices
+from motewise.service.rounds.refits import TREND_ROUNDS, Refits, moment
+from motewise.service.rounds.reports import Report, Totals
 from motewise.service.settings import ServeSettings
-from motewise.service.store import Reading, Store
+from motewise.service.store.store import Reading, Store
 
 _QUEUED_POLL_TIMEOUT = 86_400.0
 

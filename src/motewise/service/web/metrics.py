@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from motewise.service.loop import Loop
-from motewise.service.reports import FLAGS, Report
+from motewise.service.rounds.reports import FLAGS, Report
 
 
 class Metrics(Collector):

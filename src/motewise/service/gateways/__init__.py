@@ -1,0 +1,1 @@
+"""What the gateways' topics and payloads mean."""

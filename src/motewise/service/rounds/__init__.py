@@ -1,0 +1,1 @@
+"""The rounds: readings in, polls and estimates out."""
