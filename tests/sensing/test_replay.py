@@ -108,8 +108,7 @@ def test_a_constant_field_with_dead_rounds_and_a_dead_sensor(hall):
     assert result.polls_per_round == 4 * 35 / 40
 
 
-def test_hold_last_by_hand(monkeypatch):
-    monkeypatch.setattr(engine, "_CELLS_A_CALL", 3)  # the turn must carry across calls
+def test_hold_last_by_hand():
     held = last_readings(np.array([[1, 5, NAN], [NAN, 3, NAN]]))
     assert list(held) == [1, 3, 2]
     truth, everyone = np.array([[2, 4, 3], [9, NAN, 5], [6, 6, 6]]), np.ones(3, bool)

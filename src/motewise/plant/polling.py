@@ -1,57 +1,24 @@
 """Polling policies, as the plant simulation drives them."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import pollable_column
 from motewise.sensing.learn_to_sense.budgeted import train_poller
 from motewise.sensing.learn_to_sense.online import Poller
 from motewise.sensing.replay.history import CENTER, LEARN_TO_SENSE, ROUND_ROBIN
+from motewise.sensing.replay.policies import CenterPolicy, Poll
+from motewise.sensing.replay.policies import PollingPolicy as PollingPolicy
 from motewise.sensing.replay.recording import Recording, RecordingSettings
-from motewise.sensing.replay.scores import last_readings
+from motewise.sensing.replay.scores import last_readings, take_turns
 
 EVERY_SENSOR = "all"
 POLICIES = (CENTER, LEARN_TO_SENSE, ROUND_ROBIN, EVERY_SENSOR)
-
-Poll = Callable[[Ints], Floats]
-"""Polls sensors, by their rows in the sensors table. NaN is a poll that got no answer."""
-
-
-@runtime_checkable
-class PollingPolicy(Protocol):
-    """Whatever decides whom to poll. It sees only the readings that reach the gateway."""
-
-    def play_round(
-        self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
-    ) -> Floats:
-        """Poll among the `pollable` sensors, in one batch or many; return every estimate.
-
-        `reports` holds what the other sensors sent unasked, and NaN elsewhere.
-        """
-
-
-class _CenterPolicy:
-    def __init__(self, center: FusionCenter, budget: int) -> None:
-        self._center, self._budget = center, budget
-        self._ids = center.sensors["id"].to_numpy(object)
-        self._rows = {name: row for row, name in enumerate(self._ids)}
-
-    def play_round(
-        self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
-    ) -> Floats:
-        if not pollable.all():
-            self._center.tell(time, pd.Series(reports, self._ids)[~pollable])
-        asked = self._center.ask(time, self._budget)
-        answers = poll(np.array([self._rows[name] for name in asked], np.int64))
-        self._center.tell(time, dict(zip(asked, answers.tolist(), strict=True)))
-        return self._center.estimate().to_numpy()[:, 0]
 
 
 class _SamplerPolicy:
@@ -69,20 +36,18 @@ class _SamplerPolicy:
 
 
 class _TurnsPolicy:
-    """The longest unpolled sensors are next, and the others keep their last value."""
+    """The sensors are polled in turn, and the others keep their last value."""
 
     def __init__(self, held: Floats, budget: int) -> None:
-        self._held, self._budget, self._queue = held.copy(), budget, np.arange(len(held))
+        self._held, self._budget, self._turn = held, budget, 0
 
     def play_round(
         self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
     ) -> Floats:
-        self._held = np.where(np.isnan(reports), self._held, reports)
-        places = np.flatnonzero(pollable[self._queue])[: self._budget]
-        asked = self._queue[places]
-        answers = poll(asked)
-        self._held[asked] = np.where(np.isnan(answers), self._held[asked], answers)
-        self._queue = np.append(np.delete(self._queue, places), asked)
+        asked, heard = np.zeros_like(pollable), reports.copy()
+        self._turn = take_turns(pollable[None], self._turn, self._budget, asked[None])
+        heard[asked] = poll(np.flatnonzero(asked))
+        self._held = np.where(np.isnan(heard), self._held, heard)
         return self._held
 
 
@@ -103,7 +68,7 @@ class Policies:
         """A policy that has seen the history and nothing since."""
         held = last_readings(self._recording.history)
         if name == CENTER:
-            return _CenterPolicy(self._center.copy(), self._budget)
+            return CenterPolicy(self._center, self._budget)
         if name == LEARN_TO_SENSE:
             positions = self._recording.sensors[["x", "y"]].to_numpy(float)
             poller = train_poller(positions, self._recording.history, self._budget, seed=self._seed)

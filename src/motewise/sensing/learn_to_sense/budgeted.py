@@ -34,13 +34,26 @@ class RebuiltRounds(NamedTuple):
 
 
 def train_poller(
-    positions: Floats, history: Floats, polls: int, *, threads: int | None = None, **settings: Any
+    positions: Floats,
+    history: Floats,
+    polls: int,
+    *,
+    seed: int = 0,
+    threads: int | None = None,
+    **settings: Any,
 ) -> Poller:
     """Train briefly, and return a `Poller` that sends at most `polls` polls a round.
 
     `positions` is (n, d). `history` is (rounds, n) in any unit, with NaN for gaps. It may be
     empty: training then uses synthetic fields, and there is no L1 penalty, whose size would
-    depend on the unit. `settings` are those of `SamplerSettings`, such as `seed`.
+    depend on the unit. `settings` are those of `SamplerSettings`.
+
+    >>> positions = np.random.default_rng(0).uniform(size=(12, 2))
+    >>> poller = train_poller(positions, np.empty((0, 12)), polls=3)
+    >>> while (sensor := poller.ask()) is not None:
+    ...     poller.tell(sensor, 20 + positions[sensor, 0])
+    >>> poller.estimate().shape
+    (12,)
     """
     if polls < 1:
         raise InputError(f"Learn to Sense needs at least 1 poll a round, not {polls}")
@@ -50,6 +63,7 @@ def train_poller(
     # Episodes cost the square of the polls, so large networks train on fewer of them.
     effort = min(1.0, _USUAL_POLLS / budget) ** 2
     brief = _BRIEF | {
+        "seed": seed,
         "updates": round(effort * _BRIEF["updates"]),
         "validation_episodes": max(4, round(effort * _BRIEF["validation_episodes"])),
     }
@@ -69,6 +83,7 @@ def rebuild_rounds(
     rounds: Floats,
     polls: int,
     *,
+    seed: int = 0,
     threads: int | None = None,
     **settings: Any,
 ) -> RebuiltRounds:
@@ -76,8 +91,13 @@ def rebuild_rounds(
 
     `rounds` is (rounds, n), and a NaN marks a sensor that cannot be polled in that round. The
     fields are the model's own values, at polled sensors too, in the unit of the readings.
+
+    >>> positions = np.random.default_rng(0).uniform(size=(12, 2))
+    >>> rounds = np.add.outer(np.arange(30.0), positions[:, 0])
+    >>> rebuild_rounds(positions, rounds[:20], rounds[20:], polls=3).fields.shape
+    (10, 12)
     """
-    poller = train_poller(positions, history, polls, threads=threads, **settings)
+    poller = train_poller(positions, history, polls, seed=seed, threads=threads, **settings)
     scaled = (np.asarray(rounds, float) - poller.offset) / poller.scale
     fields, polled = np.full(scaled.shape, np.nan), np.zeros(scaled.shape, bool)
     live = np.flatnonzero(np.isfinite(scaled).any(axis=1))
@@ -88,6 +108,6 @@ def rebuild_rounds(
         polled[live[rows]] = trace.drawn_mask(scaled.shape[1])
 
     if len(live):
-        later = Fields(readings, readings, int(settings.get("seed", 0)), "rounds")
+        later = Fields(readings, readings, seed, "rounds")
         map_episodes(keep, poller.learner, poller.sampler, later, len(live), threads)
     return RebuiltRounds(fields, polled)

@@ -12,7 +12,6 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, log
 from motewise._runtime.settings import Settings
-from motewise._runtime.threads import checkpoint
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_readings
 from motewise.files.sensors import read_sensors
@@ -20,6 +19,7 @@ from motewise.files.source import Source
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, usable
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.replay.policies import CenterPolicy, play_rounds
 from motewise.sensing.replay.scores import Run
 
 
@@ -101,7 +101,7 @@ class Recording:
             log.warning(
                 f"Sensor {self.sensors['id'].iloc[errors.argmax()]!r} alone causes "
                 f"{errors.max() / errors.sum():.0%} of the squared error. If its readings are "
-                "faulty, remove them, or name a fault code with --missing."
+                "faulty, remove them, or list the fault code under the read option `missing`."
             )
 
     def play(
@@ -117,26 +117,9 @@ class Recording:
 
         It gets the readings that are `due` (rounds, sensors) unasked, and may poll `budget` more.
         """
-        center, truth = fitted.copy(), self.truth
-        ids = self.sensors["id"].to_numpy(object)
-        places = {name: place for place, name in enumerate(ids)}
-        up = np.isfinite(truth)
-        polled = np.zeros_like(up) if due is None else due & up
-        estimate, covered = np.empty(truth.shape), np.empty_like(up)
-        for row, time in enumerate(self.later.index):
-            checkpoint()
-            readings, left = truth[row], budget
-            if due is not None:
-                center.tell(time, dict(zip(ids[polled[row]], readings[polled[row]], strict=True)))
-            available = None if up[row].all() else ids[up[row]]
-            while asked := center.ask(time, left, available, error=error):
-                rows = [places[name] for name in asked]
-                center.tell(time, dict(zip(asked, readings[rows].tolist(), strict=True)))
-                polled[row, rows] = True
-                left -= len(asked)
-                if error is None or not left:
-                    break
-            estimate[row], low, high = center.estimate().to_numpy().T
-            covered[row] = (low <= readings) & (readings <= high)
-            advance(1)
-        return Run(truth, np.where(polled, truth, estimate), polled, covered)
+        policy, up = CenterPolicy(fitted, budget, error), np.isfinite(self.truth)
+        rounds = pd.DataFrame(self.truth, self.later.index)
+        unasked = np.zeros_like(up) if due is None else due
+        run = play_rounds(policy, rounds, advance, pollable=up, unasked=unasked)
+        low, high = np.stack(policy.intervals, axis=1)
+        return replace(run, covered=(low <= run.truth) & (run.truth <= high))

@@ -12,7 +12,6 @@ from motewise._runtime.threads import checkpoint
 
 _BLOCKS, _STUDENT = 6, 2.015  # the one-sided 95% point of t, with 5 degrees of freedom
 _BUDGETS_TRIED = 200
-_CELLS_A_CALL = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -73,33 +72,31 @@ class Run:
 
 
 @kernel(allocates=False)
-def _take_turns(
-    readings: Floats,
-    pollable: Bools,
-    held: Floats,
-    turn: int,
-    budget: int,
-    shift: bool,
-    estimate: Floats,
-    polled: Bools,
-) -> int:
-    count = len(held)
-    for time in range(len(readings)):
-        polls, change, sensor = 0, 0.0, turn
+def take_turns(reachable: Bools, turn: int, budget: int, polled: Bools) -> int:
+    """Mark `budget` of each round's reachable sensors, from `turn` on. Returns the next turn."""
+    count = reachable.shape[1]
+    for time in range(len(reachable)):
+        polls, sensor = 0, turn
         for _ in range(count):
-            if polls == budget:
-                break
             following = sensor + 1 if sensor + 1 < count else 0
-            if pollable[sensor] and not np.isnan(readings[time, sensor]):
+            if polls < budget and reachable[time, sensor]:
                 polled[time, sensor] = True
-                change += readings[time, sensor] - held[sensor]
                 polls, turn = polls + 1, following
             sensor = following
+    return turn
+
+
+@kernel(allocates=False)
+def _hold(readings: Floats, polled: Bools, held: Floats, shift: bool, estimate: Floats) -> None:
+    for time in range(len(readings)):
+        polls, change = 0, 0.0
+        for sensor in range(len(held)):
+            if polled[time, sensor]:
+                polls, change = polls + 1, change + readings[time, sensor] - held[sensor]
         drift = change / polls if shift and polls else 0.0
-        for sensor in range(count):
+        for sensor in range(len(held)):
             held[sensor] = readings[time, sensor] if polled[time, sensor] else held[sensor] + drift
             estimate[time, sensor] = held[sensor]
-    return turn
 
 
 def last_readings(history: Floats) -> Floats:
@@ -115,16 +112,11 @@ def hold_last(held: Floats, truth: Floats, pollable: Bools, budget: int, shift: 
 
     With `shift`, they also move by the polled sensors' mean change.
     """
-    held, turn = held.copy(), 0
+    checkpoint()
     estimate, polled = np.empty(truth.shape), np.zeros(truth.shape, bool)
-    block = max(1, _CELLS_A_CALL // len(held))
-    for start in range(0, len(truth), block):
-        checkpoint()
-        rows = slice(start, start + block)
-        readings = np.require(truth[rows], float, ["C", "W"])
-        turn = _take_turns(
-            readings, pollable, held, turn, budget, shift, estimate[rows], polled[rows]
-        )
+    truth = np.require(truth, float, ["C", "W"])
+    take_turns(np.isfinite(truth) & pollable, 0, budget, polled)
+    _hold(truth, polled, held.copy(), shift, estimate)
     return Run(truth, estimate, polled)
 
 
