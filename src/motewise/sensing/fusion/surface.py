@@ -1,4 +1,10 @@
-"""The field between the sensors, and where more sensors would help most."""
+"""The field between the sensors, by ordinary kriging, and where more sensors would help most.
+
+With C the correlation between the sensors and c theirs with a point, the weights w and the
+variance at the point follow from
+
+    [C 1; 1' 0] [w; m] = [c; 1],    variance = sill (1 + nugget - w'c - m).
+"""
 
 from typing import NamedTuple
 
@@ -6,13 +12,15 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.geometry import distances, matern, nearest, split
+from motewise.sensing.fusion.geometry import distances, nearest, split
 from motewise.sensing.fusion.polling import choose
-from motewise.sensing.fusion.snapshot import fit_kernels
+from motewise.sensing.fusion.snapshot import Kernels, fit_kernels
 from motewise.sensing.fusion.warp import in_units, summarise, warp
 
-_ALL, _NEIGHBOURS, _LANDMARKS, _CHUNK, _SITES = 160, 48, 48, 1024, 1500
+_ALL_AT_ONCE, _NEIGHBOURS, _LANDMARKS = 160, 48, 48
+_POINTS_A_SOLVE, _MOST_CANDIDATES = 1024, 1500
 _WIDTH = 2.2  # standard deviations in a 95% interval, as the kernel too is estimated
+_NUGGET_RANGE = 0.05  # of the sensors' spacing; it keeps the surface continuous at a sensor
 
 
 class Surface(NamedTuple):
@@ -21,40 +29,31 @@ class Surface(NamedTuple):
     positions: Floats
     summary: Floats
     """(4, sensors): mean, low, high and variance."""
-    frame: Floats
-    smooth: float
-    nugget: float
-    grain: float
-    """The length scale of the nugget, which keeps the surface continuous at a sensor."""
-    sill: float
-    """The variance of the estimates after `warp`, with this `bend`, `base` and `span`."""
-    bend: float
-    base: float
-    span: float
+    kernel: Kernels
     floor: float
 
     def correlation(self, left: Floats, right: Floats) -> Floats:
-        broad = matern(distances(left @ self.frame, right @ self.frame), self.smooth)
-        return broad + self.nugget * np.exp(distances(left, right) / -self.grain)
+        near = distances(left, right) * (np.sqrt(len(self.positions)) / _NUGGET_RANGE)
+        return np.asarray(
+            self.kernel.correlation(left, right)[0] + self.kernel.nugget * np.exp(-near)
+        )
 
-    def system(self, anchors: Floats) -> Floats:
-        """The inverse of the ordinary kriging matrix."""
-        matrix = np.ones((len(anchors) + 1,) * 2)
-        matrix[:-1, :-1] = self.correlation(anchors, anchors) + 1e-9 * np.eye(len(anchors))
+    def inverse(self, sensors: Floats) -> Floats:
+        """The inverse of [C 1; 1' 0]."""
+        matrix = np.ones((len(sensors) + 1,) * 2)
+        matrix[:-1, :-1] = self.correlation(sensors, sensors) + 1e-9 * np.eye(len(sensors))
         matrix[-1, -1] = 0
         return np.asarray(np.linalg.inv(matrix), float)
 
-    def links(self, anchors: Floats, points: Floats) -> Floats:
-        return np.vstack([self.correlation(anchors, points), np.ones(len(points))])
+    def right_side(self, sensors: Floats, points: Floats) -> Floats:
+        """[c; 1] for each point."""
+        return np.vstack([self.correlation(sensors, points), np.ones(len(points))])
 
 
 def fit_surface(positions: Floats, summary: Floats, informed: Bools, floor: float) -> Surface:
     """The surface whose roughness is that of the `informed` sensors' estimates."""
-    kernels = fit_kernels(positions[informed], summary[0, informed], 1)
-    grain = 0.05 / np.sqrt(len(positions))
-    smooth, nugget = float(kernels.smooth[0]), float(kernels.nugget[0])
-    scale = float(kernels.sill[0]), float(kernels.bend[0]), kernels.floor, kernels.span
-    return Surface(positions, summary, kernels.frame[0], smooth, nugget, grain, *scale, floor)
+    kernel = fit_kernels(positions[informed], summary[0, informed], 1)
+    return Surface(positions, summary, kernel, floor)
 
 
 def _spread_out(points: Floats, most: int) -> Ints:
@@ -68,7 +67,7 @@ def _spread_out(points: Floats, most: int) -> Ints:
 
 def _neighbourhoods(positions: Floats, points: Floats) -> list[tuple[Ints, Ints]]:
     """Pairs of sensors and the points that are kriged from them."""
-    if len(positions) <= _ALL:
+    if len(positions) <= _ALL_AT_ONCE:
         return [(np.arange(len(positions)), np.arange(len(points)))]
     from scipy.spatial import KDTree
 
@@ -85,27 +84,26 @@ def _neighbourhoods(positions: Floats, points: Floats) -> list[tuple[Ints, Ints]
 
 def predict(surface: Surface, points: Floats) -> Floats:
     """Mean, low and high (points, 3)."""
-    result = np.empty((len(points), 3))
+    result, kernel = np.empty((len(points), 3)), surface.kernel
     mean, low, high, _ = surface.summary
     margins = np.array([mean - low, high - mean]) ** 2
-    warped = warp((mean - surface.base) / (surface.span or 1.0), surface.bend)
-    bends = np.array([surface.bend])
+    warped = warp((mean - kernel.floor) / (kernel.span or 1.0), kernel.bend)
     for sensors, group in _neighbourhoods(
-        surface.positions @ surface.frame, points @ surface.frame
+        surface.positions @ kernel.frame[0], points @ kernel.frame[0]
     ):
         anchors, values = surface.positions[sensors], warped[sensors]
-        system = surface.system(anchors)
-        for start in range(0, len(group), _CHUNK):
+        inverse = surface.inverse(anchors)
+        for start in range(0, len(group), _POINTS_A_SOLVE):
             checkpoint()
-            chunk = group[start : start + _CHUNK]
-            links = surface.links(anchors, points[chunk])
-            weights = system @ links
-            between = np.maximum(1 + surface.nugget - (weights * links).sum(axis=0), 0)
+            chunk = group[start : start + _POINTS_A_SOLVE]
+            side = surface.right_side(anchors, points[chunk])
+            weights = inverse @ side
+            between = np.maximum(1 + kernel.nugget - (weights * side).sum(axis=0), 0)
             shares = np.maximum(weights[:-1], 0)
             inherited = margins[:, sensors] @ shares / shares.sum(axis=0)
             kriged = values[0] + (values - values[0]) @ weights[:-1]
-            scaled = summarise(kriged[None], surface.sill * between[None], bends, _WIDTH)
-            middle, *ends, _ = in_units(scaled[:, 0], surface.base, surface.span)
+            scaled = summarise(kriged[None], kernel.sill * between[None], kernel.bend, _WIDTH)
+            middle, *ends, _ = in_units(scaled[:, 0], kernel.floor, kernel.span)
             below, above = np.sqrt(inherited + (np.array(ends) - middle) ** 2)
             result[chunk] = np.column_stack([middle, middle - below, middle + above])
     return np.maximum(result, surface.floor, out=result)
@@ -115,11 +113,11 @@ def best_sites(
     surface: Surface, working: Bools, candidates: Floats, count: int
 ) -> tuple[Ints, Floats]:
     """Candidates in order of merit, and the share of the candidates' variance that each removes."""
-    kept = _spread_out(candidates, _SITES)
+    kept = _spread_out(candidates, _MOST_CANDIDATES)
     sites, anchors = candidates[kept], surface.positions[working]
-    anchors = anchors[nearest(anchors, sites, 2 * _SITES)]
-    links = surface.links(anchors, sites)
-    covariance = surface.correlation(sites, sites) - links.T @ surface.system(anchors) @ links
+    anchors = anchors[nearest(anchors, sites, 2 * _MOST_CANDIDATES)]
+    side = surface.right_side(anchors, sites)
+    covariance = surface.correlation(sites, sites) - side.T @ surface.inverse(anchors) @ side
     covariance += 1e-6 * np.eye(len(sites))
     picks, gains, _ = choose(covariance, covariance, np.ones(len(sites)), kept[:0], count)
     return kept[picks], gains / np.trace(covariance)
