@@ -107,7 +107,7 @@ def test_a_long_file_of_several_blocks(saved, spelling):
         ("time,a\n2024-01-01,1\n2024-02-30,2\n", "line 3: '2024-02-30'.*not a time"),
         ("time,a\n2024-01-01,1\n,2\n", "line 3"),
         ("time,a\n13/01/2024,1\n01/13/2024,2\n", "not a time"),
-        ("time,a\n01/02/2024,1\n01/03/2024,2\n01/04/2024,3\n", "--date-order dmy or"),
+        ("time,a\n01/02/2024,1\n01/03/2024,2\n01/04/2024,3\n", "--date-order dmy or mdy"),
         ("time,a\n01/02/2024 10:00,1\n01/02/2024 11:00,2\n", "--date-order"),
         ("time,a\n10:00,1\n11:00,2\n", "no date"),
         ("time,a\n1,1\n2,2\n", r"time \(s\)"),
@@ -118,7 +118,7 @@ def test_a_long_file_of_several_blocks(saved, spelling):
         ("time,a,a\n2024-01-01,1,2\n", "duplicate column 'a'"),
         ("time,a,\n2024-01-01,1,2\n", "column 3 has numbers but no id"),
         ("time,id,t,rh\n2024-01-01,a,1,2\n", "--column value=NAME"),
-        ("time,unit,t\n2024-01-01,a,1\n2024-01-01,b,2\n", "--column id='unit'"),
+        ("time,unit,t\n2024-01-01,a,1\n2024-01-01,b,2\n", "--column id=unit"),
         ("2024-01-01,1\n2024-01-02,2\n", "no header"),
         ("time,a\n2024-01-01,\n", "every value is missing"),
         ("time,id,unit,value\n2024-01-01,a,K,1\n2024-01-01,a,%,2\n", "mixes 'K', '%'"),
@@ -197,7 +197,7 @@ def test_daylight_saving(saved, start, step, rounds):
 
 def test_a_skipped_hour_and_an_unknown_zone(saved):
     path = saved("time,a\n2024-03-31 02:30,1\n")
-    for zone, message in [("Europe/Berlin", "clocks skipped"), ("Berlin", "unknown --timezone")]:
+    for zone, message in [("Europe/Berlin", "clocks skipped"), ("Berlin", "unknown timezone")]:
         with pytest.raises(InputError, match=message):
             read_readings(path, read=ReadOptions(timezone=zone))
 
@@ -252,7 +252,7 @@ def test_a_chosen_step_agrees_with_pandas(step, rule, zone):
 
 @pytest.mark.parametrize("step", ["15", "soon", "-1h", "0s"])
 def test_a_bad_step(step):
-    with pytest.raises(InputError, match="--step takes"):
+    with pytest.raises(InputError, match="step takes"):
         read_readings(CLEAN, read=ReadOptions(step=step))
 
 

@@ -44,7 +44,7 @@ def test_usual_encodings(saved, encoding, name):
 @pytest.mark.parametrize(("encoding", "name"), [("cp1251", "Датчик"), ("gbk", "温度传感器")])
 def test_other_code_pages_are_named_by_the_user(saved, encoding, name):
     path = saved(f"id,x,y\n{name},1,2\n", encoding=encoding)
-    with pytest.raises(InputError, match="unknown --encoding"):
+    with pytest.raises(InputError, match="unknown encoding"):
         read_sensors(path, ReadOptions(encoding="morse"))
     assert read_sensors(path, ReadOptions(encoding=encoding))["id"].tolist() == [name]
 

@@ -45,9 +45,9 @@ def test_other_programs_read_the_same_values(tmp_path):
         }
     )
     write_table(frame, tmp_path / "a.csv")
-    assert "\n001001,1.0," in (tmp_path / "a.csv").read_text()
+    assert '\n"001001",1,' in (tmp_path / "a.csv").read_text()
     assert "2024-01-31T10:00:00" in (tmp_path / "a.csv").read_text()
-    back = pd.read_csv(tmp_path / "a.csv", dtype={"id": str}, parse_dates=["time"])
+    back = pd.read_csv(tmp_path / "a.csv", dtype={"id": str, "whole": float}, parse_dates=["time"])
     assert_frame_equal(back, frame)
 
 

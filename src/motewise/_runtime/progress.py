@@ -19,6 +19,8 @@ def silent(description: str, total: float) -> Iterator[Advance]:
 
 
 tracker: ContextVar[Tracker] = ContextVar("tracker", default=silent)
+in_command: ContextVar[bool] = ContextVar("in_command", default=False)
+"""Whether messages go to someone at the command line, who knows options by their flags."""
 
 
 def track(description: str, total: float) -> AbstractContextManager[Advance]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from motewise._runtime.progress import Advance, log, silent, tracker
+from motewise._runtime.progress import Advance, in_command, log, silent, tracker
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,9 +46,11 @@ def listen() -> Iterator[None]:
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     previous = tracker.set(_bar if sys.stderr.isatty() else silent)
+    caller = in_command.set(True)
     try:
         yield
     finally:
+        in_command.reset(caller)
         tracker.reset(previous)
         log.setLevel(level)
         log.removeHandler(notes)

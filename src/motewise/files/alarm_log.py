@@ -11,7 +11,8 @@ from motewise.files.parsing.numbers import other_columns
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.times import TIME_ROLES, read_times, time_columns
 from motewise.files.source import Source
-from motewise.files.vendors.exports import raised_alarms, rows_like, without_markers
+from motewise.files.vendors import wincc
+from motewise.files.vendors.journals import raised_alarms
 
 _ROLES = (*TIME_ROLES, "tag", "state")
 
@@ -21,15 +22,16 @@ def read_alarm_log(source: Source, read: ReadOptions | None = None) -> pd.DataFr
 
     Of a journal that also records clearing and acknowledging, only the raised alarms are kept.
     """
-    table = without_markers(with_index(open_table(source, "alarms", _ROLES, read)))
+    table = with_index(open_table(source, "alarms", _ROLES, read))
     if not len(table.cells):
         raise InputError(f"{table.name} has no rows")
+    table = wincc.without_marks(table)
     found = table.find(_ROLES)
     when = time_columns(table, found)
     tag = _tag_column(table, found, when)
     if found.get("state", tag) != tag:
         table = raised_alarms(table, found["state"], tag)
-    table = table.keep(~rows_like(table, tag, ""), f"they have no tag in column {tag!r}")
+    table = table.keep(~table.rows_like(tag, ""), f"they have no tag in column {tag!r}")
     codes, tags = table.labels(tag)
     require_at_most(len(tags), MAX_DEVICES, f"tags in {table.name}")
     times = read_times(table, when)

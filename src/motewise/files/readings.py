@@ -11,7 +11,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
-from motewise.files.options import ReadOptions
+from motewise.files.options import ReadOptions, column_option, option
 from motewise.files.parsing.matching import in_sensor_order
 from motewise.files.parsing.rounds import (
     Step,
@@ -27,10 +27,12 @@ from motewise.files.parsing.times import TIME_ROLES, read_times, time_columns
 from motewise.files.parsing.values import holds_numbers, read_values, value_column
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
-from motewise.files.vendors.exports import bad_quality, refuse_mixed_quantities, without_markers
+from motewise.files.vendors import wincc
 from motewise.files.vendors.pairs import stack_pairs
+from motewise.files.vendors.quality import bad_quality
 
 _ROLES = (*TIME_ROLES, "id", "value", "quality")
+_QUANTITY = ("variable", "parameter", "metric", "quantity", "measure", "field", "unit", "type")
 _SAMPLED_SENSORS = 15
 _SAMPLED_ROWS = MAX_DEVICES + 1
 _ROUNDED = "motewise_rounded"
@@ -47,10 +49,10 @@ def read_readings(
     step = parse_step(read.step) if read and read.step else None
     if isinstance(source, pd.DataFrame) and isinstance(source.index, pd.DatetimeIndex):
         source = source.rename_axis(None) if "time" in (known or ()) else source
-    table = without_markers(with_index(open_table(source, "readings", _ROLES, read)))
+    table = with_index(open_table(source, "readings", _ROLES, read))
     if not len(table.cells):
         return pd.DataFrame(index=pd.DatetimeIndex([], name="time"), columns=known, dtype=float)
-    table = stack_pairs(table)
+    table = stack_pairs(wincc.without_marks(table))
     found = _find_columns(table, known)
     when = time_columns(table, found)
     if "id" in found:
@@ -81,7 +83,7 @@ def _find_columns(table: Table, known: Sequence[str] | None) -> dict[str, str]:
     if not table.headed and not {"id", "value"} <= found.keys():
         raise InputError(
             f"{table.name} has no header; add one with the time and the sensors' ids, or number "
-            "the columns of a long table, as in --column id=2 --column value=3"
+            f"the columns of a long table, as in {column_option(id='2', value='3')}"
         )
     if "id" in found and "id" not in table.read.columns and _counts_rows(table, found["id"], known):
         others = table.find(_ROLES, besides={found["id"], *placed})
@@ -109,7 +111,7 @@ def _read_long(
     if "" in ids:
         raise table.error(np.argmax(sensor == ids.index("")), f"no id in column {found['id']!r}")
     require_at_most(len(ids), MAX_DEVICES, f"ids in {table.name}")
-    refuse_mixed_quantities(table, sensor, found.values())
+    _refuse_mixed_quantities(table, sensor)
     values = read_values(table, [value])[:, 0]
     moment, times = _distinct(read_times(table, when, sensor))
     sampled = range(0, len(ids), len(ids) // _SAMPLED_SENSORS + 1)
@@ -128,6 +130,13 @@ def _read_long(
     if rounds is times:
         _note_repeats(table, times, np.unique(np.flatnonzero(counts > 1) // len(ids)))
     return _frame(means.reshape(len(rounds), len(ids)), rounds, ids)
+
+
+def _refuse_mixed_quantities(table: Table, sensor: Array) -> None:
+    for name in (table.plain[word] for word in _QUANTITY if word in table.plain):
+        codes, quantities = table.labels(name)
+        if pd.Series(codes).groupby(sensor).nunique().max() > 1:
+            raise InputError(f"{table.name} mixes {listed(quantities)} in column {name!r}")
 
 
 def _read_wide(
@@ -171,7 +180,7 @@ def _sensor_columns(
     if words and times.nunique() < 0.7 * len(times):
         raise InputError(
             f"{table.name} seems to have a row for each reading; name its columns, as in "
-            f"--column id={words[0]!r} --column value=NAME"
+            f"{column_option(id=words[0], value='NAME')}"
         )
     if words:
         log.warning(f"{table.name}: left out columns with no numbers: {listed(words)}.")
@@ -202,7 +211,7 @@ def _rounds(table: Table, times: pd.DatetimeIndex, step: Step | None) -> pd.Date
     log.warning(
         f"{table.name}: {cause}{len(times):,} times were resampled to {rounds.nunique():,} "
         f"rounds of {describe_step(step)}, each the mean of its readings; "
-        "choose the length with --step."
+        f"choose the length with {option('step', 'LENGTH')}."
     )
     return rounds
 
@@ -210,9 +219,8 @@ def _rounds(table: Table, times: pd.DatetimeIndex, step: Step | None) -> pd.Date
 def _note_repeats(table: Table, times: pd.DatetimeIndex, repeated: Array) -> None:
     if len(repeated):
         first = times[repeated[0]]
-        advice = (
-            " If clocks went back then, add --timezone." if not times.tz and first.hour < 4 else ""
-        )
+        advice = f" If clocks went back then, add {option('timezone', 'ZONE')}."
+        advice = advice if not times.tz and first.hour < 4 else ""
         log.warning(
             f"{table.name}: {len(repeated):,} times are repeated, first {first}; "
             f"their readings were averaged.{advice}"

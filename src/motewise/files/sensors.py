@@ -10,7 +10,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_GRID_POINTS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
-from motewise.files.options import ReadOptions
+from motewise.files.options import ReadOptions, column_option
 from motewise.files.parsing.headless import roles_by_position
 from motewise.files.parsing.numbers import other_columns, read_numbers
 from motewise.files.parsing.positions import (
@@ -103,7 +103,7 @@ def _open_points(
         if len(table.names) != 2:
             raise InputError(
                 f"{table.name} has no header; add one, or number the columns, "
-                "as in --column x=1 --column y=2"
+                f"as in {column_option(x='1', y='2')}"
             )
         found = dict(zip("xy", table.names, strict=True))
     return table, found

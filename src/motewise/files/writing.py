@@ -5,13 +5,19 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from motewise._runtime.errors import InputError
-from motewise.files.csv_text import csv_blocks
+from motewise.files.parsing.text import as_text, guard, matches
 
 PathLike = str | os.PathLike[str]
+
+# A semicolon or tab would start a new cell in a spreadsheet that is set to split there.
+_SPLITS_CELLS = r'[",;|\t\r\n]'
 
 
 def refuse_overwrite(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
@@ -22,7 +28,9 @@ def refuse_overwrite(outputs: Iterable[PathLike | None], inputs: Iterable[object
     sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
     for target in (Path(output) for output in outputs if output is not None):
         if target.exists() and any(path.exists() and path.samefile(target) for path in sources):
-            raise InputError(f"{target} is an input and would be overwritten; choose another --out")
+            raise InputError(
+                f"{target} is an input and would be overwritten; choose another output"
+            )
         folder = next(parent for parent in target.absolute().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(
@@ -71,5 +79,28 @@ def write_table(frame: pd.DataFrame, target: PathLike) -> None:
         elif scratch.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(f"cannot write {target}: give a name that ends in .csv or .parquet")
         else:
-            with scratch.open("wb") as file:
-                file.writelines(csv_blocks(frame, "\t" if scratch.suffix == ".tsv" else ","))
+            _write_csv(frame, scratch, "\t" if scratch.suffix == ".tsv" else ",")
+
+
+def _write_csv(frame: pd.DataFrame, path: Path, separator: str) -> None:
+    names = guard(as_text(frame.columns.to_flat_index()))
+    columns = [_cells(column) for _, column in frame.items()]
+    texts = [names, *(cells for cells in columns if cells.type == names.type)]
+    # Arrow quotes all text or none, and most tables read better without.
+    style = "needed" if any(matches(cells, _SPLITS_CELLS).any() for cells in texts) else "none"
+    options = pyarrow.csv.WriteOptions(
+        delimiter=separator, quoting_style=style, quoting_header=style
+    )
+    pyarrow.csv.write_csv(pa.table(columns, names.to_pylist()), path, options)
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    """Numbers as they are, times in ISO 8601, and the rest as text that no spreadsheet runs."""
+    if column.dtype.kind in "fiu":
+        return pa.array(column, from_pandas=True)
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    if column.dtype.kind == "M":
+        # One precision for a whole column, since many parsers expect one format.
+        precision: Any = "microseconds" if column.dt.microsecond.any() else "seconds"
+        distinct = distinct.map(lambda time: time.isoformat(timespec=precision), "ignore")
+    return guard(as_text(distinct)).take(codes)

@@ -30,7 +30,7 @@ def read_delimited(
 ) -> tuple[Header, pd.DataFrame, str]:
     """The header, the cells below it (as text, indexed by line) and the separator."""
     head, sample = _head(file)
-    separator = find_separator(head, wanted)
+    separator = find_separator(head)
     if is_aligned(head) if separator == " " else is_spaced(head, separator):
         file = _without_alignment(file, separator)
         head, sample = _head(file)

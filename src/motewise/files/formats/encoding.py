@@ -10,6 +10,7 @@ import pyarrow as pa
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_ROWS
 from motewise._runtime.progress import log
+from motewise.files.options import option
 
 # A table has too few words to tell code pages apart: given a free choice, detectors take most
 # short Western files for Cyrillic or Chinese.
@@ -50,9 +51,10 @@ def _find_codec(sample: bytes, name: str, encoding: str | None) -> str:
     try:
         codec = chardet.detect(sample, max_bytes=len(sample), include_encodings=choices)["encoding"]
     except ValueError:
-        raise InputError(f"unknown --encoding {encoding!r}; give a name such as cp1251") from None
+        raise InputError(f"unknown encoding {encoding!r}; give a name such as cp1251") from None
     if codec is None:
         raise InputError(f"{name} is not text, a workbook or Parquet")
     if not (encoding or codec.lower().startswith("utf")):
-        log.warning(f"{name} is read as {codec}; for another code page, add --encoding NAME.")
+        advice = option("encoding", "NAME")
+        log.warning(f"{name} is read as {codec}; for another code page, add {advice}.")
     return codec

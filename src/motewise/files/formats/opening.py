@@ -16,7 +16,7 @@ from motewise.files.formats.delimited import read_delimited
 from motewise.files.formats.encoding import TextFile
 from motewise.files.formats.header import Header
 from motewise.files.formats.margins import filled, without_blanks, without_footer
-from motewise.files.options import ReadOptions, several
+from motewise.files.options import ReadOptions, option, several
 from motewise.files.parsing.roles import ROLES, plain_name, unit_symbol
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, cell_text, tidy
@@ -45,7 +45,7 @@ def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOption
         ) from None
     except UnicodeError:
         raise InputError(
-            f"{source} mixes encodings; save it as UTF-8, or add --encoding NAME"
+            f"{source} mixes encodings; save it as UTF-8, or add {option('encoding', 'NAME')}"
         ) from None
     except (pa.ArrowException, csv.Error) as error:
         raise InputError(f"{source} cannot be read as a table: {str(error)[:200]}") from None

@@ -3,14 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from motewise.files.formats.header import count_names
 from motewise.files.parsing.text import PADDING
 
 _QUOTED = re.compile(r'"[^"]*"')
-# Among spaces, a comma may only be a decimal mark.
-_NOT_ONLY_SPACES = re.compile(r"[;|]|(?<!\S)(?!-?\d+,\d+(?!\S))\S*,")
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 16, 500
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -19,33 +17,15 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip(PADDING) for cell in cells]
 
 
-def find_separator(head: Sequence[str], wanted: Collection[str]) -> str:
-    """Of the separators that split most rows, the one that best reveals a header.
+def find_separator(head: Sequence[str]) -> str:
+    """The separator of a file that starts with these lines."""
+    from clevercsv import Detector
 
-    A comma comes last, since `1,5;2,5` holds two numbers.
-    """
-    masked = (
-        _QUOTED.sub(lambda cell: re.sub("[,;| \t]", "_", cell[0]), line[:2000]) for line in head
+    sample = "".join(
+        line[:_SAMPLE_CHARACTERS].rstrip("\r\n") + "\n" for line in head[-_SAMPLE_ROWS:]
     )
-    lines = [line.strip("\r\n ") for line in masked if line.strip(",;|`" + PADDING)]
-    body = lines[len(lines) // 2 :]
-
-    def splits_rows(separator: str) -> bool:
-        split = [line for line in body if separator in line]
-        if separator == " ":
-            split = [line for line in split if not _NOT_ONLY_SPACES.search(line)]
-        return 2 * len(split) >= len(body)
-
-    def names_revealed(separator: str) -> int:
-        return max((count_names(line.split(separator), wanted) for line in lines), default=0)
-
-    usable = [separator for separator in "\t;| ," if splits_rows(separator)]
-    if "\t" in usable and " " in usable:
-        tabs, words = (
-            {len(line.split(gap)) for line in lines[-len(body) - 1 :]} for gap in ("\t", None)
-        )
-        usable.remove("\t" if len(tabs) > 1 and len(words) == 1 else " ")
-    return usable[0] if len(usable) == 1 else max(usable or ",;\t", key=names_revealed)
+    dialect = Detector().detect(sample, delimiters=list(",;\t| "))
+    return (dialect and dialect.delimiter) or ","
 
 
 def is_aligned(head: Sequence[str]) -> bool:

@@ -10,6 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.header import HEAD_ROWS, Header, count_names, find_header
+from motewise.files.options import option
 from motewise.files.parsing.roles import ROLES
 from motewise.files.parsing.text import PADDING, cell_text
 
@@ -35,10 +36,11 @@ def read_workbook(
     titles = fitting or list(sheets)
     if not titles:
         raise InputError(f"{name} is empty")
+    advice = option("sheet", "NAME")
     if len(titles) > 1:
-        raise InputError(f"{name} has the sheets {listed(titles)}; choose one with --sheet NAME")
+        raise InputError(f"{name} has the sheets {listed(titles)}; choose one with {advice}")
     if len(sheets) > 1:
-        log.info(f"{name}: read the sheet {titles[0]!r}; choose another with --sheet NAME.")
+        log.info(f"{name}: read the sheet {titles[0]!r}; choose another with {advice}.")
     header, rows = headers[titles[0]], sheets[titles[0]]
     cells = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)
     return header, cells.iloc[header.start :]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from motewise.files.options import option
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import as_text, matches
 
@@ -40,7 +41,7 @@ def find_decimal(table: Table, names: Sequence[str], blocks: Sequence[pa.Array])
     raise table.error(
         row,
         f"{table.quote(row, names[column])} may have decimals or group its thousands; "
-        "name the decimal mark with --decimal point or --decimal comma",
+        f"name the decimal mark with {option('decimal', 'point', 'comma')}",
     )
 
 

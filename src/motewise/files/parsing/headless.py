@@ -4,6 +4,7 @@ import numpy as np
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.options import column_option
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import matches
 from motewise.files.parsing.values import holds_numbers
@@ -24,7 +25,7 @@ def roles_by_position(table: Table, found: dict[str, str], numeric: list[str]) -
         elif not found:
             raise InputError(
                 f"{table.name} has no header, and its first column may be ids or coordinates; "
-                "add a header, or number the columns, as in --column x=1 --column y=2"
+                f"add a header, or number the columns, as in {column_option(x='1', y='2')}"
             )
     if not found.keys() & {"x", "lon"}:
         free = [name for name in free if name != found.get("id") and holds_numbers(table, name)]

@@ -15,7 +15,7 @@ from pandas.api.extensions import ExtensionArray
 from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
-from motewise.files.options import several
+from motewise.files.options import option, several
 from motewise.files.parsing.decimals import OTHER_MARK, find_decimal, holds
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import PADDING, as_text, cell_text, matches
@@ -118,7 +118,8 @@ def _read_words(
     for code, word in enumerate(words):
         if (meaning := _read_word(word, decimal, spelt, several(table.read.missing))) is None:
             column, row = divmod(places[np.argmax(codes == code)], len(table.cells))
-            advice = f"leave only the number, or if it means no value add --missing {word[:60]!r}"
+            advice = "leave only the number, or if it means no value add "
+            advice += option("missing", word[:60])
             raise table.error(row, f"{table.quote(row, names[column])} is not a number; {advice}")
         meanings[code] = meaning
     if (void := np.isnan(meanings)).any():

@@ -9,6 +9,7 @@ import pandas as pd
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.options import column_option, option
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.roles import METRES
 from motewise.files.parsing.table import Table
@@ -121,7 +122,7 @@ def _require_on_earth(
         raise table.error(
             row,
             f"{table.quote(row, angles[column])} is not a {what}; name the columns with "
-            "--column lon=NAME --column lat=NAME, or x= and y= for metres",
+            f"{column_option(lon='NAME', lat='NAME')}, or x and y for metres",
         )
     return degrees
 
@@ -145,6 +146,6 @@ def _doubt_units(table: Table, found: Mapping[str, str]) -> None:
     x, y = found["x"], found["y"]
     raise InputError(
         f"{table.name}: columns {x!r} and {y!r} look like degrees, not metres; add "
-        f"--coordinates degrees if they are longitude and latitude, --column lat={x} "
-        f"--column lon={y} if they are the reverse, or else --coordinates metres"
+        f"{option('coordinates', 'degrees', 'metres')} to say which, or "
+        f"{column_option(lat=x, lon=y)} if they are latitude and longitude in that order"
     )

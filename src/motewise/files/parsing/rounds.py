@@ -32,12 +32,12 @@ def parse_step(text: str) -> Step:
     except (ValueError, OverflowError):
         step = pd.Timedelta(0)
     if not step >= pd.Timedelta(milliseconds=1):
-        raise InputError(f"--step takes a length such as 30s, 15min, 1h, 1d or month, not {text!r}")
+        raise InputError(f"step takes a length such as 30s, 15min, 1h, 1d or month, not {text!r}")
     return step
 
 
 def describe_step(step: Step) -> str:
-    """A step as `--step` takes it."""
+    """A step as `parse_step` takes it."""
     if isinstance(step, str):
         return step
     units = (("d", 86400_000), ("h", 3600_000), ("min", 60_000), ("s", 1000), ("ms", 1))

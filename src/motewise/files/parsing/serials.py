@@ -16,8 +16,6 @@ _DIGITS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14
 
 def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
     """Packed digits, a spreadsheet's days, Unix time, or time elapsed in a stated unit."""
-    if name == "Time_ms" and (exact := wincc_times(table)) is not None:
-        return pd.DatetimeIndex(exact).round("s")
     numbers = read_numbers(table, [name], spelt=lambda word: np.nan)[:, 0]
     if not (valid := np.abs(numbers) < 4e18).all():
         raise table.error(valid.argmin(), f"{table.quote(valid.argmin(), name)} is not a time")
@@ -27,7 +25,7 @@ def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
             return packed
         if low > 10_000 and high < 80_000:
             log.info(f"{table.name}: column {name!r} is read as a spreadsheet's days.")
-            return pd.DatetimeIndex(_from_days(numbers))
+            return pd.DatetimeIndex(from_spreadsheet_days(numbers))
         earliest, latest = _UNIX_SECONDS
         fitting = (
             u
@@ -45,14 +43,7 @@ def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
     return times.tz_localize("UTC")
 
 
-def wincc_times(table: Table) -> Array | None:
-    """The times in WinCC's `Time_ms`, which counts millionths of a spreadsheet's days."""
-    if "Time_ms" not in table.names or not {"VarName", "MsgNumber"} & set(table.names):
-        return None
-    return _from_days(read_numbers(table, ["Time_ms"])[:, 0] / 1e6)
-
-
-def _from_days(days: Floats) -> Array:
+def from_spreadsheet_days(days: Floats) -> Array:
     """A spreadsheet's days, to the second if they have too few decimals to say more."""
     seconds = (days - _SERIAL_OF_1970) * 86400
     coarse = np.allclose(days, days.round(6), rtol=0, atol=2e-11, equal_nan=True)

@@ -1,7 +1,9 @@
 """A user's table before its cells are interpreted."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,9 +14,11 @@ from motewise._runtime.arrays import Array, Bools
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.margins import without_rows
-from motewise.files.options import ReadOptions, several
+from motewise.files.options import ReadOptions, column_option, several
 from motewise.files.parsing.roles import ROLES, plain_name, split_unit
 from motewise.files.parsing.text import as_text, cell_text, tidy
+
+_TELLING_COLUMNS = 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,11 @@ class Table:
         """The columns' names."""
         return self.cells.columns.tolist()
 
+    @cached_property
+    def plain(self) -> dict[str, str]:
+        """The first columns' names by their plain spelling, by which an export is recognised."""
+        return {plain_name(name): name for name in self.names[:_TELLING_COLUMNS]}
+
     def unit(self, name: str) -> str:
         """The unit that the file states for a column, if any."""
         return split_unit(name)[1] or self.units.get(name, "")
@@ -59,7 +68,7 @@ class Table:
         what = f"no column {listed(several(given))}" if given else f"no {role} column"
         return InputError(
             f"{self.name} has {what} among {listed(self.names, 8)}; "
-            f"name it with --column {role}=NAME"
+            f"name it with {column_option(**{role: 'NAME'})}"
         )
 
     def find(self, roles: Iterable[str], besides: Collection[str] = ()) -> dict[str, str]:
@@ -101,6 +110,11 @@ class Table:
         if not rows.any():
             raise InputError(f"{self.name} has no rows that can be used: {why}")
         return replace(self, cells=without_rows(self.cells, np.flatnonzero(~rows)))
+
+    def rows_like(self, name: str, pattern: str) -> Bools:
+        """The rows whose cell in a column of few distinct words matches, in any letter case."""
+        codes, labels = self.labels(name)
+        return np.array([bool(re.fullmatch(pattern, label, re.I)) for label in labels])[codes]
 
     def text(self, name: str) -> pa.Array:
         """A column as text."""

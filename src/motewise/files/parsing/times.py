@@ -11,13 +11,15 @@ from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.formats.header import DATE, NUMBER
+from motewise.files.options import option
 from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.roles import plain_name
-from motewise.files.parsing.serials import read_serials, wincc_times
+from motewise.files.parsing.serials import read_serials
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import PADDING, UNNAMED, as_text, cell_text, join, text_blocks
 from motewise.files.parsing.zones import in_zone, with_offsets
+from motewise.files.vendors import wincc
 
 TIME_ROLES = ("time", "date", "clock")
 
@@ -43,7 +45,7 @@ def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
     named = [found[role] for role in ("date", "time", "clock") if role in found]
     clocks = [name for name in named if 0 < _first(table, name).find(":") <= 2]
     dates = [name for name in named if name not in clocks]
-    parts = {plain_name(name): name for name in table.names[:20] if plain_name(name) in _PARTS}
+    parts = {part: name for part, name in table.plain.items() if part in _PARTS}
     if {"year", "month"} <= parts.keys() and set(named) <= set(parts.values()) and not clocks:
         return [parts[part] for part in _PARTS if part in parts]
     if found.get("time") in dates and not (clocks and ":" not in _first(table, found["time"])):
@@ -102,6 +104,8 @@ def _from_column(table: Table, name: str) -> pd.DatetimeIndex:
         column = column + pd.Timestamp(0)
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column)
+    if name == "Time_ms" and (exact := wincc.exact_times(table)) is not None:
+        return pd.DatetimeIndex(exact).round("s")
     if NUMBER.fullmatch(first := _first(table, name)) and first.count(".") < 2:
         return read_serials(table, name)
     return _from_text(table, [name], *text_blocks(column))
@@ -166,12 +170,12 @@ def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array) 
     if len(tried) == 1:
         return tried[0]
     orders = likely_orders(stamps)
-    if len(orders) > 1 and (exact := wincc_times(table)) is not None:
+    if len(orders) > 1 and (exact := wincc.exact_times(table)) is not None:
         errors = {order: abs(stamps.times[order][codes] - exact).max() for order in orders}
         orders = [order for order in orders if errors[order] < np.timedelta64(15, "h")] or orders
     if len(orders) > 1:
         row = np.argmax((stamps.times[orders[0]] != stamps.times[orders[1]])[codes])
-        options = " or ".join(f"--date-order {order}" for order in orders)
+        options = option("date_order", *orders)
         raise table.error(
             row,
             f"day and month cannot be told apart in {table.quote(row, names[0])}; add {options}",

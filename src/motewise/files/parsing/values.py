@@ -9,7 +9,7 @@ from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.header import NUMBER
-from motewise.files.options import several
+from motewise.files.options import column_option, several
 from motewise.files.parsing.numbers import is_no_value, read_numbers
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, cell_text
@@ -41,7 +41,8 @@ def value_column(table: Table, found: Mapping[str, str], used: Collection[str]) 
         raise table.lacks("value")
     if len(numeric) > 1:
         raise InputError(
-            f"{table.name} has numbers in {listed(numeric, 8)}; choose with --column value=NAME"
+            f"{table.name} has numbers in {listed(numeric, 8)}; "
+            f"choose with {column_option(value='NAME')}"
         )
     log.info(f"{table.name}: the values are in column {numeric[0]!r}.")
     return numeric[0]

@@ -9,6 +9,7 @@ import pandas as pd
 from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.options import option
 from motewise.files.parsing.table import Table
 
 
@@ -16,7 +17,8 @@ def with_offsets(table: Table, utc: Array, offsets: Array) -> pd.DatetimeIndex:
     """Times that were written with `offsets` (seconds): at their one offset, or else in UTC."""
     changes = offsets.min() != offsets.max()
     if changes and not table.read.timezone:
-        log.info(f"{table.name}: the offset changes, so times are in UTC; choose with --timezone.")
+        advice = option("timezone", "ZONE")
+        log.info(f"{table.name}: the offset changes, so times are in UTC; choose with {advice}.")
     zone = UTC if changes else timezone(timedelta(seconds=float(offsets[0])))
     return pd.DatetimeIndex(utc, tz=UTC).tz_convert(zone)
 
@@ -29,7 +31,7 @@ def in_zone(table: Table, times: pd.DatetimeIndex, series: Array | None) -> pd.D
         zone = ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(
-            f"unknown --timezone {name!r}; give a name such as Europe/Berlin or UTC"
+            f"unknown timezone {name!r}; give a name such as Europe/Berlin or UTC"
         ) from None
     return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
 
@@ -52,5 +54,5 @@ def _localise(
     local = times.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
     if local.hasnans:
         row = int(np.argmax(local.isna()))
-        raise table.error(row, f"clocks skipped {times[row]} in {zone}; check --timezone")
+        raise table.error(row, f"clocks skipped {times[row]} in {zone}; check the timezone")
     return local
