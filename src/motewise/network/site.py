@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Floats, Ints
 
 PAPER_DENSITY = 0.2
 PAPER_REACH = 3.0
+_FLOOR_GAP = 100.0  # reaches
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -41,7 +42,10 @@ class Epicentres(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
-    """A network as alarms see it: a floor plan, with heights ignored."""
+    """A network as alarms see it: a floor plan, with heights ignored.
+
+    Floors lie side by side along x, so far apart that no alarm crosses from one to the next.
+    """
 
     positions: Floats
     """(devices, 2), metres."""
@@ -50,6 +54,8 @@ class Site:
     """A device wakes with probability exp(-distance / reach); the paper's lambda, in metres."""
     base_station: Floats
     """(2,), metres."""
+    floor_pitch: float = 0.0
+    """How far each floor is moved along x from the one below it; 0 with one floor."""
 
 
 def hazard_points(points: Floats, weights: Floats, radii: Floats) -> Epicentres:
@@ -79,14 +85,53 @@ def disc_site(
 
 
 def layout_site(
-    positions: Floats, reach: float | None = None, hazards: Epicentres | None = None
+    positions: Floats,
+    reach: float | None = None,
+    hazards: Epicentres | None = None,
+    floors: Ints | None = None,
+    hazard_floors: Ints | None = None,
 ) -> Site:
-    """A user's network. Without hazards, alarms start anywhere in its bounding box."""
+    """A user's network. Without hazards, alarms start anywhere in each floor's bounding box.
+
+    `floors` and `hazard_floors` count from 0, without gaps. Each floor has as many alarms.
+    """
     positions = np.array(positions, dtype=float, order="C")
+    floors = np.zeros(len(positions), np.int64) if floors is None else floors
+    plans = [positions[floors == floor] for floor in range(floors.max() + 1)]
+    boxes = [_bounding_box(plan) for plan in plans]
+    if not reach:
+        reaches = np.array(list(map(_reach_like_the_papers, plans, boxes)))
+        reach = float(np.sort(reaches[floors])[len(floors) // 2])
+    if hazards is None:
+        hazards = Epicentres(
+            np.concatenate([box.centres for box in boxes]),
+            np.concatenate([box.half_sizes for box in boxes]),
+            np.full(len(boxes), 1 / len(boxes)),
+            False,
+        )
+        hazard_floors = np.arange(len(boxes))
+    middle = _bounding_box(positions).centres[0]
+    if len(plans) == 1:
+        return Site(positions, hazards, float(reach), middle)
+    width = np.ptp(np.r_[positions[:, 0], hazards.centres[:, 0]]) + 2 * hazards.half_sizes.max()
+    pitch = float(width + _FLOOR_GAP * reach)
+    positions[:, 0] += pitch * floors
+    hazards = on_floors(hazards, hazard_floors, len(plans), pitch)
+    return Site(positions, hazards, float(reach), middle, pitch)
+
+
+def on_floors(hazards: Epicentres, floors: Ints | None, count: int, pitch: float) -> Epicentres:
+    """Hazards moved to their floors. One whose floor is -1, or not given, is on every floor."""
+    stated = np.full(len(hazards.weights), -1) if floors is None else floors
+    patch, floor = np.nonzero((stated[:, None] < 0) | (stated[:, None] == np.arange(count)))
+    centres = hazards.centres[patch] + np.outer(floor, [pitch, 0.0])
+    weights = (hazards.weights / np.where(stated < 0, count, 1))[patch]
+    return Epicentres(centres, hazards.half_sizes[patch], weights, hazards.round)
+
+
+def _bounding_box(positions: Floats) -> Epicentres:
     low, high = positions.min(axis=0), positions.max(axis=0)
-    box = Epicentres(((low + high) / 2)[None], ((high - low) / 2)[None], np.ones(1), False)
-    reach = reach or _reach_like_the_papers(positions, box)
-    return Site(positions, hazards or box, float(reach), box.centres[0])
+    return Epicentres(((low + high) / 2)[None], ((high - low) / 2)[None], np.ones(1), False)
 
 
 def _reach_like_the_papers(positions: Floats, box: Epicentres) -> float:

@@ -1,0 +1,17 @@
+"""The options of every command that sends alarms over a radio."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+Radio = Annotated[
+    Literal["collision", "802.15.4"] | None,
+    Option(help="The papers' channel, or real links with capture."),
+]
+"""Give it to `gather_settings` as `**{"radio.model": radio}`."""
+Gateways = Annotated[
+    Path | None, Option(metavar="FILE", help="id,x,y; one in the middle of each floor by default.")
+]
+Links = Annotated[Path | None, Option(metavar="FILE", help="Measured links: source,target,rssi.")]
+Walls = Annotated[Path | None, Option(metavar="FILE", help="Walls: x1,y1,x2,y2.")]

@@ -1,0 +1,93 @@
+"""How strongly one radio hears another: as measured, or by path loss with shadowing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Array, Floats, Ints
+from motewise.network.places import Places, distances
+from motewise.network.settings import BANDS, FIRST_CHANNEL
+from motewise.network.walls import wall_loss, walls_on
+
+FIRST_METRE_DB = 40.0
+"""Free space at 2.4 GHz. Radios that are nearer lose as much."""
+FIRST_FLOOR_DB = 18.3
+_FLOOR_FALLOFF = 0.46
+
+
+class Links(NamedTuple):
+    """Links from n radios to m others, on each band: (n, m, BANDS), float32."""
+
+    rssi: Array  # mean dBm; -inf where nothing is heard
+    pdr: Array  # the share of lone frames that arrive, if they are strong enough
+
+
+@dataclass(frozen=True)
+class PathLoss:
+    """The COST 231 multi-wall model, with a free exponent.
+
+    loss = 40 + 10 * exponent * log10(metres) + walls + 18.3 * n ^ ((n + 2) / (n + 1) - 0.46) dB,
+    through n floors. Between floors, the walls are the mean of those on either floor.
+    """
+
+    exponent: float
+    floors: dict[int, str]
+    walls: pd.DataFrame | None
+
+    def between(self, starts: Places, ends: Places) -> Floats:
+        """The mean loss in dB, (n, m)."""
+        metres = np.maximum(distances(starts, ends), 1.0)
+        apart = np.abs(starts.levels[:, None] - ends.levels)
+        loss = FIRST_METRE_DB + 10 * self.exponent * np.log10(metres)
+        loss += FIRST_FLOOR_DB * apart ** ((apart + 2) / (apart + 1) - _FLOOR_FALLOFF)
+        if self.walls is not None:
+            loss += (self._walls(starts, ends) + self._walls(ends, starts).T) / 2
+        return np.asarray(loss)
+
+    def _walls(self, starts: Places, ends: Places) -> Floats:
+        loss = np.zeros((len(starts.ids), len(ends.ids)))
+        for level in np.unique(starts.levels):
+            here, walls = starts.levels == level, walls_on(self.walls, self.floors.get(level))
+            loss[here] = wall_loss(starts.points[here, :2], ends.points[:, :2], *walls)
+        return loss
+
+
+def measured_links(links: pd.DataFrame, sources: Sequence[str], targets: Sequence[str]) -> Links:
+    """The rows of `read_links` between these ids.
+
+    A row with no channel holds on all. On a channel that the table never names, a link has its
+    mean over those that it does name. Repeated rows are averaged.
+    """
+    source = pd.Index(sources).get_indexer(pd.Index(links["source"]))
+    target = pd.Index(targets).get_indexer(pd.Index(links["target"]))
+    used = (source >= 0) & (target >= 0)
+    rssi, pdr, band = links.reindex(columns=["rssi", "pdr", "channel"])[used].astype(float).values.T
+    # One more band holds the rows that name no channel.
+    band = np.nan_to_num(band - FIRST_CHANNEL, nan=BANDS).astype(np.int64)
+    pairs, pair = np.unique(source[used] * len(targets) + target[used], return_inverse=True)
+    cell, cells = pair * (BANDS + 1) + band, len(pairs) * (BANDS + 1)
+    rows, rssi, pdr = (
+        np.bincount(cell, values, cells).reshape(-1, BANDS + 1)
+        for values in (np.ones(len(cell)), rssi, np.nan_to_num(pdr, nan=1.0))
+    )
+    surveyed = np.isin(np.arange(BANDS), surveyed_bands(links))
+    borrows = (rows[:, :BANDS] == 0) & (~surveyed | (rows[:, BANDS:] > 0))
+
+    def filled(sums: Array, unheard: float) -> Array:
+        means = sums.sum(axis=1, keepdims=True) / rows.sum(axis=1, keepdims=True)
+        own = np.where(rows > 0, sums / np.maximum(rows, 1), unheard)[:, :BANDS]
+        table = np.full((len(sources) * len(targets), BANDS), unheard, np.float32)
+        table[pairs] = np.where(borrows, means, own)
+        return table.reshape(len(sources), len(targets), BANDS)
+
+    return Links(filled(rssi, -np.inf), filled(pdr, 0.0))
+
+
+def surveyed_bands(links: pd.DataFrame | None) -> Ints:
+    """The bands that a table of links names, in rising order."""
+    if links is None or "channel" not in links:
+        return np.zeros(0, np.int64)
+    return np.sort(np.asarray(links["channel"].dropna().unique(), np.int64)) - FIRST_CHANNEL

@@ -1,0 +1,175 @@
+"""The network as its radios see it: devices, gateways, and the links between them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.errors import InputError
+from motewise._runtime.limits import require_at_most
+from motewise.network.links import FIRST_METRE_DB, Links, PathLoss, measured_links, surveyed_bands
+from motewise.network.places import Places
+from motewise.network.receiver import Capture, Medium, Receiver
+from motewise.network.settings import BANDS, FIRST_CHANNEL, RadioSettings
+from motewise.network.site import Site
+from motewise.streams import generator, new_streams
+
+MAX_UPLINKS = 2_000_000
+MAX_PEERS = 2_000
+_OPEN_EXPONENT, _WALLED_EXPONENT = 3.0, 2.0
+_CHANNEL_SHARE = 0.25  # of the variance of shadowing differs between one link's channels
+_CLEAR_OF_WIFI_FIRST = (15, 20, 25, 26, 11, 16, 21, 14, 19, 24, 12, 17, 22, 13, 18, 23)
+_FAINT_DB = 25.0  # a link this far below the sensitivity neither arrives nor disturbs
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Devices and gateways. Links that are not measured are drawn anew for each (seed, run)."""
+
+    radio: RadioSettings
+    devices: Places
+    gateways: Places
+    floors: dict[int, str] = field(default_factory=dict)
+    """Each floor's name, by its level; empty if the site names none."""
+    walls: pd.DataFrame | None = None
+    links: pd.DataFrame | None = None
+    """Measured links, from `read_links`."""
+    gateways_guessed: bool = False
+
+    @classmethod
+    def around(cls, site: Site, radio: RadioSettings) -> Self:
+        """A site of one floor, such as the paper's disc, with a gateway at its base station."""
+
+        def places(ids: list[str], spots: Floats) -> Places:
+            return Places(ids, np.pad(spots, [(0, 0), (0, 1)]), np.zeros(len(ids), np.int64))
+
+        ids = [str(number + 1) for number in range(len(site.positions))]
+        return cls(radio, places(ids, site.positions), places(["gateway"], site.base_station[None]))
+
+    @property
+    def path_loss(self) -> PathLoss:
+        exponent = self.radio.path_loss_exponent
+        if exponent is None:
+            exponent = _OPEN_EXPONENT if self.walls is None else _WALLED_EXPONENT
+        return PathLoss(exponent, self.floors, self.walls)
+
+    def expected_links(self, sources: Places, targets: Places) -> Links:
+        """Measured links, or else those of path loss alone, without shadowing."""
+        shape = (len(sources.ids), len(targets.ids), BANDS)
+        if not self.radio.is_physical:
+            return Links(np.zeros(shape, np.float32), np.ones(shape, np.float32))
+        if self.links is None:
+            rssi = self.radio.power_dbm - self.path_loss.between(sources, targets)
+            return Links(
+                rssi.astype(np.float32)[..., None].repeat(BANDS, 2), np.ones(shape, np.float32)
+            )
+        links = measured_links(self.links, sources.ids, targets.ids)
+        # A sensor that is also the gateway has no link to measure.
+        twin = pd.Index(targets.ids).get_indexer(pd.Index(sources.ids))
+        same = np.flatnonzero(twin >= 0), twin[twin >= 0]
+        links.rssi[same], links.pdr[same] = -FIRST_METRE_DB, 1.0
+        return links
+
+    @cached_property
+    def expected_uplinks(self) -> Links:
+        """From each device to each gateway, as far as they are known before any run."""
+        pairs = len(self.devices.ids) * len(self.gateways.ids)
+        require_at_most(pairs, MAX_UPLINKS, "pairs of a device and a gateway")
+        return self.expected_links(self.devices, self.gateways)
+
+    @property
+    def shadowing_db(self) -> float:
+        """How far a run's links stray from the expected ones; 0 if they are known."""
+        return self.radio.shadowing_db if self.radio.is_physical and self.links is None else 0.0
+
+    def uplinks(self, seed: int = 0, run: int = 0) -> Links:
+        """From each device to each gateway in one run."""
+        rssi, pdr = self.expected_uplinks
+        return Links(rssi + self._shadowing(rssi.shape, generator(seed, "uplinks", run)), pdr)
+
+    def between(
+        self, senders: Ints, listeners: Ints, band: int, seed: int = 0, run: int = 0
+    ) -> Floats:
+        """Mean dBm (n, m) from some devices to others, or -inf. It decides who is hidden."""
+        if not self.radio.is_physical:
+            return np.zeros((len(senders), len(listeners)))
+        if self.links is not None:
+            rows, rssi = self._measured_peers
+            return np.asarray(rssi[rows[senders, None], rows[listeners], band], float)
+        from scipy.special import ndtri
+
+        loss = self.path_loss.between(self.devices.take(senders), self.devices.take(listeners))
+        # Each pair's shadowing is a hash of both devices, so no table of all pairs is needed.
+        keys = new_streams(len(self.devices.ids), seed, "peers", run)
+        turns = (keys[senders, None] * keys[listeners] >> np.uint64(12)) + 0.5
+        return np.asarray(self.radio.power_dbm - loss + self.shadowing_db * ndtri(turns / 2**52))
+
+    @cached_property
+    def _measured_peers(self) -> tuple[Ints, Array]:
+        """Each device's row in a table of the links between devices; the last hears nobody."""
+        assert self.links is not None
+        ids = pd.Index(self.devices.ids)
+        listeners = ids[ids.isin(self.links["target"])]
+        peers = ids[ids.isin(self.links["source"][self.links["target"].isin(listeners)])]
+        peers = peers.union(listeners)
+        require_at_most(len(peers), MAX_PEERS, "devices with measured links to each other")
+        rssi = measured_links(self.links, list(peers), list(peers)).rssi
+        padded = np.pad(rssi, [(0, 1), (0, 1), (0, 0)], constant_values=-np.inf)
+        return peers.get_indexer(ids), padded
+
+    def _shadowing(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        if not self.shadowing_db:
+            return np.zeros((1, 1, 1), np.float32)
+        shared = rng.standard_normal((*shape[:2], 1), np.float32) * (1 - _CHANNEL_SHARE) ** 0.5
+        own = rng.standard_normal(shape, np.float32) * _CHANNEL_SHARE**0.5
+        return np.asarray(self.shadowing_db * (shared + own))
+
+    def channel_numbers(self, channels: int) -> Ints:
+        """The real number, 11 to 26, of each of the network's channels."""
+        if stated := self.radio.channel_numbers:
+            if len(stated) < channels:
+                raise InputError(
+                    f"radio.channel_numbers names {len(stated)} channels, but {channels} are needed"
+                )
+            return np.array(stated[:channels])
+        surveyed = surveyed_bands(self.links) + FIRST_CHANNEL
+        ranked = sorted(_CLEAR_OF_WIFI_FIRST, key=lambda number: number not in surveyed)
+        return np.sort(ranked[:channels])
+
+    def listening(self, channels: int) -> Ints:
+        """A mask of the channels that each gateway receives. Too few receivers take turns."""
+        gateways, each = len(self.gateways.ids), min(self.radio.receivers or channels, channels)
+        if gateways * each < channels:
+            raise InputError(
+                f"{channels} channels need {channels} receivers, but radio.receivers gives the "
+                f"gateways {gateways * each} in all; use fewer channels and more slots"
+            )
+        tuned = np.arange(gateways * each).reshape(gateways, each) % channels
+        return np.asarray((1 << tuned).sum(axis=1))
+
+    def medium(
+        self,
+        channels: int,
+        seed: int = 0,
+        run: int = 0,
+        packet_loss: float = 0.0,
+        receiver: Receiver | None = None,
+    ) -> Medium:
+        """What `receive` needs for one run."""
+        radio, devices, links = self.radio, len(self.devices.ids), self.uplinks(seed, run)
+        audible = (links.rssi > radio.sensitivity_dbm - _FAINT_DB) | (not radio.is_physical)
+        return Medium(
+            Capture.create(radio) if receiver is None else receiver,
+            np.where(audible, 10 ** (np.minimum(links.rssi, 300) / 10), 0).astype(np.float32),
+            links.pdr * np.float32(1 - packet_loss),
+            self.channel_numbers(channels) - FIRST_CHANNEL,
+            self.listening(channels),
+            sum(1 << number - FIRST_CHANNEL for number in set(radio.jammed)),
+            radio.fading_db if radio.is_physical else 0.0,
+            np.zeros(devices, np.int64),
+            np.zeros(devices),
+            np.zeros(devices, np.bool_),
+        )

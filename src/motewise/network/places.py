@@ -1,0 +1,84 @@
+"""Where radios stand: positions, heights and floors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Floats, Ints
+
+STOREY_METRES = 3.0
+_LEAST_GAP, _TALLEST_STOREY = 2.3, 12.0  # metres
+_FEWEST_ON_A_FLOOR, _LEAST_SHARE = 2, 0.25
+
+
+class Places(NamedTuple):
+    """Some radios."""
+
+    ids: Sequence[str]
+    points: Floats  # (n, 3), metres; NaN where unknown
+    levels: Ints  # (n,): each one's floor, as a key of `floor_levels`
+
+    def take(self, chosen: Ints) -> "Places":
+        return Places([self.ids[at] for at in chosen], self.points[chosen], self.levels[chosen])
+
+
+def with_floors(sensors: pd.DataFrame) -> pd.DataFrame:
+    """The table, with a `floor` column from 0 if it has none and its heights show storeys.
+
+    A few sensors on a ceiling make no storey, and neither do altitudes out of doors.
+    """
+    if "floor" in sensors and sensors["floor"].notna().any():
+        return sensors
+    heights = sensors.reindex(columns=["z"])["z"].dropna().sort_values()
+    gaps = heights.diff()
+    storeys = (gaps >= _LEAST_GAP).cumsum()
+    sizes = storeys.value_counts()
+    fewest = max(_FEWEST_ON_A_FLOOR, _LEAST_SHARE * len(heights) / max(1, len(sizes)))
+    if len(sizes) < 2 or sizes.min() < fewest or gaps.max() > _TALLEST_STOREY:
+        return sensors.drop(columns="floor", errors="ignore")
+    return sensors.assign(floor=storeys.astype("str"))
+
+
+def floor_levels(*tables: pd.DataFrame | None) -> dict[int, str]:
+    """The floors that the tables name, by storey; empty if the first table names none.
+
+    Floors that are all whole numbers keep them. Others are in order of height, or else as met.
+    """
+    named = [table for table in tables if table is not None and "floor" in table]
+    if not named or named[0] is not tables[0]:
+        return {}
+    rows = pd.concat([table.reindex(columns=["floor", "z"]) for table in named])
+    heights = rows.groupby("floor", sort=False)["z"].mean().sort_values(kind="stable")
+    names = heights.index.astype(str)
+    numbers = pd.to_numeric(names, errors="coerce").to_numpy(float)
+    if (numbers == numbers.round()).all() and len(set(numbers)) == len(names):
+        return dict(sorted(zip(map(int, numbers), names, strict=True)))
+    return dict(enumerate(names))
+
+
+def places_of(table: pd.DataFrame, floors: dict[int, str], near: Places | None = None) -> Places:
+    """The rows of a table. One that names no floor is on that of its nearest neighbour.
+
+    That neighbour is among the other rows, or among the places `near` if they are given.
+    """
+    points = table.reindex(columns=["x", "y", "z"]).to_numpy(float, copy=True)
+    levels = np.zeros(len(table))
+    if floors:
+        named = table.reindex(columns=["floor"])["floor"]
+        levels = named.map({name: level for level, name in floors.items()}).to_numpy(float, True)
+        known = ~np.isnan(levels)
+        others, their_levels = (
+            (near.points, near.levels) if near else (points[known], levels[known])
+        )
+        for row in np.flatnonzero(~known):
+            levels[row] = their_levels[np.nansum((others - points[row]) ** 2, axis=1).argmin()]
+    return Places(table["id"].tolist(), points, levels.astype(np.int64))
+
+
+def distances(starts: Places, ends: Places) -> Floats:
+    """Metres (n, m). Floors are at least a storey apart, whatever the heights say."""
+    east, north, up = (starts.points[:, None, axis] - ends.points[:, axis] for axis in range(3))
+    up = np.fmax(np.abs(up), STOREY_METRES * np.abs(starts.levels[:, None] - ends.levels))
+    return np.asarray(np.sqrt(east**2 + north**2 + up**2))

@@ -1,0 +1,75 @@
+"""Settings of the radio, shared by every command that sends alarms."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from motewise._runtime.settings import Settings
+
+RadioModel = Literal["collision", "802.15.4"]
+FIRST_CHANNEL, BANDS = 11, 16
+"""802.15.4 numbers its 2.4 GHz channels from 11. Arrays count them from 0, as bands."""
+
+_ChannelNumbers = Annotated[
+    tuple[Annotated[int, Field(ge=FIRST_CHANNEL, lt=FIRST_CHANNEL + BANDS)], ...],
+    BeforeValidator(lambda value: (value,) if isinstance(value, int) else value),
+]
+
+
+class RadioSettings(Settings):
+    """The radio, and how signals travel.
+
+    >>> RadioSettings(capture_db=6).with_default("collision").model
+    '802.15.4'
+    """
+
+    model: RadioModel | None = None
+    """`collision`, the papers' channel, or `802.15.4`, which the settings below describe."""
+    receivers: int | None = Field(None, ge=1, le=BANDS)
+    """Receivers in each gateway; one for each channel by default."""
+    channel_numbers: _ChannelNumbers = ()
+    """The real channels to use, 11 to 26; those clear of Wi-Fi by default."""
+    jammed: _ChannelNumbers = ()
+    """Real channels on which nothing is received. No plan or scheme is told."""
+    power_dbm: float = Field(0.0, ge=-200, le=400)
+    """Transmit power, where links are not measured."""
+    sensitivity_dbm: float = Field(-95.0, ge=-200, le=0)
+    """The weakest frame that is received."""
+    capture_db: float = Field(3.0, ge=-10, le=200)
+    """A frame this much stronger than all others together survives them."""
+    capture_us: float = Field(64.0, ge=0, le=10_000)
+    """Without slots: how late the stronger frame may start."""
+    fading_db: float = Field(2.0, ge=0, le=30)
+    """Standard deviation from packet to packet."""
+    shadowing_db: float = Field(7.0, ge=0, le=30)
+    """Standard deviation from link to link."""
+    path_loss_exponent: float | None = Field(None, ge=0, le=8)
+    """3 by default, or 2 where walls are given."""
+    frame_bytes: int = Field(20, ge=1, le=127)
+    """The length of an alarm's frame."""
+    detection_ms: float = Field(0.0, ge=0, le=10_000)
+    """Devices notice an alarm at random times within this spread."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_by_model(cls, value: Any) -> Any:
+        return {"model": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _distinct_channels(self) -> Self:
+        if len(set(self.channel_numbers)) < len(self.channel_numbers):
+            raise ValueError("channel_numbers names a channel twice")
+        return self
+
+    @property
+    def is_physical(self) -> bool:
+        """Whether signal strength matters, as it does not on the papers' channel."""
+        return self.model == "802.15.4"
+
+    def with_default(self, model: RadioModel) -> Self:
+        """These settings with a model: the one named, the one that they imply, or else `model`."""
+        if self.model:
+            return self
+        stated = set(self.model_dump(exclude_defaults=True))
+        implied = stated - {"receivers", "channel_numbers", "jammed", "frame_bytes", "detection_ms"}
+        return self.replace(model="802.15.4" if implied else model)

@@ -1,0 +1,80 @@
+"""From a user's tables to a network, with gateways placed where none are given."""
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log
+from motewise.network.model import Network
+from motewise.network.places import Places, floor_levels, places_of, with_floors
+from motewise.network.settings import RadioModel, RadioSettings
+
+
+def network_from_tables(
+    sensors: pd.DataFrame,
+    radio: RadioSettings,
+    default: RadioModel,
+    gateways: pd.DataFrame | None = None,
+    links: pd.DataFrame | None = None,
+    walls: pd.DataFrame | None = None,
+) -> Network:
+    """The network of frames from the readers. Any table but the sensors implies a real radio."""
+    described = any(table is not None for table in (gateways, links, walls))
+    radio = radio.with_default("802.15.4" if described else default)
+    if described and not radio.is_physical:
+        log.warning("The collision radio has one gateway that hears all, whatever the tables say.")
+        gateways = links = walls = None
+    sensors = with_floors(sensors)
+    floors = floor_levels(sensors, gateways)
+    devices = places_of(sensors, floors)
+    if gateways is not None:
+        placed = places_of(gateways, floors, devices)
+    elif links is not None:
+        placed = _best_listeners(devices, links)
+    else:
+        placed = _middles(devices, floors if radio.is_physical else {})
+    if links is not None:
+        _require_linked(devices, placed, links)
+    elif radio.is_physical:
+        for places in (devices, placed):
+            if (unplaced := np.isnan(places.points[:, :2]).any(axis=1)).any():
+                names = listed(np.array(places.ids)[unplaced].tolist())
+                raise InputError(f"{names} have no position; give positions or measured links")
+    return Network(radio, devices, placed, floors, walls, links, gateways is None)
+
+
+def _middles(devices: Places, floors: dict[int, str]) -> Places:
+    """A gateway in the middle of each floor."""
+    levels = np.unique(devices.levels) if floors else devices.levels[:1]
+    groups = [devices.points[(devices.levels == level) | (not floors)] for level in levels]
+    points = np.array([(np.fmin.reduce(group) + np.fmax.reduce(group)) / 2 for group in groups])
+    ids = [f"gateway {floors[level]}" if len(levels) > 1 else "gateway" for level in levels]
+    return Places(ids, points, levels)
+
+
+def _best_listeners(devices: Places, links: pd.DataFrame) -> Places:
+    """The one target that hears the most devices; of equals, the one nearest the middle.
+
+    Targets that only ever listen are gateways, though, and are all taken.
+    """
+    pairs = links.loc[links["source"].isin(devices.ids), ["source", "target"]].drop_duplicates()
+    heard = pairs["target"].value_counts(sort=False)
+    if heard.empty:
+        raise InputError("no source in the links is the id of a sensor")
+    ids = heard.index[~heard.index.isin(devices.ids) & ~heard.index.isin(links["source"])].tolist()
+    if not ids:
+        best = heard.index[heard == heard.max()]
+        rows = pd.Index(devices.ids).get_indexer(best)
+        if (rows >= 0).all():
+            offsets = devices.points[rows] - _middles(devices, {}).points
+            return devices.take(rows[[np.nansum(offsets[:, :2] ** 2, axis=1).argmin()]])
+        ids = [best[rows.argmin()]]
+    return Places(ids, np.full((len(ids), 3), np.nan), devices.levels[:1].repeat(len(ids)))
+
+
+def _require_linked(devices: Places, gateways: Places, links: pd.DataFrame) -> None:
+    if not (links["source"].isin(devices.ids) & links["target"].isin(gateways.ids)).any():
+        raise InputError(
+            f"the links have no row from a sensor to a gateway ({listed(gateways.ids)}); "
+            "source and target must be their ids"
+        )
