@@ -52,7 +52,7 @@ def floor_levels(*tables: pd.DataFrame | None) -> dict[int, str]:
     rows = pd.concat([table.reindex(columns=["floor", "z"]) for table in named])
     heights = rows.groupby("floor", sort=False)["z"].mean().sort_values(kind="stable")
     names = heights.index.astype(str)
-    numbers = pd.to_numeric(names, errors="coerce").to_numpy(float)
+    numbers = pd.to_numeric(names.to_series(), errors="coerce").to_numpy(float)
     if (numbers == numbers.round()).all() and len(set(numbers)) == len(names):
         return dict(sorted(zip(map(int, numbers), names, strict=True)))
     return dict(enumerate(names))
@@ -64,10 +64,10 @@ def places_of(table: pd.DataFrame, floors: dict[int, str], near: Places | None =
     That neighbour is among the other rows, or among the places `near` if they are given.
     """
     points = table.reindex(columns=["x", "y", "z"]).to_numpy(float, copy=True)
-    levels = np.zeros(len(table))
+    levels: Floats = np.zeros(len(table))
     if floors:
         named = table.reindex(columns=["floor"])["floor"]
-        levels = named.map({name: level for level, name in floors.items()}).to_numpy(float, True)
+        levels = np.array(named.map({name: level for level, name in floors.items()}), float)
         known = ~np.isnan(levels)
         others, their_levels = (
             (near.points, near.levels) if near else (points[known], levels[known])

@@ -68,7 +68,7 @@ def _best_listeners(devices: Places, links: pd.DataFrame) -> Places:
         if (rows >= 0).all():
             offsets = devices.points[rows] - _middles(devices, {}).points
             return devices.take(rows[[np.nansum(offsets[:, :2] ** 2, axis=1).argmin()]])
-        ids = [best[rows.argmin()]]
+        ids = [best[int(rows.argmin())]]
     return Places(ids, np.full((len(ids), 3), np.nan), devices.levels[:1].repeat(len(ids)))
 
 

@@ -1,18 +1,110 @@
-"""From a plan's table to the masks that the engine and the firmware use."""
+"""A plan as the engine and the firmware hold it, and what a device does once it runs out.
+
+A device's row has an entry for each slot: a mask of channels. To keep long plans small, the bits
+above the mask count silent slots that come before the entry. All rows span the same slots.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
+from motewise._runtime.compiling import jitable
+from motewise._runtime.limits import MAX_CHANNELS
+
+MASK = 2**MAX_CHANNELS - 1
+FIRST_WINDOW, LAST_WINDOW = 8, 2**16
+"""Slots. After the plan a device tries once in each window, and each is twice the one before."""
+MIXER = 0x45D9F3B
+
+
+class Tries(NamedTuple):
+    """A plan as a list of transmissions. All count from 0."""
+
+    devices: Ints
+    slots: Ints
+    channels: Ints
+
+    @classmethod
+    def of_table(cls, plan: pd.DataFrame, ids: Sequence[str]) -> "Tries":
+        """The rows of a frame from `read_plan` whose ids are among `ids`."""
+        sent = plan[plan["slot"].notna() & plan["id"].isin(ids)]
+        slots, channels = sent[["slot", "channel"]].to_numpy(np.int64).T - 1
+        return cls(pd.Index(ids).get_indexer(pd.Index(sent["id"])), slots, channels)
+
+    @classmethod
+    def of_patterns(cls, patterns: Ints) -> "Tries":
+        """In order of device, then of slot."""
+        rows, columns = np.nonzero(patterns & MASK)
+        slots = np.cumsum(1 + (patterns >> MAX_CHANNELS), axis=1)[rows, columns] - 1
+        sent, channels = np.nonzero(patterns[rows, columns, None] >> np.arange(MAX_CHANNELS) & 1)
+        return cls(rows[sent], slots[sent], channels)
+
+    def patterns(self, devices: int, plain: int = 0) -> Ints:
+        """A row a device. The first `plain` columns are plain masks, one a slot."""
+        length = max(plain, int(self.slots.max(initial=0)) + 1)
+        marks = np.union1d(np.arange(plain), [length - 1]).astype(np.int64)
+        sent = self.devices * length + self.slots
+        keys = np.union1d(sent, np.arange(devices)[:, None] * length + marks)
+        rows, slots = np.divmod(keys, length)
+        columns = np.arange(len(keys)) - np.searchsorted(rows, rows)
+        # A shorter row is padded with plain silent slots, which come out of its waits.
+        spare = columns.max() + 1 - np.bincount(rows)[rows]
+        waited = np.minimum(slots - columns, spare)
+        entries = slots - columns - waited
+        entries -= np.where(columns, np.roll(entries, 1), 0)
+        entries <<= MAX_CHANNELS
+        np.bitwise_or.at(entries, np.searchsorted(keys, sent), 1 << self.channels)
+        patterns = np.zeros((devices, columns.max() + 1), np.int64)
+        patterns[rows, columns + waited] = entries
+        return patterns
 
 
 def plan_patterns(plan: pd.DataFrame, ids: Sequence[str]) -> Ints:
     """The masks (ids, slots) of a frame from `read_plan`, all of whose ids are among `ids`."""
-    sent = plan.dropna(subset="slot")
-    slot, channel = sent[["slot", "channel"]].to_numpy(np.int64).T - 1
-    patterns = np.zeros((len(ids), slot.max(initial=0) + 1), np.int64)
-    device = pd.Index(ids).get_indexer(pd.Index(sent["id"]))
-    np.bitwise_or.at(patterns, (device, slot), 1 << channel)
-    return patterns
+    tries = Tries.of_table(plan, ids)
+    return tries.patterns(len(ids), int(tries.slots.max(initial=0)) + 1)
+
+
+@jitable
+def next_try(patterns: Ints, device: int, slot: int) -> tuple[int, int]:
+    """The first slot from `slot` on in which a device without its ACK sends, and its channels.
+
+    Once the plan has run out, the device backs off, and goes round the channels of its tries. So
+    any plan drains, even if packets were lost or devices woke in different slots. A device that
+    never sends gets a mask of 0.
+    """
+    start = tries = 0
+    for column in range(patterns.shape[1]):
+        entry = int(patterns[device, column])
+        start += 1 + (entry >> MAX_CHANNELS)
+        if entry & MASK:
+            if start > slot:
+                return start - 1, entry & MASK
+            tries += 1
+    turn, window = 0, FIRST_WINDOW
+    while start + _pause(device, turn) % window < slot:
+        turn, start, window = turn + 1, start + window, min(2 * window, LAST_WINDOW)
+    mask, skipped = 0, turn % max(tries, 1)
+    for column in range(patterns.shape[1]):
+        if skipped >= 0 and patterns[device, column] & MASK:
+            mask, skipped = int(patterns[device, column]) & MASK, skipped - 1
+    return start + _pause(device, turn) % window, mask
+
+
+@jitable
+def pattern_at(patterns: Ints, device: int, slot: int) -> int:
+    """The channels on which a device without its ACK sends, `slot` slots after it woke."""
+    due, mask = next_try(patterns, device, slot)
+    return mask if due == slot else 0
+
+
+@jitable
+def _pause(device: int, turn: int) -> int:
+    """32 bits that look random, from arithmetic that a microcontroller repeats."""
+    bits = (int(device) + 1) * MIXER + turn & 0xFFFFFFFF
+    for _ in range(2):
+        bits = (bits ^ bits >> 16) * MIXER & 0xFFFFFFFF
+    return bits ^ bits >> 16

@@ -18,12 +18,15 @@ from motewise.alarm.plan.search.scenes import (
     slices,
     thinned,
 )
+from motewise.network.model import Network
 from motewise.network.site import Site
 
 _NEGLIGIBLE = 1e-18
 
 
-def best_send_probability(site: Site, channels: int, slots: int, packet_loss: float) -> float:
+def best_send_probability(
+    site: Site, channels: int, slots: int, packet_loss: float, network: Network | None = None
+) -> float:
     """The p with which ALOHA misses the fewest of this site's alarms."""
     return tune_aloha(crowd_sizes(site, 400), channels, slots, packet_loss)[0]
 

@@ -17,6 +17,7 @@ from motewise.alarm.plan.search.exact_scenes import detection
 from motewise.alarm.plan.search.sampling import WORD, list_senders
 from motewise.alarm.plan.search.scenes import Scenes, epicentre_points, joined, scene_blocks
 from motewise.alarm.plan.search.slots import Goal, refine_slot
+from motewise.network.model import Network
 from motewise.network.site import Site
 from motewise.streams import new_streams
 
@@ -29,6 +30,8 @@ def plan_site(
     channels: int,
     slots: int,
     *,
+    network: Network | None = None,
+    every_message: bool = False,
     multi_channel: bool = False,
     packet_loss: float = 0.0,
     seed: int = 0,
