@@ -10,8 +10,8 @@ and the same rho at every step.
 import time
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from motewise._runtime.threads import one_thread
 from motewise.sensing.learn_to_sense.episodes import play
 from motewise.sensing.learn_to_sense.settings import sized_settings
 from motewise.sensing.learn_to_sense.tasks import synthetic_task
@@ -89,6 +89,6 @@ def measure(sensors):
 if __name__ == "__main__":
     print("| sensors | polls | Motewise, µs a step | NumPy, µs a step | ratio |")
     print("|---|---|---|---|---|")
-    with threadpool_limits(1):
+    with one_thread():
         for sensors in (50, 500, 5000):
             print(measure(sensors), flush=True)

@@ -2,10 +2,13 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from motewise._runtime.limits import MAX_STATE_BYTES
 
@@ -13,6 +16,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _worker = threading.local()
+_blas_lock = threading.Lock()
+_blas_holds: list[list[int]] = []
 
 
 def usable_cores() -> int:
@@ -42,6 +47,38 @@ def once(make: Callable[[], Result]) -> Callable[[], Result]:
     return result
 
 
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must not load unseen later)
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, because it rounds differently on each number of threads.
+
+    The limit is the whole process's, so only the last thread to leave lifts it.
+    """
+    with _blas_lock:
+        libraries = _blas_libraries()
+        if _blas_holds:
+            _blas_holds.append(_blas_holds[0])
+        else:
+            _blas_holds.append([library.get_num_threads() for library in libraries])
+            for library in libraries:
+                library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            before = _blas_holds.pop()
+            if not _blas_holds:
+                for library, threads in zip(libraries, before, strict=True):
+                    library.set_num_threads(threads)
+
+
+@one_thread()
 def map_threads(
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None = None
 ) -> list[Result]:
@@ -58,7 +95,8 @@ def map_threads(
     )
     try:
         futures = [pool.submit(work, task) for task in tasks]
-        for finished in wait(futures, return_when=FIRST_EXCEPTION).done:
+        done = wait(futures, return_when=FIRST_EXCEPTION).done
+        for finished in filter(done.__contains__, futures):  # of several failures, the first
             finished.result()
         return [future.result() for future in futures]
     finally:

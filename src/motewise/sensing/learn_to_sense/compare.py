@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.intervals import mean_interval
 from motewise._runtime.plugins import is_reference, load_class
 from motewise._runtime.progress import track
+from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Source
 from motewise.files.writing import PathLike
@@ -88,7 +88,7 @@ def compare_samplers(
     built_in, own = _sort_methods([*named, *samplers])
     if policy is not None and not isinstance(policy, SamplerPolicy):
         policy = SamplerPolicy.load(policy)
-    with threadpool_limits(1):  # matrices are small, and the episodes already fill the cores
+    with one_thread():
         task = build_task(sensors, readings, settings, quick, read, threads)
         added = {name: Method(task.learner, prepare_sampler(own[name], task)) for name in own}
         chosen = tuned_methods(task, built_in, policy.sampler if policy else None, threads) | added
