@@ -30,7 +30,7 @@ def new_streams(count: int, seed: int, *purpose: str | int) -> Streams:
     return np.asarray(_seed_sequence(seed, purpose).generate_state(count, np.uint64), np.uint64)
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def scramble(counter: np.uint64) -> np.uint64:
     """The 64 random bits that belong to a counter's value."""
     bits = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -38,26 +38,26 @@ def scramble(counter: np.uint64) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def next_bits(streams: Streams, index: int) -> np.uint64:
     """Advance stream `index` and return 64 random bits."""
     streams[index] += STRIDE
     return scramble(streams[index])
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def uniform_of(bits: np.uint64) -> float:
     """The number in [0, 1) that 64 random bits stand for."""
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def next_uniform(streams: Streams, index: int) -> float:
     """A number in [0, 1) from stream `index`."""
     return uniform_of(next_bits(streams, index))
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def next_below(streams: Streams, index: int, bound: int) -> int:
     """An integer in [0, bound) from stream `index`, for a bound far below 2^32."""
     scaled = (next_bits(streams, index) >> np.uint64(32)) * np.uint64(bound)
@@ -76,7 +76,7 @@ def next_complex_normal(streams: Streams, index: int) -> complex:
             return complex(real * scale, imaginary * scale)
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def branch(streams: Streams, index: int, parent: int, child: int) -> None:
     """Restart stream `index` as the `child`-th offspring of stream `parent`, left unchanged."""
     streams[index] = scramble(streams[parent] + np.uint64(child) * STRIDE)

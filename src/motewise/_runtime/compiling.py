@@ -1,18 +1,22 @@
-"""All that Motewise knows about Numba: kernels, their disk cache, and methods on tuples."""
+"""All that Motewise knows about Numba: kernels, their disk cache, and methods on tuples.
+
+Only what Python calls is cached. Whatever a kernel calls is compiled into it from the source, so
+a kernel's machine code, and with it every rounding, is the same whatever the cache holds.
+"""
 
 import hashlib
+import inspect
 import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast, overload
 
 import numba
-from numba.core.types.containers import BaseNamedTuple
-from numba.extending import overload_method, register_jitable
+from numba import extending, types
 
 from motewise._runtime.progress import log
 
@@ -20,9 +24,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (motewise[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
-_INLINED = {"error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False}
+_INLINED = {"error_model": "numpy", "forceinline": True}
 _one_at_a_time = threading.Lock()
+_typed_calls: dict[type, dict[Any, tuple[Any, ...]]] = defaultdict(dict)
 
 
 @overload
@@ -30,121 +35,139 @@ def kernel(function: Function, /) -> Function: ...
 @overload
 def kernel(*, allocates: bool = ..., **options: Any) -> Callable[[Function], Function]: ...
 def kernel(function: Any = None, /, *, allocates: bool = True, **options: Any) -> Any:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk.
+    """Compile a function. It releases the GIL, is cached on disk, and is inlined in other kernels.
 
-    `allocates=False` drops reference counting, which dominates tight loops that pass arrays
-    around; such a kernel cannot make or return an array. Other options go to `numba.njit`.
-    `fastmath` is only for a kernel that no other calls: each caller would round its own copy in
-    its own way, and which copy runs depends on what the cache holds.
+    `allocates=False` drops reference counting, which otherwise doubles the time of `alarm compare`;
+    such a kernel cannot make or return an array. Other options go to `numba.njit`.
     """
+    options["_nrt"] = allocates
 
     def compile_function(function: Function) -> Function:
-        return _compiled(function, function.__name__, [function], _nrt=allocates, **options)
+        compiled = _compiled(function, function.__name__, [function], **options)
+        call = wraps(function)(lambda *arguments, **named: compiled(*arguments, **named))
+        _stand_in(call, lambda *_, **__: function, _OPTIONS | options)
+        return cast(Function, call)
 
     return compile_function(function) if function else compile_function
 
 
 def jitable(function: Function) -> Function:
     """Let kernels call a function inline. It stays plain Python when Python calls it."""
-    return cast(Function, register_jitable(**_INLINED)(function))
+    _stand_in(function, lambda *_, **__: function, {})
+    return function
 
 
-def expose_methods(*names: str) -> None:
-    """Let kernels call these methods of any `NamedTuple` that defines them."""
-    for name in names:
-        _expose_method(name)
+def _stand_in(called: Any, find: Callable[..., Any], options: dict[str, Any]) -> None:
+    """In kernels, replace `called` by the function that `find` gives for the arguments' types."""
+    extending.overload(called, jit_options=_INLINED | options, strict=False)(find)
+
+
+def optional_method(default: Function) -> Function:
+    """A function that runs its first argument's method of the same name, or else its own body."""
+    name = default.__name__
+    call = wraps(default)(lambda state, *rest: getattr(type(state), name, default)(state, *rest))
+    _stand_in(call, lambda *kinds: _find_method(name, kinds) or default, {})
+    return cast(Function, call)
+
+
+def expose_methods(*protocols: type | str) -> None:
+    """Let kernels call these protocols' methods on any `NamedTuple` that defines them."""
+    for protocol in protocols:
+        if isinstance(protocol, str):
+            _expose_name(protocol)
+            continue
+        for name, method in vars(protocol).items():
+            if inspect.isfunction(method) and not name.startswith("_"):
+                _expose_method(method)
+
+
+def _expose_method(declared: Callable[..., Any]) -> None:
+    name = declared.__name__
+    find = wraps(declared)(lambda *kinds: _find_method(name, kinds))
+    extending.overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find)
+
+
+def _find_method(name: str, kinds: tuple[Any, ...]) -> Any:
+    owner = kinds[0].instance_class
+    if method := getattr(owner, name, None):
+        _typed_calls[owner][method] = kinds
+    return method
 
 
 @cache
-def _expose_method(name: str) -> None:
-    def find_method(self: Any, *args: Any) -> Any:
+def _expose_name(name: str) -> None:
+    def find(self: Any, *args: Any) -> Any:
         if not hasattr(self.instance_class, name):
             return None
         method = jitable(getattr(self.instance_class, name))
         return lambda self, *args: method(self, *args)
 
-    overload_method(BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find_method)
+    extending.overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find)
 
 
-def specialised(loop: Function, owner: type, *, allocates: bool = True) -> Function:
-    """`loop` compiled for one `NamedTuple` class, or unchanged for any other class.
+def specialised(loop: Function, *owners: type, allocates: bool = True) -> Function:
+    """`loop` compiled for these `NamedTuple` classes, or unchanged if one is any other class.
 
-    Each class gets its own copy, because Numba tells tuples apart by name and fields alone.
-    A user's class may always allocate, and is not cached: its source is not ours to watch. If
-    Numba refuses it, it runs as plain Python, and a note says why.
+    Each set of classes gets its own copy, because Numba tells tuples apart by name and fields
+    alone. A user's class may always allocate, and is not cached: its source is not ours to watch.
+    If Numba refuses it, it runs as plain Python, and a warning gives Numba's report.
     """
     with _one_at_a_time:
-        return cast(Function, _specialised(loop, owner, allocates))
+        return cast(Function, _specialised(loop, owners, allocates))
 
 
 @cache
-def _specialised(loop: Callable[..., Any], owner: type, allocates: bool) -> Callable[..., Any]:
-    if not issubclass(owner, tuple):
+def _specialised(loop: Callable[..., Any], owners: tuple[type, ...], allocates: bool) -> Any:
+    if numba.config.DISABLE_JIT or not all(issubclass(owner, tuple) for owner in owners):
         return loop
-    name = f"{loop.__name__}_{owner.__name__}"
-    if _is_ours(owner):
-        return _compiled(loop, name, [loop, owner], _nrt=allocates)
+    name = "_".join([loop.__name__, *(owner.__name__ for owner in owners)])
+    theirs = " with ".join(owner.__name__ for owner in owners if not _is_ours(owner))
+    compiled = _compiled(loop, name, [loop, *owners], _nrt=allocates or bool(theirs))
     chosen: list[Callable[..., Any]] = []
+
+    def choose(arguments: tuple[Any, ...]) -> Any:
+        try:
+            compiled.compile(tuple(map(numba.typeof, arguments)))
+        except Exception as error:  # Numba's refusals are of many classes
+            cause = _own_refusal(owners) or error
+            log.warning(f"{theirs} runs as plain Python, as Numba cannot compile it: {cause}")
+            return loop
+        return compiled
 
     def fastest_possible(*arguments: Any) -> Any:
         with _one_at_a_time:
             if not chosen:
-                chosen.append(_first_that_compiles(loop, name, owner, allocates, arguments))
+                chosen.append(choose(arguments))
         return chosen[0](*arguments)
 
-    return loop if numba.config.DISABLE_JIT else fastest_possible
+    return fastest_possible if theirs else compiled
 
 
-def _first_that_compiles(
-    loop: Function, name: str, owner: type, allocates: bool, arguments: tuple[Any, ...]
-) -> Function:
-    def attempt(counts: bool) -> Any:
-        compiled: Any = _compiled(loop, name, [owner], _nrt=counts)
-        compiled.compile(tuple(map(compiled.typeof_pyval, arguments)))
-        return compiled
-
-    try:
-        # With reference counting first: Numba would remember a helper's failure without it.
-        chosen = attempt(True)
-    except Exception as error:  # Numba's refusals are of many classes
-        log.warning(f"{owner.__name__} runs as plain Python, as {_refusal(error)}")
-        return loop
-    # Counting can cost more than the user's own code, so code that makes no array goes without.
-    if not allocates and "NRT_MemInfo_alloc" not in chosen.inspect_llvm(chosen.signatures[0]):
-        with suppress(Exception):
-            chosen = attempt(False)
-    return cast(Function, chosen)
-
-
-def _refusal(error: Exception) -> str:
-    """The innermost cause in Numba's long report, and its place."""
-    report = str(error)
-    if "non-precise type pyobject" in report:
-        return "one of its fields is neither an array nor a number"
-    account, _, place = report.partition('File "')
-    cause = re.split(r"Failed in .*\n", account)[-1].strip().partition("\n")[0]
-    where = place.partition(":\n")[0].replace('"', "")
-    return f"Numba cannot compile it: {cause}" + (f" ({where})" if where else "")
+def _own_refusal(owners: Sequence[type]) -> Exception | None:
+    """Numba's report on the failing method alone, which is far shorter than that on the loop."""
+    for owner in owners:
+        for method, kinds in list(_typed_calls[owner].items()):
+            try:
+                numba.njit(method).compile(kinds)
+            except Exception as error:
+                return error
+    return None
 
 
 def _is_ours(source: Any) -> bool:
     return bool(source.__module__.startswith("motewise."))
 
 
-def _compiled(function: Function, name: str, sources: list[Any], **options: Any) -> Function:
-    if numba.config.DISABLE_JIT:
-        return function
+def _compiled(function: Any, name: str, sources: Sequence[Any], **options: Any) -> Any:
     copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
-    copy.__doc__ = function.__doc__
     cacheable = all(map(_is_ours, sources))
     # Numba watches only a function's own file, so the name carries a hash of what it imports.
     modules = [source.__module__ for source in sources]
     copy.__qualname__ = f"{name}_{fingerprint(*modules)}" if cacheable else name
-    dispatcher = numba.njit(**(_OPTIONS | options))(copy)
-    if cacheable:
-        with suppress(RuntimeError):  # nowhere to write: compile in each process
-            dispatcher.enable_caching()
-    return cast(Function, dispatcher)
+    try:
+        return numba.njit(cache=cacheable, **(_OPTIONS | options))(copy)
+    except RuntimeError:  # nowhere to write: compile in each process
+        return numba.njit(**(_OPTIONS | options))(copy)
 
 
 @cache

@@ -32,7 +32,7 @@ class ExplorationSettings(Settings):
         return Exploration(self.epsilon_start, self.epsilon_step, self.epsilon_floor)
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def explores(exploration: Exploration, decisions: int, streams: Streams, device: int) -> bool:
     """Whether a device with `decisions` behind it tries a random pattern now."""
     epsilon = max(exploration.floor, exploration.start - exploration.step * decisions)

@@ -130,7 +130,7 @@ def open_round(gateway: Gateway, available: Bools) -> None:
     state["rho"], state["correction"] = math.nan, 1.0
 
 
-@kernel(allocates=False, no_cpython_wrapper=True)
+@kernel(allocates=False, forceinline=False)
 def _refresh(
     columns: Array, weights: Array, residuals: Array, importance: Array, polled: int
 ) -> tuple[float, float]:

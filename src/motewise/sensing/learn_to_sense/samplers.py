@@ -10,8 +10,6 @@ from motewise._runtime.compiling import expose_methods, kernel
 from motewise.sensing.learn_to_sense.gateway import DRAWS, Gateway
 from motewise.streams import next_below, next_uniform
 
-expose_methods("choose")
-
 
 class Sampler(Protocol):
     """Picks the sensor behind each step. A `NamedTuple` is compiled; any other class is not.
@@ -25,7 +23,10 @@ class Sampler(Protocol):
         ...
 
 
-@kernel(allocates=False, forceinline=True)
+expose_methods(Sampler)
+
+
+@kernel(allocates=False)
 def draw_mixture(gateway: Gateway, rho: float) -> int:
     """Draw uniformly with chance `rho`, and otherwise a polled sensor by its gradient's norm.
 

@@ -31,7 +31,6 @@ from motewise.alarm.schemes.neural.lanes import (
     take_sum,
     where_positive,
 )
-from motewise.alarm.schemes.neural.linking import linked
 from motewise.alarm.schemes.neural.network import count_parameters
 
 
@@ -94,7 +93,6 @@ def dead_gradient(
         totals[2 * pattern] = totals[2 * pattern + 1] = 0
 
 
-@linked
 @kernel(allocates=False)
 def live_gradient(
     sizes: Ints,

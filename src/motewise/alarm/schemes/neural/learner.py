@@ -7,7 +7,6 @@ from motewise._runtime.arrays import Complexes, Floats, Streams
 from motewise._runtime.compiling import jitable, kernel
 from motewise.alarm.schemes.neural.gradient import Workspace, dead_gradient, live_gradient
 from motewise.alarm.schemes.neural.lanes import Singles
-from motewise.alarm.schemes.neural.linking import linked
 from motewise.alarm.schemes.neural.network import Network, is_dead, network_input
 from motewise.alarm.schemes.neural.replay import Replay, add_outcome, pick_batch
 
@@ -35,7 +34,6 @@ class Learner(NamedTuple):
     work: Workspace
 
 
-@linked
 @kernel(allocates=False)
 def train(learner: Learner, device: int, context: Complexes, pattern: int, ack: bool) -> None:
     """One update of one device's network."""

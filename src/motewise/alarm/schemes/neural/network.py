@@ -12,7 +12,6 @@ import numpy as np
 from motewise._runtime.arrays import Complexes, Floats, Ints
 from motewise._runtime.compiling import jitable, kernel
 from motewise.alarm.schemes.neural.lanes import Singles
-from motewise.alarm.schemes.neural.linking import linked
 
 LARGEST_INPUT = 2.0**50
 """Inputs are clamped here, 100,000 times the strongest mean context in the paper's disc."""
@@ -63,7 +62,6 @@ def network_input(network: Network, device: int, context: Complexes, index: int)
     return (octaves + (rest - 1.0)) * (-0.25 if part < 0.0 else 0.25)
 
 
-@linked
 @kernel(allocates=False)
 def evaluate(network: Network, device: int, context: Complexes) -> None:
     """Fill `network.values`. A unit starts from its bias and adds its inputs in order."""
