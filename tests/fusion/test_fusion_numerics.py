@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from scipy.fft import dct
 from scipy.linalg import block_diag
 
-from motewise.sensing.fusion.belief import first_belief, forecast
+from motewise.sensing.fusion.fitting.fit import sketch_model
+from motewise.sensing.fusion.fitting.spectrum import cut_bands, fill_gaps
 from motewise.sensing.fusion.geometry import cut_patches
-from motewise.sensing.fusion.model import Scale, sketch_model
-from motewise.sensing.fusion.polling import choose
-from motewise.sensing.fusion.snapshot import Kernels, krige
-from motewise.sensing.fusion.spectrum import cut_bands, fill_gaps
-from motewise.sensing.fusion.update import update
+from motewise.sensing.fusion.kriging import Kernels, krige
+from motewise.sensing.fusion.model import Scale
+from motewise.sensing.fusion.polls.greedy import choose
+from motewise.sensing.fusion.tracking import assimilate, forecast, stationary
 from motewise.sensing.fusion.warp import STRAIGHT, unwarp, warp
 
 
@@ -40,8 +40,8 @@ def test_polls_against_brute_force(seed):
 
 
 @given(st.floats(-5, 5), st.sampled_from([STRAIGHT, 1.0, 25.0]))
-def test_unwarp_undoes_warp(value, bend):
-    assert unwarp(warp(np.array(value), bend), bend) == pytest.approx(value, abs=1e-9)
+def test_unwarp_undoes_warp(value, curvature):
+    assert unwarp(warp(np.array(value), curvature), curvature) == pytest.approx(value, abs=1e-9)
 
 
 @given(st.integers(1, 900))
@@ -89,9 +89,8 @@ def test_the_filter_against_conditioning_in_space_and_time():
     places, past = random.random((5, 2)), random.random((6, 5))
     model = sketch_model(places, np.arange(6.0), past, Scale(0.0, 1.0, 1.0))
     first = np.array([0.55, np.nan, 0.45, 0.5, np.nan])
-    after = update(model, forecast(model, first_belief(model), 0.0, 0.0), first).belief
-    unadapted = first_belief(model)._replace(state=after.state, spread=after.spread)
-    ahead = forecast(model, unadapted, 2.5, 2.5)
+    after, _ = assimilate(forecast(stationary(model), 0.0, 0.0), first)
+    ahead = forecast(stationary(model)._replace(state=after.state), 2.5, 2.5).prediction.readings
     told, now = np.isfinite(first), model.layers.sum(axis=0)
     across = np.tensordot(np.exp(-2.5 * model.rates), model.layers[:3], 1)[:, told]
     weights = across @ np.linalg.inv(now[told][:, told])

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_FUSED_SENSORS, MAX_GRID_POINTS, require_at_most
-from motewise.files.archive import load_archive, save_archive
+from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_readings
 from motewise.files.sensors import read_points, read_sensors
@@ -29,14 +29,12 @@ from motewise.sensing.center.inputs import (
     timestamp,
     usable,
 )
-from motewise.sensing.center.stored import pack, unpack
-from motewise.sensing.fusion.algebra import one_thread
+from motewise.sensing.center.stored import load_center, save_center
 from motewise.sensing.fusion.engine import Engine, start_engine
 from motewise.sensing.fusion.geometry import extent
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.surface import Surface, best_sites, fit_surface, predict
 
-_KIND, _VERSION = "fusion center", 1
 _COLUMNS = pd.Index(["mean", "low", "high"])
 _MAX_SITES = 200
 _PLACE_COLUMNS = ("id", "x", "y", "lon", "lat")
@@ -218,27 +216,15 @@ class FusionCenter:
 
     def save(self, path: PathLike) -> None:
         """Write the whole state to one `.npz` file, atomically."""
-        arrays = {"places": self._table.iloc[:, 1:].to_numpy(float)}
-        facts = {
-            "ids": self._names,
-            "zone": self._time and getattr(self._time.tz, "key", None),
-            "time": None if self._time is None else self._time.isoformat(),
-            "engine": pack(self._engine, arrays),
-        }
-        save_archive(path, _KIND, _VERSION, facts, arrays)
+        quantity = {"name": "value", "unit": "", "engine": self._engine}
+        save_center(path, {"sensors": self._table, "time": self._time, "quantities": [quantity]})
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """A saved center, which goes on exactly as the original would have."""
-        facts, arrays = load_archive(path, _KIND, _VERSION)
-        center = object.__new__(cls)
-        try:
-            columns = zip(_PLACE_COLUMNS, [facts["ids"], *arrays["places"].T], strict=False)
-            center._set_sensors(pd.DataFrame(dict(columns)))
-            center._time = facts["time"] and pd.Timestamp(facts["time"], tz=facts["zone"])
-            center._engine = unpack(facts["engine"], arrays)
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{path} is a damaged {_KIND}") from None
+        state, center = load_center(path), object.__new__(cls)
+        center._set_sensors(state["sensors"])
+        center._time, center._engine = state["time"], state["quantities"][0]["engine"]
         return center
 
     def _set_sensors(self, table: pd.DataFrame) -> None:

@@ -1,62 +1,98 @@
-"""The engine's state as named arrays and JSON, and back."""
+"""The file of a saved fusion center. Its keys are spelt out here, and never follow a rename."""
 
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from motewise._runtime.arrays import Array
-from motewise.sensing.fusion.belief import Belief, Forecast, Wildness
+from motewise._runtime.errors import InputError
+from motewise.files.archive import load_archive, save_archive
+from motewise.files.writing import PathLike
+from motewise.sensing.center.version_1 import upgrade
+from motewise.sensing.fusion.adaptation import Adaptation
 from motewise.sensing.fusion.engine import Engine
-from motewise.sensing.fusion.faults import Repeats
+from motewise.sensing.fusion.faults.outliers import Outliers
+from motewise.sensing.fusion.faults.stuck import Repeats
 from motewise.sensing.fusion.geometry import Patch
-from motewise.sensing.fusion.learning import Track
-from motewise.sensing.fusion.ledger import Ledger
+from motewise.sensing.fusion.kalman import Gaussian, Prediction
+from motewise.sensing.fusion.kriging import Kernels
 from motewise.sensing.fusion.model import Model, Scale
+from motewise.sensing.fusion.polls.ledger import Ledger
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.signs import Signs
-from motewise.sensing.fusion.snapshot import Kernels
+from motewise.sensing.fusion.tracking import Track
+
+_KIND, _VERSION = "fusion center", 2
+
+_KEYS: dict[Any, str] = {
+    Adaptation: "volatility sensor_volatility corrections residuals persistence width",
+    Engine: "settings positions patches costs pollable ledger repeats signs readings history "
+    "recent time rounds next_fit stale tracks kernels kernel_readings",
+    Gaussian: "mean covariance",
+    Kernels: "weight frame smooth nugget curvature sill base span",
+    Ledger: "waits misses pace offered sent blank",
+    Model: "scale positions curvature frequencies cycle rates layers mean_variance",
+    Outliers: "offset trust streak recheck jumps",
+    Patch: "sensors core",
+    Prediction: "state readings cross",
+    Repeats: "last length evidence rate",
+    Scale: "base span step",
+    Signs: "negative zero positive",
+    Track: "model prediction adaptation outliers",
+}
+"""Each record's keys in the file, in the order of its fields."""
 
 _RECORDS: dict[str, Any] = {
-    record.__name__: record
-    for record in (
-        Belief, CenterSettings, Engine, Forecast, Kernels, Ledger, Model, Patch, Repeats, Scale,
-        Signs, Track, Wildness,
-    )
+    "adaptation": Adaptation, "kernels": Kernels, "ledger": Ledger, "model": Model,
+    "outliers": Outliers, "patches": Patch, "prediction": Prediction, "readings": Gaussian,
+    "repeats": Repeats, "scale": Scale, "signs": Signs, "state": Gaussian, "tracks": Track,
 }  # fmt: skip
+"""The record that a key holds, where it holds one or a list of them."""
 
 
-def pack(value: Any, arrays: dict[str, Array]) -> Any:
-    """`value` in JSON's terms. Its arrays are moved to `arrays`."""
-    if isinstance(value, np.ndarray):
-        name = str(len(arrays))
-        arrays[name] = value
-        return {"array": name}
-    if isinstance(value, CenterSettings):
-        parts = value.model_dump()
-    elif is_dataclass(value):
-        parts = {f.name: getattr(value, f.name) for f in fields(value) if f.init}
-    elif hasattr(value, "_asdict"):
-        parts = value._asdict()
-    elif isinstance(value, tuple) and value and isinstance(value[0], np.ndarray):
-        return {"rows": pack(np.array(value), arrays)}
-    elif isinstance(value, tuple):
-        return [pack(item, arrays) for item in value]
-    else:
-        return value.item() if isinstance(value, np.generic) else value
-    packed = {name: pack(part, arrays) for name, part in parts.items()}
-    return {"record": type(value).__name__, "parts": packed}
+def save_center(path: PathLike, state: dict[str, Any]) -> None:
+    """Write the `sensors` table, the `time`, and `quantities` that each have an `engine`.
+
+    Further keys, at either level, may hold JSON values and arrays.
+    """
+    time, table = state["time"], state["sensors"]
+    cells = table.astype(object).where(table.notna(), None)
+    facts = state | {
+        "sensors": {name: [str(table[name].dtype), cells[name].tolist()] for name in table},
+        "time": time and [time.isoformat(), getattr(time.tz, "key", None)],
+        "quantities": [part | {"engine": _plain(part["engine"])} for part in state["quantities"]],
+    }
+    save_archive(path, _KIND, _VERSION, facts, {})
 
 
-def unpack(packed: Any, arrays: dict[str, Array]) -> Any:
-    """The inverse of `pack`. It builds nothing but the engine's own records."""
-    if isinstance(packed, list):
-        return tuple(unpack(item, arrays) for item in packed)
-    if not isinstance(packed, dict):
-        return packed
-    if "array" in packed:
-        return arrays[packed["array"]]
-    if "rows" in packed:
-        return tuple(unpack(packed["rows"], arrays))
-    parts = {name: unpack(part, arrays) for name, part in packed["parts"].items()}
-    return _RECORDS[packed["record"]](**parts)
+def load_center(path: PathLike) -> dict[str, Any]:
+    """The state that `save_center` wrote, in this version or an earlier one."""
+    state, _ = load_archive(path, _KIND, _VERSION, {1: upgrade})
+    try:
+        table = {name: pd.Series(c, dtype=kind) for name, (kind, c) in state["sensors"].items()}
+        for part in state["quantities"]:
+            engine = part["engine"] = _built(Engine, part["engine"])
+            engine.settings, engine.recent = CenterSettings(**engine.settings), tuple(engine.recent)
+        time = state["time"] and pd.Timestamp(state["time"][0], tz=state["time"][1])
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"{path} is a damaged {_KIND}") from None
+    return state | {"sensors": pd.DataFrame(table), "time": time}
+
+
+def _plain(value: Any) -> Any:
+    if keys := _KEYS.get(type(value)):
+        names = [f.name for f in fields(value) if f.init] if is_dataclass(value) else value._fields
+        return {k: _plain(getattr(value, n)) for k, n in zip(keys.split(), names, strict=True)}
+    if isinstance(value, tuple):
+        is_rows = value and isinstance(value[0], np.ndarray)
+        return np.array(value) if is_rows else list(map(_plain, value))
+    return value.model_dump() if isinstance(value, CenterSettings) else value
+
+
+def _built(record: Any, plain: Any) -> Any:
+    if isinstance(plain, list):
+        return tuple(_built(record, item) for item in plain)
+    if record is None or not isinstance(plain, dict):
+        return plain
+    return record(*(_built(_RECORDS.get(key), plain[key]) for key in _KEYS[record].split()))

@@ -1,1 +1,1 @@
-"""The fusion center's engine: models of a field in space and time, and whom to poll."""
+"""The fusion center's engine. Read `model`, `kalman`, `adaptation`, `tracking`, then `engine`."""

@@ -6,24 +6,19 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.progress import Tracker, silent, track
-from motewise.sensing.fusion.belief import forecast, poll_problem
-from motewise.sensing.fusion.faults import Repeats, beyond_belief
+from motewise.sensing.fusion.faults.stuck import Repeats, beyond_belief
+from motewise.sensing.fusion.fitting.learning import clean_record, learn, relearn
 from motewise.sensing.fusion.geometry import Patch, cut_patches
-from motewise.sensing.fusion.learning import FEWEST_ROUNDS, Track, clean_record, learn, relearn
-from motewise.sensing.fusion.ledger import Ledger
+from motewise.sensing.fusion.kriging import Kernels, fit_kernels, prior_covariance
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
-from motewise.sensing.fusion.planning import Offers, plan_polls
+from motewise.sensing.fusion.polls.ledger import Ledger
+from motewise.sensing.fusion.polls.planning import Offers, plan_polls, poll_problem
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.signs import Signs
-from motewise.sensing.fusion.snapshot import Kernels, fit_kernels, prior_covariance
+from motewise.sensing.fusion.tracking import Track, forecast
+from motewise.sensing.fusion.tuning import TUNING
 
-_SKETCHED = 32
-"""Without history, the rounds during which the model is only sketched, which is quick."""
-
-_FIRST_POLLS = 6
-"""The fewest readings that say how much a field varies."""
-
-_MOST_ROUNDS, _MOST_CELLS = 20_000, 2_000_000
+_SKETCHED, _FIRST_POLLS = TUNING.fit.sketched_rounds, TUNING.polls.first
 
 
 @dataclass
@@ -67,10 +62,7 @@ class Engine:
         if self.time is not None and time > self.time:
             told, elapsed = np.isfinite(self.readings), time - self.time
             self.repeats, outcome = self._settled()
-            self.tracks = tuple(
-                Track(model, forecast(model, done.belief, time, elapsed))
-                for (model, _), done in zip(self.tracks, outcome.updates, strict=True)
-            )
+            self.tracks = tuple(forecast(done, time, elapsed) for done in outcome.updates)
             self.ledger, self.signs = self.ledger.closed(told), self.signs.after(self.readings)
             if told.any():
                 row = np.concatenate([[self.time], self.readings])
@@ -224,7 +216,7 @@ class Engine:
     def _problem(self, index: int) -> tuple[Floats, Floats]:
         patch = self.patches[index]
         if self.tracks:
-            return poll_problem(*self.tracks[index], patch.core)
+            return poll_problem(self.tracks[index], patch.core)
         places = self.positions[patch.sensors]
         covariance = prior_covariance(self.kernels, self.kernel_readings, places)
         return covariance, covariance[:, : patch.core]
@@ -235,7 +227,7 @@ def start_engine(
 ) -> Engine:
     """An engine fitted to `history` (rounds, n), whose last round stays open."""
     count = len(positions)
-    kept = min(_MOST_ROUNDS, max(_MOST_CELLS // count, 1000))
+    kept = min(TUNING.fit.most_rounds, max(TUNING.fit.most_cells // count, TUNING.fit.least_kept))
     busy = np.flatnonzero(np.isfinite(history[:-1]).any(axis=1))[-kept:]
     rows = np.ascontiguousarray(np.column_stack([times[busy], history[busy]]))
     repeats, _ = Repeats.none(count).after(rows[:, 1:], settings.stuck_after)
@@ -247,5 +239,5 @@ def start_engine(
     if len(times):
         engine.time, engine.readings = float(times[-1]), history[-1].copy()
         if len(rows):
-            engine.learn_all(engine.time, len(rows) >= FEWEST_ROUNDS, track)
+            engine.learn_all(engine.time, len(rows) >= TUNING.fit.fewest_rounds, track)
     return engine

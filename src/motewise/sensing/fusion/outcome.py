@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.sensing.fusion.belief import expected, nudged
-from motewise.sensing.fusion.faults import beyond_belief
+from motewise.sensing.fusion.faults.stuck import beyond_belief
 from motewise.sensing.fusion.geometry import Patch
-from motewise.sensing.fusion.learning import Track
-from motewise.sensing.fusion.snapshot import Kernels, krige_all
-from motewise.sensing.fusion.update import Update, update
+from motewise.sensing.fusion.kalman import with_average
+from motewise.sensing.fusion.kriging import Kernels, krige_all
+from motewise.sensing.fusion.tracking import Track, Update, assimilate
 
 
 class Outcome(NamedTuple):
@@ -50,12 +49,13 @@ def filtered(
     wild, shift, field = np.zeros(total, bool), np.zeros(total), np.empty((4, total))
     tracks = tracks if len(patches) == 1 else _with_shared_surprise(patches, tracks, readings)
     updates = []
-    for patch, (model, ahead) in zip(patches, tracks, strict=True):
-        updates.append(done := update(model, ahead, readings[patch.sensors]))
-        field[:, patch.own] = done.field[:, : patch.core]
-        if odd := done.belief.wildness:
+    for patch, track in zip(patches, tracks, strict=True):
+        done, local = assimilate(track, readings[patch.sensors])
+        updates.append(done)
+        field[:, patch.own] = local[:, : patch.core]
+        if odd := done.outliers:
             wild[patch.own] = odd.offset[: patch.core] != 0
-            shift[patch.own] = (model.scale.span * odd.trust * odd.offset)[: patch.core]
+            shift[patch.own] = (track.model.scale.span * odd.trust * odd.offset)[: patch.core]
     return Outcome(stuck, wild, shift * ~stuck, field, updates).pinned(readings)
 
 
@@ -68,14 +68,17 @@ def _with_shared_surprise(
     if not any(starved) or np.count_nonzero(told) < 3:
         return tracks
     surprises = readings.copy()
-    for patch, (model, ahead) in zip(patches, tracks, strict=True):
-        surprises[patch.own] -= expected(model, ahead)[: patch.core]
+    for patch, (model, prior, *_) in zip(patches, tracks, strict=True):
+        surprises[patch.own] -= model.from_warped(prior.readings.mean)[: patch.core]
     middle = float(np.median(surprises[told]))
     variance = float(2 * np.median(np.abs(surprises[told] - middle))) ** 2
-    return tuple(
-        Track(model, nudged(model, ahead, middle, variance) if needy else ahead)
-        for (model, ahead), needy in zip(tracks, starved, strict=True)
-    )
+
+    def nudged(track: Track) -> Track:
+        unit = track.model.unit_at(track.prediction.readings.mean).mean()
+        noise = variance / unit**2 / track.adaptation.variance_scale
+        return track._replace(prediction=with_average(track.prediction, middle / unit, noise))
+
+    return tuple(nudged(t) if needy else t for t, needy in zip(tracks, starved, strict=True))
 
 
 def kriged(

@@ -13,8 +13,8 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.geometry import distances, nearest, split
-from motewise.sensing.fusion.polling import choose
-from motewise.sensing.fusion.snapshot import Kernels, fit_kernels
+from motewise.sensing.fusion.kriging import Kernels, fit_kernels
+from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.warp import in_units, summarise, warp
 
 _ALL_AT_ONCE, _NEIGHBOURS, _LANDMARKS = 160, 48, 48
@@ -87,7 +87,7 @@ def predict(surface: Surface, points: Floats) -> Floats:
     result, kernel = np.empty((len(points), 3)), surface.kernel
     mean, low, high, _ = surface.summary
     margins = np.array([mean - low, high - mean]) ** 2
-    warped = warp((mean - kernel.floor) / (kernel.span or 1.0), kernel.bend)
+    warped = warp((mean - kernel.base) / (kernel.span or 1.0), kernel.curvature)
     for sensors, group in _neighbourhoods(
         surface.positions @ kernel.frame[0], points @ kernel.frame[0]
     ):
@@ -102,8 +102,8 @@ def predict(surface: Surface, points: Floats) -> Floats:
             shares = np.maximum(weights[:-1], 0)
             inherited = margins[:, sensors] @ shares / shares.sum(axis=0)
             kriged = values[0] + (values - values[0]) @ weights[:-1]
-            scaled = summarise(kriged[None], kernel.sill * between[None], kernel.bend, _WIDTH)
-            middle, *ends, _ = in_units(scaled[:, 0], kernel.floor, kernel.span)
+            scaled = summarise(kriged[None], kernel.sill * between[None], kernel.curvature, _WIDTH)
+            middle, *ends, _ = in_units(scaled[:, 0], kernel.base, kernel.span)
             below, above = np.sqrt(inherited + (np.array(ends) - middle) ** 2)
             result[chunk] = np.column_stack([middle, middle - below, middle + above])
     return np.maximum(result, surface.floor, out=result)

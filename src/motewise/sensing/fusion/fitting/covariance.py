@@ -1,6 +1,9 @@
 """How the sensors vary together in each layer: a smooth form first, then what the data adds.
 
-Both steps raise Whittle's likelihood of the bands' sample covariances.
+Both steps raise Whittle's likelihood. With W a band's sample covariance, and S the sum of the
+layers' covariances times their spectral densities there, it is the sum over the bands of
+
+    -size (log det S + trace(inverse(S) W)) / 2
 """
 
 from dataclasses import dataclass
@@ -10,26 +13,25 @@ from scipy.special import gammaln
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.threads import checkpoint
+from motewise.sensing.fusion.fitting.spectrum import Bands, mix
 from motewise.sensing.fusion.geometry import distances, extent, matern
-from motewise.sensing.fusion.spectrum import Bands, mix
+from motewise.sensing.fusion.tuning import TUNING
 
-_LENGTHS = (0.04, 0.12, 0.35, 1.0)
-LOCAL_MIX = np.array([0.12, 0.25, 0.35, 0.3, 0.0])
-"""The share of each shape in what sets sensors apart, until the readings say otherwise."""
-
-# The weight of each prior, in samples.
-_WEIGHT_PRIOR, _NOISINESS_PRIOR, _QUIRK_PRIOR, _GAIN_PRIOR, _LAYER_GAIN_PRIOR = 0.2, 3, 8, 8, 80
-_LEAST_STRENGTH, _CAUTION = 0.25, 0.5
+_RULES = TUNING.fit
 
 
 def kernel_shapes(positions: Floats) -> Floats:
     """Correlations (shapes, n, n) to mix, from the shortest in range to one that never fades."""
     ranges = distances(positions, positions) / extent(positions)
-    return np.array([*(matern(ranges / length, 1.0) for length in _LENGTHS), np.ones_like(ranges)])
+    return np.array(
+        [*(matern(ranges / length, 1.0) for length in _RULES.lengths), np.ones_like(ranges)]
+    )
 
 
-def _pulls(layers: Floats, bands: Bands, scatter: Floats, sizes: Floats) -> tuple[Floats, Floats]:
-    """The two terms of the likelihood's gradient in each layer. They are equal at the optimum."""
+def _gradient(
+    layers: Floats, bands: Bands, scatter: Floats, sizes: Floats
+) -> tuple[Floats, Floats]:
+    """Sums of inverse(S) W inverse(S) and of inverse(S) by layer: the gradient's two terms."""
     checkpoint()
     precision = np.asarray(np.linalg.inv(bands.spectra(layers)), float)
     weights = bands.power.T * sizes
@@ -60,21 +62,21 @@ class SmoothForm:
     """(layers, 1)"""
     noisiness: Floats
     """(n): each sensor's factor on the nugget of all layers."""
-    quirks: Floats
+    layer_noisiness: Floats
     """(layers, n): its further factor in each."""
 
     @classmethod
     def guess(cls, shapes: Floats, local: Floats, common: Floats) -> "SmoothForm":
         """A start from each layer's variance in single sensors and in the whole patch."""
-        weights = np.column_stack([np.outer(local, LOCAL_MIX[:-1]), common])
+        weights = np.column_stack([np.outer(local, _RULES.length_shares), common])
         flat = np.ones((len(local), shapes.shape[1]))
-        return cls(shapes, weights, 0 * flat, 0.3 * local[:, None], flat[0], flat)
+        return cls(shapes, weights, 0 * flat, _RULES.nugget_share * local[:, None], flat[0], flat)
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """The sensors' scales in pairs, the shared covariances, and the own variances."""
         scales = np.exp(self.gains)
         pairs = scales[:, :, None] * scales[:, None]
-        own = self.nugget * self.noisiness * self.quirks
+        own = self.nugget * self.noisiness * self.layer_noisiness
         return pairs, mix(self.weights, self.shapes) * pairs, own
 
     def layers(self) -> Floats:
@@ -85,25 +87,26 @@ class SmoothForm:
     def improve(self, bands: Bands, scatter: Floats) -> None:
         """One multiplicative step, with weak priors that hold sensors and layers alike."""
         pairs, shared, own = self.parts()
-        up, down = _pulls(self.layers(), bands, scatter, bands.sizes)
+        up, down = _gradient(self.layers(), bands, scatter, bands.sizes)
         flat = self.shapes.reshape(len(self.shapes), -1).T
-        rise, fall = ((pull * pairs).reshape(len(pull), -1) @ flat for pull in (up, down))
+        rise, fall = ((term * pairs).reshape(len(term), -1) @ flat for term in (up, down))
         self.weights = self.weights * _step(self.weights * rise, self.weights * fall)
         rise, fall = own * _diagonal(up), own * _diagonal(down)
         self.nugget = self.nugget * _step(rise.sum(axis=1), fall.sum(axis=1))[:, None]
-        self.noisiness = _factor(self.noisiness, rise.sum(0), fall.sum(0), _NOISINESS_PRIOR)
-        self.quirks = _factor(self.quirks, rise, fall, _QUIRK_PRIOR)
+        by_sensor, by_layer = _RULES.noisiness_priors
+        self.noisiness = _factor(self.noisiness, rise.sum(0), fall.sum(0), by_sensor)
+        self.layer_noisiness = _factor(self.layer_noisiness, rise, fall, by_layer)
         rise, fall = (up * shared).sum(axis=2), (down * shared).sum(axis=2)
-        usual = self.gains.mean(axis=0)
-        slope = rise - fall - _GAIN_PRIOR * usual - _LAYER_GAIN_PRIOR * (self.gains - usual)
+        usual, (by_sensor, by_layer) = self.gains.mean(axis=0), _RULES.gain_priors
+        slope = rise - fall - by_sensor * usual - by_layer * (self.gains - usual)
         stiffness = _diagonal(down) * _diagonal(shared) + np.abs(fall) + np.abs(rise)
-        stiffness += _GAIN_PRIOR + _LAYER_GAIN_PRIOR
+        stiffness += by_sensor + by_layer
         self.gains = self.gains + np.clip(0.7 * slope / stiffness, -0.2, 0.2)
 
 
 def _step(rise: Floats, fall: Floats) -> Floats:
     """The factor on a variance. Its prior keeps it from vanishing on thin evidence."""
-    ratio = (rise + _WEIGHT_PRIOR) / (fall + _WEIGHT_PRIOR / 2)
+    ratio = (rise + _RULES.weight_prior) / (fall + _RULES.weight_prior / 2)
     return np.asarray(np.clip(ratio, 0.1, 10) ** 0.8)
 
 
@@ -131,11 +134,11 @@ def refine(layers: Floats, bands: Bands, scatter: Floats, steps: int) -> Floats:
     smooth = bands.spectra(layers)
     whiten = np.linalg.inv(np.linalg.cholesky(smooth))
     strengths = np.array(list(map(_prior_strength, whiten @ scatter @ whiten.mT, bands.sizes)))
-    strengths = _CAUTION * (strengths + _LEAST_STRENGTH * count)
+    strengths = _RULES.strength_share * (strengths + _RULES.least_strength * count)
     share = (bands.sizes / (bands.sizes + strengths))[:, None, None]
     blended = share * scatter + (1 - share) * smooth
     for _ in range(steps):
-        up, down = _pulls(layers, bands, blended, bands.sizes + 0.3 * count)
+        up, down = _gradient(layers, bands, blended, bands.sizes + 0.3 * count)
         # The minorise-maximise step: the new layer X solves X down X = layer up layer.
         root = np.linalg.cholesky(_invertible((down + down.mT) / 2, 1e-11))
         side = root.mT @ layers

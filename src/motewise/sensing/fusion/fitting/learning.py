@@ -6,23 +6,14 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.belief import Forecast, first_belief, forecast
-from motewise.sensing.fusion.faults import Repeats, beyond_belief
+from motewise.sensing.fusion.faults.stuck import Repeats, beyond_belief
+from motewise.sensing.fusion.fitting.fit import fit_model, sketch_model
 from motewise.sensing.fusion.geometry import Patch, nearest
-from motewise.sensing.fusion.model import Model, Scale, fit_model, sketch_model
-from motewise.sensing.fusion.update import update
+from motewise.sensing.fusion.model import Scale
+from motewise.sensing.fusion.tracking import Track, assimilate, forecast, stationary
+from motewise.sensing.fusion.tuning import TUNING
 
-FEWEST_ROUNDS = 8
-"""The fewest rounds that a full model is fitted to."""
-
-_REPLAYED_PER_SENSOR, _REPLAYED_ROUNDS = 30, 100
-
-
-class Track(NamedTuple):
-    """A patch's model, and its forecast for the open round."""
-
-    model: Model
-    ahead: Forecast
+_RULES = TUNING.fit
 
 
 class Record(NamedTuple):
@@ -43,11 +34,11 @@ def clean_record(positions: Floats, rows: Floats, now: float, stuck_after: int) 
     values = readings[seen]
     if not len(values) or values.min() == values.max():
         return None
-    floor, top = np.quantile(values, [0.001, 0.999])
-    span = float(top - floor or np.ptp(values))
+    base, top = np.quantile(values, [0.001, 0.999])
+    span = float(top - base or np.ptp(values))
     busy = seen.any(axis=1)
     step = np.median(np.diff(times[busy])) if busy.sum() > 1 else now - times[busy][0]
-    return Record(times[busy], readings[busy], Scale(float(floor), span, float(step)))
+    return Record(times[busy], readings[busy], Scale(float(base), span, float(step)))
 
 
 def learn(positions: Floats, patch: Patch, record: Record, now: float, thorough: bool) -> Track:
@@ -60,20 +51,18 @@ def learn(positions: Floats, patch: Patch, record: Record, now: float, thorough:
         readings[:, -len(stand_ins) :] = record.readings[:, stand_ins]
     counts = np.isfinite(readings).sum(axis=1)
     times, readings, counts = record.times[counts > 0], readings[counts > 0], counts[counts > 0]
-    if thorough and len(times) >= FEWEST_ROUNDS:
-        model = fit_model(places, times, readings, record.scale)
-    else:
-        model = sketch_model(places, times, readings, record.scale)
-    replayed = np.cumsum(counts[::-1]) <= _REPLAYED_PER_SENSOR * len(places)
-    first = len(times) - min(int(replayed.sum()), _REPLAYED_ROUNDS)
-    fresh = belief = first_belief(model)
-    last = times[first]
+    fit = fit_model if thorough and len(times) >= _RULES.fewest_rounds else sketch_model
+    replayed = np.cumsum(counts[::-1]) <= _RULES.replayed_readings * len(places)
+    first = len(times) - min(int(replayed.sum()), _RULES.replayed_rounds)
+    done, last = stationary(fit(places, times, readings, record.scale)), times[first]
     for time, row in zip(times[first:], readings[first:], strict=True):
         checkpoint()
-        belief, last = update(model, forecast(model, belief, time, time - last), row).belief, time
+        done, last = assimilate(forecast(done, time, time - last), row)[0], time
     # The model was fitted to these very rounds, so their calm proves nothing.
-    belief = belief._replace(volatility=max(belief.volatility, 1.0), width=fresh.width)
-    return Track(model, forecast(model, belief, now, now - last))
+    wary = done.adaptation._replace(
+        volatility=max(done.adaptation.volatility, 1.0), width=TUNING.adaptation.first_width
+    )
+    return forecast(done._replace(adaptation=wary), now, now - last)
 
 
 def relearn(

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-
-_IMPATIENCE = 1.5
+from motewise.sensing.fusion.tuning import TUNING
 
 
 class Ledger(NamedTuple):
@@ -44,8 +43,8 @@ class Ledger(NamedTuple):
 
         The model is surest of what it polls most, so some polls are worth spending on doubt.
         """
-        lateness = np.minimum(self.waits / limit, 1)
-        return np.asarray(0.5 ** np.minimum(self.misses, 20) * (1 + _IMPATIENCE * lateness**2))
+        lateness = TUNING.polls.impatience * np.minimum(self.waits / limit, 1) ** 2
+        return np.asarray(0.5 ** np.minimum(self.misses, 20) * (1 + lateness))
 
     def overdue(self, free: Bools, limit: float, pace: int) -> Ints:
         """The free sensors to poll now, longest wait first, so that none waits past `limit`."""

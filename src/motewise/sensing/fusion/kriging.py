@@ -8,19 +8,19 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.algebra import whiten
 from motewise.sensing.fusion.geometry import WHOLE, Patch, distances, matern, nearest, split
-from motewise.sensing.fusion.warp import STRAIGHT, in_units, slope, summarise, warp
+from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.warp import in_units, slope, summarise, warp
 
-_LENGTHS = np.repeat([0.04, 0.08, 0.16, 0.32, 0.64, 1.5], 2)
+_RULES = TUNING.kriging
+_LENGTHS = np.repeat(_RULES.lengths, 2)
 _FRAMES = np.eye(2) / _LENGTHS[:, None, None]
-_SMOOTH = np.tile([0.0, 1.0], len(_LENGTHS) // 2)
-_SHAPE_PRIOR = -0.5 * np.log(_LENGTHS / 0.45) ** 2 - 0.6 * _SMOOTH
-_NUGGETS = np.array([0.001, 0.03, 0.12, 0.5])
-_BENDS = np.array([STRAIGHT, 2.0, 8.0])
-_BEND_PRIOR = np.log([0.7, 0.2, 0.1])
-_ELLIPSES = ((2.0, 4), (4.0, 6))
-_DIRECTED, _SEEDS = 16, 3
-_BLOCK, _BLOCKS = 56, 4
-_PLAN_LENGTH, _PLAN_NUGGET = 0.3, 0.15
+_SMOOTH = np.tile([0.0, 1.0], len(_RULES.lengths))
+_SHAPE_PRIOR = (
+    -(np.log(_LENGTHS / _RULES.likeliest_length) ** 2) / 2 - _RULES.smooth_penalty * _SMOOTH
+)
+_NUGGETS, _CURVATURES = np.array(_RULES.nuggets), np.array(_RULES.curvatures)
+_SEEDS = 3  # likely kernels that are tried in every direction
+_BLOCK, _BLOCKS = 56, 4  # the likelihood is that of a few compact blocks of readings
 
 
 class Kernels(NamedTuple):
@@ -31,10 +31,10 @@ class Kernels(NamedTuple):
     """(kernels, 2, 2): takes positions to units of the length scale."""
     smooth: Floats
     nugget: Floats
-    bend: Floats
+    curvature: Floats
     sill: Floats
     """The variance of the warped readings."""
-    floor: float
+    base: float
     span: float
 
     def correlation(self, left: Floats, right: Floats) -> Floats:
@@ -47,7 +47,7 @@ class Kernels(NamedTuple):
 def _stretches() -> Floats:
     """Frames of equal area: a circle, then ellipses of two elongations in several directions."""
     frames = [np.eye(2)]
-    for ratio, directions in _ELLIPSES:
+    for ratio, directions in _RULES.ellipses:
         for angle in np.arange(directions) * np.pi / directions:
             turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
             frames.append(turn * [ratio**-0.5, ratio**0.5])
@@ -65,15 +65,15 @@ def _draw(scores: Floats, count: int) -> tuple[tuple[Ints, ...], Floats]:
 
 def fit_kernels(positions: Floats, values: Floats, most: int) -> Kernels:
     """Up to `most` kernels that stand for the posterior, given at least one reading."""
-    floor = float(values.min())
-    span = float(values.max()) - floor
+    base = float(values.min())
+    span = float(values.max()) - base
     blocks = split(positions, _BLOCK)
     blocks = blocks[:: -(-len(blocks) // _BLOCKS)]
-    data = [(positions[block], (values[block] - floor) / (span or 1.0)) for block in blocks]
+    data = [(positions[block], (values[block] - base) / (span or 1.0)) for block in blocks]
     frame, smooth, nuggets = _FRAMES, _SMOOTH, _NUGGETS[None].repeat(len(_FRAMES), axis=0)
     scores, sill = _likelihood(data, frame, smooth, nuggets)
     scores += _SHAPE_PRIOR[:, None, None]
-    if len(values) >= _DIRECTED:
+    if len(values) >= _RULES.directed_readings:
         # Try each likely kernel in every direction; the likelihood ratio corrects its weight.
         (shape, nugget), weight = _draw(np.logaddexp.reduce(scores, axis=2), _SEEDS)
         stretches = _stretches()
@@ -85,34 +85,35 @@ def fit_kernels(positions: Floats, values: Floats, most: int) -> Kernels:
         by_seed += (np.log(weight) - np.logaddexp.reduce(by_seed[:, 0], axis=1))[:, None, None]
         by_seed[:, 1:] -= np.log(len(stretches) - 1)
     picks, weight = _draw(scores, most)
-    shape, nugget, bend = picks
+    shape, nugget, curvature = picks
     chosen = frame[shape], smooth[shape], nuggets[shape, nugget]
     if len(values) == 1:
         # One reading shows no spread; all it offers as a scale is its own size.
-        span, sill, bend = max(abs(floor), 1.0), np.full(sill.shape, 0.001), 0 * bend
-    return Kernels(weight, *chosen, _BENDS[bend], sill[picks], floor, span)
+        span, sill, curvature = max(abs(base), 1.0), np.full(sill.shape, 0.001), 0 * curvature
+    return Kernels(weight, *chosen, _CURVATURES[curvature], sill[picks], base, span)
 
 
 def _likelihood(
     data: list[tuple[Floats, Floats]], frame: Floats, smooth: Floats, nuggets: Floats
 ) -> tuple[Floats, Floats]:
-    """The log likelihood, with the bend's prior, and the sill, by shape, nugget and bend."""
+    """The log likelihood, with its prior, and the sill, by shape, nugget and curvature."""
     parts = [_evidence(places, scaled, frame, smooth, nuggets) for places, scaled in data]
     used = np.concatenate([scaled for _, scaled in data])
     freedom = max(len(used) - len(data), 1)
     sill = np.maximum(sum(misfit for _, misfit in parts), 1e-12) / freedom
-    stretch = np.log(slope(used, _BENDS[:, None])).mean(axis=1)
+    stretch = np.log(slope(used, _CURVATURES[:, None])).mean(axis=1)
     volume = sum(volume for volume, _ in parts)
-    return _BEND_PRIOR - volume - freedom * (np.log(sill) / 2 + stretch), sill
+    prior = np.log(_RULES.curvature_chances)
+    return prior - volume - freedom * (np.log(sill) / 2 + stretch), sill
 
 
 def _evidence(
     positions: Floats, scaled: Floats, frame: Floats, smooth: Floats, nuggets: Floats
 ) -> tuple[Floats, Floats]:
-    """Half the log determinant and the squared misfit, by shape, nugget and bend."""
+    """Half the log determinant and the squared misfit, by shape, nugget and curvature."""
     places = positions @ frame
     correlation = matern(distances(places, places), smooth[:, None, None])
-    table = _whitened(correlation[:, None], nuggets, warp(scaled[:, None], _BENDS))
+    table = _whitened(correlation[:, None], nuggets, warp(scaled[:, None], _CURVATURES))
     sides = table[..., len(scaled) :]
     products = sides.mT @ sides
     total = products[..., 0, :1]
@@ -131,12 +132,18 @@ def _whitened(correlation: Floats, nuggets: Floats, sides: Floats) -> Floats:
 
 
 def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) -> Floats:
-    """Mean, low, high and variance (4, targets) of a reading at each target."""
-    count, bend = len(values), kernels.bend[:, None]
-    warped = warp((values - kernels.floor) / (kernels.span or 1.0), bend)
-    links = kernels.correlation(positions, np.concatenate([positions, targets]))
-    sides = np.concatenate([warped[..., None], links[..., count:]], axis=2)
-    sides = _whitened(links[..., :count], kernels.nugget, sides)[..., count:]
+    """Mean, low, high and variance (4, targets) of a reading at each target.
+
+    With K the readings' correlation, k theirs with a target, and u = 1 - 1' inverse(K) k:
+
+        mean = k' inverse(K) z + u (1' inverse(K) z) / (1' inverse(K) 1)
+        variance = sill (1 + nugget - k' inverse(K) k + u^2 / (1' inverse(K) 1))
+    """
+    count, curvature = len(values), kernels.curvature[:, None]
+    warped = warp((values - kernels.base) / (kernels.span or 1.0), curvature)
+    correlation = kernels.correlation(positions, np.concatenate([positions, targets]))
+    sides = np.concatenate([warped[..., None], correlation[..., count:]], axis=2)
+    sides = _whitened(correlation[..., :count], kernels.nugget, sides)[..., count:]
     ones, readings = (sides[..., :2].mT @ sides).transpose(1, 0, 2)
     unexplained = 1 - ones[:, 2:]
     mean = readings[:, 2:] + unexplained * (ones[:, 1:2] / ones[:, :1])
@@ -145,10 +152,10 @@ def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) 
     # Wider than Student's t, since the kernel too is estimated and real fields have heavy tails.
     freedom = max(count - 1, 1)
     width = 2 + 5 / freedom + 10 / freedom**2
-    each = summarise(mean, variance * kernels.sill[:, None], kernels.bend, width)
+    each = summarise(mean, variance * kernels.sill[:, None], kernels.curvature, width)
     result = kernels.weight @ each
     result[3] += kernels.weight @ (each[0] - result[0]) ** 2
-    return in_units(result, kernels.floor, kernels.span)
+    return in_units(result, kernels.base, kernels.span)
 
 
 def krige_all(
@@ -175,9 +182,11 @@ def prior_covariance(kernels: Kernels | None, readings: int, positions: Floats) 
     `readings` is how many they were fitted to.
     """
     if kernels is None:
-        ranges = distances(positions, positions)
-        return 2 + matern(ranges / _PLAN_LENGTH, 0.0) + _PLAN_NUGGET * np.eye(len(positions))
-    scale = kernels.weight * kernels.sill * (slope(0.3, kernels.bend) * (kernels.span or 1.0)) ** 2
+        ranges = distances(positions, positions) / _RULES.plan_length
+        return 2 + matern(ranges, 0.0) + _RULES.plan_nugget * np.eye(len(positions))
+    scale = (
+        kernels.weight * kernels.sill * (slope(0.3, kernels.curvature) * (kernels.span or 1.0)) ** 2
+    )
     # Few readings understate the spread more often than not, as Student's t allows for.
     scale = scale * (1 + 12 / max(readings, 1))
     covariance = np.tensordot(scale, kernels.correlation(positions, positions), 1)

@@ -7,11 +7,9 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.compiling import jitable, kernel
 from motewise.sensing.fusion.geometry import distances
+from motewise.sensing.fusion.tuning import TUNING
 
-_PROOF = 12.0
-"""How unlikely a run of equal readings must be, in nats, before its sensor counts as stuck."""
-
-_FENCE = 4.0
+_PROOF, _LEAST_CHANCE = TUNING.faults.stuck_evidence, TUNING.faults.least_repeat_chance
 
 
 class Repeats(NamedTuple):
@@ -62,21 +60,16 @@ def _is_usual(value: float, last: Floats, length: Ints) -> bool:
 
 @kernel(allocates=False)
 def _follow_runs(
-    rounds: Floats,
-    last: Floats,
-    length: Ints,
-    evidence: Floats,
-    rate: float,
-    shortest: int,
+    rounds: Floats, last: Floats, length: Ints, evidence: Floats, rate: float, shortest: int,
     stuck: Bools,
-) -> float:
+) -> float:  # fmt: skip
     for row in range(len(rounds)):
         compared = repeated = 0
         for sensor in range(len(last)):
             if length[sensor] and evidence[sensor] <= _PROOF and not np.isnan(rounds[row, sensor]):
                 compared += 1
                 repeated += rounds[row, sensor] == last[sensor]
-        chance = max((max(repeated - 1, 0) + rate) / max(compared, 1), rate / 2, 0.02)
+        chance = max((max(repeated - 1, 0) + rate) / max(compared, 1), rate / 2, _LEAST_CHANCE)
         for sensor in range(len(last)):
             if rounds[row, sensor] == last[sensor]:
                 length[sensor] += 1
@@ -111,7 +104,7 @@ def beyond_belief(positions: Floats, rounds: Floats) -> Bools:
         differs = np.abs(rounds - low) > 0
         return np.asarray(differs & (len(rounds) == 1 and differs.sum() == 1))
     excess = (rounds - np.minimum(np.maximum(rounds, low), high)) / (high - low)
-    wild = np.abs(excess) > _FENCE * (1 + (8 / counts.sum()) ** 3)
+    wild = np.abs(excess) > TUNING.faults.fence * (1 + (8 / counts.sum()) ** 3)
     for sensor in np.flatnonzero(wild.any(axis=0)):
         others = heard[heard != sensor]
         neighbour = others[distances(positions[sensor, None], positions[others]).argmin()]

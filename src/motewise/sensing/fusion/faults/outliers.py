@@ -1,0 +1,167 @@
+"""Which of a round's readings are the field's: wild ones are set aside, and events let through."""
+
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats
+from motewise.sensing.fusion.algebra import whitener
+from motewise.sensing.fusion.geometry import distances, matern
+from motewise.sensing.fusion.kalman import Prediction, with_noise
+from motewise.sensing.fusion.model import Model
+from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.warp import unwarp, warp
+
+_RULES = TUNING.faults
+_MIDDLE_LAYER = 1
+_MEDIAN_SQUARE = 0.45  # of a standard normal
+
+
+class Outliers(NamedTuple):
+    """About the sensors whose readings are kept from the filter; 0 for the others."""
+
+    offset: Floats
+    """Its last reading less the field, in scaled units."""
+    trust: Floats
+    """The share of that which it is expected to show again."""
+    streak: Floats
+    """How many readings in a row have shown about that offset."""
+    recheck: Floats
+    """The variance that one more poll, of it or of a neighbour, would settle."""
+    jumps: Floats
+    """The variance of its recent jumps, which fades once they stop."""
+
+
+class Screening:
+    """The readings that count as the field's, and how far each lies from what the others imply."""
+
+    def __init__(
+        self,
+        model: Model,
+        prior: Prediction,
+        scale: float,
+        known: Outliers | None,
+        readings: Floats,
+    ) -> None:
+        self.model, self.prior, self.scale, self.known = model, prior, scale, known
+        self.told = np.flatnonzero(np.isfinite(readings))
+        self.heard, self.warped, count = len(self.told), model.to_warped(readings), len(readings)
+        self.innovations = self.warped - prior.readings.mean
+        self.in_event, self.examined = np.zeros((2, count), bool)
+        self.offsets = known.offset if known else np.zeros(count)
+        # One or two readings cannot outvote the model, but a run of wild sensors can.
+        self.outvoted = self.heard < 3 and np.count_nonzero(self.offsets) > max(1, count / 4)
+        while len(self.told):
+            self._measure()
+            if self.outvoted or (worst := self._worst()) is None:
+                break
+            sensor, is_wild = worst
+            self.examined[sensor] = True
+            if not self._admit_event(sensor) and is_wild:
+                self.told = self.told[self.told != sensor]
+
+    def softened(self) -> tuple[Prediction, Floats]:
+        """The prior and the readings' noise, once each odd one has variance of its own.
+
+        That is just enough to make it ordinary. Half of it is lasting, and half is white.
+        """
+        own = (
+            np.maximum(self.residuals**2 / (self.level * _RULES.odd**2) - 1, 0) / self.precision / 2
+        )
+        if not own.any():
+            return self.prior, own
+        lasting = np.zeros(self.prior.readings.covariance.shape)
+        lasting[self.told, self.told] = own
+        return with_noise(self.prior, _MIDDLE_LAYER, lasting), own
+
+    def _measure(self) -> None:
+        """Leave-one-out residuals r = inverse(S) e / sqrt(diag(inverse(S))), and their `level`."""
+        told, innovation = self.told, self.innovations[self.told]
+        covariance = self.prior.readings.covariance[told][:, told]
+        whiten, self.variance = whitener(covariance), covariance.diagonal()
+        self.precision = np.einsum("ij,ij->j", whiten, whiten)
+        self.residuals = whiten @ innovation @ whiten / np.sqrt(self.precision)
+        scores = sorted((self.residuals**2).tolist())
+        # One wild reading raises every residual, but no other sensor's own innovation.
+        alone = sorted((innovation**2 / self.variance).tolist())
+        middle, scale = (len(told) - 1) // 2, self.scale
+        self.typical = min(scores[middle], 2 * alone[middle]) / _MEDIAN_SQUARE
+        self.level = max(scale, self.typical) if len(told) > 1 or self.outvoted else 4 * scale
+        self.level_alone = max(scale, alone[middle] / _MEDIAN_SQUARE)
+        self.calm = scores[-1] < self.level * _RULES.still_wild**2
+        self.calm &= alone[-1] < self.level_alone * _RULES.event**2
+
+    def _worst(self) -> tuple[int, bool] | None:
+        """The sensor that most needs explaining, and whether it is wild unless in an event."""
+        if self.calm:
+            return None
+        told = self.told
+        limits = np.where(self.offsets[told], _RULES.still_wild**2, _RULES.wild**2)
+        wild = (self.residuals**2 > self.level * limits) & ~self.in_event[told]
+        # Sensors in one event excuse each other, so it shows only against the whole patch.
+        self.local = self.innovations - median([0.0, *self.innovations[told].tolist()])
+        apart = self.local[told] ** 2
+        odd = apart > self.level_alone * _RULES.event**2 * self.variance
+        if not (suspect := wild | odd & ~self.examined[told]).any():
+            return None
+        worst = np.argmax(suspect * (1e-9 + apart * self.precision))
+        return int(told[worst]), bool(wild[worst])
+
+    def _admit_event(self, sensor: int) -> bool:
+        """If a close sensor has moved the same way, let the field move around them both."""
+        model, near = self.model, self.model.neighbours[sensor]
+        expected = self.prior.readings.mean[near]
+        level = unwarp(expected, model.curvature) + self.offsets[near]
+        earlier = warp(level, model.curvature) - expected
+        moved = np.where(np.isnan(self.local[near]), earlier, self.local[near])
+        size = self.local[sensor]
+        # A neighbour that joined the event in an earlier round is no longer a surprise.
+        agrees = _alike(moved, size) | _alike(self._standing()[near], size)
+        # Two sensors that fail alike give the very same value, which a real event does not.
+        agrees &= self.warped[near] != self.warped[sensor]
+        if not agrees.any() or abs(size) > _RULES.largest_event:
+            return False
+        pair = [sensor, near[agrees.argmax()]]
+        ranges = distances(model.positions, model.positions)
+        ranges /= ranges[sensor, near].mean() + 1e-9
+        bump = size * np.exp(-0.5 * ranges[pair].min(axis=0) ** 2)
+        shape = matern(ranges / 2, 1.0) + 0.02 * np.eye(len(bump))
+        self.prior = with_noise(
+            self.prior, _MIDDLE_LAYER, np.outer(bump, bump) * shape / self.level
+        )
+        self.in_event[pair] = self.examined[pair] = True
+        return True
+
+    def _standing(self) -> Floats:
+        """How far the filter already holds each sensor from the patch; 0 where that is usual."""
+        departures = self.prior.state.mean.reshape(3, -1).sum(axis=0)
+        departures -= np.median(departures)
+        usual = np.einsum("lii->i", self.model.layers) + self.model.mean_variance
+        return np.asarray(departures * (departures**2 > _RULES.event**2 * usual))
+
+    def outliers_after(self, offsets: Floats) -> Outliers | None:
+        """Clear the sensors that agreed with the field, and note the `offsets` of the others."""
+        before = self.known or Outliers(*np.zeros((5, len(offsets))))
+        cleared = self.in_event.copy()
+        cleared[self.told] = True
+        wild = np.isfinite(offsets) & ~cleared
+        offset = np.where(wild, offsets, before.offset * ~cleared)
+        change = np.abs(offset - before.offset)
+        credible = np.maximum(np.abs(offset), np.abs(before.offset)) < 1
+        steady = change < 0.5 * np.abs(offset)
+        streak = np.where(wild, 1 + steady * before.streak, before.streak * ~cleared)
+        # An offset is forgotten between polls, the more slowly the more often it was confirmed.
+        faded = before.trust * streak**3 / (1 + streak**3)
+        trust = np.where(wild, np.maximum(steady, 0.5 * credible), faded)
+        recheck = before.recheck * np.isnan(offsets)
+        for sensor in np.flatnonzero(wild & (before.offset == 0)):
+            recheck[[sensor, *self.model.neighbours[sensor, :1]]] = min(change[sensor], 1) ** 2 / 8
+        jumps = np.maximum(0.9 * before.jumps, (change * credible * (before.offset != 0)) ** 2 / 16)
+        calm = not (offset.any() or recheck.any()) and jumps.max() < 1e-9
+        return None if calm else Outliers(offset, trust, streak, recheck, jumps)
+
+
+def _alike(moved: Floats, size: float) -> Bools:
+    least, most = _RULES.alike
+    return (moved * size > least * size**2) & (np.abs(moved) < most * abs(size))

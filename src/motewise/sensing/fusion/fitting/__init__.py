@@ -1,0 +1,1 @@
+"""From a history to the model of a patch."""

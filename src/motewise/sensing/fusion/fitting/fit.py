@@ -1,0 +1,120 @@
+"""A patch's model from its history: sketched from moments, or fitted by stochastic EM."""
+
+import numpy as np
+from scipy.fft import prev_fast_len
+
+from motewise._runtime.arrays import Floats
+from motewise.sensing.fusion.fitting.covariance import SmoothForm, kernel_shapes, refine
+from motewise.sensing.fusion.fitting.moments import TINY, levels_and_offsets, moments
+from motewise.sensing.fusion.fitting.spectrum import cut_bands, density, fill_gaps, mix
+from motewise.sensing.fusion.model import Model, Scale
+from motewise.sensing.fusion.seasons import fit_cycles, supported_frequencies, waves
+from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.warp import STRAIGHT, slope, warp
+
+_RULES = TUNING.fit
+
+
+def _static(shapes: Floats, variance: float) -> Floats:
+    """The prior covariance of the sensors' means."""
+    local = np.tensordot(_RULES.length_shares, shapes[:-1], 1)
+    return np.asarray(variance * (local + _RULES.nugget_share * np.eye(len(local)) + 1))
+
+
+def sketch_model(positions: Floats, times: Floats, readings: Floats, scale: Scale) -> Model:
+    """A model from moments alone, for the first few rounds. The filter learns the means."""
+    _, grid = _on_grid(times, (readings - scale.base) / scale.span, scale.step)
+    rates, shapes = 1 / np.array(_RULES.sketch_steps), kernel_shapes(positions)
+    rough = moments(grid, np.append(rates, np.inf))
+    layers = SmoothForm.guess(shapes, rough.local, rough.common).layers()
+    layers[0] += _static(shapes, rough.static)
+    cycle = np.full((1, len(positions)), np.nanmean(grid))
+    return Model(scale, positions, STRAIGHT, np.empty(0), cycle, rates, layers, 0 * cycle[0])
+
+
+def fit_model(positions: Floats, times: Floats, readings: Floats, scale: Scale) -> Model:
+    """Fit a patch's readings (rounds, n), which may have any gaps, by stochastic EM."""
+    times, grid = _on_grid(times, (readings - scale.base) / scale.span, scale.step)
+    frequencies = supported_frequencies(times, scale.step)
+    if len(grid) > 1000:  # the cosine transform is slow at awkward lengths
+        kept = prev_fast_len(len(grid), real=True)
+        times, grid = times[-kept:], grid[-kept:]
+    curvature = _best_curvature(grid)
+    slowest = max(_RULES.slow_histories * len(grid), _RULES.slow_steps)
+    rates = 1 / np.geomspace(slowest, _RULES.fast_steps, 3)
+    fit = _Fit(positions, warp(grid, curvature), waves(times, frequencies), rates)
+    layers = fit.run(density(frequencies * scale.step, fit.rates))
+    own = 1 / np.diagonal(np.linalg.inv(layers.sum(axis=0)))
+    unsure = 1 / (1 / fit.rough.static + np.isfinite(grid).sum(axis=0) / own)
+    return Model(scale, positions, curvature, frequencies, fit.cycle, rates, layers, unsure)
+
+
+def _on_grid(times: Floats, readings: Floats, step: float) -> tuple[Floats, Floats]:
+    """Evenly spaced rounds: skipped ones become gaps, and long breaks are cut short."""
+    strides = np.clip(np.round(np.diff(times) / step), 1, _RULES.longest_gap).astype(np.int64)
+    rows = np.concatenate([[0], np.cumsum(strides)])
+    grid = np.full((rows[-1] + 1, readings.shape[1]), np.nan)
+    grid[rows] = readings
+    return np.interp(np.arange(len(grid)), rows, times), grid
+
+
+def _best_curvature(grid: Floats) -> float:
+    """The warp under which the sensors' departures from each round's level are likeliest."""
+    rounds = grid[np.isfinite(grid).sum(axis=1) > 1]
+    rounds = rounds[:: len(rounds) // 1000 + 1]
+    seen = np.isfinite(rounds)
+    counts = seen.sum(axis=0)
+    if counts.sum() < 3 * len(counts):
+        return STRAIGHT
+    scores = []
+    for curvature in _RULES.curvatures:
+        warped = warp(rounds, curvature)
+        squares = np.nansum((warped - np.add.outer(*levels_and_offsets(warped))) ** 2, axis=0)
+        variance = 0.8 * squares / np.maximum(counts, 1) + 0.2 * squares.sum() / counts.sum()
+        stretch = np.log(slope(rounds[seen], curvature)).sum()
+        scores.append(-(counts @ np.log(variance + TINY) / 2 + stretch) / counts.sum())
+    best = np.argmax(scores - 0.01 * np.log1p(_RULES.curvatures))
+    return _RULES.curvature_share * _RULES.curvatures[best]
+
+
+class _Fit:
+    """Alternates between drawing the gaps and fitting the completed history."""
+
+    def __init__(self, positions: Floats, rounds: Floats, design: Floats, rates: Floats) -> None:
+        self.gaps, self.design, self.rates = np.isnan(rounds), design, np.append(rates, np.inf)
+        self.filled = np.where(self.gaps, np.add.outer(*levels_and_offsets(rounds)), rounds)
+        self.bands, self.shapes = cut_bands(len(rounds), self.rates), kernel_shapes(positions)
+        self.rough = moments(rounds, self.rates)
+        self.cycle = fit_cycles(design, self.filled, None)
+
+    def run(self, seasonal_power: Floats) -> Floats:
+        """The layers. `seasonal_power` is their spectral density at each cycle's frequency."""
+        form = SmoothForm.guess(self.shapes, self.rough.local, self.rough.common)
+        passes = _RULES.passes + int(_RULES.gap_passes * self.gaps.mean())
+        random, scatter = np.random.default_rng(0), np.zeros(())
+        for turn in range(passes):
+            fresh = self._scatter(form.layers(), random)
+            # Averaging the last draws takes their noise out of the fit.
+            scatter = fresh if turn < passes - 2 else (scatter + fresh) / 2
+            for _ in range(_RULES.steps):
+                form.improve(self.bands, scatter)
+            self.cycle = fit_cycles(self.design, self.filled, mix(seasonal_power, form.layers()))
+        smooth = form.layers()
+        if self.gaps.any():
+            layers = refine(smooth, self.bands, scatter, 3)
+            scatter = (scatter + self._scatter(layers, random)) / 2
+            self._refill(layers, None)
+            self.cycle = fit_cycles(self.design, self.filled, mix(seasonal_power, layers))
+        return refine(smooth, self.bands, scatter, 5)
+
+    def _scatter(self, layers: Floats, random: np.random.Generator) -> Floats:
+        if self.gaps.any():
+            self._refill(layers, random)
+        return self.bands.scatter(self.filled - self.design @ self.cycle)
+
+    def _refill(self, layers: Floats, random: np.random.Generator | None) -> None:
+        base = self.design[:, 1:] @ self.cycle[1:] + self.cycle[0].mean()
+        means = len(base) * _static(self.shapes, self.rough.static)
+        spectra = np.concatenate([means[None], self.bands.spectra(layers)])
+        rest = fill_gaps(self.filled - base, self.gaps, self.bands, spectra, random, _RULES.sweeps)
+        self.filled = base + rest

@@ -1,0 +1,111 @@
+"""Every constant that shapes the fusion center's results, in one record: `TUNING`.
+
+A deviation is a standard deviation, and a step is the usual time between rounds. A memory is the
+share of an old value that outlasts one update. A prior's weight is in samples.
+"""
+
+from typing import NamedTuple
+
+
+class _Fit(NamedTuple):
+    fewest_rounds: int = 8  # for a full fit; fewer are only sketched from their moments
+    sketched_rounds: int = 32  # without history, the rounds until the first full fit
+    most_rounds: int = 20_000  # of history that are kept,
+    most_cells: int = 2_000_000  # or fewer in a large network,
+    least_kept: int = 1000  # but at least this many
+    longest_gap: int = 6  # steps; a longer break is cut to this
+    fast_steps: float = 2.0  # the fast layer's time scale
+    slow_histories: float = 0.75  # the slow layer's, in lengths of the history,
+    slow_steps: float = 50.0  # and at least this
+    sketch_steps: tuple[float, ...] = (1000, 12, 2)  # the three time scales of a sketch
+    curvatures: tuple[float, ...] = (1e-6, 0.5, 1.5, 4.0, 10.0, 25.0)  # of the warps tried
+    curvature_share: float = 0.6  # of the likeliest, which is too strong for a squared error
+    lengths: tuple[float, ...] = (0.04, 0.12, 0.35, 1.0)  # of the kernels, in patch extents
+    length_shares: tuple[float, ...] = (0.12, 0.25, 0.35, 0.3)  # their first variances
+    nugget_share: float = 0.3  # and that of a sensor alone
+    weight_prior: float = 0.2  # keeps a variance from vanishing on thin evidence
+    noisiness_priors: tuple[float, float] = (3, 8)  # hold the nuggets of sensors, layers alike
+    gain_priors: tuple[float, float] = (8, 80)  # the same for their scales
+    least_strength: float = 0.25  # samples a sensor that the smooth form is always worth
+    strength_share: float = 0.5  # of the worth that the evidence gives that form
+    passes: int = 5  # of stochastic EM,
+    gap_passes: int = 6  # and more, times the share of gaps
+    steps: int = 4  # on the smooth form in each pass
+    sweeps: int = 15  # of conjugate gradients, to fill the gaps
+    replayed_rounds: int = 100  # that a new filter is run over,
+    replayed_readings: int = 30  # or fewer if they hold this many readings a sensor
+
+
+class _Adaptation(NamedTuple):
+    volatility_memory: float = 0.9
+    largest_misfit: float = 20.0  # of one round, as a factor on the volatility
+    sudden_readings: float = 30.0  # with many more, one round sets the volatility
+    noise_scales: tuple[float, float] = (0.2, 10.0)  # the least and greatest
+    sensor_memory: float = 0.85  # of a sensor's volatility, at each of its readings
+    sensor_fade: float = 0.98  # the power that takes it toward 1 in each round
+    largest_square: float = 15.0  # of a residual, for that volatility
+    sensor_power: float = 0.15  # of that volatility, which scales the sensor's noise
+    correction_memory: float = 0.95
+    correction_share: float = 0.25  # of the corrections' covariance, added to the noise
+    persistence_memory: float = 0.98
+    persistence_prior: float = 10.0
+    persistences: tuple[float, float] = (-1.0, 6.0)  # the least and greatest
+    persistence_powers: tuple[float, ...] = (0.5, 0.5, 0.0, -0.5)  # slow, middle, fast, white
+    first_width: float = 2.2  # deviations in half a 95% interval
+    widths: tuple[float, float] = (1.9, 3.0)  # the least and greatest
+    miss_rate: float = 0.04  # that the width is steered to
+    width_rate: float = 0.3  # deviations that it moves if every reading misses
+    width_prior: float = 15.0
+
+
+class _Faults(NamedTuple):
+    odd: float = 3.5  # deviations given all else, past which a reading counts for less
+    wild: float = 7.0  # past which it is withheld,
+    still_wild: float = 4.0  # until it is back within this
+    event: float = 4.0  # deviations given the past alone, past which it may be in an event
+    neighbours: int = 6  # that may bear an event out,
+    alike: tuple[float, float] = (0.3, 3.0)  # by moving this many times as far
+    largest_event: float = 100.0  # in ranges of the whole history
+    fence: float = 4.0  # ranges beyond what most sensors read, past which nothing is learnt
+    stuck_evidence: float = 12.0  # nats against a run of equal readings
+    least_repeat_chance: float = 0.02
+
+
+class _Polls(NamedTuple):
+    first: int = 6  # the fewest readings that say how much a field varies
+    horizon: float = 2.0  # steps ahead that a poll should also help,
+    lookahead: float = 1.2  # and the weight on errors then
+    impatience: float = 1.5  # the appeal that a sensor gains by its waiting limit
+    patch_share: float = 1.5  # of an even share of the polls, the most that a patch offers
+
+
+class _Kriging(NamedTuple):
+    lengths: tuple[float, ...] = (0.04, 0.08, 0.16, 0.32, 0.64, 1.5)  # in network extents
+    likeliest_length: float = 0.45
+    smooth_penalty: float = 0.6  # nats against Matern 3/2, beside 1/2
+    nuggets: tuple[float, ...] = (0.001, 0.03, 0.12, 0.5)  # over the sill
+    curvatures: tuple[float, ...] = (1e-6, 2.0, 8.0)
+    curvature_chances: tuple[float, ...] = (0.7, 0.2, 0.1)
+    ellipses: tuple[tuple[float, int], ...] = ((2.0, 4), (4.0, 6))  # elongation, directions
+    directed_readings: int = 16  # from which ellipses are tried
+    plan_length: float = 0.3  # of the kernel that the very first polls are planned on,
+    plan_nugget: float = 0.15  # and its nugget
+
+
+class _Drift(NamedTuple):
+    least_size: float = 0.5  # of a drift, in deviations of the sensor's own history
+    deviations: float = 4.0  # and in those of its slow departure from the others
+
+
+class Tuning(NamedTuple):
+    """The constants, by the part of the engine that uses them."""
+
+    fit: _Fit = _Fit()
+    adaptation: _Adaptation = _Adaptation()
+    faults: _Faults = _Faults()
+    drift: _Drift = _Drift()
+    polls: _Polls = _Polls()
+    kriging: _Kriging = _Kriging()
+
+
+TUNING = Tuning()
