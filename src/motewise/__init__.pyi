@@ -48,6 +48,10 @@ from .files.sensors import read_snapshot as read_snapshot
 from .files.sensors import read_points as read_points
 from .files.sensors import read_hazards as read_hazards
 from .files.readings import read_readings as read_readings
+from .files.readings import read_quantities as read_quantities
+from .files.network import read_gateways as read_gateways
+from .files.network import read_links as read_links
+from .files.network import read_walls as read_walls
 from .files.alarm_log import read_alarm_log as read_alarm_log
 from .files.plan import read_plan as read_plan
 from .files.options import ReadOptions as ReadOptions

@@ -112,16 +112,19 @@ def test_a_long_file_of_several_blocks(saved, spelling):
         ("time,a\n10:00,1\n11:00,2\n", "no date"),
         ("time,a\n1,1\n2,2\n", r"time \(s\)"),
         ("time,a\n2024-01-01T10:00Z,1\n2024-01-01T11:00,2\n", "line 3.*no offset"),
-        ("time,a,ghost\n2024-01-01,1,2\n", "no position for 'ghost'"),
-        ("time,id,value\n2024-01-01,ghost,2\n", "no position for 'ghost'"),
+        ("time,a,ghost\n2024-01-01,1,2\n", "no sensor is called 'ghost'"),
+        ("time,id,value\n2024-01-01,ghost,2\n", "no sensor is called 'ghost'"),
         ("time,id,value\n2024-01-01,,2\n", "line 2: no id"),
         ("time,a,a\n2024-01-01,1,2\n", "duplicate column 'a'"),
         ("time,a,\n2024-01-01,1,2\n", "column 3 has numbers but no id"),
-        ("time,id,t,rh\n2024-01-01,a,1,2\n", "--column value=NAME"),
         ("time,unit,t\n2024-01-01,a,1\n2024-01-01,b,2\n", "--column id=unit"),
         ("2024-01-01,1\n2024-01-02,2\n", "no header"),
         ("time,a\n2024-01-01,\n", "every value is missing"),
-        ("time,id,unit,value\n2024-01-01,a,K,1\n2024-01-01,a,%,2\n", "mixes 'K', '%'"),
+        ("time,a\n2024-01-01,20 °C\n2024-01-02,68 °F\n", "line 3: '68 °F'"),
+        ("time;a\n2024-01-01;998\n2024-01-02;1,013\n", "line 3: '1,013'.*--decimal"),
+        ("time,a\n2024-01-01,998\n2024-01-02,1.013\n", "line 3: '1.013'.*--decimal"),
+        ("time,a\n2024-01-01 08:00 CST,1\n", "several meanings.*--timezone"),
+        ("time,a\n2024-01-01 08:00 IST,1\n", "several meanings"),
         ("a,b\n1,2\n", "--column time=NAME"),
     ],
 )
@@ -136,7 +139,7 @@ def test_a_large_wide_file(saved, gap):
     frame.iloc[-9:, -1] = np.nan
     lines = frame.to_csv(na_rep=gap).splitlines()
     lines[-3:-2] = ["", lines[-3].rpartition(",")[0]]
-    assert_same(read_readings(saved("\n".join(lines))), frame)
+    assert_same(read_readings(saved("\n".join(lines))), frame.drop(frame.index[-3]))
 
 
 def test_too_many_rows(saved, monkeypatch):
@@ -300,12 +303,6 @@ def test_reading_twice_changes_nothing(reports, step):
 def test_dashboard_exports(saved, text):
     readings = read_readings(saved(text), placed("a", "b"))
     np.testing.assert_array_equal(readings, [[np.nan, 21], [-0.5, np.nan]])
-
-
-@pytest.mark.parametrize("cells", ["20 °C,68 °F", "900 Pa,1.2 kPa", "9Pa,1.2kPa", "9 mbar,1 bar"])
-def test_mixed_units_are_refused(saved, cells):
-    with pytest.raises(InputError, match="not a number"):
-        read_readings(saved(f"time,a,b\n2024-01-01,{cells}\n"))
 
 
 def test_a_frame_may_have_a_sensor_called_time():

@@ -6,8 +6,15 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from motewise._runtime.errors import InputError
+from motewise.files.network import read_gateways, read_links, read_walls
 from motewise.files.options import ReadOptions
-from motewise.files.sensors import read_hazards, read_points, read_sensors, read_snapshot
+from motewise.files.sensors import (
+    read_hazards,
+    read_points,
+    read_sensors,
+    read_snapshot,
+    require_positions,
+)
 from motewise.network.degrees import to_degrees
 
 CLEAN = pd.DataFrame({"id": ["001", "NA", "1e5"], "x": [1.5, 1200.25, -3], "y": [2.5, 4, 6]})
@@ -75,10 +82,12 @@ def test_the_sheet_that_fits_is_read_and_two_need_a_choice(tmp_path):
     ("content", "message"),
     [
         ("id,x,y\na,1,2\n\nb,3,4\na,5,6\n", "line 5: duplicate id 'a'"),
-        ("id,x,y\na,,\nb,3,4\n", "line 2: id 'a' has no position"),
-        ("id,x,y\na,n/a,n/a\nb,3,4\n", "id 'a' has no position"),
-        ("id,x,y\na,-,-\nb,3,4\n", "id 'a' has no position"),
-        ("id,x,y\na,1,2\nb\n", "id 'b' has no position"),
+        ("id,x,y\na,1,\nb,3,4\n", "line 2: id 'a' has no position"),
+        ("id,deadband\na,-1\n", "line 2: '-1'.*0 or more"),
+        ("id,heartbeat\na,often\n", "line 2: 'often'"),
+        ("id,alert_low,alert_high\na,8,2\n", "below the sensor's alert_high"),
+        ("id,keep\na,perhaps\n", "true or false"),
+        ("id,x,y\na,7.21,51.45\nb,13.41,52.52\nc,11.58,48.14\n", "--coordinates"),
         ("id,x,y\na,1,2\nb,inf,4\n", "id 'b' has no position"),
         ("id,x,y\na,abc,def\nb,1,2\n", "line 2: 'abc' in column 'x' is not a number"),
         ("id,x,y\na,1,2\n,3,4\n", "line 3: a sensor has no id"),
@@ -87,7 +96,7 @@ def test_the_sheet_that_fits_is_read_and_two_need_a_choice(tmp_path):
         ('id,x,y,note\na,1,2,"up\nb,3,4,\nc,5,6,\n', "never closed"),
         ('id,x,y\nz,1,2\n"a,1,2\nb,3,4\nc,5,6\n', "never closed"),
         ("id,x,x,y\na,1,2,3\n", "duplicate column 'x'"),
-        ("id,across,up\na,1,2\n", "--column x=NAME"),
+        ("id,across,y\na,1,2\n", "--column x=NAME"),
         ("id;x;y\na;1.234;987\nb;2.345;12\n", "--decimal"),
         ("id\tx\ty\na\t1,234\t5\n", "--decimal"),
         ("id,lon,lat\na,40.1,116.2\n", "not a latitude"),
@@ -166,8 +175,8 @@ def test_other_ways_to_give_degrees(saved):
 
 def test_other_columns_follow_and_keep_their_meaning(saved):
     sensors = read_sensors(saved("room;id;x;y;z;cost\n007;a;1;2;0,5;1,5\n010;b;3;4;1;\n"))
-    assert sensors.columns.tolist() == ["id", "x", "y", "z", "room", "cost"]
-    assert sensors.iloc[0].tolist() == ["a", 1, 2, 0.5, "007", 1.5]
+    assert sensors.columns.tolist() == ["id", "x", "y", "z", "cost", "room"]
+    assert sensors.iloc[0].tolist() == ["a", 1, 2, 0.5, 1.5, "007"]
 
 
 def test_frames_are_normalised_in_silence_and_left_alone(notes):
@@ -205,3 +214,58 @@ def test_hazards(saved):
     ]:
         with pytest.raises(InputError, match=message):
             read_hazards(saved(text), sensors)
+
+
+@pytest.mark.parametrize("columns", ["x,y", "lon,lat"])
+@pytest.mark.parametrize("blank", [",,", ",n/a,n/a", ",-,-", ""])
+def test_a_sensor_may_lack_a_position_until_one_is_needed(saved, columns, blank):
+    sensors = read_sensors(saved(f"id,{columns}\nb,3,4\na{blank}\nc,3,5\n"))
+    assert sensors["x"].isna().tolist() == [False, True, False]
+    assert_frame_equal(read_sensors(sensors), sensors)
+    with pytest.raises(InputError, match="id 'a' has no position, which a map needs"):
+        require_positions(sensors, "a map")
+
+
+@pytest.mark.parametrize("text", ["id\n01\n02\n", "Sensor;x;y\n01;;\n02;;\n"])
+def test_ids_alone(saved, text):
+    sensors = read_sensors(saved(text))
+    assert sensors.to_dict("list") == {"id": ["01", "02"]}
+    with pytest.raises(InputError, match="a plan needs the sensors' positions"):
+        require_positions(sensors, "a plan")
+
+
+def test_traits_get_their_clean_names_and_units(saved):
+    text = (
+        "ID;Storey;Zone;Heartbeat (min);Deadband co2;Alert High;KEEP;pollable\n"
+        "a;1;007;15;2,5;8;yes;\nb;B;;1d;;;;no\n"
+    )
+    sensors = read_sensors(saved(text))
+    assert sensors.iloc[0].to_dict() == {
+        "id": "a",
+        "floor": "1",
+        "zone": "007",
+        "heartbeat": 900,
+        "deadband_co2": 2.5,
+        "alert_high": 8,
+        "keep": True,
+        "pollable": True,
+    }
+    assert sensors.iloc[1].dropna().tolist() == ["b", "B", 86400, False, False]
+    assert_frame_equal(read_sensors(sensors), sensors)
+    timed = pd.DataFrame({"id": ["a", "b"], "heartbeat": pd.to_timedelta(["1h", None])})
+    assert read_sensors(timed)["heartbeat"].fillna(0).tolist() == [3600, 0]
+
+
+def test_gateways_links_and_walls(saved):
+    gateways = read_gateways(saved("Name;X (cm);Y;Floor\n01;150;2,5;1\n"))
+    assert gateways.to_numpy().tolist() == [["01", 1.5, 2.5, "1"]]
+    links = read_links(saved("Survey\n\nFrom,To,RSSI (dBm),PDR\n01,2,-70,50\n2,01,,0\n"))
+    assert links.to_numpy().tolist() == [["01", "2", -70, 0.5]]
+    walls = read_walls(saved("x1,y1,x2,y2 (ft),Loss (dB),floor\n0,0,0,10,6.9,2\n"))
+    assert walls.to_numpy().tolist() == [[0, 0, 0, 3.048, 6.9, "2"]]
+    for read, table in ((read_gateways, gateways), (read_links, links), (read_walls, walls)):
+        assert_frame_equal(read(table), table)
+    with pytest.raises(InputError, match="line 2: '70' in column 'rssi'"):
+        read_links(saved("source,target,rssi\na,b,70\n"))
+    with pytest.raises(InputError, match="no sensor is on the floor '2'"):
+        read_walls(walls, gateways)

@@ -9,10 +9,16 @@ from typer import Option
 
 from motewise._runtime.errors import InputError
 
-Sensors = Annotated[Path | None, Option(metavar="FILE", help="Positions: id,x,y or id,lon,lat.")]
+Sensors = Annotated[Path | None, Option(metavar="FILE", help="Sensors: id, and x,y or lon,lat.")]
 Readings = Annotated[Path | None, Option(metavar="FILE", help="History, wide or long.")]
 Hazards = Annotated[
     Path | None, Option(metavar="FILE", help="Where alarms start: x,y and optional weight,radius.")
+]
+Walls = Annotated[
+    Path | None, Option(metavar="FILE", help="Walls: x1,y1,x2,y2 and optional floor,loss_db.")
+]
+Limits = Annotated[
+    Path | None, Option(metavar="FILE", help="Alert limits: zone or id, alert_low, alert_high.")
 ]
 Channels = Annotated[int | None, Option(metavar="M", help="Shared channels, 1 to 16.")]
 Slots = Annotated[int | None, Option(metavar="K", help="Tries for each alarm, 1 to 8.")]
@@ -41,6 +47,7 @@ Assignments = Annotated[
 JOB_ARGUMENTS = {
     *("sensors", "readings", "hazards", "new_hazards", "log", "snapshot", "candidates", "read"),
     *("scheme", "schemes", "methods", "samplers", "policy", "resume", "quick"),
+    *("gateways", "links", "walls", "limits", "keep"),
     *("out", "threads", "scheduler", "stop"),
 }
 

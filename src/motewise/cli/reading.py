@@ -27,6 +27,7 @@ def _read_options(
     date_order: Annotated[DateOrder | None, _option(None, "How to read 01/02/2024.")] = None,
     timezone: Annotated[str | None, _option("ZONE", "Of local times: Europe/Berlin.")] = None,
     step: Annotated[str | None, _option("LENGTH", "Average readings into rounds: 15min.")] = None,
+    quantity: Annotated[str | None, _option("NAME", "One of several quantities: co2.")] = None,
 ) -> ReadOptions:
     columns: dict[str, list[str]] = {}
     for pair in column or []:
@@ -44,6 +45,7 @@ def _read_options(
         date_order=date_order,
         timezone=timezone,
         step=step,
+        quantity=quantity,
     )
 
 

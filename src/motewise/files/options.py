@@ -38,6 +38,8 @@ class ReadOptions:
     """The zone of times that have no offset, and of the result, such as `Europe/Berlin`."""
     step: str | None = None
     """Average readings into rounds of this length, such as `15min`, `1d` or `month`."""
+    quantity: str | None = None
+    """The one quantity to read, of a table that has several."""
 
     def __post_init__(self) -> None:
         for role in self.columns:

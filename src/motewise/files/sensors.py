@@ -21,27 +21,46 @@ from motewise.files.parsing.positions import (
 )
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, as_text, matches
+from motewise.files.parsing.traits import read_traits
 from motewise.files.parsing.values import holds_numbers, read_values, value_column
 from motewise.files.source import Source
 
 
 def read_sensors(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
-    """Columns `id` (unique text), `x` and `y` (metres), then any others, `z` among them.
+    """The column `id` (unique text), `x` and `y` in metres if there are positions, then any others.
 
-    Sensors given in degrees keep their `lon` and `lat`.
+    Sensors given in degrees keep their `lon` and `lat`. A sensor with no position has NaN.
+
+    >>> import motewise, pandas as pd
+    >>> sheet = pd.DataFrame({"Tag": ["a"], "x (cm)": 150, "y": 2, "heartbeat": "1h"})
+    >>> motewise.read_sensors(sheet)
+      id    x    y  heartbeat
+    0  a  1.5  2.0     3600.0
     """
-    table, found = _open_network(source, "sensors", ("id", *POSITION_ROLES), read)
-    columns = {"id": _read_ids(table, found), **locate_sensors(table, found)}
-    return _assemble(table, found, columns, "sensors")
+    table, found = open_network(source, "sensors", ("id", *POSITION_ROLES), read)
+    columns = {"id": read_ids(table, found), **locate_sensors(table, found)}
+    return assemble(table, found, columns, "sensors")
+
+
+def require_positions(sensors: pd.DataFrame, purpose: str) -> None:
+    """Refuse sensors that lack the positions which `purpose`, such as "a plan", needs."""
+    if "x" not in sensors:
+        raise InputError(
+            f"{purpose} needs the sensors' positions, as x,y in metres or as lon,lat; "
+            f"if their columns have other names, add {column_option(x='NAME', y='NAME')}"
+        )
+    if len(unplaced := sensors["id"][sensors["x"].isna()]):
+        raise InputError(f"id {listed(unplaced)} has no position, which {purpose} needs")
 
 
 def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
     """A sensors table with a `value` column, which is NaN where there is no reading."""
-    table, found = _open_network(source, "snapshot", ("id", *POSITION_ROLES, "value"), read)
-    columns = {"id": _read_ids(table, found), **locate_sensors(table, found)}
+    table, found = open_network(source, "snapshot", ("id", *POSITION_ROLES, "value"), read)
+    columns = {"id": read_ids(table, found), **locate_sensors(table, found)}
+    require_positions(pd.DataFrame(columns), f"the snapshot in {table.name}")
     found["value"] = value_column(table, found, found.values())
     columns["value"] = read_values(table, [found["value"]])[:, 0]
-    return _assemble(table, found, columns, "sensors and their values")
+    return assemble(table, found, columns, "sensors and their values")
 
 
 def read_points(
@@ -49,7 +68,7 @@ def read_points(
 ) -> pd.DataFrame:
     """Columns `x` and `y`, in the metres of `sensors`, then any others. A frame keeps its index."""
     table, found = _open_points(source, "points", POSITION_ROLES, read)
-    points = _assemble(table, found, locate_points(table, found, sensors), "points")
+    points = assemble(table, found, locate_points(table, found, sensors), "points")
     return points if table.from_file else points.set_axis(table.cells.index)
 
 
@@ -71,15 +90,16 @@ def read_hazards(
             sizes[role] = np.nan_to_num(given, nan=default)
     if not sizes["weight"].any():
         raise InputError(f"{table.name} needs a hazard whose weight is above 0")
-    return _assemble(
+    return assemble(
         table, found, {"x": places["x"], "y": places["y"], **sizes, **places}, "hazards"
     )
 
 
-def _open_network(
+def open_network(
     source: Source, what: str, roles: Sequence[str], read: ReadOptions | None
 ) -> tuple[Table, dict[str, str]]:
-    table = open_table(source, what, roles, read)
+    """A table of named places, and its columns by role."""
+    table = open_table(source, what, (*roles, "floor", "zone"), read)
     require_at_most(len(table.cells), MAX_DEVICES, f"sensors in {table.name}")
     if not len(table.cells):
         raise InputError(f"{table.name} has no rows")
@@ -109,7 +129,7 @@ def _open_points(
     return table, found
 
 
-def _read_ids(table: Table, found: dict[str, str]) -> Any:
+def read_ids(table: Table, found: dict[str, str]) -> Any:
     """The ids. If no name says which column holds them, `found` gains the first."""
     spare = [name for name in table.names if name not in found.values()]
     if "id" not in found and table.headed and spare:
@@ -140,13 +160,16 @@ def _read_ids(table: Table, found: dict[str, str]) -> Any:
     return pd.array(cells, dtype="str")
 
 
-def _assemble(
+def assemble(
     table: Table, found: Mapping[str, str], columns: Mapping[str, Any], what: str
 ) -> pd.DataFrame:
-    lone = {
-        found[role] for role in ("x", "y", "lon", "lat") if role in found and role not in columns
-    }
-    others = other_columns(table, set(found.values()) - lone, columns)
+    """A frame of `columns`, followed by those of the table that have no role in `found`."""
+    flat = ("x", "y", "lon", "lat") if "x" in columns else ()
+    lone = {found[role] for role in flat if role in found and role not in columns}
+    used = set(found.values()) - lone
+    traits = read_traits(table, used)
+    columns = {**columns, **{clean: values for clean, (_, values) in traits.items()}}
+    others = other_columns(table, used | {name for name, _ in traits.values()}, columns)
     if table.from_file:
         log.info(f"Read {len(table.cells):,} {what} from {table.name}.")
     return pd.DataFrame({**columns, **others}, copy=False)

@@ -35,12 +35,16 @@ def look_like_degrees(places: Floats) -> bool:
         return False
     sizes = np.abs(places).max(axis=0)
     extent = np.ptp(places, axis=0).max()
-    if sizes.max() > 180 or sizes.min() > 90 or extent == 0 or sizes.max() < 9 * extent:
+    if sizes.max() > 180 or sizes.min() > 90 or extent == 0 or sizes.max() < 5 * extent:
         return False
-    finer_than_mm = np.mean(np.abs(places - places.round(3)) > 1e-9) > 0.3
-    if finer_than_mm:
-        return bool(extent < 0.5 or len(places) >= 4)
-    return bool(len(places) >= 3 and extent < 1.5 and sizes.max() > 30 * extent)
+    finer_than_mm, finer_than_dm = (
+        np.mean(np.abs(places - places.round(digits)) > 1e-9) for digits in (3, 1)
+    )
+    if finer_than_mm > 0.3:
+        return bool(sizes.max() > 9 * extent and extent < 0.5) or len(places) >= 4
+    town = extent < 1.5 and sizes.max() > 30 * extent
+    country = finer_than_dm > 0.5 and extent < 15
+    return bool(len(places) >= 3 and (town or country))
 
 
 @dataclass(frozen=True)

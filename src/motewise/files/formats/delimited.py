@@ -17,6 +17,7 @@ from motewise.files.formats.header import DATE, HEAD_ROWS, NUMBER, Header, Row, 
 from motewise.files.formats.separators import find_separator, is_aligned, is_spaced, split_line
 from motewise.files.parsing.roles import plain_name
 from motewise.files.parsing.text import PADDING
+from motewise.files.vendors import wincc
 
 _HEAD_BYTES = 1 << 20
 _NARROW = 20
@@ -43,17 +44,29 @@ def read_delimited(
         header = replace(header, names=_align_names(header.names, body[0]))
     width = max(len(header.names or ()), Counter(map(len, body)).most_common(1)[0][0])
     schema = _schema(sample, separator, width)
+    # A row of readings that lacks a cell does not say which, unless its writer trims empty ends.
+    ends = [row[-1] for row in body if len(row) == width]
+    exact = "value" in wanted and timed and any(map(NUMBER.fullmatch, ends)) and not _trims(body)
 
     def parse(schema: pa.Schema) -> tuple[Header, pd.DataFrame, str]:
         with file.open() as stream:
             stream.read(sum(len(line.encode()) for line in head[: header.start]))
-            return header, _parse(stream, file.name, separator, schema, header.start), separator
+            return (
+                header,
+                _parse(stream, file.name, separator, schema, header.start, exact),
+                separator,
+            )
 
     # In a large history that is plain CSV, Arrow can read the sensors' columns as it goes.
     if timed and "value" in wanted and separator == "," and len(sample) >= _HEAD_BYTES:
         with suppress(pa.ArrowInvalid):
             return parse(_with_numbers(schema, header.names or (), body[0], wanted))
     return parse(schema)
+
+
+def _trims(rows: list[list[str]]) -> bool:
+    """Whether rows have empty cells, but never at their end."""
+    return any("" in row for row in rows) and all(row[-1] for row in rows)
 
 
 def _head(file: TextFile) -> tuple[list[str], bytes]:
@@ -110,7 +123,7 @@ def _with_numbers(schema: pa.Schema, names: Row, row: Row, wanted: Collection[st
 
 
 def _parse(
-    stream: pa.NativeFile, name: str, separator: str, schema: pa.Schema, above: int
+    stream: pa.NativeFile, name: str, separator: str, schema: pa.Schema, above: int, exact: bool
 ) -> pd.DataFrame:
     ragged: dict[int, str] = {}
 
@@ -136,7 +149,7 @@ def _parse(
     )
     lines: pd.Index[int] = pd.RangeIndex(above + 1, above + 1 + len(table) + len(ragged))
     if ragged:
-        mended = _mend(ragged, name, separator, len(schema))
+        mended = _mend(ragged, name, separator, len(schema), exact)
         lines = lines.delete([line - above - 1 for line in ragged]).append(
             pd.Index(mended, dtype=int)
         )
@@ -160,8 +173,13 @@ def _runs_on(cell: str, separator: str) -> bool:
     return bool(others) and all(separator in line for line in others if line) and first != cell
 
 
-def _mend(ragged: dict[int, str], name: str, separator: str, width: int) -> dict[int, list[str]]:
-    """Rows with too few cells, padded. Comments go, and so do empty cells past the last column."""
+def _mend(
+    ragged: dict[int, str], name: str, separator: str, width: int, exact: bool
+) -> dict[int, list[str]]:
+    """Rows with too few cells, padded, or left out if rows must be `exact`.
+
+    Comments go, and so do empty cells past the last column.
+    """
     rows, short = {}, []
     for line, text in ragged.items():
         if not text.strip(PADDING + separator + "\x1a") or text.startswith(("#", "```")):
@@ -175,11 +193,11 @@ def _mend(ragged: dict[int, str], name: str, separator: str, width: int) -> dict
                 f"put quotes around any cell that holds {separator!r}"
             )
         rows[line] = row[:width] + [""] * (width - len(row))
-        if 1 < len(row) < width and not row[0].startswith("$RT_"):
+        if 1 < len(row) < width and not wincc.is_mark(row[0]):
             short.append(line)
     if short:
-        log.warning(
-            f"{name}: {len(short):,} rows end early, first on line {short[0]}; "
-            "their last cells are read as empty."
-        )
+        fate = "are left out, as any cell may be the missing one" if exact else "end in empty cells"
+        log.warning(f"{name}: {len(short):,} short rows, first on line {short[0]}, {fate}.")
+    for line in short if exact else ():
+        del rows[line]
     return rows

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from motewise.files.parsing.roles import ROLES, UNITS, plain_name, unit_symbol
 
@@ -47,7 +48,12 @@ def find_header(rows: Sequence[Row], wanted: Collection[str], timed: bool) -> He
         if (at < start and _filled(rows[at]) >= max(width - 1, min(width, 2)) and at not in dated)
         or (known[at] >= 2 and not any(map(NUMBER.fullmatch, rows[at])))
     ]
-    at = max(candidates, key=lambda at: (known[at], len(set(rows[at]) - {""}), -at), default=None)
+
+    def likeness(at: int) -> tuple[int, ...]:
+        names_times = timed and count_names(rows[at], ROLES["time"]) > 0
+        return names_times, known[at], len(set(rows[at]) - {""}), -at
+
+    at = max(candidates, key=likeness, default=None)
     if at is None or (not timed and not known[at] and _filled(rows[at]) < width):
         start = start if start < len(rows) else 0
         while (
@@ -55,8 +61,9 @@ def find_header(rows: Sequence[Row], wanted: Collection[str], timed: bool) -> He
         ):
             start -= 1  # a sensor that lacks a coordinate is no title
         return Header(None, (), start, _first_cell(rows[:start]))
-    units = rows[at + 1] if at + 1 < len(rows) and _is_units(rows[at + 1], timed) else ()
-    return Header(rows[at], units, at + 1 + bool(units), _first_cell(rows[:at]))
+    # Below the units, a logger may add a row that says how it sampled.
+    below = list(takewhile(lambda row: _is_units(row, timed), rows[at + 1 : at + 2 + timed]))
+    return Header(rows[at], below[0] if below else (), at + 1 + len(below), _first_cell(rows[:at]))
 
 
 def _first_cell(rows: Sequence[Row]) -> str:

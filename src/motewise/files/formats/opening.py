@@ -17,7 +17,7 @@ from motewise.files.formats.encoding import TextFile
 from motewise.files.formats.header import Header
 from motewise.files.formats.margins import filled, without_blanks, without_footer
 from motewise.files.options import ReadOptions, option, several
-from motewise.files.parsing.roles import ROLES, plain_name, unit_symbol
+from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, cell_text, tidy
 from motewise.files.source import Source
@@ -131,7 +131,7 @@ def _under_header(
         [titles[at] or f"{UNNAMED}{at}" if headed else str(n + 1) for n, at in enumerate(used)]
     )
     units = {
-        title: unit_symbol(header.units[at])
+        title: header.units[at]
         for title, at in zip(names, used, strict=True)
         if at < len(header.units)
     }

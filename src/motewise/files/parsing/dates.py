@@ -1,6 +1,7 @@
 """Dates and clock times written as text."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,25 +25,24 @@ _ZONE_HOURS = {
     "gmt": 0,
     "wet": 0,
     "west": 1,
-    "bst": 1,
     "cet": 1,
     "cest": 2,
     "mez": 1,
     "mesz": 2,
     "eet": 2,
     "eest": 3,
+    "msk": 3,
     "jst": 9,
+    "kst": 9,
     "aest": 10,
     "aedt": 11,
     "est": -5,
     "edt": -4,
-    "cst": -6,
-    "cdt": -5,
     "mst": -7,
     "mdt": -6,
-    "pst": -8,
     "pdt": -7,
 }
+"""Abbreviations with one meaning. CST, IST, PST, BST and their like have several."""
 _SELF_EVIDENT = (
     *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"),
     *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%Y%m%d"),
@@ -62,10 +62,15 @@ class Stamps:
     """Seconds east of UTC; NaN if the cell does not say."""
     dotted: bool
     """Whether dates are written as 31.01.2024, which only puts the day first."""
+    unplaced: Bools
+    """Which cells name a zone whose offset is not known."""
 
 
-def split_stamps(cells: pa.Array) -> Stamps:
-    """Take times apart. Few dates, clock times and zones are distinct, so each is read once."""
+def split_stamps(cells: pa.Array, zones: Mapping[str, float]) -> Stamps:
+    """Take times apart. Few dates, clock times and zones are distinct, so each is read once.
+
+    `zones` gives the hours east of UTC of further abbreviations, in lower case.
+    """
     parts = pa.chunked_array(
         [
             pc.extract_regex(cells[start : start + _BLOCK], _PARTS)
@@ -77,12 +82,13 @@ def split_stamps(cells: pa.Array) -> Stamps:
     clock_codes, clocks = pd.factorize(clock.to_pandas())
     suffix_codes, suffixes = pd.factorize(suffix.to_pandas())
     seconds = np.array([_seconds(clock) for clock in clocks])[clock_codes]
-    noon, offsets, valid = np.array([_read_suffix(text) for text in suffixes]).T[:, suffix_codes]
+    meanings = np.array([_read_suffix(text, {**_ZONE_HOURS, **zones}) for text in suffixes])
+    noon, offsets, valid, unplaced = meanings.T[:, suffix_codes]
     seconds = np.where(np.isnan(noon) | (seconds >= 13 * 3600), seconds, seconds % 43200 + noon)
     micros = pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 6, "0"), 0, 6).cast(pa.int64())
     elapsed = np.where(valid, seconds * 1e6 + np.asarray(micros), np.nan).astype("m8[us]")
     times = {order: days[date_codes] + elapsed for order, days in _read_dates(dates).items()}
-    return Stamps(times, offsets, bool(dates.str.contains(r"\d\. ?\d+\.").all()))
+    return Stamps(times, offsets, bool(dates.str.contains(r"\d\. ?\d+\.").all()), unplaced > 0)
 
 
 def _seconds(clock: str) -> float:
@@ -91,16 +97,16 @@ def _seconds(clock: str) -> float:
     return seconds if minute < 60 and second <= 60 and seconds <= 86400 else np.nan
 
 
-def _read_suffix(text: str) -> tuple[float, float, bool]:
-    """The seconds that AM or PM adds, the offset from UTC, and whether the text is understood."""
-    found = _SUFFIX.fullmatch(text.strip().lower())
-    if not found or (found[2] and found[2] not in _ZONE_HOURS):
-        return np.nan, np.nan, False
+def _read_suffix(text: str, zones: Mapping[str, float]) -> tuple[float, float, bool, bool]:
+    """The seconds that AM or PM adds, the offset, whether it is valid, and `Stamps.unplaced`."""
+    if not (found := _SUFFIX.fullmatch(text.strip().lower())):
+        return np.nan, np.nan, False, False
     half, zone, sign, hours, minutes = found.groups()
-    offset = 3600.0 * _ZONE_HOURS.get(zone, np.nan)
+    offset = 3600.0 * zones.get(zone, np.nan)
     if sign:
         offset = int(f"{sign}1") * (3600 * int(hours) + 60 * int(minutes or 0))
-    return {"a": 0, "p": 43200}.get(half, np.nan), offset, not abs(offset) > 14 * 3600
+    unplaced = bool(zone and np.isnan(offset))
+    return {"a": 0, "p": 43200}.get(half, np.nan), offset, not abs(offset) > 14 * 3600, unplaced
 
 
 def _read_dates(dates: "pd.Index[str]") -> dict[str, Array]:

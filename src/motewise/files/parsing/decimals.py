@@ -13,6 +13,7 @@ OTHER_MARK = {".": ",", ",": "."}
 
 _SAMPLE = 1000
 _EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GROUPED_OR_WHOLE = r"^[^.,]*$|" + _EITHER_MARK
 
 
 def holds(cells: pa.Array, mark: str) -> bool:
@@ -26,16 +27,19 @@ def find_decimal(table: Table, names: Sequence[str], blocks: Sequence[pa.Array])
         return "." if table.read.decimal == "point" else ","
     marks = [mark for mark in OTHER_MARK if any(holds(block, mark) for block in blocks)]
     usual = "," if table.separator == ";" else "."
-    if not marks or (marks == [usual] and table.separator in (",", ";", "")):
+    beside_hundreds = marks == [usual] and _beside_hundreds(table, blocks)
+    if not marks or (
+        marks == [usual] and table.separator in (",", ";", "") and not beside_hundreds
+    ):
         return usual
     shown: list[str] = []
-    for parts in _evidence(table, blocks, mixed=len(marks) > 1):
+    for parts in () if beside_hundreds else _evidence(table, blocks, mixed=len(marks) > 1):
         if shown := [mark for mark in OTHER_MARK if any(_shows(part, mark) for part in parts)]:
             break
     if len(shown) == 1:
         return shown[0]
     doubtful = np.concatenate([matches(block, _EITHER_MARK) for block in blocks])
-    if marks == [usual] or not doubtful.any():
+    if (marks == [usual] and not beside_hundreds) or not doubtful.any():
         return usual
     column, row = divmod(int(doubtful.argmax()), len(table.cells))
     raise table.error(
@@ -43,6 +47,18 @@ def find_decimal(table: Table, names: Sequence[str], blocks: Sequence[pa.Array])
         f"{table.quote(row, names[column])} may have decimals or group its thousands; "
         f"name the decimal mark with {option('decimal', 'point', 'comma')}",
     )
+
+
+def _beside_hundreds(table: Table, blocks: Sequence[pa.Array]) -> bool:
+    """Whether some column holds `1,013` among `998`, and no other number with a mark."""
+    # A glance at each block spares the search through a large file of ordinary decimals.
+    if len(blocks) > 1 and not any(matches(b[:_SAMPLE], _GROUPED_OR_WHOLE).all() for b in blocks):
+        return False
+    grouped, hundreds, plausible = (
+        np.concatenate([matches(block, form) for block in blocks]).reshape(-1, len(table.cells))
+        for form in (r"^[+-]?[1-9][.,]\d{3}$", r"^[+-]?[1-9]\d\d$", _GROUPED_OR_WHOLE)
+    )
+    return bool((grouped.any(axis=1) & hundreds.any(axis=1) & plausible.all(axis=1)).any())
 
 
 def _evidence(

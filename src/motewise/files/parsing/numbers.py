@@ -19,6 +19,7 @@ from motewise.files.options import option, several
 from motewise.files.parsing.decimals import OTHER_MARK, find_decimal, holds
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import PADDING, as_text, cell_text, matches
+from motewise.files.parsing.units import unit_after
 
 Spelt = Callable[[str], float] | None
 
@@ -26,9 +27,7 @@ _BLOCK = 1 << 20
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 _COUNT_OR_DECIMAL = r"^(-?(0|[1-9]\d{0,14})([.,]\d+(e[+-]?\d+)?)?)?$"
 _SPACED_GROUPS = r"^[+-]?\d{1,3}([ '\x{a0}\x{202f}\x{2019}]\d{3})+([.,]\d*)?$"
-_WITH_UNIT = re.compile(
-    r".*\d(\s?(°[CF]|%(R?H)?|pp[mb]|[hk]?Pa|m?bar|psi|lu?x|dB|[µμu]g/m[³3]))", re.IGNORECASE
-)
+_UNIT_ROWS = 1000
 # Blanks, spreadsheets' errors, and the states that PI, OPC servers and loggers record.
 _NO_VALUE = re.compile(
     r"[\W_]*|#.*|\[-\d+\].*|-?1[.,]#.*|\W*(n\W?[ad]|[+-]?nan|nat|null|nil|none|mq|k\.?a|\\n)\W*"
@@ -58,7 +57,8 @@ def read_numbers(table: Table, names: Sequence[str], spelt: Spelt = None) -> Flo
     for at, name in enumerate(names):
         values[at], text = _split_text(cells[name])
         if text is not None:
-            texts[at] = text
+            unit = "" if spelt else written_unit(table, name)
+            texts[at] = pc.replace_substring(text, unit, "") if unit else text
     if texts and len(cells):
         parsed = _parse(table, [names[at] for at in texts], list(texts.values()), spelt)
         for at, column in zip(texts, parsed, strict=True):
@@ -84,7 +84,6 @@ def _parse(table: Table, names: list[str], columns: list[pa.Array], spelt: Spelt
         pc.utf8_trim(cells.slice(start, _BLOCK).combine_chunks(), PADDING)
         for start in range(0, len(cells), _BLOCK)
     ]
-    blocks = _without_unit(blocks)
     decimal = None if spelt else find_decimal(table, names, blocks)
     values = np.concatenate([_cast(block, decimal) for block in blocks])
     written = np.concatenate([np.asarray(pc.not_equal(block, "")) for block in blocks])
@@ -95,12 +94,12 @@ def _parse(table: Table, names: list[str], columns: list[pa.Array], spelt: Spelt
     return values.reshape(len(names), len(table.cells))
 
 
-def _without_unit(blocks: list[pa.Array]) -> list[pa.Array]:
-    """Drop the first unit that follows a number, as dashboards write. Any other stays an error."""
-    first = blocks[0].slice(0, 1000).drop_null().to_pylist()
-    if not (found := next(filter(None, map(_WITH_UNIT.fullmatch, first)), None)):
-        return blocks
-    return [pc.replace_substring(block, found[1], "") for block in blocks]
+def written_unit(table: Table, name: str) -> str:
+    """The unit after a column's first number, as dashboards write. Any other stays an error."""
+    if table.dtypes[name].kind in "fiub":
+        return ""
+    cells = (cell_text(cell).strip() for cell in table.cells[name].iloc[:_UNIT_ROWS])
+    return unit_after(next((cell for cell in cells if cell and not is_no_value(cell)), ""))
 
 
 def _read_words(

@@ -35,16 +35,24 @@ def read_lengths(table: Table, names: Sequence[str]) -> Floats:
 
 
 def locate_sensors(table: Table, found: Mapping[str, str]) -> dict[str, Floats]:
-    """The columns `x` and `y`, and `lon`, `lat` and `z` where the table has them."""
-    metres, degrees = _read_pairs(table, found)
+    """The columns `x`, `y`, `lon`, `lat` and `z`, as far as the table has them."""
+    roles = [role for role in ("x", "y", "lon", "lat") if role in found]
+    named = not table.read.columns.keys().isdisjoint(("x", "y", "lon", "lat"))
+    if not (roles or named):
+        return _heights(table, found)
+    metres, degrees = _read_pairs(table, found, optional=True)
+    places = degrees if metres is None else metres
+    assert places is not None
+    if not (placed := ~np.isnan(places[:, 0])).any():
+        return _heights(table, found)
     if metres is None:
-        assert degrees is not None
-        metres = LocalMap.around(degrees).to_metres(degrees)
+        metres = np.full(places.shape, np.nan)
+        metres[placed] = LocalMap.around(places[placed]).to_metres(places[placed])
         if table.from_file:
             log.info(f"{table.name}: longitude and latitude are projected to local metres.")
-        if np.abs(metres).max() > _WIDE_MAP:
+        if np.abs(metres[placed]).max() > _WIDE_MAP:
             log.warning(f"{table.name} spans a continent or more, which a flat map distorts.")
-    elif degrees is None and look_like_degrees(metres):
+    elif degrees is None and look_like_degrees(metres[placed]):
         _doubt_units(table, found)
     return _columns(table, found, metres, degrees)
 
@@ -64,7 +72,10 @@ def locate_points(
         metres = LocalMap.of(sensors).to_metres(degrees)
     elif sensors is not None and mapped and table.from_file:
         theirs = sensors[["lon", "lat"]].to_numpy(float)
-        if (np.abs(metres - np.nanmean(theirs, axis=0)) <= np.ptp(theirs, axis=0) + 0.01).all():
+        if (
+            np.abs(metres - np.nanmean(theirs, axis=0))
+            <= np.nanmax(theirs, axis=0) - np.nanmin(theirs, axis=0) + 0.01
+        ).all():
             _doubt_units(table, found)
     assert metres is not None
     return _columns(table, found, metres, degrees)
@@ -73,17 +84,25 @@ def locate_points(
 def _columns(
     table: Table, found: Mapping[str, str], metres: Floats, degrees: Floats | None
 ) -> dict[str, Floats]:
-    columns = {"x": metres[:, 0], "y": metres[:, 1]}
-    if "z" in found and not np.isnan(heights := read_lengths(table, [found["z"]])).all():
-        _require_finite(table, found, np.where(np.isnan(heights), 0, heights), [found["z"]])
-        columns["z"] = heights[:, 0]
+    columns = {"x": metres[:, 0], "y": metres[:, 1], **_heights(table, found)}
     if degrees is not None:
         columns |= {"lon": degrees[:, 0], "lat": degrees[:, 1]}
     return columns
 
 
-def _read_pairs(table: Table, found: Mapping[str, str]) -> tuple[Floats | None, Floats | None]:
-    """The table's (n, 2) metres and its (n, 2) degrees. It has at least one of them."""
+def _heights(table: Table, found: Mapping[str, str]) -> dict[str, Floats]:
+    if "z" not in found or np.isnan(heights := read_lengths(table, [found["z"]])).all():
+        return {}
+    return {"z": _require_finite(table, found, heights, [found["z"]], optional=True)[:, 0]}
+
+
+def _read_pairs(
+    table: Table, found: Mapping[str, str], optional: bool = False
+) -> tuple[Floats | None, Floats | None]:
+    """The table's (n, 2) metres and its (n, 2) degrees, of which it has at least one.
+
+    If positions are `optional`, a row may have neither coordinate.
+    """
     flat = [found[role] for role in ("x", "y") if role in found]
     angles = [found[role] for role in ("lon", "lat") if role in found]
     if len(flat) < 2 and len(angles) < 2:
@@ -92,7 +111,7 @@ def _read_pairs(table: Table, found: Mapping[str, str]) -> tuple[Floats | None, 
     if len(angles) < 2 and (table.read.coordinates == "degrees" or table.unit(flat[0]) == "deg"):
         flat, angles = [], flat
     if len(flat) < 2:
-        return None, _require_on_earth(table, found, _read_angles(table, angles), angles)
+        return None, _require_on_earth(table, found, _read_angles(table, angles), angles, optional)
     degrees = _read_angles(table, angles) if len(angles) == 2 else None
     metres = read_lengths(table, flat)
     if degrees is not None and np.isnan(degrees).all():
@@ -103,8 +122,8 @@ def _read_pairs(table: Table, found: Mapping[str, str]) -> tuple[Floats | None, 
         and metres.any()
         and np.all(np.isnan(metres) | (abs(metres - degrees) < 1e-3))
     ):
-        return None, _require_on_earth(table, found, degrees, angles)
-    return _require_finite(table, found, metres, flat), degrees
+        return None, _require_on_earth(table, found, degrees, angles, optional)
+    return _require_finite(table, found, metres, flat, optional), degrees
 
 
 def _read_angles(table: Table, names: Sequence[str]) -> Floats:
@@ -114,9 +133,10 @@ def _read_angles(table: Table, names: Sequence[str]) -> Floats:
 
 
 def _require_on_earth(
-    table: Table, found: Mapping[str, str], degrees: Floats, angles: Sequence[str]
+    table: Table, found: Mapping[str, str], degrees: Floats, angles: Sequence[str], optional: bool
 ) -> Floats:
-    if (outside := np.abs(_require_finite(table, found, degrees, angles)) > [360, 90]).any():
+    _require_finite(table, found, degrees, angles, optional)
+    if (outside := np.abs(degrees) > [360, 90]).any():
         row, column = np.argwhere(outside)[0]
         what = ("longitude", "latitude")[column]
         raise table.error(
@@ -128,9 +148,10 @@ def _require_on_earth(
 
 
 def _require_finite(
-    table: Table, found: Mapping[str, str], values: Floats, names: Sequence[str]
+    table: Table, found: Mapping[str, str], values: Floats, names: Sequence[str], optional: bool
 ) -> Floats:
-    if (usable := np.abs(values) < _FARTHEST).all():
+    absent = np.isnan(values).all(axis=1, keepdims=True) & optional
+    if (usable := (np.abs(values) < _FARTHEST) | absent).all():
         return values
     row, column = np.argwhere(~usable)[0]
     who = f"id {table.text(found['id'])[row].as_py()!r} has " if "id" in found else ""

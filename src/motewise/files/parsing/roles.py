@@ -11,7 +11,7 @@ _IDS = " ".join(
     for thing in _THINGS.split()
 )
 _NAMES = {
-    "id": f"id {_IDS} varname tagpath deveui name label code identifier serial serialnumber",
+    "id": f"id {_IDS} varname tagpath deveui series name label code identifier serial serialnumber",
     "tag": "tag tagname alarmtag tagid tagpath source displaypath alarmid alarm alarmname "
     f"alarmcode msgnumber varname {_IDS} name code id",
     "x": "x xpos posx xposition positionx xcoord coordx xcoordinate easting east utmx",
@@ -26,12 +26,29 @@ _NAMES = {
     "clock": "timeofday clock hour",
     "value": "value varvalue reading measurement measuredvalue val floatvalue wert messwert "
     "valeur valor",
-    "quality": "validity quality qualitycode dataintegrity status",
+    "quality": "validity quality qualitycode dataintegrity good isgood valid isvalid statuscode "
+    "dataquality opcquality qualitat status",
+    "quantity": "quantity variable parameter metric measure field property",
+    "unit": "unit units unitofmeasurement unitsabbreviation uom einheit",
+    "bookkeeping": "record recordid recno recnum entryid row rowid index idx no nr seq sequence "
+    "counter fcnt battery batt battv battvmin battvavg batterylevel batteryvoltage vbat rssi snr "
+    "lqi linkquality",
+    "floor": "floor storey story floorno floornumber level etage stockwerk geschoss",
+    "zone": "zone",
     "state": "eventtype stateafter eventstate transition event alarmstate state",
     "slot": "slot timeslot",
     "channel": "channel chan ch",
     "weight": "weight",
     "radius": "radius",
+    "source": "source src from sender transmitter tx sourceid",
+    "target": "target dst to destination dest receiver rx targetid",
+    "rssi": "rssi meanrssi rssidbm rss dbm",
+    "pdr": "pdr prr deliveryratio",
+    "x1": "x1 xstart startx",
+    "y1": "y1 ystart starty",
+    "x2": "x2 xend endx",
+    "y2": "y2 yend endy",
+    "loss_db": "lossdb loss attenuation attenuationdb",
 }
 ROLES = {role: names.split() for role, names in _NAMES.items()}
 """The names for each role, likeliest first, in lower case and without punctuation."""

@@ -13,6 +13,7 @@ Step = pd.Timedelta | str
 
 _DAY = pd.Timedelta(days=1)
 _SECOND = 10**6
+_SHORT_SILENCE = 0.1
 _USUAL_SECONDS = np.concatenate(
     [
         np.outer([0.001, 0.01, 0.1], [1, 2, 5]).ravel(),
@@ -71,12 +72,23 @@ def find_step(
     if regular and not staggered:
         return None
     own = [np.median(gap) for times in series if len(gap := np.diff(np.unique(times)))]
-    typical = np.median(own or gaps) / _SECOND
-    if typical > 21 * 86400:
+    return _usual_step(float(np.median(own or gaps)), unit if regular else 0)
+
+
+def step_of_changes(times: pd.DatetimeIndex, series: Iterable[Array]) -> Step | None:
+    """As `find_step`, for a log of changes, whose rounds are as short as its shorter silences."""
+    gaps = np.concatenate([np.diff(np.unique(moments)) for moments in series])
+    unit = int(np.gcd.reduce(np.diff(ticks(times)), initial=0))
+    return _usual_step(np.quantile(gaps, _SHORT_SILENCE), 5 * unit) if len(gaps) else None
+
+
+def _usual_step(typical: float, grid: float) -> Step | None:
+    """The round figure nearest to an interval, unless the times' own `grid` is about as long."""
+    if typical > 21 * 86400 * _SECOND:
         return MONTH
-    nearest = _USUAL_SECONDS[np.abs(np.log(_USUAL_SECONDS / typical)).argmin()]
+    nearest = _USUAL_SECONDS[np.abs(np.log(_USUAL_SECONDS * _SECOND / typical)).argmin()]
     step = round(nearest * _SECOND)
-    return None if regular and step < 2 * unit else pd.Timedelta(microseconds=step)
+    return None if step < 2 * grid else pd.Timedelta(microseconds=step)
 
 
 def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
@@ -112,3 +124,12 @@ def _earliest(moments: Array, length: int) -> int:
         return 0
     phase = (float(np.angle(centre)) / (2 * np.pi) + 0.25) % 1 - 0.25
     return round((0.5 - phase) * length)
+
+
+def unbroken(rounds: pd.DatetimeIndex, most: int) -> pd.DatetimeIndex:
+    """The rounds with those in which nobody reported, if that makes no more than `most`."""
+    unit = int(np.gcd.reduce(np.diff(ticks(rounds)), initial=0))
+    step = pd.Timedelta(microseconds=unit)
+    if not unit or np.diff(ticks(rounds)).min() > unit or (rounds[-1] - rounds[0]) / step >= most:
+        return rounds
+    return pd.date_range(rounds[0], rounds[-1], freq=step, unit=rounds.unit)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.margins import without_rows
 from motewise.files.options import ReadOptions, column_option, several
-from motewise.files.parsing.roles import ROLES, plain_name, split_unit
+from motewise.files.parsing.roles import ROLES, plain_name, split_unit, unit_symbol
 from motewise.files.parsing.text import as_text, cell_text, tidy
 
 _TELLING_COLUMNS = 20
@@ -38,6 +38,8 @@ class Table:
     """From a row of units below the header."""
     repeated: Mapping[str, str] = field(default_factory=dict)
     """The name in the header of each column that had to be renamed to be unique."""
+    on_change: bool = False
+    """Whether the program that wrote it is known to log a value only when it changes."""
 
     @property
     def names(self) -> list[str]:
@@ -49,9 +51,14 @@ class Table:
         """The first columns' names by their plain spelling, by which an export is recognised."""
         return {plain_name(name): name for name in self.names[:_TELLING_COLUMNS]}
 
+    @cached_property
+    def dtypes(self) -> dict[str, Any]:
+        """The columns' types by name, which a wide frame is slow to give one at a time."""
+        return dict(zip(self.names, self.cells.dtypes, strict=True))
+
     def unit(self, name: str) -> str:
         """The unit that the file states for a column, if any."""
-        return split_unit(name)[1] or self.units.get(name, "")
+        return split_unit(name)[1] or unit_symbol(self.units.get(name, ""))
 
     def error(self, row: int | np.integer, problem: str) -> InputError:
         """An error that names the row at a position."""
@@ -110,6 +117,12 @@ class Table:
         if not rows.any():
             raise InputError(f"{self.name} has no rows that can be used: {why}")
         return replace(self, cells=without_rows(self.cells, np.flatnonzero(~rows)))
+
+    def without(self, names: Collection[str], why: str) -> Self:
+        """Without these columns, with a note on `why`."""
+        if names:
+            log.info(f"{self.name}: left out the columns {listed(names)}: {why}.")
+        return replace(self, cells=self.cells.drop(columns=list(names)))
 
     def rows_like(self, name: str, pattern: str) -> Bools:
         """The rows whose cell in a column of few distinct words matches, in any letter case."""

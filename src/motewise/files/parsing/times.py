@@ -18,7 +18,7 @@ from motewise.files.parsing.roles import plain_name
 from motewise.files.parsing.serials import read_serials
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import PADDING, UNNAMED, as_text, cell_text, join, text_blocks
-from motewise.files.parsing.zones import in_zone, with_offsets
+from motewise.files.parsing.zones import abbreviations, in_zone, with_offsets
 from motewise.files.vendors import wincc
 
 TIME_ROLES = ("time", "date", "clock")
@@ -129,7 +129,12 @@ def _from_text(
     if codes is None:
         distinct = cells.dictionary_encode().combine_chunks()
         cells, codes = distinct.dictionary, np.asarray(distinct.indices)
-    stamps = split_stamps(pc.utf8_trim(cells, PADDING))
+    stamps = split_stamps(pc.utf8_trim(cells, PADDING), abbreviations(table))
+    if stamps.unplaced.any():
+        row = np.argmax(stamps.unplaced[codes])
+        problem = "names a zone that is unknown or has several meanings; give a place that uses it"
+        advice = option("timezone", "ZONE")
+        raise table.error(row, f"{table.quote(row, names[-1])} {problem} with {advice}")
     local = stamps.times[_settle_order(table, names, stamps, codes)]
     unstated = np.isnan(stamps.offsets)
     if unstated.all():
@@ -144,7 +149,9 @@ def _from_text(
 def _from_iso(table: Table, cells: pa.ChunkedArray) -> pd.DatetimeIndex | None:
     """The times, if all are ISO 8601, which Arrow reads many times as fast as other spellings."""
     zoned = (
-        not np.isnan(split_stamps(cells[:1]).offsets[0]) if len(cells[0].as_py()) > 16 else False
+        not np.isnan(split_stamps(cells[:1], {}).offsets[0])
+        if len(cells[0].as_py()) > 16
+        else False
     )
     kind = pa.timestamp("us", "UTC" if zoned else None)
     try:
@@ -157,7 +164,7 @@ def _from_iso(table: Table, cells: pa.ChunkedArray) -> pd.DatetimeIndex | None:
     ending = 1 if cells[0].as_py().endswith("Z") else 5
     endings = pc.utf8_slice_codeunits(cells, -ending)
     examples = [cells[pc.index(endings, end).as_py()] for end in endings.unique()[:9]]
-    return with_offsets(table, times, split_stamps(pa.array(examples)).offsets)
+    return with_offsets(table, times, split_stamps(pa.array(examples), {}).offsets)
 
 
 def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array) -> str:

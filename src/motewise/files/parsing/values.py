@@ -10,9 +10,10 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.header import NUMBER
 from motewise.files.options import column_option, several
-from motewise.files.parsing.numbers import is_no_value, read_numbers
+from motewise.files.parsing.numbers import is_no_value, read_numbers, written_unit
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, cell_text
+from motewise.files.parsing.units import name_and_unit, symbol_of
 
 _SENTINELS = (-999.0, -999.9, -999.99, -999.25, -9999.0, -9999.9, -99999.0, -32767.0, -32768.0)
 _FLOAT32_MAX = 3.4e38
@@ -48,14 +49,20 @@ def value_column(table: Table, found: Mapping[str, str], used: Collection[str]) 
     return numeric[0]
 
 
-def read_values(table: Table, names: Sequence[str]) -> Floats:
+def unit_of(table: Table, name: str) -> str:
+    """The known unit of a column of readings: in its title, below it, or after its numbers."""
+    stated = name_and_unit(name)[1] or symbol_of(table.units.get(name, ""))
+    return stated or symbol_of(written_unit(table, name))
+
+
+def read_values(table: Table, names: Sequence[str], keep_codes: bool = False) -> Floats:
     """Readings, shaped (rows, columns), with NaN also for numbers that stand for no reading."""
     values = read_numbers(table, names)
     void = np.isinf(values)
     for word in several(table.read.missing):
         with suppress(ValueError):
             void |= values == float(word.replace(",", "."))
-    if table.from_file:
+    if table.from_file and not keep_codes:
         void |= (values >= _FLOAT32_MAX) | (values <= -_FLOAT32_MAX)
         low = values < _SENTINELS[0] / 2
         lowest = values[low & ~void]

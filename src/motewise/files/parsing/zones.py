@@ -1,6 +1,6 @@
 """Time zones and daylight saving."""
 
-from datetime import UTC, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -11,6 +11,8 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.options import option
 from motewise.files.parsing.table import Table
+
+_RECENT_YEAR = 2024
 
 
 def with_offsets(table: Table, utc: Array, offsets: Array) -> pd.DatetimeIndex:
@@ -25,15 +27,28 @@ def with_offsets(table: Table, utc: Array, offsets: Array) -> pd.DatetimeIndex:
 
 def in_zone(table: Table, times: pd.DatetimeIndex, series: Array | None) -> pd.DatetimeIndex:
     """The times in the zone that the user named, if any."""
-    if (name := table.read.timezone) is None:
+    if (zone := _named_zone(table)) is None:
         return times
+    return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
+
+
+def abbreviations(table: Table) -> dict[str, float]:
+    """The hours east of UTC of the winter and summer abbreviations of the zone that was named."""
+    if (zone := _named_zone(table)) is None:
+        return {}
+    seasons = [datetime(_RECENT_YEAR, month, 1, tzinfo=zone) for month in (1, 7)]
+    hour = timedelta(hours=1)
+    return {str(day.tzname()).lower(): (day.utcoffset() or hour * 0) / hour for day in seasons}
+
+
+def _named_zone(table: Table) -> ZoneInfo | None:
+    name = table.read.timezone
     try:
-        zone = ZoneInfo(name)
+        return None if name is None else ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise InputError(
             f"unknown timezone {name!r}; give a name such as Europe/Berlin or UTC"
         ) from None
-    return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
 
 
 def _localise(

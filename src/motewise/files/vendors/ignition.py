@@ -1,10 +1,27 @@
-"""Ignition's alarm journals."""
+"""Ignition's alarm journals, and the quality codes of its tag history."""
+
+from collections.abc import Collection
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.table import Table
+from motewise.files.vendors.opc import CLASSIC_GOOD, is_bad_in_ua
+
+_GOOD = (0, 2, 192, 200, 201, 202, 203)
+_NOT_GOOD = range(256, 1024)
+
+
+def uses_codes(table: Table, codes: Collection[int]) -> bool:
+    """Whether quality codes are Ignition 8's. Version 7 used classic OPC's, in which 0 is bad."""
+    own = any(code & 0xFFFF in _NOT_GOOD for code in codes)
+    return own or ("dataintegrity" in table.plain and CLASSIC_GOOD not in codes)
+
+
+def is_bad(code: int) -> bool:
+    """Whether a quality code is bad or uncertain. In 32 bits, the code is in the low 16."""
+    return code < 0 or code & 0xFFFF not in _GOOD or is_bad_in_ua(code)
 
 
 def raised(table: Table) -> Bools | None:

@@ -1,5 +1,7 @@
 """Siemens WinCC's tag logs and alarm logs."""
 
+import numpy as np
+
 from motewise._runtime.arrays import Array, Bools
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.serials import from_spreadsheet_days
@@ -11,11 +13,17 @@ def is_log(table: Table) -> bool:
     return bool(table.plain.keys() & {"varname", "msgnumber"})
 
 
+def is_mark(cell: str) -> bool:
+    """Whether a row's first cell is one of WinCC's own marks, such as `$RT_OFF$`."""
+    return cell.startswith("$RT_")
+
+
 def without_marks(table: Table) -> Table:
     """Without the rows in which WinCC marks a stop or counts its records."""
     if not is_log(table):
         return table
-    marks = table.rows_like(table.plain.get("varname", table.names[0]), r"\$RT_.*")
+    codes, names = table.labels(table.plain.get("varname", table.names[0]))
+    marks = np.array([is_mark(name) for name in names])[codes]
     return table.keep(~marks, "WinCC's own marks, such as $RT_OFF$")
 
 

@@ -1,0 +1,92 @@
+"""The units of readings: their spellings, what they measure, and conversion between them."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from motewise._runtime.arrays import Floats
+
+
+class Unit(NamedTuple):
+    """A value v in this unit is `(v + offset) * scale` in the first unit of its `measure`."""
+
+    measure: str
+    spellings: str = ""
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+_UNITS = {
+    "°C": Unit("temperature", "c degc degreec degreesc celsius degreescelsius oc"),
+    "°F": Unit("temperature", "f degf degreef degreesf fahrenheit", 5 / 9, -32),
+    "K": Unit("temperature", "kelvin degk", 1, -273.15),
+    "%": Unit("percentage", "percent pct %rh rh% %r.h. %rf %h"),
+    "hPa": Unit("pressure"),
+    "mbar": Unit("pressure", "millibar mb"),
+    "Pa": Unit("pressure", "pascal", 0.01),
+    "kPa": Unit("pressure", "", 10),
+    "bar": Unit("pressure", "", 1000),
+    "psi": Unit("pressure", "", 68.947573),
+    "inHg": Unit("pressure", "", 33.863886),
+    "mmHg": Unit("pressure", "", 1.333224),
+    "ppm": Unit("concentration"),
+    "ppb": Unit("concentration", "", 0.001),
+    "µg/m³": Unit("mass concentration", "ug/m3 ug/m^3"),
+    "mg/m³": Unit("mass concentration", "mg/m^3", 1000),
+    "m/s": Unit("speed", "meters/second"),
+    "km/h": Unit("speed", "kph kmh", 1 / 3.6),
+    "mph": Unit("speed", "", 0.44704),
+    "kn": Unit("speed", "kt knots", 1852 / 3600),
+    "lx": Unit("light", "lux"),
+    "dB": Unit("sound", "dba db(a)"),
+    "V": Unit("voltage", "volt volts"),
+    "mV": Unit("voltage", "", 0.001),
+    "W": Unit("power", "watt watts"),
+    "kW": Unit("power", "", 1000),
+    "kWh": Unit("energy"),
+    "Wh": Unit("energy", "", 0.001),
+}
+_BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
+_TRAILING = re.compile(r"(.+?)[ ,_]+(°\w|%\w*|deg_?[CF]|pp[mb]|hPa|lux)", re.IGNORECASE)
+_AFTER_NUMBER = re.compile(r"[+\-\u2212]?\d[\d.,]*(\s?([^\d\s.,].*))")
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+_SYMBOLS = {
+    _key(spelling): symbol
+    for symbol, unit in _UNITS.items()
+    for spelling in (symbol, *unit.spellings.split())
+}
+
+
+def symbol_of(text: str) -> str:
+    """A known unit's usual symbol, however it is spelt; empty for any other text."""
+    return _SYMBOLS.get(_key(text.strip("()[] ")), "")
+
+
+def measure_of(unit: str) -> str:
+    """What a unit measures. An unknown unit stands for itself."""
+    return _UNITS[unit].measure if unit in _UNITS else unit
+
+
+def name_and_unit(title: str) -> tuple[str, str]:
+    """`Hall (deg C)` gives `Hall` and `°C`. Other brackets, as in `Hall (C)`, are the name's."""
+    found = _BRACKETED.fullmatch(title) or _TRAILING.fullmatch(title)
+    if found and symbol_of(found[2]) and not re.fullmatch("[A-Za-z]", found[2]):
+        return found[1], symbol_of(found[2])
+    return title, ""
+
+
+def unit_after(cell: str) -> str:
+    """The known unit that follows a number in a cell, as written, with any space before it."""
+    found = _AFTER_NUMBER.fullmatch(cell)
+    return found[1] if found and symbol_of(found[2]) else ""
+
+
+def convert(values: Floats, unit: str, wanted: str) -> Floats:
+    """Values in another unit of the same measure."""
+    old, new = _UNITS[unit], _UNITS[wanted]
+    return (values + old.offset) * (old.scale / new.scale) - new.offset
