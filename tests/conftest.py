@@ -1,6 +1,11 @@
+import html
 import json
 import os
+import re
 import shutil
+import subprocess
+import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 
 import pytest
@@ -47,6 +52,30 @@ def program():
         return path or pytest.skip(f"{name} is not installed")
 
     return find
+
+
+@pytest.fixture
+def unprinted(program, tmp_path):
+    """Prints a page to A4 in Chromium, and returns the table cells that the PDF lacks."""
+
+    def check(page):
+        pdf = tmp_path / "printed.pdf"
+        quiet = "--disable-gpu --no-first-run --disable-background-networking --disable-sync"
+        flags = ["--headless", *quiet.split(), "--disable-component-update"]
+        flags += ["--no-sandbox"] * (os.geteuid() == 0)
+        flags += [f"--user-data-dir={tmp_path / 'browser'}", f"--print-to-pdf={pdf}"]
+        subprocess.run(
+            [program("chromium"), *flags, page.as_uri()], check=True, capture_output=True
+        )
+        text = subprocess.check_output([program("pdftotext"), "-raw", pdf, "-"], text=True)
+        printed = "".join(unicodedata.normalize("NFKC", text).split())
+        cells = re.findall(r"<t[dh]\b[^>]*>(.*?)</t[dh]>", page.read_text(), re.DOTALL)
+        words = (html.unescape(re.sub(r"<[^>]*>", "", cell)) for cell in cells)
+        wanted = Counter("".join(unicodedata.normalize("NFKC", cell).split()) for cell in words)
+        assert wanted, "the page has no table"
+        return [cell for cell, count in wanted.items() if printed.count(cell) < count]
+
+    return check
 
 
 @pytest.hookimpl(wrapper=True)

@@ -2,6 +2,7 @@
 from .study.running import run_study as run_study
 from .study.writing import write_study as write_study
 from .plant.compare import simulate_plant as simulate_plant
+from .plant.building import built_in_building as built_in_building
 from .plant.built_in import built_in_plant as built_in_plant
 from .plant.built_in import simulate_readings as simulate_readings
 

@@ -15,13 +15,15 @@ from motewise.files.writing import PathLike, atomic_path, write_table
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PINK, SKY, GREY, INK = "#cc79a7", "#56b4e9", "#8a929b", "#1c2530"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY, INK)
+PHONE_SIZE = (5.6, 3.5)
+"""Inches. Text in a figure of this width can still be read on a phone."""
 
 
 def new_figure(
-    rows: int = 1, columns: int = 1, size: tuple[float, float] = (8.0, 4.2)
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = PHONE_SIZE
 ) -> tuple[Figure, list[Axes]]:
     """A figure and its axes in reading order. It leaves Matplotlib's global state alone."""
-    figure = Figure(figsize=size, dpi=130, layout="constrained")
+    figure = Figure(figsize=size, dpi=150, layout="constrained")
     panels: list[Axes] = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

@@ -4,9 +4,12 @@ import base64
 import io
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from motewise.report.formatting import cell_text, number, percent
+
+_SHORT_CELL = 28
 
 
 def data_uri(figure: Any) -> str:
@@ -14,6 +17,15 @@ def data_uri(figure: Any) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def wordy_columns(frame: pd.DataFrame) -> list[bool]:
+    """Which columns hold text so long that it should wrap."""
+    texts = (column for _, column in frame.items())
+    return [
+        column.dtype.kind == "O" and column.astype(str).str.len().max() > _SHORT_CELL
+        for column in texts
+    ]
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -26,4 +38,5 @@ def render_page(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(cell=cell_text, data_uri=data_uri, number=number, percent=percent)
+    environment.filters.update(wordy_columns=wordy_columns)
     return environment.get_template(template).render(**values)
