@@ -1,5 +1,8 @@
 """Pictures of a field over a network's ground, and the files of `sense map`."""
 
+import re
+from collections import Counter
+from math import inf, log10
 from pathlib import Path
 from typing import Any
 
@@ -8,72 +11,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 
-from motewise.report.figures import INK, RED, new_figure, write_files
-from motewise.sensing.maps.field import FieldMap
-from motewise.sensing.maps.placement import grid_points, remoteness
+from motewise.network.walls import walls_on
+from motewise.report.figures import INK, PINK, RED, literal, write_files
+from motewise.report.formatting import number
+from motewise.report.ground import Ground as Ground
+from motewise.report.labels import drawable, label_fonts, label_points, short_labels
+from motewise.sensing.maps.result import FieldMap
+from motewise.sensing.quantities import UNNAMED
 
 MAP_FILES = ("map.png", "grid.csv", "estimates.csv", "sites.csv")
 FIELD_COLOURS = "viridis"
 
-_MOST_PIXELS, _VEIL = 800, 80
-_KILOMETRES_FROM = 5000
-
-
-class Ground:
-    """The rectangle that some points cover, drawn to scale in metres or kilometres."""
-
-    def __init__(self, points: pd.DataFrame) -> None:
-        corners = points[["x", "y"]].agg(["min", "max"]).to_numpy(float)
-        width, height = corners[1] - corners[0]
-        large = max(width, height) > _KILOMETRES_FROM
-        self.unit, self.scale = ("km", 1000.0) if large else ("m", 1.0)
-        self.left, self.right, self.bottom, self.top = corners.T.ravel() / self.scale
-        self.aspect = height / width
-
-    def panels(self) -> tuple[Figure, list[Axes]]:
-        """Two panels: side by side, or one above the other for a wide strip."""
-        if self.aspect < 0.45:
-            figure, panels = new_figure(2, 1, (9.0, 1.9 + 14.5 * self.aspect))
-        else:
-            width = 10.5 if self.aspect < 1.3 else max(7.0, 3.5 + 9.0 / self.aspect)
-            figure, panels = new_figure(1, 2, (width, 1.4 + 3.9 * min(self.aspect, 1.3)))
-        figure.set_layout_engine("compressed")
-        for axes in panels:
-            self.frame(axes)
-            axes.label_outer()
-        return figure, panels
-
-    def frame(self, axes: Axes) -> None:
-        axes.set(xlim=(self.left, self.right), ylim=(self.bottom, self.top), aspect="equal")
-        axes.set(xlabel=f"x ({self.unit})", ylabel=f"y ({self.unit})")
-        axes.ticklabel_format(useOffset=False, style="plain")
-        axes.locator_params(axis="x", nbins=2 if self.aspect > 2 else 5)
-
-    def paint(self, axes: Axes, grid: pd.DataFrame, values: Any, **style: Any) -> AxesImage:
-        """Show one value for each row of `grid`."""
-        columns = int((grid["y"] == grid["y"].iloc[0]).sum())
-        image = np.asarray(values).reshape(-1, columns)
-        across = (self.right - self.left) / (columns - 1) / 2
-        up = (self.top - self.bottom) / (len(image) - 1) / 2
-        extent = (self.left - across, self.right + across, self.bottom - up, self.top + up)
-        image = image[:: 1 + len(image) // _MOST_PIXELS, :: 1 + columns // _MOST_PIXELS]
-        return axes.imshow(image, origin="lower", extent=extent, interpolation="bilinear", **style)
-
-    def veil(self, axes: Axes, sensors: pd.DataFrame) -> None:
-        """Fade the ground well outside the network, where the field is a guess."""
-        positions = sensors[["x", "y"]].to_numpy(float)
-        far = remoteness(positions, grid_points(positions, _VEIL, _VEIL)).reshape(_VEIL, _VEIL)
-        white = np.ones((_VEIL, _VEIL, 4))
-        white[..., 3] = np.interp(far, (0.08, 0.18), (0, 0.9))
-        extent = (self.left, self.right, self.bottom, self.top)
-        axes.imshow(white, origin="lower", extent=extent, interpolation="bilinear")
-
-    def mark(self, axes: Axes, points: pd.DataFrame, label: str, **style: Any) -> Any:
-        """Scatter the points. If there are none, the legend does not mention them."""
-        xs, ys = points["x"] / self.scale, points["y"] / self.scale
-        return axes.scatter(xs, ys, label=label if len(points) else None, **style)
+_MOST_NOTES, _NOTE_INCHES = 6, 0.17
 
 
 def dot_size(sensors: int) -> float:
@@ -92,37 +42,120 @@ def moment(time: pd.Timestamp) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z").strip().removesuffix(":00")
 
 
+def map_sentence(result: FieldMap) -> str:
+    """The range of one quantity on one floor."""
+    (lowest, highest), (name, unit, *_) = result.span, result.quantity
+    digits = 5 + int(log10(max(1, abs(highest) / ((highest - lowest) * 10 or inf))))
+    where = "" if result.floor is None else f" on floor {result.floor}"
+    when = "" if result.time is None else f" at {result.time}"
+    span = f"from {lowest:.{digits}g} to {highest:.{digits}g} {unit}".rstrip()
+    return f"The {'field' if name == UNNAMED else name}{where}{when} runs {span} at the sensors."
+
+
+def sensor_notes(result: FieldMap) -> "pd.Series[str]":
+    """What is amiss with each of a map's sensors that needs a look, alerts first."""
+    sensors, unit = result.sensors, f" {result.quantity.unit}".rstrip()
+    amiss = sensors[sensors[["alert", "unlike", "left_out"]].any(axis=1)]
+    notes = {}
+    for row, sensor in amiss.sort_values("alert", ascending=False, kind="stable").iterrows():
+        words = {
+            f"{number(sensor['mean'], 4)}{unit}": not sensor["error_code"],
+            "outside its limits": sensor["alert"],
+            "unlike its neighbours": sensor["unlike"],
+            "sent an error code": sensor["error_code"],
+            "stuck": sensor["stuck"],
+            "not mapped": sensor["left_out"],
+        }
+        notes[row] = ", ".join(word for word, holds in words.items() if holds)
+    return pd.Series(notes, dtype=str)
+
+
 def plot_map(result: FieldMap) -> Figure:
-    """The field with its sensors, beside its uncertainty with the suggested sites."""
-    grid, sensors, ground = result.grid, result.sensors, Ground(result.grid)
-    figure, (field, doubt) = ground.panels()
+    """The field with its sensors, above its uncertainty with the suggested sites.
+
+    Of several quantities or floors it draws the first; `FieldMap.parts` gives each.
+    """
+    result = next(result.parts())
+    grid, sensors, ground = result.grid, result.sensors.dropna(subset="x"), Ground(result.grid)
+    # Numbers stand in for ids that cannot be drawn. They count the rows of the whole table.
+    ids = result.sensors["id"].reindex(range(result.sensors.index.max() + 1), fill_value="")
+    labels = pd.Series(short_labels(ids))
+    caption = _caption(sensor_notes(result), labels[result.sensors.index])
+    figure, (field, doubt) = ground.panels(0.7 + _NOTE_INCHES * len(caption))
+    walls, _ = walls_on(result.walls, result.floor)
+    crisp = {"interpolation": "nearest"} if len(walls) else {}
     colours = {"cmap": FIELD_COLOURS, "norm": value_range(result.span)}
-    figure.colorbar(ground.paint(field, grid, grid["mean"], **colours))
-    ground.veil(field, sensors)
-    field.set_title("Field" if result.time is None else f"Field at {moment(result.time)}")
+    figure.colorbar(ground.paint(field, grid, grid["mean"], **colours, **crisp))
+    ground.veil(field, sensors, walls)
     margin = (grid["high"] - grid["low"]) / 2
     # The far corners would wash out the differences between the sensors.
     top = min(margin.max(), 2 * margin.median()) or margin.max() or 1
-    shading = ground.paint(doubt, grid, margin, cmap="Oranges", norm=Normalize(0, top))
+    shading = ground.paint(doubt, grid, margin, cmap="Oranges", norm=Normalize(0, top), **crisp)
     figure.colorbar(shading, extend="max" if margin.max() > top else "neither")
-    doubt.set_title("Uncertainty (±, 95%)")
+    for axes in (field, doubt):
+        ground.draw_walls(axes, walls)
+    figure.suptitle(_title(result), fontfamily=label_fonts(), wrap=True)
+    field.set_title("Estimate", fontsize="medium")
+    doubt.set_title("Uncertainty (±, 95%)", fontsize="medium")
+    _mark_sensors(ground, field, doubt, sensors, colours)
+    ground.mark(doubt, result.sites, "best new sites", s=150, color="white", edgecolors=INK)
+    for rank, x, y in result.sites[["rank", "x", "y"]].to_numpy():
+        doubt.annotate(f"{rank:.0f}", (x, y), ha="center", va="center_baseline", fontsize=8)
+    text = {"family": label_fonts(), "size": 9}
+    figure.legend(
+        loc="outside lower center", ncols=3, frameon=False, prop=text, columnspacing=1,
+        handletextpad=0.2, title="\n".join(caption), title_fontproperties=text,
+    )  # fmt: skip
+    amiss = sensors[["alert", "unlike", "left_out"]].any(axis=1).to_numpy()
+    label_points(field, sensors[["x", "y"]].to_numpy(), labels[sensors.index].tolist(), amiss)
+    return figure
 
-    size, heard = dot_size(len(sensors)), sensors["reading"].notna()
+
+def write_map(result: FieldMap, folder: Path) -> list[str]:
+    """Write `MAP_FILES`, with a picture for each quantity and floor. Returns the files' names."""
+    parts, uses, names = list(result.parts()), Counter[str](), []
+    for part in parts:
+        words = ["map", *[part.quantity.name] * (len(result.quantities) > 1)]
+        words += ["floor", part.floor] if part.floor else []
+        stem = "-".join(re.sub(r"[^\w-]+", "_", word)[:30] for word in words)
+        uses[stem.casefold()] += 1
+        names.append(f"{stem}.{uses[stem.casefold()]}".removesuffix(".1") + ".png")
+        write_files(folder, names[-1:], plot_map(part))
+    write_files(folder, MAP_FILES[1:], result.grid, result.sensors, result.sites)
+    return [*names, *MAP_FILES[1:]]
+
+
+def _title(result: FieldMap) -> str:
+    quantity = result.quantity
+    name = quantity._replace(name="Field") if quantity.name == UNNAMED else quantity
+    floor = "" if result.floor is None else f" on floor {result.floor}"
+    time = "" if result.time is None else f" at {moment(result.time)}"
+    title = name.label + floor + time
+    return literal("".join(letter if drawable(letter) else "?" for letter in title))
+
+
+def _caption(notes: "pd.Series[str]", labels: "pd.Series[str]") -> list[str]:
+    lines = [f"{labels[row]}: {literal(notes[row])}" for row in notes.index[:_MOST_NOTES]]
+    if len(notes) > _MOST_NOTES:
+        lines.append(f"and {len(notes) - _MOST_NOTES:,} more; see {MAP_FILES[2]}")
+    if labels.str.startswith("#").any():
+        lines.append(f"#N is the Nth sensor in {MAP_FILES[2]}")
+    return lines
+
+
+def _mark_sensors(
+    ground: Ground, field: Axes, doubt: Axes, sensors: pd.DataFrame, colours: dict[str, Any]
+) -> None:
+    size, heard = dot_size(len(sensors)), sensors["reading"].notna() & ~sensors["error_code"]
     rims: dict[str, Any] = {"s": size, "edgecolors": "white", "linewidths": size / 50}
     ground.mark(field, sensors[heard], "_", c=sensors["reading"][heard], **rims, **colours)
     ground.mark(field, sensors[~heard], "_", marker="x", color="white", s=size, linewidths=1)
     ground.mark(doubt, sensors[heard], "sensor", color=INK, s=size / 2, linewidths=0)
     ground.mark(doubt, sensors[~heard], "no reading", marker="x", color=INK, s=size, linewidths=1)
-    for axes, label in ((field, "_"), (doubt, "stuck or wild, left out")):
-        ground.mark(axes, sensors[result.faulty], label, s=4 * size, color="none", edgecolors=RED)
-    ground.mark(doubt, result.sites, "best new sites", s=150, color="white", edgecolors=INK)
-    for rank, x, y in result.sites[["rank", "x", "y"]].to_numpy():
-        spot = (x / ground.scale, y / ground.scale)
-        doubt.annotate(f"{rank:.0f}", spot, ha="center", va="center_baseline", fontsize=8)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    return figure
-
-
-def write_map(result: FieldMap, folder: Path) -> None:
-    """Write `MAP_FILES`."""
-    write_files(folder, MAP_FILES, plot_map(result), result.grid, result.sensors, result.sites)
+    for label, rows, marker, colour in (
+        ("not mapped", sensors["left_out"], "o", RED),
+        ("unlike its neighbours", sensors["unlike"] & ~sensors["left_out"], "D", PINK),
+        ("outside its limits", sensors["alert"], "s", RED),
+    ):
+        ring: dict[str, Any] = {"marker": marker, "color": "none", "edgecolors": colour}
+        ground.mark(field, sensors[rows], label, s=max(3 * size, 60), linewidths=1.5, **ring)

@@ -82,7 +82,7 @@ def label_points(
     written = []
     for row in rows[:_MOST_LABELS].tolist():
         font = FontProperties(
-            label_fonts(), weight="bold" if first[row] else "normal", size=_POINTS
+            family=label_fonts(), weight="bold" if first[row] else "normal", size=_POINTS
         )
         width = text_to_path.get_text_width_height_descent(labels[row], font, False)[0]
         half = np.array([width + 2, _LINE_HEIGHT * _POINTS]) / 2

@@ -1,8 +1,7 @@
 """`motewise sense map`."""
 
-from math import inf, log10
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -12,6 +11,8 @@ from motewise.cli.groups import sense
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
+
+_MOST_NOTES = 20
 
 
 @sense.command("map")
@@ -36,6 +37,8 @@ def map_(
     candidates: Annotated[
         Path | None, Option(metavar="FILE", help="Where a new sensor could go: x,y or lon,lat.")
     ] = None,
+    walls: options.Walls = None,
+    limits: options.Limits = None,
     out: Annotated[
         Path, Option(metavar="DIR", help="Where to write the picture and tables.")
     ] = Path("motewise-map"),
@@ -45,26 +48,47 @@ def map_(
 ) -> None:
     """Map the field and its uncertainty, with the best places for more sensors."""
     from motewise.files.writing import refuse_overwrite
-    from motewise.report.field_plots import MAP_FILES, write_map
+    from motewise.report.field_plots import MAP_FILES, map_sentence, sensor_notes, write_map
     from motewise.sensing.maps.field import map_field
 
     given = options.gather_settings(settings, assignments, time=time, grid=grid, sites=sites)
-    inputs = snapshot, sensors, readings, candidates, settings
+    inputs = snapshot, sensors, readings, candidates, walls, limits, settings
     refuse_overwrite([out / name for name in MAP_FILES], inputs)
     result = map_field(
-        sensors, readings, snapshot=snapshot, candidates=candidates, read=read, **given
+        sensors,
+        readings,
+        snapshot=snapshot,
+        candidates=candidates,
+        walls=walls,
+        limits=limits,
+        read=read,
+        **given,
     )
-    write_map(result, out)
-    log.info("Wrote %s to %s.", ", ".join(MAP_FILES), out)
-    lowest, highest = result.span
+    log.info("Wrote %s to %s.", ", ".join(write_map(result, out)), out)
+    maps = [
+        {"quantity": part.quantity.name, "unit": part.quantity.unit, "floor": part.floor}
+        | dict(zip(("lowest", "highest"), part.span, strict=True))
+        for part in result.parts()
+    ]
     if as_json:
-        facts = {"time": result.time, "grid": result.settings.grid, "sites": result.sites}
-        show_json(facts | {"lowest": lowest, "highest": highest})
+        facts: dict[str, Any] = {
+            "time": result.time,
+            "grid": result.settings.grid,
+            "sites": result.sites,
+        }
+        if len(result.quantities) == 1:
+            facts |= dict(zip(("lowest", "highest"), result.span, strict=True))
+        show_json(facts | {"maps": maps})
         return
-    when = "" if result.time is None else f" at {result.time}"
-    digits = 5 + int(log10(max(1, abs(highest) / ((highest - lowest) * 10 or inf))))
-    print(f"The field{when} runs from {lowest:.{digits}g} to {highest:.{digits}g} at the sensors.")
+    for part in result.parts():
+        print(map_sentence(part))
+        notes = sensor_notes(part)
+        for row in notes.index[:_MOST_NOTES]:
+            print(f"  {part.sensors['id'][row]}: {notes[row]}")
+        if len(notes) > _MOST_NOTES:
+            print(f"  and {len(notes) - _MOST_NOTES:,} more; see {MAP_FILES[2]}")
     if len(result.sites):
         print("\nThe best places for more sensors, and the share of variance that each removes:")
         degrees = result.sites.filter(["lon", "lat"]).map("{:.6f}".format)
-        show_table(result.sites[["rank", "x", "y", "gain"]].join(degrees))
+        columns = ["quantity", "rank", "floor", "x", "y", "gain"]
+        show_table(result.sites.filter(columns).join(degrees))

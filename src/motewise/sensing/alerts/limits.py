@@ -8,6 +8,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import read_numbers
@@ -20,6 +21,7 @@ Limits = Source | Mapping[str, Range] | Mapping[str, Mapping[str, Range]]
 Or (low, high) by zone or id, or one such mapping for each quantity.
 """
 
+Sides = tuple[Floats, Floats]
 SIDES = ("alert_low", "alert_high")
 
 _Rule = tuple[str, str, str, float]
@@ -27,16 +29,11 @@ _Rule = tuple[str, str, str, float]
 
 
 def with_limits(
-    sensors: pd.DataFrame,
-    limits: Limits | None,
-    read: ReadOptions | None = None,
-    *,
-    replace: bool = False,
+    sensors: pd.DataFrame, limits: Limits | None, read: ReadOptions | None = None
 ) -> pd.DataFrame:
     """The sensors table with `limits` in its `alert_low` and `alert_high` columns.
 
-    A limit for an id wins over one for its zone. So does one that the table already has, unless
-    `replace` is set.
+    A limit for an id wins over one for its zone. So does one that the table already has.
     """
     if limits is None:
         return sensors
@@ -50,32 +47,47 @@ def with_limits(
         if column not in columns:
             columns[column] = column_for(sensors, column, "")
         chosen = np.asarray(rows[key][name])
-        if key == "zone" and not replace:
+        if key == "zone":
             chosen = chosen[np.isnan(columns[column][chosen])]
         columns[column][chosen] = limit
     return sensors.assign(**columns)
 
 
-def limits_of(sensors: pd.DataFrame, quantity: str) -> tuple[Floats, Floats]:
+def limits_of(sensors: pd.DataFrame, quantity: str) -> Sides:
     """Each sensor's low and high limit for a quantity, infinite where it has none."""
-    low, high = (column_for(sensors, side, quantity) for side in SIDES)
-    low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
-    if (crossed := low >= high).any():
-        names = listed(sensors["id"][crossed])
-        raise InputError(f"alert_low must be below alert_high; see sensor {names}")
-    return low, high
+    return _laid_over((np.array(-np.inf), np.array(np.inf)), sensors, quantity)
+
+
+def changed_limits(
+    sensors: pd.DataFrame, before: Mapping[str, Sides], limits: Limits
+) -> dict[str, Sides]:
+    """Each quantity's limits, with those that `limits` gives in place of the earlier ones."""
+    changes = with_limits(sensors.filter(["id", "zone"]), limits)
+    require_clear_limits(changes, before)
+    return {name: _laid_over(sides, changes, name) for name, sides in before.items()}
 
 
 def require_clear_limits(sensors: pd.DataFrame, quantities: Collection[str]) -> None:
     """Refuse limits that do not say which of several quantities they are for."""
-    if len(quantities) < 2:
-        return
     for side in SIDES:
-        if np.isfinite(column_for(sensors, side, "")).any():
+        if len(quantities) > 1 and np.isfinite(column_for(sensors, side, "")).any():
             raise InputError(
                 f"{side} does not say which of {listed(quantities)} it is for; "
-                f"name the column as in {side}_{next(iter(quantities))}, or choose one quantity"
+                f"name it as in {side}_{next(iter(quantities))}, or choose one quantity"
             )
+    known = {f"{side}_{name}".casefold() for side in SIDES for name in quantities} | {*SIDES}
+    given = [name for name in map(str, sensors) if name.casefold().startswith(SIDES)]
+    if unused := [name for name in given if name.casefold() not in known]:
+        log.warning(f"The limits {listed(unused)} are not for {listed(quantities)}, so are unused.")
+
+
+def _laid_over(sides: Sides, sensors: pd.DataFrame, quantity: str) -> Sides:
+    low, high = (column_for(sensors, side, quantity) for side in SIDES)
+    low, high = np.where(np.isnan(low), sides[0], low), np.where(np.isnan(high), sides[1], high)
+    if (crossed := low >= high).any():
+        names = listed(sensors["id"][crossed])
+        raise InputError(f"alert_low must be below alert_high; see sensor {names}")
+    return low, high
 
 
 def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule]:

@@ -1,7 +1,7 @@
 """The fusion center: whom to poll, and what the whole network would have read."""
 
-from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,91 +9,129 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_FUSED_SENSORS, MAX_GRID_POINTS, require_at_most
+from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.limits import require_at_most
 from motewise._runtime.threads import one_thread
+from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
-from motewise.files.readings import read_readings
-from motewise.files.sensors import read_points, read_sensors
-from motewise.files.source import Source
+from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
+from motewise.sensing.alerts.limits import SIDES, Limits, changed_limits, with_limits
+from motewise.sensing.center.between import best_sites, predict_at
+from motewise.sensing.center.bridge import FLAGS
+from motewise.sensing.center.building import Building
 from motewise.sensing.center.inputs import (
     USUAL_BUDGET,
     Budget,
     Time,
+    Told,
+    errors_by_quantity,
     numbers_by_sensor,
     places_of,
     pollable_column,
     polls_in,
+    readings_by_quantity,
     seconds,
     timestamp,
-    usable,
 )
+from motewise.sensing.center.polls import choose_polls, measuring
+from motewise.sensing.center.series import Series
+from motewise.sensing.center.starting import described, read_inputs, start_series
 from motewise.sensing.center.stored import load_center, save_center
-from motewise.sensing.fusion.engine import Engine, start_engine
-from motewise.sensing.fusion.geometry import extent
+from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.surface import Surface, best_sites, fit_surface, predict
+from motewise.sensing.quantities import Bounds, Quantity
 
-_COLUMNS = pd.Index(["mean", "low", "high"])
+_ESTIMATE, _FLAGS = pd.Index(["mean", "low", "high"]), pd.Index(FLAGS)
 _MAX_SITES = 200
-_PLACE_COLUMNS = ("id", "x", "y", "lon", "lat")
+_WALLS = ("x1", "y1", "x2", "y2", "floor")
 
 
 class FusionCenter:
-    """Estimates every sensor of a network from a few polls a round, and chooses those polls.
+    """Estimates every sensor of a network from a few readings a round, and chooses the polls.
 
     A round is one time. `ask` or `tell` with a later time closes it and opens the next; time never
     goes back. A call that raises `InputError` changes nothing. Any thread may use a center, but
     one at a time: give other threads a `copy`.
 
+    Results are indexed by id, and their `attrs` name the quantity and its unit. With several
+    quantities they are indexed by quantity and id, unless `quantity` picks one.
+
     Args:
-        sensors: A table of `id`, `x`, `y` (or `lon`, `lat`), and optionally `cost` and `pollable`.
+        sensors: A table of `id`, and optionally positions, floors, zones, costs and limits.
+            None takes the ids from the history.
         history: Past readings, with any gaps. Its last row is the open round, so `estimate`
             works at once. Without it, the center learns as readings come.
+        quantities: Their names, or their units by name. By default, those of the history.
+        bounds: The (low, high) that values can take, or such a pair for each quantity. By
+            default they are known from a quantity's name or unit, or shown by the readings.
+        limits: Alert limits by zone or id, beside those in `sensors`.
+        walls: A table of `x1`, `y1`, `x2`, `y2` and optionally `floor`.
         read: Options for reading files.
-        **settings: Fields of `CenterSettings`.
+        **settings: Other fields of `CenterSettings`.
+
+    >>> times = pd.date_range("2025-01-01", periods=3, freq="h")
+    >>> history = pd.DataFrame({"fridge": [4.1, 4.3, 4.2], "hall": [20.2, 20.4, 20.1]}, times)
+    >>> center = FusionCenter(None, history, limits={"fridge": (2, 8)})
+    >>> center.ask("2025-01-01 03:00", budget=1, available=["fridge"])
+    ['fridge']
+    >>> center.tell("2025-01-01 03:00", {"fridge": 9.5})
+    >>> center.alerts()["active"].to_dict()
+    {'fridge': True, 'hall': False}
     """
 
     @one_thread()
     def __init__(
         self,
-        sensors: Source,
-        history: Source | None = None,
+        sensors: Source | None = None,
+        history: Readings | None = None,
         *,
+        quantities: Iterable[str] | Mapping[str, str] | None = None,
+        bounds: Bounds | None = None,
+        limits: Limits | None = None,
+        walls: Source | None = None,
         read: ReadOptions | None = None,
+        refit: bool = True,
         **settings: Any,
     ) -> None:
-        chosen = CenterSettings.parse(settings)
-        table = read_sensors(sensors, read)
-        require_at_most(len(table), MAX_FUSED_SENSORS, "sensors")
-        self._set_sensors(table)
+        chosen = CenterSettings.parse({"refit": refit, **settings})
+        table, past = read_inputs(sensors, history, quantities, read)
+        table = with_limits(table, limits, read)
+        self._place(described(table), None if walls is None else read_walls(walls, table, read))
         costs = np.ones(len(table))
         if "cost" in table:
             costs = self._changed_costs(costs, table["cost"].set_axis(self._ids).dropna())
-        pollable = pollable_column(table)
-        times, readings = np.empty(0), np.empty((0, len(table)))
-        self._time: pd.Timestamp | None = None
-        if history is not None and not (isinstance(history, pd.DataFrame) and history.empty):
-            past = read_readings(history, table, read)
-            times, readings = (
-                seconds(past.index.to_numpy("datetime64[us]")),
-                usable(past.to_numpy(float)),
-            )
-            self._time = past.index[-1] if len(past) else None
-        positions = self._scaled(np.column_stack([table["x"], table["y"]]))
-        self._engine = start_engine(chosen, positions, times, readings)
-        self._engine.costs, self._engine.pollable = costs, pollable
+        self._pollable = pollable_column(table)
+        self._series = start_series(chosen, self._building, table, past, bounds, read)
+        for series in self._series.values():
+            series.engine.costs = costs
+        times = next(iter(past.values())).index
+        self._time: pd.Timestamp | None = times[-1] if len(times) else None
 
     @property
     def sensors(self) -> pd.DataFrame:
-        """`id`, `x` and `y` in metres, any `lon` and `lat`, and `cost` and `pollable` as of now."""
-        return self._table.assign(cost=self._engine.costs, pollable=self._engine.pollable)
+        """`id`, what is known of each sensor's place, and `cost` and `pollable` as of now."""
+        return self._building.sensors.assign(cost=self._first.costs, pollable=self._pollable)
+
+    @property
+    def quantities(self) -> dict[str, Quantity]:
+        """What is measured, by name. A lone quantity with no name is called "value"."""
+        return {name: series.quantity for name, series in self._series.items()}
+
+    @property
+    def floors(self) -> list[str]:
+        """The floors' names, from the lowest. Empty if the sensors name none."""
+        return list(self._building.floors)
+
+    @property
+    def has_positions(self) -> bool:
+        """Whether some sensor has a position, which `predict` and `suggest_sites` need."""
+        return bool(self._building.placed.any())
 
     @property
     def settings(self) -> CenterSettings:
         """The settings in force."""
-        return self._engine.settings
+        return self._first.settings
 
     @property
     def time(self) -> pd.Timestamp | None:
@@ -107,9 +145,9 @@ class FusionCenter:
         budget: Budget | None = None,
         available: Iterable[Any] | None = None,
         *,
-        error: float | None = None,
+        error: float | Mapping[str, float] | None = None,
     ) -> list[str]:
-        """The ids to poll at `time`.
+        """The ids to poll at `time`, chosen for all quantities and for the limits.
 
         Asking twice gives the same ids. After a `tell` it gives further ones: a sensor that has
         reported, or was asked before that `tell`, is not asked again in the round. A sensor that
@@ -121,12 +159,11 @@ class FusionCenter:
                 The default is 20%, or no limit if `error` is given.
             available: The ids that can be reached now; by default all.
             error: Return only as many as should bring the RMS error over all sensors down to
-                this. Tell and ask again until the list is empty: without history, the first
-                readings are needed to learn how much the field varies. A round gets at least one.
+                this, or to these by quantity. Tell and ask again until the list is empty: without
+                history, the first readings show how much the field varies. A round gets at least
+                one.
         """
-        total = len(self._ids)
-        if error is not None and not (isinstance(error, Real) and float(error) >= 0):
-            raise InputError(f"error is {error!r}, but it should be a number, 0 or more")
+        total, errors = len(self._ids), errors_by_quantity(error, list(self._series))
         if budget is None:
             budget = USUAL_BUDGET if error is None else total
         count = polls_in(budget, total)
@@ -134,109 +171,211 @@ class FusionCenter:
         if available is not None:
             reachable[places_of(available, self._places)] = True
         self._open(time)
-        return [self._names[row] for row in self._engine.ask(count, reachable, error).tolist()]
+        rows = choose_polls(list(self._series.values()), count, reachable & self._pollable, errors)
+        return [self._names[row] for row in rows.tolist()]
 
     @one_thread()
-    def tell(self, time: Time, readings: "Mapping[Any, Any] | pd.Series[Any]") -> None:
+    def tell(self, time: Time, readings: Told, *, quantity: str | None = None) -> None:
         """Take readings by id, asked for or not. NaN or None is a poll that got no answer.
 
         It may be called many times in a round. A sensor's later reading replaces its earlier one.
+        Give several quantities as `{id: {quantity: value}}`, as a frame with a column for each,
+        as a row of `read_readings`, or one `quantity` at a time.
         """
-        rows, values = numbers_by_sensor(readings, self._places, "reading")
+        names = list(self._pick(quantity))
+        told = readings_by_quantity(readings, names, self._places)
         self._open(time)
-        self._engine.tell(rows, values)
+        measures = measuring(list(self._series.values()))
+        for (name, series), expected in zip(self._series.items(), measures, strict=True):
+            if name in told:
+                rows, values = told[name]
+                # A sensor is not silent for lacking a quantity that it never had.
+                kept = expected[rows] | np.isfinite(values)
+                series.tell(rows[kept], values[kept])
 
     @one_thread()
-    def estimate(self, time: Time | None = None) -> pd.DataFrame:
-        """Each sensor's `mean` and 95% interval (`low`, `high`), indexed by id.
+    def estimate(self, time: Time | None = None, *, quantity: str | None = None) -> pd.DataFrame:
+        """Each sensor's `mean` and 95% interval (`low`, `high`).
 
         A sensor that reported in the round shows its reading. Before any reading, all is NaN.
         A later `time` gives a forecast, and leaves the round open.
         """
-        summary = self._at(time).summary()
-        return pd.DataFrame(summary.T, self._ids.view(), _COLUMNS.view(), copy=False)
+
+        def frame(series: Series) -> pd.DataFrame:
+            summary = self._at(series.engine, time).summary()
+            return pd.DataFrame(summary.T, self._ids.view(), _ESTIMATE.view(), copy=False)
+
+        return self._frames(quantity, frame, with_unit=True)
 
     @one_thread()
-    def predict(self, points: Source | ArrayLike, time: Time | None = None) -> pd.DataFrame:
+    def predict(
+        self,
+        points: Source | ArrayLike,
+        time: Time | None = None,
+        *,
+        floor: str | int | None = None,
+        quantity: str | None = None,
+    ) -> pd.DataFrame:
         """The columns of `estimate` at any points, in their order and with their frame's index.
 
-        The map passes through every sensor's estimate, except that the readings of stuck and wild
-        sensors are left out of it.
         `points` is a table with the sensors' kind of coordinates, or an array (points, 2) of x, y.
+        With several floors they need a `floor` or a `z`. The map passes through every sensor's
+        estimate, except that faulty and unconfirmed readings are left out of it.
         """
-        places, index = self._points(points)
-        values = predict(self._surface(time), self._scaled(places))
-        return pd.DataFrame(values, index, _COLUMNS.view(), copy=False)
+        places = self._building.locate(points, floor)
+
+        def frame(series: Series) -> pd.DataFrame:
+            values = predict_at(self._building, self._at(series.engine, time), places)
+            return pd.DataFrame(values, places.labels, _ESTIMATE.view(), copy=False)
+
+        return self._frames(quantity, frame, with_unit=True)
 
     @one_thread()
-    def flags(self) -> pd.DataFrame:
-        """Boolean columns `stuck`, `wild` and `silent`, indexed by id.
+    def flags(self, *, quantity: str | None = None) -> pd.DataFrame:
+        """Boolean columns for each sensor's faults.
 
-        Stuck: it repeats one value while the field moves. Wild: its latest reading is far from
-        what its past and its neighbours allow. Silent: its latest polls went unanswered.
+        `stuck`: it repeats one value while the field moves. `wild`: its latest reading is far from
+        what its past and its neighbours allow. `silent`: it has stopped answering. `error_code`:
+        that wild reading is no measurement. `drift`: it is slowly leaving its neighbours.
         """
-        return pd.DataFrame(self._engine.flags(), self._ids.view(), ["stuck", "wild", "silent"])
+        return self._frames(
+            quantity, lambda one: pd.DataFrame(one.engine.flags(), self._ids.view(), _FLAGS.view())
+        )
 
     @one_thread()
-    def suggest_sites(self, count: int, candidates: Source | ArrayLike) -> pd.DataFrame:
+    def alerts(self, *, quantity: str | None = None) -> pd.DataFrame:
+        """The `probability` that each sensor is outside its limits, and whether it is `active`.
+
+        A reading outside raises the alert at once, but an error code never does. The alert lasts
+        until a reading is plainly inside, or the sensor has seemed inside for four rounds.
+        """
+
+        def frame(series: Series) -> pd.DataFrame:
+            probability, state = series.alerts()
+            columns = {"probability": probability, "active": state.active}
+            return pd.DataFrame(columns, self._ids.view())
+
+        return self._frames(quantity, frame)
+
+    def limits(self, *, quantity: str | None = None) -> pd.DataFrame:
+        """Each sensor's `alert_low` and `alert_high`; NaN where it has none."""
+
+        def frame(series: Series) -> pd.DataFrame:
+            sides = np.column_stack([series.alert_low, series.alert_high])
+            return pd.DataFrame(
+                np.where(np.isinf(sides), np.nan, sides), self._ids.view(), [*SIDES]
+            )
+
+        return self._frames(quantity, frame, with_unit=True)
+
+    @one_thread()
+    def suggest_sites(
+        self, count: int, candidates: Source | ArrayLike, *, quantity: str | None = None
+    ) -> pd.DataFrame:
         """The best `count` of `candidates` for new sensors, best first, with their index.
 
-        Columns: `x`, `y` and `gain`, the share of the variance between the sensors, summed over
-        the candidates, that the site removes once those above it are built.
+        Columns: `x`, `y`, any `floor`, and `gain`: the share of the variance between the sensors,
+        summed over the candidates, that the site removes once those above it are built.
         """
         if not isinstance(count, Integral) or count < 0:
             raise InputError(f"count is {count!r}, but it should be a whole number, 0 or more")
         require_at_most(count, _MAX_SITES, "new sites")
-        places, index = self._points(candidates)
-        if not len(places):
+        places = self._building.locate(candidates, None)
+        if not len(places.metres):
             raise InputError("there are no candidate sites; give at least one point")
-        working = ~self._engine.flags().any(axis=1)
-        working |= not working.any()
-        rows, gains = best_sites(self._surface(None), working, self._scaled(places), int(count))
-        columns = {"x": places[rows, 0], "y": places[rows, 1], "gain": gains}
-        return pd.DataFrame(columns, index[rows])
+
+        def frame(series: Series) -> pd.DataFrame:
+            rows, gains = best_sites(self._building, series.engine, places, int(count))
+            sites = pd.DataFrame(places.metres[rows], places.labels[rows], ["x", "y"])
+            if len(self.floors) > 1:
+                sites["floor"] = np.array(self.floors)[places.floors[rows]]
+            return sites.assign(gain=gains)
+
+        return self._frames(quantity, frame)
 
     def set_costs(self, costs: "Mapping[Any, float] | pd.Series[Any]") -> None:
         """Change these sensors' poll costs (1 at first). Twice the cost needs twice the gain."""
-        self._engine.costs = self._changed_costs(self._engine.costs, costs)
+        changed = self._changed_costs(self._first.costs, costs)
+        for series in self._series.values():
+            series.engine.costs = changed
 
     def set_pollable(self, ids: Iterable[Any], pollable: bool) -> None:
         """Bar these sensors from polling, or allow them again. Their readings still count."""
-        changed = self._engine.pollable.copy()
+        changed = self._pollable.copy()
         changed[places_of(ids, self._places)] = pollable
-        self._engine.pollable = changed
+        self._pollable = changed
+
+    def set_limits(self, limits: Limits) -> None:
+        """Change the limits of these zones or ids, as in `{"cold store": (2, 8)}`."""
+        before = {name: (one.alert_low, one.alert_high) for name, one in self._series.items()}
+        for name, sides in changed_limits(self._building.sensors, before, limits).items():
+            self._series[name].alert_low, self._series[name].alert_high = sides
 
     def copy(self) -> Self:
         """An independent center in the same state. It costs microseconds."""
         twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__ | {"_engine": self._engine.copy()}
+        series = {name: series.copy() for name, series in self._series.items()}
+        twin.__dict__ = self.__dict__ | {"_series": series}
         return twin
 
     __copy__ = copy
 
     def save(self, path: PathLike) -> None:
         """Write the whole state to one `.npz` file, atomically."""
-        quantity = {"name": "value", "unit": "", "engine": self._engine}
-        save_center(path, {"sensors": self._table, "time": self._time, "quantities": [quantity]})
+        walls = self._building.walls
+        state = {
+            "sensors": self._building.sensors,
+            "walls": None if walls is None else walls.filter(_WALLS).fillna("").to_dict("list"),
+            "pollable": self._pollable,
+            "time": self._time,
+            "quantities": [series.state() for series in self._series.values()],
+        }
+        save_center(path, state)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """A saved center, which goes on exactly as the original would have."""
         state, center = load_center(path), object.__new__(cls)
-        center._set_sensors(state["sensors"])
-        center._time, center._engine = state["time"], state["quantities"][0]["engine"]
+        walls = pd.DataFrame(state["walls"]).replace("", None) if state.get("walls") else None
+        center._place(state["sensors"], walls)
+        center._series = {part["name"]: Series.restore(part) for part in state["quantities"]}
+        center._pollable = state.get("pollable", center._first.pollable)
+        center._time = state["time"]
         return center
 
-    def _set_sensors(self, table: pd.DataFrame) -> None:
-        self._table = table[[name for name in _PLACE_COLUMNS if name in table]]
-        self._ids = pd.Index(table["id"], name="id")
+    @property
+    def _first(self) -> Engine:
+        return next(iter(self._series.values())).engine
+
+    def _place(self, sensors: pd.DataFrame, walls: pd.DataFrame | None) -> None:
+        self._building = Building(sensors, walls)
+        self._ids = pd.Index(sensors["id"], name="id")
         self._names: list[str] = self._ids.tolist()
         self._places = {name: row for row, name in enumerate(self._names)}
-        positions = np.column_stack([table["x"].to_numpy(), table["y"].to_numpy()])
-        self._origin, self._extent = positions.mean(axis=0), extent(positions)
 
-    def _scaled(self, places: Floats) -> Floats:
-        return np.ascontiguousarray((places - self._origin) / self._extent)
+    def _pick(self, quantity: str | None) -> dict[str, Series]:
+        if quantity is None:
+            return self._series
+        if quantity not in self._series:
+            raise InputError(unknown("quantity", str(quantity), self._series))
+        return {quantity: self._series[quantity]}
+
+    def _frames(
+        self, quantity: str | None, make: Callable[[Series], pd.DataFrame], with_unit: bool = False
+    ) -> pd.DataFrame:
+        """One quantity's frame, or every quantity's under its name."""
+        picked = self._pick(quantity)
+        if len(picked) == 1:
+            (series,) = picked.values()
+            frame = make(series)
+            frame.attrs = {"quantity": series.quantity.name, "unit": series.quantity.unit}
+            return frame
+        frames = {name: make(series) for name, series in picked.items()}
+        frame = pd.concat(frames, names=["quantity"])
+        if with_unit:
+            units = [series.quantity.unit for series in picked.values()]
+            frame["unit"] = np.repeat(np.array(units, object), len(frame) // len(units))
+        return frame
 
     def _changed_costs(self, costs: Floats, changes: Any) -> Floats:
         rows, values = numbers_by_sensor(changes, self._places, "cost")
@@ -246,45 +385,14 @@ class FusionCenter:
         changed[rows] = values
         return changed
 
-    def _checked(self, time: Time) -> pd.Timestamp:
-        stamp = timestamp(time)
-        if self._time is not None and (stamp.tz is None) != (self._time.tz is None):
-            raise InputError(
-                f"{stamp} and the center's time, {self._time}, cannot be compared; "
-                "give every time a time zone, or none"
-            )
-        if self._time is not None and stamp < self._time:
-            raise InputError(f"{stamp} is in the past: the center has reached {self._time}")
-        return stamp
-
     def _open(self, time: Time) -> None:
-        stamp = self._checked(time)
-        self._engine.advance(float(seconds(stamp.asm8)))
+        stamp = timestamp(time, self._time)
+        for series in self._series.values():
+            series.advance(float(seconds(stamp.asm8)))
         self._time = stamp
 
-    def _at(self, time: Time | None) -> Engine:
-        if time is None:
-            return self._engine
-        engine = self._engine.copy()
-        engine.advance(float(seconds(self._checked(time).asm8)), refit=False)
+    def _at(self, engine: Engine, time: Time | None) -> Engine:
+        if time is not None:
+            engine = engine.copy()
+            engine.advance(float(seconds(timestamp(time, self._time).asm8)), refit=False)
         return engine
-
-    def _surface(self, time: Time | None) -> Surface:
-        engine = self._at(time)
-        if not (informed := engine.informed()).any():
-            raise InputError("there are no readings to map yet; give a history, or call tell")
-        return fit_surface(engine.positions, engine.outcome().field, informed, engine.floor())
-
-    def _points(self, points: Any) -> tuple[Floats, "pd.Index[Any]"]:
-        index = None
-        if isinstance(points, pd.DataFrame | str) or hasattr(points, "__fspath__"):
-            table = read_points(points, self._table)
-            points, index = table[["x", "y"]], table.index
-        try:
-            places = np.atleast_2d(np.asarray(points, float))
-        except (TypeError, ValueError):
-            places = np.empty(0)
-        if places.ndim != 2 or places.shape[1] != 2 or not np.isfinite(places).all():
-            raise InputError("points must be a table of x and y, or pairs of finite numbers")
-        require_at_most(len(places), MAX_GRID_POINTS, "points")
-        return places, pd.RangeIndex(len(places)) if index is None else index

@@ -1,19 +1,21 @@
 """Checks on what a caller hands to the fusion center."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import InputError, listed, unknown
+from motewise.sensing.quantities import UNNAMED
 
 Budget = int | float | str
 Time = pd.Timestamp | date | np.datetime64 | str
+Told: TypeAlias = "Mapping[Any, Any] | pd.Series[Any] | pd.DataFrame"
 
 USUAL_BUDGET = "20%"
 _LARGEST = 1e100
@@ -33,8 +35,35 @@ def polls_in(budget: Budget, sensors: int) -> int:
     raise InputError(f"budget is {budget!r}; give a number of polls, or a share such as '20%'")
 
 
-def timestamp(time: Time) -> pd.Timestamp:
-    """A caller's time. A bare number is refused, since it has no unit."""
+def errors_by_quantity(error: Any, names: Sequence[str]) -> list[float | None] | None:
+    """Each quantity's stated error, or None for one that has none."""
+    if error is None:
+        return None
+    if not isinstance(error, Mapping):
+        if len(names) > 1:
+            raise InputError(f"error does not say which of {listed(names)} it is for; give a dict")
+        error = {names[0]: error}
+    if not error or not all(isinstance(one, Real) and float(one) >= 0 for one in error.values()):
+        raise InputError(f"error should be a number, 0 or more, not {listed(error.values())}")
+    _require_quantities(error, names)
+    return [float(error[name]) if name in error else None for name in names]
+
+
+def timestamp(time: Time, reached: pd.Timestamp | None = None) -> pd.Timestamp:
+    """A caller's time, which may not be before the one that the center has `reached`."""
+    stamp = _as_timestamp(time)
+    if reached is not None and (stamp.tz is None) != (reached.tz is None):
+        raise InputError(
+            f"{stamp} and the center's time, {reached}, cannot be compared; "
+            "give every time a time zone, or none"
+        )
+    if reached is not None and stamp < reached:
+        raise InputError(f"{stamp} is in the past: the center has reached {reached}")
+    return stamp
+
+
+def _as_timestamp(time: Time) -> pd.Timestamp:
+    """A bare number is refused, since it has no unit."""
     if isinstance(time, pd.Timestamp):
         return time
     with suppress(TypeError, ValueError):
@@ -76,6 +105,58 @@ def numbers_by_sensor(
             name = str(list(given.keys())[index])
             raise InputError(f"the {what} of {name!r} is {item!r}, which is no number") from None
     return rows, usable(values)
+
+
+def readings_by_quantity(
+    given: Told, names: Sequence[str], places: Mapping[str, int]
+) -> dict[str, tuple[Ints, Floats]]:
+    """The rows and numbers of each quantity that `given` holds, in any of its forms."""
+    parts: dict[Any, Any]
+    if isinstance(given, pd.DataFrame):
+        parts = dict((given.set_index("id") if "id" in given else given).items())
+    elif not isinstance(given, Mapping | pd.Series) or (len(names) == 1 and _is_flat(given)):
+        parts = {names[0]: given}
+    else:
+        parts = {name: {} for name in names}
+        for name, sensor, value in _cells(given, names, places):
+            parts.setdefault(name, {})[sensor] = value
+    _require_quantities(parts, names)
+    return {name: numbers_by_sensor(part, places, "reading") for name, part in parts.items()}
+
+
+def _is_flat(given: "Mapping[Any, Any] | pd.Series[Any]") -> bool:
+    if isinstance(given, pd.Series):
+        return given.index.nlevels == 1
+    kinds = {*map(type, given), *map(type, given.values())}
+    return not any(issubclass(kind, tuple | Mapping | pd.Series) for kind in kinds)
+
+
+def _cells(
+    given: Any, names: Sequence[str], places: Mapping[str, int]
+) -> Iterator[tuple[Any, Any, Any]]:
+    """Quantity, id and value. Keys may be pairs or nested, with the id first or second."""
+    for key, item in given.items():
+        if isinstance(item, Mapping | pd.Series):
+            pairs = [(key, inner, value) for inner, value in item.items()]
+        elif isinstance(key, tuple) and len(key) == 2:
+            pairs = [(key[0], key[1], item)]
+        elif len(names) == 1 or pd.isna(item) is True:
+            pairs = [(key, name, item) for name in names]
+        else:
+            raise InputError(
+                f"the reading of {key!r} does not say which of {listed(names)} it is; "
+                "give {id: {quantity: value}}"
+            )
+        for first, second, value in pairs:
+            id_first = second in names or (str(first) in places and first not in names)
+            yield (second, first, value) if id_first else (first, second, value)
+
+
+def _require_quantities(given: Iterable[Any], names: Sequence[str]) -> None:
+    for name in given:
+        if name not in names:
+            advice = "; name them in `quantities`" if list(names) == [UNNAMED] else ""
+            raise InputError(unknown("quantity", str(name), names) + advice)
 
 
 def usable(values: Floats) -> Floats:

@@ -1,42 +1,68 @@
-"""The field between the sensors, by ordinary kriging, and where more sensors would help most.
+"""The field between the sensors of one floor, by ordinary kriging.
 
 With C the correlation between the sensors and c theirs with a point, the weights w and the
 variance at the point follow from
 
     [C 1; 1' 0] [w; m] = [c; 1],    variance = sill (1 + nugget - w'c - m).
+
+A point is kriged only from sensors that no wall hides from it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.geometry import distances, nearest, split
+from motewise.sensing.fusion.geometry import distances, split
 from motewise.sensing.fusion.kriging import Kernels, fit_kernels
-from motewise.sensing.fusion.polls.greedy import choose
-from motewise.sensing.fusion.warp import in_units, summarise, warp
+from motewise.sensing.fusion.rooms import in_sight, nearest_seen
+from motewise.sensing.fusion.warp import STRAIGHT, in_units, slope, summarise, warp
 
 _ALL_AT_ONCE, _NEIGHBOURS, _LANDMARKS = 160, 48, 48
-_POINTS_A_SOLVE, _MOST_CANDIDATES = 1024, 1500
-_WIDTH = 2.2  # standard deviations in a 95% interval, as the kernel too is estimated
-_NUGGET_RANGE = 0.05  # of the sensors' spacing; it keeps the surface continuous at a sensor
+_POINTS_A_SOLVE, _POINTS_A_BLOCK = 1024, 16_384
+
+_NUGGET_RANGE = 0.05
+"""As a share of the sensors' spacing. It keeps the surface continuous at a sensor."""
+
+_TREND = 0.5
+"""The variance of an unknown slope, in sills across the network. It widens extrapolations."""
+
+_ROOMS_APART = 10.0
+"""How far apart rooms are laid, in network extents, so that a fit takes them as unrelated."""
+
+_FEWEST_CONTRASTS = 3
+"""The fewest differences within rooms that a fit can rest on."""
+
+_TYPICAL = 0.3
+"""Where a skewed field's typical value lies, as a share of its range."""
+
+
+class Roughness(NamedTuple):
+    """How a field varies within a room."""
+
+    kernel: Kernels
+    freedom: int
+    """The degrees of freedom that it was fitted with."""
 
 
 class Surface(NamedTuple):
     """Kriging through every sensor's estimate, so that the map agrees with them all."""
 
     positions: Floats
+    """(n, 2), in units of the network's extent, as are `walls` (w, 4)."""
+    walls: Floats
     summary: Floats
-    """(4, sensors): mean, low, high and variance."""
-    kernel: Kernels
-    floor: float
+    """(3, n): mean, low and high."""
+    departures: Floats
+    """The part of each mean that is the sensor's own, and is shown around it alone."""
+    roughness: Roughness
 
     def correlation(self, left: Floats, right: Floats) -> Floats:
+        kernel = self.roughness.kernel
         near = distances(left, right) * (np.sqrt(len(self.positions)) / _NUGGET_RANGE)
-        return np.asarray(
-            self.kernel.correlation(left, right)[0] + self.kernel.nugget * np.exp(-near)
-        )
+        return np.asarray(kernel.correlation(left, right)[0] + kernel.nugget * np.exp(-near))
 
     def inverse(self, sensors: Floats) -> Floats:
         """The inverse of [C 1; 1' 0]."""
@@ -50,13 +76,52 @@ class Surface(NamedTuple):
         return np.vstack([self.correlation(sensors, points), np.ones(len(points))])
 
 
-def fit_surface(positions: Floats, summary: Floats, informed: Bools, floor: float) -> Surface:
-    """The surface whose roughness is that of the `informed` sensors' estimates."""
-    kernel = fit_kernels(positions[informed], summary[0, informed], 1)
-    return Surface(positions, summary, kernel, floor)
+def within_rooms(values: Floats, rooms: Ints) -> Floats:
+    """Each value less its room's mean."""
+    sizes = np.maximum(np.bincount(rooms), 1)
+    return np.asarray(values - (np.bincount(rooms, values) / sizes)[rooms])
 
 
-def _spread_out(points: Floats, most: int) -> Ints:
+def fit_roughness(positions: Floats, values: Floats, rooms: Ints) -> Roughness:
+    """Each room has a level of its own, so the differences between rooms are left out."""
+    sizes = np.bincount(rooms)
+    freedom = len(values) - int(np.count_nonzero(sizes))
+    if freedom == len(values) - 1 or freedom < _FEWEST_CONTRASTS:
+        return Roughness(fit_kernels(positions, values, 1), len(values) - 1)
+    shared = sizes[rooms] > 1
+    apart = positions + _ROOMS_APART * rooms[:, None]
+    kernel = fit_kernels(apart[shared], within_rooms(values, rooms)[shared], 1)
+    # The kernel will meet whole values, to which the skew of these differences does not apply.
+    sill = kernel.sill * slope(_TYPICAL, kernel.curvature) ** 2 * shared.sum() / freedom
+    return Roughness(kernel._replace(sill=sill, curvature=np.array([STRAIGHT])), freedom)
+
+
+def predict(surface: Surface, points: Floats) -> Floats:
+    """Mean, low and high (points, 3)."""
+    result = np.empty((len(points), 3))
+    for sensors, group in _sources(surface, points):
+        if not len(sensors):
+            result[group] = _any_room(surface)
+            continue
+        inverse = surface.inverse(surface.positions[sensors])
+        for start in range(0, len(group), _POINTS_A_SOLVE):
+            checkpoint()
+            chunk = group[start : start + _POINTS_A_SOLVE]
+            result[chunk] = _krige(surface, sensors, inverse, points[chunk])
+    return result
+
+
+def nearest_in_sight(positions: Floats, walls: Floats, points: Floats) -> Ints:
+    """For each point, the nearest of `positions` that no wall hides; -1 if there is none."""
+    found = np.empty(len(points), np.int64)
+    for sensors, group in _neighbourhoods(positions, points, 0):
+        places, block = positions[sensors], points[group]
+        closest = nearest_seen(block, places, in_sight(block, places, walls))
+        found[group] = np.where(closest < 0, -1, sensors[closest])
+    return found
+
+
+def spread_out(points: Floats, most: int) -> Ints:
     """At most `most` of the points, each from the middle of its own part of them."""
     if len(points) <= most:
         return np.arange(len(points))
@@ -65,59 +130,84 @@ def _spread_out(points: Floats, most: int) -> Ints:
     return np.array([cell[gaps.argmin()] for cell, gaps in zip(cells, apart, strict=True)])
 
 
-def _neighbourhoods(positions: Floats, points: Floats) -> list[tuple[Ints, Ints]]:
+def _krige(surface: Surface, sensors: Ints, inverse: Floats, points: Floats) -> Floats:
+    (kernel, freedom), places = surface.roughness, surface.positions[sensors]
+    mean, low, high = surface.summary[:, sensors]
+    departures = surface.departures[sensors]
+    side = surface.right_side(places, points)
+    solution = inverse @ side
+    weights = solution[:-1]
+    values = warp((mean - departures - kernel.base) / (kernel.span or 1.0), kernel.curvature)
+    kriged = values[0] + (values - values[0]) @ weights
+    variance = np.maximum(1 + kernel.nugget - (solution * side).sum(axis=0), 0)
+    # A slope across the site adds an error of slope x (point - sum of w x position).
+    unmatched = ((points - weights.T @ places) ** 2).sum(axis=1)
+    variances = kernel.sill * np.array([variance, variance + _TREND * unmatched])
+    scaled = summarise(
+        np.array([kriged] * 2), variances, kernel.curvature.repeat(2), _width(freedom)
+    )
+    middle = in_units(scaled[:, 0], kernel.base, kernel.span)[0]
+    ends = in_units(scaled[:, 1], kernel.base, kernel.span)[1:3]
+    # The sensors' own margins are errors of their estimates, which nearby points inherit.
+    shares = np.maximum(weights, 0)
+    inherited = np.array([mean - low, high - mean]) ** 2 @ shares / shares.sum(axis=0)
+    squares = (ends - middle) ** 2 + inherited
+    if departures.any():
+        # Inverse distance weights reach 0 at the next sensor and, unlike kriging, never overshoot.
+        reach = (distances(places, points) + 1e-12) ** -4.0
+        reach /= reach.sum(axis=0)
+        middle += departures @ reach
+        squares += 4 * departures**2 @ (reach * (1 - reach))
+    below, above = np.sqrt(squares)
+    return np.column_stack([middle, middle - below, middle + above])
+
+
+def _width(freedom: int) -> float:
+    """Standard deviations in a 95% interval: more than Student's t, as the kernel too is fitted."""
+    return 2.1 + 5 / max(freedom, 1) + 10 / max(freedom, 1) ** 2
+
+
+def _any_room(surface: Surface) -> Floats:
+    """For a room with no sensor: the sensors' mean, and a margin that covers them all."""
+    (mean, low, high), (kernel, freedom) = surface.summary, surface.roughness
+    variance = mean.var() + float(kernel.sill[0]) * kernel.span**2
+    middle, margin = mean.mean(), _width(freedom) * np.sqrt(variance)
+    return np.array([middle, min(middle - margin, low.min()), max(middle + margin, high.max())])
+
+
+def _sources(surface: Surface, points: Floats) -> Iterator[tuple[Ints, Ints]]:
     """Pairs of sensors and the points that are kriged from them."""
+    positions, walls, frame = surface.positions, surface.walls, surface.roughness.kernel.frame[0]
+    if not len(walls):
+        yield from _neighbourhoods(positions @ frame, points @ frame, _LANDMARKS)
+        return
+    for sensors, group in _neighbourhoods(positions, points, 0):
+        places = positions[sensors]
+        seen = in_sight(points[group], places, walls)
+        # A sensor glimpsed through a doorway would cast a ray across the room.
+        seen &= in_sight(places, places, walls)[nearest_seen(points[group], places, seen)]
+        keys = np.packbits(seen, axis=1)
+        for same in _groups(keys.view(f"V{keys.shape[1]}")[:, 0]):
+            yield sensors[seen[same[0]]], group[same]
+
+
+def _neighbourhoods(positions: Floats, points: Floats, landmarks: int) -> list[tuple[Ints, Ints]]:
+    """Sensors near enough to matter, and their points. Shared `landmarks` keep the seams faint."""
     if len(positions) <= _ALL_AT_ONCE:
-        return [(np.arange(len(positions)), np.arange(len(points)))]
+        blocks = np.array_split(np.arange(len(points)), 1 + len(points) // _POINTS_A_BLOCK)
+        return [(np.arange(len(positions)), block) for block in blocks if len(block)]
     from scipy.spatial import KDTree
 
     tree = KDTree(positions)
     closest = np.asarray(tree.query(points)[1])
-    order = np.argsort(closest, kind="stable")
-    centres, starts = np.unique(closest[order], return_index=True)
-    around = np.asarray(tree.query(positions[centres], _NEIGHBOURS)[1])
-    # Sensors that every neighbourhood shares keep the seams between them faint.
-    landmarks = _spread_out(positions, _LANDMARKS)
-    groups = zip(around, np.split(order, starts[1:]), strict=False)
-    return [(np.union1d(sensors, landmarks), group) for sensors, group in groups]
+    groups = _groups(closest)
+    around = tree.query(positions[closest[[group[0] for group in groups]]], _NEIGHBOURS)[1]
+    shared = spread_out(positions, landmarks) if landmarks else closest[:0]
+    pairs = zip(np.asarray(around), groups, strict=True)
+    return [(np.union1d(sensors, shared), group) for sensors, group in pairs]
 
 
-def predict(surface: Surface, points: Floats) -> Floats:
-    """Mean, low and high (points, 3)."""
-    result, kernel = np.empty((len(points), 3)), surface.kernel
-    mean, low, high, _ = surface.summary
-    margins = np.array([mean - low, high - mean]) ** 2
-    warped = warp((mean - kernel.base) / (kernel.span or 1.0), kernel.curvature)
-    for sensors, group in _neighbourhoods(
-        surface.positions @ kernel.frame[0], points @ kernel.frame[0]
-    ):
-        anchors, values = surface.positions[sensors], warped[sensors]
-        inverse = surface.inverse(anchors)
-        for start in range(0, len(group), _POINTS_A_SOLVE):
-            checkpoint()
-            chunk = group[start : start + _POINTS_A_SOLVE]
-            side = surface.right_side(anchors, points[chunk])
-            weights = inverse @ side
-            between = np.maximum(1 + kernel.nugget - (weights * side).sum(axis=0), 0)
-            shares = np.maximum(weights[:-1], 0)
-            inherited = margins[:, sensors] @ shares / shares.sum(axis=0)
-            kriged = values[0] + (values - values[0]) @ weights[:-1]
-            scaled = summarise(kriged[None], kernel.sill * between[None], kernel.curvature, _WIDTH)
-            middle, *ends, _ = in_units(scaled[:, 0], kernel.base, kernel.span)
-            below, above = np.sqrt(inherited + (np.array(ends) - middle) ** 2)
-            result[chunk] = np.column_stack([middle, middle - below, middle + above])
-    return np.maximum(result, surface.floor, out=result)
-
-
-def best_sites(
-    surface: Surface, working: Bools, candidates: Floats, count: int
-) -> tuple[Ints, Floats]:
-    """Candidates in order of merit, and the share of the candidates' variance that each removes."""
-    kept = _spread_out(candidates, _MOST_CANDIDATES)
-    sites, anchors = candidates[kept], surface.positions[working]
-    anchors = anchors[nearest(anchors, sites, 2 * _MOST_CANDIDATES)]
-    side = surface.right_side(anchors, sites)
-    covariance = surface.correlation(sites, sites) - side.T @ surface.inverse(anchors) @ side
-    covariance += 1e-6 * np.eye(len(sites))
-    picks, gains, _ = choose(covariance, covariance, np.ones(len(sites)), kept[:0], count)
-    return kept[picks], gains / np.trace(covariance)
+def _groups(keys: Array) -> list[Ints]:
+    """The indices of each distinct key."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.unique(keys[order], return_index=True)[1][1:]) if len(keys) else []

@@ -1,10 +1,11 @@
 """The ground that a network covers: a grid to map it on, and places for more sensors."""
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.arrays import Floats
 
-_MARGIN = 0.05
+_MARGIN, _NEAR_WALLS = 0.05, 0.5  # as shares of the network's size
 _THINNEST = 0.3
 _SIZE_OF_A_SPOT = 40.0
 _CANDIDATES = 1400
@@ -20,7 +21,7 @@ def grid_points(positions: Floats, columns: int, rows: int) -> Floats:
     longest = _size(positions)
     half = np.maximum((high - low) / 2 + _MARGIN * longest, _THINNEST * longest / 2)
     middle = (low + high) / 2
-    return _lattice(
+    return lattice(
         np.linspace(middle[0] - half[0], middle[0] + half[0], columns),
         np.linspace(middle[1] - half[1], middle[1] + half[1], rows),
     )
@@ -41,7 +42,7 @@ def sites_among(positions: Floats) -> Floats:
     on_a_line = size[1] < 1e-3 * size[0]
     across = 1 if on_a_line else max(1, round(np.sqrt(_CANDIDATES * size[1] / size[0])))
     along = _ON_A_LINE if on_a_line else _CANDIDATES // across
-    cells = _lattice((np.arange(along) + 0.5) / along, (np.arange(across) + 0.5) / across)
+    cells = lattice((np.arange(along) + 0.5) / along, (np.arange(across) + 0.5) / across)
     sites = low + cells * size
     if not on_a_line:
         from scipy.spatial import ConvexHull
@@ -51,17 +52,28 @@ def sites_among(positions: Floats) -> Floats:
     return np.asarray(middle + sites @ axes)
 
 
+def with_walls(positions: Floats, walls: pd.DataFrame | None) -> Floats:
+    """The positions, and the ends of the walls that are near enough to belong on their map."""
+    if walls is None:
+        return positions
+    ends = walls[["x1", "y1", "x2", "y2"]].to_numpy(float).reshape(-1, 2)
+    reach = _NEAR_WALLS * _size(positions)
+    near = (ends >= positions.min(axis=0) - reach) & (ends <= positions.max(axis=0) + reach)
+    return np.vstack([positions, ends[near.all(axis=1)]])
+
+
 def remoteness(positions: Floats, points: Floats) -> Floats:
-    """About how far each point lies outside the sensors' hull, as a share of the network's size."""
+    """About how far each point lies outside the sensors' hull, as a share of the points' size."""
     from scipy.spatial import KDTree
 
     covered = KDTree(np.vstack([positions, sites_among(positions)]))
-    return np.asarray(covered.query(points)[0] / _size(positions))
+    return np.asarray(covered.query(points)[0] / _size(points))
 
 
 def _size(positions: Floats) -> float:
     return float(np.ptp(positions, axis=0).max()) or _SIZE_OF_A_SPOT
 
 
-def _lattice(xs: Floats, ys: Floats) -> Floats:
+def lattice(xs: Floats, ys: Floats) -> Floats:
+    """Every pair of x and y, row by row."""
     return np.column_stack([np.tile(xs, len(ys)), np.repeat(ys, len(xs))])

@@ -1,0 +1,106 @@
+"""One quantity between a building's sensors, and where more sensors would help most."""
+
+import numpy as np
+
+from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.errors import InputError
+from motewise.sensing.center.building import Building, Points
+from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.fusion.geometry import nearest
+from motewise.sensing.fusion.polls.greedy import choose
+from motewise.sensing.fusion.surface import (
+    Surface,
+    fit_roughness,
+    nearest_in_sight,
+    predict,
+    spread_out,
+    within_rooms,
+)
+
+_MOST_CANDIDATES = 1500
+_FLOORS_APART = 0.5  # in network extents
+
+
+def predict_at(building: Building, engine: Engine, points: Points) -> Floats:
+    """Mean, low and high (points, 3). Heights add a linear trend, if the points have them."""
+    surfaces, per_metre = _surfaces(building, engine, points.heights is not None)
+    result, places = np.empty((len(points.metres), 3)), building.scaled(points.metres)
+    for floor, surface in surfaces.items():
+        rows = np.flatnonzero(points.floors == floor)
+        result[rows] = predict(surface, places[rows])
+    if points.heights is not None:
+        result += per_metre * _above_usual(building, points.heights, points.floors)[:, None]
+    return np.clip(result, engine.floor(), None, out=result)
+
+
+def best_sites(
+    building: Building, engine: Engine, candidates: Points, count: int
+) -> tuple[Ints, Floats]:
+    """Candidates in order of merit, and the share of the candidates' variance that each removes."""
+    places = building.scaled(candidates.metres)
+    kept = spread_out(places + 2 * candidates.floors[:, None], _MOST_CANDIDATES)
+    places, floors = places[kept], candidates.floors[kept]
+    working = engine.flags().sum(axis=1) == 0
+    covariance = 1e-6 * np.eye(len(kept))
+    for floor, surface in _surfaces(building, engine, False)[0].items():
+        sensors, rows = building.on_floor(floor), np.flatnonzero(floors == floor)
+        closest = nearest_in_sight(surface.positions, surface.walls, places[rows])
+        rooms = np.where(closest < 0, -1, building.rooms[sensors[closest]])
+        for room in np.unique(rooms):
+            inside = rows[rooms == room]
+            anchors = surface.positions[working[sensors] & (building.rooms[sensors] == room)]
+            covariance[np.ix_(inside, inside)] += _unexplained(surface, anchors, places[inside])
+    picks, gains, _ = choose(covariance, covariance, np.ones(len(kept)), kept[:0], count)
+    return kept[picks], gains / np.trace(covariance)
+
+
+def _unexplained(surface: Surface, anchors: Floats, sites: Floats) -> Floats:
+    """The covariance of the kriging errors. With no sensor, the room's level is unknown too."""
+    if not len(anchors):
+        return surface.correlation(sites, sites) + 1
+    anchors = anchors[nearest(anchors, sites, 2 * _MOST_CANDIDATES)]
+    side = surface.right_side(anchors, sites)
+    return np.asarray(surface.correlation(sites, sites) - side.T @ surface.inverse(anchors) @ side)
+
+
+def _surfaces(
+    building: Building, engine: Engine, with_heights: bool
+) -> tuple[dict[int, Surface], float]:
+    """Each floor's surface, and the change per metre of height that was taken out of them."""
+    if not (informed := engine.informed() & building.placed).any():
+        raise InputError("there are no readings to map yet; give a history, or call tell")
+    outcome = engine.outcome()
+    summary = np.where(outcome.shift != 0, engine.summary(), outcome.field[:3])
+    field, rooms, per_metre = outcome.field[0], building.rooms[informed], 0.0
+    departures = summary[0] - field
+    if with_heights:
+        heights = _above_usual(building, building.heights, building.floor_of)
+        per_metre = _slope(heights[informed], field[informed], rooms)
+        summary, field = summary - per_metre * heights, field - per_metre * heights
+    apart = building.positions + _FLOORS_APART * building.floor_of[:, None]
+    roughness = fit_roughness(apart[informed], field[informed], rooms)
+    surfaces = {}
+    for floor in np.unique(building.floor_of[building.placed]).tolist():
+        rows, walls = building.on_floor(floor), building.walls_of(floor)
+        own = summary[:, rows], departures[rows]
+        surfaces[floor] = Surface(building.positions[rows], walls, *own, roughness)
+    return surfaces, per_metre
+
+
+def _above_usual(building: Building, heights: Floats, floors: Ints) -> Floats:
+    """Metres above the median height of the floor's sensors; 0 where either is unknown."""
+    usual = np.full(building.floor_of.max() + 1, np.nan)
+    known = np.isfinite(building.heights)
+    for floor in np.unique(building.floor_of[known]):
+        usual[floor] = np.median(building.heights[known & (building.floor_of == floor)])
+    return np.nan_to_num(heights - usual[floors])
+
+
+def _slope(heights: Floats, values: Floats, rooms: Ints) -> float:
+    """The least-squares slope within rooms, shrunk by max(0, 1 - 1 / t^2)."""
+    heights, values = within_rooms(heights, rooms), within_rooms(values, rooms)
+    freedom, squares = len(values) - len(np.unique(rooms)) - 1, heights @ heights
+    if freedom < 1 or squares < 1e-6 or not (slope := heights @ values / squares):
+        return 0.0
+    variance = ((values - slope * heights) ** 2).sum() / freedom / squares
+    return float(slope * max(0, 1 - variance / slope**2))

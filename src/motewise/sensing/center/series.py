@@ -1,0 +1,76 @@
+"""One of a center's quantities: its engine, its limits and its alerts."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.sensing.alerts.rule import AlertState, probability_outside
+from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.quantities import Quantity
+
+
+@dataclass
+class Series:
+    """Its arrays have one entry a sensor. They are replaced, never written to, like an engine's."""
+
+    quantity: Quantity
+    engine: Engine
+    heard: Bools
+    """Which sensors have ever sent this quantity."""
+    alert_low: Floats
+    alert_high: Floats
+    earlier: AlertState
+    """The alerts as they stood before the open round."""
+
+    def state(self) -> dict[str, Any]:
+        """What is saved."""
+        return {
+            "name": self.quantity.name,
+            "unit": self.quantity.unit,
+            "bounds": np.array([self.quantity.low, self.quantity.high]),
+            "engine": self.engine,
+            "heard": self.heard,
+            "limits": np.array([self.alert_low, self.alert_high]),
+            "alerts": {"active": self.earlier.active, "calm_rounds": self.earlier.calm_rounds},
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Series":
+        """The inverse of `state`. A file of version 1 has only the name, unit and engine."""
+        count = len(state["engine"].readings)
+        quantity = Quantity(state["name"], state["unit"], *map(float, state.get("bounds", ())))
+        low, high = state.get("limits", np.outer([-np.inf, np.inf], np.ones(count)))
+        alerts = AlertState(**state["alerts"]) if "alerts" in state else AlertState.none(count)
+        heard = state.get("heard", np.ones(count, bool))
+        return cls(quantity, state["engine"], heard, low, high, alerts)
+
+    def copy(self) -> "Series":
+        return replace(self, engine=self.engine.copy())
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.alert_low.max() > -np.inf or self.alert_high.min() < np.inf)
+
+    def advance(self, time: float) -> None:
+        if self.engine.time is not None and time > self.engine.time and self.has_limits:
+            self.earlier = self.alerts()[1]
+        self.engine.advance(time)
+
+    def tell(self, sensors: Ints, values: Floats) -> None:
+        self.engine.tell(sensors, values)
+        self.heard = self.heard | np.isfinite(self.engine.readings)
+
+    def alerts(self) -> tuple[Floats, AlertState]:
+        """The probability that each sensor is outside its limits, and the alerts that follow."""
+        # Error codes are NaN here, so they raise no alert.
+        known = self.engine.readings, self.alert_low, self.alert_high
+        probability = probability_outside(self.engine.summary(), *known)
+        return probability, self.earlier.after(probability, *known)
+
+    def alert_doubt(self) -> Floats:
+        """The probability that each sensor's standing alert, or the lack of one, is wrong."""
+        if not self.has_limits:
+            return np.zeros(len(self.heard))
+        return np.abs(self.alerts()[0] - self.earlier.active)
