@@ -1,6 +1,6 @@
 """The network as its radios see it: devices, gateways, and the links between them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +20,8 @@ from motewise.streams import generator, new_streams
 MAX_UPLINKS = 2_000_000
 MAX_PEERS = 2_000
 _OPEN_EXPONENT, _WALLED_EXPONENT = 3.0, 2.0
+# The span of indoor surveys, and what antennas and mounting may cost besides.
+_OPEN_EXPONENTS, _WALLED_EXPONENTS, _HARSHEST_EXTRA_DB = (2.0, 5.0), (2.0, 3.0), 10.0
 _CHANNEL_SHARE = 0.25  # of the variance of shadowing differs between one link's channels
 _CLEAR_OF_WIFI_FIRST = (15, 20, 25, 26, 11, 16, 21, 14, 19, 24, 12, 17, 22, 13, 18, 23)
 _FAINT_DB = 25.0  # a link this far below the sensitivity neither arrives nor disturbs
@@ -85,10 +87,26 @@ class Network:
         """How far a run's links stray from the expected ones; 0 if they are known."""
         return self.radio.shadowing_db if self.radio.is_physical and self.links is None else 0.0
 
+    def in_building(self, harshness: float) -> "Network":
+        """This network in a mild building (0), a harsh one (1), or one between.
+
+        What is measured or stated stays as it is.
+        """
+        if not self.radio.is_physical or self.links is not None:
+            return self
+        if self.radio.path_loss_exponent is not None:
+            return self
+        exponents = _OPEN_EXPONENTS if self.walls is None else _WALLED_EXPONENTS
+        changes = {
+            "path_loss_exponent": float(np.interp(harshness, (0, 1), exponents)),
+            "power_dbm": self.radio.power_dbm - harshness * _HARSHEST_EXTRA_DB,
+        }
+        return replace(self, radio=self.radio.model_copy(update=changes))
+
     def uplinks(self, seed: int = 0, run: int = 0) -> Links:
         """From each device to each gateway in one run."""
         rssi, pdr = self.expected_uplinks
-        return Links(rssi + self._shadowing(rssi.shape, generator(seed, "uplinks", run)), pdr)
+        return Links(rssi + self.shadowing(rssi.shape, generator(seed, "uplinks", run)), pdr)
 
     def between(
         self, senders: Ints, listeners: Ints, band: int, seed: int = 0, run: int = 0
@@ -120,7 +138,8 @@ class Network:
         padded = np.pad(rssi, [(0, 1), (0, 1), (0, 0)], constant_values=-np.inf)
         return peers.get_indexer(ids), padded
 
-    def _shadowing(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    def shadowing(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+        """dB to add to expected links, for a shape (n, m, channels)."""
         if not self.shadowing_db:
             return np.zeros((1, 1, 1), np.float32)
         shared = rng.standard_normal((*shape[:2], 1), np.float32) * (1 - _CHANNEL_SHARE) ** 0.5

@@ -32,7 +32,7 @@ class Receiver(Protocol):
         """Mark in `decoded`, all False at first, the frames that survive. `powers` are in mW."""
 
 
-expose_methods("decode")
+expose_methods(Receiver)
 
 
 class Capture(NamedTuple):

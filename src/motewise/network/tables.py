@@ -7,7 +7,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.network.model import Network
 from motewise.network.places import Places, floor_levels, places_of, with_floors
-from motewise.network.settings import RadioModel, RadioSettings
+from motewise.network.settings import BANDS, FIRST_CHANNEL, RadioModel, RadioSettings
 
 
 def network_from_tables(
@@ -34,6 +34,7 @@ def network_from_tables(
     else:
         placed = _middles(devices, floors if radio.is_physical else {})
     if links is not None:
+        links = _with_real_channels(links)
         _require_linked(devices, placed, links)
     elif radio.is_physical:
         for places in (devices, placed):
@@ -70,6 +71,16 @@ def _best_listeners(devices: Places, links: pd.DataFrame) -> Places:
             return devices.take(rows[[np.nansum(offsets[:, :2] ** 2, axis=1).argmin()]])
         ids = [best[int(rows.argmin())]]
     return Places(ids, np.full((len(ids), 3), np.nan), devices.levels[:1].repeat(len(ids)))
+
+
+def _with_real_channels(links: pd.DataFrame) -> pd.DataFrame:
+    """Links whose channels count from 11, where the table counts them from 0 or 1."""
+    if "channel" not in links or not (lowest := links["channel"].min()) < FIRST_CHANNEL:
+        return links
+    real = links["channel"] + FIRST_CHANNEL - min(lowest, 1)
+    if real.max() >= FIRST_CHANNEL + BANDS:
+        raise InputError("the links' channels must be from 11 to 26, or else from 1 to 16")
+    return links.assign(channel=real)
 
 
 def _require_linked(devices: Places, gateways: Places, links: pd.DataFrame) -> None:
