@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from motewise._runtime.arrays import Floats
@@ -96,6 +97,7 @@ class Ground:
     def draw_walls(self, axes: Axes, walls: Floats) -> None:
         """Draw walls (w, 4)."""
         lines = LineCollection([*walls.reshape(-1, 2, 2)], colors=INK, linewidths=2, zorder=0.9)
+        lines.set_path_effects([withStroke(linewidth=3.5, foreground="white")])
         axes.add_collection(lines, autolim=False)
 
     def mark(self, axes: Axes, points: pd.DataFrame, label: str, **style: Any) -> Any:

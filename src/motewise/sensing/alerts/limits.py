@@ -1,13 +1,14 @@
 """Each sensor's limits, from the sensors table and from a table of zones or ids."""
 
 from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
@@ -29,11 +30,16 @@ _Rule = tuple[str, str, str, float]
 
 
 def with_limits(
-    sensors: pd.DataFrame, limits: Limits | None, read: ReadOptions | None = None
+    sensors: pd.DataFrame,
+    limits: Limits | None,
+    read: ReadOptions | None = None,
+    *,
+    strict: bool = True,
 ) -> pd.DataFrame:
     """The sensors table with `limits` in its `alert_low` and `alert_high` columns.
 
-    A limit for an id wins over one for its zone. So does one that the table already has.
+    A limit for an id wins over one for its zone. So does one that the table already has. Unless
+    `strict`, the limits may name zones and ids that no sensor has.
     """
     if limits is None:
         return sensors
@@ -43,7 +49,13 @@ def with_limits(
     columns: dict[str, Floats] = {}
     for key, name, column, limit in sorted(rules, key=lambda rule: rule[0] == "id"):
         if name not in rows.get(key, {}):
-            raise InputError(f"the limits name the {key} {name!r}, which no sensor has")
+            if strict:
+                known = [str(other) for other in rows.get(key, rows["id"])]
+                close = "".join(f"; did you mean {n!r}?" for n in get_close_matches(name, known, 1))
+                raise InputError(
+                    f"the limits name {name!r}, but no sensor has that id or zone{close}"
+                )
+            continue
         if column not in columns:
             columns[column] = column_for(sensors, column, "")
         chosen = np.asarray(rows[key][name])
@@ -92,13 +104,10 @@ def _laid_over(sides: Sides, sensors: pd.DataFrame, quantity: str) -> Sides:
 
 def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule]:
     ids, rules = set(sensors["id"]), []
-    zones = set(sensors["zone"].dropna()) if "zone" in sensors else set()
     for name, given in ((str(name), given) for name, given in limits.items()):
         if isinstance(given, Mapping):
             rules += _from_mapping(given, sensors, f"_{name}")
             continue
-        if name not in ids and name not in zones:
-            raise InputError(unknown("zone or id", name, sorted(zones) or sorted(ids)[:5]))
         pair = zip(SIDES, as_range(given, f"the limit of {name!r}"), strict=True)
         key = "id" if name in ids else "zone"
         rules += [(key, name, side + suffix, limit) for side, limit in pair]

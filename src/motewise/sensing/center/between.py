@@ -20,10 +20,13 @@ from motewise.sensing.fusion.surface import (
 _MOST_CANDIDATES = 1500
 _FLOORS_APART = 0.5  # in network extents
 
+_ENOUGH_FOR_A_FIT = 8
+"""With fewer differences within its rooms, a floor is taken to be as rough as the building."""
+
 
 def predict_at(building: Building, engine: Engine, points: Points) -> Floats:
     """Mean, low and high (points, 3). Heights add a linear trend, if the points have them."""
-    surfaces, per_metre = _surfaces(building, engine, points.heights is not None)
+    surfaces, per_metre = _surfaces(building, engine, points.floors, points.heights is not None)
     result, places = np.empty((len(points.metres), 3)), building.scaled(points.metres)
     for floor, surface in surfaces.items():
         rows = np.flatnonzero(points.floors == floor)
@@ -41,15 +44,20 @@ def best_sites(
     kept = spread_out(places + 2 * candidates.floors[:, None], _MOST_CANDIDATES)
     places, floors = places[kept], candidates.floors[kept]
     working = engine.flags().sum(axis=1) == 0
-    covariance = 1e-6 * np.eye(len(kept))
-    for floor, surface in _surfaces(building, engine, False)[0].items():
+    covariance = np.zeros((len(kept),) * 2)
+    for floor, surface in _surfaces(building, engine, floors, False)[0].items():
         sensors, rows = building.on_floor(floor), np.flatnonzero(floors == floor)
         closest = nearest_in_sight(surface.positions, surface.walls, places[rows])
         rooms = np.where(closest < 0, -1, building.rooms[sensors[closest]])
+        # Floors differ in roughness, so their variances are put in one unit.
+        sill = surface.roughness.variance or 1.0
         for room in np.unique(rooms):
             inside = rows[rooms == room]
             anchors = surface.positions[working[sensors] & (building.rooms[sensors] == room)]
-            covariance[np.ix_(inside, inside)] += _unexplained(surface, anchors, places[inside])
+            covariance[np.ix_(inside, inside)] += sill * _unexplained(
+                surface, anchors, places[inside]
+            )
+    covariance += 1e-6 * sill * np.eye(len(kept))
     picks, gains, _ = choose(covariance, covariance, np.ones(len(kept)), kept[:0], count)
     return kept[picks], gains / np.trace(covariance)
 
@@ -64,9 +72,9 @@ def _unexplained(surface: Surface, anchors: Floats, sites: Floats) -> Floats:
 
 
 def _surfaces(
-    building: Building, engine: Engine, with_heights: bool
+    building: Building, engine: Engine, floors: Ints, with_heights: bool
 ) -> tuple[dict[int, Surface], float]:
-    """Each floor's surface, and the change per metre of height that was taken out of them."""
+    """The floors' surfaces, and the change per metre of height that was taken out of them."""
     if not (informed := engine.informed() & building.placed).any():
         raise InputError("there are no readings to map yet; give a history, or call tell")
     outcome = engine.outcome()
@@ -78,10 +86,13 @@ def _surfaces(
         per_metre = _slope(heights[informed], field[informed], rooms)
         summary, field = summary - per_metre * heights, field - per_metre * heights
     apart = building.positions + _FLOORS_APART * building.floor_of[:, None]
-    roughness = fit_roughness(apart[informed], field[informed], rooms)
     surfaces = {}
-    for floor in np.unique(building.floor_of[building.placed]).tolist():
+    for floor in np.flatnonzero(np.bincount(floors)).tolist():
         rows, walls = building.on_floor(floor), building.walls_of(floor)
+        used = rows[informed[rows]]
+        if len(used) - len(np.unique(building.rooms[used])) < _ENOUGH_FOR_A_FIT:
+            used = np.flatnonzero(informed)
+        roughness = fit_roughness(apart[used], field[used], building.rooms[used])
         own = summary[:, rows], departures[rows]
         surfaces[floor] = Surface(building.positions[rows], walls, *own, roughness)
     return surfaces, per_metre

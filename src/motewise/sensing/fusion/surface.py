@@ -46,6 +46,12 @@ class Roughness(NamedTuple):
     freedom: int
     """The degrees of freedom that it was fitted with."""
 
+    @property
+    def variance(self) -> float:
+        """The sill in the readings' own unit, at a typical value."""
+        scale = self.kernel.span * slope(_TYPICAL, self.kernel.curvature)
+        return float((self.kernel.sill * scale**2).item())
+
 
 class Surface(NamedTuple):
     """Kriging through every sensor's estimate, so that the map agrees with them all."""
@@ -169,9 +175,9 @@ def _width(freedom: int) -> float:
 
 def _any_room(surface: Surface) -> Floats:
     """For a room with no sensor: the sensors' mean, and a margin that covers them all."""
-    (mean, low, high), (kernel, freedom) = surface.summary, surface.roughness
-    variance = mean.var() + float(kernel.sill[0]) * kernel.span**2
-    middle, margin = mean.mean(), _width(freedom) * np.sqrt(variance)
+    (mean, low, high), roughness = surface.summary, surface.roughness
+    middle = mean.mean()
+    margin = _width(roughness.freedom) * np.sqrt(mean.var() + roughness.variance)
     return np.array([middle, min(middle - margin, low.min()), max(middle + margin, high.max())])
 
 
