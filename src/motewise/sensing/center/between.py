@@ -11,6 +11,7 @@ from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.surface import (
     Surface,
     fit_roughness,
+    lone_departures,
     nearest_in_sight,
     predict,
     spread_out,
@@ -79,7 +80,8 @@ def _surfaces(
         raise InputError("there are no readings to map yet; give a history, or call tell")
     outcome = engine.outcome()
     summary = np.where(outcome.shift != 0, engine.summary(), outcome.field[:3])
-    field, rooms, per_metre = outcome.field[0], building.rooms[informed], 0.0
+    field, rooms, per_metre = outcome.field[0].copy(), building.rooms[informed], 0.0
+    field[informed] -= lone_departures(building.positions[informed], field[informed], rooms)
     departures = summary[0] - field
     if with_heights:
         heights = _above_usual(building, building.heights, building.floor_of)

@@ -35,6 +35,9 @@ _ROOMS_APART = 10.0
 _FEWEST_CONTRASTS = 3
 """The fewest differences within rooms that a fit can rest on."""
 
+_PEERS, _LONE = 4, 5.0
+"""A value is lone if it is this many upper quartiles of such gaps from each of its peers."""
+
 _TYPICAL = 0.3
 """Where a skewed field's typical value lies, as a share of its range."""
 
@@ -86,6 +89,24 @@ def within_rooms(values: Floats, rooms: Ints) -> Floats:
     """Each value less its room's mean."""
     sizes = np.maximum(np.bincount(rooms), 1)
     return np.asarray(values - (np.bincount(rooms, values) / sizes)[rooms])
+
+
+def lone_departures(positions: Floats, values: Floats, rooms: Ints) -> Floats:
+    """How far each value stands from the median of its neighbours, if it alone stands far; else 0.
+
+    Kriging would spread such a value over its neighbours, or shrink it to a dot.
+    """
+    from scipy.spatial import KDTree
+
+    if len(values) <= 2 * _PEERS:
+        return np.zeros(len(values))
+    apart = positions + _ROOMS_APART * rooms[:, None]
+    near = np.asarray(KDTree(apart).query(apart, _PEERS + 1)[1])
+    gaps = values[:, None] - values[near]
+    middle, closest = np.median(gaps, axis=1), np.partition(np.abs(gaps), 1, axis=1)[:, 1]
+    has_peers = (rooms[near] == rooms[:, None]).all(axis=1)
+    usual = np.quantile(np.abs(gaps[has_peers, 1:]), 0.75) if has_peers.any() else np.inf
+    return np.asarray(middle * (has_peers & (closest > _LONE * usual)))
 
 
 def fit_roughness(positions: Floats, values: Floats, rooms: Ints) -> Roughness:
