@@ -24,7 +24,7 @@ def find_separator(head: Sequence[str]) -> str:
     sample = "".join(
         line[:_SAMPLE_CHARACTERS].rstrip("\r\n") + "\n" for line in head[-_SAMPLE_ROWS:]
     )
-    dialect = Detector().detect(sample, delimiters=list(",;\t| "))
+    dialect = Detector().detect(sample.replace("\0", ""), delimiters=list(",;\t| "))
     return (dialect and dialect.delimiter) or ","
 
 

@@ -15,6 +15,10 @@ _NEEDLESS = re.compile(r"^0+(?=\d+$)|^sensor\.")
 
 def match_ids(table: Table, names: list[str], known: list[str] | None) -> dict[str, str]:
     """The sensor's own id for each name that spells it differently. Unknown names are refused."""
+    if known is None:
+        spellings = pd.Index(dict.fromkeys(names), dtype=str)
+        if len(alike := spellings[spellings.str.casefold().duplicated(keep=False)]):
+            log.warning(f"{table.name}: {listed(alike)} differ only in case, but are kept apart.")
     if known is None or names == known:
         return {}
     respelt = _match_loosely(set(names) - set(known), set(known) - set(names))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def read_traits(table: Table, used: Collection[str]) -> dict[str, tuple[str, Any
     """By its clean name, each such column's name in the table and its values."""
     traits: dict[str, tuple[str, Any]] = {}
     for role, name in table.find(("floor", "zone"), besides=used).items():
-        traits[role] = name, pd.Series(table.text(name), dtype=str).replace("", np.nan).array
+        traits[role] = name, _read_labels(table, name)
     for name in (name for name in table.names if name not in used):
         if (plain := plain_name(name)) in _FLAG_DEFAULTS:
             traits[plain] = name, _read_flags(table, name, _FLAG_DEFAULTS[plain])
@@ -39,6 +40,15 @@ def read_traits(table: Table, used: Collection[str]) -> dict[str, tuple[str, Any
         high = traits.get(clean.replace("low", "high", 1), ("", np.inf))[1]
         _refuse(table, name, low >= high, "must be below the sensor's alert_high")
     return traits
+
+
+def _read_labels(table: Table, name: str) -> Any:
+    """Names of floors or zones. `1.0` is floor 1, and `Hall` is the `hall` of an earlier row."""
+    codes, labels = table.labels(name)
+    first: dict[str, str] = {}
+    whole = (re.sub(r"^(-?\d+)[.,]0+$", r"\1", label) for label in labels)
+    alike = [first.setdefault(label.casefold(), label) or None for label in whole]
+    return pd.array(alike, dtype="str").take(codes)
 
 
 def _read_flags(table: Table, name: str, default: bool) -> Bools:
@@ -64,12 +74,18 @@ def _read_heartbeats(table: Table, name: str) -> Floats:
         seconds: Floats = column.dt.total_seconds().to_numpy()
     else:
         unit = SECONDS.get(table.unit(name), 1.0)
-        seconds = unit * read_numbers(table, [name], lambda text: _seconds(text) / unit)[:, 0]
+        cells = table.text(name).to_pylist()
+        lengths = np.array([_seconds(cell) for cell in cells])
+        plain = replace(table, cells=table.cells[[name]].astype(object).mask(lengths[:, None] > 0))
+        seconds = np.where(lengths > 0, lengths, unit * read_numbers(plain, [name])[:, 0])
     _refuse(table, name, seconds <= 0, "must be above 0")
     return np.where(np.isinf(seconds), np.nan, seconds)
 
 
 def _seconds(text: str) -> float:
+    """The length of a time written with its unit or as on a clock; NaN for a bare number."""
+    if not re.search("[a-z:]", text, re.IGNORECASE):
+        return np.nan
     length = pd.to_timedelta(re.sub(r"(?<=[\d ])d$", "D", text), errors="coerce")
     return np.nan if pd.isna(length) else length.total_seconds()
 
