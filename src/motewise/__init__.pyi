@@ -18,6 +18,8 @@ from .firmware.export import export_firmware as export_firmware
 
 # Sensing
 from .sensing.center.center import FusionCenter as FusionCenter
+from .sensing.quantities import Quantity as Quantity
+from .sensing.alerts.scoring import score_alerts as score_alerts
 from .sensing.replay.history import replay_history as replay_history
 from .sensing.maps.field import map_field as map_field
 from .sensing.reporting.schedule import schedule_reports as schedule_reports

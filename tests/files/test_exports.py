@@ -190,3 +190,13 @@ def test_a_value_is_not_held_through_an_outage(saved):
     rows = [f"sensor.a,{state},2024-01-01T0{hour}:00:00Z" for hour, state in states.items()]
     readings = read_readings(saved("\n".join(["entity_id,state,last_changed", *rows])))
     np.testing.assert_array_equal(held(readings)["sensor.a"], [20, 21, 21, np.nan, np.nan, 22])
+
+
+@pytest.mark.parametrize("code", [85, -127, 65535])
+def test_an_error_code_is_never_averaged(code):
+    clean = (20 + walk(0)).round(2)
+    sent = clean.copy()
+    sent.iloc[7, 0] = sent.iloc[12:18, 1] = code
+    hourly, expected = ReadOptions(step="1h"), clean.mask(sent == code).resample("h").mean()
+    np.testing.assert_allclose(read_readings(sent, read=hourly), expected.fillna(code))
+    assert read_quantities(sent, read=hourly, keep_codes=True)["value"].iloc[1, 0] == code

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,8 @@ def read_history(
     if on_change:
         every = unbroken(rounds, MAX_READING_CELLS // len(series))
         moment, rounds = every.get_indexer(rounds)[moment], every
-    values = gather(table, reports, moment, len(rounds), latest=on_change)
+    reports = replace(reports, series=series)
+    values = gather(table, reports, moment, len(rounds), on_change, keep_codes)
     respelt = match_ids(table, [one.id for one in series], known)
     series = [one._replace(id=respelt.get(one.id, one.id)) for one in series]
     ids = known or list(dict.fromkeys(one.id for one in series))

@@ -22,7 +22,8 @@ from motewise.files.parsing.positions import (
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, as_text, matches
 from motewise.files.parsing.traits import read_traits
-from motewise.files.parsing.values import holds_numbers, read_values, value_column
+from motewise.files.parsing.units import name_and_unit
+from motewise.files.parsing.values import holds_numbers, read_values, unit_of, value_column
 from motewise.files.source import Source
 
 
@@ -60,7 +61,11 @@ def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFra
     require_positions(pd.DataFrame(columns), f"the snapshot in {table.name}")
     found["value"] = value_column(table, found, found.values())
     columns["value"] = read_values(table, [found["value"]])[:, 0]
-    return assemble(table, found, columns, "sensors and their values")
+    snapshot = assemble(table, found, columns, "sensors and their values")
+    stated = source.attrs if isinstance(source, pd.DataFrame) else {}
+    quantity, unit = name_and_unit(found["value"])[0], unit_of(table, found["value"])
+    snapshot.attrs = {"quantity": quantity, "unit": unit, **stated}
+    return snapshot
 
 
 def read_points(

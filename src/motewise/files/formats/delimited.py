@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from motewise._runtime.progress import log
 from motewise.files.formats.encoding import TextFile
 from motewise.files.formats.header import DATE, HEAD_ROWS, NUMBER, Header, Row, find_header
 from motewise.files.formats.separators import find_separator, is_aligned, is_spaced, split_line
-from motewise.files.parsing.roles import plain_name
+from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.text import PADDING
 from motewise.files.vendors import wincc
 
@@ -23,6 +23,8 @@ _HEAD_BYTES = 1 << 20
 _NARROW = 20
 # A row ends at a line break that is outside quotes.
 _ROW = re.compile(rb'(?!\Z)(?:(?<![^,;|\s])"(?:[^"]+|"")*+"|[^\r\n"]+|")*+(?:\r\n|\r|\n|\Z)')
+_DECIMALS = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
+_SCHEMA_ROWS = 2000
 _CLOCK = re.compile(r"\d\d?:\d\d.*")
 
 
@@ -48,20 +50,27 @@ def read_delimited(
     ends = [row[-1] for row in body if len(row) == width]
     exact = "value" in wanted and timed and any(map(NUMBER.fullmatch, ends)) and not _trims(body)
 
-    def parse(schema: pa.Schema) -> tuple[Header, pd.DataFrame, str]:
-        with file.open() as stream:
-            stream.read(sum(len(line.encode()) for line in head[: header.start]))
-            return (
-                header,
-                _parse(stream, file.name, separator, schema, header.start, exact),
-                separator,
-            )
+    def below_header() -> pa.NativeFile:
+        stream = file.open()
+        stream.read(sum(len(line.encode()) for line in head[: header.start]))
+        return stream
 
-    # In a large history that is plain CSV, Arrow can read the sensors' columns as it goes.
-    if timed and "value" in wanted and separator == "," and len(sample) >= _HEAD_BYTES:
-        with suppress(pa.ArrowInvalid):
-            return parse(_with_numbers(schema, header.names or (), body[0], wanted))
-    return parse(schema)
+    if len(sample) >= _HEAD_BYTES:
+        # Most large files are flawless, and Arrow can read their numbers as it goes, on all cores.
+        mark = _evident_mark(body, separator) if timed and "value" in wanted else None
+        typed = _with_numbers(schema, header.names or (), body[0], wanted) if mark else schema
+        with suppress(pa.ArrowInvalid), below_header() as stream:
+            table = _read_csv(stream, separator, typed, mark or ".")
+            lines = pd.RangeIndex(header.start + 1, header.start + 1 + len(table))
+            return header, _to_cells(table, lines, file.name, separator), separator
+    with below_header() as stream:
+        return header, _parse(stream, file.name, separator, schema, header.start, exact), separator
+
+
+def _evident_mark(rows: list[list[str]], separator: str) -> str | None:
+    """The decimal mark, if some cell has one that cannot be grouping thousands."""
+    found = (_DECIMALS.fullmatch(cell) for row in rows for cell in row)
+    return next((match[1] for match in found if match), "." if separator == "," else None)
 
 
 def _trims(rows: list[list[str]]) -> bool:
@@ -106,7 +115,7 @@ def _schema(sample: bytes, separator: str, width: int) -> pa.Schema:
     """Every column is text. In a long file, those that repeat themselves store each word once."""
     types = [pa.large_string()] * width
     if len(sample) >= _HEAD_BYTES and width <= _NARROW:
-        rows = [line.split(separator.encode()) for line in sample.splitlines()]
+        rows = [line.split(separator.encode()) for line in sample.split(b"\n", _SCHEMA_ROWS)]
         for at, column in enumerate(zip(*(row for row in rows if len(row) == width), strict=True)):
             if 2 * len(set(column)) < len(column):
                 types[at] = pa.dictionary(pa.int32(), pa.string())
@@ -114,39 +123,51 @@ def _schema(sample: bytes, separator: str, width: int) -> pa.Schema:
 
 
 def _with_numbers(schema: pa.Schema, names: Row, row: Row, wanted: Collection[str]) -> pa.Schema:
-    """The schema, with floats for the columns that have no role and do not start with a word."""
+    """The schema, with floats for the columns of readings that do not start with a word."""
     types = schema.types
+    others = set(wanted) - set(ROLES["value"])
     for at, (name, cell) in enumerate(zip(names, row, strict=False)):
-        if name and plain_name(name) not in wanted and (not cell or NUMBER.fullmatch(cell)):
+        if name and plain_name(name) not in others and (not cell or NUMBER.fullmatch(cell)):
             types[at] = pa.float64()
     return pa.schema(zip(schema.names, types, strict=True))
+
+
+def _read_csv(
+    stream: pa.NativeFile,
+    separator: str,
+    schema: pa.Schema,
+    mark: str = ".",
+    on_ragged: Callable[[pyarrow.csv.InvalidRow], str] | None = None,
+) -> pa.Table:
+    return pyarrow.csv.read_csv(
+        stream,
+        # Only a single thread knows the numbers of ragged rows.
+        pyarrow.csv.ReadOptions(
+            column_names=schema.names,
+            use_threads=on_ragged is None,
+            block_size=_HEAD_BYTES * (4 if len(schema) <= _NARROW else 16),
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_ragged,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], decimal_point=mark),
+    )
 
 
 def _parse(
     stream: pa.NativeFile, name: str, separator: str, schema: pa.Schema, above: int, exact: bool
 ) -> pd.DataFrame:
+    """The cells as text, with ragged rows mended."""
     ragged: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         ragged[above + row.number] = row.text
         return "skip"
 
-    table = pyarrow.csv.read_csv(
-        stream,
-        # Only a single thread knows the numbers of ragged rows.
-        pyarrow.csv.ReadOptions(
-            column_names=schema.names,
-            use_threads=False,
-            block_size=_HEAD_BYTES * (2 if len(schema) <= _NARROW else 16),
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""]),
-    )
+    table = _read_csv(stream, separator, schema, on_ragged=set_aside)
     lines: pd.Index[int] = pd.RangeIndex(above + 1, above + 1 + len(table) + len(ragged))
     if ragged:
         mended = _mend(ragged, name, separator, len(schema), exact)
@@ -154,13 +175,14 @@ def _parse(
             pd.Index(mended, dtype=int)
         )
         columns = [
-            pa.array(
-                [row[at] or (None if kind == pa.float64() else "") for row in mended.values()],
-                pa.string(),
-            ).cast(kind)
+            pa.array([row[at] for row in mended.values()], pa.string()).cast(kind)
             for at, kind in enumerate(schema.types)
         ]
         table = pa.concat_tables([table, pa.table(columns, schema=schema)])
+    return _to_cells(table, lines, name, separator)
+
+
+def _to_cells(table: pa.Table, lines: "pd.Index[int]", name: str, separator: str) -> pd.DataFrame:
     cells: pd.DataFrame = table.to_pandas(use_threads=False).set_axis(lines).sort_index()
     if len(cells) and any(_runs_on(str(cell), separator) for cell in cells.iloc[-1]):
         raise InputError(f"{name}, line {cells.index[-1]}: a quotation mark is never closed")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from motewise.files.parsing.text import PADDING
 
 _QUOTED = re.compile(r'"[^"]*"')
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 16, 500
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 12, 250
 
 
 def split_line(line: str, separator: str) -> list[str]:

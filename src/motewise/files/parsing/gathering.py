@@ -5,7 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Array, Floats
+from motewise._runtime.arrays import Array, Bools, Floats
+from motewise._runtime.error_codes import find_error_codes_long
+from motewise._runtime.errors import listed
 from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.options import option
@@ -18,6 +20,7 @@ from motewise.files.parsing.rounds import (
     step_of_changes,
     ticks,
 )
+from motewise.files.parsing.series import Series
 from motewise.files.parsing.table import Table
 
 _STRAY_GAP = np.timedelta64(300, "D")
@@ -73,36 +76,50 @@ def find_rounds(
     table: Table, reports: Reports, step: Step | None, rounded: bool, on_change: bool
 ) -> tuple[Array, pd.DatetimeIndex]:
     """Each row's round, and the rounds' times. `rounded` rows are known to be rounds already."""
-    moment, times = distinct(reports.times)
     series = (moments for moments, _ in reports.samples())
-    if on_change and not (step or rounded):
-        step = step_of_changes(times, series)
-    elif not (step or rounded):
-        if reports.groups > 1:
-            per_time = len(moment) / len(times)
-            fill = per_time / reports.groups
+    if not (step or rounded):
+        times = _sorted_once(reports.times)
+        if on_change:
+            step = step_of_changes(times, series)
         else:
-            present = ~np.isnan(reports.values)
-            per_time = present.sum() / max(present.any(axis=1).sum(), 1)
-            # Sparse rounds that come as a wide frame are a polling record, not staggered reports.
-            fill = per_time / max(present.any(axis=0).sum(), 1) if table.from_file else 1
-        step = find_step(times, series, per_time, fill)
-    if step is None or (rounds := round_times(times, step)).equals(times):
-        _note_repeats(
-            table, times, moment * np.int64(reports.groups) + reports.group, reports.groups
-        )
-        return moment, times
+            step = find_step(times, series, *_density(table, reports, len(times)))
+    if step is None or (moved := round_times(reports.times, step)).equals(reports.times):
+        moment, rounds = distinct(reports.times)
+        _note_repeats(table, rounds, reports, moment)
+        return moment, rounds
+    moment, rounds = distinct(moved)
     cause = "" if table.read.step else "the times are irregular, so "
     log.warning(
-        f"{table.name}: {cause}{len(times):,} times were resampled to {rounds.nunique():,} "
+        f"{table.name}: {cause}{len(moment):,} rows were resampled to {len(rounds):,} "
         f"rounds of {describe_step(step)}; choose the length with {option('step', 'LENGTH')}."
     )
-    position, rounds = distinct(rounds)
-    return position[moment], rounds
+    return moment, rounds
 
 
-def gather(table: Table, reports: Reports, moment: Array, rounds: int, latest: bool) -> Floats:
-    """(rounds, series): the mean of the readings in each round, or the `latest` of them."""
+def _sorted_once(times: pd.DatetimeIndex) -> Array:
+    """The distinct `ticks`, in order."""
+    moments = ticks(times) if times.is_monotonic_increasing else np.sort(ticks(times))
+    return np.compress(np.append(True, moments[1:] != moments[:-1]), moments)
+
+
+def _density(table: Table, reports: Reports, times: int) -> tuple[float, float]:
+    """How many sensors report at each time on average, and what share of them that is."""
+    if reports.groups > 1:
+        per_time = len(reports.group) / times
+        return per_time, per_time / reports.groups
+    present = ~np.isnan(reports.values)
+    per_time = present.sum() / max(present.any(axis=1).sum(), 1)
+    # Sparse rounds that come as a wide frame are a polling record, not staggered reports.
+    return per_time, per_time / max(present.any(axis=0).sum(), 1) if table.from_file else 1
+
+
+def gather(
+    table: Table, reports: Reports, moment: Array, rounds: int, latest: bool, keep_codes: bool
+) -> Floats:
+    """(rounds, series): the mean of the readings in each round, or the `latest` of them.
+
+    An error code is never averaged. It stands if its round has nothing else, or if `keep_codes`.
+    """
     values, width = reports.values, reports.values.shape[1]
     size = rounds * len(reports.series)
     require_at_most(size, MAX_READING_CELLS, f"times x sensors in {table.name}")
@@ -114,14 +131,29 @@ def gather(table: Table, reports: Reports, moment: Array, rounds: int, latest: b
         values, cell = values[order], cell[order]
     present = ~np.isnan(values)
     cell, values = (cell[:, None] * width + np.arange(width))[present], values[present]
-    counts = np.bincount(cell, minlength=size)
-    if latest or counts.max(initial=0) <= 1:
-        gathered = np.full(size, np.nan)
-        gathered[cell] = values
-    else:
-        with np.errstate(invalid="ignore"):
-            gathered = np.bincount(cell, values, size) / counts
+    gathered = np.full(size, np.nan)
+    gathered[cell] = values
+    if not latest and np.count_nonzero(~np.isnan(gathered)) < len(cell):
+        codes = _error_codes(reports.series, cell % len(reports.series), values)
+        if codes.any():
+            marks = listed(f"{code:g}" for code in np.unique(values[codes]))
+            log.warning(f"{table.name}: {codes.sum():,} error codes ({marks}) were not averaged.")
+        counts = np.bincount(cell, ~codes, size)
+        sums = np.bincount(cell, np.where(codes, 0, values), size)
+        np.divide(sums, counts, out=gathered, where=counts > 0)
+        if keep_codes:
+            gathered[cell[codes]] = values[codes]
     return gathered.reshape(rounds, len(reports.series))
+
+
+def _error_codes(series: list[Series], column: Array, values: Floats) -> Bools:
+    """Which values are error codes, each judged among those of its own quantity and unit."""
+    kinds = pd.factorize(pd.Index([f"{one.quantity}\n{one.unit}" for one in series]))[0]
+    codes = np.zeros(len(values), bool)
+    for kind in range(kinds.max() + 1):
+        own = (kinds == kind)[column]
+        codes[own] = find_error_codes_long(values[own], column[own])
+    return codes
 
 
 def distinct(times: pd.DatetimeIndex) -> tuple[Array, pd.DatetimeIndex]:
@@ -134,7 +166,9 @@ def distinct(times: pd.DatetimeIndex) -> tuple[Array, pd.DatetimeIndex]:
     return np.cumsum(first, dtype=np.int32) - 1, times[first]
 
 
-def _note_repeats(table: Table, times: pd.DatetimeIndex, cell: Array, groups: int) -> None:
+def _note_repeats(table: Table, times: pd.DatetimeIndex, reports: Reports, moment: Array) -> None:
+    groups = reports.groups
+    cell = moment * np.int64(groups) + reports.group
     if (cell[1:] > cell[:-1]).all():
         return
     require_at_most(len(times) * groups, MAX_READING_CELLS, f"times x sensors in {table.name}")

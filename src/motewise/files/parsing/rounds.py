@@ -14,6 +14,7 @@ Step = pd.Timedelta | str
 _DAY = pd.Timedelta(days=1)
 _SECOND = 10**6
 _SHORT_SILENCE = 0.1
+_SAMPLED_GAPS = 100_000
 _USUAL_SECONDS = np.concatenate(
     [
         np.outer([0.001, 0.01, 0.1], [1, 2, 5]).ravel(),
@@ -51,18 +52,16 @@ def ticks(times: pd.DatetimeIndex) -> Array:
     return np.asarray(times.array, "M8[us]").view(np.int64)
 
 
-def find_step(
-    times: pd.DatetimeIndex, series: Iterable[Array], per_time: float, fill: float
-) -> Step | None:
-    """The step that sorted, distinct `times` need, or None if they are rounds already.
+def find_step(times: Array, series: Iterable[Array], per_time: float, fill: float) -> Step | None:
+    """The step that sorted, distinct `ticks` need, or None if they are rounds already.
 
     `series` gives the `ticks` of some sensors' readings. At each time `per_time` sensors report
     on average, which is the share `fill` of them.
     """
-    gaps = np.diff(ticks(times))
-    gaps = gaps[gaps > 0]
+    gaps = np.diff(times)
     if len(gaps) < 2 or gaps.min() >= 27 * 86400 * _SECOND:
         return None
+    gaps = gaps[:: len(gaps) // _SAMPLED_GAPS + 1]
     unit = int(np.gcd.reduce(gaps))
     # Whole hours allow for the long and the short day of daylight saving.
     regular = (
@@ -75,10 +74,10 @@ def find_step(
     return _usual_step(float(np.median(own or gaps)), unit if regular else 0)
 
 
-def step_of_changes(times: pd.DatetimeIndex, series: Iterable[Array]) -> Step | None:
+def step_of_changes(times: Array, series: Iterable[Array]) -> Step | None:
     """As `find_step`, for a log of changes, whose rounds are as short as its shorter silences."""
     gaps = np.concatenate([np.diff(np.unique(moments)) for moments in series])
-    unit = int(np.gcd.reduce(np.diff(ticks(times)), initial=0))
+    unit = int(np.gcd.reduce(np.diff(times), initial=0))
     return _usual_step(np.quantile(gaps, _SHORT_SILENCE), 5 * unit) if len(gaps) else None
 
 
@@ -100,12 +99,13 @@ def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
         rounds = pd.DatetimeIndex(local.to_numpy().astype("M8[M]").astype("M8[us]"))
     else:
         length = step // pd.Timedelta(microseconds=1)
-        shift = 0 if by_calendar else ticks(local[:1])[0] - ticks(times[:1])[0]
+        first = [int(times.argmin())]
+        shift = 0 if by_calendar else ticks(local[first])[0] - ticks(times[first])[0]
         moments = ticks(local if by_calendar else times) + shift
         # Count from the first midnight, so that weeks start on the record's own weekday.
-        origin = ticks(local[:1].normalize())[0]
+        origin = ticks(local[first].normalize())[0]
         moments = moments - origin
-        early = _earliest(moments[:: len(moments) // 100_000 + 1], length)
+        early = _earliest(np.unique(moments[:: len(moments) // _SAMPLED_GAPS + 1]), length)
         marks = (moments + early) // length * length + origin - shift
         rounds = pd.DatetimeIndex(marks.view("M8[us]"))
     if zone is None:

@@ -60,6 +60,8 @@ def as_text(column: pd.Series | pd.Index) -> pa.Array:
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if column.dtype == object:
         return pa.array([cell_text(cell) for cell in column.tolist()], pa.large_string())
+    if isinstance(column, pd.Series) and column.dtype == "category" and not column.hasnans:
+        return as_text(column.cat.categories).take(column.cat.codes.to_numpy())
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     return pa.array([cell_text(cell) for cell in distinct], pa.large_string()).take(codes)
 
@@ -67,8 +69,8 @@ def as_text(column: pd.Series | pd.Index) -> pa.Array:
 def text_blocks(column: pd.Series) -> tuple[pa.ChunkedArray, Array | None]:
     """A long column's text, uncopied: its cells, or its distinct cells and each row's code."""
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.hasnans:
-        codes, distinct = pd.factorize(column)
-        return pa.chunked_array([as_text(distinct)]), codes.astype(np.int32)
+        codes, distinct = pd.factorize(column.cat.codes.to_numpy())
+        return pa.chunked_array([as_text(column.cat.categories[distinct])]), codes
     if isinstance(column.dtype, pd.StringDtype) and not column.hasnans:
         return pa.table({"cells": column}).column(0).cast(pa.large_string()), None
     return pa.chunked_array([as_text(column)]), None
