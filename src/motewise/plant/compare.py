@@ -94,7 +94,7 @@ def plant_tables(
     """A user's sensors and readings, with the built-in plant standing in for what is missing."""
     if sensors is None:
         if readings is not None:
-            raise InputError("readings need their sensors' positions; give --sensors too")
+            raise InputError("readings need their sensors' positions; give sensors too")
         return built_in_plant()
     table = read_sensors(sensors, read)
     if readings is not None:

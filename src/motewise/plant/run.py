@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.intervals import share_interval
 from motewise._runtime.progress import Advance, log
-from motewise._runtime.threads import checkpoint
 from motewise.alarm.inputs import AlarmNetwork
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.trained import TrainedScheme
@@ -25,6 +24,7 @@ from motewise.plant.mac import Mac
 from motewise.plant.polling import EVERY_SENSOR, Policies, PollingPolicy
 from motewise.plant.settings import EnergySettings, MacSettings
 from motewise.plant.tdma import Tdma
+from motewise.sensing.replay.policies import play_rounds
 from motewise.sensing.replay.recording import Recording, RecordingSettings
 from motewise.sensing.replay.scores import Run
 from motewise.streams import generator
@@ -151,25 +151,17 @@ class PlantModel:
 
     def _play_rounds(self, mac: Mac, policy: PollingPolicy, asked: bool, advance: Advance) -> Run:
         """Sensors that cannot be polled report in every round, and all do unless `asked`."""
-        truth = self.recording.truth
-        estimate, answered = np.empty(truth.shape), np.zeros(truth.shape, bool)
+
+        def radio(row: int, sensors: Ints, up: Bools, polled: bool) -> Bools:
+            if not polled:
+                mac.wait_until(row * self._round_slots)
+            return mac.poll(sensors, up, (row + 1) * self._round_slots, polled)
+
         pollable = self.policies.pollable & asked
-        for row, time in enumerate(self.recording.later.index):
-            checkpoint()
-            mac.wait_until(row * self._round_slots)
-
-            def poll(sensors: Ints, asked: bool = True, row: int = row) -> Floats:
-                sensors = np.asarray(sensors, np.int64)
-                up = np.isfinite(truth[row, sensors])
-                heard = mac.poll(sensors, up, (row + 1) * self._round_slots, asked)
-                answered[row, sensors[heard]] = True
-                return np.where(heard, truth[row, sensors], np.nan)
-
-            reports = np.full(len(pollable), np.nan)
-            reports[~pollable] = poll(np.flatnonzero(~pollable), asked=False)
-            estimate[row] = policy.play_round(time, reports, pollable, poll)
-            advance(1)
-        return Run(truth, estimate, answered)
+        rounds = pd.DataFrame(self.recording.truth, self.recording.later.index)
+        return play_rounds(
+            policy, rounds, advance, pollable=pollable, unasked=~pollable, radio=radio
+        )
 
     def _timeline(self, trained: TrainedScheme | None) -> pd.DataFrame:
         """Alarms seldom meet polls, so this stages one that does, of the median size."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Complexes, Floats, Ints, Streams
 from motewise._runtime.compiling import kernel
+from motewise.network.receiver import lone_channels
 from motewise.streams import branch, next_complex_normal, next_uniform
 
 PAPER_SNR_DB = 60.0
@@ -89,11 +90,7 @@ def resolve_slot(air: Air, woken: int, busy: int) -> int:
 
     Other traffic spoils the channels in `busy`. A lost packet still collides. Sets `air.acked`.
     """
-    used = crowded = busy
-    for rank in range(woken):
-        crowded |= used & air.patterns[rank]
-        used |= air.patterns[rank]
-    received = used & ~crowded
+    received = lone_channels(air.patterns, woken, busy)
     if air.packet_loss > 0:
         for channel in range(air.channels):
             if next_uniform(air.streams, _PACKET) < air.packet_loss:
