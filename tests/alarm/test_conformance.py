@@ -191,8 +191,8 @@ def test_a_tuple_that_cannot_compile_runs_as_plain_python_with_one_note(caplog):
     helper, dictionary = caplog.messages
     assert "CallsPython runs as plain Python" in helper
     assert "plain_helper" in helper
-    assert "test_conformance.py, line" in helper
-    assert "neither an array nor a number" in dictionary
+    assert 'test_conformance.py", line' in helper
+    assert "HoldsDictionary runs as plain Python" in dictionary
 
 
 def test_command_reports_findings_and_status(cli):

@@ -7,18 +7,18 @@ from motewise.alarm.simulate import air as radio
 from motewise.streams import new_streams
 
 
-def air_of(link_snr, channels, packet_loss=0.0, ack_loss=0.0):
+def air_of(link_snr, channels, **rules):
     streams = new_streams(radio.AIR_STREAMS, 0, "test")
-    return radio.new_air(np.array(link_snr, float), channels, streams, packet_loss, ack_loss)
+    return radio.new_air(np.array(link_snr, float), channels, streams, radio.Rules(**rules))
 
 
 @given(st.lists(st.integers(0, 2**16 - 1), min_size=1, max_size=6), st.integers(0, 2**16 - 1))
 def test_a_channel_gets_through_when_it_has_exactly_one_sender(patterns, busy):
-    air = air_of([1] * 6, 16)
-    air.patterns[: len(patterns)] = patterns
+    air = air_of([1] * 7, 16)
+    air.patterns[: len(patterns) + 1] = [*patterns, busy]
     senders = [sum(pattern >> channel & 1 for pattern in patterns) for channel in range(16)]
     wanted = sum(1 << channel for channel in range(16) if senders[channel] == 1) & ~busy
-    assert radio.resolve_slot(air, len(patterns), busy) == wanted
+    assert radio.resolve_slot(air, None, np.arange(len(patterns) + 1), len(patterns)) == wanted
     assert (air.acked[: len(patterns)] == (wanted != 0)).all()
     assert radio.count_channels(busy) == busy.bit_count()
 
@@ -28,7 +28,7 @@ def test_packets_and_acks_are_lost_independently():
     air.patterns[:] = 0b11, 0
     for number in range(20_000):
         radio.begin_alarm(air, number, 2)
-        through.append(radio.resolve_slot(air, 2, 0) != 0)
+        through.append(radio.resolve_slot(air, None, np.arange(2), 2) != 0)
         acks.append(air.acked.all())
     assert np.mean(through) == pytest.approx(1 - 0.3**2, abs=0.008)
     assert np.mean(acks) == pytest.approx((1 - 0.3**2) * 0.8**2, abs=0.012)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from motewise._runtime.errors import InputError, listed, unknown
-from motewise._runtime.limits import MAX_STATE_BYTES
+from motewise._runtime.limits import MAX_SLOTS, MAX_STATE_BYTES
 from motewise._runtime.plugins import is_reference, load_class
 from motewise.alarm.contract import Scheme
 from motewise.alarm.settings import AlarmSettings
@@ -24,6 +24,7 @@ BUILT_IN = (
     "planned",
     "arbitrated",
 )
+RIVALS = ("csma", "tsch", "tdma")
 _DESIGNED = ("planned", "arbitrated")
 SchemeName = str | type
 """A built-in name, `file.py:Class`, or a class."""
@@ -42,21 +43,32 @@ class Entry:
             return copy.deepcopy(settings.custom)  # a run may change its own
         return getattr(settings, self.name.partition("-")[0], None)
 
+    @property
+    def is_designed(self) -> bool:
+        """Whether each slot is designed offline."""
+        return self.name in _DESIGNED
+
     def is_shared(self, layout: Layout) -> bool:
         """Whether all runs have one state that never changes: a fixed network has one design."""
-        return self.name in _DESIGNED and layout.site is not None
+        return self.is_designed and layout.site is not None
 
     def create(self, world: World) -> Scheme:
         """The scheme's state before the first alarm of a run."""
         self.state_bytes(world.settings, len(world.site.positions))
         world = replace(world, run=0) if self.is_shared(world.layout) else world
-        scheme = self.scheme.create(world.setup(self.name, self.options(world.settings)))
+        scheme = self.scheme.create(
+            world.setup(self.name, self.options(world.settings), self.scheme)
+        )
         if not hasattr(scheme, "act"):
             raise InputError(f"{self.name}.create must return the scheme, not {scheme!r:.40}")
         return scheme
 
     def state_bytes(self, settings: AlarmSettings, devices: int) -> int:
         """The memory of one run, if the scheme tells it. Too much is an error."""
+        if self.is_designed and settings.slots > MAX_SLOTS:
+            raise InputError(
+                f"slots is {settings.slots}, but {self.name} designs at most {MAX_SLOTS}"
+            )
         per_device = getattr(self.scheme, "device_bytes", lambda *sizes: 0)
         size = devices * int(per_device(settings.channels, settings.slots, self.options(settings)))
         if size > MAX_STATE_BYTES:
@@ -72,19 +84,26 @@ def find_scheme(name: SchemeName) -> Entry:
     """The scheme that a user names."""
     if isinstance(name, str) and not is_reference(name):
         name = name.strip().lower()
+        if name.removesuffix("-tuned") in RIVALS:
+            raise InputError(f"{name} is compared in time, not in slots: use the plant simulation")
         if name not in BUILT_IN:
             raise InputError(f"{unknown('scheme', name, BUILT_IN)} (your own: FILE.py:CLASS)")
         module = importlib.import_module(f"motewise.alarm.schemes.{name.replace('-', '_')}")
         return Entry(name, getattr(module, name.title().replace("-", "")))
-    scheme: Any = load_class(name.strip()) if isinstance(name, str) else name
-    if not isinstance(scheme, type):
-        raise InputError(f"a scheme is a name or a class, not a {type(scheme).__name__} object")
-    lacking = [part for part in ("create", "pilot", "act", "learn") if not hasattr(scheme, part)]
-    if lacking:
-        raise InputError(f"scheme {scheme.__name__} lacks the methods {listed(lacking)}")
+    scheme = find_class(name, "scheme", ("create", "pilot", "act", "learn"))
     if scheme.__name__ in BUILT_IN:
         raise InputError(f"rename your class: {scheme.__name__!r} is a built-in scheme")
     return Entry(scheme.__name__, scheme)
+
+
+def find_class(name: str | type, kind: str, methods: Iterable[str]) -> Any:
+    """A user's class, or the one that `file.py:Class` names, which must have these methods."""
+    found: Any = load_class(name.strip()) if isinstance(name, str) else name
+    if not isinstance(found, type):
+        raise InputError(f"a {kind} is a name or a class, not a {type(found).__name__} object")
+    if lacking := [method for method in methods if not hasattr(found, method)]:
+        raise InputError(f"{kind} {found.__name__} lacks the methods {listed(lacking)}")
+    return found
 
 
 def find_schemes(names: SchemeName | Iterable[SchemeName]) -> list[Entry]:

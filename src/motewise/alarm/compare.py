@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,15 @@ import pandas as pd
 
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.intervals import mean_interval, share_interval
+from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.progress import track
 from motewise._runtime.settings import nested
 from motewise._runtime.threads import map_threads, once, threads_within_memory
-from motewise.alarm.catalogue import Entry, SchemeName, find_schemes
+from motewise.alarm.catalogue import BUILT_IN, Entry, SchemeName, find_schemes
+from motewise.alarm.conformance import require_isolated
 from motewise.alarm.contract import Scheme
-from motewise.alarm.inputs import AlarmNetwork, load_network
-from motewise.alarm.settings import AlarmSettings
+from motewise.alarm.inputs import AlarmNetwork, load_network, plug_ins
+from motewise.alarm.settings import AlarmSettings, with_keywords
 from motewise.alarm.simulate.run import RunScore, simulate
 from motewise.alarm.simulate.trained import TrainedScheme
 from motewise.alarm.simulate.world import World
@@ -26,15 +28,21 @@ from motewise.alarm.stored import load_schemes, save_scheme
 from motewise.files.options import ReadOptions
 from motewise.files.source import Source
 from motewise.files.writing import PathLike
+from motewise.network.settings import RadioModel, RadioSettings
 
 DEFAULT_SCHEMES = ("random", "aloha", "mab", "nnbb", "adaptive", "planned", "arbitrated")
-MEASURES = ("success", "undetected", "airtime", "transmissions", "pilot_symbols")
-_MAY_CHANGE_ON_RESUME = {"alarms", "scored_share", "faults", "pilot_airtime"}
+MEASURES = ("success", "own_success", "undetected", "airtime", "transmissions", "pilot_symbols")
+_MAY_CHANGE_ON_RESUME = {"alarms", "scored_share", "faults", "packet_loss", "pilot_airtime"}
+_SAME_IN_A_DESIGN = {"devices", "channels", "slots", "alarms", "scored_share", "runs"}
 
 
 @dataclass(frozen=True)
 class AlarmComparison:
-    """What `compare_alarms` measured."""
+    """What `compare_alarms` measured.
+
+    >>> compare_alarms(schemes="random", alarms=100, runs=3).runs["run"].tolist()
+    [0, 1, 2]
+    """
 
     summary: pd.DataFrame
     """A row a scheme: `success` with its 95% `low` and `high`, `miss`, and the other measures."""
@@ -56,8 +64,22 @@ def compare_alarms(
     sensors: Source | None = None,
     *,
     schemes: SchemeName | Iterable[SchemeName] | None = None,
+    devices: int | None = None,
+    channels: int | None = None,
+    slots: int | None = None,
+    reach: float | None = None,
+    radio: RadioModel | Mapping[str, Any] | RadioSettings | None = None,
+    alarms: int | None = None,
+    runs: int | None = None,
+    seed: int | None = None,
     hazards: Source | None = None,
     new_hazards: Source | None = None,
+    gateways: Source | None = None,
+    links: Source | None = None,
+    walls: Source | None = None,
+    receiver: SchemeName | None = None,
+    traffic: SchemeName | None = None,
+    design: Mapping[str, Any] | None = None,
     resume: PathLike | TrainedScheme | None = None,
     read: ReadOptions | None = None,
     threads: int | None = None,
@@ -65,26 +87,63 @@ def compare_alarms(
 ) -> AlarmComparison:
     """Simulate schemes on the same alarms, in the paper's disc or on the layout of `sensors`.
 
-    `schemes` are built-in names, `file.py:Class` or classes. `hazards` say where alarms start,
-    and `new_hazards` where they do after a change in mid-run. `resume` is a trained scheme, its
-    file or a folder of them: its run goes on exactly, for `alarms` more. `settings` are those of
-    `AlarmSettings`.
+    `schemes` are built-in names, `file.py:Class` or classes, and `receiver` and `traffic` are the
+    latter two. `hazards` say where alarms start, and `new_hazards` where they do after a change in
+    mid-run. `design` holds the tables and settings that differ where the schemes are designed and
+    trained. `resume` is a trained scheme, its file or a folder of them: its run goes on exactly,
+    for `alarms` more. The other keywords are those of `AlarmSettings`.
+
+    >>> result = compare_alarms(schemes="random,aloha", devices=40, alarms=1000, runs=2)
+    >>> result.summary.set_index("scheme")["success"].idxmax()
+    'aloha'
     """
-    if resume is None:
-        parsed = AlarmSettings.parse(settings)
-        entries = find_schemes(DEFAULT_SCHEMES if schemes is None else schemes)
-        network = load_network(parsed, sensors, hazards, new_hazards, read)
-        return compare_on(network, entries, parsed, threads)
-    if any(table is not None for table in (sensors, hazards, new_hazards)):
-        raise InputError("a resumed scheme keeps its own layout; give no sensors or hazards")
-    saved = [resume] if isinstance(resume, TrainedScheme) else load_schemes(resume, schemes or ())
-    return _resume(saved, schemes, settings, threads)
+    sizes = {"devices": devices, "channels": channels, "slots": slots, "reach": reach}
+    given = with_keywords(settings, radio, alarms=alarms, runs=runs, seed=seed, **sizes)
+    tables: dict[str, Any] = {"sensors": sensors, "hazards": hazards, "new_hazards": new_hazards}
+    tables |= {"gateways": gateways, "links": links, "walls": walls}
+    if resume is not None:
+        if design or any(table is not None for table in tables.values()):
+            raise InputError("a resumed scheme keeps its own layout; give no tables and no design")
+        saved = (
+            [resume] if isinstance(resume, TrainedScheme) else load_schemes(resume, schemes or ())
+        )
+        return _resume(saved, schemes, given, plug_ins(receiver, traffic), threads)
+    parsed = AlarmSettings.parse(given)
+    entries = find_schemes(DEFAULT_SCHEMES if schemes is None else schemes)
+    if schemes is None and parsed.slots > MAX_SLOTS:
+        entries = [entry for entry in entries if not entry.is_designed]
+    tables |= {"receiver": receiver, "traffic": traffic}
+    network = load_network(parsed, read=read, **tables)
+    designed_on = None if design is None else _design_network(network, tables, design, read)
+    return compare_on(network, entries, network.settings, threads, designed_on=designed_on)
+
+
+def _design_network(
+    scored: AlarmNetwork, tables: Mapping[str, Any], design: Any, read: ReadOptions | None
+) -> AlarmNetwork:
+    """The scored network with `design` laid over it. An empty name takes a table away."""
+    if not isinstance(design, Mapping):
+        raise InputError("design holds settings and tables, as in design.reach or design.hazards")
+    own = {
+        name: None if isinstance(table, str) and not table else table
+        for name, table in design.items()
+        if name in tables
+    }
+    changes = {name: value for name, value in design.items() if name not in tables}
+    if fixed := sorted(_SAME_IN_A_DESIGN.intersection(changes)):
+        raise InputError(f"design cannot change {listed(fixed)}")
+    settings = scored.settings.replace(**with_keywords(changes, changes.pop("radio", None)))
+    network = load_network(settings, read=read, **{**tables, **own})
+    if network.ids != scored.ids:
+        raise InputError("design.sensors must hold the same ids as sensors, in the same order")
+    return network
 
 
 def _resume(
     saved: Sequence[TrainedScheme],
     schemes: SchemeName | Iterable[SchemeName] | None,
     changes: Mapping[str, Any],
+    own: Mapping[str, Any],
     threads: int | None,
 ) -> AlarmComparison:
     by_name = {trained.name: trained for trained in saved}
@@ -107,7 +166,10 @@ def _resume(
     if changed := [name for name in fixed if getattr(before, name) != getattr(after, name)]:
         raise InputError(f"a resumed run cannot change {listed(sorted(changed))}")
     entries = [Entry(name, type(trained.state)) for name, trained in chosen.items()]
-    return compare_on(AlarmNetwork(first.ids, first.layout), entries, after, threads, chosen)
+    layout = replace(first.layout, **own)
+    if lacking := [kind for kind in first.plug_ins if not getattr(layout, kind)]:
+        raise InputError(f"{first.name} was trained with your own {lacking[0]}; give it again")
+    return compare_on(AlarmNetwork(first.ids, layout, after), entries, after, threads, chosen)
 
 
 def compare_on(
@@ -116,13 +178,21 @@ def compare_on(
     settings: AlarmSettings,
     threads: int | None = None,
     saved: Mapping[str, TrainedScheme] | None = None,
+    *,
+    designed_on: AlarmNetwork | None = None,
+    every_message: bool = False,
 ) -> AlarmComparison:
     """`compare_alarms`, once its inputs are read."""
+    scored = World(settings, network.layout, 0, every_message)
+    home = World(designed_on.settings, designed_on.layout) if designed_on else scored
     largest = max(entry.state_bytes(settings, len(network.ids)) for entry in entries)
+    for entry in entries:
+        if entry.name not in BUILT_IN:
+            require_isolated(entry, home)
     threads = threads_within_memory(threads, largest)
     tasks = [(entry, run) for run in range(settings.runs) for entry in entries]
     shared = [entry for entry in entries if entry.is_shared(network.layout)]
-    designs = {e: once(partial(e.create, World(settings, network.layout))) for e in shared}
+    designs = {e: once(partial(e.create, home)) for e in shared}
     # A shared design is slow, so it starts first, and the runs that need it come last.
     tasks.sort(key=lambda task: (task[0] in designs) * (1 if task[1] else -1))
     trained: dict[str, TrainedScheme] = {}
@@ -136,10 +206,11 @@ def compare_on(
 
         def run_task(task: tuple[Entry, int]) -> RunScore:
             entry, run = task
-            world = World(settings, network.layout, run)
+            world = replace(scored, run=run)
+            trained_in = replace(home, run=run) if designed_on else None
             first = saved[entry.name].alarms_seen if saved else 0
-            state = first_state(entry, world)
-            score = simulate(state, world, first, advance)
+            state = first_state(entry, trained_in or world)
+            score = simulate(state, world, first, advance, trained_in)
             if run == 0:
                 trained[entry.name] = TrainedScheme(
                     entry.name,

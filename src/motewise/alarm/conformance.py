@@ -10,12 +10,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Array
-from motewise._runtime.compiling import specialised
 from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
 from motewise.alarm.catalogue import Entry, SchemeName, find_scheme
-from motewise.alarm.contract import Scheme
-from motewise.alarm.settings import AlarmSettings
+from motewise.alarm.contract import Scheme, observe
+from motewise.alarm.settings import AlarmSettings, with_keywords
 from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
+from motewise.alarm.simulate.run import compiled_loop
 from motewise.alarm.simulate.trained import flatten, rebuild
 from motewise.alarm.simulate.world import World
 from motewise.streams import generator
@@ -23,13 +24,19 @@ from motewise.streams import generator
 # Devices, channels and slots all differ, so that an index along the wrong axis shows.
 _SIZES = ((1, 1, 1), (2, 5, 3), (6, 3, 2))
 _ALARMS = range(240)
+_WAKINGS_AT_FULL_SIZE = 4000
+_SHARE_NOTHING = "when the others slept; devices must share no state, not even a random generator"
 _MARGIN = 4096  # bytes on each side of an array
 Decisions = dict[tuple[int, int], list[int]]
 """By alarm and device: the pilot, and then each slot's pattern."""
 
 
 class Finding(NamedTuple):
-    """The result of one check."""
+    """The result of one check.
+
+    >>> check_scheme("random")[0].outcome
+    'passed'
+    """
 
     check: str
     outcome: Literal["passed", "failed", "skipped"]
@@ -50,6 +57,7 @@ class _Trial:
 
     entry: Entry
     world: World
+    alarms: range = _ALARMS
 
     def create(self) -> Scheme:
         return self.entry.create(self.world)
@@ -57,6 +65,10 @@ class _Trial:
     def fresh(self) -> Scheme:
         """A new scheme, copied where that is sure to work, because `create` may be slow."""
         return copy.deepcopy(self._first) if isinstance(self._first, tuple) else self.create()
+
+    @property
+    def devices(self) -> int:
+        return len(self.world.site.positions)
 
     @cached_property
     def _first(self) -> Scheme:
@@ -66,17 +78,17 @@ class _Trial:
     def _script(self) -> tuple[Array, Array, Array]:
         """By alarm and device: whether it wakes, its context, and each slot's ACK."""
         settings = self.world.settings
-        rng, shape = generator(settings.seed, "conformance"), (len(_ALARMS), settings.devices)
+        rng, shape = generator(settings.seed, "conformance"), (len(self.alarms), self.devices)
         parts = rng.normal(size=(*shape, 2 * settings.channels))
         contexts = parts.view(np.complex128) * 10 ** rng.uniform(0, 6, (*shape, 1))
         return rng.random(shape) < 0.7, contexts, rng.random((*shape, settings.slots)) < 0.5
 
     def play(
-        self, scheme: Scheme, alarms: range = _ALARMS, only: Container[int] | None = None
+        self, scheme: Scheme, alarms: range | None = None, only: Container[int] | None = None
     ) -> Decisions:
         """Feed the devices, in the loop's order, contexts and ACKs that ignore what they send."""
         decisions = Decisions()
-        for alarm in alarms:
+        for alarm in alarms or self.alarms:
             wakes, contexts, acks = (part[alarm].copy() for part in self._script)
             woken = np.flatnonzero(wakes).tolist()
             waiting = [device for device in woken if only is None or device in only]
@@ -88,6 +100,7 @@ class _Trial:
                     decisions[alarm, device].append(self._mask("act", pattern))
                 for device in waiting:
                     pattern = decisions[alarm, device][-1]
+                    observe(scheme, device, slot, int(heard[device]), 1 - heard[device])
                     scheme.learn(device, slot, contexts[device], pattern, heard[device])
                 waiting = [device for device in waiting if not heard[device]]
         return decisions
@@ -148,9 +161,37 @@ def _repeatable(trial: _Trial) -> None:
 def _isolated(trial: _Trial) -> None:
     """A device decides from its own contexts and ACKs alone."""
     together = trial.play(trial.fresh())
-    advice = "when the others slept; devices must share no state, not even a random generator"
-    for device in range(trial.world.settings.devices):
-        _require_same(trial.play(trial.fresh(), only=[device]), together, advice)
+    for device in range(trial.devices):
+        _require_same(trial.play(trial.fresh(), only=[device]), together, _SHARE_NOTHING)
+
+
+def require_isolated(entry: Entry, world: World) -> None:
+    """Refuse a scheme whose devices share state in this network, where its score would flatter it.
+
+    Playing each device alone would take too long, so halves of the network play apart.
+    """
+    if getattr(entry.scheme, "shares_state", False):
+        return
+    devices = np.arange(len(world.site.positions))
+    alarms = range(int(np.clip(_WAKINGS_AT_FULL_SIZE // len(devices), 4, len(_ALARMS))))
+    trial = _Trial(entry, world, alarms)
+    shuffled = generator(world.settings.seed, "halves").permutation(devices)
+    try:
+        together = trial.play(trial.fresh())
+    except (ConformanceError, IndexError) as error:
+        raise InputError(f"{entry.name} breaks the contract: {_cause(error)}") from error
+    for half in (devices[::2], devices[1::2], shuffled[::2], shuffled[1::2]):
+        try:
+            apart = trial.play(trial.fresh(), only=set(half.tolist()))
+            _require_same(apart, together, _SHARE_NOTHING)
+        except ConformanceError as error:
+            if trial.play(trial.fresh()) != together:
+                log.warning(f"{entry.name} does not repeat, so it is not checked for shared state.")
+                return
+            raise InputError(
+                f"{entry.name} with {len(devices):,} devices: {error}. If that is meant, give the "
+                "class `shares_state = True`"
+            ) from None
 
 
 def _resumable(trial: _Trial) -> None:
@@ -178,13 +219,14 @@ class _Outcomes(np.ndarray[Any, Any]):
 
 def _compiled(trial: _Trial) -> None:
     """Compiled code gives what plain Python gives."""
-    world, kind = trial.world, type(trial.fresh())
+    world = trial.world
     alarms = world.alarms(0, len(_ALARMS))
     fast, plain = (_Outcomes((len(OUTCOMES) + 1, alarms.size), np.int64) for _ in range(2))
-    compiled = specialised(run_alarms, kind, allocates=False)
+    compiled = compiled_loop(trial.fresh(), world)
     for loop, outcomes in ((compiled, fast), (run_alarms, plain)):
         outcomes.fill(0)
-        loop(trial.fresh(), world.air(), alarms, world.settings.slots, outcomes)
+        scheme, slots = trial.fresh(), world.settings.slots
+        loop(scheme, world.air(scheme), alarms, slots, outcomes, world.needed_medium())
         if fast.filled_by_python:
             raise _InapplicableError("it runs as plain Python")
     differing = np.flatnonzero((fast != plain).any(axis=0))
@@ -236,13 +278,24 @@ def examine_scheme(scheme: SchemeName, **settings: Any) -> list[Finding]:
     return findings
 
 
-def check_scheme(scheme: SchemeName, **settings: Any) -> list[Finding]:
+def check_scheme(
+    scheme: SchemeName,
+    *,
+    devices: int | None = None,
+    channels: int | None = None,
+    slots: int | None = None,
+    **settings: Any,
+) -> list[Finding]:
     """Raise an `AssertionError` unless a scheme keeps the contract; return each check's finding.
 
     `scheme` is a class, `file.py:Class` or a built-in name. A scheme that needs a certain number
-    of `devices`, `channels` or `slots`, or `custom` options, is given them in `settings`.
+    of `devices`, `channels` or `slots`, or `custom` options, is given them as keywords.
+
+    >>> [finding.check for finding in check_scheme("random", devices=3)]
+    ['bounds', 'masks', 'repeatable', 'isolated', 'resumable', 'compiled']
     """
-    findings = examine_scheme(scheme, **settings)
+    given = with_keywords(settings, None, devices=devices, channels=channels, slots=slots)
+    findings = examine_scheme(scheme, **given)
     if failed := [f"{one.check}: {one.detail}" for one in findings if one.outcome == "failed"]:
         raise ConformanceError("\n".join(failed))
     return findings

@@ -1,16 +1,31 @@
-"""What an access scheme is given, and what it must do."""
+"""What an access scheme or a source of traffic is given, and what it must do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
 
 from motewise._runtime.arrays import Complexes, Floats, Streams
-from motewise._runtime.compiling import expose_methods
+from motewise._runtime.compiling import expose_methods, optional_method
+from motewise.network.model import Network
 from motewise.network.site import Site
+
+Ack = Literal["own", "shared"]
+"""An ACK goes to its packet's sender alone, or to every woken device, as in the papers."""
+_STOCK_BUILT_IN = ("aloha", "planned")
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What is known when a network is commissioned, before its first alarm."""
+    """What is known when a network is commissioned, before its first alarm.
+
+    >>> from motewise.alarm.settings import AlarmSettings
+    >>> from motewise.alarm.simulate.world import World
+    >>> setup = World(AlarmSettings(devices=5)).setup("mine", options={})
+    >>> setup.devices, setup.ack
+    (5, 'shared')
+    """
 
     devices: int
     channels: int
@@ -26,6 +41,11 @@ class Setup:
     packet_loss: float
     options: Any
     """The scheme's own settings; for a user's scheme, the `custom` settings as a dictionary."""
+    network: Network
+    """The gateways and links, as far as they are known. Its `devices.ids` name the devices."""
+    ack: Ack
+    broadcast_limit: float
+    """The most power of the broadcast on a channel, in units of a device's; it may be infinite."""
 
 
 class Scheme(Protocol):
@@ -33,6 +53,24 @@ class Scheme(Protocol):
 
     A `NamedTuple` of arrays and numbers is compiled; any other object runs as plain Python.
     Pilots and patterns are bit masks: bit m stands for channel m + 1, and 0 is silence.
+
+    These parts are optional:
+
+    - `observe(device, slot, successes, collisions)` is called before `learn`, with the masks of
+      the channels that delivered a packet and of those that were used in vain. The rest were idle.
+    - `broadcast_gain` and `broadcast_limit` scale the broadcast's amplitude and clip its power.
+    - `needs_shared_ack = True` asks for the papers' ACK on every radio.
+    - `shares_state = True` admits that devices are not isolated, as in a central oracle.
+
+    >>> import motewise
+    >>> class ByNumber:
+    ...     create = classmethod(lambda cls, setup: cls())
+    ...     def pilot(self, device): return 0
+    ...     def act(self, device, slot, context): return 1 << device
+    ...     def learn(self, device, slot, context, pattern, ack): pass
+    >>> result = motewise.compare_alarms(schemes=ByNumber, devices=4, alarms=50, runs=1)
+    >>> result.summary["own_success"].tolist()
+    [1.0]
     """
 
     @classmethod
@@ -49,4 +87,38 @@ class Scheme(Protocol):
         """Take in whether the device heard an ACK after it used `pattern`."""
 
 
-expose_methods("pilot", "act", "learn")
+expose_methods(Scheme)
+
+
+@optional_method
+def observe(scheme: Scheme, device: int, slot: int, successes: int, collisions: int) -> None:
+    """A scheme that has no such method hears only its ACK."""
+
+
+class TrafficSource(Protocol):
+    """Who wakes at each alarm, in place of the model of epicentres and reach.
+
+    >>> import motewise
+    >>> class OneAtATime:
+    ...     create = classmethod(lambda cls, setup: cls())
+    ...     def wake(self, alarm, rng): return [alarm % 4]
+    >>> result = motewise.compare_alarms(
+    ...     schemes="aloha", traffic=OneAtATime, devices=4, alarms=50, aloha={"send_probability": 1}
+    ... )
+    >>> result.summary["success"].tolist()
+    [1.0]
+    """
+
+    @classmethod
+    def create(cls, setup: Setup) -> Self:
+        """The source for one run."""
+
+    def wake(self, alarm: int, rng: np.random.Generator) -> Iterable[int]:
+        """The devices that alarm number `alarm` wakes. Draw from `rng` alone, and keep no state."""
+
+
+def needs_shared_ack(scheme: type) -> bool:
+    """Whether a scheme is made for the papers' ACK, which no stock radio gives."""
+    package, _, module = scheme.__module__.rpartition(".")
+    built_in = package == "motewise.alarm.schemes" and module not in _STOCK_BUILT_IN
+    return bool(getattr(scheme, "needs_shared_ack", built_in))

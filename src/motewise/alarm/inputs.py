@@ -1,24 +1,28 @@
 """From a user's tables and settings to the network that a simulation runs on."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.alarm.catalogue import SchemeName, find_class
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.air import FARTHEST_SNR_DB
 from motewise.alarm.simulate.world import Layout, World
-from motewise.alarm.sites import load_hazards, load_site
+from motewise.alarm.sites import load_hazards, load_layout
 from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
+from motewise.network.settings import RadioModel
 
 
 @dataclass(frozen=True)
 class AlarmNetwork:
-    """The devices' ids and where they and their alarms are."""
+    """The devices' ids, where they and their alarms are, and the settings with the radio known."""
 
     ids: tuple[str, ...]
     layout: Layout
+    settings: AlarmSettings
 
 
 def load_network(
@@ -27,20 +31,58 @@ def load_network(
     hazards: Source | None = None,
     new_hazards: Source | None = None,
     read: ReadOptions | None = None,
+    *,
+    gateways: Source | None = None,
+    links: Source | None = None,
+    walls: Source | None = None,
+    receiver: SchemeName | None = None,
+    traffic: SchemeName | None = None,
+    default_radio: RadioModel = "collision",
 ) -> AlarmNetwork:
     """A user's layout, or else the paper's disc with ids from 1. It says what it had to choose."""
+    physical = any(table is not None for table in (gateways, links, walls))
+    settings = settings.on_radio("802.15.4" if physical else default_radio)
+    own = plug_ins(receiver, traffic)
+    if traffic and (new_hazards is not None or settings.faults.new_reach):
+        raise InputError(
+            "your own traffic decides who wakes, so the hazards or reach cannot change"
+        )
+    if links is not None and settings.snr_db is not None:
+        raise InputError("measured links have their own strength; give no snr_db with them")
     if sensors is None:
+        if physical:
+            raise InputError("gateways, links and walls belong to a layout; give sensors too")
         ids = tuple(str(number + 1) for number in range(settings.devices))
-        layout = Layout(None, *(load_hazards(one, None, read) for one in (hazards, new_hazards)))
-        return AlarmNetwork(ids, layout)
+        before, after = (load_hazards(one, None, read) for one in (hazards, new_hazards))
+        return AlarmNetwork(ids, Layout(None, before, after, **own), settings)
     table = read_sensors(sensors, read)
     if "devices" in settings.model_fields_set and settings.devices != len(table):
         raise InputError("give either a number of devices or a sensors file, not both")
-    site = load_site(table, settings.reach, hazards, read)
-    layout = Layout(site, new_hazards=load_hazards(new_hazards, table, read))
-    if settings.snr_db is None:
+    site, network = load_layout(
+        table,
+        settings.radio,
+        default_radio,
+        reach=settings.reach,
+        hazards=hazards,
+        gateways=gateways,
+        links=links,
+        walls=walls,
+        read=read,
+    )
+    layout = Layout(site, None, load_hazards(new_hazards, table, read, site), network, **own)
+    if settings.snr_db is None and not settings.radio.is_physical:
         log.info(
             f"No SNR was given, so it is {World(settings, layout).snr_db:.1f} dB at 1 m, which "
             f"leaves the farthest device {FARTHEST_SNR_DB:g} dB. Set yours as snr_db."
         )
-    return AlarmNetwork(tuple(table["id"]), layout)
+    return AlarmNetwork(tuple(table["id"]), layout, settings)
+
+
+def plug_ins(receiver: SchemeName | None, traffic: SchemeName | None) -> dict[str, Any]:
+    """The classes that were named, as fields of a `Layout`."""
+    named = {"receiver": (receiver, "decode"), "traffic": (traffic, "wake")}
+    return {
+        kind: find_class(name, kind, ("create", method))
+        for kind, (name, method) in named.items()
+        if name is not None
+    }

@@ -3,20 +3,39 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError
 from motewise.alarm.catalogue import BUILT_IN, SchemeName, find_scheme, find_schemes
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.trained import TrainedScheme, flatten, rebuild
 from motewise.alarm.simulate.world import Layout
-from motewise.files.archive import load_archive, save_archive
+from motewise.files.archive import Facts, load_archive, save_archive
 from motewise.files.writing import PathLike
+from motewise.network.model import Network
+from motewise.network.places import Places
+from motewise.network.settings import RadioSettings
 from motewise.network.site import Epicentres, Site
 
-_KIND, _VERSION = "trained scheme", 1
+_KIND, _VERSION = "trained scheme", 2
+_RADIO_COLUMNS = (
+    *("source", "target", "rssi", "channel", "pdr"),
+    *("x1", "y1", "x2", "y2", "floor", "loss_db"),
+)
 
 
 def save_scheme(trained: TrainedScheme, path: PathLike) -> None:
-    """Write a trained scheme as `.npz`, to be resumed or exported."""
+    """Write a trained scheme as `.npz`, to be resumed or exported.
+
+    >>> import motewise, tempfile
+    >>> trained = motewise.compare_alarms(schemes="mab", alarms=100, runs=1).trained["mab"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_scheme(trained, f"{folder}/mab.npz")
+    ...     load_scheme(f"{folder}/mab.npz").alarms_seen
+    100
+    """
     layout = trained.layout
     arrays = flatten(trained.state, "state")
     places = {"hazards": layout.hazards, "new_hazards": layout.new_hazards}
@@ -31,13 +50,27 @@ def save_scheme(trained: TrainedScheme, path: PathLike) -> None:
         "settings": trained.settings.model_dump(mode="json"),
         "reach": layout.site.reach if layout.site else None,
         "alarms_seen": trained.alarms_seen,
+        "floor_pitch": layout.site.floor_pitch if layout.site else 0.0,
+        "network": layout.network and _network_facts(layout.network),
+        "plug_ins": [
+            kind
+            for kind in ("receiver", "traffic")
+            if getattr(layout, kind) or kind in trained.plug_ins
+        ],
     }
     save_archive(path, _KIND, _VERSION, facts, arrays)
 
 
 def load_scheme(path: PathLike, own: SchemeName | Iterable[SchemeName] = ()) -> TrainedScheme:
-    """Read what `save_scheme` wrote. A file never names code to run: give your class in `own`."""
-    facts, arrays = load_archive(path, _KIND, _VERSION)
+    """Read what `save_scheme` wrote. A file never names code to run: give your class in `own`.
+
+    >>> import motewise, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     motewise.compare_alarms(schemes="mab", alarms=100, runs=1).save_schemes(folder)
+    ...     load_scheme(f"{folder}/mab.npz").name
+    'mab'
+    """
+    facts, arrays = load_archive(path, _KIND, _VERSION, {1: _from_version_1})
     name = facts.get("scheme")
     entries = [find_scheme(name)] if name in BUILT_IN else find_schemes(own) if own else []
     entry = next((entry for entry in entries if entry.name == name), None)
@@ -49,14 +82,18 @@ def load_scheme(path: PathLike, own: SchemeName | Iterable[SchemeName] = ()) -> 
 
     try:
         area = epicentres("epicentres")
-        site = area and Site(arrays["positions"], area, facts["reach"], arrays["base_station"])
+        site = area and Site(
+            arrays["positions"], area, facts["reach"], arrays["base_station"], facts["floor_pitch"]
+        )
+        network = facts["network"] and _network_from(facts["network"])
         return TrainedScheme(
             entry.name,
             rebuild(entry.scheme, arrays, "state"),
             tuple(facts["ids"]),
             AlarmSettings.parse(facts["settings"]),
-            Layout(site, epicentres("hazards"), epicentres("new_hazards")),
+            Layout(site, epicentres("hazards"), epicentres("new_hazards"), network),
             facts["alarms_seen"],
+            tuple(facts["plug_ins"]),
         )
     except KeyError as error:
         raise InputError(f"{path} does not fit scheme {name!r}: it lacks {error}") from None
@@ -70,3 +107,45 @@ def load_schemes(
     if not files:
         raise InputError(f"{path} holds no saved scheme")
     return [load_scheme(file, own) for file in files]
+
+
+def _from_version_1(facts: Facts, arrays: dict[str, Array]) -> tuple[Facts, dict[str, Array]]:
+    """It knew one floor, and the papers' channel."""
+    return facts | {"floor_pitch": 0.0, "network": None, "plug_ins": []}, arrays
+
+
+def _network_facts(network: Network) -> Facts:
+    def places(radios: Places) -> Facts:
+        return {"ids": list(radios.ids), "points": radios.points, "levels": radios.levels}
+
+    def columns(table: pd.DataFrame | None) -> Facts | None:
+        if table is None:
+            return None
+        return {
+            name: column.to_numpy(float, na_value=np.nan)
+            if pd.api.types.is_numeric_dtype(column)
+            else np.array(column.fillna("").tolist(), str)
+            for name, column in ((name, table[name]) for name in _RADIO_COLUMNS if name in table)
+        }
+
+    return {
+        "radio": network.radio.model_dump(mode="json"),
+        "devices": places(network.devices),
+        "gateways": places(network.gateways),
+        "floors": [[int(level), name] for level, name in network.floors.items()],
+        "walls": columns(network.walls),
+        "links": columns(network.links),
+    }
+
+
+def _network_from(facts: Facts) -> Network:
+    devices, gateways = (
+        Places(facts[part]["ids"], facts[part]["points"], facts[part]["levels"])
+        for part in ("devices", "gateways")
+    )
+    walls, links = (
+        None if facts[part] is None else pd.DataFrame(facts[part]).replace("", np.nan)
+        for part in ("walls", "links")
+    )
+    radio = RadioSettings.parse(facts["radio"])
+    return Network(radio, devices, gateways, dict(facts["floors"]), walls, links)

@@ -22,7 +22,7 @@ class Contention:
         self, scheme: Scheme, world: World, mac: MacSettings, energy: EnergySettings
     ) -> None:
         self._scheme, self._world, self._mac, self._energy = scheme, world, mac, energy
-        self._air, self._slots = world.air(), world.settings.slots
+        self._air, self._slots = world.air(scheme), world.settings.slots
         self._rng = generator(world.settings.seed, "contention", world.run)
         self.holds_polls = any(map(scheme.pilot, range(len(world.site.positions))))
         self._lead = mac.pilot_slots + mac.broadcast_slots if self.holds_polls else 0
@@ -67,7 +67,9 @@ class Contention:
             patterns, answers = air.patterns[:count], turns.sending(slot, slot)
             hit = np.bitwise_or.reduce(patterns) >> turns.channels[answers] & 1 == 1
             turns.fates[answers[hit]] = Fate.COLLIDED
-            if resolve_slot(air, count, int((1 << turns.channels[answers]).sum())):
+            air.patterns[count : count + len(answers)] = 1 << turns.channels[answers]
+            senders = np.append(devices, turns.devices[answers])
+            if received := resolve_slot(air, None, senders, count):
                 alarm.deliver(slot)
             acked, copies = active & air.acked[:count], np.bitwise_count(patterns)
             listening = np.where(acked, energy.receive, energy.idle_listen)
@@ -77,7 +79,7 @@ class Contention:
             alarm.note(slot, devices[active & (copies == 0)], Activity.LISTENS)
             alarm.note(slot, devices[acked], Activity.ACKED)
             alarm.over = slot + 1
-            if hear_ack(self._scheme, air, devices, index) == 0:
+            if hear_ack(self._scheme, air, devices, index, received) == 0:
                 break
         return ~air.waiting[:count]
 
@@ -110,8 +112,7 @@ class Contention:
         """Whether each listener finds any channel busy, through its own fading and noise."""
         if not len(listeners):
             return np.zeros(0, bool)
-        positions = self._world.site.positions
-        snr = self._world.snr_across(positions[listeners, None] - positions[senders])
+        snr = self._world.snr_between(senders, listeners).T
         mean = 1 + snr @ (pilots[:, None] >> np.arange(self._air.channels) & 1)
         energy = mean * self._rng.standard_exponential(mean.shape)
         return np.asarray((energy > 10 ** (self._mac.busy_threshold_db / 10)).any(axis=1))

@@ -96,7 +96,7 @@ class Mac:
         if self.events is not None:
             taken = zip(turns.slots, turns.devices, map(Fate, turns.fates), strict=True)
             self.events += [(at, who, _TRACED[fate]) for at, who, fate in taken if fate in _TRACED]
-        arrives = self._rng.random(len(sent)) >= self._world.settings.faults.packet_loss
+        arrives = self._rng.random(len(sent)) >= self._world.settings.packet_loss
         return np.asarray(arrives & (turns.fates == Fate.SENT))
 
     def _play_alarms_until(self, slot: int, turns: Turns) -> None:

@@ -40,7 +40,7 @@ class Tdma:
             readings = turns.sending(slot, slot)
             turns.fates[readings[np.isin(turns.devices[readings], senders)]] = Fate.DEFERRED
             self._air.patterns[: len(senders)] = 1 << channels[due]
-            received = resolve_slot(self._air, len(senders), 0)
+            received = resolve_slot(self._air, None, senders, len(senders))
             # An ACK reaches only the owner of the cell, so every woken device sends.
             acked = self._air.acked[: len(senders)] & (received >> channels[due] & 1 == 1)
             if received:

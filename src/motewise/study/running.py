@@ -107,7 +107,7 @@ def _plan(model: PlantModel, settings: StudySettings, threads: int | None) -> Al
     wanted = PlanSettings(
         channels=alarm.channels,
         slots=settings.plan_slots,
-        packet_loss=alarm.faults.packet_loss,
+        packet_loss=alarm.packet_loss,
         seed=alarm.seed,
         **alarm.planned.model_dump(),
     )

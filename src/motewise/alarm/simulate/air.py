@@ -6,22 +6,35 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Complexes, Floats, Ints, Streams
-from motewise._runtime.compiling import kernel
-from motewise.network.receiver import lone_channels
+from motewise._runtime.compiling import jitable, kernel
+from motewise.network.receiver import Medium, lone_channels, receive
 from motewise.streams import branch, next_complex_normal, next_uniform
 
 PAPER_SNR_DB = 60.0
 FARTHEST_SNR_DB = 22.0
+SLOT_MS = 10.0
 _FADING_ROOT, _FADING, _PACKET_ROOT, _PACKET, _ACK_ROOT, _ACK = range(6)
-AIR_STREAMS = 6
+_LASTING_ROOT, _LASTING, _DELAY_ROOT, _DELAY, _LINK = range(6, 11)
+AIR_STREAMS = 11
+
+
+class Rules(NamedTuple):
+    """The constants of the air. The defaults are the paper's."""
+
+    packet_loss: float = 0.0
+    ack_loss: float = 0.0
+    shared_ack: bool = True
+    fading_lasts: int = 1  # alarms
+    broadcast_gain: float = 1.0  # of the amplitude
+    broadcast_limit: float = math.inf  # of the power, in units of a device's
+    detection_slots: float = 0.0
 
 
 class Air(NamedTuple):
     """The radio's constants, and one alarm's working arrays. Row k is the k-th woken device."""
 
     channels: int
-    packet_loss: float
-    ack_loss: float
+    rules: Rules
     amplitudes: Floats  # (devices,): root of each link's mean SNR
     streams: Streams
     stray: Floats  # (channels,): the SNR of other packets that meet the pilots
@@ -29,28 +42,26 @@ class Air(NamedTuple):
     contexts: Complexes  # (devices, channels): the paper's s_v
     pilots: Ints  # (devices,)
     patterns: Ints  # (devices,)
+    delays: Ints  # (devices,): the slot in which each notices the alarm
+    heard: Ints  # (devices,): the channels on which its own packet arrived in the latest slot
+    arrived: Bools  # (devices,): its own packet has arrived in some slot
     acked: Bools  # (devices,): heard an ACK in the latest slot
     waiting: Bools  # (devices,): has heard none yet
 
 
-def new_air(
-    link_snr: Floats, channels: int, streams: Streams, packet_loss: float, ack_loss: float
-) -> Air:
+def new_air(link_snr: Floats, channels: int, streams: Streams, rules: Rules) -> Air:
     """The air of one run, which draws from `AIR_STREAMS` streams."""
     devices = len(link_snr)
     return Air(
         channels,
-        float(packet_loss),
-        float(ack_loss),
+        rules,
         np.sqrt(link_snr),
         streams,
         np.zeros(channels),
         np.zeros(channels, np.complex128),
         np.zeros((devices, channels), np.complex128),
-        np.zeros(devices, np.int64),
-        np.zeros(devices, np.int64),
-        np.zeros(devices, np.bool_),
-        np.zeros(devices, np.bool_),
+        *np.zeros((4, devices), np.int64),
+        *np.zeros((3, devices), np.bool_),
     )
 
 
@@ -60,50 +71,84 @@ def path_loss_db(offsets: Floats, exponent: float, least_distance: float) -> Flo
     return np.asarray(10 * exponent * np.log10(distances))
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def begin_alarm(air: Air, number: int, woken: int) -> None:
     """Make `woken` devices wait, and turn to the fading and faults of alarm `number`."""
     for root in (_FADING_ROOT, _PACKET_ROOT, _ACK_ROOT):
         branch(air.streams, root + 1, root, number)
+    if air.rules.fading_lasts > 1:
+        branch(air.streams, _LASTING, _LASTING_ROOT, number // air.rules.fading_lasts)
     for rank in range(woken):
-        air.waiting[rank] = True
+        air.waiting[rank], air.arrived[rank] = True, False
+    if air.rules.detection_slots > 0:
+        branch(air.streams, _DELAY, _DELAY_ROOT, number)
+        phase, first = next_uniform(air.streams, _DELAY), 2**62
+        for rank in range(woken):
+            delay = air.rules.detection_slots * next_uniform(air.streams, _DELAY)
+            air.delays[rank] = int(phase + delay)
+            first = min(first, air.delays[rank])
+        for rank in range(woken):
+            air.delays[rank] -= first
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, forceinline=False)
 def exchange_pilots(air: Air, woken: Ints) -> None:
-    """Equations 10 and 11: turn `air.pilots` into `air.contexts`, with one fading up and down."""
+    """Turn `air.pilots` into `air.contexts`, with one fading c up and down.
+
+    Equations 10 and 11: s = sum of c_v pilot_v + noise, and s_v = c_v x + noise. The paper
+    broadcasts x = s; here x is s times a gain, clipped to the power limit.
+    """
+    rules = air.rules
     for channel in range(air.channels):
         received = math.sqrt(1 + air.stray[channel]) * next_complex_normal(air.streams, _FADING)
         for rank in range(len(woken)):
-            link = air.amplitudes[woken[rank]] * next_complex_normal(air.streams, _FADING)
+            stream = _FADING
+            if rules.fading_lasts > 1:
+                stream = _LINK
+                branch(air.streams, _LINK, _LASTING, woken[rank] * air.channels + channel)
+            link = air.amplitudes[woken[rank]] * next_complex_normal(air.streams, stream)
             air.contexts[rank, channel] = link
             received += link * (air.pilots[rank] >> channel & 1)
         air.uplink[channel] = received
+        sent = rules.broadcast_gain * received
+        power = sent.real * sent.real + sent.imag * sent.imag
+        if power > rules.broadcast_limit:
+            sent *= math.sqrt(rules.broadcast_limit / power)
         for rank in range(len(woken)):
             noise = next_complex_normal(air.streams, _FADING)
-            air.contexts[rank, channel] = air.contexts[rank, channel] * received + noise
+            air.contexts[rank, channel] = air.contexts[rank, channel] * sent + noise
 
 
-@kernel(allocates=False, forceinline=True)
-def resolve_slot(air: Air, woken: int, busy: int) -> int:
-    """Equation 7, with faults: the channels on which `air.patterns` get through.
+@jitable
+def resolve_slot(air: Air, medium: Medium | None, senders: Ints, count: int) -> int:
+    """The channels on which an alarm gets through. Sets `air.heard`, `arrived` and `acked`.
 
-    Other traffic spoils the channels in `busy`. A lost packet still collides. Sets `air.acked`.
+    The first `count` of `senders` are the woken ones, and the rest are other traffic. Without a
+    medium it is the papers' channel (equation 7). A lost packet still collides.
     """
-    received = lone_channels(air.patterns, woken, busy)
-    if air.packet_loss > 0:
-        for channel in range(air.channels):
-            if next_uniform(air.streams, _PACKET) < air.packet_loss:
-                received &= ~(1 << channel)
-    for rank in range(woken):
-        air.acked[rank] = received != 0
-    if air.ack_loss > 0:
-        for rank in range(woken):
-            air.acked[rank] &= next_uniform(air.streams, _ACK) >= air.ack_loss
+    rules, received = air.rules, 0
+    if medium is None:
+        clear = lone_channels(air.patterns, len(senders), 0)
+        if rules.packet_loss > 0:
+            for channel in range(air.channels):
+                if next_uniform(air.streams, _PACKET) < rules.packet_loss:
+                    clear &= ~(1 << channel)
+        for rank in range(len(senders)):
+            air.heard[rank] = air.patterns[rank] & clear
+    else:
+        receive(medium, senders, air.patterns, 0, air.streams, _PACKET, air.heard)
+    for rank in range(count):
+        received |= air.heard[rank]
+    for rank in range(count):
+        air.arrived[rank] |= air.heard[rank] != 0
+        air.acked[rank] = (received if rules.shared_ack else air.heard[rank]) != 0
+    if rules.ack_loss > 0:
+        for rank in range(count):
+            air.acked[rank] &= next_uniform(air.streams, _ACK) >= rules.ack_loss
     return received
 
 
-@kernel(allocates=False, forceinline=True)
+@kernel(allocates=False)
 def count_channels(mask: int) -> int:
     """The number of channels in a pattern or pilot of up to 16."""
     mask -= mask >> 1 & 0x5555

@@ -1,9 +1,9 @@
 """The event loop. It is compiled once for each scheme, or runs as it stands for a Python one."""
 
-from motewise._runtime.arrays import Ints
+from motewise._runtime.arrays import Bools, Ints
 from motewise._runtime.compiling import jitable
 from motewise._runtime.errors import InputError
-from motewise.alarm.contract import Scheme
+from motewise.alarm.contract import Scheme, observe
 from motewise.alarm.simulate.air import (
     Air,
     begin_alarm,
@@ -12,30 +12,59 @@ from motewise.alarm.simulate.air import (
     resolve_slot,
 )
 from motewise.alarm.simulate.traffic import Alarms
+from motewise.network.receiver import Medium
 
-OUTCOMES = ("delivered", "data_slots", "transmissions", "pilot_phases", "pilot_symbols")
-_DELIVERED, _DATA_SLOTS, _TRANSMISSIONS, _PILOT_PHASES, _PILOT_SYMBOLS = range(len(OUTCOMES))
+OUTCOMES = (
+    *("delivered", "data_slots", "transmissions", "pilot_phases", "pilot_symbols"),
+    *("woken", "arrived"),
+)
+_DELIVERED, _DATA_SLOTS, _TRANSMISSIONS, _PILOT_PHASES, _PILOT_SYMBOLS, _WOKEN, _ARRIVED = range(7)
 
 
-def run_alarms(scheme: Scheme, air: Air, alarms: Alarms, slots: int, outcomes: Ints) -> None:
+def run_alarms(
+    scheme: Scheme,
+    air: Air,
+    alarms: Alarms,
+    slots: int,
+    outcomes: Ints,
+    medium: Medium | None = None,
+) -> None:
     """Play each alarm for up to `slots` slots, and fill `outcomes`, (OUTCOMES, alarms)."""
     for alarm in range(len(alarms.undetected)):
-        woken = alarms.woken[alarms.starts[alarm] : alarms.starts[alarm + 1]]
+        start, stop = alarms.starts[alarm], alarms.starts[alarm + 1]
+        woken = alarms.woken[start:stop]
         begin_alarm(air, alarms.first + alarm, len(woken))
         symbols = send_pilots(scheme, air, woken)
         delivered = False
-        data_slots = transmissions = 0
+        data_slots = transmissions = arrived = 0
         for slot in range(slots):
             transmissions += choose_patterns(scheme, air, woken, slot)
             data_slots += not delivered
-            delivered |= resolve_slot(air, len(woken), 0) != 0
-            if hear_ack(scheme, air, woken, slot) == 0:
+            received = resolve_slot(air, medium, woken, len(woken))
+            delivered |= received != 0
+            if len(alarms.events):
+                delivered = all_reported(alarms.events[start:stop], air.arrived)
+            if hear_ack(scheme, air, woken, slot, received) == 0:
                 break
+        for rank in range(len(woken)):
+            arrived += int(air.arrived[rank])
         outcomes[_DELIVERED, alarm] = delivered
         outcomes[_DATA_SLOTS, alarm] = data_slots
         outcomes[_TRANSMISSIONS, alarm] = transmissions
         outcomes[_PILOT_PHASES, alarm] = symbols > 0
         outcomes[_PILOT_SYMBOLS, alarm] = symbols
+        outcomes[_WOKEN, alarm] = len(woken)
+        outcomes[_ARRIVED, alarm] = arrived
+
+
+@jitable
+def all_reported(events: Ints, arrived: Bools) -> bool:
+    """Whether, for each of the events of one alarm, some device that sensed it has been heard."""
+    sensed = reported = 0
+    for rank in range(len(events)):
+        sensed |= events[rank]
+        reported |= events[rank] if arrived[rank] else 0
+    return reported == sensed
 
 
 @jitable
@@ -59,23 +88,26 @@ def choose_patterns(scheme: Scheme, air: Air, woken: Ints, slot: int) -> int:
     transmissions = 0
     for rank in range(len(woken)):
         air.patterns[rank] = 0
-        if air.waiting[rank]:
-            pattern = scheme.act(woken[rank], slot, air.contexts[rank])
+        if air.waiting[rank] and slot >= air.delays[rank]:
+            pattern = scheme.act(woken[rank], slot - air.delays[rank], air.contexts[rank])
             air.patterns[rank] = _within_channels(pattern, air.channels)
             transmissions += count_channels(air.patterns[rank])
     return transmissions
 
 
 @jitable
-def hear_ack(scheme: Scheme, air: Air, woken: Ints, slot: int) -> int:
+def hear_ack(scheme: Scheme, air: Air, woken: Ints, slot: int, received: int) -> int:
     """Let the waiting devices learn from `air.acked`; return how many still wait."""
-    waiting = 0
+    waiting = used = 0
     for rank in range(len(woken)):
-        if air.waiting[rank]:
-            ack = air.acked[rank]
-            scheme.learn(woken[rank], slot, air.contexts[rank], air.patterns[rank], ack)
+        used |= air.patterns[rank]
+    for rank in range(len(woken)):
+        if air.waiting[rank] and slot >= air.delays[rank]:
+            ack, own_slot = air.acked[rank], slot - air.delays[rank]
+            observe(scheme, woken[rank], own_slot, received, used & ~received)
+            scheme.learn(woken[rank], own_slot, air.contexts[rank], air.patterns[rank], ack)
             air.waiting[rank] = not ack
-            waiting += not ack
+        waiting += int(air.waiting[rank])
     return waiting
 
 

@@ -4,21 +4,25 @@ import operator
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from motewise._runtime.arrays import Array, Ints
-from motewise._runtime.errors import InputError
+from motewise._runtime.errors import InputError, listed, unknown
 from motewise.alarm.simulate.air import begin_alarm, exchange_pilots, resolve_slot
+from motewise.alarm.simulate.loop import all_reported
 from motewise.alarm.simulate.world import World
 
 Observations = dict[str, dict[str, Array]]
 Infos = dict[str, dict[str, Any]]
+Pilots = Literal["all", "none", "chosen"] | Mapping[str, int]
 
 _BLOCK = 1024
+_PILOT_SLOT = -1
 
 
 class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
@@ -26,26 +30,38 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
 
     An action is a pattern: a bit mask over the channels. `observation` is (2 channels + 2,): the
     context's real parts, its imaginary parts, 1 if the device has an alarm to send, and the slot
-    from 0. Every other device sees zeros, may only stay silent, and has its action ignored. The
-    reward is 1 for a device that hears its ACK.
+    from 0. With feedback, each channel's last slot follows: 0 idle, 1 success, -1 collision.
+    Every other device sees zeros, may only stay silent, and has its action ignored. The reward is
+    1 for a device that hears its ACK. Agents that choose their pilots do so in slot -1.
+
+    >>> from motewise import alarm_environment
+    >>> env = alarm_environment(devices=1, alarms=10)
+    >>> _ = env.reset()
+    >>> env.step({"1": 0b0001})[1]
+    {'1': 1.0}
     """
 
     render_mode = None
 
-    def __init__(self, world: World, ids: Sequence[str]) -> None:
-        self.metadata = {"name": "motewise_alarms_v0", "render_modes": []}
+    def __init__(
+        self, world: World, ids: Sequence[str], pilots: Pilots, scaled: bool, feedback: bool
+    ) -> None:
+        self.metadata = {"name": "motewise_alarms_v1", "render_modes": []}
         self.possible_agents = list(ids)
         self.agents: list[str] = []
-        self._world = world
-        self._air = world.air()
+        self._world, self._scaled = world, scaled
+        self._air, self._medium = world.air(), world.needed_medium()
+        self._pilots = self._fixed_pilots(pilots)
         self._episode = -1
         channels = world.settings.channels
+        self._seen = np.zeros((len(ids), (2 + feedback) * channels + 2))
+        self.state_space = spaces.Box(-np.inf, np.inf, (self._seen.size,), np.float64)
         self.action_spaces: dict[str, spaces.Space[Any]] = {
             agent: spaces.Discrete(2**channels) for agent in ids
         }
         self.observation_spaces = {
             agent: spaces.Dict(
-                observation=spaces.Box(-np.inf, np.inf, (2 * channels + 2,), np.float64),
+                observation=spaces.Box(-np.inf, np.inf, self._seen.shape[1:], np.float64),
                 action_mask=spaces.MultiBinary(2**channels),
             )
             for agent in ids
@@ -57,6 +73,13 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
     def action_space(self, agent: str) -> spaces.Space[Any]:
         return self.action_spaces[agent]
 
+    def state(self) -> Array:
+        """Every device's observation, end to end, for a central critic."""
+        return self._seen.flatten()
+
+    def render(self) -> None:
+        """Nothing is drawn."""
+
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[Observations, Infos]:
         """Start episode number `seed`, or else the next one. The network stays the same."""
         self._episode = self._episode + 1 if seed is None else int(seed)
@@ -64,8 +87,8 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
         self._next = self._episode * settings.alarms % 2**62  # episode 0 is the simulator's run
         self._end = self._next + settings.alarms
         shifted = settings.replace(faults={"change_at": self._next + settings.change_at})
-        self._episode_world = World(shifted, self._world.layout, self._world.run)
-        self._coming: deque[Ints] = deque()
+        self._episode_world = replace(self._world, settings=shifted)
+        self._coming: deque[tuple[Ints, Ints]] = deque()
         self.agents = list(self.possible_agents)
         self._begin_next_alarm()
         return self._observe(), {agent: {} for agent in self.agents}
@@ -80,14 +103,20 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
         air.patterns[: len(self._woken)] = 0
         for rank, agent in senders.items():
             air.patterns[rank] = self._pattern(agent, actions)
-        self._delivered |= resolve_slot(air, len(self._woken), 0) != 0
         rewards = dict.fromkeys(agents, 0.0)
-        for rank, agent in senders.items():
-            rewards[agent] = float(air.acked[rank])
-            air.waiting[rank] = not air.acked[rank]
+        if self._slot == _PILOT_SLOT:
+            self._send_pilots(air.patterns[: len(self._woken)])
+        else:
+            self._successes = resolve_slot(air, self._medium, self._woken, len(self._woken))
+            self._used = int(np.bitwise_or.reduce(air.patterns[: len(self._woken)]))
+            self._delivered = bool(all_reported(self._events, air.arrived))
+            for rank, agent in senders.items():
+                rewards[agent] = float(air.acked[rank])
+                air.waiting[rank] = not air.acked[rank]
 
         self._slot += 1
-        ended = self._slot == self._world.settings.slots or not self._senders()
+        waiting = air.waiting[: len(self._woken)].any()
+        ended = self._slot == self._world.settings.slots or not waiting
         infos = {agent: {"ended": ended, "delivered": self._delivered} for agent in agents}
         if ended:
             self._begin_next_alarm()
@@ -98,20 +127,46 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
         number, left = self._next, self._end - self._next
         if left and not self._coming:
             block = self._episode_world.alarms(number, min(_BLOCK, left))
-            self._coming = deque(block.woken_sets())
-        self._woken = self._coming.popleft() if left else np.zeros(0, np.int64)
+            events = block.events if len(block.events) else np.ones_like(block.woken)
+            parts = block.woken_sets(), np.split(events, block.starts[1:-1])
+            self._coming = deque(zip(*parts, strict=True))
+        nobody = np.zeros(0, np.int64)
+        self._woken, self._events = self._coming.popleft() if left else (nobody, nobody)
         self._next += 1
-        self._slot, self._delivered = 0, False
+        self._slot, self._delivered = _PILOT_SLOT if self._pilots is None else 0, False
+        self._successes = self._used = 0
         if not len(self._woken):
             self.agents = []
             return
         begin_alarm(self._air, number, len(self._woken))
-        self._air.pilots[: len(self._woken)] = 2**self._air.channels - 1
-        exchange_pilots(self._air, self._woken)
+        self._send_pilots(0 * self._woken if self._pilots is None else self._pilots[self._woken])
+
+    def _send_pilots(self, pilots: Ints) -> None:
+        self._air.pilots[: len(pilots)] = pilots
+        self._air.contexts[: len(pilots)] = 0
+        if pilots.any():
+            exchange_pilots(self._air, self._woken)
+
+    def _fixed_pilots(self, pilots: Pilots) -> Ints | None:
+        """Each device's pilot, or None if the agents choose."""
+        agents, every_channel = self.possible_agents, 2**self._air.channels - 1
+        if isinstance(pilots, Mapping):
+            if strangers := set(pilots).difference(agents):
+                raise InputError(f"pilots names {listed(sorted(strangers))}, which is no device")
+            masks = np.array([pilots.get(agent, 0) for agent in agents])
+            if masks.dtype.kind != "i" or (masks & ~every_channel).any():
+                raise InputError(f"pilots must be bit masks from 0 to {every_channel}")
+            return masks
+        if pilots not in (choices := ("all", "none", "chosen")):
+            raise InputError(unknown("choice of pilots", str(pilots), choices))
+        masks = np.full(len(agents), every_channel if pilots == "all" else 0)
+        return None if pilots == "chosen" else masks
 
     def _senders(self) -> dict[int, str]:
-        """The agents that wait for an ACK, by their row in the air."""
-        ranks = np.flatnonzero(self._air.waiting[: len(self._woken)]).tolist()
+        """The agents that have noticed the alarm and wait for an ACK, by their row in the air."""
+        count = len(self._woken)
+        noticed = (self._air.delays[:count] <= self._slot) | (self._slot == _PILOT_SLOT)
+        ranks = np.flatnonzero(self._air.waiting[:count] & noticed).tolist()
         return {rank: self.possible_agents[self._woken[rank]] for rank in ranks}
 
     def _pattern(self, agent: str, actions: Mapping[str, int]) -> int:
@@ -123,13 +178,23 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
 
     def _observe(self) -> Observations:
         channels, agents = self._air.channels, self.possible_agents
-        seen = np.zeros((len(agents), 2 * channels + 2))
+        ranks = list(self._senders())
+        devices, bits = self._woken[ranks], np.arange(channels)
+        contexts = self._air.contexts[ranks]
+        parts = np.hstack([contexts.real, contexts.imag])
+        if self._scaled:  # as nnbb scales its input
+            relative = np.abs(parts) / (1 + self._world.expected_snr[devices, None])
+            parts = np.sign(parts) * np.log2(1 + relative) / 4
+        seen = self._seen = np.zeros_like(self._seen)
+        seen[devices, : 2 * channels] = parts
+        seen[devices, 2 * channels] = 1
+        if self._slot:
+            late = self._air.delays[ranks] if self._slot > 0 else 0
+            seen[devices, 2 * channels + 1] = self._slot - late
+        if seen.shape[1] > 2 * channels + 2:
+            seen[devices, -channels:] = 2 * (self._successes >> bits & 1) - (self._used >> bits & 1)
         allowed = np.zeros((len(agents), 2**channels), np.int8)
-        allowed[:, 0] = 1
-        for rank in self._senders():
-            context = self._air.contexts[rank]
-            seen[self._woken[rank]] = (*context.real, *context.imag, 1, self._slot)
-            allowed[self._woken[rank]] = 1
+        allowed[:, 0] = allowed[devices] = 1
         return {
             agent: {"observation": seen[device], "action_mask": allowed[device]}
             for device, agent in enumerate(agents)

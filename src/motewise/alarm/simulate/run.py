@@ -1,6 +1,7 @@
 """One scheme through one run, in memory that does not grow with the number of alarms."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ class RunScore:
     """Means over the scored alarms of one run, and its learning curve."""
 
     success: float
+    own_success: float
+    """Share of the woken devices whose own message arrived."""
     undetected: float
     """Share of all alarms that woke nobody; these are not among the scored ones."""
     airtime: float
@@ -36,19 +39,34 @@ class RunScore:
 
 
 def simulate(
-    scheme: Scheme, world: World, first: int = 0, advance: Advance | None = None
+    scheme: Scheme,
+    world: World,
+    first: int = 0,
+    advance: Advance | None = None,
+    trained_in: World | None = None,
 ) -> RunScore:
-    """Play `world.settings.alarms` alarms from number `first` on. `scheme` learns in place."""
+    """Play `world.settings.alarms` alarms from number `first` on. `scheme` learns in place.
+
+    The alarms before the scored ones are those of `trained_in`, if that is given.
+    """
     settings = world.settings
     scored = max(1, round(settings.scored_share * settings.alarms))
     points = np.linspace(0, settings.alarms, min(_CURVE_POINTS, settings.alarms) + 1)
     marks = np.append(points.round().astype(np.int64), settings.alarms - scored)
-    totals = _totals_before(marks, scheme, world, first, advance)
+    switch = int(marks[-1]) if trained_in else 0
+    stretches = (trained_in or world, 0, switch), (world, switch, settings.alarms)
+    totals = sum(
+        _totals_before(np.clip(marks, start, stop) - start, scheme, where, first + start, advance)
+        for where, start, stop in stretches
+        if start < stop
+    )
+    assert isinstance(totals, np.ndarray)
     *means, undetected = (totals[:, -2] - totals[:, -1]) / scored
     mean = dict(zip(OUTCOMES, map(float, means), strict=True))
     return RunScore(
         success=mean["delivered"],
-        undetected=float(undetected / (1 + undetected)),
+        own_success=mean["arrived"] / mean["woken"],
+        undetected=float(undetected / (settings.at_once + undetected)),
         airtime=mean["data_slots"] + settings.pilot_airtime * mean["pilot_phases"],
         transmissions=mean["transmissions"],
         pilot_symbols=mean["pilot_symbols"],
@@ -58,21 +76,27 @@ def simulate(
     )
 
 
+def compiled_loop(scheme: Scheme, world: World) -> Callable[..., None]:
+    """`run_alarms` for this scheme and this world's receiver."""
+    owners = filter(None, (type(scheme), world.layout.receiver))
+    return specialised(run_alarms, *owners, allocates=False)
+
+
 def _totals_before(
     marks: Ints, scheme: Scheme, world: World, first: int, advance: Advance | None
 ) -> Ints:
     """Each outcome, then the undetected alarms, summed up to each mark: (outcomes + 1, marks)."""
-    settings, air = world.settings, world.air()
-    loop = specialised(run_alarms, type(scheme), allocates=False)
+    air, medium, count = world.air(scheme), world.needed_medium(), int(marks.max())
+    loop = compiled_loop(scheme, world)
     totals = np.zeros((len(OUTCOMES) + 1, len(marks)), np.int64)
     done, size = 0, _FIRST_BLOCK
-    while done < settings.alarms:
+    while done < count:
         checkpoint()
         started = time.perf_counter()
-        alarms = world.alarms(first + done, min(size, settings.alarms - done))
+        alarms = world.alarms(first + done, min(size, count - done))
         outcomes = np.empty((len(totals), alarms.size), np.int64)
         outcomes[-1] = alarms.undetected
-        loop(scheme, air, alarms, settings.slots, outcomes)
+        loop(scheme, air, alarms, world.settings.slots, outcomes, medium)
         counted = np.minimum(marks - done, alarms.size)
         totals[:, counted > 0] += outcomes.cumsum(axis=1)[:, counted[counted > 0] - 1]
         done += alarms.size

@@ -32,7 +32,8 @@ class Alarms(NamedTuple):
     starts: Ints  # (alarms + 1,)
     woken: Ints
     undetected: Ints  # (alarms,): the alarms that woke nobody just before each
-    epicentres: Floats  # (alarms, 2), metres
+    epicentres: Floats  # (alarms, 2), metres; NaN where there is no single one
+    events: Ints = np.zeros(0, np.int64)  # beside `woken`, if several start at once: those sensed
 
     @property
     def size(self) -> int:

@@ -17,7 +17,12 @@ State = TypeVar("State")
 
 @dataclass(frozen=True)
 class TrainedScheme:
-    """A scheme as the first run left it, with all that it takes to go on or to export it."""
+    """A scheme as the first run left it, with all that it takes to go on or to export it.
+
+    >>> from motewise import compare_alarms
+    >>> compare_alarms(schemes="mab", alarms=100, runs=1).trained["mab"].alarms_seen
+    100
+    """
 
     name: str
     state: Scheme
@@ -25,6 +30,8 @@ class TrainedScheme:
     settings: AlarmSettings
     layout: Layout
     alarms_seen: int
+    plug_ins: tuple[str, ...] = ()
+    """Which of `receiver` and `traffic` were a user's own, and so are not in a file."""
 
 
 def flatten(state: Any, prefix: str) -> dict[str, Array]:
@@ -43,8 +50,14 @@ def rebuild(kind: type[State], arrays: Mapping[str, Array], prefix: str) -> Stat
     values = {}
     for name, hint in get_type_hints(kind).items():
         key = f"{prefix}.{name}"
+        if name in getattr(kind, "_field_defaults", ()) and not _holds(arrays, key):
+            continue  # a field that is younger than the file
         if hasattr(hint, "_fields"):
             values[name] = rebuild(hint, arrays, key)
         else:
             values[name] = arrays[key].copy() if arrays[key].ndim else arrays[key].item()
     return kind(**values)
+
+
+def _holds(arrays: Mapping[str, Array], key: str) -> bool:
+    return any(f"{name}.".startswith(f"{key}.") for name in arrays)

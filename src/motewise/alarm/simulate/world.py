@@ -1,25 +1,34 @@
 """One run's world: all that does not depend on the scheme."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats
-from motewise.alarm.contract import Setup
-from motewise.alarm.settings import AlarmSettings
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise.alarm.contract import Ack, Setup, TrafficSource, needs_shared_ack
+from motewise.alarm.settings import AlarmSettings, noise_dbm
 from motewise.alarm.simulate.air import (
     AIR_STREAMS,
     FARTHEST_SNR_DB,
     PAPER_SNR_DB,
+    SLOT_MS,
     Air,
+    Rules,
     new_air,
     path_loss_db,
 )
+from motewise.alarm.simulate.sources import OwnTraffic, several_at_once
 from motewise.alarm.simulate.traffic import Alarms, Traffic
+from motewise.network.model import Network
+from motewise.network.receiver import Medium, Receiver
+from motewise.network.settings import FIRST_CHANNEL
 from motewise.network.site import PAPER_REACH, Epicentres, Site, disc_site
 from motewise.streams import generator, new_streams
+
+_UNHEARD_SNR = 1e-12
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,10 @@ class Layout:
     """Where alarms start in the paper's disc. A fixed network holds its own."""
     new_hazards: Epicentres | None = None
     """Where alarms start after the change in mid-run."""
+    network: Network | None = None
+    """A fixed network's gateways and links; without one, a gateway stands at the base station."""
+    receiver: type[Receiver] | None = None
+    traffic: type[TrafficSource] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,8 @@ class World:
     settings: AlarmSettings
     layout: Layout = Layout()
     run: int = 0
+    every_message: bool = False
+    """Whether ACKs go to their senders alone even on the papers' channel, as in a plant."""
 
     @cached_property
     def site(self) -> Site:
@@ -52,23 +67,47 @@ class World:
         return replace(disc, epicentres=self.layout.hazards or disc.epicentres)
 
     @cached_property
+    def network(self) -> Network:
+        known = self.layout.network
+        radio = self.settings.on_radio((known and known.radio.model) or "collision").radio
+        if known is None:
+            return Network.around(self.site, radio)
+        return known if known.radio == radio else replace(known, radio=radio)
+
+    @cached_property
     def snr_db(self) -> float:
-        """The SNR at 1 m: as set, or the paper's, or scaled to a user's farthest device."""
+        """The papers' SNR at 1 m: as set, or theirs, or scaled to a user's farthest device."""
         if self.settings.snr_db is not None:
             return self.settings.snr_db
         if self.layout.site is None:
             return PAPER_SNR_DB
-        offsets = self.site.positions - self.site.base_station
-        return FARTHEST_SNR_DB + float(self._path_loss_db(offsets).max())
+        return FARTHEST_SNR_DB + float(self._path_loss_db(self._offsets).max())
+
+    @cached_property
+    def expected_snr(self) -> Floats:
+        """Each link's mean SNR as a factor, (devices,), as the schemes are told it."""
+        if self.network.radio.is_physical:
+            return self._best_snr(self.network.expected_uplinks.rssi)
+        return self._snr_across(self._offsets)
 
     @cached_property
     def link_snr(self) -> Floats:
-        """Each link's mean SNR as a factor, (devices,)."""
-        return self.snr_across(self.site.positions - self.site.base_station)
+        """Each link's true mean SNR as a factor, (devices,)."""
+        settings, snr = self.settings, self.expected_snr
+        if self.network.radio.is_physical:
+            snr = self._best_snr(self.network.uplinks(settings.seed, self.run).rssi)
+        signs = generator(settings.seed, "link errors", self.run).choice([-1, 1], len(snr))
+        return np.asarray(snr * 10 ** (signs * settings.faults.link_error_db / 10))
 
-    def snr_across(self, offsets: Floats) -> Floats:
-        """The mean SNR, as a factor, between radios that are `offsets` (..., 2) apart."""
-        return np.asarray(10 ** ((self.snr_db - self._path_loss_db(offsets)) / 10))
+    def snr_between(self, senders: Ints, listeners: Ints) -> Floats:
+        """The mean SNR between devices as a factor, (senders, listeners)."""
+        network = self.network
+        if not network.radio.is_physical:
+            points = network.devices.points[:, :2]
+            return self._snr_across(points[senders, None] - points[listeners])
+        band = int(self._bands[0])
+        rssi = network.between(senders, listeners, band, self.settings.seed, self.run)
+        return np.asarray(10 ** ((rssi - noise_dbm(network.radio)) / 10))
 
     @cached_property
     def alive(self) -> Bools:
@@ -81,19 +120,47 @@ class World:
         """Up to `most` detected alarms, from number `first` on."""
         changes = self.settings.faults.new_reach or self.layout.new_hazards
         before_change = self.settings.change_at - first if changes else most
-        if before_change > 0:
-            return self._traffic.alarms(first, min(most, before_change))
-        return self._changed_traffic.alarms(first, most)
+        traffic = self._traffic if before_change > 0 else self._changed_traffic
+        most = min(most, before_change) if before_change > 0 else most
+        if self.settings.at_once > 1:
+            return several_at_once(traffic, self.settings.at_once, first, most)
+        return traffic.alarms(first, most)
 
-    def air(self) -> Air:
-        """A fresh air, with this run's fading and faults."""
-        faults = self.settings.faults
-        streams = new_streams(AIR_STREAMS, self.settings.seed, "air", self.run)
-        channels = self.settings.channels
-        return new_air(self.link_snr, channels, streams, faults.packet_loss, faults.ack_loss)
+    def ack(self, scheme: type = object) -> Ack:
+        """The ACK that a scheme of this class gets."""
+        papers = not (self.every_message or self.network.radio.is_physical)
+        return self.settings.ack or ("shared" if papers or needs_shared_ack(scheme) else "own")
 
-    def setup(self, scheme: str, options: Any) -> Setup:
-        """What the scheme of this name is told, with random streams of its own."""
+    def air(self, scheme: object = None) -> Air:
+        """A fresh air for a scheme, with this run's fading and faults."""
+        settings = self.settings
+        rules = Rules(
+            float(settings.packet_loss),
+            float(settings.faults.ack_loss),
+            self.ack(type(scheme)) == "shared",
+            settings.fading_lasts,
+            float(getattr(scheme, "broadcast_gain", 1.0)),
+            float(min(getattr(scheme, "broadcast_limit", math.inf), self._broadcast_limit)),
+            settings.radio.detection_ms / SLOT_MS,
+        )
+        streams = new_streams(AIR_STREAMS, settings.seed, "air", self.run)
+        return new_air(self.link_snr, settings.channels, streams, rules)
+
+    def medium(self) -> Medium:
+        """This run's links and receiver, with fresh room to work in."""
+        settings, own = self.settings, self.layout.receiver
+        receiver = own.create(self.network.radio) if own else None
+        return self.network.medium(
+            settings.channels, settings.seed, self.run, settings.packet_loss, receiver
+        )
+
+    def needed_medium(self) -> Medium | None:
+        """`medium`, or None on the papers' plain channel, which has a shortcut."""
+        radio = self.network.radio
+        return self.medium() if radio.is_physical or radio.jammed or self.layout.receiver else None
+
+    def setup(self, scheme: str, options: Any, kind: type = object) -> Setup:
+        """What the scheme of this name and class is told, with random streams of its own."""
         settings, devices = self.settings, len(self.site.positions)
         streams = new_streams(devices + 1, settings.seed, "scheme", scheme, self.run)
         return Setup(
@@ -103,17 +170,44 @@ class World:
             streams=streams[1:],
             seed=int(streams[0] >> np.uint64(32)),
             site=self.site,
-            link_snr=self.link_snr,
-            packet_loss=settings.faults.packet_loss,
+            link_snr=self.expected_snr,
+            packet_loss=settings.packet_loss,
             options=options,
+            network=self.network,
+            ack=self.ack(kind),
+            broadcast_limit=self._broadcast_limit,
         )
+
+    @property
+    def _broadcast_limit(self) -> float:
+        limit_db = self.settings.broadcast_db
+        return math.inf if limit_db is None else 10 ** (limit_db / 10)
+
+    @property
+    def _bands(self) -> Ints:
+        return self.network.channel_numbers(self.settings.channels) - FIRST_CHANNEL
+
+    @property
+    def _offsets(self) -> Floats:
+        return np.asarray(self.network.devices.points[:, :2] - self.site.base_station)
+
+    def _best_snr(self, rssi: Array) -> Floats:
+        """Towards the gateway that hears each device best, as a mean over the channels."""
+        snr = 10 ** ((rssi[..., self._bands].astype(float) - noise_dbm(self.network.radio)) / 10)
+        return np.asarray(np.maximum(snr.mean(axis=2).max(axis=1), _UNHEARD_SNR))
+
+    def _snr_across(self, offsets: Floats) -> Floats:
+        return np.asarray(10 ** ((self.snr_db - self._path_loss_db(offsets)) / 10))
 
     def _path_loss_db(self, offsets: Floats) -> Floats:
         settings = self.settings
         return path_loss_db(offsets, settings.path_loss_exponent, settings.least_distance)
 
     @cached_property
-    def _traffic(self) -> Traffic:
+    def _traffic(self) -> Traffic | OwnTraffic:
+        if source := self.layout.traffic:
+            setup = self.setup("traffic", dict(self.settings.custom))
+            return OwnTraffic(source.create(setup), setup.seed, self.alive)
         return self._traffic_at(self.site)
 
     @cached_property

@@ -1,12 +1,13 @@
 """`motewise alarm compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from motewise.cli import options
 from motewise.cli.groups import alarm
+from motewise.cli.radio import Gateways, Links, Radio, Walls
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
@@ -31,7 +32,20 @@ def compare(
     ] = None,
     reach: options.Reach = None,
     snr_db: Annotated[float | None, Option(metavar="DB", help="SNR at 1 m.")] = None,
-    slots: options.Slots = None,
+    slots: Annotated[
+        int | None, Option(metavar="K", help="Tries for each alarm: up to 64, or 8 for a plan.")
+    ] = None,
+    packet_loss: options.PacketLoss = None,
+    radio: Radio = None,
+    gateways: Gateways = None,
+    links: Links = None,
+    walls: Walls = None,
+    receiver: Annotated[
+        str | None, Option(metavar="FILE.py:CLASS", help="Your own rule for who is heard.")
+    ] = None,
+    traffic: Annotated[
+        str | None, Option(metavar="FILE.py:CLASS", help="Your own rule for who wakes.")
+    ] = None,
     hazards: options.Hazards = None,
     new_hazards: Annotated[
         Path | None, Option(metavar="FILE", help="Hazard points after a change in mid-run.")
@@ -58,6 +72,7 @@ def compare(
     """Simulate access schemes on the same alarms."""
     from motewise.alarm.compare import compare_alarms
 
+    model: dict[str, Any] = {"radio.model": radio}
     given = options.gather_settings(
         settings,
         assignments,
@@ -69,23 +84,27 @@ def compare(
         alarms=alarms,
         runs=runs,
         seed=seed,
+        packet_loss=packet_loss,
+        **model,
     )
+    tables: dict[str, Any] = {"hazards": hazards, "new_hazards": new_hazards}
+    tables |= {"gateways": gateways, "links": links, "walls": walls}
     if out:
         from motewise.files.writing import refuse_overwrite
         from motewise.report.alarm_plots import COMPARISON_FILES, write_comparison
 
-        refuse_overwrite([out / name for name in COMPARISON_FILES], [sensors, hazards, new_hazards])
+        refuse_overwrite([out / name for name in COMPARISON_FILES], [sensors, *tables.values()])
     for folder in filter(None, (save, out)):
         folder.mkdir(parents=True, exist_ok=True)  # a bad path fails now, not after the work
     result = compare_alarms(
         sensors,
         schemes=schemes,
-        hazards=hazards,
-        new_hazards=new_hazards,
+        receiver=receiver,
+        traffic=traffic,
         resume=resume,
         read=read,
         threads=threads,
-        **given,
+        **(given | tables),
     )
     if save:
         result.save_schemes(save)
