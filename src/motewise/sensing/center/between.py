@@ -48,7 +48,9 @@ def best_sites(
     covariance = np.zeros((len(kept),) * 2)
     for floor, surface in _surfaces(building, engine, floors, False)[0].items():
         sensors, rows = building.on_floor(floor), np.flatnonzero(floors == floor)
-        closest = nearest_in_sight(surface.positions, surface.walls, places[rows])
+        closest = np.zeros(len(rows), np.int64)
+        if len(surface.walls):
+            closest = nearest_in_sight(surface.positions, surface.walls, places[rows])
         rooms = np.where(closest < 0, -1, building.rooms[sensors[closest]])
         # Floors differ in roughness, so their variances are put in one unit.
         sill = surface.roughness.variance or 1.0

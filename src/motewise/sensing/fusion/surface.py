@@ -15,12 +15,12 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.geometry import distances, split
+from motewise.sensing.fusion.geometry import distances, nearest, split
 from motewise.sensing.fusion.kriging import Kernels, fit_kernels
 from motewise.sensing.fusion.rooms import in_sight, nearest_seen
 from motewise.sensing.fusion.warp import STRAIGHT, in_units, slope, summarise, warp
 
-_ALL_AT_ONCE, _NEIGHBOURS, _LANDMARKS = 160, 48, 48
+_ALL_AT_ONCE, _CORE, _NEIGHBOURS, _LANDMARKS = 160, 16, 72, 40
 _POINTS_A_SOLVE, _POINTS_A_BLOCK = 1024, 16_384
 
 _NUGGET_RANGE = 0.05
@@ -225,13 +225,16 @@ def _neighbourhoods(positions: Floats, points: Floats, landmarks: int) -> list[t
         return [(np.arange(len(positions)), block) for block in blocks if len(block)]
     from scipy.spatial import KDTree
 
-    tree = KDTree(positions)
-    closest = np.asarray(tree.query(points)[1])
-    groups = _groups(closest)
-    around = tree.query(positions[closest[[group[0] for group in groups]]], _NEIGHBOURS)[1]
-    shared = spread_out(positions, landmarks) if landmarks else closest[:0]
-    pairs = zip(np.asarray(around), groups, strict=True)
-    return [(np.union1d(sensors, shared), group) for sensors, group in pairs]
+    cores, core_of = split(positions, _CORE), np.empty(len(positions), np.int64)
+    for index, core in enumerate(cores):
+        core_of[core] = index
+    homes = core_of[KDTree(positions).query(points)[1]]
+    shared = spread_out(positions, landmarks) if landmarks else homes[:0]
+    pairs = []
+    for group in _groups(homes):
+        around = nearest(positions, positions[cores[homes[group[0]]]], _NEIGHBOURS)
+        pairs.append((np.union1d(around, shared), group))
+    return pairs
 
 
 def _groups(keys: Array) -> list[Ints]:
