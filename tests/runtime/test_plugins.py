@@ -72,7 +72,7 @@ def test_only_an_edit_changes_the_version(tmp_path):
     ("source", "words"),
     [
         ("\nimport knobs", "ZeroDivisionError: division by zero, at knobs.py:1"),
-        ("from . import knobs", "ImportError: .*, at mine.py:1"),
+        ("from .. import knobs", "ImportError: .*, at mine.py:1"),
         ("raise SystemExit(3)", "SystemExit: 3, at mine.py:1"),
         ("class Mine(", r"SyntaxError: .*mine.py, line 1"),
     ],

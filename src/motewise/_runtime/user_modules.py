@@ -1,24 +1,24 @@
 """A user's file and the modules beside it that it imports, as they were when they were read."""
 
 import ast
-import builtins
 import hashlib
+import importlib
 import sys
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, all_suffixes
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, cast
 
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 
 _NEVER_THEIRS = {"motewise", *sys.stdlib_module_names}
 _ENDINGS = ("/__init__.py", *all_suffixes())
-_importing = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,7 @@ class Snapshot:
 
     def module(self) -> ModuleType:
         """The file, run once in each process, whatever the disk now holds."""
-        with _importing:
-            if (self.file, self.version) not in _modules:
-                _modules[self.file, self.version] = _Importer(self).run()
-            return _modules[self.file, self.version]
-
-
-_modules: dict[tuple[Path, str], ModuleType] = {}
+        return _Package(self).load()
 
 
 def _imported(file: str, source: bytes) -> Iterator[str]:
@@ -78,89 +72,76 @@ def _imported(file: str, source: bytes) -> Iterator[str]:
                 yield from ("/".join(parts[: end + 1]) for end in range(len(parts)))
 
 
-class _Importer:
-    """Gives a snapshot's code its own neighbours, though Python may hold others of their names."""
+class _Package(ast.NodeTransformer):
+    """A snapshot as a package that is named by its contents, with the neighbours as its modules.
+
+    So two folders, or two versions of one, never meet each other's modules or compiled code.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._folder = snapshot, snapshot.file.parent
-        self._files: dict[str, str | None] = {}  # by module; None for a folder without __init__.py
+        place = zlib.crc32(bytes(snapshot.file))
+        self._folder, self._name = snapshot.file.parent, f"user_{place:x}_{snapshot.version[:12]}"
+        self._sources = {snapshot.file.name: snapshot.source, **snapshot.neighbours}
+        self._main = f"{self._name}.__main__"
+        self._files = {self._name: "", self._main: snapshot.file.name}  # "" is a bare folder
         for file in sorted(name for name in snapshot.neighbours if name.endswith(".py")):
-            *packages, last = file.removesuffix(".py").removesuffix("/__init__").split("/")
-            for end in range(len(packages)):
-                self._files.setdefault(".".join(packages[: end + 1]), None)
-            self._files[".".join([*packages, last])] = file
-        self._loaded: dict[str, ModuleType] = {}
-        self._builtins = vars(builtins) | {"__import__": self._import}
+            parts = [self._name, *file.removesuffix(".py").removesuffix("/__init__").split("/")]
+            for end in range(2, len(parts)):
+                self._files.setdefault(".".join(parts[:end]), "")
+            self._files[".".join(parts)] = file
 
-    def run(self) -> ModuleType:
-        # Named by its contents, so that an edited file never meets code compiled for the old one.
-        module = ModuleType(f"user_{self._snapshot.version[:12]}")
-        module.__file__ = str(self._snapshot.file)
-        sys.modules[module.__name__] = module
+    def load(self) -> ModuleType:
+        if self._name not in sys.modules:
+            sys.meta_path.insert(0, self)  # for good: a method may import long after this
         sys.path.append(str(self._folder))  # for extension modules, and for importlib
         try:
-            with self._in_place():
-                self._execute(module, self._snapshot.source)
+            return importlib.import_module(self._main)
         finally:
             sys.path.remove(str(self._folder))
-        return module
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self._files:
             return None
-        file = self._files[name]
-        loader: Any = self if file else None
-        spec = ModuleSpec(name, loader, origin=file and str(self._folder / file))
-        spec.has_location = bool(file)
-        if not file or file.endswith("/__init__.py"):
-            spec.submodule_search_locations = [str(self._folder.joinpath(*name.split(".")))]
-        return spec
+        file, folder = self._files[name], self._folder.joinpath(*name.split(".")[1:])
+        is_package = not file or file.endswith("/__init__.py")
+        return spec_from_file_location(
+            name,
+            self._folder / file,
+            loader=cast(Loader, self),
+            submodule_search_locations=[str(folder)] if is_package else None,
+        )
 
     def create_module(self, spec: ModuleSpec) -> None:
         """Python's usual module will do."""
 
     def exec_module(self, module: ModuleType) -> None:
-        self._execute(module, self._snapshot.neighbours[str(self._files[module.__name__])])
-
-    def _execute(self, module: ModuleType, source: bytes) -> None:
-        vars(module)["__builtins__"] = self._builtins
-        exec(compile(source, str(module.__file__), "exec"), vars(module))
+        file = str(module.__file__)
+        tree = self.visit(ast.parse(self._sources.get(self._files[module.__name__], b""), file))
+        exec(compile(ast.fix_missing_locations(tree), file, "exec"), vars(module))
         # Under `cache=True` Numba watches only a function's own file, so name the version too.
-        for value in vars(module).values():
-            is_own = isinstance(value, Dispatcher) and value.py_func.__module__ == module.__name__
-            if is_own and value.stats.cache_path:
-                value.py_func.__qualname__ += f"_{self._snapshot.version[:12]}"
+        for value in filter(is_jitted, vars(module).values()):
+            if value.py_func.__module__ == module.__name__ and value.stats.cache_path:
+                value.py_func.__qualname__ += f"_{self._name}"
                 value.enable_caching()
 
-    def _import(
-        self,
-        name: str,
-        globals: Any = None,
-        locals: Any = None,
-        fromlist: Sequence[str] = (),
-        level: int = 0,
-    ) -> ModuleType:
-        """The user's import statement, which a method may reach long after the file has run."""
-        if not level and name not in self._files:
-            return __import__(name, globals, locals, fromlist)
-        with self._in_place():
-            return __import__(name, globals, locals, fromlist, level)
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.ImportFrom:
+        if not node.level and self._holds(str(node.module)):
+            node.module = f"{self._name}.{node.module}"
+        return node
 
-    @contextmanager
-    def _in_place(self) -> Iterator[None]:
-        with _importing:
-            if self in sys.meta_path:
-                yield
-                return
-            others = {name: sys.modules.pop(name) for name in self._files if name in sys.modules}
-            sys.modules.update(self._loaded)
-            sys.meta_path.insert(0, self)
-            try:
-                yield
-            finally:
-                sys.meta_path.remove(self)
-                # Ours stay where they displace nothing: pickle and Numba's cache look them up.
-                self._loaded = {
-                    name: sys.modules[name] for name in self._files & sys.modules.keys()
-                }
-                sys.modules.update(others)
+    def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
+        statements: list[ast.stmt] = []
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            if not self._holds(top):
+                statements.append(ast.Import([alias]))
+                continue
+            statements.append(
+                ast.Import([ast.alias(f"{self._name}.{alias.name}", alias.asname or top)])
+            )
+            if not alias.asname:  # `import a.b` binds `a`
+                statements.append(ast.Import([ast.alias(f"{self._name}.{top}", top)]))
+        return [ast.copy_location(statement, node) for statement in statements]
+
+    def _holds(self, module: str) -> bool:
+        return f"{self._name}.{module.partition('.')[0]}" in self._files
