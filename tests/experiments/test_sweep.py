@@ -10,7 +10,7 @@ import pytest
 
 from motewise._runtime.errors import InputError
 from motewise.alarm.compare import compare_alarms
-from motewise.experiments import digests, runner
+from motewise.experiments import digests, points, runner
 from motewise.experiments.store import RunStore
 from motewise.experiments.sweep import sweep
 from motewise.sensing.learn_to_sense.compare import compare_samplers
@@ -68,7 +68,7 @@ def test_an_edit_to_the_engine_is_run_afresh(tmp_path, monkeypatch):
     scheme = tmp_path / "package/alarm/schemes/mab.py"
     scheme.parent.mkdir(parents=True)
     monkeypatch.setattr(digests, "_PACKAGE", tmp_path / "package")
-    monkeypatch.setattr(runner, "source_digest", digests.source_digest.__wrapped__)
+    monkeypatch.setattr(points, "source_digest", digests.source_digest.__wrapped__)
     for text, reused in (("old", 0), ("old", 2), ("new", 0)):
         scheme.write_text(text)
         assert sweep(small(), out=tmp_path).reused == reused

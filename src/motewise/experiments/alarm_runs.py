@@ -11,7 +11,7 @@ from motewise.alarm.inputs import load_network
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.run import simulate
 from motewise.alarm.simulate.world import Layout, World
-from motewise.experiments.runner import Inputs, Point, Rows, Work
+from motewise.experiments.points import Inputs, Point, Rows, Work
 from motewise.experiments.sweep_files import SweepFiles, running
 
 DISC = Inputs(Layout())

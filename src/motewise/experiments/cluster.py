@@ -16,7 +16,7 @@ from distributed.utils import LoopRunner, silence_logging_cmgr
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.experiments.digests import source_digest
-from motewise.experiments.runner import MOST_QUEUED, Rows, Run, Work
+from motewise.experiments.points import MOST_QUEUED, Rows, Run, Work
 
 _CONNECT_SECONDS = 10
 

@@ -8,7 +8,7 @@ import pandas as pd
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.plugins import UserCode
 from motewise._runtime.settings import Settings
-from motewise.experiments.runner import Inputs, Point, Rows, Work
+from motewise.experiments.points import Inputs, Point, Rows, Work
 from motewise.experiments.sweep_files import SweepFiles, running
 from motewise.files.readings import read_readings
 from motewise.files.sensors import read_sensors

@@ -16,7 +16,8 @@ from motewise.alarm.catalogue import BUILT_IN
 from motewise.experiments.alarm_runs import prepare_alarms
 from motewise.experiments.digests import digest
 from motewise.experiments.grid import Grid, dotted
-from motewise.experiments.runner import Point, Rows, run_points
+from motewise.experiments.points import Point, Rows
+from motewise.experiments.runner import run_points
 from motewise.experiments.store import RunStore
 from motewise.experiments.sweep_files import SweepFiles
 from motewise.files.toml import read_toml
