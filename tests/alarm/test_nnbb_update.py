@@ -21,6 +21,11 @@ def create(channels, **options):
     return Nnbb.create(World(settings).setup("nnbb", settings.nnbb))
 
 
+def dead(network, device):
+    weights, gain = network.weights[device], network.gains[device]
+    return is_dead(network.sizes, weights, gain, network.activations)
+
+
 def layers_of(weights, sizes):
     ends = np.cumsum([(inputs + 1) * units for inputs, units in pairwise(sizes)])
     parts = np.split(weights, ends[:-1])
@@ -129,7 +134,7 @@ def test_a_dead_network_moves_only_its_output_biases(steps, bias):
     second[:] = -abs(second)
     second[:, -1] = bias
     check_updates(scheme, steps, checked=4)
-    assert is_dead(network, DEVICE)
+    assert dead(network, DEVICE)
     assert 0 < np.count_nonzero(scheme.learner.work.gradient) <= 4
 
 
@@ -138,7 +143,7 @@ def test_no_network_that_can_fire_is_called_dead():
     inputs, verdicts = rng.normal(size=(200, 2)) * np.logspace(-2, 6, 200)[:, None], []
     for _ in range(300):
         network.weights[0] = rng.normal(size=network.weights.shape[1]) - 0.3
-        verdicts.append(is_dead(network, 0))
+        verdicts.append(dead(network, 0))
         if verdicts[-1]:
             biases = layers_of(network.weights[0], network.sizes)[-1][:, -1]
             assert (forward(network.weights[0], network.sizes, inputs) == biases).all()

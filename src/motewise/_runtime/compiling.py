@@ -45,7 +45,7 @@ def kernel(function: Any = None, /, *, allocates: bool = True, **options: Any) -
     def compile_function(function: Function) -> Function:
         compiled = _compiled(function, function.__name__, [function], **options)
         call = wraps(function)(lambda *arguments, **named: compiled(*arguments, **named))
-        _stand_in(call, lambda *_, **__: function, _OPTIONS | options)
+        _stand_in(call, lambda *_, **__: function, {"fastmath": False} | options)
         return cast(Function, call)
 
     return compile_function(function) if function else compile_function
@@ -70,15 +70,11 @@ def optional_method(default: Function) -> Function:
     return cast(Function, call)
 
 
-def expose_methods(*protocols: type | str) -> None:
-    """Let kernels call these protocols' methods on any `NamedTuple` that defines them."""
-    for protocol in protocols:
-        if isinstance(protocol, str):
-            _expose_name(protocol)
-            continue
-        for name, method in vars(protocol).items():
-            if inspect.isfunction(method) and not name.startswith("_"):
-                _expose_method(method)
+def expose_methods(protocol: type) -> None:
+    """Let kernels call a protocol's methods on any `NamedTuple` that defines them."""
+    for name, method in vars(protocol).items():
+        if inspect.isfunction(method) and not name.startswith("_"):
+            _expose_method(method)
 
 
 def _expose_method(declared: Callable[..., Any]) -> None:
@@ -92,17 +88,6 @@ def _find_method(name: str, kinds: tuple[Any, ...]) -> Any:
     if method := getattr(owner, name, None):
         _typed_calls[owner][method] = kinds
     return method
-
-
-@cache
-def _expose_name(name: str) -> None:
-    def find(self: Any, *args: Any) -> Any:
-        if not hasattr(self.instance_class, name):
-            return None
-        method = jitable(getattr(self.instance_class, name))
-        return lambda self, *args: method(self, *args)
-
-    extending.overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(find)
 
 
 def specialised(loop: Function, *owners: type, allocates: bool = True) -> Function:

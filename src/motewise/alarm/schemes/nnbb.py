@@ -6,11 +6,10 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from motewise._runtime.arrays import Complexes
-from motewise._runtime.compiling import jitable
 from motewise.alarm.contract import Setup
 from motewise.alarm.schemes.exploration import Exploration, ExplorationSettings, explores
 from motewise.alarm.schemes.neural.gradient import new_workspace
-from motewise.alarm.schemes.neural.learner import Learner, RmsProp, train
+from motewise.alarm.schemes.neural.learner import Learner, Learning, RmsProp
 from motewise.alarm.schemes.neural.network import (
     best_pattern,
     count_parameters,
@@ -60,10 +59,12 @@ class NnbbSettings(ExplorationSettings):
         return [2 * channels, *self.hidden, 2**channels]
 
 
-def learner_bytes(channels: int, options: NnbbSettings) -> int:
-    """The memory of one device's buffer, network and optimiser."""
-    pattern_bytes = options.buffer_per_pattern * (8 * channels + 4) + 8
-    return (pattern_bytes << channels) + 12 * count_parameters(options.sizes(channels))
+class NnbbBase(Learning):
+    @staticmethod
+    def device_bytes(channels: int, slots: int, options: NnbbSettings) -> int:
+        """The memory of one device's buffer, network and optimiser."""
+        pattern_bytes = options.buffer_per_pattern * (8 * channels + 4) + 8
+        return (pattern_bytes << channels) + 12 * count_parameters(options.sizes(channels))
 
 
 def new_learner(setup: Setup) -> Learner:
@@ -86,26 +87,30 @@ def new_learner(setup: Setup) -> Learner:
     return Learner(setup.streams, network, replay, optimiser, new_workspace(sizes, replay.batch))
 
 
-@jitable
-def all_channels(learner: Learner) -> int:
-    """The paper's pilot: a symbol on every channel."""
-    return int(learner.network.sizes[-1] - 1)
-
-
-class Nnbb(NamedTuple):
+class _State(NamedTuple):
     learner: Learner
     exploration: Exploration
 
-    @staticmethod
-    def device_bytes(channels: int, slots: int, options: NnbbSettings) -> int:
-        return learner_bytes(channels, options)
+
+class Nnbb(_State, NnbbBase):
+    """Each device trains a small network to value the 2^M patterns, given the pilots that it hears.
+
+    It sends the pattern of the highest value, or with chance epsilon a random one. After each slot
+    it takes one RMSProp step on a mini-batch from its replay buffer.
+
+    Parameters: the `nnbb` settings (`NnbbSettings`), such as `hidden` and `learning_rate`.
+
+    Reference: arXiv:2407.16877, Algorithm 1.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="nnbb", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.8)
+    True
+    """
 
     @classmethod
     def create(cls, setup: Setup) -> "Nnbb":
         return cls(new_learner(setup), setup.options.exploration())
-
-    def pilot(self, device: int) -> int:
-        return all_channels(self.learner)
 
     def act(self, device: int, slot: int, context: Complexes) -> int:
         streams, network = self.learner.streams, self.learner.network
@@ -113,6 +118,3 @@ class Nnbb(NamedTuple):
             return next_below(streams, device, network.sizes[-1])
         evaluate(network, device, context)
         return best_pattern(network.values)
-
-    def learn(self, device: int, slot: int, context: Complexes, pattern: int, ack: bool) -> None:
-        train(self.learner, device, context, pattern, ack)

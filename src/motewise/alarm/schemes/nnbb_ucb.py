@@ -1,32 +1,41 @@
-"""NNBB that explores by upper confidence bounds: UCB1, with the buffer as a sliding window."""
+"""NNBB that explores by upper confidence bounds."""
 
 import math
 from typing import NamedTuple
 
 from motewise._runtime.arrays import Complexes
 from motewise.alarm.contract import Setup
-from motewise.alarm.schemes.neural.learner import Learner, train
+from motewise.alarm.schemes.neural.learner import Learner
 from motewise.alarm.schemes.neural.network import best_pattern, evaluate
-from motewise.alarm.schemes.nnbb import NnbbSettings, all_channels, learner_bytes, new_learner
+from motewise.alarm.schemes.nnbb import NnbbBase, new_learner
 from motewise.streams import next_uniform
 
 _UNTRIED = 1e200
 
 
-class NnbbUcb(NamedTuple):
+class _State(NamedTuple):
     learner: Learner
     bonus: float
 
-    @staticmethod
-    def device_bytes(channels: int, slots: int, options: NnbbSettings) -> int:
-        return learner_bytes(channels, options)
+
+class NnbbUcb(_State, NnbbBase):
+    """NNBB that explores by UCB1, with the buffer as a sliding window. It sends the pattern that
+
+        maximises  value + bonus sqrt(ln(samples) / the pattern's samples).
+
+    Parameters: those of `Nnbb` without epsilon, and `nnbb.ucb_bonus`.
+
+    Reference: named as future work in arXiv:2407.16877.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="nnbb-ucb", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.8)
+    True
+    """
 
     @classmethod
     def create(cls, setup: Setup) -> "NnbbUcb":
         return cls(new_learner(setup), setup.options.ucb_bonus)
-
-    def pilot(self, device: int) -> int:
-        return all_channels(self.learner)
 
     def act(self, device: int, slot: int, context: Complexes) -> int:
         evaluate(self.learner.network, device, context)
@@ -40,6 +49,3 @@ class NnbbUcb(NamedTuple):
                 bonus = _UNTRIED * (1 + next_uniform(self.learner.streams, device))
             values[pattern] += bonus
         return best_pattern(values)
-
-    def learn(self, device: int, slot: int, context: Complexes, pattern: int, ack: bool) -> None:
-        train(self.learner, device, context, pattern, ack)

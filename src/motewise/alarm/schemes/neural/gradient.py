@@ -1,5 +1,7 @@
 """The gradient of the mini-batch's mean squared error (equation 12).
 
+    L = mean over the mini-batch of (q[pattern](inputs) - reward)^2
+
 Samples go through in blocks of `LANES`, in float32. A column holds one unit's value for each
 sample of the block. Every layer's columns end with a constant one, which meets the biases.
 """
@@ -68,12 +70,20 @@ def new_workspace(sizes: Sequence[int], batch: int) -> Workspace:
     )
 
 
-@jitable
+@kernel(allocates=False)
 def dead_gradient(
-    sizes: Ints, weights: Singles, outcomes: Indices, count: int, work: Workspace
+    sizes: Ints,
+    weights: Singles,
+    outcomes: Indices,
+    picks: Indices,
+    count: int,
+    tallies: Indices,
+    gradient: Floats,
 ) -> None:
-    """Fill `work.gradient` when the last hidden layer is zero: only the output biases have one."""
-    gradient, picks, tallies = work.gradient, work.picks, work.tallies
+    """Fill `gradient` when the last hidden layer is zero, so that only the output biases have one.
+
+    For a pattern with bias b it is 2 (b losses + (b - 1) wins) / count.
+    """
     for group in range(count // COPIES):
         for copy in range(COPIES):
             tallies[copy, outcomes[picks[np.uint64(group * COPIES + copy)]]] += 1
@@ -93,7 +103,7 @@ def dead_gradient(
         totals[2 * pattern] = totals[2 * pattern + 1] = 0
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, forceinline=False)
 def live_gradient(
     sizes: Ints,
     weights: Singles,
@@ -123,7 +133,7 @@ def live_gradient(
         picks = work.picks[first:]
         _load_block(sizes[0], inputs, outcomes, picks, count - first, scale, columns, work.patterns)
         last = _forward(sizes, weights, columns)
-        _output_layer(units, columns, last, work)
+        _output_layer(units, columns, last, work.patterns, work.output_table, work.output_sums)
         _backward(sizes, weights, columns, last, hidden, sums)
 
     _collect(units, patterns, 2.0 / (count * scale * scale), sums, work)
@@ -151,7 +161,7 @@ def _load_block(
 ) -> None:
     """Column 0 takes the rewards and the next the inputs. The constant is 0 past `left` samples."""
     for column in range(0, width, QUAD):
-        for lane in range(0, LANES, LINE):
+        for lane in range(0, len(patterns), LINE):  # not LANES: unrolled, it is slow to compile
             gather(columns[(1 + column) * LANES + lane :], inputs[column:], picks[lane:], width)
     for index in range(LANES, min(left, 2 * LANES)):  # the next block's rows
         prefetch(inputs, picks[index] * width)
@@ -188,12 +198,13 @@ def _forward(sizes: Ints, weights: Singles, columns: Singles) -> int:
 
 
 @jitable
-def _output_layer(units: int, columns: Singles, last: int, work: Workspace) -> None:
+def _output_layer(
+    units: int, columns: Singles, last: int, patterns: Indices, table: Singles, sums: Singles
+) -> None:
     """Add to the output layer's sums, and turn the last hidden layer's values into its errors."""
     width, chosen = _round_up(units, QUAD), last + units * LANES
-    table, patterns = work.output_table, work.patterns
     for column in range(0, width, QUAD):
-        for lane in range(0, LANES, LINE):
+        for lane in range(0, len(patterns), LINE):
             quads = columns[chosen + column * LANES + lane :]
             gather(quads, table[column:], patterns[lane:], width)
     error = multiply(load(columns, 0), splat(-1.0))
@@ -204,10 +215,10 @@ def _output_layer(units: int, columns: Singles, last: int, work: Workspace) -> N
         value, weight = load(columns, last + at), load(columns, chosen + at)
         store(columns, chosen + at, multiply(error, value))
         store(columns, last + at, where_positive(value, multiply(error, weight)))
-    for lane in range(0, LANES, LINE):
+    for lane in range(0, len(patterns), LINE):
         for column in range(0, width, QUAD):
             quads = columns[chosen + column * LANES + lane :]
-            scatter(quads, work.output_sums[column:], patterns[lane:], width, len(table))
+            scatter(quads, sums[column:], patterns[lane:], width, len(table))
 
 
 @jitable

@@ -2,7 +2,8 @@
 
 Each function's NumPy body says what it means; in a kernel, the emitter above it stands in. The
 emitters use only LLVM's portable vectors, which it splits over AVX-512, AVX2 or NEON registers.
-Arrays are one-dimensional and contiguous, and no index is checked.
+Arrays are one-dimensional and contiguous, and no index is checked. With plain loops instead,
+`alarm compare` takes over twice as long on networks whose units stay alive.
 """
 
 from collections.abc import Callable
@@ -10,8 +11,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.types.misc import VarArg
+from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
@@ -33,7 +33,7 @@ _FLOAT, _INT, _LONG = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
-class _LanesType(types.Type):
+class _LanesType(types.Type):  # type: ignore[misc]
     pass
 
 
@@ -62,7 +62,7 @@ def _lowered(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Func
 
         typer.__wrapped__ = function  # type: ignore[attr-defined]
         type_callable(function)(lambda context: typer)
-        lower_builtin(function, VarArg(types.Any))(lower)
+        lower_builtin(function, types.VarArg(types.Any))(lower)
         return function
 
     return register
@@ -96,7 +96,7 @@ def _join(builder: Any, first: Any, second: Any) -> Any:
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
 
 
 def _multiply_add(builder: Any, *vectors: Any) -> Any:
@@ -166,7 +166,7 @@ def _scatter(builder: Any, columns: Any, tables: Any, picks: Any, width: Any, si
 
 
 def _prefetch(builder: Any, data: Any, at: Any) -> None:
-    address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
+    address = builder.bitcast(builder.gep(data, [at]), ir.IntType(8).as_pointer())
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
 
 

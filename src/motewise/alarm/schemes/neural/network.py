@@ -46,28 +46,31 @@ def new_network(
     return Network(np.array(sizes, np.int64), np.hstack(layers), gains, logarithmic, *working)
 
 
-@jitable
-def network_input(network: Network, device: int, context: Complexes, index: int) -> float:
-    """Input `index`: the real, then the imaginary part of each channel in turn."""
-    value = context[index >> 1]
-    part: float = (value.imag if index & 1 else value.real) * network.gains[device]
-    part = max(-LARGEST_INPUT, min(part, LARGEST_INPUT))
-    if not network.logarithmic:
-        return part
-    # log2(1 + |part|) / 4, straight between powers of two: no two libms agree on a logarithm.
-    rest, octaves = 1.0 + abs(part), 0.0
-    while rest >= 2.0:
-        rest *= 0.5
-        octaves += 1.0
-    return (octaves + (rest - 1.0)) * (-0.25 if part < 0.0 else 0.25)
+@kernel(allocates=False)
+def show_context(context: Complexes, gain: float, logarithmic: bool, inputs: Floats) -> None:
+    """Fill `inputs` with x = gain times the real, then the imaginary part of each channel.
+
+    If `logarithmic`, x becomes sign(x) log2(1 + |x|) / 4. The logarithm is straight between powers
+    of two, because no two maths libraries agree on its last bits.
+    """
+    for index in range(2 * len(context)):
+        value = context[index >> 1]
+        part = (value.imag if index & 1 else value.real) * gain
+        size = abs(part) if abs(part) < LARGEST_INPUT else LARGEST_INPUT
+        if logarithmic:
+            rest, octaves = 1.0 + size, 0.0
+            while rest >= 2.0:
+                rest *= 0.5
+                octaves += 1.0
+            size = (octaves + (rest - 1.0)) * 0.25
+        inputs[index] = -size if part < 0.0 else size
 
 
 @kernel(allocates=False)
 def evaluate(network: Network, device: int, context: Complexes) -> None:
-    """Fill `network.values`. A unit starts from its bias and adds its inputs in order."""
+    """Fill `network.values`. A unit is b + w_1 x_1 + w_2 x_2 + ..., added in that order."""
     sizes, weights, activations = network.sizes, network.weights[device], network.activations
-    for index in range(sizes[0]):
-        activations[index] = network_input(network, device, context, index)
+    show_context(context, network.gains[device], network.logarithmic, activations)
     for layer in range(1, len(sizes)):
         inputs, is_last = sizes[layer - 1], layer == len(sizes) - 1
         outputs = network.values if is_last else activations[inputs:]
@@ -91,11 +94,13 @@ def best_pattern(values: Floats) -> int:
 
 
 @kernel(allocates=False)
-def is_dead(network: Network, device: int) -> bool:
-    """Whether the signs of the weights prove the last hidden layer zero for every context."""
-    sizes, weights, fires = network.sizes, network.weights[device], network.activations
+def is_dead(sizes: Ints, weights: Singles, gain: float, fires: Floats) -> bool:
+    """Whether the signs of the weights prove the last hidden layer zero for every context.
+
+    `fires` is working space, with a place for each input and hidden unit.
+    """
     for index in range(sizes[0]):
-        fires[index] = network.gains[device]
+        fires[index] = gain
     alive = False
     for layer in range(1, len(sizes) - 1):
         inputs, alive = sizes[layer - 1], False

@@ -33,16 +33,13 @@ def new_replay(devices: int, channels: int, capacity: int, batch: int) -> Replay
 
 
 @jitable
-def add_outcome(replay: Replay, device: int, pattern: int, ack: bool) -> int:
-    """Store an outcome, over the oldest if the buffer is full; return the row for its inputs."""
-    outcomes, tries = replay.outcomes[device], replay.tries[device]
-    row: int = replay.seen[device] % len(outcomes)
-    if replay.seen[device] >= len(outcomes):
+def add_outcome(outcomes: Indices, tries: Ints, seen: int, outcome: int) -> None:
+    """Store a device's next outcome, over the oldest if its buffer is full."""
+    row = seen % len(outcomes)
+    if seen >= len(outcomes):
         tries[outcomes[row] >> 1] -= 1
-    outcomes[row] = 2 * pattern + ack
-    tries[pattern] += 1
-    replay.seen[device] += 1
-    return row
+    outcomes[row] = outcome
+    tries[outcome >> 1] += 1
 
 
 @kernel(allocates=False)
@@ -53,7 +50,7 @@ def pick_batch(held: int, batch: int, streams: Streams, device: int, picks: Indi
     """
     if held <= batch:
         for index in range(len(picks)):
-            picks[index] = min(index, held - 1)
+            picks[index] = index if index < held else held - 1
         return held
     counter, bound, draws = streams[device], np.uint64(np.uint32(held)), len(picks) // 2
     later = picks[draws:]
