@@ -1,0 +1,1 @@
+"""What the silence of a sensor that reports on change says about its reading."""

@@ -1,0 +1,65 @@
+"""From a silent sensor's features to its place in the band, with an interval.
+
+The filter takes the noise as normal and the dynamics as linear, and they are neither. So a small
+network learns its errors, on the history as the devices would have reported it.
+"""
+
+import numpy as np
+
+from motewise._runtime.arrays import Array, Floats
+from motewise.sensing.fusion.silence.features import SIGNED
+from motewise.sensing.fusion.silence.perceptron import Weights, outputs, train
+
+_TAIL = 0.014
+"""The share of readings beyond each end of an interval. It leaves room for lost reports."""
+
+_SIZES, _EPOCHS, _BATCH, _DECAY = (24, 24, 3), 8, 512, 0.3
+_LEAST_STEPS = 200
+_PLAIN_WIDTH, _PLAIN_LEAST = 2.0, 0.7
+"""Uncorrected, an interval reaches this many deviations, and at least this share of the band."""
+
+
+def place_in_band(weights: Weights, features: Array) -> Floats:
+    """The mean, low and high (3, ...) as offsets from the middle, in half-widths."""
+    places = _uncorrected(features)
+    if weights:
+        inputs = np.arcsinh(features)
+        upright, turned = outputs(weights, np.array([inputs, _turned(inputs)]))
+        places += (upright - turned[..., [0, 2, 1]]) / 2
+    mean, low, high = np.moveaxis(np.minimum(np.maximum(places, -1), 1), -1, 0)
+    return np.array([mean, np.minimum(low, mean), np.maximum(high, mean)], float)
+
+
+def learn_correction(features: Array, offsets: Floats, importance: Floats) -> Weights:
+    """Fit the mean by least squares weighted by `importance`, and the ends by the pinball loss.
+
+    Half of the samples are turned upside down, and the last feature says which. What holds both
+    ways is thus learnt from twice the samples.
+    """
+    order = np.random.default_rng(0).permutation(len(features))
+    features, offsets = features[order], offsets[order].astype(np.float32)
+    features[::2], offsets[::2] = _turned(features[::2]), -offsets[::2]
+    targets = offsets[:, None] - _uncorrected(features)
+    importance = (importance[order] / importance.mean()).astype(np.float32)
+    levels = np.array([0, _TAIL, 1 - _TAIL], np.float32)
+
+    def slope(found: Array, rows: slice) -> Array:
+        misses = found - targets[rows]
+        slopes: Array = (misses > 0) - levels
+        slopes[:, 0] = misses[:, 0] * importance[rows]
+        return slopes
+
+    steps = max(_EPOCHS * len(features) // _BATCH, _LEAST_STEPS)
+    return train(np.arcsinh(features), _SIZES, slope, steps, _BATCH, _DECAY)
+
+
+def _uncorrected(features: Array) -> Array:
+    mean = np.minimum(np.maximum(features[..., 0], -1), 1)
+    reach = np.maximum(_PLAIN_WIDTH * np.exp(features[..., SIGNED]), _PLAIN_LEAST)
+    return np.stack([mean, np.maximum(mean - reach, -1), np.minimum(mean + reach, 1)], axis=-1)
+
+
+def _turned(features: Array) -> Array:
+    signs = np.ones(features.shape[-1], np.float32)
+    signs[:SIGNED] = signs[-1] = -1
+    return np.asarray(features * signs)
