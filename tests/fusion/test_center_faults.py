@@ -17,7 +17,7 @@ def favourite(plant, center, later):
 
 FAULTS = {
     "stuck": ("stuck", lambda values: values * 0 + values.iloc[0]),
-    "stuck at a code": ("stuck", lambda values: values * 0 - 9999),
+    "stuck at a code": ("error_code", lambda values: values * 0 - 9999),
     "offset": ("wild", lambda values: values + 8),
     "huge": ("wild", lambda values: values * 1e12),
     "noise": ("wild", lambda values: values + 60 * np.random.default_rng(0).normal(size=60)),
@@ -40,9 +40,9 @@ def test_a_faulty_sensor_is_flagged_and_spares_the_others(plant, center, later, 
 def test_a_spike_among_very_few_polls(center, later, budget):
     time, row = later.index[0], later.iloc[0]
     asked = center.ask(time, budget)
-    center.tell(time, {**row[asked], asked[0]: 1e6})
+    center.tell(time, {**row[asked], asked[0]: 700.5})
     estimate = center.estimate()
-    assert estimate.loc[asked[0], "mean"] == 1e6
+    assert estimate.loc[asked[0], "mean"] == 700.5
     assert (estimate["mean"] - row).drop(asked[0]).abs().max() < 2
     assert center.predict(center.sensors)["mean"].max() < 30
 
@@ -92,7 +92,7 @@ def test_a_lasting_rise_at_one_sensor_stays_in_its_estimate(center, later):
 def test_a_brief_rise_is_forgotten_if_nobody_confirms_it(center, later):
     for row in range(20):
         readings = later.iloc[row] + 6 * (later.columns == "004")
-        center.tell(later.index[row], readings if row < 2 else readings.drop("004"))
+        center.tell(later.index[row], readings if row < 1 else readings.drop("004"))
     assert center.estimate().loc["004", "mean"] == pytest.approx(later["004"].iloc[19], abs=1.5)
 
 

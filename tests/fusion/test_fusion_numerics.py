@@ -11,6 +11,7 @@ from motewise.sensing.fusion.fitting.fit import sketch_model
 from motewise.sensing.fusion.fitting.spectrum import cut_bands, fill_gaps
 from motewise.sensing.fusion.geometry import cut_patches
 from motewise.sensing.fusion.kriging import Kernels, krige
+from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Scale
 from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.tracking import assimilate, forecast, stationary
@@ -87,9 +88,11 @@ def test_gaps_against_the_dense_conditional_law():
 def test_the_filter_against_conditioning_in_space_and_time():
     random = np.random.default_rng(0)
     places, past = random.random((5, 2)), random.random((6, 5))
-    model = sketch_model(places, np.arange(6.0), past, Scale(0.0, 1.0, 1.0))
+    model = sketch_model(
+        Layout(places, np.zeros(5, int)), np.arange(6.0), past, Scale(0.0, 1.0, 1.0), np.zeros(5)
+    )
     first = np.array([0.55, np.nan, 0.45, 0.5, np.nan])
-    after, _ = assimilate(forecast(stationary(model), 0.0, 0.0), first)
+    after, *_ = assimilate(forecast(stationary(model), 0.0, 0.0), first)
     ahead = forecast(stationary(model)._replace(state=after.state), 2.5, 2.5).prediction.readings
     told, now = np.isfinite(first), model.layers.sum(axis=0)
     across = np.tensordot(np.exp(-2.5 * model.rates), model.layers[:3], 1)[:, told]

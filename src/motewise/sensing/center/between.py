@@ -34,7 +34,7 @@ def predict_at(building: Building, engine: Engine, points: Points) -> Floats:
         result[rows] = predict(surface, places[rows])
     if points.heights is not None:
         result += per_metre * _above_usual(building, points.heights, points.floors)[:, None]
-    return np.clip(result, engine.floor(), None, out=result)
+    return np.clip(result, *engine.bounds(), out=result)
 
 
 def best_sites(

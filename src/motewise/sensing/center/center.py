@@ -18,7 +18,6 @@ from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.sensing.alerts.limits import SIDES, Limits, changed_limits, with_limits
 from motewise.sensing.center.between import best_sites, predict_at
-from motewise.sensing.center.bridge import FLAGS
 from motewise.sensing.center.building import Building
 from motewise.sensing.center.inputs import (
     USUAL_BUDGET,
@@ -38,7 +37,7 @@ from motewise.sensing.center.polls import choose_polls, measuring
 from motewise.sensing.center.series import Series
 from motewise.sensing.center.starting import described, read_inputs, start_series
 from motewise.sensing.center.stored import load_center, save_center
-from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.fusion.engine import FLAGS, Engine
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.quantities import Bounds, Quantity
 

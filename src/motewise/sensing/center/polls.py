@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Ints
-from motewise.sensing.center.bridge import ask
 from motewise.sensing.center.series import Series
+from motewise.sensing.fusion.polls.asking import ask
 
 _WORTH_A_POLL = 0.05
 """A sensor is polled for its limits when its alert is this likely to be wrong."""

@@ -14,7 +14,6 @@ from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
 from motewise.sensing.alerts.limits import limits_of, require_clear_limits
 from motewise.sensing.alerts.rule import AlertState
-from motewise.sensing.center.bridge import placed
 from motewise.sensing.center.building import Building
 from motewise.sensing.center.inputs import seconds, usable
 from motewise.sensing.center.series import Series
@@ -75,8 +74,9 @@ def start_series(
         times = seconds(frame.index.to_numpy("datetime64[us]"))
         readings = usable(held(frame).to_numpy(float))
         engine = start_engine(
-            settings, placed(building.in_space(), building.rooms), times, readings
-        )
+            settings, building.in_space(), times, readings,
+            floors=building.rooms, bounds=(quantity.low, quantity.high), like=engine,
+        )  # fmt: skip
         heard = np.isfinite(readings).sum(axis=0) > 0
         started[name] = Series(quantity, engine, heard, *limits, AlertState.none(len(sensors)))
     return started

@@ -17,36 +17,39 @@ from motewise.sensing.fusion.faults.stuck import Repeats
 from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.kalman import Gaussian, Prediction
 from motewise.sensing.fusion.kriging import Kernels
+from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.polls.ledger import Ledger
+from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.signs import Signs
 from motewise.sensing.fusion.tracking import Track
 
 _KIND, _VERSION = "fusion center", 2
 
 _KEYS: dict[Any, str] = {
     Adaptation: "volatility sensor_volatility corrections residuals persistence width",
-    Engine: "settings positions patches costs pollable ledger repeats signs readings history "
-    "recent time rounds next_fit stale tracks kernels kernel_readings",
+    Engine: "settings layout bounds patches costs pollable ledger repeats ranges received history "
+    "recent time rounds next_fit stale tracks correlation kernels kernel_readings",
     Gaussian: "mean covariance",
     Kernels: "weight frame smooth nugget curvature sill base span",
-    Ledger: "waits misses pace offered sent blank",
-    Model: "scale positions curvature frequencies cycle rates layers mean_variance",
-    Outliers: "offset trust streak recheck jumps",
+    Layout: "positions floors",
+    Ledger: "waits misses pace coded recheck offered sent blank",
+    Model: "scale layout rounds curvature frequencies cycle rates layers mean_variance",
+    Outliers: "offset trust streak recheck changes age",
     Patch: "sensors core",
     Prediction: "state readings cross",
-    Repeats: "last length evidence rate",
+    Ranges: "least ties moments",
+    Repeats: "last length evidence rate repeats changes",
     Scale: "base span step",
-    Signs: "negative zero positive",
-    Track: "model prediction adaptation outliers",
+    Track: "model prediction adaptation outliers slow",
 }
 """Each record's keys in the file, in the order of its fields."""
 
 _RECORDS: dict[str, Any] = {
     "adaptation": Adaptation, "kernels": Kernels, "ledger": Ledger, "model": Model,
     "outliers": Outliers, "patches": Patch, "prediction": Prediction, "readings": Gaussian,
-    "repeats": Repeats, "scale": Scale, "signs": Signs, "state": Gaussian, "tracks": Track,
+    "repeats": Repeats, "scale": Scale, "ranges": Ranges, "state": Gaussian, "tracks": Track,
+    "layout": Layout,
 }  # fmt: skip
 """The record that a key holds, where it holds one or a list of them."""
 

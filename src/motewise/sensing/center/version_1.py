@@ -2,11 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+
 from motewise._runtime.arrays import Array
+from motewise._runtime.error_codes import UNBOUNDED, find_error_codes
 from motewise.files.archive import Facts
+from motewise.sensing.fusion.coupling import patch_correlation
+from motewise.sensing.fusion.faults.stuck import Repeats
+from motewise.sensing.fusion.geometry import Patch
+from motewise.sensing.fusion.ranges import Ranges
 
 _RENAMED = {
     "bend": "curvature", "doubt": "mean_variance", "echoes": "residuals", "floor": "base",
+    "jumps": "changes", "readings": "received",
     "links": "cross", "moves": "corrections", "tilt": "persistence", "unrest": "sensor_volatility",
 }  # fmt: skip
 
@@ -16,14 +24,43 @@ def upgrade(facts: Facts, arrays: dict[str, Array]) -> tuple[Facts, dict[str, Ar
     engine, sensors = _unpacked(facts["engine"], arrays), {"id": ["str", facts["ids"]]}
     for name, column in zip(("x", "y", "lon", "lat"), arrays["places"].T, strict=False):
         sensors[name] = ["float64", column]
+    _add_what_the_rounds_show(engine)
     for track in engine["tracks"]:
-        ahead, belief = track["ahead"], track["ahead"]["belief"]
-        state = {"mean": belief["state"], "covariance": belief["spread"]}
-        track["prediction"] = {"state": state, "readings": ahead, "cross": ahead["cross"]}
-        track["adaptation"], track["outliers"] = belief, belief["wildness"]
+        _rearrange(track)
     time = facts["time"] and [facts["time"], facts["zone"]]
     quantity = {"name": "value", "unit": "", "engine": engine}
     return {"sensors": sensors, "time": time, "quantities": [quantity]}, {}
+
+
+def _add_what_the_rounds_show(engine: Facts) -> None:
+    rounds = np.vstack([engine["history"], *engine["recent"]])[:, 1:]
+    rounds[find_error_codes(rounds)] = np.nan
+    count, patches = rounds.shape[1], tuple(Patch(**patch) for patch in engine["patches"])
+    runs, _ = Repeats.none(count).after(rounds, engine["settings"]["stuck_after"])
+    engine["repeats"] |= {"repeats": runs.repeats, "changes": runs.changes}
+    engine["ledger"] |= dict.fromkeys(("coded", "recheck"), np.zeros(count, bool))
+    least, ties, moments = Ranges.none(count).after(rounds)
+    engine["ranges"] = {"least": least, "ties": ties, "moments": moments}
+    engine["layout"], engine["bounds"] = _one_floor(engine), UNBOUNDED
+    engine["correlation"] = patch_correlation(patches, rounds)
+
+
+def _rearrange(track: Facts) -> None:
+    model, ahead, belief = track["model"], track["ahead"], track["ahead"]["belief"]
+    state = {"mean": belief["state"], "covariance": belief["spread"]}
+    track["prediction"] = {"state": state, "readings": ahead, "cross": ahead["cross"]}
+    zeros, wild = np.zeros(len(ahead["mean"])), belief["wildness"]
+    track |= {"adaptation": belief, "outliers": wild and wild | {"age": zeros}, "slow": zeros}
+    # A full fit made the slow layer last for 0.75 of its rounds, and a sketch knew its means.
+    rounds = round(1 / (0.75 * model["rates"][0])) if model["mean_variance"].any() else 0
+    model |= {"layout": _one_floor(model), "rounds": rounds}
+
+
+def _one_floor(record: Facts) -> Facts:
+    return {
+        "positions": record["positions"],
+        "floors": np.zeros(len(record["positions"]), np.int64),
+    }
 
 
 def _unpacked(node: Any, arrays: dict[str, Array]) -> Any:

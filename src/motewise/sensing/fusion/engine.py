@@ -1,24 +1,31 @@
-"""The fusion center on plain arrays: rounds open, take readings and close."""
+"""The fusion center for one quantity, on plain arrays: rounds open, take readings and close."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.error_codes import UNBOUNDED, Bounds, find_error_codes
 from motewise._runtime.progress import Tracker, silent, track
-from motewise.sensing.fusion.faults.stuck import Repeats, beyond_belief
-from motewise.sensing.fusion.fitting.learning import clean_record, learn, relearn
-from motewise.sensing.fusion.geometry import Patch, cut_patches
-from motewise.sensing.fusion.kriging import Kernels, fit_kernels, prior_covariance
+from motewise.sensing.fusion.coupling import coupled, patch_correlation
+from motewise.sensing.fusion.faults.drift import drifting, erratic
+from motewise.sensing.fusion.faults.extremes import beyond_belief
+from motewise.sensing.fusion.faults.stuck import Repeats
+from motewise.sensing.fusion.fitting.learning import clean_record, learn, next_fit, relearn
+from motewise.sensing.fusion.fitting.locating import locate
+from motewise.sensing.fusion.geometry import WHOLE, Patch, cut_patches
+from motewise.sensing.fusion.kriging import Kernels
+from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
 from motewise.sensing.fusion.polls.ledger import Ledger
-from motewise.sensing.fusion.polls.planning import Offers, plan_polls, poll_problem
+from motewise.sensing.fusion.polls.planning import Offers, poll_problem
+from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.signs import Signs
+from motewise.sensing.fusion.snapshot import planning_kernels, prior_covariance
 from motewise.sensing.fusion.tracking import Track, forecast
 from motewise.sensing.fusion.tuning import TUNING
 
-_SKETCHED, _FIRST_POLLS = TUNING.fit.sketched_rounds, TUNING.polls.first
+FLAGS = ("stuck", "wild", "silent", "error_code", "drift")
 
 
 @dataclass
@@ -26,18 +33,17 @@ class Engine:
     """The whole state. Its arrays are replaced and never written to, so copies share them."""
 
     settings: CenterSettings
-    positions: Floats
-    """(n, 2), centred and of unit extent."""
+    layout: Layout
+    stated_bounds: Bounds
     patches: tuple[Patch, ...]
     costs: Floats
     pollable: Bools
     ledger: Ledger
     repeats: Repeats
-    """As they stood before the open round."""
-    signs: Signs
-    """Of the readings before the open round."""
-    readings: Floats
-    """The open round's; NaN where there is none."""
+    ranges: Ranges
+    """These three are as they stood before the open round."""
+    received: Floats
+    """The open round's values, error codes included; NaN where there is none."""
     history: Floats
     """Rows of a time, in seconds, and each sensor's reading."""
     recent: tuple[Floats, ...] = ()
@@ -48,156 +54,173 @@ class Engine:
     """How many patches still await the refit that is under way."""
     tracks: tuple[Track, ...] = ()
     """Empty until earlier rounds have shown some variation."""
+    correlation: Floats = field(default_factory=lambda: np.eye(1))
+    """Between the levels of the patches."""
     kernels: Kernels | None = None
-    """Until then, what the open round's polls are planned on."""
+    """What the open round's polls are planned on while there are no tracks."""
     kernel_readings: int = 0
-    _outcome: tuple[Repeats, Outcome] | None = field(default=None, init=False)
-    _offers: Offers = field(default_factory=dict, init=False)
+    offers: Offers = field(default_factory=dict, init=False)
+    _readings: Floats | None = field(default=None, init=False)
+    _outcome: tuple[Repeats, Ranges, Outcome] | None = field(default=None, init=False)
 
     def copy(self) -> "Engine":
         return replace(self)
+
+    @property
+    def readings(self) -> Floats:
+        """The open round's readings: what was received, without the error codes."""
+        if self._readings is None:
+            errors = self.error_codes(np.arange(len(self.received)), self.received)
+            self._readings = np.where(errors, np.nan, self.received)
+        return self._readings
+
+    def error_codes(self, sensors: Ints, values: Floats) -> Bools:
+        """Which `values` of these `sensors` are error codes or impossible. It changes nothing."""
+        return self.ranges.error_codes(sensors, values, self.repeats.last, self.stated_bounds)
 
     def advance(self, time: float, refit: bool = True) -> None:
         """Close the open round, unless it is the one at `time`."""
         if self.time is not None and time > self.time:
             told, elapsed = np.isfinite(self.readings), time - self.time
-            self.repeats, outcome = self._settled()
+            self.repeats, self.ranges, outcome = self._settled()
             self.tracks = tuple(forecast(done, time, elapsed) for done in outcome.updates)
-            self.ledger, self.signs = self.ledger.closed(told), self.signs.after(self.readings)
+            self.ledger = self.ledger.closed(told, self._coded(), outcome.surprising)
             if told.any():
                 row = np.concatenate([[self.time], self.readings])
                 self.recent = (*self.recent[1 - self.settings.memory :], row)
                 self.rounds += 1
-            self.time, self.readings = time, np.full(len(told), np.nan)
-            self.kernels, self.kernel_readings, self._outcome, self._offers = None, 0, None, {}
+            self.time, self.received, self._readings = time, np.full(len(told), np.nan), None
+            self.kernels, self.kernel_readings, self._outcome, self.offers = None, 0, None, {}
             self._keep_learning(time, refit and self.settings.refit)
         self.time = time
 
     def tell(self, sensors: Ints, values: Floats) -> None:
         """Take readings for the open round; NaN is no answer."""
         answered, ledger = np.isfinite(values), self.ledger
-        self.readings, blank = self.readings.copy(), ledger.blank.copy()
-        self.readings[sensors[answered]], blank[sensors[~answered]] = values[answered], True
+        self.received, blank = self.received.copy(), ledger.blank.copy()
+        self.received[sensors[answered]], blank[sensors[~answered]] = values[answered], True
         self.ledger = ledger._replace(sent=ledger.sent | ledger.offered, blank=blank)
-        self._outcome = None
-
-    def ask(self, count: int, available: Bools, error: float | None) -> Ints:
-        """Up to `count` polls, or fewer if they should bring the RMS error down to `error`."""
-        given, ledger, total = np.isfinite(self.readings), self.ledger, len(self.readings)
-        free = available & self.pollable & ~(given | ledger.sent)
-        pace = max(ledger.pace, count if error is None else 0, 1)
-        limit = (self.settings.patience or np.inf) * total / pace
-        due = self._due(free, limit, pace, count)
-        if not self.tracks:
-            self._fit_kernels(given)
-        given[due], free[due] = True, False
-        stuck = self.repeats.stuck(self.settings.stuck_after)
-        appeal = free * ledger.appeal(limit) / self.costs
-        appeal[stuck] *= 1e-9
-        polls, gains, variance = plan_polls(
-            self.patches, self._problem, appeal, given & ~stuck, count - len(due),
-            error is not None, self._offers,
-        )  # fmt: skip
-        if error is not None:
-            if self.tracks or self.kernels:
-                needed = variance - np.cumsum(gains) + gains > error**2 * total
-                # A model that hears nothing never finds out that it is too sure.
-                needed[:1] |= not given.any()
-                polls = polls[needed]
-            if not self.tracks:
-                # The error is then judged from this round's readings, so they come in steps.
-                known = int(np.count_nonzero(given))
-                polls = polls[: max(known // 2, _FIRST_POLLS - known)]
-        polls = np.concatenate([due, polls])
-        self.ledger = ledger._replace(offered=np.bincount(polls, minlength=total) > 0)
-        return polls
+        self._readings = self._outcome = None
 
     def outcome(self) -> Outcome:
         """The open round's result. Asking for it changes nothing that follows."""
-        return self._settled()[1]
+        return self._settled()[2]
 
     def summary(self) -> Floats:
         """Each sensor's mean, low and high (3, n). One that has reported shows its reading."""
-        return np.maximum(self.outcome().summary(self.readings), self.floor())
+        (low, high), outcome = self.bounds(), self.outcome()
+        if outcome.wild.any():  # what the others' readings show does not hide a wild one
+            low, high = np.where(
+                outcome.wild, np.array(self.stated_bounds)[:, None], [[low], [high]]
+            )
+        return np.minimum(np.maximum(outcome.summary, low), high)
 
-    def floor(self) -> float:
-        """The least that an estimate may be."""
-        return self.signs.after(self.readings).floor
+    def bounds(self) -> Bounds:
+        """The least and greatest that the quantity can be: as stated, or as the readings show."""
+        return self._settled()[1].bounds(self.stated_bounds)
 
     def flags(self) -> Bools:
-        """(n, 3): stuck, wild and silent."""
-        outcome, told = self.outcome(), np.isfinite(self.readings)
-        quiet = (self.ledger.misses >= self.settings.silent_after) & ~told
-        return np.column_stack([outcome.stuck, outcome.wild & ~outcome.stuck, quiet])
+        """(n, 5): the `FLAGS`. A sensor that sends an error code is wild too."""
+        outcome, coded = self.outcome(), self._coded()
+        quiet = (self.ledger.misses >= self.settings.silent_after) & np.isnan(self.readings)
+        noisy, drift = np.zeros((2, len(coded)), bool)
+        for patch, done in zip(self.patches, outcome.updates, strict=False):
+            noisy[patch.own] = erratic(done.model)[: patch.core]
+            drift[patch.own] = drifting(done.model, done.slow)[: patch.core]
+        stuck = outcome.stuck & ~coded
+        wild = (outcome.wild | noisy | coded) & ~stuck
+        return np.column_stack(
+            [stuck, wild, quiet & ~coded, coded, drift & ~(stuck | quiet | coded)]
+        )
 
     def informed(self) -> Bools:
         """The sensors whose estimates show how rough the field is."""
-        repeats, outcome = self._settled()
+        repeats, _, outcome = self._settled()
         return np.isfinite(self._snapshot(repeats)) & ~outcome.wild | bool(self.tracks)
+
+    def uninformative(self) -> Bools:
+        """The sensors whose readings tell nothing of the others: stuck, steady or sending codes."""
+        stuck, steady = self.repeats.frozen(self.settings.stuck_after)
+        return stuck | steady | np.isfinite(self.received) & np.isnan(self.readings)
+
+    def prepare_polls(self) -> None:
+        """Refit the kernels that polls are planned on once the readings have grown by a quarter."""
+        count = 0 if self.tracks else int(np.count_nonzero(np.isfinite(self.readings)))
+        if count >= max(TUNING.polls.first, 1.25 * self.kernel_readings):
+            wild = beyond_belief(self.layout, self.readings[None])[0]
+            self.kernels = planning_kernels(self.layout, np.where(wild, np.nan, self.readings))
+            self.kernel_readings, self._outcome = count, None
+
+    def poll_problem(self, index: int) -> tuple[Floats, Floats]:
+        """`planning.poll_problem` for a patch, with or without a model."""
+        if self.tracks:
+            return poll_problem(self.tracks[index])
+        layout = self.layout.take(self.patches[index].sensors)
+        covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
+        return covariance, np.zeros(covariance.shape)
+
+    def mean_variance(self) -> float:
+        """The typical variance of a reading in the open round, before any is taken."""
+        return float(np.median(self.poll_problem(0)[0].diagonal())) or 1.0
+
+    def caution(self) -> float:
+        return 1.0
 
     def learn_all(self, now: float, thorough: bool, tracker: Tracker = silent) -> None:
         """Make every patch's model anew from the rounds that are kept."""
-        record = clean_record(self.positions, self._rows(), now, self.settings.stuck_after)
+        record = clean_record(self.layout, self._rows(), now, self.settings.stuck_after)
         if record is not None:
             tracks = []
             with tracker("Fitting the history", len(self.patches)) as advance:
                 for patch in self.patches:
-                    tracks.append(learn(self.positions, patch, record, now, thorough))
+                    tracks.append(learn(self.layout, patch, record, now, thorough))
                     advance(1)
             self.tracks = tuple(tracks)
-        self._schedule_fit(thorough)
+            self.correlation = patch_correlation(self.patches, record.typical)
+        self.next_fit = next_fit(self.rounds, self.history, self.settings.memory, thorough)
 
     def _keep_learning(self, now: float, refit: bool) -> None:
         """Start the models, or renew a few patches' in each round so that no round takes long."""
-        is_due, thorough = self.rounds >= self.next_fit, self.rounds >= _SKETCHED
+        is_due, thorough = self.rounds >= self.next_fit, self.rounds >= TUNING.fit.sketched_rounds
         if not self.tracks:
             if is_due or self.repeats.varied():
                 self.learn_all(now, thorough=False)
             return
         if is_due and not self.stale:
             self.stale = len(self.patches)
-            self._schedule_fit(thorough)
+            self.next_fit = next_fit(self.rounds, self.history, self.settings.memory, thorough)
+            self.correlation = patch_correlation(self.patches, self._rows()[:, 1:])
         if self.stale and (refit or not thorough):
             rows, tracks, shortest = self._rows(), list(self.tracks), self.settings.stuck_after
             for _ in range(1 if thorough else min(self.stale, len(tracks) // 9 + 1)):
                 self.stale = index = self.stale - 1
-                fresh = relearn(self.positions, self.patches[index], rows, now, shortest, thorough)
+                fresh = relearn(self.layout, self.patches[index], rows, now, shortest, thorough)
                 tracks[index] = fresh or tracks[index]
             self.tracks = tuple(tracks)
-
-    def _schedule_fit(self, thorough: bool) -> None:
-        """A sketch is soon redone. A fit lasts until much is new, or `memory` turns over."""
-        if thorough:
-            # A full round of history outweighs several rounds of polls.
-            full_rounds = int(np.isfinite(self.history[:, 1:]).sum()) // len(self.positions)
-            wait = 2 * self.rounds + 3 * full_rounds
-            wait = min(wait, max(self.settings.memory, len(self.history)))
-            self.next_fit = max(self.rounds + wait, _SKETCHED)
-        else:
-            self.next_fit = self.rounds + min(3 * self.rounds + 1, _SKETCHED // 2)
 
     def _rows(self) -> Floats:
         return np.vstack([self.history, *self.recent])
 
-    def _due(self, free: Bools, limit: float, pace: int, count: int) -> Ints:
-        """Polls that do not wait on merit: the overdue, then sensors that may be stuck."""
-        due = self.ledger.overdue(free, limit, pace)
-        suspect = self.repeats.suspect(self.settings.stuck_after) & free
-        suspect[due] = False
-        return np.concatenate([due, suspect.nonzero()[0][: count // 2]])[:count]
+    def _coded(self) -> Bools:
+        """The sensors whose latest value was an error code."""
+        return (self.ledger.coded | np.isfinite(self.received)) & np.isnan(self.readings)
 
-    def _settled(self) -> tuple[Repeats, Outcome]:
+    def _settled(self) -> tuple[Repeats, Ranges, Outcome]:
         if self._outcome is None:
-            shortest = self.settings.stuck_after
-            repeats, _ = self.repeats.after(self.readings[None], shortest)
+            readings, shortest = self.readings, self.settings.stuck_after
+            repeats, _ = self.repeats.after(readings[None], shortest)
             if self.tracks:
-                stuck = repeats.stuck(shortest)
-                outcome = filtered(self.patches, self.tracks, self.readings, stuck)
+                stuck, steady = repeats.frozen(shortest)
+                sound = np.where(stuck | steady, np.nan, readings)
+                tracks = coupled(self.patches, self.tracks, self.correlation, sound)
+                outcome = filtered(self.patches, tracks, readings, repeats.last, stuck, steady)
             else:
                 heard, fitted = np.count_nonzero(repeats.length), self.kernel_readings
                 kernels = self.kernels if fitted >= 32 and heard < 1.25 * fitted else None
-                outcome = kriged(self.positions, self.patches, self._snapshot(repeats), kernels)
-            self._outcome = repeats, outcome
+                latest = self._snapshot(repeats)
+                outcome = kriged(self.layout, self.patches, readings, latest, kernels)
+            believed = np.where(outcome.wild & (outcome.shift == 0), np.nan, readings)
+            self._outcome = repeats, self.ranges.after(believed[None]), outcome
         return self._outcome
 
     def _snapshot(self, repeats: Repeats) -> Floats:
@@ -205,39 +228,37 @@ class Engine:
         is_news = repeats.varied() and np.isfinite(self.readings).any()
         return self.readings if is_news else repeats.last
 
-    def _fit_kernels(self, told: Bools) -> None:
-        """Refit the kernels that polls are planned on once the readings have grown by a quarter."""
-        count = int(np.count_nonzero(told))
-        if count >= max(_FIRST_POLLS, 1.25 * self.kernel_readings):
-            told = told & ~beyond_belief(self.positions, self.readings[None])[0]
-            self.kernels = fit_kernels(self.positions[told], self.readings[told], 4)
-            self.kernel_readings, self._offers, self._outcome = count, {}, None
-
-    def _problem(self, index: int) -> tuple[Floats, Floats]:
-        patch = self.patches[index]
-        if self.tracks:
-            return poll_problem(self.tracks[index], patch.core)
-        places = self.positions[patch.sensors]
-        covariance = prior_covariance(self.kernels, self.kernel_readings, places)
-        return covariance, covariance[:, : patch.core]
-
 
 def start_engine(
-    settings: CenterSettings, positions: Floats, times: Floats, history: Floats
-) -> Engine:
-    """An engine fitted to `history` (rounds, n), whose last round stays open."""
-    count = len(positions)
-    kept = min(TUNING.fit.most_rounds, max(TUNING.fit.most_cells // count, TUNING.fit.least_kept))
+    settings: CenterSettings, positions: Floats, times: Floats, history: Floats, *,
+    floors: Ints | None = None, bounds: Bounds = UNBOUNDED, like: Engine | None = None,
+) -> Engine:  # fmt: skip
+    """An engine fitted to `history` (rounds, n), whose last round stays open.
+
+    `positions` and `floors` are those of `Layout`. It takes the patches of the engine `like`.
+    """
+    count, rules = len(positions), TUNING.fit
+    layout = Layout(positions, np.zeros(count, np.int64) if floors is None else floors)
+    kept = min(rules.most_rounds, max(rules.most_cells // count, rules.least_kept))
     busy = np.flatnonzero(np.isfinite(history[:-1]).any(axis=1))[-kept:]
     rows = np.ascontiguousarray(np.column_stack([times[busy], history[busy]]))
-    repeats, _ = Repeats.none(count).after(rows[:, 1:], settings.stuck_after)
+    past, ledger, ranges = rows[:, 1:], Ledger.new(count), Ranges.none(count)
+    patches = like.patches if like else cut_patches(layout.stacked())
+    if len(rows):
+        latest = len(past) - 1 - np.isfinite(past[::-1]).argmax(axis=0)
+        past[errors := find_error_codes(past, bounds)] = np.nan
+        ledger = ledger._replace(coded=errors[latest, np.arange(count)])
+        believed = np.where(beyond_belief(layout, past), np.nan, past)
+        ranges = ranges.after(believed)
+        if count > WHOLE and not like:
+            patches = cut_patches(locate(layout, believed).stacked())
+    repeats, _ = Repeats.none(count).after(past, settings.stuck_after)
     engine = Engine(
-        settings, positions, cut_patches(positions), np.ones(count), np.ones(count, bool),
-        Ledger.new(count), repeats, Signs().after(rows[:, 1:]), np.full(count, np.nan), rows,
-        rounds=len(rows),
+        settings, layout, bounds, patches, np.ones(count), np.ones(count, bool), ledger, repeats,
+        ranges, np.full(count, np.nan), rows, rounds=len(rows),
     )  # fmt: skip
     if len(times):
-        engine.time, engine.readings = float(times[-1]), history[-1].copy()
+        engine.time, engine.received = float(times[-1]), history[-1].copy()
         if len(rows):
-            engine.learn_all(engine.time, len(rows) >= TUNING.fit.fewest_rounds, track)
+            engine.learn_all(engine.time, len(rows) >= rules.fewest_rounds, track)
     return engine

@@ -24,13 +24,12 @@ class Patch(NamedTuple):
 
 
 def distances(left: Floats, right: Floats) -> Floats:
-    """From each of `left` (..., a, 2) to each of `right` (..., b, 2)."""
-    across = left[..., :, None, 0] - right[..., None, :, 0]
-    along = left[..., :, None, 1] - right[..., None, :, 1]
-    across *= across
-    along *= along
-    across += along
-    return np.sqrt(across, out=across)
+    """From each of `left` (..., a, d) to each of `right` (..., b, d)."""
+    squares = np.square(left[..., :, None, 0] - right[..., None, :, 0])
+    for axis in range(1, left.shape[-1]):
+        along = left[..., :, None, axis] - right[..., None, :, axis]
+        squares += np.square(along, out=along)
+    return np.sqrt(squares, out=squares)
 
 
 def matern(ranges: Floats, smooth: Floats | float) -> Floats:

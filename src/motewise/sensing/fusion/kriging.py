@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.algebra import whiten
-from motewise.sensing.fusion.geometry import WHOLE, Patch, distances, matern, nearest, split
+from motewise.sensing.fusion.geometry import distances, matern, split
 from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import in_units, slope, summarise, warp
 
 _RULES = TUNING.kriging
 _LENGTHS = np.repeat(_RULES.lengths, 2)
-_FRAMES = np.eye(2) / _LENGTHS[:, None, None]
 _SMOOTH = np.tile([0.0, 1.0], len(_RULES.lengths))
 _SHAPE_PRIOR = (
     -(np.log(_LENGTHS / _RULES.likeliest_length) ** 2) / 2 - _RULES.smooth_penalty * _SMOOTH
@@ -28,7 +27,7 @@ class Kernels(NamedTuple):
 
     weight: Floats
     frame: Floats
-    """(kernels, 2, 2): takes positions to units of the length scale."""
+    """(kernels, d, d): takes positions to units of the length scale."""
     smooth: Floats
     nugget: Floats
     curvature: Floats
@@ -44,13 +43,14 @@ class Kernels(NamedTuple):
 
 
 @cache
-def _stretches() -> Floats:
+def _stretches(axes: int) -> Floats:
     """Frames of equal area: a circle, then ellipses of two elongations in several directions."""
-    frames = [np.eye(2)]
+    frames = [np.eye(axes)]
     for ratio, directions in _RULES.ellipses:
         for angle in np.arange(directions) * np.pi / directions:
             turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-            frames.append(turn * [ratio**-0.5, ratio**0.5])
+            frames.append(np.eye(axes))
+            frames[-1][:2, :2] = turn * [ratio**-0.5, ratio**0.5]
     return np.array(frames)
 
 
@@ -70,14 +70,15 @@ def fit_kernels(positions: Floats, values: Floats, most: int) -> Kernels:
     blocks = split(positions, _BLOCK)
     blocks = blocks[:: -(-len(blocks) // _BLOCKS)]
     data = [(positions[block], (values[block] - base) / (span or 1.0)) for block in blocks]
-    frame, smooth, nuggets = _FRAMES, _SMOOTH, _NUGGETS[None].repeat(len(_FRAMES), axis=0)
+    frame = np.eye(axes := positions.shape[1]) / _LENGTHS[:, None, None]
+    smooth, nuggets = _SMOOTH, _NUGGETS[None].repeat(len(frame), axis=0)
     scores, sill = _likelihood(data, frame, smooth, nuggets)
     scores += _SHAPE_PRIOR[:, None, None]
     if len(values) >= _RULES.directed_readings:
         # Try each likely kernel in every direction; the likelihood ratio corrects its weight.
         (shape, nugget), weight = _draw(np.logaddexp.reduce(scores, axis=2), _SEEDS)
-        stretches = _stretches()
-        frame = (frame[shape, None] @ stretches).reshape(-1, 2, 2)
+        stretches = _stretches(axes)
+        frame = (frame[shape, None] @ stretches).reshape(-1, axes, axes)
         smooth = np.repeat(smooth[shape], len(stretches))
         nuggets = np.repeat(_NUGGETS[nugget], len(stretches))[:, None]
         scores, sill = _likelihood(data, frame, smooth, nuggets)
@@ -88,8 +89,8 @@ def fit_kernels(positions: Floats, values: Floats, most: int) -> Kernels:
     shape, nugget, curvature = picks
     chosen = frame[shape], smooth[shape], nuggets[shape, nugget]
     if len(values) == 1:
-        # One reading shows no spread; all it offers as a scale is its own size.
-        span, sill, curvature = max(abs(base), 1.0), np.full(sill.shape, 0.001), 0 * curvature
+        # One reading shows no spread, so the interval is wide enough to claim nothing.
+        span, sill, curvature = max(abs(base), 10.0), np.full(sill.shape, 0.25), 0 * curvature
     return Kernels(weight, *chosen, _CURVATURES[curvature], sill[picks], base, span)
 
 
@@ -156,40 +157,3 @@ def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) 
     result = kernels.weight @ each
     result[3] += kernels.weight @ (each[0] - result[0]) ** 2
     return in_units(result, kernels.base, kernels.span)
-
-
-def krige_all(
-    positions: Floats,
-    patches: tuple[Patch, ...],
-    known: Bools,
-    values: Floats,
-    kernels: Kernels | None,
-) -> Floats:
-    """`krige` at every sensor from the `known` ones' `values`; it fits `kernels` if need be."""
-    whole, places = len(patches) == 1, positions[known]
-    kernels = kernels or fit_kernels(places, values, 8 if whole and len(values) <= 64 else 4)
-    result = np.empty((4, len(positions)))
-    for patch in patches:
-        targets = positions[patch.own]
-        near = nearest(places, targets, WHOLE if whole else max(48, 2 * known[patch.own].sum()))
-        result[:, patch.own] = krige(kernels, places[near], values[near], targets)
-    return result
-
-
-def prior_covariance(kernels: Kernels | None, readings: int, positions: Floats) -> Floats:
-    """The covariance that polls are planned on; in no particular unit without `kernels`.
-
-    `readings` is how many they were fitted to.
-    """
-    if kernels is None:
-        ranges = distances(positions, positions) / _RULES.plan_length
-        return 2 + matern(ranges, 0.0) + _RULES.plan_nugget * np.eye(len(positions))
-    scale = (
-        kernels.weight * kernels.sill * (slope(0.3, kernels.curvature) * (kernels.span or 1.0)) ** 2
-    )
-    # Few readings understate the spread more often than not, as Student's t allows for.
-    scale = scale * (1 + 12 / max(readings, 1))
-    covariance = np.tensordot(scale, kernels.correlation(positions, positions), 1)
-    return np.asarray(
-        covariance + 2 * scale.sum() + scale @ kernels.nugget * np.eye(len(positions))
-    )

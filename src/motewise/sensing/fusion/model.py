@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
-from motewise.sensing.fusion.geometry import distances
+from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import slope, unwarp, warp
@@ -30,7 +30,10 @@ class Model:
     """What a fit finds."""
 
     scale: Scale
-    positions: Floats
+    layout: Layout
+    """With inferred positions where none was given."""
+    rounds: int
+    """How many it was fitted to; 0 for a sketch."""
     curvature: float
     frequencies: Floats
     cycle: Floats
@@ -62,8 +65,23 @@ class Model:
     @cached_property
     def neighbours(self) -> Ints:
         """(n, a few): each sensor's nearest others."""
-        ranges = distances(self.positions, self.positions).round(9) - np.eye(len(self.positions))
+        ranges = self.layout.walks().round(9) - np.eye(len(self.mean_variance))
         return np.argsort(ranges, axis=1, kind="stable")[:, 1 : 1 + TUNING.faults.neighbours].copy()
+
+    @cached_property
+    def deviations(self) -> Floats:
+        """(n): the standard deviation of each sensor's history."""
+        return np.asarray(
+            np.sqrt(np.einsum("lii->i", self.layers) + (self.cycle[1:] ** 2).sum(axis=0) / 2)
+        )
+
+    @cached_property
+    def slow_precision(self) -> Floats:
+        """(n, n): the inverse covariance of the layers' sum, once `drift.slow_mean` smooths it."""
+        passed = 1 / (1 + np.append(self.rates, 2) * TUNING.drift.steps)
+        covariance = np.tensordot(passed, self.layers, 1) + np.diag(self.mean_variance)
+        covariance += 100 * covariance.max()  # any change that all share is the field's
+        return np.asarray(np.linalg.inv(covariance), float)
 
     @cached_property
     def row_means(self) -> Floats:

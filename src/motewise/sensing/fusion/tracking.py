@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.fusion import kalman
 from motewise.sensing.fusion.adaptation import Adaptation
+from motewise.sensing.fusion.faults.drift import slow_mean
 from motewise.sensing.fusion.faults.outliers import Outliers, Screening
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.warp import in_units, summarise
@@ -20,7 +21,9 @@ class Track(NamedTuple):
     prediction: kalman.Prediction
     adaptation: Adaptation
     outliers: Outliers | None
-    """None while no sensor has been wild of late."""
+    """None while no sensor is wild."""
+    slow: Floats
+    """(n): the slow mean of each sensor's departure from its cycles, which shows a drift."""
 
 
 class Update(NamedTuple):
@@ -30,6 +33,7 @@ class Update(NamedTuple):
     state: kalman.Gaussian
     adaptation: Adaptation
     outliers: Outliers | None
+    slow: Floats
 
 
 def stationary(model: Model) -> Update:
@@ -37,22 +41,26 @@ def stationary(model: Model) -> Update:
     slow, middle, fast, _ = model.layers
     covariance = np.asarray(block_diag(slow + np.diag(model.mean_variance), middle, fast), float)
     state = kalman.Gaussian(np.zeros(len(covariance)), covariance)
-    return Update(model, state, Adaptation.neutral(len(slow)), None)
+    return Update(model, state, Adaptation.neutral(len(slow)), None, np.zeros(len(slow)))
 
 
 def forecast(last: Update, time: float, elapsed: float) -> Track:
     """The round at `time`, `elapsed` seconds on. A gap of any length costs the same."""
-    model, state, adaptation, outliers = last
+    model, state, adaptation, outliers, slow = last
     steps = elapsed / model.scale.step
     decay = model.decay(steps)
     noise = adaptation.noise(model, decay, steps)
     prediction = kalman.predict(state, decay, noise, model.mean_at(time))
-    return Track(model, prediction, adaptation, outliers)
+    slow = slow_mean(slow, state.mean.reshape(3, -1).sum(axis=0), steps)
+    return Track(model, prediction, adaptation, outliers, slow)
 
 
-def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats]:
-    """Take `readings` (n; NaN for none). Also gives the field's mean, low, high and variance."""
-    model, prior, adaptation, outliers = track
+def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
+    """Take `readings` (n; NaN for none).
+
+    Also gives the field's mean, low, high and variance (4, n), and the surprising readings.
+    """
+    model, prior, adaptation, outliers, slow = track
     seen = Screening(model, prior, adaptation.variance_scale, outliers, readings)
     state, mean, variance = prior.state, prior.readings.mean, prior.readings.covariance.diagonal()
     if len(told := seen.told):
@@ -70,4 +78,4 @@ def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats]:
             (readings - model.scale.base) / model.scale.span - field[0, 0]
         )
     field = in_units(field[:, 0], model.scale.base, model.scale.span)
-    return Update(model, state, adaptation, outliers), field
+    return Update(model, state, adaptation, outliers, slow), field, seen.surprising()

@@ -23,6 +23,7 @@ class _Fit(NamedTuple):
     lengths: tuple[float, ...] = (0.04, 0.12, 0.35, 1.0)  # of the kernels, in patch extents
     length_shares: tuple[float, ...] = (0.12, 0.25, 0.35, 0.3)  # their first variances
     nugget_share: float = 0.3  # and that of a sensor alone
+    across_floors: float = 0.2  # the first share of each kernel that passes through floors
     weight_prior: float = 0.2  # keeps a variance from vanishing on thin evidence
     noisiness_priors: tuple[float, float] = (3, 8)  # hold the nuggets of sensors, layers alike
     gain_priors: tuple[float, float] = (8, 80)  # the same for their scales
@@ -67,8 +68,15 @@ class _Faults(NamedTuple):
     alike: tuple[float, float] = (0.3, 3.0)  # by moving this many times as far
     largest_event: float = 100.0  # in ranges of the whole history
     fence: float = 4.0  # ranges beyond what most sensors read, past which nothing is learnt
+    lone_fence: float = 2.0  # the same for departures from the round's median,
+    fence_rounds: int = 24  # in a history of at least this many rounds
+    own_level: float = 2.0  # ranges off the others, past which a sensor's median is set apart
+    relapse: float = 0.02  # the chance a round that a change ends, over its readings squared
+    change_memory: float = 0.7  # of the variance of a wild sensor's changes
     stuck_evidence: float = 12.0  # nats against a run of equal readings
     least_repeat_chance: float = 0.02
+    calm_repeats: float = 5.0  # times its usual rate that a sensor may repeat in a calm spell
+    cache_run: int = 3  # equal readings that are enough if many sensors stop at once
 
 
 class _Polls(NamedTuple):
@@ -90,11 +98,32 @@ class _Kriging(NamedTuple):
     directed_readings: int = 16  # from which ellipses are tried
     plan_length: float = 0.3  # of the kernel that the very first polls are planned on,
     plan_nugget: float = 0.15  # and its nugget
+    plan_prior: float = 12.0  # over the readings, the share added to a planned variance
+    least_freedom: int = 3  # readings beyond one a floor, to say how much a floor varies
 
 
 class _Drift(NamedTuple):
     least_size: float = 0.5  # of a drift, in deviations of the sensor's own history
     deviations: float = 4.0  # and in those of its slow departure from the others
+    steps: float = 24.0  # the time scale of that slow mean
+    most_usual: float = 3.0  # times the median sensor's, the most that its deviation counts as
+    fewest_rounds: int = 100  # that the model must have been fitted to
+    erratic: float = 5.0  # white noise, in the median sensor's steps, that marks a sensor as wild
+
+
+class _Bounds(NamedTuple):
+    fewest_ties: int = 10  # readings at one extreme that show a bound,
+    tied_share: float = 0.025  # and their least share
+    approach: float = 0.25  # deviations within which the readings must come to 0 or 100
+
+
+class _Coupling(NamedTuple):
+    starved: int = 4  # a patch with fewer readings hears from the others
+    rounds: int = 500  # that the patches' correlation is found from,
+    lag: int = 2  # by their changes over this many
+    usual: float = 0.6  # correlation beforehand,
+    prior: float = 10.0  # and its weight
+    least_variance: float = 0.02  # the share of its level's variance that a patch keeps
 
 
 class Tuning(NamedTuple):
@@ -104,6 +133,8 @@ class Tuning(NamedTuple):
     adaptation: _Adaptation = _Adaptation()
     faults: _Faults = _Faults()
     drift: _Drift = _Drift()
+    bounds: _Bounds = _Bounds()
+    coupling: _Coupling = _Coupling()
     polls: _Polls = _Polls()
     kriging: _Kriging = _Kriging()
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.error_codes import is_shared
 from motewise.sensing.fusion.algebra import whitener
-from motewise.sensing.fusion.geometry import distances, matern
+from motewise.sensing.fusion.geometry import matern
 from motewise.sensing.fusion.kalman import Prediction, with_noise
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.tuning import TUNING
@@ -24,13 +25,26 @@ class Outliers(NamedTuple):
     offset: Floats
     """Its last reading less the field, in scaled units."""
     trust: Floats
-    """The share of that which it is expected to show again."""
+    """The share of that which it is expected to show again: 1 once a reading confirms it."""
     streak: Floats
     """How many readings in a row have shown about that offset."""
     recheck: Floats
     """The variance that one more poll, of it or of a neighbour, would settle."""
-    jumps: Floats
-    """The variance of its recent jumps, which fades once they stop."""
+    changes: Floats
+    """The variance of its offset's recent changes, for one round."""
+    age: Floats
+    """Rounds since its last reading."""
+
+    def margin(self) -> Floats:
+        """Half the 95% interval of each offset."""
+        return TUNING.adaptation.first_width * np.sqrt(self.changes * self.age)
+
+    def worth_a_poll(self) -> Floats:
+        """The variance that a poll would settle. No offset counts as over the whole range."""
+        square = np.minimum(self.offset**2, 1)
+        relapse = _RULES.relapse * square / np.maximum(self.streak, 1) ** 2
+        drift = (np.minimum(self.changes, square) * (self.streak > 2) + relapse) * (self.age + 1)
+        return np.asarray(self.recheck + self.trust * ((1 - self.trust) * square / 4 + drift))
 
 
 class Screening:
@@ -48,10 +62,12 @@ class Screening:
         self.told = np.flatnonzero(np.isfinite(readings))
         self.heard, self.warped, count = len(self.told), model.to_warped(readings), len(readings)
         self.innovations = self.warped - prior.readings.mean
+        self.calm = True
         self.in_event, self.examined = np.zeros((2, count), bool)
         self.offsets = known.offset if known else np.zeros(count)
         # One or two readings cannot outvote the model, but a run of wild sensors can.
         self.outvoted = self.heard < 3 and np.count_nonzero(self.offsets) > max(1, count / 4)
+        self._set_aside_twins()
         while len(self.told):
             self._measure()
             if self.outvoted or (worst := self._worst()) is None:
@@ -60,6 +76,15 @@ class Screening:
             self.examined[sensor] = True
             if not self._admit_event(sensor) and is_wild:
                 self.told = self.told[self.told != sensor]
+
+    def surprising(self) -> Bools:
+        """The readings that are far from what was expected, be they believed or not."""
+        if self.calm and len(self.told) == self.heard:
+            return np.zeros(len(self.warped), bool)
+        far = np.isfinite(self.warped) & (self.offsets == 0)
+        if len(self.told):
+            far[self.told] &= self.residuals**2 > self.level * _RULES.still_wild**2
+        return np.asarray(far | self.in_event & np.isfinite(self.warped))
 
     def softened(self) -> tuple[Prediction, Floats]:
         """The prior and the readings' noise, once each odd one has variance of its own.
@@ -74,6 +99,14 @@ class Screening:
         lasting = np.zeros(self.prior.readings.covariance.shape)
         lasting[self.told, self.told] = own
         return with_noise(self.prior, _MIDDLE_LAYER, lasting), own
+
+    def _set_aside_twins(self) -> None:
+        """Withhold a value far outside the history's range that several sensors send exactly."""
+        told = self.told[np.abs(unwarp(self.warped[self.told], self.model.curvature) - 0.5) > 1]
+        if len(told) > 1:
+            variance = self.prior.readings.covariance.diagonal()[told] * self.scale
+            told = told[self.innovations[told] ** 2 > _RULES.wild**2 * variance]
+            self.told = np.setdiff1d(self.told, told[is_shared(self.warped[told], told)])
 
     def _measure(self) -> None:
         """Leave-one-out residuals r = inverse(S) e / sqrt(diag(inverse(S))), and their `level`."""
@@ -123,10 +156,11 @@ class Screening:
         if not agrees.any() or abs(size) > _RULES.largest_event:
             return False
         pair = [sensor, near[agrees.argmax()]]
-        ranges = distances(model.positions, model.positions)
-        ranges /= ranges[sensor, near].mean() + 1e-9
+        ranges = model.layout.walks()
+        ranges /= (spacing := ranges[sensor, near].mean() + 1e-9)
         bump = size * np.exp(-0.5 * ranges[pair].min(axis=0) ** 2)
-        shape = matern(ranges / 2, 1.0) + 0.02 * np.eye(len(bump))
+        bump *= np.isin(model.layout.floors, model.layout.floors[pair])
+        shape = matern(model.layout.ranges() / (2 * spacing), 1.0) + 0.02 * np.eye(len(bump))
         self.prior = with_noise(
             self.prior, _MIDDLE_LAYER, np.outer(bump, bump) * shape / self.level
         )
@@ -142,26 +176,29 @@ class Screening:
 
     def outliers_after(self, offsets: Floats) -> Outliers | None:
         """Clear the sensors that agreed with the field, and note the `offsets` of the others."""
-        before = self.known or Outliers(*np.zeros((5, len(offsets))))
-        cleared = self.in_event.copy()
+        before = self.known or Outliers(*np.zeros((6, len(offsets))))
+        cleared, was_wild = self.in_event.copy(), before.offset != 0
         cleared[self.told] = True
         wild = np.isfinite(offsets) & ~cleared
         offset = np.where(wild, offsets, before.offset * ~cleared)
-        change = np.abs(offset - before.offset)
-        credible = np.maximum(np.abs(offset), np.abs(before.offset)) < 1
-        steady = change < 0.5 * np.abs(offset)
-        streak = np.where(wild, 1 + steady * before.streak, before.streak * ~cleared)
-        # An offset is forgotten between polls, the more slowly the more often it was confirmed.
-        faded = before.trust * streak**3 / (1 + streak**3)
-        trust = np.where(wild, np.maximum(steady, 0.5 * credible), faded)
+        # A change that goes on growing confirms itself too.
+        agrees = _alike(offset, before.offset) | (offset * before.offset > 0) & (before.streak > 1)
+        streak = np.where(wild, 1 + agrees * before.streak, before.streak * ~cleared)
+        # An offset that nothing confirms is soon forgotten, and a huge one is not believed at all.
+        trust = np.where(streak > 1, 1, np.where(wild, np.abs(offset) < 1, before.trust) / 2)
         recheck = before.recheck * np.isnan(offsets)
-        for sensor in np.flatnonzero(wild & (before.offset == 0)):
-            recheck[[sensor, *self.model.neighbours[sensor, :1]]] = min(change[sensor], 1) ** 2 / 8
-        jumps = np.maximum(0.9 * before.jumps, (change * credible * (before.offset != 0)) ** 2 / 16)
-        calm = not (offset.any() or recheck.any()) and jumps.max() < 1e-9
-        return None if calm else Outliers(offset, trust, streak, recheck, jumps)
+        for sensor in np.flatnonzero(wild & ~was_wild):
+            recheck[[sensor, *self.model.neighbours[sensor, :1]]] = min(offset[sensor] ** 2, 1) / 8
+        change = (offset - before.offset) ** 2 * was_wild / (before.age + 1)
+        fading = _RULES.change_memory * before.changes
+        changes = np.where(wild, np.maximum(fading, change), before.changes * ~cleared)
+        if not (offset.any() or recheck.any()):
+            return None
+        return Outliers(
+            offset, trust * ~cleared, streak, recheck, changes, (before.age + 1) * ~wild
+        )
 
 
-def _alike(moved: Floats, size: float) -> Bools:
+def _alike(moved: Floats, size: Floats | float) -> Bools:
     least, most = _RULES.alike
-    return (moved * size > least * size**2) & (np.abs(moved) < most * abs(size))
+    return (moved * size > least * size**2) & (np.abs(moved) < most * np.abs(size))

@@ -1,15 +1,20 @@
-"""Readings that say nothing about the field: stuck sensors, and values beyond belief."""
+"""Runs of equal readings: a sensor that is stuck, a gateway's cache, or a room that is steady."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.compiling import jitable, kernel
-from motewise.sensing.fusion.geometry import distances
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise._runtime.compiling import kernel
 from motewise.sensing.fusion.tuning import TUNING
 
-_PROOF, _LEAST_CHANCE = TUNING.faults.stuck_evidence, TUNING.faults.least_repeat_chance
+_RULES = TUNING.faults
+_PROOF, _LEAST_CHANCE = _RULES.stuck_evidence, _RULES.least_repeat_chance
+_CALM, _CACHE_RUN = _RULES.calm_repeats, _RULES.cache_run
+
+PROVEN, IN_HINDSIGHT = 2, 1
+"""Marks for the readings of a stuck run: after its proof, and before."""
 
 
 class Repeats(NamedTuple):
@@ -18,16 +23,22 @@ class Repeats(NamedTuple):
     last: Floats
     length: Ints
     evidence: Floats
-    """Minus the log of the run's chance, judged by how often other sensors repeat."""
+    """Minus the log of the run's chance, by how often this sensor and the others repeat."""
     rate: float
-    """The share of recent readings that repeated the one before."""
+    """The share of the network's recent readings that repeated the one before."""
+    repeats: Ints
+    changes: Ints
+    """How often each sensor has repeated its reading, and changed it."""
 
     @classmethod
     def none(cls, sensors: int) -> "Repeats":
-        return cls(np.full(sensors, np.nan), np.zeros(sensors, np.int64), np.zeros(sensors), 0.5)
+        zeros = np.zeros(sensors, np.int64)
+        return cls(np.full(sensors, np.nan), zeros, np.zeros(sensors), 0.5, zeros, zeros)
 
-    def stuck(self, shortest: int) -> Bools:
-        return (self.length >= shortest) & (self.evidence > _PROOF)
+    def frozen(self, shortest: int) -> tuple[Bools, Bools]:
+        """The stuck sensors, and the steady ones: those that have never read anything else."""
+        frozen = (self.evidence > _PROOF) & ((self.length >= shortest) | np.isinf(self.evidence))
+        return frozen & (self.changes > 0), frozen & (self.changes == 0)
 
     def varied(self) -> bool:
         """Whether the sensors' last readings differ."""
@@ -36,80 +47,58 @@ class Repeats(NamedTuple):
 
     def suspect(self, shortest: int) -> Bools:
         """Halfway to stuck, so a few more polls would settle it."""
-        return (self.evidence > _PROOF / 2) & (self.length >= 3) & ~self.stuck(shortest)
+        halfway = (self.evidence > _PROOF / 2) & (self.length >= 3)
+        return halfway & ~np.logical_or(*self.frozen(shortest))
 
-    def after(self, rounds: Floats, shortest: int) -> tuple["Repeats", Bools]:
-        """The runs after more `rounds`, and which of their readings belong to a stuck run."""
-        last, length, evidence = self.last.copy(), self.length.copy(), self.evidence.copy()
-        stuck = np.zeros(rounds.shape, bool)
-        rounds = np.array(rounds, order="C")
-        rate = _follow_runs(rounds, last, length, evidence, self.rate, shortest, stuck)
-        return Repeats(last, length, evidence, rate), stuck
-
-
-@jitable
-def _is_usual(value: float, last: Floats, length: Ints) -> bool:
-    """Whether three sensors are repeating this value, as rain gauges repeat zero."""
-    holders = 0
-    for sensor in range(len(last)):
-        holders += last[sensor] == value and length[sensor] > 1
-        if holders == 3:
-            return True
-    return False
+    def after(self, rounds: Floats, shortest: int) -> tuple["Repeats", Array]:
+        """The runs after more `rounds`, and the marks of the readings in stuck runs."""
+        runs = self.last.copy(), self.length.copy(), self.evidence.copy()
+        counts, marks = (self.repeats.copy(), self.changes.copy()), np.zeros(rounds.shape, np.int8)
+        rate = _follow_runs(np.array(rounds, order="C"), *runs, self.rate, *counts, shortest, marks)
+        return Repeats(*runs, rate, *counts), marks
 
 
 @kernel(allocates=False)
 def _follow_runs(
-    rounds: Floats, last: Floats, length: Ints, evidence: Floats, rate: float, shortest: int,
-    stuck: Bools,
+    rounds: Floats, last: Floats, length: Ints, evidence: Floats, rate: float, repeats: Ints,
+    changes: Ints, shortest: int, marks: Array,
 ) -> float:  # fmt: skip
     for row in range(len(rounds)):
-        compared = repeated = 0
-        for sensor in range(len(last)):
-            if length[sensor] and evidence[sensor] <= _PROOF and not np.isnan(rounds[row, sensor]):
+        values, compared, repeated, unlikely, joint = rounds[row], 0, 0, 0, 0.0
+        for i in range(len(last)):
+            if length[i] and evidence[i] <= _PROOF and not np.isnan(values[i]):
                 compared += 1
-                repeated += rounds[row, sensor] == last[sensor]
-        chance = max((max(repeated - 1, 0) + rate) / max(compared, 1), rate / 2, _LEAST_CHANCE)
-        for sensor in range(len(last)):
-            if rounds[row, sensor] == last[sensor]:
-                length[sensor] += 1
-                if not _is_usual(last[sensor], last, length):
-                    evidence[sensor] -= np.log(chance)
-                stuck[row, sensor] = length[sensor] >= shortest and evidence[sensor] > _PROOF
-                earlier = row - 1 if stuck[row, sensor] else -1
-                while earlier >= 0 and not stuck[earlier, sensor]:
-                    if abs(rounds[earlier, sensor] - last[sensor]) > 0:
+                repeated += values[i] == last[i]
+                own = (repeats[i] + 1) / (repeats[i] + changes[i] + 1)
+                if values[i] == last[i] and length[i] >= _CACHE_RUN - 1 and own * _CALM < 1:
+                    unlikely, joint = unlikely + 1, joint - math.log(own * _CALM)
+        # Many restless sensors that all stop at once prove each other stuck, as behind a cache.
+        cached = unlikely > 1 and joint - unlikely * math.log(compared / unlikely) > _PROOF
+        network = max(((repeated - 1) * (repeated > 0) + rate) / (compared or 1), rate / 2)
+        for i in range(len(last)):
+            if values[i] == last[i]:
+                repeats[i], length[i] = repeats[i] + 1, length[i] + 1
+                own, holders = repeats[i] / (repeats[i] + changes[i]), 0
+                chance = max(own, min(network, own * _CALM)) if changes[i] else network
+                for other in range(len(last)):
+                    holders += last[other] == last[i] and length[other] > 1
+                    if holders == 3:
                         break
-                    stuck[earlier, sensor] = True
-                    earlier -= 1
-            elif not np.isnan(rounds[row, sensor]):
-                last[sensor], length[sensor], evidence[sensor] = rounds[row, sensor], 1, 0.0
+                # A value that three sensors repeat, as rain gauges do zero, is weaker evidence.
+                if holders < 3 or own * _CALM < 1:
+                    evidence[i] -= math.log(max(chance, _LEAST_CHANCE))
+                if cached and length[i] >= _CACHE_RUN and own * _CALM < 1:
+                    evidence[i] = np.inf
+                proven = evidence[i] > _PROOF and (length[i] >= shortest or evidence[i] == np.inf)
+                if proven and changes[i]:
+                    marks[row, i], earlier = PROVEN, row - 1
+                    while earlier >= 0 and not marks[earlier, i]:
+                        if abs(rounds[earlier, i] - last[i]) > 0:
+                            break
+                        marks[earlier, i], earlier = IN_HINDSIGHT, earlier - 1
+            elif not np.isnan(values[i]):
+                changes[i] += length[i] > 0
+                last[i], length[i], evidence[i] = values[i], 1, 0.0
         if compared:
             rate += 0.1 * (repeated / compared - rate)
     return rate
-
-
-def beyond_belief(positions: Floats, rounds: Floats) -> Bools:
-    """Readings far outside what most sensors ever read, unless the nearest reading agrees."""
-    counts = np.isfinite(rounds).sum(axis=0)
-    heard = np.flatnonzero(counts)
-    if len(heard) < 2 or counts.sum() < 4:
-        return np.zeros(rounds.shape, bool)
-    ordered, trim = np.sort(rounds, axis=0), (counts[heard] + 47) // 50
-    spare = max(int(len(heard) >= 4), len(heard) // 8)
-    low = np.sort(ordered[trim, heard])[spare]
-    high = np.sort(ordered[counts[heard] - 1 - trim, heard])[-1 - spare]
-    if high <= low:
-        # A flat field gives no scale, so only a lone dissenter in a single round is set aside.
-        differs = np.abs(rounds - low) > 0
-        return np.asarray(differs & (len(rounds) == 1 and differs.sum() == 1))
-    excess = (rounds - np.minimum(np.maximum(rounds, low), high)) / (high - low)
-    wild = np.abs(excess) > TUNING.faults.fence * (1 + (8 / counts.sum()) ** 3)
-    for sensor in np.flatnonzero(wild.any(axis=0)):
-        others = heard[heard != sensor]
-        neighbour = others[distances(positions[sensor, None], positions[others]).argmin()]
-        rows = np.flatnonzero(wild[:, sensor])
-        agreement = excess[rows, neighbour] / excess[rows, sensor]
-        # Two sensors that fail alike give the very same value, which a real event does not.
-        wild[rows, sensor] = ~((agreement > 0.2) & (agreement < 5) & (agreement != 1))
-    return np.asarray(wild)

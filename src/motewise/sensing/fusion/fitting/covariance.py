@@ -7,6 +7,7 @@ layers' covariances times their spectral densities there, it is the sum over the
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -14,18 +15,35 @@ from scipy.special import gammaln
 from motewise._runtime.arrays import Floats
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.fitting.spectrum import Bands, mix
-from motewise.sensing.fusion.geometry import distances, extent, matern
+from motewise.sensing.fusion.geometry import matern
+from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.fit
 
 
-def kernel_shapes(positions: Floats) -> Floats:
-    """Correlations (shapes, n, n) to mix, from the shortest in range to one that never fades."""
-    ranges = distances(positions, positions) / extent(positions)
-    return np.array(
-        [*(matern(ranges / length, 1.0) for length in _RULES.lengths), np.ones_like(ranges)]
-    )
+class Shapes(NamedTuple):
+    """Correlations to mix, from the shortest in range to one that never fades."""
+
+    matrices: Floats
+    """(shapes, n, n)"""
+    shares: Floats
+    """(shapes - 1): the first share of each but the last in what sets the sensors apart."""
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Shapes":
+        """With several floors, each kernel comes both within a floor and across them."""
+        ranges, together = layout.ranges(), layout.together()
+        matrices = [matern(ranges / length, 1.0) for length in _RULES.lengths]
+        shares, across = np.array(_RULES.length_shares), _RULES.across_floors
+        if not together.all():
+            matrices = [
+                *(matrix * together for matrix in matrices),
+                *matrices,
+                together.astype(float),
+            ]
+            shares = np.concatenate([(1 - across) * shares, across * shares, shares[-1:]])
+        return cls(np.array([*matrices, np.ones_like(ranges)]), shares)
 
 
 def _gradient(
@@ -66,11 +84,13 @@ class SmoothForm:
     """(layers, n): its further factor in each."""
 
     @classmethod
-    def guess(cls, shapes: Floats, local: Floats, common: Floats) -> "SmoothForm":
+    def guess(cls, shapes: Shapes, local: Floats, common: Floats) -> "SmoothForm":
         """A start from each layer's variance in single sensors and in the whole patch."""
-        weights = np.column_stack([np.outer(local, _RULES.length_shares), common])
-        flat = np.ones((len(local), shapes.shape[1]))
-        return cls(shapes, weights, 0 * flat, _RULES.nugget_share * local[:, None], flat[0], flat)
+        weights = np.column_stack([np.outer(local, shapes.shares), common])
+        flat = np.ones((len(local), shapes.matrices.shape[1]))
+        return cls(
+            shapes.matrices, weights, 0 * flat, _RULES.nugget_share * local[:, None], flat[0], flat
+        )
 
     def parts(self) -> tuple[Floats, Floats, Floats]:
         """The sensors' scales in pairs, the shared covariances, and the own variances."""

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.fft import prev_fast_len
 
 from motewise._runtime.arrays import Floats
-from motewise.sensing.fusion.fitting.covariance import SmoothForm, kernel_shapes, refine
+from motewise.sensing.fusion.fitting.covariance import Shapes, SmoothForm, refine
 from motewise.sensing.fusion.fitting.moments import TINY, levels_and_offsets, moments
 from motewise.sensing.fusion.fitting.spectrum import cut_bands, density, fill_gaps, mix
+from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.seasons import fit_cycles, supported_frequencies, waves
 from motewise.sensing.fusion.tuning import TUNING
@@ -15,38 +16,55 @@ from motewise.sensing.fusion.warp import STRAIGHT, slope, warp
 _RULES = TUNING.fit
 
 
-def _static(shapes: Floats, variance: float) -> Floats:
+def _static(shapes: Shapes, variance: float) -> Floats:
     """The prior covariance of the sensors' means."""
-    local = np.tensordot(_RULES.length_shares, shapes[:-1], 1)
+    local = np.tensordot(shapes.shares, shapes.matrices[:-1], 1)
     return np.asarray(variance * (local + _RULES.nugget_share * np.eye(len(local)) + 1))
 
 
-def sketch_model(positions: Floats, times: Floats, readings: Floats, scale: Scale) -> Model:
-    """A model from moments alone, for the first few rounds. The filter learns the means."""
-    _, grid = _on_grid(times, (readings - scale.base) / scale.span, scale.step)
-    rates, shapes = 1 / np.array(_RULES.sketch_steps), kernel_shapes(positions)
-    rough = moments(grid, np.append(rates, np.inf))
+def _unheard_floors(layout: Layout, grid: Floats, levels: Floats) -> Floats:
+    """(n, n): the covariance of the levels of floors that have had no reading."""
+    unheard = ~np.isin(layout.floors, layout.floors[np.isfinite(grid).any(axis=0)])
+    return np.asarray(layout.together() * unheard * np.mean(levels[~unheard] ** 2))
+
+
+def sketch_model(
+    layout: Layout, times: Floats, readings: Floats, scale: Scale, levels: Floats
+) -> Model:
+    """A model from moments alone, for the first few rounds. The filter learns the means.
+
+    `levels` (n) are differences between the sensors that say nothing of how the field varies.
+    """
+    _, grid = _on_grid(times, (readings - levels - scale.base) / scale.span, scale.step)
+    rates, shapes = 1 / np.array(_RULES.sketch_steps), Shapes.of(layout)
+    rough, levels = moments(grid, np.append(rates, np.inf)), levels / scale.span
     layers = SmoothForm.guess(shapes, rough.local, rough.common).layers()
-    layers[0] += _static(shapes, rough.static)
-    cycle = np.full((1, len(positions)), np.nanmean(grid))
-    return Model(scale, positions, STRAIGHT, np.empty(0), cycle, rates, layers, 0 * cycle[0])
+    layers[0] += _static(shapes, rough.static) + _unheard_floors(layout, grid, levels)
+    cycle = (np.nanmean(grid) + levels)[None]
+    return Model(scale, layout, 0, STRAIGHT, np.empty(0), cycle, rates, layers, 0 * levels)
 
 
-def fit_model(positions: Floats, times: Floats, readings: Floats, scale: Scale) -> Model:
+def fit_model(
+    layout: Layout, times: Floats, readings: Floats, scale: Scale, levels: Floats
+) -> Model:
     """Fit a patch's readings (rounds, n), which may have any gaps, by stochastic EM."""
     times, grid = _on_grid(times, (readings - scale.base) / scale.span, scale.step)
     frequencies = supported_frequencies(times, scale.step)
     if len(grid) > 1000:  # the cosine transform is slow at awkward lengths
         kept = prev_fast_len(len(grid), real=True)
         times, grid = times[-kept:], grid[-kept:]
-    curvature = _best_curvature(grid)
+    curvature, levels = _best_curvature(grid), levels / scale.span
+    middle = np.nanmean(grid - levels)
+    levels = warp(middle + levels, curvature) - warp(np.asarray(middle), curvature)
     slowest = max(_RULES.slow_histories * len(grid), _RULES.slow_steps)
     rates = 1 / np.geomspace(slowest, _RULES.fast_steps, 3)
-    fit = _Fit(positions, warp(grid, curvature), waves(times, frequencies), rates)
+    fit = _Fit(Shapes.of(layout), warp(grid, curvature) - levels, waves(times, frequencies), rates)
     layers = fit.run(density(frequencies * scale.step, fit.rates))
     own = 1 / np.diagonal(np.linalg.inv(layers.sum(axis=0)))
     unsure = 1 / (1 / fit.rough.static + np.isfinite(grid).sum(axis=0) / own)
-    return Model(scale, positions, curvature, frequencies, fit.cycle, rates, layers, unsure)
+    unsure += _unheard_floors(layout, grid, levels).diagonal()
+    fit.cycle[0] += levels
+    return Model(scale, layout, len(grid), curvature, frequencies, fit.cycle, rates, layers, unsure)
 
 
 def _on_grid(times: Floats, readings: Floats, step: float) -> tuple[Floats, Floats]:
@@ -80,10 +98,10 @@ def _best_curvature(grid: Floats) -> float:
 class _Fit:
     """Alternates between drawing the gaps and fitting the completed history."""
 
-    def __init__(self, positions: Floats, rounds: Floats, design: Floats, rates: Floats) -> None:
+    def __init__(self, shapes: Shapes, rounds: Floats, design: Floats, rates: Floats) -> None:
         self.gaps, self.design, self.rates = np.isnan(rounds), design, np.append(rates, np.inf)
         self.filled = np.where(self.gaps, np.add.outer(*levels_and_offsets(rounds)), rounds)
-        self.bands, self.shapes = cut_bands(len(rounds), self.rates), kernel_shapes(positions)
+        self.bands, self.shapes = cut_bands(len(rounds), self.rates), shapes
         self.rough = moments(rounds, self.rates)
         self.cycle = fit_cycles(design, self.filled, None)
 

@@ -5,56 +5,71 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Floats
+from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.faults.stuck import Repeats, beyond_belief
+from motewise.sensing.fusion.faults.extremes import beyond_belief, own_levels
+from motewise.sensing.fusion.faults.stuck import PROVEN, Repeats
 from motewise.sensing.fusion.fitting.fit import fit_model, sketch_model
+from motewise.sensing.fusion.fitting.locating import locate
 from motewise.sensing.fusion.geometry import Patch, nearest
+from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Scale
 from motewise.sensing.fusion.tracking import Track, assimilate, forecast, stationary
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.fit
+_STAND_INS = 4
 
 
 class Record(NamedTuple):
-    """Rounds to learn from, with the readings of stuck and wild sensors left out."""
+    """Rounds to learn from."""
 
     times: Floats
     readings: Floats
+    """What a filter would have been given: all but error codes and runs known to be stuck."""
+    typical: Floats
+    """What is fitted: without whole stuck runs, and without what is beyond belief."""
     scale: Scale
 
 
-def clean_record(positions: Floats, rows: Floats, now: float, stuck_after: int) -> Record | None:
+def clean_record(layout: Layout, rows: Floats, now: float, stuck_after: int) -> Record | None:
     """The record in `rows` of a time and each sensor's reading; None if nothing ever varied."""
-    times, readings = rows[:, 0], rows[:, 1:]
-    _, stuck = Repeats.none(len(positions)).after(readings, stuck_after)
-    readings = np.where(stuck, np.nan, readings)
-    readings[beyond_belief(positions, readings)] = np.nan
-    seen = np.isfinite(readings)
-    values = readings[seen]
+    # The first rounds of a center without history had no context to show their codes.
+    times, readings = rows[:, 0], np.where(find_error_codes(rows[:, 1:]), np.nan, rows[:, 1:])
+    _, marks = Repeats.none(len(layout.floors)).after(readings, stuck_after)
+    typical, readings[marks == PROVEN] = np.where(marks, np.nan, readings), np.nan
+    typical[beyond_belief(layout, typical)] = np.nan
+    seen = np.isfinite(typical)
+    values = typical[seen]
     if not len(values) or values.min() == values.max():
         return None
     base, top = np.quantile(values, [0.001, 0.999])
     span = float(top - base or np.ptp(values))
-    busy = seen.any(axis=1)
+    busy = np.isfinite(readings).any(axis=1)
     step = np.median(np.diff(times[busy])) if busy.sum() > 1 else now - times[busy][0]
-    return Record(times[busy], readings[busy], Scale(float(base), span, float(step)))
+    return Record(times[busy], readings[busy], typical[busy], Scale(float(base), span, float(step)))
 
 
-def learn(positions: Floats, patch: Patch, record: Record, now: float, thorough: bool) -> Track:
+def learn(layout: Layout, patch: Patch, record: Record, now: float, thorough: bool) -> Track:
     """Fit one patch, or only sketch it, and replay its latest rounds."""
-    places, readings = positions[patch.sensors], record.readings[:, patch.sensors]
-    if np.isnan(readings).all():
+    readings, typical = record.readings[:, patch.sensors], record.typical[:, patch.sensors]
+    if np.isnan(typical).all():
         # Nothing was ever heard here, so the nearest sensors that were stand in at the edge.
-        heard = np.flatnonzero(np.isfinite(record.readings).any(axis=0))
-        stand_ins = heard[nearest(positions[heard], places, 4)]
-        readings[:, -len(stand_ins) :] = record.readings[:, stand_ins]
+        heard, places = np.flatnonzero(np.isfinite(record.typical).any(axis=0)), layout.stacked()
+        near = heard[nearest(places[heard], places[patch.sensors], _STAND_INS)]
+        readings[:, -len(near) :] = typical[:, -len(near) :] = record.typical[:, near]
+    layout, busy = layout.take(patch.sensors), np.isfinite(typical).any(axis=1)
+    times, typical = record.times[busy], typical[busy]
+    levels = own_levels(layout.floors, typical)
+    if thorough and len(times) >= _RULES.fewest_rounds:
+        model = fit_model(locate(layout, typical), times, typical, record.scale, levels)
+    else:
+        model = sketch_model(layout, times, typical, record.scale, levels)
     counts = np.isfinite(readings).sum(axis=1)
     times, readings, counts = record.times[counts > 0], readings[counts > 0], counts[counts > 0]
-    fit = fit_model if thorough and len(times) >= _RULES.fewest_rounds else sketch_model
-    replayed = np.cumsum(counts[::-1]) <= _RULES.replayed_readings * len(places)
+    replayed = np.cumsum(counts[::-1]) <= _RULES.replayed_readings * len(patch.sensors)
     first = len(times) - min(int(replayed.sum()), _RULES.replayed_rounds)
-    done, last = stationary(fit(places, times, readings, record.scale)), times[first]
+    done, last = stationary(model), times[first]
     for time, row in zip(times[first:], readings[first:], strict=True):
         checkpoint()
         done, last = assimilate(forecast(done, time, time - last), row)[0], time
@@ -66,10 +81,20 @@ def learn(positions: Floats, patch: Patch, record: Record, now: float, thorough:
 
 
 def relearn(
-    positions: Floats, patch: Patch, rows: Floats, now: float, stuck_after: int, thorough: bool
+    layout: Layout, patch: Patch, rows: Floats, now: float, stuck_after: int, thorough: bool
 ) -> Track | None:
     """`learn` one patch from its own columns of `rows` alone; None if they never varied."""
-    places, own_rows = positions[patch.sensors], rows[:, np.append(0, 1 + patch.sensors)]
-    record = clean_record(places, own_rows, now, stuck_after)
-    alone = Patch(np.arange(len(places)), patch.core)
-    return None if record is None else learn(places, alone, record, now, thorough)
+    layout, own_rows = layout.take(patch.sensors), rows[:, np.append(0, 1 + patch.sensors)]
+    record = clean_record(layout, own_rows, now, stuck_after)
+    alone = Patch(np.arange(len(patch.sensors)), patch.core)
+    return None if record is None else learn(layout, alone, record, now, thorough)
+
+
+def next_fit(rounds: int, history: Floats, memory: int, thorough: bool) -> int:
+    """A sketch is soon redone. A fit lasts until much is new, or `memory` turns over."""
+    if not thorough:
+        return rounds + min(3 * rounds + 1, _RULES.sketched_rounds // 2)
+    # A full round of history outweighs several rounds of polls.
+    full_rounds = int(np.isfinite(history[:, 1:]).sum()) // (history.shape[1] - 1)
+    wait = min(2 * rounds + 3 * full_rounds, max(memory, len(history)))
+    return max(rounds + wait, _RULES.sketched_rounds)

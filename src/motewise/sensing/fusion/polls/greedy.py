@@ -1,12 +1,15 @@
-"""Whom to poll: the sensors whose readings remove the most variance for their cost."""
+"""Whom to poll: the sensors whose readings remove the most variance for their cost.
+
+Reading sensor i removes sum_j C_ij^2 / C_ii from the summed variance of the targets j.
+"""
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.compiling import jitable, kernel
+from motewise._runtime.compiling import kernel
 
 
-@jitable
+@kernel(allocates=False, forceinline=False)
 def _sweep(table: Floats, pivot: int, sign: float) -> None:
     """Condition on a sensor (`sign` 1), or undo that (-1): Goodnight's sweep operator."""
     count, width = table.shape
@@ -24,60 +27,69 @@ def _sweep(table: Floats, pivot: int, sign: float) -> None:
     source[pivot] = -inverse
 
 
-@jitable
-def _gain(table: Floats, sensor: int) -> float:
-    targets = table[sensor, len(table) :]
-    total = 0.0
-    for column in range(len(targets)):
-        total += targets[column] * targets[column]
-    return float(total / table[sensor, sensor])
-
-
-@jitable
-def _best(table: Floats, appeal: Floats, taken: Bools) -> int:
-    best, most = -1, -1.0
-    for sensor in range(len(table)):
-        if appeal[sensor] > 0 and not taken[sensor]:
-            # The margin settles ties by order, whatever rounding a change of unit brings.
-            worth = appeal[sensor] * _gain(table, sensor)
-            if best < 0 or worth > most * (1 + 1e-7):
-                best, most = sensor, worth
-    return best
-
-
 @kernel(allocates=False, fastmath={"reassoc", "contract"})
 def _choose(
-    table: Floats, appeal: Floats, taken: Bools, polls: Ints, gains: Floats, given: int, passes: int
-) -> None:
+    tables: Floats, appeal: Floats, fixed: Bools, taken: Bools, polls: Ints, gains: Floats,
+    given: int, passes: int,
+) -> None:  # fmt: skip
+    """Take the first `given` of `polls` in the tables where they are `fixed`; fill in the rest."""
+    size = tables.shape[1]
     for turn in range(len(polls) + passes * (len(polls) - given)):
         place = turn
         if turn >= len(polls):
             place = given + (turn - given) % (len(polls) - given)
-            _sweep(table, polls[place], -1.0)
             taken[polls[place]] = False
-        if place >= given:
-            polls[place] = _best(table, appeal, taken)
-        if turn < len(polls):
-            gains[place] = _gain(table, polls[place])
-        _sweep(table, polls[place], 1.0)
-        taken[polls[place]] = True
+            for q in range(len(tables)):
+                if appeal[q, polls[place]] > 0:
+                    _sweep(tables[q], polls[place], -1.0)
+        best, most = polls[place], -1.0
+        for i in range(size):
+            if i == polls[place] if place < given else not taken[i]:
+                worth, wanted = 0.0, place < given
+                for q in range(len(tables)):
+                    targets, total = tables[q, i, size:], 0.0
+                    if fixed[q, i] if place < given else appeal[q, i] > 0:
+                        wanted = True
+                        for j in range(len(targets)):
+                            total += targets[j] * targets[j]
+                        total /= tables[q, i, i]
+                    gains[-1, q], worth = total, worth + appeal[q, i] * total
+                # The margin settles ties by order, whatever rounding a change of unit brings.
+                if wanted and (most < 0 or worth > most * (1 + 1e-7)):
+                    best, most = i, worth
+                    for q in range(len(tables) * (turn < len(polls))):
+                        gains[place, q] = gains[-1, q]
+        polls[place], taken[best] = best, place >= given
+        for q in range(len(tables)):
+            if fixed[q, best] if place < given else appeal[q, best] > 0:
+                _sweep(tables[q], best, 1.0)
+
+
+def choose_for_all(
+    tables: Floats, appeal: Floats, given: Bools, count: int, passes: int = 0
+) -> tuple[Ints, Floats, Floats]:
+    """Up to `count` sensors for Q quantities, by greedy choice and `passes` rounds of swaps.
+
+    Each of `tables` (Q, n, n + m), which are used up, is the readings' covariance beside theirs
+    with the m targets. `appeal` (Q, n) weighs a gain, and 0 bars it. `given` (Q, n) have been read.
+    Returns the sensors, the summed variance (polls, Q) that each greedy step removed, and that
+    which each given sensor removed.
+    """
+    diagonals = np.einsum("qii->qi", tables[..., : tables.shape[1]])
+    diagonals += 1e-9 * diagonals.mean(axis=1, keepdims=True) + 1e-200
+    appeal, known = appeal * ~given, np.flatnonzero(given.any(axis=0))
+    count = min(count, int(np.count_nonzero(appeal.any(axis=0))))
+    polls = np.concatenate([known, np.zeros(count, np.int64)])
+    gains, taken = np.zeros((len(polls) + 1, len(tables))), np.zeros(tables.shape[1], bool)
+    _choose(tables, appeal, given, taken, polls, gains, len(known), passes * (count > 1))
+    return polls[len(known) :], gains[len(known) : -1], gains[: len(known)]
 
 
 def choose(
     covariance: Floats, targets: Floats, appeal: Floats, given: Ints, count: int, passes: int = 0
 ) -> tuple[Ints, Floats, Floats]:
-    """Up to `count` sensors beside `given`, by greedy choice and `passes` rounds of swaps.
-
-    `covariance` (n, n) is that of the readings, and `targets` (n, m) theirs with what is to be
-    known. `appeal` (n) weighs each sensor's gain; 0 bars it. Returns the sensors, then the summed
-    variance that each greedy step removed, and that which each of `given` removed.
-    """
-    size = len(covariance)
-    table = np.concatenate([covariance, targets], axis=1)
-    diagonal = table.reshape(-1)[:: table.shape[1] + 1]
-    diagonal += 1e-9 * diagonal.mean() + 1e-200
-    count = min(count, int(np.count_nonzero(appeal) - np.count_nonzero(appeal[given])))
-    polls = np.concatenate([given, np.zeros(count, np.int64)])
-    gains = np.zeros(len(polls))
-    _choose(table, appeal, np.zeros(size, bool), polls, gains, len(given), passes * (count > 1))
-    return polls[len(given) :], gains[len(given) :], gains[: len(given)]
+    """`choose_for_all` for one quantity, with the `given` sensors by number."""
+    table = np.concatenate([covariance, targets], axis=1)[None]
+    known = np.isin(np.arange(len(covariance)), given)[None]
+    polls, gains, had = choose_for_all(table, appeal[None], known, count, passes)
+    return polls, gains[:, 0], had[:, 0]

@@ -17,6 +17,10 @@ class Ledger(NamedTuple):
     """Unanswered polls in a row."""
     pace: int
     """The polls of the last round."""
+    coded: Bools
+    """Its latest value was an error code."""
+    recheck: Bools
+    """Its reading in the last round was a surprise."""
     offered: Bools
     """In the latest list of polls, which another `ask` may yet replace."""
     sent: Bools
@@ -27,16 +31,18 @@ class Ledger(NamedTuple):
     @classmethod
     def new(cls, sensors: int) -> "Ledger":
         nobody = np.zeros(sensors, bool)
-        return cls(np.ones(sensors, np.int64), np.zeros(sensors, np.int64), 0, *[nobody] * 3)
+        return cls(np.ones(sensors, np.int64), np.zeros(sensors, np.int64), 0, *[nobody] * 5)
 
-    def closed(self, told: Bools) -> "Ledger":
-        """The ledger for the next round."""
+    def closed(self, told: Bools, coded: Bools, surprising: Bools) -> "Ledger":
+        """The ledger for the next round. An error code counts as no answer."""
         polled, nobody = self.offered | self.sent, np.zeros(len(told), bool)
         pace = int(np.count_nonzero(polled))
         waits = np.where(told | polled, 1, self.waits + told.any())
         # Beside a list of polls, a blank for any other sensor is only a table's empty cell.
         misses = np.where(told, 0, self.misses + (polled if pace else self.blank))
-        return Ledger(waits, misses, pace, nobody, nobody, nobody)
+        # Once is enough: a sensor that goes on surprising is polled on its merit.
+        recheck = (surprising | coded & ~self.coded) & ~self.recheck
+        return Ledger(waits, misses, pace, coded, recheck, nobody, nobody, nobody)
 
     def appeal(self, limit: float) -> Floats:
         """The factor on each sensor's gain: less while it is silent, more as it nears `limit`.

@@ -1,13 +1,13 @@
-"""One list of polls for the whole network, from the best offers of its patches."""
+"""One list of polls for the whole network and all its quantities, from its patches' offers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.geometry import Patch
-from motewise.sensing.fusion.polls.greedy import choose
+from motewise.sensing.fusion.polls.greedy import choose_for_all
 from motewise.sensing.fusion.tracking import Track
 from motewise.sensing.fusion.tuning import TUNING
 
@@ -17,62 +17,78 @@ class Offer(NamedTuple):
 
     sensors: Ints
     gains: Floats
-    """The summed variance of this round's readings that each removes."""
-    variance: float
-    """The summed variance before any of them."""
+    """(polls, Q): the summed variance of each quantity's targets that each poll removes."""
+    variance: Floats
+    """(Q): the summed variance of this round's readings before any of them."""
 
 
-Problem = Callable[[int], tuple[Floats, Floats]]
-"""From a patch's index to the `covariance` and `targets` of `greedy.choose`."""
+class Demand(NamedTuple):
+    """What Q quantities want of the polls. The arrays are (Q, n)."""
+
+    problems: Sequence[Callable[[int], tuple[Floats, Floats]]]
+    """From a patch's index to its `poll_problem`."""
+    appeal: Floats
+    given: Bools
+    importance: Floats
+    """The factor on each sensor's squared error."""
+
 
 Offers = dict[int, tuple[bytes, Offer]]
 """Each patch's last offer, under what it was made for. It holds while the problem does."""
 
 
-def poll_problem(track: Track, core: int) -> tuple[Floats, Floats]:
-    """The readings' covariance, and theirs with what polls should reveal, in the readings' unit.
+def poll_problem(track: Track) -> tuple[Floats, Floats]:
+    """The readings' covariance, and theirs with how the sensors will differ a little later.
 
-    That is the first `core` sensors now, and how they will differ from each other a little later.
+    Both are (n, n), in the readings' unit.
     """
-    model, (_, readings, cross), adaptation, wild = track
-    unit, count = model.unit_at(readings.mean) * np.sqrt(adaptation.variance_scale), len(cross)
+    model, (_, readings, cross), wild = track.model, track.prediction, track.outliers
+    unit = model.unit_at(readings.mean) * np.sqrt(track.adaptation.variance_scale)
     if wild:
         unit[wild.offset != 0] *= 1e-6  # it tells nothing of the others
-    pairs = unit[:, None] * unit
+    pairs, count = unit[:, None] * unit, len(unit)
     covariance = readings.covariance * pairs
     if wild:
-        doubt = wild.trust * (1 - wild.trust) * np.minimum(wild.offset**2, 1) / 4
-        covariance.flat[:: count + 1] += (wild.recheck + wild.jumps + doubt) * model.scale.span**2
+        covariance.flat[:: count + 1] += wild.worth_a_poll() * model.scale.span**2
     lasting = TUNING.polls.lookahead * np.exp(-model.rates * TUNING.polls.horizon)
     later = lasting @ cross.reshape(count, 3, count) * pairs
     later -= later.sum(axis=1, keepdims=True) / count
-    return covariance, np.concatenate([covariance[:, :core], later[:, :core]], axis=1)
+    return covariance, later
 
 
 def plan_polls(
-    patches: tuple[Patch, ...], problem: Problem, appeal: Floats, given: Bools, count: int,
-    for_now: bool, offers: Offers,
-) -> Offer:  # fmt: skip
-    """Up to `count` polls beside those `given`. With `for_now`, later rounds do not count."""
-    whole = len(patches) == 1
-    share = TUNING.polls.patch_share * count / max(int(np.count_nonzero(appeal)), 1)
+    patches: tuple[Patch, ...], demand: Demand, count: int, for_now: bool, offers: Offers, key: str
+) -> Offer:
+    """Up to `count` polls. With `for_now`, later rounds do not count.
+
+    `offers` are reused while `key`, which stands for the problems, is the same.
+    """
+    whole, wanted = len(patches) == 1, demand.appeal.sum(axis=0)
+    share = TUNING.polls.patch_share * count / max(int(np.count_nonzero(wanted)), 1)
     for index, patch in enumerate(patches):
-        local, known = appeal[patch.sensors], np.flatnonzero(given[patch.sensors])
-        local[patch.core :] = 0
-        quota = min(count, int(share * np.count_nonzero(local)) + 3)
-        key = local.tobytes() + known.tobytes() + f"{quota} {for_now}".encode()
-        if index not in offers or offers[index][0] != key:
-            covariance, targets = problem(index)
-            targets = targets[:, : patch.core] if for_now else targets
-            swaps = int(whole and not for_now)
-            chosen, gains, had = choose(covariance, targets, local, known, quota, swaps)
-            variance = float(covariance.diagonal()[: patch.core].sum() - had.sum())
-            offers[index] = key, Offer(patch.sensors[chosen], gains, variance)
+        appeal, given = demand.appeal.take(patch.sensors, 1), demand.given.take(patch.sensors, 1)
+        appeal[:, patch.core :], importance = 0, demand.importance[:, patch.own]
+        quota = min(count, int(share * np.count_nonzero(wanted[patch.own])) + 3)
+        facts = appeal.tobytes(), given.tobytes(), importance.tobytes()
+        mark = b"".join([*facts, f"{quota} {for_now} {key}".encode()])
+        if index in offers and offers[index][0] == mark:
+            continue
+        size, core = len(patch.sensors), patch.core
+        tables = np.empty((len(appeal), size, size + core * (2 - for_now)))
+        for table, problem, root in zip(tables, demand.problems, np.sqrt(importance), strict=True):
+            table[:, :size], later = problem(index)
+            np.multiply(table[:, :core], root, out=table[:, size : size + core])
+            if not for_now:
+                np.multiply(later[:, :core], root, out=table[:, size + core :])
+        variance = np.einsum("qii,qi->q", tables[:, :core, :core], importance)
+        chosen, gains, had = choose_for_all(tables, appeal, given, quota, whole and not for_now)
+        offers[index] = mark, Offer(patch.sensors[chosen], gains, variance - had.sum(axis=0))
     made = [offers[index][1] for index in range(len(patches))]
     if whole:
         return made[0]
     # A patch's later polls assume its earlier ones, so they must not outrank them.
-    worth = np.concatenate([np.minimum.accumulate(o.gains * appeal[o.sensors]) for o in made])
-    best = np.argsort(-worth, kind="stable")[:count]
-    sensors, gains = (np.concatenate([offer[part] for offer in made])[best] for part in (0, 1))
-    return Offer(sensors, gains, sum(offer.variance for offer in made))
+    worths = [(offer.gains * demand.appeal.T[offer.sensors]).sum(axis=1) for offer in made]
+    best = np.argsort(-np.concatenate(list(map(np.minimum.accumulate, worths))), kind="stable")
+    sensors, removed, variances = zip(*made, strict=True)
+    best, total = best[:count], np.sum(variances, axis=0)
+    return Offer(np.concatenate(sensors)[best], np.concatenate(removed)[best], total)

@@ -1,0 +1,81 @@
+"""Readings too far from all others to learn from, judged without a model."""
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.sensing.fusion.geometry import distances
+from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.tuning import TUNING
+
+_RULES = TUNING.faults
+
+
+def medians(table: Floats) -> Floats:
+    """The median of each column's numbers; NaN for a column with none."""
+    ordered, counts = np.sort(table, axis=0), np.isfinite(table).sum(axis=0)
+    columns = np.arange(table.shape[1])
+    return np.asarray((ordered[(counts - 1) // 2, columns] + ordered[counts // 2, columns]) / 2)
+
+
+def floor_levels(floors: Ints, values: Floats) -> Floats:
+    """(n): the median of the `values` (n) on each sensor's floor; NaN if it has none."""
+    known = np.flatnonzero(np.isfinite(values))
+    order = known[np.lexsort((values[known], floors[known]))]
+    start, stop = (floors[order].searchsorted(floors, side) for side in ("left", "right"))
+    ordered = np.append(values[order], np.nan)
+    middle = (ordered[(start + stop - 1) // 2] + ordered[(start + stop) // 2]) / 2
+    return np.where(stop > start, middle, np.nan)
+
+
+def own_levels(floors: Ints, rounds: Floats) -> Floats:
+    """(n): how far each sensor's floor, or a sensor that always reads apart, is from the rest."""
+    usual, levels = medians(rounds), np.zeros(len(floors))
+    if floors.max() > floors.min() and np.isfinite(usual).any():
+        levels = np.nan_to_num(floor_levels(floors, usual) - np.nanmedian(usual))
+    low, high = _usual_range(rounds - levels)
+    apart = np.abs(usual - levels - (low + high) / 2) > _RULES.own_level * (high - low)
+    apart &= np.isfinite(rounds).sum(axis=0) > 1
+    return np.where(apart, usual - (low + high) / 2, levels)
+
+
+def beyond_belief(layout: Layout, rounds: Floats) -> Bools:
+    """Readings (rounds, n) far outside what most sensors read, unless the nearest one agrees."""
+    wild = _past_fence(layout, rounds - own_levels(layout.floors, rounds), _RULES.fence)
+    if len(rounds) >= _RULES.fence_rounds:
+        # A lone step may hide within the field's own range, but not beside the round's median.
+        departures = np.where(wild, np.nan, rounds - medians(rounds))
+        departures[np.isfinite(departures).sum(axis=1) < 3] = np.nan
+        departures -= medians(departures.T)[:, None]
+        wild |= _past_fence(layout, departures - medians(departures), _RULES.lone_fence)
+    return wild
+
+
+def _usual_range(rounds: Floats) -> tuple[float, float]:
+    """The range of the readings, less each sensor's extremes and the most extreme sensors."""
+    counts = np.isfinite(rounds).sum(axis=0)
+    heard = np.flatnonzero(counts)
+    if len(heard) < 2 or counts.sum() < 4:
+        return np.nan, np.nan
+    ordered, trim = np.sort(rounds, axis=0), (counts[heard] + 47) // 50
+    spare = max(int(len(heard) >= 4), len(heard) // 8)
+    low = np.sort(ordered[trim, heard])[spare]
+    return float(low), float(np.sort(ordered[counts[heard] - 1 - trim, heard])[-1 - spare])
+
+
+def _past_fence(layout: Layout, rounds: Floats, fence: float) -> Bools:
+    (low, high), seen = _usual_range(rounds), np.isfinite(rounds)
+    if not high > low:
+        # A flat field gives no scale, so only a lone dissenter in a single round is set aside.
+        differs = np.abs(rounds - low) > 0
+        return np.asarray(differs & (len(rounds) == 1 and differs.sum() == 1))
+    excess = (rounds - np.minimum(np.maximum(rounds, low), high)) / (high - low)
+    wild = np.abs(excess) > fence * (1 + (8 / seen.sum()) ** 3)
+    heard, places = np.flatnonzero(seen.any(axis=0)), layout.stacked()
+    for sensor in np.flatnonzero(wild.any(axis=0)):
+        others = heard[heard != sensor]
+        neighbour = others[distances(places[sensor, None], places[others]).argmin()]
+        rows = np.flatnonzero(wild[:, sensor])
+        agreement = excess[rows, neighbour] / excess[rows, sensor]
+        # Two sensors that fail alike give the very same value, which a real event does not.
+        wild[rows, sensor] = ~((agreement > 0.2) & (agreement < 5) & (agreement != 1))
+    return np.asarray(wild)

@@ -1,0 +1,88 @@
+"""A round's polls for one engine or several, where one poll returns every quantity."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.fusion.polls.planning import Demand, Offer, plan_polls
+from motewise.sensing.fusion.tuning import TUNING
+
+_TOKEN_APPEAL = 1e-9
+
+
+def ask(
+    engines: Sequence[Engine], count: int, available: Bools,
+    errors: Sequence[float | None] | None = None, importance: Floats | None = None,
+    urgent: Bools | None = None,
+) -> Ints:  # fmt: skip
+    """Up to `count` polls, or fewer if they should bring each RMS error down to its target.
+
+    The engines share their patches, and the first has the costs. `importance` (Q, n) is the factor
+    on each sensor's squared error, and `urgent` sensors go first. Quantities count alike in
+    relative terms: each gain is divided by that quantity's variance.
+    """
+    first, total = engines[0], len(available)
+    targets = [(q, error) for q, error in enumerate(errors or ()) if error is not None]
+    importance = np.ones((len(engines), total)) if importance is None else importance
+    pace = max(*(engine.ledger.pace for engine in engines), 0 if targets else count, 1)
+    limit = (first.settings.patience or np.inf) * total / pace
+    given = np.array([np.isfinite(engine.received) for engine in engines])
+    # A sensor that has reported anything in this round has had its say.
+    free = np.array([engine.pollable & ~engine.ledger.sent for engine in engines])
+    free &= available & ~given.any(axis=0)
+    due = _due(engines, free, urgent, count, limit, pace)
+    given[:, due], free[:, due] = importance[:, due] > 0, False
+    appeal = free / first.costs
+    for q, engine in enumerate(engines):
+        engine.prepare_polls()
+        mute = engine.uninformative()
+        appeal[q] *= engine.ledger.appeal(limit) * np.where(mute, _TOKEN_APPEAL, 1)
+        appeal[q] /= engine.mean_variance() if len(engines) > 1 else 1
+        given[q] &= ~mute
+    if targets:  # the error is a plain one, so importance only orders the polls
+        appeal, importance = appeal * np.maximum(importance, 1), np.sign(importance)
+    demand = Demand([engine.poll_problem for engine in engines], appeal, given, importance)
+    key = str([engine.kernel_readings for engine in engines])
+    offer = plan_polls(first.patches, demand, count - len(due), bool(targets), first.offers, key)
+    needs = [
+        _needed(engines[q], offer, q, e**2 * importance[q].sum(), len(due)) for q, e in targets
+    ]
+    polls = np.concatenate([due, offer.sensors[: max(needs, default=count)]])
+    offered = np.bincount(polls, minlength=total) > 0
+    for engine in engines:
+        engine.ledger = engine.ledger._replace(offered=offered & engine.pollable)
+    return polls
+
+
+def _due(
+    engines: Sequence[Engine],
+    free: Bools,
+    urgent: Bools | None,
+    count: int,
+    limit: float,
+    pace: int,
+) -> Ints:
+    """Polls that do not wait on merit: the surprising, the urgent, the overdue, the maybe stuck."""
+    surprising, overdue, suspect = np.zeros(free.shape[1], bool), [], np.zeros(free.shape[1], bool)
+    for engine, own in zip(engines, free, strict=True):
+        surprising |= engine.ledger.recheck & own
+        suspect |= engine.repeats.suspect(engine.settings.stuck_after) & own
+        overdue.append(engine.ledger.overdue(own, limit, pace))
+    pressing = overdue[0][:0] if urgent is None else (urgent & free.any(axis=0)).nonzero()[0]
+    parts = surprising.nonzero()[0], pressing, *overdue, suspect.nonzero()[0][: count // 2]
+    return np.array(list(dict.fromkeys(np.concatenate(parts).tolist()))[:count], np.int64)
+
+
+def _needed(engine: Engine, offer: Offer, quantity: int, allowed: float, due: int) -> int:
+    """How many of the offered polls should bring a quantity's summed variance to `allowed`."""
+    gains, known = offer.gains[:, quantity], int(np.isfinite(engine.received).sum()) + due
+    left = (offer.variance[quantity] - np.cumsum(gains) + gains) * engine.caution()
+    # Polls that cannot help this quantity are not spent on it.
+    short = (left > allowed) & (np.cumsum(gains[::-1])[::-1] > 0)
+    needed = int(np.count_nonzero(short)) if engine.tracks or engine.kernels else len(gains)
+    if engine.tracks:
+        return max(needed, not known)  # a model that hears nothing never learns that it is too sure
+    # The error is then judged from this round's readings, so they come in steps.
+    return min(needed, max(known // 2, TUNING.polls.first - known))

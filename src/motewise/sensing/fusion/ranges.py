@@ -1,0 +1,83 @@
+"""What the sensors have read so far: the context for error codes, and the bounds that it shows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.error_codes import (
+    Bounds,
+    Usual,
+    find_error_codes_long,
+    is_listed,
+    is_shared,
+    judge,
+)
+from motewise.sensing.fusion.tuning import TUNING
+
+_RULES = TUNING.bounds
+_SIGNS = np.array([[1.0], [-1.0]])
+_NATURAL_EDGES = (0.0, -100.0)  # nothing, and a full percentage, with those signs
+
+
+class Ranges(NamedTuple):
+    """A summary of all believed readings."""
+
+    least: Floats
+    """(2, n): each sensor's least reading, and minus its greatest. Infinite before its first."""
+    ties: Ints
+    """(2, n): how often it has read each."""
+    moments: Floats
+    """(3): the number of readings, their sum, and the sum of their squares."""
+
+    @classmethod
+    def none(cls, sensors: int) -> "Ranges":
+        return cls(np.full((2, sensors), np.inf), np.zeros((2, sensors), np.int64), np.zeros(3))
+
+    def after(self, rounds: Floats) -> "Ranges":
+        """With more readings (rounds, n). Any that may be a code is left out, to prove nothing."""
+        kept = np.isfinite(rounds) & ~is_listed(rounds)
+        signed, values = np.where(kept[:, None], rounds[:, None] * _SIGNS, np.inf), rounds[kept]
+        least = np.minimum(self.least, signed.min(axis=0, initial=np.inf))
+        ties = self.ties * (least == self.least) + (signed == least).sum(axis=0)
+        return Ranges(
+            least, ties, self.moments + np.array([len(values), values.sum(), values @ values])
+        )
+
+    def error_codes(self, sensors: Ints, values: Floats, last: Floats, bounds: Bounds) -> Bools:
+        """Which `values` of these `sensors` are errors. `last` is each sensor's last reading."""
+        if not self.moments[0]:
+            return find_error_codes_long(values, sensors, bounds)
+        low, high = (self.least.min(axis=1) * _SIGNS[:, 0]).tolist()
+        errors = (
+            is_listed(values) | (values < max(low, bounds[0])) | (values > min(high, bounds[1]))
+        )
+        if errors.any():
+            values, sensors = values[errors], sensors[errors]
+            latest = np.where(is_listed(last[sensors]), np.nan, last[sensors]) * _SIGNS
+            own = np.fmin(self.least[:, sensors], latest)
+            lows, highs = np.where(np.isinf(own), np.nan, own * _SIGNS)
+            usual = Usual(lows, highs, (low, high), int(self.moments[0]))
+            errors[errors] = judge(values, is_shared(values, sensors), usual, bounds)
+        return errors
+
+    def bounds(self, stated: Bounds) -> Bounds:
+        """`stated`, narrowed to where the readings pile up, or stop short of 0 or 100."""
+        count, total, squares = self.moments.tolist()
+        edges, shown = self.least.min(axis=1).tolist(), [stated[0], -stated[1]]
+        if count < _RULES.fewest_ties or edges[0] == -edges[1]:
+            return stated
+        deviation = max(squares / count - (total / count) ** 2, 1e-300) ** 0.5
+        for side, (edge, natural) in enumerate(zip(edges, _NATURAL_EDGES, strict=True)):
+            # One steady sensor makes no pile, unless it is alone.
+            ties = self.ties[side, self.least[side] == edge]
+            pile = ties.sum() - ties.max() * (self.ties.shape[1] > 1)
+            if pile >= max(_RULES.fewest_ties, _RULES.tied_share * count):
+                shown[side] = max(shown[side], edge)
+            elif edges[0] >= 0 and 0 <= edge - natural < _RULES.approach * deviation:
+                # So many readings would have passed it, were they normal.
+                missing = ndtr((natural - _SIGNS[side, 0] * total / count) / deviation)
+                if missing >= max(_RULES.fewest_ties / count, _RULES.tied_share):
+                    shown[side] = max(shown[side], natural)
+        return shown[0], -shown[1]

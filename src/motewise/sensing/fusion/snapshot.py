@@ -1,0 +1,91 @@
+"""Every sensor's value from one round's readings alone, before there is a model."""
+
+import numpy as np
+
+from motewise._runtime.arrays import Floats, Ints
+from motewise.sensing.fusion.geometry import WHOLE, Patch, distances, matern, nearest
+from motewise.sensing.fusion.kriging import Kernels, fit_kernels, krige
+from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.warp import slope
+
+_RULES = TUNING.kriging
+_MOST_KERNELS, _FEWER_KERNELS, _FEW_READINGS = 8, 4, 64
+_LEAST_NEIGHBOURS = 48
+_LEVEL_VARIANCE = 2.0  # sills: the prior of an unknown level, when polls are planned
+
+
+def krige_floors(
+    layout: Layout, patches: tuple[Patch, ...], readings: Floats, kernels: Kernels | None
+) -> Floats:
+    """Mean, low, high and variance (4, n). A floor that has a reading keeps its own level."""
+    levels, freedom = _levels(layout.floors, readings)
+    heard, known = np.isfinite(levels), np.isfinite(readings)
+    if not layout.floors.any() or known.sum() - freedom == 1:
+        return _krige_all(layout, patches, readings, kernels)
+    field = _krige_all(layout, patches, readings, None)
+    within = _krige_all(layout, patches, readings - levels, None)
+    if freedom >= _RULES.least_freedom:
+        # The levels have used up some of the readings.
+        field[1:, heard] = within[1:, heard]
+        field[1:3, heard] -= within[0, heard]
+        field[1:3, heard] *= known.sum() / freedom
+        field[3, heard] *= known.sum() / freedom
+    else:
+        field[1:3, heard] -= field[0, heard]
+    field[0, heard] = (within[0] + levels)[heard]
+    field[1:3, heard] += field[0, heard]
+    return field
+
+
+def planning_kernels(layout: Layout, readings: Floats) -> Kernels:
+    """A few kernels for how the readings vary within floors."""
+    levels, freedom = _levels(layout.floors, readings)
+    known = np.isfinite(readings)
+    values = (
+        readings - levels if layout.floors.any() and freedom >= _RULES.least_freedom else readings
+    )
+    return fit_kernels(layout.apart()[known], values[known], _FEWER_KERNELS)
+
+
+def prior_covariance(kernels: Kernels | None, readings: int, layout: Layout) -> Floats:
+    """The covariance that polls are planned on; in no particular unit without `kernels`.
+
+    `readings` is how many they were fitted to.
+    """
+    places, identity = layout.apart(), np.eye(len(layout.floors))
+    levels = _LEVEL_VARIANCE * layout.together()
+    if kernels is None:
+        ranges = distances(places, places) / _RULES.plan_length
+        return levels + matern(ranges, 0.0) + _RULES.plan_nugget * identity
+    units = slope(0.3, kernels.curvature) * (kernels.span or 1.0)
+    # Few readings understate the spread more often than not, as Student's t allows for.
+    scale = kernels.weight * kernels.sill * units**2 * (1 + _RULES.plan_prior / max(readings, 1))
+    covariance = np.tensordot(scale, kernels.correlation(places, places), 1)
+    return np.asarray(covariance + levels * scale.sum() + scale @ kernels.nugget * identity)
+
+
+def _levels(floors: Ints, readings: Floats) -> tuple[Floats, int]:
+    """The mean reading on each sensor's floor, and the degrees of freedom that these leave."""
+    known = np.isfinite(readings)
+    counts, sums = (np.bincount(floors, part) for part in (known, np.where(known, readings, 0)))
+    levels = np.divide(sums, counts, out=np.full(len(sums), np.nan), where=counts > 0)
+    return levels[floors], int(known.sum() - np.count_nonzero(counts))
+
+
+def _krige_all(
+    layout: Layout, patches: tuple[Patch, ...], readings: Floats, kernels: Kernels | None
+) -> Floats:
+    known, positions = np.isfinite(readings), layout.apart()
+    if layout.floors.any():
+        # Sensors that stand above each other on two floors are not at one spot.
+        positions, kernels = layout.stacked(), None
+    whole, places, values = len(patches) == 1, positions[known], readings[known]
+    most = _MOST_KERNELS if whole and len(values) <= _FEW_READINGS else _FEWER_KERNELS
+    kernels, result = kernels or fit_kernels(places, values, most), np.empty((4, len(positions)))
+    for patch in patches:
+        targets = positions[patch.own]
+        count = WHOLE if whole else max(_LEAST_NEIGHBOURS, 2 * known[patch.own].sum())
+        near = nearest(places, targets, count)
+        result[:, patch.own] = krige(kernels, places[near], values[near], targets)
+    return result
