@@ -44,9 +44,9 @@ A setting has one name everywhere. These three say the same:
 
 | where | how |
 |---|---|
-| command line | `--set faults.packet_loss=0.1 --set nnbb.hidden=[15,15]` |
-| `--settings FILE.toml` | the lines `faults.packet_loss = 0.1` and `nnbb.hidden = [15, 15]` |
-| Python | `compare_alarms(faults={"packet_loss": 0.1}, nnbb={"hidden": [15, 15]})` |
+| command line | `--set faults.dead=0.1 --set nnbb.hidden=[15,15]` |
+| `--settings FILE.toml` | the lines `faults.dead = 0.1` and `nnbb.hidden = [15, 15]` |
+| Python | `compare_alarms(faults={"dead": 0.1}, nnbb={"hidden": [15, 15]})` |
 
 An option such as `--channels` wins over `--set`, which wins over the file. An unknown name or a
 value out of range is an error. [Files](files.md) has the options for reading tables.

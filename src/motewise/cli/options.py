@@ -47,7 +47,18 @@ Assignments = Annotated[
 JOB_ARGUMENTS = {
     *("sensors", "readings", "hazards", "new_hazards", "log", "snapshot", "candidates", "read"),
     *("scheme", "schemes", "methods", "samplers", "policy", "resume", "quick"),
-    *("gateways", "links", "walls", "limits", "keep"),
+    *(
+        "gateways",
+        "links",
+        "walls",
+        "limits",
+        "keep",
+        "receiver",
+        "traffic",
+        "plan",
+        "now",
+        "apply",
+    ),
     *("out", "threads", "scheduler", "stop"),
 }
 

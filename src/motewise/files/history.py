@@ -50,13 +50,14 @@ def read_history(
         return {name: _frame(empty, pd.DatetimeIndex([]), known or [], name, facts.get("unit", ""))}
     table = as_plain_table(table, set(known or ()))
     reports = without_stray_times(table, read_reports(table, set(known or ()), keep_codes))
-    if rounded and reports.groups == 1:
-        stated = facts.get("quantity", UNNAMED_QUANTITY), facts.get("unit", "")
-        series = [Series(one.id, *stated) for one in reports.series]
-    else:
-        series = name_series(reports.series, set(known or ()))
-    on_change = facts.get("on_change", False) or table.on_change
-    on_change = on_change or logged_on_change(reports.samples())
+    stated = facts.get("quantity", ""), facts.get("unit", "")
+    series = reports.series
+    if any(stated) and reports.groups == 1:
+        series = [Series(one.id, *stated) for one in series]
+    series = name_series(series, set(known or ()))
+    on_change = facts.get("on_change")
+    if on_change is None:
+        on_change = table.on_change or logged_on_change(reports.samples())
     moment, rounds = find_rounds(table, reports, step, rounded, on_change)
     if on_change:
         every = unbroken(rounds, MAX_READING_CELLS // len(series))
