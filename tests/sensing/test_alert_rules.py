@@ -73,7 +73,7 @@ def test_limits_for_one_quantity():
         ({"colt": (2, 8)}, "did you mean 'cold'"),
         ({"cold": (8, 2)}, "give \\(low, high\\)"),
         ({"cold": (7, 9)}, "below alert_high; see sensor 'a'"),
-        (pd.DataFrame({"zone": ["roof"], "alert_low": [1]}), "zone 'roof'"),
+        (pd.DataFrame({"zone": ["roof"], "alert_low": [1]}), "'roof', but no sensor"),
         (pd.DataFrame({"zone": ["cold"], "limit": [1]}), "alert_low or alert_high"),
     ],
 )

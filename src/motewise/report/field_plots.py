@@ -62,6 +62,7 @@ def sensor_notes(result: FieldMap) -> "pd.Series[str]":
             f"{number(sensor['mean'], 4)}{unit}": not sensor["error_code"],
             "outside its limits": sensor["alert"],
             "unlike its neighbours": sensor["unlike"],
+            "drifting": sensor["drift"],
             "sent an error code": sensor["error_code"],
             "stuck": sensor["stuck"],
             "not mapped": sensor["left_out"],

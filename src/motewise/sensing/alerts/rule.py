@@ -6,7 +6,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 
-RAISE_ABOVE, CALM_BELOW = 0.75, 0.25
+RAISE_ABOVE, CALM_BELOW = 2 / 3, 1 / 4
 """Probabilities of being outside the limits. Between them, an alert stays as it is."""
 
 CALM_ROUNDS = 4

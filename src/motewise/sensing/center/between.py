@@ -34,7 +34,9 @@ def predict_at(building: Building, engine: Engine, points: Points) -> Floats:
         result[rows] = predict(surface, places[rows])
     if points.heights is not None:
         result += per_metre * _above_usual(building, points.heights, points.floors)[:, None]
-    return np.clip(result, *engine.bounds(), out=result)
+    # A sensor that is unlike the others may lie beyond the range that they show.
+    (low, high), means = engine.bounds(), engine.summary()[0, engine.outcome().shift != 0]
+    return np.clip(result, means.min(initial=low), means.max(initial=high), out=result)
 
 
 def best_sites(

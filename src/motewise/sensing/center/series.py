@@ -68,9 +68,3 @@ class Series:
         known = self.engine.readings, self.alert_low, self.alert_high
         probability = probability_outside(self.engine.summary(), *known)
         return probability, self.earlier.after(probability, *known)
-
-    def alert_doubt(self) -> Floats:
-        """The probability that each sensor's standing alert, or the lack of one, is wrong."""
-        if not self.has_limits:
-            return np.zeros(len(self.heard))
-        return np.abs(self.alerts()[0] - self.earlier.active)

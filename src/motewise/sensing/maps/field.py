@@ -17,7 +17,9 @@ from motewise.files.sensors import read_points, read_snapshot, require_positions
 from motewise.files.source import Readings, Source
 from motewise.network.degrees import to_degrees
 from motewise.sensing.alerts.limits import Limits
+from motewise.sensing.center.building import Building
 from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.fusion.surface import lone_departures
 from motewise.sensing.maps.placement import grid_points, sites_among, with_walls
 from motewise.sensing.maps.result import USUAL_GRID, FieldMap, MapSettings
 from motewise.sensing.quantities import UNNAMED, Bounds, Quantity
@@ -105,12 +107,12 @@ def _map(
     points = grid_points(with_walls(placed[["x", "y"]].to_numpy(float), walls), *settings.grid)
     if candidates is None:
         candidates = _stacked([_open_ground(placed, floor) for floor in floors])
-    results = []
+    building, results = Building(table, walls), []
     with track("Mapping", cells) as advance:
         for name, quantity in center.quantities.items():
             frames = (
                 _stacked([_on_grid(center, points, floor, name, advance) for floor in floors]),
-                _at_sensors(center, past[name], name),
+                _at_sensors(center, building, past[name], name),
                 _best_sites(center, settings.sites, candidates, name),
             )
             results.append([_named(to_degrees(frame, table), quantity) for frame in frames])
@@ -159,18 +161,23 @@ def _on_grid(
     return grid if floor is None else grid.assign(floor=floor)
 
 
-def _at_sensors(center: FusionCenter, past: pd.DataFrame, quantity: str) -> pd.DataFrame:
+def _at_sensors(
+    center: FusionCenter, building: Building, past: pd.DataFrame, quantity: str
+) -> pd.DataFrame:
     places = center.sensors.filter(["id", "x", "y", *["floor"] * (len(center.floors) > 1)])
-    flags = center.flags(quantity=quantity).reindex(
-        columns=["stuck", "wild", "error_code"], fill_value=False
-    )
+    flags = center.flags(quantity=quantity).drop(columns="silent")
     found = center.estimate(quantity=quantity).join(flags).set_axis(places.index)
     table = places.assign(reading=past.reindex([center.time]).to_numpy(float)[0]).join(found)
-    table["unlike"] = table["wild"] & ~table["error_code"]
+    lone, rows = np.zeros(len(table), bool), building.placed
+    means = table["mean"].to_numpy()[rows]
+    lone[rows] = lone_departures(building.positions[rows], means, building.rooms[rows]) != 0
+    table["unlike"] = (table["wild"] | table["drift"] | lone) & ~(
+        table["error_code"] | table["stuck"]
+    )
     table["left_out"] = table["stuck"] | table["wild"]
     if len(unlike := places[table["unlike"]].dropna(subset="x")):
         shown = center.predict(unlike, quantity=quantity)["mean"]
-        table.loc[unlike.index, "left_out"] = ~np.isclose(shown, table["mean"][unlike.index], 1e-3)
+        table.loc[unlike.index, "left_out"] &= ~np.isclose(shown, table["mean"][unlike.index], 1e-3)
     table["alert"] = center.alerts(quantity=quantity)["active"].to_numpy()
     of = "" if quantity == UNNAMED else f" of {quantity}"
     for fault in ("stuck", "wild"):

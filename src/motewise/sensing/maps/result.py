@@ -75,7 +75,7 @@ class FieldMap:
     """x, y, mean, low, high (95%), row by row from the south-west."""
     sensors: pd.DataFrame
     """id, x, y, reading (NaN if it gave none at that time), mean, low, high, and the flags stuck,
-    wild, error_code, unlike (its neighbours), left_out (of the map) and alert."""
+    wild, error_code, drift, unlike (its neighbours), left_out (of the map) and alert."""
     sites: pd.DataFrame
     """rank, x, y, gain: the share of the variance between the sensors that each site removes."""
     quantities: dict[str, Quantity] = field(default_factory=lambda: {UNNAMED: Quantity()})
