@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from motewise.plant.episode import Activity
 
 from motewise import InputError, compare_alarms, simulate_plant, simulate_readings
-from motewise.plant.episode import Activity
 
 RNG = np.random.default_rng(0)
 SENSORS = pd.DataFrame(

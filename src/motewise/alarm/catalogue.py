@@ -80,14 +80,15 @@ class Entry:
         return size
 
 
-def find_scheme(name: SchemeName) -> Entry:
-    """The scheme that a user names."""
+def find_scheme(name: SchemeName, others: Iterable[str] = ()) -> Entry:
+    """The scheme that a user names. `others` are further names to suggest for a misspelt one."""
     if isinstance(name, str) and not is_reference(name):
         name = name.strip().lower()
         if name.removesuffix("-tuned") in RIVALS:
             raise InputError(f"{name} is compared in time, not in slots: use the plant simulation")
         if name not in BUILT_IN:
-            raise InputError(f"{unknown('scheme', name, BUILT_IN)} (your own: FILE.py:CLASS)")
+            known = (*BUILT_IN, *others)
+            raise InputError(f"{unknown('scheme', name, known)} (your own: FILE.py:CLASS)")
         module = importlib.import_module(f"motewise.alarm.schemes.{name.replace('-', '_')}")
         return Entry(name, getattr(module, name.title().replace("-", "")))
     scheme = find_class(name, "scheme", ("create", "pilot", "act", "learn"))

@@ -59,6 +59,7 @@ class Scheme(Protocol):
     - `observe(device, slot, successes, collisions)` is called before `learn`, with the masks of
       the channels that delivered a packet and of those that were used in vain. The rest were idle.
     - `broadcast_gain` and `broadcast_limit` scale the broadcast's amplitude and clip its power.
+      `broadcast_floor` silences it on a channel where the gateway hears less energy than that.
     - `needs_shared_ack = True` asks for the papers' ACK on every radio.
     - `shares_state = True` admits that devices are not isolated, as in a central oracle.
 

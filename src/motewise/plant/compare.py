@@ -1,36 +1,51 @@
-"""Alarm schemes and a polling policy on one network's air, beside TDMA."""
+"""Ways of access for alarms, beside the readings' traffic, on one network's air."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.progress import log, track
+from motewise._runtime.progress import track
 from motewise._runtime.settings import merged
-from motewise.alarm.catalogue import SchemeName, find_schemes
+from motewise._runtime.threads import one_thread
+from motewise.alarm.catalogue import RIVALS, Entry, SchemeName, find_scheme, find_schemes
 from motewise.alarm.compare import compare_on
-from motewise.alarm.inputs import load_network
-from motewise.alarm.simulate.trained import TrainedScheme
+from motewise.alarm.inputs import AlarmNetwork, load_network
+from motewise.alarm.plan.patterns import Tries
+from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.schemes.planned import Planned
+from motewise.alarm.settings import with_keywords
+from motewise.alarm.simulate.world import World
 from motewise.files.options import ReadOptions
-from motewise.files.readings import read_readings
-from motewise.files.sensors import read_sensors
-from motewise.files.source import Source
-from motewise.plant.built_in import built_in_plant, simulate_readings
-from motewise.plant.polling import EVERY_SENSOR, PollingPolicy, check_policy
-from motewise.plant.run import TDMA, PlantModel, PlantRun, PlantSettings
+from motewise.files.source import Readings, Source
+from motewise.network.settings import RadioModel, RadioSettings
+from motewise.plant.access.base import Access, Hardware
+from motewise.plant.access.cells import PLAN, Cells, Rule
+from motewise.plant.access.contention import Contention
+from motewise.plant.access.rivals import TUNED, Rivals
+from motewise.plant.inputs import plan_tries, plant_tables
+from motewise.plant.polling import EVERY_SENSOR, check_policy
+from motewise.plant.run import PlantModel, PlantRun, PlantSettings, Policy
 from motewise.sensing.replay.history import CENTER
 from motewise.sensing.replay.recording import Recording
 
 SAFE_SLOTS = 2
-Design = tuple[TrainedScheme | None, str | PollingPolicy]
-"""A trained scheme, or None for TDMA, with a polling policy."""
+PLANNED, TDMA = "planned", "tdma"
+_SIMPLEST_FIRST = [name + ending for name in RIVALS for ending in ("", TUNED)]
+_SAME_LOSS, _LEAST_LOSS, _SAME_TIME = 1.1, 1e-4, 1.25
 
 
 @dataclass(frozen=True)
 class PlantComparison:
-    """What `simulate_plant` measured. The last run is TDMA with every sensor reporting."""
+    """What `simulate_plant` measured. The last run is TDMA with every sensor reporting.
+
+    >>> result = simulate_plant(schemes="tdma", policy="all", rounds=5, mac={"alarms": 50})
+    >>> result.table("devices").groupby("scheme").size().to_dict()
+    {'tdma': 60, 'tdma-tuned': 60}
+    """
 
     runs: Sequence[PlantRun]
     settings: PlantSettings
@@ -40,8 +55,25 @@ class PlantComparison:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row a design. A latency percentile that falls among the lost alarms is infinite."""
+        """A row a design. A latency percentile that falls among the lost messages is infinite."""
         return pd.DataFrame([run.summary for run in self.runs])
+
+    @property
+    def best(self) -> Mapping[str, Any]:
+        """The row of the stock design that loses least, and then has every message in soonest.
+
+        Among near ties, the one that is simplest to deploy wins.
+        """
+        stock = [run for run in self.runs if run.summary["stock"]]
+        lost = np.array(
+            [2 - run.summary["delivered"] - run.summary["own_delivered"] for run in stock]
+        )
+        safe = [stock[at] for at in np.flatnonzero(lost <= _SAME_LOSS * lost.min() + _LEAST_LOSS)]
+        arrived = [run.own_ms[np.isfinite(run.own_ms)] for run in safe]
+        tails = np.array([np.percentile(own, 99) if len(own) else 0.0 for own in arrived])
+        rows = [safe[at].summary for at in np.flatnonzero(tails <= _SAME_TIME * tails.min())]
+        order = [*_SIMPLEST_FIRST, *(row["scheme"] for row in rows)]
+        return min(rows, key=lambda row: order.index(row["scheme"]))
 
     def table(self, part: str) -> pd.DataFrame:
         """Every design's `devices`, `alarms` or `timeline`, after its scheme and policy."""
@@ -51,75 +83,155 @@ class PlantComparison:
         return joined.reset_index(["scheme", "policy"]).reset_index(drop=True)
 
 
+@one_thread()
 def simulate_plant(
     sensors: Source | None = None,
-    readings: Source | None = None,
+    readings: Readings | None = None,
     *,
-    schemes: SchemeName | Iterable[SchemeName] = "planned",
-    policy: str | PollingPolicy = CENTER,
+    schemes: SchemeName | Iterable[SchemeName] = (PLANNED, *RIVALS),
+    policy: Policy = CENTER,
+    now: Policy | None = None,
+    plan: Source | AlarmPlan | None = None,
+    channels: int | None = None,
+    slots: int | None = None,
+    reach: float | None = None,
+    radio: RadioModel | Mapping[str, Any] | RadioSettings | None = None,
+    packet_loss: float | None = None,
+    budget: int | float | str | None = None,
+    seed: int | None = None,
     hazards: Source | None = None,
+    gateways: Source | None = None,
+    links: Source | None = None,
+    walls: Source | None = None,
+    receiver: SchemeName | None = None,
+    traffic: SchemeName | None = None,
     read: ReadOptions | None = None,
     threads: int | None = None,
     **settings: Any,
 ) -> PlantComparison:
-    """Simulate the MAC slot by slot, for each of `schemes` with `policy`, and for plain TDMA.
+    """Simulate each of `schemes` on the same alarms, hardware and air, beside the readings.
 
     Without `sensors` it is the built-in plant, and without `readings` the field is simulated.
-    `schemes` are as in `compare_alarms`, and also "tdma"; each trains first, on `alarm.alarms`
-    other alarms, and has two slots unless `alarm.slots` says otherwise. `policy` is
-    "fusion-center", "learn-to-sense", "round-robin", "all" or a `PollingPolicy`. `settings` are
-    those of `PlantSettings`, such as `mac={"deadline_ms": 100}`.
+    `schemes` are as in `compare_alarms`, and also "csma", "tsch" and "tdma", each of which runs as
+    shipped and tuned. `plan` stands in for the one that "planned" would design. `policy` is
+    "fusion-center", "learn-to-sense", "round-robin", "all", a `PollingPolicy`, or a frame
+    (rounds, ids) of who reports unasked. `now` is another such, whose battery life is set beside
+    it. The other keywords are those of `PlantSettings`, such as `mac={"deadline_ms": 100}`.
+
+    >>> result = simulate_plant(schemes="csma", policy="all", rounds=5, mac={"alarms": 200})
+    >>> result.summary["scheme"].tolist(), result.best["scheme"]
+    (['csma', 'csma-tuned', 'tdma'], 'csma-tuned')
     """
-    parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, settings))
-    check_policy(policy)
-    names = schemes.split(",") if isinstance(schemes, str) else schemes
-    names = [names] if isinstance(names, type) else list(names)
-    contending = [name for name in names if str(name).strip().lower() != TDMA]
-    entries = find_schemes(contending) if contending or not names else []
-    model = load_model(
-        *plant_tables(sensors, readings, read, parsed.alarm.seed), parsed, hazards, read
+    named = {"channels": channels, "slots": slots, "reach": reach, "packet_loss": packet_loss}
+    alarm = with_keywords({}, radio, seed=seed, **named)
+    given = with_keywords(settings, None, budget=budget, alarm=alarm)
+    parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, given))
+    polled = [one for one in (policy, now) if one is not None and not isinstance(one, pd.DataFrame)]
+    for one in polled:
+        check_policy(one)
+    names, entries = _designs(schemes)
+
+    table, field = plant_tables(sensors, readings, read, parsed.alarm.seed, bool(polled))
+    tries = None
+    if plan is not None:
+        tries = plan_tries(
+            plan.table if isinstance(plan, AlarmPlan) else plan, list(table["id"]), read
+        )
+        parsed = _fitted_to(parsed, plan, tries)
+    network = load_network(
+        parsed.alarm,
+        table,
+        hazards,
+        read=read,
+        gateways=gateways,
+        links=links,
+        walls=walls,
+        receiver=receiver,
+        traffic=traffic,
+        default_radio="802.15.4",
     )
-    designs: list[Design] = []
-    if entries:
-        training = compare_on(model.network, entries, parsed.alarm.replace(runs=1), threads)
-        designs += [(trained, policy) for trained in training.trained.values()]
-    if len(contending) < len(names):
-        designs.append((None, policy))
-    return compare_designs(model, designs)
+    parsed = parsed.model_copy(update={"alarm": network.settings})
+    world = World(network.settings, network.layout, every_message=True)
+    recording = None if field is None else Recording.read(table, field, None, parsed)
+    model = PlantModel(Hardware(world, parsed.mac, parsed.energy), table, recording, policy, parsed)
+    today = None if now is None else model.rounds_of(now)
+    everyone = model.rounds_of(_every_sensor(policy))
+
+    rivals = Rivals(model.hardware, parsed.csma, parsed.tsch, model.first_unscored)
+    ours = _schemes_on_the_air(model.hardware, network, entries, tries, threads)
+    designs = [(name, model.rounds) for name in names]
+    if model.rounds.name == EVERY_SENSOR and TDMA in names:
+        designs.remove((TDMA, model.rounds))
+    runs = []
+    with track("Simulating the plant", len(designs) + 1) as advance:
+        for name, rounds in [*designs, (TDMA, everyone)]:
+            runs.append(model.run(name, ours.get(name) or rivals.make(name), rounds, today))
+            advance(1)
+    return PlantComparison(
+        runs, parsed, model.rounds.seconds, model.rounds.seconds * model.rounds.count
+    )
 
 
-def plant_tables(
-    sensors: Source | None, readings: Source | None, read: ReadOptions | None, seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A user's sensors and readings, with the built-in plant standing in for what is missing."""
-    if sensors is None:
-        if readings is not None:
-            raise InputError("readings need their sensors' positions; give sensors too")
-        return built_in_plant()
-    table = read_sensors(sensors, read)
-    if readings is not None:
-        return table, read_readings(readings, table, read)
-    log.info("No readings were given, so a simulated field stands in for them.")
-    return table, simulate_readings(table, seed=seed)
+def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], list[Entry]]:
+    """The names of the rows in order, and those of them that are no rivals."""
+    given = schemes.split(",") if isinstance(schemes, str) else schemes
+    names, contending = [], []
+    for scheme in [given] if isinstance(given, type) else given:
+        name = str(scheme).strip().lower()
+        if name.removesuffix(TUNED) in RIVALS:
+            names += [name, name.removesuffix(TUNED) + TUNED]
+        elif name:
+            names.append(find_scheme(scheme, RIVALS).name)
+            contending.append(scheme)
+    entries = find_schemes(contending) if contending or not names else []
+    if taken := [entry.name for entry in entries if entry.name in _SIMPLEST_FIRST]:
+        raise InputError(f"rename your class: {taken[0]!r} is a built-in scheme")
+    return list(dict.fromkeys(names)), entries
 
 
-def load_model(
-    sensors: pd.DataFrame,
-    readings: pd.DataFrame,
-    settings: PlantSettings,
-    hazards: Source | None,
-    read: ReadOptions | None,
-) -> PlantModel:
-    """The model of the tables that `plant_tables` returned."""
-    recording = Recording.read(sensors, readings, None, settings)
-    network = load_network(settings.alarm, sensors, hazards, None, read)
-    return PlantModel(recording, network, settings)
+def _fitted_to(settings: PlantSettings, plan: Source | AlarmPlan, tries: Tries) -> PlantSettings:
+    """The settings with the channels that a given plan needs."""
+    needed = (
+        plan.channels if isinstance(plan, AlarmPlan) else int(tries.channels.max(initial=0)) + 1
+    )
+    if "channels" not in settings.alarm.model_fields_set:
+        return settings.replace(alarm={"channels": needed})
+    if settings.alarm.channels < needed:
+        raise InputError(
+            f"the plan uses {needed} channels, but channels is {settings.alarm.channels}"
+        )
+    return settings
 
 
-def compare_designs(model: PlantModel, designs: Iterable[Design]) -> PlantComparison:
-    """Run each design, and then TDMA with every sensor reporting."""
-    baseline: Design = (None, EVERY_SENSOR)
-    chosen = [design for design in designs if design[0] or design[1] != EVERY_SENSOR]
-    with track("Simulating the plant", (len(chosen) + 1) * len(model.recording.later)) as advance:
-        runs = [model.run(*design, advance) for design in [*chosen, baseline]]
-    return PlantComparison(runs, model.settings, model.round_seconds, model.seconds)
+def _every_sensor(policy: Policy) -> Policy:
+    """Every sensor reporting, in the same rounds."""
+    if not isinstance(policy, pd.DataFrame):
+        return EVERY_SENSOR
+    table = pd.DataFrame(True, policy.index, policy.columns)
+    table.attrs = {"name": EVERY_SENSOR}
+    return table
+
+
+def _schemes_on_the_air(
+    hardware: Hardware,
+    network: AlarmNetwork,
+    entries: Sequence[Entry],
+    tries: Tries | None,
+    threads: int | None,
+) -> dict[str, Access]:
+    """A plan is designed, and each other scheme trains on `alarm.alarms` alarms of its own."""
+    world, found = hardware.world, dict[str, Access]()
+    if others := [entry for entry in entries if entry.name != PLANNED]:
+        once = world.settings.replace(runs=1)
+        training = compare_on(network, others, once, threads, every_message=True)
+        found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
+    if len(others) < len(entries):
+        if tries is None:
+            planned: Any = find_scheme(PLANNED).create(world)
+        else:
+            planned = Planned(tries.patterns(hardware.devices, world.settings.slots))
+        if world.ack(Planned) == "shared":
+            found[PLANNED] = Contention(hardware, planned)
+        else:
+            found[PLANNED] = Cells(hardware, Rule(PLAN, planned.patterns), "a plan")
+    return found

@@ -1,44 +1,49 @@
-"""One design of a plant, an alarm scheme with a polling policy, through the recorded rounds."""
+"""One design of a plant: a way of access for the alarms, beside a way of reporting readings."""
 
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.intervals import share_interval
-from motewise._runtime.progress import Advance, log
-from motewise.alarm.inputs import AlarmNetwork
+from motewise._runtime.progress import track
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.simulate.trained import TrainedScheme
-from motewise.alarm.simulate.world import World
-from motewise.plant.contention import Contention
+from motewise.plant.access.base import Access, Hardware
+from motewise.plant.access.csma_burst import ACK, BYTE, PHY_HEADER_BYTES, TURNAROUND
+from motewise.plant.bursts import NO_TURNS, Bursts, Fate, draw_bursts
 from motewise.plant.energy import battery_years, mean_currents
-from motewise.plant.episode import Access
-from motewise.plant.mac import Mac
 from motewise.plant.polling import EVERY_SENSOR, Policies, PollingPolicy
-from motewise.plant.settings import EnergySettings, MacSettings
-from motewise.plant.tdma import Tdma
-from motewise.sensing.replay.policies import play_rounds
+from motewise.plant.reporting import Reporting, Uplink, lone_chances, report_counts
+from motewise.plant.settings import CsmaSettings, EnergySettings, MacSettings, TschSettings
+from motewise.plant.timeline import stage_alarm
 from motewise.sensing.replay.recording import Recording, RecordingSettings
-from motewise.sensing.replay.scores import Run
 from motewise.streams import generator
 
-TDMA = "tdma"
-_PERCENTILES = (50, 95, 99)
-_STAGED_ALARMS, _STAGED_SLOTS_OF_POLLS = 40, 4
+Policy = str | PollingPolicy | pd.DataFrame
+"""A polling policy or its name, or a table (rounds, ids) of who reports unasked."""
+
+_MOST_ALL_AWAKE, _WAKINGS_ALL_AWAKE = 1000, 500
+_FAR_FROM_THE_SCORED = 2**40
 
 
 class PlantSettings(RecordingSettings):
-    """One network with both its jobs."""
+    """One network with both its jobs.
+
+    >>> PlantSettings.parse({"mac.deadline_ms": 100}).mac.deadline_ms
+    100.0
+    """
 
     alarm: AlarmSettings = Field(default_factory=AlarmSettings)
     mac: MacSettings = Field(default_factory=MacSettings)
+    csma: CsmaSettings = Field(default_factory=CsmaSettings)
+    tsch: TschSettings = Field(default_factory=TschSettings)
     energy: EnergySettings = Field(default_factory=EnergySettings)
 
 
@@ -48,138 +53,190 @@ class PlantRun:
 
     summary: Mapping[str, Any]
     devices: pd.DataFrame
-    """id, x, y, polls, battery_years, and the mean current by cause in microamperes."""
+    """id, x, y, own_delivered, polls, battery_years, and the mean microamperes by cause."""
     alarms: pd.DataFrame
-    """seconds, woken, and latency_ms, which is NaN for an alarm lost at its deadline."""
+    """seconds, woken, arrived, and the first message's latency_ms, NaN if past the deadline."""
     timeline: pd.DataFrame
-    """slot, ms, id, activity: one alarm, staged just as a round of polls starts."""
+    """slot, ms, duration_ms, id, activity: one alarm, staged just as a round of polls starts."""
+    own_ms: Floats
+    """The latency of every woken device's own message; infinite if it never arrived."""
+
+
+class Rounds:
+    """One way of reporting, on a network's clock."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        hardware: Hardware,
+        chances: Floats,
+        recording: Recording | None,
+        settings: PlantSettings,
+    ) -> None:
+        self._policy, self._hardware, self._chances = policy, hardware, chances
+        self._recording, self._settings = recording, settings
+        self._played: dict[float, Reporting] = {}
+        if isinstance(policy, pd.DataFrame):
+            self.name = str(policy.attrs.get("name", "reports"))
+            self._counts = report_counts(policy, tuple(hardware.world.network.devices.ids))
+            times, self.count = policy.index, len(policy)
+        else:
+            assert recording is not None
+            self.name = policy if isinstance(policy, str) else type(policy).__name__
+            times, self.count = recording.past.index, len(recording.later)
+        step = times.sort_values().to_series().diff().median().total_seconds()
+        mac = hardware.mac
+        if 1000 * (mac.poll_every or step) < mac.slot_ms:
+            raise InputError(f"a round of {mac.poll_every or step:g} s is shorter than a slot")
+        self.seconds: float = mac.poll_every or step
+        self.slots = round(1000 * self.seconds / mac.slot_ms)
+
+    def under(self, access: Access) -> Reporting:
+        """What is sent. Only rounds too short for it make that depend on the access."""
+        free, capacity = self._play(np.inf), access.readings_in(self.slots)
+        return free if free.busiest <= capacity else self._play(capacity)
+
+    @cached_property
+    def _policies(self) -> Policies:
+        assert self._recording is not None
+        return Policies(self._recording, self._settings, self._settings.alarm.seed)
+
+    def _play(self, capacity: float) -> Reporting:
+        if capacity not in self._played:
+            self._played[capacity] = self._send(Uplink(self._hardware, self._chances, capacity))
+        return self._played[capacity]
+
+    def _send(self, uplink: Uplink) -> Reporting:
+        policy, recording = self._policy, self._recording
+        if isinstance(policy, pd.DataFrame):
+            return uplink.of_table(self._counts, policy.attrs.get("rmse", np.nan))
+        assert recording is not None
+        poller = self._policies.make(policy) if isinstance(policy, str) else copy.deepcopy(policy)
+        rounds = pd.DataFrame(recording.truth, recording.later.index)
+        pollable = self._policies.pollable & (policy != EVERY_SENSOR)
+        with track("Playing the rounds", len(rounds)) as advance:
+            return uplink.of_policy(poller, rounds, pollable, advance)
 
 
 class PlantModel:
-    """A network and its recorded rounds, on which designs meet the same alarms."""
+    """A network on which every design meets the same alarms."""
 
     def __init__(
-        self, recording: Recording, network: AlarmNetwork, settings: PlantSettings
+        self,
+        hardware: Hardware,
+        sensors: pd.DataFrame,
+        recording: Recording | None,
+        policy: Policy,
+        settings: PlantSettings,
     ) -> None:
-        self.recording, self.network, self.settings = recording, network, settings
-        self.policies = Policies(recording, settings, settings.alarm.seed)
-        mac = settings.mac
-        step = recording.past.index.to_series().diff().median().total_seconds()
-        self.round_seconds: float = mac.poll_every or step
-        self._round_slots = max(1, round(1000 * self.round_seconds / mac.slot_ms))
-        self._slots = self._round_slots * len(recording.later)
-        self.seconds = self._slots * mac.slot_ms / 1000
+        mac, radio = settings.mac, settings.alarm.radio
         if mac.deadline_ms < 2 * mac.slot_ms:
             raise InputError("mac.deadline_ms must be at least two slots, or no alarm can arrive")
-        self._times = self._alarm_times()
+        needed = ((PHY_HEADER_BYTES + radio.frame_bytes) * BYTE + TURNAROUND + ACK) / 1e6
+        if radio.is_physical and mac.slot_ms < needed:
+            raise InputError(f"mac.slot_ms is too short for a frame and its ACK: {needed:g} ms")
+        self.hardware, self.sensors, self.settings = hardware, sensors, settings
+        self._recording, self._chances = recording, lone_chances(hardware)
+        self.rounds = self.rounds_of(policy)
+        self.bursts, self.undetected = draw_bursts(
+            hardware.world, settings.alarm.alarms, self._alarm_times()
+        )
+        self.first_unscored = settings.alarm.alarms + mac.alarms + _FAR_FROM_THE_SCORED
+
+    def rounds_of(self, policy: Policy) -> Rounds:
+        return Rounds(policy, self.hardware, self._chances, self._recording, self.settings)
 
     def _alarm_times(self) -> Floats:
-        """Random slots, at least a deadline apart: real alarms are far rarer than these."""
+        """At random, but a deadline apart. Those that the rounds cannot hold come after them."""
         mac = self.settings.mac
-        gap = mac.deadline_ms / mac.slot_ms + 1
-        free = max(self._slots - mac.alarms * gap, mac.alarms * gap)
-        if free + mac.alarms * gap > 1.01 * self._slots:
-            log.info("The rounds are too short to hold the alarms apart, so some come after them.")
+        gap = mac.deadline_ms + mac.slot_ms
+        span = self.rounds.count * self.rounds.slots * mac.slot_ms
+        free = max(span - mac.alarms * gap, mac.alarms * gap)
         rng = generator(self.settings.alarm.seed, "alarm times")
         return np.sort(rng.uniform(0, free, mac.alarms)) + gap * np.arange(mac.alarms)
 
-    def run(
-        self, trained: TrainedScheme | None, policy: str | PollingPolicy, advance: Advance
-    ) -> PlantRun:
-        """Play a trained scheme, or TDMA for None, on alarms that come after its training."""
-        poller = self.policies.make(policy) if isinstance(policy, str) else copy.deepcopy(policy)
-        mac, access = self._mac(trained, self._times, 0)
-        run = self._play_rounds(mac, poller, policy != EVERY_SENSOR, advance)
-        mac.wait_until(self._slots + 10**15)
+    def run(self, name: str, access: Access, rounds: Rounds, now: Rounds | None) -> PlantRun:
+        """`now` is a second way of reporting, whose battery life stands beside that of `rounds`."""
+        bursts, reporting = self.bursts, rounds.under(access)
+        turns = reporting.turns(access, rounds.slots)
+        outcome = access.play(bursts, turns)
+        own, first = outcome.arrivals, bursts.first_arrivals(outcome.arrivals)
+        first[first > self.settings.mac.deadline_ms] = np.inf
+        arrived = np.isfinite(own)
 
-        settings = self.settings
-        latencies = mac.latencies * settings.mac.slot_ms
-        charge_an_alarm = mac.alarm_charge / len(latencies)
-        currents = mean_currents(settings.energy, mac.poll_charge, self.seconds, charge_an_alarm)
-        years = battery_years(settings.energy, np.sum(list(currents.values()), axis=0))
-        years[~self._world(trained).alive] = np.nan
-        delivered = float(np.isfinite(latencies).mean())
-        low, high = share_interval(delivered, len(latencies))
-        percentiles = np.percentile(latencies, _PERCENTILES, method="inverted_cdf")
-        summary = {
-            "scheme": trained.name if trained else TDMA,
-            "policy": policy if isinstance(policy, str) else type(policy).__name__,
-            "slots": trained.settings.slots if trained else 1,
-            "delivered": delivered,
-            "low": low,
-            "high": high,
-            **{
-                f"p{rank}_ms": float(at) for rank, at in zip(_PERCENTILES, percentiles, strict=True)
-            },
-            "polls_per_round": float(mac.polls.sum() / len(run.truth)),
-            "polls_deferred": mac.deferred,
-            "polls_collided": mac.collided,
-            "polls_unanswered": mac.unanswered,
-            "reserved_slots": access.reserved_share,
-            "rmse": run.rmse,
-            "battery_years_least": float(np.nanmin(years)),
-            "battery_years_mean": float(np.nanmean(years)),
-        }
-        devices = self.recording.sensors[["id", "x", "y"]].assign(
-            polls=mac.polls,
+        def by_device(values: Any) -> Floats:
+            return np.bincount(bursts.woken, values, len(self.sensors)).astype(float)
+
+        charge = by_device(outcome.charges) / len(first)
+        currents, years = self._battery(access, rounds, charge)
+        wakings = by_device(None)
+        devices = self.sensors[["id", "x", "y"]].assign(
+            own_delivered=by_device(arrived) / np.where(wakings, wakings, np.nan),
+            polls=reporting.count(np.ones_like(reporting.messages.up)).astype(np.int64),
             battery_years=years,
             **{f"{cause}_microamps": current for cause, current in currents.items()},
         )
+        summary = {
+            "scheme": name,
+            "policy": rounds.name,
+            "stock": access.stock,
+            "slots": access.opening_slots,
+            **_delivery(first, len(first), "", (50, 95, 99)),
+            **_delivery(own, len(first), "own_", (50, 99)),
+            "undetected": self.undetected,
+            "lost_with_all_awake": self._lost_with_all_awake(access),
+            "polls_per_round": len(reporting.messages.up) / reporting.rounds,
+            "polls_deferred": int((turns.fates == Fate.DEFERRED).sum()),
+            "polls_collided": int((turns.fates == Fate.COLLIDED).sum()),
+            "polls_unanswered": int((~reporting.messages.arrived).sum()),
+            "reserved_slots": access.reserved_share,
+            "rmse": reporting.rmse,
+            **_lives("battery_years", years),
+        }
+        if now:
+            devices["battery_years_now"] = years_now = self._battery(access, now, charge)[1]
+            summary |= _lives("battery_years_now", years_now)
         alarms = {
-            "seconds": self._times * settings.mac.slot_ms / 1000,
-            "woken": mac.woken,
-            "latency_ms": np.where(np.isfinite(latencies), latencies, np.nan),
+            "seconds": bursts.times / 1000,
+            "woken": np.diff(bursts.starts),
+            "arrived": np.bincount(bursts.alarms, arrived).astype(np.int64),
+            "latency_ms": np.where(np.isfinite(first), first, np.nan),
         }
-        return PlantRun(summary, devices, pd.DataFrame(alarms), self._timeline(trained))
+        summary["settings"] = access.settings
+        return PlantRun(summary, devices, pd.DataFrame(alarms), stage_alarm(access, bursts), own)
 
-    def _world(self, trained: TrainedScheme | None) -> World:
-        alarm = self.settings.alarm
-        slots = trained.settings.slots if trained else 1
-        return World(alarm.model_copy(update={"slots": slots}), self.network.layout)
+    def _battery(
+        self, access: Access, rounds: Rounds, charge_an_alarm: Floats
+    ) -> tuple[dict[str, Floats], Floats]:
+        reporting = rounds.under(access)
+        currents = mean_currents(access, reporting, self.sensors, rounds.seconds, charge_an_alarm)
+        years = battery_years(self.settings.energy, self.sensors, currents)
+        return currents, np.where(self.hardware.world.alive, years, np.nan)
 
-    def _mac(
-        self, trained: TrainedScheme | None, times: Floats, skipped: int, trace: bool = False
-    ) -> tuple[Mac, Access]:
-        world, mac, energy = self._world(trained), self.settings.mac, self.settings.energy
-        access: Access = (
-            Contention(copy.deepcopy(trained.state), world, mac, energy)
-            if trained
-            else Tdma(world, mac, energy)
-        )
-        first = self.settings.alarm.alarms + skipped
-        return Mac(access, world, mac, energy, times, first, trace), access
+    def _lost_with_all_awake(self, access: Access) -> float:
+        """The share of messages lost when every device in range on the fullest floor wakes."""
+        world = self.hardware.world
+        levels, able = world.network.devices.levels, self.hardware.in_range & world.alive
+        floors, sizes = np.unique(levels[able], return_counts=True)
+        if not 0 < sizes.max(initial=0) <= _MOST_ALL_AWAKE:
+            return np.nan
+        everyone = np.flatnonzero(able & (levels == floors[sizes.argmax()]))
+        count = min(len(self.bursts.times), 20, -(-_WAKINGS_ALL_AWAKE // len(everyone)))
+        sizes, woken = np.full(count, len(everyone)), np.tile(everyone, count)
+        bursts = Bursts.of(world, self.first_unscored, self.bursts.times[:count], sizes, woken)
+        return float(np.isinf(access.play(bursts, NO_TURNS).arrivals).mean())
 
-    def _play_rounds(self, mac: Mac, policy: PollingPolicy, asked: bool, advance: Advance) -> Run:
-        """Sensors that cannot be polled report in every round, and all do unless `asked`."""
 
-        def radio(row: int, sensors: Ints, up: Bools, polled: bool) -> Bools:
-            if not polled:
-                mac.wait_until(row * self._round_slots)
-            return mac.poll(sensors, up, (row + 1) * self._round_slots, polled)
+def _delivery(times: Floats, alarms: int, prefix: str, ranks: tuple[int, ...]) -> dict[str, float]:
+    """One alarm's messages share their fate, so the interval counts alarms, not messages."""
+    delivered = float(np.isfinite(times).mean())
+    low, high = share_interval(delivered, alarms)
+    percentiles = np.percentile(times, ranks, method="inverted_cdf")
+    shares = {"delivered": delivered, "low": low, "high": high}
+    named = shares | {f"p{rank}_ms": float(at) for rank, at in zip(ranks, percentiles, strict=True)}
+    return {prefix + name: value for name, value in named.items()}
 
-        pollable = self.policies.pollable & asked
-        rounds = pd.DataFrame(self.recording.truth, self.recording.later.index)
-        return play_rounds(
-            policy, rounds, advance, pollable=pollable, unasked=~pollable, radio=radio
-        )
 
-    def _timeline(self, trained: TrainedScheme | None) -> pd.DataFrame:
-        """Alarms seldom meet polls, so this stages one that does, of the median size."""
-        alarm = self.settings.alarm
-        block = self._world(trained).alarms(alarm.alarms, _STAGED_ALARMS)
-        typical = int(np.argsort(np.diff(block.starts), kind="stable")[block.size // 2])
-        woken = block.woken_sets()[typical]
-        mac, _ = self._mac(trained, np.array([0.5]), typical, trace=True)
-        everyone = generator(alarm.seed, "staged polls").permutation(len(self.network.ids))
-        others = everyone[~np.isin(everyone, woken)]
-        polled = others[: _STAGED_SLOTS_OF_POLLS * alarm.channels]
-        mac.poll(polled, np.ones(len(polled), bool), 10**9)
-        mac.wait_until(10**9)
-        events = pd.DataFrame(mac.events, columns=["slot", "device", "activity"])
-        timeline = {
-            "slot": events["slot"],
-            "ms": events["slot"] * self.settings.mac.slot_ms,
-            "id": np.array(self.network.ids, object)[events["device"]],
-            "activity": events["activity"].map(str),
-        }
-        return pd.DataFrame(timeline).sort_values("slot", kind="stable", ignore_index=True)
+def _lives(name: str, years: Floats) -> dict[str, float]:
+    known = pd.Series(years)
+    return {f"{name}_least": float(known.min()), f"{name}_mean": float(known.mean())}

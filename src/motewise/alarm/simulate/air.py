@@ -28,6 +28,7 @@ class Rules(NamedTuple):
     broadcast_gain: float = 1.0  # of the amplitude
     broadcast_limit: float = math.inf  # of the power, in units of a device's
     detection_slots: float = 0.0
+    broadcast_floor: float = 0.0  # energy, in units of the gateway's noise
 
 
 class Air(NamedTuple):
@@ -96,7 +97,7 @@ def exchange_pilots(air: Air, woken: Ints) -> None:
     """Turn `air.pilots` into `air.contexts`, with one fading c up and down.
 
     Equations 10 and 11: s = sum of c_v pilot_v + noise, and s_v = c_v x + noise. The paper
-    broadcasts x = s; here x is s times a gain, clipped to the power limit.
+    broadcasts x = s; here x is s times a gain, clipped to the power limit, and 0 below the floor.
     """
     rules = air.rules
     for channel in range(air.channels):
@@ -112,7 +113,9 @@ def exchange_pilots(air: Air, woken: Ints) -> None:
         air.uplink[channel] = received
         sent = rules.broadcast_gain * received
         power = sent.real * sent.real + sent.imag * sent.imag
-        if power > rules.broadcast_limit:
+        if power < rules.broadcast_floor * rules.broadcast_gain * rules.broadcast_gain:
+            sent = 0j
+        elif power > rules.broadcast_limit:
             sent *= math.sqrt(rules.broadcast_limit / power)
         for rank in range(len(woken)):
             noise = next_complex_normal(air.streams, _FADING)

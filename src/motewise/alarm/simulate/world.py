@@ -142,6 +142,7 @@ class World:
             float(getattr(scheme, "broadcast_gain", 1.0)),
             float(min(getattr(scheme, "broadcast_limit", math.inf), self._broadcast_limit)),
             settings.radio.detection_ms / SLOT_MS,
+            float(getattr(scheme, "broadcast_floor", 0.0)),
         )
         streams = new_streams(AIR_STREAMS, settings.seed, "air", self.run)
         return new_air(self.link_snr, settings.channels, streams, rules)

@@ -7,6 +7,7 @@ from typer import Option
 
 from motewise.cli import options
 from motewise.cli.groups import app
+from motewise.cli.radio import Gateways, Links, Radio, Walls
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
@@ -19,15 +20,23 @@ def plant(
     sensors: options.Sensors = None,
     readings: options.Readings = None,
     schemes: Annotated[
-        str, Option(metavar="A,B", help="As in alarm compare, and also tdma.")
-    ] = "planned",
+        str, Option(metavar="A,B", help="As in alarm compare, and also csma, tsch and tdma.")
+    ] = "planned,csma,tsch,tdma",
     policy: Annotated[
         str, Option(metavar="NAME", help="fusion-center, learn-to-sense, round-robin or all.")
     ] = "fusion-center",
+    plan: Annotated[
+        Path | None, Option(metavar="FILE", help="The plan to follow, instead of a new one.")
+    ] = None,
     channels: options.Channels = None,
     slots: options.Slots = None,
     reach: options.Reach = None,
     hazards: options.Hazards = None,
+    radio: Radio = None,
+    gateways: Gateways = None,
+    links: Links = None,
+    walls: Walls = None,
+    packet_loss: options.PacketLoss = None,
     budget: options.Budget = None,
     seed: options.Seed = None,
     threads: options.Threads = None,
@@ -42,26 +51,36 @@ def plant(
     from motewise.plant.compare import simulate_plant
 
     alarm = {"channels": channels, "slots": slots, "reach": reach, "seed": seed}
+    alarm |= {"packet_loss": packet_loss}
     named: dict[str, Any] = {f"alarm.{name}": value for name, value in alarm.items()}
+    named["alarm.radio.model"] = radio
+    tables: dict[str, Any] = {"hazards": hazards, "gateways": gateways, "links": links}
+    tables |= {"walls": walls, "plan": plan}
     given = options.gather_settings(settings, assignments, budget=budget, **named)
     if out:
         from motewise.files.writing import refuse_overwrite
         from motewise.report.plant_plots import PLANT_FILES, write_plant
 
-        refuse_overwrite([out / name for name in PLANT_FILES], [sensors, readings, hazards])
+        refuse_overwrite(
+            [out / name for name in PLANT_FILES], [sensors, readings, *tables.values()]
+        )
     result = simulate_plant(
         sensors,
         readings,
         schemes=schemes,
         policy=policy,
-        hazards=hazards,
         read=read,
         threads=threads,
-        **given,
+        **(given | tables),
     )
     if out:
         write_plant(result, out)
     if as_json:
         show_json(result.summary)
     else:
-        show_table(result.summary.astype(object).set_index("scheme").T.reset_index(names=""))
+        from motewise.report.plant_text import plant_tables, verdict
+
+        for part in plant_tables(result):
+            show_table(part)
+            print()
+        print(verdict(result))

@@ -1,0 +1,60 @@
+"""From a user's tables to what the plant simulation runs on."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log
+from motewise.alarm.plan.patterns import Tries
+from motewise.files.options import ReadOptions
+from motewise.files.plan import read_plan
+from motewise.files.readings import held, read_network
+from motewise.files.sensors import read_sensors, require_positions
+from motewise.files.source import Readings, Source
+from motewise.network.site import PAPER_DENSITY, disc_site
+from motewise.plant.built_in import built_in_plant, simulate_readings
+from motewise.streams import generator
+
+
+def plant_tables(
+    sensors: Source | None,
+    readings: Readings | None,
+    read: ReadOptions | None,
+    seed: int,
+    needs_field: bool,
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The sensors, and one quantity's readings. What is missing is made up, with a note."""
+    if readings is None:
+        if sensors is None:
+            return built_in_plant()
+        table = _placed(read_sensors(sensors, read), seed)
+        if not needs_field:
+            return table, None
+        log.info("No readings were given, so a simulated field stands in for them.")
+        require_positions(table, "simulating alarms")
+        return table, simulate_readings(table, seed=seed)
+    table, quantities = read_network(sensors, readings, read)
+    name, field = next(iter(quantities.items()))
+    if len(quantities) > 1:
+        log.info(f"One message carries all quantities. The reporting is simulated for {name!r}.")
+    return _placed(table, seed), held(field)
+
+
+def _placed(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
+    if "x" in sensors:
+        return sensors
+    log.warning(
+        f"The sensors have no positions, so they are placed at random, {PAPER_DENSITY:g} to a "
+        "square metre. The figures for alarms are not those of your site."
+    )
+    x, y = disc_site(len(sensors), generator(seed, "guessed positions")).positions.T
+    return sensors.assign(x=x, y=y)
+
+
+def plan_tries(plan: Source, ids: Sequence[str], read: ReadOptions | None) -> Tries:
+    """A given plan's transmissions. It must know every device."""
+    table = read_plan(plan, read)
+    if len(unplanned := pd.Index(ids).difference(pd.Index(table["id"]))):
+        raise InputError(f"the plan has no row for sensor {listed(unplanned)}")
+    return Tries.of_table(table, ids)

@@ -1,0 +1,32 @@
+"""The plant simulation in tables narrow enough for a terminal, and what it comes to."""
+
+import pandas as pd
+
+from motewise.plant.compare import PlantComparison
+from motewise.report.formatting import percent
+
+_ALARMS = "policy", "delivered", "p50_ms", "p99_ms", "own_delivered", "own_p50_ms", "own_p99_ms"
+_READINGS = "policy", "polls_per_round", "polls_unanswered", "rmse", "reserved_slots"
+_BATTERIES = "battery_years_least", "battery_years_mean"
+_PARTS = _ALARMS, (*_READINGS, *_BATTERIES), ("stock", "lost_with_all_awake", "settings")
+
+
+def plant_tables(result: PlantComparison) -> list[pd.DataFrame]:
+    """The alarms, the readings and batteries, and each access with its settings."""
+    summary = result.summary
+    return [summary[["scheme", *part]].drop_duplicates() for part in _PARTS]
+
+
+def verdict(result: PlantComparison) -> str:
+    """Which stock design did best, and what no design can deliver."""
+    best = result.best
+    sentences = [
+        f"Of the stock designs, {best['scheme']} does best ({best['settings']}). It delivers "
+        f"{percent(best['own_delivered'])} of the woken devices' messages."
+    ]
+    if best["own_delivered"] == 0:
+        sentences = ["No stock design delivers any message."]
+    if best["undetected"]:
+        share = percent(best["undetected"])
+        sentences.append(f"These figures leave out the {share} of alarms that wake no device.")
+    return "\n".join(sentences)
