@@ -1,0 +1,98 @@
+"""The files of an audit: one page, and its tables."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from motewise.files.writing import PathLike, write_table, write_text
+from motewise.report.figures import BLUE, GREY, ORANGE, PHONE_SIZE, RED, literal, new_figure
+from motewise.report.pages import render_page
+from motewise.sensing.audit.audit import Audit
+from motewise.sensing.audit.findings import moment
+from motewise.sensing.quantities import Quantity
+
+AUDIT_FILES = ("audit.html", "findings.csv", "removable.csv")
+_MOST_PLOTS, _MOST_ROWS = 40, 300
+_CONTEXT, _MOST_POINTS = 48, 1200
+"""The least rounds to show on each side of a fault, and the most points to draw."""
+
+
+def write_audit(audit: Audit, folder: PathLike) -> list[Path]:
+    """Write the page, the findings and the ranking of removable sensors."""
+    page, findings, removable = (Path(folder) / name for name in AUDIT_FILES)
+    write_table(audit.findings, findings)
+    write_table(audit.removable, removable)
+    ordered = audit.findings.sort_values("minor", kind="stable")
+    rows = ordered.head(_MOST_PLOTS).to_dict("records")
+    times = next(iter(audit.readings.values())).index
+    text = render_page(
+        "audit.html",
+        sentence=audit.sentence,
+        span=f"{len(times):,} rounds from {moment(times[0])} to {moment(times[-1])}",
+        findings=[(row, finding_figure(audit, row)) for row in rows],
+        rest=ordered[["id", "kind", "what"]].iloc[_MOST_PLOTS:_MOST_ROWS],
+        count=len(ordered),
+        outages=audit.outages.head(_MOST_ROWS).map(moment),
+        removable=_removable_table(audit.removable).head(_MOST_ROWS),
+        removal_figure=_removal_figure(audit.removable) if len(audit.removable) else None,
+        files=AUDIT_FILES,
+    )
+    write_text(text, page)
+    return [page, findings, removable]
+
+
+def finding_figure(audit: Audit, finding: Any) -> Figure:
+    """A row of `audit.findings`: the readings around it, beside what the other sensors imply."""
+    name = (
+        finding["quantity"] if finding["quantity"] in audit.readings else next(iter(audit.readings))
+    )
+    frame = audit.readings[name]
+    first, last = (frame.index.searchsorted(finding[side]) for side in ("start", "end"))
+    margin = max(_CONTEXT, (last - first) * (4 if finding["kind"] in ("drift", "step") else 1))
+    rounds = slice(max(first - margin, 0), last + margin + 1)
+    shown = pd.DataFrame(
+        {"read": frame[finding["id"]], "implied": audit.expected[name][finding["id"]]}
+    ).iloc[rounds]
+    shown.index = pd.DatetimeIndex(shown.index).tz_localize(None)
+    figure, (axes,) = new_figure(size=(PHONE_SIZE[0], 2.3))
+    label = "read"
+    if finding["kind"] in ("drift", "step", "offset") and len(shown) > _MOST_POINTS:
+        width = max(len(shown) // 200, 1)
+        shown = shown.rolling(width, min_periods=1, center=True).mean()
+        label = f"read, mean of {width} rounds"
+    axes.plot(shown["implied"], color=GREY, linewidth=1, label="implied by the other sensors")
+    # A reading between two gaps would not show on a line.
+    lone = shown["read"].notna() & shown["read"].shift().isna() & shown["read"].shift(-1).isna()
+    axes.plot(shown["read"], ".-", color=BLUE, linewidth=1, markevery=list(lone), label=label)
+    start, end = (finding[side].tz_localize(None) for side in ("start", "end"))
+    axes.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0)
+    axes.axvline(start, color=RED, linewidth=1, linestyle=":")
+    locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.set_ylabel(literal(Quantity(name, frame.attrs.get("unit", "")).label))
+    figure.legend(loc="outside upper left", ncols=2, frameon=False)
+    return figure
+
+
+def _removable_table(removable: pd.DataFrame) -> pd.DataFrame:
+    names = {"rmse": "its own error", "rmse_all": "error of all removed so far"}
+    empty = [name for name in ("unit",) if not removable[name].any()]
+    return removable.drop(columns=empty).rename(columns=names)
+
+
+def _removal_figure(removable: pd.DataFrame) -> Figure:
+    parts = removable.groupby(["quantity", "unit"], sort=False)
+    figure, panels = new_figure(len(parts), size=(PHONE_SIZE[0], 0.7 + 1.5 * len(parts)))
+    for axes, ((name, unit), part) in zip(panels, parts, strict=True):
+        axes.plot(part["rank"], part["rmse_all"], ".-")
+        axes.set_ylim(bottom=0)
+        axes.set_xticks(np.unique(np.linspace(1, removable["rank"].max(), 6).round()))
+        axes.set_title(literal(Quantity(str(name), str(unit)).label), loc="left", fontsize="medium")
+        axes.set_ylabel("RMS error")
+    panels[-1].set_xlabel("sensors removed")
+    return figure

@@ -1,0 +1,1 @@
+"""Finding the faulty and the needless sensors in a history."""

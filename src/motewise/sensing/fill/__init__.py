@@ -1,0 +1,1 @@
+"""Filling the gaps in a history, from both sides and from the other sensors."""

@@ -1,0 +1,141 @@
+"""Estimates for all the gaps of a history, on plain arrays."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise._runtime.progress import track
+from motewise._runtime.threads import map_threads
+from motewise.sensing.fill.table import History, Table, tabulate
+from motewise.sensing.fill.trees import learn
+from motewise.sensing.fill.trials import LEAST_READINGS, trial_gaps
+from motewise.sensing.series import TINY, alike_groups, first_guess, mean_of_readings
+from motewise.streams import generator
+
+_TRIAL_ROWS, _MOST_TRIALS = 400_000, 16
+_LEAST_TRIAL_ROWS = 300
+_LEAST_ROUNDS = 16
+_PEERS = 8
+
+
+class Units:
+    """A quantity's working scale: unit variance, on square roots if it is skewed like dust."""
+
+    def __init__(self, values: Array) -> None:
+        self.roots = bool(values.min() >= 0 and values.std() > values.mean() / 2)
+        warped = np.sqrt(values) if self.roots else values
+        self.mean, self.deviation = float(warped.mean()), float(warped.std()) or 1.0
+
+    def inward(self, values: Array) -> Array:
+        warped = np.sqrt(values) if self.roots else values
+        return np.asarray((warped - self.mean) / self.deviation, np.float32)
+
+    def outward(self, working: Array) -> Floats:
+        warped = working.astype(float) * self.deviation + self.mean
+        return np.asarray(np.maximum(warped, 0) ** 2 if self.roots else warped)
+
+    def slope(self, working: Array) -> Array:
+        """What a small error at these values is worth, beside one at the mean."""
+        return np.asarray(1 + self.roots * working * self.deviation / (self.mean or 1)).clip(0.1)
+
+
+def estimate_gaps(
+    history: History, wanted: Bools, units: list[Units], seed: int, threads: int | None
+) -> Array:
+    """Mean, low and high (3, series, rounds) on the working scale, in the `wanted` cells."""
+    result = np.zeros((3, *wanted.shape), np.float32)
+    seen = np.isfinite(history.values)
+    modelled = (seen.sum(axis=1) >= LEAST_READINGS) & (wanted.shape[1] >= _LEAST_ROUNDS)
+    if (wanted[modelled]).any():
+        job = _Job(history, wanted, modelled, seed, threads)
+        modelled &= job.run(units, result)
+    for kind in np.unique(history.quantity[~modelled]):
+        rows = history.quantity == kind
+        result[:, rows & ~modelled] = _rough(history.values[rows])[:, ~modelled[rows]]
+    return result
+
+
+class _Job:
+    """Trials, learning and filling, a group of sensors at a time."""
+
+    def __init__(
+        self, history: History, wanted: Bools, modelled: Bools, seed: int, threads: int | None
+    ) -> None:
+        self.history, self.wanted, self.seed, self.threads = history, wanted, seed, threads
+        by_quantity = [history.values[history.quantity == k] for k in np.unique(history.quantity)]
+        self.groups: list[tuple[Ints, Bools]] = []
+        """Each group's series, and which of them it fills."""
+        for members, core in alike_groups(by_quantity):
+            rows = np.flatnonzero(np.isin(history.sensor, members) & modelled)
+            own = np.isin(history.sensor[rows], members[core])
+            if wanted[rows[own]].any():
+                self.groups.append((rows, own))
+
+    def run(self, units: list[Units], result: Array) -> bool:
+        """Fill `result`, unless the history is too small to learn from."""
+        cells = sum(len(rows) for rows, _ in self.groups) * self.wanted.shape[1]
+        repeats = int(np.clip(10 * _TRIAL_ROWS // cells, 1, _MOST_TRIALS))
+        tasks = [(group, trial) for group in range(len(self.groups)) for trial in range(repeats)]
+        with track("Filling gaps", 2 * len(tasks) + len(self.groups)) as advance:
+
+            def attempt(task: tuple[int, int]) -> Table | None:
+                table = self._trial(*task, _TRIAL_ROWS // len(tasks) * 2)
+                advance(1)
+                return table
+
+            tables = [table for table in map_threads(attempt, tasks, self.threads) if table]
+            if sum(len(table.base) for table in tables) < _LEAST_TRIAL_ROWS:
+                return False
+            trials = Table.joined(tables)
+            del tables
+            truth = self.history.values[trials.series, trials.round]
+            quantity, cost = self.history.quantity[trials.series], np.ones_like(truth)
+            for kind, unit in enumerate(units):
+                cost[quantity == kind] = unit.slope((truth + trials.base)[quantity == kind] / 2)
+            corrector = learn(trials, truth, cost, quantity, self.seed, self.threads)
+            del trials
+            advance(len(tasks))
+
+            def fill(group: int) -> None:
+                rows, own = self.groups[group]
+                wanted, random = (
+                    self.wanted[rows] & own[:, None],
+                    generator(self.seed, "fill", group),
+                )
+                for table in tabulate(self.history.part(rows), wanted, rows, random):
+                    estimates = corrector.estimate(table, self.history.quantity[table.series])
+                    result[:, table.series, table.round] = estimates
+                advance(1)
+
+            map_threads(fill, range(len(self.groups)), self.threads)
+        return True
+
+    def _trial(self, group: int, trial: int, most: int) -> Table | None:
+        rows, own = self.groups[group]
+        part, random = self.history.part(rows), generator(self.seed, "trial gaps", group, trial)
+        hidden = trial_gaps(self.wanted[rows], np.isfinite(part.values), part.sensor, random)
+        part.values[hidden] = np.nan
+        hidden &= own[:, None]
+        if not hidden.any():
+            return None
+        hidden &= random.random(hidden.shape, np.float32) < most / np.count_nonzero(hidden)
+        return Table.joined(list(tabulate(part, hidden, rows, random)))
+
+
+def _rough(series: Array) -> Floats:
+    """Mean, low and high where readings are too few for a model.
+
+    A series' own readings, if any, set its departure from the others. The interval is Student's,
+    from how far all the series depart from each other.
+    """
+    heard = np.isfinite(series).any(axis=1)
+    guess = np.empty(series.shape)
+    guess[heard] = first_guess(series[heard])
+    guess[~heard] = level = guess[heard].mean(axis=0)
+    readings = series[np.isfinite(series)]
+    variance = float(np.var(readings)) + TINY
+    if heard.sum() >= _PEERS:
+        variance = float(np.nanmean(mean_of_readings((series - level) ** 2, 1))) + TINY
+    count = max(min(len(readings), int(heard.sum()) if not heard.all() else len(readings)), 2)
+    width = stdtrit(count - 1, 0.975) * np.sqrt(variance * (count + 1) / (count - 1))
+    return np.array([guess, guess - width, guess + width])

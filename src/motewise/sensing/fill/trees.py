@@ -1,0 +1,108 @@
+"""Boosted trees that correct the smoothers, and say how wrong the result may still be."""
+
+from typing import Any, NamedTuple
+
+import lightgbm
+import numpy as np
+
+from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.threads import checkpoint, map_threads
+from motewise.sensing.fill.table import Table
+from motewise.sensing.series import TINY
+
+_TAIL = 0.025
+_FOLDS, _BLOCKS = 6, 60
+"""Trials are held out in blocks of rounds, because errors close in time are alike."""
+
+_WORK = 900_000
+"""Rows to learn from, over all the folds' models."""
+
+_TREES, _PATIENCE = 350, 40
+_LEAST_CALIBRATION = 200
+
+# One thread a model makes the result the same on any machine.
+_COMMON = {"num_threads": 1, "verbose": -1, "force_col_wise": True, "max_bin": 63}
+_CORRECTION = {
+    "objective": "huber",
+    "alpha": 1.5,
+    "learning_rate": 0.08,
+    "feature_fraction": 0.3,
+    "min_data_in_leaf": 50,
+}
+_SPREAD = {"objective": "gamma", "num_leaves": 12, "feature_fraction": 0.3, "max_delta_step": 1}
+
+
+class Corrector(NamedTuple):
+    """What the trials taught. Errors are in units of a row's scale times `unit`."""
+
+    unit: float
+    corrections: list[lightgbm.Booster]
+    spread: lightgbm.Booster
+    ends: dict[int, Floats]
+    """By quantity: the ends of a 95% interval, in units of the predicted spread."""
+
+    def estimate(self, table: Table, quantity: Ints) -> Floats:
+        """Mean, low and high (3, rows)."""
+        shift = np.mean([_predict(model, table.clues) for model in self.corrections], axis=0)
+        ends = np.zeros((3, len(shift)))
+        for kind in np.unique(quantity):
+            ends[1:, quantity == kind] = self.ends.get(kind, self.ends[-1])[:, None]
+        offsets = shift + ends * _predict(self.spread, table.clues)
+        return np.asarray(table.base + self.unit * table.scale * offsets)
+
+
+def learn(
+    trials: Table, truth: Array, cost: Array, quantity: Ints, seed: int, threads: int | None
+) -> Corrector:
+    """Learn from trial gaps and their `truth`. `cost` is what each row's error is worth."""
+    weight = cost * trials.scale / np.mean(cost * trials.scale)
+    errors = (truth - trials.base) / trials.scale
+    unit = float(np.average(np.abs(errors), weights=weight)) + TINY
+    errors /= unit
+    common = _COMMON | {"seed": seed % 2**31}
+    data = lightgbm.Dataset(
+        trials.clues, errors, weight=weight, categorical_feature=[0], params=common
+    ).construct()
+    order = np.argsort(trials.round, kind="stable")
+    folds = np.empty(len(order), np.int64)
+    folds[order] = np.arange(len(order)) * _BLOCKS // len(order) % _FOLDS
+    leaves = int(np.clip(np.sqrt(len(errors)) / 8, 8, 63))
+
+    def fit(fold: int) -> tuple[lightgbm.Booster, Ints, Floats]:
+        held = np.flatnonzero(folds == fold)
+        model = lightgbm.train(
+            common | _CORRECTION | {"num_leaves": leaves, "seed": (seed + fold) % 2**31},
+            data.subset(np.flatnonzero(folds != fold).tolist()),
+            _TREES,
+            [data.subset(held.tolist())],
+            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False), _stop_if_abandoned],
+        )
+        return model, held, errors[held] - _predict(model, trials.clues[held])
+
+    count = int(np.clip(_WORK // len(errors) // 2 * 2, 2, _FOLDS))
+    models, rows, remaining = zip(*map_threads(fit, range(count), threads), strict=True)
+    held, left = np.concatenate(rows), np.concatenate(remaining)
+    sizes = np.clip(np.abs(left), 1e-3, np.quantile(np.abs(left), 0.995) + 1e-3)
+    spread = lightgbm.train(
+        common | _SPREAD | {"min_data_in_leaf": max(100, len(held) // 200)},
+        lightgbm.Dataset(trials.clues[held], sizes, params=common),
+        60,
+    )
+    ratios = left / _predict(spread, trials.clues[held])
+    parts = {int(kind): ratios[quantity[held] == kind] for kind in np.unique(quantity)}
+    parts = {kind: part for kind, part in parts.items() if len(part) >= _LEAST_CALIBRATION}
+    ends = {kind: _ends(part) for kind, part in (parts | {-1: ratios}).items()}
+    return Corrector(unit, list(models), spread, ends)
+
+
+def _ends(ratios: Floats) -> Floats:
+    low, high = np.quantile(ratios, [_TAIL, 1 - _TAIL])
+    return np.array([min(low, 0), max(high, 0)])
+
+
+def _predict(model: lightgbm.Booster, clues: Array) -> Floats:
+    return np.asarray(model.predict(clues, num_threads=1))
+
+
+def _stop_if_abandoned(_: Any) -> None:
+    checkpoint()
