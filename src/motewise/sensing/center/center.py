@@ -34,12 +34,15 @@ from motewise.sensing.center.inputs import (
     timestamp,
 )
 from motewise.sensing.center.polls import choose_polls, measuring
+from motewise.sensing.center.reporting import changed_devices, decode_reports
 from motewise.sensing.center.series import Series
 from motewise.sensing.center.starting import described, read_inputs, start_series
 from motewise.sensing.center.stored import load_center, save_center
 from motewise.sensing.fusion.engine import FLAGS, Engine
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.quantities import Bounds, Quantity
+from motewise.sensing.reporting.zigbee import read_reporting
 
 _ESTIMATE, _FLAGS = pd.Index(["mean", "low", "high"]), pd.Index(FLAGS)
 _MAX_SITES = 200
@@ -177,6 +180,7 @@ class FusionCenter:
     def tell(self, time: Time, readings: Told, *, quantity: str | None = None) -> None:
         """Take readings by id, asked for or not. NaN or None is a poll that got no answer.
 
+        A sensor with a `deadband` that is left out has stayed within it, and NaN says it is down.
         It may be called many times in a round. A sensor's later reading replaces its earlier one.
         Give several quantities as `{id: {quantity: value}}`, as a frame with a column for each,
         as a row of `read_readings`, or one `quantity` at a time.
@@ -191,6 +195,20 @@ class FusionCenter:
                 # A sensor is not silent for lacking a quantity that it never had.
                 kept = expected[rows] | np.isfinite(values)
                 series.tell(rows[kept], values[kept])
+
+    @one_thread()
+    def tell_reports(
+        self, time: Time, reports: Mapping[Any, bytes], *, quantity: str | None = None
+    ) -> None:
+        """Take what exported predictors have sent for one quantity, as bytes by id."""
+        series, *others = self._pick(quantity).values()
+        if others:
+            raise InputError(f"say which quantity the reports are for: {listed(self._series)}")
+        rows, values, forecasts = decode_reports(reports, self._places, series.devices)
+        self._open(time)
+        silence = series.engine.silence
+        series.engine.set_silence(silence and silence.expecting(rows, forecasts))
+        series.tell(rows, values)
 
     @one_thread()
     def estimate(self, time: Time | None = None, *, quantity: str | None = None) -> pd.DataFrame:
@@ -309,6 +327,18 @@ class FusionCenter:
         before = {name: (one.alert_low, one.alert_high) for name, one in self._series.items()}
         for name, sides in changed_limits(self._building.sensors, before, limits).items():
             self._series[name].alert_low, self._series[name].alert_high = sides
+
+    @one_thread()
+    def set_reporting(self, reporting: Source | Mapping[str, Devices]) -> None:
+        """Take new deadbands and heartbeats, from a table such as `sense schedule` writes.
+
+        Sensors that it leaves out keep theirs. A sensor's last reading counts as its last report.
+        """
+        if not isinstance(reporting, Mapping):
+            before = {name: series.devices for name, series in self._series.items()}
+            reporting = changed_devices(before, read_reporting(reporting), self._places)
+        for name, devices in reporting.items():
+            self._pick(name)[name].set_devices(devices)
 
     def copy(self) -> Self:
         """An independent center in the same state. It costs microseconds."""

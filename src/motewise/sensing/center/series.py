@@ -8,6 +8,7 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.alerts.rule import AlertState, probability_outside
 from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.quantities import Quantity
 
 
@@ -23,6 +24,8 @@ class Series:
     alert_high: Floats
     earlier: AlertState
     """The alerts as they stood before the open round."""
+    is_true: bool = True
+    """False if most of the history was logged on change, and has been filled in."""
 
     def state(self) -> dict[str, Any]:
         """What is saved."""
@@ -32,6 +35,7 @@ class Series:
             "bounds": np.array([self.quantity.low, self.quantity.high]),
             "engine": self.engine,
             "heard": self.heard,
+            "true_history": self.is_true,
             "limits": np.array([self.alert_low, self.alert_high]),
             "alerts": {"active": self.earlier.active, "calm_rounds": self.earlier.calm_rounds},
         }
@@ -44,7 +48,9 @@ class Series:
         low, high = state.get("limits", np.outer([-np.inf, np.inf], np.ones(count)))
         alerts = AlertState(**state["alerts"]) if "alerts" in state else AlertState.none(count)
         heard = state.get("heard", np.ones(count, bool))
-        return cls(quantity, state["engine"], heard, low, high, alerts)
+        return cls(
+            quantity, state["engine"], heard, low, high, alerts, state.get("true_history", True)
+        )
 
     def copy(self) -> "Series":
         return replace(self, engine=self.engine.copy())
@@ -52,6 +58,19 @@ class Series:
     @property
     def has_limits(self) -> bool:
         return bool(self.alert_low.max() > -np.inf or self.alert_high.min() < np.inf)
+
+    @property
+    def devices(self) -> Devices:
+        never = np.full(len(self.heard), np.inf)
+        return self.engine.silence.devices if self.engine.silence else Devices(never, never)
+
+    def set_devices(self, devices: Devices) -> None:
+        """Have the sensors report in this way. Only a new kind of rule takes any learning."""
+        engine, before = self.engine, self.engine.silence
+        if before and (retuned := before.retuned(devices)):
+            engine.set_silence(retuned)
+        elif before or np.isfinite(devices[:2]).any():
+            engine.set_devices(devices, self.is_true and not (before and engine.recent))
 
     def advance(self, time: float) -> None:
         if self.engine.time is not None and time > self.engine.time and self.has_limits:

@@ -9,19 +9,21 @@ import pandas as pd
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
 from motewise.files.options import ReadOptions
-from motewise.files.readings import held, read_network
+from motewise.files.readings import read_network
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
 from motewise.sensing.alerts.limits import limits_of, require_clear_limits
 from motewise.sensing.alerts.rule import AlertState
 from motewise.sensing.center.building import Building
-from motewise.sensing.center.inputs import seconds, usable
+from motewise.sensing.center.inputs import seconds
+from motewise.sensing.center.reporting import devices_of, history_of
 from motewise.sensing.center.series import Series
 from motewise.sensing.fusion.engine import start_engine
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.quantities import UNNAMED, Bounds, quantity_of
 
 MAX_QUANTITIES = 64
+_MOSTLY = 0.5
 _DESCRIPTION = ("id", "x", "y", "lon", "lat", "z", "floor", "zone")
 
 
@@ -72,13 +74,16 @@ def start_series(
     engine = None
     for (name, frame), (quantity, limits) in zip(past.items(), known, strict=True):
         times = seconds(frame.index.to_numpy("datetime64[us]"))
-        readings = usable(held(frame).to_numpy(float))
+        devices = devices_of(sensors, name, past)
+        readings, logged = history_of(frame, times, devices)
         engine = start_engine(
             settings, building.in_space(), times, readings,
             floors=building.rooms, bounds=(quantity.low, quantity.high), like=engine,
         )  # fmt: skip
         heard = np.isfinite(readings).sum(axis=0) > 0
-        started[name] = Series(quantity, engine, heard, *limits, AlertState.none(len(sensors)))
+        alerts, is_true = AlertState.none(len(sensors)), bool(logged.mean() < _MOSTLY)
+        started[name] = Series(quantity, engine, heard, *limits, alerts, is_true)
+        started[name].set_devices(devices)
     return started
 
 

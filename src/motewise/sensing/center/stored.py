@@ -22,6 +22,8 @@ from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.polls.ledger import Ledger
 from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.fusion.silence.state import Silence
+from motewise.sensing.fusion.silence.stored import pack, unpack
 from motewise.sensing.fusion.tracking import Track
 
 _KIND, _VERSION = "fusion center", 2
@@ -29,7 +31,7 @@ _KIND, _VERSION = "fusion center", 2
 _KEYS: dict[Any, str] = {
     Adaptation: "volatility sensor_volatility corrections residuals persistence width",
     Engine: "settings layout bounds patches costs pollable ledger repeats ranges received history "
-    "recent time rounds next_fit stale tracks correlation kernels kernel_readings",
+    "recent time rounds next_fit stale tracks correlation kernels kernel_readings silence",
     Gaussian: "mean covariance",
     Kernels: "weight frame smooth nugget curvature sill base span",
     Layout: "positions floors",
@@ -77,6 +79,7 @@ def load_center(path: PathLike) -> dict[str, Any]:
         for part in state["quantities"]:
             engine = part["engine"] = _built(Engine, part["engine"])
             engine.settings, engine.recent = CenterSettings(**engine.settings), tuple(engine.recent)
+            engine.silence = unpack(engine.silence)
         time = state["time"] and pd.Timestamp(state["time"][0], tz=state["time"][1])
     except (LookupError, TypeError, ValueError):
         raise InputError(f"{path} is a damaged {_KIND}") from None
@@ -84,6 +87,8 @@ def load_center(path: PathLike) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Silence):
+        return pack(value)
     if keys := _KEYS.get(type(value)):
         names = [f.name for f in fields(value) if f.init] if is_dataclass(value) else value._fields
         return {k: _plain(getattr(value, n)) for k, n in zip(keys.split(), names, strict=True)}

@@ -43,6 +43,7 @@ def _add_what_the_rounds_show(engine: Facts) -> None:
     engine["ranges"] = {"least": least, "ties": ties, "moments": moments}
     engine["layout"], engine["bounds"] = _one_floor(engine), UNBOUNDED
     engine["correlation"] = patch_correlation(patches, rounds)
+    engine["silence"] = None
 
 
 def _rearrange(track: Facts) -> None:

@@ -21,6 +21,8 @@ from motewise.sensing.fusion.polls.ledger import Ledger
 from motewise.sensing.fusion.polls.planning import Offers, poll_problem
 from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.silence.state import Settled, Silence, start_silence
 from motewise.sensing.fusion.snapshot import planning_kernels, prior_covariance
 from motewise.sensing.fusion.tracking import Track, forecast
 from motewise.sensing.fusion.tuning import TUNING
@@ -59,8 +61,11 @@ class Engine:
     kernels: Kernels | None = None
     """What the open round's polls are planned on while there are no tracks."""
     kernel_readings: int = 0
+    silence: Silence | None = None
+    """None unless some sensor has a deadband or a heartbeat."""
     offers: Offers = field(default_factory=dict, init=False)
     _readings: Floats | None = field(default=None, init=False)
+    _heard: Settled | None = field(default=None, init=False)
     _outcome: tuple[Repeats, Ranges, Outcome] | None = field(default=None, init=False)
 
     def copy(self) -> "Engine":
@@ -79,12 +84,15 @@ class Engine:
         return self.ranges.error_codes(sensors, values, self.repeats.last, self.stated_bounds)
 
     def advance(self, time: float, refit: bool = True) -> None:
-        """Close the open round, unless it is the one at `time`."""
+        """Close the open round, unless it is the one at `time`. A forecast does not `refit`."""
         if self.time is not None and time > self.time:
             told, elapsed = np.isfinite(self.readings), time - self.time
             self.repeats, self.ranges, outcome = self._settled()
             self.tracks = tuple(forecast(done, time, elapsed) for done in outcome.updates)
-            self.ledger = self.ledger.closed(told, self._coded(), outcome.surprising)
+            known, heard = told | self.bounded(), self._silences()
+            self.ledger = self.ledger.closed(known, self._coded(), outcome.surprising & told)
+            # Nobody has been silent yet at the time of a forecast.
+            self.set_silence(heard.after if heard and refit else None)
             if told.any():
                 row = np.concatenate([[self.time], self.readings])
                 self.recent = (*self.recent[1 - self.settings.memory :], row)
@@ -92,6 +100,8 @@ class Engine:
             self.time, self.received, self._readings = time, np.full(len(told), np.nan), None
             self.kernels, self.kernel_readings, self._outcome, self.offers = None, 0, None, {}
             self._keep_learning(time, refit and self.settings.refit)
+        elif self.time is None:
+            self._heard = self._outcome = None
         self.time = time
 
     def tell(self, sensors: Ints, values: Floats) -> None:
@@ -100,7 +110,22 @@ class Engine:
         self.received, blank = self.received.copy(), ledger.blank.copy()
         self.received[sensors[answered]], blank[sensors[~answered]] = values[answered], True
         self.ledger = ledger._replace(sent=ledger.sent | ledger.offered, blank=blank)
-        self._readings = self._outcome = None
+        self._readings = self._outcome = self._heard = None
+
+    def set_devices(self, devices: Devices, is_true: bool) -> None:
+        """Learn what these devices' silence means. `is_true` if the past was not filled in."""
+        rows = self._rows()
+        if self.time is not None:
+            rows = np.vstack([rows, np.append(self.time, self.readings)])
+        self.set_silence(start_silence(devices, rows[:, 0], rows[:, 1:], is_true))
+
+    def set_silence(self, silence: Silence | None) -> None:
+        self.silence, self._heard, self._outcome = silence, None, None
+
+    def bounded(self) -> Bools:
+        """The sensors whose silence in the open round shows that they are within their bands."""
+        heard = self._silences()
+        return heard.bounded if heard else np.zeros(len(self.received), bool)
 
     def outcome(self) -> Outcome:
         """The open round's result. Asking for it changes nothing that follows."""
@@ -123,6 +148,8 @@ class Engine:
         """(n, 5): the `FLAGS`. A sensor that sends an error code is wild too."""
         outcome, coded = self.outcome(), self._coded()
         quiet = (self.ledger.misses >= self.settings.silent_after) & np.isnan(self.readings)
+        if heard := self._silences():
+            quiet = quiet & ~heard.bounded | heard.overdue
         noisy, drift = np.zeros((2, len(coded)), bool)
         for patch, done in zip(self.patches, outcome.updates, strict=False):
             noisy[patch.own] = erratic(done.model)[: patch.core]
@@ -182,6 +209,8 @@ class Engine:
     def _keep_learning(self, now: float, refit: bool) -> None:
         """Start the models, or renew a few patches' in each round so that no round takes long."""
         is_due, thorough = self.rounds >= self.next_fit, self.rounds >= TUNING.fit.sketched_rounds
+        if refit and self.silence and self.silence.is_outgrown(self.rounds):
+            self.silence = self.silence.relearnt(self._rows())
         if not self.tracks:
             if is_due or self.repeats.varied():
                 self.learn_all(now, thorough=False)
@@ -199,7 +228,20 @@ class Engine:
             self.tracks = tuple(tracks)
 
     def _rows(self) -> Floats:
+        if self.silence and self.recent:
+            return np.vstack([self.history, self.silence.completed(np.array(self.recent))])
         return np.vstack([self.history, *self.recent])
+
+    def _silences(self) -> Settled | None:
+        if self.silence and self.time is not None and self._heard is None:
+            coded = np.isfinite(self.received) & np.isnan(self.readings)
+            self._heard = self.silence.settle(self.time, self.readings, self.ledger.blank, coded)
+        return self._heard
+
+    def _known(self) -> Floats:
+        """The open round's readings, with the estimates of the bounded sensors among them."""
+        heard = self._silences()
+        return np.where(heard.bounded, heard.field[0], self.readings) if heard else self.readings
 
     def _coded(self) -> Bools:
         """The sensors whose latest value was an error code."""
@@ -211,22 +253,27 @@ class Engine:
             repeats, _ = self.repeats.after(readings[None], shortest)
             if self.tracks:
                 stuck, steady = repeats.frozen(shortest)
-                sound = np.where(stuck | steady, np.nan, readings)
+                known = self._known()
+                sound = np.where(stuck | steady, np.nan, known)
                 tracks = coupled(self.patches, self.tracks, self.correlation, sound)
-                outcome = filtered(self.patches, tracks, readings, repeats.last, stuck, steady)
+                outcome = filtered(self.patches, tracks, known, repeats.last, stuck, steady)
             else:
                 heard, fitted = np.count_nonzero(repeats.length), self.kernel_readings
                 kernels = self.kernels if fitted >= 32 and heard < 1.25 * fitted else None
                 latest = self._snapshot(repeats)
                 outcome = kriged(self.layout, self.patches, readings, latest, kernels)
+            if silent := self._silences():
+                np.copyto(outcome.field, silent.field, where=silent.bounded)
+                np.copyto(outcome.summary, silent.field[:3], where=silent.bounded)
+                outcome = outcome._replace(readings=readings)
             believed = np.where(outcome.wild & (outcome.shift == 0), np.nan, readings)
             self._outcome = repeats, self.ranges.after(believed[None]), outcome
         return self._outcome
 
     def _snapshot(self, repeats: Repeats) -> Floats:
         """The readings to krige from. Earlier rounds' count only while nothing has varied."""
-        is_news = repeats.varied() and np.isfinite(self.readings).any()
-        return self.readings if is_news else repeats.last
+        known = self._known()
+        return known if repeats.varied() and np.isfinite(known).any() else repeats.last
 
 
 def start_engine(

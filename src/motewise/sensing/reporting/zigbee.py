@@ -52,8 +52,8 @@ def read_reporting(source: Source, read: ReadOptions | None = None) -> pd.DataFr
     What the table leaves out is NaN.
 
     >>> table = pd.DataFrame({"id": ["hall"], "deadband": [0.2], "heartbeat": [3600]})
-    >>> read_reporting(table).loc[0, ["quantity", "deadband"]].tolist()
-    ['value', 0.2]
+    >>> read_reporting(table)["quantity"].tolist()
+    ['value']
     """
     table = open_table(source, "reporting table", ("id",), read)
     names = {name.strip().casefold(): name for name in table.names}

@@ -28,7 +28,7 @@ def ask(
     importance = np.ones((len(engines), total)) if importance is None else importance
     pace = max(*(engine.ledger.pace for engine in engines), 0 if targets else count, 1)
     limit = (first.settings.patience or np.inf) * total / pace
-    given = np.array([np.isfinite(engine.received) for engine in engines])
+    given = np.array([np.isfinite(engine.received) | engine.bounded() for engine in engines])
     # A sensor that has reported anything in this round has had its say.
     free = np.array([engine.pollable & ~engine.ledger.sent for engine in engines])
     free &= available & ~given.any(axis=0)

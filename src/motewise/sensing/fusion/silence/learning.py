@@ -68,8 +68,12 @@ class Rehearsal(NamedTuple):
     trail: Trail
 
 
-def learn(devices: Devices, times: Floats, history: Floats) -> tuple[Learnt, Trail]:
-    """What to make of these devices' silence, and the trail at the end of `history`."""
+def learn(devices: Devices, times: Floats, history: Floats, is_true: bool) -> tuple[Learnt, Trail]:
+    """What to make of these devices' silence, and the trail at the end of `history`.
+
+    The correction is learnt only if the history `is_true`. A filled-in one would teach it the way
+    in which it was filled.
+    """
     count, finite = history.shape[1], np.isfinite(devices.deadband)
     usual = _STEP_OF_BAND * np.where(finite, devices.deadband, np.median(devices.deadband[finite]))
     kept = min(_MOST_ROUNDS, max(_MOST_CELLS // count, _LEAST_KEPT))
@@ -96,7 +100,7 @@ def learn(devices: Devices, times: Floats, history: Floats) -> tuple[Learnt, Tra
         return learnt, Trail.blank(*groups.shape)
     polled = ~finite & np.isinf(devices.heartbeat)
     devices = devices._replace(heartbeat=np.where(polled, _POLLED_EVERY * step, devices.heartbeat))
-    if is_enough:
+    if is_enough and is_true:
         learnt = learnt._replace(weights=_train(learnt, fitted, devices, times, history, stretch))
     rows = np.tile(np.arange(rounds)[-_WARM_UP:], (len(groups), 1))
     members = [devices.only(sensors) for sensors in groups]
@@ -123,7 +127,7 @@ def _train(
     dynamics = stacked([fitted(g, b % 2) for g, b in zip(groups, back, strict=True)])
     features, truth, heard, _ = rehearse(learnt, dynamics, members, sensors, rows, times, history)
     offsets = (truth - heard.middle) / heard.half
-    silent = np.isnan(heard.readings) & np.isfinite(offsets * heard.half)
+    silent = np.isnan(heard.readings) & np.isfinite(offsets) & np.isfinite(heard.half)
     silent &= heard.half >= learnt.resolution[sensors]
     silent[:_SETTLING] = False
     if silent.sum() < _FEWEST_SAMPLES:

@@ -14,7 +14,7 @@ from motewise.sensing.fusion.silence.logs import on_grid, unlogged
 _EARLY, _GRACE = 0.9, 1.02
 """A heartbeat may come between these shares of its time, since clocks differ."""
 
-_INSIDE = 0.999
+_INSIDE, _NARROWEST = 0.999, 1e-12
 _DEVIATIONS = 4.4
 """The width of an interval in standard deviations."""
 
@@ -92,6 +92,12 @@ class Silence(NamedTuple):
         changed[sensors] = forecasts
         return self._replace(forecasts=changed)
 
+    def retuned(self, devices: Devices) -> "Silence | None":
+        """With these deadbands and heartbeats; None if they are too new for what was learnt."""
+        is_same = np.array_equal(np.isinf(devices.deadband), np.isinf(self.devices.deadband))
+        is_same &= devices.predictor is self.devices.predictor
+        return self._replace(devices=_above_zero(devices)) if is_same else None
+
     def completed(self, rows: Floats) -> Floats:
         """Rows of a time and its reports, with plausible readings in place of the silences."""
         deadband, heartbeat, _ = self.devices
@@ -101,12 +107,12 @@ class Silence(NamedTuple):
 
     def is_outgrown(self, rounds: int) -> bool:
         """Whether so many rounds of history and reports call for `relearnt`."""
-        known = self.learnt.rounds if self.learnt else _WELL_LEARNT
+        known = self.learnt.rounds if self.learnt and not self.learnt.weights else _WELL_LEARNT
         return known < _WELL_LEARNT and rounds >= max(_FIRST_RELEARNING, _GROWTH * known)
 
     def relearnt(self, rows: Floats) -> "Silence":
         """Fitted anew to rows of a time and each sensor's reading."""
-        learnt, trail = learn(self.devices, rows[:, 0], rows[:, 1:])
+        learnt, trail = learn(self.devices, rows[:, 0], rows[:, 1:], is_true=False)
         return self._replace(learnt=learnt, trail=trail)
 
 
@@ -123,18 +129,24 @@ class Settled(NamedTuple):
     """(4, n): the mean, low, high and variance of the bounded; NaN for the others."""
 
 
-def start_silence(devices: Devices, times: Floats, history: Floats) -> Silence | None:
+def start_silence(
+    devices: Devices, times: Floats, history: Floats, is_true: bool = True
+) -> Silence | None:
     """The state before the last round of `history`, which is open; None if no device has a rule.
 
     Each sensor's last reading in the history counts as its last report.
     """
     if not np.isfinite(devices[:2]).any():
         return None
-    devices = devices._replace(deadband=np.maximum(devices.deadband, 1e-12))
+    devices = _above_zero(devices)
     learnt, trail = None, None
     if np.isfinite(devices.deadband).any():
-        learnt, trail = learn(devices, times[:-1], history[:-1])
+        learnt, trail = learn(devices, times[:-1], history[:-1], is_true)
     memory, forecasts = devices.after(times[:-1], history[:-1]), devices.after(times, history)
     time = float(times[-2]) if len(times) > 1 else np.nan
     pending = forecasts.forecast * (1 if len(times) else np.nan)
     return Silence(devices, memory, pending, time, learnt, trail)
+
+
+def _above_zero(devices: Devices) -> Devices:
+    return devices._replace(deadband=np.maximum(devices.deadband, _NARROWEST))

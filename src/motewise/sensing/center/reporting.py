@@ -1,0 +1,78 @@
+"""From a caller's tables and payloads to the devices that report by themselves."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.errors import InputError, listed
+from motewise.files.readings import held
+from motewise.sensing.center.inputs import places_of, usable
+from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.silence.logs import logged_on_change, unlogged
+from motewise.sensing.fusion.silence.predictor import REPORT
+from motewise.sensing.quantities import UNNAMED, column_for
+
+RULES = ("deadband", "heartbeat")
+
+
+def devices_of(sensors: pd.DataFrame, quantity: str, quantities: Collection[str]) -> Devices:
+    """The deadbands and heartbeats that a sensors table gives for a quantity."""
+    if len(quantities) > 1 and np.isfinite(column_for(sensors, "deadband", "")).any():
+        raise InputError(
+            f"deadband does not say which of {listed(quantities)} it is for; "
+            f"name it as in deadband_{quantity}, or choose one quantity"
+        )
+    deadband, heartbeat = (column_for(sensors, rule, quantity) for rule in RULES)
+    return Devices(_or_never(deadband), _or_never(heartbeat))
+
+
+def history_of(frame: pd.DataFrame, times: Floats, devices: Devices) -> tuple[Floats, Bools]:
+    """A quantity's past with its silences filled in, and the sensors that it logged on change."""
+    readings = usable(held(frame).to_numpy(float))
+    logged = logged_on_change(times, readings, *devices[:2]) | bool(frame.attrs.get("on_change"))
+    return unlogged(times, readings, logged, *devices[:2]), logged
+
+
+def changed_devices(
+    before: Mapping[str, Devices], reporting: pd.DataFrame, places: Mapping[str, int]
+) -> dict[str, Devices]:
+    """The devices of each quantity that a table from `read_reporting` names."""
+    changed = {}
+    for named, rows in reporting.groupby("quantity", sort=False):
+        name = str(named)
+        if len(before) == 1 and UNNAMED in (name, *before) and reporting["quantity"].nunique() == 1:
+            (name,) = before
+        if name in before:
+            deadband, heartbeat, predictor = before[name]
+            if predictor is None and (rows["reports"] == "predictor").any():
+                raise InputError("a predictor is more than a table; use its schedule's center")
+            rules = np.array([deadband, heartbeat])
+            rules[:, places_of(rows["id"], places)] = _or_never(rows[[*RULES]].to_numpy(float).T)
+            changed[name] = Devices(rules[0], rules[1], predictor)
+    if len(reporting) and not changed:
+        found = listed(reporting["quantity"].unique())
+        raise InputError(f"the reporting table is for {found}, and the center has {listed(before)}")
+    return changed
+
+
+def decode_reports(
+    payloads: Mapping[Any, bytes], places: Mapping[str, int], devices: Devices
+) -> tuple[Ints, Floats, Floats]:
+    """The rows, readings and forecasts (reports, 5) in what exported predictors have sent."""
+    if devices.predictor is None:
+        raise InputError("this center knows no predictor; use the center of a predictor's schedule")
+    for name, payload in payloads.items():
+        is_whole = isinstance(payload, bytes | bytearray) and len(payload) == REPORT.size
+        if not is_whole or not REPORT.unpack(payload)[1]:
+            raise InputError(
+                f"the report of {name!r} is not the {REPORT.size} bytes of a predictor"
+            )
+    numbers = np.array([REPORT.unpack(one) for one in payloads.values()], float).reshape(-1, 6)
+    return places_of(payloads, places), numbers[:, 0] * devices.predictor.unit, numbers[:, 1:]
+
+
+def _or_never(rule: Floats) -> Floats:
+    return np.where(np.isnan(rule), np.inf, rule)
