@@ -17,6 +17,7 @@ from motewise.sensing.quantities import Quantity
 
 AUDIT_FILES = ("audit.html", "findings.csv", "removable.csv")
 _MOST_PLOTS, _MOST_ROWS = 40, 300
+_DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%S.%f"]
 _CONTEXT, _MOST_POINTS = 48, 1200
 """The least rounds to show on each side of a fault, and the most points to draw."""
 
@@ -54,9 +55,10 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
     first, last = (frame.index.searchsorted(finding[side]) for side in ("start", "end"))
     margin = max(_CONTEXT, (last - first) * (4 if finding["kind"] in ("drift", "step") else 1))
     rounds = slice(max(first - margin, 0), last + margin + 1)
-    shown = pd.DataFrame(
-        {"read": frame[finding["id"]], "implied": audit.expected[name][finding["id"]]}
-    ).iloc[rounds]
+    others, rival = audit.expected[name][finding["id"]], "implied by the other sensors"
+    if finding["kind"] == "offset":
+        others, rival = frame.median(axis="columns"), "the typical sensor"
+    shown = pd.DataFrame({"read": frame[finding["id"]], "others": others}).iloc[rounds]
     shown.index = pd.DatetimeIndex(shown.index).tz_localize(None)
     figure, (axes,) = new_figure(size=(PHONE_SIZE[0], 2.3))
     label = "read"
@@ -64,16 +66,19 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
         width = max(len(shown) // 200, 1)
         shown = shown.rolling(width, min_periods=1, center=True).mean()
         label = f"read, mean of {width} rounds"
-    axes.plot(shown["implied"], color=GREY, linewidth=1, label="implied by the other sensors")
+    axes.plot(shown["others"], color=GREY, linewidth=1, label=rival)
     # A reading between two gaps would not show on a line.
     lone = shown["read"].notna() & shown["read"].shift().isna() & shown["read"].shift(-1).isna()
     axes.plot(shown["read"], ".-", color=BLUE, linewidth=1, markevery=list(lone), label=label)
     start, end = (finding[side].tz_localize(None) for side in ("start", "end"))
     axes.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0)
     axes.axvline(start, color=RED, linewidth=1, linestyle=":")
-    locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    dates = ConciseDateFormatter(  # type: ignore[no-untyped-call]
+        locator, formats=_DATES, zero_formats=["", "%Y", "%b %d", *_DATES[2:5]], show_offset=False
+    )
+    axes.xaxis.set_major_formatter(dates)
     axes.set_ylabel(literal(Quantity(name, frame.attrs.get("unit", "")).label))
     figure.legend(loc="outside upper left", ncols=2, frameon=False)
     return figure

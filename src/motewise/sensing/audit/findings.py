@@ -49,6 +49,8 @@ def findings_table(inspections: list[Inspection], silences: list[Fault]) -> pd.D
     table = pd.DataFrame(rows, columns=COLUMNS).sort_values(
         "weight", ascending=False, kind="stable"
     )
+    # A series that is lost already gains little from a second diagnosis.
+    table["minor"] |= table.duplicated(["id", "quantity", "start", "end"])
     kinds: dict[str, Any] = dict.fromkeys(["start", "end"], record.times.dtype)
     kinds |= {"ongoing": bool, "minor": bool, "episodes": int, "rounds": int}
     return table.astype(kinds | {"size": float, "weight": float}).reset_index(drop=True)

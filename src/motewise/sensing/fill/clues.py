@@ -70,7 +70,7 @@ class Gaps(NamedTuple):
     def _pick(self, values: Array, rows: Ints | None, rounds: Ints) -> Array:
         rows = self.series if rows is None else rows
         count = values.shape[1]
-        return values.reshape(-1).take(rows * count + np.clip(rounds, 0, count - 1))
+        return np.asarray(values.reshape(-1)[rows * count + np.clip(rounds, 0, count - 1)])
 
 
 class Panel:
