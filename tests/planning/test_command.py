@@ -1,16 +1,18 @@
 """`motewise alarm plan` and `plan_alarms`, as a user meets them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from motewise import plan_alarms, read_plan
+from motewise import plan_alarms, read_plan, save_plan
 from motewise.alarm.plan.score import score_plan
 from motewise.report.plan_plots import plot_plan_map
 from motewise.report.plan_text import plan_findings
 
+PAPERS = {"radio": "collision", "ack": "shared"}
 QUICK = ("--set", "effort=0.1")
 
 
@@ -38,17 +40,18 @@ def sensors(tmp_path):
 
 
 def test_the_default_plan_is_safe_and_its_figures_are_those_of_the_file(cli, sensors):
-    facts = cli(
-        "alarm", "plan", "--sensors", "sensors.csv", "--reach", 3, "--out", "p.csv", "--json"
-    ).json
+    site = ("--sensors", "sensors.csv", "--reach", 3, "--channels", 4, "--packet-loss", 0.2)
+    facts = cli("alarm", "plan", *site, "--out", "p.csv", "--json").json
     plan = read_plan("p.csv")
     assert (facts["channels"], facts["slots"], facts["silenced"]) == (4, 2, [])
+    assert (facts["radio"], facts["recommended"]) == ("802.15.4", True)
     assert set(plan.dropna()["id"]) == set(sensors["id"])
     assert not plan.duplicated(["id", "slot"]).any()
-    again = score_plan(sensors, "p.csv", reach=3, seed=9)
-    assert facts["miss"] == pytest.approx(again.miss, rel=0.03)
-    assert facts["low"] <= facts["miss"] <= facts["high"] < facts["aloha_miss"]
-    assert facts["lost"] == pytest.approx(again.lost, rel=0.03)
+    again = score_plan(sensors, "p.csv", reach=3, packet_loss=0.2)
+    assert facts["miss"] == pytest.approx(again.miss)
+    assert facts["own_p99_slots"] == pytest.approx(again.own.p99_slots, abs=1)
+    assert facts["low"] < facts["miss"] < min(facts["high"], facts["aloha_miss"])
+    assert facts["lost"] == pytest.approx(again.lost)
     page = Path("p.html").read_text()
     assert "data:image/png" in page
     assert "&lt;b&gt;$x$" in page
@@ -59,7 +62,7 @@ def test_the_default_plan_is_safe_and_its_figures_are_those_of_the_file(cli, sen
 def test_one_slot_lists_the_silenced_and_what_only_they_detect():
     sensors = layout([[0, 0], [1, 0], [2, 0]])
     hazards = pd.DataFrame({"x": [0.0], "y": [0.1]})
-    plan = plan_alarms(sensors, hazards=hazards, reach=2, channels=1, slots=1)
+    plan = plan_alarms(sensors, hazards=hazards, reach=2, channels=1, slots=1, **PAPERS)
     wake = np.exp(-np.hypot([0, 1, 2], 0.1) / 2)
     detected = 1 - np.prod(1 - wake)
     assert plan.silenced == ["001", "002"]
@@ -74,15 +77,16 @@ def test_one_slot_lists_the_silenced_and_what_only_they_detect():
     assert lost["a tenth dead"] == pytest.approx(1 - 0.9 * wake[0])
 
 
-def test_a_target_finds_the_fewest_channels(sensors):
-    shared = {"reach": 3, "slots": 1, "effort": 0.1}
+@pytest.mark.parametrize("radio", ["collision", "802.15.4"])
+def test_a_target_finds_the_fewest_channels(sensors, radio):
+    shared = {"radio": radio, "reach": 3, "slots": 1, "effort": 0.1}
     plan = plan_alarms(sensors, target=0.98, **shared)
     assert plan.target_met
     assert plan.miss <= 0.02 < plan_alarms(sensors, channels=plan.channels - 1, **shared).miss
 
 
 def test_a_target_out_of_reach_says_what_is_reachable():
-    plan = plan_alarms(layout([[0, 0]]), target=0.99, slots=1, packet_loss=0.1)
+    plan = plan_alarms(layout([[0, 0]]), target=0.99, slots=1, packet_loss=0.1, radio="collision")
     assert plan.target_met is False
     assert "not reached" in plan_findings(plan)[1]
     assert "90%" in plan_findings(plan)[1]
@@ -92,7 +96,7 @@ def test_threads_change_nothing(sensors):
     one, many = (plan_alarms(sensors, slots=3, effort=0.1, threads=count) for count in (1, 3))
     assert one.table.equals(many.table)
     assert one.robustness.equals(many.robustness)
-    assert np.array_equal(one.floor.missed, many.floor.missed)
+    assert np.array_equal(one.floors[0].missed, many.floors[0].missed)
 
 
 @pytest.mark.parametrize(
@@ -100,15 +104,15 @@ def test_threads_change_nothing(sensors):
 )
 def test_odd_layouts_get_a_plan_and_a_map(positions):
     plan = plan_alarms(layout(positions), reach=300 if len(positions) == 3 else None, effort=0.1)
-    assert plan.patterns.any(axis=1).all()
+    assert not plan.silenced
     assert plan.miss <= plan.aloha_miss
-    assert np.isfinite(plan.floor.missed).all()
-    assert plot_plan_map(plan).axes[0].images[0].get_array().std() > 0
+    assert np.isfinite(plan.floors[0].missed).all()
+    assert plot_plan_map(plan).axes[1].images[0].get_array().std() > 0
 
 
 def test_the_map_shows_where_alarms_are_lost():
-    plan = plan_alarms(layout([[0, 0], [0, 1], [0, 2], [40, 10]]), reach=3, channels=1, slots=1)
-    missed, undetected = plan.floor.missed, plan.floor.undetected
+    plan = plan_alarms(layout([[0, 0], [0, 1], [0, 2], [40, 10]]), reach=3, slots=1, effort=0.2)
+    missed, undetected = plan.floors[0].missed, plan.floors[0].undetected
     row, column = np.unravel_index(missed.argmax(), missed.shape)
     assert row < len(missed) / 2
     assert column < missed.shape[1] / 4
@@ -142,7 +146,7 @@ def test_bad_input_is_refused_and_nothing_is_written(cli, sensors, arguments, me
 def test_a_log_is_scored_on_incidents_that_the_plan_never_saw():
     # Early on, b only ever comes with a; later it comes alone.
     log = journal([["a"], ["a", "b"], ["a", "b"]] * 20 + [["b"], ["a"]] * 20)
-    plan = plan_alarms(log=log, channels=1, slots=1, refit=False)
+    plan = plan_alarms(log=log, channels=1, slots=1, refit=False, ack="shared")
     assert plan.silenced == ["b"]
     assert plan.score.low < plan.miss == 0.5 < plan.score.high
     assert plan.aloha_miss == 0
@@ -182,10 +186,12 @@ def test_the_command_plans_from_a_log(cli):
     assert "one incident" in cli(*arguments, "--window", 1e6).err
 
 
-def test_a_shared_ack_stops_the_second_tag_of_an_incident():
-    plan = plan_alarms(log=journal([["a", "b"]] * 20), channels=1, slots=2)
-    assert plan.log.tags["delivered"].tolist() == [1, 1]
+@pytest.mark.parametrize(("ack", "shares"), [("own", ["100%", "100%"]), ("shared", ["0%", "100%"])])
+def test_a_tag_is_listed_as_delivered_only_if_its_own_message_arrives(tmp_path, ack, shares):
+    plan = plan_alarms(log=journal([["a", "b"]] * 20), channels=1, ack=ack)
     assert sorted(plan.log.tags["delivered_before_ack"]) == [0, 1]
+    page = save_plan(plan, tmp_path / "p.csv")[1].read_text()
+    assert sorted(re.findall(r"<td>[ab]</td><td>20</td><td>(.*?)</td>", page)) == shares
 
 
 def test_a_logs_later_incidents_do_not_choose_the_channels():
@@ -201,7 +207,7 @@ def test_the_score_command_gives_the_closed_form_of_a_lone_device(cli):
     Path("one.csv").write_text("id,x,y\na,0,0\n")
     Path("at.csv").write_text("x,y\n3,0\n")
     Path("plan.csv").write_text("id,slot,channel\na,1,1\na,2,1\n")
-    site = ("--sensors", "one.csv", "--hazards", "at.csv", "--reach", 3)
+    site = ("--sensors", "one.csv", "--hazards", "at.csv", "--reach", 3, "--radio", "collision")
     found = cli("alarm", "score", "plan.csv", *site, "--packet-loss", 0.2, "--json").json
     assert (found["miss"], found["undetected"]) == pytest.approx((0.2**2, 1 - np.exp(-1)))
     assert cli("alarm", "score", "plan.csv").status == 2

@@ -160,7 +160,9 @@ def test_the_simulator_agrees(slots, loss):
     random = score_patterns(sensors, uniform, patterns, reach=3, packet_loss=loss)
     followed = runs.trained["planned"].state.patterns
     planned = score_patterns(sensors, np.eye(16), followed, reach=3, packet_loss=loss)
-    aloha = plan_alarms(sensors, packet_loss=loss, effort=0.01, **shared).aloha_miss
+    aloha = plan_alarms(
+        sensors, packet_loss=loss, effort=0.01, radio="collision", **shared
+    ).aloha_miss
     assert runs.summary["miss"].tolist() == pytest.approx(
         [random.miss, aloha, planned.miss], abs=0.003
     )
@@ -171,7 +173,8 @@ def test_probabilities_in_a_frame_are_matched_by_id():
     sensors = pd.DataFrame({"id": ["a", "b", "c"], "x": [0, 1, 9], "y": [0, 1, 5]})
     table = pd.DataFrame([[1, 0, 0], [0, 0, 1], [0, 1, 0]], index=["c", "b", "a"])
     plan = pd.DataFrame({"id": ["b", "a", "c"], "slot": [1, 1, None], "channel": [2, 1, None]})
-    assert score_patterns(sensors, table, reach=3) == score_plan(sensors, plan, reach=3)
+    fixed = score_plan(sensors, plan, reach=3, radio="collision")
+    assert score_patterns(sensors, table, reach=3) == fixed._replace(own=None)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_TEST_VECTORS
 from motewise._runtime.progress import log
-from motewise.alarm.plan.patterns import plan_patterns
+from motewise.alarm.plan.patterns import Tries
 from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.search.timetable import Timetable
+from motewise.alarm.plan.table import channel_count, identifier, plan_table, real_channels
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.simulate.trained import TrainedScheme
 from motewise.alarm.simulate.world import World
@@ -22,7 +24,7 @@ from motewise.files.options import ReadOptions
 from motewise.files.plan import read_plan
 from motewise.files.source import Source
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
-from motewise.firmware.images import Image, image_of
+from motewise.firmware.images import Image, image_of, plan_image
 from motewise.firmware.literals import c_array, c_text
 from motewise.firmware.sizes import COMPILER, measure
 from motewise.firmware.vectors import Vectors, plan_vectors, simulated_vectors
@@ -32,7 +34,15 @@ DEFAULT_VECTORS = 1000
 
 @dataclass(frozen=True)
 class Export:
-    """What `export_firmware` wrote."""
+    """What `export_firmware` wrote.
+
+    >>> import motewise, pandas as pd, tempfile
+    >>> plan = pd.DataFrame({"id": ["a", "b"], "slot": [1, 2], "channel": 1})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     export = motewise.export_firmware(plan, folder)
+    >>> export.scheme, export.devices, export.slots
+    ('planned', 2, 2)
+    """
 
     name: str
     """The prefix of its files and C names."""
@@ -67,6 +77,12 @@ def export_firmware(
 
     `source` is a plan (its table, file or result), or a trained scheme or its `.npz` file. `name`
     prefixes the files and every C name; by default it is made of the folder's and the source's.
+
+    >>> import motewise, pandas as pd, tempfile
+    >>> plan = pd.DataFrame({"id": ["a", "b"], "slot": [1, 2], "channel": 1})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     motewise.export_firmware(plan, folder, name="alarm").files[0].name
+    'alarm.h'
     """
     folder = Path(folder)
     if name is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
@@ -110,17 +126,28 @@ def _gather(
 ) -> _Contents:
     if isinstance(source, str | Path) and Path(source).suffix.lower() == ".npz":
         source = load_scheme(source)
+    if isinstance(source, TrainedScheme) and isinstance(source.state, Planned):
+        settings, tries = source.settings, Tries.of_patterns(source.state.patterns)
+        numbers = World(settings, source.layout).network.channel_numbers(settings.channels)
+        table = plan_table(Timetable(tries, settings.slots, None), source.ids, numbers)
+        return _plan_contents(table, count, settings.channels, settings.slots)
     if isinstance(source, TrainedScheme):
         image, settings = image_of(source.name, source.state), source.settings
         world = World(settings, source.layout)
         vectors = simulated_vectors(image.state, world, source.alarms_seen, count)
         return _Contents(image, source.ids, settings.channels, settings.slots, vectors)
     plan = read_plan(source.table if isinstance(source, AlarmPlan) else source, read)
-    ids = plan["id"].unique().tolist()
-    patterns = plan_patterns(plan, ids)
-    channels = max(1, int(patterns.max()).bit_length())
-    image = image_of("planned", Planned(patterns))
-    return _Contents(image, ids, channels, patterns.shape[1], plan_vectors(patterns, count))
+    return _plan_contents(plan, count, channel_count(plan), 1)
+
+
+def _plan_contents(plan: pd.DataFrame, count: int, channels: int, least_slots: int) -> _Contents:
+    ids, real = plan["id"].unique().tolist(), real_channels(plan)
+    tries = Tries.of_table(plan, ids)
+    slots, image = max(least_slots, tries.length), plan_image(tries, len(ids), channels)
+    image.extras["identifier"] = identifier(plan)
+    image.extras["channel_numbers"] = real and [real.get(at + 1, 0) for at in range(channels)]
+    vectors = plan_vectors(tries.patterns(len(ids), length=slots), slots, count)
+    return _Contents(image, ids, channels, slots, vectors)
 
 
 def _c_name(words: str) -> str:

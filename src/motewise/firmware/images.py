@@ -12,6 +12,7 @@ from motewise._runtime.arrays import Complexes
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_EXPORTED_WEIGHTS, require_at_most
 from motewise.alarm.contract import Scheme
+from motewise.alarm.plan.patterns import FIRST_WINDOW, LAST_WINDOW, MIXER, Tries
 from motewise.alarm.schemes import adaptive
 from motewise.alarm.schemes.adaptive import Adaptive
 from motewise.alarm.schemes.neural.network import LARGEST_INPUT, Network, best_pattern, evaluate
@@ -63,8 +64,8 @@ class Image:
 
 def image_of(name: str, state: Scheme) -> Image:
     """The export of a trained scheme, which is left as it is."""
-    if name in ("planned", "arbitrated"):
-        return Image(name, state, listens=name == "arbitrated")
+    if name == "arbitrated":
+        return Image(name, state, listens=True)
     if isinstance(state, Adaptive):
         return _adaptive_image(copy.deepcopy(state))
     if name.partition("-")[0] == "nnbb":
@@ -73,6 +74,26 @@ def image_of(name: str, state: Scheme) -> Image:
         constants = {"LARGEST_INPUT": LARGEST_INPUT}
         return Image("nnbb", FrozenNetwork(network), True, {"constants": constants})
     raise InputError(f"{name} has no C runtime; export a plan, arbitrated, adaptive or nnbb")
+
+
+def plan_image(tries: Tries, devices: int, channels: int) -> Image:
+    """A plan as the gaps between each device's cells, in as few bytes as they need."""
+    owners, slots, offsets = np.array(tries)[:, np.lexsort(tries[::-1])]
+    cells = slots * channels + offsets
+    gaps = cells - np.where(np.diff(owners, prepend=-1), 0, np.roll(cells, 1))
+    rests = gaps[:, None] >> 7 * np.arange(4)
+    written = (rests > 0) | (np.arange(4) == 0)
+    starts = np.searchsorted(np.repeat(owners, written.sum(axis=1)), np.arange(devices + 1))
+    extras = {
+        # C has no empty arrays, hence the last byte.
+        "gaps": np.append((rests & 127 | (rests > 127) << 7)[written], 0),
+        "starts": starts,
+        "start_type": "uint16_t" if starts[-1] < 2**16 else "uint32_t",
+        "mixer": MIXER,
+        "first_window": FIRST_WINDOW,
+        "last_window": LAST_WINDOW,
+    }
+    return Image("planned", None, extras=extras)
 
 
 def saved_state(state: Adaptive, device: int) -> bytes:

@@ -6,18 +6,20 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Complexes, Ints
 from motewise.alarm.contract import Scheme
+from motewise.alarm.plan.patterns import next_try
 from motewise.alarm.schemes.adaptive import Adaptive
 from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
 from motewise.alarm.simulate.world import World
 from motewise.firmware.images import saved_state
 
 _ALARMS_A_BLOCK = 16
+_BACKOFF_TESTED = 61
 
 
 class Vectors(NamedTuple):
     """Decisions, sorted by device and then by time."""
 
-    rows: Ints  # device, slot, pilot, pattern, ack, and the CRC of a learner's state after it
+    rows: Ints  # device, slot, pilot, pattern, ack; then a learner's CRC, or a plan's next try
     contexts: Array  # (decisions, 2 channels), float32
 
 
@@ -60,10 +62,12 @@ def simulated_vectors(state: Any, world: World, first_alarm: int, count: int) ->
     return Vectors(rows[order], np.array(recorder.contexts)[order])
 
 
-def plan_vectors(patterns: Ints, count: int) -> Vectors:
-    """A plan's entries: all of them if `count` allows, and otherwise evenly spread."""
-    entries = np.arange(count) * patterns.size // count
-    device, slot = np.divmod(entries, patterns.shape[1])
-    none = np.zeros_like(slot)
-    rows = np.column_stack([device, slot, none, patterns[device, slot], none])
-    return Vectors(rows, np.empty((count, 0), np.float32))
+def plan_vectors(patterns: Ints, length: int, count: int) -> Vectors:
+    """Evenly spread slots of a plan of `length` slots, and of the backoff after it."""
+    span = length + _BACKOFF_TESTED
+    rows = []
+    for entry in range(count):
+        device, slot = divmod(entry * len(patterns) * span // count, span)
+        due, mask = next_try(patterns, device, slot)
+        rows.append([device, slot, 0, mask * (due == slot < length), 0, due, mask])
+    return Vectors(np.array(rows), np.empty((count, 0), np.float32))

@@ -40,6 +40,8 @@ class Network:
     links: pd.DataFrame | None = None
     """Measured links, from `read_links`."""
     gateways_guessed: bool = False
+    sensors: pd.DataFrame | None = None
+    """The table that the devices came from, which may hold their degrees."""
 
     @classmethod
     def around(cls, site: Site, radio: RadioSettings) -> Self:
@@ -92,9 +94,8 @@ class Network:
 
         What is measured or stated stays as it is.
         """
-        if not self.radio.is_physical or self.links is not None:
-            return self
-        if self.radio.path_loss_exponent is not None:
+        stated = self.links is not None or self.radio.path_loss_exponent is not None
+        if stated or not self.radio.is_physical:
             return self
         exponents = _OPEN_EXPONENTS if self.walls is None else _WALLED_EXPONENTS
         changes = {
@@ -102,6 +103,11 @@ class Network:
             "power_dbm": self.radio.power_dbm - harshness * _HARSHEST_EXTRA_DB,
         }
         return replace(self, radio=self.radio.model_copy(update=changes))
+
+    @property
+    def is_uncertain(self) -> bool:
+        """Whether the links are modelled, and not exactly so."""
+        return bool(self.shadowing_db) or self.in_building(0.0) is not self
 
     def uplinks(self, seed: int = 0, run: int = 0) -> Links:
         """From each device to each gateway in one run."""
@@ -154,9 +160,19 @@ class Network:
                     f"radio.channel_numbers names {len(stated)} channels, but {channels} are needed"
                 )
             return np.array(stated[:channels])
+        return np.sort(self.preferred_numbers[:channels])
+
+    @cached_property
+    def preferred_numbers(self) -> list[int]:
+        """All real channels: those with measured links first, and those clear of Wi-Fi next."""
         surveyed = surveyed_bands(self.links) + FIRST_CHANNEL
-        ranked = sorted(_CLEAR_OF_WIFI_FIRST, key=lambda number: number not in surveyed)
-        return np.sort(ranked[:channels])
+        return sorted(_CLEAR_OF_WIFI_FIRST, key=lambda number: number not in surveyed)
+
+    @property
+    def most_channels(self) -> int:
+        """As many as the settings leave room for."""
+        receivers = (self.radio.receivers or BANDS) * len(self.gateways.ids)
+        return min(receivers, len(self.radio.channel_numbers) or BANDS)
 
     def listening(self, channels: int) -> Ints:
         """A mask of the channels that each gateway receives. Too few receivers take turns."""

@@ -41,7 +41,7 @@ def network_from_tables(
             if (unplaced := np.isnan(places.points[:, :2]).any(axis=1)).any():
                 names = listed(np.array(places.ids)[unplaced].tolist())
                 raise InputError(f"{names} have no position; give positions or measured links")
-    return Network(radio, devices, placed, floors, walls, links, gateways is None)
+    return Network(radio, devices, placed, floors, walls, links, gateways is None, sensors)
 
 
 def _middles(devices: Places, floors: dict[int, str]) -> Places:

@@ -1,19 +1,28 @@
 """The files of an access plan: its table, page and map."""
 
 import base64
+import io
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.files.writing import PathLike, atomic_path, write_table, write_text
+from motewise.network.degrees import has_degrees
 from motewise.report.formatting import percent
 from motewise.report.pages import render_page
-from motewise.report.plan_picture import draw_plan_map
-from motewise.report.plan_text import plan_findings, robustness_table
+from motewise.report.plan_text import (
+    gateways_table,
+    plan_findings,
+    robustness_table,
+    waits_table,
+    with_places,
+)
 
-_MOST_ROWS = 500
+_MOST_TRIES_LISTED = 12
 
 
 def plan_files(target: PathLike, from_log: bool) -> tuple[Path, Path, Path]:
@@ -26,48 +35,97 @@ def plan_files(target: PathLike, from_log: bool) -> tuple[Path, Path, Path]:
 
 
 def save_plan(plan: AlarmPlan, target: PathLike) -> list[Path]:
-    """Write the plan's table, and beside it a page and a map or a table of tags."""
+    """Write the plan's table, and beside it a page and a map or a table of tags.
+
+    >>> import motewise, pandas as pd, tempfile
+    >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": [0, 4], "y": [0, 3]})
+    >>> plan = motewise.plan_alarms(sensors, reach=3, effort=0.05)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [path.name for path in motewise.save_plan(plan, f"{folder}/plan.csv")]
+    ['plan.csv', 'plan.html', 'plan.png']
+    """
     table, page, extra = plan_files(target, from_log=plan.log is not None)
     write_table(plan.table, table)
-    picture = tags = None
     if plan.log:
         write_table(plan.log.tags, extra)
-        tags = _tags_table(plan.log.tags)
-    else:
-        with atomic_path(extra) as scratch:
-            draw_plan_map(plan).save(scratch, compress_level=3)
-        picture = base64.b64encode(extra.read_bytes()).decode()
-    settings = plan.settings.model_dump(exclude_defaults=True) | {"seed": plan.settings.seed}
-    if plan.floor:
-        settings["reach"] = plan.floor.site.reach
+    settings = plan.settings.model_dump(exclude_defaults=True)
+    settings["seed"] = plan.settings.seed
+    radio = settings.pop("radio", {}) | {"model": plan.network.radio.model}
+    settings |= {f"radio.{name}": value for name, value in radio.items()}
     text = render_page(
         "plan.html",
+        plan=plan,
         findings=plan_findings(plan),
-        picture=picture,
+        maps=[] if plan.log else _maps(plan, extra),
+        waits=waits_table(plan),
+        gateways=gateways_table(plan),
         robustness=robustness_table(plan),
-        tags=tags,
         devices=_devices_table(plan),
-        device_count=len(plan.ids),
         table_name=table.name,
         extra_name=extra.name,
-        settings=settings,
+        settings=settings | ({"reach": plan.site.reach} if plan.site else {}),
     )
     write_text(text, page)
     return [table, page, extra]
 
 
-def _tags_table(tags: pd.DataFrame) -> pd.DataFrame:
-    worst = tags.sort_values(["delivered", "incidents"], ascending=[True, False]).head(_MOST_ROWS)
-    for name in worst.filter(like="delivered"):
-        worst[name] = worst[name].map(percent, na_action="ignore")
-    return worst.rename(columns=lambda name: name.replace("_", " "))
+def _maps(plan: AlarmPlan, worst_to: Path) -> list[dict[str, Any]]:
+    """Each floor's picture, and where its devices' rows are on it, in percent of its sides."""
+    from motewise.report.plan_plots import plot_plan_map, worst_floor
+
+    maps, devices = [], plan.network.devices
+    for floor in plan.floors:
+        figure, picture = plot_plan_map(plan, floor), io.BytesIO()
+        figure.set_layout_engine("none")  # the labels have laid it out
+        figure.savefig(picture, format="png", pil_kwargs={"compress_level": 3})
+        if floor is worst_floor(plan):
+            with atomic_path(worst_to) as scratch:
+                scratch.write_bytes(picture.getvalue())
+        rows = np.flatnonzero(devices.levels == floor.level)
+        spots = figure.axes[0].transData.transform(devices.points[rows, :2]) / figure.bbox.size
+        maps.append(
+            {
+                "picture": base64.b64encode(picture.getvalue()).decode(),
+                "name": plan.network.floors.get(floor.level),
+                "spots": dict(zip(rows.tolist(), (100 * spots).round(2).tolist(), strict=True)),
+            }
+        )
+    return maps
 
 
 def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
-    def channels(mask: int) -> str:
-        return ", ".join(str(bit + 1) for bit in range(plan.channels) if mask >> bit & 1) or "-"
+    network, table = plan.network, pd.DataFrame({"id": plan.ids})
+    if plan.log:
+        tags = plan.log.tags
+        table["incidents"] = tags["incidents"]
+        table["own message arrives"] = tags["delivered"].map(percent)
+        table["in later incidents"] = tags["later_delivered"].map(percent, na_action="ignore")
+        table["longest wait (slots)"] = tags["most_slots"]
+    else:
+        from motewise.report.labels import short_labels
 
-    slots = [f"slot {slot + 1}" for slot in range(plan.slots)]
-    table = pd.DataFrame(plan.patterns[:_MOST_ROWS], columns=slots).map(channels)
-    table.insert(0, "id", list(plan.ids[:_MOST_ROWS]))
-    return table
+        labels = [label.replace("\\$", "$") for label in short_labels(plan.ids)]
+        if labels != list(plan.ids):
+            table["on the map"] = labels
+        if len(network.floors) > 1:
+            table["floor"] = [network.floors[level] for level in network.devices.levels]
+        if network.sensors is not None and has_degrees(network.sensors):
+            table[["lon", "lat"]] = network.sensors[["lon", "lat"]].to_numpy()
+        else:
+            table[["x", "y"]] = network.devices.points[:, :2]
+    if network.radio.is_physical:
+        links = plan.coverage.devices
+        table["link (dBm)"] = links["rssi"].map("{:.0f}".format).where(links["in_range"], "no link")
+    return with_places(table).assign(**{"sends in slots": _tries(plan)})
+
+
+def _tries(plan: AlarmPlan) -> list[str]:
+    """Each device's slots, the middle ones of a long list left out."""
+    listed: dict[str, list[str]] = {name: [] for name in plan.ids}
+    sent = plan.table.dropna()[["id", "slot", "radio_channel"]]
+    for name, slot, channel in zip(*(sent[column].tolist() for column in sent), strict=True):
+        listed[name].append(f"{slot}\u00a0({channel})" if plan.channels > 1 else str(slot))
+    for tries in listed.values():
+        if len(tries) > _MOST_TRIES_LISTED:
+            tries[_MOST_TRIES_LISTED - 2 : -1] = ["…"]
+    return [", ".join(tries) or "none" for tries in listed.values()]

@@ -4,21 +4,82 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import listed
-from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
+from motewise._runtime.limits import MAX_SLOTS
 from motewise.alarm.plan.result import AlarmPlan, LogEvidence
+from motewise.alarm.plan.search.trial import SLOT_MS
+from motewise.network.coverage import Coverage
 from motewise.report.formatting import counted, number, percent
 
-_MOST_LISTED = 200
+_MOST_LISTED = 20
+_SCATTERED = 2  # devices a gateway, or fewer, are too far apart for this radio
 
 
 def plan_findings(plan: AlarmPlan) -> list[str]:
     """What an engineer must know, the total lost first."""
     first, *rest = _log_findings(plan, plan.log) if plan.log else _layout_findings(plan)
-    aloha = (
-        f"ALOHA, at its best send probability of {number(plan.aloha_probability, 2)}, would miss "
-        f"{_share(plan.aloha_miss)} of {'the same incidents' if plan.log else 'detected alarms'}."
+    findings = [first, _target(plan), coverage_finding(plan.coverage), _aloha(plan), _own(plan)]
+    return [*filter(None, [*findings, _silence(plan), *rest, _kept(plan)])]
+
+
+def plan_warnings(plan: AlarmPlan) -> list[str]:
+    """The findings that a program which reads only the figures must not pass over."""
+    target = _target(plan) if plan.target_met is False else ""
+    rival = "" if plan.recommended else _aloha(plan)
+    return [*filter(None, [target, coverage_finding(plan.coverage), rival])]
+
+
+def coverage_finding(coverage: Coverage) -> str:
+    """The devices out of range, and where a gateway would help most; empty if all are in range."""
+    lost, places = coverage.out_of_range, coverage.next_gateways
+    if not lost:
+        return ""
+    named = (
+        f"No gateway hears {len(lost):,} of {counted(len(coverage.devices), 'device')}: "
+        f"{listed(lost, _MOST_LISTED)}."
     )
-    return [first, *_target(plan), aloha, _silence(plan), *rest]
+    if places.empty:
+        return f"{named} No measured link reaches them from another place either."
+    best = places.iloc[0]
+    if len(places) > _SCATTERED and best["gained"] <= _SCATTERED:
+        return (
+            f"{named} They stand too far apart for 802.15.4, as a further gateway would reach "
+            f"{best['gained']} at most. Use a long-range radio, such as LoRaWAN or cellular."
+        )
+    floor = f" on floor {best['floor']}" if "floor" in best else ""
+    more = f", and {counted(len(places), 'gateway')} would reach {places['gained'].sum():,}"
+    return (
+        f"{named} A gateway beside {best['beside']!r}{floor} would reach {best['gained']:,} of "
+        f"them{more if len(places) > 1 else ''}."
+    )
+
+
+def gateways_table(plan: AlarmPlan) -> pd.DataFrame:
+    """`Coverage.next_gateways` with units."""
+    table = plan.coverage.next_gateways[:_MOST_LISTED]
+    table = table.drop(columns=["x", "y"]) if "lon" in table else table
+    return with_places(table).rename(columns={"gained": "devices gained"})
+
+
+def with_places(table: pd.DataFrame) -> pd.DataFrame:
+    """A table with its coordinates as text, under names that give their units."""
+    names = {"x": "x (m)", "y": "y (m)", "lon": "longitude (°)", "lat": "latitude (°)"}
+    texts = {
+        axis: table[axis].map(f"{{:.{1 if axis in 'xy' else 5}f}}".format, na_action="ignore")
+        for axis in names
+        if axis in table
+    }
+    return table.assign(**texts).rename(columns=names)
+
+
+def waits_table(plan: AlarmPlan) -> pd.DataFrame:
+    """An alarm's first message beside each device's own."""
+    own = plan.score.own
+    assert own
+    waits = [[own.first_median_slots, own.first_p99_slots], [own.median_slots, own.p99_slots]]
+    table = pd.DataFrame(waits, columns=["half within", "99% within"]).map(_wait)
+    table.insert(0, "message", ["first", "own"])
+    table.insert(1, "arrives", [percent(own.first_delivered), percent(own.delivered)])
+    return table
 
 
 def robustness_table(plan: AlarmPlan) -> pd.DataFrame:
@@ -28,9 +89,6 @@ def robustness_table(plan: AlarmPlan) -> pd.DataFrame:
     table["lost in all"] = cases["lost"].map(_share)
     table["undetected"] = cases["undetected"].map(_share)
     table["missed if detected"] = cases["miss"].map(_share)
-    if (cases["high"] > cases["low"]).any():
-        bounds = zip(cases["low"], cases["high"], strict=True)
-        table["95% interval"] = [_interval(*pair) or "-" for pair in bounds]
     table["ALOHA misses"] = cases["aloha_miss"].map(_share)
     return table
 
@@ -39,93 +97,144 @@ def _share(share: float) -> str:
     return "under 0.00001%" if 0 < share < 1e-7 else percent(share)
 
 
-def _interval(low: float, high: float) -> str:
+def _wait(slots: float) -> str:
+    return "-" if np.isnan(slots) else f"{slots * SLOT_MS:,.0f} ms"
+
+
+def _interval(plan: AlarmPlan) -> str:
+    low, high = plan.score.low, plan.score.high
     digits = 2 if percent(low) != percent(high) else 4
     return f"{percent(low, digits)} to {percent(high, digits)}" if high > low else ""
 
 
 def _radio(plan: AlarmPlan) -> str:
-    loss = plan.settings.packet_loss
+    network, loss = plan.network, plan.settings.packet_loss
+    receivers = min(network.radio.receivers or plan.channels, plan.channels)
+    gateways = counted(len(network.gateways.ids), "gateway")
+    each = " each" if len(network.gateways.ids) > 1 else ""
     lossy = f", and {percent(loss)} of packets lost" if loss else ""
-    return f"{counted(plan.channels, 'channel')} and {counted(plan.slots, 'slot')}{lossy}"
+    return (
+        f"{counted(plan.channels, 'channel')}, {gateways} with {counted(receivers, 'receiver')}"
+        f"{each}{lossy}"
+    )
 
 
 def _miss(plan: AlarmPlan, of: str) -> str:
-    interval = _interval(plan.score.low, plan.score.high)
+    interval = "" if plan.network.is_uncertain else _interval(plan)
     return f"{_share(plan.miss)} of {of}" + (f" (95% interval {interval})" if interval else "")
 
 
 def _layout_findings(plan: AlarmPlan) -> list[str]:
-    score = plan.score
+    score, network = plan.score, plan.network
     findings = [
-        f"With {_radio(plan)}, {_share(score.lost)} of all alarms are lost: "
-        f"{_share(score.undetected)} wake no device, and the plan misses {_miss(plan, 'the rest')}."
+        f"With {_radio(plan)}, {_share(score.lost)} of all alarms are lost or later than "
+        f"{counted(plan.slots, 'slot')}: {_share(score.undetected)} wake no device, and the plan "
+        f"misses {_miss(plan, 'the rest')}."
     ]
     if score.undetected > max(0.001, 2 * (score.lost - score.undetected)):
         findings.append(
             "Most lost alarms wake no device, which no plan can mend: add devices where the map "
             "shows gaps, or check the reach."
         )
+    if network.is_uncertain and (interval := _interval(plan)):
+        guessed = ", and the gateway's place is a guess" if network.gateways_guessed else ""
+        findings.append(
+            f"The links are modelled from positions{guessed}. Depending on the building, the plan "
+            f"misses {interval} of detected alarms. Measured links would narrow that."
+        )
+    if not network.radio.is_physical:
+        findings.append("The collision radio takes every device to be in range.")
     return findings
 
 
 def _log_findings(plan: AlarmPlan, log: LogEvidence) -> list[str]:
     later = f"the {counted(log.later, 'later incident')}"
-    findings = [
-        f"With {_radio(plan)}, a plan from the log's first {counted(log.earlier, 'incident')} "
-        f"loses {_miss(plan, later)}, which it never saw."
-    ]
-    rates = log.tags.dropna(subset="later_delivered")
-    stopping, persisting = (
-        percent(float(np.average(rates[column], weights=rates["later_incidents"])))
-        for column in ("later_delivered_before_ack", "later_delivered")
-    )
-    findings.append(
-        "Success means one message an incident, though its tags may be different alarms. "
-        f"A tag's own message got through in {stopping} of its later incidents"
-        + (f", or {persisting} if all slots are sent even after an ACK." if plan.slots > 1 else ".")
-    )
     source = "then made in the same way from the whole log" if plan.settings.refit else "that one"
     unseen = f", {log.unseen_tags:,} of them new in the later incidents" if log.unseen_tags else ""
-    findings.append(
+    return [
+        f"With {_radio(plan)}, a plan from the log's first {counted(log.earlier, 'incident')} "
+        f"misses {_miss(plan, later)}, which it never saw. Success there means one message an "
+        f"incident within {counted(plan.slots, 'slot')}.",
         f"The plan given is {source}, and covers {counted(len(plan.ids), 'tag')}{unseen}. "
-        "A log cannot show alarms that no device detected."
+        "A log cannot show alarms that no device detected.",
+    ]
+
+
+def _aloha(plan: AlarmPlan) -> str:
+    rival = (
+        f"In the same air, ALOHA at its best send probability of "
+        f"{number(plan.aloha_probability, 2)} would miss {_share(plan.aloha_miss)} of "
+        f"{'the same incidents' if plan.log else 'detected alarms'}."
     )
-    return findings
+    if plan.recommended:
+        return rival
+    if plan.aloha_wins:
+        return f"{rival} That beats the plan, so the plan is not recommended."
+    return "Range, not collisions, loses most alarms here, so the plan is not recommended as it is."
 
 
-def _target(plan: AlarmPlan) -> list[str]:
+def _own(plan: AlarmPlan) -> str:
+    own, noun = plan.score.own, "tag" if plan.log else "device"
+    assert own
+    if plan.settings.ack == "shared":
+        return (
+            f"With a shared ACK, all stop at the first message, so only {percent(own.delivered)} "
+            f"of the woken {noun}s' own messages arrive."
+        )
+    if not own.delivered:
+        return "No message arrives."
+    return (
+        f"Each {noun} goes on until it has its own ACK. Then {percent(own.delivered)} of messages "
+        f"arrive, and 99% of those take at most {counted(int(own.p99_slots), 'slot')} "
+        f"({_wait(own.p99_slots)}). If every {noun} wakes, the plan gives each a turn within "
+        f"{counted(plan.timetable.tries.length, 'slot')}."
+    )
+
+
+def _target(plan: AlarmPlan) -> str:
     target = plan.settings.target
     if target is None:
-        return []
-    wanted = f"The target of {100 * target:.12g}% delivered"
+        return ""
+    wanted, channels = (
+        f"The target of {100 * target:.12g}% delivered",
+        counted(plan.channels, "channel"),
+    )
+    if plan.target_met and plan.score.lost > 1 - target:
+        return (
+            f"{wanted} is out of reach, since {_share(plan.score.undetected)} of alarms wake no "
+            f"device. The fewest channels found that deliver this share of the detected alarms "
+            f"are {plan.channels}."
+        )
     if plan.target_met:
-        met = f"{wanted} is met with {counted(plan.channels, 'channel')}, the fewest found"
-        unsure = plan.score.high > 1 - target
-        return [met + (", but the log is too short to confirm it." if unsure else ".")]
+        doubt = "the log is too short" if plan.log else "only measured links are enough"
+        unsure = f", but {doubt} to confirm it" if plan.score.high > 1 - target else ""
+        return f"{wanted} is met with {channels}, the fewest found{unsure}."
     if plan.log:
-        return [
-            f"{wanted} is not met: {counted(plan.channels, 'channel')}, chosen on the earlier "
-            f"incidents, delivered {percent(1 - plan.miss)} of the later ones. Try more channels "
-            "or slots."
-        ]
-    reachable = 1 - plan.score.high
+        return (
+            f"{wanted} is not met: {channels}, chosen on the earlier incidents, delivered "
+            f"{percent(1 - plan.miss)} of the later ones. Try more channels or slots."
+        )
     advice = " More slots may help." if plan.slots < MAX_SLOTS else ""
-    return [
-        f"{wanted} is not reached with up to {MAX_CHANNELS} channels. The most that this plan "
-        f"can be shown to deliver is {percent(reachable)}.{advice}"
-    ]
+    return (
+        f"{wanted} is not reached with up to {counted(plan.network.most_channels, 'channel')}. "
+        f"This plan delivers {percent(1 - plan.miss)} of detected alarms in time."
+        f"{'' if plan.coverage.out_of_range else advice}"
+    )
 
 
 def _silence(plan: AlarmPlan) -> str:
     device, alarms = ("tag", "the log's incidents") if plan.log else ("device", "detected alarms")
-    if silenced := plan.silenced:
-        return (
-            f"The plan silences {len(silenced):,} of {counted(len(plan.ids), device)}, and "
-            f"{_share(plan.only_silenced)} of {alarms} are detected only by them (with two slots "
-            f"none is silenced): {listed(silenced, _MOST_LISTED)}."
-        )
-    caveat = (
-        "arrives unless its packets are lost" if plan.settings.packet_loss else "always arrives"
+    if not (silenced := plan.silenced):
+        return ""
+    return (
+        f"The plan silences {len(silenced):,} of {counted(len(plan.ids), device)}, and "
+        f"{_share(plan.only_silenced)} of {alarms} are detected only by them: "
+        f"{listed(silenced, _MOST_LISTED)}."
     )
-    return f"Every {device} sends at least once, so an alarm that only one detects {caveat}."
+
+
+def _kept(plan: AlarmPlan) -> str:
+    added = counted(len(plan.ids) - plan.kept, "new device")
+    return (
+        f"The earlier plan's {plan.kept:,} keep their tries, beside {added}." if plan.kept else ""
+    )

@@ -8,36 +8,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import track
-from motewise._runtime.threads import map_threads
+from motewise._runtime.threads import map_threads, one_thread
+from motewise.alarm.plan.appraisal import Appraisal, require_detection
 from motewise.alarm.plan.from_log import plan_from_log
+from motewise.alarm.plan.keeping import in_order_of, keep_plan
 from motewise.alarm.plan.result import (
     DEAD_SHARE,
     AlarmPlan,
     Choice,
-    PlanSettings,
     case_row,
-    choose_channels,
+    fewest_channels,
+    usual_channels,
 )
-from motewise.alarm.plan.score import require_detection
-from motewise.alarm.plan.search.aloha import aloha_miss, crowd_sizes, tune_aloha
-from motewise.alarm.plan.search.exact import MissRate, site_miss
+from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.exact_scenes import detection
-from motewise.alarm.plan.search.floor import map_floor
-from motewise.alarm.plan.search.planner import plan_scenes, planning_scenes
-from motewise.alarm.plan.search.sampling import list_senders
-from motewise.alarm.plan.search.slots import Goal
-from motewise.alarm.sites import load_site
+from motewise.alarm.plan.search.floor import map_floors
+from motewise.alarm.plan.search.planner import Planner, planning_scenes
+from motewise.alarm.plan.search.scenes import thinned
+from motewise.alarm.plan.search.timetable import Kept, Timetable
+from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.settings import PlanSettings, Radio
+from motewise.alarm.sites import load_radios, load_site
 from motewise.files.alarm_log import read_alarm_log
 from motewise.files.options import ReadOptions
+from motewise.files.plan import read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
+from motewise.network.model import Network
+from motewise.network.settings import RadioModel
 from motewise.network.site import Site
 
 _LOG_SETTINGS = {"window", "group", "held_out", "refit"}
-_ALOHA_POINTS = 20_000
+_STRESS_EFFORT = 0.2
 
 
 def plan_alarms(
@@ -45,6 +49,17 @@ def plan_alarms(
     *,
     log: Source | None = None,
     hazards: Source | None = None,
+    gateways: Source | None = None,
+    links: Source | None = None,
+    walls: Source | None = None,
+    keep: Source | None = None,
+    reach: float | None = None,
+    channels: int | None = None,
+    target: float | None = None,
+    slots: int | None = None,
+    radio: Radio | None = None,
+    packet_loss: float | None = None,
+    seed: int | None = None,
     read: ReadOptions | None = None,
     threads: int | None = None,
     **settings: Any,
@@ -52,68 +67,108 @@ def plan_alarms(
     """Give each device the slots and channels in which it sends an alarm.
 
     Plan from the layout of `sensors`, with `hazards` if alarms start at known places, or from an
-    alarm `log` alone. `settings` are those of `PlanSettings`.
+    alarm `log` alone. The devices of a plan to `keep` stay where they are. Further `settings` are
+    those of `PlanSettings`.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": ["a", "b", "far"], "x": [0, 4, 400], "y": [0, 3, 0]})
+    >>> gateways = pd.DataFrame({"id": ["hub"], "x": 2, "y": 2})
+    >>> plan = motewise.plan_alarms(sensors, gateways=gateways, reach=9, effort=0.05)
+    >>> plan.channels, plan.slots, plan.coverage.out_of_range
+    (1, 2, ['far'])
     """
-    parsed = PlanSettings.parse(settings)
-    if sensors is not None and log is None:
-        given = parsed.model_dump(exclude_defaults=True)
-        if misplaced := sorted(_LOG_SETTINGS & set(given)):
-            raise InputError(f"{misplaced[0]} applies to an alarm log, not to a layout")
-        layout = read_sensors(sensors, read)
-        site = load_site(layout, parsed.reach, hazards, read)
-        return plan_from_site(site, layout["id"].tolist(), parsed, threads)
-    if log is not None and sensors is None:
+    aims = {"channels": channels, "target": target, "slots": slots}
+    parsed = PlanSettings.given(
+        settings, radio, reach=reach, packet_loss=packet_loss, seed=seed, **aims
+    )
+    if (sensors is None) == (log is None):
+        raise InputError("give either sensors, for a layout, or an alarm log")
+    default: RadioModel = "collision" if sensors is None or parsed.multi_channel else "802.15.4"
+    if log is not None:
         if hazards is not None or parsed.reach:
             raise InputError("reach and hazards apply to a layout, not to an alarm log")
-        return plan_from_log(read_alarm_log(log, read), parsed)
-    raise InputError("give either a layout (--sensors) or an alarm log (--log)")
+        alarms = read_alarm_log(log, read)
+        layout = pd.DataFrame({"id": pd.factorize(alarms["tag"], sort=True)[1]})
+    else:
+        assert sensors is not None
+        if misplaced := sorted(_LOG_SETTINGS & set(parsed.model_dump(exclude_defaults=True))):
+            raise InputError(f"{misplaced[0]} applies to an alarm log, not to a layout")
+        layout = read_sensors(sensors, read)
+    earlier = None if keep is None else read_plan(keep, read)
+    layout = layout if earlier is None else in_order_of(earlier, layout)
+    site = None if sensors is None else load_site(layout, parsed.reach, hazards, read)
+    network = load_radios(layout, parsed.radio, default, gateways, links, walls, read)
+    if parsed.multi_channel and network.radio.is_physical:
+        raise InputError("an 802.15.4 radio sends on one channel at a time; drop multi_channel")
+    kept = None
+    if earlier is not None:
+        kept, network, parsed = keep_plan(earlier, network, parsed)
+    if site is None:
+        return plan_from_log(alarms, network, parsed, kept)
+    return plan_from_site(site, network.devices.ids, parsed, threads, network, kept)
 
 
+@one_thread()
 def plan_from_site(
-    site: Site, ids: Sequence[str], settings: PlanSettings, threads: int | None = None
+    site: Site,
+    ids: Sequence[str],
+    settings: PlanSettings,
+    threads: int | None = None,
+    network: Network | None = None,
+    kept: Kept | None = None,
 ) -> AlarmPlan:
-    """`plan_alarms`, once a layout is read."""
-    scenes = planning_scenes(site)
-    require_detection(float(scenes.weights @ detection(scenes)), site)
-    seed, effort = settings.seed, settings.effort
+    """`plan_alarms`, once a layout is read. By default the radio is `collision`."""
+    network = network or Network.around(site, settings.radio.with_default("collision"))
+    network = replace(network, devices=network.devices._replace(ids=ids))
+    planner = Planner(planning_scenes(site), network, settings.seed, settings.effort, kept)
+    require_detection(float(planner.scenes.weights @ detection(planner.scenes)), site)
 
-    def attempt(goal: Goal) -> tuple[Ints, MissRate]:
-        patterns = plan_scenes(scenes, len(ids), goal, seed, effort)
-        senders = list_senders(patterns)
-        return patterns, site_miss(site, senders, goal.packet_loss, seed=seed, effort=effort)
+    def appraisal(channels: int) -> Appraisal:
+        trial = Trial(network, channels, settings.slots, settings.packet_loss, settings.seed)
+        return Appraisal(site, trial, settings.effort)
 
-    choice = choose_channels(settings, attempt, lambda score: score.high)
-    return _appraise(site, ids, choice, settings, threads)
+    def judge(first: Timetable, channels: int) -> float:
+        return appraisal(channels).miss(first.patterns(len(ids))).high
+
+    if settings.target:
+        counts = range(1, network.most_channels + 1)
+        choice = fewest_channels(settings, counts, planner.begin, judge)
+    else:
+        channels = settings.channels or usual_channels(network)
+        with track("Planning", 1):
+            choice = Choice(channels, planner.begin(settings.goal(channels)), None)
+    return _complete(planner, choice, appraisal(choice.channels), settings, threads)
 
 
-def _appraise(
-    site: Site, ids: Sequence[str], choice: Choice, settings: PlanSettings, threads: int | None
+def _complete(
+    planner: Planner, choice: Choice, usual: Appraisal, settings: PlanSettings, threads: int | None
 ) -> AlarmPlan:
-    senders, loss = list_senders(choice.patterns), settings.packet_loss
-    radio = (choice.channels, settings.slots, loss)
-    probability, aloha = tune_aloha(crowd_sizes(site, _ALOHA_POINTS), *radio)
-    score = partial(site_miss, senders=senders, packet_loss=loss, seed=settings.seed)
+    """Add the later slots, while the first ones are tested on other threads."""
+    site, first = usual.site, choice.first.patterns(len(usual.site.positions))
+    chance = usual.best_send_chance()
 
-    def stress(case: str, stretch: float, alive: float) -> dict[str, Any]:
-        changed = replace(site, reach=site.reach * stretch)
+    def finish() -> tuple[Timetable, MissRate]:
+        timetable = planner.finish(choice.first, settings.goal(choice.channels))
+        return timetable, usual.score(timetable, settings.ack == "shared")
+
+    def stress(case: str, changed: Appraisal) -> dict[str, Any]:
         # ALOHA keeps its send probability, as the plan keeps its patterns.
-        crowds = crowd_sizes(changed, _ALOHA_POINTS, alive)
-        rival = float(aloha_miss(crowds, np.array([probability]), *radio)[0])
-        return case_row(case, score(changed, alive=alive, effort=settings.effort / 4), rival)
+        return case_row(case, changed.miss(first), changed.aloha_miss(chance))
 
-    def only_silenced() -> float:
-        sending = choice.patterns.any(axis=1)
-        if sending.all():
-            return 0.0
-        unheard = score(site, alive=sending.astype(float), effort=0.01).undetected
-        return max(0.0, unheard - choice.score.undetected) / (1 - choice.score.undetected)
-
+    quick = replace(usual, effort=settings.effort * _STRESS_EFFORT)
+    cases = {
+        "reach x0.5": quick.stretched(0.5),
+        "reach x1.5": quick.stretched(1.5),
+        "a tenth dead": replace(quick, alive=1 - DEAD_SHARE),
+    }
+    if planner.network.radio.is_physical:
+        number = planner.network.channel_numbers(choice.channels)[0]
+        cases[f"channel {number} jammed"] = replace(quick, trial=quick.trial.jammed())
     tasks: list[Callable[[], Any]] = [
-        partial(map_floor, site, senders, loss, settings.seed),
-        only_silenced,
-        partial(stress, "reach x0.5", 0.5, 1.0),
-        partial(stress, "reach x1.5", 1.5, 1.0),
-        partial(stress, "a tenth dead", 1.0, 1 - DEAD_SHARE),
+        finish,
+        partial(usual.aloha_miss, chance),
+        partial(map_floors, site, first, usual.trial, settings.effort),
+        *(partial(stress, *case) for case in cases.items()),
     ]
     with track("Testing the plan", len(tasks)) as advance:
 
@@ -122,14 +177,23 @@ def _appraise(
             advance(1)
             return result
 
-        floor, silenced_share, *cases = map_threads(run, tasks, threads)
+        (timetable, score), aloha, floors, *rows = map_threads(run, tasks, threads)
+    scenes = planner.scenes
+    sends = np.bincount(timetable.tries.devices, minlength=len(first)) > 0
+    heard = detection(thinned(scenes, sends.astype(float)))
+    silenced = 1 - float(scenes.weights @ heard) / float(scenes.weights @ detection(scenes))
     return AlarmPlan(
-        ids=ids,
-        **choice._asdict(),
+        network=planner.network,
+        timetable=timetable,
+        channels=choice.channels,
+        score=score,
         aloha_miss=aloha,
-        aloha_probability=probability,
-        only_silenced=silenced_share,
-        robustness=pd.DataFrame([case_row("as planned", choice.score, aloha), *cases]),
+        aloha_probability=chance,
+        only_silenced=silenced,
+        robustness=pd.DataFrame([case_row("as planned", score, aloha), *rows]),
         settings=settings,
-        floor=floor,
+        target_met=choice.target_met,
+        kept=int((~planner.kept.free).sum()) if planner.kept else 0,
+        site=site,
+        floors=floors,
     )

@@ -1,106 +1,132 @@
 """An access plan from an alarm log, scored on incidents that it did not see."""
 
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.intervals import mean_interval, share_interval
 from motewise._runtime.progress import log, track
+from motewise._runtime.threads import one_thread
 from motewise.alarm.plan.result import (
     DEAD_SHARE,
-    DEFAULT_CHANNELS,
     AlarmPlan,
     LogEvidence,
-    PlanSettings,
     case_row,
-    choose_channels,
+    fewest_channels,
+    usual_channels,
 )
-from motewise.alarm.plan.search.aloha import aloha_miss, scene_crowds, tune_aloha
-from motewise.alarm.plan.search.exact import MissRate, scenes_miss
+from motewise.alarm.plan.search.aloha import scene_crowds, tune_aloha
+from motewise.alarm.plan.search.drawing import Sample
+from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.incidents import (
-    arrivals_before_ack,
+    as_sample,
     group_incidents,
     likely_incidents,
-    replay,
     select,
 )
-from motewise.alarm.plan.search.planner import plan_scenes
-from motewise.alarm.plan.search.sampling import list_senders
-from motewise.alarm.plan.search.scenes import Scenes, thinned
-from motewise.alarm.plan.search.slots import Goal
-from motewise.streams import new_streams
+from motewise.alarm.plan.search.planner import Planner
+from motewise.alarm.plan.search.playing import NEVER
+from motewise.alarm.plan.search.scenes import Scenes
+from motewise.alarm.plan.search.timetable import Kept, Timetable
+from motewise.alarm.plan.search.trial import Trial, summarise
+from motewise.alarm.plan.settings import PlanSettings
+from motewise.network.model import Network
+from motewise.streams import generator
 
 _STRETCHES = 10
+_REPLAYED_MESSAGES = 200_000
+_EFFORT = 0.25  # a log is too uncertain to repay a long search
 
 
-def plan_from_log(alarms: pd.DataFrame, settings: PlanSettings) -> AlarmPlan:
-    """`plan_alarms`, once a log is read."""
-    codes, tags = pd.factorize(alarms["tag"], sort=True)
-    incidents = _find_incidents(alarms, codes, settings)
-    count = len(incidents.weights)
-    earlier, later = _split(incidents, settings.held_out)
-    split = len(earlier.weights)
-    loss, seed = settings.packet_loss, settings.seed
-    effort = settings.effort / 4  # a log is too uncertain to repay a long search
-
-    def plan(known: Scenes, goal: Goal) -> Ints:
-        scenes = likely_incidents(known, len(tags), seed)
-        return plan_scenes(scenes, len(tags), goal, seed, effort)
-
-    def attempt(known: Scenes, unseen: Scenes, goal: Goal) -> tuple[Ints, MissRate]:
-        patterns = plan(known, goal)
-        return patterns, _observed_miss(replay(unseen, patterns, loss)[0])
-
-    channels = settings.channels or DEFAULT_CHANNELS
-    if settings.target:  # judged within the earlier incidents, so that the later ones stay unseen
-        trial = partial(attempt, *_split(earlier, settings.held_out))
-        channels = choose_channels(settings, trial, lambda score: score.miss).channels
-    with track("Planning", 1):
-        scored, score = attempt(earlier, later, settings.goal(channels))
-    met = score.miss <= 1 - settings.target if settings.target else None
-    final = plan(incidents, settings.goal(channels)) if settings.refit else scored
-
-    # ALOHA is tuned on the very incidents that score it, which favours it.
-    radio = (channels, settings.slots, loss)
-    probability, aloha = tune_aloha(scene_crowds([later], len(tags)), *radio)
-    worn = thinned(later, 1 - DEAD_SHARE)
-    worn_score = scenes_miss(
-        lambda: [worn], list_senders(scored), loss, 2e6, new_streams(1, seed, "score")
+@one_thread()
+def plan_from_log(
+    alarms: pd.DataFrame, network: Network, settings: PlanSettings, kept: Kept | None
+) -> AlarmPlan:
+    """`plan_alarms`, once a log is read. The network's devices are its tags."""
+    tags, seed = network.devices.ids, settings.seed
+    incidents = _find_incidents(
+        alarms, pd.Index(tags).get_indexer(pd.Index(alarms["tag"])), settings
     )
+    earlier, later = _split(incidents, settings.held_out)
+
+    def planner(known: Scenes) -> Planner:
+        scenes = likely_incidents(known, len(tags), seed)
+        return Planner(scenes, network, seed, settings.effort * _EFFORT, kept)
+
+    def trial(channels: int) -> Trial:
+        return Trial(network, channels, settings.slots, settings.packet_loss, seed)
+
+    channels = settings.channels or usual_channels(network)
+    if settings.target:  # judged within the earlier incidents, so that the later ones stay unseen
+        known, unseen = _split(earlier, settings.held_out)
+        channels = fewest_channels(
+            settings,
+            range(1, network.most_channels + 1),
+            planner(known).begin,
+            lambda first, count: _observed_miss(unseen, first, trial(count)).miss,
+        ).channels
+    goal, air, timetables = settings.goal(channels), trial(channels), []
+    with track("Planning", 1):
+        for made in map(planner, (earlier, incidents) if settings.refit else (earlier,)):
+            timetables.append(made.finish(made.begin(goal), goal))
+    scored, final = timetables[0], timetables[-1]
+
+    shared_ack, sample = settings.ack == "shared", _replayed(later, air)
+    patterns = scored.patterns(len(tags))
+    own = summarise(sample, air.own_arrivals(sample, patterns, scored.tries.length, shared_ack))
+    score = _observed_miss(later, scored, air)._replace(own=own)
+    chance, aloha = _tuned_aloha(later, air)
+    whole = _replayed(later, air, always=True)
+    worn = whole.only(generator(seed, "dead").random(len(whole.devices)) >= DEAD_SHARE)
+    undetected = 1 - worn.size / whole.size
     # Its interval would cover the sampling alone, not the luck of the log.
-    worn_score = worn_score._replace(low=np.nan, high=np.nan)
-    worn_aloha = aloha_miss(scene_crowds([worn], len(tags)), np.array([probability]), *radio)[0]
+    worn_score = MissRate(
+        float(air.missed(worn, patterns).mean()), np.nan, np.nan, undetected, True
+    )
+    worn_aloha = float(air.aloha_missed(worn, chance).mean())
     cases = [("later incidents", score, aloha), ("a tenth dead", worn_score, worn_aloha)]
 
-    heard = np.logical_or.reduceat(final.sum(axis=1)[incidents.devices] > 0, incidents.starts[:-1])
-    table, per_tag = pd.DataFrame({"tag": tags}), partial(_tag_rates, len(tags))
-    table["incidents"], table["delivered"] = per_tag(incidents, replay(incidents, final, loss)[1])
-    _, table["delivered_before_ack"] = per_tag(
-        incidents, arrivals_before_ack(incidents, final, loss)
-    )
-    table["later_incidents"], table["later_delivered"] = per_tag(
-        later, replay(later, scored, loss)[1]
-    )
-    _, table["later_delivered_before_ack"] = per_tag(
-        later, arrivals_before_ack(later, scored, loss)
-    )
-    unseen = int((table["incidents"] == table["later_incidents"]).sum())
+    table = _tag_rates(tags, incidents, final, air, shared_ack)
+    table = table.join(_tag_rates(tags, later, scored, air, shared_ack).add_prefix("later_"))
+    unseen_tags = int((table["incidents"] == table["later_incidents"]).sum())
+    sends = np.bincount(final.tries.devices, minlength=len(tags)) > 0
+    heard = np.logical_or.reduceat(sends[incidents.devices], incidents.starts[:-1])
+    count = len(earlier.weights)
     return AlarmPlan(
-        ids=tags.tolist(),
-        patterns=final,
+        network=network,
+        timetable=final,
         channels=channels,
         score=score,
-        target_met=met,
+        target_met=score.miss <= 1 - settings.target if settings.target else None,
         aloha_miss=aloha,
-        aloha_probability=probability,
+        aloha_probability=chance,
         only_silenced=float(1 - heard.mean()),
         robustness=pd.DataFrame([case_row(*case) for case in cases]),
         settings=settings,
-        log=LogEvidence(split, count - split, unseen, table),
+        kept=int((~kept.free).sum()) if kept else 0,
+        log=LogEvidence(count, len(incidents.weights) - count, unseen_tags, table.reset_index()),
     )
+
+
+def _replayed(incidents: Scenes, trial: Trial, always: bool = False) -> Sample:
+    """The incidents, many times over if chance has a part in what arrives."""
+    sample = as_sample(incidents)
+    if trial.has_formula and not trial.packet_loss and not always:
+        return sample
+    return sample.take(np.tile(sample.scenes, 1 + _REPLAYED_MESSAGES // len(sample.devices)))
+
+
+def _tuned_aloha(incidents: Scenes, trial: Trial) -> tuple[float, float]:
+    """Its best chance and miss rate. Tuning it on the incidents that score it favours it."""
+    if trial.has_formula:
+        crowds = scene_crowds([incidents], len(trial.network.devices.ids))
+        return tune_aloha(crowds, trial.channels, trial.slots, trial.packet_loss)
+    sample = _replayed(incidents, trial)
+    chance = trial.best_send_chance(sample)
+    return chance, float(trial.aloha_missed(sample, chance).mean())
 
 
 def _split(incidents: Scenes, later_share: float) -> tuple[Scenes, Scenes]:
@@ -137,8 +163,11 @@ def _find_incidents(alarms: pd.DataFrame, tags: Ints, settings: PlanSettings) ->
     return incidents
 
 
-def _observed_miss(missed: Floats) -> MissRate:
+def _observed_miss(incidents: Scenes, timetable: Timetable, trial: Trial) -> MissRate:
     """Misses come in bursts, so the interval also spans the spread between stretches of the log."""
+    patterns = timetable.patterns(len(trial.network.devices.ids))
+    missed = trial.missed(_replayed(incidents, trial), patterns)
+    missed = missed.reshape(-1, len(incidents.weights)).mean(axis=0)
     miss = float(missed.mean())
     low, high = share_interval(miss, len(missed))
     if len(missed) >= 3 * _STRETCHES:
@@ -148,7 +177,23 @@ def _observed_miss(missed: Floats) -> MissRate:
     return MissRate(miss, low, high, 0.0, True)
 
 
-def _tag_rates(tags: int, incidents: Scenes, arrived: Floats) -> tuple[Ints, Floats]:
-    """Each tag's incidents, and the share of them in which its own message arrives."""
-    counts = np.bincount(incidents.devices, minlength=tags)
-    return counts, np.bincount(incidents.devices, arrived, tags) / np.where(counts, counts, np.nan)
+def _tag_rates(
+    tags: Sequence[str], incidents: Scenes, timetable: Timetable, trial: Trial, shared_ack: bool
+) -> pd.DataFrame:
+    """By tag: its incidents, the share in which its own message arrives, and the longest wait."""
+    sample, patterns = _replayed(incidents, trial), timetable.patterns(len(tags))
+    arrived, stopped = (
+        trial.own_arrivals(sample, patterns, timetable.tries.length, shared)
+        for shared in (shared_ack, True)
+    )
+    messages = pd.DataFrame(
+        {
+            "delivered": arrived != NEVER,
+            "delivered_before_ack": stopped != NEVER,
+            "most_slots": np.where(arrived == NEVER, np.nan, arrived + 1),
+        }
+    )
+    how = {"delivered": "mean", "delivered_before_ack": "mean", "most_slots": "max"}
+    table = messages.groupby(sample.devices).agg(how).reindex(range(len(tags)))
+    table.insert(0, "incidents", np.bincount(incidents.devices, minlength=len(tags)))
+    return table.astype({"most_slots": "Int64"}).set_axis(pd.Index(tags, name="tag"))

@@ -4,13 +4,13 @@ A device's row has an entry for each slot: a mask of channels. To keep long plan
 above the mask count silent slots that come before the entry. All rows span the same slots.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Ints
+from motewise._runtime.arrays import Bools, Ints
 from motewise._runtime.compiling import jitable
 from motewise._runtime.limits import MAX_CHANNELS
 
@@ -42,9 +42,27 @@ class Tries(NamedTuple):
         sent, channels = np.nonzero(patterns[rows, columns, None] >> np.arange(MAX_CHANNELS) & 1)
         return cls(rows[sent], slots[sent], channels)
 
-    def patterns(self, devices: int, plain: int = 0) -> Ints:
-        """A row a device. The first `plain` columns are plain masks, one a slot."""
-        length = max(plain, int(self.slots.max(initial=0)) + 1)
+    @classmethod
+    def joined(cls, parts: Iterable["Tries"]) -> "Tries":
+        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    @property
+    def length(self) -> int:
+        """The slots up to the last one used."""
+        return int(self.slots.max(initial=-1)) + 1
+
+    def where(self, kept: Bools) -> "Tries":
+        return Tries(*(column[kept] for column in self))
+
+    def chosen_in(self, slot: int, devices: int) -> Ints:
+        """Each device's channel in a slot, or -1."""
+        chosen, sent = np.full(devices, -1), self.where(self.slots == slot)
+        chosen[sent.devices] = sent.channels
+        return chosen
+
+    def patterns(self, devices: int, plain: int = 0, length: int = 1) -> Ints:
+        """A row a device, of at least `length` slots, whose first `plain` entries have no wait."""
+        length = max(1, length, plain, self.length)
         marks = np.union1d(np.arange(plain), [length - 1]).astype(np.int64)
         sent = self.devices * length + self.slots
         keys = np.union1d(sent, np.arange(devices)[:, None] * length + marks)
@@ -60,12 +78,6 @@ class Tries(NamedTuple):
         patterns = np.zeros((devices, columns.max() + 1), np.int64)
         patterns[rows, columns + waited] = entries
         return patterns
-
-
-def plan_patterns(plan: pd.DataFrame, ids: Sequence[str]) -> Ints:
-    """The masks (ids, slots) of a frame from `read_plan`, all of whose ids are among `ids`."""
-    tries = Tries.of_table(plan, ids)
-    return tries.patterns(len(ids), int(tries.slots.max(initial=0)) + 1)
 
 
 @jitable

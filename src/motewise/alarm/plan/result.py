@@ -1,68 +1,28 @@
-"""The settings and the result of planning alarm access."""
+"""The result of planning alarm access."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
 
 from motewise._runtime.arrays import Ints
-from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.progress import track
-from motewise._runtime.settings import Settings
 from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.floor import FloorMap
 from motewise.alarm.plan.search.slots import Goal
+from motewise.alarm.plan.search.timetable import Timetable
+from motewise.alarm.plan.settings import PlanSettings as PlanSettings
+from motewise.alarm.plan.table import plan_table
+from motewise.network.coverage import Coverage, check_coverage
+from motewise.network.model import Network
+from motewise.network.site import Site
 
-DEFAULT_CHANNELS = 4
 DEAD_SHARE = 0.1
-
-
-class ScoreSettings(Settings):
-    """The conditions under which a table of patterns is scored."""
-
-    reach: float | None = Field(None, gt=0)
-    """Metres (lambda); scaled to the layout's spacing by default."""
-    packet_loss: float = Field(0.0, ge=0, lt=1)
-    """Chance that a packet alone on its channel is lost all the same."""
-    effort: float = Field(1.0, ge=0.01, le=100)
-    """Time spent on searching and sampling, as a multiple of the usual."""
-    seed: int = Field(0, ge=0)
-    """Seed of every random stream."""
-
-
-class PlanSettings(ScoreSettings):
-    """What to plan for."""
-
-    channels: int | None = Field(None, ge=1, le=MAX_CHANNELS)
-    """Shared channels (M); 4 unless there is a target."""
-    target: float | None = Field(None, gt=0, lt=1)
-    """Find the fewest channels that deliver this share of detected alarms."""
-    slots: int = Field(2, ge=1, le=MAX_SLOTS)
-    """Tries for each alarm. With two or more, every device sends at least once."""
-    multi_channel: bool = False
-    """Let a device send on several channels at once, as in the paper."""
-    window: float = Field(1.0, ge=1e-6, le=1e8)
-    """Seconds after an incident's first row in which further rows of a log belong to it."""
-    group: str | None = None
-    """A column of the log, such as a run or a site, whose values never share an incident."""
-    held_out: float = Field(0.4, gt=0, lt=1)
-    """The last part of a log's incidents, on which a plan from the earlier ones is scored."""
-    refit: bool = True
-    """Plan again from the whole log once scored; otherwise keep the very plan that was scored."""
-
-    @model_validator(mode="after")
-    def _one_aim(self) -> Self:
-        if self.channels and self.target:
-            raise ValueError("give channels or a target, not both")
-        return self
-
-    def goal(self, channels: int) -> Goal:
-        """What the planner needs to know of these settings."""
-        return Goal(channels, self.slots, self.multi_channel, self.packet_loss)
+_PAPER_CHANNELS = 4
+_TIE = 0.98  # ALOHA wins if it misses less than this share of what the plan does
 
 
 @dataclass(frozen=True)
@@ -76,22 +36,28 @@ class LogEvidence:
     unseen_tags: int
     """Tags that occur only in the later incidents."""
     tags: pd.DataFrame
-    """A row a tag: its `incidents`, the share of them in which its own message is `delivered`
-    under the final plan, and `later_incidents` and `later_delivered` under the scored plan.
-    Those take every slot to be sent; the `_before_ack` ones stop all at the first shared ACK."""
+    """A row a tag: its `incidents`, the share of them in which its own message is `delivered`, and
+    the `most_slots` that it takes. The `later_` columns are for the scored plan on the later
+    incidents. The `_before_ack` ones stop all at the first shared ACK."""
 
 
 @dataclass(frozen=True)
 class AlarmPlan:
-    """An access plan, and how it fares."""
+    """An access plan, and how it fares.
 
-    ids: Sequence[str]
-    patterns: Ints
-    """(devices, slots); bit m of a mask is channel m + 1."""
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": [0, 4], "y": [0, 3]})
+    >>> plan = motewise.plan_alarms(sensors, reach=3, channels=2, effort=0.05)
+    >>> plan.miss, plan.recommended, plan.coverage.out_of_range, plan.channel_numbers
+    (0.0, True, [], [15, 20])
+    """
+
+    network: Network
+    timetable: Timetable
     channels: int
     score: MissRate
     aloha_miss: float
-    """The miss rate of ALOHA with the same channels and slots, at its best send probability."""
+    """The miss rate of ALOHA in the same air, at its best send probability."""
     aloha_probability: float
     only_silenced: float
     """The share of detected alarms that only silenced devices detect."""
@@ -99,64 +65,105 @@ class AlarmPlan:
     """A row a `case`: `miss` with its `low` and `high`, `undetected`, `lost` and `aloha_miss`."""
     settings: PlanSettings
     target_met: bool | None
-    """Beyond doubt on a layout, and as observed on a log; None without a target."""
-    floor: FloorMap | None = None
-    """With a layout."""
+    """By detected alarms: beyond doubt on a layout, as observed on a log; None without a target."""
+    kept: int = 0
+    """The devices whose rows were kept from an earlier plan."""
+    site: Site | None = None
+    floors: Sequence[FloorMap] = ()
+    """With `site`, for a layout."""
     log: LogEvidence | None = None
     """With an alarm log."""
 
     @property
+    def ids(self) -> Sequence[str]:
+        return self.network.devices.ids
+
+    @property
     def slots(self) -> int:
-        return int(self.patterns.shape[1])
+        """The first slots, in which `miss` is counted."""
+        return self.timetable.slots
+
+    @cached_property
+    def patterns(self) -> Ints:
+        """A row a device, which begins with a mask for each of the first slots."""
+        return self.timetable.patterns(len(self.ids))
 
     @property
     def miss(self) -> float:
-        """The share of detected alarms, or of a log's later incidents, not delivered."""
+        """The share of detected alarms, or of a log's later incidents, not delivered in time."""
         return self.score.miss
+
+    @property
+    def aloha_wins(self) -> bool:
+        return self.aloha_miss < _TIE * self.miss
+
+    @property
+    def recommended(self) -> bool:
+        """False if tuned ALOHA misses fewer alarms, or if most devices are out of range."""
+        return not self.aloha_wins and 2 * len(self.coverage.out_of_range) <= len(self.ids)
 
     @property
     def silenced(self) -> list[str]:
         """The devices that never send."""
-        return list(compress(self.ids, self.patterns.sum(axis=1) == 0))
+        return self.table["id"][self.table["slot"].isna()].tolist()
 
     @property
+    def channel_numbers(self) -> list[int]:
+        """The real number, 11 to 26, of each channel."""
+        return [*map(int, self.network.channel_numbers(self.channels))]
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return check_coverage(self.network, self.channels)
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        """`id`, `slot`, `channel`: a row a transmission, or an empty one for a silent device."""
-        sent = self.patterns[:, :, None] >> np.arange(self.channels) & 1 == 1
-        silent = ~sent.any(axis=(1, 2))
-        sent[silent, 0, 0] = True
-        device, slot, channel = np.nonzero(sent)
-        return pd.DataFrame(
-            {
-                "id": pd.array(self.ids, dtype="str").take(device),
-                "slot": pd.arrays.IntegerArray(slot + 1, silent[device]),
-                "channel": pd.arrays.IntegerArray(channel + 1, silent[device]),
-            }
-        )
+        """`id`, `slot`, `channel`, `radio_channel`, `stage` and `plan`: a row a transmission."""
+        return plan_table(self.timetable, self.ids, np.array(self.channel_numbers))
+
+    @property
+    def identifier(self) -> str:
+        return str(self.table["plan"].iloc[0])
 
     def summary(self) -> dict[str, Any]:
         """The figures, as plain values and frames."""
         facts: dict[str, Any] = {"channels": self.channels, "slots": self.slots}
-        facts |= {"miss": self.miss, "low": self.score.low, "high": self.score.high}
-        if self.floor:
-            facts |= {"undetected": self.score.undetected, "lost": self.score.lost}
-            facts |= {"sampled": self.score.sampled, "reach": self.floor.site.reach}
+        facts |= score_facts(self.score)
+        if self.site:
+            facts["reach"] = self.site.reach
+        else:
+            del facts["undetected"], facts["lost"]
         if self.settings.target:
             facts |= {"target": self.settings.target, "target_met": self.target_met}
         facts |= {
             "aloha_miss": self.aloha_miss,
             "aloha_probability": self.aloha_probability,
-            "transmissions_per_device": float(
-                np.bitwise_count(self.patterns).sum() / len(self.ids)
-            ),
+            "recommended": self.recommended,
+            "plan": self.identifier,
+            "radio": self.network.radio.model,
+            "channel_numbers": self.channel_numbers,
+            "all_slots": self.timetable.tries.length,
+            "transmissions_per_device": np.sum(self.timetable.tries.slots < self.slots).item()
+            / len(self.ids),
             "silenced": self.silenced,
             "only_silenced": self.only_silenced,
+            "out_of_range": self.coverage.out_of_range,
+            "next_gateways": self.coverage.next_gateways,
             "robustness": self.robustness,
         }
         if self.log:
             facts |= {"earlier_incidents": self.log.earlier, "later_incidents": self.log.later}
             facts |= {"unseen_tags": self.log.unseen_tags, "tags": self.log.tags}
         return facts
+
+
+def score_facts(score: MissRate) -> dict[str, Any]:
+    """A score as plain values."""
+    facts: dict[str, Any] = score._asdict() | {"lost": score.lost}
+    del facts["own"]
+    for name, value in score.own._asdict().items() if score.own else ():
+        facts[name if name.startswith("first") else f"own_{name}"] = value
+    return facts
 
 
 def case_row(case: str, score: MissRate, aloha_miss: float) -> dict[str, Any]:
@@ -170,35 +177,44 @@ def case_row(case: str, score: MissRate, aloha_miss: float) -> dict[str, Any]:
 
 
 class Choice(NamedTuple):
-    """A plan, once its channels are settled."""
+    """A plan's first slots, once its channels are settled."""
 
     channels: int
-    patterns: Ints
-    score: MissRate
+    first: Timetable
     target_met: bool | None
 
 
-def choose_channels(
-    settings: PlanSettings,
-    attempt: Callable[[Goal], tuple[Ints, MissRate]],
-    judged: Callable[[MissRate], float],
-) -> Choice:
-    """Plan with the channels asked for, or with the fewest whose `judged` miss meets the target.
+def usual_channels(network: Network) -> int:
+    """One for each of a gateway's receivers, which is one unless told; the papers have four."""
+    radio = network.radio
+    return (
+        radio.receivers
+        or len(radio.channel_numbers)
+        or (1 if radio.is_physical else _PAPER_CHANNELS)
+    )
 
-    If none does, the result is the best of the plans tried.
+
+def fewest_channels(
+    settings: PlanSettings,
+    counts: range,
+    begin: Callable[[Goal], Timetable],
+    judge: Callable[[Timetable, int], float],
+) -> Choice:
+    """The fewest of `counts` channels whose miss rate, as judged, meets the target.
+
+    If none does, the result is the best of the plans tried; of near equals, the smallest.
     """
-    if settings.target is None:
-        channels = settings.channels or DEFAULT_CHANNELS
-        with track("Planning", 1):
-            return Choice(channels, *attempt(settings.goal(channels)), None)
-    tried = {}
-    too_few, enough = 0, MAX_CHANNELS + 1
-    with track("Trying channels", MAX_CHANNELS.bit_length()) as advance:
+    assert settings.target
+    tried, misses = {}, {}
+    too_few, enough = counts.start - 1, counts.stop
+    with track("Trying channels", len(counts).bit_length()) as advance:
         while enough - too_few > 1:
             channels = (too_few + enough) // 2
-            tried[channels] = attempt(settings.goal(channels))
-            met = judged(tried[channels][1]) <= 1 - settings.target
+            tried[channels] = begin(settings.goal(channels))
+            misses[channels] = judge(tried[channels], channels)
+            met = misses[channels] <= 1 - settings.target
             too_few, enough = (too_few, channels) if met else (channels, enough)
             advance(1)
-    best = enough if enough in tried else min(tried, key=lambda count: judged(tried[count][1]))
-    return Choice(best, *tried[best], enough in tried)
+    near_best = (count for count in tried if _TIE * misses[count] <= min(misses.values()))
+    best = enough if enough in tried else min(near_best)
+    return Choice(best, tried[best], enough in tried)

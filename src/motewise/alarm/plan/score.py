@@ -8,45 +8,82 @@ from numpy.typing import ArrayLike
 
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
-from motewise.alarm.plan.patterns import plan_patterns
-from motewise.alarm.plan.result import ScoreSettings
+from motewise._runtime.progress import log
+from motewise._runtime.threads import one_thread
+from motewise.alarm.plan.appraisal import Appraisal, require_detection
 from motewise.alarm.plan.search.exact import MissRate, site_miss
-from motewise.alarm.plan.search.sampling import Senders, list_senders
-from motewise.alarm.sites import load_site
+from motewise.alarm.plan.search.sampling import list_senders
+from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.settings import Radio, ScoreSettings
+from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
+from motewise.alarm.sites import load_radios, load_site
 from motewise.files.options import ReadOptions
 from motewise.files.plan import read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
-from motewise.network.site import Site
+from motewise.network.coverage import check_coverage
+from motewise.network.settings import RadioModel
 
-_LEAST_DETECTED = 1e-5
+_COLLISION = {"model": "collision"}
 
 
+@one_thread()
 def score_plan(
     sensors: Source,
     plan: Source,
     *,
     hazards: Source | None = None,
+    gateways: Source | None = None,
+    links: Source | None = None,
+    walls: Source | None = None,
+    reach: float | None = None,
+    slots: int | None = None,
+    radio: Radio | None = None,
+    packet_loss: float | None = None,
+    seed: int | None = None,
     read: ReadOptions | None = None,
     **settings: Any,
 ) -> MissRate:
-    """The miss rate of a plan (`id,slot,channel`) that names every sensor.
+    """How a plan (`id,slot,channel`) that names every sensor fares.
 
-    `settings` are those of `ScoreSettings`.
+    Further `settings` are those of `ScoreSettings`.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": 0, "y": 0})
+    >>> plan = pd.DataFrame({"id": ["a", "b"], "slot": [1, 3], "channel": 1})
+    >>> score = motewise.score_plan(sensors, plan, radio="collision", effort=0.01)
+    >>> score.miss, score.own.p99_slots
+    (0.0, 3.0)
     """
-    parsed = ScoreSettings.parse(settings)
+    parsed = ScoreSettings.given(
+        settings, radio, reach=reach, slots=slots, packet_loss=packet_loss, seed=seed
+    )
     layout, rows = read_sensors(sensors, read), read_plan(plan, read)
     _require_same_ids(layout["id"], rows["id"], "plan")
-    patterns = plan_patterns(rows, layout["id"].tolist())
-    return _score(load_site(layout, parsed.reach, hazards, read), list_senders(patterns), parsed)
+    site = load_site(layout, parsed.reach, hazards, read)
+    multi_channel = rows.duplicated(["id", "slot"]).any()
+    default: RadioModel = "collision" if multi_channel else "802.15.4"
+    network = load_radios(layout, parsed.radio, default, gateways, links, walls, read)
+    if multi_channel and network.radio.is_physical:
+        raise InputError("the plan sends on several channels at once, which 802.15.4 radios cannot")
+    network, channels = on_channels_of(rows, network), channel_count(rows)
+    if lost := check_coverage(network, channels).out_of_range:
+        log.warning(f"No gateway hears {listed(lost)}.")
+    timetable = timetable_of(rows, network.devices.ids, parsed.slots)
+    trial = Trial(network, channels, timetable.slots, parsed.packet_loss, parsed.seed)
+    return Appraisal(site, trial, parsed.effort).score(timetable)
 
 
+@one_thread()
 def score_patterns(
     sensors: Source,
     probabilities: pd.DataFrame | ArrayLike,
     patterns: ArrayLike | None = None,
     *,
     hazards: Source | None = None,
+    reach: float | None = None,
+    packet_loss: float | None = None,
+    seed: int | None = None,
     read: ReadOptions | None = None,
     **settings: Any,
 ) -> MissRate:
@@ -54,10 +91,18 @@ def score_patterns(
 
     `probabilities` (Psi) has a row a sensor, in order or as a frame indexed by id, and a column a
     pattern. `patterns` has a row a pattern and a channel mask for each slot; bit m is channel
-    m + 1. By default there is one slot, and column j is mask j. `settings` are those of
-    `ScoreSettings`.
+    m + 1. By default there is one slot, and column j is mask j. The radio is `collision`.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": 0, "y": 0})
+    >>> motewise.score_patterns(sensors, [[0.5, 0.5], [0.5, 0.5]]).miss
+    0.5
     """
-    parsed = ScoreSettings.parse(settings)
+    parsed = ScoreSettings.given(settings, None, reach=reach, packet_loss=packet_loss, seed=seed)
+    if parsed.slots or parsed.radio.model_dump(exclude_defaults=True) not in ({}, _COLLISION):
+        raise InputError(
+            "a table of probabilities is scored in all its slots, on the collision radio"
+        )
     layout = read_sensors(sensors, read)
     if isinstance(probabilities, pd.DataFrame):
         by_id = probabilities.rename(index=str)
@@ -81,7 +126,10 @@ def score_patterns(
     if masks.dtype.kind not in "iu" or masks.min() < 0 or masks.max() >= 2**MAX_CHANNELS:
         raise InputError(f"a pattern's mask must be a whole number from 0 to {2**MAX_CHANNELS - 1}")
     senders = list_senders(masks.astype(np.int64), chances)
-    return _score(load_site(layout, parsed.reach, hazards, read), senders, parsed)
+    site = load_site(layout, parsed.reach, hazards, read)
+    score = site_miss(site, senders, parsed.packet_loss, seed=parsed.seed, effort=parsed.effort)
+    require_detection(1 - score.undetected, site)
+    return score
 
 
 def _require_same_ids(known: "pd.Series[str]", given: "pd.Series[str]", what: str) -> None:
@@ -89,19 +137,3 @@ def _require_same_ids(known: "pd.Series[str]", given: "pd.Series[str]", what: st
         raise InputError(f"the {what} names {listed(strangers)}, which the layout lacks")
     if len(absent := known[~known.isin(given)]):
         raise InputError(f"the {what} has no row for {listed(absent)}")
-
-
-def _score(site: Site, senders: Senders, settings: ScoreSettings) -> MissRate:
-    loss = settings.packet_loss
-    score = site_miss(site, senders, loss, seed=settings.seed, effort=settings.effort)
-    require_detection(1 - score.undetected, site)
-    return score
-
-
-def require_detection(detected: float, site: Site) -> None:
-    """Refuse a site on which a miss rate would mean nothing."""
-    if detected < _LEAST_DETECTED:
-        raise InputError(
-            f"with a reach of {site.reach:g} m, almost no alarm wakes a device; raise the reach, "
-            "and check that positions and hazards are in metres"
-        )

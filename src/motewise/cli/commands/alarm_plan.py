@@ -1,13 +1,14 @@
 """`motewise alarm plan`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from motewise._runtime.progress import log as notes
 from motewise.cli import options
 from motewise.cli.groups import alarm
+from motewise.cli.radio import Gateways, Links, Radio, Walls
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
@@ -20,6 +21,14 @@ def plan(
     sensors: options.Sensors = None,
     reach: options.Reach = None,
     hazards: options.Hazards = None,
+    radio: Radio = None,
+    gateways: Gateways = None,
+    links: Links = None,
+    walls: Walls = None,
+    keep: Annotated[
+        Path | None,
+        Option(metavar="PLAN.csv", help="Add devices to this plan; move none of its own."),
+    ] = None,
     log: Annotated[
         Path | None, Option(metavar="FILE", help="An alarm log, time,tag, in place of a layout.")
     ] = None,
@@ -52,12 +61,16 @@ def plan(
     from motewise.alarm.plan.design import plan_alarms
     from motewise.files.writing import refuse_overwrite
     from motewise.report.plan_page import plan_files, save_plan
-    from motewise.report.plan_text import plan_findings, robustness_table
+    from motewise.report.plan_text import plan_findings, plan_warnings, robustness_table
 
-    refuse_overwrite(plan_files(out, from_log=log is not None), [sensors, hazards, log, settings])
+    tables: dict[str, Any] = {"gateways": gateways, "links": links, "walls": walls}
+    tables |= {"hazards": hazards, "log": log, "keep": keep}
+    refuse_overwrite(plan_files(out, log is not None), [sensors, settings, *tables.values()])
     given = options.gather_settings(
         settings,
         assignments,
+        (),
+        **{"radio.model": radio},
         reach=reach,
         window=window,
         group=group,
@@ -68,11 +81,11 @@ def plan(
         multi_channel=multi_channel,
         seed=seed,
     )
-    result = plan_alarms(sensors, log=log, hazards=hazards, read=read, threads=threads, **given)
+    result = plan_alarms(sensors, read=read, threads=threads, **tables, **given)
     notes.info(f"Wrote {', '.join(map(str, save_plan(result, out)))}.")
     if as_json:
-        if result.target_met is False:
-            notes.warning(plan_findings(result)[1])
+        for warning in plan_warnings(result):
+            notes.warning(warning)
         show_json(result.summary())
     else:
         print(*plan_findings(result), "", sep="\n")

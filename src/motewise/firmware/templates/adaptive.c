@@ -207,3 +207,4 @@ int {{ name }}_restore(device_t *device, const uint8_t *bytes)
     }
     return 1;
 }
+{% include "send.c" %}

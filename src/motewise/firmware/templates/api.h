@@ -15,6 +15,14 @@ extern "C" {
 #define {{ NAME }}_DEVICES {{ devices }}u
 #define {{ NAME }}_CHANNELS {{ channels }}u
 #define {{ NAME }}_SLOTS {{ slots }}u
+#define {{ NAME }}_NO_ACK UINT32_C(0xFFFFFFFF)
+{% if kind == "planned" %}
+#define {{ NAME }}_PLAN {{ identifier | text }}
+{% if channel_numbers %}
+/* The 802.15.4 number of each channel, to initialise an array with. */
+#define {{ NAME }}_CHANNEL_NUMBERS {{ "{" ~ channel_numbers | join(", ") ~ "}" }}
+{% endif %}
+{% endif %}
 {% if learns %}
 #define {{ NAME }}_STATE_BYTES {{ state_bytes }}u
 {% endif %}
@@ -39,6 +47,29 @@ typedef struct {
 {% endif %}
  */
 int {{ name }}_init({{ name }}_device *device, uint32_t index);
+
+/* Yours: wait for `slot`, counted from 0 at the alarm, send the message on the channels of
+ * `pattern`, and listen. Return the number of the device that the ACK names, or {{ NAME }}_NO_ACK.
+ * If it names several and this device is among them, return this device's number.
+ */
+typedef uint32_t (*{{ name }}_exchange)(uint32_t slot, uint16_t pattern);
+
+{% if kind == "planned" %}
+/* Send an alarm for up to `slots` slots. Returns 1 only if this device's own ACK came.
+ * Every device has had its turn after {{ NAME }}_SLOTS slots. Allow more, for lost frames.
+ */
+int {{ name }}_send({{ name }}_device *device, uint32_t slots, {{ name }}_exchange exchange);
+
+/* For a driver that must not block: move `*slot` on to the device's next try, and return the
+ * channels for it. Returns 0 if the device never sends.
+ */
+uint16_t {{ name }}_next(const {{ name }}_device *device, uint32_t *slot);
+{% else %}
+/* Play one cycle of slots; a `pattern` of 0 only listens. Any device's ACK ends the cycle.
+ * Returns 1 only if this device's own ACK came. Otherwise its message has yet to arrive.
+ */
+int {{ name }}_send({{ name }}_device *device, const float *context, {{ name }}_exchange exchange);
+{% endif %}
 
 /* The channels on which to send a pilot symbol when an alarm is sensed; 0 for no pilot. */
 uint16_t {{ name }}_pilot(const {{ name }}_device *device);

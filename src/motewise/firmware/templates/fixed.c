@@ -25,3 +25,4 @@ void {{ name }}_learn({{ name }}_device *device, unsigned slot, uint16_t pattern
 {
     (void)device, (void)slot, (void)pattern, (void)ack;
 }
+{% include "send.c" %}

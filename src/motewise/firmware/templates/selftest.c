@@ -5,6 +5,8 @@ typedef struct {
     uint32_t index, slot, pilot, pattern, ack;
 {% if learns %}
     uint32_t state_crc;
+{% elif kind == "planned" %}
+    uint32_t next_slot, next_pattern;
 {% endif %}
 } vector_t;
 
@@ -46,6 +48,10 @@ uint32_t {{ name }}_selftest(void)
         for (unsigned byte = 0; byte < 4; byte++) {
             good &= saved[sizeof saved - 4 + byte] == (uint8_t)(vector->state_crc >> 8 * byte);
         }
+{% elif kind == "planned" %}
+        uint32_t slot = vector->slot;
+        const uint16_t next = {{ name }}_next(&device, &slot);
+        good &= next == vector->next_pattern && (!next || slot == vector->next_slot);
 {% endif %}
         failures += !good;
     }

@@ -11,6 +11,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.compiling import kernel
+from motewise.alarm.plan.search.drawing import site_sample
 from motewise.alarm.plan.search.scenes import (
     Scenes,
     epicentre_points,
@@ -18,9 +19,12 @@ from motewise.alarm.plan.search.scenes import (
     slices,
     thinned,
 )
+from motewise.alarm.plan.search.trial import Trial
 from motewise.network.model import Network
 from motewise.network.site import Site
+from motewise.streams import generator
 
+TUNING_MESSAGES = 1e5
 _NEGLIGIBLE = 1e-18
 
 
@@ -28,7 +32,10 @@ def best_send_probability(
     site: Site, channels: int, slots: int, packet_loss: float, network: Network | None = None
 ) -> float:
     """The p with which ALOHA misses the fewest of this site's alarms."""
-    return tune_aloha(crowd_sizes(site, 400), channels, slots, packet_loss)[0]
+    if network is None or not network.radio.is_physical:
+        return tune_aloha(crowd_sizes(site, 400), channels, slots, packet_loss)[0]
+    sample, _ = site_sample(site, TUNING_MESSAGES, generator(0, "aloha"))
+    return Trial(network, channels, slots, packet_loss, 0).best_send_chance(sample)
 
 
 def crowd_sizes(site: Site, points: int, alive: float = 1.0) -> Floats:

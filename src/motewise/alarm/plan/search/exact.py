@@ -19,7 +19,14 @@ from motewise.alarm.plan.search.exact_scenes import (
     sampled_misses,
 )
 from motewise.alarm.plan.search.sampling import WORD, Senders, share_out
-from motewise.alarm.plan.search.scenes import Scenes, epicentre_points, scene_blocks, thinned
+from motewise.alarm.plan.search.scenes import (
+    SCORING_POINTS,
+    Scenes,
+    epicentre_points,
+    scene_blocks,
+    thinned,
+)
+from motewise.alarm.plan.search.trial import OwnDelivery
 from motewise.network.site import Site
 from motewise.streams import new_streams, next_uniform
 
@@ -35,11 +42,14 @@ class MissRate(NamedTuple):
     miss: float
     """The share of detected alarms that are not delivered."""
     low: float
-    """With `high`, a 95% interval if alarms were sampled; else both equal `miss`."""
+    """With `high`, the range over plausible buildings if links are not measured. Otherwise a 95%
+    interval if alarms were sampled, and both equal `miss` if it is exact."""
     high: float
     undetected: float
     """The share of all alarms that wake no device."""
     sampled: bool
+    own: OwnDelivery | None = None
+    """Each woken device's own message, for a fixed plan."""
 
     @property
     def lost(self) -> float:
@@ -57,7 +67,7 @@ def site_miss(
     effort: float = 1.0,
 ) -> MissRate:
     """The miss rate on a layout, each of whose devices works with probability `alive`."""
-    points, weights = epicentre_points(site, 3.1, 3001)
+    points, weights = epicentre_points(site, *SCORING_POINTS)
 
     def blocks() -> Iterable[Scenes]:
         return (thinned(block, alive) for block in scene_blocks(site, points, weights))

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Floats, Ints
+from motewise.alarm.plan.search.drawing import draw_alarms
 from motewise.alarm.plan.search.exact import scoring_work
 from motewise.alarm.plan.search.exact_scenes import (
     detection,
@@ -12,56 +13,92 @@ from motewise.alarm.plan.search.exact_scenes import (
     is_disjoint,
     sampled_misses,
 )
-from motewise.alarm.plan.search.sampling import WORD, Senders
+from motewise.alarm.plan.search.sampling import WORD, list_senders
 from motewise.alarm.plan.search.scenes import scene_blocks
-from motewise.network.site import Site
-from motewise.streams import new_streams
+from motewise.alarm.plan.search.trial import Trial
+from motewise.network.site import Epicentres, Site
+from motewise.streams import generator, new_streams
+
+_SAMPLED_MESSAGES = 6e5
+_FEWEST_PIXELS, _MOST_PIXELS = 3000, 40_000
 
 
 class FloorMap(NamedTuple):
-    """What becomes of an alarm that starts in each pixel of a grid over the site."""
+    """What becomes of an alarm that starts in each pixel of a grid over one floor."""
 
-    site: Site
+    level: int
     corners: Floats  # (2, 2): the lowest x and y, then the highest
     missed: Floats  # (rows, columns), the chance that it is detected and not delivered
     undetected: Floats  # (rows, columns)
+    sources: Epicentres  # where alarms do start on this floor
 
 
-def map_floor(site: Site, senders: Senders, packet_loss: float, seed: int) -> FloorMap:
-    """A map that covers every device and every place where alarms start."""
-    centres, half_sizes = site.epicentres.centres, site.epicentres.half_sizes
-    places = np.concatenate([site.positions, centres - half_sizes, centres + half_sizes])
+def map_floors(site: Site, patterns: Ints, trial: Trial, effort: float) -> list[FloorMap]:
+    """A map of each floor that covers its devices and every place where its alarms start."""
+    devices, starts = trial.network.devices, site.epicentres
+    levels = np.unique(devices.levels)
+    ground = devices.points[:, 0].mean()
+    ranks = np.round((starts.centres[:, 0] - ground) / (site.floor_pitch or np.inf))
+    pixels = np.clip(10 * len(site.positions), _FEWEST_PIXELS, _MOST_PIXELS) / len(levels) ** 0.5
+    maps = []
+    for rank, level in enumerate(levels.tolist()):
+        shift, here = np.array([rank * site.floor_pitch, 0.0]), ranks == rank
+        sources = Epicentres(
+            starts.centres[here] - shift,
+            starts.half_sizes[here],
+            starts.weights[here],
+            starts.round,
+        )
+        corners = _corners(devices.points[devices.levels == level, :2], sources, site.reach)
+        layers = _layers(site, corners + shift, pixels, patterns, trial, effort / len(levels))
+        maps.append(FloorMap(level, corners, *layers, sources))
+    return maps
+
+
+def _corners(positions: Floats, sources: Epicentres, reach: float) -> Floats:
+    centres, half_sizes = sources.centres, sources.half_sizes
+    places = np.concatenate([positions, centres - half_sizes, centres + half_sizes])
     spans = np.ptp(places, axis=0)
-    longest = spans.max() or 4 * site.reach
-    border = min(0.03 * longest, 0.3 * site.reach)
+    longest = spans.max() or 4 * reach
+    border = min(0.03 * longest, 0.3 * reach)
     margins = np.maximum(border, (0.1 * longest - spans) / 2)  # a line gets some width
-    corners = np.array([places.min(axis=0) - margins, places.max(axis=0) + margins])
+    return np.array([places.min(axis=0) - margins, places.max(axis=0) + margins])
+
+
+def _layers(
+    site: Site, corners: Floats, pixels: float, patterns: Ints, trial: Trial, effort: float
+) -> tuple[Floats, Floats]:
     sides = corners[1] - corners[0]
-    pixels = np.clip(10 * len(site.positions), 3000, 40_000)
     columns, rows = np.ceil(sides * np.sqrt(pixels / sides.prod())).astype(int)
     across, up = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
     points = corners[0] + sides * np.column_stack([across.ravel(), up.ravel()])
 
-    streams = new_streams(1, seed, "map")
+    senders, rng = list_senders(patterns[:, : trial.slots]), generator(trial.seed, "map")
+    streams, is_exact = (
+        new_streams(1, trial.seed, "map"),
+        trial.has_formula and is_disjoint(senders),
+    )
     missed, detected = [], []
     for block in scene_blocks(site, points, np.ones(len(points))):
         detected.append(detection(block))
-        if is_disjoint(senders):
-            missed.append(exact_misses(block, senders, packet_loss))
+        share = effort * len(block.weights) / len(points)
+        if is_exact:
+            missed.append(exact_misses(block, senders, trial.packet_loss))
+        elif trial.has_formula:
+            words = int(min(scoring_work(site, 0.4 * share) / (len(block.devices) + 1), 200)) + 1
+            repeats = np.full(len(block.weights), words)
+            misses = sampled_misses(block, senders, trial.packet_loss, repeats, streams)
+            missed.append(misses / (words * WORD))
         else:
-            work = scoring_work(site, 0.4) * len(block.weights) / len(points)
-            repeats = np.full(
-                len(block.weights), int(min(work / (len(block.devices) + 1), 200)) + 1
-            )
-            misses = sampled_misses(block, senders, packet_loss, repeats, streams)
-            missed.append(misses / (repeats * WORD))
+            each = 1 + int(min(_SAMPLED_MESSAGES * share / (block.chances.sum() + 1), 1000))
+            sample = draw_alarms(block, each, rng)
+            sample = sample.take(rng.permutation(sample.size))
+            misses = np.bincount(sample.scenes, trial.missed(sample, patterns), len(block.weights))
+            missed.append(misses / each)
     image = np.concatenate(missed).reshape(rows, columns)
-    return FloorMap(
-        site,
-        corners,
-        image if is_disjoint(senders) else _blurred(_blurred(image).T).T,
-        1 - np.concatenate(detected).reshape(rows, columns),
-    )
+    for _ in range(0 if is_exact else 1 if trial.has_formula else 3):
+        image = _blurred(_blurred(image).T).T
+    return image, 1 - np.concatenate(detected).reshape(rows, columns)
 
 
 def _blurred(image: Floats) -> Floats:

@@ -1,10 +1,10 @@
-"""Incidents from an alarm log: grouping, scoring, and scenes that keep a plan from overfitting."""
+"""Incidents from an alarm log: grouping, and scenes that keep a plan from overfitting."""
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.compiling import kernel
-from motewise.alarm.plan.search.sampling import list_senders
+from motewise.alarm.plan.search.drawing import Sample
 from motewise.alarm.plan.search.scenes import Scenes, joined, starts_of, thinned
 from motewise.streams import generator
 
@@ -37,17 +37,16 @@ def _scenes(rows: Ints, tags: Ints, weights: Floats) -> Scenes:
     return Scenes(starts, tags.astype(np.int32), np.ones(len(tags)), weights / weights.sum())
 
 
-def entry_rows(scenes: Scenes) -> Ints:
-    """The scene of each entry."""
-    return np.repeat(np.arange(len(scenes.weights)), np.diff(scenes.starts))
-
-
 def _members(incidents: Scenes, chosen: Ints) -> tuple[Ints, Ints]:
     """(row, tag) pairs of the chosen incidents, whose rows count from 0."""
-    sizes = np.diff(incidents.starts)[chosen]
-    shifts = np.repeat(incidents.starts[chosen] - starts_of(sizes)[:-1], sizes)
-    tags = incidents.devices[shifts + np.arange(sizes.sum())]
-    return np.repeat(np.arange(len(chosen)), sizes), tags.astype(np.int64)
+    members = as_sample(incidents).take(chosen)
+    return members.alarms, members.devices
+
+
+def as_sample(incidents: Scenes) -> Sample:
+    """The incidents as they happened."""
+    numbers = np.arange(len(incidents.weights))
+    return Sample(incidents.starts, incidents.devices.astype(np.int64), numbers)
 
 
 def select(incidents: Scenes, chosen: Ints) -> Scenes:
@@ -84,28 +83,3 @@ def likely_incidents(incidents: Scenes, tags: int, seed: int) -> Scenes:
     ]
     scenes = joined([part._replace(weights=share * part.weights) for share, part in parts])
     return thinned(scenes, _RECURS)._replace(weights=scenes.weights / scenes.weights.sum())
-
-
-def replay(incidents: Scenes, plan: Ints, packet_loss: float) -> tuple[Floats, Floats]:
-    """The chance that each incident is missed, and that each entry's own message arrives."""
-    senders = list_senders(plan)
-    owners = np.repeat(np.arange(len(plan)), np.diff(senders.cell_starts))
-    rows = entry_rows(incidents)
-    solos = np.zeros(len(rows))
-    for cell in range(senders.cell_count):
-        uses = np.zeros(len(plan), np.bool_)
-        uses[owners[senders.cells == cell]] = True
-        sending = np.flatnonzero(uses[incidents.devices])
-        solos[sending] += np.bincount(rows[sending])[rows[sending]] == 1
-    return packet_loss ** np.add.reduceat(solos, incidents.starts[:-1]), 1 - packet_loss**solos
-
-
-def arrivals_before_ack(incidents: Scenes, plan: Ints, packet_loss: float) -> Floats:
-    """The chance that each entry's own message arrives if all stop at the first shared ACK."""
-    rows = entry_rows(incidents)
-    waiting, arrived = np.ones(len(rows)), np.zeros(len(rows))
-    for slot in range(plan.shape[1]):
-        missed, own = replay(incidents, plan[:, [slot]], packet_loss)
-        arrived += waiting * own
-        waiting *= missed[rows]
-    return arrived

@@ -1,23 +1,29 @@
 """The paper's problem 9: a fixed pattern for each device that misses the fewest alarms.
 
 Success is linear in each device's probabilities, so some fixed plan is as good as any random one.
-The planner starts with one transmission a device, then tries repeats, then several channels at
-once. It keeps a step only if the step wins beyond doubt, so fewer transmissions win ties.
+On the papers' channel the planner starts with one transmission a device, then tries repeats, then
+several channels at once. It keeps a step only if the step wins beyond doubt, so fewer transmissions
+win ties. A real radio, and the later slots, are planned on samples of alarms.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Ints, Streams
+from motewise._runtime.arrays import Bools, Ints, Streams
+from motewise.alarm.plan.patterns import Tries
+from motewise.alarm.plan.search.backlog import Uplinks
 from motewise.alarm.plan.search.cells import assign_cells
 from motewise.alarm.plan.search.exact import MissRate, scenes_miss
 from motewise.alarm.plan.search.exact_scenes import detection
 from motewise.alarm.plan.search.sampling import WORD, list_senders
 from motewise.alarm.plan.search.scenes import Scenes, epicentre_points, joined, scene_blocks
 from motewise.alarm.plan.search.slots import Goal, refine_slot
+from motewise.alarm.plan.search.timetable import Kept, Timetable, with_first_slots, with_later_slots
 from motewise.network.model import Network
+from motewise.network.settings import RadioSettings
 from motewise.network.site import Site
 from motewise.streams import new_streams
 
@@ -37,9 +43,54 @@ def plan_site(
     seed: int = 0,
     effort: float = 1.0,
 ) -> Ints:
-    """A plan (devices, slots) of channel masks for a layout. Time grows with `effort`."""
-    goal = Goal(channels, slots, multi_channel, float(packet_loss))
-    return plan_scenes(planning_scenes(site), len(site.positions), goal, seed, effort)
+    """A plan for a layout, as `pattern_at` reads it. Time grows with `effort`.
+
+    Its first `slots` columns are plain masks. Only `every_message` adds others.
+    """
+    network = network or Network.around(site, RadioSettings(model="collision"))
+    goal = Goal(channels, slots, multi_channel, float(packet_loss), every_message)
+    planner = Planner(planning_scenes(site), network, seed, effort)
+    return planner.finish(planner.begin(goal), goal).patterns(len(site.positions))
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Plans for some scenes on one network, from scratch or around a plan that is `kept`."""
+
+    scenes: Scenes
+    network: Network
+    seed: int
+    effort: float
+    kept: Kept | None = None
+
+    def begin(self, goal: Goal) -> Timetable:
+        """The first slots."""
+        devices, scale = len(self._free), self._scale
+        if self.kept is None and not self.network.radio.is_physical:
+            search = _Search(self.scenes, devices, goal, scale, new_streams(1, self.seed, "plan"))
+            return Timetable(Tries.of_patterns(search.best_plan()), goal.slots, None)
+        nothing = Timetable(Tries.of_patterns(np.zeros((0, 0), np.int64)), goal.slots, None)
+        kept = self.kept or Kept(nothing, self._free)
+        return with_first_slots(self.scenes, self._uplinks(goal), kept, scale, self.seed)
+
+    def finish(self, first: Timetable, goal: Goal) -> Timetable:
+        """Those and the slots for every other message, if the goal has them."""
+        if not goal.every_message:
+            return first
+        kept = Kept(first, self._free)
+        return with_later_slots(self.scenes, self._uplinks(goal), kept, self._scale, self.seed)
+
+    @property
+    def _free(self) -> Bools:
+        return self.kept.free if self.kept else np.ones(len(self.network.devices.ids), bool)
+
+    @property
+    def _scale(self) -> float:
+        """The work allowed, as a multiple of that for 60 devices."""
+        return self.effort * min(math.pow(max(len(self._free) / 60, 0.25), 0.85), 25.0)
+
+    def _uplinks(self, goal: Goal) -> Uplinks:
+        return Uplinks(self.network, goal.channels, goal.packet_loss)
 
 
 def planning_scenes(site: Site) -> Scenes:
@@ -49,23 +100,6 @@ def planning_scenes(site: Site) -> Scenes:
     if scenes.weights @ detection(scenes) < 0.05:  # then faint alarms are the ones that count
         scenes = joined(list(scene_blocks(site, points, weights)))
     return scenes
-
-
-def plan_scenes(scenes: Scenes, devices: int, goal: Goal, seed: int, effort: float) -> Ints:
-    """A plan (devices, slots) of channel masks for any scenes."""
-    scale = effort * min(max(devices / 60, 0.25) ** 0.85, 25.0)
-    search = _Search(scenes, devices, goal, scale, new_streams(1, seed, "plan"))
-    plan = search.send_once(goal.slots, must_send=goal.slots > 1)
-    if goal.slots == 1 and not goal.multi_channel:
-        return plan
-    best = search.scored(plan)
-    if goal.slots > 1:
-        if goal.packet_loss or 0 < best.score.miss < _SELDOM:
-            best = search.better(best, search.send_in_each_slot())
-        best = search.refined(best, multi_channel=False)
-    if goal.multi_channel and goal.channels > 1:
-        best = search.refined(best, multi_channel=True)
-    return best.plan
 
 
 class _Scored(NamedTuple):
@@ -78,8 +112,23 @@ class _Search:
     scenes: Scenes
     devices: int
     goal: Goal
-    scale: float  # the work allowed, as a multiple of that for 60 devices
+    scale: float
     streams: Streams
+
+    def best_plan(self) -> Ints:
+        """Channel masks (devices, slots) for the papers' channel."""
+        goal = self.goal
+        plan = self.send_once(goal.slots, goal.must_send)
+        if goal.slots == 1 and not goal.multi_channel:
+            return plan
+        best = self.scored(plan)
+        if goal.slots > 1:
+            if goal.packet_loss or 0 < best.score.miss < _SELDOM:
+                best = self.better(best, self.send_in_each_slot())
+            best = self.refined(best, multi_channel=False)
+        if goal.multi_channel and goal.channels > 1:
+            best = self.refined(best, multi_channel=True)
+        return best.plan
 
     def send_once(self, slots: int, must_send: bool, share: float = 1.0) -> Ints:
         """A plan of this many slots with one transmission a device at most."""
@@ -105,8 +154,9 @@ class _Search:
 
     def send_in_each_slot(self) -> Ints:
         """Slots planned apart, by short searches, so that the same devices seldom collide twice."""
-        slots = self.goal.slots
-        return np.hstack([self.send_once(1, slot == 0, 0.2 / slots) for slot in range(slots)])
+        slots, must_send = self.goal.slots, self.goal.must_send
+        musts = [must_send and slot == 0 for slot in range(slots)]
+        return np.hstack([self.send_once(1, must, 0.2 / slots) for must in musts])
 
     def refined(self, start: _Scored, multi_channel: bool) -> _Scored:
         """The plan after annealing on samples, if these hold enough misses to learn from."""

@@ -14,6 +14,9 @@ from motewise.network.site import Epicentres, Site
 HORIZON = 16.0
 """In reaches. Farther devices wake less than once in eight million alarms, and are left out."""
 
+SCORING_POINTS = (3.1, 3001)
+"""Epicentres a reach, and the fewest in all, on which a plan is scored."""
+
 _BLOCK_PAIRS = 4_000_000
 _TILE_FROM = 40_000
 
@@ -143,6 +146,11 @@ def thinned(scenes: Scenes, alive: float | Floats) -> Scenes:
     """The same scenes if each device works only with this chance, or with its own (devices,)."""
     each = alive[scenes.devices] if isinstance(alive, np.ndarray) else alive
     return scenes._replace(chances=scenes.chances * each)
+
+
+def entry_rows(scenes: Scenes) -> Ints:
+    """The scene of each entry."""
+    return np.repeat(np.arange(len(scenes.weights)), np.diff(scenes.starts))
 
 
 def starts_of(sizes: Array) -> Ints:

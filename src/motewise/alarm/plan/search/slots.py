@@ -37,6 +37,12 @@ class Goal(NamedTuple):
     slots: int
     multi_channel: bool
     packet_loss: float
+    every_message: bool = False
+
+    @property
+    def must_send(self) -> bool:
+        """Whether each device needs one of the first slots, as no later ones will carry it."""
+        return self.slots > 1 and not self.every_message
 
 
 class _Slot(NamedTuple):
@@ -63,7 +69,7 @@ def refine_slot(
         device_starts,
         alarms,
         np.zeros(len(plan), np.int64),
-        (others.sum(axis=1) == 0) & (goal.slots > 1),
+        (others.sum(axis=1) == 0) & goal.must_send,
         np.zeros((len(crowds), goal.channels), np.int32),
         crowds,
         np.power(float(goal.packet_loss), np.arange(goal.channels + 2)),
