@@ -1,9 +1,4 @@
-"""Learning from the ACK alone: REINFORCE on a softmax over the single channels and silence.
-
-A device starts with a liking for silence and for one channel, given by its own number. Its
-softmax sharpens as it ages, and a sudden rise in misses makes it young again. Each slot learns
-apart. All arithmetic is on integers of 32 bits, so that a microcontroller repeats it exactly.
-"""
+"""Learning from the ACK alone, in integers of 32 bits that a microcontroller repeats exactly."""
 
 import math
 from typing import NamedTuple
@@ -70,6 +65,26 @@ class Tuning(NamedTuple):
 
 
 class Adaptive(NamedTuple):
+    """REINFORCE on a softmax over the single channels and silence, from the shared ACK alone.
+
+    With P = softmax(gain logits) and b the recent share of ACKs, each option's logit moves by
+
+        step (ack - b) (chosen - P[option]) / (P[chosen] + damping).
+
+    A device starts with a liking for silence and for one channel, given by its own number. The
+    gain grows as it ages, and a sudden rise in misses makes it young again. Each slot learns apart.
+
+    Parameters: the `adaptive` settings (`AdaptiveSettings`).
+
+    Reference: R. J. Williams, "Simple statistical gradient-following algorithms for connectionist
+    reinforcement learning", 1992.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="adaptive", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.85)
+    True
+    """
+
     streams: Streams
     penalties: NDArray[np.uint16]  # (devices, slots, channels + 1): the best is 0; silence is last
     ages: NDArray[np.uint16]  # (devices, slots)

@@ -1,4 +1,4 @@
-"""Slotted ALOHA: in each slot, with probability p, send on one random channel."""
+"""Slotted ALOHA, tuned for the network."""
 
 from typing import NamedTuple
 
@@ -18,6 +18,18 @@ class AlohaSettings(Settings):
 
 
 class Aloha(NamedTuple):
+    """In each slot, with chance p, a waiting device sends on one random channel.
+
+    Parameters: `aloha.send_probability`, which by default is the best p for the network.
+
+    Reference: L. G. Roberts, "ALOHA packet system with and without slots and capture", 1975.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="aloha", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.8)
+    True
+    """
+
     streams: Streams
     channels: int
     send_probability: float
@@ -27,7 +39,7 @@ class Aloha(NamedTuple):
         from motewise.alarm.plan.search.aloha import best_send_probability
 
         chance = setup.options.send_probability or best_send_probability(
-            setup.site, setup.channels, setup.slots, setup.packet_loss
+            setup.site, setup.channels, setup.slots, setup.packet_loss, setup.network
         )
         return cls(setup.streams, setup.channels, float(chance))
 

@@ -1,4 +1,4 @@
-"""The paper's multi-armed bandit: Q <- (1 - tau) Q + tau r (equation 15), epsilon-greedy."""
+"""The paper's multi-armed bandit."""
 
 from typing import Literal, NamedTuple
 
@@ -23,6 +23,21 @@ class MabSettings(ExplorationSettings):
 
 
 class Mab(NamedTuple):
+    """Each device keeps a value Q for each pattern, and sends the best, or with chance epsilon any.
+
+    After each slot, Q[pattern] <- (1 - tau) Q[pattern] + tau ack. Both tau and epsilon fall with
+    the device's own alarms.
+
+    Parameters: the `mab` settings (`MabSettings`), such as `schedule` and `epsilon_floor`.
+
+    Reference: the MAB benchmark of arXiv:2407.16877, equation 15.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="mab", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.8)
+    True
+    """
+
     streams: Streams
     values: Floats  # (devices, slots, patterns)
     best: Ints  # (devices, slots): the lowest pattern of the highest value

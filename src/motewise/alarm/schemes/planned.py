@@ -19,6 +19,18 @@ class PlannedSettings(Settings):
 
 
 class Planned(NamedTuple):
+    """Each device follows its row of a table, which the planner makes as `alarm plan` does.
+
+    Parameters: the `planned` settings (`PlannedSettings`).
+
+    Reference: it minimises the miss rate of arXiv:2407.16877, equation 8, over fixed patterns.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="planned", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.9)
+    True
+    """
+
     patterns: Ints  # (devices, slots)
 
     @classmethod
@@ -29,6 +41,8 @@ class Planned(NamedTuple):
             setup.site,
             setup.channels,
             setup.slots,
+            network=setup.network,
+            every_message=setup.ack == "own",
             multi_channel=setup.options.multi_channel,
             packet_loss=setup.packet_loss,
             seed=setup.seed,

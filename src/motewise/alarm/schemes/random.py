@@ -1,4 +1,4 @@
-"""The paper's random selection: any of the 2^M patterns, with equal chance."""
+"""The paper's random selection."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,18 @@ from motewise.streams import next_below
 
 
 class Random(NamedTuple):
+    """Each woken device sends any of the 2^M patterns, silence included, with equal chance.
+
+    Parameters: none.
+
+    Reference: the "random selection" benchmark of arXiv:2407.16877.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="random", devices=1, channels=1, runs=1)
+    >>> round(float(result.summary["success"][0]), 1)
+    0.5
+    """
+
     streams: Streams
     patterns: int
 
