@@ -6,7 +6,10 @@ import pytest
 
 from motewise import compare_alarms
 from motewise.alarm.catalogue import find_scheme
+from motewise.alarm.schemes.arbitration import _Search
+from motewise.alarm.schemes.arbitration_sweep import THRESHOLDS, Design, count_misses, new_tables
 from motewise.alarm.settings import AlarmSettings
+from motewise.alarm.simulate.run import simulate
 from motewise.alarm.simulate.world import World
 
 NO_CONTEXT = np.zeros(3, complex)
@@ -95,6 +98,28 @@ def test_with_two_slots_a_lone_device_always_gets_through(scheme):
 def test_arbitration_pays_when_pilots_are_heard():
     miss = misses("planned,arbitrated", devices=30, scored_share=1)
     assert miss["arbitrated"] < 0.15 * miss["planned"]
+
+
+def test_arbitration_needs_neither_a_strong_broadcast_nor_exact_links():
+    world = World(AlarmSettings(scored_share=1))
+    state = find_scheme("arbitrated").create(world)
+    assert world.air(state).rules.broadcast_limit == 1
+    for error in (0, 10):
+        settings = world.settings.replace(broadcast_db=0, faults={"link_error_db": error})
+        assert simulate(state, World(settings)).success > 0.985
+
+
+def test_the_design_predicts_what_the_simulator_finds():
+    world = World(AlarmSettings(devices=20, snr_db=45, scored_share=1))
+    entry = find_scheme("arbitrated")
+    state, setup = entry.create(world), world.setup("check", world.settings.arbitrated)
+    sample = _Search(setup, state.broadcast_floor, state.broadcast_limit).sample(10_000)
+    sample = sample._replace(snr=world.link_snr[sample.woken])
+    levels = np.searchsorted(THRESHOLDS, state.thresholds)
+    design, costs = Design(state.groups, levels, state.patterns[:, 0].copy()), np.eye(16)[0]
+    predicted = count_misses(design, sample, costs, new_tables(4, 1, 1)) / len(sample.uplink)
+    assert state.groups.any()
+    assert 1 - simulate(state, world).success == pytest.approx(predicted, rel=0.2)
 
 
 @pytest.mark.parametrize("snr_db", [-30, 30])

@@ -1,10 +1,6 @@
-"""Priority by pilots: a device that hears a higher group's pilot leaves the first slot to it.
+"""Priority by pilots: a device that hears a higher group's pilot leaves the first slot to it."""
 
-Group g, from 0, sends its pilot on channels g and up, and listens on the channels below g, which
-only higher groups use. It yields if the energy there passes its threshold. Later slots follow a
-plain plan.
-"""
-
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +9,12 @@ from pydantic import Field
 from motewise._runtime.arrays import Complexes, Floats, Ints
 from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Setup
+
+_FLOOR = 7.0
+"""The energy, in units of its noise, that the gateway takes for a pilot.
+
+Noise alone passes it once in 1,100 times.
+"""
 
 
 class ArbitratedSettings(Settings):
@@ -25,21 +27,44 @@ class ArbitratedSettings(Settings):
 
 
 class Arbitrated(NamedTuple):
+    """Devices in priority groups, designed offline from the layout.
+
+    Group g, from 0, sends its pilot on channels g and up. The gateway answers at one fixed power
+    on each channel where it hears a pilot. A device listens on the channels below g, which only
+    higher groups use, and yields if the energy there passes its threshold. Later slots follow a
+    plain plan. The broadcast has a device's power, unless `broadcast_db` gives another.
+
+    Parameters: the `arbitrated` settings (`ArbitratedSettings`).
+
+    Reference: it uses the pilot and broadcast phases of arXiv:2407.16877, equations 10 and 11.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="arbitrated", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["miss"][0] < 0.02)
+    True
+    """
+
     groups: Ints  # (devices,): 0 is the highest, and never yields
     thresholds: Floats  # (devices,): energy, in units of the receiver's noise
     patterns: Ints  # (devices, slots)
     yielded_patterns: Ints  # (devices, slots): used instead after hearing a higher group
     channels: int
+    # The gateway's part. The defaults are the paper's, which repeats what it hears.
+    broadcast_floor: float = 0.0
+    broadcast_gain: float = 1.0
+    broadcast_limit: float = math.inf
 
     @classmethod
     def create(cls, setup: Setup) -> "Arbitrated":
         from motewise.alarm.schemes.arbitration import design_arbitration
 
-        groups, thresholds, patterns = design_arbitration(setup)
+        power = setup.broadcast_limit if math.isfinite(setup.broadcast_limit) else 1.0
+        groups, thresholds, patterns = design_arbitration(setup, _FLOOR, power)
         yielded = np.where(np.arange(setup.slots) == 0, 0, patterns)
         if setup.slots > 1:  # noise alone must never silence the only device that woke
             yielded[:, -1] = np.where(yielded.any(axis=1), yielded[:, -1], patterns[:, 0])
-        return cls(groups, thresholds, patterns, yielded, setup.channels)
+        gain = math.sqrt(power / _FLOOR)  # all that passes the floor reaches the limit
+        return cls(groups, thresholds, patterns, yielded, setup.channels, _FLOOR, gain, power)
 
     def pilot(self, device: int) -> int:
         mask: int = (1 << self.channels) - (1 << self.groups[device])
