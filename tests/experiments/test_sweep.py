@@ -17,6 +17,13 @@ from motewise.sensing.learn_to_sense.compare import compare_samplers
 from motewise.sensing.replay.history import replay_history
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+DEAF = """
+class Deaf:
+    create = classmethod(lambda cls, radio: cls())
+
+    def decode(self, powers, decoded):
+        decoded[:] = False
+"""
 
 
 def small(runs=2, **grid):
@@ -241,3 +248,20 @@ def test_replays_match_sense_replay(tables):
     alone = replay_history(**tables, budget=3, curve_rounds=0).table
     assert len(result.summary) == 6
     pd.testing.assert_frame_equal(result.runs[3:][list(alone)].reset_index(drop=True), alone)
+
+
+def test_radios_gateways_and_plug_ins_vary_as_in_alarm_compare(tmp_path):
+    sensors = pd.DataFrame({"id": list("abcdef"), "x": np.arange(6) * 4.0, "y": 0.0})
+    shared = {"sensors": sensors, "alarms": 300, "reach": 6, "radio.jammed": [26]}
+    (tmp_path / "deaf.py").write_text(DEAF)
+    cases = [
+        {"radio": "collision"},
+        {"radio": "802.15.4"},
+        {"gateways": pd.DataFrame({"id": ["g"], "x": [9.0], "y": [30.0]})},
+        {"receiver": f"{tmp_path}/deaf.py:Deaf"},
+    ]
+    result = sweep({"runs": 1, "settings": shared | {"scheme": "random"}, "cases": cases})
+    alone = [compare_alarms(schemes="random", runs=1, **shared, **case).runs for case in cases]
+    assert result.runs["success"].tolist() == pd.concat(alone)["success"].tolist()
+    assert result.runs["success"].nunique() == 4
+    assert result.runs["channels"].tolist()[:3] == [4, 1, 1]

@@ -38,6 +38,8 @@ class Grid(Settings):
     """The command whose settings are swept."""
     runs: int | None = Field(None, ge=1, le=10_000)
     """Independent runs of each point: 8 for alarms and 1 for sensing by default."""
+    baseline: str | int | float | None = None
+    """The scheme, method or other value that differences are taken from; the first by default."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """Settings and input files that every point shares."""
     grid: dict[str, Any] = Field(default_factory=dict)

@@ -11,6 +11,8 @@ import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.intervals import mean_interval
+from motewise._runtime.paired import choose_baseline, paired_differences
+from motewise._runtime.progress import log
 from motewise._runtime.settings import Settings, nested
 from motewise.alarm.catalogue import BUILT_IN
 from motewise.experiments.alarm_runs import prepare_alarms
@@ -22,14 +24,22 @@ from motewise.experiments.store import RunStore
 from motewise.experiments.sweep_files import SweepFiles
 from motewise.files.toml import read_toml
 from motewise.files.writing import PathLike, refuse_overwrite, write_table
+from motewise.report.estimate_plots import plot_estimates
+from motewise.report.paper import paper_files, write_for_paper
 
 _HEADLINES = {"alarm compare": "success", "sense compare": "cost", "sense replay": "rmse"}
-_TABLES = ("runs.csv", "summary.csv")
+_FILES = ("runs.csv", "summary.csv", *paper_files("summary", "differences"))
+_COMPARED = ["scheme", "method"]
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """What `sweep` measured."""
+    """What `sweep` measured.
+
+    >>> grid = {"settings": {"alarms": 200}, "grid": {"scheme": ["random", "aloha"]}}
+    >>> sweep(grid).differences[["scheme", "baseline"]].values.tolist()
+    [['aloha', 'random']]
+    """
 
     runs: pd.DataFrame
     """A row a run: the values that vary, `seed`, `run`, the measures, then all other settings."""
@@ -37,39 +47,79 @@ class Sweep:
     """A row a point: the values that vary, the mean measures, and the first one's 95% interval."""
     reused: int
     """Runs that an earlier sweep had done."""
+    differences: pd.DataFrame
+    """Each point's first measure less the baseline's, run by run, with its 95% interval."""
 
 
 def sweep(
     grid: PathLike | Mapping[str, Any],
     *,
     out: PathLike | None = None,
+    baseline: str | float | None = None,
     threads: int | None = None,
     scheduler: str | None = None,
 ) -> Sweep:
     """Run every combination of a grid file's settings, or of a dictionary of the same shape.
 
     With `out`, each run is kept in that folder as it ends, so that a repeated call does only what
-    is missing, and the tables are written there. `scheduler` is the address of a Dask scheduler,
-    or its scheduler file; the numbers are the same as on `threads`.
+    is missing, and the tables and figures are written there. `baseline` overrides the grid's.
+    `scheduler` is the address of a Dask scheduler, or its scheduler file; the numbers are the same
+    as on `threads`.
+
+    >>> grid = {"scheme": ["aloha"], "channels": [2, 4]}
+    >>> result = sweep({"settings": {"alarms": 200}, "grid": grid})
+    >>> result.summary["success"].is_monotonic_increasing
+    True
     """
     file = None if isinstance(grid, Mapping) else Path(grid)
     values = grid if isinstance(grid, Mapping) else read_toml(grid)
     files = SweepFiles(file.parent if file else Path())
     try:
-        parsed = Grid.parse(values)
+        parsed = Grid.parse(values if baseline is None else {**values, "baseline": baseline})
         combinations = list(parsed.combinations())
         points, settings = zip(*(_prepare(parsed, one, files) for one in combinations), strict=True)
+        _check_baseline(parsed, combinations)
     except InputError as error:
         raise InputError(f"{file}: {error}" if file else str(error)) from None
-    targets = [] if out is None else [Path(out, name) for name in _TABLES]
+    targets = [] if out is None else [Path(out, name) for name in _FILES]
     refuse_overwrite(targets, [file, *files.tables])
 
     with RunStore(out) as store:
         results = run_points(points, parsed.runs_each, store, threads, scheduler)
     runs, summary = _tables(parsed, combinations, settings, results.rows)
-    for table, target in zip((runs, summary), targets, strict=False):
-        write_table(table, target)
-    return Sweep(runs, summary, results.reused)
+    measure = _HEADLINES[parsed.job]
+    labels = _compared_first(summary, parsed.baseline)
+    differences = paired_differences(
+        runs, parsed.baseline, measure=measure, compared=labels[0], within=labels[1:]
+    )
+    if out is not None:
+        for table, target in zip((runs, summary), targets, strict=False):
+            write_table(table, target)
+        tables = {"summary": summary, "differences": differences}
+        figures = {name: plot_estimates(table, labels, measure) for name, table in tables.items()}
+        if figures["summary"] is None:
+            log.info("There are too many points for a figure; draw yours from summary.csv.")
+        write_for_paper(Path(out), summary.drop(columns="runs"), differences, measure, **figures)
+    return Sweep(runs, summary, results.reused, differences)
+
+
+def _check_baseline(grid: Grid, combinations: Sequence[Mapping[str, Any]]) -> None:
+    """Refuse an unknown baseline before any work, where the grid names all that is compared."""
+    named = [{name: grid.fixed[name] for name in _COMPARED if name in grid.fixed}, *combinations]
+    if any(name in one for one in named for name in _COMPARED):
+        choose_baseline(grid.baseline, (_cell(value) for one in named for value in one.values()))
+
+
+def _compared_first(summary: pd.DataFrame, baseline: object) -> list[str]:
+    """The columns that tell points apart. The first holds the baseline, or else the rivals."""
+    labels = list(summary.columns[: list(summary).index("runs")])
+
+    def rank(name: str) -> tuple[bool, ...]:
+        values = set(summary[name].map(str))
+        return str(baseline) not in values, len(values) == 1, name not in _COMPARED
+
+    first = min(labels, key=rank)
+    return [first, *(name for name in labels if name != first)]
 
 
 def _prepare(grid: Grid, varied: Mapping[str, Any], files: SweepFiles) -> tuple[Point, Settings]:
@@ -79,8 +129,11 @@ def _prepare(grid: Grid, varied: Mapping[str, Any], files: SweepFiles) -> tuple[
 
         prepare = prepare_comparison if grid.job == "sense compare" else prepare_replay
     where = ", ".join(f"{name} = {_cell(value)}" for name, value in varied.items())
+    values = {**grid.fixed, **varied}
+    if "radio" in values:  # short for its model, which must not displace the rest of the group
+        values["radio.model"] = values.pop("radio")
     try:
-        point, settings = prepare(nested({**grid.fixed, **varied}), files)
+        point, settings = prepare(nested(values), files)
     except InputError as error:
         raise InputError(f"{error} (at {where})" if where else str(error)) from None
     return replace(point, label=where), settings
@@ -117,7 +170,7 @@ def _tables(
         measured["method"] = measured["method"].fillna(runs["method"])
     runs[measured.columns] = measured
     varying = [name for varied in combinations for name in varied]
-    labels = list(dict.fromkeys([*varying, *runs.columns.intersection(["scheme", "method"])]))
+    labels = list(dict.fromkeys([*varying, *runs.columns.intersection(_COMPARED)]))
     headline = _HEADLINES[grid.job]
     others = measured.columns.difference(["point", "run", "run_seed", "method"], sort=False)
     measures = list(dict.fromkeys([headline, *others]))

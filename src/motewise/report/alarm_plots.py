@@ -6,12 +6,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, StrMethodFormatter
 
+from motewise._runtime.paired import paired_differences
 from motewise.alarm.compare import AlarmComparison
+from motewise.files.writing import PathLike
 from motewise.report import figures
-from motewise.report.figures import literal, new_figure, write_files
+from motewise.report.estimate_plots import plot_estimates
+from motewise.report.figures import PHONE_SIZE, literal, new_figure, write_files
 from motewise.report.formatting import percent
+from motewise.report.paper import paper_files, write_for_paper
 
-COMPARISON_FILES = ("schemes.png", "learning.png", "summary.csv", "runs.csv", "curves.csv")
+_TABLES = ("summary.csv", "runs.csv", "curves.csv")
+COMPARISON_FILES = (*_TABLES, *paper_files("schemes", "learning", "differences"))
 PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
 
 _COLOURS = {
@@ -38,7 +43,7 @@ def scheme_colours(names: list[str]) -> dict[str, str]:
 def plot_schemes(result: AlarmComparison) -> Figure:
     """Each scheme's miss rate with its interval, beside the airtime that it takes."""
     table = result.summary
-    figure, (misses, airtime) = new_figure(1, 2, (9.0, 1.3 + 0.36 * len(table)))
+    figure, (misses, airtime) = new_figure(1, 2, (PHONE_SIZE[0], 1.0 + 0.32 * len(table)))
     names, rows = table["scheme"].tolist(), np.arange(len(table))
     colours = [scheme_colours(names)[name] for name in names]
     spread = [table["high"] - table["success"], table["success"] - table["low"]]
@@ -46,19 +51,19 @@ def plot_schemes(result: AlarmComparison) -> Figure:
     misses.bar_label(bars, [percent(share) for share in table["miss"]], padding=4)
     misses.set_yticks(rows, map(literal, names))
     misses.xaxis.set_major_formatter(PERCENT)
-    misses.set_title("Detected alarms missed", loc="left")
+    misses.set_title("Detected alarms\nmissed", loc="left", size="medium")
     airtime.bar_label(airtime.barh(rows, table["airtime"], color=colours), fmt="%.3g", padding=4)
     airtime.set_yticks([])
-    airtime.set_title("Slots an alarm, pilots included", loc="left")
+    airtime.set_title("Slots an alarm,\npilots included", loc="left", size="medium")
     for axes in (misses, airtime):
         axes.invert_yaxis()
-        axes.set_xlim(0, 1.15 * axes.get_xlim()[1])
+        axes.set_xlim(0, 1.25 * axes.get_xlim()[1])
     return figure
 
 
 def plot_learning_curves(result: AlarmComparison) -> Figure:
     """Miss rate against alarms so far, on a log scale, with 95% intervals over runs."""
-    figure, (axes,) = new_figure(size=(9.0, 4.4))
+    figure, (axes,) = new_figure(size=(PHONE_SIZE[0], 4.0))
     curves, colours = result.curves, scheme_colours(result.summary["scheme"].tolist())
     # A stretch with no miss is drawn at half a miss, the least that it could have shown.
     least = 0.5 * curves["alarm"].nunique() / (result.settings.alarms * result.settings.runs)
@@ -69,15 +74,37 @@ def plot_learning_curves(result: AlarmComparison) -> Figure:
     lowest = max(least, 1 - curves["success"].max())
     axes.set(xlabel="Alarms so far", ylabel="Detected alarms missed", yscale="log")
     axes.set_ylim(0.8 * min(lowest, 0.1), 1.05)
+    axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.yaxis.set(major_formatter=PERCENT, minor_formatter=NullFormatter())
     axes.grid(axis="y", alpha=0.3)
     axes.margins(x=0)
-    figure.legend(loc="outside right center", frameon=False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
-def write_comparison(result: AlarmComparison, folder: Path) -> None:
-    """Write `COMPARISON_FILES`."""
-    plots = plot_schemes(result), plot_learning_curves(result)
-    write_files(folder, COMPARISON_FILES, *plots, result.summary, result.runs, result.curves)
+def write_comparison(
+    result: AlarmComparison, folder: PathLike, baseline: str | None = None
+) -> None:
+    """Write a comparison's tables, figures, LaTeX table and paired differences to `folder`.
+
+    Differences are from `baseline`, by default the first scheme.
+
+    >>> import motewise, tempfile
+    >>> result = motewise.compare_alarms(schemes="random,aloha", alarms=100)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_comparison(result, folder)
+    ...     Path(folder, "schemes.pdf").exists()
+    True
+    """
+    differences = paired_differences(result.runs, baseline)
+    write_files(Path(folder), _TABLES, result.summary, result.runs, result.curves)
+    write_for_paper(
+        Path(folder),
+        result.summary,
+        differences,
+        "success",
+        schemes=plot_schemes(result),
+        learning=plot_learning_curves(result),
+        differences=plot_estimates(differences, ["scheme"], "success"),
+    )
