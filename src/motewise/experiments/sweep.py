@@ -96,7 +96,9 @@ def sweep(
         for table, target in zip((runs, summary), targets, strict=False):
             write_table(table, target)
         tables = {"summary": summary, "differences": differences}
-        figures = {name: plot_estimates(table, labels, measure) for name, table in tables.items()}
+        figures = {
+            name: plot_estimates(table, labels, measure, summary) for name, table in tables.items()
+        }
         if figures["summary"] is None:
             log.info("There are too many points for a figure; draw yours from summary.csv.")
         write_for_paper(Path(out), summary.drop(columns="runs"), differences, measure, **figures)

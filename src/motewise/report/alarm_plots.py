@@ -101,7 +101,7 @@ def write_comparison(
     write_files(Path(folder), _TABLES, result.summary, result.runs, result.curves)
     write_for_paper(
         Path(folder),
-        result.summary,
+        result.summary[["scheme", "airtime", "success", "low", "high"]].round({"airtime": 2}),
         differences,
         "success",
         schemes=plot_schemes(result),

@@ -16,11 +16,14 @@ _LOGARITHMIC_SPAN = 30
 _MARKERS = "os^DvPX"
 
 
-def plot_estimates(table: pd.DataFrame, labels: Sequence[str], measure: str) -> Figure | None:
+def plot_estimates(
+    table: pd.DataFrame, labels: Sequence[str], measure: str, like: pd.DataFrame | None = None
+) -> Figure | None:
     """`measure`, or its paired `difference`, with `low` and `high`; None for too many points.
 
     The first of `labels` names the lines, the first numeric one of the rest is the x axis, and
-    the others make panels. Without such an axis, each point has a row.
+    the others make panels. Without such an axis, each point has a row. Lines have the colours that
+    they would have in a figure of `like`.
     """
     if table.empty:
         return None
@@ -32,7 +35,8 @@ def plot_estimates(table: pd.DataFrame, labels: Sequence[str], measure: str) -> 
     if numeric:
         lines = [name for name in labels[:1] if name != numeric[0]]
         panels = [name for name in varying if name != numeric[0]]
-        if figure := _plot_lines(table, numeric[0], lines, panels, measure):
+        known = _names(table if like is None else like, lines).unique().tolist()
+        if figure := _plot_lines(table, numeric[0], lines, panels, measure, known):
             return figure
     return _plot_rows(table, [labels[0], *varying], measure) if len(table) <= MOST_ROWS else None
 
@@ -58,7 +62,12 @@ def _names(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
 
 
 def _plot_lines(
-    table: pd.DataFrame, along: str, lines: Sequence[str], panels: Sequence[str], value: str
+    table: pd.DataFrame,
+    along: str,
+    lines: Sequence[str],
+    panels: Sequence[str],
+    value: str,
+    known: Sequence[str],
 ) -> Figure | None:
     names, groups = _names(table, lines), table.groupby(_names(table, panels), sort=False)
     if len(groups) > MOST_PANELS or names.nunique() > MOST_LINES:
@@ -67,7 +76,7 @@ def _plot_lines(
     down = -(-len(groups) // across)
     figure, grid = new_figure(down, across, (max(PHONE_SIZE[0], 3.2 * across), 0.8 + 2.7 * down))
     looks = zip(itertools.cycle(PALETTE), itertools.cycle(_MARKERS))
-    styles, handles = dict(zip(names.unique(), looks, strict=False)), {}
+    styles, handles = dict(zip(known, looks, strict=False)), {}
     places = table[along].to_numpy(float)
     for axes, (title, panel) in zip(grid, groups, strict=False):
         for name, rows in panel.sort_values(along).groupby(names, sort=False):

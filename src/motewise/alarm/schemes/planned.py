@@ -7,6 +7,7 @@ from pydantic import Field
 from motewise._runtime.arrays import Complexes, Ints
 from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Setup
+from motewise.alarm.plan.patterns import pattern_at
 
 
 class PlannedSettings(Settings):
@@ -31,7 +32,7 @@ class Planned(NamedTuple):
     True
     """
 
-    patterns: Ints  # (devices, slots)
+    patterns: Ints  # (devices, columns), as `pattern_at` reads them
 
     @classmethod
     def create(cls, setup: Setup) -> "Planned":
@@ -54,8 +55,7 @@ class Planned(NamedTuple):
         return 0
 
     def act(self, device: int, slot: int, context: Complexes) -> int:
-        pattern: int = self.patterns[device, slot]
-        return pattern
+        return pattern_at(self.patterns, device, slot)
 
     def learn(self, device: int, slot: int, context: Complexes, pattern: int, ack: bool) -> None:
         """Nothing is learnt."""
