@@ -1,6 +1,6 @@
-"""The live service on a real Mosquitto: its accuracy, its throughput and its memory.
+"""The live service on a real Mosquitto: its accuracy, throughput, alerts and memory.
 
-    python benchmarks/service.py DATA [accuracy] [throughput] [memory]
+    python benchmarks/service.py DATA [accuracy] [listening] [throughput] [memory]
 
 DATA holds `intel_lab/`. Each part starts its own broker on loopback, with Mosquitto's stock
 limits, and its own `motewise serve`. The stores go in the system's temporary folder, which must
@@ -104,47 +104,82 @@ def accuracy(folder, options):
     yield "live over replay", f"{rmse / replay.rmse:.3f}"
 
 
+def listening(folder, options):
+    """The error that `--listen-only` promises, against that of really polling the same rounds."""
+    data = options.data / options.set
+    sensors, readings = data / "sensors.csv", data / "readings.csv"
+    truth, errors = read_readings(readings).tz_localize("UTC"), []
+    for mode in ([], ["--listen-only"]):
+        (place := folder / str(len(mode))).mkdir()
+        with running(place, "--sensors", sensors, "--emulated", *mode) as run:
+            settings = {"speedup": 1e9, "history_share": 0, "report_every": len(mode)}
+            emulate(sensors, readings, broker=run.broker, **settings)
+            errors.append(metric(run, "shadow_rmse"))
+        if not mode:
+            means = export_history(run.store, what="estimates").set_index(["time", "id"])["mean"]
+            errors[0] = np.sqrt(((means - truth.stack()) ** 2).mean())
+    yield f"{options.set}, no history: RMSE polled, promised", "{:.3f}, {:.3f}".format(*errors)
+
+
 def throughput(folder, options):
-    """Every sensor reports unasked at QoS 1, in rounds of a second, as the service polls."""
+    """Every sensor reports three quantities unasked at QoS 1, in rounds of a second, as the
+    service polls. Twice a second another sensor starts to read past its limit."""
     count, total = 1000, options.rate * options.seconds
     rng = np.random.default_rng(0)
     places = rng.uniform(0, 300, (count, 2))
     ids = [f"s{number}" for number in range(count)]
-    pd.DataFrame({"id": ids, "x": places[:, 0], "y": places[:, 1]}).to_csv(
-        folder / "sensors.csv", index=False
-    )
-    with running(folder, "--sensors", folder / "sensors.csv", "--interval", 1) as run:
-        assert wait_for(lambda: metric(run, "healthy"))
-        confirmed = []
-        run.client.on_publish = lambda *_: confirmed.append(None)
+    table = {"id": ids, "x": places[:, 0], "y": places[:, 1], "alert_high_co2": 1000}
+    pd.DataFrame(table).to_csv(folder / "sensors.csv", index=False)
+    arguments = ["--sensors", folder / "sensors.csv", "--field", "temperature,humidity,co2"]
+    with running(folder, *arguments, "--interval", 1) as run:
+        confirmed, outside, alerted = [], {}, {}
+
+        def on_event(_, __, message):
+            if (event := json.loads(message.payload))["kind"] == "alert":
+                alerted.setdefault(event["id"], time.time())
+
+        run.client.on_publish, run.client.on_message = lambda *_: confirmed.append(None), on_event
+        run.client.subscribe("motewise/events")
+        assert wait_for(lambda: metric(run, "fits_total"))
         cpu, began, sent = sum(run.service.cpu_times()[:2]), time.monotonic(), 0
         while len(confirmed) < total:
             due = min(total, int((time.monotonic() - began) * options.rate), len(confirmed) + 900)
             for number in range(sent, due):
                 sensor, now = number % count, time.time()
-                value = 20 + np.sin(places[sensor, 0] / 50 + now / 30) + 0.05 * rng.normal()
-                payload = f'{{"value": {value:.3f}, "time": {now:.6f}}}'
+                wave = np.sin(places[sensor, 0] / 50 + now / 30) + 0.05 * rng.normal(size=3)
+                celsius, percent, ppm = (wave * [1, 5, 80] + [20, 45, 600]).tolist()
+                if sensor * 13 % count < 2 * (number / options.rate - 2):
+                    ppm += 700
+                    outside.setdefault(ids[sensor], now)
+                payload = (
+                    f'{{"temperature": {celsius:.3f}, "humidity": {percent:.2f}, '
+                    f'"co2": {ppm:.1f}, "time": {now:.6f}}}'
+                )
                 run.client.publish(f"motewise/sensors/{ids[sensor]}/reading", payload, 1)
             sent = max(sent, due)
             run.client.loop(0.005)
             if len(confirmed) == sent:
                 time.sleep(0.005)
         sending = time.monotonic() - began
+        run.client.loop_start()
         with closing(sqlite3.connect(run.store)) as db:
-            wait_for(
-                lambda: db.execute("SELECT max(rowid) FROM readings").fetchone() == (total,), 30
-            )
+            rows = "SELECT max(rowid) FROM readings"
+            wait_for(lambda: db.execute(rows).fetchone() == (3 * total,), 30)
         storing = time.monotonic() - began
+        wait_for(lambda: outside.keys() <= alerted.keys(), 10)
         cpu = sum(run.service.cpu_times()[:2]) - cpu
         fits, memory = metric(run, "fits_total"), run.service.memory_info().rss
     kept = export_history(run.store, everything=True)
-    yield f"readings sent by {count:,} sensors", f"{total:,} at {total / sending:,.0f} a second"
-    yield "stored, lost", f"{len(kept):,}, {total - len(kept):,}"
+    delays = [alerted.get(name, np.inf) - since for name, since in outside.items()]
+    yield f"messages sent by {count:,} sensors", f"{total:,} at {total / sending:,.0f} a second"
+    yield "values stored, lost", f"{len(kept):,}, {3 * total - len(kept):,}"
     yield "taken as fresh", f"{(kept['status'] == 'fresh').mean():.1%}"
     yield "all stored, after the last was sent", f"{storing - sending:.2f} s"
-    yield "the service's CPU time a reading, rounds included", f"{1e6 * cpu / total:.0f} µs"
+    yield "alerts due, false", f"{len(outside)}, {len(alerted.keys() - outside.keys())}"
+    yield "reading to alert: median, most", f"{np.median(delays):.2f} s, {max(delays):.2f} s"
+    yield "the service's CPU time a message, rounds included", f"{1e6 * cpu / total:.0f} µs"
     yield "models fitted meanwhile; resident memory", f"{fits - 1:g}; {memory / 1e6:.0f} MB"
-    yield "store size a reading", f"{run.store.stat().st_size / len(kept):.0f} bytes"
+    yield "store size a value", f"{run.store.stat().st_size / len(kept):.0f} bytes"
 
 
 def memory(folder, options):
@@ -159,13 +194,13 @@ def memory(folder, options):
 
 
 def main():
-    parts = {part.__name__: part for part in (accuracy, throughput, memory)}
+    parts = {part.__name__: part for part in (accuracy, listening, throughput, memory)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--set", default="intel_lab", help="the data set for accuracy")
     parser.add_argument("--speedup", type=float, default=1e9, help="for accuracy")
-    parser.add_argument("--rate", type=int, default=5000, help="readings a second")
+    parser.add_argument("--rate", type=int, default=5000, help="messages a second")
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--rounds", type=int, default=10_000)
     options = parser.parse_args()

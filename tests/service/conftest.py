@@ -1,22 +1,38 @@
 import getpass
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
+import pandas as pd
 import pytest
 from paho.mqtt import client as mqtt
 
+from motewise.files.sensors import read_sensors
 from motewise.plant.built_in import built_in_plant
+from motewise.service.broker.link import Message
+from motewise.service.events import SENSOR_KINDS, Journal, sensor_events
+from motewise.service.gateways.messages import Payload
+from motewise.service.network import Stated, build_network
+from motewise.service.rounds.clock import Round, WallClock
+from motewise.service.rounds.intake import Arrival
+from motewise.service.rounds.rounds import Hearing, Rounds
 from motewise.service.serving import Service
-from motewise.service.settings import PASSWORD, USERNAME
+from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
+from motewise.service.store.rounds import Keys, stored_rounds, utc_times
+from motewise.service.store.store import Store
 
-PATIENCE = 180
+PATIENCE = int(os.environ.get("MOTEWISE_PATIENCE", 180))
+STEP = 900
+TOOLS = Path(__file__).parents[2] / "build" / "tools"
 
 
 def wait_for(condition, pause=0.05):
@@ -46,40 +62,51 @@ def fetch(url, **headers):
         return response.status, response.read().decode(), response.headers
 
 
+@contextmanager
+def frozen(process):
+    """A process that the test started hangs, with its sockets open."""
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
 class Broker:
     """A real Mosquitto on loopback, which keeps its sessions across a restart."""
 
     def __init__(self, program, folder, lines):
         self.port, self.log = free_port(), folder / "mosquitto.log"
         self.url = f"mqtt://127.0.0.1:{self.port}"
+        usual = ["persistence true", "max_queued_messages 100000", "allow_anonymous true"]
+        stated = {line.split()[0] for line in lines}
         settings = [
             f"user {getpass.getuser()}",
-            "persistence true",
             f"persistence_location {folder}/",
-            "max_queued_messages 100000",
             "set_tcp_nodelay true",
             "log_type all",
             f"listener {self.port} 127.0.0.1",
-            *(lines or ["allow_anonymous true"]),
+            *(line for line in usual if line.split()[0] not in stated),
+            *lines,
         ]
         (folder / "mosquitto.conf").write_text("\n".join(settings) + "\n")
         self._command = [program, "-c", folder / "mosquitto.conf"]
 
     def start(self):
         with self.log.open("a") as log:
-            self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log)
         wait_for(self._listens)
 
     def stop(self):
-        self._process.terminate()
-        self._process.wait()
+        self.process.terminate()
+        self.process.wait()
 
     def count(self, text):
         """How often the broker has logged something."""
         return self.log.read_text(errors="replace").count(text)
 
     def _listens(self):
-        assert self._process.poll() is None, self.log.read_text()
+        assert self.process.poll() is None, self.log.read_text()
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
             return True
 
@@ -98,15 +125,22 @@ class Peer:
         client.loop_start()
         wait_for(lambda: self.subscribed)
 
-    def send(self, messages, **options):
+    def send(self, messages, qos=1, **options):
         """Publish (topic, payload) pairs, and wait until the broker has them."""
         for topic, payload in messages:
             text = json.dumps(payload) if isinstance(payload, dict) else payload
-            receipt = self.client.publish(topic, text, 1, **options)
+            receipt = self.client.publish(topic, text, qos, **options)
         receipt.wait_for_publish(PATIENCE)
 
     def on(self, ending):
         return [message for message in self.messages if message.topic.endswith(ending)]
+
+    def read(self, topic):
+        """The JSON that has come on a topic, oldest first."""
+        return [json.loads(m.payload) for m in self.messages if m.topic == topic and m.payload]
+
+    def last(self, topic):
+        return (self.read(topic) or [{}])[-1]
 
     def close(self):
         self.client.disconnect()
@@ -116,7 +150,7 @@ class Peer:
 class Bench:
     """Starts things for a test, and stops them afterwards."""
 
-    wait_for, fetch, free_port = map(staticmethod, (wait_for, fetch, free_port))
+    wait_for, fetch, free_port, frozen = map(staticmethod, (wait_for, fetch, free_port, frozen))
 
     def __init__(self, program, folder, stack):
         self._program, self.folder, self._stack = program, folder, stack
@@ -137,23 +171,61 @@ class Bench:
         usual = {"broker": self.broker.url, "store": self.store, "port": 0}
         service = self._stack.enter_context(Service(*tables, **usual | settings))
         if ready:
-            wait_for(lambda: not service.problems or "stopped" in service.problems[0])
+            wait_for(lambda: "starting" not in self.health(service.url).get("causes", ()))
         return service
+
+    def health(self, url):
+        """What `/healthz` says; empty if nothing listens."""
+        status, text, _ = fetch(f"{url}/healthz")
+        health = json.loads(text or "{}")
+        assert status == (None if not health else 200 if health["ok"] else 503)
+        return health
+
+    def state(self, url, **choices):
+        return json.loads(fetch(f"{url}/state.json?{urllib.parse.urlencode(choices)}")[1])
+
+    def problem(self, service, cause):
+        """Waits until `/healthz` and the retained status both give a cause; returns its text."""
+        peer = self.peer("motewise/status")
+        wait_for(lambda: cause in peer.last("motewise/status").get("causes", ()))
+        health = wait_for(lambda: cause in (found := self.health(service.url))["causes"] and found)
+        return health["problems"][health["causes"].index(cause)]
+
+    def serve(self, sensors, *arguments):
+        """A healthy `motewise serve` process, with its page's `url`."""
+        sensors.to_csv(self.folder / "sensors.csv", index=False)
+        self.port = getattr(self, "port", None) or free_port()
+        process = self.command(
+            "serve",
+            "--sensors",
+            "sensors.csv",
+            "--store",
+            self.store,
+            "--port",
+            self.port,
+            *arguments,
+        )
+        process.url = f"http://127.0.0.1:{self.port}"
+        wait_for(lambda: self.health(process.url).get("current"))
+        return process
+
+    def tool(self, path):
+        """Something that `outside/install.sh` has installed."""
+        if not (TOOLS / path).exists():
+            pytest.skip(f"run tests/service/outside/install.sh for {path}")
+        return TOOLS / path
+
+    def start(self, command, **options):
+        process = subprocess.Popen(list(map(str, command)), cwd=self.folder, text=True, **options)
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process
 
     def command(self, *arguments):
         """A real `motewise` process."""
         command = [sys.executable, "-m", "motewise", *arguments, "--broker", self.broker.url]
-        process = subprocess.Popen(
-            list(map(str, command)),
-            cwd=self.folder,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        self._stack.enter_context(process)
-        self._stack.callback(process.kill)
-        return process
+        with (self.folder / "motewise.log").open("a") as log:
+            return self.start(command, stdout=log, stderr=log)
 
 
 @pytest.fixture(autouse=True)
@@ -174,3 +246,92 @@ def plant():
     sensors, readings = built_in_plant()
     sensors = sensors.iloc[::5].reset_index(drop=True)
     return sensors, readings[sensors["id"]].iloc[:100]
+
+
+def network_of(sensors, history, settings):
+    return build_network(Stated(read_sensors(sensors), history), {}, settings)
+
+
+@pytest.fixture
+def open_store():
+    def opened(path, sensors, **settings):
+        chosen = ServeSettings.parse(settings)
+        clock = "emulated" if chosen.emulated else "real"
+        return Store(path, network_of(sensors, {}, chosen), clock)
+
+    return opened
+
+
+class Rig(WallClock):
+    """A service's rounds with no broker, on a clock that the test moves. Refits take no time."""
+
+    def __init__(self, path, sensors, readings, history=60, row=60, **settings):
+        super().__init__(STEP)
+        self.path, self.sensors, self.settings = path, sensors, ServeSettings.parse(settings)
+        self.truth, self.row, self.ear = readings.tz_localize("UTC"), row, Hearing()
+        past = {"value": self.truth.iloc[:history]} if history else {}
+        self.network = network_of(sensors, past, self.settings)
+        self.ids = self.network.ids
+        self.start()
+
+    def now(self):
+        return self.truth.index[0].timestamp() + self.row * STEP
+
+    def start(self):
+        self.store = Store(self.path, self.network, "real")
+        self.journal = Journal(self.store)
+        self.rounds = Rounds(self.network, self.store, self, self.settings, self.ear)
+        if not self.rounds.current:
+            self.rounds.open(self.read())
+        self.settle()
+
+    def settle(self):
+        rounds = self.rounds
+        wait_for(lambda: rounds.tend() or not any(fit.busy for fit in rounds.refits), 0.002)
+        rounds.tend()
+
+    def restart(self):
+        self.store.close()
+        self.start()
+
+    def next(self):
+        self.row += 1
+        if report := self.rounds.open(Round(self.now(), STEP)):
+            self.journal.follow(SENSOR_KINDS, sensor_events(report, report.time), report.time)
+        self.settle()
+        return report
+
+    def arrival(self, name, values, stamp=None, message_id=None, after=10, **delivery):
+        payload = Payload(
+            name, values if isinstance(values, tuple) else (values,), stamp, message_id
+        )
+        return Arrival(Message("", b"", self.now() + after, **delivery), payload)
+
+    def send(self, *reading, deliveries=1, **how):
+        return self.rounds.take([self.arrival(*reading, **how)], deliveries)[0].status
+
+    def answer(self, names, after=0):
+        row, now = self.truth.iloc[self.row], self.now() + after
+        self.rounds.take([self.arrival(n, row[n], now, after=after) for n in names], len(names))
+
+    def frame(self):
+        return self.rounds.report().frame()
+
+    def stored(self):
+        keys = Keys(self.store.quantity_keys, self.store.rows_of(self.ids))
+        times, values = stored_rounds(self.store.db, keys, self.now() + STEP, 100)
+        return pd.DataFrame(values[:, 0], utc_times(times), self.ids)
+
+
+@pytest.fixture
+def rig(tmp_path, plant):
+    made = []
+
+    def make(**settings):
+        usual = {"path": tmp_path / "store.sqlite", "sensors": plant[0], "readings": plant[1]}
+        made.append(Rig(**usual | settings))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.store.close()

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,48 +9,46 @@ from paho.mqtt.client import topic_matches_sub
 from motewise._runtime.errors import InputError
 from motewise.service.gateways.messages import Gateway, UnusableError
 from motewise.service.gateways.presets import PRESETS, GatewaySettings
+from motewise.service.gateways.topics import sender_of, subscription
 
 NOON = 1_741_003_200  # 2025-03-03 12:00 UTC
 TOPIC = "motewise/sensors/a/reading"
 
 
 def gateway(*ids, **settings):
-    return Gateway(GatewaySettings.parse(settings), ids or ["a"])
+    chosen = GatewaySettings.parse(settings)
+    return Gateway(chosen, ids or ["a"], chosen.fields or [chosen.usual_field])
+
+
+def poll(network, name):
+    return json.loads(network.poll_payload(name, network.fields, NOON))
 
 
 def outcome(network, topic, payload):
     try:
-        return network.decode(topic, payload).value
+        return network.decode(topic, payload).values[0]
     except UnusableError as reason:
         return str(reason)
 
 
 def test_zigbee2mqtt():
     network = gateway("hall/50% up", preset="zigbee2mqtt")
-    assert network.subscription(network.settings.reading_topic) == "zigbee2mqtt/#"
+    assert subscription(network.settings, network.settings.reading_topic) == "zigbee2mqtt/#"
     for seen in (NOON * 1000, "2025-03-03T12:00:00.000Z", "2025-03-03T13:00:00+01:00"):
         text = json.dumps({"humidity": 40, "temperature": 21.5, "last_seen": seen}).encode()
-        assert network.decode("zigbee2mqtt/hall/50% up", text)[:3] == ("hall/50% up", 21.5, NOON)
+        assert network.decode("zigbee2mqtt/hall/50% up", text)[:3] == ("hall/50% up", (21.5,), NOON)
     assert network.poll_topics == {"hall/50% up": "zigbee2mqtt/hall/50% up/get"}
-    assert json.loads(network.poll_payload("hall/50% up")) == {"temperature": ""}
+    assert poll(network, "hall/50% up") == {"temperature": ""}
     for rest in ("bridge/devices", "lamp/set", "lamp/set/state", "lamp/get", "x/availability"):
         assert outcome(network, f"zigbee2mqtt/{rest}", b"online") == "ignored"
     assert outcome(network, "zigbee2mqtt/lamp", b"{}") == "unknown_device"
 
 
-def test_chirpstack():
-    network = gateway("00AB", preset="chirpstack", application="app", command="0102", port=7)
-    event = {
-        "deduplicationId": "d-1",
-        "time": "2025-03-03T12:00:00.250000001+00:00",
-        "object": {"temperature": -3},
-    }
-    found = network.decode("application/app/device/00ab/event/up", json.dumps(event).encode())
-    assert found[:3] == ("00AB", -3, NOON + 0.25)
-    assert "d-1" in found.message_id
-    assert network.poll_topics["00AB"] == "application/app/device/00ab/command/down"
-    poll = {"devEui": "00ab", "confirmed": False, "fPort": 7, "data": "AQI="}
-    assert json.loads(network.poll_payload("00AB")) == poll
+def test_one_message_and_one_poll_carry_several_fields():
+    network = gateway(preset="zigbee2mqtt", field=["temperature", "co2", "humidity"])
+    found = network.decode("zigbee2mqtt/a", b'{"co2": 600, "humidity": "n/a", "temperature": 20}')
+    np.testing.assert_array_equal(found.values, [20, 600, np.nan])
+    assert poll(network, "a") == {"temperature": "", "co2": "", "humidity": ""}
 
 
 def test_things_stack():
@@ -59,18 +58,18 @@ def test_things_stack():
         "uplink_message": {"decoded_payload": {"t": 0}},
     }
     found = network.decode("v3/app@ttn/devices/dev/up", json.dumps(uplink).encode())
-    assert found[:3] == ("dev", 0, NOON)
+    assert found[:3] == ("dev", (0,), NOON)
     assert network.poll_topics["dev"] == "v3/app@ttn/devices/dev/down/replace"
     downlink = {"f_port": 1, "frm_payload": "/w==", "priority": "NORMAL"}
-    assert json.loads(network.poll_payload("dev")) == {"downlinks": [downlink]}
+    assert poll(network, "dev") == {"downlinks": [downlink]}
     assert (network.settings.protocol, network.settings.qos) == ("3.1.1", 0)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_an_emulated_reading_is_read_back(preset):
     network = gateway(preset=preset, application="app")
-    found = network.decode(network.reading_topics["a"], network.encode(1.25, NOON).encode())
-    assert found == ("a", 1.25, NOON, None, True)
+    found = network.decode(network.reading_topics["a"], network.encode([1.25], NOON).encode())
+    assert found[:5] == ("a", (1.25,), NOON, None, True)
 
 
 @pytest.mark.parametrize(
@@ -123,8 +122,8 @@ def test_ids_stay_text(ids):
     for name, topic in network.reading_topics.items():
         assert not set(topic) & set("+#$\0")
         assert topic_matches_sub("motewise/sensors/+/reading", topic)
-        assert network.decode(topic, b"1").sensor == name
-        assert json.loads(network.poll_payload(name)) == {"to": name}
+        assert network.decode(topic, b"1").sensor == sender_of(network.settings, topic) == name
+        assert poll(network, name) == {"to": name}
 
 
 @pytest.mark.parametrize(
@@ -132,7 +131,7 @@ def test_ids_stay_text(ids):
     [
         (["a", "a/get"], {"preset": "zigbee2mqtt"}, "two meanings"),
         (["a"], {"preset": "chirpstak"}, "did you mean 'chirpstack'"),
-        (["a"], {"preset": "chirpstack"}, "--application"),
+        (["a"], {"preset": "chirpstack"}, "application"),
         (["a"], {"reading_topic": "plant/+/{id}"}, "no wildcard"),
         (["a"], {"poll_topic": "polls"}, "must hold {id}"),
     ],

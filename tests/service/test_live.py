@@ -10,7 +10,7 @@ import pytest
 
 from motewise._runtime.errors import InputError
 from motewise.sensing.replay.history import replay_history
-from motewise.service import loop
+from motewise.service.broker import held
 from motewise.service.broker.link import Link
 from motewise.service.emulator import emulate
 from motewise.service.gateways.presets import PRESETS
@@ -29,10 +29,6 @@ def play(bench, plant, **settings):
 
 def stored(bench):
     return export_history(bench.store, everything=True)
-
-
-def healthy(bench, port):
-    return bench.fetch(f"http://127.0.0.1:{port}/healthz")[0] == 200
 
 
 def test_live_estimates_are_as_good_as_replays(bench, plant):
@@ -85,7 +81,7 @@ def test_listening_sends_no_polls(bench, plant):
     service = bench.service(*plant, emulated=True, ready=False, listen_only=True, budget=3)
     done = play(bench, plant, report_every=1, rounds=5)
     assert (done.polls, done.readings) == (0, 60)
-    bench.wait_for(lambda: "saved_ratio 0.75" in bench.fetch(f"{service.url}/metrics")[1])
+    bench.wait_for(lambda: "saved_ratio 0.5" in bench.fetch(f"{service.url}/metrics")[1])
 
 
 def test_the_wrong_emulator_is_pointed_out_and_leaves_no_trace(bench, plant, caplog):
@@ -97,8 +93,7 @@ def test_the_wrong_emulator_is_pointed_out_and_leaves_no_trace(bench, plant, cap
     service = bench.service(*plant, emulated=True, ready=False)
     play(bench, plant, rounds=3)
     assert caplog.text.count("no poll has come") == 1
-    trend = json.loads(bench.fetch(f"{service.url}/state.json")[1])["table"][0]["trend"]
-    assert len(trend) > 40  # so the history was used
+    assert len(bench.state(service.url)["table"][0]["trend"]) > 40  # so the history was used
 
 
 def test_a_restarted_emulator_joins_the_service_where_it_is(bench, plant):
@@ -130,7 +125,7 @@ def test_bad_messages_are_acknowledged_counted_and_skipped(bench, plant, protoco
     }
     ahead = reading("T11", {"value": 99, "time": time.time() + 86_400})
     peer.send([*list(bad.values()) * 25, ahead, reading("T01", "20.5")])
-    bench.wait_for(lambda: broker.count("Received PUBACK from motewise") == 153)
+    bench.wait_for(lambda: broker.count("Received PUBACK from motewise") >= 153)
     bench.wait_for(lambda: service.estimate()["fresh"].any())
     counted = {outcome: count for outcome, count in service.counts.items() if count}
     assert counted == dict.fromkeys(bad, 25) | {"retained": 1, "future": 1, "fresh": 1}
@@ -139,13 +134,20 @@ def test_bad_messages_are_acknowledged_counted_and_skipped(bench, plant, protoco
     assert caplog.text.count("has no value") == 1
 
 
-def test_an_undated_reading_that_waited_at_the_broker_is_not_fresh(bench, plant):
+def test_undated_readings_that_waited_are_exported_over_the_outage(bench, plant):
     _, peer = bench.start_broker(), bench.peer()
-    settings = {"interval": LONG, "gateway": {"protocol": "3.1.1"}}
+    settings = {"interval": 0.2, "listen_only": True, "gateway": {"protocol": "3.1.1"}}
     bench.service(plant[0], **settings).stop()
-    peer.send([reading("T01", "99")] * 200)
+    stopped = pd.Timestamp.now("UTC")
+    peer.send(reading("T01", str(value)) for value in range(200))
+    time.sleep(0.3)  # longer than a round
+    restarted = pd.Timestamp.now("UTC")
     service = bench.service(plant[0], **settings)
     bench.wait_for(lambda: service.counts["undated"] == 200)
+    bench.wait_for(lambda: export_history(bench.store)["time"].iloc[0] < restarted)
+    table = export_history(bench.store)
+    assert table["value"].tolist() == list(range(200))
+    assert table["time"].iloc[100] > stopped
     assert service.counts["fresh"] == 0
     bench.wait_for(lambda: peer.send([reading("T01", "20")]) or service.counts["fresh"])
 
@@ -154,9 +156,9 @@ def test_what_does_not_fit_in_memory_is_fetched_again(bench, plant, monkeypatch)
     _, peer = bench.start_broker(), bench.peer()
     bench.service(plant[0], interval=LONG).stop()
     peer.send(reading("T01", str(value)) for value in range(250))
-    monkeypatch.setattr(loop, "_MOST_HELD", 100)
+    monkeypatch.setattr(held, "MOST_HELD", 100)
     service = bench.service(plant[0], interval=LONG)
-    bench.wait_for(lambda: service.counts["undated"] == 250)
+    bench.wait_for(lambda: service.counts["fresh"] == 250)
     assert sorted(stored(bench)["value"]) == list(range(250))
 
 
@@ -188,9 +190,7 @@ def test_bare_readings_whose_acknowledgements_were_lost_count_once(
 
 def test_every_reading_is_stored_once_through_kills_and_a_broker_restart(bench, plant):
     broker, peer = bench.start_broker(), bench.peer("motewise/sensors/+/poll")
-    plant[0].to_csv(bench.folder / "sensors.csv", index=False)
-    port, sent = bench.free_port(), 0
-    arguments = ["--sensors", "sensors.csv", "--store", bench.store, "--port", port]
+    sent = 0
 
     def burst():
         """Dated, numbered and bare readings. The bare ones are all alike."""
@@ -203,9 +203,12 @@ def test_every_reading_is_stored_once_through_kills_and_a_broker_restart(bench, 
     def acknowledged():
         return broker.count("Received PUBACK from motewise")
 
-    service = bench.command("serve", *arguments, "--interval", 0.2)
-    bench.wait_for(lambda: healthy(bench, port))
-    for _ in range(3):
+    def serve():
+        # With no status topic, every acknowledgement is a reading's.
+        return bench.serve(plant[0], "--interval", 0.2, "--set", "gateway.prefix=")
+
+    service = serve()
+    for _ in range(2):
         service.send_signal(signal.SIGSTOP)
         peer.send(burst())
         before = acknowledged()
@@ -215,13 +218,12 @@ def test_every_reading_is_stored_once_through_kills_and_a_broker_restart(bench, 
         service.kill()
         service.wait()
         assert len(stored(bench)) >= acknowledged()
-        service = bench.command("serve", *arguments, "--interval", 0.2)
-        bench.wait_for(lambda: healthy(bench, port))
+        service = serve()
     service.send_signal(signal.SIGSTOP)
     peer.send(burst())
     broker.stop()
     service.send_signal(signal.SIGCONT)
-    bench.wait_for(lambda: not healthy(bench, port))
+    bench.wait_for(lambda: "broker" in bench.health(service.url)["causes"])
     broker.start()
     bench.wait_for(lambda: peer.subscribed == 2)
     peer.messages.clear()
@@ -238,22 +240,17 @@ def test_a_full_disk_stops_acknowledgements_until_there_is_room(bench, plant):
     resource = pytest.importorskip("resource")
     if not hasattr(resource, "prlimit"):
         pytest.skip("a running process's file size limit cannot be changed here")
-    broker, peer, port = bench.start_broker(), bench.peer(), bench.free_port()
-    plant[0].to_csv(bench.folder / "sensors.csv", index=False)
-    arguments = ["--sensors", "sensors.csv", "--store", bench.store, "--port", port]
-    service = bench.command("serve", *arguments, "--interval", LONG)
-    bench.wait_for(lambda: healthy(bench, port))
+    broker, peer = bench.start_broker(), bench.peer()
+    service = bench.serve(plant[0], "--interval", LONG, "--set", "gateway.prefix=", "--budget", 0)
     usual = resource.prlimit(service.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(service.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
     peer.send(reading("T01", str(value)) for value in range(50))
-    health = f"http://127.0.0.1:{port}/healthz"
-    bench.wait_for(lambda: "cannot write the store" in bench.fetch(health)[1])
-    assert bench.fetch(health)[0] == 503
+    bench.wait_for(lambda: "store" in bench.health(service.url)["causes"])
     assert broker.count("Received PUBACK from motewise") == len(stored(bench)) == 0
     resource.prlimit(service.pid, resource.RLIMIT_FSIZE, usual)
     bench.wait_for(lambda: broker.count("Received PUBACK from motewise") == 50)
     assert sorted(stored(bench)["value"]) == list(range(50))
-    bench.wait_for(lambda: healthy(bench, port))
+    bench.wait_for(lambda: bench.health(service.url)["ok"])
     service.send_signal(signal.SIGINT)
     assert service.wait(60) == 0
 

@@ -1,37 +1,83 @@
 import os
+import signal
 
 import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from selenium import webdriver
+from selenium.webdriver.support.select import Select
 
 from motewise._runtime.errors import InputError
-from motewise.service.gateways.messages import Gateway
 from motewise.service.gateways.presets import GatewaySettings
+from motewise.service.gateways.topics import topic_for
 
 IDS = ["<img src=x onerror=alert(1)>", "</script><b>bold", 'a"}\\n{b', "+/#", "$SYS"]
 SENSORS = pd.DataFrame({"id": IDS, "x": [0, 10, 0, 10, 5], "y": [0, 0, 8, 8, 4]})
+LONG, DESKTOP, PHONE = "365d", 1280, 360
 
 
-@pytest.fixture
-def browser(program, tmp_path, monkeypatch):
-    monkeypatch.setenv("SE_OFFLINE", "true")
+class Browser(webdriver.Chrome):
+    def open(self, url, width=DESKTOP):
+        size = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        self.get("about:blank")
+        self.get_log("browser")
+        self.get(url)
+
+    def each(self, selector, expression):
+        script = f"return [...document.querySelectorAll(arguments[0])].map((n) => {expression})"
+        return self.execute_script(script, selector)
+
+    def texts(self, selector):
+        return self.each(selector, "n.textContent")
+
+    def in_view(self, selector):
+        boxes = self.each(selector, "n.getBoundingClientRect().toJSON()")
+        width, height = self.execute_script("return [innerWidth, innerHeight]")
+        return boxes and all(
+            0 <= box["left"] < box["right"] <= width and 0 <= box["top"] < box["bottom"] <= height
+            for box in boxes
+        )
+
+    def tap(self, selector):
+        """At a place, as a finger would: the element there may be redrawn at any moment."""
+        (box, *_) = self.each(
+            selector, "(n.scrollIntoView({block: 'center'}), n.getBoundingClientRect().toJSON())"
+        )
+        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        for kind in ("mousePressed", "mouseReleased"):
+            self.execute_cdp_cmd(
+                "Input.dispatchMouseEvent",
+                place | {"type": kind, "button": "left", "clickCount": 1},
+            )
+
+
+@pytest.fixture(scope="module")
+def chromium(program, tmp_path_factory):
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")
     quiet = "disable-background-networking disable-component-update disable-sync no-first-run"
     for switch in f"headless disable-gpu disable-dev-shm-usage {quiet}".split():
         options.add_argument(f"--{switch}")
-    options.add_argument(f"--user-data-dir={tmp_path / 'profile'}")
+    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('profile')}")
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-        yield driver
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SE_OFFLINE", "true")
+        with Browser(options, webdriver.ChromeService(program("chromedriver"))) as driver:
+            yield driver
 
 
-def texts(browser, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].map((n) => n.textContent)"
-    return browser.execute_script(script, selector)
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    chromium.get("about:blank")
+
+
+def reading(name, payload):
+    usual = GatewaySettings.parse({})
+    return topic_for(usual, usual.reading_topic, name), payload
 
 
 def test_three_commands_reach_a_moving_map(bench, browser):
@@ -40,44 +86,137 @@ def test_three_commands_reach_a_moving_map(bench, browser):
     commands = [bench.command("emulate"), bench.command("serve", "--port", port)]
     url = f"http://127.0.0.1:{port}/"
     bench.wait_for(lambda: bench.fetch(url)[0])
-    browser.get(url)
-    bench.wait_for(lambda: texts(browser, "#saved") == ["80%"])
-    picture = "return document.querySelector('#mean-map canvas').toDataURL()"
-    before, time = browser.execute_script(picture), texts(browser, "#time")
-    bench.wait_for(lambda: texts(browser, "#time") != time)
-    assert browser.execute_script(picture) != before
-    assert len(texts(browser, "#spread-map circle")) == len(texts(browser, "#rows .line")) == 60
+    browser.open(url)
+    bench.wait_for(lambda: browser.texts("#saved") == ["80%"])
+    before, time = browser.each("#mean-map .plan canvas", "n.toDataURL()"), browser.texts("#time")
+    bench.wait_for(lambda: browser.texts("#time") != time)
+    assert browser.each("#mean-map .plan canvas", "n.toDataURL()") != before
+    assert len(browser.texts("#spread-map circle")) == len(browser.texts("#rows .line")) == 60
     loaded = browser.execute_script("return performance.getEntriesByType('resource')")
     assert loaded
     assert all(entry["name"].startswith(url) for entry in loaded)
-    assert browser.get_log("browser") == []
+    assert [line for line in browser.get_log("browser") if "503" not in line["message"]] == []
     for command in commands:
         command.terminate()
     assert [command.wait(60) for command in commands] == [0, 0]
-    bench.wait_for(lambda: "does not answer" in texts(browser, "#problems")[0])
+
+
+def test_a_hung_service_and_a_dead_one_look_old_everywhere(bench, browser, plant):
+    _, peer = bench.start_broker(), bench.peer("motewise/status")
+    service = bench.serve(plant[0], "--interval", LONG, "--budget", 0)
+    peer.send(reading(name, str(20 + at)) for at, name in enumerate(plant[0]["id"]))
+    browser.open(service.url, PHONE)
+
+    def looks_live():
+        return browser.texts("#status")[0].startswith("Live") and "read" in browser.texts(
+            "#rows .pill"
+        )
+
+    def check_that_it_looks_old():
+        bench.wait_for(lambda: "No answer" in browser.texts("#status")[0])
+        browser.each("#rows tr:last-child", "n.scrollIntoView()")
+        assert browser.in_view("#status")
+        assert browser.texts("#rows .pill:first-child") == ["old"] * 12
+        assert not {"now", "read"} & set(browser.texts("#rows td, #rows .pill"))
+        assert set(browser.each(".data", "getComputedStyle(n).filter")) == {"grayscale(1)"}
+        bench.wait_for(lambda: not peer.last("motewise/status")["online"])
+        assert "died, hung" in peer.last("motewise/status")["problems"][0]
+
+    bench.wait_for(looks_live)
+    with bench.frozen(service):
+        check_that_it_looks_old()
+    bench.wait_for(lambda: looks_live() and peer.last("motewise/status")["online"])
+    service.send_signal(signal.SIGKILL)
+    check_that_it_looks_old()
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_a_building(bench, browser, width):
+    _, peer = bench.start_broker(), bench.peer()
+    ids = ["r10", "r11", "r12", "r1", "cold store beside the loading bay"]
+    sensors = SENSORS.assign(id=ids, floor=list("00110"), alert_high_co2=1000)
+    gateway, units = {"field": "temperature,co2"}, {"temperature": "°C", "co2": "ppm"}
+    service = bench.service(sensors, interval=0.5, budget=0, gateway=gateway, units=units)
+    browser.open(service.url, width)
+
+    def wait_for(condition):
+        def reporting():
+            values = [{"temperature": 20 + at, "co2": 700 + 100 * at} for at in range(5)]
+            peer.send(map(reading, ids, values))
+            return condition()
+
+        bench.wait_for(reporting, 0.2)
+
+    text = f"{ids[4]} is above its co2 limit of 1000 ppm: it reads 1100 ppm"
+    wait_for(lambda: text in browser.texts("#troubles button") and browser.texts("#rows tr"))
+    assert browser.in_view("#troubles li:first-child")
+    assert text in browser.texts("#events button")
+    assert browser.texts("#estimate-title") == ["Estimate (°C)"]
+    Select(browser.find_element("id", "quantity")).select_by_visible_text("co2 (ppm)")
+    wait_for(lambda: browser.texts("#rows td:first-child") == [ids[4], "r10", "r11"])
+    browser.each("#rows tr:first-child", "n.scrollIntoView({block: 'center'})")
+    assert browser.in_view("#rows tr:first-child :is(td:first-child, .pill, td:nth-child(3))")
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+
+    browser.tap("#rows tr:first-child button")
+    wait_for(lambda: len(browser.texts("#chart circle")) > 2)
+    assert browser.in_view("#chart")
+    assert browser.texts("#chart .unit") == ["co2 (ppm)"]
+    assert "1000" in browser.texts("#chart .value")
+    assert browser.texts("#chart .time")
+    assert len(browser.texts("#chart :is(.limit, .band)")) == 2
+    browser.tap("#detail button")
+    wait_for(lambda: browser.each("#detail", "n.open") == [False])
+
+    Select(browser.find_element("id", "floor")).select_by_value("1")
+    wait_for(lambda: browser.each("#mean-map circle", "n.dataset.id") == ["r12", "r1"])
+    Select(browser.find_element("id", "floor")).select_by_value("0")
+    browser.find_element("id", "find").send_keys("r1")
+    wait_for(lambda: browser.texts("#mean-map text") == ["r1"])
+    assert browser.texts("#rows td:first-child")[0] == "r1"
+    assert len(browser.texts("#rows tr")) == 4
+    assert browser.texts("#mean-map h2") == ["Estimated co2, floor 1"]
+
+
+def test_one_reading_is_one_colour_and_no_positions_no_map(bench, browser):
+    _, peer = bench.start_broker(), bench.peer()
+    for sensors in (SENSORS, SENSORS[["id"]]):
+        with bench.service(sensors, interval=LONG, budget=0) as service:
+            peer.send([reading("+/#", "21.5")])
+            browser.open(service.url)
+            bench.wait_for(
+                lambda: (
+                    "21.50" in "".join(browser.texts("#rows td"))
+                    or "21.5" in browser.texts("#rows td")
+                )
+            )
+            assert browser.each("#maps", "n.hidden") == ["x" not in sensors]
+            if "x" in sensors:
+                assert browser.texts("#mean-map .scale span") == ["", "21.50 everywhere"]
+                pixels = "n.getContext('2d').getImageData(0, 0, n.width, n.height).data.buffer"
+                assert browser.each(
+                    "#mean-map canvas", f"new Set(new Uint32Array({pixels})).size"
+                ) == [1, 1]
 
 
 def test_ids_stay_text_on_the_page_and_in_metrics(bench, browser):
     _, peer = bench.start_broker(), bench.peer()
-    service = bench.service(SENSORS, interval=0.1, budget="100%")
-    topics = Gateway(GatewaySettings.parse({}), IDS).reading_topics
-    browser.get(service.url)
+    service = bench.service(SENSORS, interval=0.2, budget="100%")
+    browser.open(service.url)
 
     def last_one_is_silent():
-        peer.send((topics[name], str(value)) for value, name in enumerate(IDS[:-1]))
-        return texts(browser, "#rows tr:first-child :is(td:first-child, .bad)") == [
-            "$SYS",
-            "silent",
-        ]
+        peer.send(reading(name, str(value)) for value, name in enumerate(IDS[:-1]))
+        return browser.texts("#troubles button") == ["$SYS has gone silent"]
 
     bench.wait_for(last_one_is_silent)
-    bench.wait_for(lambda: len(texts(browser, "#mean-map title")) == 5)
-    assert sorted(texts(browser, "#rows td:first-child")) == sorted(IDS)
-    assert [text.rpartition(": ")[0] for text in texts(browser, "#mean-map title")] == IDS
-    assert texts(browser, "#rows img, #rows b") == []
+    bench.wait_for(lambda: len(browser.texts("#mean-map title")) == 5)
+    assert sorted(browser.texts("#rows td:first-child")) == sorted(IDS)
+    assert [text.rpartition(": ")[0] for text in browser.texts("#mean-map title")] == IDS
+    bench.wait_for(lambda: len(browser.texts("#troubles button")) == 5)
+    assert browser.texts("main img, #rows b, .lead b") == []
     browser.find_element("id", "find").send_keys("+/#")
-    bench.wait_for(lambda: texts(browser, "#rows td:first-child") == ["+/#"])
-    assert browser.get_log("browser") == []
+    bench.wait_for(lambda: browser.texts("#rows td:first-child") == ["+/#"])
+    assert [line for line in browser.get_log("browser") if "503" not in line["message"]] == []
     families = text_string_to_metric_families(bench.fetch(f"{service.url}/metrics")[1])
     estimates = next(family for family in families if family.name == "motewise_estimate")
     assert [sample.labels["sensor"] for sample in estimates.samples] == IDS
@@ -85,14 +224,14 @@ def test_ids_stay_text_on_the_page_and_in_metrics(bench, browser):
 
 def test_the_server(bench):
     broker = bench.start_broker()
-    service = bench.service(SENSORS)
+    service = bench.service(SENSORS, budget=0)
     status, _, headers = bench.fetch(service.url)
     assert (status, service.url.startswith("http://127.0.0.1:")) == (200, True)
     assert "default-src 'none'" in headers["Content-Security-Policy"]
-    assert bench.fetch(f"{service.url}/state.json")[0] == 200  # before any reading
+    assert bench.state(service.url, sensor="+/#", floor="none")["table"]  # before any reading
     for path in ("", "state.json", "healthz", "metrics"):
         assert bench.fetch(f"{service.url}/{path}", Host="site.invalid")[0] == 400
-    with pytest.raises(InputError, match="--port"):
+    with pytest.raises(InputError, match="another port"):
         bench.service(SENSORS, port=service.url.rpartition(":")[2], store=bench.folder / "other")
     broker.stop()
     bench.wait_for(lambda: bench.fetch(f"{service.url}/healthz")[0] == 503)

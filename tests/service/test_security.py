@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from motewise._runtime.errors import InputError
+from motewise.service.broker.dialing import Session
 from motewise.service.broker.link import Link
 from motewise.service.broker.security import credentials
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
@@ -76,9 +77,11 @@ def test_where_a_password_may_go(login):
         (["--ca-file", "ca.pem", "--broker", "mqtts://localhost"], "ca.pem: No such file"),
         (["--interval", "month"], "such as 30s"),
         (["--budget", "lots"], "budget"),
-        (["--gateway", "chirpstack", "--application", "a"], "--command"),
-        (["--set", "gateway=chirpstack", "--application", "a"], "--command"),
-        (["--readings", "past.csv"], "--sensors"),
+        (["--gateway", "chirpstack", "--application", "a", "--budget", "2"], "command"),
+        (["--set", "gateway=chirpstack", "--application", "a", "--budget", "2"], "command"),
+        (["--readings", "past.csv"], "past.csv"),
+        (["--apply", "table.csv"], "zigbee2mqtt"),
+        (["--set", "units.co2=ppm"], "unknown quantity"),
         (["--set", "sensors=1"], "unknown setting"),
     ],
 )
@@ -100,7 +103,7 @@ def test_host_names():
 
 def test_a_connection_that_times_out_says_so(monkeypatch):
     monkeypatch.setattr(socket, "create_connection", Mock(side_effect=TimeoutError("timed out")))
-    link = Link(ServeSettings.parse({}), ["unused"])
+    link = Link(ServeSettings.parse({}), Session(("unused",)))
     link.receive(0)
     assert link.problem.endswith(": timed out")
 
@@ -122,6 +125,7 @@ def test_tls_and_login(bench, program, plant, login, cli, monkeypatch, caplog):
         f"certfile {folder}/broker.pem",
         f"keyfile {folder}/broker.key",
         f"password_file {folder}/passwords",
+        "allow_anonymous false",
     )
     url, trusted = f"mqtts://127.0.0.1:{broker.port}", ["--ca-file", folder / "ca.pem"]
 
@@ -130,7 +134,7 @@ def test_tls_and_login(bench, program, plant, login, cli, monkeypatch, caplog):
         assert (outcome.status, SECRET in outcome.err) == (2, False)
         return outcome.err
 
-    with closing(Link(ServeSettings.parse({"broker": broker.url}), ["unused"])) as plain:
+    with closing(Link(ServeSettings.parse({"broker": broker.url}), Session(("unused",)))) as plain:
         bench.wait_for(lambda: plain.receive(0.05) or "mqtt:// or mqtts://" in plain.problem)
     assert "not trusted" in refusal(url)
     assert "not trusted" in refusal(url.replace("127.0.0.1", "localhost"), *trusted)

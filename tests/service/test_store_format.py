@@ -8,13 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise.service.broker.link import Message
-from motewise.service.gateways.messages import Gateway
-from motewise.service.history import export_history, stored_rounds
-from motewise.service.rounds.clock import WallClock
-from motewise.service.rounds.rounds import Rounds
-from motewise.service.settings import ServeSettings
-from motewise.service.store.store import Store
+from motewise._runtime.errors import InputError
+from motewise.service.history import export_history
 
 FIRST, STEP = 1_741_003_200, 900
 IDS = ["a", "b", "küche/2"]
@@ -42,25 +37,35 @@ def test_version_1_is_exported(version_1):
     ]
 
 
-def test_a_service_goes_on_from_version_1(version_1):
+def test_a_service_goes_on_from_version_1_with_another_quantity(version_1, rig):
+    before = export_history(version_1, everything=True)
     sensors = pd.DataFrame({"id": IDS, "x": [0, 10, 0], "y": [0, 0, 10]})
-    settings = ServeSettings.parse({})
-    gateway = Gateway(settings.gateway, IDS)
+    times = pd.to_datetime([FIRST, FIRST + STEP], unit="s")
+    readings = pd.DataFrame(0.0, times, IDS)
+    live = rig(sensors=sensors, readings=readings, history=0, row=1, gateway={"field": "co2,value"})
+    pd.testing.assert_frame_equal(export_history(version_1, everything=True), before)
+    assert live.store.fact("client_id") == "motewisedc3deff6155a98"
+    assert live.rounds.current == (FIRST + STEP, STEP)
+    assert [name for name in IDS if live.rounds.devices[name].waiting] == ["b"]
+    assert live.frame().loc[("value", "a"), "mean"] == 20.5
+    assert live.send("a", (np.nan, 20), FIRST + 1) == "duplicate"
+    assert live.send("b", (np.nan, 21), None, "'m1'") == "duplicate"
+    assert live.send("a", (np.nan, 20.5), packet=7, redelivered=True) == "duplicate"
+    assert live.send("b", (600, 21.5)) == "fresh"
+    table = export_history(version_1).groupby("quantity")["value"].apply(list)
+    assert table.to_dict() == {"co2": [600], "value": [18, 20, 21, 22, 20.5, 98, 21.5]}
+    assert live.store.db.execute("PRAGMA user_version").fetchone() == (2,)
 
-    def send(name, text, **delivery):
-        message = Message(gateway.reading_topics[name], text.encode(), FIRST + 910, **delivery)
-        (reading,) = rounds.take([(message, gateway.decode(message.topic, message.payload))], 1)
-        return reading.status
 
-    with closing(Store(version_1, sensors, {"clock": "real", "field": "value"})) as store:
-        rounds = Rounds(sensors, pd.DataFrame(), store, WallClock(STEP), settings)
-        assert store.client_id == "motewisedc3deff6155a98"
-        assert (rounds.current.time, rounds.current.length) == (FIRST + STEP, STEP)
-        assert (rounds.totals.rounds, rounds.totals.polls) == (1, 3)
-        assert [name for name in IDS if rounds.devices[name].waiting] == ["b"]
-        assert send("a", f'{{"value": 20, "time": {FIRST + 1}}}') == "duplicate"
-        assert send("b", '{"value": 21, "message_id": "m1"}') == "duplicate"
-        assert send("a", "20.5", packet=7, redelivered=True) == "duplicate"
-        assert send("b", "21.5") == "fresh"
-    history = stored_rounds(version_1, IDS, FIRST + 2 * STEP, 10)
-    np.testing.assert_array_equal(history, [[20, 21, 22], [20.5, 21.5, np.nan]])
+def test_version_1_keeps_its_rounds(version_1, rig):
+    sensors, times = pd.DataFrame({"id": IDS}), pd.to_datetime([FIRST], unit="s")
+    live = rig(sensors=sensors, readings=pd.DataFrame(0.0, times, IDS), history=0, row=1)
+    np.testing.assert_array_equal(live.stored(), [[20, 21, 22], [20.5, np.nan, np.nan]])
+
+
+def test_an_export_does_not_migrate(version_1):
+    before = version_1.read_bytes()
+    export_history(version_1)
+    with pytest.raises(InputError, match="kept no events"):
+        export_history(version_1, what="events")
+    assert version_1.read_bytes() == before

@@ -4,6 +4,7 @@ import heapq
 import secrets
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -15,15 +16,18 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.rounds import ticks
-from motewise.files.readings import read_readings
-from motewise.files.sensors import read_sensors
-from motewise.files.source import Source
+from motewise.files.readings import held, read_network
+from motewise.files.source import Readings, Source
 from motewise.plant.built_in import built_in_plant
+from motewise.service.broker.dialing import Session
 from motewise.service.broker.link import Link
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.gateways.messages import Gateway, iso_time
+from motewise.service.gateways.topics import subscription
+from motewise.service.network import fields_for
 from motewise.service.rounds.clock import Round, Tick
 from motewise.service.running import finish, in_background
-from motewise.service.settings import EmulateSettings
+from motewise.service.settings import EmulateSettings, given
 from motewise.streams import generator
 
 _PATIENCE, _REPEAT_SECONDS, _REMIND_SECONDS = 0.02, 0.5, 3.0
@@ -43,8 +47,13 @@ class Emulation:
 
 def emulate(
     sensors: Source | None = None,
-    readings: Source | None = None,
+    readings: Readings | None = None,
     *,
+    broker: str | None = None,
+    gateway: str | Mapping[str, Any] | None = None,
+    rounds: int | None = None,
+    speedup: float | None = None,
+    loss: float | None = None,
     read: ReadOptions | None = None,
     stop: threading.Event | None = None,
     **settings: Any,
@@ -52,22 +61,37 @@ def emulate(
     """Play readings as devices that answer polls, until they run out, `stop`, SIGINT or SIGTERM.
 
     Without `readings` it plays the built-in plant, over and over. `sensors` limits it to their ids.
-    `settings` are those of `EmulateSettings`, such as `speedup=3600` or `loss=0.1`.
+    The other keywords are those of `EmulateSettings`.
+
+    >>> import threading, motewise
+    >>> (stop := threading.Event()).set()  # another thread would set it later
+    >>> motewise.emulate(speedup=3600, loss=0.1, stop=stop)
+    Emulation(rounds=0, polls=0, readings=0, lost=0)
     """
-    chosen = EmulateSettings.parse(settings)
+    named = {
+        "broker": broker,
+        "gateway": gateway,
+        "rounds": rounds,
+        "speedup": speedup,
+        "loss": loss,
+    }
+    settings = given(named) | settings
     if readings is None:
         if sensors is not None:
-            raise InputError("there is nothing to play for these sensors; give --readings FILE")
-        readings, chosen = (
-            built_in_plant().readings,
-            EmulateSettings.parse({"loop": True} | settings),
-        )
-    frame = read_readings(readings, None if sensors is None else read_sensors(sensors, read), read)
-    if len(frame) < 2:
-        raise InputError(f"there are {len(frame)} rounds of readings, and playing takes at least 2")
+            raise InputError("there is nothing to play for these sensors; give their readings")
+        readings, settings = built_in_plant().readings, {"loop": True} | settings
+    chosen, frames = EmulateSettings.parse(settings), read_network(sensors, readings, read)[1]
+    fields = fields_for(list(frames), chosen.gateway) or (chosen.gateway.usual_field,)
+    if len(frames) > 1 or len(fields) > 1:
+        frames = {field: frames[field] for field in fields if field in frames}
+    else:
+        frames = dict(zip(fields, frames.values(), strict=True))
+    if (count := len(next(iter(frames.values())))) < 2:
+        raise InputError(f"there are {count} rounds of readings, and playing takes at least 2")
     stop = stop or threading.Event()
-    emulator = _Emulator(frame, chosen, stop)
-    finish(in_background(emulator.run), stop)
+    emulator = _Emulator(frames, chosen, stop)
+    if not stop.is_set():
+        finish(in_background(emulator.run), stop)
     return emulator.done
 
 
@@ -75,24 +99,24 @@ class _Emulator:
     """Rounds are numbered on past the file's end, where it starts again at a later time."""
 
     def __init__(
-        self, readings: pd.DataFrame, settings: EmulateSettings, stop: threading.Event
+        self, frames: dict[str, pd.DataFrame], settings: EmulateSettings, stop: threading.Event
     ) -> None:
-        self.done = Emulation()
-        self._settings, self._stop = settings, stop
-        self._values, self._ids = readings.to_numpy(float), list(readings.columns)
+        self.done, readings = Emulation(), next(iter(frames.values()))
+        self._settings, self._stop, self._ids = settings, stop, list(readings.columns)
+        self._values = np.dstack([held(frame).to_numpy(float) for frame in frames.values()])
         self._times = ticks(pd.DatetimeIndex(readings.index)) / 1e6
         step = float(np.median(np.diff(self._times)))
         self._span = self._times[-1] - self._times[0] + step
         self._speedup = settings.speedup or step
-        self._gateway = Gateway(settings.gateway, self._ids)
+        self._gateway = Gateway(settings.gateway, self._ids, list(frames))
         self._polled_by = {self._gateway.poll_topics[name]: at for at, name in enumerate(self._ids)}
         self._replies = f"{settings.clock_topic}/reply"
-        polls = self._gateway.subscription(settings.gateway.poll_topic)
-        self._link = Link(settings, [polls, self._replies])
+        polls = subscription(settings.gateway, settings.gateway.poll_topic)
+        self._link = Link(settings, Session((polls, self._replies)))
         self._random = generator(settings.seed, "emulator")
         self._number = int(settings.history_share * len(readings))
         self._on_the_way: list[tuple[float, str, str]] = []
-        self._began, self._beat = 0.0, ""
+        self._began, self._beat, self._repeat, self._repeated = 0.0, "", "", 0.0
         self._unheard = False
         """Whether readings have gone out since the last tick."""
         self._service_at = -np.inf
@@ -127,7 +151,7 @@ class _Emulator:
         self._number = max(self._number + 1, int(laps * len(self._times) + row))
         reached = f"the service has already reached {iso_time(self._service_at)}"
         if self._ended:
-            raise InputError(f"{reached}, past the last reading; give it a new --store, or --loop")
+            raise InputError(f"{reached}, past the last reading; give it a new store, or set loop")
         log.info(f"{reached}; going on from there")
 
     def _play(self) -> None:
@@ -155,21 +179,18 @@ class _Emulator:
         self._drain()
         self._beat, self._unheard = secrets.token_hex(6), False
         text = Tick(Round(start, self._time(self._number + 1) - start), self._beat, playing).text()
-        self._link.publish(settings.clock_topic, text, settings.gateway.qos)
-        self._began = sent = repeated = time.monotonic()
+        self._send(settings.clock_topic, text)
+        self._began = sent = self._repeated = time.monotonic()
+        self._repeat = text
         while settings.wait and self._beat and self._listen(_PATIENCE):
-            if (now := time.monotonic()) > repeated + _REPEAT_SECONDS:
-                # At QoS 0, so that repeats never fill an absent service's queue.
-                if not self._link.unconfirmed:
-                    self._link.publish(settings.clock_topic, text)
-                self._began = repeated = now
+            self._began, now = self._repeated, time.monotonic()
             if now > sent + _REMIND_SECONDS:
                 hint = " (with files, it needs --emulated)" if self._service_at == -np.inf else ""
                 log.info(f"waiting for `motewise serve`{hint}")
                 sent = np.inf
 
     def _drain(self) -> None:
-        while (self._link.problem or self._link.unconfirmed) and self._listen(_PATIENCE):
+        while (self._link.problem or len(self._link.outbox)) and self._listen(_PATIENCE):
             pass
 
     def _listen(self, patience: float) -> bool:
@@ -182,6 +203,11 @@ class _Emulator:
                 self.done.polls += 1
                 if self._survives():
                     self._measure(self._polled_by[message.topic])
+        # The repeats show that the emulator lives. At QoS 0 they fill no absent service's queue.
+        is_due = self._repeat and time.monotonic() > self._repeated + _REPEAT_SECONDS
+        if is_due and not len(self._link.outbox):
+            self._link.publish([Outgoing(self._settings.clock_topic, self._repeat, 0)])
+            self._repeated = time.monotonic()
         now = self._time(self._number) + (time.monotonic() - self._began) * self._speedup
         self._deliver(min(now, self._time(self._number + 1)))
         return not self._stop.is_set()
@@ -192,14 +218,22 @@ class _Emulator:
         return not lost
 
     def _measure(self, column: int) -> None:
-        value, now = self._values[self._number % len(self._times), column], self._time(self._number)
-        if np.isfinite(value) and self._survives():
+        values, now = (
+            self._values[self._number % len(self._times), column],
+            self._time(self._number),
+        )
+        if np.isfinite(values).any() and self._survives():
             due = now + self._random.exponential(self._settings.delay)
             topic = self._gateway.reading_topics[self._ids[column]]
-            heapq.heappush(self._on_the_way, (due, topic, self._gateway.encode(value, now)))
+            heapq.heappush(
+                self._on_the_way, (due, topic, self._gateway.encode(values.tolist(), now))
+            )
 
     def _deliver(self, before: float) -> None:
         while self._on_the_way and self._on_the_way[0][0] < before:
             _, topic, payload = heapq.heappop(self._on_the_way)
-            self._link.publish(topic, payload, self._settings.gateway.qos)
+            self._send(topic, payload)
             self.done.readings, self._unheard = self.done.readings + 1, True
+
+    def _send(self, topic: str, payload: str) -> None:
+        self._link.publish([Outgoing(topic, payload, self._settings.gateway.qos, lasting=True)])

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_GRACE = 0.8
+_GRACE = 2.0
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:

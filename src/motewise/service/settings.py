@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 import pandas as pd
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
 from motewise._runtime.settings import Settings
 from motewise.files.parsing.rounds import parse_step
@@ -36,6 +36,13 @@ def _share(share: Any) -> float:
     return RecordingSettings.parse({"history_share": share}).history_share
 
 
+def given(named: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that a caller gave. A gateway may be just a preset's name."""
+    if isinstance(preset := named.get("gateway"), str):
+        named = named | {"gateway": {"preset": preset}}
+    return {name: value for name, value in named.items() if value is not None}
+
+
 Seconds = Annotated[float, BeforeValidator(_seconds)]
 
 
@@ -43,15 +50,17 @@ class LinkSettings(Settings):
     """How to reach the broker, and what the messages on it look like."""
 
     broker: str = "mqtt://127.0.0.1:1883"
-    """`mqtt://HOST:PORT`, or `mqtts://HOST:PORT` for TLS with a verified certificate."""
+    """`mqtt://HOST:PORT`, or `mqtts://HOST:PORT` for TLS."""
     ca_file: Path | None = None
     """The certificate authority to trust, as a PEM file; the system's if unset."""
     certificate_file: Path | None = None
-    """A PEM file with a client certificate and its key, for a broker that asks for one."""
+    """A PEM file with a client certificate and its key."""
     clear_password: bool = False
     """Allow the password to go to another machine without TLS."""
+    max_packet: int | None = Field(None, ge=1024)
+    """The broker's largest packet in bytes, if it does not say."""
     clock_topic: str = Field("motewise/clock", pattern=r"^[^+#$\x00][^+#\x00]*$")
-    """Where the emulator announces its rounds. The service replies on `.../reply`."""
+    """Where the emulator announces its rounds."""
     gateway: GatewaySettings = Field(default_factory=lambda: GatewaySettings.parse({}))
 
     @model_validator(mode="before")
@@ -87,21 +96,29 @@ class ServeSettings(LinkSettings):
     """The settings of `serve`."""
 
     store: Path | None = None
-    """The SQLite file; `motewise-live.sqlite` if unset, or `-emulated` or `-demo` for those."""
+    """The SQLite file; `motewise-live.sqlite` if unset."""
+    client_id: str | None = Field(None, min_length=1)
+    """The MQTT client id; the store's own if unset."""
     interval: Seconds | None = Field(None, ge=0.001, le=366 * 86400)
-    """A round's length, in seconds or as in `15min`; the history's if unset, else a minute."""
+    """A round's length, as in `15min`; the history's if unset, else a minute."""
     budget: int | float | str | None = None
-    """Polls a round: a count, or a share of the sensors; 20% if unset, or no limit with `error`."""
-    error: float | None = Field(None, gt=0)
+    """Polls a round: a count or a share; 20% if unset, or no limit with `error`."""
+    error: PositiveFloat | dict[str, PositiveFloat] | None = None
     """Poll each round until the RMS error should be this low."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """Each quantity's unit."""
+    discover: bool | None = None
+    """Add devices as they appear. Gateways do, without a sensors table."""
+    home_assistant: bool = False
+    """Publish Home Assistant's discovery messages."""
     listen_only: bool = False
     """Send no polls, and report what polling would have saved."""
     emulated: bool = False
-    """Follow the emulator's clock instead of this computer's. The built-in plant always does."""
+    """Follow the emulator's clock."""
     poll_timeout: Seconds | None = Field(None, gt=0)
-    """How long a poll stays outstanding; one and a half rounds if unset, or a day for LoRaWAN."""
+    """How long a poll stays outstanding; one and a half rounds, or a day for class A."""
     clock_tolerance: Seconds = Field(5.0, ge=0)
-    """How far a device's clock may be off. At most half a round is allowed."""
+    """Clocks that are further off are corrected."""
     host: str = "127.0.0.1"
     """The address that the page listens on. The page has no login."""
     port: int = Field(8050, ge=0, le=65535)
@@ -119,11 +136,14 @@ class ServeSettings(LinkSettings):
 
     @model_validator(mode="after")
     def _can_poll(self) -> Self:
-        if not self.listen_only and self.gateway.needs_command:
+        wanted = self.budget not in (None, 0, "0") or self.error
+        if wanted and not self.listen_only and self.gateway.needs_command:
             raise ValueError(
                 "the bytes that make a LoRaWAN device report differ by vendor; give them in hex "
-                "with --command, or use --listen-only"
+                "as `command`, or give no budget"
             )
+        if self.home_assistant and not self.gateway.prefix:
+            raise ValueError("home_assistant needs a gateway.prefix for the service's own topics")
         return self
 
 

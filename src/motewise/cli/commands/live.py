@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -26,10 +26,10 @@ Preset = Annotated[
     str | None, _text("NAME", "json (default), zigbee2mqtt, chirpstack or things-stack.")
 ]
 Application = Annotated[str | None, _text("ID", "The base topic, or the LoRaWAN application.")]
-Field = Annotated[str | None, _text("NAME", "The quantity's name in a payload.")]
+Field = Annotated[list[str] | None, _text("NAME", "A quantity's name in a payload; repeatable.")]
 
 
-def _with_gateway(given: dict[str, Any], **named: str | None) -> dict[str, Any]:
+def _with_gateway(given: dict[str, Any], **named: Any) -> dict[str, Any]:
     """Lays options over the gateway's settings, which may be just a preset's name."""
     before = given.get("gateway", {})
     group = before if isinstance(before, dict) else {"preset": before}
@@ -42,11 +42,20 @@ def serve(
     read: ReadOptions,
     sensors: options.Sensors = None,
     readings: options.Readings = None,
+    limits: options.Limits = None,
+    walls: options.Walls = None,
     broker: Broker = None,
     ca_file: CaFile = None,
+    client_id: Annotated[str | None, _text("ID", "For MQTT; the store's own by default.")] = None,
     gateway: Preset = None,
     application: Application = None,
     field: Field = None,
+    apply: Annotated[
+        Path | None, _text("FILE", "Send this reporting table to Zigbee2MQTT's devices.")
+    ] = None,
+    home_assistant: Annotated[
+        bool, Option("--home-assistant", help="Show estimates, alerts and faults there.")
+    ] = False,
     command: Annotated[str | None, _text("HEX", "What makes a LoRaWAN device report.")] = None,
     interval: Annotated[
         str | None, _text("LENGTH", "A round, as in 15min; the history's by default.")
@@ -67,10 +76,11 @@ def serve(
     settings: options.SettingsFile = None,
     assignments: options.Assignments = None,
 ) -> None:
-    """Run the fusion center on an MQTT broker, with a live map.
+    """Run the fusion center on an MQTT broker, with a live page.
 
-    With no files it serves the built-in plant, which `motewise emulate` plays. The broker's login
-    comes from MOTEWISE_MQTT_USERNAME and MOTEWISE_MQTT_PASSWORD.
+    With a --gateway and no --sensors it finds the devices itself. With neither it serves the
+    built-in plant, which `motewise emulate` plays. The broker's login comes from
+    MOTEWISE_MQTT_USERNAME and MOTEWISE_MQTT_PASSWORD.
     """
     from motewise.service import serving
 
@@ -79,6 +89,8 @@ def serve(
         assignments,
         broker=broker,
         ca_file=ca_file,
+        client_id=client_id,
+        home_assistant=home_assistant or None,
         interval=interval,
         budget=budget,
         error=error,
@@ -89,9 +101,9 @@ def serve(
         port=port,
     )
     given = _with_gateway(
-        given, preset=gateway, application=application, field=field, command=command
+        given, preset=gateway, application=application, field=field or None, command=command
     )
-    serving.serve(sensors, readings, read=read, **given)
+    serving.serve(sensors, readings, limits=limits, walls=walls, apply=apply, read=read, **given)
 
 
 @app.command("emulate")
@@ -144,7 +156,7 @@ def emulate(
         wait=False if no_wait else None,
         seed=seed,
     )
-    given = _with_gateway(given, preset=gateway, application=application, field=field)
+    given = _with_gateway(given, preset=gateway, application=application, field=field or None)
     done = emulator.emulate(sensors, readings, read=read, **given)
     if as_json:
         show_json(asdict(done))
@@ -161,15 +173,15 @@ def history(
         "motewise-live.sqlite"
     ),
     out: Annotated[Path, _text("FILE", "CSV or Parquet.")] = Path("motewise-history.csv"),
+    what: Annotated[
+        Literal["readings", "estimates", "events"], Option(help="What to write.")
+    ] = "readings",
     everything: Annotated[
-        bool, Option("--all", help="Add readings of wrong or unknown time, and their status.")
+        bool, Option("--all", help="Add readings dated in the future, and each one's status.")
     ] = False,
 ) -> None:
-    """Write the readings that `motewise serve` has stored as a readings file."""
+    """Write the readings, estimates or events that `motewise serve` has stored."""
     from motewise.service.history import export_history
 
-    log.info(
-        "wrote %s readings to %s",
-        f"{len(export_history(store, out, everything=everything)):,}",
-        out,
-    )
+    table = export_history(store, out, what=what, everything=everything)
+    log.info(f"wrote {len(table):,} {what} to {out}")

@@ -1,26 +1,33 @@
-"""The connection to the broker. One thread drives it, so no acknowledgement races a reconnect."""
+"""The connection to the broker. One lock guards it, so no acknowledgement races a reconnect."""
 
 import socket
 import ssl
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from paho.mqtt import client as mqtt
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.service.broker.security import credentials, tls_context
+from motewise.service.broker.dialing import PLAIN_WILL, Dialer, Session
+from motewise.service.broker.outbox import NO_RETAIN, Outbox, Outgoing
+from motewise.service.broker.sequence import Sequence
 from motewise.service.settings import PASSWORD, USERNAME, LinkSettings
 
-_BATCH, _IN_FLIGHT = 1000, 30_000
-_SESSION_SECONDS, _RETRY_SECONDS, _LONGEST_BACKLOG_SECONDS = 7 * 86400, 0.5, 30
-_WRONG_VERSION, _WRONG_LOGIN = {132}, {134, 135}
+NOT_YET = "not yet connected to the broker"
+
+_BATCH, _MOST_UNREAD, _LARGEST_LISTING = 1000, 50_000, 2**25
+_RETRY_SECONDS, _LONGEST_BACKLOG_SECONDS = 0.5, 30
+_PROBE_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS = 1.0, 3.0, 2.0
+_REFUSALS = {
+    0x84: "this MQTT version; set gateway.protocol to 3.1.1",
+    0x85: "the client id; set client_id",
+    0x86: f"the login; check {USERNAME} and {PASSWORD}",
+    0x87: f"the login or the client id; check {USERNAME}, {PASSWORD} and client_id",
+}
 
 
 class Message(NamedTuple):
@@ -38,105 +45,122 @@ class Message(NamedTuple):
 
 
 class Link:
-    """Connects, subscribes, and does so again after any failure.
+    """Connects, subscribes, and does so again after any failure. Any thread may use it."""
 
-    With a `client_id` the broker keeps the session, and what is not acknowledged comes again.
-    """
-
-    def __init__(self, settings: LinkSettings, topics: list[str], client_id: str = "") -> None:
-        self.problem: str | None = "not yet connected to the broker"
-        self.new_session = False
-        self.unconfirmed: set[int] = set()
-        self._settings, self._topics, self._lasting = settings, topics, bool(client_id)
-        self._url = urlsplit(settings.broker)
-        self._inbox: list[Message] = []
-        self._connection, self._worked, self._retry_at = 0, False, 0.0
+    def __init__(self, settings: LinkSettings, session: Session) -> None:
+        self.problem: str | None = NOT_YET
+        self.session, self.outbox, self.sequence = session, Outbox(settings.max_packet), Sequence()
+        self.connection, self.connected_at, self.new_sessions = 0, 0.0, 0
+        """The number of connections that the broker has accepted, and how many began afresh."""
+        self.queued_at_qos_0 = 0
+        """The messages at QoS 0 that came ahead of this connection's subscription."""
+        self._settings, self._dialer = settings, Dialer(settings)
+        self._lock, self._inbox = threading.RLock(), list[Message]()
+        self._client: mqtt.Client | None = None
+        self._worked = self._accepted = self._subscribed = self._quiet = self._buffered = False
         self._refusal: str | None = None
-        self._backlog_until, self._probing, self._quiet = 0.0, False, False
-        self._five = settings.gateway.protocol == "5"
-        client = self._client = mqtt.Client(
-            CallbackAPIVersion.VERSION2,
-            client_id,
-            clean_session=None if self._five else not client_id,
-            protocol=mqtt.MQTTv5 if self._five else mqtt.MQTTv311,
-            reconnect_on_failure=False,
-            manual_ack=self._lasting,
-        )
-        username, password = credentials(settings, self._url.hostname or "")
-        client.username_pw_set(username, password)  # type: ignore[arg-type]
-        if self._url.scheme == "mqtts":
-            client.tls_set_context(tls_context(settings))
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message, client.on_unsubscribe = self._on_message, self._on_probe
-        client.on_publish = lambda _client, _data, packet, *_: self.unconfirmed.discard(packet)
+        self._fatal: str | None = None
+        self._farewell: Any = None
+        self._packets = 0
+        self._retry_at = self._backlog_until = self._probed_at = 0.0
+        self._pumped_at = self._heard_at = time.monotonic()
 
     def receive(self, patience: float) -> list[Message]:
         """The messages that have come, waiting up to `patience` seconds for the first."""
-        client = self._client
-        if client.socket() is None:
+        if self._client is None:
             time.sleep(patience)
-            self._connect()
-            return []
-        count, status = 0, client.loop(patience)
-        while not status and count < len(self._inbox) < _BATCH:
-            count, status = len(self._inbox), client.loop_read()
-        if self._refusal:
-            refusal, self._refusal = self._refusal, None
-            self._fail(refusal, lasting=True)
-        elif status or client.socket() is None:
-            self._hung_up()
-        messages, self._inbox = self._inbox, []
+        with self._lock:
+            self.pump(0 if self._inbox else patience)
+            if self._fatal:
+                raise InputError(self._fatal)
+            messages, self._inbox = self._inbox, []
         return messages
+
+    def pump(self, patience: float = 0.0) -> None:
+        """Keep the connection alive. What comes waits for `receive`."""
+        with self._lock:
+            if (client := self._client) is None:
+                self._connect()
+                return
+            now = time.monotonic()
+            if now > self._pumped_at + _PAUSE_SECONDS and self._subscribed:
+                self._heard_at = now  # the process was frozen, and the socket has filled
+                self.expect_backlog()
+            self._pumped_at = now
+            if len(self._inbox) > _MOST_UNREAD:
+                return
+            first = seen = self._packets
+            status = client.loop(patience)
+            while not status and seen < self._packets < first + _BATCH:
+                seen, status = self._packets, client.loop_read()
+            if self._refusal or status or client.socket() is None:
+                self._hung_up()
+            elif self._subscribed:
+                self.outbox.flush(client)
+                self._check_pulse(self._packets > first)
 
     def acknowledge(self, messages: Iterable[Message]) -> None:
         """Packet ids of an earlier connection may since have been given to other messages."""
-        for message in messages:
-            if message.packet and message.connection == self._connection:
-                self._client.ack(message.packet, 1)
+        with self._lock:
+            client = self._client if self._accepted else None
+            for message in messages:
+                if client and message.packet and message.connection == self.connection:
+                    client.ack(message.packet, 1)
 
-    def publish(self, topic: str, payload: str, qos: int = 0, retain: bool = False) -> None:
-        """At QoS 0 it is sent now or never. At QoS 1 it is in `unconfirmed` until it is sent."""
-        packet = self._client.publish(topic, payload, qos, retain).mid
-        if qos:
-            self.unconfirmed.add(packet)
+    def publish(self, messages: Iterable[Outgoing]) -> None:
+        """With no connection, only the lasting ones are kept."""
+        with self._lock:
+            for message in messages:
+                if self._subscribed or message.lasting:
+                    self.outbox.put(message)
+            if self._subscribed and self._client:
+                self.outbox.flush(self._client)
 
     def expect_backlog(self) -> None:
         """Mark messages as old until `look_for_backlog_end` finds the broker's queue empty."""
-        self._backlog_until, self._quiet = time.monotonic() + _LONGEST_BACKLOG_SECONDS, False
+        self._backlog_until = time.monotonic() + _LONGEST_BACKLOG_SECONDS
+        self._quiet, self._buffered = False, True
 
     def look_for_backlog_end(self) -> None:
         """Once all is acknowledged, a round trip that meets no message proves the queue empty."""
-        if self.in_backlog and not self._probing and self._client.is_connected():
-            self._probing = self._quiet = True
-            self._client.unsubscribe("motewise/never-subscribed")
+        with self._lock:
+            if self.in_backlog and not (self._probed_at or self._inbox) and self._subscribed:
+                self._quiet = True
+                self._probe()
 
     @property
     def in_backlog(self) -> bool:
         return time.monotonic() < self._backlog_until
 
-    def start_again(self) -> None:
-        """Only a new connection makes the broker repeat what was not acknowledged."""
-        self._fail("messages were left at the broker")
+    def start_again(self, reason: str, session: Session | None = None) -> None:
+        """Only a new connection changes the will, or repeats what was not acknowledged."""
+        with self._lock:
+            old, self.session = self.session, session or self.session
+            if self._client and (dropped := list(set(old.topics) - set(self.session.topics))):
+                self._client.unsubscribe(dropped)
+            self._fail(reason)
 
     def close(self) -> None:
-        self._client.disconnect()
-        if (open_socket := self._client.socket()) is not None:
-            open_socket.close()
+        with self._lock:
+            client, self._client = self._client, None
+            self._accepted = self._subscribed = False
+            if client:
+                client.disconnect()
+            if client and (open_socket := client.socket()) is not None:
+                open_socket.close()
 
     def _connect(self) -> None:
-        if time.monotonic() < self._retry_at:
+        if time.monotonic() < self._retry_at or self._fatal:
             return
-        options: dict[str, Any] = {}
-        if self._five:
-            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-            properties.ReceiveMaximum = _IN_FLIGHT
-            properties.SessionExpiryInterval = _SESSION_SECONDS if self._lasting else 0
-            options = {"clean_start": not self._lasting, "properties": properties}
-        self._connection += 1
+        self._heard_at = time.monotonic()
+        client = self._client = self._dialer.client(self.session, self.outbox.retain)
+        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+        client.on_message, client.on_unsubscribe = self._on_message, self._on_probe
+        client.on_publish, client.on_disconnect = self._on_publish, self._on_disconnect
         try:
-            self._client.connect(self._url.hostname or "", self._url.port or 0, **options)
+            self._dialer.connect(client, self.session)
         except ssl.SSLCertVerificationError as error:
-            advice = "check the host name, or give its authority with --ca-file"
+            advice = "check the host name, or give its authority as ca_file"
             self._fail(f"the broker is not trusted ({error.verify_message}); {advice}", True)
         except (ssl.SSLError, ConnectionResetError):
             self._hung_up()
@@ -144,64 +168,121 @@ class Link:
             reason = error.strerror or "timed out"
             self._fail(f"cannot reach the broker at {self._settings.broker}: {reason}")
 
+    def _check_pulse(self, heard: bool) -> None:
+        now = time.monotonic()
+        if heard:
+            self._heard_at, self.problem = now, None
+        elif not self._probed_at and now > self._heard_at + _PROBE_SECONDS:
+            self._probe()
+        elif self._probed_at and now > max(self._probed_at, self._heard_at) + _ANSWER_SECONDS:
+            self._note(f"the broker at {self._settings.broker} does not answer")
+
+    def _probe(self) -> None:
+        if self._client:
+            self._probed_at = time.monotonic()
+            self._client.unsubscribe("motewise/never-subscribed")
+
     def _hung_up(self) -> None:
-        broker = self._settings.broker
-        if self._worked:
+        broker, refusal, reason = self._settings.broker, self._refusal, self._farewell
+        self._refusal = self._farewell = None
+        is_hung = time.monotonic() > self._heard_at + _ANSWER_SECONDS
+        if not (self._accepted or is_hung or (reason and reason.value == NO_RETAIN)):
+            self._dialer.refused()
+        self.outbox.lose_connection(0 if is_hung else reason and reason.value)
+        if refusal:
+            tried_all = self._accepted or not self.session.will or self._dialer.tried_all
+            self._fail(f"the broker refused {refusal}", tried_all)
+        elif reason:
+            self._fail(f"the broker at {broker} closed the connection: {str(reason).lower()}")
+        elif is_hung:
+            self._fail(f"the broker at {broker} does not answer")
+        elif self._worked:
             self._fail(f"lost the connection to the broker at {broker}")
         else:
-            advice = "check the port, mqtt:// or mqtts://, and any client certificate"
+            advice = "check the port, mqtt:// or mqtts://, client_id, and any client certificate"
             self._fail(f"{broker} did not accept an MQTT connection; {advice}")
 
     def _fail(self, problem: str, lasting: bool = False) -> None:
         """A lasting problem at the start is the user's to fix. All others are waited out."""
         if lasting and not self._worked:
-            raise InputError(problem)
+            self._fatal = problem
+        else:
+            self._note(problem)
+        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self.outbox.lose_connection(0)
+        self.close()
+
+    def _note(self, problem: str) -> None:
         if problem != self.problem:
             log.warning(f"{problem}; trying again")
-        self.problem, self._retry_at = problem, time.monotonic() + _RETRY_SECONDS
-        if self._client.socket() is not None:
-            self._client.disconnect()
+        self.problem = problem
 
-    def _on_connect(self, client: mqtt.Client, _: Any, flags: Any, reason: Any, *rest: Any) -> None:
-        if reason.value in _WRONG_LOGIN:
-            self._refusal = f"the broker refused the login; check {USERNAME} and {PASSWORD}"
-        elif reason.value in _WRONG_VERSION:
-            self._refusal = "the broker refused this MQTT version; --set gateway.protocol=3.1.1"
-        elif not reason.is_failure:
-            with suppress(OSError):
-                raw: Any = client.socket()
-                raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._backlog_until, self._probing = 0.0, False
-            if flags.session_present:
-                self.expect_backlog()
-            else:
-                self.new_session = True
-            client.subscribe([(topic, self._settings.gateway.qos) for topic in self._topics])
+    def _on_connect(
+        self, client: mqtt.Client, _: Any, flags: Any, reason: Any, limits: Any
+    ) -> None:
+        if reason.value == NO_RETAIN:
+            self.outbox.forgo_retain()
+        if reason.is_failure:
+            self._refusal, self._farewell = _REFUSALS.get(reason.value), reason
+            return
+        self.new_sessions += not flags.session_present
+        self._accepted = True
+        if self.session.will and not self._dialer.accepted():
+            client.disconnect()
+            return
+        if self.session.will and self._dialer.will == PLAIN_WILL:
+            self.outbox.forgo_retain()
+        with suppress(OSError):
+            raw: Any = client.socket()
+            raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.outbox.obey(limits)
+        self.sequence.restart()
+        self._backlog_until = self._probed_at = self.queued_at_qos_0 = 0
+        self._buffered, self._heard_at = False, time.monotonic()
+        if flags.session_present:
+            self.expect_backlog()
+        self.connection, self.connected_at = self.connection + 1, time.time()
+        client.subscribe([(topic, self._settings.gateway.qos) for topic in self.session.topics])
 
     def _on_subscribe(self, _: Any, data: Any, packet: int, reasons: Any, *rest: Any) -> None:
-        if any(reason.is_failure for reason in reasons):
-            self._refusal = f"the broker refused a subscription to {', '.join(self._topics)}"
-        else:
-            self.problem, self._worked = None, True
-            log.info(f"connected to {self._settings.broker}")
+        if reasons[0].is_failure:
+            self._refusal = f"a subscription to {self.session.topics[0]}; check its ACL"
+            return
+        self.problem, self._worked, self._subscribed, self._buffered = None, True, True, False
+        log.info(f"connected to {self._settings.broker}")
+
+    def _on_disconnect(self, _: Any, data: Any, flags: Any, reason: Any, *rest: Any) -> None:
+        if flags.is_disconnect_packet_from_server:
+            self._farewell = reason
+
+    def _on_publish(self, _: Any, data: Any, packet: int, reason: Any, *rest: Any) -> None:
+        self._packets += 1
+        self.outbox.confirm(packet, reason)
 
     def _on_probe(self, *_: Any) -> None:
-        self._probing = False
+        self._packets, self._probed_at, self._buffered = self._packets + 1, 0.0, False
         if self._quiet:
             self._backlog_until = 0.0
 
     def _on_message(self, _: Any, data: Any, message: mqtt.MQTTMessage) -> None:
-        kept = message.qos > 0
-        self._quiet &= not kept
+        kept, topic = message.qos > 0, message.topic
+        self._packets += 1
+        if kept:
+            self._quiet = False
+            self.sequence.note(message.mid, bool(message.dup))
+        else:
+            self.queued_at_qos_0 += not self._subscribed
+        is_listing = topic in self.session.listings
+        most = _LARGEST_LISTING if is_listing else self._settings.gateway.largest_payload
         self._inbox.append(
             Message(
-                message.topic,
-                bytes(message.payload[: self._settings.gateway.largest_payload + 1]),
+                topic,
+                bytes(message.payload[: most + 1]),
                 time.time(),
                 message.mid if kept else 0,
                 bool(message.dup),
                 bool(message.retain),
-                kept and self.in_backlog,
-                self._connection,
+                (kept or self._buffered) and self.in_backlog,
+                self.connection,
             )
         )

@@ -1,4 +1,4 @@
-"""Sensors' ids to topics, and payloads to readings."""
+"""Payloads to readings, and polls to payloads."""
 
 import base64
 import json
@@ -6,18 +6,21 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from math import isfinite, nan
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from motewise._runtime.errors import InputError
 from motewise.service.gateways.presets import GatewaySettings
+from motewise.service.gateways.topics import topic_for
 
-_NEVER_IN_TOPICS = r"+#\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff"
-_IN_A_LEVEL = re.compile(f"[{_NEVER_IN_TOPICS}/%$]")
-_IN_A_PATH = re.compile(rf"[{_NEVER_IN_TOPICS}]|^\$")
+UNREADABLE = (ValueError, TypeError, LookupError, OverflowError, RecursionError, OSError)
+"""What reading a stranger's JSON can raise."""
+
 _LARGEST_VALUE = 1e100
 _EARLIEST, _LATEST = -9e9, 9e9
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ABOUT_THE_MESSAGE = {"linkquality", "last_seen", "elapsed", "device", "update", "emulated"}
+"""What Zigbee2MQTT adds to a device's own values."""
 
 
 class UnusableError(ValueError):
@@ -28,10 +31,15 @@ class Payload(NamedTuple):
     """What a message says. `stamp` is in seconds since 1970."""
 
     sensor: str
-    value: float
+    values: tuple[float, ...]
+    """One for each field; NaN where the message has none."""
     stamp: float | None = None
     message_id: str | None = None
     emulated: bool = False
+    others: str = ""
+    """Zigbee2MQTT's other values, such as the battery's."""
+    over_the_air: bool = True
+    """False if Zigbee2MQTT gives no link quality, as when it sends its cache on starting."""
 
 
 def iso_time(seconds: float) -> str:
@@ -55,33 +63,21 @@ def parse_time(given: Any) -> float:
 class Gateway:
     """One network's topics and payloads."""
 
-    def __init__(self, settings: GatewaySettings, ids: Sequence[str]) -> None:
-        self.settings = settings
-        self.reading_topics = self._topics(settings.reading_topic, ids)
-        self.poll_topics = self._topics(settings.poll_topic, ids)
-        self.estimate_topic = self._filled(settings.estimate_topic)
-        self.estimate_topics = (
-            self._topics(self.estimate_topic, ids) if "{id}" in self.estimate_topic else {}
+    def __init__(
+        self, settings: GatewaySettings, ids: Sequence[str], fields: Sequence[str]
+    ) -> None:
+        self.settings, self.fields = settings, fields
+        self.reading_topics, self.poll_topics = (
+            {name: topic_for(settings, template, name) for name in ids}
+            for template in (settings.reading_topic, settings.poll_topic)
         )
-        _require_distinct(self.reading_topics, self.poll_topics, self.estimate_topics)
+        require_distinct(self.reading_topics, self.poll_topics)
         self._senders = {topic: name for name, topic in self.reading_topics.items()}
-        self._own = {*self.poll_topics.values(), *self.estimate_topics.values()}
-        self._own.add(self.estimate_topic)
-        self._value, self._time, self._id = (
-            [key for key in path.split(".") if key]
-            for path in (
-                settings.value_path.replace("{field}", settings.field),
-                settings.time_path,
-                settings.id_path,
-            )
-        )
-
-    def subscription(self, template: str) -> str:
-        """The filter that matches a topic for any id."""
-        levels = self._filled(template).split("/")
-        at = next(index for index, level in enumerate(levels) if "{id}" in level)
-        rest = ["#"] if self.settings.ids == "path" else ["+", *levels[at + 1 :]]
-        return "/".join([*levels[:at], *rest])
+        self._own = set(self.poll_topics.values())
+        self._values = [_value_path(settings, field) for field in fields]
+        self._times = [_keys(path) for path in settings.time_path.split("|")]
+        self._id = _keys(settings.id_path)
+        self._own_keys = _ABOUT_THE_MESSAGE.union(fields) if settings.is_zigbee else None
 
     def decode(self, topic: str, payload: bytes) -> Payload:
         """The reading in a message. Raises `UnusableError`."""
@@ -93,69 +89,78 @@ class Gateway:
             raise UnusableError("oversized")
         try:
             document = json.loads(payload)
-            found = _find(document, self._value) if isinstance(document, dict | list) else document
-            value = None if found is None else float(found)
-            time, identity = _find(document, self._time), _find(document, self._id)
+            for path in self._times:
+                if (time := _find(document, path)) is not None:
+                    break
             stamp = None if time is None else parse_time(time)
-        except (ValueError, TypeError, OverflowError, RecursionError, OSError):
+        except UNREADABLE:
             raise UnusableError("malformed") from None
-        if isinstance(found, bool) or isinstance(identity, dict | list):
+        is_bare = not isinstance(document, dict | list) and len(self._values) == 1
+        found = [document] if is_bare else [_find(document, path) for path in self._values]
+        identity, values = _find(document, self._id), _numbers(found)
+        if isinstance(identity, dict | list):
             raise UnusableError("malformed")
-        if value is None:
-            raise UnusableError("null")
-        if not abs(value) < _LARGEST_VALUE:
-            raise UnusableError("not_finite")
         message_id = None if identity in (None, "") else ascii(identity)
-        return Payload(sensor, value, stamp, message_id, _find(document, ["emulated"]) is True)
+        if not isinstance(document, dict):
+            return Payload(sensor, values, stamp, message_id)
+        emulated = document.get("emulated") is True
+        if self._own_keys is None:
+            return Payload(sensor, values, stamp, message_id, emulated)
+        others = sorted(pair for pair in document.items() if pair[0] not in self._own_keys)
+        rest = repr(others) if others else ""
+        return Payload(sensor, values, stamp, message_id, emulated, rest, "linkquality" in document)
 
-    def encode(self, value: float, time: float) -> str:
+    def encode(self, values: Iterable[float], time: float) -> str:
         """A reading as the gateway would send it, marked as emulated."""
         document: dict[str, Any] = {"emulated": True}
-        for path, leaf in ((self._value, value), (self._time, iso_time(time))):
+        leaves = [pair for pair in zip(self._values, values, strict=True) if isfinite(pair[1])]
+        for path, leaf in (*leaves, (self._times[-1], iso_time(time))):
             branch = document
             for key in path[:-1]:
                 branch = branch.setdefault(key, {})
             branch.update(dict.fromkeys(path[-1:], leaf))
         return json.dumps(document)
 
-    def poll_payload(self, sensor: str) -> str:
-        """The text that asks `sensor` for a reading."""
+    def poll_payload(self, sensor: str, fields: Sequence[str], expires: float) -> str:
+        """The one text that asks `sensor` for all these fields."""
         settings = self.settings
         fills = {
             "id": sensor.lower() if settings.ids == "lowercase" else sensor,
-            "field": settings.field,
             "port": str(settings.port),
             "command": base64.b64encode(bytes.fromhex(settings.command)).decode(),
+            "expires": iso_time(round(expires)),
         }
-        return re.sub(
-            r"\{(id|field|port|command)\}",
-            lambda match: json.dumps(fills[match[1]])[1:-1],
-            settings.poll_payload,
-        )
 
-    def _filled(self, template: str) -> str:
-        return template.replace("{application}", self.settings.application)
+        def asking_for(field: str) -> str:
+            return re.sub(
+                r"\{(id|field|port|command|expires)\}",
+                lambda match: json.dumps(fills.get(match[1], field))[1:-1],
+                settings.poll_payload,
+            )
 
-    def _topics(self, template: str, ids: Iterable[str]) -> dict[str, str]:
-        style, filled = self.settings.ids, self._filled(template)
-        special = _IN_A_PATH if style == "path" else _IN_A_LEVEL
-
-        def spelt(name: str) -> str:
-            name = name.lower() if style == "lowercase" else name
-            return special.sub(lambda match: quote(match[0], safe=""), name)
-
-        return {name: filled.replace("{id}", spelt(name)) for name in ids}
+        if len(fields) > 1 and '"{field}":' in settings.poll_payload:
+            with suppress(ValueError, AttributeError):
+                parts = [json.loads(asking_for(field)) for field in fields]
+                return json.dumps({key: value for part in parts for key, value in part.items()})
+        return asking_for(",".join(fields))
 
 
-def _find(document: Any, path: list[str]) -> Any:
-    with suppress(LookupError, TypeError, ValueError):
-        for key in path:
-            document = document[int(key) if isinstance(document, list) else key]
-        return document if path else None
-    return None
+def fields_in(settings: GatewaySettings, payload: bytes) -> list[str]:
+    """The fields for which a payload holds a number."""
+    parent, _, rest = settings.value_path.partition("{field}")
+    with suppress(*UNREADABLE):
+        document = json.loads(payload)
+        if type(document) in (int, float):
+            return list(settings.fields[:1] or [settings.usual_field])
+        branch = _find(document, _keys(parent)) if parent else document
+        return [
+            key for key in dict(branch) if type(_find(branch, [key, *_keys(rest)])) in (int, float)
+        ]
+    return []
 
 
-def _require_distinct(*groups: dict[str, str]) -> None:
+def require_distinct(*groups: dict[str, str]) -> None:
+    """Refuse ids whose topics would be the same."""
     owners: dict[str, str] = {}
     for name, topic in (pair for group in groups for pair in group.items()):
         if topic in owners:
@@ -164,3 +169,41 @@ def _require_distinct(*groups: dict[str, str]) -> None:
                 f"{name!r}; change an id or the topics"
             )
         owners[topic] = name
+
+
+def _numbers(found: list[Any]) -> tuple[float, ...]:
+    """One bad field does not spoil a message's others."""
+    values, usable, trouble = [], False, "null"
+    for item in found:
+        value = nan
+        if item is not None:
+            try:
+                value = float(None if isinstance(item, bool) else item)  # type: ignore[arg-type]
+            except (ValueError, TypeError, OverflowError):
+                trouble = "malformed"
+            else:
+                if abs(value) < _LARGEST_VALUE:
+                    usable = True
+                else:
+                    value, trouble = nan, "not_finite"
+        values.append(value)
+    if not usable:
+        raise UnusableError(trouble)
+    return tuple(values)
+
+
+def _keys(path: str) -> list[str]:
+    return [key for key in path.split(".") if key]
+
+
+def _value_path(settings: GatewaySettings, field: str) -> list[str]:
+    return _keys(settings.value_path.replace("{field}", field))
+
+
+def _find(document: Any, path: list[str]) -> Any:
+    try:
+        for key in path:
+            document = document[int(key) if isinstance(document, list) else key]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return document if path else None

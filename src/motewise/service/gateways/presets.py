@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from motewise._runtime.errors import unknown
 from motewise._runtime.settings import Settings
@@ -13,7 +13,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "json": {},
     "zigbee2mqtt": {
         "application": "zigbee2mqtt",
-        "field": "temperature",
         "reading_topic": "{application}/{id}",
         "poll_topic": "{application}/{id}/get",
         "poll_payload": '{"{field}": ""}',
@@ -24,31 +23,41 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "chirpstack": {
         "application": "",
-        "field": "temperature",
         "reading_topic": "application/{application}/device/{id}/event/up",
         "poll_topic": "application/{application}/device/{id}/command/down",
         "poll_payload": (
-            '{"devEui": "{id}", "confirmed": false, "fPort": {port}, "data": "{command}"}'
+            '{"devEui": "{id}", "confirmed": false, "fPort": {port}, "data": "{command}", '
+            '"expiresAt": "{expires}"}'
         ),
         "value_path": "object.{field}",
+        "time_path": "rxInfo.0.nsTime|time",
         "id_path": "deduplicationId",
         "ids": "lowercase",
+        "downlinks": 10,
     },
     "things-stack": {
         "application": "",
-        "field": "temperature",
         "reading_topic": "v3/{application}/devices/{id}/up",
         "poll_topic": "v3/{application}/devices/{id}/down/replace",
         "poll_payload": (
             '{"downlinks": [{"f_port": {port}, "frm_payload": "{command}", "priority": "NORMAL"}]}'
         ),
-        "estimate_topic": "",
+        "prefix": "",
         "value_path": "uplink_message.decoded_payload.{field}",
         "time_path": "received_at",
         "id_path": "",
         "protocol": "3.1.1",
         "qos": 0,
+        "downlinks": 10,
     },
+}
+
+_FILLS = {
+    "application": (),
+    "prefix": (),
+    "reading_topic": ("{id}", "{application}"),
+    "poll_topic": ("{id}", "{application}"),
+    "estimate_topic": ("{id}", "{application}", "{prefix}", "{field}"),
 }
 
 
@@ -59,36 +68,54 @@ class GatewaySettings(Settings):
     """`json`, `zigbee2mqtt`, `chirpstack` or `things-stack`."""
     application: str = "motewise"
     """Fills `{application}`: the base topic, or the LoRaWAN application's id."""
-    field: str = Field("value", min_length=1)
-    """Fills `{field}`: the name of the measured quantity in a payload."""
+    prefix: str = "motewise"
+    """Fills `{prefix}`, and starts the service's own topics. Empty for none."""
+    field: str = ""
+    """Fills `{field}`: the quantities' names in a payload, joined by commas."""
     reading_topic: str = "{application}/sensors/{id}/reading"
-    """Where a device's readings arrive."""
+    """Where readings arrive."""
     poll_topic: str = "{application}/sensors/{id}/poll"
-    """Where a device is asked for a reading."""
+    """Where polls go."""
     poll_payload: str = "{}"
-    """A poll's text. `{id}`, `{field}`, `{port}` and `{command}` are filled in, escaped as JSON."""
-    estimate_topic: str = "motewise/estimates"
-    """Where estimates go: one message a sensor if it holds `{id}`, and none if it is empty."""
+    """A poll's text, with any of `{id}`, `{field}`, `{port}`, `{command}` and `{expires}`."""
+    estimate_topic: str = "{prefix}/estimates"
+    """Where estimates go. It may hold `{id}` and `{field}`, or be empty."""
     ignored_topics: re.Pattern[str] | None = None
-    """A regular expression for topics that match the subscription but are no device's."""
+    """A regular expression for topics that are no device's."""
     value_path: str = "{field}"
     """Where a payload holds the value: keys or list positions, joined by dots."""
     time_path: str = "time"
-    """Where it may hold the time: ISO 8601, or seconds or milliseconds since 1970."""
+    """Where it may hold the time."""
     id_path: str = "message_id"
-    """Where it may hold an id that is unique to the message."""
+    """Where it may hold the message's id."""
     ids: Literal["escaped", "path", "lowercase"] = "escaped"
-    """An id in a topic: one percent-encoded level, levels split by `/`, or one in lower case."""
+    """An id in a topic: one percent-encoded level, several levels, or one in lower case."""
     command: str = Field("", pattern=r"^([0-9a-fA-F]{2})*$")
-    """The bytes that make a LoRaWAN device report, in hex. They are sent as Base64."""
+    """The bytes that make a LoRaWAN device report, in hex."""
     port: int = Field(1, ge=1, le=223)
     """The LoRaWAN port of that command."""
+    downlinks: int | None = Field(None, ge=1)
+    """The most polls of one device in a day; 10 for LoRaWAN."""
     protocol: Literal["5", "3.1.1"] = "5"
     """The MQTT version."""
     qos: int = Field(1, ge=0, le=1)
-    """The quality of service of readings. At 0 the broker keeps none for an absent service."""
+    """The quality of service to subscribe at."""
     largest_payload: int = Field(65_536, ge=16, le=2**20)
     """Messages of more bytes are skipped."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The fields that were named; there may be none."""
+        return tuple(dict.fromkeys(filter(None, map(str.strip, self.field.split(",")))))
+
+    @property
+    def usual_field(self) -> str:
+        """The field to take if none is named or found."""
+        return "value" if self.preset == "json" else "temperature"
+
+    @property
+    def is_zigbee(self) -> bool:
+        return self.preset == "zigbee2mqtt"
 
     @property
     def needs_command(self) -> bool:
@@ -96,9 +123,13 @@ class GatewaySettings(Settings):
         return "{command}" in self.poll_payload and not self.command
 
     @property
-    def queues_polls(self) -> bool:
-        """Whether a poll waits at the gateway until the device next wakes."""
+    def is_lorawan(self) -> bool:
         return self.preset in ("chirpstack", "things-stack")
+
+    @field_validator("field", mode="before")
+    @classmethod
+    def _joined(cls, given: Any) -> Any:
+        return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
 
     @model_validator(mode="before")
     @classmethod
@@ -113,11 +144,13 @@ class GatewaySettings(Settings):
     @model_validator(mode="after")
     def _usable_topics(self) -> Self:
         if not self.application and "{application}" in self.reading_topic:
-            raise ValueError(f"{self.preset} needs the application's id; give --application")
-        for name in ("application", "reading_topic", "poll_topic", "estimate_topic"):
+            raise ValueError(f"{self.preset} needs the application's id as `application`")
+        for name, fills in _FILLS.items():
             text = getattr(self, name)
-            if re.search(r"[+#\x00-\x1f]|\{(?!id\}|application\})", text):
-                raise ValueError(f"{name} may hold {{id}} and {{application}}, but no wildcard")
+            if re.search(r"[+#{\x00-\x1f]", re.sub("|".join(map(re.escape, fills)), "", text)):
+                raise ValueError(f"{name} may hold {', '.join(fills) or 'text'}, but no wildcard")
             if name in ("reading_topic", "poll_topic") and text.count("{id}") != 1:
                 raise ValueError(f"{name} must hold {{id}} once")
+        if len(self.fields) > 1 and "{field}" not in self.value_path:
+            raise ValueError("with several fields, value_path must hold {field}")
         return self

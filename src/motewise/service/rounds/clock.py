@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol, Self
 
 from motewise.service.broker.link import Message
-from motewise.service.gateways.messages import iso_time, parse_time
+from motewise.service.gateways.messages import UNREADABLE, iso_time, parse_time
 
 
 class Round(NamedTuple):
@@ -60,7 +60,7 @@ class Tick(NamedTuple):
     @classmethod
     def parse(cls, message: Message) -> Self | None:
         """None for a retained or unreadable message."""
-        with suppress(ValueError, TypeError, LookupError, OverflowError, RecursionError, OSError):
+        with suppress(*UNREADABLE):
             tick = json.loads(message.payload)
             if not message.retained and 0 < (length := float(tick["seconds"])) < math.inf:
                 current = Round(parse_time(tick["time"]), length)
@@ -74,11 +74,11 @@ class EmulatedClock:
     def __init__(self, topic: str) -> None:
         self.topic = topic
         self.tick: Tick | None = None
-        self.owes_reply = False
+        self.owes_reply, self.ticked_at = False, -math.inf
 
     def read(self, message: Message | None = None) -> Round | None:
         if message and message.topic == self.topic and (tick := Tick.parse(message)):
-            self.tick, self.owes_reply = tick, True
+            self.tick, self.owes_reply, self.ticked_at = tick, True, message.arrival
         return self.tick.round if self.tick else None
 
     def now(self) -> float:

@@ -4,61 +4,74 @@ The methods that name changes make none: a caller stores them first, and then ap
 """
 
 from collections.abc import Iterable
-from statistics import median
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools
-from motewise.service.rounds.clock import Round
-from motewise.service.store.store import Device, Reading
+from motewise._runtime.arrays import Bools, Floats
+from motewise.service.network import Network
+from motewise.service.store.store import Device
 
-_GAP_MEMORY = 0.9
+ANSWER_SECONDS = 10.0
+"""A device that is awake answers a poll within this time."""
+
+_GAP_MEMORY, _HEARTBEAT_SLACK = 0.9, 1.25
+_ZIGBEE_GAP_SECONDS = 3600.0
+"""Zigbee sensors report on change, in bursts, and usually once an hour if nothing changes."""
+
+
+def hearing(device: Device, time: float, answers: bool) -> Device:
+    """A device after a message that it sent at `time`."""
+    polled, waiting, unanswered, heard, gap, skew, cache = device
+    if answers:
+        waiting, unanswered = False, 0
+    if heard is not None and time > heard:
+        # An outage must not pass for the device's habit.
+        gap = max(_GAP_MEMORY * gap, min(time - heard, 2 * gap or np.inf))
+    heard = time if heard is None else max(heard, time)
+    return Device(polled, waiting, unanswered, heard, gap, skew, cache)
 
 
 class Devices(dict[str, Device]):
     """Each sensor's state, in the order of the sensors table."""
 
+    def column(self, name: str) -> Floats:
+        """One field of every device, with NaN for None."""
+        at = Device._fields.index(name)
+        return np.array([device[at] for device in self.values()], float)
+
     def polling(self, names: Iterable[str], now: float) -> dict[str, Device]:
         """The changes when polls go out."""
         return {name: self[name]._replace(polled=now, waiting=True) for name in names}
 
-    def timing_out(self, sent_before: float) -> dict[str, Device]:
-        """The changes when the polls sent up to a time are given up."""
+    def timing_out(self, sent_before: Floats, blamed_from: float) -> dict[str, Device]:
+        """The changes when polls are given up. Those from before an outage are nobody's fault."""
         return {
-            name: device._replace(waiting=False, unanswered=device.unanswered + 1)
-            for name, device in self.items()
-            if device.waiting and device.polled is not None and device.polled <= sent_before
+            name: d._replace(waiting=False, unanswered=d.unanswered + (d.polled >= blamed_from))
+            for (name, d), latest in zip(self.items(), sent_before.tolist(), strict=True)
+            if d.waiting and d.polled is not None and d.polled <= latest
         }
 
-    def hearing(self, readings: Iterable[Reading], tolerance: float) -> dict[str, Device]:
-        """The changes when readings come. A late one answers the poll that it was taken for."""
-        changes: dict[str, Device] = {}
-        for reading in readings:
-            if reading.status not in ("fresh", "late"):
-                continue
-            name, time = reading.payload.sensor, reading.time
-            polled, waiting, unanswered, heard, gap = changes.get(name) or self[name]
-            if reading.status == "fresh" or polled is None or time >= polled - tolerance:
-                waiting, unanswered = False, 0
-            if heard is not None and time > heard:
-                # An outage must not pass for the device's habit.
-                gap = max(_GAP_MEMORY * gap, min(time - heard, 2 * gap or np.inf))
-            heard = time if heard is None else max(heard, time)
-            changes[name] = Device(polled, waiting, unanswered, heard, gap)
-        return changes
+    def patience(self, network: Network, round_length: float, gaps: int) -> Floats:
+        """How long each may say nothing: a heartbeat, or so many of its usual gaps, or forever."""
+        own = self.column("gap")
+        usual = np.where(own > 0, own, np.median(own[own > 0]) if own.any() else np.inf)
+        usual = np.where(network.listed, np.maximum(own, _ZIGBEE_GAP_SECONDS), usual)
+        usual = np.maximum(usual, round_length)
+        heartbeat = np.fmin.reduce(network.heartbeats, initial=np.inf)
+        return np.where(
+            np.isfinite(heartbeat), _HEARTBEAT_SLACK * heartbeat + round_length, gaps * usual
+        )
 
-    def polled_since(self, time: float) -> list[str]:
-        return [name for name, d in self.items() if d.polled is not None and d.polled >= time]
+    def reported_since(self, time: float) -> Bools:
+        """Whose latest message is known to be its own last report.
 
-    def silent(self, polled: Bools, current: Round, since: float, after: int) -> Bools:
-        """A `polled` sensor missed `after` polls in a row; another, so many of its own reports."""
-        flags = np.array([device.unanswered >= after for device in self.values()])
-        if polled.all():
-            return flags
-        usual = median([device.gap for device in self.values() if device.gap] or [np.inf])
-        overdue = [
-            current.time - (since if device.heard is None else device.heard)
-            > after * max(device.gap or usual, current.length)
-            for device in self.values()
-        ]
-        return np.where(polled, flags, overdue)
+        A poll's answer is not: the device goes on measuring its deadband from the report before.
+        """
+        heard = np.fmax(self.column("heard"), -np.inf)
+        wait = heard - self.column("polled")
+        return (heard >= time) & ~((wait >= 0) & (wait <= ANSWER_SECONDS))
+
+    def silent(self, polled: Bools, after: int, overdue: Floats, since: float) -> Bools:
+        """A `polled` one missed `after` polls in a row; another was last heard before `overdue`."""
+        is_late = np.fmax(self.column("heard"), since) < overdue
+        return np.where(polled, self.column("unanswered") >= after, is_late)

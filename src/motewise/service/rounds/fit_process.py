@@ -12,4 +12,4 @@ if __name__ == "__main__":
     from motewise.service.rounds.refits import fit
 
     with threadpool_limits(1):
-        pickle.dump(fit(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        pickle.dump(fit(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

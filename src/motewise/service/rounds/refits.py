@@ -7,29 +7,45 @@ import sys
 from collections import deque
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.progress import log
+from motewise.files.readings import held
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.service.history import stored_rounds, utc_times
+from motewise.service.network import Network, history_of
 from motewise.service.running import in_background
+from motewise.service.store.opening import reading_from
+from motewise.service.store.rounds import Keys, stored_rounds, utc_times
 
-TREND_ROUNDS = 48
+TREND_ROUNDS = 96
 _FEWEST_NEW_ROUNDS, _ROUNDS_AT_A_TIME = 4, 3
 _LARGEST_FIT_ON_A_THREAD, _SMALLEST_SIZE = 100_000, 500
-"""Sensors x rounds. Even a short history costs as much as that many rounds."""
+"""Quantities x sensors x rounds. Even a short history costs as much as that many rounds."""
+
+
+class Task(NamedTuple):
+    """What to fit on: the given history until `history_end`, and the store's rounds `before`."""
+
+    network: Network
+    store: Path
+    keys: Keys
+    settings: CenterSettings
+    as_polled: bool = False
+    before: float = 0.0
+    history_end: float = 0.0
 
 
 class Fit(NamedTuple):
-    """A center, the number of rounds behind it, and the last of them."""
+    """A center, the number of rounds behind it, and the last of them by time."""
 
     center: FusionCenter
     rounds: int
-    latest: pd.DataFrame
+    latest: dict[float, Floats]
 
 
 def moment(center: FusionCenter, time: float) -> pd.Timestamp:
@@ -38,42 +54,73 @@ def moment(center: FusionCenter, time: float) -> pd.Timestamp:
     return stamp if center.time is None else max(stamp, center.time)
 
 
-def fit(
-    sensors: pd.DataFrame, given: pd.DataFrame, store: Path, before: float, settings: CenterSettings
-) -> Fit:
-    """A center that knows the `given` history and the store's latest rounds `before` a time."""
-    history = stored_rounds(store, list(given.columns), before, settings.memory)
-    if len(given):
-        history = pd.concat([given, history]).groupby(level=0).last() if len(history) else given
-    history = history.dropna(how="all")
-    center = FusionCenter(sensors, history, **settings.replace(refit=False).model_dump())
-    return Fit(center, len(history), history.tail(TREND_ROUNDS).copy())
+def tell(
+    center: FusionCenter, network: Network, time: float, readings: Floats, down: Bools | None = None
+) -> None:
+    """Give a center readings (quantities, sensors), NaN for none, and who is `down`."""
+    stamp = moment(center, time)
+    for quantity, row in zip(network.units, readings, strict=True):
+        rows = np.flatnonzero(np.isfinite(row) if down is None else np.isfinite(row) | down)
+        if len(rows) or center.time != stamp:
+            names = [network.ids[at] for at in rows.tolist()]
+            center.tell(stamp, dict(zip(names, row[rows].tolist(), strict=True)), quantity=quantity)
+
+
+def fit(task: Task) -> Fit:
+    network = task.network
+    with reading_from(task.store) as db:
+        times, stored = stored_rounds(
+            db, task.keys, task.before, task.settings.memory, task.as_polled
+        )
+    end, history = utc_times(np.array([task.history_end]))[0], {}
+    for at, quantity in enumerate(network.units):
+        frame = pd.DataFrame(stored[:, at], utc_times(times), network.ids)
+        if (given := history_of(network.stated, quantity, len(network.units))) is not None:
+            frame = frame.combine_first(held(given[given.index < end])).reindex(columns=network.ids)
+        history[quantity] = frame
+    joined = pd.concat(history, axis=1, sort=True).dropna(how="all")
+    for quantity, unit in network.units.items():
+        history[quantity] = pd.DataFrame(joined[quantity])
+        history[quantity].attrs = {"quantity": quantity, "unit": unit, "on_change": False}
+    center = FusionCenter(
+        network.sensors,
+        history if len(joined) else None,
+        quantities=network.units,
+        walls=network.stated.walls,
+        **task.settings.replace(refit=False).model_dump(),
+    )
+    # The first calls compile, which must not hold up the receiving thread.
+    trial = center.copy()
+    trial.ask(moment(trial, task.before), 1)
+    tail = joined.tail(TREND_ROUNDS)
+    rounds = tail.to_numpy(float).reshape(len(tail), len(network.units), len(network.ids))
+    return Fit(
+        center, len(joined), {t.timestamp(): r for t, r in zip(tail.index, rounds, strict=True)}
+    )
 
 
 class Refits:
     """Starts a fit whenever the history has grown by half, and brings its result up to date."""
 
-    def __init__(
-        self, sensors: pd.DataFrame, given: pd.DataFrame, store: Path, settings: CenterSettings
-    ) -> None:
+    def __init__(self, task: Task) -> None:
         self.count = 0
-        self._sensors, self._given, self._store, self._settings = sensors, given, store, settings
+        self._task, self._settings = task, task.settings
         self._job: Future[Fit] | None = None
         self._child: subprocess.Popen[bytes] | None = None
-        self._missed: deque[tuple[float, dict[str, float]]] = deque(maxlen=settings.memory)
+        self._missed: deque[tuple[float, Floats]] = deque(maxlen=task.settings.memory)
         self._due_in, self._fitted, self._closed = 0, 0, False
 
-    def round_closed(self, time: float, readings: dict[str, float]) -> None:
-        self._due_in -= bool(readings)
-        if self._job and readings:
-            self._missed.append((time, readings))
+    def round_closed(self, time: float, readings: Floats) -> None:
+        if np.isfinite(readings).any():
+            self._due_in -= 1
+            if self._job:
+                self._missed.append((time, readings))
 
     def tend(self, open_round: float, history_end: float) -> None:
         """Do a moment's work. Of the given history, only what is before `history_end` is used."""
         if self._job is None:
             if self._due_in <= 0 and (self._settings.refit or not self.count):
-                given = self._given[self._given.index < utc_times(np.array([history_end]))[0]]
-                task = (self._sensors, given, self._store, open_round, self._settings)
+                task = self._task._replace(before=open_round, history_end=history_end)
                 self._job = in_background(lambda: self._run(task))
         elif self._job.done() and (error := self._job.exception()):
             if not self.count:
@@ -92,6 +139,10 @@ class Refits:
     @property
     def busy(self) -> bool:
         return self._job is not None and not self.ready
+
+    @property
+    def is_running(self) -> bool:
+        return self._job is not None and not self._job.done()
 
     def take(self) -> Fit | None:
         """The new fit, if it can be made ready now."""
@@ -112,19 +163,18 @@ class Refits:
         if self._job and self._job.done() and not self._job.exception():
             center = self._job.result().center
             for _ in range(min(_ROUNDS_AT_A_TIME, len(self._missed))):
-                time, readings = self._missed.popleft()
-                center.tell(moment(center, time), readings)
+                tell(center, self._task.network, *self._missed.popleft())
 
     def _rest(self) -> None:
         self._job = None
         self._missed.clear()
         self._due_in = max(_FEWEST_NEW_ROUNDS, min(self._fitted // 2, self._settings.memory))
 
-    def _run(self, task: tuple[Any, ...]) -> Fit:
+    def _run(self, task: Task) -> Fit:
         """A large refit gets a process, as a busy thread would starve the receiving one."""
-        size = max(self._fitted, _SMALLEST_SIZE) * len(self._sensors)
+        size = max(self._fitted, _SMALLEST_SIZE) * task.network.measures.size
         if not self.count or size <= _LARGEST_FIT_ON_A_THREAD:
-            return fit(*task)
+            return fit(task)
         with subprocess.Popen(
             [sys.executable, "-P", "-m", "motewise.service.rounds.fit_process"],
             stdin=subprocess.PIPE,

@@ -1,76 +1,69 @@
 """What the service knows in a round, as it is published and shown."""
 
-import json
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.service.gateways.messages import Gateway, iso_time
+from motewise.service.network import Network
 
-FLAGS = ("silent", "stuck", "wild")
-
-
-class Totals(NamedTuple):
-    """Sums over closed rounds. When only listening, `polls` are those that would have been sent."""
-
-    rounds: int = 0
-    polls: int = 0
-    full_polls: int = 0
-    """The polls that asking everyone would take; when listening, pollable sensors' readings."""
-    squared_error: float = 0.0
-
-    @property
-    def saved(self) -> float | None:
-        """The share of polls saved."""
-        return 1 - self.polls / self.full_polls if self.full_polls else None
-
-    @property
-    def rmse(self) -> float | None:
-        """When only listening: the error that polling would have left, over those readings."""
-        return math.sqrt(self.squared_error / self.full_polls) if self.full_polls else None
+FLAGS = ("silent", "stuck", "wild", "error_code", "drift")
 
 
 @dataclass(frozen=True)
 class Report:
-    """One round's estimates. Every array has a row for each of `ids`."""
+    """One round's estimates. Arrays are (quantities, sensors, ...), or else (sensors)."""
 
     time: float
     final: bool
-    ids: list[str]
+    network: Network
     estimates: Floats
-    """(sensors, 3): mean, low, high."""
+    """Its last axis is mean, low and high."""
     flags: Bools
-    """(sensors, 3), in the order of `FLAGS`."""
-    fresh: Bools
+    """Its last axis is in the order of `FLAGS`."""
+    readings: Floats
+    """The round's own; NaN where there is none."""
+    probability: Floats
+    """Of being outside the limits."""
+    alerts: Bools
     waiting: Bools
     heard: Floats
-    """The time of each sensor's latest reading; NaN if none has come."""
+    """The time of each sensor's latest message; NaN if none has come."""
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """Each sensor's estimate, ready for JSON."""
-        marks = np.column_stack([self.fresh, self.flags]).tolist()
-        for name, numbers, mark in zip(self.ids, nullable(self.estimates), marks, strict=True):
-            keys = ("id", "mean", "low", "high", "fresh", *FLAGS)
-            yield dict(zip(keys, (name, *numbers, *mark), strict=True))
+    def flag(self, name: str) -> Bools:
+        return self.flags[..., FLAGS.index(name)]
+
+    @property
+    def fresh(self) -> Bools:
+        return np.isfinite(self.readings)
+
+    @property
+    def sound(self) -> Bools:
+        """Read in this round, and no error code."""
+        return self.fresh & ~self.flag("error_code")
+
+    def rows(self, quantity: int) -> Iterator[dict[str, Any]]:
+        """The estimate of each sensor that measures a quantity, ready for JSON."""
+        keys = ("id", "mean", "low", "high", "fresh", *FLAGS, "alert")
+        marks = np.column_stack([self.fresh[quantity], self.flags[quantity], self.alerts[quantity]])
+        numbers, marked = nullable(self.estimates[quantity]), marks.tolist()
+        for at in np.flatnonzero(self.network.measures[quantity]).tolist():
+            yield dict(zip(keys, (self.network.ids[at], *numbers[at], *marked[at]), strict=True))
 
     def frame(self) -> pd.DataFrame:
-        """`mean`, `low`, `high`, `fresh` and the flags, indexed by id."""
+        """`rows`, indexed by id, or by quantity and id if there are several."""
         numbers = dict.fromkeys(("mean", "low", "high"), float)
-        return pd.DataFrame(self.rows()).set_index("id").astype(numbers)
-
-    def messages(self, gateway: Gateway) -> Iterator[tuple[str, str]]:
-        """The topics and payloads that publish it."""
-        head = {"time": iso_time(self.time), "final": self.final}
-        if gateway.estimate_topics:
-            for row in self.rows():
-                yield gateway.estimate_topics[row["id"]], json.dumps(head | row)
-        elif gateway.estimate_topic:
-            yield gateway.estimate_topic, json.dumps(head | {"sensors": list(self.rows())})
+        frames = {
+            name: pd.DataFrame(self.rows(at)).set_index("id").astype(numbers).assign(unit=unit)
+            for at, (name, unit) in enumerate(self.network.units.items())
+            if self.network.measures[at].any()
+        }
+        if len(self.network.units) == 1:
+            return frames.popitem()[1]
+        return pd.concat(frames, names=["quantity"])
 
 
 def nullable(values: Floats) -> Any:

@@ -6,223 +6,324 @@ simply be made again, and a new `Rounds` on the same store goes on where this on
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
 
 import numpy as np
-import pandas as pd
 
-from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.sensing.alerts.rule import AlertState
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.center.inputs import USUAL_BUDGET, pollable_column, polls_in
-from motewise.service.broker.link import Message
-from motewise.service.gateways.messages import Payload
+from motewise.service.network import Network
 from motewise.service.rounds.clock import Clock, Round
 from motewise.service.rounds.devices import Devices
-from motewise.service.rounds.refits import TREND_ROUNDS, Refits, moment
-from motewise.service.rounds.reports import Report, Totals
+from motewise.service.rounds.intake import Arrival, Intake, Verdict
+from motewise.service.rounds.polls import Polls
+from motewise.service.rounds.refits import TREND_ROUNDS, Refits, Task, tell
+from motewise.service.rounds.reports import FLAGS, Report
+from motewise.service.rounds.savings import Savings, Traffic, polled_traffic
+from motewise.service.rounds.shadow import Shadowed, shadow_round
 from motewise.service.settings import ServeSettings
-from motewise.service.store.store import Reading, Store
+from motewise.service.store.rounds import (
+    Keys,
+    keep_estimates,
+    keep_shadow,
+    latest_estimates,
+    readings_of,
+)
+from motewise.service.store.store import Device, Reading, Store
 
-_QUEUED_POLL_TIMEOUT = 86_400.0
+
+@dataclass
+class Hearing:
+    """Whether a sensor's silence is its own. Times are the rounds' clock's."""
+
+    since: float = -inf
+    """The service has listened without a break since then; infinite while it does not."""
+    gap_end: float = -inf
+    """Reports before then may have been lost."""
+    polls_refused: bool = False
+
+
+@dataclass
+class _Open:
+    """The open round. Arrays are (quantities, sensors), or else (sensors)."""
+
+    readings: Floats
+    untold: Floats
+    times: Floats
+    unasked: Ints
+    polled: list[str]
+    is_whole: bool
+    """All its messages were counted, as it did not begin before a restart."""
+    answers: int = 0
+    done_asking: bool = False
+    reported: bool = False
 
 
 class Rounds:
     """Opens rounds, takes readings, chooses polls and reports estimates."""
 
     def __init__(
-        self,
-        sensors: pd.DataFrame,
-        history: pd.DataFrame,
-        store: Store,
-        clock: Clock,
-        settings: ServeSettings,
+        self, network: Network, store: Store, clock: Clock, settings: ServeSettings, ear: Hearing
     ) -> None:
-        self.ids: list[str] = sensors["id"].tolist()
+        self.network, self.polling = network, Polls(network, settings)
+        self.intake, self.began = Intake(network, clock, settings), clock.now()
+        self._store, self._clock, self._settings, self._ear = store, clock, settings, ear
+        self._keys = keys = Keys(store.quantity_keys, store.rows_of(network.ids))
+        self.rows = {name: row for row, name in enumerate(network.ids)}
+        task = Task(network, store.path, keys, settings.center)
+        self.refits = [Refits(task)]
+        if settings.listen_only and self.polling.budget:
+            self.refits.append(Refits(task._replace(as_polled=True)))
         self.center: FusionCenter | None = None
-        self.refits = Refits(sensors, history, store.path, settings.center)
-        self.trend: deque[tuple[Floats, Bools]] = deque(maxlen=TREND_ROUNDS)
-        """The closed rounds' means, and which were readings."""
-        self._store, self._clock, self._settings = store, clock, settings
-        known = store.devices()
-        self.devices = Devices((name, known[name]) for name in self.ids)
-        self._totals_name = "listening" if settings.listen_only else "polling"
-        self.totals = Totals(*store.fact(self._totals_name) or ())
-        self.current = Round(*stored) if (stored := store.fact("round")) else None
-        self._first: float | None = store.fact("first_round")
-        whole = "100%" if settings.error else USUAL_BUDGET
-        self._budget = polls_in(whole if settings.budget is None else settings.budget, len(sensors))
-        allowed = pollable_column(sensors)
-        self._unpollable = set(sensors["id"][~allowed])
-        self._pollable = allowed & (not settings.listen_only) & (self._budget > 0)
         self._shadow: FusionCenter | None = None
-        self._done_asking = self._reported = False
-        self._reset(store.readings_of(self.current.time) if self.current else {})
+        self.trend = deque(latest_estimates(store.db, keys, TREND_ROUNDS).items(), TREND_ROUNDS)
+        """The closed rounds' times, and their estimates as `latest_estimates` gives them."""
+        known = store.devices()
+        self.devices = Devices((name, known[name]) for name in network.ids)
+        regime = [settings.listen_only, self.polling.budget, settings.error, settings.interval]
+        self.savings = Savings(store, [*regime, list(network.fields)])
+        self.current = Round(*stored) if (stored := store.fact("round")) else None
+        self._first: float = store.fact("first_round") or inf
+        self._silent: Bools = np.asarray(self._ongoing("silent").any(axis=0))
+        self._alerts = AlertState(
+            self._ongoing("alert").ravel(), np.zeros(network.measures.size, int)
+        )
+        self._reset(is_whole=False)
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether a reading that the center has not seen may raise an alert."""
+        (low, high), untold = self.network.limits, self._open.untold
+        return bool((((untold < low) | (untold > high)).ravel() & ~self._alerts.active).any())
 
     def open(self, new: Round) -> Report | None:
         """Start a later round. Returns the last word on the one that it closes."""
-        report, (totals, shadow) = self.report(final=True), self._tally()
-        expired = self.devices.timing_out(new.time - self._timeout(new))
-        first = new.time if self._first is None else self._first
+        report = self.report(final=True)
+        shadowed = self._shadowed(report) if report else None
+        traffic = shadowed.traffic if shadowed else self._traffic()
+        blamed_from = inf if self._ear.polls_refused else self._ear.since
+        expired = self.devices.timing_out(new.time - self.polling.timeouts(new.length), blamed_from)
+        first, db = min(self._first, new.time), self._store.db
+        seen = shadowed.seen if shadowed else ~self.polling.among
         with self._store.transaction():
             self._store.set_devices(expired)
-            self._store.set_facts(round=new, first_round=first, **{self._totals_name: totals})
+            self._store.set_facts(round=new, first_round=first)
+            if report:
+                keep_estimates(db, self._keys, report.time, report.estimates, report.sound)
+            if self.current and len(self.refits) > 1 and not self._open.polled:
+                keep_shadow(db, self.current.time, np.array(self._keys.sensors)[seen].tolist())
+            if traffic:
+                self.savings.keep(traffic)
         self.devices.update(expired)
         if self.current:
-            self.refits.round_closed(self.current.time, self._heard)
+            readings = self._open.readings
+            for refits, told in zip(
+                self.refits, (readings, np.where(seen, readings, np.nan)), strict=False
+            ):
+                refits.round_closed(self.current.time, told)
         if report:
-            self.trend.append((report.estimates[:, 0], report.fresh))
-        self.current, self._first, self.totals, self._shadow = new, first, totals, shadow
-        self._reset({})
+            self.trend.append(
+                (report.time, np.dstack([report.estimates, report.sound]).astype("f4"))
+            )
+            self._alerts = self._alerts_after(report.probability, report.sound)
+        if traffic:
+            self.savings.add(traffic)
+        self.current, self._first = new, first
+        self._shadow = shadowed.center if shadowed else self._shadow
+        self._reset(is_whole=True)
         self._adopt()
         return report
 
     def tend(self) -> None:
         """Keep the fits going. The first is used at once, later ones from a round's start."""
-        if self.current and self._first is not None:
+        if self.current and self.network.ids:
             # An emulator plays the rest of the very file that is the history.
             end = self._first if self._settings.emulated else self.current.time
-            self.refits.tend(self.current.time, end)
-            if self.center is None:
-                self._adopt()
+            for refits in self.refits:
+                refits.tend(self.current.time, end)
+            self._adopt(only_first=True)
 
-    def take(self, arrivals: Sequence[tuple[Message, Payload]], deliveries: int) -> list[Reading]:
+    def take(self, arrivals: Sequence[Arrival], deliveries: int) -> list[Reading]:
         """Store readings, and say what became of each. They are durable when it returns."""
-        kept: list[Reading] = []
-        passed_over: list[Reading] = []
-        for message, payload in arrivals:
-            # An undated retained value would come again, as good as new, with every subscription.
-            group = passed_over if message.retained and payload.stamp is None else kept
-            group.append(self._judge(message, payload))
+        verdicts, changes = list[Verdict](), dict[str, Device]()
         with self._store.transaction():
-            kept = self._store.add(kept, deliveries)
-            changes = self.devices.hearing(kept, self._tolerance)
+            number = self._store.count_deliveries(deliveries)
+            for arrival in arrivals:
+                name = arrival.payload.sensor
+                device = changes.get(name) or self.devices[name]
+                verdict = self.intake.judge(arrival, device, self.current, self._first)
+                reading = verdict.reading
+                # An undated retained value would come again, as good as new, with every start.
+                is_stale = reading.status == "retained" and reading.payload.stamp is None
+                if is_stale or reading.status == "cached" or self._store.add(reading, number):
+                    changes[name] = verdict.device
+                else:
+                    verdict = Verdict(reading._replace(status="duplicate"), device)
+                verdicts.append(verdict)
             self._store.set_devices(changes)
         self.devices.update(changes)
-        for reading in kept:
-            name = reading.payload.sensor
-            if reading.status != "fresh":
-                continue
-            if name not in self._heard or reading.time == self.devices[name].heard:
-                self._heard[name] = self._untold[name] = reading.payload.value
-        return kept + passed_over
+        for verdict, arrival in zip(verdicts, arrivals, strict=True):
+            if verdict.reading.status in ("fresh", "late", "cached") and not arrival.is_replay:
+                self._hear(verdict)
+        return [verdict.reading for verdict in verdicts]
 
     def polls(self) -> list[str]:
         """The ids to poll now, which are then outstanding. Call it as often as you like."""
-        if not (self.center and self.current) or self._done_asking:
+        round_, error = self._open, self._settings.error
+        if not (self.center and self.current) or round_.done_asking or (error and self._awaiting()):
             return []
-        if self._settings.error and self._awaiting():
-            return []
-        time = self._tell(self.center, self.current)
-        busy = set(self._polled)
-        free = [name for name, d in self.devices.items() if not d.waiting and name not in busy]
-        left = max(0, self._budget - len(self._polled))
-        names = self.center.ask(time, left, free, error=self._settings.error)
-        changes = self.devices.polling(names, max(self._clock.now(), self.current.time))
+        self._tell(self.center, self.current)
+        time, now = self.current.time, max(self._clock.now(), self.current.time)
+        names = self.polling.choose(self.center, time, now, self.devices, self._ear.gap_end)
+        changes = self.devices.polling(names, now)
         with self._store.transaction():
             self._store.set_devices(changes)
         self.devices.update(changes)
-        self._polled += names
-        self._done_asking = not (self._settings.error and names)
+        round_.polled += names
+        round_.done_asking = not (error and names)
         return names
 
     def early_report(self) -> Report | None:
         """The estimates, once in a round: as soon as all its polls are answered."""
-        if self._reported or not (self._polled and self._done_asking) or self._awaiting():
+        round_ = self._open
+        if round_.reported or not (round_.polled and round_.done_asking) or self._awaiting():
             return None
-        self._reported = True
+        round_.reported = True
         return self.report()
 
     def report(self, final: bool = False) -> Report | None:
         """The open round's estimates; None until there is a model."""
-        if not (self.center and self.current) or self._first is None:
+        if not ((center := self.center) and self.current):
             return None
-        self._tell(self.center, self.current)
-        after = self._settings.center.silent_after
-        silent = self.devices.silent(self._pollable, self.current, self._first, after)
-        flags = self.center.flags()
+        network, readings = self.network, self._open.readings.copy()
+        self._tell(center, self.current, final)
+        estimates = np.array([center.estimate(quantity=name) for name in network.units], float)
+        flags = np.array(
+            [
+                center.flags(quantity=name).reindex(columns=FLAGS, fill_value=False)
+                for name in network.units
+            ]
+        )
+        flags[..., FLAGS.index("silent")] = self._silent = self._find_silent(self.current)
+        flags &= network.measures[..., None]
+        estimates[~network.measures] = np.nan
+        probability = np.zeros(readings.shape)
+        for at, name in enumerate(network.units):
+            if np.isfinite(network.limits[:, at]).any():
+                probability[at] = center.alerts(quantity=name)["probability"]
+        sound = np.isfinite(readings) & ~flags[..., FLAGS.index("error_code")]
+        # The alerts' state is kept here, since it must outlast refits and restarts.
+        self._alerts = self._alerts._replace(active=self._alerts_after(probability, sound).active)
+        alerts, waiting = (
+            self._alerts.active.reshape(sound.shape),
+            self.devices.column("waiting") > 0,
+        )
+        time, heard = self.current.time, self.devices.column("heard")
         return Report(
-            self.current.time,
-            final,
-            self.ids,
-            self.center.estimate().to_numpy(),
-            np.column_stack([silent, flags["stuck"], flags["wild"]]),
-            np.array([name in self._heard for name in self.ids]),
-            np.array([device.waiting for device in self.devices.values()], bool),
-            np.array([device.heard for device in self.devices.values()], float),
+            time, final, network, estimates, flags, readings, probability, alerts, waiting, heard
         )
 
-    @property
-    def _tolerance(self) -> float:
-        return min(self._settings.clock_tolerance, self.current.length / 2 if self.current else 0)
+    def patience(self) -> Floats:
+        """How long each sensor may say nothing before it is silent."""
+        length = self.current.length if self.current else inf
+        return self.devices.patience(self.network, length, self._settings.center.silent_after)
 
-    def _timeout(self, current: Round) -> float:
-        floor = _QUEUED_POLL_TIMEOUT if self._settings.gateway.queues_polls else 0
-        return self._settings.poll_timeout or max(floor, 1.5 * current.length)
+    def close(self) -> None:
+        for refits in self.refits:
+            refits.close()
 
-    def _reset(self, heard: dict[str, float]) -> None:
-        self._heard = {name: value for name, value in heard.items() if name in self.devices}
-        self._untold = dict(self._heard)
-        self._polled = self.devices.polled_since(self.current.time) if self.current else []
-        self._done_asking, self._reported = self._settings.listen_only, False
+    def _ongoing(self, kind: str) -> Bools:
+        query = "SELECT id, quantity FROM events WHERE ended IS NULL AND kind = ?"
+        found = set(self._store.db.execute(query, (kind,)))
+        network = self.network
+        rows = [[(i, q) in found or (i, "") in found for i in network.ids] for q in network.units]
+        return np.array(rows, bool)
+
+    def _reset(self, is_whole: bool) -> None:
+        time = self.current.time if self.current else inf
+        readings = readings_of(self._store.db, self._keys, time)
+        polled = np.array(self.network.ids, object)[self.devices.column("polled") >= time].tolist()
+        times, unasked = np.full(readings.shape, -inf), np.zeros(readings.shape[1], np.int64)
+        self._open = _Open(readings, readings.copy(), times, unasked, polled, is_whole)
+        self._open.done_asking, self._told_down = self._settings.listen_only, False
+
+    def _hear(self, verdict: Verdict) -> None:
+        reading, round_ = verdict.reading, self._open
+        row = self.rows[reading.payload.sensor]
+        self._silent[row] = False
+        if verdict.is_answer:
+            round_.answers += 1
+        else:
+            round_.unasked[row] += 1
+        for at, value in enumerate(reading.payload.values if reading.status == "fresh" else ()):
+            if value == value and reading.time >= round_.times[at, row]:
+                round_.readings[at, row] = round_.untold[at, row] = value
+                round_.times[at, row] = reading.time
 
     def _awaiting(self) -> bool:
-        return any(self.devices[name].waiting for name in self._polled)
+        return any(self.devices[name].waiting for name in self._open.polled)
 
-    def _tell(self, center: FusionCenter, current: Round) -> pd.Timestamp:
+    def _tell(self, center: FusionCenter, current: Round, final: bool = False) -> None:
         """Readings wait until the center is needed, which spares it an update for each batch."""
-        time = moment(center, current.time)
-        if self._untold or center.time != time:
-            center.tell(time, self._untold)
-            self._untold = {}
-        return time
+        round_, down = self._open, None
+        if self.network.on_change.any():
+            lost_until = inf if final and self._ear.since == inf else self._ear.gap_end
+            unsure = self._silent | ~self.devices.reported_since(lost_until)
+            down = self.network.on_change & unsure & np.isnan(round_.readings).all(axis=0)
+            down = down if down.any() and (final or not self._told_down) else None
+            self._told_down |= down is not None
+        tell(center, self.network, current.time, round_.untold, down)
+        round_.untold.fill(np.nan)
 
-    def _adopt(self) -> None:
-        if fitted := self.refits.take():
+    def _find_silent(self, current: Round) -> Bools:
+        """One that was silent stays so until it is heard, whatever outages come between."""
+        polled = self.polling.among & self.network.on_demand & ~self.network.on_change
+        polled &= not self._settings.listen_only
+        overdue, since = (
+            current.time - self.patience(),
+            max(self._first, self._ear.since, self.began),
+        )
+        after = self._settings.center.silent_after
+        return self._silent | self.devices.silent(polled, after, overdue, since)
+
+    def _alerts_after(self, probability: Floats, sound: Bools) -> AlertState:
+        readings = np.where(sound, self._open.readings, np.nan).ravel()
+        return self._alerts.after(
+            probability.ravel(), readings, *self.network.limits.reshape(2, -1)
+        )
+
+    def _adopt(self, only_first: bool = False) -> None:
+        if not (only_first and self.center) and (fitted := self.refits[0].take()):
             if self.center is None:
-                self.trend.extend((row, np.isfinite(row)) for row in fitted.latest.to_numpy(float))
-            self.center, self._untold = fitted.center, dict(self._heard)
-            self._shadow = fitted.center.copy() if self._settings.listen_only else None
+                past = {t: np.dstack([r, r, r, np.isfinite(r)]) for t, r in fitted.latest.items()}
+                self.trend = deque(sorted((past | dict(self.trend)).items()), TREND_ROUNDS)
+            self.center, self._open.untold = fitted.center, self._open.readings.copy()
+        for refits in self.refits[1:]:
+            if not (only_first and self._shadow) and (fitted := refits.take()):
+                self._shadow = fitted.center
 
-    def _judge(self, message: Message, payload: Payload) -> Reading:
-        current, stamp, round_time = self.current, payload.stamp, None
-        now = current.time if current and self._settings.emulated else message.arrival
-        time = now if stamp is None else stamp
-        if time > now + self._tolerance:
-            status = "future"
-        elif message.retained:
-            status = "retained"
-        elif stamp is None and (message.backlog or message.redelivered or current is None):
-            status = "undated"
-        elif current and time >= current.time - self._tolerance:
-            status, round_time = "fresh", current.time
-        else:
-            status = "late"
-            if self._first is not None and time >= self._first:
-                round_time = self._clock.round_of(time)
-        return Reading(payload, time, status, round_time, message.packet, message.redelivered)
+    def _traffic(self) -> Traffic | None:
+        round_, network = self._open, self.network
+        if (
+            not (self.current and round_.is_whole and round_.done_asking)
+            or self._settings.listen_only
+        ):
+            return None
+        needed = self.polling.among & network.on_demand & ~network.on_change & (round_.unasked == 0)
+        polled = self.devices.column("polled") >= self.current.time
+        spared = int((needed & ~polled & ~self._silent).sum())
+        counts = len(round_.polled), round_.answers, int(round_.unasked.sum())
+        traffic = polled_traffic(self.current.time, *counts, spared)
+        return traffic._replace(baseline=traffic.baseline + int((needed & polled).sum()))
 
-    def _tally(self) -> tuple[Totals, FusionCenter | None]:
-        """The totals with the open round, and the shadow center after it.
-
-        When only listening, the shadow is shown just the readings that it would have polled, and
-        those of sensors that cannot be polled, which would still come.
-        """
-        rounds, polls, full_polls, squared_error = self.totals
-        if not self._settings.listen_only and (self._polled or self._done_asking):
-            everyone = int(self._pollable.sum())
-            return Totals(rounds + 1, polls + len(self._polled), full_polls + everyone), None
+    def _shadowed(self, report: Report) -> Shadowed | None:
+        round_, polling = self._open, self.polling
         # A round that an earlier start polled in says nothing about what polling would save.
-        if self._polled or not (self._shadow and self.current and self._heard):
-            return self.totals, self._shadow
-        shadow, heard, error = self._shadow.copy(), self._heard, self._settings.error
-        time, left = moment(shadow, self.current.time), self._budget
-        unasked = {name: value for name, value in heard.items() if name in self._unpollable}
-        if unasked:
-            shadow.tell(time, unasked)
-        while left and (asked := shadow.ask(time, left, list(heard), error=error)):
-            shadow.tell(time, {name: heard[name] for name in asked})
-            left -= len(asked)
-        errors = shadow.estimate(time)["mean"] - pd.Series(heard)
-        squared_error += float((errors**2).sum())
-        polls += self._budget - left
-        full_polls += len(heard) - len(unasked)
-        return Totals(rounds + 1, polls, full_polls, squared_error), shadow
+        if round_.polled or not (self._shadow and round_.is_whole and report.fresh.any()):
+            return None
+        return shadow_round(
+            self._shadow, self.network, report.time, report.readings, report.sound,
+            round_.unasked, polling.among, polling.budget, self._settings.error,
+        )  # fmt: skip

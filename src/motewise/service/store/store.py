@@ -3,38 +3,23 @@
 import json
 import secrets
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.errors import InputError, require_version
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log
 from motewise.service.gateways.messages import Payload
+from motewise.service.network import Network
+from motewise.service.store.opening import checked, explained, locked, read_fact
+from motewise.service.store.schema import migrate
 
-_APPLICATION, _VERSION = int.from_bytes(b"Mote"), 1
-_REMEMBERED_DELIVERIES = 20_000
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE sensors (
-    key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, x REAL, y REAL, polled REAL,
-    waiting INTEGER DEFAULT 0, unanswered INTEGER DEFAULT 0, heard REAL, gap REAL DEFAULT 0
-);
-CREATE TABLE readings (
-    sensor INTEGER NOT NULL REFERENCES sensors, time REAL NOT NULL, value REAL NOT NULL,
-    status TEXT NOT NULL, round REAL, stamp REAL NOT NULL, identity TEXT
-);
-CREATE UNIQUE INDEX once ON readings (stamp, sensor, value, identity) WHERE identity NOT NULL;
-CREATE INDEX by_round ON readings (round) WHERE round NOT NULL;
-CREATE TABLE deliveries (packet INTEGER PRIMARY KEY, sensor INTEGER, value REAL, number INTEGER);
-CREATE INDEX by_number ON deliveries (number);
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {_VERSION};
-COMMIT;
-"""
+_REMEMBERED_DELIVERIES, _SMALL_MOVE = 20_000, 0.05
 
 
 class Reading(NamedTuple):
@@ -57,33 +42,33 @@ class Device(NamedTuple):
     heard: float | None = None
     gap: float = 0.0
     """The longest of its recent silences."""
+    skew: float = 0.0
+    """How far its clock is ahead."""
+    cache: str | None = None
+    """What Zigbee2MQTT would repeat for it, as JSON."""
 
 
 class Store:
     """The one writer of a store. What a `transaction` wrote is on the disk when it ends."""
 
-    def __init__(self, path: Path, sensors: pd.DataFrame, kind: Mapping[str, str]) -> None:
-        """`kind` holds facts that must be the same at every start, such as the clock."""
+    def __init__(self, path: Path, network: Network, clock: str) -> None:
         self.path = path.resolve()
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack, _explained(path):
+        with ExitStack() as stack, explained(path):
             if self.path.exists() and self.path.stat().st_size:
-                _checked(self.path, or_empty=True).close()
-            stack.enter_context(closing(_locked(self.path)))
-            self._db = sqlite3.connect(self.path, check_same_thread=False)
-            stack.callback(self._db.close)
-            self._db.executescript(
+                checked(self.path, or_empty=True).close()
+            stack.enter_context(closing(locked(self.path)))
+            self.db = sqlite3.connect(self.path, check_same_thread=False)
+            stack.callback(self.db.close)
+            self.db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
                 "PRAGMA journal_size_limit = 16000000"
             )
-            if not self._db.execute("PRAGMA user_version").fetchone()[0]:
-                self._db.executescript(_SCHEMA)
+            migrate(self.db)
             with self.transaction():
-                self._require_kind(kind)
-                self._enrol(sensors)
-                self.client_id: str = self.fact("client_id") or f"motewise{secrets.token_hex(7)}"
-                self.set_facts(client_id=self.client_id)
-            self._keys = dict(self._db.execute("SELECT id, key FROM sensors"))
+                self._require_same(network, clock)
+                self._settle()
+            self.enrol(network)
             self._held = stack.pop_all()
 
     def close(self) -> None:
@@ -91,138 +76,147 @@ class Store:
 
     def transaction(self) -> sqlite3.Connection:
         """A context that commits, or rolls back and raises `sqlite3.Error`."""
-        return self._db
+        return self.db
 
     def fact(self, name: str) -> Any:
-        return read_fact(self._db, name)
+        return read_fact(self.db, name)
 
     def set_facts(self, **facts: Any) -> None:
         rows = [(name, json.dumps(value)) for name, value in facts.items()]
-        self._db.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
+        self.db.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
 
-    def add(self, readings: list[Reading], deliveries: int) -> list[Reading]:
-        """Keep readings that came among so many `deliveries`. Those seen before are marked so."""
-        number = (self.fact("deliveries") or 0) + deliveries
+    def take_new_client_id(self) -> str:
+        """The broker then keeps another session, which starts empty."""
+        client_id = f"motewise{secrets.token_hex(7)}"
+        self.set_facts(client_id=client_id)
+        return client_id
+
+    def enrol(self, network: Network) -> None:
+        """Give the network's sensors and quantities their keys. Those that left keep theirs."""
+        with self.transaction():
+            self.db.executemany(
+                "INSERT INTO sensors (id, x, y) VALUES (?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET (x, y) = (excluded.x, excluded.y)",
+                _places(network.sensors).itertuples(name=None),
+            )
+            self.db.executemany(
+                "INSERT INTO quantities (field, unit) VALUES (?, ?) "
+                "ON CONFLICT (field) DO UPDATE SET unit = excluded.unit WHERE excluded.unit != ''",
+                zip(network.fields, network.units.values(), strict=True) if network.ids else (),
+            )
+        self.keys: dict[str, int] = dict(self.db.execute("SELECT id, key FROM sensors"))
+        known = dict(self.db.execute("SELECT field, key FROM quantities"))
+        self.quantity_keys: list[int] = [known.get(field, 0) for field in network.fields]
+
+    def count_deliveries(self, deliveries: int) -> int:
+        """The running number for `is_repeat`, after so many more messages."""
+        number: int = (self.fact("deliveries") or 0) + deliveries
         # Packet ids come round again after 65,535 messages, so old ones must be forgotten.
         oldest = number - _REMEMBERED_DELIVERIES
-        self._db.execute("DELETE FROM deliveries WHERE number < ?", (oldest,))
+        self.db.execute("DELETE FROM deliveries WHERE number < ?", (oldest,))
         self.set_facts(deliveries=number)
-        return [r if self._is_new(r, number) else r._replace(status="duplicate") for r in readings]
+        return number
 
     def forget_deliveries(self) -> None:
         """A new session's packet ids have nothing to do with the last one's."""
-        self._db.execute("DELETE FROM deliveries")
+        self.db.execute("DELETE FROM deliveries")
 
-    def devices(self) -> dict[str, Device]:
-        rows = self._db.execute(f"SELECT id, {', '.join(Device._fields)} FROM sensors")
-        return {name: Device(*state) for name, *state in rows}
-
-    def set_devices(self, devices: Mapping[str, Device]) -> None:
-        self._db.executemany(
-            f"UPDATE sensors SET ({', '.join(Device._fields)}) = (?, ?, ?, ?, ?) WHERE key = ?",
-            [(*state, self._keys[name]) for name, state in devices.items()],
-        )
-
-    def readings_of(self, round_time: float) -> dict[str, float]:
-        """Each sensor's latest value in one round."""
-        query = "SELECT id, value FROM readings JOIN sensors ON sensor = key WHERE round = ?"
-        return dict(self._db.execute(f"{query} ORDER BY time, readings.rowid", (round_time,)))
-
-    def _is_new(self, reading: Reading, number: int) -> bool:
-        sensor, value, stamp, message_id, _ = reading.payload
-        key, run = self._keys[sensor], self._db.execute
-        identity = message_id or (None if stamp is None else "")
+    def add(self, reading: Reading, number: int) -> bool:
+        """Keep a reading that is delivery `number`. False if it was kept before."""
+        payload, run = reading.payload, self.db.execute
+        pairs = [(q, v) for q, v in zip(self.quantity_keys, payload.values, strict=True) if v == v]
+        sensor, (quantity, value) = self.keys[payload.sensor], pairs[0]
+        identity = payload.message_id or (None if payload.stamp is None else "")
         if identity is None and reading.packet:
-            delivery = (reading.packet, key, value)
+            delivery = (reading.packet, sensor, value)
             same = "SELECT 1 FROM deliveries WHERE (packet, sensor, value) = (?, ?, ?)"
             seen = reading.redelivered and run(same, delivery).fetchone()
             run("REPLACE INTO deliveries VALUES (?, ?, ?, ?)", (*delivery, number))
             if seen:
                 return False
-        row = (key, reading.time, value, reading.status, reading.round, stamp or 0, identity)
-        return run("INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?)", row).rowcount > 0
+        elif identity is not None and (quantity > 1 or len(pairs) > 1):
+            # The first row stands for the whole message in the index.
+            identity += f"{zlib.crc32(repr(pairs).encode()):x}"
+        insert = "INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        time, status, in_round, stamp = *reading[1:4], payload.stamp or 0
+        for quantity, value in pairs:
+            row = (sensor, time, value, status, in_round, stamp, identity, quantity)
+            if not run(insert, row).rowcount:
+                return False
+            identity, stamp = None, 0
+        return True
 
-    def _require_kind(self, kind: Mapping[str, str]) -> None:
-        # Until a reading has come, a mistaken setting can simply be corrected.
-        used = self._db.execute("SELECT 1 FROM readings").fetchone()
-        stale = kind.get("clock") == "emulated"  # its rounds may be the wrong emulator's
-        for name, value in kind.items():
-            if (found := self.fact(name)) not in (None, value):
-                if used:
-                    raise self._foreign(f"its {name} is {found!r}, not {value!r}")
-                stale = True
-        if stale and not used:
-            self._db.executescript("DELETE FROM facts; DELETE FROM sensors")
-        self.set_facts(**kind)
+    def last_row(self) -> int:
+        return int(self.db.execute("SELECT max(rowid) FROM readings").fetchone()[0] or 0)
 
-    def _enrol(self, sensors: pd.DataFrame) -> None:
-        """Sensors may come, go and move, but most must be the ones that were here before."""
-        axes = ["lon", "lat"] if {"lon", "lat"} <= set(sensors) else ["x", "y"]
-        now = sensors.set_index("id")[axes]
-        before = pd.read_sql("SELECT id, x, y FROM sensors", self._db, index_col="id")
-        shared = now.index.intersection(before.index)
-        moves = np.abs(now.loc[shared].to_numpy(float) - before.loc[shared].to_numpy(float))
-        stayed = (moves <= 0.05 * np.ptp(now.to_numpy(float), axis=0).max()).all(axis=1).sum()
-        used = self._db.execute("SELECT 1 FROM readings").fetchone()
-        if used and 2 * stayed < min(len(now), len(before)):
-            raise self._foreign("most of its sensors have other ids or places")
-        self._db.executemany(
-            "INSERT INTO sensors (id, x, y) VALUES (?, ?, ?) "
-            "ON CONFLICT (id) DO UPDATE SET (x, y) = (excluded.x, excluded.y)",
-            now.itertuples(name=None),
+    def spread_undated(self, after_row: int, start: float, end: float) -> None:
+        """Date the readings that waited at the broker evenly over the outage, in their order."""
+        self.db.execute(
+            "UPDATE readings SET time = ? + ? * share FROM ("
+            "  SELECT rowid AS id, 1.0 * dense_rank() OVER (ORDER BY time) / (1 + ("
+            "    SELECT count(DISTINCT time) FROM readings WHERE rowid > ?3 AND status = 'undated'"
+            "  )) AS share FROM readings WHERE rowid > ?3 AND status = 'undated'"
+            ") WHERE readings.rowid = id",
+            (start, end - start, after_row),
         )
 
+    def devices(self) -> dict[str, Device]:
+        rows = self.db.execute(f"SELECT id, {', '.join(Device._fields)} FROM sensors")
+        return {name: Device(*state) for name, *state in rows}
+
+    def set_devices(self, devices: Mapping[str, Device]) -> None:
+        columns, blanks = ", ".join(Device._fields), ", ".join("?" * len(Device._fields))
+        self.db.executemany(
+            f"UPDATE sensors SET ({columns}) = ({blanks}) WHERE key = ?",
+            [(*state, self.keys[name]) for name, state in devices.items()],
+        )
+
+    def rows_of(self, ids: Sequence[str]) -> list[int]:
+        """These sensors' keys."""
+        return [self.keys[name] for name in ids]
+
+    def _settle(self) -> None:
+        """A copy is another file, and must not take the original's session at the broker."""
+        file, client_id = self.path.stat().st_ino, self.fact("client_id")
+        if client_id and self.fact("file") not in (None, file):
+            log.warning(
+                f"{self.path} is a copy, so it gets a session of its own. If the original is gone, "
+                f"client_id {client_id} fetches what the broker kept for it."
+            )
+            self.db.execute("DELETE FROM facts WHERE name IN ('client_id', 'session')")
+        if not self.fact("client_id"):
+            self.take_new_client_id()
+        self.set_facts(file=file)
+
+    def _require_same(self, network: Network, clock: str) -> None:
+        """Sensors and quantities may come, go and move, but most must be those of before."""
+        found = self.fact("clock")
+        if not self.last_row():
+            # Until a reading has come, a mistaken setting can simply be corrected.
+            self.db.execute("DELETE FROM estimates")
+            self.db.execute("DELETE FROM quantities")
+            if clock == "emulated" or found != clock:  # its rounds may be the wrong emulator's
+                self.db.execute("DELETE FROM facts WHERE name NOT IN ('client_id', 'file')")
+                self.db.execute("DELETE FROM sensors")
+        elif found not in (None, clock):
+            raise self._foreign(f"its clock is {found!r}, not {clock!r}")
+        elif not network.stated.is_open:
+            fields = [field for (field,) in self.db.execute("SELECT field FROM quantities")]
+            if fields and not set(fields) & set(network.fields):
+                raise self._foreign(f"it holds {listed(fields)}, not {listed(network.fields)}")
+            now = _places(network.sensors)
+            before = pd.read_sql("SELECT id, x, y FROM sensors", self.db, index_col="id")
+            shared = now.index.intersection(before.index)
+            moves = np.abs(now.loc[shared].to_numpy(float) - before.loc[shared].to_numpy(float))
+            moved = (moves > _SMALL_MOVE * (now.max() - now.min()).max()).any(axis=1)
+            if 2 * (~moved).sum() < min(len(now), len(before)):
+                raise self._foreign("most of its sensors have other ids or places")
+        self.set_facts(clock=clock)
+
     def _foreign(self, reason: str) -> InputError:
-        return InputError(f"{self.path} is another network's store: {reason}; give another --store")
+        return InputError(f"{self.path} is another network's store: {reason}; give another store")
 
 
-def read_fact(db: sqlite3.Connection, name: str) -> Any:
-    """What `Store.set_facts` kept under a name, or None."""
-    row = db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-    return row and json.loads(row[0])
-
-
-@contextmanager
-def reading_from(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection that cannot write, and may be used while a service runs."""
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such store")
-    with _explained(path), closing(_checked(path)) as connection:
-        yield connection
-
-
-def _checked(path: Path, or_empty: bool = False) -> sqlite3.Connection:
-    with ExitStack() as stack:
-        db = stack.enter_context(closing(sqlite3.connect(path)))
-        db.execute("PRAGMA query_only = ON")
-        application, version, tables = db.execute(
-            "SELECT * FROM pragma_application_id, pragma_user_version, "
-            "(SELECT count(*) FROM sqlite_master)"
-        ).fetchone()
-        if tables or application or version or not or_empty:
-            if application != _APPLICATION:
-                raise InputError(f"{path} is not a Motewise store; give another --store")
-            require_version(path, version, _VERSION)
-        stack.pop_all()
-        return db
-
-
-def _locked(path: Path) -> sqlite3.Connection:
-    """SQLite's lock on an empty side file works on every system, and ends with the process."""
-    lock = sqlite3.connect(f"{path}-lock", timeout=0, check_same_thread=False)
-    try:
-        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError:
-        lock.close()
-        raise InputError(
-            f"another service is using {path}; stop it, or give another --store"
-        ) from None
-    return lock
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise InputError(f"cannot use {path} as a store: {error}") from None
+def _places(sensors: pd.DataFrame) -> pd.DataFrame:
+    axes = ["lon", "lat"] if {"lon", "lat"} <= set(sensors) else ["x", "y"]
+    return sensors.set_index("id").reindex(columns=axes).astype(float)

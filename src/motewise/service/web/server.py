@@ -7,7 +7,6 @@ from concurrent.futures import wait
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-import pandas as pd
 import uvicorn
 from prometheus_client import CollectorRegistry, generate_latest
 from starlette.applications import Starlette
@@ -21,12 +20,12 @@ from starlette.staticfiles import StaticFiles
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.service.broker.security import is_loopback
+from motewise.service.health.watch import present_health
 from motewise.service.loop import Loop
-from motewise.service.rounds.clock import Clock
 from motewise.service.running import in_background
 from motewise.service.settings import ServeSettings
 from motewise.service.web.metrics import Metrics
-from motewise.service.web.state import PageState
+from motewise.service.web.state import Choices, PageState
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -55,13 +54,11 @@ def answers_to(header: str, settings: ServeSettings) -> bool:
 class Page:
     """Serves from its own thread until `close`."""
 
-    def __init__(
-        self, loop: Loop, sensors: pd.DataFrame, clock: Clock, settings: ServeSettings
-    ) -> None:
-        self._loop, self._settings = loop, settings
-        self._state = PageState(loop, sensors, clock, settings)
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._settings = loop, (settings := loop.settings)
+        self._state = PageState(loop)
         self._registry = CollectorRegistry()
-        self._registry.register(Metrics(loop, settings.listen_only))
+        self._registry.register(Metrics(loop))
         routes = [
             Route("/state.json", self._state_json),
             Route("/healthz", self._health),
@@ -98,12 +95,13 @@ class Page:
         return response
 
     async def _health(self, request: Request) -> Response:
-        problems = self._loop.problems()
-        return JSONResponse({"ok": not problems, "problems": problems}, 503 if problems else 200)
+        health = present_health(self._loop).as_json()
+        return JSONResponse(health, 200 if health["ok"] else 503)
 
     async def _state_json(self, request: Request) -> Response:
-        find = request.query_params.get("find", "")
-        return await asyncio.wrap_future(in_background(lambda: JSONResponse(self._state(find))))
+        choices = {name: request.query_params.get(name, "") for name in Choices._fields}
+        work = in_background(lambda: JSONResponse(self._state(Choices(**choices))))
+        return await asyncio.wrap_future(work)
 
     async def _metrics(self, request: Request) -> Response:
         text = await asyncio.wrap_future(in_background(lambda: generate_latest(self._registry)))
@@ -116,5 +114,5 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family)
     except OSError as error:
         reason = (error.strerror or "").partition(" (")[0]
-        advice = "see --port and --host"
+        advice = "choose another port or host"
         raise InputError(f"cannot serve the page on {host}:{port}: {reason}; {advice}") from None

@@ -1,178 +1,200 @@
-"use strict";
-// Everything from the service goes in as text or as a number, never as markup.
+import { drawMaps } from "./map.js";
+import { ago, byId, clock, count, element, fill, formatter, length, plural, show, withUnit } from "./text.js";
+import { drawChart, sparkline } from "./trend.js";
 
-const REFRESH_MS = 500, BANDS = 20, PIXELS = 640, MOST_DOTS = 3000;
-const FIELD_COLOURS = [[44, 92, 160], [88, 165, 200], [190, 225, 220], [252, 232, 160], [244, 160, 80], [196, 58, 46]];
-const SPREAD_COLOURS = [[248, 248, 252], [205, 205, 232], [150, 140, 198], [96, 62, 156]];
-const byId = (id) => document.getElementById(id);
-const show = (id, text) => { byId(id).textContent = text; };
-const count = (value) => value.toLocaleString("en");
+const REFRESH_MS = 500, SLOWEST_REFRESH_MS = 5000, HEALTH_TIMEOUT_MS = 2500, STATE_TIMEOUT_MS = 15000;
+const STATES = {
+  alert: ["alert", "bad"], silent: ["silent", "warn"], stuck: ["stuck", "warn"], wild: ["unlike others", "warn"],
+  error_code: ["error code", "warn"], drift: ["drifting", "warn"], read: ["read", "good"], polled: ["polled", ""],
+};
+const MORE = {
+  alert: "outside a limit", silent: "silent", stuck: "stuck", wild: "unlike their neighbours",
+  error_code: "sending error codes", drift: "drifting",
+};
 
-function element(tag, text = "", className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
+const choices = { quantity: "", floor: "", find: "", sensor: "" };
+let state = null, stateText = "", stateAt = 0, stateFailed = false, asked = 0;
+let health = null, healthAt = 0, healthFailed = false;
+
+const isOld = () => healthFailed || stateFailed || health?.current === false;
+const sentence = (text) => /^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
+const moment = (seconds, inUtc) => clock(seconds, inUtc, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
+
+// Ages go on growing here while the service says nothing.
+function age(seconds) {
+  const since = (performance.now() - stateAt) / 1000;
+  if (seconds === null || !isOld()) return ago(seconds);
+  return state.emulated || seconds + since < 1 ? "not lately" : ago(seconds + since);
 }
 
-function shape(tag, attributes = {}) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  return node;
+function pills({ states }) {
+  const shown = isOld() ? states.filter((name) => name !== "read" && name !== "polled") : states;
+  return [...(isOld() ? [["old", ""]] : []), ...shown.map((name) => STATES[name])].map(([text, kind]) => element("span", text, `pill ${kind}`));
 }
 
-// As many decimals as show a hundredth of the field's range.
-function formatter(map) {
-  const range = map ? map.mean.high - map.mean.low || Math.abs(map.mean.high) || 1 : 1;
-  const decimals = Math.max(0, Math.ceil(1.7 - Math.log10(range)));
-  return (value) => value === null ? "–"
-    : decimals > 8 || Math.abs(value) > 1e12 ? value.toPrecision(4) : value.toFixed(decimals);
+function eventLine(event, className) {
+  const aboutSensor = event.kind in STATES, inUtc = aboutSensor && state.emulated;
+  const line = element("li", "", className), text = element(aboutSensor ? "button" : "span", aboutSensor ? event.text : sentence(event.text));
+  if (aboutSensor) Object.assign(text.dataset, { id: event.id, quantity: event.quantity });
+  const began = moment(event.began, inUtc), lasted = event.ended - event.began;
+  line.append(text, element("small", event.ended === null ? `since ${began}` : lasted ? `${began}, over after ${length(lasted)}` : began));
+  return line;
 }
 
-function ago(seconds) {
-  if (seconds === null) return "none yet";
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([s]) => seconds >= 2 * s) ?? [1, "s"];
-  return seconds < 1 ? "now" : `${Math.round(seconds / size)} ${unit} ago`;
+function drawStatus() {
+  const silence = healthAt ? ` for ${length((performance.now() - healthAt) / 1000)}` : "";
+  const problems = healthFailed ? ["the service does not answer, so all that is shown is old"]
+    : [...health?.problems ?? [], ...(stateFailed ? ["the service sends no estimates, so those shown are old"] : [])];
+  const alerts = state?.kinds.alert ?? 0, faults = Object.values(state?.kinds ?? {}).reduce((a, b) => a + b, 0) - alerts;
+  const mode = (state?.listening ? "Listening" : "Live") + (state?.emulated ? ", emulated" : "");
+  const found = [alerts && plural(alerts, "alert"), faults && plural(faults, "fault")].filter(Boolean);
+  const [label, kind] = healthFailed ? [`No answer${silence}: old data`, "bad"]
+    : isOld() ? ["Not live: old data", "bad"]
+    : problems.length ? ["Not running normally", "bad"]
+    : !health ? ["Connecting", ""]
+    : [[mode, ...found].join(" · "), alerts ? "bad" : faults ? "warn" : "good"];
+  show("status", label);
+  byId("status").className = `pill ${kind}`;
+  document.title = `${kind === "bad" ? "(!) " : ""}Motewise live`;
+  document.body.classList.toggle("old", isOld());
+  fill("problems", problems.map((problem) => element("li", sentence(problem), "bad")));
+  fill("notices", (health?.notices ?? []).map((notice) => element("li", sentence(notice))));
+  byId("calm").hidden = !health || !state?.table || problems.length > 0 || found.length > 0;
 }
 
-function palette(stops) {
-  return Array.from({ length: BANDS }, (_, band) => {
-    const at = (band + 0.5) / BANDS * (stops.length - 1), low = Math.floor(at);
-    return [...stops[low].map((part, i) => part + (stops[low + 1][i] - part) * (at - low)), 255];
-  });
+function drawEvents() {
+  const more = Object.entries(state.more).map(([kind, number]) => element("li", `${count(number)} more are ${MORE[kind]}`, STATES[kind][1]));
+  fill("troubles", [...state.attention.map((event) => eventLine(event, STATES[event.kind][1])), ...more]);
+  fill("events", state.events.length ? state.events.map((event) => eventLine(event, event.ended === null ? STATES[event.kind]?.[1] ?? "bad" : "")) : [element("li", "None yet.")]);
+  const counts = Object.entries(state.counts).filter(([, number]) => number);
+  show("counts", "Messages since the start: " + (counts.map(([name, number]) => `${count(number)} ${name.replace("_", " ")}`).join(" · ") || "none"));
 }
 
-// `level(x, y)` takes shares of the width and height, and gives a share of the colour scale.
-function paint(canvas, stops, level) {
-  const { width, height } = canvas, colours = palette(stops), image = new ImageData(width, height);
-  for (let y = 0; y < height; y++) {
-    for (let x = 0; x < width; x++) {
-      const band = Math.min(BANDS - 1, Math.floor(level(x / width, y / height) * BANDS));
-      image.data.set(colours[band], 4 * (y * width + x));
-    }
-  }
-  canvas.getContext("2d").putImageData(image, 0, 0);
+function drawChoice(id, options, chosen) {
+  byId(`${id}-choice`).hidden = options.length < 2;
+  fill(id, options.map(([value, text]) => Object.assign(element("option", text), { value })));
+  byId(id).value = chosen;
 }
 
-function bilinear({ columns, rows }, levels) {
-  return (x, y) => {
-    const u = x * (columns - 1), v = y * (rows - 1), du = u % 1, dv = v % 1;
-    const at = Math.floor(v) * columns + Math.floor(u);
-    const along = (i) => levels[i] * (1 - du) + levels[i + 1] * du;
-    return (along(at) * (1 - dv) + along(at + columns) * dv) / 1000;
-  };
-}
-
-function dots({ sensors, size: [width, height] }, format) {
-  const radius = Math.max(width, height) * Math.min(0.011, 0.16 / Math.sqrt(sensors.id.length));
-  return sensors.id.flatMap((id, i) => {
-    const kind = sensors.flags[i].length ? "flagged" : sensors.fresh[i] ? "fresh" : sensors.waiting[i] ? "waiting" : "";
-    if (sensors.id.length > MOST_DOTS && kind !== "flagged") return [];
-    const [x, y] = sensors.place[i];
-    const dot = shape("circle", { cx: x, cy: height - y, r: radius * (kind ? 1 : 0.62), class: kind });
-    dot.appendChild(shape("title")).textContent = `${id}: ${format(sensors.estimate[i][0])}`;
-    dot.onpointerdown = () => { byId("find").value = id; };
-    return [dot];
-  });
-}
-
-function drawMap(name, stops, state, format) {
-  const figure = byId(`${name}-map`), layer = state.map[name], [width, height] = state.size;
-  const [plan, scale] = figure.querySelectorAll("canvas"), overlay = figure.querySelector("svg");
-  plan.parentNode.style.maxWidth = `${34 * width / height}rem`;
-  plan.width = PIXELS * width / Math.max(width, height);
-  plan.height = PIXELS * height / Math.max(width, height);
-  paint(plan, stops, bilinear(state.map, layer.levels));
-  paint(scale, stops, (x) => x);
-  scale.previousSibling.textContent = format(layer.low);
-  scale.nextSibling.textContent = format(layer.high);
-  overlay.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  overlay.replaceChildren(...dots(state, format));
-}
-
-function sparkline({ trend, read }) {
-  const known = trend.filter((value) => value !== null);
-  const low = Math.min(...known), range = Math.max(...known) - low;
-  const points = trend.map((value, i) => value === null ? null
-    : `${257 - (trend.length - 1 - i) * 254 / 48} ${range ? 25 - 22 * (value - low) / range : 14}`);
-  const svg = shape("svg", { viewBox: "0 0 260 28" });
-  svg.append(
-    shape("path", { class: "line", d: points.map((point, i) => point ? (points[i - 1] ? "L" : "M") + point : "").join("") }),
-    shape("path", { class: "dots", d: points.map((point, i) => point && read[i] ? `M${point}h0` : "").join("") }),
-  );
-  return svg;
-}
-
-function tableRow(row, sensors, format) {
-  const i = row.sensor, [mean, low, high] = sensors.estimate[i];
+function tableRow(row, format) {
+  const [mean, low, high] = row.estimate;
   const interval = mean === null || low === high ? "" : `${format(low)} to ${format(high)}`;
-  const cells = [sensors.id[i], format(mean), interval, "", ago(sensors.age[i]), ""].map((text) => element("td", text));
-  cells[3].append(sparkline(row));
-  cells[5].append(...sensors.flags[i].map((flag) => element("span", flag, "pill bad")));
-  if (sensors.fresh[i]) cells[5].append(element("span", "read", "pill good"));
-  else if (sensors.waiting[i]) cells[5].append(element("span", "polled", "pill warn"));
-  const line = element("tr");
+  const cells = ["", "", format(mean), age(row.age), interval, ""].map((text) => element("td", text));
+  cells[0].append(element("button", row.id));
+  cells[1].append(...pills(row));
+  cells[5].append(sparkline(row));
+  const line = element("tr", "", row.id === state.marked ? "marked" : "");
+  line.dataset.id = row.id;
   line.append(...cells);
   return line;
 }
 
-function drawFigures({ sensors, totals, listening }, format) {
-  const among = (marks) => marks.filter(Boolean).length;
-  show("saved-title", listening ? "Polling would save" : "Polls saved");
-  show("saved", totals.saved === null ? "–" : `${Math.round(100 * totals.saved)}%`);
-  show("saved-note", totals.saved === null ? "known after the first round"
-    : listening ? `at an RMS error of ${Number(totals.rmse.toPrecision(3))}`
-    : `${count(totals.polls)} sent instead of ${count(totals.full_polls)}`);
-  show("read", `${count(among(sensors.fresh))} of ${count(sensors.id.length)}`);
-  show("read-note", listening ? "no polls are sent" : `polls outstanding: ${count(among(sensors.waiting))}`);
-  const spreads = sensors.estimate.map(([, low, high]) => (high - low) / 2).filter(Boolean).sort((a, b) => a - b);
-  show("spread", spreads.length ? `±${format(spreads[spreads.length >> 1])}` : "–");
-  show("flagged", count(among(sensors.flags.map((flags) => flags.length))));
-  show("flagged-note", ["silent", "stuck", "wild"]
-    .map((flag) => `${among(sensors.flags.map((flags) => flags.includes(flag)))} ${flag}`).join(" · "));
+function drawFigures({ totals, listening, budget, read, waiting, spread, quantity, emulated }, format, unit) {
+  const saved = totals?.saved ?? null, rmse = totals?.rmse[quantity] ?? null;
+  const share = Math.round(100 * saved);
+  show("saved-title", share < 0 ? `Polling ${listening ? "would add" : "adds"} messages` : listening ? "Polling would save" : "Messages saved");
+  show("saved", saved === null ? "–" : share < 0 ? `+${-share}%` : `${share}%`);
+  show("saved-note", saved === null ? budget ? "Known after a whole round." : "No sensor is polled."
+    : `${count(totals.downlinks)} down and ${count(totals.uplinks)} up, against ${count(totals.baseline)} `
+      + `${listening ? "that were sent" : "to read every sensor"}. ${plural(totals.rounds, "round")} since ${moment(totals.since, emulated)}, `
+      + `at up to ${plural(budget, "poll")} a round.${rmse === null ? "" : ` RMS error ${withUnit(String(Number(rmse.toPrecision(3))), unit)}.`}`);
+  show("read", isOld() ? "–" : `${count(read[0])} of ${count(read[1])}`);
+  show("read-note", listening ? "No polls are sent." : `${plural(waiting, "poll")} outstanding`);
+  show("spread", spread === null ? "–" : `±${withUnit(format(spread), unit)}`);
 }
 
-function drawStatus(problems, label) {
-  show("status", problems.length ? "Not running normally" : label);
-  byId("status").className = `pill ${problems.length ? "bad" : "good"}`;
-  byId("problems").hidden = !problems.length;
-  byId("problems").replaceChildren(...problems.map((problem) => element("li", problem)));
+function drawDetail(detail, format, label, unit) {
+  const dialog = byId("detail");
+  if (detail?.id !== choices.sensor) return;
+  if (!dialog.open) dialog.showModal();
+  const [mean, low, high] = detail.estimate, [deadband, heartbeat] = detail.rule, limited = detail.limits.some((limit) => limit !== null);
+  const interval = mean === null || low === high ? "" : ` (${format(low)} to ${format(high)})`;
+  show("detail-title", detail.id);
+  fill("detail-state", [element("b", withUnit(format(mean), unit)), element("span", `${interval}, heard ${age(detail.age)} `), ...pills(detail)]);
+  show("detail-note", [
+    limited && `The chance that it is outside its limits is ${Math.round(100 * detail.probability)}%.`,
+    deadband !== null && `It reports when it moves by ${withUnit(String(deadband), unit)}.`,
+    heartbeat !== null && `It reports at least every ${length(heartbeat)}.`,
+  ].filter(Boolean).join(" "));
+  byId("limit-key").hidden = !limited;
+  drawChart(detail, label, state.emulated);
 }
 
-function draw(state) {
-  drawStatus(state.problems, (state.listening ? "Listening" : "Live") + (state.emulated ? ", emulated" : ""));
-  const counts = Object.entries(state.counts).filter(([, number]) => number);
-  show("counts", "Messages since the start: " + (counts.map(([name, number]) => `${count(number)} ${name.replace("_", " ")}`).join(" · ") || "none"));
-  if (!state.sensors) return;
-  const format = formatter(state.map);
-  const zone = state.emulated ? { timeZone: "UTC" } : {};
-  show("time", `Round of ${new Date(state.time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium", ...zone })}`);
-  show("field", `Estimated ${state.field}`);
-  show("extent", state.size.map((side) => count(Number(side.toPrecision(2)))).join(" × ") + " m");
-  drawFigures(state, format);
-  byId("maps").hidden = !state.map;
-  if (state.map) {
-    drawMap("mean", FIELD_COLOURS, state, format);
-    drawMap("spread", SPREAD_COLOURS, state, format);
-  }
-  show("shown", state.table.length < state.matches ? `(the first ${state.table.length} of ${count(state.matches)})` : `(${state.matches})`);
-  byId("rows").replaceChildren(...state.table.map((row) => tableRow(row, state.sensors, format)));
+function draw(isNew) {
+  drawStatus();
+  if (!state) return;
+  drawEvents();
+  for (const id of ["choices", "sensors", "figures"]) byId(id).hidden = !state.table;
+  if (!state.table) return;
+  const labels = state.quantities.map(([name, unit]) => [name, unit ? `${name} (${unit})` : name]);
+  const unit = state.quantities[state.quantity][1], format = formatter(state.dots.mean);
+  show("time", `Round of ${clock(state.time, state.emulated)}`);
+  show("estimate-title", unit ? `Estimate (${unit})` : "Estimate");
+  show("shown", `(${labels[state.quantity][0]}; ${state.table.length < state.matches ? `the first ${state.table.length} of ` : ""}${count(state.matches)})`);
+  fill("rows", state.table.map((row) => tableRow(row, format)));
+  drawFigures(state, format, unit);
+  drawDetail(state.detail, format, labels[state.quantity][1], unit);
+  if (!isNew) return;
+  drawChoice("quantity", labels, labels[state.quantity][0]);
+  drawChoice("floor", state.floors.map((floor) => [floor, floor]), state.floor);
+  drawMaps(state, format);
 }
 
-let drawn = "";
-async function refresh() {
-  const began = performance.now();
-  let text = "";
+// Health is asked for by itself, so that a slow map never hides a hang.
+async function watchHealth() {
+  const wasOld = isOld();
   try {
-    if (document.hidden && drawn) return;
-    const response = await fetch(`state.json?find=${encodeURIComponent(byId("find").value)}`, { signal: AbortSignal.timeout(60000) });
-    text = response.ok ? await response.text() : "";
-    if (!text) throw new Error("no state");
-    if (text !== drawn) draw(JSON.parse(text));
-    drawn = text;
-  } catch (error) {
-    if (text) throw error;
-    drawStatus(["the service does not answer, so what is shown is old"]);
-    drawn = "";
+    health = await (await fetch("healthz", { signal: AbortSignal.timeout(HEALTH_TIMEOUT_MS) })).json();
+    [healthAt, healthFailed] = [performance.now(), false];
+  } catch {
+    healthFailed = true;
+  }
+  setTimeout(watchHealth, REFRESH_MS);
+  if (isOld() || wasOld) draw(false); else drawStatus();
+}
+
+async function load() {
+  const number = ++asked;
+  let text = null;
+  try {
+    const response = await fetch(`state.json?${new URLSearchParams(choices)}`, { signal: AbortSignal.timeout(STATE_TIMEOUT_MS) });
+    if (response.ok) text = await response.text();
+  } catch { /* shown as old */ }
+  if (number !== asked) return;
+  const isNew = text !== null && text !== stateText;
+  stateFailed = text === null;
+  if (!stateFailed) [state, stateText, stateAt] = [JSON.parse(text), text, performance.now()];
+  draw(isNew);
+}
+
+async function watchState() {
+  const began = performance.now();
+  try {
+    if (!document.hidden || !state) await load();
   } finally {
-    setTimeout(refresh, Math.min(5000, Math.max(REFRESH_MS, 2 * (performance.now() - began))));
+    setTimeout(watchState, Math.min(SLOWEST_REFRESH_MS, Math.max(REFRESH_MS, 2 * (performance.now() - began))));
   }
 }
-refresh();
+
+function choose(changes) {
+  Object.assign(choices, changes);
+  load();
+}
+
+function openSensor({ target }) {
+  const { id, quantity } = target.closest("[data-id]")?.dataset ?? {};
+  if (id !== undefined) choose({ sensor: id, quantity: quantity || choices.quantity });
+}
+
+byId("quantity").onchange = ({ target }) => choose({ quantity: target.value });
+byId("floor").onchange = ({ target }) => choose({ floor: target.value, find: byId("find").value = "" });
+byId("find").oninput = ({ target }) => choose({ find: target.value.trim() });
+byId("detail").onclose = () => choose({ sensor: "" });
+// A row may be redrawn between a press and its release, and the browser then reports no click.
+let pressed = null;
+document.addEventListener("pointerdown", ({ target }) => { pressed = target; });
+document.addEventListener("pointercancel", () => { pressed = null; });
+document.addEventListener("pointerup", ({ button }) => { if (pressed && !button) openSensor({ target: pressed }); pressed = null; });
+document.addEventListener("click", (event) => { if (!event.detail) openSensor(event); });
+watchHealth();
+watchState();

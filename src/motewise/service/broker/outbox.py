@@ -1,0 +1,127 @@
+"""What goes to the broker: in order, within its limits, and with its refusals remembered."""
+
+import time
+from collections import deque
+from typing import Any, NamedTuple
+
+from paho.mqtt import client as mqtt
+
+from motewise._runtime.progress import log
+
+TOO_LARGE, NO_RETAIN = 0x95, 0x9A
+"""MQTT 5's reason codes."""
+
+_HEADER_BYTES, _SMALLEST_LIMIT, _LARGEST_PACKET = 16, 1024, 2**28 - 1
+_MOST_IN_FLIGHT, _MOST_WAITING, _RETRY_SECONDS = 100, 100_000, 5.0
+
+
+class Outgoing(NamedTuple):
+    """A message to publish. Only at QoS 1 does the broker say whether it took it."""
+
+    topic: str
+    payload: str
+    qos: int = 1
+    retain: bool = False
+    lasting: bool = False
+    """It is still worth sending after an outage."""
+    group: str = ""
+    """Names the many topics that stand or fall together, such as those of polls."""
+
+    @property
+    def size(self) -> int:
+        """An upper bound on its packet's bytes. Payloads are ASCII."""
+        return len(self.topic.encode()) + len(self.payload) + _HEADER_BYTES
+
+
+class Outbox:
+    """An MQTT 5 broker states its limits, which the client library does not enforce."""
+
+    def __init__(self, largest_packet: int | None) -> None:
+        self.largest_packet = self._learnt = largest_packet or _LARGEST_PACKET
+        self.retain = True
+        self.refusals: dict[str, str] = {}
+        """The broker's reason, by topic or group. Replaced whole, so any thread may read it."""
+        self._qos, self._window = 1, _MOST_IN_FLIGHT
+        self._waiting: deque[Outgoing] = deque(maxlen=_MOST_WAITING)
+        self._in_flight: dict[int, Outgoing] = {}
+        self._refused: dict[str, Outgoing] = {}
+        self._retry_at, self._suspect = 0.0, 0
+
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self._in_flight)
+
+    def room(self, topic: str) -> int:
+        """The largest payload that the broker takes on a topic."""
+        return self.largest_packet - Outgoing(topic, "").size
+
+    def obey(self, limits: Any) -> None:
+        """Take the limits in a CONNACK's properties."""
+        self.largest_packet = min(self._learnt, getattr(limits, "MaximumPacketSize", self._learnt))
+        self._qos = getattr(limits, "MaximumQoS", 1)
+        self._window = min(_MOST_IN_FLIGHT, getattr(limits, "ReceiveMaximum", _MOST_IN_FLIGHT))
+        if not getattr(limits, "RetainAvailable", True):
+            self.forgo_retain()
+
+    def forgo_retain(self) -> None:
+        if self.retain:
+            log.warning("the broker retains no messages, so readers must wait for the next one")
+        self.retain = False
+
+    def put(self, message: Outgoing) -> None:
+        self._waiting.append(message)
+
+    def flush(self, client: mqtt.Client) -> None:
+        """Send what the broker's window allows."""
+        if self._refused and time.monotonic() > self._retry_at:
+            self._waiting.extend(self._refused.values())
+            self._refused, self._retry_at = {}, time.monotonic() + _RETRY_SECONDS
+        while self._waiting and len(self._in_flight) < self._window:
+            message = self._waiting.popleft()
+            if message.size > self.largest_packet:
+                self._judge(message, f"over its limit of {self.largest_packet:,} bytes")
+                continue
+            qos, retain = min(message.qos, self._qos), message.retain and self.retain
+            packet = client.publish(message.topic, message.payload, qos, retain).mid
+            if qos:
+                self._in_flight[packet] = message
+
+    def confirm(self, packet: int, reason: Any) -> None:
+        """Take a PUBACK."""
+        if (message := self._in_flight.pop(packet, None)) is None:
+            return
+        if message.size >= self._suspect:
+            self._suspect = 0
+        if reason.value == TOO_LARGE and self._shrink(message.size):
+            return
+        self._judge(message, str(reason).lower() if reason.is_failure else None)
+
+    def lose_connection(self, reason: int | None = None) -> None:
+        """Keep only what lasts. MQTT 3.1.1 gives no reason: a size that fails twice is blamed."""
+        size = max((message.size for message in self._in_flight.values()), default=0)
+        again = reason is None and 0 < self._suspect <= 1.1 * size
+        if reason == TOO_LARGE or again:
+            self._shrink(size)
+        elif reason == NO_RETAIN:
+            self.forgo_retain()
+        elif size > 2 * _SMALLEST_LIMIT:
+            self._suspect = size
+        unsent = [*self._in_flight.values(), *self._waiting]
+        self._waiting = deque((message for message in unsent if message.lasting), _MOST_WAITING)
+        self._in_flight = {}
+
+    def _shrink(self, refused: int) -> bool:
+        if refused <= 2 * _SMALLEST_LIMIT:
+            return False
+        self.largest_packet = self._learnt = min(self._learnt, refused // 2)
+        log.warning(f"the broker refused {refused:,} bytes, so messages are now half that size")
+        return True
+
+    def _judge(self, message: Outgoing, refusal: str | None) -> None:
+        key = message.group or message.topic
+        self._refused.pop(key, None)
+        if refusal:
+            self.refusals = self.refusals | {key: refusal}
+            if message.lasting or message.retain:
+                self._refused[key] = message
+        elif key in self.refusals:
+            self.refusals = {other: why for other, why in self.refusals.items() if other != key}

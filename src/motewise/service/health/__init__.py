@@ -1,0 +1,1 @@
+"""Whether the service is doing its job, and if not, why."""

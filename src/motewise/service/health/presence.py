@@ -1,0 +1,132 @@
+"""The status topic, and what it shows of other services on the same broker."""
+
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+from motewise._runtime.progress import log
+from motewise.service.broker.dialing import Session
+from motewise.service.broker.link import Link, Message
+from motewise.service.broker.outbox import Outgoing
+from motewise.service.gateways.messages import UNREADABLE, iso_time
+from motewise.service.health.findings import Health, Problem
+from motewise.service.settings import ServeSettings
+from motewise.service.store.store import Store
+
+_BEAT_SECONDS, _ECHO_SECONDS, _REPLY_SECONDS, _SHORTEST_PROBLEM = 10.0, 5.0, 2.0, 200
+_DIED = Problem("offline", "the service has died, hung or lost the broker")
+
+
+class Presence:
+    """Of two services with one prefix or client id, the later one takes another, for good."""
+
+    def __init__(self, settings: ServeSettings, store: Store, base: Session) -> None:
+        self._settings, self._store, self._base = settings, store, base
+        self._may_move = "prefix" not in settings.gateway.model_fields_set
+        self.prefix: str = (self._may_move and store.fact("prefix")) or settings.gateway.prefix
+        self._started, self._lock = time.time(), threading.Lock()
+        self._said: Any = None
+        self._said_at, self._unechoed_since, self._rival_at = -inf, inf, -inf
+        self._is_echoed, self._wait_until = False, 0.0
+        self.link = Link(settings, self._session())
+
+    @property
+    def topic(self) -> str:
+        return self.prefix and f"{self.prefix}/status"
+
+    @property
+    def may_publish(self) -> bool:
+        """False while another service may have the same topics."""
+        return time.monotonic() > self._wait_until
+
+    def beat(self, health: Health) -> None:
+        """Publish the status if it is due. Any thread may call it."""
+        now, said = time.monotonic(), (health, self.link.connection)
+        if self.topic and self.link.problem is None and self._lock.acquire(blocking=False):
+            if said != self._said or now > self._said_at + _BEAT_SECONDS:
+                self._said, self._said_at = said, now
+                self._unechoed_since = min(self._unechoed_since, now)
+                self.link.publish([self._status(health, online=True)])
+            self._lock.release()
+
+    def repeat(self) -> None:
+        self._said = None
+
+    def leave(self, reason: str) -> None:
+        """A broker drops the will of a client that says goodbye."""
+        if self.topic and self._lock.acquire(timeout=_REPLY_SECONDS):
+            self.link.publish([self._status(Health([Problem("offline", reason)], []), False)])
+            deadline = time.monotonic() + 0.5
+            while len(self.link.outbox) and not self.link.problem and time.monotonic() < deadline:
+                self.link.pump(0.01)
+
+    def hear(self, message: Message) -> None:
+        with suppress(*UNREADABLE):
+            status = json.loads(message.payload)
+            started, online = float(status["started"]), status["online"] is True
+            same_id = status["client_id"] == self.link.session.client_id
+            if started == self._started:
+                self._is_echoed, self._unechoed_since = True, inf
+            elif self._is_echoed or not (message.retained or message.backlog or same_id):
+                self._meet(started, online, same_id)
+            elif online and message.retained and not same_id:
+                self._wait_until = time.monotonic() + _REPLY_SECONDS
+
+    def findings(self) -> tuple[list[Problem], list[str]]:
+        now, link, problems = time.monotonic(), self.link, []
+        if link.problem or link.in_backlog:
+            self._unechoed_since = inf
+        # MQTT 3.1.1 cannot refuse a message, so only a missing echo shows that one was dropped.
+        if self._settings.gateway.protocol != "5" and now > self._unechoed_since + _ECHO_SECONDS:
+            text = f"the broker does not pass on {self.topic}; let this client write and read it"
+            problems.append(Problem("denied", text, blinds=False))
+        if now < self._rival_at + 2 * _BEAT_SECONDS:
+            text = "another service has the same client_id or gateway.prefix; change one of them"
+            problems.append(Problem("rival", text, blinds=False))
+        has_moved = self.prefix != self._settings.gateway.prefix
+        notice = f"another service had the usual topics, so this one's start with {self.prefix}/"
+        return problems, [notice] * has_moved
+
+    def _meet(self, started: float, online: bool, same_id: bool) -> None:
+        if started > self._started or not (online or same_id):
+            self.repeat()
+            return
+        if not self._may_move or (same_id and self._settings.client_id):
+            self._rival_at = time.monotonic()
+            self._wait_until = self._rival_at + 2 * _BEAT_SECONDS
+            return
+        number = re.search(r"-(\d+)$", self.prefix)
+        prefix = f"{self._settings.gateway.prefix}-{int(number[1]) + 1 if number else 2}"
+        with self._store.transaction():
+            self._store.set_facts(prefix=prefix)
+            if same_id:
+                self._store.take_new_client_id()
+        log.warning(f"another service publishes under {self.prefix}/, so this one uses {prefix}/")
+        with self._lock:
+            self.prefix, self._is_echoed, self._unechoed_since = prefix, False, inf
+            self.link.start_again("moving to other topics", self._session())
+
+    def _session(self) -> Session:
+        self._client_id = self._settings.client_id or self._store.fact("client_id")
+        session = self._base._replace(client_id=self._client_id)
+        if not self.topic:
+            return session
+        will = Outgoing(self.topic, json.dumps(self._about(Health([_DIED], []), online=False)))
+        return session._replace(topics=(*session.topics, self.topic), will=will)
+
+    def _about(self, health: Health, online: bool) -> dict[str, Any]:
+        who = {"client_id": self._client_id, "started": self._started}
+        return {"online": online} | health.as_json() | who
+
+    def _status(self, health: Health, online: bool) -> Outgoing:
+        status = self._about(health, online) | {"time": iso_time(time.time())}
+        if len(json.dumps(status)) > self.link.outbox.room(self.topic):
+            status |= {
+                "problems": [p[:_SHORTEST_PROBLEM] for p in status["problems"][:2]],
+                "notices": [],
+            }
+        return Outgoing(self.topic, json.dumps(status), retain=True)
