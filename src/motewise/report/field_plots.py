@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from math import inf, log10
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from motewise.sensing.quantities import UNNAMED
 MAP_FILES = ("map.png", "grid.csv", "estimates.csv", "sites.csv")
 FIELD_COLOURS = "viridis"
 
-_MOST_NOTES, _NOTE_INCHES = 6, 0.17
+_MOST_NOTES, _NOTE_LETTERS, _NOTE_INCHES = 6, 66, 0.17
 
 
 def dot_size(sensors: int) -> float:
@@ -136,7 +137,11 @@ def _title(result: FieldMap) -> str:
 
 
 def _caption(notes: "pd.Series[str]", labels: "pd.Series[str]") -> list[str]:
-    lines = [f"{labels[row]}: {literal(notes[row])}" for row in notes.index[:_MOST_NOTES]]
+    lines = []
+    for row in notes.index[:_MOST_NOTES]:
+        lines += wrap(
+            f"{labels[row]}: {literal(notes[row])}", _NOTE_LETTERS, subsequent_indent="  "
+        )
     if len(notes) > _MOST_NOTES:
         lines.append(f"and {len(notes) - _MOST_NOTES:,} more; see {MAP_FILES[2]}")
     if labels.str.startswith("#").any():

@@ -98,7 +98,7 @@ def label_points(
             axes.annotate(
                 labels[row], tuple(places[row]), tuple(offsets[side]), textcoords="offset points",
                 ha="center", va="center", color=INK, fontproperties=font, in_layout=False,
-                path_effects=[withStroke(linewidth=2, foreground="white")],
+                path_effects=[withStroke(linewidth=2.6, foreground="white")],
             )  # fmt: skip
     return written
 

@@ -1,6 +1,6 @@
 """The fusion center: whom to poll, and what the whole network would have read."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, Self
 
@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.errors import InputError
 from motewise._runtime.limits import require_at_most
 from motewise._runtime.threads import one_thread
 from motewise.files.network import read_walls
@@ -24,8 +23,8 @@ from motewise.sensing.center.inputs import (
     Budget,
     Time,
     Told,
+    changed_costs,
     errors_by_quantity,
-    numbers_by_sensor,
     places_of,
     pollable_column,
     polls_in,
@@ -35,7 +34,7 @@ from motewise.sensing.center.inputs import (
 )
 from motewise.sensing.center.polls import choose_polls, measuring
 from motewise.sensing.center.reporting import changed_devices, decode_reports
-from motewise.sensing.center.series import Series
+from motewise.sensing.center.series import Series, pick, tabulate
 from motewise.sensing.center.starting import described, read_inputs, start_series
 from motewise.sensing.center.stored import load_center, save_center
 from motewise.sensing.fusion.engine import FLAGS, Engine
@@ -102,7 +101,7 @@ class FusionCenter:
         self._place(described(table), None if walls is None else read_walls(walls, table, read))
         costs = np.ones(len(table))
         if "cost" in table:
-            costs = self._changed_costs(costs, table["cost"].set_axis(self._ids).dropna())
+            costs = changed_costs(costs, table["cost"].set_axis(self._ids).dropna(), self._places)
         self._pollable = pollable_column(table)
         self._series = start_series(chosen, self._building, table, past, bounds, read)
         for series in self._series.values():
@@ -185,7 +184,7 @@ class FusionCenter:
         Give several quantities as `{id: {quantity: value}}`, as a frame with a column for each,
         as a row of `read_readings`, or one `quantity` at a time.
         """
-        names = list(self._pick(quantity))
+        names = list(pick(self._series, quantity))
         told = readings_by_quantity(readings, names, self._places)
         self._open(time)
         measures = measuring(list(self._series.values()))
@@ -201,7 +200,7 @@ class FusionCenter:
         self, time: Time, reports: Mapping[Any, bytes], *, quantity: str | None = None
     ) -> None:
         """Take what exported predictors have sent for one quantity, as bytes by id."""
-        series, *others = self._pick(quantity).values()
+        series, *others = pick(self._series, quantity).values()
         if others:
             raise InputError(f"say which quantity the reports are for: {listed(self._series)}")
         rows, values, forecasts = decode_reports(reports, self._places, series.devices)
@@ -222,7 +221,7 @@ class FusionCenter:
             summary = self._at(series.engine, time).summary()
             return pd.DataFrame(summary.T, self._ids.view(), _ESTIMATE.view(), copy=False)
 
-        return self._frames(quantity, frame, with_unit=True)
+        return tabulate(self._series, quantity, frame, with_unit=True)
 
     @one_thread()
     def predict(
@@ -245,7 +244,7 @@ class FusionCenter:
             values = predict_at(self._building, self._at(series.engine, time), places)
             return pd.DataFrame(values, places.labels, _ESTIMATE.view(), copy=False)
 
-        return self._frames(quantity, frame, with_unit=True)
+        return tabulate(self._series, quantity, frame, with_unit=True)
 
     @one_thread()
     def flags(self, *, quantity: str | None = None) -> pd.DataFrame:
@@ -255,8 +254,10 @@ class FusionCenter:
         what its past and its neighbours allow. `silent`: it has stopped answering. `error_code`:
         that wild reading is no measurement. `drift`: it is slowly leaving its neighbours.
         """
-        return self._frames(
-            quantity, lambda one: pd.DataFrame(one.engine.flags(), self._ids.view(), _FLAGS.view())
+        return tabulate(
+            self._series,
+            quantity,
+            lambda one: pd.DataFrame(one.engine.flags(), self._ids.view(), _FLAGS.view()),
         )
 
     @one_thread()
@@ -272,7 +273,7 @@ class FusionCenter:
             columns = {"probability": probability, "active": state.active}
             return pd.DataFrame(columns, self._ids.view())
 
-        return self._frames(quantity, frame)
+        return tabulate(self._series, quantity, frame)
 
     def limits(self, *, quantity: str | None = None) -> pd.DataFrame:
         """Each sensor's `alert_low` and `alert_high`; NaN where it has none."""
@@ -283,7 +284,7 @@ class FusionCenter:
                 np.where(np.isinf(sides), np.nan, sides), self._ids.view(), [*SIDES]
             )
 
-        return self._frames(quantity, frame, with_unit=True)
+        return tabulate(self._series, quantity, frame, with_unit=True)
 
     @one_thread()
     def suggest_sites(
@@ -308,11 +309,11 @@ class FusionCenter:
                 sites["floor"] = np.array(self.floors)[places.floors[rows]]
             return sites.assign(gain=gains)
 
-        return self._frames(quantity, frame)
+        return tabulate(self._series, quantity, frame)
 
     def set_costs(self, costs: "Mapping[Any, float] | pd.Series[Any]") -> None:
         """Change these sensors' poll costs (1 at first). Twice the cost needs twice the gain."""
-        changed = self._changed_costs(self._first.costs, costs)
+        changed = changed_costs(self._first.costs, costs, self._places)
         for series in self._series.values():
             series.engine.costs = changed
 
@@ -338,7 +339,7 @@ class FusionCenter:
             before = {name: series.devices for name, series in self._series.items()}
             reporting = changed_devices(before, read_reporting(reporting), self._places)
         for name, devices in reporting.items():
-            self._pick(name)[name].set_devices(devices)
+            pick(self._series, name)[name].set_devices(devices)
 
     def copy(self) -> Self:
         """An independent center in the same state. It costs microseconds."""
@@ -382,42 +383,11 @@ class FusionCenter:
         self._names: list[str] = self._ids.tolist()
         self._places = {name: row for row, name in enumerate(self._names)}
 
-    def _pick(self, quantity: str | None) -> dict[str, Series]:
-        if quantity is None:
-            return self._series
-        if quantity not in self._series:
-            raise InputError(unknown("quantity", str(quantity), self._series))
-        return {quantity: self._series[quantity]}
-
-    def _frames(
-        self, quantity: str | None, make: Callable[[Series], pd.DataFrame], with_unit: bool = False
-    ) -> pd.DataFrame:
-        """One quantity's frame, or every quantity's under its name."""
-        picked = self._pick(quantity)
-        if len(picked) == 1:
-            (series,) = picked.values()
-            frame = make(series)
-            frame.attrs = {"quantity": series.quantity.name, "unit": series.quantity.unit}
-            return frame
-        frames = {name: make(series) for name, series in picked.items()}
-        frame = pd.concat(frames, names=["quantity"])
-        if with_unit:
-            units = [series.quantity.unit for series in picked.values()]
-            frame["unit"] = np.repeat(np.array(units, object), len(frame) // len(units))
-        return frame
-
-    def _changed_costs(self, costs: Floats, changes: Any) -> Floats:
-        rows, values = numbers_by_sensor(changes, self._places, "cost")
-        if len(bad := rows[~(values > 0)]):
-            raise InputError(f"the cost of {listed(self._ids[bad])} must be a number above 0")
-        changed = costs.copy()
-        changed[rows] = values
-        return changed
-
     def _open(self, time: Time) -> None:
         stamp = timestamp(time, self._time)
-        for series in self._series.values():
-            series.advance(float(seconds(stamp.asm8)))
+        if stamp != self._time:
+            for series in self._series.values():
+                series.advance(float(seconds(stamp.asm8)))
         self._time = stamp
 
     def _at(self, engine: Engine, time: Time | None) -> Engine:

@@ -107,6 +107,16 @@ def numbers_by_sensor(
     return rows, usable(values)
 
 
+def changed_costs(costs: Floats, changes: Any, places: Mapping[str, int]) -> Floats:
+    """A copy of `costs` with some changed by id."""
+    rows, values = numbers_by_sensor(changes, places, "cost")
+    if len(bad := rows[~(values > 0)]):
+        raise InputError(f"the cost of {listed(np.array([*places])[bad])} must be a number above 0")
+    changed = costs.copy()
+    changed[rows] = values
+    return changed
+
+
 def readings_by_quantity(
     given: Told, names: Sequence[str], places: Mapping[str, int]
 ) -> dict[str, tuple[Ints, Floats]]:

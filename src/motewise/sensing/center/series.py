@@ -1,11 +1,14 @@
 """One of a center's quantities: its engine, its limits and its alerts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.errors import InputError, unknown
 from motewise.sensing.alerts.rule import AlertState, probability_outside
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.silence.devices import Devices
@@ -79,7 +82,7 @@ class Series:
 
     def tell(self, sensors: Ints, values: Floats) -> None:
         self.engine.tell(sensors, values)
-        self.heard = self.heard | np.isfinite(self.engine.readings)
+        self.heard = self.heard | np.isfinite(self.engine.received)
 
     def alerts(self) -> tuple[Floats, AlertState]:
         """The probability that each sensor is outside its limits, and the alerts that follow."""
@@ -87,3 +90,32 @@ class Series:
         known = self.engine.readings, self.alert_low, self.alert_high
         probability = probability_outside(self.engine.summary(), *known)
         return probability, self.earlier.after(probability, *known)
+
+
+def pick(every: dict[str, Series], quantity: str | None) -> dict[str, Series]:
+    """The series of one quantity, or all of them."""
+    if quantity is None:
+        return every
+    if quantity not in every:
+        raise InputError(unknown("quantity", str(quantity), every))
+    return {quantity: every[quantity]}
+
+
+def tabulate(
+    every: dict[str, Series],
+    quantity: str | None,
+    make: Callable[[Series], pd.DataFrame],
+    with_unit: bool = False,
+) -> pd.DataFrame:
+    """One quantity's frame, or every quantity's under its name."""
+    picked = pick(every, quantity)
+    if len(picked) == 1:
+        (series,) = picked.values()
+        frame = make(series)
+        frame.attrs = {"quantity": series.quantity.name, "unit": series.quantity.unit}
+        return frame
+    frame = pd.concat({name: make(series) for name, series in picked.items()}, names=["quantity"])
+    if with_unit:
+        units = np.array([series.quantity.unit for series in picked.values()], object)
+        frame["unit"] = units.repeat(len(frame) // len(units))
+    return frame

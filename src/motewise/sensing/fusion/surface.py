@@ -184,7 +184,7 @@ def _krige(surface: Surface, sensors: Ints, inverse: Floats, points: Floats) -> 
         reach = (distances(places, points) + 1e-12) ** -4.0
         reach /= reach.sum(axis=0)
         middle += departures @ reach
-        squares += 4 * departures**2 @ (reach * (1 - reach))
+        squares += departures**2 @ (3 * reach * (1 - reach)) ** 2  # its edge could be anywhere
     below, above = np.sqrt(squares)
     return np.column_stack([middle, middle - below, middle + above])
 

@@ -64,6 +64,8 @@ def map_field(
             raise InputError("the snapshot has no values to map")
         past = {table.attrs.get("quantity", UNNAMED): _as_round(table, "value")}
     elif snapshot is None and readings is not None:
+        if sensors is None:
+            raise InputError("a map needs the sensors' positions: give a table of id,x,y too")
         table, past = read_network(sensors, readings, read)
         past, moment = _up_to(past, chosen.time)
     else:
