@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from motewise._runtime.errors import InputError
+from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import require_at_most
 from motewise._runtime.threads import one_thread
 from motewise.files.network import read_walls
