@@ -18,7 +18,7 @@ from motewise.plant.settings import CsmaSettings, EnergySettings, MacSettings, T
 
 LIBRARIES = ("lr-wpan", "spectrum", "propagation", "mobility", "network", "core")
 PAYLOAD_BYTES, MAC_BYTES = 20, 11
-# ns-3's receiver keeps the frame that it locked on to, and gets half of those at -1.5 dB.
+# ns-3's receiver keeps the frame that it locked on to, and loses about half of those at -1.5 dB.
 RADIO = {
     "sensitivity_dbm": -106.58,
     "capture_db": -1.5,
@@ -53,7 +53,7 @@ class Scene:
     """Devices in a disc around the gateway. If `hidden`, those over a radius apart are deaf."""
 
     def __init__(self, devices, hidden, **csma):
-        rng = np.random.default_rng(devices)
+        rng = np.random.default_rng([devices, 1])
         turns = (np.arange(devices) + 0.3 * rng.random(devices)) / devices
         spots = np.append(
             0, RADIUS * rng.uniform(0.3, 1, devices) ** 0.5 * np.exp(2j * np.pi * turns)

@@ -9,6 +9,7 @@ A gateway locks on to a frame's start and hears no other until that ends, unless
 starts soon enough. It is deaf while it sends an ACK. Times are in nanoseconds.
 """
 
+import math
 from typing import NamedTuple
 
 from motewise._runtime.arrays import Array, Floats, Ints, Streams
@@ -22,6 +23,7 @@ BACKOFF_PERIOD, ASSESSMENT, TURNAROUND, ACK_WAIT = 20 * SYMBOL, 8 * SYMBOL, 12 *
 ACK = (PHY_HEADER_BYTES + 5) * BYTE
 RANK_BITS = 16
 """An event is its time, shifted by this, with its sender's rank in the burst below."""
+_PREAMBLE = 5 * BYTE
 _PREAMBLE_GAIN = 2.25  # a preamble is found 3.5 dB below where its frame would survive
 _ASSESSING, _SENDING, _AWAITING_ACK = range(3)
 _UNNOTICED, _LOST, _RECEIVED = range(3)
@@ -140,7 +142,7 @@ def play_bursts(
                 for gateway in range(gateways):
                     if begins[at] < free_at[gateway] or gains[at, gateway] <= mac.sensitivity:
                         continue
-                    verdict = _hear(mac, begins, ends, gains, gateway, frames[rank], logged)
+                    verdict = _hear(mac, begins, gains, gateway, frames[rank], logged)
                     if verdict != _UNNOTICED:
                         free_at[gateway] = now
                     arrives = medium.arrivals[contenders.devices[me], gateway, mac.band]
@@ -180,34 +182,37 @@ def _backoff(exponent: int, streams: Streams) -> int:
 
 
 @jitable
-def _hear(
-    mac: Mac, begins: Ints, ends: Ints, gains: Floats, gateway: int, frame: int, logged: int
-) -> int:
+def _hear(mac: Mac, begins: Ints, gains: Floats, gateway: int, frame: int, logged: int) -> int:
     """What a free gateway makes of a frame.
 
+    Fewer bits can bear a higher error rate. On the standard's curve for O-QPSK, a varying
+    interference I does about the harm of a steady (mean of I^4)^(1/4) after the preamble.
     Frames are logged in order of their start and are equally long, and ACKs have no gain here.
     """
     ring = len(gains) - 1
     begin, power = begins[frame & ring], gains[frame & ring, gateway]
-    oldest, others = frame, 0.0
-    while oldest > 0 and begins[oldest - 1 & ring] + mac.frame > begin:
-        oldest -= 1
-        others += gains[oldest & ring, gateway]
+    ending, others = frame, 0.0
+    while ending > 0 and begins[ending - 1 & ring] + mac.frame > begin:
+        ending -= 1
+        others += gains[ending & ring, gateway]
     if not survives(power, others / _PREAMBLE_GAIN, mac.ratio, mac.sensitivity):
         return _UNNOTICED
-    peak = others
-    for later in range(frame + 1, logged):
-        start, gain = begins[later & ring], gains[later & ring, gateway]
-        if start >= ends[frame & ring]:
-            break
-        if start - begin < mac.capture and gain > power and survives(gain, power, mac.ratio, 0.0):
-            return _UNNOTICED
-        while begins[oldest & ring] + mac.frame <= start:
-            others -= gains[oldest & ring, gateway]
-            oldest += 1
-        others += gain
-        peak = max(peak, others)
-    return _RECEIVED if survives(power, peak, mac.ratio, mac.sensitivity) else _LOST
+    starting, since, harm = frame + 1, begin + _PREAMBLE, 0.0
+    while ending <= frame:
+        end = begins[ending & ring] + mac.frame
+        start = begins[starting & ring] if starting < logged else end
+        until = max(since, min(start, end))
+        harm, since = harm + (others * others) ** 2 * (until - since), until
+        if start < end:
+            gain = gains[starting & ring, gateway]
+            stronger = gain > power and survives(gain, power, mac.ratio, 0.0)
+            if stronger and start - begin < mac.capture:
+                return _UNNOTICED
+            others, starting = others + gain, starting + 1
+        else:
+            others, ending = others - gains[ending & ring, gateway], ending + 1
+    steady = math.sqrt(math.sqrt(harm / (mac.frame - _PREAMBLE)))
+    return _RECEIVED if survives(power, steady, mac.ratio, mac.sensitivity) else _LOST
 
 
 @jitable
