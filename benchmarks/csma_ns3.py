@@ -3,7 +3,7 @@
     python benchmarks/csma_ns3.py [BURSTS]
 
 It needs g++, and Debian's libns3-dev, libgsl-dev and libsqlite3-dev. Start-up is left out of
-both times.
+both times. Ours plays ten times as many bursts, the first of which are ns-3's.
 """
 
 import runpy
@@ -24,8 +24,8 @@ def main(bursts: int = 1000) -> None:
         for hidden in (False, True):
             for devices in (2, 5, 10, 20, 40):
                 scene = peer["Scene"](devices, hidden)
-                count = bursts * max(1, 400 // devices**2)
-                theirs, ours = scene.theirs(program, count), scene.ours(count)
+                count = bursts * max(1, 40 // devices)
+                theirs, ours = scene.theirs(program, count), scene.ours(10 * count)
                 row = {"devices": devices, "hidden": hidden}
                 for name, result in (("ns3", theirs), ("ours", ours)):
                     firsts = "/".join(f"{ms:.1f}" for ms in result.first_ms(PERCENTILES))

@@ -14,8 +14,8 @@ class Recorded:
         # Tags that are not the sensors' ids stand for the devices in order.
         names = ids if log["tag"].isin(ids).all() else log["tag"].unique()
         devices = log["tag"].map({name: number for number, name in enumerate(names)})
-        seconds = log["time"].dt.floor("1s")
-        return cls([woken.to_numpy() for _, woken in devices.groupby(seconds)])
+        incidents = (log["time"].diff().dt.total_seconds() >= 1).cumsum()
+        return cls([woken.to_numpy() for _, woken in devices.groupby(incidents)])
 
     def wake(self, alarm, rng):
         return self.sets[rng.integers(len(self.sets))]

@@ -103,8 +103,9 @@ class AlarmSettings(Settings):
         """These settings with their radio settled, and the defaults that follow from it."""
         radio = self.radio.with_default(default)
         changes: dict[str, Any] = {"radio.model": radio.model}
-        if radio.is_physical and "channels" not in self.model_fields_set:
-            changes["channels"] = 1
+        told = radio.receivers or len(radio.channel_numbers) or int(radio.is_physical)
+        if told and "channels" not in self.model_fields_set:
+            changes["channels"] = told
         if radio.is_physical and self.snr_db is not None:
             changes["radio.power_dbm"] = self.snr_db + FIRST_METRE_DB + noise_dbm(radio)
         return self.replace(**changes)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import track
 from motewise._runtime.settings import merged
@@ -14,7 +15,6 @@ from motewise._runtime.threads import one_thread
 from motewise.alarm.catalogue import RIVALS, Entry, SchemeName, find_scheme, find_schemes
 from motewise.alarm.compare import compare_on
 from motewise.alarm.inputs import AlarmNetwork, load_network
-from motewise.alarm.plan.patterns import Tries
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.settings import with_keywords
@@ -26,7 +26,7 @@ from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.cells import PLAN, Cells, Rule
 from motewise.plant.access.contention import Contention
 from motewise.plant.access.rivals import TUNED, Rivals
-from motewise.plant.inputs import plan_tries, plant_tables
+from motewise.plant.inputs import follow_plan, plant_tables
 from motewise.plant.polling import EVERY_SENSOR, check_policy
 from motewise.plant.run import PlantModel, PlantRun, PlantSettings, Policy
 from motewise.sensing.replay.history import CENTER
@@ -130,14 +130,10 @@ def simulate_plant(
     for one in polled:
         check_policy(one)
     names, entries = _designs(schemes)
+    if plan is not None and PLANNED not in names:
+        raise InputError("a plan was given, so schemes must include planned")
 
     table, field = plant_tables(sensors, readings, read, parsed.alarm.seed, bool(polled))
-    tries = None
-    if plan is not None:
-        tries = plan_tries(
-            plan.table if isinstance(plan, AlarmPlan) else plan, list(table["id"]), read
-        )
-        parsed = _fitted_to(parsed, plan, tries)
     network = load_network(
         parsed.alarm,
         table,
@@ -150,15 +146,21 @@ def simulate_plant(
         traffic=traffic,
         default_radio="802.15.4",
     )
+    # TSCH and WirelessHART hop over all 16 channels, unless they are held to some.
+    hops = network.settings.radio.is_physical and not network.settings.radio.channel_numbers
+    patterns = None
+    if plan is not None:
+        patterns, network = follow_plan(plan, network, parsed.alarm, read)
     parsed = parsed.model_copy(update={"alarm": network.settings})
     world = World(network.settings, network.layout, every_message=True)
+    hardware = Hardware(world, parsed.mac, parsed.energy, hops)
     recording = None if field is None else Recording.read(table, field, None, parsed)
-    model = PlantModel(Hardware(world, parsed.mac, parsed.energy), table, recording, policy, parsed)
+    model = PlantModel(hardware, table, recording, policy, parsed)
     today = None if now is None else model.rounds_of(now)
     everyone = model.rounds_of(_every_sensor(policy))
 
-    rivals = Rivals(model.hardware, parsed.csma, parsed.tsch, model.first_unscored)
-    ours = _schemes_on_the_air(model.hardware, network, entries, tries, threads)
+    rivals = Rivals(hardware, parsed.csma, parsed.tsch, model.first_unscored)
+    ours = _schemes_on_the_air(hardware, network, entries, patterns, threads)
     designs = [(name, model.rounds) for name in names]
     if model.rounds.name == EVERY_SENSOR and TDMA in names:
         designs.remove((TDMA, model.rounds))
@@ -189,20 +191,6 @@ def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], lis
     return list(dict.fromkeys(names)), entries
 
 
-def _fitted_to(settings: PlantSettings, plan: Source | AlarmPlan, tries: Tries) -> PlantSettings:
-    """The settings with the channels that a given plan needs."""
-    needed = (
-        plan.channels if isinstance(plan, AlarmPlan) else int(tries.channels.max(initial=0)) + 1
-    )
-    if "channels" not in settings.alarm.model_fields_set:
-        return settings.replace(alarm={"channels": needed})
-    if settings.alarm.channels < needed:
-        raise InputError(
-            f"the plan uses {needed} channels, but channels is {settings.alarm.channels}"
-        )
-    return settings
-
-
 def _every_sensor(policy: Policy) -> Policy:
     """Every sensor reporting, in the same rounds."""
     if not isinstance(policy, pd.DataFrame):
@@ -216,7 +204,7 @@ def _schemes_on_the_air(
     hardware: Hardware,
     network: AlarmNetwork,
     entries: Sequence[Entry],
-    tries: Tries | None,
+    patterns: Ints | None,
     threads: int | None,
 ) -> dict[str, Access]:
     """A plan is designed, and each other scheme trains on `alarm.alarms` alarms of its own."""
@@ -226,10 +214,7 @@ def _schemes_on_the_air(
         training = compare_on(network, others, once, threads, every_message=True)
         found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
     if len(others) < len(entries):
-        if tries is None:
-            planned: Any = find_scheme(PLANNED).create(world)
-        else:
-            planned = Planned(tries.patterns(hardware.devices, world.settings.slots))
+        planned: Any = find_scheme(PLANNED).create(world) if patterns is None else Planned(patterns)
         if world.ack(Planned) == "shared":
             found[PLANNED] = Contention(hardware, planned)
         else:

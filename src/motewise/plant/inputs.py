@@ -1,12 +1,16 @@
 """From a user's tables to what the plant simulation runs on."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
+from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
-from motewise.alarm.plan.patterns import Tries
+from motewise.alarm.inputs import AlarmNetwork
+from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
+from motewise.alarm.settings import AlarmSettings
 from motewise.files.options import ReadOptions
 from motewise.files.plan import read_plan
 from motewise.files.readings import held, read_network
@@ -52,9 +56,19 @@ def _placed(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
     return sensors.assign(x=x, y=y)
 
 
-def plan_tries(plan: Source, ids: Sequence[str], read: ReadOptions | None) -> Tries:
-    """A given plan's transmissions. It must know every device."""
-    table = read_plan(plan, read)
-    if len(unplanned := pd.Index(ids).difference(pd.Index(table["id"]))):
+def follow_plan(
+    plan: Source | AlarmPlan, network: AlarmNetwork, stated: AlarmSettings, read: ReadOptions | None
+) -> tuple[Ints, AlarmNetwork]:
+    """A given plan's patterns, and the network on its channels. `stated` is what the user set."""
+    table = plan.table if isinstance(plan, AlarmPlan) else read_plan(plan, read)
+    if len(unplanned := pd.Index(network.ids).difference(pd.Index(table["id"]))):
         raise InputError(f"the plan has no row for sensor {listed(unplanned)}")
-    return Tries.of_table(table, ids)
+    needed = plan.channels if isinstance(plan, AlarmPlan) else channel_count(table)
+    channels = stated.channels if "channels" in stated.model_fields_set else needed
+    if channels < needed:
+        raise InputError(f"the plan uses {needed} channels, but channels is {channels}")
+    timetable = timetable_of(table, network.ids)
+    assert network.layout.network is not None
+    radio = on_channels_of(table, network.layout.network).radio.model_dump(exclude_unset=True)
+    settings = network.settings.replace(channels=channels, slots=timetable.slots, radio=radio)
+    return timetable.patterns(len(network.ids)), replace(network, settings=settings)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from motewise.cli import options
+from motewise.cli.commands.sweep import Baseline
 from motewise.cli.groups import alarm
 from motewise.cli.radio import Gateways, Links, Radio, Walls
 from motewise.cli.reading import reads_tables
@@ -63,14 +64,17 @@ def compare(
         Path | None, Option(metavar="PATH", help="Go on from a saved scheme or a folder of them.")
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write the tables and learning curves here.")
+        Path | None, Option(metavar="DIR", help="Write tables, figures and table.tex here.")
     ] = None,
+    baseline: Baseline = None,
     settings: options.SettingsFile = None,
     assignments: options.Assignments = None,
     as_json: options.Json = False,
 ) -> None:
     """Simulate access schemes on the same alarms."""
-    from motewise.alarm.compare import compare_alarms
+    from motewise._runtime.paired import choose_baseline, paired_differences
+    from motewise.alarm.catalogue import find_schemes
+    from motewise.alarm.compare import DEFAULT_SCHEMES, compare_alarms
 
     model: dict[str, Any] = {"radio.model": radio}
     given = options.gather_settings(
@@ -94,6 +98,8 @@ def compare(
         from motewise.report.alarm_plots import COMPARISON_FILES, write_comparison
 
         refuse_overwrite([out / name for name in COMPARISON_FILES], [sensors, *tables.values()])
+    if baseline and not resume:
+        choose_baseline(baseline, (one.name for one in find_schemes(schemes or DEFAULT_SCHEMES)))
     for folder in filter(None, (save, out)):
         folder.mkdir(parents=True, exist_ok=True)  # a bad path fails now, not after the work
     result = compare_alarms(
@@ -109,5 +115,9 @@ def compare(
     if save:
         result.save_schemes(save)
     if out:
-        write_comparison(result, out)
-    (show_json if as_json else show_table)(result.summary)
+        write_comparison(result, out, baseline)
+    table = result.summary
+    if baseline:
+        gaps = paired_differences(result.runs, baseline)[["scheme", "difference", "low", "high"]]
+        table = table.merge(gaps, on="scheme", how="left", suffixes=("", "_difference"))
+    (show_json if as_json else show_table)(table)

@@ -24,6 +24,8 @@ class Hardware:
     world: World
     mac: MacSettings
     energy: EnergySettings
+    hops: bool = False
+    """Whether TSCH and TDMA may hop over all 16 channels."""
 
     @cached_property
     def medium(self) -> Medium:

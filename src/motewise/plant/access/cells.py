@@ -207,9 +207,3 @@ class Cells(Access):
             if acked:
                 outcome.note_slot(slot, slot_ms, bursts.woken[waking], Activity.ACKED)
         return outcome
-
-
-def hops_by_default(hardware: Hardware) -> bool:
-    """TSCH and WirelessHART hop over all 16 channels, unless they are held to some."""
-    radio = hardware.world.network.radio
-    return radio.is_physical and not radio.channel_numbers

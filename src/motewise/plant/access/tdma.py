@@ -12,7 +12,7 @@ import numpy as np
 from motewise._runtime.arrays import Ints
 from motewise.network.site import Site
 from motewise.plant.access.base import Hardware, deal_channels
-from motewise.plant.access.cells import TDMA, Cells, Rule, hops_by_default
+from motewise.plant.access.cells import TDMA, Cells, Rule
 
 _GOLDEN = (5**0.5 - 1) / 2
 _USUAL_STRIP, _STRIPS = 2.0, (1.0, 2.0, 3.0, 4.5)  # reaches
@@ -36,12 +36,12 @@ class Tdma(Cells):
 def shipped_tdma(hardware: Hardware) -> Tdma:
     """The timetable that positions alone suggest."""
     order = spread_order(hardware.world.site, _USUAL_STRIP, 1)
-    return Tdma(hardware, order, hops_by_default(hardware), False)
+    return Tdma(hardware, order, hardware.hops, False)
 
 
 def tdma_candidates(hardware: Hardware) -> Iterator[Tdma]:
     """Other strips, with and without hopping, clear of jammed channels."""
-    for strip, axis, hops in product(_STRIPS, (1, 0), {hops_by_default(hardware), False}):
+    for strip, axis, hops in product(_STRIPS, (1, 0), {hardware.hops, False}):
         yield Tdma(hardware, spread_order(hardware.world.site, strip, axis), hops, not hops)
 
 

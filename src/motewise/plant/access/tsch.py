@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from motewise.plant.access.base import Hardware
-from motewise.plant.access.cells import TSCH, Cells, Rule, hops_by_default
+from motewise.plant.access.cells import TSCH, Cells, Rule
 from motewise.plant.settings import TschSettings
 
 _WINDOWS = np.geomspace(0.15, 1.7, 8)  # as multiples of a large burst's devices on a channel
@@ -18,7 +18,7 @@ _WINDOWS = np.geomspace(0.15, 1.7, 8)  # as multiples of a large burst's devices
 
 def shipped_tsch(hardware: Hardware, settings: TschSettings) -> Cells:
     least, most = min(settings.min_be + 1, settings.max_be), settings.max_be
-    rule = _rule(hardware, settings, hops_by_default(hardware), False)
+    rule = _rule(hardware, settings, hardware.hops, False)
     rule = rule._replace(least_window=2**least, most_window=2**most)
     text = f"macMinBE={settings.min_be}, macMaxBE={settings.max_be}" + rule.hops * ", hopping"
     return Cells(hardware, rule, text)
@@ -38,7 +38,7 @@ def fixed_window(
 def tsch_candidates(hardware: Hardware, settings: TschSettings, burst: float) -> Iterator[Cells]:
     """Fixed windows around the size of a large `burst`."""
     windows = np.unique(np.maximum(2, (_WINDOWS * burst / hardware.channels).round())).astype(int)
-    hopping = {hops_by_default(hardware), False}
+    hopping = {hardware.hops, False}
     for window, at_once, hops in product(windows[::-1].tolist(), (True, False), hopping):
         yield fixed_window(hardware, settings, window, at_once, hops)
 

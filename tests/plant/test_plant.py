@@ -1,16 +1,18 @@
 import numpy as np
 import pandas as pd
 import pytest
-from motewise.plant.episode import Activity
 
 from motewise import InputError, compare_alarms, simulate_plant, simulate_readings
+from motewise.plant.bursts import Activity
 
 RNG = np.random.default_rng(0)
 SENSORS = pd.DataFrame(
     {"id": [f"d{n}" for n in range(24)], "x": RNG.random(24) * 12, "y": RNG.random(24) * 12}
 )
 READINGS = simulate_readings(SENSORS, rounds=100, step="1min")
-QUICK = {"alarm.reach": 3, "alarm.alarms": 1000, "mac.alarms": 400}
+PAPERS = {"alarm.radio": {"model": "collision"}, "alarm.planned.effort": 0.1}
+QUICK = PAPERS | {"alarm.reach": 3, "alarm.alarms": 1000, "mac.alarms": 400}
+RADIO_ALONE = {"measure": 0, "sensor_microamps": 0, "self_discharge": 0, "alarms_per_day": 0}
 
 
 def plant(schemes, policy="round-robin", sensors=SENSORS, **settings):
@@ -26,23 +28,26 @@ def crowded(scheme, **settings):
     return simulate_plant(SENSORS, long, schemes=scheme, policy="all", **given).runs[0].summary
 
 
-@pytest.mark.parametrize("scheme", ["aloha", "mab", "planned", "arbitrated", "nnbb"])
+@pytest.mark.parametrize("scheme", ["aloha", "mab", "planned", "arbitrated"])
 @pytest.mark.parametrize("slots", [1, 2])
 def test_ideal_sensing_and_no_retries_give_the_alarm_engines_success(scheme, slots):
     loss = {"packet_loss": 0.2, "ack_loss": 0.1}
     mac = {"mac.retries": False, "mac.ideal_sensing": True}
-    on_air = plant(scheme, alarm={"slots": slots, "faults": loss}, **mac).runs[0]
+    on_air = plant(scheme, alarm={"slots": slots, "faults": loss, "ack": "shared"}, **mac).runs[0]
     alone = compare_alarms(
         SENSORS,
         schemes=scheme,
         reach=3,
         slots=slots,
         faults=loss,
+        planned={"effort": 0.1},
         alarms=1400,
         runs=1,
         scored_share=400 / 1400,
     )
     assert on_air.summary["delivered"] == alone.summary["success"][0] < 1
+    assert on_air.summary["own_delivered"] == pytest.approx(alone.summary["own_success"][0])
+    assert not on_air.summary["stock"]
 
 
 def test_devices_that_miss_the_pilots_collide_with_the_alarm():
@@ -54,10 +59,25 @@ def test_devices_that_miss_the_pilots_collide_with_the_alarm():
     assert real["polls_deferred"] > deaf["polls_deferred"]
 
 
-def test_reserved_slots_keep_polls_and_alarms_apart():
-    summary = crowded("planned", **{"mac.poll_every": 0.2})
-    assert (summary["polls_collided"], summary["reserved_slots"]) == (0, 0.5)
-    assert summary["p50_ms"] == pytest.approx(21, abs=3)  # one frame's mean wait, and the slot
+@pytest.mark.parametrize("scheme", ["planned", "tsch", "aloha"])
+def test_alarms_meet_polls_unless_slots_are_reserved_which_costs_them_time(scheme):
+    open_air = crowded(scheme, **{"mac.poll_every": 0.2})
+    reserved = crowded(scheme, **{"mac.poll_every": 0.2, "mac.poll_slots": 1})
+    assert open_air["reserved_slots"] == 0 < open_air["polls_collided"]
+    assert (reserved["polls_collided"], reserved["reserved_slots"]) == (0, 0.5)
+    assert reserved["p50_ms"] > open_air["p50_ms"] + 2
+
+
+def test_readings_contend_with_an_alarm_under_csma():
+    busy, idle = (crowded("csma", **{"mac.poll_every": every}) for every in (0.25, 1e4))
+    assert busy["polls_collided"] > 0 == idle["polls_collided"]
+    assert busy["polls_deferred"] > 0
+
+
+def test_a_round_too_short_for_its_readings_loses_some():
+    summary = crowded("planned", **{"mac.poll_every": 0.06, "mac.poll_slots": 1})
+    assert summary["polls_unanswered"] == 12 * 1980
+    assert summary["rmse"] > 0
 
 
 def test_deferred_polls_resume():
@@ -82,14 +102,64 @@ def test_tdma_waits_for_the_devices_own_cell():
     assert [latency.min(), latency.mean(), latency.max()] == pytest.approx([10, 70, 130], abs=2)
 
 
+def years_at(microamps, mah=2400):
+    return 1000 * mah / microamps / 24 / 365.25
+
+
 def test_battery_life_matches_a_sum_by_hand():
-    result = plant("planned", budget=6, **{"energy.alarms_per_day": 0, "mac.alarms": 1})
-    asleep_and_listening = 2 + 6.4
-    polled = asleep_and_listening + (32.6 + 54.5) / 4 / 60
-    reporting = asleep_and_listening + 54.5 / 60
-    for run, microamps in zip(result.runs, (polled, reporting), strict=True):
-        years = 2400e3 / microamps / 24 / 365.25
-        assert run.devices["battery_years"].to_numpy() == pytest.approx(years)
+    polled, reporting = plant("planned", budget=6, energy={"alarms_per_day": 0}).runs
+    steady = 2 + 1 + 0.01 * 2400e3 / 24 / 365.25
+    microamps = steady + 6.4 + (32.6 + 54.5 + 5) / 4 / 60
+    assert polled.devices["battery_years"].to_numpy() == pytest.approx(years_at(microamps))
+    never_listens = years_at(steady + (54.5 + 5) / 60)
+    assert reporting.devices["battery_years"].to_numpy() == pytest.approx(never_listens)
+
+
+def test_each_device_has_its_own_battery_and_the_mains_stand_apart():
+    sensors = SENSORS[:3].assign(
+        mains=[True, False, False], battery_mah=[1, 600, None], sensor_microamps=[0, None, 50]
+    )
+    run = plant("tdma", "all", sensors, energy=RADIO_ALONE).runs[0]
+    wanted = [np.nan, years_at(2 + 54.5 / 60, 600), years_at(52 + 54.5 / 60)]
+    assert run.devices["battery_years"].to_numpy() == pytest.approx(wanted, nan_ok=True)
+    assert run.summary["battery_years_mean"] == pytest.approx(np.nanmean(wanted))
+
+
+def test_devices_that_report_on_change_never_listen_and_only_slots_need_keeping_time():
+    sent = pd.DataFrame(False, READINGS.index, READINGS.columns)
+    sent.iloc[::10, 0] = True
+    result = simulate_plant(
+        SENSORS, schemes="csma,tsch", policy=sent, now=sent | True, energy=RADIO_ALONE, **QUICK
+    )
+    csma, _, tsch, _, everyone = (run.devices[:2] for run in result.runs)
+    assert (result.table("devices")["listening_microamps"] == 0).all()
+    assert csma["battery_years"].tolist() == pytest.approx([years_at(2 + 54.5 / 600), years_at(2)])
+    for each_minute in (
+        tsch["battery_years"],
+        csma["battery_years_now"],
+        everyone["battery_years"],
+    ):
+        assert each_minute.to_numpy() == pytest.approx(years_at(2 + 54.5 / 60), rel=0.005)
+    assert result.summary["policy"].tolist() == ["reports"] * 4 + ["all"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"energy.listen_every": 3600, "mac.poll_every": 10}, "cannot answer polls every 10 s"),
+        ({"energy.listen_every": 0.001}, "shorter than a slot"),
+        ({"mac.poll_every": 0.001}, "shorter than a slot"),
+        ({"radio": "802.15.4", "mac.slot_ms": 1}, "too short for a frame"),
+        ({"csma.min_be": 6}, "min_be cannot be above max_be"),
+        ({"now": pd.DataFrame({"d0": [True]})}, "DatetimeIndex"),
+        ({"now": READINGS}, "True and False"),
+        ({"now": READINGS.add_prefix("x") > 0}, "'xd0'"),
+        ({"plan": pd.DataFrame({"id": ["d0"], "slot": 1, "channel": 1})}, "must include planned"),
+    ],
+)
+def test_impossible_settings_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        plant("tdma", **settings)
 
 
 def test_an_alarm_costs_its_pilot_context_and_packet():
@@ -142,6 +212,7 @@ def test_sensors_that_cannot_be_polled_report_in_every_round(policy):
     assert run.summary["rmse"] == 0
     per_round = np.where(sensors["pollable"], 32.6 + 54.5, 54.5)
     assert run.devices["polls_microamps"].to_numpy() == pytest.approx(per_round / 60)
+    assert (run.devices["listening_microamps"] > 0).tolist() == sensors["pollable"].tolist()
 
 
 def test_dead_devices_never_answer():
@@ -153,11 +224,17 @@ def test_dead_devices_never_answer():
 def test_the_command(cli, tmp_path):
     SENSORS.to_csv(tmp_path / "sensors.csv", index=False)
     arguments = ["--sensors", "sensors.csv", "--set", "mac.alarms=50", "--set", "rounds=20"]
+    arguments += ["--schemes", "aloha,csma", "--set", "alarm.alarms=10"]
     rows = cli("plant", *arguments, "--out", "out", "--json").json
     assert [(row["scheme"], row["policy"]) for row in rows] == [
-        ("planned", "fusion-center"),
+        ("aloha", "fusion-center"),
+        ("csma", "fusion-center"),
+        ("csma-tuned", "fusion-center"),
         ("tdma", "all"),
     ]
-    assert len(pd.read_csv(tmp_path / "out/devices.csv")) == 48
+    assert all({"delivered", "p99_ms", "own_delivered", "own_p99_ms"} <= set(row) for row in rows)
+    assert len(pd.read_csv(tmp_path / "out/devices.csv")) == 4 * 24
+    assert rows[2]["settings"] in cli("plant", *arguments).out
+    assert "did you mean 'csma'" in cli("plant", "--schemes", "cmsa").err
     with pytest.raises(InputError, match="did you mean 'round-robin'"):
         simulate_plant(policy="roundrobin")
