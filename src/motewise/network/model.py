@@ -22,6 +22,7 @@ MAX_PEERS = 2_000
 _OPEN_EXPONENT, _WALLED_EXPONENT = 3.0, 2.0
 # The span of indoor surveys, and what antennas and mounting may cost besides.
 _OPEN_EXPONENTS, _WALLED_EXPONENTS, _HARSHEST_EXTRA_DB = (2.0, 5.0), (2.0, 3.0), 10.0
+_SHADOWINGS_DB = (5.0, 10.0)
 _CHANNEL_SHARE = 0.25  # of the variance of shadowing differs between one link's channels
 _CLEAR_OF_WIFI_FIRST = (15, 20, 25, 26, 11, 16, 21, 14, 19, 24, 12, 17, 22, 13, 18, 23)
 _FAINT_DB = 25.0  # a link this far below the sensitivity neither arrives nor disturbs
@@ -102,6 +103,8 @@ class Network:
             "path_loss_exponent": float(np.interp(harshness, (0, 1), exponents)),
             "power_dbm": self.radio.power_dbm - harshness * _HARSHEST_EXTRA_DB,
         }
+        if "shadowing_db" not in self.radio.model_dump(exclude_defaults=True):
+            changes["shadowing_db"] = float(np.interp(harshness, (0, 1), _SHADOWINGS_DB))
         return replace(self, radio=self.radio.model_copy(update=changes))
 
     @property

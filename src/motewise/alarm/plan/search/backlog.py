@@ -15,7 +15,6 @@ from motewise.network.receiver import Capture
 from motewise.network.settings import FIRST_CHANNEL
 
 _MOST_GATEWAYS = 3  # that the search follows for one alarm
-_HARSHNESS = (1.5, 3.0)  # a beta distribution, which makes the usual building the likeliest
 _NO_SWEEP = np.zeros(0)
 _AS_MEASURED = 0.35  # the share of alarms that meet each channel as it was measured
 
@@ -80,14 +79,13 @@ class Uplinks:
             return Backlog(self, devices, alarms, powers, self._arrivals(1.0), rng)
         best = np.argsort(-one.max(axis=2), axis=1)[:, :_MOST_GATEWAYS]
         links = devices[:, None], best[sample.devices[sample.starts[:-1]]][alarms]
-        blend = (
-            rng.beta(*_HARSHNESS, sample.size)
-            if network.links is None
-            else rng.random(sample.size) > _AS_MEASURED
-        )
-        rssi = one[links]
-        rssi += (other - one)[links] * blend.astype(np.float32)[alarms, None, None]
-        rssi += network.shadowing(rssi.shape, rng)
+        blend = rng.random(sample.size, np.float32)[alarms, None, None]
+        blend = blend if network.links is None else blend > _AS_MEASURED
+        rssi = one[links] + (other - one)[links] * blend
+        if network.shadowing_db:
+            mild, harsh = (network.in_building(end).shadowing_db for end in (0.0, 1.0))
+            scale = (mild + (harsh - mild) * blend) / network.shadowing_db
+            rssi += network.shadowing(rssi.shape, rng) * scale
         powers = np.exp(rssi.swapaxes(1, 2) * np.float32(np.log(10) / 10), order="C")
         pdr = network.expected_uplinks.pdr[..., self.bands]
         arrivals = self._arrivals(1.0 if (pdr == 1).all() else pdr[links].swapaxes(1, 2))

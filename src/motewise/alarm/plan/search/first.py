@@ -16,7 +16,7 @@ from motewise.alarm.plan.search.scenes import Scenes
 _MESSAGES = 1e6  # in the last sample for 60 devices, if each has one link
 _MOST_MESSAGES = 8e6  # bounds the memory
 _VISITS, _SWEEPS, _MOST_SWEEPS = 6, 6, 30
-_HOTTEST, _COLDEST = 0.15, 0.003
+_HOTTEST, _COLDEST = 0.08, 0.003
 _OWN_WEIGHT = 0.001  # of each further message beside an alarm's first; it breaks ties
 
 
