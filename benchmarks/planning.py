@@ -17,7 +17,7 @@ import pandas as pd
 
 from motewise import plan_alarms
 from motewise.alarm.plan.design import plan_from_site
-from motewise.alarm.plan.result import PlanSettings
+from motewise.alarm.plan.settings import PlanSettings
 from motewise.network.site import disc_site
 from motewise.streams import generator
 

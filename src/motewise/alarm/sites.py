@@ -110,11 +110,11 @@ def load_site(
     if hazards is None and not site.epicentres.half_sizes.any():
         log.warning(
             "The devices stand at one spot, so every alarm is taken to start there and none goes "
-            "undetected. Say where alarms start with --hazards."
+            "undetected. Give hazards to say where alarms start."
         )
     if reach is None:
         log.info(
             f"No reach was given, so it is {site.reach:g} m, which wakes about as many devices "
-            "as in the paper. Set yours with --reach."
+            "as in the paper. Set reach if you know it."
         )
     return site

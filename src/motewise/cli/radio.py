@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from motewise.cli.options import Walls as Walls
+
 Radio = Annotated[
     Literal["collision", "802.15.4"] | None,
     Option(help="The papers' channel, or real links with capture."),
@@ -14,4 +16,3 @@ Gateways = Annotated[
     Path | None, Option(metavar="FILE", help="id,x,y; one in the middle of each floor by default.")
 ]
 Links = Annotated[Path | None, Option(metavar="FILE", help="Measured links: source,target,rssi.")]
-Walls = Annotated[Path | None, Option(metavar="FILE", help="Walls: x1,y1,x2,y2.")]

@@ -91,7 +91,7 @@ def export_firmware(
         raise InputError(f"vectors is {vectors}, but it should be from 1 to {MAX_TEST_VECTORS:,}")
     image, ids, channels, slots, tests = _gather(source, vectors, read)
     stem = Path(source).stem if isinstance(source, str | Path) else image.kind
-    name = name or _c_name(f"{folder.resolve().name}_{stem}")
+    name = name or c_name(f"{folder.resolve().name}_{stem}")
     learns = "trained" in image.extras
     shared = {"name": name, "NAME": name.upper(), "kind": image.kind, "state": image.state}
     shared |= {"ids": ids, "devices": len(ids), "channels": channels, "slots": slots}
@@ -101,7 +101,7 @@ def export_firmware(
     templates = {".h": "api.h", ".c": f"{image.kind}.c"}
     templates |= {f"_{part}": part for part in ("directory.c", "selftest.c", "main.c")}
     texts = {
-        folder / f"{name}{ending}": _render(template, shared | image.extras)
+        folder / f"{name}{ending}": render(template, shared | image.extras)
         for ending, template in templates.items()
     }
     listing = folder / f"{name}_devices.csv"
@@ -128,7 +128,8 @@ def _gather(
         source = load_scheme(source)
     if isinstance(source, TrainedScheme) and isinstance(source.state, Planned):
         settings, tries = source.settings, Tries.of_patterns(source.state.patterns)
-        numbers = World(settings, source.layout).network.channel_numbers(settings.channels)
+        network = World(settings, source.layout).network
+        numbers = [] if network.radio.hopping else [*network.channel_numbers(settings.channels)]
         table = plan_table(Timetable(tries, settings.slots, None), source.ids, numbers)
         return _plan_contents(table, count, settings.channels, settings.slots)
     if isinstance(source, TrainedScheme):
@@ -150,12 +151,12 @@ def _plan_contents(plan: pd.DataFrame, count: int, channels: int, least_slots: i
     return _Contents(image, ids, channels, slots, vectors)
 
 
-def _c_name(words: str) -> str:
+def c_name(words: str) -> str:
     name = re.sub(r"[^A-Za-z0-9]+", "_", words).strip("_").lower()[-48:]
     return name if name[:1].isalpha() else f"motewise_{name}".rstrip("_")
 
 
-def _render(template: str, values: dict[str, Any]) -> str:
+def render(template: str, values: dict[str, Any]) -> str:
     environment = Environment(
         loader=PackageLoader("motewise.firmware"),
         undefined=StrictUndefined,

@@ -10,7 +10,7 @@ from motewise.network.degrees import to_degrees
 from motewise.network.links import Links
 from motewise.network.model import Network
 from motewise.network.places import Places
-from motewise.network.settings import FIRST_CHANNEL
+from motewise.network.settings import BANDS, FIRST_CHANNEL
 
 _MOST_WEIGHED = 600  # devices, and places for a gateway
 
@@ -33,6 +33,7 @@ class Coverage:
 def check_coverage(network: Network, channels: int = 1) -> Coverage:
     """A device is in range if a gateway hears it on one of the network's `channels`."""
     bands = network.channel_numbers(channels) - FIRST_CHANNEL
+    bands = np.arange(BANDS) if network.radio.hopping else bands
     rssi = _strongest(network.expected_uplinks, bands)
     best = rssi.max(axis=1)
     in_range = (best >= network.radio.sensitivity_dbm) | (not network.radio.is_physical)

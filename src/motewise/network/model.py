@@ -206,6 +206,7 @@ class Network:
             self.channel_numbers(channels) - FIRST_CHANNEL,
             self.listening(channels),
             sum(1 << number - FIRST_CHANNEL for number in set(radio.jammed)),
+            radio.hopping,
             radio.fading_db if radio.is_physical else 0.0,
             np.zeros(devices, np.int64),
             np.zeros(devices),

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, Self
 from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import expose_methods, jitable
 from motewise.network.settings import BANDS, RadioSettings
-from motewise.streams import next_complex_normal, next_uniform
+from motewise.streams import next_below, next_complex_normal, next_uniform
 
 _NEPERS_A_DB = math.log(10) / 10
 
@@ -74,6 +74,7 @@ class Medium(NamedTuple):
     bands: Ints  # (channels,): where each of the network's channels is, counted from channel 11
     listening: Ints  # (gateways,): a mask of the network's channels that each one receives
     jammed: int  # a mask of bands
+    hopping: bool
     fading_db: float
     ranks: Ints  # (devices,), scratch
     faded: Floats  # (devices,), scratch
@@ -105,9 +106,11 @@ def receive(
     """One slot, in which device `senders[k]` sends on the channels in the mask `patterns[k]`.
 
     Sets `heard[k]` to the channels on which some gateway got its frame, and returns their union.
-    Every channel is `hop` bands above its place, as under channel hopping; 0 keeps it there.
+    Every channel is `hop` bands above its place. A medium that hops draws that itself.
     """
     used = received = 0
+    if medium.hopping:
+        hop = next_below(streams, stream, BANDS)
     for rank in range(len(senders)):
         heard[rank] = 0
         used |= patterns[rank]

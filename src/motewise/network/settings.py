@@ -10,6 +10,14 @@ RadioModel = Literal["collision", "802.15.4"]
 FIRST_CHANNEL, BANDS = 11, 16
 """802.15.4 numbers its 2.4 GHz channels from 11. Arrays count them from 0, as bands."""
 
+_OF_EITHER_MODEL = {
+    "receivers",
+    "channel_numbers",
+    "hopping",
+    "jammed",
+    "frame_bytes",
+    "detection_ms",
+}
 _ChannelNumbers = Annotated[
     tuple[Annotated[int, Field(ge=FIRST_CHANNEL, lt=FIRST_CHANNEL + BANDS)], ...],
     BeforeValidator(lambda value: (value,) if isinstance(value, int) else value),
@@ -29,6 +37,8 @@ class RadioSettings(Settings):
     """Receivers in each gateway; one for each channel by default."""
     channel_numbers: _ChannelNumbers = ()
     """The real channels to use, 11 to 26; those clear of Wi-Fi by default."""
+    hopping: bool = False
+    """Move all channels on at each slot, over all 16, as TSCH does."""
     jammed: _ChannelNumbers = ()
     """Real channels on which nothing is received. No plan or scheme is told."""
     power_dbm: float = Field(0.0, ge=-200, le=400)
@@ -71,5 +81,5 @@ class RadioSettings(Settings):
         if self.model:
             return self
         stated = set(self.model_dump(exclude_defaults=True))
-        implied = stated - {"receivers", "channel_numbers", "jammed", "frame_bytes", "detection_ms"}
+        implied = stated - _OF_EITHER_MODEL
         return self.replace(model="802.15.4" if implied else model)

@@ -58,7 +58,7 @@ def save_plan(plan: AlarmPlan, target: PathLike) -> list[Path]:
         findings=plan_findings(plan),
         maps=[] if plan.log else _maps(plan, extra),
         waits=waits_table(plan),
-        gateways=gateways_table(plan),
+        gateways=gateways_table(plan.coverage),
         robustness=robustness_table(plan),
         devices=_devices_table(plan),
         table_name=table.name,
@@ -122,8 +122,9 @@ def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
 def _tries(plan: AlarmPlan) -> list[str]:
     """Each device's slots, the middle ones of a long list left out."""
     listed: dict[str, list[str]] = {name: [] for name in plan.ids}
-    sent = plan.table.dropna()[["id", "slot", "radio_channel"]]
-    for name, slot, channel in zip(*(sent[column].tolist() for column in sent), strict=True):
+    column = "radio_channel" if plan.channel_numbers else "channel"
+    sent = plan.table[["id", "slot", column]].dropna()
+    for name, slot, channel in zip(*(sent[each].tolist() for each in sent), strict=True):
         listed[name].append(f"{slot}\u00a0({channel})" if plan.channels > 1 else str(slot))
     for tries in listed.values():
         if len(tries) > _MOST_TRIES_LISTED:

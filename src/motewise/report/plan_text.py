@@ -53,9 +53,9 @@ def coverage_finding(coverage: Coverage) -> str:
     )
 
 
-def gateways_table(plan: AlarmPlan) -> pd.DataFrame:
+def gateways_table(coverage: Coverage) -> pd.DataFrame:
     """`Coverage.next_gateways` with units."""
-    table = plan.coverage.next_gateways[:_MOST_LISTED]
+    table = coverage.next_gateways[:_MOST_LISTED]
     table = table.drop(columns=["x", "y"]) if "lon" in table else table
     return with_places(table).rename(columns={"gained": "devices gained"})
 
@@ -141,6 +141,11 @@ def _layout_findings(plan: AlarmPlan) -> list[str]:
         findings.append(
             f"The links are modelled from positions{guessed}. Depending on the building, the plan "
             f"misses {interval} of detected alarms. Measured links would narrow that."
+        )
+    if network.radio.is_physical and len(plan.channel_numbers) == 1:
+        findings.append(
+            f"Every try is on channel {plan.channel_numbers[0]}, so interference there stops them "
+            "all. Use more receivers, or let the one hop with radio.hopping."
         )
     if not network.radio.is_physical:
         findings.append("The collision radio takes every device to be in range.")

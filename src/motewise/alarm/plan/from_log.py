@@ -158,7 +158,7 @@ def _find_incidents(alarms: pd.DataFrame, tags: Ints, settings: PlanSettings) ->
     if sizes.max() == 1:
         log.warning(
             f"No two tags fall within {settings.window:g} s of each other, so this log shows no "
-            "collision. If its clock is coarser than that, raise --window."
+            "collision. If its clock is coarser than that, raise the window."
         )
     return incidents
 

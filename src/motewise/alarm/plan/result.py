@@ -109,8 +109,9 @@ class AlarmPlan:
 
     @property
     def channel_numbers(self) -> list[int]:
-        """The real number, 11 to 26, of each channel."""
-        return [*map(int, self.network.channel_numbers(self.channels))]
+        """The real number, 11 to 26, of each channel; none if they hop."""
+        numbers = self.network.channel_numbers(self.channels)
+        return [] if self.network.radio.hopping else [*map(int, numbers)]
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -119,7 +120,7 @@ class AlarmPlan:
     @cached_property
     def table(self) -> pd.DataFrame:
         """`id`, `slot`, `channel`, `radio_channel`, `stage` and `plan`: a row a transmission."""
-        return plan_table(self.timetable, self.ids, np.array(self.channel_numbers))
+        return plan_table(self.timetable, self.ids, self.channel_numbers)
 
     @property
     def identifier(self) -> str:

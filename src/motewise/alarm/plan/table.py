@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_SLOTS
 from motewise.alarm.plan.patterns import Tries
@@ -19,7 +18,7 @@ from motewise.network.settings import BANDS, FIRST_CHANNEL
 STAGES = _FIRST, _LATER, _ROLL_CALL = ("first", "later", "roll call")
 
 
-def plan_table(timetable: Timetable, ids: Sequence[str], real: Ints) -> pd.DataFrame:
+def plan_table(timetable: Timetable, ids: Sequence[str], real: Sequence[int]) -> pd.DataFrame:
     """A row a transmission, or an empty one for a silent device."""
     quiet = np.setdiff1d(np.arange(len(ids)), timetable.tries.devices)
     tries = Tries.joined([timetable.tries, Tries(quiet, *np.full((2, len(quiet)), -1))])
@@ -31,7 +30,7 @@ def plan_table(timetable: Timetable, ids: Sequence[str], real: Ints) -> pd.DataF
             "id": pd.array(ids, dtype="str").take(devices),
             "slot": pd.arrays.IntegerArray(slots + 1, silent),
             "channel": pd.arrays.IntegerArray(channels + 1, silent),
-            "radio_channel": pd.arrays.IntegerArray(real[channels], silent),
+            "radio_channel": pd.Series(real, dtype="Int64").reindex(channels).array,
             "stage": pd.Series(np.take(STAGES, stages), dtype="str").mask(silent),
         }
     )

@@ -42,13 +42,17 @@ class Uplinks:
         """Two tables of dBm (devices, gateways, channels), between which the truth may lie.
 
         Multipath shifts as furniture moves, so a measured channel may drift to its link's mean.
+        Under hopping, only the mean counts.
         """
         network = self.network
         one, other = (network.in_building(end).expected_uplinks.rssi for end in (0.0, 1.0))
         if network.links is not None:
             heard = np.isfinite(one)
             mean = np.where(heard, one, 0).sum(axis=2) / np.maximum(heard.sum(axis=2), 1)
+            if network.radio.hopping:
+                heard = heard | heard.any(axis=2, keepdims=True)
             other = np.where(heard, mean[..., None], one)
+            one = other if network.radio.hopping else one
         silent = np.float32(-400)
         one, other = (
             np.where(self._listens, table[..., self.bands].clip(silent, 300), silent)
@@ -62,7 +66,7 @@ class Uplinks:
         rssi = self.network.expected_uplinks.rssi[..., self.bands]
         heard = (self._listens & (rssi >= self.network.radio.sensitivity_dbm)).any(axis=1)
         masks = heard @ (1 << np.arange(self.channels))
-        return np.where(masks, masks, 2**self.channels - 1)
+        return np.where((masks == 0) | self.network.radio.hopping, 2**self.channels - 1, masks)
 
     @property
     def width(self) -> int:
@@ -88,6 +92,8 @@ class Uplinks:
             rssi += network.shadowing(rssi.shape, rng) * scale
         powers = np.exp(rssi.swapaxes(1, 2) * np.float32(np.log(10) / 10), order="C")
         pdr = network.expected_uplinks.pdr[..., self.bands]
+        if network.radio.hopping:
+            pdr[:] = network.expected_uplinks.pdr.mean(axis=2, keepdims=True)
         arrivals = self._arrivals(1.0 if (pdr == 1).all() else pdr[links].swapaxes(1, 2))
         return Backlog(self, devices, alarms, powers, arrivals, rng)
 
