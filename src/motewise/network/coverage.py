@@ -17,7 +17,15 @@ _MOST_WEIGHED = 600  # devices, and places for a gateway
 
 @dataclass(frozen=True)
 class Coverage:
-    """How well the gateways hear the devices, by measured links or else by path loss."""
+    """How well the gateways hear the devices, by measured links or else by path loss.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": ["a", "b", "far"], "x": [0, 4, 400], "y": [0, 3, 0]})
+    >>> gateways = pd.DataFrame({"id": ["hub"], "x": 2, "y": 2})
+    >>> motewise.plan_alarms(sensors, gateways=gateways, effort=0.05).coverage.next_gateways
+      beside      x    y  gained
+    0    far  400.0  0.0       1
+    """
 
     devices: pd.DataFrame
     """A row a device: `id`, its best `gateway`, the `rssi` there in dBm, and `in_range`."""
@@ -28,6 +36,11 @@ class Coverage:
     @property
     def out_of_range(self) -> list[str]:
         return self.devices["id"][~self.devices["in_range"]].tolist()
+
+    @property
+    def is_poor(self) -> bool:
+        """Whether most devices are out of range."""
+        return 2 * len(self.out_of_range) > len(self.devices)
 
 
 def check_coverage(network: Network, channels: int = 1) -> Coverage:

@@ -136,6 +136,8 @@ def _layout_findings(plan: AlarmPlan) -> list[str]:
             "Most lost alarms wake no device, which no plan can mend: add devices where the map "
             "shows gaps, or check the reach."
         )
+    if plan.coverage.is_poor:
+        return findings
     if network.is_uncertain and (interval := _interval(plan)):
         guessed = ", and the gateway's place is a guess" if network.gateways_guessed else ""
         findings.append(

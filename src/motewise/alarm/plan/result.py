@@ -100,7 +100,7 @@ class AlarmPlan:
     @property
     def recommended(self) -> bool:
         """False if tuned ALOHA misses fewer alarms, or if most devices are out of range."""
-        return not self.aloha_wins and 2 * len(self.coverage.out_of_range) <= len(self.ids)
+        return not self.aloha_wins and not self.coverage.is_poor
 
     @property
     def silenced(self) -> list[str]:

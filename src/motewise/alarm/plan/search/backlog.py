@@ -83,8 +83,8 @@ class Uplinks:
             return Backlog(self, devices, alarms, powers, self._arrivals(1.0), rng)
         best = np.argsort(-one.max(axis=2), axis=1)[:, :_MOST_GATEWAYS]
         links = devices[:, None], best[sample.devices[sample.starts[:-1]]][alarms]
-        blend = rng.random(sample.size, np.float32)[alarms, None, None]
-        blend = blend if network.links is None else blend > _AS_MEASURED
+        draws = rng.random(sample.size, np.float32)[alarms, None, None]
+        blend: Array = draws if network.links is None else draws > _AS_MEASURED
         rssi = one[links] + (other - one)[links] * blend
         if network.shadowing_db:
             mild, harsh = (network.in_building(end).shadowing_db for end in (0.0, 1.0))

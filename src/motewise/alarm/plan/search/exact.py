@@ -37,7 +37,11 @@ _WANTED_MISSES = 40_000  # a 95% interval of 1% either way
 
 
 class MissRate(NamedTuple):
-    """How a table of patterns fares."""
+    """How a table of patterns fares.
+
+    >>> MissRate(miss=0.5, low=0.5, high=0.5, undetected=0.5, sampled=False).lost
+    0.75
+    """
 
     miss: float
     """The share of detected alarms that are not delivered."""
