@@ -53,13 +53,21 @@ def uniform_of(bits: np.uint64) -> float:
 
 @kernel(allocates=False)
 def next_uniform(streams: Streams, index: int) -> float:
-    """A number in [0, 1) from stream `index`."""
+    """A number in [0, 1) from stream `index`.
+
+    >>> 0 <= next_uniform(new_streams(3, seed=0), 2) < 1
+    True
+    """
     return uniform_of(next_bits(streams, index))
 
 
 @kernel(allocates=False)
 def next_below(streams: Streams, index: int, bound: int) -> int:
-    """An integer in [0, bound) from stream `index`, for a bound far below 2^32."""
+    """An integer in [0, bound) from stream `index`, for a bound far below 2^32.
+
+    >>> next_below(new_streams(3, seed=0), 2, 6) in range(6)
+    True
+    """
     scaled = (next_bits(streams, index) >> np.uint64(32)) * np.uint64(bound)
     return int(np.int64(scaled >> np.uint64(32)))
 

@@ -1,5 +1,7 @@
 """Comparing, training and budgeted polling, as users call them."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +44,10 @@ def tables(positions, values):
 
 
 def test_the_meta_learner_meets_its_cost_targets():
-    table = compare_samplers(methods="uniform,mixture,meta", seed=11).table.set_index("method")
+    table = compare_samplers(methods="uniform,mixture,ridge,meta", seed=11).table.set_index(
+        "method"
+    )
+    assert table.cost["ridge"] < 0.7 * table.cost["meta"]
     assert table.cost["meta"] <= 0.45 * table.cost["uniform"]
     assert table.cost["meta"] < table.cost["mixture"]
     assert table.polls["uniform"] == pytest.approx(500 * (1 - 0.998**1000), rel=0.005)
@@ -89,7 +94,8 @@ def test_each_run_of_a_sweep_differs_and_can_be_repeated():
         (["--set", "devices=20000", "--set", "steps=100000"], "limit"),
         (["--methods", "metta"], "did you mean 'meta'"),
         (["--policy", "absent.npz"], "absent.npz"),
-        (["--readings", "r.csv"], "--sensors"),
+        (["--readings", "r.csv"], "r.csv"),
+        (["--field", "absent.py:plume"], "absent.py"),
     ],
 )
 def test_bad_input_is_named(cli, arguments, cause):
@@ -112,6 +118,43 @@ def test_errors_follow_the_unit_and_ignore_the_offset():
     scaled = compare_samplers(*tables(1e4 * SCATTER, 1e3 + 1e-6 * values), **options).table
     assert scaled.rmse.to_numpy() == pytest.approx(1e-6 * plain.rmse, rel=1e-3)
     assert scaled.cost.to_numpy() == pytest.approx(plain.cost, rel=1e-3)
+
+
+def test_readings_alone_and_several_quantities_are_enough():
+    sensors, warm = tables(SCATTER, history(SCATTER))
+    options = BRIEF | {"methods": "uniform,ridge"}
+    placed = compare_samplers(sensors, warm, **options).table
+    both = compare_samplers(None, {"warm": warm, "tenfold": 10 * warm}, **options).table
+    assert both["quantity"].tolist() == ["warm"] * 2 + ["tenfold"] * 2
+    assert both.rmse[2:].to_numpy() == pytest.approx(10 * both.rmse[:2], rel=1e-3)
+    assert (both.cost[:2] < 1.1 * placed.cost).all()
+    trained = train_sampler(sensors, {"warm": warm, "tenfold": 10 * warm}, **BRIEF).table
+    assert trained.cost[2] == pytest.approx(trained.cost[5], rel=0.01)
+
+
+def test_a_users_field_is_scored_in_its_own_unit_against_its_noiseless_values(cli):
+    def plume(positions, rng):
+        return 400 + 50 * np.exp(-np.square(positions - rng.random(2)).sum(axis=1) / 0.2)
+
+    result = compare_samplers(field=plume, noise=1.0, **SMALL)
+    assert 400 < result.example.truth.min() < result.example.truth.max() < 450
+    batch = result.table.iloc[0]
+    assert 1 < batch["rmse"] < 0.7 * result.example.truth.std()
+    example = Path(__file__).parents[2] / "examples" / "plume_field.py"
+    assert len(cli("sense", "train", "--field", f"{example}:plume", "--json", *SMALL_OPTIONS).json)
+
+
+@pytest.mark.parametrize(
+    ("field", "words"),
+    [
+        (lambda positions, rng: 1 / 0, "ZeroDivisionError"),
+        (lambda positions, rng: positions, "a finite number for each"),
+        (lambda positions, rng: positions[:, 0] * np.nan, "a finite number for each"),
+    ],
+)
+def test_a_bad_field_is_named(field, words):
+    with pytest.raises(InputError, match=words):
+        compare_samplers(field=field, **SMALL)
 
 
 def test_a_constant_history_is_rebuilt_exactly():

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.stats import chisquare
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Lasso, Ridge
 
 from motewise.sensing.learn_to_sense.batch import batch_estimate
 from motewise.sensing.learn_to_sense.episodes import play
 from motewise.sensing.learn_to_sense.online import Poller
+from motewise.sensing.learn_to_sense.ridge import polling_order, ridge_estimates
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture, draw_mixture
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 from motewise.sensing.learn_to_sense.tasks import synthetic_task
@@ -93,6 +94,32 @@ def test_batch_descent_reaches_the_lasso_solution():
     readings[:10] = np.nan
     lasso = Lasso(alpha=0.01, fit_intercept=False, tol=1e-12).fit(basis[10:], readings[10:])
     assert batch_estimate(task.learner, readings) == pytest.approx(lasso.predict(basis), abs=1e-5)
+
+
+def test_ridge_reads_only_the_first_sensors_that_are_up():
+    task = small_task()
+    basis, readings = task.learner.matrix.astype(float), task.test.readings.copy()
+    order = polling_order(task.learner, 0.1)
+    readings[1, order[:3]] = np.nan
+    estimates, polls = ridge_estimates(task.learner, order, 12, 0.1, readings)
+    assert polls.tolist() == [12] * 4
+    for field, used in enumerate([order[:12], order[3:15]]):
+        model = Ridge(0.1, fit_intercept=False).fit(basis[used], readings[field, used])
+        assert estimates[field] == pytest.approx(model.predict(basis))
+
+
+def test_each_fixed_poll_is_the_one_that_lowers_the_variance_most():
+    learner = small_task(devices=20, centres=4).learner
+    basis, order = learner.matrix.astype(float), polling_order(learner, 0.1).tolist()
+
+    def variance(polled):
+        return np.trace(
+            basis @ np.linalg.solve(basis[polled].T @ basis[polled] + 0.1 * np.eye(4), basis.T)
+        )
+
+    assert sorted(order) == list(range(20))
+    for count in range(8):
+        assert order[count] == min(order[count:], key=lambda one: variance([*order[:count], one]))
 
 
 @pytest.mark.parametrize("changes", [{"unbiased": True}, {"step_size": 50}])

@@ -1,11 +1,14 @@
-"""Classes from users' own files."""
+"""Classes and functions from users' own files."""
 
+import inspect
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from numba.extending import is_jitted
 
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.user_modules import Snapshot
@@ -18,7 +21,12 @@ def is_reference(name: str) -> bool:
 
 def load_class(reference: str) -> type:
     """The class that `file.py:Class` names. This runs the file, as importing it would."""
-    return UserCode.read(reference).load()
+    found: type = UserCode.read(reference).load()
+    return found
+
+
+def _is_code(value: object) -> bool:
+    return isinstance(value, type) or inspect.isfunction(value) or is_jitted(value)
 
 
 @dataclass(frozen=True)
@@ -46,16 +54,16 @@ class UserCode:
         """Changes with any edit to the file or to the modules beside it that it imports."""
         return f"{self.name}-{self.snapshot.version}"
 
-    def load(self) -> type:
-        """The class as it was read."""
+    def load(self) -> Any:
+        """The class or function as it was read."""
         try:
             module = self.snapshot.module()
         except (Exception, SystemExit) as error:
             raise InputError(f"{self.file} failed to load: {self._cause(error)}") from error
-        classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
+        classes = {key: value for key, value in vars(module).items() if _is_code(value)}
         if self.name not in classes:
             own = [key for key, value in classes.items() if value.__module__ == module.__name__]
-            raise InputError(f"{self.file}: {unknown('class', self.name, own)}")
+            raise InputError(f"{self.file}: {unknown('name', self.name, own)}")
         return classes[self.name]
 
     @contextmanager

@@ -16,6 +16,7 @@ from motewise.report.figures import (
     GREY,
     INK,
     ORANGE,
+    PHONE_SIZE,
     PINK,
     RED,
     SKY,
@@ -24,6 +25,7 @@ from motewise.report.figures import (
     write_files,
 )
 from motewise.report.formatting import number
+from motewise.report.paper import FORMATS
 from motewise.sensing.learn_to_sense.compare import RebuiltField, SamplerComparison
 
 METHOD_STYLES = {
@@ -33,16 +35,17 @@ METHOD_STYLES = {
     "importance": ("importance (oracle)", PINK),
     "mixture": ("best fixed rho", ORANGE),
     "poll-replay": ("random polls, then replay", GREEN),
+    "ridge": ("fixed polls, one ridge solve", RED),
     "meta": ("meta-learner", BLUE),
 }
-_OWN_COLOURS = (RED, "#7b3294", "#8c510a")
+_OWN_COLOURS = ("#7b3294", "#8c510a", "#00707a")
 _TABLES = ("methods.csv", "error_against_polls.csv", "rho_over_time.csv")
-_PLOTS = ("error_against_polls.png", "rho_over_time.png", "field.png")
+_PLOTS = ("error_against_polls", "rho_over_time", "field")
 
 
 def plot_error_against_polls(result: SamplerComparison) -> Figure:
     """Each method's error as its polls add up, with a dot where it ends."""
-    figure, [axes] = new_figure()
+    figure, [axes] = new_figure(size=(PHONE_SIZE[0], 4.4))
     for index, (method, curve) in enumerate(result.curves.groupby("method", sort=False)):
         own = (literal(method), _OWN_COLOURS[index % len(_OWN_COLOURS)])
         label, colour = METHOD_STYLES.get(str(method), own)
@@ -61,9 +64,10 @@ def plot_error_against_polls(result: SamplerComparison) -> Figure:
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set_ylim(bottom=0)
-    axes.set(xlabel="sensors polled", ylabel="RMSE on unseen fields", xlim=(0, None))
+    subject = f" of {literal(result.quantity)}" if result.quantity else ""
+    axes.set(xlabel="sensors polled", ylabel=f"RMSE{subject} on unseen fields", xlim=(0, None))
     axes.grid(alpha=0.3)
-    figure.legend(loc="outside right upper", frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
@@ -71,7 +75,7 @@ def plot_rho_over_time(result: SamplerComparison) -> Figure:
     """The meta-learner's mean chance of a uniform draw at each step, with its 95% interval."""
     if result.rho is None:
         raise InputError("rho over time needs the method meta in the comparison")
-    figure, [axes] = new_figure(size=(8.0, 3.4))
+    figure, [axes] = new_figure()
     rho = result.rho
     axes.fill_between(rho["step"], rho["low"], rho["high"], color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(rho["step"], rho["rho"], color=BLUE, linewidth=1.2, label="meta-learner")
@@ -89,19 +93,19 @@ def plot_rebuilt_field(field: RebuiltField) -> Figure:
     _, extents, directions = np.linalg.svd(centred, full_matrices=False)
     if len(extents) < 2 or extents[1] <= 0.01 * extents[0]:
         return _plot_along_line(field, centred @ directions[0])
-    figure, panels = new_figure(1, 2, size=(9.0, 4.2))
+    figure, panels = new_figure(1, 2, size=(PHONE_SIZE[0], 3.2))
     both = np.concatenate([field.truth, field.estimate])
     colours = Normalize(np.nanmin(both), np.nanmax(both))
-    size = float(np.clip(4000 / len(centred), 3, 60))
+    size = float(np.clip(1800 / len(centred), 2, 40))
     x, y = field.positions[:, 0], field.positions[:, 1]
-    titles = "True field", f"Rebuilt from {field.polled.sum():,} of {len(x):,} sensors (ringed)"
+    titles = "True field", f"Rebuilt from {field.polled.sum():,} of {len(x):,}\nsensors (ringed)"
     for axes, values, title in zip(panels, (field.truth, field.estimate), titles, strict=True):
         if field.positions.shape[1] == 2:
             _shade(axes, x, y, values, colours)
         dots = axes.scatter(x, y, size, values, norm=colours, edgecolors="white", linewidths=0.3)
         axes.set(title=title, aspect="equal")
         axes.locator_params(nbins=4)
-    rings = x[field.polled], y[field.polled], 2 * size + 14
+    rings = x[field.polled], y[field.polled], 2 * size + 8
     panels[1].scatter(*rings, facecolors="none", edgecolors=RED, linewidths=1.1)
     figure.colorbar(dots, ax=panels, shrink=0.8)
     return figure
@@ -130,12 +134,15 @@ def _plot_along_line(field: RebuiltField, along: Floats) -> Figure:
 
 def comparison_files(folder: Path) -> list[Path]:
     """The files that `write_comparison` may write."""
-    return [folder / name for name in _TABLES + _PLOTS]
+    plots = (f"{stem}.{ending}" for stem in _PLOTS for ending in FORMATS)
+    return [folder / name for name in (*_TABLES, *plots)]
 
 
 def write_comparison(result: SamplerComparison, folder: Path) -> None:
-    """Write a comparison's tables as CSV and its plots as PNG."""
+    """Write a comparison's tables as CSV and its plots as PNG, PDF and SVG."""
     write_files(folder, _TABLES, result.table, result.curves, result.rho)
     field = result.example
     meta = (plot_rho_over_time(result), plot_rebuilt_field(field)) if field else (None, None)
-    write_files(folder, _PLOTS, plot_error_against_polls(result), *meta)
+    plots = plot_error_against_polls(result), *meta
+    for ending in FORMATS:
+        write_files(folder, (f"{stem}.{ending}" for stem in _PLOTS), *plots)

@@ -24,6 +24,10 @@ from motewise.files.options import ReadOptions
 Fields = Annotated[
     int | None, Option(metavar="R", help="Unseen fields, or later rounds, to score.")
 ]
+OwnField = Annotated[
+    str | None,
+    Option(metavar="FILE.py:NAME", help="Your own function(positions, rng) that draws a field."),
+]
 Quick = Annotated[bool, Option("--quick", help="Train and score on fewer fields.")]
 
 
@@ -33,9 +37,10 @@ def compare(
     read: ReadOptions,
     sensors: Sensors = None,
     readings: Readings = None,
+    field: OwnField = None,
     fields: Fields = None,
     methods: Annotated[
-        str | None, Option(metavar="A,B", help="Only these methods; all seven by default.")
+        str | None, Option(metavar="A,B", help="Only these methods; all eight by default.")
     ] = None,
     sampler: Annotated[
         list[str] | None, Option(metavar="FILE.py:CLASS", help="Add your own; may be repeated.")
@@ -69,6 +74,7 @@ def compare(
         readings,
         methods=METHODS if methods is None else methods,
         samplers=sampler or (),
+        field=field,
         policy=policy,
         quick=quick,
         read=read,
@@ -90,6 +96,7 @@ def train(
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the policy.")] = Path(
         "motewise-policy.npz"
     ),
+    field: OwnField = None,
     fields: Fields = None,
     quick: Quick = False,
     seed: Seed = None,
@@ -105,7 +112,7 @@ def train(
     values = gather_settings(settings, assignments, fields=fields, seed=seed)
     refuse_overwrite([out], [settings])
     result = train_sampler(
-        sensors, readings, out=out, quick=quick, read=read, threads=threads, **values
+        sensors, readings, out=out, field=field, quick=quick, read=read, threads=threads, **values
     )
     log.info("Saved the policy to %s.", out)
     (show_json if as_json else show_table)(result.table)

@@ -15,6 +15,7 @@ _CALL_WORK = 10**9
 def _iterate(
     mixing: Floats, drive: Floats, threshold: float, weights: Floats, moved: Floats, steps: int
 ) -> None:
+    """w <- shrink(mixing w + drive, threshold), `steps` times."""
     for _ in range(steps):
         for row in range(len(weights)):
             total = drive[row]

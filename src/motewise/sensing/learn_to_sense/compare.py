@@ -1,7 +1,8 @@
 """Compare the samplers of Learn to Sense on fields that none of them has seen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from motewise._runtime.plugins import is_reference, load_class
 from motewise._runtime.progress import track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
-from motewise.files.source import Source
+from motewise.files.readings import read_network
+from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.sensing.learn_to_sense.episodes import play
-from motewise.sensing.learn_to_sense.inputs import build_task
+from motewise.sensing.learn_to_sense.inputs import FieldMaker, build_task
 from motewise.sensing.learn_to_sense.methods import METHODS, Method, score_method, tuned_methods
 from motewise.sensing.learn_to_sense.own_samplers import prepare_sampler, sampler_name
 from motewise.sensing.learn_to_sense.policy import SamplerPolicy
@@ -43,7 +45,13 @@ class RebuiltField:
 
 @dataclass(frozen=True)
 class SamplerComparison:
-    """The result of `compare_samplers`. The last three parts are None without `meta`."""
+    """The result of `compare_samplers`. `policy`, `rho` and `example` are None without `meta`.
+
+    With several quantities, `table` holds all, and the other parts are those of the first.
+
+    >>> compare_samplers(methods="ridge", devices=30, quick=True).table["method"].tolist()
+    ['ridge']
+    """
 
     table: pd.DataFrame
     """method, polls, rmse (in the readings' unit), cost (J), its 95% low and high, setting."""
@@ -58,6 +66,8 @@ class SamplerComparison:
     """step, rho, low, high: the meta-learner's mean rho and its 95% interval."""
     example: RebuiltField | None = None
     """The meta-learner's work on the test field where its error is the median."""
+    quantity: str = ""
+    """The quantity of the curves, if the readings name one."""
 
     def save(self, path: PathLike) -> None:
         """Write the meta-learner's policy, for `policy=` and `--policy`."""
@@ -66,13 +76,19 @@ class SamplerComparison:
         self.policy.save(path)
 
 
+@one_thread()
 def compare_samplers(
     sensors: Source | None = None,
-    readings: Source | None = None,
+    readings: Readings | None = None,
     *,
     methods: str | Sequence[object] = METHODS,
     samplers: Sequence[object] = (),
+    field: FieldMaker | str | None = None,
     policy: SamplerPolicy | PathLike | None = None,
+    devices: int | None = None,
+    fields: int | None = None,
+    poll_cost: float | None = None,
+    seed: int | None = None,
     quick: bool = False,
     read: ReadOptions | None = None,
     threads: int | None = None,
@@ -81,18 +97,49 @@ def compare_samplers(
     """Score each method on unseen synthetic fields, or on the later rounds of a history.
 
     `samplers` adds your own, each a class, an instance or `"file.py:Class"`; they may also stand
-    among `methods`. The meta-learner is trained first, unless a `policy` is given. `quick`
-    trains and scores on fewer fields. `settings` are those of `SamplerSettings`.
+    among `methods`. `field(positions, rng)`, or `"file.py:function"`, draws fields of your own.
+    The meta-learner is trained first, unless a `policy` is given. `quick` trains and scores on
+    fewer fields. The other keywords are those of `SamplerSettings`.
+
+    >>> def slope(positions, rng):
+    ...     return positions @ rng.normal(size=2)
+    >>> result = compare_samplers(methods="batch,ridge", field=slope, devices=50, quick=True)
+    >>> result.table.set_index("method")["cost"].idxmin()
+    'ridge'
     """
+    main = {"devices": devices, "fields": fields, "poll_cost": poll_cost, "seed": seed}
+    settings |= {name: value for name, value in main.items() if value is not None}
     named = methods.split(",") if isinstance(methods, str) else methods
     built_in, own = _sort_methods([*named, *samplers])
-    if policy is not None and not isinstance(policy, SamplerPolicy):
-        policy = SamplerPolicy.load(policy)
-    with one_thread():
-        task = build_task(sensors, readings, settings, quick, read, threads)
+    loaded = SamplerPolicy.load(policy) if isinstance(policy, str | os.PathLike) else policy
+
+    def compare(history: Readings | None) -> SamplerComparison:
+        task = build_task(sensors, history, settings, quick, read, threads, field)
         added = {name: Method(task.learner, prepare_sampler(own[name], task)) for name in own}
-        chosen = tuned_methods(task, built_in, policy.sampler if policy else None, threads) | added
-        return _compare(task, chosen, policy, threads)
+        chosen = tuned_methods(task, built_in, loaded.sampler if loaded else None, threads) | added
+        return _compare(task, chosen, loaded, threads)
+
+    if readings is None:
+        return compare(None)
+    sensors, quantities = read_network(sensors, readings, read)
+    read = None  # the tables are clean now
+    return gathered(
+        {name: compare({name: frame}) for name, frame in quantities.items()}, quantities
+    )
+
+
+def gathered(
+    parts: Mapping[str, SamplerComparison], quantities: Mapping[str, pd.DataFrame]
+) -> SamplerComparison:
+    """The first quantity's comparison, with a table of all that names each and its unit."""
+    name, first = next(iter(parts.items()))
+    if list(parts) == ["value"]:
+        return first
+    tables = [
+        part.table.assign(quantity=name, unit=quantities[name].attrs["unit"])
+        for name, part in parts.items()
+    ]
+    return replace(first, table=pd.concat(tables, ignore_index=True), quantity=name)
 
 
 def run_samplers(run: int = 0, **arguments: Any) -> pd.DataFrame:
@@ -103,7 +150,7 @@ def run_samplers(run: int = 0, **arguments: Any) -> pd.DataFrame:
     seed = SamplerSettings.parse({"seed": arguments.pop("seed", 0)}).seed
     run_seed = int(generator(seed, "sensing run", run).integers(2**31))
     table = compare_samplers(seed=run_seed, **arguments).table
-    return table[["method", "polls", "rmse", "cost"]].assign(run_seed=run_seed)
+    return table.filter(["method", "quantity", "polls", "rmse", "cost"]).assign(run_seed=run_seed)
 
 
 def _sort_methods(methods: list[object]) -> tuple[tuple[str, ...], dict[str, object]]:

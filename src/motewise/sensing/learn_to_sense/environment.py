@@ -8,9 +8,9 @@ from gymnasium import spaces
 
 from motewise._runtime.errors import InputError, unknown
 from motewise.files.options import ReadOptions
-from motewise.files.source import Source
+from motewise.files.source import Readings, Source
 from motewise.sensing.learn_to_sense.gateway import RICH_FEATURES, take_step
-from motewise.sensing.learn_to_sense.inputs import build_task
+from motewise.sensing.learn_to_sense.inputs import FieldMaker, build_task
 from motewise.sensing.learn_to_sense.online import Poller
 from motewise.sensing.learn_to_sense.samplers import Mixture, draw_mixture
 from motewise.sensing.learn_to_sense.tasks import draw_fields
@@ -30,22 +30,32 @@ class PollingEnv(gymnasium.Env[Observation, Any]):
 
     Fields are synthetic, or with `readings` the training rounds of a history in units of its
     spread. `reset(options={"fields": "test"})` or `"validation"` draws from those held out.
-    `settings` are those of `SamplerSettings`; its `seed` fixes the synthetic network.
+    The other keywords are those of `compare_samplers`; `seed` fixes the synthetic network.
+
+    >>> env = PollingEnv(devices=20)
+    >>> observation, info = env.reset(seed=0)
+    >>> env.step(3)[-1]["polls"]
+    1
     """
 
     def __init__(
         self,
         sensors: Source | None = None,
-        readings: Source | None = None,
+        readings: Readings | None = None,
         *,
         action: Literal["sensor", "rho"] = "sensor",
+        field: FieldMaker | str | None = None,
+        devices: int | None = None,
+        seed: int | None = None,
         read: ReadOptions | None = None,
         **settings: Any,
     ) -> None:
         if action not in ("sensor", "rho"):
             raise InputError(unknown("action", action, ("sensor", "rho")))
-        self.task = build_task(sensors, readings, settings, False, read, None)
-        self._synthetic = readings is None
+        main = {"devices": devices, "seed": seed}
+        settings |= {name: value for name, value in main.items() if value is not None}
+        self.task = build_task(sensors, readings, settings, False, read, None, field)
+        self._synthetic = readings is None and field is None
         self._poller = Poller(self.task.learner, Mixture())
         count, centres = self.task.learner.matrix.shape
         self._readings, self._loss = np.full(count, np.nan), 0.0
@@ -83,7 +93,7 @@ class PollingEnv(gymnasium.Env[Observation, Any]):
         gateway, loss = self._poller.gateway, self._loss
         state = gateway.state[0]
         spent, sensor = int(state["spent"]), self._sensor(action)
-        take_step(gateway, sensor, float(self._readings[sensor]))
+        take_step(gateway, sensor, float(self._readings[sensor]), True)
         observation, info = self._observe()
         reward = loss - self._loss - self.task.poll_cost * (info["polls"] - spent)
         self._playing = bool(state["step"] < gateway.rule.steps)

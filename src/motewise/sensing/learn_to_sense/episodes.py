@@ -20,7 +20,6 @@ from motewise.sensing.learn_to_sense.gateway import (
     Rule,
     new_gateway,
     open_round,
-    receive,
     take_step,
 )
 from motewise.sensing.learn_to_sense.samplers import Sampler
@@ -105,8 +104,7 @@ def _play(
         open_round(gateway, available[episode])
         while oracle and state["polled"] < state["reachable"]:
             sensor = gateway.order[state["polled"]]
-            is_last = state["polled"] + 1 == state["reachable"]
-            receive(gateway, sensor, readings[episode, sensor], is_last)
+            take_step(gateway, sensor, readings[episode, sensor], False)
         mark = 0
         for step in range(gateway.rule.steps):
             for feature in range(RICH_FEATURES):
@@ -115,7 +113,7 @@ def _play(
             if not 0 <= choice < sensors or choice != int(choice):
                 return False
             sensor = int(choice)
-            take_step(gateway, sensor, readings[episode, sensor])
+            take_step(gateway, sensor, readings[episode, sensor], True)
             trace.drawn[episode, step], trace.polls[episode, step] = sensor, state["spent"]
             trace.rho[episode, step] = state["rho"]
             trace.corrections[episode, step] = state["correction"]

@@ -4,7 +4,7 @@ The episode loop, the online poller and the Gymnasium environment all run on the
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,13 +89,14 @@ def new_gateway(basis: Array, rule: Rule) -> Gateway:
 
 @jitable
 def shrink(value: float, threshold: float) -> float:
-    """The soft threshold, which is the proximal map of the L1 norm."""
-    return value - min(max(value, -threshold), threshold)
+    """sign(value) max(|value| - threshold, 0), which is the proximal map of the L1 norm."""
+    inside = value if value > -threshold else -threshold
+    return value - (inside if inside < threshold else threshold)
 
 
 @jitable
 def step_size_at(rule: Rule, step: int) -> float:
-    """eta_t."""
+    """eta_t = eta / (1 + t / step_decay)."""
     return rule.step_size / (1.0 + step / rule.step_decay)
 
 
@@ -131,11 +132,14 @@ def open_round(gateway: Gateway, available: Bools) -> None:
 
 
 @kernel(allocates=False, forceinline=False)
-def _refresh(
-    columns: Array, weights: Array, residuals: Array, importance: Array, polled: int
-) -> tuple[float, float]:
-    """Recompute the polled sensors' residuals; return L_O and the sum of their importance."""
-    centres = len(weights)
+def _settle(
+    columns: Array, weights: Array, residuals: Array, importance: Array, state: Any
+) -> None:
+    """Recompute the polled sensors' residuals r_i = Phi_i w - y_i, and what follows from them.
+
+    The importance of sensor i is |r_i| |Phi_i|, and the loss L_O is the mean of r_i^2.
+    """
+    centres, polled = len(weights), state["polled"]
     padded = -(-polled // _LANES) * _LANES
     for slot in range(padded):
         residuals[slot] = -columns[centres, slot]
@@ -166,14 +170,14 @@ def _refresh(
         a, b, c, d = 4 * group, 4 * group + 1, 4 * group + 2, 4 * group + 3
         squares += (residuals[a] ** 2 + residuals[b] ** 2) + (residuals[c] ** 2 + residuals[d] ** 2)
         total += (importance[a] + importance[b]) + (importance[c] + importance[d])
-    return float(squares) / polled, float(total)
+    state["loss"], state["importance"] = float(squares) / polled, total
 
 
 @kernel(allocates=False)
-def receive(gateway: Gateway, sensor: int, reading: float, settle: bool) -> None:
+def _receive(gateway: Gateway, sensor: int, reading: float, is_last: bool) -> None:
     """Spend a poll on a sensor that can be polled. NaN is no answer: it is not asked again.
 
-    In a burst of answered polls, only the last needs to `settle` the residuals.
+    In a burst of polls, only the last centres the earlier readings anew.
     """
     state, columns, centres = gateway.state[0], gateway.columns, len(gateway.weights)
     state["spent"] += 1
@@ -187,12 +191,8 @@ def receive(gateway: Gateway, sensor: int, reading: float, settle: bool) -> None
         columns[centres + 1, slot] = gateway.norms[sensor]
         if gateway.rule.centred:
             state["level"] += (reading - state["level"]) / (slot + 1)
-        for moved in range(0 if gateway.rule.centred and settle else slot, slot + 1):
+        for moved in range(0 if gateway.rule.centred and is_last else slot, slot + 1):
             columns[centres, moved] = gateway.readings[gateway.order[moved]] - state["level"]
-        if settle:
-            state["loss"], state["importance"] = _refresh(
-                columns, gateway.weights, gateway.residuals, gateway.importance, slot + 1
-            )
     else:
         state["reachable"] -= 1
         _move(gateway.order, gateway.place, sensor, state["reachable"])
@@ -207,10 +207,21 @@ def needs_poll(gateway: Gateway, sensor: int) -> bool:
     return bool(state["polled"] <= gateway.place[sensor] < state["reachable"])
 
 
-@kernel(allocates=False)
-def descend(gateway: Gateway, sensor: int) -> None:
-    """One proximal step on a sensor's stored reading. Without a reading, the step is lost."""
+@kernel(allocates=False, forceinline=False)
+def take_step(gateway: Gateway, sensor: int, reading: float, descends: bool) -> None:
+    """One proximal step on a drawn sensor i: w <- shrink(w - 2 eta r_i Phi_i, eta gamma).
+
+    Its `reading` reaches the gateway only if the draw is a poll. Without any, the step is lost.
+    An oracle first reads every sensor in turn with `descends` false, which takes no step.
+    """
     state, rule, weights = gateway.state[0], gateway.rule, gateway.weights
+    if needs_poll(gateway, sensor):
+        is_last = descends or state["polled"] + 1 == state["reachable"]
+        _receive(gateway, sensor, reading, is_last)
+        if is_last and math.isfinite(reading):
+            _settle(gateway.columns, weights, gateway.residuals, gateway.importance, state)
+    if not descends:
+        return
     slot, polled, step = gateway.place[sensor], state["polled"], state["step"]
     state["step"] = step + 1
     if slot >= polled:
@@ -225,11 +236,8 @@ def descend(gateway: Gateway, sensor: int) -> None:
     for centre in range(len(weights)):
         moved = weights[centre] - pull * gateway.basis[sensor, centre]
         weights[centre] = shrink(moved, threshold)  # type: ignore[arg-type]
-    loss, state["importance"] = _refresh(
-        gateway.columns, weights, gateway.residuals, gateway.importance, polled
-    )
-    state["loss"] = loss
-    features = gateway.features
+    _settle(gateway.columns, weights, gateway.residuals, gateway.importance, state)
+    loss, features = state["loss"], gateway.features
     features[0] = state["stored_step"] != step
     features[1] = math.log(np.float32(1.0 + before**2 / (loss_before + _TINY)))
     features[2] = math.log(np.float32(1.0 + gateway.residuals[slot] ** 2 / (loss + _TINY)))
@@ -237,12 +245,3 @@ def descend(gateway: Gateway, sensor: int) -> None:
     features[4] = (step + 1) / rule.steps
     features[5] = polled / len(gateway.order)
     features[6] = math.log(np.float32(loss + 1e-6))
-
-
-@jitable
-def take_step(gateway: Gateway, sensor: int, reading: float) -> None:
-    """One step on a drawn sensor. Its `reading` reaches the gateway only if the draw is a poll."""
-    polling = needs_poll(gateway, sensor)
-    if polling:
-        receive(gateway, sensor, reading, polling)
-    descend(gateway, sensor)

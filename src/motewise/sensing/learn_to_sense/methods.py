@@ -1,28 +1,43 @@
 """The methods of a comparison, each with its best setting on the validation fields."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from motewise._runtime.arrays import Ints
+from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.threads import map_threads
 from motewise.sensing.learn_to_sense.batch import batch_estimate
 from motewise.sensing.learn_to_sense.episodes import Learner
+from motewise.sensing.learn_to_sense.ridge import polling_order, ridge_estimates
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture, Sampler
-from motewise.sensing.learn_to_sense.scoring import Scores, cheapest, mean_square, score
+from motewise.sensing.learn_to_sense.scoring import Fields, Scores, cheapest, mean_square, score
 from motewise.sensing.learn_to_sense.tasks import Task
 from motewise.sensing.learn_to_sense.training import best_fixed_rho, train
 
-METHODS = ("batch", "uniform", "uniform-stopped", "importance", "mixture", "poll-replay", "meta")
+METHODS = (
+    "batch",
+    "uniform",
+    "uniform-stopped",
+    "importance",
+    "mixture",
+    "poll-replay",
+    "ridge",
+    "meta",
+)
+_PENALTIES = (0.003, 0.03, 0.3)
 
 
 @dataclass(frozen=True)
 class Method:
-    """A sampler and the learner that it drives; batch descent has no sampler."""
+    """A sampler and the learner that it drives, or else a way to `solve` whole fields."""
 
     learner: Learner
     sampler: Sampler | None
     setting: str = ""
+    solve: Callable[[Floats], tuple[Floats, Floats]] | None = None
+    """From readings (fields, n) to estimates (fields, n) and polls (fields)."""
 
 
 def rising_counts(most: int, points: int) -> Ints:
@@ -38,15 +53,51 @@ def tuned_methods(
     needs_rho = "mixture" in names or ("meta" in names and policy is None)
     rho = best_fixed_rho(task, threads) if needs_rho else np.nan
     makers = {
-        "batch": lambda: Method(learner, None),
+        "batch": lambda: Method(learner, None, solve=partial(_batch, learner, threads)),
         "uniform": lambda: Method(learner, Mixture(1.0)),
         "uniform-stopped": lambda: _stopped_early(task, threads),
         "importance": lambda: Method(replace(learner, oracle=True), Mixture(0.0), "reads all"),
         "mixture": lambda: Method(learner, Mixture(rho), f"rho {rho:.3g}"),
         "poll-replay": lambda: _poll_then_replay(task, threads),
+        "ridge": lambda: _fixed_ridge(task),
         "meta": lambda: _meta(learner, policy or train(task, rho, threads)),
     }
     return {name: makers[name]() for name in names}
+
+
+def _batch(learner: Learner, threads: int | None, readings: Floats) -> tuple[Floats, Floats]:
+    estimates = map_threads(partial(batch_estimate, learner), readings, threads)
+    return np.array(estimates), np.isfinite(readings).sum(axis=1).astype(float)
+
+
+def _fixed_ridge(task: Task) -> Method:
+    learner, fields = task.learner, task.validation
+    orders = {penalty: polling_order(learner, penalty) for penalty in _PENALTIES}
+
+    def method(polls: float, penalty: float) -> Method:
+        solve = partial(ridge_estimates, learner, orders[penalty], int(polls), penalty)
+        return Method(learner, None, f"{int(polls)} polls, penalty {penalty:g}", solve)
+
+    def cost(candidate: Method, count: int) -> float:
+        rows = np.unique(fields.rows(count))
+        return float(_solved(candidate, fields, rows).cost(task.poll_cost).mean())
+
+    def best(penalty: float) -> Method:
+        polls = cheapest(grid, lambda polls, count: cost(method(polls, penalty), count), count)
+        return method(polls, penalty)
+
+    count = task.settings.validation_episodes
+    grid = rising_counts(len(learner.positions), 45).tolist()
+    return min(map(best, _PENALTIES), key=lambda each: cost(each, count))
+
+
+def _solved(method: Method, fields: Fields, rows: Ints) -> Scores:
+    assert method.solve is not None
+    estimates, polls = method.solve(fields.readings[rows])
+    errors = (
+        mean_square(estimates[:, None], goal[rows]) for goal in (fields.readings, fields.truth)
+    )
+    return Scores(polls[:, None], *errors)
 
 
 def _meta(learner: Learner, policy: MetaSampler) -> Method:
@@ -89,12 +140,7 @@ def score_method(task: Task, method: Method, threads: int | None, points: int = 
     """Scores on the test fields at up to `points` steps, with a row for each field."""
     test = task.test
     if method.sampler is None:
-        rebuilt = map_threads(lambda row: batch_estimate(task.learner, row), test.readings, threads)
-        estimates = np.array(rebuilt)[:, None]
-        polls = np.isfinite(test.readings).sum(axis=1, keepdims=True).astype(float)
-        return Scores(
-            polls, mean_square(estimates, test.readings), mean_square(estimates, test.truth)
-        )
+        return _solved(method, test, np.arange(len(test.readings)))
     marks = rising_counts(method.learner.rule.steps, points)
     scores = score(method.learner, method.sampler, test, scored_episodes(task), threads, marks)
     return Scores(*np.reshape(scores, (3, len(test.readings), -1, len(marks))).mean(axis=2))

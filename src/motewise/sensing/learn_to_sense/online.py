@@ -9,7 +9,6 @@ from motewise._runtime.compiling import specialised
 from motewise.sensing.learn_to_sense.episodes import Learner
 from motewise.sensing.learn_to_sense.gateway import (
     Gateway,
-    descend,
     needs_poll,
     new_gateway,
     open_round,
@@ -26,7 +25,7 @@ def _replay_until_poll(sampler: Sampler, gateway: Gateway) -> int:
         sensor = sampler.choose(gateway, state["step"], state["polled"])
         if needs_poll(gateway, sensor):
             return sensor
-        descend(gateway, sensor)
+        take_step(gateway, sensor, math.nan, True)
     return -1
 
 
@@ -76,7 +75,7 @@ class Poller:
         if sensor != self._wanted:
             raise ValueError(f"sensor {sensor} was not asked for")
         value = math.nan if reading is None else (float(reading) - self.offset) / self.scale
-        take_step(self.gateway, int(sensor), value)
+        take_step(self.gateway, int(sensor), value, True)
         self._wanted = None
 
     def estimate(self, points: Floats | None = None) -> Floats:

@@ -16,7 +16,12 @@ _KIND, _VERSION = "Learn to Sense policy", 1
 
 @dataclass(frozen=True)
 class SamplerPolicy:
-    """A meta-learner's network, and the settings that it was trained with."""
+    """A meta-learner's network, and the settings that it was trained with.
+
+    >>> from motewise import train_sampler
+    >>> train_sampler(devices=30, quick=True, updates=10).policy.settings["devices"]
+    30
+    """
 
     sampler: MetaSampler
     settings: dict[str, Any]

@@ -16,6 +16,12 @@ class Sampler(Protocol):
 
     A user's class is made by its class method `create(positions, basis)` if it has one, and
     with no arguments otherwise. One instance serves several rounds, each from step 0.
+
+    >>> class Unpolled:
+    ...     def choose(self, gateway, step, polled):
+    ...         return int(gateway.order[min(polled, gateway.state[0]["reachable"] - 1)])
+    >>> from motewise import check_sampler
+    >>> check_sampler(Unpolled)
     """
 
     def choose(self, gateway: Gateway, step: int, polled: int) -> int:
@@ -29,6 +35,8 @@ expose_methods(Sampler)
 @kernel(allocates=False)
 def draw_mixture(gateway: Gateway, rho: float) -> int:
     """Draw uniformly with chance `rho`, and otherwise a polled sensor by its gradient's norm.
+
+        P(i) = rho / n + (1 - rho) |grad L_i| / (the sum of |grad L_j| over the polled sensors)
 
     It notes rho and 1 / (n P(draw)) in the gateway's state, for REINFORCE and unbiased steps.
     """

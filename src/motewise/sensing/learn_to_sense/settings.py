@@ -10,7 +10,11 @@ from motewise._runtime.settings import Settings
 
 
 class SamplerSettings(Settings):
-    """The field, the base learner, the meta-learner and how they are scored."""
+    """The field, the base learner, the meta-learner and how they are scored.
+
+    >>> SamplerSettings.parse({"noise": 0.2}).noise
+    0.2
+    """
 
     seed: int = Field(0, ge=0)
     """Seed of every random stream."""

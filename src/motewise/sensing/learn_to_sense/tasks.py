@@ -1,5 +1,6 @@
 """A network with its training, validation and test fields: synthetic, or cut from a history."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -53,13 +54,19 @@ class Task:
         return float(scores.cost(self.poll_cost).mean())
 
 
+def cube_positions(settings: SamplerSettings) -> Floats:
+    """The synthetic network, (n, d)."""
+    return generator(settings.seed, "sensing layout").random(
+        (settings.devices, settings.dimensions)
+    )
+
+
 def synthetic_task(
     settings: SamplerSettings, positions: Floats | None = None, budget: int | None = None
 ) -> Task:
     """Sparse fields in the learner's own basis, on `positions` (n, d) or in the unit cube."""
     if positions is None:
-        shape = (settings.devices, settings.dimensions)
-        positions = generator(settings.seed, "sensing layout").random(shape)
+        positions = cube_positions(settings)
         basis = Basis.on_grid(settings.centres, settings.dimensions, settings.width)
     else:
         [basis] = _layout_bases(settings, positions, budget or len(positions), (1.0,))
@@ -70,13 +77,27 @@ def synthetic_task(
         truth, readings = draw_fields(learner, settings, count, rng)
         return Fields(readings, truth, settings.seed, purpose)
 
-    return Task(
-        settings,
-        learner,
-        fields("training", min(max(settings.updates, 1), _MOST_TRAINING_FIELDS)),
-        fields("validation", settings.validation_episodes),
-        fields("test", settings.fields),
-    )
+    training, validation, test = (fields(*split) for split in field_counts(settings).items())
+    return Task(settings, learner, training, validation, test)
+
+
+def field_counts(settings: SamplerSettings) -> dict[str, int]:
+    """The fields to draw, by purpose."""
+    training = min(max(settings.updates, 1), _MOST_TRAINING_FIELDS)
+    return {
+        "training": training,
+        "validation": settings.validation_episodes,
+        "test": settings.fields,
+    }
+
+
+def require_room(count: int, sensors: int) -> None:
+    """Refuse more fields than fit in memory."""
+    if count * sensors > _MOST_FIELD_CELLS:
+        raise InputError(
+            f"{count:,} fields of {sensors:,} sensors is more than the limit of "
+            f"{_MOST_FIELD_CELLS:,} readings; lower fields or validation_episodes"
+        )
 
 
 def draw_fields(
@@ -84,11 +105,7 @@ def draw_fields(
 ) -> tuple[Floats, Floats]:
     """True fields of RMS 1 and their noisy readings, each (count, n)."""
     sensors, centres = learner.matrix.shape
-    if count * sensors > _MOST_FIELD_CELLS:
-        raise InputError(
-            f"{count:,} fields of {sensors:,} sensors is more than the limit of "
-            f"{_MOST_FIELD_CELLS:,} readings; lower fields or validation_episodes"
-        )
+    require_room(count, sensors)
     active = rng.permuted(np.tile(np.arange(centres), (count, 1)), axis=1) < settings.active_centres
     truth = (active * rng.standard_normal((count, centres))) @ learner.matrix.T
     truth /= np.maximum(np.sqrt(np.square(truth).mean(axis=1, keepdims=True)), 1e-30)
@@ -110,21 +127,37 @@ def history_task(
 ) -> Task:
     """Train and tune on `history`, and test on `later`. Both are usable rounds, (rounds, n)."""
     history = _thinned(history, _MOST_TRAINING_FIELDS)
-    offset = float(np.nanmean(history))
-    scale = float(np.sqrt(np.nanvar(history, axis=1).mean()))
+    held_out = np.arange(len(history)) % 3 == 1
+    training, validation = history[~held_out], history[held_out]
+    splits = training, validation if len(validation) else training, _thinned(later, settings.fields)
+    return scaled_task(settings, positions, history, splits, 0.0, budget, threads)
+
+
+def scaled_task(
+    settings: SamplerSettings,
+    positions: Floats,
+    typical: Floats,
+    splits: Sequence[Floats],
+    noise: float,
+    budget: int | None,
+    threads: int | None,
+) -> Task:
+    """A task on a user's training, validation and test fields, in the spread of `typical` ones."""
+    offset = float(np.nanmean(typical))
+    scale = float(np.sqrt(np.nanvar(typical, axis=1).mean()))
     if scale <= 1e-13 * abs(offset):  # a flat field, to within rounding
         scale = abs(offset) or 1.0
 
-    def fields(purpose: str, rounds: Floats) -> Fields:
-        scaled = (rounds - offset) / scale
-        return Fields(scaled, scaled, settings.seed, purpose)
+    def fields(purpose: str, values: Floats) -> Fields:
+        readings = truth = (values - offset) / scale
+        if noise:
+            rng = generator(settings.seed, "noise", purpose)
+            readings = truth + noise * rng.standard_normal(truth.shape)
+        return Fields(readings, truth, settings.seed, purpose)
 
-    held_out = np.arange(len(history)) % 3 == 1
-    training, validation = history[~held_out], history[held_out]
-    tuning = fields("validation", validation if len(validation) else training)
-    learner = _tuned_learner(settings, positions, tuning, budget, threads)
-    test = fields("test", _thinned(later, settings.fields))
-    return Task(settings, learner, fields("training", training), tuning, test, offset, scale)
+    training, validation, test = map(fields, field_counts(settings), splits)
+    learner = _tuned_learner(settings, positions, validation, budget, threads)
+    return Task(settings, learner, training, validation, test, offset, scale)
 
 
 def _tuned_learner(
