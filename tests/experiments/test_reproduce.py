@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -83,13 +84,25 @@ def test_verdicts_follow_the_measurements():
     assert holding.str.contains("close|alike|below 80%|converge").all()
 
 
+def test_nnbb_gains_from_its_context_only_if_the_fading_lasts():
+    def success(context, fading_lasts):
+        nnbb = {"hidden": [15, 15], "learning_rate": 0.01, "context": context}
+        network = {"devices": 10, "channels": 2, "alarms": 8000, "runs": 3}
+        result = compare_alarms(schemes="nnbb", nnbb=nnbb, fading_lasts=fading_lasts, **network)
+        return result.summary["success"].item()
+
+    blind = success("zero", 1)
+    assert success("zero", 10**9) == blind
+    assert success("scaled", 1) < blind + 0.05 < success("scaled", 10**9)
+
+
 def test_quick_mode_gives_no_verdict_from_its_short_runs():
     claims = invented(Design.of(True, FULL_LENGTH), lambda case: 0.5)
-    on_layers = claims.index.str.contains("2 x 1|1 x 10|2 x 15|converge")
+    on_layers = claims.index.str.contains("layers|NNBB 2 x 1|converge")
     assert ((claims["verdict"] == "not tested") == on_layers).all()
 
 
-def test_the_command_draws_nnbbs_figures_from_the_simulator(cli):
+def test_the_command_draws_nnbbs_figures_from_the_simulator(cli, unprinted):
     options = "--paper", "nnbb", "--quick", "--runs", 2, "--alarms", 100, "--json"
     claims = cli("reproduce", *options).json
     assert {claim["verdict"] for claim in claims} == {"not tested"}
@@ -101,7 +114,12 @@ def test_the_command_draws_nnbbs_figures_from_the_simulator(cli):
     for stem in [*(f"nnbb_figure_{number}" for number in range(5, 10)), "nnbb_future_work"]:
         assert (folder / f"{stem}.png").read_bytes().startswith(b"\x89PNG")
         assert (folder / f"{stem}.pdf").read_bytes().startswith(b"%PDF")
-        assert f'href="{stem}.csv"' in page
+    assert page.count('src="data:image/png') == 7
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    assert "Neural Network-Based Bandit" in page and "arXiv:2407.16877" in page
+    theirs = sum(claim["kind"] == "paper's claim" for claim in claims)
+    assert f"not tested ({theirs})" in page and theirs == len(claims) - 7
+    assert unprinted(folder.resolve() / "index.html") == []
     data = pd.read_csv(folder / "nnbb_figure_5.csv").set_index(["series", "devices", "channels"])
     network = {"devices": 20, "channels": 5, "alarms": 100, "runs": 2}
     alone = compare_alarms(schemes="nnbb", nnbb={"context": "zero"}, **network).summary
@@ -124,6 +142,7 @@ def test_learn_to_sense_is_redone_only_if_its_seed_or_files_change(tmp_path, mon
     def stand_in(quick, seed, threads):
         seeds.append(seed)
         claim = {"paper": "Learn to Sense", "claim": "<b>", "measured": "1", "verdict": HOLDS}
+        claim["kind"] = "our question"
         return {"rho": (new_figure()[0], pd.DataFrame({"rho": [seed]}))}, pd.DataFrame([claim])
 
     monkeypatch.setattr(learn_to_sense, "reproduce_learn_to_sense", stand_in)
@@ -132,6 +151,7 @@ def test_learn_to_sense_is_redone_only_if_its_seed_or_files_change(tmp_path, mon
         assert pd.read_csv(tmp_path / "rho.csv")["rho"].item() == seed
     assert seeds == [1, 2, 1]
     assert "<td>&lt;b&gt;</td>" in result.page.read_text()
+    assert "holds (1)" not in result.page.read_text()
 
 
 @pytest.mark.parametrize("options", [("--paper", "both!"), ("--runs", 1)])

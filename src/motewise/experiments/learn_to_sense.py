@@ -14,7 +14,16 @@ from motewise.experiments.learn_to_sense_lemmas import (
     plot_curvature,
     plot_limit,
 )
-from motewise.experiments.verdicts import FAILS, HOLDS, UNDECIDED, Estimate, combined
+from motewise.experiments.verdicts import (
+    CLAIM,
+    CORRECTION,
+    FAILS,
+    HOLDS,
+    QUESTION,
+    UNDECIDED,
+    Estimate,
+    combined,
+)
 from motewise.report.figures import new_figure
 from motewise.report.formatting import number
 from motewise.report.samplers import METHOD_STYLES, plot_error_against_polls, plot_rho_over_time
@@ -27,7 +36,7 @@ _POLL_COSTS = (5e-5, 1.5e-4, 5e-4, 1.5e-3, 5e-3)
 def reproduce_learn_to_sense(
     quick: bool = False, seed: int = 0, threads: int | None = None
 ) -> tuple[dict[str, tuple[Figure, pd.DataFrame]], pd.DataFrame]:
-    """Each figure with its data, by file stem; and the claims: paper, claim, measured, verdict."""
+    """Each figure with its data, by file stem; and the claims with their kinds and verdicts."""
     effort: dict[str, Any] = {} if quick else {"fields": 2000, "validation_episodes": 400}
     main = compare_samplers(seed=seed, threads=threads, **effort)
     assert main.rho is not None
@@ -41,15 +50,21 @@ def reproduce_learn_to_sense(
         "learn_to_sense_lemma_1": (plot_curvature(curvature), curvature),
         "learn_to_sense_lemma_2": (plot_limit(limit), limit),
     }
-    rows = [*sampling_claims(main, prices), *curvature_claims(curvature), *limit_claims(limit)]
-    claims = pd.DataFrame(rows, columns=["claim", "measured", "verdict"])
+    lemmas = [*curvature_claims(curvature), *limit_claims(limit)]
+    question = "The meta-learner costs less than fixed polls with one ridge solve"
+    rows = [
+        *((CLAIM, *claim) for claim in sampling_claims(main, prices)),
+        *((CORRECTION if "corrected" in claim[0] else CLAIM, *claim) for claim in lemmas),
+        (QUESTION, *_cheaper(main.table, question, "meta", "ridge")),
+    ]
+    claims = pd.DataFrame(rows, columns=["kind", "claim", "measured", "verdict"])
     claims.insert(0, "paper", "Learn to Sense")
     return figures, claims
 
 
 def _effect_of_poll_cost(quick: bool, seed: int, threads: int | None) -> pd.DataFrame:
     prices, tables = _POLL_COSTS[::2] if quick else _POLL_COSTS, []
-    methods = ("mixture", "poll-replay", "meta")
+    methods = ("mixture", "poll-replay", "ridge", "meta")
     with track("Learn to Sense at each price of a poll", len(prices)) as advance:
         for price in prices:
             result = compare_samplers(
@@ -71,7 +86,9 @@ def _plot_poll_cost(prices: pd.DataFrame) -> Figure:
         panels[2].fill_between(rows["poll_cost"], *band, color=colour, alpha=0.2, linewidth=0)
     for axes, label in zip(panels, labels.values(), strict=True):
         axes.set(xlabel=r"price of a poll, $\mu$", ylabel=label, xscale="log", ylim=(0, None))
-    panels[2].legend(frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+    )
     return figure
 
 

@@ -19,6 +19,8 @@ FULL_LENGTH = 40_000
 QUICK_LENGTH = 8_000
 GENTLE_RATE = 0.01
 _GENTLE = {"nnbb.learning_rate": GENTLE_RATE}
+_WIDE = _GENTLE | {"nnbb.hidden": [15, 15]}
+_STATIC = {"fading_lasts": 10**9}
 _SERIES: dict[str, tuple[str, dict[str, Any]]] = {
     "nnbb": ("nnbb", {}),
     "nnbb-zeroed": ("nnbb", {"nnbb.context": "zero"}),
@@ -35,6 +37,14 @@ _SERIES: dict[str, tuple[str, dict[str, Any]]] = {
     "gentle-1x10-scaled": ("nnbb", _GENTLE | {"nnbb.context": "scaled", "nnbb.hidden": [10]}),
     "gentle-1x10-zeroed": ("nnbb", _GENTLE | {"nnbb.context": "zero", "nnbb.hidden": [10]}),
 }
+_VARIANTS = [name for name in _SERIES if "thompson" in name or "ucb" in name or "gentle" in name]
+_CONTEXT_SERIES: dict[str, tuple[str, dict[str, Any]]] = {
+    "wide-scaled": ("nnbb", _WIDE | {"nnbb.context": "scaled"}),
+    "wide-zeroed": ("nnbb", _WIDE | {"nnbb.context": "zero"}),
+    "static": ("nnbb", _STATIC),
+    "static-wide-scaled": ("nnbb", _STATIC | _WIDE | {"nnbb.context": "scaled"}),
+}
+_SERIES |= _CONTEXT_SERIES
 _RIVALS = ("mab", "mab-slow", "aloha", "random")
 _KEPT = ("success", "alarm", "curve")
 SHAPES = ("nnbb", "nnbb-1x10", "nnbb-2x15")
@@ -72,14 +82,15 @@ class Design:
     def figures(self) -> dict[str, list[Case]]:
         """Each figure's cases, by the ending of its file's stem."""
         main, usual, short = ("nnbb", "nnbb-zeroed", *_RIVALS), [self.alarms], [self.shape_alarms]
-        variants = [name for name in _SERIES if name not in (*_RIVALS, *SHAPES[1:])]
         axes: dict[str, Sequence[Sequence[Any]]] = {
             "figure_5": (main, self.devices, (2, 4, 5), [3], usual),
             "figure_6": (main, (20, 60), self.channels, [3], usual),
             "figure_7": (("nnbb", *_RIVALS), (40, 60), [5], self.reaches, usual),
             "figure_8": ((*SHAPES, *_RIVALS), [40], self.shape_channels, [3], short),
             "figure_9": (SHAPES, [40], (6, 5), [3], short),
-            "future_work": ((*variants, "aloha"), [60], [4], [3], usual),
+            "future_work": ((*main[:2], *_VARIANTS, "aloha"), [60], [4], [3], usual),
+            # A zeroed context hides the fading, so one such series serves for both kinds.
+            "context": ((*main[:2], *_CONTEXT_SERIES), [10], [2], [3], usual),
         }
         return {name: [Case(*one) for one in product(*axis)] for name, axis in axes.items()}
 

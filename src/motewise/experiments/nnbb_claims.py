@@ -16,10 +16,11 @@ from motewise.experiments.nnbb_evidence import (
     quoted,
     still_rising,
 )
-from motewise.experiments.verdicts import alike, apart, combined
+from motewise.experiments.verdicts import CLAIM, QUESTION, alike, apart, combined
 from motewise.report.nnbb_plots import SERIES_STYLES
 
 NOT_TESTED = "not tested"
+_WIDE = "a 2 x 15 network with scaled input and a low learning rate"
 Claims = Iterator[tuple[str, Sequence[Part]]]
 
 
@@ -149,25 +150,39 @@ def _on_layers(bench: _Bench) -> Claims:
         yield claim, [convergence(bench.shape_case("nnbb", m), bench.measured, alarms)]
 
 
-def _beyond(bench: _Bench) -> Claims:
+def _on_context(bench: _Bench) -> Claims:
+    claim = (
+        "The context is useful: with 60 devices and fading that is redrawn at each alarm, "
+        "NNBB beats itself with the context zeroed"
+    )
+    yield claim, [part(f"M={m}", bench.lead("nnbb-zeroed", 60, m)) for m in bench.design.channels]
+
+
+def _our_questions(bench: _Bench) -> Claims:
     rate, lead, channels = bench.rate, bench.lead, bench.design.channels
-    claim = "The context is useful: with 60 devices, NNBB beats itself with the context zeroed"
-    yield claim, [part(f"M={m}", lead("nnbb-zeroed", 60, m)) for m in channels]
+    for series, zeroed, network, fading in (
+        ("static", "nnbb-zeroed", "the paper's NNBB", "never changes"),
+        ("wide-scaled", "wide-zeroed", _WIDE, "is redrawn at each alarm"),
+        ("static-wide-scaled", "wide-zeroed", _WIDE, "never changes"),
+    ):
+        claim = f"With fading that {fading}, {network} gains from its context (N=10, M=2)"
+        yield claim, [part("gain", rate(series, 10, 2) - rate(zeroed, 10, 2))]
     for series, name in (("nnbb-thompson", "Thompson sampling"), ("nnbb-ucb", "UCB")):
-        claim = f"Future work: {name} beats epsilon-greedy exploration (N=60, M=4)"
+        claim = f"{name} beats epsilon-greedy exploration (N=60, M=4)"
         yield claim, [part("lead", rate(series, 60, 4) - rate("nnbb", 60, 4))]
     gains = [
         part(size, rate(f"{series}-scaled", 60, 4) - rate(f"{series}-zeroed", 60, 4))
         for series, size in (("gentle", "2 x 1"), ("gentle-1x10", "1 x 10"))
     ]
-    yield "Our question: at a low learning rate, a scaled context beats a zeroed one", gains
+    yield "At a low learning rate, with redrawn fading, a scaled context beats a zeroed one", gains
     ahead = [part(f"M={m}", lead("aloha", 60, m)) for m in channels]
-    yield "Our question: with 60 devices, NNBB beats tuned ALOHA", ahead
+    yield "With 60 devices, NNBB beats tuned ALOHA", ahead
 
 
-def _claims(bench: _Bench) -> Claims:
-    for group in (_on_devices, _on_channels, _on_reach, _on_layers, _beyond):
-        yield from group(bench)
+def _claims(bench: _Bench) -> Iterator[tuple[str, str, Sequence[Part]]]:
+    for group in (_on_devices, _on_channels, _on_reach, _on_layers, _on_context):
+        yield from ((CLAIM, *claim) for claim in group(bench))
+    yield from ((QUESTION, *claim) for claim in _our_questions(bench))
 
 
 def _measured(parts: Sequence[Part]) -> str:
@@ -175,10 +190,10 @@ def _measured(parts: Sequence[Part]) -> str:
 
 
 def judge_claims(design: Design, measured: Mapping[Case, Measured]) -> pd.DataFrame:
-    """Columns paper, claim, measured, verdict and note. Short runs give no verdict."""
+    """Columns paper, kind, claim, measured, verdict and note. Short runs give no verdict."""
     bench, rows = _Bench(design, measured), []
     slow_mab = _claims(replace(bench, mab="mab-slow"))
-    for (claim, parts), (_, slow) in zip(_claims(bench), slow_mab, strict=True):
+    for (kind, claim, parts), (*_, slow) in zip(_claims(bench), slow_mab, strict=True):
         cases = {case for one in parts for case in one.cases}
         verdict, notes = combined(one.verdict for one in parts), []
         if (shortest := min(case.alarms for case in cases)) < FULL_LENGTH:
@@ -190,5 +205,5 @@ def judge_claims(design: Design, measured: Mapping[Case, Measured]) -> pd.DataFr
                 notes.append(f"With MAB's slow tau: {other}; {_measured(changed)}.")
             if rising := sorted(case for case in cases if still_rising(measured[case])):
                 notes.append(f"Still improving at the end: {'; '.join(map(_describe, rising))}.")
-        rows.append(("NNBB", claim, _measured(parts), verdict, " ".join(notes)))
-    return pd.DataFrame(rows, columns=["paper", "claim", "measured", "verdict", "note"])
+        rows.append(("NNBB", kind, claim, _measured(parts), verdict, " ".join(notes)))
+    return pd.DataFrame(rows, columns=["paper", "kind", "claim", "measured", "verdict", "note"])

@@ -1,9 +1,10 @@
 """Both papers' figures, and their claims beside what is measured, in one folder."""
 
+import base64
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -21,12 +22,13 @@ from motewise.experiments.nnbb_cases import (
 )
 from motewise.experiments.nnbb_claims import judge_claims
 from motewise.experiments.store import RunStore
-from motewise.experiments.verdicts import RULES
+from motewise.experiments.verdicts import CLAIM, CORRECTION, QUESTION, RULES, SAMPLER_RULES
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
 from motewise.report.figures import write_files
 from motewise.report.nnbb_plots import plot_success, plot_variants
 from motewise.report.pages import render_page
 
+Paper = Literal["both", "nnbb", "learn-to-sense"]
 _FORMATS = ("png", "pdf", "csv")
 _PAPER_RUNS, _QUICK_RUNS = 100, 4
 _SENSING_SOURCES = (
@@ -43,12 +45,27 @@ _NNBB_FIGURES = {
     "figure_8": ("channels", "devices", "Figure 8: hidden layers and their size"),
     "figure_9": ("alarm", "channels", "Figure 9: training, with 40 devices"),
 }
+_OUR_FIGURES = {
+    "future_work": "Ours: other ways to explore and to learn, with 60 devices on 4 channels",
+    "context": "Ours: what the context is worth, with 10 devices on 2 channels",
+}
+_SENSING_CAPTIONS = {
+    "error_against_polls": "Each method's error as its polls add up; a dot marks where it ends",
+    "rho_over_time": "The meta-learner's chance of polling at random, step by step",
+    "poll_cost": "Polls, error and cost at each price of a poll",
+    "lemma_1": "Lemma 1 as printed and as corrected, beside measurement",
+    "lemma_2": "Lemma 2 as printed and as corrected, beside simulation",
+}
 
 
 class ReproduceSettings(Settings):
-    """What to reproduce, and with how much effort."""
+    """What to reproduce, and with how much effort.
 
-    paper: Literal["both", "nnbb", "learn-to-sense"] = "both"
+    >>> ReproduceSettings(quick=True).runs_each
+    4
+    """
+
+    paper: Paper = "both"
     """The paper to reproduce."""
     quick: bool = False
     """Fewer runs and points, and short runs for the large networks of figures 8 and 9."""
@@ -69,7 +86,7 @@ class Reproduction:
     """What `reproduce` found, and where it wrote."""
 
     claims: pd.DataFrame
-    """paper, claim, measured, verdict, note."""
+    """paper, kind (whose statement it is), claim, measured, verdict, note."""
     figures: Mapping[str, str]
     """Captions by stem. Each stem is a `.png`, a `.pdf` and a `.csv` beside `page`."""
     page: Path
@@ -78,15 +95,26 @@ class Reproduction:
 def reproduce(
     out: PathLike = "motewise-reproduce",
     *,
+    paper: Paper = "both",
+    quick: bool = False,
+    runs: int | None = None,
+    alarms: int = FULL_LENGTH,
+    seed: int = 0,
     threads: int | None = None,
     scheduler: str | None = None,
-    **settings: Any,
 ) -> Reproduction:
     """Write the figures, their data, `claims.csv` and `index.html` to `out`.
 
     Finished runs are kept there too, so a repeated call does only what is missing. A Dask
-    `scheduler` takes the NNBB runs. `settings` are those of `ReproduceSettings`.
+    `scheduler` takes the NNBB runs. The other keywords are those of `ReproduceSettings`.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     result = reproduce(out, paper="nnbb", quick=True, runs=2, alarms=100)
+    >>> set(result.claims["verdict"])  # such short runs settle nothing
+    {'not tested'}
     """
+    settings = {"paper": paper, "quick": quick, "runs": runs, "alarms": alarms, "seed": seed}
     chosen, folder = ReproduceSettings.parse(settings), Path(out)
     refuse_overwrite([folder / "index.html"], [])
     design = Design.of(chosen.quick, chosen.alarms)
@@ -104,11 +132,21 @@ def reproduce(
         papers=[(table["paper"][0], captions, table) for captions, table in halves],
         settings=chosen,
         design=design,
-        rules=RULES,
+        pictures={stem: _picture(folder / f"{stem}.png") for stem in figures},
+        kinds=(CLAIM, QUESTION, CORRECTION),
+        rules={"NNBB": RULES, "Learn to Sense": SAMPLER_RULES},
         command=" ".join(_command(chosen)),
     )
     write_text(page, folder / "index.html")
     return Reproduction(claims, figures, folder / "index.html")
+
+
+def _picture(file: Path) -> tuple[str, int]:
+    """A PNG as a page can hold it inline, and its width in pixels."""
+    content = file.read_bytes()
+    return f"data:image/png;base64,{base64.b64encode(content).decode()}", int.from_bytes(
+        content[16:20]
+    )
 
 
 def _command(chosen: ReproduceSettings) -> Iterator[str]:
@@ -145,7 +183,7 @@ def _nnbb(
             figure = plot_success(data, along, panels)
         else:
             figure = plot_variants(data)
-            caption = f"Future work, with 60 devices on 4 channels. The low rate is {GENTLE_RATE:g}"
+            caption = f"{_OUR_FIGURES[name]}. The low learning rate is {GENTLE_RATE:g}"
         short = ", stopped before convergence" if cases[0].alarms < FULL_LENGTH else ""
         effort = f"{chosen.runs_each} runs of {cases[0].alarms:,} alarms{short}; 95% intervals"
         figure.suptitle(effort, x=0.995, ha="right", size="small")
@@ -177,7 +215,7 @@ def _learn_to_sense(
         kept = {"stems": stems, "contents": contents(stems), "claims": claims.to_dict("records")}
         store.put(key, kept)
     captions = {
-        stem: stem.removeprefix("learn_to_sense_").replace("_", " ").capitalize()
+        stem: _SENSING_CAPTIONS.get(stem.removeprefix("learn_to_sense_"), stem)
         for stem in kept["stems"]
     }
     return captions, pd.DataFrame(kept["claims"]).assign(note="")

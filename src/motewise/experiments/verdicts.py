@@ -7,6 +7,7 @@ from motewise._runtime.arrays import Floats
 from motewise._runtime.intervals import mean_interval
 
 HOLDS, PARTLY, FAILS, UNDECIDED = "holds", "partly holds", "does not hold", "undecided"
+CLAIM, QUESTION, CORRECTION = "paper's claim", "our question", "our correction"
 TIE, CLOSE = 1.0, 5.0  # percentage points
 
 RULES = (
@@ -22,6 +23,15 @@ RULES = (
     "Whatever the interval does not settle is undecided.",
     "A claim of several parts holds if all do, and partly holds if some do and some do not. If a "
     "part does not hold and no part does, neither does the claim.",
+    "Training has converged when the smoothed mean curve first comes within a point of its last "
+    "level. That interval is a bootstrap over runs.",
+)
+SAMPLER_RULES = (
+    "One sampler has the lower cost or error if its 95% interval lies below the other's. An "
+    "overlap is undecided.",
+    "A trend, or Lemma 1, holds if it does so in every part or on every network, and partly holds "
+    "if it does so in some.",
+    "A prediction of Lemma 2 holds if it is within 15% of the simulation's last step.",
 )
 
 

@@ -30,6 +30,10 @@ SERIES_STYLES = {
     "gentle-zeroed": Style("2 x 1, low rate, context zeroed", SKY),
     "gentle-1x10-scaled": Style("1 x 10, low rate, context scaled", BLUE),
     "gentle-1x10-zeroed": Style("1 x 10, low rate, context zeroed", SKY),
+    "wide-scaled": Style("2 x 15, low rate, context scaled", BLUE),
+    "wide-zeroed": Style("2 x 15, low rate, context zeroed", SKY),
+    "static": Style("NNBB, static fading", RED),
+    "static-wide-scaled": Style("2 x 15, low rate, scaled, static fading", RED),
 }
 _AXES = {
     "devices": "devices, $N$",
@@ -66,7 +70,7 @@ def plot_success(table: pd.DataFrame, along: str, panels: str) -> Figure:
 
 def plot_variants(table: pd.DataFrame) -> Figure:
     """Each series' success in one network, a row each."""
-    figure, (axes,) = new_figure(size=(7.0, 3.6))
+    figure, (axes,) = new_figure(size=(6.0, 1.0 + 0.3 * len(table)))
     for place, row in enumerate(table.to_dict("records")):
         colour = SERIES_STYLES[row["series"]].colour
         axes.plot([row["low"], row["high"]], [place, place], color=colour, lw=2)

@@ -44,6 +44,8 @@ def reproduce(
     if as_json:
         show_json(result.claims)
     else:
-        for row in result.claims.to_dict("records"):
-            print(f"{row['verdict']:<15}{row['paper']}: {row['claim']}")
+        for (name, kind), rows in result.claims.groupby(["paper", "kind"], sort=False):
+            print(f"{name}, {kind}s:")
+            for verdict, claim in zip(rows["verdict"], rows["claim"], strict=True):
+                print(f"  {verdict:<15}{claim}")
     log.info(f"The measurements and figures are in {result.page}.")
