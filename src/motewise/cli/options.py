@@ -20,13 +20,13 @@ Walls = Annotated[
 Limits = Annotated[
     Path | None, Option(metavar="FILE", help="Alert limits: zone or id, alert_low, alert_high.")
 ]
-Channels = Annotated[int | None, Option(metavar="M", help="Shared channels, 1 to 16.")]
-Slots = Annotated[int | None, Option(metavar="K", help="Tries for each alarm, 1 to 8.")]
+Channels = Annotated[int | None, Option(metavar="M", help="Channels, each with a receiver; 1 to 16.")]
+Slots = Annotated[int | None, Option(metavar="K", help="Slots for an alarm's first message.")]
 Reach = Annotated[
     float | None, Option(metavar="METRES", help="A device wakes with chance exp(-distance/reach).")
 ]
 Budget = Annotated[
-    str | None, Option(metavar="POLLS", help="Polls a round: a count, or a share such as 20%.")
+    str | None, Option(metavar="N", help="Messages a round: a count, or a share such as 20%.")
 ]
 Runs = Annotated[int | None, Option(metavar="R", help="Independent runs.")]
 PacketLoss = Annotated[

@@ -96,7 +96,7 @@ def joined(quantities: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The only quantity's frame, or all of them side by side under (quantity, id)."""
     if len(quantities) == 1:
         return next(iter(quantities.values()))
-    frame = pd.concat(quantities, axis="columns", names=["quantity", "id"])
+    frame = pd.concat(quantities, axis="columns", names=["quantity", "id"], sort=False)
     frame.attrs = {ROUNDED: True, _FACTS: {name: one.attrs for name, one in quantities.items()}}
     return frame
 

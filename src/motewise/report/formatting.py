@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -41,3 +42,15 @@ def duration(seconds: float) -> str:
     units = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
     name, size = next((unit for unit in units if seconds >= 2 * unit[1]), units[-1])
     return f"{round(seconds / size, 2 if seconds < 2 else 1):,g} {name}"
+
+
+def with_unit(value: float, unit: str, digits: int = 3) -> str:
+    """A number without needless zeros, and its unit if it has one."""
+    text = number(value, digits)
+    return f"{text.rstrip('0').rstrip('.') if '.' in text and 'e' not in text else text} {unit}".rstrip()
+
+
+def joined(names: Sequence[str], most: int = 10) -> str:
+    """Names as a sentence lists them: "a, b and c", or "a, b and 7 more"."""
+    *first, last = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,111 +1,117 @@
-"""A study's recommendation and findings, in plain sentences computed from its results."""
+"""A study's findings: at most five, in plain words, each with what to do."""
 
-import math
+from typing import Any
 
-import pandas as pd
-
-from motewise.plant.energy import battery_years
-from motewise.plant.run import PlantRun
-from motewise.report.formatting import counted, duration, number, percent
-from motewise.report.plan_text import plan_findings
+from motewise.report.formatting import counted, duration, joined, number, percent, with_unit
+from motewise.sensing.audit.findings import moment
+from motewise.sensing.quantities import UNNAMED
+from motewise.study.alarm_findings import access_finding, reach_finding
+from motewise.study.finding import Finding, Urgency
 from motewise.study.running import Study
 
-_WORTHWHILE_GAIN = 0.05
-_FAST_ROUND = 10.0
+_MOST_NAMED = 3
+_WORTH_SAVING, _WORTH_LIFE = 0.1, 0.05
+_ADVICE = {
+    "on-change": "Let the sensors report on change",
+    "timed": "Let the sensors report by the clock",
+    "polled": "Let the gateway poll the sensors",
+}
 
 
-def recommendation(study: Study) -> list[str]:
-    """What to build with stock radios, against TDMA with every sensor reporting."""
-    planned, *_, tdma, baseline = study.plant.runs
-    use_plan = _beats(planned, baseline, study.plant.settings.mac.slot_ms)
-    chosen = planned if use_plan else tdma
-    plan, replay = study.plan, study.replay
-    access = (
-        f"Send alarms by the access plan ({counted(plan.channels, 'channel')}, "
-        f"{counted(plan.slots, 'slot')})"
-        if use_plan
-        else "Keep TDMA for alarms"
+def findings(study: Study) -> list[Finding]:
+    """What the inputs support, the most urgent first."""
+    found = (find(study) for find in (_limits, _faults, _reporting, reach_finding, access_finding))
+    return sorted(filter(None, found), key=lambda finding: finding.urgency)
+
+
+def _limits(study: Study) -> Finding | None:
+    crossed = study.excursions
+    if crossed.empty:
+        return None
+    now = crossed["id"][crossed["ongoing"]].unique().tolist()
+    text = [_excursion(row) for row in crossed.head(_MOST_NAMED).to_dict("records")]
+    if len(crossed) > _MOST_NAMED:
+        text.append(f"The table of limits has {len(crossed) - _MOST_NAMED:,} more.")
+    if now:
+        title = f"{counted(len(now), 'sensor')} ended the record outside a limit."
+        action = f"Look at the place of {joined(now, _MOST_NAMED)} now."
+        return Finding(Urgency.OUTSIDE_NOW, title, " ".join(text), action)
+    title = f"{counted(crossed['id'].nunique(), 'sensor')} crossed a limit, and came back."
+    return Finding(Urgency.WAS_OUTSIDE, title, " ".join(text), "Find out what happened then.")
+
+
+def _excursion(row: dict[Any, Any]) -> str:
+    who = row["id"] if row["quantity"] == UNNAMED else f"{row['id']}'s {row['quantity']}"
+    side = "above" if row["worst"] > row["limit"] else "below"
+    limit, worst = (with_unit(row[name], row["unit"]) for name in ("limit", "worst"))
+    when = f"has been {side} {limit} since {moment(row['start'])}"
+    if not row["ongoing"]:
+        when = f"was last {side} {limit} on {moment(row['end'])}"
+    return f"{who} {when}, and reached {worst}."
+
+
+def _faults(study: Study) -> Finding | None:
+    if study.audit is None:
+        return None
+    faults = study.audit.findings.query("~minor").drop_duplicates("id")
+    if faults.empty:
+        text = "No error code, stuck run, step, drift, added noise or long silence stands out."
+        return Finding(Urgency.ALL_WELL, study.audit.sentence, text, "Nothing needs doing.")
+    named, rest = faults.head(_MOST_NAMED), faults["id"].iloc[_MOST_NAMED:].tolist()
+    text = " ".join(named["what"])
+    if rest:
+        text += f" The table of faults also names {joined(rest, 2 * _MOST_NAMED)}."
+    steps = named.groupby("action", sort=False)["id"].agg(list)
+    action = " ".join(f"{joined(ids)}: {str(step)[0].lower()}{str(step)[1:]}" for step, ids in steps.items())
+    return Finding(Urgency.FAULTS, study.audit.sentence, text, action)
+
+
+def _reporting(study: Study) -> Finding | None:
+    if (schedule := study.schedule) is None:
+        return None
+    hours = study.inputs.round_seconds / 3600
+    daily, now = (
+        number(24 / hours * messages / len(study.inputs.sensors), 2)
+        for messages in (schedule.messages_per_round, schedule.messages_now)
     )
-    gain = chosen.summary["battery_years_mean"] / baseline.summary["battery_years_mean"] - 1
-    polls = f"{replay.budget} of the {len(plan.ids)} sensors a round"
-    polling = (
-        f"let the fusion center poll {polls}"
-        if gain >= _WORTHWHILE_GAIN
-        else f"poll {polls} only if airtime is short, since it hardly saves battery here"
-    )
-    reserved = percent(planned.summary["reserved_slots"])
-    deadline = f"{study.plant.settings.mac.deadline_ms:g} ms"
-    return [
-        f"{access}, and {polling}.",
-        f"Within the {deadline} deadline the plan {_delivery(planned)}; TDMA with every sensor "
-        f"polled {_delivery(baseline)}. The plan keeps {reserved} of the slots free of polls.",
-        _battery(study, chosen, baseline),
+    errors = [
+        with_unit(row["rmse"], row["unit"], 2) + (f" in {name}" if name != UNNAMED else "")
+        for name, row in schedule.quantities.iterrows()
     ]
-
-
-def findings(study: Study) -> list[str]:
-    """One or two sentences for each part of the study."""
-    plan, replay = plan_findings(study.plan), study.replay
-    sentences = [f"Before any retry: w{plan[0][1:]}", _schemes(study), replay.sentence]
-    if not math.isnan(replay.coverage):
-        sentences[-1] += f" Its 95% intervals held {percent(replay.coverage)} of unpolled readings."
-    return [*sentences, _samplers(study.samplers.table.set_index("method"))]
-
-
-def _beats(ours: PlantRun, theirs: PlantRun, slot_ms: float) -> bool:
-    """Surer delivery wins. Speed counts only if no more alarms were lost for it."""
-    if ours.summary["low"] > theirs.summary["high"]:
-        return True
-    as_sure = ours.summary["delivered"] >= theirs.summary["delivered"]
-    return bool(as_sure and ours.summary["p99_ms"] < theirs.summary["p99_ms"] - slot_ms)
-
-
-def _delivery(run: PlantRun) -> str:
-    alarms, lost = len(run.alarms), int(run.alarms["latency_ms"].isna().sum())
-    share = f"{percent(run.summary['delivered'])} of" if lost else "all"
-    slow = run.summary["p99_ms"]
-    speed = f", 99% of them in {slow:.0f} ms" if math.isfinite(slow) else ""
-    return f"delivered {share} {alarms:,} detected alarms{speed}"
-
-
-def _battery(study: Study, chosen: PlantRun, baseline: PlantRun) -> str:
-    seconds, energy = study.plant.round_seconds, study.plant.settings.energy
-    ours, theirs = (run.devices.filter(like="_microamps").mean() for run in (chosen, baseline))
-    sentence = (
-        f"With a round every {duration(seconds)}, batteries last {_lives(chosen)} against "
-        f"TDMA's {_lives(baseline)}, at an RMS field error of "
-        f"{number(chosen.summary['rmse'])}. Polls are "
-        f"{percent(theirs['polls_microamps'] / theirs.sum())} of TDMA's drain"
+    text = (
+        f"A sensor would send {daily} messages a day, where it now sends {now}. Motewise would "
+        f"estimate the readings that are not sent. Over all readings, its typical error (root mean "
+        f"square) was {joined(errors)}.{_batteries(study)}"
     )
-    if seconds <= _FAST_ROUND:
-        return f"{sentence}."
-    faster = seconds / _FAST_ROUND - 1
-    currents = pd.Series([one.sum() + faster * one["polls_microamps"] for one in (ours, theirs)])
-    years = battery_years(energy, currents.to_numpy())
-    return (
-        f"{sentence}; with a round every {duration(_FAST_ROUND)} the mean lives would be "
-        f"{number(years[0])} and {number(years[1])} years."
-    )
+    if schedule.saved < _WORTH_SAVING:
+        title = "Keep the sensors reporting as they do."
+        action = "This budget saves little or nothing. To send less, try a smaller budget."
+        return Finding(Urgency.REPORTING, title, text, action)
+    title = f"{_ADVICE[schedule.reports]}, which saves {percent(schedule.saved)} of the messages."
+    action = "Give each sensor its settings from schedule.csv."
+    if schedule.reports == "polled":
+        action = "Run motewise serve with this budget."
+    return Finding(Urgency.REPORTING, title, text, action)
 
 
-def _lives(run: PlantRun) -> str:
-    mean, least = (number(run.summary[f"battery_years_{kind}"]) for kind in ("mean", "least"))
-    return f"{mean} years" + (f" (the shortest {least})" if least != mean else "")
-
-
-def _schemes(study: Study) -> str:
-    ranked = study.alarms.summary.sort_values("miss", kind="stable")
-    misses = zip(ranked["scheme"], ranked["miss"], strict=True)
-    return (
-        f"Given {counted(study.alarms.settings.slots, 'slot')}, the schemes miss these shares of "
-        f"detected alarms: {', '.join(f'{name} {percent(miss)}' for name, miss in misses)}."
-    )
-
-
-def _samplers(table: pd.DataFrame) -> str:
-    meta, uniform = (table.loc[name].to_dict() for name in ("meta", "uniform"))
-    return (
-        f"Learn to Sense, which starts each round from nothing, chooses {number(meta['polls'])} "
-        f"polls for an RMS error of {number(meta['rmse'])}; uniform sampling takes "
-        f"{number(uniform['polls'])} for {number(uniform['rmse'])}."
-    )
+def _batteries(study: Study) -> str:
+    """The life of the very design that is recommended, beside what it replaces."""
+    if study.plant is None or not (best := study.plant.best)["battery_years_mean"] > 0:
+        return ""
+    years, now = best["battery_years_mean"], best["battery_years_now_mean"]
+    pace = ""
+    if every := study.plant.settings.mac.poll_every:
+        pace = f", with a round every {duration(every)}"
+    text = f" Batteries would last {number(years)} years on average instead of {number(now)}{pace}."
+    if abs(years / now - 1) < _WORTH_LIFE:
+        text += " They gain little, because sleep and self-discharge use most of the charge."
+    least, least_now = best["battery_years_least"], best["battery_years_now_least"]
+    if least < (1 - _WORTH_LIFE) * least_now:
+        text += f" The first would be flat after {number(least)} years, not {number(least_now)}."
+    longest = max(study.plant.runs, key=lambda run: run.summary["battery_years_mean"]).summary
+    if longest["battery_years_mean"] > (1 + _WORTH_LIFE) * years:
+        text += (
+            f" With {longest['scheme']} they would last {number(longest['battery_years_mean'])} "
+            "years, but its alarms are slower or less sure."
+        )
+    return text

@@ -1,114 +1,180 @@
-"""Running every part of a study."""
+"""Running every part of a study that its inputs support."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from motewise._runtime.errors import InputError
-from motewise._runtime.progress import log
-from motewise.alarm.catalogue import Entry, find_schemes
-from motewise.alarm.compare import DEFAULT_SCHEMES, AlarmComparison, compare_on
-from motewise.alarm.plan.design import plan_from_site
-from motewise.alarm.plan.result import AlarmPlan, PlanSettings
-from motewise.alarm.schemes.planned import Planned
-from motewise.alarm.simulate.trained import TrainedScheme
+from motewise._runtime.process import in_process
+from motewise._runtime.settings import merged
+from motewise._runtime.threads import one_thread
+from motewise.alarm.catalogue import BUILT_IN, find_schemes
+from motewise.alarm.compare import AlarmComparison
+from motewise.alarm.plan.result import AlarmPlan
 from motewise.files.options import ReadOptions
-from motewise.files.source import Source
+from motewise.files.readings import Quantities
+from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
-from motewise.plant.compare import (
-    Design,
-    PlantComparison,
-    compare_designs,
-    load_model,
-    plant_tables,
-)
-from motewise.plant.run import PlantModel
-from motewise.sensing.learn_to_sense.compare import SamplerComparison, compare_samplers
-from motewise.sensing.replay.history import CENTER, Replay, replay_history
+from motewise.plant.compare import PlantComparison
+from motewise.sensing.audit.audit import Audit, audit_sensors
+from motewise.sensing.learn_to_sense.compare import SamplerComparison
+from motewise.sensing.maps.field import map_field
+from motewise.sensing.maps.result import FieldMap
 from motewise.sensing.replay.recording import RecordingSettings
+from motewise.sensing.reporting.schedule import Schedule, schedule_reports
+from motewise.study.excursions import find_excursions
+from motewise.study.inputs import Inputs, load_inputs
+from motewise.study.papers import Papers, compare_papers
+from motewise.study.radio import Radio, put_on_the_air, survey_radio
 from motewise.study.scenario import Scenario, StudySettings, load_scenario
 
-# The plan stands for the schemes without pilots, and beats them; these add what it cannot show.
-_LEFT_OFF_THE_AIR = {"random", "aloha", "mab", "adaptive", "planned"}
+_MAP_GRID = 60
+_NO_POSITIONS = (
+    "Maps, alarms, battery life and the papers' methods need a position for every sensor."
+)
 
 
 @dataclass(frozen=True)
 class Study:
-    """Everything that a report shows."""
+    """Everything that a report shows. A part that the inputs cannot support is None.
+
+    >>> import motewise
+    >>> readings = motewise.built_in_plant().readings.iloc[:96, :8]
+    >>> study = motewise.run_study(readings=readings)
+    >>> study.plan is None, len(study.schedule.intervals)
+    (True, 8)
+    """
 
     scenario: Scenario
-    plan: AlarmPlan
-    alarms: AlarmComparison
-    replay: Replay
-    samplers: SamplerComparison
-    plant: PlantComparison
-    """The plan comes first, and TDMA with every sensor reporting last."""
+    inputs: Inputs
+    audit: Audit | None
+    excursions: pd.DataFrame
+    """The limits that were crossed: id, quantity, limit, worst, start, end, ongoing, rounds."""
+    schedule: Schedule | None
+    field: FieldMap | None
+    radio: Radio | None
+    plant: PlantComparison | None
+    """Each way of access with the recommended reporting, and last TDMA with every reading sent."""
+    papers: Papers | None
+    left_out: list[str]
+    """Why parts are missing."""
+
+    @property
+    def plan(self) -> AlarmPlan | None:
+        """The access plan."""
+        return self.radio.plan if self.radio else None
+
+    @property
+    def alarms(self) -> AlarmComparison | None:
+        """The papers' alarm schemes and their rivals."""
+        return self.papers.alarms if self.papers else None
+
+    @property
+    def samplers(self) -> SamplerComparison | None:
+        """Learn to Sense and its rivals."""
+        return self.papers.samplers if self.papers else None
 
 
 def run_study(
     scenario: PathLike | None = None,
     *,
     sensors: Source | None = None,
-    readings: Source | None = None,
+    readings: Readings | None = None,
     hazards: Source | None = None,
+    gateways: Source | None = None,
+    links: Source | None = None,
+    walls: Source | None = None,
+    limits: Source | None = None,
+    channels: int | None = None,
+    reach: float | None = None,
+    budget: int | float | str | None = None,
+    seed: int | None = None,
     read: ReadOptions | None = None,
     threads: int | None = None,
     **settings: Any,
 ) -> Study:
-    """Plan the alarms, replay the polls, and put both on the air. `write_study` makes the report.
+    """Audit a network's sensors, and choose how they report and how their alarms get through.
 
-    `scenario` is a TOML file of paths and settings, which the other arguments override. Without
-    `sensors` it is the built-in plant. `settings` are those of `StudySettings`.
+    `scenario` is a TOML file of paths and settings, which the other arguments override. With no
+    input it is the built-in building. Further `settings` are those of `StudySettings`.
+
+    >>> import motewise
+    >>> readings = motewise.built_in_plant().readings.iloc[:96, :8]
+    >>> motewise.run_study(readings=readings).audit.sentence
+    'None of the 8 sensors needs attention.'
     """
-    tables = {"sensors": sensors, "readings": readings, "hazards": hazards}
-    return study_scenario(load_scenario(scenario, tables, read, settings), threads)
+    tables: dict[str, Any] = {"sensors": sensors, "readings": readings, "hazards": hazards}
+    tables |= {"gateways": gateways, "links": links, "walls": walls, "limits": limits}
+    named = {"alarm.channels": channels, "alarm.reach": reach, "budget": budget, "seed": seed}
+    given = merged(settings, {name: value for name, value in named.items() if value is not None})
+    return study_scenario(load_scenario(scenario, tables, read, given), threads)
 
 
+@one_thread()
 def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     """`run_study`, once its inputs are gathered."""
-    settings, tables, read = scenario.settings, scenario.tables, scenario.read
-    entries = find_schemes(settings.schemes or DEFAULT_SCHEMES)
-    sensors, readings = plant_tables(tables["sensors"], tables["readings"], read, settings.seed)
-    if len(sensors) < 2:
-        raise InputError("a study needs at least 2 sensors; for one device, use alarm plan")
-    entries = [entry for entry in entries if _fits_memory(entry, settings, len(sensors))]
-    model = load_model(sensors, readings, settings, tables["hazards"], read)
+    settings, inputs = scenario.settings, load_inputs(scenario)
+    left_out = [] if inputs.placed else [_NO_POSITIONS]
+    audit, schedule, field, excursions = None, None, None, find_excursions(inputs.sensors, {})
+    trusted = inputs.readings
+    if inputs.readings:
+        audit = audit_sensors(inputs.sensors, inputs.readings, ranking=False, threads=threads)
+        excursions = find_excursions(inputs.sensors, audit.readings)
+        trusted = _trusted(inputs.readings, audit, excursions)
+    else:
+        left_out.append("Faults, limits and how to report need a history of readings.")
+    with _start_papers(replace(inputs, readings=trusted), settings, threads) as finished:
+        radio = survey_radio(inputs, settings, threads)
+        if inputs.readings:
+            shared = settings.model_dump(include={*RecordingSettings.model_fields}, exclude_unset=True)
+            try:
+                schedule = schedule_reports(inputs.sensors, trusted, **shared)
+            except InputError as error:
+                left_out.append(f"No way of reporting was chosen: {error}.")
+            field = _latest_map(inputs, excursions) if inputs.placed else None
+        plant = None
+        if radio and radio.plan:
+            plant = put_on_the_air(inputs, radio.plan, schedule, trusted, settings, threads)
+        papers = finished()
+    left_out += [*(radio.left_out if radio else ()), *(papers.left_out if papers else ())]
+    return Study(scenario, inputs, audit, excursions, schedule, field, radio, plant, papers, left_out)
 
-    plan = _plan(model, settings, threads)
-    shared = settings.model_dump(include=set(RecordingSettings.model_fields), exclude_unset=True)
-    replay = replay_history(sensors, readings, threads=threads, seed=settings.seed, **shared)
-    given = settings.learn_to_sense.model_dump(exclude_unset=True)
-    sampling: dict[str, Any] = {"history_share": settings.history_share} | given
-    samplers = compare_samplers(sensors, readings, quick=True, threads=threads, **sampling)
-    alarms = compare_on(model.network, entries, settings.alarm, threads)
 
-    network, alarm = model.network, settings.alarm.replace(slots=plan.slots)
-    planned = TrainedScheme(
-        "planned", Planned(plan.patterns), network.ids, alarm, network.layout, 0
+def _trusted(readings: Quantities, audit: Audit, excursions: pd.DataFrame) -> Quantities:
+    """Without the faulty stretches. A room that leaves its limits may only look like a fault."""
+    trusted = {}
+    for name, frame in readings.items():
+        crossed = frame.columns.isin(excursions["id"][excursions["quantity"] == name])
+        sound = audit.cleaned[name].notna() | (audit.readings[name].notna() & crossed)
+        trusted[name] = frame.where(sound)
+    return trusted
+
+
+def _start_papers(
+    inputs: Inputs, settings: StudySettings, threads: int | None
+) -> AbstractContextManager[Callable[[], Papers | None]]:
+    """Numba compiles on one thread, so the papers' methods get a process of their own."""
+    if not inputs.placed:
+        return nullcontext(lambda: None)
+    call = partial(compare_papers, inputs, settings, threads)
+    entries = find_schemes(settings.schemes) if settings.schemes else []
+    own_classes = any(entry.name not in BUILT_IN for entry in entries)
+    return nullcontext(call) if own_classes or threads == 1 else in_process(call)
+
+
+def _latest_map(inputs: Inputs, excursions: pd.DataFrame) -> FieldMap:
+    """The quantity that most needs a look, as it was last read."""
+    name = next(iter([*excursions["quantity"], *inputs.readings]))
+    unrelated = [column for column in inputs.sensors if column.startswith("alert_")]
+    unrelated = [column for column in unrelated if column.count("_") > 1 and name not in column]
+    return map_field(
+        inputs.sensors.drop(columns=unrelated),
+        {name: inputs.readings[name]},
+        walls=inputs.radio_tables["walls"],
+        grid=_MAP_GRID,
+        sites=0,
     )
-    others = [one for name, one in alarms.trained.items() if name not in _LEFT_OFF_THE_AIR]
-    designs: list[Design] = [(trained, CENTER) for trained in (planned, *others, None)]
-    return Study(scenario, plan, alarms, replay, samplers, compare_designs(model, designs))
-
-
-def _fits_memory(entry: Entry, settings: StudySettings, devices: int) -> bool:
-    try:
-        entry.state_bytes(settings.alarm, devices)
-    except InputError as error:
-        if settings.schemes:
-            raise
-        log.warning(f"Left out of the comparison: {error}.")
-        return False
-    return True
-
-
-def _plan(model: PlantModel, settings: StudySettings, threads: int | None) -> AlarmPlan:
-    alarm, site = settings.alarm, model.network.layout.site
-    assert site is not None  # a study always has a layout
-    wanted = PlanSettings(
-        channels=alarm.channels,
-        slots=settings.plan_slots,
-        packet_loss=alarm.packet_loss,
-        seed=alarm.seed,
-        **alarm.planned.model_dump(),
-    )
-    return plan_from_site(site, model.network.ids, wanted, threads)

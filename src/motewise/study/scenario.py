@@ -14,24 +14,27 @@ from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.settings import merged
 from motewise.files.options import ReadOptions
-from motewise.files.source import Source
 from motewise.files.toml import read_toml
 from motewise.files.writing import PathLike
 from motewise.plant.compare import SAFE_SLOTS
 from motewise.plant.run import PlantSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
-TABLES = ("sensors", "readings", "hazards")
-_BRISK = {"rounds": 1000, "alarm": {"runs": 4}}
+TABLES = ("sensors", "readings", "hazards", "gateways", "links", "walls", "limits")
+_BRISK = {"rounds": 1000, "alarm": {"runs": 4, "alarms": 20_000}}
 
 
 class StudySettings(PlantSettings):
-    """A study. It scores at most 1,000 rounds and makes 4 runs, unless told otherwise."""
+    """A study. It scores at most 1,000 rounds and makes 4 runs, unless told otherwise.
+
+    >>> StudySettings.parse({"budget": "25%", "alarm.reach": 5}).alarm.reach
+    5.0
+    """
 
     seed: int = Field(0, ge=0)
     """Seed of every part that is given none of its own."""
     schemes: list[str] | None = None
-    """The alarm schemes to compare; by default the usual seven, if they fit in memory."""
+    """Alarm schemes for the papers' section; by default the paper's three, ALOHA and a plan."""
     plan_slots: int = Field(SAFE_SLOTS, ge=1, le=MAX_SLOTS)
     """Slots of the access plan."""
     learn_to_sense: SamplerSettings = Field(default_factory=SamplerSettings)
@@ -41,8 +44,8 @@ class StudySettings(PlantSettings):
 class Scenario:
     """A study's inputs."""
 
-    tables: Mapping[str, Source | None]
-    """`sensors`, `readings` and `hazards`."""
+    tables: Mapping[str, Any]
+    """By the names in `TABLES`."""
     read: ReadOptions
     settings: StudySettings
 
@@ -63,13 +66,13 @@ class Scenario:
 
 def load_scenario(
     file: PathLike | None,
-    tables: Mapping[str, Source | None],
+    tables: Mapping[str, Any],
     read: ReadOptions | None,
     settings: Mapping[str, Any],
 ) -> Scenario:
     """A scenario file's contents, under whatever is given directly. Its paths start beside it."""
     stored = read_toml(file) if file else {}
-    found: dict[str, Source | None] = {}
+    found: dict[str, Any] = {}
     for name in TABLES:
         path = stored.pop(name, None)
         if path is not None and not isinstance(path, str):

@@ -4,37 +4,39 @@ import itertools
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from motewise.alarm.simulate.world import World
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
-from motewise.report import samplers
-from motewise.report.alarm_plots import plot_learning_curves, plot_schemes
-from motewise.report.formatting import duration, number, percent
+from motewise.report.audit_page import finding_figure
+from motewise.report.field_plots import plot_map
+from motewise.report.formatting import counted, duration, joined
 from motewise.report.pages import render_page
 from motewise.report.plan_plots import plot_plan_map
-from motewise.report.plan_text import plan_findings, robustness_table
-from motewise.report.plant_plots import plot_battery, plot_latency, plot_timeline
-from motewise.report.replay_plots import plot_error_against_polls, plot_rebuilt_field
-from motewise.study.findings import findings, recommendation
+from motewise.report.plan_text import gateways_table
+from motewise.report.plant_plots import plot_battery, plot_latency
+from motewise.sensing.audit.findings import moment
+from motewise.sensing.maps.result import FieldMap
+from motewise.sensing.quantities import UNNAMED
+from motewise.study import tables
+from motewise.study.findings import findings
+from motewise.study.guesses import guesses
 from motewise.study.running import Study
 from motewise.study.scenario import Scenario
 
 REPORT, SCENARIO = "report.html", "as-run.toml"
-_TABLES: dict[str, Callable[[Study], pd.DataFrame]] = {
-    "plan.csv": lambda study: study.plan.table,
-    "plan_robustness.csv": lambda study: study.plan.robustness,
-    "designs.csv": lambda study: study.plant.summary,
-    "batteries.csv": lambda study: study.plant.table("devices"),
-    "timelines.csv": lambda study: study.plant.table("timeline"),
-    "schemes.csv": lambda study: study.alarms.summary,
-    "learning_curves.csv": lambda study: study.alarms.curves,
-    "sensing.csv": lambda study: study.replay.table,
-    "error_against_polls.csv": lambda study: study.replay.curve,
-    "error_by_sensor.csv": lambda study: study.replay.sensors,
-    "samplers.csv": lambda study: study.samplers.table,
+_PLOTTED_FAULTS = 2
+_TABLES: dict[str, Callable[[Study], Any]] = {
+    "limits_crossed.csv": lambda study: study.excursions if len(study.excursions) else None,
+    "faults.csv": lambda study: study.audit and study.audit.findings,
+    "schedule.csv": lambda study: study.schedule and study.schedule.intervals,
+    "coverage.csv": lambda study: study.radio and study.radio.coverage.devices,
+    "plan.csv": lambda study: study.plan and study.plan.table,
+    "designs.csv": lambda study: study.plant and study.plant.summary,
+    "batteries.csv": lambda study: study.plant and study.plant.table("devices"),
+    "schemes.csv": lambda study: study.alarms and study.alarms.summary,
+    "samplers.csv": lambda study: study.samplers and study.samplers.table,
 }
 
 
@@ -47,6 +49,12 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
     """Write a study into `folder`, and return the report's path.
 
     `keep` is the scenario file that the study came from, which is never changed.
+
+    >>> import motewise, tempfile
+    >>> study = motewise.run_study(readings=motewise.built_in_plant().readings.iloc[:96, :8])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     motewise.write_study(study, folder).name
+    'report.html'
     """
     folder = Path(folder)
     check_folder(study.scenario, folder)
@@ -59,92 +67,65 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
     ):
         numbered = (folder / f"as-run-{number}.toml" for number in itertools.count(2))
         scenario = next(path for path in numbered if not path.exists())
-    page = _page(study, toml, scenario.name)
-    for name, table in _TABLES.items():
-        write_table(table(study), folder / name)
+    results = {name: table for name, get in _TABLES.items() if (table := get(study)) is not None}
+    page = _page(study, toml, [*results, scenario.name])
+    for name, table in results.items():
+        write_table(table, folder / name)
     write_text(toml, scenario)
     write_text(page, folder / REPORT)
     return folder / REPORT
 
 
-def _page(study: Study, toml: str, scenario_name: str) -> str:
-    plant, tables = study.plant, study.scenario.tables
-    with_pilots = [run for run in plant.runs[:-2] if run.summary["reserved_slots"] == 0]
-    shown = max(with_pilots or plant.runs[:1], key=lambda run: run.summary["delivered"])
-    trained = next(iter(study.alarms.trained.values()))
-    world = World(trained.settings, trained.layout)
+def _page(study: Study, toml: str, files: list[str]) -> str:
+    audit, radio, plant, plan = study.audit, study.radio, study.plant, study.plan
+    faults = audit.findings.query("~minor") if audit else pd.DataFrame()
+    plotted = faults.head(_PLOTTED_FAULTS).to_dict("records")
+    unit = next((frame.attrs.get("unit", "") for frame in study.inputs.readings.values()), "")
     return render_page(
         "study.html",
         study=study,
         settings=study.scenario.settings,
-        built_in=tables["sensors"] is None,
-        simulated_field=tables["readings"] is None,
-        reach=world.site.reach,
-        snr_db=world.snr_db,
-        simulated_time=duration(plant.seconds),
-        recommendation=recommendation(study),
+        subject=_subject(study),
         findings=findings(study),
-        plan_findings=plan_findings(study.plan),
+        guesses=guesses(study),
+        faults=len(faults),
+        most_rows=tables.MOST_ROWS,
+        fault_plots=[(row, finding_figure(audit, row)) for row in plotted if audit],
         plots={
-            "floor": plot_plan_map(study.plan),
-            "latency": plot_latency(plant),
-            "battery": plot_battery(plant),
-            "timeline": plot_timeline(shown, plant.settings.mac.slot_ms),
-            "schemes": plot_schemes(study.alarms),
-            "learning": plot_learning_curves(study.alarms),
-            "field": plot_rebuilt_field(study.replay),
-            "error": plot_error_against_polls(study.replay),
-            "samplers": samplers.plot_error_against_polls(study.samplers),
+            "field": study.field and plot_map(_most_urgent(study.field)),
+            "floor": plan and plot_plan_map(plan),
+            "latency": plant and plot_latency(plant),
+            "battery": plant and plot_battery(plant),
         },
         tables={
-            "robustness": robustness_table(study.plan),
-            "designs": _designs_table(plant.summary),
-            "schemes": _schemes_table(study.alarms.summary),
-            "sensing": _spaced(study.replay.table),
-            "samplers": _spaced(study.samplers.table),
+            "limits": tables.limits_table(study.excursions),
+            "faults": audit and tables.faults_table(audit),
+            "reporting": study.schedule and tables.reporting_table(study.schedule),
+            "gateways": radio and gateways_table(radio.coverage),
+            "access": plant and tables.access_table(plant),
+            "schemes": study.alarms and tables.schemes_table(study.alarms),
+            "samplers": study.samplers and tables.samplers_table(study.samplers, unit),
         },
-        files=[*_TABLES, scenario_name],
+        files=files,
         toml=toml,
-        scenario_name=scenario_name,
         version=version("motewise"),
     )
 
 
-def _spaced(table: pd.DataFrame) -> pd.DataFrame:
-    return table.rename(columns=lambda name: name.replace("_", " ").replace("rmse", "RMS error"))
+def _subject(study: Study) -> str:
+    inputs = study.inputs
+    network = "A simulated building" if inputs.built_in else "Your network"
+    text = f"{network} has {counted(len(inputs.sensors), 'sensor')}."
+    if not inputs.readings:
+        return text
+    times = next(iter(inputs.readings.values())).index
+    what = "They were read" if UNNAMED in inputs.readings else f"They read {joined([*inputs.readings])}"
+    text += f" {what} from {moment(times[0])} to {moment(times[-1])}."
+    if len(times) > 1:
+        text += f" A round is one reading of them all, and comes every {duration(inputs.round_seconds)}."
+    return text
 
 
-def _designs_table(designs: pd.DataFrame) -> pd.DataFrame:
-    latencies = designs[["p50_ms", "p95_ms", "p99_ms"]].map(
-        lambda ms: f"{ms:.0f}" if np.isfinite(ms) else "lost"
-    )
-    return pd.DataFrame(
-        {
-            "alarms": designs["scheme"],
-            "slots a try": designs["slots"],
-            "polling": designs["policy"],
-            "delivered": designs["delivered"].map(percent),
-            "latency (ms): 50, 95, 99%": latencies.apply(", ".join, axis=1),
-            "slots reserved": designs["reserved_slots"].map(percent),
-            "polls a round": designs["polls_per_round"].map(number),
-            "polls deferred": designs["polls_deferred"],
-            "RMS field error": designs["rmse"].map(number),
-            "shortest battery (years)": designs["battery_years_least"].map(number),
-        }
-    )
-
-
-def _schemes_table(schemes: pd.DataFrame) -> pd.DataFrame:
-    low, high = (
-        (1 - schemes[bound]).map(lambda share: percent(share, 3)) for bound in ("high", "low")
-    )
-    return pd.DataFrame(
-        {
-            "scheme": schemes["scheme"],
-            "missed": schemes["miss"].map(percent),
-            "95% interval": low + " to " + high,
-            "airtime (slots)": schemes["airtime"].map(number),
-            "transmissions": schemes["transmissions"].map(number),
-            "pilot symbols": schemes["pilot_symbols"].map(number),
-        }
-    )
+def _most_urgent(field: FieldMap) -> FieldMap:
+    """The floor with the most alerts."""
+    return max(field.parts(), key=lambda part: int(part.sensors["alert"].sum()))

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from motewise.cli import options
+from motewise.cli.radio import Gateways, Links, Radio
 from motewise.cli.groups import app
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json
@@ -24,6 +25,11 @@ def study(
     channels: options.Channels = None,
     reach: options.Reach = None,
     hazards: options.Hazards = None,
+    gateways: Gateways = None,
+    links: Links = None,
+    walls: options.Walls = None,
+    limits: options.Limits = None,
+    radio: Radio = None,
     budget: options.Budget = None,
     seed: options.Seed = None,
     threads: options.Threads = None,
@@ -33,24 +39,35 @@ def study(
     assignments: options.Assignments = None,
     as_json: options.Json = False,
 ) -> None:
-    """Both jobs on one network, as one report. With no input, a built-in plant."""
-    from motewise.study.findings import findings, recommendation
+    """From your files to one report of what to do. With no input, a built-in building."""
+    from motewise.study.findings import findings
+    from motewise.study.guesses import guesses
     from motewise.study.running import study_scenario
     from motewise.study.scenario import load_scenario
     from motewise.study.writing import check_folder, write_study
 
-    alarm = {"alarm.channels": channels, "alarm.reach": reach}
+    alarm = {"alarm.channels": channels, "alarm.reach": reach, "alarm.radio.model": radio}
     given = options.gather_settings(
         None, assignments, ["schemes"], budget=budget, seed=seed, **alarm
     )
     tables = {"sensors": sensors, "readings": readings, "hazards": hazards}
+    tables |= {"gateways": gateways, "links": links, "walls": walls, "limits": limits}
     loaded = load_scenario(scenario, tables, read, given)
     check_folder(loaded, out)
     result = study_scenario(loaded, threads)
     report = write_study(result, out, keep=scenario)
-    advice, found = recommendation(result), findings(result)
+    found = findings(result)
     if as_json:
-        facts = {"recommendation": advice, "findings": found, "designs": result.plant.summary}
-        show_json({"report": report} | facts)
+        show_json(
+            {
+                "report": report,
+                "findings": [f"{one.title} {one.text}" for one in found],
+                "recommendation": [one.action for one in found],
+                "guessed": guesses(result),
+                "left_out": result.left_out,
+                "designs": result.plant.summary if result.plant else [],
+            }
+        )
     else:
-        print(" ".join(advice), *found, f"Report: {report}", sep="\n\n")
+        numbered = (f"{rank}. {one}" for rank, one in enumerate(found, 1))
+        print(*numbered, *result.left_out, f"Report: {report}", sep="\n\n")

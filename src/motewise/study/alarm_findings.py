@@ -1,0 +1,101 @@
+"""A study's findings on alarms: which go unheard, and which way of access to use."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from motewise.report.formatting import counted, percent
+from motewise.report.plan_text import coverage_finding
+from motewise.study.finding import Finding, Urgency
+from motewise.study.running import Study
+
+ACCESS_NAMES = {
+    "csma": "CSMA/CA as shipped",
+    "csma-tuned": "CSMA/CA, tuned",
+    "tsch": "TSCH as shipped",
+    "tsch-tuned": "TSCH, tuned",
+    "tdma": "TDMA as shipped",
+    "tdma-tuned": "TDMA, tuned",
+    "planned": "Motewise's plan",
+}
+_MEANINGS = {
+    "csma": "In CSMA/CA, the way of Zigbee and Thread, a device listens before it sends.",
+    "tsch": "In TSCH, devices share time slots, and back off after a collision.",
+    "tdma": "In TDMA, each device has a time slot of its own.",
+    "planned": "The plan tells each device in which time slots to send after an alarm.",
+}
+_FEW_UNDETECTED = 0.01
+
+
+def reach_finding(study: Study) -> Finding | None:
+    """The devices that no gateway hears, and the alarms that wake no device."""
+    if (radio := study.radio) is None:
+        return None
+    lost, settings = radio.coverage.out_of_range, study.scenario.settings
+    undetected = study.plant.best["undetected"] if study.plant else 0.0
+    titles, text, actions, guessed = [], [], [], []
+    if lost:
+        where = " from the assumed gateway" if radio.network.gateways_guessed else ""
+        titles.append(f"{counted(len(lost), 'device')} would be out of radio range{where}.")
+        text.append(coverage_finding(radio.coverage))
+        guessed.append(radio.network.gateways_guessed)
+        actions.append(
+            "Give your real gateways in a gateways file, or add one where the table says."
+            if guessed[-1]
+            else "Add a gateway where the table of gateways says."
+        )
+        if radio.plan is None and study.inputs.placed and guessed[-1]:
+            actions = ["Use a longer-range radio, or give your real gateways in a gateways file."]
+    if undetected >= _FEW_UNDETECTED:
+        titles.append(f"{percent(undetected)} of alarms would wake no device.")
+        guessed.append(settings.alarm.reach is None)
+        text.append(
+            f"A device is {'guessed' if guessed[-1] else 'taken'} to sense about a third of the "
+            f"events that start {radio.reach:g} m away. This distance is its reach. No way of "
+            "access can deliver an alarm that nobody senses."
+        )
+        where = "sensors where the map of undetected alarms is darkest."
+        actions.append(
+            f"State your sensors' real reach. If this holds, add {where}"
+            if guessed[-1]
+            else f"Add {where}"
+        )
+    if not titles:
+        return None
+    urgency = Urgency.GUESSED_GAP if all(guessed) else Urgency.KNOWN_GAP
+    return Finding(urgency, " ".join(titles), " ".join(text), " ".join(actions))
+
+
+def access_finding(study: Study) -> Finding | None:
+    """The best way of access on stock radios, beside the one that most sites have."""
+    if study.plant is None:
+        return None
+    best, rows = study.plant.best, [run.summary for run in study.plant.runs]
+    scheme, family = best["scheme"], best["scheme"].removesuffix("-tuned")
+    name = ACCESS_NAMES[scheme]
+    if scheme == "planned":
+        title = "Send alarms by Motewise's plan."
+        action = "Make its firmware with: motewise alarm export plan.csv --out firmware"
+    else:
+        verb = "keep your" if family == "csma" else "use"
+        ending = "as it is" if scheme == family else "with these settings"
+        title = f"For alarms, {verb} {name.split()[0].strip(',')}, {ending}."
+        action = "Change nothing." if scheme == "csma" else f"Set {best['settings']}."
+    channels = counted(study.plant.settings.alarm.channels, "channel")
+    text = [
+        _MEANINGS[family],
+        f"In {len(study.plant.runs[0].alarms):,} simulated alarms that woke a device, on "
+        f"{channels}, it {_delivery(best)}.",
+    ]
+    text += [
+        f"{ACCESS_NAMES[row['scheme']]} {_delivery(row)}."
+        for row in rows
+        if row["scheme"] in {"csma", "planned"} - {scheme}
+    ]
+    return Finding(Urgency.ACCESS, title, " ".join(text), action)
+
+
+def _delivery(row: Mapping[str, Any]) -> str:
+    share, slow = row["own_delivered"], row["own_p99_ms"]
+    speed = f", 99% of them within {slow:,.0f} ms" if math.isfinite(slow) else ""
+    return f"delivered {'all' if share == 1 else percent(share)} of the messages{speed}"

@@ -1,0 +1,111 @@
+"""A study's results as tables for people: plain headings, and a unit on every number."""
+
+import numpy as np
+import pandas as pd
+
+from motewise.alarm.compare import AlarmComparison
+from motewise.plant.compare import PlantComparison
+from motewise.report.formatting import number, percent, with_unit
+from motewise.sensing.audit.audit import Audit
+from motewise.sensing.audit.findings import moment
+from motewise.sensing.learn_to_sense.compare import SamplerComparison
+from motewise.sensing.quantities import UNNAMED
+from motewise.sensing.reporting.schedule import Schedule
+from motewise.study.alarm_findings import ACCESS_NAMES
+from motewise.study.papers import WITH_PILOTS
+
+MOST_ROWS = 30
+
+
+def limits_table(excursions: pd.DataFrame) -> pd.DataFrame:
+    rows = excursions.head(MOST_ROWS)
+    table = pd.DataFrame(
+        {
+            "sensor": rows["id"],
+            "quantity": rows["quantity"],
+            "limit": _with_units(rows, "limit"),
+            "worst reading": _with_units(rows, "worst"),
+            "rounds outside": rows["rounds"],
+            "latest from": rows["start"].map(moment),
+            "to": rows["end"].map(moment).mask(rows["ongoing"], "the end"),
+        }
+    )
+    return _without_unnamed(table)
+
+
+def faults_table(audit: Audit) -> pd.DataFrame:
+    rows = audit.findings.query("~minor").head(MOST_ROWS)
+    return rows[["id", "what", "action"]].set_axis(["sensor", "finding", "what to do"], axis=1)
+
+
+def reporting_table(schedule: Schedule) -> pd.DataFrame:
+    rows = schedule.quantities.reset_index()
+    table = pd.DataFrame(
+        {
+            "quantity": rows["quantity"],
+            "error": _with_units(rows, "rmse", 2),
+            "error of a plain deadband": _with_units(rows, "deadband_rmse", 2),
+            "readings inside the 95% interval": rows["coverage"].map(percent),
+        }
+    )
+    return _without_unnamed(table)
+
+
+def access_table(plant: PlantComparison) -> pd.DataFrame:
+    rows = plant.summary
+    every_reading = np.where(rows.index == len(rows) - 1, ", every reading sent", "")
+    return pd.DataFrame(
+        {
+            "access": rows["scheme"].map(ACCESS_NAMES) + every_reading,
+            "alarms with a message in time": rows["delivered"].map(percent),
+            "99% of them within": rows["p99_ms"].map(_milliseconds),
+            "messages delivered": rows["own_delivered"].map(percent),
+            "99% of messages within": rows["own_p99_ms"].map(_milliseconds),
+            "mean battery life": rows["battery_years_mean"].map(_years),
+        }
+    )
+
+
+def schemes_table(alarms: AlarmComparison) -> pd.DataFrame:
+    rows = alarms.summary
+    low, high = ((1 - rows[bound]).map(percent) for bound in ("high", "low"))
+    pilots = rows["scheme"].isin(WITH_PILOTS)
+    return pd.DataFrame(
+        {
+            "scheme": rows["scheme"],
+            "alarms missed": rows["miss"].map(percent),
+            "95% interval": low + " to " + high,
+            "slots of data": rows["slots"],
+            "slots of pilots": pilots * round(alarms.settings.pilot_airtime),
+            "needs a software radio": np.where(pilots, "yes", "no"),
+        }
+    )
+
+
+def samplers_table(samplers: SamplerComparison, unit: str) -> pd.DataFrame:
+    rows = samplers.table.assign(unit=unit)
+    return pd.DataFrame(
+        {
+            "method": rows["method"],
+            "sensors polled": rows["polls"].map(number),
+            "error": _with_units(rows, "rmse"),
+            "the paper's cost": rows["cost"].map(number),
+        }
+    )
+
+
+def _with_units(rows: pd.DataFrame, column: str, digits: int = 3) -> list[str]:
+    pairs = zip(rows[column], rows["unit"], strict=True)
+    return [with_unit(value, unit, digits) for value, unit in pairs]
+
+
+def _without_unnamed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns="quantity") if (table["quantity"] == UNNAMED).all() else table
+
+
+def _milliseconds(latency: float) -> str:
+    return f"{latency:,.0f} ms" if np.isfinite(latency) else "over 1% lost"
+
+
+def _years(life: float) -> str:
+    return f"{number(life)} years" if np.isfinite(life) else "on mains"
