@@ -1,6 +1,5 @@
 """Writes settings.md and api.md from the source: `python docs/generate.py`."""
 
-import dataclasses
 import inspect
 import json
 import re
@@ -8,35 +7,28 @@ from pathlib import Path
 
 import motewise
 from motewise._runtime.settings import Settings
-from motewise.alarm.plan.result import PlanSettings
-from motewise.alarm.settings import AlarmSettings
-from motewise.experiments.reproduce import ReproduceSettings
-from motewise.plant.run import PlantSettings
-from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.learn_to_sense.settings import SamplerSettings
-from motewise.sensing.maps.field import MapSettings
-from motewise.sensing.replay.history import ReplaySettings
 from motewise.sensing.replay.recording import RecordingSettings
-from motewise.sensing.reporting.schedule import ScheduleSettings
-from motewise.service.settings import EmulateSettings, LinkSettings, ServeSettings
-from motewise.study.scenario import StudySettings
+from motewise.service.settings import LinkSettings
 
 SECTIONS = {
-    AlarmSettings: "alarm compare",
-    PlanSettings: "alarm plan",
-    CenterSettings: "FusionCenter",
+    motewise.CenterSettings: "FusionCenter",
     RecordingSettings: "Replays of a history",
-    ReplaySettings: "sense replay",
-    ScheduleSettings: "sense schedule",
-    MapSettings: "sense map",
-    SamplerSettings: "sense compare and sense train",
-    PlantSettings: "plant",
-    StudySettings: "study",
-    ReproduceSettings: "reproduce",
+    motewise.ReplaySettings: "sense replay",
+    motewise.ScheduleSettings: "sense schedule",
+    motewise.MapSettings: "sense map",
+    motewise.RadioSettings: "The radio",
+    motewise.AlarmSettings: "alarm compare",
+    motewise.ScoreSettings: "alarm score",
+    motewise.PlanSettings: "alarm plan",
+    motewise.PlantSettings: "plant",
+    motewise.StudySettings: "study",
     LinkSettings: "The broker",
-    ServeSettings: "serve",
-    EmulateSettings: "emulate",
+    motewise.ServeSettings: "serve",
+    motewise.EmulateSettings: "emulate",
+    motewise.SamplerSettings: "sense compare and sense train",
+    motewise.ReproduceSettings: "reproduce",
 }
+MADE_BY_USERS = ("FusionCenter", "Service", "PollingEnv")
 SETTINGS_INTRODUCTION = """\
 # Settings
 
@@ -54,9 +46,9 @@ value out of range is an error. [Files](files.md) has the options for reading ta
 API_INTRODUCTION = """\
 # Python API
 
-Every name here is imported from `motewise`. A table is a path or a pandas frame, and `**settings`
-are those of [Settings](settings.md). Bad input raises `InputError`. Notes go to the logger
-`motewise`; `logging.basicConfig(level="INFO")` shows them all. `help()` gives types and details.
+Every name here is imported from `motewise`. `help()` gives its keywords or fields, and an example.
+A table is a path or a pandas frame. Further keywords are [settings](settings.md). Bad input raises
+`InputError`. Notes go to the logger `motewise`; `logging.basicConfig(level="INFO")` shows them all.
 """
 
 
@@ -100,50 +92,34 @@ def settings_page():
 
 
 def call(name, function):
-    """The signature without annotations, which `help` shows."""
-    signature = inspect.signature(function)
-    bare = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in signature.parameters.values()
-        if parameter.name != "self"
-    ]
-    return name + str(signature.replace(parameters=bare, return_annotation=signature.empty))
+    """The name with its positional parameters. `help` shows the rest."""
+    parameters = inspect.signature(function).parameters.values()
+    names = [one.name for one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD]
+    return f"`{name}({', '.join(one for one in names if one != 'self')})`"
 
 
 def summary(thing):
     return cell(inspect.getdoc(thing).split("\n\n")[0])
 
 
-def result_parts(function):
-    """The public parts of what a function returns, if that is a class of this package."""
-    result = inspect.signature(function).return_annotation
-    if not getattr(result, "__module__", "").startswith("motewise") or not inspect.isclass(result):
-        return ""
-    fields = dataclasses.fields(result) if dataclasses.is_dataclass(result) else ()
-    names = dict.fromkeys([*(field.name for field in fields), *vars(result)])
-    public = [f"`{name}`" for name in names if not name.startswith("_")]
-    return f" Returns `{result.__name__}`: {', '.join(public)}."
+def api_section(names):
+    """A line for each function and each class that users make, then the other classes' names."""
+    lines, others = [], []
+    for name in names:
+        thing = inspect.unwrap(getattr(motewise, name))
+        thing = getattr(thing, "py_func", thing)
+        if inspect.isfunction(thing) or name in MADE_BY_USERS:
+            lines.append(f"- {call(name, thing)}: {summary(thing)}")
+        else:
+            others.append(f"`{name}`")
+    return [*lines, "", f"Classes: {', '.join(others)}.", ""]
 
 
 def api_page():
     stub = Path(motewise.__file__).with_suffix(".pyi").read_text()
     lines = [API_INTRODUCTION]
     for title, imports in re.findall(r"^# (.*)\n((?:from .*\n)+)", stub, re.MULTILINE):
-        lines.append(f"## {title}\n")
-        for name in re.findall(r" as (\w+)", imports):
-            thing = getattr(motewise, name)
-            thing = getattr(thing, "py_func", thing)
-            if inspect.isfunction(thing):
-                lines.append(f"- `{call(name, thing)}`  \n  {summary(thing)}{result_parts(thing)}")
-                continue
-            lines.append(
-                f"- `{name if name == 'InputError' else call(name, thing)}`  \n  {summary(thing)}"
-            )
-            for part in vars(thing):
-                method = getattr(thing, part, None)
-                if not part.startswith("_") and inspect.isroutine(method) and method.__doc__:
-                    lines.append(f"  - `{call(part, method)}`: {summary(method)}")
-        lines.append("")
+        lines += [f"## {title}\n", *api_section(re.findall(r" as (\w+)", imports))]
     return "\n".join(lines)
 
 

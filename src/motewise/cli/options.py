@@ -20,7 +20,9 @@ Walls = Annotated[
 Limits = Annotated[
     Path | None, Option(metavar="FILE", help="Alert limits: zone or id, alert_low, alert_high.")
 ]
-Channels = Annotated[int | None, Option(metavar="M", help="Channels, each with a receiver; 1 to 16.")]
+Channels = Annotated[
+    int | None, Option(metavar="M", help="Channels, each with a receiver; 1 to 16.")
+]
 Slots = Annotated[int | None, Option(metavar="K", help="Slots for an alarm's first message.")]
 Reach = Annotated[
     float | None, Option(metavar="METRES", help="A device wakes with chance exp(-distance/reach).")

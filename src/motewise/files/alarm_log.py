@@ -21,6 +21,11 @@ def read_alarm_log(source: Source, read: ReadOptions | None = None) -> pd.DataFr
     """Columns `time` and `tag` (text), then any others, sorted by time.
 
     Of a journal that also records clearing and acknowledging, only the raised alarms are kept.
+
+    >>> import motewise, pandas as pd
+    >>> log = pd.DataFrame({"Time": ["31.01.2024 10:05", "31.01.2024 10:00"], "Tag": ["b", "a"]})
+    >>> motewise.read_alarm_log(log)["tag"].tolist()
+    ['a', 'b']
     """
     table = with_index(open_table(source, "alarms", _ROLES, read))
     if not len(table.cells):

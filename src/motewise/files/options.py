@@ -18,6 +18,11 @@ class ReadOptions:
     """Options for every reader. Each settles something that is otherwise read from the file.
 
     One set serves all the files of a job: a column or sheet is used in the files that have it.
+
+    >>> import motewise, pandas as pd
+    >>> read = motewise.ReadOptions(date_order="dmy")
+    >>> motewise.read_readings(pd.DataFrame({"time": ["01/02/2024"], "a": 1}), read=read).index[0]
+    Timestamp('2024-02-01 00:00:00')
     """
 
     columns: Mapping[str, str | Sequence[str]] = field(default_factory=dict)

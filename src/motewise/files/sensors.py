@@ -55,7 +55,13 @@ def require_positions(sensors: pd.DataFrame, purpose: str) -> None:
 
 
 def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
-    """A sensors table with a `value` column, which is NaN where there is no reading."""
+    """A sensors table with a `value` column, which is NaN where there is no reading.
+
+    >>> import motewise, pandas as pd
+    >>> motewise.read_snapshot(pd.DataFrame({"id": ["a"], "x": 0, "y": 5, "zinc": 120}))
+      id    x    y  value
+    0  a  0.0  5.0  120.0
+    """
     table, found = open_network(source, "snapshot", ("id", *POSITION_ROLES, "value"), read)
     columns = {"id": read_ids(table, found), **locate_sensors(table, found)}
     require_positions(pd.DataFrame(columns), f"the snapshot in {table.name}")
@@ -71,7 +77,14 @@ def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFra
 def read_points(
     source: Source, sensors: pd.DataFrame, read: ReadOptions | None = None
 ) -> pd.DataFrame:
-    """Columns `x` and `y`, in the metres of `sensors`, then any others. A frame keeps its index."""
+    """Columns `x` and `y`, in the metres of `sensors`, then any others. A frame keeps its index.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = motewise.built_in_plant().sensors
+    >>> motewise.read_points(pd.DataFrame({"x (cm)": [250], "y": [1]}), sensors)
+         x    y
+    0  2.5  1.0
+    """
     table, found = _open_points(source, "points", POSITION_ROLES, read)
     points = assemble(table, found, locate_points(table, found, sensors), "points")
     return points if table.from_file else points.set_axis(table.cells.index)
@@ -80,7 +93,13 @@ def read_points(
 def read_hazards(
     source: Source, sensors: pd.DataFrame | None, read: ReadOptions | None = None
 ) -> pd.DataFrame:
-    """Columns `x`, `y`, `weight` (default 1) and `radius` (metres, default 0), then any others."""
+    """Columns `x`, `y`, `weight` (default 1) and `radius` (metres, default 0), then any others.
+
+    >>> import motewise, pandas as pd
+    >>> motewise.read_hazards(pd.DataFrame({"x": [9], "y": [8]}), None)
+         x    y  weight  radius
+    0  9.0  8.0     1.0     0.0
+    """
     table, found = _open_points(source, "hazards", (*POSITION_ROLES, "weight", "radius"), read)
     places, sizes = locate_points(table, found, sensors), {}
     for role, default, parse in (("weight", 1.0, read_numbers), ("radius", 0.0, read_lengths)):

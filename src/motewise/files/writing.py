@@ -71,7 +71,16 @@ def write_text(text: str, target: PathLike) -> None:
 
 
 def write_table(frame: pd.DataFrame, target: PathLike) -> None:
-    """Write a frame's columns, not its index, as CSV, or as Parquet if the name ends so."""
+    """Write a frame's columns, not its index, as CSV, or as Parquet if the name ends so.
+
+    >>> import motewise, pandas as pd, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "table.csv")
+    ...     motewise.write_table(pd.DataFrame({"id": ["=1+1"], "value": [2.5]}), path)
+    ...     print(path.read_text(), end="")
+    id,value
+    '=1+1,2.5
+    """
     with atomic_path(target) as scratch:
         if scratch.suffix.lower() == ".parquet":
             mixed = [name for name, dtype in frame.dtypes.items() if dtype == "object"]

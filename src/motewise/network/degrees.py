@@ -104,7 +104,14 @@ def has_degrees(sensors: pd.DataFrame) -> bool:
 
 
 def to_degrees(points: pd.DataFrame, sensors: pd.DataFrame) -> pd.DataFrame:
-    """`points` with `lon` and `lat` for its `x` and `y`, if `sensors` have degrees."""
+    """`points` with `lon` and `lat` for its `x` and `y`, if `sensors` have degrees.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = motewise.read_sensors(pd.DataFrame({"id": ["a"], "lon": 8.5, "lat": 47.4}))
+    >>> motewise.to_degrees(pd.DataFrame({"x": [0], "y": [1112]}), sensors).round(2)
+       x     y  lon    lat
+    0  0  1112  8.5  47.41
+    """
     if not has_degrees(sensors):
         return points
     lon, lat = LocalMap.of(sensors).to_degrees(points[["x", "y"]].to_numpy(float)).T

@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,7 +48,8 @@ def duration(seconds: float) -> str:
 def with_unit(value: float, unit: str, digits: int = 3) -> str:
     """A number without needless zeros, and its unit if it has one."""
     text = number(value, digits)
-    return f"{text.rstrip('0').rstrip('.') if '.' in text and 'e' not in text else text} {unit}".rstrip()
+    text = re.sub(r"\.0+$|(\.\d*[1-9])0+$", r"\1", text)
+    return f"{text} {unit}".rstrip()
 
 
 def joined(names: Sequence[str], most: int = 10) -> str:

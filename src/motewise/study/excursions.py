@@ -20,7 +20,7 @@ def find_excursions(sensors: pd.DataFrame, readings: Quantities) -> pd.DataFrame
     for name, frame in readings.items():
         for sign, limits in zip((-1, 1), limits_of(sensors, name), strict=True):
             crossed = (sign * (frame.to_numpy() - limits) > 0).any(axis=0)
-            for at in np.flatnonzero(crossed):
+            for at in map(int, np.flatnonzero(crossed)):
                 facts = _excursion(frame.iloc[:, at].dropna(), limits[at], sign)
                 rows.append((frame.columns[at], name, frame.attrs.get("unit", ""), *facts))
     table = pd.DataFrame(rows, columns=_COLUMNS).astype({"ongoing": bool})

@@ -62,7 +62,9 @@ def _faults(study: Study) -> Finding | None:
     if rest:
         text += f" The table of faults also names {joined(rest, 2 * _MOST_NAMED)}."
     steps = named.groupby("action", sort=False)["id"].agg(list)
-    action = " ".join(f"{joined(ids)}: {str(step)[0].lower()}{str(step)[1:]}" for step, ids in steps.items())
+    action = " ".join(
+        f"{joined(ids)}: {str(step)[0].lower()}{str(step)[1:]}" for step, ids in steps.items()
+    )
     return Finding(Urgency.FAULTS, study.audit.sentence, text, action)
 
 

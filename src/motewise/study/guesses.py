@@ -41,7 +41,9 @@ def _about_alarms(study: Study) -> list[str]:
     measured = inputs.radio_tables["links"] is not None
     if radio.network.gateways_guessed:
         floors = "each floor" if len(radio.network.floors) > 1 else "the site"
-        where = f"at {joined(radio.network.gateways.ids)}" if measured else f"in the middle of {floors}"
+        where = (
+            f"at {joined(radio.network.gateways.ids)}" if measured else f"in the middle of {floors}"
+        )
         found.append(f"A gateway stands {where} (--gateways).")
     if not measured:
         found.append("The radios are 802.15.4, and their links follow from distance (--links).")

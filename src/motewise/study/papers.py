@@ -69,8 +69,12 @@ def _in_equal_air(inputs: Inputs, settings: StudySettings, threads: int | None) 
     }
 
     def stacked(table: str) -> pd.DataFrame:
-        frames = [getattr(part, table).assign(slots=slots) for slots, part in parts.items()]
-        return pd.concat(frames, ignore_index=True)
+        frames: list[pd.DataFrame] = [getattr(part, table) for part in parts.values()]
+        return (
+            pd.concat(frames, keys=parts, names=["slots"])
+            .reset_index("slots")
+            .reset_index(drop=True)
+        )
 
     return replace(
         next(iter(parts.values())),

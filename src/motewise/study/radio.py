@@ -45,7 +45,9 @@ def survey_radio(inputs: Inputs, settings: StudySettings, threads: int | None) -
     if not inputs.placed:
         return Radio(network, coverage, None, None, [])
     if coverage.devices["in_range"].mean() < _LEAST_IN_RANGE:
-        why = "Access for alarms and battery life were not studied, as most devices are out of range."
+        why = (
+            "Access for alarms and battery life were not studied, as most devices are out of range."
+        )
         return Radio(network, coverage, None, None, [why])
     site = load_site(inputs.sensors, alarm.reach, inputs.hazards, None)
     wanted = PlanSettings.parse(

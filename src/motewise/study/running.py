@@ -20,6 +20,7 @@ from motewise.files.readings import Quantities
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.plant.compare import PlantComparison
+from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.audit.audit import Audit, audit_sensors
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.maps.field import map_field
@@ -130,7 +131,9 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     with _start_papers(replace(inputs, readings=trusted), settings, threads) as finished:
         radio = survey_radio(inputs, settings, threads)
         if inputs.readings:
-            shared = settings.model_dump(include={*RecordingSettings.model_fields}, exclude_unset=True)
+            shared = settings.model_dump(
+                include={*RecordingSettings.model_fields}, exclude_unset=True
+            )
             try:
                 schedule = schedule_reports(inputs.sensors, trusted, **shared)
             except InputError as error:
@@ -141,7 +144,9 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
             plant = put_on_the_air(inputs, radio.plan, schedule, trusted, settings, threads)
         papers = finished()
     left_out += [*(radio.left_out if radio else ()), *(papers.left_out if papers else ())]
-    return Study(scenario, inputs, audit, excursions, schedule, field, radio, plant, papers, left_out)
+    return Study(
+        scenario, inputs, audit, excursions, schedule, field, radio, plant, papers, left_out
+    )
 
 
 def _trusted(readings: Quantities, audit: Audit, excursions: pd.DataFrame) -> Quantities:
@@ -169,10 +174,10 @@ def _start_papers(
 def _latest_map(inputs: Inputs, excursions: pd.DataFrame) -> FieldMap:
     """The quantity that most needs a look, as it was last read."""
     name = next(iter([*excursions["quantity"], *inputs.readings]))
-    unrelated = [column for column in inputs.sensors if column.startswith("alert_")]
-    unrelated = [column for column in unrelated if column.count("_") > 1 and name not in column]
+    low, high = limits_of(inputs.sensors, name)
+    places = inputs.sensors.filter(regex="^(?!alert_)")
     return map_field(
-        inputs.sensors.drop(columns=unrelated),
+        places.assign(alert_low=low, alert_high=high),
         {name: inputs.readings[name]},
         walls=inputs.radio_tables["walls"],
         grid=_MAP_GRID,

@@ -119,10 +119,15 @@ def _subject(study: Study) -> str:
     if not inputs.readings:
         return text
     times = next(iter(inputs.readings.values())).index
-    what = "They were read" if UNNAMED in inputs.readings else f"They read {joined([*inputs.readings])}"
+    what = (
+        "They were read"
+        if UNNAMED in inputs.readings
+        else f"They read {joined([*inputs.readings])}"
+    )
     text += f" {what} from {moment(times[0])} to {moment(times[-1])}."
     if len(times) > 1:
-        text += f" A round is one reading of them all, and comes every {duration(inputs.round_seconds)}."
+        every = duration(inputs.round_seconds)
+        text += f" A round is one reading of them all, and comes every {every}."
     return text
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from motewise.cli import options
-from motewise.cli.radio import Gateways, Links, Radio
 from motewise.cli.groups import app
+from motewise.cli.radio import Gateways, Links, Radio
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json
 from motewise.files.options import ReadOptions
