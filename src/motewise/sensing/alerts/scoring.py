@@ -8,7 +8,12 @@ from motewise._runtime.arrays import Bools, Floats, Ints
 
 
 class AlertScore(NamedTuple):
-    """An excursion is one sensor's unbroken run of rounds outside its limits."""
+    """An excursion is one sensor's unbroken run of rounds outside its limits.
+
+    >>> score = AlertScore(excursions=8, missed=2, false_alerts=0, delay_rounds=0.5)
+    >>> score.missed / score.excursions
+    0.25
+    """
 
     excursions: int
     missed: int
