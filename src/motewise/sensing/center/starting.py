@@ -18,8 +18,8 @@ from motewise.sensing.center.building import Building
 from motewise.sensing.center.inputs import seconds
 from motewise.sensing.center.reporting import devices_of, history_of
 from motewise.sensing.center.series import Series
-from motewise.sensing.fusion.engine import start_engine
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.fusion.start import start_engine
 from motewise.sensing.quantities import UNNAMED, Bounds, quantity_of
 
 MAX_QUANTITIES = 64

@@ -29,14 +29,15 @@ from motewise.sensing.fusion.tracking import Track
 _KIND, _VERSION = "fusion center", 2
 
 _KEYS: dict[Any, str] = {
-    Adaptation: "volatility sensor_volatility corrections residuals persistence width",
+    Adaptation: "volatility sensor_volatility corrections residuals persistence width "
+    "runs errors idle",
     Engine: "settings layout bounds patches costs pollable ledger repeats ranges received history "
     "recent time rounds next_fit stale tracks correlation kernels kernel_readings silence",
     Gaussian: "mean covariance",
     Kernels: "weight frame smooth nugget curvature sill base span",
     Layout: "positions floors",
     Ledger: "waits misses pace coded recheck offered sent blank",
-    Model: "scale layout rounds curvature frequencies cycle rates layers mean_variance",
+    Model: "scale layout rounds curvature frequencies cycle rates layers mean_variance horizons",
     Outliers: "offset trust streak recheck changes age",
     Patch: "sensors core",
     Prediction: "state readings cross",

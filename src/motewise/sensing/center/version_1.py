@@ -11,6 +11,7 @@ from motewise.sensing.fusion.coupling import patch_correlation
 from motewise.sensing.fusion.faults.stuck import Repeats
 from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.ranges import Ranges
+from motewise.sensing.fusion.tuning import TUNING
 
 _RENAMED = {
     "bend": "curvature", "doubt": "mean_variance", "echoes": "residuals", "floor": "base",
@@ -51,10 +52,15 @@ def _rearrange(track: Facts) -> None:
     state = {"mean": belief["state"], "covariance": belief["spread"]}
     track["prediction"] = {"state": state, "readings": ahead, "cross": ahead["cross"]}
     zeros, wild = np.zeros(len(ahead["mean"])), belief["wildness"]
+    belief |= {"runs": zeros, "errors": zeros, "idle": 0.0}
     track |= {"adaptation": belief, "outliers": wild and wild | {"age": zeros}, "slow": zeros}
     # A full fit made the slow layer last for 0.75 of its rounds, and a sketch knew its means.
     rounds = round(1 / (0.75 * model["rates"][0])) if model["mean_variance"].any() else 0
-    model |= {"layout": _one_floor(model), "rounds": rounds}
+    model |= {
+        "layout": _one_floor(model),
+        "rounds": rounds,
+        "horizons": np.array([TUNING.fit.horizon_margin]),
+    }
 
 
 def _one_floor(record: Facts) -> Facts:

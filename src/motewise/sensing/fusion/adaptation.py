@@ -6,6 +6,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import kernel
+from motewise.sensing.fusion.faults.outliers import Screening
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.tuning import TUNING
 
@@ -28,11 +29,17 @@ class Adaptation(NamedTuple):
     """Above 0 while a sensor's residuals repeat: the noise is more lasting than was fitted."""
     width: float
     """Half a 95% interval, in deviations."""
+    runs: Floats
+    """(n): the cumulative sum of each sensor's residuals since they last changed sign."""
+    errors: Floats
+    """(n): each sensor's last reading less what all else implied."""
+    idle: float
+    """Steps since the last reading."""
 
     @classmethod
     def neutral(cls, count: int) -> "Adaptation":
-        zeros = np.zeros((count, count))
-        return cls(1.0, np.ones(count), zeros, np.zeros(count), 0.0, _RULES.first_width)
+        zeros, width = np.zeros((count + 1, count)), _RULES.first_width
+        return cls(1.0, np.ones(count), zeros[1:], zeros[0], 0.0, width, zeros[0], zeros[0], 0.0)
 
     @property
     def noise_scale(self) -> float:
@@ -43,6 +50,16 @@ class Adaptation(NamedTuple):
     def variance_scale(self) -> float:
         """The rest, which scales the variances that the filter reports."""
         return self.volatility / self.noise_scale
+
+    def bias(self) -> Floats:
+        """(n): the error that a sensor is expected to show again, as its residuals share a sign."""
+        return self.errors * np.minimum(np.maximum(np.abs(self.runs) - _RULES.biased_run, 0), 1)
+
+    def runs_after(self, told: Ints, scores: Floats) -> Floats:
+        """The runs of the sensors `told`, after residuals of so many deviations: Page's CUSUM."""
+        signs = np.sign(scores)
+        size = np.minimum(np.abs(scores), _RULES.largest_step) - _RULES.run_allowance
+        return np.asarray(signs * np.maximum(np.maximum(self.runs[told] * signs, 0) + size, 0))
 
     def noise(self, model: Model, decay: Floats, steps: float) -> Floats:
         """Q's blocks and R (4, n, n): noise_scale (1 - a^2) A C A' + a share of `corrections`.
@@ -57,14 +74,13 @@ class Adaptation(NamedTuple):
         _mix_noise(model.layers, model.row_means, weights, gains, self.corrections, shares, noise)
         return noise
 
-    def after(
-        self, told: Ints, residuals: Floats, misfit: float, typical: float, correction: Floats
-    ) -> "Adaptation":
-        """After a round in which the sensors `told` had these leave-one-out `residuals`.
+    def after(self, seen: Screening, misfit: float, correction: Floats) -> "Adaptation":
+        """After a round with these readings.
 
-        `misfit` is the mean squared whitened innovation, `typical` its robust form, and
-        `correction` (n) how far the update moved each estimate.
+        `misfit` is the mean squared whitened innovation, and `correction` (n) how far the update
+        moved each estimate.
         """
+        told, residuals, typical = seen.told, seen.residuals, seen.typical
         count, scale, memory = len(told), self.variance_scale, _RULES.volatility_memory
         gradual = memory + (1 - memory) * min(misfit / scale, _RULES.largest_misfit)
         sudden = min(misfit, typical) / scale / (1 + _RULES.sudden_readings / count)
@@ -89,7 +105,13 @@ class Adaptation(NamedTuple):
         surplus = np.count_nonzero(squares > self.width**2) - _RULES.miss_rate * count
         width = self.width + _RULES.width_rate * float(surplus) / (count + _RULES.width_prior)
         width = _clip(width, *_RULES.widths)
-        return Adaptation(volatility, own, corrections, latest, persistence, width)
+
+        runs, errors = self.runs.copy(), self.errors.copy()
+        runs[told] = self.runs_after(told, residuals / seen.level**0.5)
+        errors[told] = (
+            residuals / np.sqrt(seen.precision) * (np.abs(runs[told]) < TUNING.faults.shifted_run)
+        )
+        return Adaptation(volatility, own, corrections, latest, persistence, width, runs, errors, 0)
 
 
 def _clip(value: float, low: float, high: float) -> float:

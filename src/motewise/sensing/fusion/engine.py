@@ -5,15 +5,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.error_codes import UNBOUNDED, Bounds, find_error_codes
-from motewise._runtime.progress import Tracker, silent, track
+from motewise._runtime.error_codes import Bounds
+from motewise._runtime.progress import Tracker, silent
 from motewise.sensing.fusion.coupling import coupled, patch_correlation
 from motewise.sensing.fusion.faults.drift import drifting, erratic
 from motewise.sensing.fusion.faults.extremes import beyond_belief
 from motewise.sensing.fusion.faults.stuck import Repeats
 from motewise.sensing.fusion.fitting.learning import clean_record, learn, next_fit, relearn
-from motewise.sensing.fusion.fitting.locating import locate
-from motewise.sensing.fusion.geometry import WHOLE, Patch, cut_patches
+from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.kriging import Kernels
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
@@ -190,9 +189,6 @@ class Engine:
         """The typical variance of a reading in the open round, before any is taken."""
         return float(np.median(self.poll_problem(0)[0].diagonal())) or 1.0
 
-    def caution(self) -> float:
-        return 1.0
-
     def learn_all(self, now: float, thorough: bool, tracker: Tracker = silent) -> None:
         """Make every patch's model anew from the rounds that are kept."""
         record = clean_record(self.layout, self._rows(), now, self.settings.stuck_after)
@@ -274,38 +270,3 @@ class Engine:
         """The readings to krige from. Earlier rounds' count only while nothing has varied."""
         known = self._known()
         return known if repeats.varied() and np.isfinite(known).any() else repeats.last
-
-
-def start_engine(
-    settings: CenterSettings, positions: Floats, times: Floats, history: Floats, *,
-    floors: Ints | None = None, bounds: Bounds = UNBOUNDED, like: Engine | None = None,
-) -> Engine:  # fmt: skip
-    """An engine fitted to `history` (rounds, n), whose last round stays open.
-
-    `positions` and `floors` are those of `Layout`. It takes the patches of the engine `like`.
-    """
-    count, rules = len(positions), TUNING.fit
-    layout = Layout(positions, np.zeros(count, np.int64) if floors is None else floors)
-    kept = min(rules.most_rounds, max(rules.most_cells // count, rules.least_kept))
-    busy = np.flatnonzero(np.isfinite(history[:-1]).any(axis=1))[-kept:]
-    rows = np.ascontiguousarray(np.column_stack([times[busy], history[busy]]))
-    past, ledger, ranges = rows[:, 1:], Ledger.new(count), Ranges.none(count)
-    patches = like.patches if like else cut_patches(layout.stacked())
-    if len(rows):
-        latest = len(past) - 1 - np.isfinite(past[::-1]).argmax(axis=0)
-        past[errors := find_error_codes(past, bounds)] = np.nan
-        ledger = ledger._replace(coded=errors[latest, np.arange(count)])
-        believed = np.where(beyond_belief(layout, past), np.nan, past)
-        ranges = ranges.after(believed)
-        if count > WHOLE and not like:
-            patches = cut_patches(locate(layout, believed).stacked())
-    repeats, _ = Repeats.none(count).after(past, settings.stuck_after)
-    engine = Engine(
-        settings, layout, bounds, patches, np.ones(count), np.ones(count, bool), ledger, repeats,
-        ranges, np.full(count, np.nan), rows, rounds=len(rows),
-    )  # fmt: skip
-    if len(times):
-        engine.time, engine.received = float(times[-1]), history[-1].copy()
-        if len(rows):
-            engine.learn_all(engine.time, len(rows) >= rules.fewest_rounds, track)
-    return engine

@@ -44,6 +44,13 @@ class Model:
     """(4, n, n): their stationary covariances C, and last that of the white noise."""
     mean_variance: Floats
     """(n): how uncertain each sensor's fitted mean is."""
+    horizons: Floats
+    """At lags of 1, 2, 4, ... steps: the variance of the history's changes over the model's."""
+
+    def forecast_variance(self, steps: float) -> Floats:
+        """(n): the variance of a reading so many steps after the last, in an unknown spell."""
+        factor = np.interp(np.log2(steps), np.arange(len(self.horizons)), self.horizons)
+        return np.asarray(factor * (1 - self.decay(steps) ** 2) @ np.einsum("lii->li", self.layers))
 
     def mean_at(self, time: float) -> Floats:
         return waves(time, self.frequencies) @ self.cycle

@@ -6,7 +6,11 @@ from motewise._runtime.settings import Settings
 
 
 class CenterSettings(Settings):
-    """What a user may decide. The models' own parameters are learnt from the readings."""
+    """What a user may decide. The models' own parameters are learnt from the readings.
+
+    >>> CenterSettings(patience=None).memory
+    1000
+    """
 
     patience: float | None = Field(3.0, ge=1)
     """With k polls a round among n, no sensor waits over patience x n / k rounds, unless None."""

@@ -11,7 +11,7 @@ from motewise.sensing.fusion.adaptation import Adaptation
 from motewise.sensing.fusion.faults.drift import slow_mean
 from motewise.sensing.fusion.faults.outliers import Outliers, Screening
 from motewise.sensing.fusion.model import Model
-from motewise.sensing.fusion.warp import in_units, summarise
+from motewise.sensing.fusion.warp import in_units, slope, summarise
 
 
 class Track(NamedTuple):
@@ -52,7 +52,9 @@ def forecast(last: Update, time: float, elapsed: float) -> Track:
     noise = adaptation.noise(model, decay, steps)
     prediction = kalman.predict(state, decay, noise, model.mean_at(time))
     slow = slow_mean(slow, state.mean.reshape(3, -1).sum(axis=0), steps)
-    return Track(model, prediction, adaptation, outliers, slow)
+    return Track(
+        model, prediction, adaptation._replace(idle=adaptation.idle + steps), outliers, slow
+    )
 
 
 def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
@@ -64,15 +66,20 @@ def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
     seen = Screening(model, prior, adaptation.variance_scale, outliers, readings)
     state, mean, variance = prior.state, prior.readings.mean, prior.readings.covariance.diagonal()
     if len(told := seen.told):
-        prior, noise = seen.softened()
+        prior, noise = seen.softened(adaptation.runs_after(told, seen.residuals / seen.level**0.5))
         state, mean, variance, misfit = kalman.update(prior, told, seen.warped[told], noise)
         correction = mean - prior.readings.mean
         correction[told] -= seen.warped[told] - mean[told]  # an odd reading's own part is no trend
-        adaptation = adaptation.after(
-            told, seen.residuals, misfit / len(told), seen.typical, correction
-        )
+        adaptation = adaptation.after(seen, misfit / len(told), correction)
     variance = variance * (adaptation.volatility / track.adaptation.noise_scale)
+    if adaptation.idle > 1:
+        # A calm spell says little of the time after it.
+        usual = model.forecast_variance(adaptation.idle) * (1 - 1 / adaptation.idle)
+        variance = np.maximum(variance, usual * (2 / adaptation.width) ** 2)
     field = summarise(mean[None], variance[None], np.array([model.curvature]), adaptation.width)
+    bias = adaptation.bias() * slope(field[0, 0], model.curvature)
+    field[1, 0] += np.minimum(bias, 0)
+    field[2, 0] += np.maximum(bias, 0)
     if outliers or len(told) < seen.heard:
         outliers = seen.outliers_after(
             (readings - model.scale.base) / model.scale.span - field[0, 0]

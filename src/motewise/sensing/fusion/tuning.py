@@ -33,6 +33,8 @@ class _Fit(NamedTuple):
     gap_passes: int = 6  # and more, times the share of gaps
     steps: int = 4  # on the smooth form in each pass
     sweeps: int = 15  # of conjugate gradients, to fill the gaps
+    horizon_prior: float = 30.0  # the weight of the model against its errors over long lags
+    horizon_margin: float = 1.25  # on the variance of those errors, which were seen in the fit
     replayed_rounds: int = 100  # that a new filter is run over,
     replayed_readings: int = 30  # or fewer if they hold this many readings a sensor
 
@@ -57,10 +59,16 @@ class _Adaptation(NamedTuple):
     miss_rate: float = 0.04  # that the width is steered to
     width_rate: float = 0.3  # deviations that it moves if every reading misses
     width_prior: float = 15.0
+    largest_step: float = 2.0  # deviations that one residual adds to a run of one sign
+    run_allowance: float = 0.5  # and those that are taken off again
+    biased_run: float = 1.2  # the run past which an interval takes in the sensor's last error
 
 
 class _Faults(NamedTuple):
     odd: float = 3.5  # deviations given all else, past which a reading counts for less
+    shifted_run: float = 6.0  # a run of residuals past which a sensor's level has shifted
+    shift_share: float = 0.5
+    surprising: float = 4.0  # deviations past which it is polled again at once
     wild: float = 7.0  # past which it is withheld,
     still_wild: float = 4.0  # until it is back within this
     event: float = 4.0  # deviations given the past alone, past which it may be in an event
@@ -70,8 +78,9 @@ class _Faults(NamedTuple):
     fence: float = 4.0  # ranges beyond what most sensors read, past which nothing is learnt
     lone_fence: float = 2.0  # the same for departures from the round's median,
     fence_rounds: int = 24  # in a history of at least this many rounds
+    lasting: float = 6.0  # deviations of those, past which a history's end is not fitted
     own_level: float = 2.0  # ranges off the others, past which a sensor's median is set apart
-    relapse: float = 0.02  # the chance a round that a change ends, over its readings squared
+    relapse: float = 0.1  # the chance a round that a change ends, over its readings squared
     change_memory: float = 0.7  # of the variance of a wild sensor's changes
     stuck_evidence: float = 12.0  # nats against a run of equal readings
     least_repeat_chance: float = 0.02
@@ -81,6 +90,11 @@ class _Faults(NamedTuple):
 
 class _Polls(NamedTuple):
     first: int = 6  # the fewest readings that say how much a field varies
+    first_roots: float = 2.0  # or this many times the root of the number of sensors
+    first_caution: float = 1.6  # on the variance that one round shows, as tails are heavy
+    checks: int = 3  # the fewest that test a fitted model, when an error is stated
+    check_prior: float = 2.0  # the weight of the model against them
+    young_rounds: float = 3.0  # over the rounds seen, the share added to a model's variance
     horizon: float = 2.0  # steps ahead that a poll should also help,
     lookahead: float = 1.2  # and the weight on errors then
     impatience: float = 1.5  # the appeal that a sensor gains by its waiting limit
@@ -108,7 +122,18 @@ class _Drift(NamedTuple):
     steps: float = 24.0  # the time scale of that slow mean
     most_usual: float = 3.0  # times the median sensor's, the most that its deviation counts as
     fewest_rounds: int = 100  # that the model must have been fitted to
-    erratic: float = 5.0  # white noise, in the median sensor's steps, that marks a sensor as wild
+    erratic_noise: float = 5.0  # in the median sensor's steps: white noise that is wild,
+    erratic_step: float = 20.0  # and steps of any kind
+
+
+class _Locating(NamedTuple):
+    rounds: int = 2000  # the latest, that sensors without a position are compared on
+    fewest_readings: int = 4  # that a sensor needs for that
+    lags: tuple[tuple[int, float], ...] = ((0, 0.2), (1, 0.4), (4, 0.4))  # of changes; weights
+    neighbours: int = 4  # the most similar sensors, that paths lead through
+    axes: int = 6  # of the inferred positions
+    placed_share: float = 0.4  # of the sensors, from which the given positions are kept
+    sharpness: float = 12.0  # of a placed sensor's pull, in nats over the correlation
 
 
 class _Bounds(NamedTuple):
@@ -133,6 +158,7 @@ class Tuning(NamedTuple):
     adaptation: _Adaptation = _Adaptation()
     faults: _Faults = _Faults()
     drift: _Drift = _Drift()
+    locating: _Locating = _Locating()
     bounds: _Bounds = _Bounds()
     coupling: _Coupling = _Coupling()
     polls: _Polls = _Polls()

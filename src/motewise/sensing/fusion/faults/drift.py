@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.sensing.fusion.faults.extremes import MEDIAN_SIZE
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.drift
-_MEDIAN_SIZE = 0.67  # of a standard normal
 
 
 def slow_mean(before: Floats, departures: Floats, steps: float) -> Floats:
@@ -29,7 +29,7 @@ def drifting(model: Model, slow: Floats) -> Bools:
     precision = model.slow_precision
     usual = precision.diagonal() ** -0.5
     # If most sensors depart, the field has changed and they have not.
-    typical = max(np.median(np.abs(precision @ slow) * usual) / _MEDIAN_SIZE, 1)
+    typical = max(np.median(np.abs(precision @ slow) * usual) / MEDIAN_SIZE, 1)
     # A drift that began before the fit has been learnt as that sensor's own wandering.
     most, least = _RULES.most_usual * np.median(usual), _RULES.least_size * model.deviations
     for _ in range(len(slow) // 3):
@@ -44,8 +44,12 @@ def drifting(model: Model, slow: Floats) -> Bools:
 
 
 def erratic(model: Model) -> Bools:
-    """The sensors whose white noise dwarfs their own slower changes, and the others' too."""
-    variances = np.einsum("lii->li", model.layers)
-    a_step = (1 - model.decay(1) ** 2) @ variances
-    noisy = variances[3] > _RULES.erratic**2 * np.median(a_step)
-    return np.asarray(noisy & (variances[3] > variances.sum(axis=0) / 2))
+    """The sensors whose changes dwarf the others', or are far larger and mostly white noise."""
+    white = model.layers[3].diagonal()
+    steps = (1 - model.decay(1) ** 2) @ np.einsum("lii->li", model.layers)
+    usual = np.median(steps)
+    noisy = (white > _RULES.erratic_noise**2 * usual) & (white > steps / 2)
+    # Beside sensors that hardly move at all, any other would seem erratic.
+    return np.asarray(
+        (noisy | (steps > _RULES.erratic_step**2 * usual)) & (usual > steps.max() * 1e-8)
+    )

@@ -8,6 +8,7 @@ from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.faults
+MEDIAN_SIZE = 0.674  # of a standard normal
 
 
 def medians(table: Floats) -> Floats:
@@ -46,8 +47,17 @@ def beyond_belief(layout: Layout, rounds: Floats) -> Bools:
         departures = np.where(wild, np.nan, rounds - medians(rounds))
         departures[np.isfinite(departures).sum(axis=1) < 3] = np.nan
         departures -= medians(departures.T)[:, None]
-        wild |= _past_fence(layout, departures - medians(departures), _RULES.lone_fence)
+        departures -= medians(departures)
+        wild |= _past_fence(layout, departures, _RULES.lone_fence) | _still_changed(departures)
     return wild
+
+
+def _still_changed(departures: Floats) -> Bools:
+    """Each sensor's latest readings, if they all depart far: a fit would learn that as usual."""
+    sizes = np.abs(departures)
+    own = medians(sizes) / MEDIAN_SIZE
+    far = sizes > _RULES.lasting * np.maximum(own, medians(own[:, None]) or np.inf)
+    return np.asarray(far & np.logical_and.accumulate((far | np.isnan(sizes))[::-1])[::-1])
 
 
 def _usual_range(rounds: Floats) -> tuple[float, float]:

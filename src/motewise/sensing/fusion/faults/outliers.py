@@ -8,6 +8,7 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.error_codes import is_shared
 from motewise.sensing.fusion.algebra import whitener
+from motewise.sensing.fusion.faults.extremes import MEDIAN_SIZE
 from motewise.sensing.fusion.geometry import matern
 from motewise.sensing.fusion.kalman import Prediction, with_noise
 from motewise.sensing.fusion.model import Model
@@ -15,8 +16,7 @@ from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import unwarp, warp
 
 _RULES = TUNING.faults
-_MIDDLE_LAYER = 1
-_MEDIAN_SQUARE = 0.45  # of a standard normal
+_SLOW_LAYER, _MIDDLE_LAYER = 0, 1
 
 
 class Outliers(NamedTuple):
@@ -83,22 +83,25 @@ class Screening:
             return np.zeros(len(self.warped), bool)
         far = np.isfinite(self.warped) & (self.offsets == 0)
         if len(self.told):
-            far[self.told] &= self.residuals**2 > self.level * _RULES.still_wild**2
-        return np.asarray(far | self.in_event & np.isfinite(self.warped))
+            far[self.told] &= self.residuals**2 > self.level * _RULES.surprising**2
+        return np.asarray(far | self.in_event & np.isfinite(self.warped) & (self.offsets == 0))
 
-    def softened(self) -> tuple[Prediction, Floats]:
+    def softened(self, runs: Floats) -> tuple[Prediction, Floats]:
         """The prior and the readings' noise, once each odd one has variance of its own.
 
-        That is just enough to make it ordinary. Half of it is lasting, and half is white.
+        That is just enough to make it ordinary. Half of it is lasting, and half is white. After
+        long `runs` of residuals, it is the sensor's level that has shifted for good.
         """
-        own = (
-            np.maximum(self.residuals**2 / (self.level * _RULES.odd**2) - 1, 0) / self.precision / 2
-        )
-        if not own.any():
-            return self.prior, own
-        lasting = np.zeros(self.prior.readings.covariance.shape)
-        lasting[self.told, self.told] = own
-        return with_noise(self.prior, _MIDDLE_LAYER, lasting), own
+        prior, squares = self.prior, self.residuals**2 / self.precision
+        repeated = np.abs(runs) >= _RULES.shifted_run
+        shift = _RULES.shift_share * repeated * squares / self.level
+        own = np.maximum(squares / (self.level * _RULES.odd**2) - 1 / self.precision - shift, 0) / 2
+        for layer, variances in ((_SLOW_LAYER, shift), (_MIDDLE_LAYER, own)):
+            if variances.any():
+                noise = np.zeros(prior.readings.covariance.shape)
+                noise[self.told, self.told] = variances
+                prior = with_noise(prior, layer, noise)
+        return prior, own
 
     def _set_aside_twins(self) -> None:
         """Withhold a value far outside the history's range that several sensors send exactly."""
@@ -119,9 +122,9 @@ class Screening:
         # One wild reading raises every residual, but no other sensor's own innovation.
         alone = sorted((innovation**2 / self.variance).tolist())
         middle, scale = (len(told) - 1) // 2, self.scale
-        self.typical = min(scores[middle], 2 * alone[middle]) / _MEDIAN_SQUARE
+        self.typical = min(scores[middle], 2 * alone[middle]) / MEDIAN_SIZE**2
         self.level = max(scale, self.typical) if len(told) > 1 or self.outvoted else 4 * scale
-        self.level_alone = max(scale, alone[middle] / _MEDIAN_SQUARE)
+        self.level_alone = max(scale, alone[middle] / MEDIAN_SIZE**2)
         self.calm = scores[-1] < self.level * _RULES.still_wild**2
         self.calm &= alone[-1] < self.level_alone * _RULES.event**2
 

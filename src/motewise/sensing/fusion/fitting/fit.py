@@ -14,6 +14,8 @@ from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import STRAIGHT, slope, warp
 
 _RULES = TUNING.fit
+_UNTESTED = np.array([_RULES.horizon_margin])
+_PAIRS = 20_000  # of readings, that test the model at each lag
 
 
 def _static(shapes: Shapes, variance: float) -> Floats:
@@ -41,7 +43,9 @@ def sketch_model(
     layers = SmoothForm.guess(shapes, rough.local, rough.common).layers()
     layers[0] += _static(shapes, rough.static) + _unheard_floors(layout, grid, levels)
     cycle = (np.nanmean(grid) + levels)[None]
-    return Model(scale, layout, 0, STRAIGHT, np.empty(0), cycle, rates, layers, 0 * levels)
+    return Model(
+        scale, layout, 0, STRAIGHT, np.empty(0), cycle, rates, layers, 0 * levels, _UNTESTED
+    )
 
 
 def fit_model(
@@ -63,8 +67,24 @@ def fit_model(
     own = 1 / np.diagonal(np.linalg.inv(layers.sum(axis=0)))
     unsure = 1 / (1 / fit.rough.static + np.isfinite(grid).sum(axis=0) / own)
     unsure += _unheard_floors(layout, grid, levels).diagonal()
+    rest = np.where(fit.gaps, np.nan, fit.filled - fit.design @ fit.cycle)
+    horizons = _horizons(rest, fit.rates, np.einsum("lii->li", layers))
     fit.cycle[0] += levels
-    return Model(scale, layout, len(grid), curvature, frequencies, fit.cycle, rates, layers, unsure)
+    return Model(
+        scale, layout, len(grid), curvature, frequencies, fit.cycle, rates, layers, unsure, horizons
+    )
+
+
+def _horizons(rest: Floats, rates: Floats, variances: Floats) -> Floats:
+    """`Model.horizons`, from the 95% quantile of the changes, since real ones have heavy tails."""
+    factors, stride = [], rest.size // _PAIRS + 1
+    for lag in 2 ** np.arange((len(rest) // 3).bit_length()):
+        expected = 2 * (1 - np.exp(-rates * lag)) @ variances
+        squares = (rest[lag::stride] - rest[:-lag:stride]) ** 2 / expected
+        squares = np.append(squares[np.isfinite(squares)], 0)
+        share = len(squares) / (len(squares) + _RULES.horizon_prior)
+        factors.append(share * np.quantile(squares, 0.95) / 1.96**2 + 1 - share)
+    return _RULES.horizon_margin * np.array(factors)
 
 
 def _on_grid(times: Floats, readings: Floats, step: float) -> tuple[Floats, Floats]:

@@ -73,9 +73,12 @@ def learn(layout: Layout, patch: Patch, record: Record, now: float, thorough: bo
     for time, row in zip(times[first:], readings[first:], strict=True):
         checkpoint()
         done, last = assimilate(forecast(done, time, time - last), row)[0], time
-    # The model was fitted to these very rounds, so their calm proves nothing.
+    # The model was fitted to these very rounds, so their calm proves little, unless they are
+    # mostly gaps: then it owes more to its cautious priors.
+    least = np.isfinite(typical).mean() if model.rounds else 1.0
     wary = done.adaptation._replace(
-        volatility=max(done.adaptation.volatility, 1.0), width=TUNING.adaptation.first_width
+        volatility=max(done.adaptation.volatility, float(least)),
+        width=TUNING.adaptation.first_width,
     )
     return forecast(done._replace(adaptation=wary), now, now - last)
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.fusion.faults.outliers import Screening
 from motewise.sensing.fusion.polls.planning import Demand, Offer, plan_polls
 from motewise.sensing.fusion.tuning import TUNING
 
+_RULES = TUNING.polls
 _TOKEN_APPEAL = 1e-9
 
 
@@ -78,11 +80,34 @@ def _due(
 def _needed(engine: Engine, offer: Offer, quantity: int, allowed: float, due: int) -> int:
     """How many of the offered polls should bring a quantity's summed variance to `allowed`."""
     gains, known = offer.gains[:, quantity], int(np.isfinite(engine.received).sum()) + due
-    left = (offer.variance[quantity] - np.cumsum(gains) + gains) * engine.caution()
+    left = (offer.variance[quantity] - np.cumsum(gains) + gains) * _caution(engine)
     # Polls that cannot help this quantity are not spent on it.
     short = (left > allowed) & (np.cumsum(gains[::-1])[::-1] > 0)
     needed = int(np.count_nonzero(short)) if engine.tracks or engine.kernels else len(gains)
     if engine.tracks:
-        return max(needed, not known)  # a model that hears nothing never learns that it is too sure
+        # A model that hears too little never learns that it is too sure.
+        fitted = engine.tracks[0].model.rounds
+        checks = min(_RULES.checks if fitted else _RULES.first, len(engine.received) // 8 + 1)
+        return max(needed, checks - known)
     # The error is then judged from this round's readings, so they come in steps.
-    return min(needed, max(known // 2, TUNING.polls.first - known))
+    first = max(_RULES.first, round(_RULES.first_roots * len(engine.received) ** 0.5))
+    return first - known if known < first else min(needed, known // 2)
+
+
+def _caution(engine: Engine) -> float:
+    """The factor on a model's variance: for its youth, and for this round's surprises so far."""
+    if not engine.tracks:
+        return _RULES.first_caution
+    squares = count = _RULES.check_prior
+    for patch, track in zip(engine.patches, engine.tracks, strict=True):
+        readings, scale = engine.readings[patch.sensors], track.adaptation.variance_scale
+        seen = Screening(track.model, track.prediction, scale, track.outliers, readings)
+        if len(seen.told):
+            squares, count = (
+                squares + seen.residuals @ seen.residuals / scale,
+                count + len(seen.told),
+            )
+        newly_wild = seen.surprising()
+        newly_wild[seen.told] = False
+        squares += np.count_nonzero(newly_wild) * TUNING.faults.wild**2
+    return max(squares / count, 1) * (1 + _RULES.young_rounds / max(engine.rounds, 1))
