@@ -28,7 +28,7 @@ def crowded(scheme, **settings):
     return simulate_plant(SENSORS, long, schemes=scheme, policy="all", **given).runs[0].summary
 
 
-@pytest.mark.parametrize("scheme", ["aloha", "mab", "planned", "arbitrated"])
+@pytest.mark.parametrize("scheme", ["mab", "planned", "arbitrated"])
 @pytest.mark.parametrize("slots", [1, 2])
 def test_ideal_sensing_and_no_retries_give_the_alarm_engines_success(scheme, slots):
     loss = {"packet_loss": 0.2, "ack_loss": 0.1}
@@ -48,6 +48,20 @@ def test_ideal_sensing_and_no_retries_give_the_alarm_engines_success(scheme, slo
     assert on_air.summary["delivered"] == alone.summary["success"][0] < 1
     assert on_air.summary["own_delivered"] == pytest.approx(alone.summary["own_success"][0])
     assert not on_air.summary["stock"]
+
+
+def test_aloha_with_own_acks_scores_what_the_alarm_engine_gives():
+    given = {"slots": 3, "packet_loss": 0.2, "ack": "own", "channels": 1, "alarms": 20_000}
+    on_air = plant("aloha", mac={"retries": False}, **given).runs[0].summary
+    alone = compare_alarms(SENSORS, schemes="aloha", reach=3, runs=5, **given).summary.iloc[0]
+    assert on_air["delivered"] == pytest.approx(alone["success"], abs=0.015)
+    assert on_air["own_delivered"] == pytest.approx(alone["own_success"], abs=0.01)
+
+
+def test_a_setting_has_the_name_that_it_has_in_alarm_compare():
+    settings = plant("tdma", faults={"packet_loss": 0.1, "dead": 0.1}, alarms=7).settings
+    assert (settings.alarm.packet_loss, settings.alarm.faults.dead) == (0.1, 0.1)
+    assert settings.mac.alarms == 7
 
 
 def test_devices_that_miss_the_pilots_collide_with_the_alarm():

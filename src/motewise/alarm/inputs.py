@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from motewise._runtime.errors import InputError
+from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.alarm.catalogue import SchemeName, find_class
 from motewise.alarm.settings import AlarmSettings
@@ -13,6 +13,7 @@ from motewise.alarm.sites import load_hazards, load_layout
 from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
+from motewise.network.coverage import check_coverage
 from motewise.network.settings import RadioModel
 
 
@@ -69,6 +70,8 @@ def load_network(
         walls=walls,
         read=read,
     )
+    if unheard := check_coverage(network, settings.channels).out_of_range:
+        log.warning(f"No gateway hears {listed(unheard)}. A plan says where another would help.")
     layout = Layout(site, None, load_hazards(new_hazards, table, read, site), network, **own)
     if settings.snr_db is None and not settings.radio.is_physical:
         log.info(

@@ -61,8 +61,8 @@ class AlarmSettings(Settings):
     """Chance that a packet which survives the others is lost all the same."""
     snr_db: float | None = Field(None, ge=-100, le=400)
     """SNR at 1 m (rho): 60 in the disc; with a layout, 22 at the farthest device."""
-    path_loss_exponent: float = Field(3.8, ge=0, le=8)
-    """The paper's gamma."""
+    path_loss_exponent: float | None = Field(None, ge=0, le=8)
+    """The paper's gamma; 3.8 on its channel by default."""
     least_distance: float = Field(0.1, ge=1e-3)
     """Metres; a device nearer the base station counts as this far."""
     fading_lasts: int = Field(1, ge=1, le=10**12)
@@ -108,6 +108,8 @@ class AlarmSettings(Settings):
             changes["channels"] = told
         if radio.is_physical and self.snr_db is not None:
             changes["radio.power_dbm"] = self.snr_db + FIRST_METRE_DB + noise_dbm(radio)
+        if radio.is_physical and self.path_loss_exponent is not None:
+            changes["radio.path_loss_exponent"] = self.path_loss_exponent
         return self.replace(**changes)
 
     @property

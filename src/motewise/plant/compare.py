@@ -23,7 +23,7 @@ from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.network.settings import RadioModel, RadioSettings
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import PLAN, Cells, Rule
+from motewise.plant.access.cells import PLAN, Cells, Rule, aloha
 from motewise.plant.access.contention import Contention
 from motewise.plant.access.rivals import TUNED, Rivals
 from motewise.plant.inputs import follow_plan, plant_tables
@@ -33,7 +33,7 @@ from motewise.sensing.replay.history import CENTER
 from motewise.sensing.replay.recording import Recording
 
 SAFE_SLOTS = 2
-PLANNED, TDMA = "planned", "tdma"
+PLANNED, ALOHA, TDMA = "planned", "aloha", "tdma"
 _SIMPLEST_FIRST = [name + ending for name in RIVALS for ending in ("", TUNED)]
 _SAME_LOSS, _LEAST_LOSS, _SAME_TIME = 1.1, 1e-4, 1.25
 
@@ -123,8 +123,7 @@ def simulate_plant(
     (['csma', 'csma-tuned', 'tdma'], 'csma-tuned')
     """
     named = {"channels": channels, "slots": slots, "reach": reach, "packet_loss": packet_loss}
-    alarm = with_keywords({}, radio, seed=seed, **named)
-    given = with_keywords(settings, None, budget=budget, alarm=alarm)
+    given = with_keywords(settings, radio, seed=seed, budget=budget, **named)
     parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, given))
     polled = [one for one in (policy, now) if one is not None and not isinstance(one, pd.DataFrame)]
     for one in polled:
@@ -207,16 +206,22 @@ def _schemes_on_the_air(
     patterns: Ints | None,
     threads: int | None,
 ) -> dict[str, Access]:
-    """A plan is designed, and each other scheme trains on `alarm.alarms` alarms of its own."""
+    """Each scheme that may learn trains first, on `alarm.alarms` alarms of its own."""
     world, found = hardware.world, dict[str, Access]()
-    if others := [entry for entry in entries if entry.name != PLANNED]:
+    if learners := [entry for entry in entries if entry.name not in (PLANNED, ALOHA)]:
         once = world.settings.replace(runs=1)
-        training = compare_on(network, others, once, threads, every_message=True)
+        training = compare_on(network, learners, once, threads, every_message=True)
         found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
-    if len(others) < len(entries):
-        planned: Any = find_scheme(PLANNED).create(world) if patterns is None else Planned(patterns)
-        if world.ack(Planned) == "shared":
-            found[PLANNED] = Contention(hardware, planned)
+    for entry in (entry for entry in entries if entry not in learners):
+        state: Any = (
+            Planned(patterns)
+            if entry.name == PLANNED and patterns is not None
+            else entry.create(world)
+        )
+        if world.ack(entry.scheme) == "shared":
+            found[entry.name] = Contention(hardware, state)
+        elif entry.name == ALOHA:
+            found[entry.name] = aloha(hardware, state.send_probability)
         else:
-            found[PLANNED] = Cells(hardware, Rule(PLAN, planned.patterns), "a plan")
+            found[entry.name] = Cells(hardware, Rule(PLAN, state.patterns), "a plan")
     return found

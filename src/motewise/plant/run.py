@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.intervals import share_interval
 from motewise._runtime.progress import track
+from motewise._runtime.settings import merged
 from motewise.alarm.settings import AlarmSettings
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.csma_burst import ACK, BYTE, PHY_HEADER_BYTES, TURNAROUND
@@ -36,8 +37,10 @@ _FAR_FROM_THE_SCORED = 2**40
 class PlantSettings(RecordingSettings):
     """One network with both its jobs.
 
-    >>> PlantSettings.parse({"mac.deadline_ms": 100}).mac.deadline_ms
-    100.0
+    A setting of `alarm` may also go by the name that it has in `alarm compare`.
+
+    >>> PlantSettings.parse({"radio.capture_db": 6}).alarm.radio.capture_db
+    6.0
     """
 
     alarm: AlarmSettings = Field(default_factory=AlarmSettings)
@@ -45,6 +48,19 @@ class PlantSettings(RecordingSettings):
     csma: CsmaSettings = Field(default_factory=CsmaSettings)
     tsch: TschSettings = Field(default_factory=TschSettings)
     energy: EnergySettings = Field(default_factory=EnergySettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _alarm_settings_by_their_own_names(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        bare = [name for name in AlarmSettings.model_fields if name not in cls.model_fields]
+        moved = {
+            f"{'mac' if name == 'alarms' else 'alarm'}.{name}": values[name]
+            for name in bare
+            if name in values
+        }
+        return merged({name: values[name] for name in values if name not in bare}, moved)
 
 
 @dataclass(frozen=True)
@@ -216,7 +232,7 @@ class PlantModel:
     def _lost_with_all_awake(self, access: Access) -> float:
         """The share of messages lost when every device in range on the fullest floor wakes."""
         world = self.hardware.world
-        levels, able = world.network.devices.levels, self.hardware.in_range & world.alive
+        levels, able = world.network.devices.levels, self.hardware.in_range() & world.alive
         floors, sizes = np.unique(levels[able], return_counts=True)
         if not 0 < sizes.max(initial=0) <= _MOST_ALL_AWAKE:
             return np.nan

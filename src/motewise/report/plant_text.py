@@ -24,6 +24,9 @@ def verdict(result: PlantComparison) -> str:
         f"Of the stock designs, {best['scheme']} does best ({best['settings']}). It delivers "
         f"{percent(best['own_delivered'])} of the woken devices' messages."
     ]
+    if best["lost_with_all_awake"] > 0:
+        share = percent(best["lost_with_all_awake"])
+        sentences.append(f"If a whole floor wakes at once, it loses {share} of them.")
     if best["own_delivered"] == 0:
         sentences = ["No stock design delivers any message."]
     if best["undetected"]:

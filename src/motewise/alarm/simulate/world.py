@@ -28,6 +28,7 @@ from motewise.network.settings import FIRST_CHANNEL
 from motewise.network.site import PAPER_REACH, Epicentres, Site, disc_site
 from motewise.streams import generator, new_streams
 
+_PAPER_EXPONENT = 3.8
 _UNHEARD_SNR = 1e-12
 
 
@@ -201,8 +202,9 @@ class World:
         return np.asarray(10 ** ((self.snr_db - self._path_loss_db(offsets)) / 10))
 
     def _path_loss_db(self, offsets: Floats) -> Floats:
-        settings = self.settings
-        return path_loss_db(offsets, settings.path_loss_exponent, settings.least_distance)
+        stated = self.settings.path_loss_exponent
+        exponent = _PAPER_EXPONENT if stated is None else stated
+        return path_loss_db(offsets, exponent, self.settings.least_distance)
 
     @cached_property
     def _traffic(self) -> Traffic | OwnTraffic:

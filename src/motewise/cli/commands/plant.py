@@ -50,10 +50,8 @@ def plant(
     """Simulate alarms and polls on the same air: delivery, latency and battery life."""
     from motewise.plant.compare import simulate_plant
 
-    alarm = {"channels": channels, "slots": slots, "reach": reach, "seed": seed}
-    alarm |= {"packet_loss": packet_loss}
-    named: dict[str, Any] = {f"alarm.{name}": value for name, value in alarm.items()}
-    named["alarm.radio.model"] = radio
+    named: dict[str, Any] = {"channels": channels, "slots": slots, "reach": reach, "seed": seed}
+    named |= {"packet_loss": packet_loss, "radio.model": radio}
     tables: dict[str, Any] = {"hazards": hazards, "gateways": gateways, "links": links}
     tables |= {"walls": walls, "plan": plan}
     given = options.gather_settings(settings, assignments, budget=budget, **named)

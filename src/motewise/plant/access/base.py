@@ -56,10 +56,10 @@ class Hardware:
         best = powers.max(axis=1, keepdims=True)
         return np.asarray(powers >= np.minimum(_LEAST_SHARE_OF_BEST * best, self._safe_power))
 
-    @cached_property
-    def in_range(self) -> Bools:
-        """(devices,): whether a gateway hears the device at all, fading aside."""
-        return np.asarray(self._powers(True).max(axis=1) >= self._safe_power / _SAFE_MARGIN)
+    def in_range(self, hopping: bool = False) -> Bools:
+        """(devices,): whether a gateway hears the device on some channel, fading aside."""
+        powers = self.medium.powers.max(axis=1) if hopping else self._powers(True)
+        return np.asarray(powers.max(axis=1) >= self._safe_power / _SAFE_MARGIN)
 
     @property
     def _safe_power(self) -> float:

@@ -1,4 +1,4 @@
-"""Stock radios in slots: a plan, TDMA and TSCH's shared cells, through one loop.
+"""Stock radios in slots: a plan, TDMA, TSCH's shared cells and ALOHA, through one loop.
 
 They differ only in when a device without its own ACK sends next. Idle slots are skipped.
 """
@@ -17,10 +17,11 @@ from motewise.plant.access.base import Access, Hardware
 from motewise.plant.bursts import Activity, Bursts, Fate, Outcome, Turns
 from motewise.streams import branch, new_streams, next_below, next_uniform
 
-PLAN, TDMA, TSCH = range(3)
+PLAN, TDMA, TSCH, ALOHA = range(4)
 _NEVER = 2**62
 _ROOT, _DRAWS = 0, 1
 _DEFERRED, _COLLIDED = int(Fate.DEFERRED), int(Fate.COLLIDED)
+_LEAST_CHANCE = 1e-6
 _MOST_TRACED = 4096
 
 
@@ -28,11 +29,13 @@ class Rule(NamedTuple):
     """When a device sends."""
 
     kind: int
-    table: Ints  # a row a device: a plan's patterns; TDMA's slot and mask; TSCH's mask of choices
-    period: int = 1  # TDMA's superframe
+    table: Ints  # a row a device: a plan's patterns; TDMA's slot and mask; or a mask of choices
+    period: int = 1  # TDMA's superframe, or ALOHA's opening slots
     first_window: int = 1  # TSCH draws its first slot among so many,
     least_window: int = 1  # its second among so many,
     most_window: int = 1  # and doubles the window after each failure, up to this
+    first_chance: float = 1.0  # that ALOHA sends in an opening slot,
+    later_chance: float = 1.0  # and in a later one
     hops: bool = False
     most_sends: int = _NEVER
     most_slots: int = _NEVER
@@ -149,6 +152,10 @@ def _next_send(
     else:
         window = min(rule.least_window << min(max(sends - 1, 0), 30), rule.most_window)
         slot += next_below(streams, _DRAWS, window if sends else rule.first_window)
+        while rule.kind == ALOHA and next_uniform(streams, _DRAWS) >= (
+            rule.first_chance if slot - begun < rule.period else rule.later_chance
+        ):
+            slot += 1
         mask = rule.table[device, 0]
         for _ in range(next_below(streams, _DRAWS, count_channels(mask))):
             mask &= mask - 1
@@ -161,15 +168,16 @@ class Cells(Access):
 
     def __init__(self, hardware: Hardware, rule: Rule, settings: str) -> None:
         super().__init__(hardware)
-        if not hardware.mac.retries and rule.kind == PLAN:
+        if not hardware.mac.retries and rule.kind in (PLAN, ALOHA):
             rule = rule._replace(most_slots=hardware.world.settings.slots)
         elif not hardware.mac.retries:
             rule = rule._replace(most_sends=1)
         self.rule, self.settings = rule._replace(table=np.ascontiguousarray(rule.table)), settings
         if rule.kind != TDMA:
             self.reserve()
-        if rule.kind == PLAN:
+        if rule.kind in (PLAN, ALOHA):
             self.opening_slots = hardware.world.settings.slots
+        if rule.kind == PLAN:
             self.stock = bool(np.bitwise_count(rule.table & MASK).max() <= 1)
 
     def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Outcome:
@@ -207,3 +215,11 @@ class Cells(Access):
             if acked:
                 outcome.note_slot(slot, slot_ms, bursts.woken[waking], Activity.ACKED)
         return outcome
+
+
+def aloha(hardware: Hardware, chance: float) -> Cells:
+    """The chance that is best for the first message falls after the opening slots."""
+    table = np.full((hardware.devices, 1), 2**hardware.channels - 1)
+    slots, later = hardware.world.settings.slots, chance * hardware.mac.retry_chance
+    rule = Rule(ALOHA, table, slots, first_chance=chance, later_chance=max(later, _LEAST_CHANCE))
+    return Cells(hardware, rule, f"sending with chance {chance:.2g}, and then {later:.2g}")

@@ -12,7 +12,6 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Ints
 from motewise._runtime.threads import checkpoint
 from motewise.alarm.contract import Scheme
-from motewise.alarm.schemes.aloha import Aloha
 from motewise.alarm.simulate.air import Air, begin_alarm, resolve_slot
 from motewise.alarm.simulate.loop import choose_patterns, hear_ack, send_pilots
 from motewise.network.receiver import Medium
@@ -26,6 +25,8 @@ _PATIENCE = 64  # slots past the deadline in which no further message arrives
 class Contention(Access):
     """Pilots clear the air. A scheme without them meets the readings, unless slots are reserved."""
 
+    stock = False
+
     def __init__(self, hardware: Hardware, scheme: Scheme) -> None:
         super().__init__(hardware)
         mac, world = hardware.mac, hardware.world
@@ -37,7 +38,6 @@ class Contention(Access):
         self.cycle = self.lead + world.settings.slots + bool(self.alarm_slots) * self.poll_slots
         self.scan_slots = self.cycle - 1 if has_pilots else 0
         self.opening_slots = world.settings.slots
-        self.stock = isinstance(scheme, Aloha) and ack == "own"
         self.settings = f"{ack} ACK" + has_pilots * ", pilots"
 
     def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Outcome:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -41,13 +40,14 @@ class Rivals:
             return shipped_tsch(hardware, self._tsch)
         if name == "tdma":
             return shipped_tdma(hardware)
-        shipped, bursts = self.make(kind), self._usual
+        # CSMA/CA's losses come from rare large bursts, so it is tuned with twice the events.
+        bursts = self._bursts(2, False) if kind == "csma" else self._bursts(1, hardware.hops)
+        shipped = self.make(kind)
         if not len(bursts.woken):
             return shipped
         if kind == "csma":
-            # Its losses come from rare large bursts, so it is tuned with twice the events.
             candidates = csma_candidates(hardware, self._csma, self._peers)
-            return self._best([shipped, *candidates], self._bursts(2), False)
+            return self._best([shipped, *candidates], bursts, False)
         if kind == "tsch":
             sizes = np.diff(bursts.starts)
             large = float(np.quantile(np.repeat(sizes, sizes), 0.95))
@@ -56,11 +56,7 @@ class Rivals:
             )
         return self._best([shipped, *tdma_candidates(hardware)], bursts, True)
 
-    @cached_property
-    def _usual(self) -> Bursts:
-        return self._bursts(1)
-
-    def _bursts(self, overload: int) -> Bursts:
+    def _bursts(self, overload: int, hopping: bool) -> Bursts:
         """Without the devices out of range, which no setting can help."""
         world = self._hardware.world
         at_once = {"at_once": overload * world.settings.at_once}
@@ -68,7 +64,7 @@ class Rivals:
         rng = generator(world.settings.seed, "tuning")
         times = np.sort(rng.uniform(0, 1e9, _ALARMS))
         bursts, _ = draw_bursts(world, self._first, times, _WAKINGS)
-        return bursts.only(self._hardware.in_range[bursts.woken])
+        return bursts.only(self._hardware.in_range(hopping)[bursts.woken])
 
     def _best(self, candidates: Iterable[Access], bursts: Bursts, first_too: bool) -> Access:
         """Of those that lose the fewest messages, within chance, the one with the shortest tail."""
