@@ -75,8 +75,8 @@ def test_rivals_are_tuned_on_alarms_that_are_not_scored(monkeypatch):
     assert found["tsch-tuned"].summary["own_p99_ms"] < 0.7 * found["tsch"].summary["own_p99_ms"]
 
 
-def test_tdmas_timetable_is_near_the_best_that_any_could_be():
-    """k woken devices spread evenly over n slots wait n / 2k; at random they wait n / (k + 1)."""
+def test_tdmas_timetable_keeps_neighbours_apart():
+    """k woken devices at random places among n slots wait n / (k + 1). In file order, far more."""
     found = runs(grid(12, 8), "tdma", 3000, reach=3, mac={"deadline_ms": 1000}, **ONE_RECEIVER)
     woken = found["tdma"].alarms["woken"]
     at_random = np.mean(96 / (woken + 1))
