@@ -24,7 +24,8 @@ from motewise.service.gateways.messages import Payload
 from motewise.service.network import Stated, build_network
 from motewise.service.rounds.clock import Round, WallClock
 from motewise.service.rounds.intake import Arrival
-from motewise.service.rounds.rounds import Hearing, Rounds
+from motewise.service.rounds.open_round import Hearing
+from motewise.service.rounds.rounds import Rounds
 from motewise.service.serving import Service
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
 from motewise.service.store.rounds import Keys, stored_rounds, utc_times

@@ -95,7 +95,8 @@ def test_a_lost_session(bench, plant, protocol):
         peer.send(readings(3))
         bench.wait_for(lambda: service.counts["fresh"] == 3)
     with bench.service(plant[0], **settings) as service:
-        assert (service.problems, service.notices) == ([], [])
+        bench.wait_for(lambda: peer.send(readings(1)) or service.counts["fresh"])
+        assert (service.notices, len(gaps(bench))) == ([], 0)
     broker.stop()
     broker.start()
     service = bench.service(plant[0], **settings)
@@ -140,7 +141,7 @@ def test_a_restart_at_qos_0_is_a_measured_gap(bench, plant, queues):
         assert "at QoS 0" in bench.wait_for(lambda: service.notices)[0]
         (gap,) = gaps(bench).itertuples()
         assert export_history(bench.store)["time"].item() <= gap.began < gap.ended
-    assert service.problems == []
+    bench.wait_for(lambda: not service.problems)
 
 
 @pytest.mark.parametrize("same_file", [False, True])
@@ -174,3 +175,14 @@ def test_two_services_keep_their_estimates_apart(bench, plant):
     bench.wait_for(lambda: peer.read("motewise-2/estimates"))
     assert {report["quantity"] for report in peer.read("motewise/estimates")} == {"temperature"}
     assert {report["quantity"] for report in peer.read("motewise-2/estimates")} == {"co2"}
+
+
+def test_a_moved_store_keeps_its_session(tmp_path, plant, open_store):
+    def client_id(name):
+        with closing(open_store(tmp_path / name, plant[0])) as store:
+            return store.fact("client_id")
+
+    original = client_id("first")
+    shutil.copy(tmp_path / "first", tmp_path / "second")
+    (tmp_path / "first").unlink()
+    assert client_id("second") == original

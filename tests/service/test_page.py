@@ -147,7 +147,7 @@ def test_a_building(bench, browser, width):
 
         bench.wait_for(reporting, 0.2)
 
-    text = f"{ids[4]} is above its co2 limit of 1000 ppm: it reads 1100 ppm"
+    text = f"{ids[4]} is above its co2 limit of 1000 ppm, at 1100 ppm"
     wait_for(lambda: text in browser.texts("#troubles button") and browser.texts("#rows tr"))
     assert browser.in_view("#troubles li:first-child")
     assert text in browser.texts("#events button")

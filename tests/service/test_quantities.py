@@ -54,7 +54,7 @@ def test_alerts_and_faults_are_published_logged_and_kept(bench, plant, caplog):
 
     began = send("T01", 34.5, 1)
     assert (began["kind"], began["value"], began["ended"]) == ("alert", 34.5, None)
-    assert began["text"] == "T01 is above its value limit of 30: it reads 34.5"
+    assert began["text"] == "T01 is above its value limit of 30, at 34.5"
     assert began["text"] in caplog.text
     bench.wait_for(lambda: peer.last("motewise/alerts").get("alerts") == [began])
     assert send("T06", -127, 1)["kind"] == "error_code"
@@ -88,3 +88,38 @@ def test_home_assistants_topics_hold_no_users_text(bench):
     bench.service(pd.DataFrame({"id": ids[:2]}), interval=LONG, home_assistant=True)
     (removal,) = bench.wait_for(lambda: [m for m in peer.on("/config") if not m.payload])
     assert configs[removal.topic]["device"]["name"] == ids[2]
+
+
+def test_any_name_can_be_found(bench):
+    _, peer = bench.start_broker(), bench.peer()
+    names = [
+        "NA",
+        "time",
+        "001",
+        "1",
+        "Hall",
+        "hall",
+        "co2",
+        "hall co2",
+        "a (°C)",
+        "=1",
+        "x/y",
+        "nan",
+    ]
+    service = bench.service(gateway="zigbee2mqtt", interval=0.1, budget=0, limits={"later": (0, 1)})
+    half_a_letter = {
+        "friendly_name": "\ud800",
+        "definition": {"exposes": [{"type": "numeric", "property": "co2"}]},
+    }
+    for junk in (b"\xff", "7", "[1]", json.dumps([half_a_letter]), "{"):
+        peer.send((f"zigbee2mqtt/bridge/{topic}", junk) for topic in ("devices", "info", "state"))
+
+    def has_refitted():
+        count = service.counts["fresh"]
+        values = [{"co2": 500 + at + count % 7} for at in range(len(names))]
+        peer.send(zip([f"zigbee2mqtt/{name}" for name in names], values, strict=True))
+        return re.search(r"fits_total [2-9]", bench.fetch(f"{service.url}/metrics")[1])
+
+    bench.wait_for(has_refitted)
+    assert service.estimate().index.tolist() == names
+    assert service.estimate()["mean"].between(500, 520).all()

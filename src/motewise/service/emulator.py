@@ -36,7 +36,11 @@ _QUIET_ROUNDS = 3
 
 @dataclass
 class Emulation:
-    """What the devices did."""
+    """What the devices did.
+
+    >>> Emulation(rounds=10, polls=120, readings=110, lost=10).readings
+    110
+    """
 
     rounds: int = 0
     polls: int = 0
@@ -75,7 +79,7 @@ def emulate(
         "speedup": speedup,
         "loss": loss,
     }
-    settings = given(named) | settings
+    settings = given(named, settings, read)
     if readings is None:
         if sensors is not None:
             raise InputError("there is nothing to play for these sensors; give their readings")

@@ -17,8 +17,8 @@ _RECENT, _MOST_LOGGED = 50, 10
 _LOGGED_AT_SOURCE = {("problem", "broker"), ("problem", "store")}
 _FAULTS = {
     "silent": "{id} has gone silent",
-    "stuck": "{id} repeats one {quantity} while the others move",
-    "wild": "{id} reads a {quantity} unlike its neighbours'",
+    "stuck": "{id} repeats one {quantity} reading while the others move",
+    "wild": "{id} is unlike its neighbours in {quantity}",
     "error_code": "{id} sends an error code for {quantity}",
     "drift": "{id} drifts away from its neighbours in {quantity}",
 }
@@ -105,9 +105,9 @@ def sensor_events(report: Report, now: float) -> list[Event]:
             network.limits[:, at, row],
         )
         side, limit = ("below", low) if abs(value - low) < abs(value - high) else ("above", high)
-        verb = "reads" if report.sound[at, row] else "is estimated at"
+        how = "at" if report.sound[at, row] else "at an estimated"
         amount, bound = (f"{number:.5g} {units[at]}".strip() for number in (value, limit))
-        text = f"{name} is {side} its {names[at]} limit of {bound}: it {verb} {amount}"
+        text = f"{name} is {side} its {names[at]} limit of {bound}, {how} {amount}"
         events.append(Event("alert", name, names[at], now, None, _number(value), text))
     faults: Mapping[str, Any] = {kind: report.flag(kind) for kind in FLAGS} | {
         "silent": report.flag("silent").any(axis=0, keepdims=True),

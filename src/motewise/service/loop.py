@@ -4,6 +4,7 @@ import sqlite3
 import threading
 import time
 from contextlib import suppress
+from itertools import compress
 from typing import Any, NamedTuple
 
 from motewise._runtime.arrays import Floats
@@ -37,9 +38,10 @@ from motewise.service.settings import ServeSettings
 from motewise.service.store.store import Store
 
 _PATIENCE, _RETRY_SECONDS, _WATCH_SECONDS = 0.02, 0.5, 0.1
-_VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE, _URGENT_SHARE = 0.2, 2.0, 0.05, 0.5
+_VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE = 0.2, 2.0, 0.05
 """On a large network, showing must not crowd out receiving: it gets such a share of the time."""
 
+_STALEST_ALERT, _ALERT_SHARE = 0.3, 0.3
 _BATCH = 1000
 
 
@@ -69,9 +71,8 @@ class Loop:
         has_bridge = gateway.is_zigbee and not settings.emulated
         self.bridge = Bridge(gateway.application, self.discovery) if has_bridge else None
         topics = [subscription(gateway, gateway.reading_topic)]
-        topics += [settings.clock_topic] * settings.emulated + [
-            BIRTH_TOPIC
-        ] * settings.home_assistant
+        topics += [settings.clock_topic] * settings.emulated
+        topics += [BIRTH_TOPIC] * settings.home_assistant
         session = Session(tuple(topics), listings=self.bridge.listings if self.bridge else ())
         self.presence, self.journal = Presence(settings, store, session), Journal(store)
         self.link = self.presence.link
@@ -145,6 +146,9 @@ class Loop:
         while self._held.messages:
             self._advance(self.clock.read(self._held.messages[0]))
             self._take(self._leading())
+            self.stepped_at = time.monotonic()
+            if self.rounds.is_urgent:
+                self._refresh()
         if self._held.some_left_at_broker:
             self._held.some_left_at_broker = False
             link.start_again("messages were left at the broker")
@@ -188,21 +192,17 @@ class Loop:
         group = topic_for(self.settings.gateway, self.settings.gateway.poll_topic)
         self.outages.ear.polls_refused = group in self.link.outbox.refusals
         if current and on_time and (tick is None or tick.playing) and (names := rounds.polls()):
-            gateway, network, qos = self._gateway, rounds.network, self.settings.gateway.qos
-            timeouts, rows = (
-                rounds.polling.timeouts(current.length),
-                [rounds.rows[n] for n in names],
-            )
+            network, timeouts = rounds.network, rounds.polling.timeouts(current.length)
+            rows, gateway = [rounds.rows[name] for name in names], self._gateway
             for name, row in zip(names, rows, strict=True):
-                fields = [
-                    f
-                    for f, has in zip(network.fields, network.measures[:, row], strict=True)
-                    if has
-                ]
+                fields = list(compress(network.fields, network.measures[:, row]))
                 text = gateway.poll_payload(name, fields, time.time() + timeouts[row])
-                self.link.publish([Outgoing(gateway.poll_topics[name], text, qos, group=group)])
+                self._send(gateway.poll_topics[name], text, group)
             self.reception.polled(int(network.on_demand[rows].sum()), self.clock.now())
             self.polls, self._changed = self.polls + len(names), True
+
+    def _send(self, topic: str, text: str, group: str = "") -> None:
+        self.link.publish([Outgoing(topic, text, self.settings.gateway.qos, group=group)])
 
     def _is_later(self, other: Round | None) -> bool:
         current = self.rounds.current
@@ -285,9 +285,7 @@ class Loop:
             return
         if rounds.current and rounds.center and not any(refits.busy for refits in rounds.refits):
             reply = emulator.tick._replace(round=rounds.current).text()
-            self.link.publish(
-                [Outgoing(f"{emulator.topic}/reply", reply, self.settings.gateway.qos)]
-            )
+            self._send(f"{emulator.topic}/reply", reply)
             emulator.owes_reply = False
 
     def _refresh(self) -> None:
@@ -295,14 +293,13 @@ class Loop:
         if not (rounds.center and self._changed):
             return
         pause = min(max(_VIEW_SECONDS, self._view_seconds / _VIEW_SHARE), _STALEST_VIEW)
-        pause = self._view_seconds / _URGENT_SHARE if rounds.is_urgent else pause
+        if rounds.is_urgent:
+            pause = min(self._view_seconds / _ALERT_SHARE, _STALEST_ALERT)
         if began >= self._viewed_at + pause and (report := rounds.report()):
             self._outputs.alerts_and_faults(report)
-            self.view, self._changed = (
-                View(report, rounds.center.copy(), tuple(rounds.trend)),
-                False,
-            )
-            self._viewed_at, self._view_seconds = began, time.monotonic() - began
+            self.view = View(report, rounds.center.copy(), tuple(rounds.trend))
+            self._changed, self._viewed_at = False, time.monotonic()
+            self._view_seconds = self._viewed_at - began
 
     def _watch(self) -> None:
         if time.monotonic() >= self._watched_at + _WATCH_SECONDS:

@@ -36,7 +36,7 @@ class Stated(NamedTuple):
     """Devices that are found join it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Network:
     """Arrays are (sensors) or (quantities, sensors). There may be no sensors yet."""
 
@@ -106,7 +106,7 @@ def build_network(
     in_list = np.array([device.listed for device in devices], bool)
     is_described = in_list | (np.arange(len(ids)) >= len(stated.sensors))
     has = np.array([[field in d.units for d in devices] for field in fields], bool)
-    measures = has | ~is_described
+    measures = has | ~(is_described & has.any(axis=0))
     table["pollable"] = pollable
     return Network(stated, table, ids, fields, units, measures, pollable, on_demand, in_list)
 
@@ -129,10 +129,12 @@ def in_utc(history: dict[str, pd.DataFrame], emulated: bool) -> dict[str, pd.Dat
 def fields_for(names: list[str], settings: GatewaySettings) -> tuple[str, ...]:
     """The fields that carry a history's quantities. A lone one may go by any name."""
     named = settings.fields
-    is_lone = len(names) == 1 and len(named) < 2
+    # Two names of the usual quantities cannot be one thing.
+    is_lone = len(names) == 1 and len(named) < 2 and not {*names, *named} <= set(USUAL_FIELDS[1:])
     if named and names and not is_lone and not set(named) & set(names):
         raise InputError(f"the readings hold {listed(names)}, but the field is {listed(named)}")
-    return named or (tuple(names) if len(names) > 1 else ())
+    is_a_gateways = settings.preset != "json" and set(names) <= set(USUAL_FIELDS[1:])
+    return named or (tuple(names) if len(names) > 1 or is_a_gateways else ())
 
 
 def _with_rules(
@@ -159,7 +161,7 @@ def _quantities(
     for device in devices:
         seen |= {field: unit for field, unit in device.units.items() if not seen.get(field)}
     fields = fields_for(list(past), settings.gateway)
-    if not fields and stated.is_open and set(past) <= set(seen):
+    if stated.is_open and not settings.gateway.fields and set(past) <= set(seen):
         fields = tuple(sorted(seen, key=lambda field: (USUAL_FIELDS.index(field.lower()), field)))
     fields = fields or (settings.gateway.usual_field,)
     names = list(fields)

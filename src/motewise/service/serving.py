@@ -80,7 +80,7 @@ class Service:
         **settings: Any,
     ) -> None:
         named = {"broker": broker, "gateway": gateway, "interval": interval, "budget": budget}
-        chosen = ServeSettings.parse(given(named | {"store": store, "port": port}) | settings)
+        chosen = ServeSettings.parse(given(named | {"store": store, "port": port}, settings, read))
         name, is_open = "emulated" if chosen.emulated else "live", chosen.discover
         if is_open is None:
             is_open = sensors is None and chosen.gateway.preset != "json" and not chosen.emulated

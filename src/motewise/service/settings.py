@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 import pandas as pd
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
-from motewise._runtime.settings import Settings
+from motewise._runtime.settings import Settings, merged
+from motewise.files.options import ReadOptions
 from motewise.files.parsing.rounds import parse_step
 from motewise.sensing.center.inputs import polls_in
 from motewise.sensing.fusion.settings import CenterSettings
@@ -36,11 +37,16 @@ def _share(share: Any) -> float:
     return RecordingSettings.parse({"history_share": share}).history_share
 
 
-def given(named: dict[str, Any]) -> dict[str, Any]:
-    """The keywords that a caller gave. A gateway may be just a preset's name."""
-    if isinstance(preset := named.get("gateway"), str):
+def given(
+    named: dict[str, Any], others: dict[str, Any], read: ReadOptions | None
+) -> dict[str, Any]:
+    """A caller's keywords as settings. A quantity that is picked is also the field."""
+    if isinstance(preset := named["gateway"], str):
         named = named | {"gateway": {"preset": preset}}
-    return {name: value for name, value in named.items() if value is not None}
+    picked = {"gateway": {"field": read.quantity}} if read and read.quantity else {}
+    return merged(
+        picked, {key: value for key, value in named.items() if value is not None} | others
+    )
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds)]
@@ -93,7 +99,11 @@ class LinkSettings(Settings):
 
 
 class ServeSettings(LinkSettings):
-    """The settings of `serve`."""
+    """The settings of `serve`.
+
+    >>> ServeSettings.parse({"interval": "15min", "gateway.field": "temperature,co2"}).interval
+    900.0
+    """
 
     store: Path | None = None
     """The SQLite file; `motewise-live.sqlite` if unset."""
@@ -148,7 +158,11 @@ class ServeSettings(LinkSettings):
 
 
 class EmulateSettings(LinkSettings):
-    """The settings of `emulate`."""
+    """The settings of `emulate`.
+
+    >>> EmulateSettings.parse({"delay": "20s", "loss": 0.1}).delay
+    20.0
+    """
 
     history_share: Annotated[float, BeforeValidator(_share)] = Field(0.6, ge=0, lt=1)
     """The early share of the rounds to leave out, as the service's history."""

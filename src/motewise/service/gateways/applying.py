@@ -128,7 +128,7 @@ class Applier:
     def _answer(self, response: dict[str, Any]) -> bool:
         rule, took = self._waiting()[response["transaction"]], bool(response["status"] == "ok")
         name, quantity = rule.request["id"], _QUANTITIES[rule.request["cluster"]]
-        reason = "" if took else str(response.get("error"))[-200:]
+        reason = "" if took else str(response.get("error"))[-200:].encode(errors="replace").decode()
         # A device that answers with a status is awake, and has said no.
         is_final = "Status '" in reason or "does not" in reason or rule.tries >= _MOST_TRIES
         if took:

@@ -62,7 +62,11 @@ _FILLS = {
 
 
 class GatewaySettings(Settings):
-    """Topics and payloads. The defaults are plain JSON's, and a preset replaces some."""
+    """Topics and payloads. The defaults are plain JSON's, and a preset replaces some.
+
+    >>> GatewaySettings.parse({"preset": "zigbee2mqtt"}).poll_topic
+    '{application}/{id}/get'
+    """
 
     preset: str = "json"
     """`json`, `zigbee2mqtt`, `chirpstack` or `things-stack`."""

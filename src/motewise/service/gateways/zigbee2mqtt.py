@@ -57,11 +57,14 @@ class Bridge:
             for number, end in reversed(ends.items()):
                 endpoints |= {(name, cluster): int(number) for cluster in end["clusters"]["input"]}
             values = list(self._measured(device))
-            if values and not device.get("disabled"):
+            if values and name == name.strip() != "" and not device.get("disabled"):
                 units = {value["property"]: str(value.get("unit") or "") for value in values}
                 is_mains = str(device.get("power_source")).startswith(("Mains", "DC"))
                 on_demand = is_mains and all(v.get("access", 0) & _GETTABLE for v in values)
                 found[name] = Found(units, on_demand, _reporting(ends, units), True)
+        json.dumps(
+            found, ensure_ascii=False, allow_nan=False
+        ).encode()  # refuses what no store takes
         self.endpoints = endpoints
         self._discovery.take_list(found)
 

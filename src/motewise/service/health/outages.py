@@ -7,7 +7,7 @@ from motewise.service.broker.link import Link, Message
 from motewise.service.events import Event, Journal
 from motewise.service.health.findings import Problem, length, when
 from motewise.service.rounds.clock import Clock
-from motewise.service.rounds.rounds import Hearing
+from motewise.service.rounds.open_round import Hearing
 from motewise.service.settings import ServeSettings
 from motewise.service.store.store import Store
 
@@ -104,7 +104,7 @@ class Outages:
             with self._store.transaction():
                 self._store.spread_undated(self._row, start, end)
             self._row = self._store.last_row()
-        if is_new and start > -inf and self._row:
+        if is_new and start > -inf:
             self._report_gap(start, end)
         self._client_id, self._began = link.session.client_id, start
         self._connection, self._new_sessions = link.connection, link.new_sessions

@@ -18,6 +18,7 @@ from motewise.service.settings import ServeSettings
 from motewise.service.store.store import Store
 
 _BEAT_SECONDS, _ECHO_SECONDS, _REPLY_SECONDS, _SHORTEST_PROBLEM = 10.0, 5.0, 2.0, 200
+_TWIN_SIGHTINGS = 3
 _DIED = Problem("offline", "the service has died, hung or lost the broker")
 
 
@@ -31,7 +32,7 @@ class Presence:
         self._started, self._lock = time.time(), threading.Lock()
         self._said: Any = None
         self._said_at, self._unechoed_since, self._rival_at = -inf, inf, -inf
-        self._is_echoed, self._wait_until = False, 0.0
+        self._wait_until, self._twin_seen = 0.0, dict[int, float]()
         self.link = Link(settings, self._session())
 
     @property
@@ -68,13 +69,23 @@ class Presence:
         with suppress(*UNREADABLE):
             status = json.loads(message.payload)
             started, online = float(status["started"]), status["online"] is True
-            same_id = status["client_id"] == self.link.session.client_id
             if started == self._started:
-                self._is_echoed, self._unechoed_since = True, inf
-            elif self._is_echoed or not (message.retained or message.backlog or same_id):
-                self._meet(started, online, same_id)
-            elif online and message.retained and not same_id:
-                self._wait_until = time.monotonic() + _REPLY_SECONDS
+                self._unechoed_since = inf
+            elif status["client_id"] == self._client_id:
+                # Twins keep taking each other's session. One sighting is only an earlier run.
+                self._twin_seen[message.connection] = now = time.monotonic()
+                self._twin_seen = {
+                    c: t for c, t in self._twin_seen.items() if t > now - _BEAT_SECONDS
+                }
+                if len(self._twin_seen) >= _TWIN_SIGHTINGS and started < self._started:
+                    self._give_way(is_twin=True)
+            elif message.retained or message.backlog:
+                if online:
+                    self._wait_until = max(self._wait_until, time.monotonic() + _REPLY_SECONDS)
+            elif online and started < self._started:
+                self._give_way(is_twin=False)
+            else:
+                self.repeat()
 
     def findings(self) -> tuple[list[Problem], list[str]]:
         now, link, problems = time.monotonic(), self.link, []
@@ -91,11 +102,8 @@ class Presence:
         notice = f"another service had the usual topics, so this one's start with {self.prefix}/"
         return problems, [notice] * has_moved
 
-    def _meet(self, started: float, online: bool, same_id: bool) -> None:
-        if started > self._started or not (online or same_id):
-            self.repeat()
-            return
-        if not self._may_move or (same_id and self._settings.client_id):
+    def _give_way(self, is_twin: bool) -> None:
+        if not self._may_move or (is_twin and self._settings.client_id):
             self._rival_at = time.monotonic()
             self._wait_until = self._rival_at + 2 * _BEAT_SECONDS
             return
@@ -103,11 +111,11 @@ class Presence:
         prefix = f"{self._settings.gateway.prefix}-{int(number[1]) + 1 if number else 2}"
         with self._store.transaction():
             self._store.set_facts(prefix=prefix)
-            if same_id:
+            if is_twin:
                 self._store.take_new_client_id()
         log.warning(f"another service publishes under {self.prefix}/, so this one uses {prefix}/")
         with self._lock:
-            self.prefix, self._is_echoed, self._unechoed_since = prefix, False, inf
+            self.prefix, self._unechoed_since, self._twin_seen = prefix, inf, {}
             self.link.start_again("moving to other topics", self._session())
 
     def _session(self) -> Session:

@@ -99,11 +99,9 @@ class Reception:
         """The network's own rhythm, once it has shown one; else its most talkative sensor's."""
         patience = rounds.patience()
         quiet = float(patience.min()) if np.isfinite(patience).any() else 0.0
-        has_rhythm = (
-            self.counts["fresh"] >= _PATTERN_MESSAGES and rounds.devices.column("gap").any()
-        )
+        has_rhythm = self.counts["fresh"] >= _PATTERN_MESSAGES and any(rounds.devices.column("gap"))
         if (rounds.network.listed | rounds.network.on_change).all():
-            has_rhythm &= self._heard - rounds.began > quiet  # a burst of changes is none
+            has_rhythm = has_rhythm and self._heard - rounds.began > quiet  # a burst is none
         return min(quiet, _ENOUGH * self._longest_quiet) if has_rhythm else quiet
 
     def _explain(self, outcome: str, message: Message) -> str:

@@ -70,8 +70,10 @@ def _first_problem(loop: "Loop") -> Problem | None:
             wanted = listed(gateway.fields) or "a usual field"
             text += f" that sends {wanted}; some send {listed(others, 8)}"
         return Problem("no_devices", text)
-    if loop.view.report is None:
-        return Problem("starting", "fitting the first model")
+    if loop.view.report is None or (
+        not rounds.center and clock.now() > rounds.began + STALLED_SECONDS
+    ):
+        return Problem("starting", "fitting the first model of these sensors")
     return loop.reception.problem(rounds, clock.now(), loop.outages.ear.since)
 
 

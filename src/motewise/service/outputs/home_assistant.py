@@ -42,7 +42,7 @@ class HomeAssistant:
 
     def announce(self, prefix: str, report: Report) -> None:
         """Make the entities if that is due, and remove those of sensors that have gone."""
-        state = (prefix, self._link.connection, id(report.network))
+        state = (prefix, self._link.connection, report.network)
         if state == self._announced:
             return
         configs = dict(_configs(prefix, report.network))

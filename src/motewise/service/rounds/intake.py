@@ -38,6 +38,7 @@ class Intake:
         self._clock, self._settings, self._fields = clock, settings, network.fields
         self._on_demand = dict(zip(network.ids, network.on_demand.tolist(), strict=True))
         self._heartbeats = dict(zip(network.ids, network.heartbeats.T.tolist(), strict=True))
+        self._on_change = dict(zip(network.ids, network.on_change.tolist(), strict=True))
         self._skews = Skews()
 
     def judge(
@@ -80,14 +81,19 @@ class Intake:
                 device = hearing(device, time, answers=False)
                 return verdict("cached", time)
             is_answer |= just_polled is not None  # each quantity is answered by itself
-        if current is None or (
-            stamp is None and waited and message.arrival - self.listened_until > current.length
-        ):
+        is_undated = stamp is None and waited
+        if current is None:
             return verdict("undated" if stamp is None else "late", time)
-        if time >= current.time - tolerance:
-            device = hearing(device, time, answers=True)
-            return verdict("fresh", time, current.time)._replace(is_answer=is_answer)
-        ends_poll = device.polled is None or time >= device.polled - tolerance
+        if is_undated and message.arrival - self.listened_until > current.length:
+            status = "undated"
+        else:
+            status = "fresh" if time >= current.time - tolerance else "late"
+        # A sensor that reports on change stands by its latest report, however old that is.
+        stands = self._on_change[name] and time >= (device.heard or -inf)
+        if status == "undated" and not stands:
+            return verdict(status, time)
+        ends_poll = status == "fresh" or device.polled is None or time >= device.polled - tolerance
         device = hearing(device, time, ends_poll)
         in_round = self._clock.round_of(time) if time >= first else None
-        return verdict("late", time, in_round)._replace(is_answer=is_answer and ends_poll)
+        in_round = current.time if status == "fresh" or stands else in_round
+        return verdict(status, time, in_round)._replace(is_answer=is_answer and ends_poll)

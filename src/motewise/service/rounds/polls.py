@@ -24,6 +24,8 @@ class Polls:
         share = settings.budget if self._is_capped else "100%" if is_stated else USUAL_BUDGET
         self.budget = polls_in(share or 0, int(candidates.sum())) if candidates.any() else 0
         self.among: Bools = network.pollable & candidates & (self.budget > 0)
+        self.sole: Bools = self.among & network.on_demand & ~network.on_change
+        """The sensors that are read by polling."""
         self.budget = min(self.budget, int(self.among.sum()))
 
     def choose(

@@ -1,11 +1,10 @@
 """Fitting new fusion centers while the old one keeps working."""
 
 import os
-import pickle
-import subprocess
-import sys
 from collections import deque
 from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.process import in_process
 from motewise._runtime.progress import log
 from motewise.files.readings import held
 from motewise.sensing.center.center import FusionCenter
@@ -23,7 +23,7 @@ from motewise.service.store.opening import reading_from
 from motewise.service.store.rounds import Keys, stored_rounds, utc_times
 
 TREND_ROUNDS = 96
-_FEWEST_NEW_ROUNDS, _ROUNDS_AT_A_TIME = 4, 3
+_FEWEST_NEW_ROUNDS, _ROUNDS_AT_A_TIME, _NICENESS = 4, 3, 10
 _LARGEST_FIT_ON_A_THREAD, _SMALLEST_SIZE = 100_000, 500
 """Quantities x sensors x rounds. Even a short history costs as much as that many rounds."""
 
@@ -89,14 +89,28 @@ def fit(task: Task) -> Fit:
         walls=network.stated.walls,
         **task.settings.replace(refit=False).model_dump(),
     )
-    # The first calls compile, which must not hold up the receiving thread.
-    trial = center.copy()
-    trial.ask(moment(trial, task.before), 1)
     tail = joined.tail(TREND_ROUNDS)
     rounds = tail.to_numpy(float).reshape(len(tail), len(network.units), len(network.ids))
     return Fit(
         center, len(joined), {t.timestamp(): r for t, r in zip(tail.index, rounds, strict=True)}
     )
+
+
+def _fit_gently(task: Task) -> Fit:
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+    return fit(task)
+
+
+@cache
+def _compile() -> None:
+    """A new installation compiles the center's code on first use, which must hold up no reading."""
+    places = np.random.default_rng(0).random((12, 2))
+    center = FusionCenter(pd.DataFrame(places, columns=["x", "y"]).reset_index(names="id"))
+    for number, time in enumerate(utc_times(np.arange(3.0))):
+        center.ask(time, 3)
+        center.tell(time, dict(enumerate(np.sin(places.sum(axis=1) + number))))
+        center.estimate()
 
 
 class Refits:
@@ -106,7 +120,7 @@ class Refits:
         self.count = 0
         self._task, self._settings = task, task.settings
         self._job: Future[Fit] | None = None
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child = ExitStack()
         self._missed: deque[tuple[float, Floats]] = deque(maxlen=task.settings.memory)
         self._due_in, self._fitted, self._closed = 0, 0, False
 
@@ -156,8 +170,7 @@ class Refits:
 
     def close(self) -> None:
         self._closed = True
-        if self._child:
-            self._child.kill()
+        self._child.close()
 
     def _catch_up(self) -> None:
         if self._job and self._job.done() and not self._job.exception():
@@ -173,19 +186,11 @@ class Refits:
     def _run(self, task: Task) -> Fit:
         """A large refit gets a process, as a busy thread would starve the receiving one."""
         size = max(self._fitted, _SMALLEST_SIZE) * task.network.measures.size
+        _compile()
         if not self.count or size <= _LARGEST_FIT_ON_A_THREAD:
             return fit(task)
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "motewise.service.rounds.fit_process"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        ) as self._child:
+        with self._child:
+            result = self._child.enter_context(in_process(partial(_fit_gently, task)))
             if self._closed:
-                self._child.kill()
-            output, errors = self._child.communicate(pickle.dumps(task))
-        if self._child.returncode:
-            raise RuntimeError(errors.decode(errors="replace").strip().rpartition("\n")[2])
-        result: Fit = pickle.loads(output)
-        return result
+                self._child.close()
+            return result()

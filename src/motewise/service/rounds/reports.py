@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.sensing.center.center import FusionCenter
 from motewise.service.network import Network
 
 FLAGS = ("silent", "stuck", "wild", "error_code", "drift")
@@ -64,6 +65,21 @@ class Report:
         if len(self.network.units) == 1:
             return frames.popitem()[1]
         return pd.concat(frames, names=["quantity"])
+
+
+def read_center(
+    center: FusionCenter, network: Network, silent: Bools
+) -> tuple[Floats, Bools, Floats]:
+    """A report's estimates, flags and probabilities. The service knows better who is `silent`."""
+    estimates = np.array([center.estimate(quantity=name) for name in network.units], float)
+    estimates[~network.measures] = np.nan
+    flags = np.array([center.flags(quantity=name)[list(FLAGS)] for name in network.units])
+    flags[..., FLAGS.index("silent")] = silent
+    probability = np.zeros(network.measures.shape)
+    for at, name in enumerate(network.units):
+        if np.isfinite(network.limits[:, at]).any():
+            probability[at] = center.alerts(quantity=name)["probability"]
+    return estimates, flags & network.measures[..., None], probability
 
 
 def nullable(values: Floats) -> Any:

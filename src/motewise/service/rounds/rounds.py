@@ -6,22 +6,22 @@ simply be made again, and a new `Rounds` on the same store goes on where this on
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.alerts.rule import AlertState
 from motewise.sensing.center.center import FusionCenter
 from motewise.service.network import Network
 from motewise.service.rounds.clock import Clock, Round
 from motewise.service.rounds.devices import Devices
 from motewise.service.rounds.intake import Arrival, Intake, Verdict
+from motewise.service.rounds.open_round import Hearing, OpenRound
 from motewise.service.rounds.polls import Polls
 from motewise.service.rounds.refits import TREND_ROUNDS, Refits, Task, tell
-from motewise.service.rounds.reports import FLAGS, Report
-from motewise.service.rounds.savings import Savings, Traffic, polled_traffic
+from motewise.service.rounds.reports import FLAGS, Report, read_center
+from motewise.service.rounds.savings import Savings, Traffic
 from motewise.service.rounds.shadow import Shadowed, shadow_round
 from motewise.service.settings import ServeSettings
 from motewise.service.store.rounds import (
@@ -32,33 +32,6 @@ from motewise.service.store.rounds import (
     readings_of,
 )
 from motewise.service.store.store import Device, Reading, Store
-
-
-@dataclass
-class Hearing:
-    """Whether a sensor's silence is its own. Times are the rounds' clock's."""
-
-    since: float = -inf
-    """The service has listened without a break since then; infinite while it does not."""
-    gap_end: float = -inf
-    """Reports before then may have been lost."""
-    polls_refused: bool = False
-
-
-@dataclass
-class _Open:
-    """The open round. Arrays are (quantities, sensors), or else (sensors)."""
-
-    readings: Floats
-    untold: Floats
-    times: Floats
-    unasked: Ints
-    polled: list[str]
-    is_whole: bool
-    """All its messages were counted, as it did not begin before a restart."""
-    answers: int = 0
-    done_asking: bool = False
-    reported: bool = False
 
 
 class Rounds:
@@ -118,15 +91,12 @@ class Rounds:
                 self.savings.keep(traffic)
         self.devices.update(expired)
         if self.current:
-            readings = self._open.readings
-            for refits, told in zip(
-                self.refits, (readings, np.where(seen, readings, np.nan)), strict=False
-            ):
-                refits.round_closed(self.current.time, told)
+            views = (self._open.readings, np.where(seen, self._open.readings, np.nan))
+            for refits, readings in zip(self.refits, views, strict=False):
+                refits.round_closed(self.current.time, readings)
         if report:
-            self.trend.append(
-                (report.time, np.dstack([report.estimates, report.sound]).astype("f4"))
-            )
+            summary = np.dstack([report.estimates, report.sound]).astype("f4")
+            self.trend.append((report.time, summary))
             self._alerts = self._alerts_after(report.probability, report.sound)
         if traffic:
             self.savings.add(traffic)
@@ -165,8 +135,11 @@ class Rounds:
             self._store.set_devices(changes)
         self.devices.update(changes)
         for verdict, arrival in zip(verdicts, arrivals, strict=True):
-            if verdict.reading.status in ("fresh", "late", "cached") and not arrival.is_replay:
-                self._hear(verdict)
+            reading = verdict.reading
+            is_current = reading.round == self._open.time and reading.status != "duplicate"
+            if is_current or (reading.status in ("late", "cached") and not arrival.is_replay):
+                self._silent[row := self.rows[reading.payload.sensor]] = False
+                self._open.hear(row, verdict)
         return [verdict.reading for verdict in verdicts]
 
     def polls(self) -> list[str]:
@@ -199,31 +172,15 @@ class Rounds:
             return None
         network, readings = self.network, self._open.readings.copy()
         self._tell(center, self.current, final)
-        estimates = np.array([center.estimate(quantity=name) for name in network.units], float)
-        flags = np.array(
-            [
-                center.flags(quantity=name).reindex(columns=FLAGS, fill_value=False)
-                for name in network.units
-            ]
-        )
-        flags[..., FLAGS.index("silent")] = self._silent = self._find_silent(self.current)
-        flags &= network.measures[..., None]
-        estimates[~network.measures] = np.nan
-        probability = np.zeros(readings.shape)
-        for at, name in enumerate(network.units):
-            if np.isfinite(network.limits[:, at]).any():
-                probability[at] = center.alerts(quantity=name)["probability"]
+        self._silent = self._find_silent(self.current)
+        estimates, flags, probability = read_center(center, network, self._silent)
         sound = np.isfinite(readings) & ~flags[..., FLAGS.index("error_code")]
         # The alerts' state is kept here, since it must outlast refits and restarts.
         self._alerts = self._alerts._replace(active=self._alerts_after(probability, sound).active)
-        alerts, waiting = (
-            self._alerts.active.reshape(sound.shape),
-            self.devices.column("waiting") > 0,
-        )
-        time, heard = self.current.time, self.devices.column("heard")
-        return Report(
-            time, final, network, estimates, flags, readings, probability, alerts, waiting, heard
-        )
+        alerts = self._alerts.active.reshape(sound.shape)
+        waiting, heard = self.devices.column("waiting") > 0, self.devices.column("heard")
+        results = (estimates, flags, readings, probability, alerts, waiting, heard)
+        return Report(self.current.time, final, network, *results)
 
     def patience(self) -> Floats:
         """How long each sensor may say nothing before it is silent."""
@@ -245,22 +202,8 @@ class Rounds:
         time = self.current.time if self.current else inf
         readings = readings_of(self._store.db, self._keys, time)
         polled = np.array(self.network.ids, object)[self.devices.column("polled") >= time].tolist()
-        times, unasked = np.full(readings.shape, -inf), np.zeros(readings.shape[1], np.int64)
-        self._open = _Open(readings, readings.copy(), times, unasked, polled, is_whole)
-        self._open.done_asking, self._told_down = self._settings.listen_only, False
-
-    def _hear(self, verdict: Verdict) -> None:
-        reading, round_ = verdict.reading, self._open
-        row = self.rows[reading.payload.sensor]
-        self._silent[row] = False
-        if verdict.is_answer:
-            round_.answers += 1
-        else:
-            round_.unasked[row] += 1
-        for at, value in enumerate(reading.payload.values if reading.status == "fresh" else ()):
-            if value == value and reading.time >= round_.times[at, row]:
-                round_.readings[at, row] = round_.untold[at, row] = value
-                round_.times[at, row] = reading.time
+        self._open = OpenRound(time, readings, polled, is_whole)
+        self._open.done_asking = self._settings.listen_only
 
     def _awaiting(self) -> bool:
         return any(self.devices[name].waiting for name in self._open.polled)
@@ -272,19 +215,16 @@ class Rounds:
             lost_until = inf if final and self._ear.since == inf else self._ear.gap_end
             unsure = self._silent | ~self.devices.reported_since(lost_until)
             down = self.network.on_change & unsure & np.isnan(round_.readings).all(axis=0)
-            down = down if down.any() and (final or not self._told_down) else None
-            self._told_down |= down is not None
+            down = down if down.any() and (final or not round_.told_down) else None
+            round_.told_down |= down is not None
         tell(center, self.network, current.time, round_.untold, down)
         round_.untold.fill(np.nan)
 
     def _find_silent(self, current: Round) -> Bools:
         """One that was silent stays so until it is heard, whatever outages come between."""
-        polled = self.polling.among & self.network.on_demand & ~self.network.on_change
-        polled &= not self._settings.listen_only
-        overdue, since = (
-            current.time - self.patience(),
-            max(self._first, self._ear.since, self.began),
-        )
+        polled = self.polling.sole & (not self._settings.listen_only)
+        overdue = current.time - self.patience()
+        since = max(self._first, self._ear.since, self.began)
         after = self._settings.center.silent_after
         return self._silent | self.devices.silent(polled, after, overdue, since)
 
@@ -305,18 +245,11 @@ class Rounds:
                 self._shadow = fitted.center
 
     def _traffic(self) -> Traffic | None:
-        round_, network = self._open, self.network
-        if (
-            not (self.current and round_.is_whole and round_.done_asking)
-            or self._settings.listen_only
-        ):
+        round_ = self._open
+        if self._settings.listen_only or not (round_.is_whole and round_.done_asking):
             return None
-        needed = self.polling.among & network.on_demand & ~network.on_change & (round_.unasked == 0)
-        polled = self.devices.column("polled") >= self.current.time
-        spared = int((needed & ~polled & ~self._silent).sum())
-        counts = len(round_.polled), round_.answers, int(round_.unasked.sum())
-        traffic = polled_traffic(self.current.time, *counts, spared)
-        return traffic._replace(baseline=traffic.baseline + int((needed & polled).sum()))
+        polled = self.devices.column("polled") >= round_.time
+        return round_.traffic(self.polling.sole, polled, self._silent)
 
     def _shadowed(self, report: Report) -> Shadowed | None:
         round_, polling = self._open, self.polling

@@ -25,15 +25,6 @@ class Traffic(NamedTuple):
     readings: Sequence[int] = ()
 
 
-def polled_traffic(time: float, polls: int, answers: int, unasked: int, spared: int) -> Traffic:
-    """Only the `spared` sensors, which sent nothing and would have answered, count as saved.
-
-    So a poll of a device that reports anyway saves nothing, and neither does a dead network.
-    """
-    cost = max(MESSAGES_OF_A_POLL, 1 + answers / polls) if polls and answers else 0
-    return Traffic(time, polls, answers + unasked, answers + unasked + spared * cost)
-
-
 class Totals(NamedTuple):
     """The latest rounds under the present budget."""
 
@@ -75,7 +66,7 @@ class Savings:
             return None
         times, *counts, squares, readings = zip(*self._rounds, strict=True)
         downlinks, uplinks, baseline = map(sum, counts)
-        saved = 1 - (downlinks + uplinks) / baseline if uplinks and baseline else None
+        saved = 1 - (downlinks + uplinks) / baseline if downlinks and uplinks and baseline else None
         sums = zip(np.sum(squares, axis=0).tolist(), np.sum(readings, axis=0).tolist(), strict=True)
         rmse = [(square / count) ** 0.5 if count else None for square, count in sums]
         return Totals(times[0], len(times), downlinks, uplinks, round(baseline), saved, rmse)

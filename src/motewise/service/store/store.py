@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import socket
 import sqlite3
 import zlib
 from collections.abc import Mapping, Sequence
@@ -177,16 +178,23 @@ class Store:
 
     def _settle(self) -> None:
         """A copy is another file, and must not take the original's session at the broker."""
-        file, client_id = self.path.stat().st_ino, self.fact("client_id")
-        if client_id and self.fact("file") not in (None, file):
+        here, client_id = (
+            [socket.gethostname(), str(self.path), self.path.stat().st_ino],
+            self.fact("client_id"),
+        )
+        host, path, file = self.fact("file") or here
+        was_moved = host == here[0] and (path == here[1] or not Path(str(path)).exists())
+        if client_id and file != here[2] and not was_moved:
             log.warning(
                 f"{self.path} is a copy, so it gets a session of its own. If the original is gone, "
                 f"client_id {client_id} fetches what the broker kept for it."
             )
-            self.db.execute("DELETE FROM facts WHERE name IN ('client_id', 'session')")
+            self.db.execute(
+                "DELETE FROM facts WHERE name IN ('client_id', 'session', 'home_assistant')"
+            )
         if not self.fact("client_id"):
             self.take_new_client_id()
-        self.set_facts(file=file)
+        self.set_facts(file=here)
 
     def _require_same(self, network: Network, clock: str) -> None:
         """Sensors and quantities may come, go and move, but most must be those of before."""

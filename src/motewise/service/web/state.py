@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.service.events import SENSOR_KINDS
+from motewise.service.events import SENSOR_KINDS, sensor_events
 from motewise.service.loop import Loop, View
 from motewise.service.rounds.reports import FLAGS, Report, nullable
 from motewise.service.web.maps import floor_map
@@ -43,7 +43,7 @@ class PageState:
             "budget": rounds.polling.budget,
             "totals": totals and totals._asdict(),
             "events": [event._asdict() for event in loop.journal.recent[:_RECENT_EVENTS]],
-            **self._attention(),
+            **self._attention(view.report),
         }
         if not (view.report and view.center):
             return state
@@ -85,15 +85,16 @@ class PageState:
             "detail": _detail(view, quantity, choices.sensor, now),
         }
 
-    def _attention(self) -> dict[str, Any]:
-        """Alerts first. Of a kind that many share, the first few and a count of the rest."""
+    def _attention(self, report: Report | None) -> dict[str, Any]:
+        """Alerts first, at their present values. Of a common kind, a few and a count."""
         ongoing = [event for event in self._loop.journal.ongoing if event.kind in SENSOR_KINDS]
         ongoing.sort(key=lambda event: (SENSOR_KINDS.index(event.kind), -event.began))
+        texts = {event[:3]: event.text for event in sensor_events(report, 0)} if report else {}
         counts, listed = Counter[str](), []
         for event in ongoing:
             counts[event.kind] += 1
             if counts[event.kind] <= _MOST_OF_A_KIND:
-                listed.append(event._asdict())
+                listed.append(event._asdict() | {"text": texts.get(event[:3], event.text)})
         more = {kind: n - _MOST_OF_A_KIND for kind, n in counts.items() if n > _MOST_OF_A_KIND}
         return {"attention": listed, "more": more, "kinds": counts}
 
