@@ -236,6 +236,18 @@ def no_login(monkeypatch):
 
 
 @pytest.fixture
+def impatient(monkeypatch):
+    """The service finds its problems sooner, so that tests wait less."""
+    for name in (
+        "health.watch.STALLED_SECONDS",
+        "health.watch._EMULATOR_SECONDS",
+        "health.presence._ECHO_SECONDS",
+        "health.reception._SHORTEST_SECONDS",
+    ):
+        monkeypatch.setattr(f"motewise.service.{name}", 1.0)
+
+
+@pytest.fixture
 def bench(program, tmp_path):
     with ExitStack() as stack:
         yield Bench(program, tmp_path, stack)

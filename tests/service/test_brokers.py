@@ -9,6 +9,7 @@ from motewise._runtime.errors import InputError
 from motewise.service.serving import serve
 
 LONG = "365d"
+pytestmark = pytest.mark.usefixtures("impatient")
 PROTOCOLS = pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 
 

@@ -15,6 +15,7 @@ from motewise.service.history import export_history
 from motewise.service.rounds.rounds import Rounds
 
 LONG, STATUS = "365d", "motewise/status"
+pytestmark = pytest.mark.usefixtures("impatient")
 
 
 def readings(count, payload="20"):
