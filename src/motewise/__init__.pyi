@@ -33,6 +33,7 @@ from .network.settings import RadioSettings as RadioSettings
 # Sensing
 from .sensing.center.center import FusionCenter as FusionCenter
 from .sensing.reporting.schedule import schedule_reports as schedule_reports
+from .firmware.predictor import export_predictor as export_predictor
 from .sensing.reporting.zigbee import zigbee_requests as zigbee_requests
 from .sensing.reporting.zigbee import read_reporting as read_reporting
 from .sensing.replay.history import replay_history as replay_history
@@ -42,15 +43,15 @@ from .sensing.audit.audit import audit_sensors as audit_sensors
 from .report.audit_page import write_audit as write_audit
 from .sensing.alerts.scoring import score_alerts as score_alerts
 from .sensing.quantities import Quantity as Quantity
-from .sensing.reporting.schedule import Schedule as Schedule
-from .sensing.replay.history import Replay as Replay
+from .sensing.reporting.result import Schedule as Schedule
+from .sensing.replay.result import Replay as Replay
 from .sensing.maps.result import FieldMap as FieldMap
 from .sensing.fill.fill import Filled as Filled
 from .sensing.audit.audit import Audit as Audit
 from .sensing.alerts.scoring import AlertScore as AlertScore
 from .sensing.fusion.settings import CenterSettings as CenterSettings
-from .sensing.reporting.schedule import ScheduleSettings as ScheduleSettings
-from .sensing.replay.history import ReplaySettings as ReplaySettings
+from .sensing.reporting.result import ScheduleSettings as ScheduleSettings
+from .sensing.replay.result import ReplaySettings as ReplaySettings
 from .sensing.maps.result import MapSettings as MapSettings
 
 # Live

@@ -16,6 +16,7 @@ from motewise.sensing.replay.scores import (
 )
 
 NAN = np.nan
+POLLERS = ["fusion-center", "round-robin", "learn-to-sense"]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,8 @@ def test_curve_scores_every_method_on_the_same_first_rounds(hall, result):
     brief = motewise.replay_history(*hall, budget=8, rounds=result.curve_rounds, curve_rounds=0)
     at_eight = result.curve.query("budget == 8").drop(columns="budget").reset_index(drop=True)
     pd.testing.assert_frame_equal(at_eight, brief.table)
-    assert list(brief.table["method"]) == ["fusion-center", "round-robin", "learn-to-sense"]
+    assert list(brief.table["method"]) == [*POLLERS, "plain-deadband"]
+    assert list(brief.table["messages_per_round"]) == [16] * 4
 
 
 def test_readings_that_were_not_polled_change_no_estimate(hall):
@@ -141,7 +143,7 @@ def test_command_agrees_with_the_function_and_writes_its_files(cli, files, resul
     shown = cli("sense", "replay", *files, "--set", "curve_rounds=15", "--out", "o", "--json").json
     for name in ("rmse", "coverage", "polls_per_round"):
         assert shown[name] == pytest.approx(getattr(result, name))
-    assert {path.name for path in (tmp_path / "o").iterdir()} == set(REPLAY_FILES)
+    assert {path.name for path in (tmp_path / "o").iterdir()} == set(REPLAY_FILES[:5])
 
 
 def test_command_can_headline_learn_to_sense(cli, files):

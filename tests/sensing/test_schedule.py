@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,8 @@ from hypothesis import strategies as st
 
 import motewise
 from motewise.sensing.reporting.timetable import design_timetable, round_numbers, unit_changes
+
+timed = partial(motewise.schedule_reports, method="timed")
 
 
 def network(values, step="1h"):
@@ -24,7 +28,7 @@ def restless():
 
 @pytest.fixture(scope="module")
 def result(restless):
-    return motewise.schedule_reports(*restless, budget=3)
+    return timed(*restless, budget=3)
 
 
 @given(st.lists(st.floats(0, 1e6), min_size=1, max_size=40), st.floats(0, 1), st.floats(1, 5))
@@ -71,14 +75,14 @@ def test_later_rounds_do_not_shape_the_timetable_and_a_loss_is_admitted(restless
     sensors, readings = restless[0], restless[1].copy()
     moves = (readings.iloc[144:] - readings.iloc[143]).to_numpy()
     readings.iloc[144:] = readings.iloc[143].to_numpy() + moves[:, ::-1]
-    turned = motewise.schedule_reports(sensors, readings, budget=3)
+    turned = timed(sensors, readings, budget=3)
     pd.testing.assert_frame_equal(turned.intervals, result.intervals)
-    assert "even intervals did better" in turned.sentence
+    assert "Even intervals did better" in turned.sentence
 
 
 def test_like_sensors_mostly_keep_even_intervals():
     walks = np.random.default_rng(0).normal(size=(4, 120, 8)).cumsum(axis=1)
-    results = [motewise.schedule_reports(*network(w, "MS"), budget=2, rounds=5) for w in walks]
+    results = [timed(*network(w, "MS"), budget=2, rounds=5) for w in walks]
     kept = [result for result in results if result.even]
     assert len(kept) >= 3
     assert set(kept[0].intervals["every"]) == {"4 months"}
@@ -87,17 +91,17 @@ def test_like_sensors_mostly_keep_even_intervals():
 
 def test_only_sensors_that_cannot_be_polled_are_scheduled(restless):
     sensors = restless[0].assign(pollable=[True] * 4 + [False] * 8)
-    result = motewise.schedule_reports(sensors, restless[1].iloc[:60], budget=3)
-    assert list(result.intervals["id"]) == list(sensors["id"][4:])
+    result = timed(sensors, restless[1].iloc[:60], budget=3)
+    assert list(result.intervals["reports"]) == ["polled"] * 4 + ["timed"] * 8
     assert (result.reports_per_round, result.polls_per_round) == (2, 1)
-    assert list(result.table["readings_per_round"]) == [3, 3]
+    assert list(result.table["messages_per_round"]) == [4, 4, 4]
     with pytest.raises(motewise.InputError, match="every sensor is marked pollable"):
-        motewise.schedule_reports(sensors.assign(pollable=True), restless[1])
+        timed(sensors.assign(pollable=True), restless[1])
 
 
 def test_command_writes_a_table_to_act_on(cli, files, tmp_path):
-    shown = cli("sense", "schedule", *files, "--budget", "1", "--json").json
+    shown = cli("sense", "schedule", *files, "--budget", "1", "--method", "timed", "--json").json
     table = pd.read_csv(tmp_path / "motewise-schedule/schedule.csv")
-    assert table.to_dict("records") == shown["intervals"]
+    assert list(table["offset"]) == [row["offset"] for row in shown["intervals"]]
     assert set(table["every"]) == {"5 h"}
     assert sorted(table["offset_seconds"]) == list(range(0, 20 * 900, 900))

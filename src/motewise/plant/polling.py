@@ -7,15 +7,16 @@ import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
+from motewise.files.sensors import require_positions
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import pollable_column
 from motewise.sensing.learn_to_sense.budgeted import train_poller
 from motewise.sensing.learn_to_sense.online import Poller
-from motewise.sensing.replay.history import CENTER, LEARN_TO_SENSE, ROUND_ROBIN
 from motewise.sensing.replay.policies import CenterPolicy, Poll
 from motewise.sensing.replay.policies import PollingPolicy as PollingPolicy
 from motewise.sensing.replay.recording import Recording, RecordingSettings
 from motewise.sensing.replay.scores import last_readings, take_turns
+from motewise.sensing.replay.tables import CENTER, LEARN_TO_SENSE, ROUND_ROBIN
 
 EVERY_SENSOR = "all"
 POLICIES = (CENTER, LEARN_TO_SENSE, ROUND_ROBIN, EVERY_SENSOR)
@@ -55,7 +56,8 @@ class Policies:
     """Makes the built-in policies from one history, fitting what they share once."""
 
     def __init__(self, recording: Recording, settings: RecordingSettings, seed: int) -> None:
-        self._recording, self._settings, self._seed = recording, settings, seed
+        self._recording = next(iter(recording.parts.values()))
+        self._settings, self._seed = settings, seed
         sensors = recording.sensors
         self._budget = settings.polls(len(sensors))
         self.pollable = pollable_column(sensors)
@@ -70,6 +72,7 @@ class Policies:
         if name == CENTER:
             return CenterPolicy(self._center, self._budget)
         if name == LEARN_TO_SENSE:
+            require_positions(self._recording.sensors, "Learn to Sense")
             positions = self._recording.sensors[["x", "y"]].to_numpy(float)
             poller = train_poller(positions, self._recording.history, self._budget, seed=self._seed)
             return _SamplerPolicy(poller, held)

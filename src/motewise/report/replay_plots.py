@@ -1,69 +1,76 @@
 """The plots and files of `sense replay` and `sense schedule`."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import Normalize
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from motewise.report.field_plots import FIELD_COLOURS, Ground, dot_size, moment, value_range
+from motewise._runtime.errors import InputError
+from motewise.files.writing import write_text
+from motewise.report.field_plots import FIELD_COLOURS, dot_size, moment, value_range
 from motewise.report.figures import (
     BLUE,
+    GREEN,
     GREY,
     INK,
     ORANGE,
+    PHONE_SIZE,
     RED,
+    literal,
     new_figure,
     write_files,
 )
 from motewise.report.formatting import number
-from motewise.sensing.maps.placement import grid_points
-from motewise.sensing.replay.history import (
-    CENTER,
-    LEARN_TO_SENSE,
-    METHOD_NAMES,
-    ROUND_ROBIN,
-    Replay,
-)
-from motewise.sensing.reporting.schedule import Schedule
+from motewise.report.ground import Ground
+from motewise.sensing.quantities import UNNAMED
+from motewise.sensing.replay.result import Replay
+from motewise.sensing.replay.tables import DEADBAND, LEARN_TO_SENSE, METHOD_NAMES, ROUND_ROBIN
+from motewise.sensing.reporting.result import Schedule
+from motewise.sensing.reporting.zigbee import zigbee_requests
 
-REPLAY_FILES = ("error.png", "field.png", "methods.csv", "curve.csv", "by_sensor.csv")
-SCHEDULE_FILES = ("schedule.png", "schedule.csv", "by_sensor.csv")
+_TABLE, _REQUESTS, _CENTER = "schedule.csv", "zigbee2mqtt.jsonl", "center.npz"
+_SCORES = ("methods.csv", "by_sensor.csv", "alerts.csv", _TABLE, _REQUESTS)
+REPLAY_FILES = ("error.png", "field.png", "curve.csv", *_SCORES)
+SCHEDULE_FILES = ("schedule.png", _CENTER, *_SCORES)
+"""All that may be written. Some need positions, limits, or devices that report by themselves."""
 
-_COLOURS = {CENTER: BLUE, ROUND_ROBIN: GREY, LEARN_TO_SENSE: ORANGE}
+_COLOURS = {ROUND_ROBIN: GREY, LEARN_TO_SENSE: ORANGE, DEADBAND: GREEN}
+_PANEL_INCHES = 2.5
 
 
 def plot_error_against_polls(result: Replay) -> Figure:
-    """Each method's curve, or its one point at the budget if the curve was skipped."""
-    figure, (axes,) = new_figure()
+    """Each method's error against its messages: a curve, or one point if that was skipped."""
+    figure, panels = _panels(result)
     points = result.curve if result.curve_rounds else result.table
-    for method, colour in _COLOURS.items():
-        own, name = points[points["method"] == method], METHOD_NAMES[method].removeprefix("the ")
-        label = name[0].upper() + name[1:]
-        axes.plot(own["polls_per_round"], own["rmse"], "o-", color=colour, label=label, ms=5)
-    if result.settings.error is not None:
-        axes.axhline(result.settings.error, color=INK, lw=0.8, ls=":", label="Stated error")
-    elif result.curve_rounds:
-        polls = points["polls_per_round"][points["budget"] == result.budget].iloc[0]
-        axes.axvline(polls, color=INK, lw=0.8, ls=":", label="Budget")
+    stated = result.settings.error
+    for axes, (quantity, rows) in zip(panels, points.groupby("quantity", sort=False), strict=True):
+        for method, own in rows.groupby("method", sort=False):
+            name = METHOD_NAMES[str(method)].removeprefix("the ").removeprefix("a ")
+            style: dict[str, Any] = {"color": _COLOURS.get(str(method), BLUE), "ms": 5}
+            label = name[0].upper() + name[1:]
+            axes.plot(own["messages_per_round"], own["rmse"], "o-", label=label, **style)
+        if error := stated.get(str(quantity)) if isinstance(stated, dict) else stated:
+            axes.axhline(error, color=INK, lw=0.8, ls=":", label="Stated error")
+        axes.set(ylabel=_named("RMS error", rows), xlim=(0, None), ylim=(0, None))
+        axes.grid(axis="y", alpha=0.3)
     rounds = f"{result.scored_rounds:,} rounds"
     if 0 < result.curve_rounds < result.scored_rounds:
         rounds = f"first {result.curve_rounds:,} of {rounds}"
-    axes.set_title(f"Error against polls, on the {rounds} after the history")
-    axes.set(xlabel=f"Polls a round, of {len(result.sensors):,} sensors", ylabel="RMS error")
-    axes.set(xlim=(0, None), ylim=(0, None))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.grid(axis="y", alpha=0.3)
-    axes.legend(frameon=False)
+    panels[0].set_title(f"On the {rounds} after the history")
+    panels[0].legend(frameon=False)
+    count = len(result.recording.sensors)
+    panels[-1].set_xlabel(f"Messages a round, both ways, for {count:,} sensors")
     return figure
 
 
 def plot_rebuilt_field(result: Replay) -> Figure:
-    """A typical round: the field from every reading, beside that rebuilt from the polls."""
-    typical = result.typical
+    """A typical round: the field from every reading, beside that rebuilt from those sent."""
+    if (typical := result.typical) is None:
+        raise InputError("a picture of the field needs the sensors' positions")
     grid, sensors, ground = typical.grid, typical.sensors, Ground(typical.grid)
     figure, panels = ground.panels()
     columns = ["truth", "estimate"]
@@ -82,42 +89,63 @@ def plot_rebuilt_field(result: Replay) -> Figure:
     error = np.sqrt(((up["estimate"] - up["truth"]) ** 2).mean())
     panels[0].set_title(f"True: all {len(up):,} readings")
     panels[1].set_title(f"Rebuilt from {len(polled):,} (ringed)")
-    figure.colorbar(image, ax=panels)
-    figure.suptitle(f"A typical round, {moment(typical.time)}: RMS error {number(error)}")
+    figure.colorbar(image, ax=panels, label=literal(typical.quantity.label))
+    floor = "".join(f", floor {name}" for name in sensors.get("floor", pd.Series())[:1].dropna())
+    title = f"A typical round, {moment(typical.time)}{floor}\nRMS error {number(error)}"
+    figure.suptitle(literal(f"{title} {typical.quantity.unit}"))
     return figure
 
 
 def plot_schedule(result: Schedule) -> Figure:
-    """Each sensor's interval on the floor plan, and its error beside that under even intervals."""
-    sensors = result.sensors
-    corners = grid_points(sensors[["x", "y"]].to_numpy(float), 2, 2)
-    ground = Ground(pd.DataFrame(corners, columns=["x", "y"]))
-    figure, (plan, errors) = new_figure(1, 2, (10.5, 4.6))
-    ground.frame(plan)
-    timed = sensors.dropna(subset="interval_rounds")
-    rounds = timed["interval_rounds"]
-    dots: dict[str, Any] = {"c": rounds, "s": 2 * dot_size(len(sensors)), "cmap": FIELD_COLOURS}
-    dots["norm"] = Normalize(rounds.min() - 0.5, rounds.max() + 0.5)
-    marks = ground.mark(plan, timed, "_", **dots)
-    ticks = MaxNLocator(integer=True, min_n_ticks=1)
-    figure.colorbar(marks, label="Interval (rounds)", ticks=ticks, shrink=0.8)
-    plan.set_title("Reporting intervals")
-    if len(timed) < len(sensors):
-        ground.mark(plan, sensors.drop(timed.index), "polled", marker="+", color=GREY)
-        figure.legend(loc="outside lower left", frameon=False)
-    errors.axline((0, 0), slope=1, color=GREY, lw=0.8)
-    errors.scatter(timed["even_rmse"], timed["rmse"], **dots)
-    errors.set(xlabel="With even intervals", ylabel="With these intervals")
-    errors.set(title="Each sensor's RMS error on later rounds", xlim=(0, None), ylim=(0, None))
+    """Each sensor's error beside that with a plain deadband, coloured by how often it sends."""
+    figure, panels = _panels(result)
+    groups = result.sensors.groupby("quantity", sort=False)
+    for axes, (_, rows) in zip(panels, groups, strict=True):
+        dots: dict[str, Any] = {"c": 100 * rows["messages_per_round"], "cmap": FIELD_COLOURS}
+        marks = axes.scatter(rows["deadband_rmse"], rows["rmse"], dot_size(len(rows)), **dots)
+        axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
+        top = 1.08 * rows[["rmse", "deadband_rmse"]].max().max() or 1
+        axes.set(xlabel=_named("With a plain deadband", rows), ylabel="With this table")
+        axes.set(xlim=(0, top), ylim=(0, top))
+        figure.colorbar(marks, label="Rounds with a report (%)")
+    panels[0].set_title("Each sensor's RMS error; below the line is better")
     return figure
 
 
-def write_replay(result: Replay, folder: Path) -> None:
-    """Write `REPLAY_FILES`."""
-    plots = plot_error_against_polls(result), plot_rebuilt_field(result)
-    write_files(folder, REPLAY_FILES, *plots, result.table, result.curve, result.sensors)
+def write_replay(result: Replay, folder: Path) -> list[str]:
+    """Write those of `REPLAY_FILES` that the result has, and return their names."""
+    field = plot_rebuilt_field(result) if result.typical else None
+    own = {"error.png": plot_error_against_polls(result), "field.png": field}
+    return _write(result, folder, own | {"curve.csv": result.curve})
 
 
-def write_schedule(result: Schedule, folder: Path) -> None:
-    """Write `SCHEDULE_FILES`."""
-    write_files(folder, SCHEDULE_FILES, plot_schedule(result), result.intervals, result.sensors)
+def write_schedule(result: Schedule, folder: Path) -> list[str]:
+    """Write those of `SCHEDULE_FILES` that the result has, and return their names."""
+    names = _write(result, folder, {"schedule.png": plot_schedule(result)})
+    if result.method == "predictor":
+        result.center.save(folder / _CENTER)
+        names.append(_CENTER)
+    return names
+
+
+def _write(result: Replay | Schedule, folder: Path, own: dict[str, Any]) -> list[str]:
+    alerts = result.alerts if len(result.alerts) else None
+    tables = result.table, result.sensors, alerts, result.intervals
+    contents = own | dict(zip(_SCORES, tables, strict=False))
+    write_files(folder, contents, *contents.values())
+    names = [name for name, content in contents.items() if content is not None]
+    requests = [] if result.intervals is None else zigbee_requests(result.intervals)
+    # Written even if empty, so that no earlier run's requests stay beside this table.
+    if result.intervals is not None:
+        write_text("".join(f"{json.dumps(one)}\n" for one in requests), folder / _REQUESTS)
+    return names + [_REQUESTS] * bool(requests)
+
+
+def _panels(result: Replay | Schedule) -> tuple[Figure, list[Axes]]:
+    count = len(result.quantities)
+    return new_figure(count, 1, (PHONE_SIZE[0], PHONE_SIZE[1] + _PANEL_INCHES * (count - 1)))
+
+
+def _named(words: str, rows: pd.DataFrame) -> str:
+    quantity, unit = rows.iloc[0][["quantity", "unit"]]
+    return literal(words + f", {quantity}" * (quantity != UNNAMED) + f" ({unit})" * bool(unit))

@@ -1,231 +1,240 @@
-"""What polling less would have cost on a user's history."""
+"""What sending fewer readings would have cost on a user's history."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
 
-from motewise._runtime.errors import InputError
-from motewise._runtime.progress import Advance, log, track
-from motewise.files.options import ReadOptions
-from motewise.files.source import Source
-from motewise.sensing.center.inputs import pollable_column
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import Advance, track
+from motewise._runtime.threads import one_thread
+from motewise.files.options import ReadOptions, option
+from motewise.files.sensors import require_positions
+from motewise.files.source import Readings, Source
+from motewise.sensing.alerts.limits import Limits
+from motewise.sensing.center.inputs import Budget, errors_by_quantity, pollable_column
 from motewise.sensing.learn_to_sense.budgeted import rebuild_rounds
-from motewise.sensing.maps.field import interpolate
-from motewise.sensing.replay.recording import Recording, RecordingSettings
-from motewise.sensing.replay.scores import Run, last_readings, round_robin, round_robin_needs
-
-CENTER, ROUND_ROBIN, LEARN_TO_SENSE = "fusion-center", "round-robin", "learn-to-sense"
-METHOD_NAMES = {
-    CENTER: "the fusion center",
-    ROUND_ROBIN: "round robin",
-    LEARN_TO_SENSE: "Learn to Sense",
-}
+from motewise.sensing.replay.recording import Recording
+from motewise.sensing.replay.result import Replay as Replay
+from motewise.sensing.replay.result import ReplaySettings as ReplaySettings
+from motewise.sensing.replay.result import TypicalRound
+from motewise.sensing.replay.scores import (
+    Run,
+    last_readings,
+    messages,
+    round_robin,
+    round_robin_needs,
+)
+from motewise.sensing.replay.tables import CENTER as CENTER
+from motewise.sensing.replay.tables import (
+    LEARN_TO_SENSE,
+    ON_CHANGE,
+    PREDICTOR,
+    ROUND_ROBIN,
+    Trial,
+    by_sensor,
+    score,
+)
+from motewise.sensing.reporting.design import design, within_budget
+from motewise.sensing.reporting.result import reporting_table
+from motewise.sensing.reporting.schedule import note_misses
 
 _CURVE_SHARES = (0.05, 0.1, 0.2, 0.4)
 _CURVE_READINGS, _CURVE_ROUNDS = 20_000, (20, 500)
-_A_TIE, _A_MISS = 0.02, 1.1
+
+Trials = dict[str, Trial]
+"""By method."""
 
 
-class ReplaySettings(RecordingSettings):
-    """The settings of `replay_history`."""
-
-    error: float | None = Field(None, gt=0)
-    """Poll each round until the RMS error should be this low; a budget then caps the polls."""
-    method: Literal["fusion-center", "learn-to-sense"] = "fusion-center"
-    """The method whose scores are the headline. The table and curve always show all three."""
-    curve_rounds: int | None = Field(None, ge=0)
-    """The first scored rounds that the curve uses, 0 for none; if unset, 20,000 / n, 20 to 500."""
-    seed: int = Field(0, ge=0)
-    """Seed of Learn to Sense's draws. The other methods use no chance."""
-
-    @model_validator(mode="after")
-    def _error_needs_the_center(self) -> Self:
-        if self.error is not None and self.method != CENTER:
-            raise ValueError("Learn to Sense cannot poll to a stated error; give it a budget")
-        return self
-
-
-@dataclass(frozen=True)
-class TypicalRound:
-    """The scored round with the median error."""
-
-    time: pd.Timestamp
-    sensors: pd.DataFrame
-    """id, x, y, truth (NaN if down), estimate, polled."""
-
-    @property
-    def polled(self) -> list[str]:
-        """The polled sensors' ids."""
-        return list(self.sensors["id"][self.sensors["polled"]])
-
-    @cached_property
-    def grid(self) -> pd.DataFrame:
-        """x, y, truth, estimate: both sets of values, interpolated in the same way."""
-        fields = [interpolate(self.sensors, column) for column in ("truth", "estimate")]
-        return fields[0][["x", "y"]].assign(truth=fields[0]["mean"], estimate=fields[1]["mean"])
-
-
-@dataclass(frozen=True)
-class Replay:
-    """The result of `replay_history`. The plain numbers are the headline method's."""
-
-    settings: ReplaySettings
-    rmse: float
-    coverage: float
-    """The share of unpolled readings inside their 95% interval; NaN for Learn to Sense."""
-    polls_per_round: float
-    budget: int
-    """Polls allowed a round. With a stated error: the center's mean, rounded up, for its rivals."""
-    full_polls: float
-    """Polls a round if every sensor that is up is polled."""
-    round_robin_polls: float
-    """Polls a round that round robin needs for the same error; NaN if it never gets there."""
-    history_rounds: int
-    scored_rounds: int
-    curve_rounds: int
-    table: pd.DataFrame
-    """method, polls_per_round, rmse, coverage: each method at the budget, on all scored rounds."""
-    curve: pd.DataFrame
-    """budget and the columns of `table`, on the first `curve_rounds` scored rounds."""
-    sensors: pd.DataFrame
-    """id, x, y, readings, polls, rmse, over the scored rounds."""
-    typical: TypicalRound
-
-    @property
-    def saved(self) -> float:
-        """The share of polls saved, against polling every sensor that is up."""
-        return 1 - self.polls_per_round / self.full_polls if self.full_polls else 0.0
-
-    @property
-    def sentence(self) -> str:
-        """The finding in plain words."""
-        polls, needed = self.polls_per_round, self.round_robin_polls
-        if np.isnan(needed):
-            rival = "round robin never reaches that error"
-        elif needed < polls * (1 - _A_TIE):
-            rival = f"round robin does better here, and needs only {plain(needed)} for that error"
-        elif needed <= polls * (1 + _A_TIE):
-            rival = "round robin needs no more for that error"
-        else:
-            rival = f"round robin needs {plain(needed)} for that error"
-        noun = "poll" if plain(polls) == "1" else "polls"
-        return (
-            f"With {plain(polls)} {noun} a round instead of {plain(self.full_polls)}, "
-            f"{METHOD_NAMES[self.settings.method]} saves {plain(100 * self.saved)}% of the polls "
-            f"at an RMS error of {plain(self.rmse)}; {rival}."
-        )
-
-
-def plain(value: float) -> str:
-    """Three significant digits for a sentence, without trailing zeros."""
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
+@one_thread()
 def replay_history(
-    sensors: Source,
-    readings: Source,
+    sensors: Source | None,
+    readings: Readings,
     *,
+    budget: Budget | None = None,
+    error: float | Mapping[str, float] | None = None,
+    method: str = "fusion-center",
+    history_share: float | str = 0.6,
+    limits: Limits | None = None,
     read: ReadOptions | None = None,
     threads: int | None = None,
     **settings: Any,
 ) -> Replay:
-    """Learn from the early rounds, then see the later ones only through a few polls each.
+    """Learn from the early rounds, then see the later ones only through a few readings each.
 
-    Every method is told which sensors are up, and a polled sensor's estimate is its reading.
-    `settings` are those of `ReplaySettings`, such as `budget="20%"` or `error=0.5`.
+    Every method is told which sensors are up, and a reading that is sent is its own estimate.
+
+    Args:
+        budget: Polls a round, or messages for devices that report by themselves: a count, or a
+            share of the sensors. The default is "20%".
+        error: The RMS error to aim for instead, or one for each quantity.
+        method: "fusion-center" or "learn-to-sense" poll. "on-change" and "predictor" do not.
+        limits: Alert limits by zone or id, beside those in `sensors`.
+        **settings: Other fields of `ReplaySettings`.
+
+    >>> import motewise
+    >>> _, readings = motewise.built_in_plant()
+    >>> replay = replay_history(None, readings.iloc[:60, :10], budget=2, curve_rounds=0)
+    >>> replay.table[["method", "messages_per_round"]]
+               method  messages_per_round
+    0   fusion-center                 4.0
+    1     round-robin                 4.0
+    2  plain-deadband                 4.0
     """
-    chosen = ReplaySettings.parse(settings)
-    recording = Recording.read(sensors, readings, read, chosen)
-    count, truth = len(recording.sensors), recording.truth
-    budget = count if chosen.error and chosen.budget is None else chosen.polls(count)
-    curve_rounds = _curve_rounds(chosen, recording)
-    budgets = {max(1, round(share * count)) for share in _CURVE_SHARES if curve_rounds}
-    rivals = _Rivals(recording, chosen, threads)
-    with track("Replaying", len(truth) + len(budgets) * curve_rounds) as advance:
-        own = recording.play(rivals.center, advance, budget, error=chosen.error)
-        if chosen.error:
-            budget = max(1, math.ceil(own.polls_per_round))
-        runs = {CENTER: own} | rivals.simple(budget, len(truth))
-        points = {}
-        if curve_rounds and not chosen.error:
-            points[budget] = {name: run[:curve_rounds] for name, run in runs.items()}
-        points |= {k: rivals.all(k, curve_rounds, advance) for k in budgets - points.keys()}
-    recording.note_worst_sensor(own)
-    if chosen.error and own.rmse > _A_MISS * chosen.error:
-        log.warning(f"The stated error of {chosen.error:g} was missed: it is {plain(own.rmse)}.")
-    curve = [
-        {"method": name, "budget": k} | points[k][name].scores()
-        for name in runs
-        for k in sorted(points)
-    ]
-    headline, places = runs[chosen.method], recording.sensors[["id", "x", "y"]]
-    row, up = headline.typical_round(), np.isfinite(truth)
-    typical = places.assign(
-        truth=truth[row], estimate=headline.estimate[row], polled=headline.polled[row]
-    )
+    named = {"budget": budget, "error": error, "method": method, "history_share": history_share}
+    chosen = ReplaySettings.parse(named | settings)
+    recording = Recording.read(sensors, readings, read, chosen, limits)
+    errors_by_quantity(chosen.error, list(recording.frames))
+    by_themselves = chosen.method in (ON_CHANGE, PREDICTOR)
+    methods = _Reports(recording, chosen) if by_themselves else _Polls(recording, chosen, threads)
+    count, rounds = len(recording.sensors), _curve_rounds(chosen, recording)
+    budgets = {max(1, round(share * count)) for share in _CURVE_SHARES if rounds}
+    brief, headline = recording.first(rounds), methods.headline
+    with track("Replaying", len(recording.later) + len(budgets) * rounds) as advance:
+        trials = methods.as_chosen(advance)
+        own, points = trials[headline], {}
+        allowed = max(1, math.ceil(messages(own.runs))) if chosen.error else chosen.polls(count)
+        if rounds and not (chosen.error or by_themselves):
+            points[allowed] = {name: trial.first(rounds) for name, trial in trials.items()}
+        points |= {k: methods.at(k, brief, advance) for k in budgets - points.keys()}
+    note_misses(recording, chosen, own.runs if by_themselves else trials[CENTER].runs)
+    scores = score(recording, trials, headline)
+    curves = [score(brief, points[k], headline).table.assign(budget=k) for k in sorted(points)]
+    curve = pd.concat(curves or [scores.table[:0].assign(budget=0)], ignore_index=True)
+    columns = {
+        name: {
+            "readings": np.isfinite(run.truth).sum(axis=0),
+            "polls": run.polled.sum(axis=0),
+            "rmse": run.rmse_along(0),
+        }
+        for name, run in own.runs.items()
+    }
     return Replay(
+        **vars(scores),
         settings=chosen,
-        **headline.scores(),
-        budget=budget,
-        full_polls=float((up & rivals.pollable).sum() / len(truth)),
-        round_robin_polls=round_robin_needs(rivals.held, truth, rivals.pollable, headline.rmse),
-        history_rounds=len(recording.past),
-        scored_rounds=len(truth),
-        curve_rounds=curve_rounds,
-        table=pd.DataFrame([{"method": name} | run.scores() for name, run in runs.items()]),
-        curve=pd.DataFrame(curve, columns=["method", "budget", *headline.scores()]),
-        sensors=places.assign(
-            readings=up.sum(axis=0), polls=headline.polled.sum(axis=0), rmse=headline.rmse_along(0)
-        ),
-        typical=TypicalRound(recording.later.index[row], typical),
+        budget=allowed,
+        readings_per_round=messages(own.runs),
+        retunes_per_round=own.retunes,
+        full_polls=float((recording.up & methods.readable).sum(axis=1).mean()),
+        round_robin_polls=methods.round_robin_needs(own) if isinstance(methods, _Polls) else np.nan,
+        curve_rounds=rounds,
+        curve=curve[["method", "budget", *scores.table.columns[1:]]],
+        sensors=by_sensor(recording, columns),
+        typical=_typical_round(recording, next(iter(own.runs.values()))),
+        intervals=reporting_table(recording, methods.design) if methods.design else None,
+        design=methods.design,
+        recording=recording,
     )
 
 
 def _curve_rounds(chosen: ReplaySettings, recording: Recording) -> int:
-    """Enough of the scored rounds to hold the wanted number of rounds with readings."""
+    """Enough of the scored rounds to hold the wanted number of rounds with every quantity."""
     wanted = chosen.curve_rounds
     if wanted is None:
         wanted = int(np.clip(_CURVE_READINGS // len(recording.sensors), *_CURVE_ROUNDS))
-    live = np.flatnonzero(np.isfinite(recording.truth).any(axis=1))
-    if wanted >= len(live):
+    heard = [np.isfinite(part.truth).any(axis=1) for part in recording.parts.values()]
+    live = np.flatnonzero(np.all(heard, axis=0))
+    if wanted and wanted >= len(live):
         return len(recording.later)
     return int(live[wanted - 1]) + 1 if wanted else 0
 
 
-class _Rivals:
-    """The three methods, each knowing the history, to be run at any budget."""
+def _typical_round(recording: Recording, run: Run) -> TypicalRound | None:
+    if "x" not in recording.places:
+        return None
+    row = run.typical_round()
+    sensors = recording.places.assign(
+        truth=run.truth[row], estimate=run.estimate[row], polled=run.polled[row]
+    ).dropna(subset="x")
+    if "floor" in sensors:
+        floors = sensors["floor"].fillna("")
+        sensors = sensors[floors == floors.mode().iloc[0]]
+    is_read = sensors["truth"].notna().any()
+    return (
+        TypicalRound(recording.later.index[row], recording.quantity, sensors) if is_read else None
+    )
+
+
+class _Reports:
+    """Devices that report by themselves, to be run at any budget."""
+
+    def __init__(self, recording: Recording, chosen: ReplaySettings) -> None:
+        self.recording, self.chosen = recording, chosen
+        self.design = design(recording, chosen, chosen.method)
+        self.headline, self.readable = self.design.reports, np.ones(len(recording.sensors), bool)
+        self.center = recording.fit(chosen.center)
+        self.center.set_reporting(self.design.fleet)
+
+    def as_chosen(self, advance: Advance) -> Trials:
+        chosen = self.chosen
+        budget = chosen.messages(len(self.readable)) if chosen.retune and not chosen.error else None
+        return {
+            self.headline: self.design.play(self.recording, self.center.copy(), budget, advance)
+        }
+
+    def at(self, budget: int, brief: Recording, advance: Advance) -> Trials:
+        if clocks := self.design.clocks:
+            reports, polls = (budget, 0) if clocks.reports else (0, max(budget // 2, 1))
+            own = self.design._replace(clocks=clocks.even(brief, clocks.timed, reports, polls))
+        else:
+            own = self.design._replace(fleet=within_budget(brief, self.design.fleet, budget))
+        return {self.headline: own.play(brief, self.center.copy(), None, advance)}
+
+
+class _Polls:
+    """The methods that poll, each knowing the history, to be run at any budget."""
+
+    design = None
 
     def __init__(self, recording: Recording, chosen: ReplaySettings, threads: int | None) -> None:
-        self.recording, self.seed, self.threads = recording, chosen.seed, threads
-        self.pollable = pollable_column(recording.sensors)
-        if not self.pollable.any():
+        self.recording, self.chosen, self.threads = recording, chosen, threads
+        self.headline, self.readable = chosen.method, pollable_column(recording.sensors)
+        if not self.readable.any():
             raise InputError("no sensor is marked pollable; for such a network, use sense schedule")
+        if chosen.method == LEARN_TO_SENSE:
+            require_positions(recording.sensors, "Learn to Sense")
+            if len(recording.frames) > 1:
+                raise InputError(
+                    f"Learn to Sense takes one of {listed(recording.frames)}; "
+                    f"choose it with {option('quantity', 'NAME')}"
+                )
         self.center = recording.fit(chosen.center)
-        self.held = last_readings(recording.history)
+        self.held = {name: last_readings(part.history) for name, part in recording.parts.items()}
 
-    def all(self, budget: int, rounds: int, advance: Advance) -> dict[str, Run]:
-        own = self.recording.first(rounds).play(self.center, advance, budget)
-        return {CENTER: own} | self.simple(budget, rounds)
+    def as_chosen(self, advance: Advance) -> Trials:
+        error, count = self.chosen.error, len(self.readable)
+        budget = count if error and self.chosen.budget is None else self.chosen.polls(count)
+        own = Trial.of_polls(self.recording.play(self.center, advance, budget, error=error))
+        budget = max(1, math.ceil(own.polls)) if error else budget
+        return {CENTER: own} | self._simple(budget, self.recording)
 
-    def simple(self, budget: int, rounds: int) -> dict[str, Run]:
-        truth = self.recording.truth[:rounds]
-        positions = self.recording.sensors[["x", "y"]].to_numpy(float)
-        reachable = np.where(self.pollable, truth, np.nan)
-        fields, polled = rebuild_rounds(
-            positions,
-            self.recording.history,
-            reachable,
-            budget,
-            threads=self.threads,
-            seed=self.seed,
-        )
-        estimate = np.where(polled, truth, np.where(np.isnan(fields), self.held, fields))
-        return {
-            ROUND_ROBIN: round_robin(self.held, truth, self.pollable, budget),
-            LEARN_TO_SENSE: Run(truth, estimate, polled),
-        }
+    def at(self, budget: int, brief: Recording, advance: Advance) -> Trials:
+        own = Trial.of_polls(brief.play(self.center, advance, budget))
+        return {CENTER: own} | self._simple(budget, brief)
+
+    def round_robin_needs(self, own: Trial) -> float:
+        needs = [
+            round_robin_needs(self.held[name], run.truth, self.readable, run.rmse)
+            for name, run in own.runs.items()
+        ]
+        return float(np.max(needs))
+
+    def _simple(self, budget: int, recording: Recording) -> Trials:
+        reachable, parts = recording.up & self.readable, recording.parts
+        turns = {q: round_robin(self.held[q], parts[q].truth, reachable, budget) for q in parts}
+        trials, places = {ROUND_ROBIN: Trial.of_polls(turns)}, recording.places
+        if len(parts) == 1 and "x" in places and places["x"].notna().all():
+            ((name, held),), truth = self.held.items(), recording.truth
+            fields, polled = rebuild_rounds(
+                places[["x", "y"]].to_numpy(float),
+                recording.history,
+                np.where(reachable, truth, np.nan),
+                budget,
+                threads=self.threads,
+                seed=self.chosen.seed,
+            )
+            estimate = np.where(polled, truth, np.where(np.isnan(fields), held, fields))
+            trials[LEARN_TO_SENSE] = Trial.of_polls({name: Run(truth, estimate, polled)})
+        return trials

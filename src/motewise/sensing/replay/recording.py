@@ -9,18 +9,26 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, field_validator
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, log
 from motewise._runtime.settings import Settings
 from motewise.files.options import ReadOptions
-from motewise.files.readings import read_readings
-from motewise.files.sensors import read_sensors
-from motewise.files.source import Source
+from motewise.files.readings import held, read_network
+from motewise.files.source import Readings, Source
+from motewise.sensing.alerts.limits import Limits, require_clear_limits, with_limits
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, usable
+from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, seconds, usable
+from motewise.sensing.center.reporting import RULES
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.fusion.silence.logs import resolution
+from motewise.sensing.quantities import Quantity, quantity_of
 from motewise.sensing.replay.policies import CenterPolicy, play_rounds
-from motewise.sensing.replay.scores import Run
+from motewise.sensing.replay.scores import Runs, any_of
+
+_PLACE = ("id", "x", "y", "lon", "lat", "floor")
+_LATTICE_ROUNDS, _SMALL_CHANGE = 2000, 0.1
+_ONE_SENSORS_SHARE, _FEWEST_TO_BLAME = 0.8, 5
 
 
 def _share(value: Any) -> Any:
@@ -32,7 +40,7 @@ class RecordingSettings(Settings):
     """What every replay of a history shares."""
 
     budget: int | float | str | None = None
-    """Polls or reports a round: a count, or a share of the sensors; 20% if unset."""
+    """Polls or messages a round: a count, or a share of the sensors; 20% if unset."""
     history_share: Annotated[float, BeforeValidator(_share)] = Field(0.6, gt=0, lt=1)
     """The early share of the rounds that is history. The rest is scored."""
     rounds: int | None = Field(None, ge=1)
@@ -50,59 +58,139 @@ class RecordingSettings(Settings):
         """The budget as a count."""
         return polls_in(self.budget or USUAL_BUDGET, sensors)
 
+    def messages(self, sensors: int) -> float:
+        """The budget as a mean, which need not be whole."""
+        amount = float(_share(self.budget or USUAL_BUDGET))
+        return amount * sensors if amount < 1 else float(self.polls(sensors))
+
 
 @dataclass(frozen=True)
 class Recording:
-    """`past` may be learnt from. `later` is shown only through polls, and is scored."""
+    """The rounds before `cut` may be learnt from. The later ones are scored.
+
+    `past`, `later`, `history` and `truth` are those of the first quantity.
+    """
 
     sensors: pd.DataFrame
-    past: pd.DataFrame
-    later: pd.DataFrame
+    frames: dict[str, pd.DataFrame]
+    """Each quantity's rounds, without error codes. What was logged on change is carried on."""
+    cut: int
+    logged: dict[str, Bools]
+    """For each quantity that was logged on change, the cells that the log holds."""
 
     @classmethod
     def read(
-        cls, sensors: Source, readings: Source, read: ReadOptions | None, chosen: RecordingSettings
+        cls,
+        sensors: Source | None,
+        readings: Readings,
+        read: ReadOptions | None,
+        chosen: RecordingSettings,
+        limits: Limits | None = None,
     ) -> Self:
-        table = read_sensors(sensors, read)
-        rounds = read_readings(readings, table, read)
-        cut = int(chosen.history_share * len(rounds))
-        recording = cls(table, rounds.iloc[:cut], rounds.iloc[cut:].iloc[: chosen.rounds])
-        for part, name, least in ((recording.past, "history", 2), (recording.later, "score", 1)):
-            if (found := int(part.notna().any(axis=1).sum())) < least:
-                raise InputError(
-                    f"a history_share of {chosen.history_share:g} leaves {found} of the "
-                    f"{len(rounds):,} rounds with readings to use as {name}, and it takes {least}; "
-                    "give more readings, or change that setting"
-                )
-        return recording
+        table, given = read_network(sensors, readings, read)
+        table = with_limits(table, limits, read)
+        require_clear_limits(table, given)
+        total = len(next(iter(given.values())))
+        cut = int(chosen.history_share * total)
+        end = cut + (chosen.rounds or total)
+        frames = {name: _true_values(frame)[:end] for name, frame in given.items()}
+        for quantity, frame in frames.items():
+            for part, use, least in ((frame[:cut], "history", 2), (frame[cut:], "score", 1)):
+                if (found := int(part.notna().any(axis=1).sum())) < least:
+                    of = f"of {quantity} " * (len(frames) > 1)
+                    raise InputError(
+                        f"a history_share of {chosen.history_share:g} leaves {found} of the "
+                        f"{total:,} rounds with readings {of}to use as {use}, and it takes "
+                        f"{least}; give more readings, or change that setting"
+                    )
+        logs = {
+            name: f[:end].notna().to_numpy() for name, f in given.items() if f.attrs["on_change"]
+        }
+        if logs:
+            log.info("The readings were logged on change, so errors are measured from that log.")
+        return cls(table, frames, cut, logs)
+
+    @cached_property
+    def parts(self) -> dict[str, Self]:
+        """The recording of each quantity alone."""
+        return {name: replace(self, frames={name: frame}) for name, frame in self.frames.items()}
+
+    @cached_property
+    def quantity(self) -> Quantity:
+        return quantity_of(self.past)
+
+    @property
+    def places(self) -> pd.DataFrame:
+        """The sensors' ids, and what is known of where they are."""
+        return self.sensors.filter(_PLACE)
+
+    @cached_property
+    def past(self) -> pd.DataFrame:
+        return next(iter(self.frames.values()))[: self.cut]
+
+    @cached_property
+    def later(self) -> pd.DataFrame:
+        return next(iter(self.frames.values()))[self.cut :]
+
+    @cached_property
+    def times(self) -> tuple[Floats, Floats]:
+        """The past and the later rounds' times, in seconds."""
+        past, later = (part.index.to_numpy("datetime64[us]") for part in (self.past, self.later))
+        return seconds(past), seconds(later)
 
     @cached_property
     def truth(self) -> Floats:
         """The later readings (rounds, sensors)."""
-        return np.ascontiguousarray(usable(self.later.to_numpy(float)))
+        return np.array(self.later, float, order="C")
 
     @cached_property
     def history(self) -> Floats:
         """The past readings (rounds, sensors)."""
-        return usable(self.past.to_numpy(float))
+        return np.array(self.past, float, order="C")
+
+    @cached_property
+    def resolution(self) -> Floats:
+        """The least change that each sensor can show."""
+        return resolution(self.history[-_LATTICE_ROUNDS:])
+
+    @cached_property
+    def least_deadband(self) -> Floats:
+        """Each sensor's deadband in a log on change, which hides what a narrower would send."""
+        if self.quantity.name not in self.logged:
+            return np.zeros(len(self.sensors))
+        changes = self.past.diff().abs()
+        return changes.where(changes > 0).quantile(_SMALL_CHANGE).fillna(0).to_numpy()
+
+    @cached_property
+    def up(self) -> Bools:
+        """(later rounds, sensors): who has a reading of any quantity."""
+        return any_of(np.isfinite(part.truth) for part in self.parts.values())
 
     def first(self, rounds: int) -> Self:
         """The same, with only the first of the later rounds."""
-        return replace(self, later=self.later.iloc[:rounds])
+        frames = {name: frame[: self.cut + rounds] for name, frame in self.frames.items()}
+        return replace(self, frames=frames)
+
+    def rehearsal(self, rounds: int) -> Self:
+        """The history alone, with its last `rounds` as the later ones."""
+        return replace(self.first(0), cut=self.cut - rounds)
 
     def fit(self, settings: CenterSettings) -> FusionCenter:
-        """A fusion center that has seen the past."""
-        return FusionCenter(self.sensors, self.past, **settings.model_dump())
+        """A fusion center that has seen the past, and knows of no deadband yet."""
+        rules = [name for name in map(str, self.sensors) if name.casefold().startswith(RULES)]
+        past = {name: part.past for name, part in self.parts.items()}
+        return FusionCenter(self.sensors.drop(columns=rules), past, **settings.model_dump())
 
-    def note_worst_sensor(self, run: Run) -> None:
-        """Warn if the score is mostly one sensor's, as it is when that sensor failed."""
-        errors = run.squared_errors().sum(axis=0)
-        if len(errors) >= 5 and errors.max() > 0.8 * errors.sum():
-            log.warning(
-                f"Sensor {self.sensors['id'].iloc[errors.argmax()]!r} alone causes "
-                f"{errors.max() / errors.sum():.0%} of the squared error. If its readings are "
-                "faulty, remove them, or list the fault code under the read option `missing`."
-            )
+    def note_worst_sensor(self, runs: Runs) -> None:
+        """Warn if a score is mostly one sensor's, as it is when that sensor failed."""
+        for name, run in runs.items():
+            errors = run.squared_errors().sum(axis=0)
+            if len(errors) >= _FEWEST_TO_BLAME and errors.max() > _ONE_SENSORS_SHARE * errors.sum():
+                log.warning(
+                    f"Sensor {self.sensors['id'].iloc[errors.argmax()]!r} alone causes "
+                    f"{errors.max() / errors.sum():.0%} of the squared error"
+                    f"{f' in {name}' * (len(runs) > 1)}. If its readings are faulty, remove them."
+                )
 
     def play(
         self,
@@ -110,16 +198,25 @@ class Recording:
         advance: Advance,
         budget: int,
         *,
-        error: float | None = None,
+        error: float | dict[str, float] | None = None,
         due: Bools | None = None,
-    ) -> Run:
+    ) -> Runs:
         """Show the later rounds to a copy of `fitted`, which is told which sensors are up.
 
         It gets the readings that are `due` (rounds, sensors) unasked, and may poll `budget` more.
         """
-        policy, up = CenterPolicy(fitted, budget, error), np.isfinite(self.truth)
-        rounds = pd.DataFrame(self.truth, self.later.index)
-        unasked = np.zeros_like(up) if due is None else due
-        run = play_rounds(policy, rounds, advance, pollable=up, unasked=unasked)
-        low, high = np.stack(policy.intervals, axis=1)
-        return replace(run, covered=(low <= run.truth) & (run.truth <= high))
+        policy, rounds = CenterPolicy(fitted, budget, error), [p.later for p in self.parts.values()]
+        unasked = np.zeros_like(self.up) if due is None else due
+        heard = play_rounds(policy, rounds, advance, pollable=self.up, unasked=unasked).polled
+        return {
+            name: policy.watch.run(name, part.truth, heard & np.isfinite(part.truth))
+            for name, part in self.parts.items()
+        }
+
+
+def _true_values(frame: pd.DataFrame) -> pd.DataFrame:
+    quantity, values = quantity_of(frame), usable(held(frame).to_numpy(float))
+    values[find_error_codes(values, (quantity.low, quantity.high))] = np.nan
+    clean = pd.DataFrame(values, frame.index, frame.columns)
+    clean.attrs = {**frame.attrs, "on_change": False}
+    return clean

@@ -1,6 +1,7 @@
 """The scores of a replayed history, and round robin, which every method must beat."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -23,6 +24,8 @@ class Run:
     polled: Bools
     covered: Bools | None = None
     """Whether the truth lay in the 95% interval; None for a method that gives none."""
+    alerts: Bools | None = None
+    """Whose alert was active; None for a method that believes its estimates."""
 
     def __getitem__(self, rounds: slice) -> "Run":
         covered = None if self.covered is None else self.covered[rounds]
@@ -55,9 +58,6 @@ class Run:
     def polls_per_round(self) -> float:
         return float(self.polled.sum() / len(self.polled))
 
-    def scores(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in ("polls_per_round", "rmse", "coverage")}
-
     def clearly_beats(self, other: "Run") -> bool:
         """A paired t-test on blocks of consecutive rounds, whose errors are nearly independent."""
         by_round = (other.squared_errors() - self.squared_errors()).sum(axis=1)
@@ -69,6 +69,32 @@ class Run:
         readings = np.isfinite(self.truth).sum(axis=1)
         full = np.flatnonzero(readings >= np.median(readings[readings > 0]))
         return int(full[np.argsort(self.rmse_along(1)[full], kind="stable")[len(full) // 2]])
+
+
+Runs = dict[str, Run]
+"""By quantity."""
+
+
+def any_of(marks: Iterable[Bools]) -> Bools:
+    """What holds for at least one quantity."""
+    return np.asarray(np.any(list(marks), axis=0))
+
+
+def heard(runs: Runs) -> Bools:
+    """(rounds, sensors): who sent a message. One message may hold several quantities."""
+    return any_of(run.polled for run in runs.values())
+
+
+def messages(runs: Runs) -> float:
+    """The mean number of sensors that send in a round."""
+    return float(heard(runs).sum(axis=1).mean())
+
+
+def pooled(runs: Runs, units: Runs) -> Run:
+    """One run with all quantities' errors, each measured in its RMSE in `units`."""
+    squares = [run.squared_errors() / (units[name].rmse ** 2 or 1) for name, run in runs.items()]
+    errors = np.sqrt(np.sum(squares, axis=0))
+    return Run(np.zeros(errors.shape), errors, np.zeros(errors.shape, bool))
 
 
 @kernel(allocates=False)
@@ -110,12 +136,15 @@ def last_readings(history: Floats) -> Floats:
 def hold_last(held: Floats, truth: Floats, pollable: Bools, budget: int, shift: bool) -> Run:
     """Poll the sensors that are up in turn. The others keep their value, starting from `held`.
 
-    With `shift`, they also move by the polled sensors' mean change.
+    With `shift`, they also move by the polled sensors' mean change. `pollable` is (sensors), or
+    (rounds, sensors) if it also says who is up.
     """
     checkpoint()
     estimate, polled = np.empty(truth.shape), np.zeros(truth.shape, bool)
     truth = np.require(truth, float, ["C", "W"])
-    take_turns(np.isfinite(truth) & pollable, 0, budget, polled)
+    up = np.isfinite(truth)
+    take_turns(up & pollable if pollable.ndim == 1 else pollable, 0, budget, polled)
+    polled &= up
     _hold(truth, polled, held.copy(), shift, estimate)
     return Run(truth, estimate, polled)
 

@@ -40,6 +40,9 @@ class Memory(NamedTuple):
         value, time, latest = np.full((3, count), np.nan)
         return cls(value, time, np.zeros((count, 5)), latest, means)
 
+    def copy(self) -> "Memory":
+        return Memory(*map(np.copy, self))
+
 
 class Played(NamedTuple):
     """Each array starts with (rounds, n)."""
@@ -107,7 +110,7 @@ class Devices(NamedTuple):
             return Played(sent, middle, np.broadcast_to(self.deadband, sent.shape))
         rounds, then = own.rounds(times), own.rounds(memory.time)
         cycle = own.cycle_at(rounds[:, None] + np.array([-1, 0, 1])[:, None, None])
-        wanted, beats = own.bands(self.deadband), np.ceil(self.heartbeat / own.step * _EARLY)
+        wanted, beats = own.bands(self.deadband), own.beats(self.heartbeat)
         constants = np.column_stack([wanted, beats, own.cycle_steps, own.limits])
         reports = np.column_stack(
             [own.counts(memory.value), memory.forecast, then, own.cycle_at(then), memory.latest]

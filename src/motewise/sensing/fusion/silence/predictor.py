@@ -27,7 +27,7 @@ LARGEST_VALUE, LARGEST_BAND, LARGEST_KNOT = 2**29, 2**16 - 1, 2**20
 LARGEST_WEIGHT, LARGEST_HIDDEN, LARGEST_SHORT = 2**11, 2**14, 2**15 - 1
 
 _DAMPING = np.array([0.0, 0.6, 0.93])
-_STEPS = _DAMPING ** np.arange(32)[:, None] * (1 - 0.8 * _DAMPING)
+_STEPS = _DAMPING ** np.arange(24)[:, None] * (1 - 0.8 * _DAMPING)
 PATHS = np.rint(WEIGHT_ONE * np.vstack([np.zeros(3), _STEPS.cumsum(axis=0)]))
 """(ages, 3): how far a unit of each slope has led. The last age stands for all later ones."""
 
@@ -69,6 +69,9 @@ class Predictor(NamedTuple):
 
     def bands(self, deadbands: Floats) -> Floats:
         return np.asarray(np.clip(np.rint(deadbands / self.unit), 1, LARGEST_BAND))
+
+    def beats(self, heartbeats: Floats) -> Floats:
+        return np.asarray(np.ceil(np.round(heartbeats / self.step, 6)))
 
     def cycle_at(self, rounds: Floats) -> Floats:
         """The cycle, straight between its knots. `rounds` is (..., 1) or (..., n)."""

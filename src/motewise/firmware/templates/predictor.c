@@ -1,0 +1,115 @@
+/* After a report, the device and the center both expect
+ *
+ *     value + band * (slopes . paths[age]) + gain * (cycle(now) - cycle(then))
+ *
+ * and the device reports again when its reading is a band or further from that. No product
+ * passes 2^31, and every quotient is cut toward zero. */
+#include "{{ name }}.h"
+
+#define ONE ((int32_t){{ model.ONE }})
+#define WEIGHT_ONE ((int32_t){{ model.WEIGHT_ONE }})
+#define LARGEST_SHORT ((int32_t){{ model.LARGEST_SHORT }})
+#define DAY ((uint32_t){{ own.day }})
+
+enum { MEANS = {{ model.MEANS }}, GAIN = {{ model.GAIN }}, UNITS = {{ hidden.shape[1] }}, AGES = {{ paths | length }}, KNOTS = {{ model.KNOTS }} };
+
+static const int16_t paths[AGES][3] = {{ paths | array }};
+static const uint8_t spans[GAIN] = {{ spans | array }};
+
+/* The network that picks the slopes and the gain. Each layer's last row is its bias. */
+static const int16_t hidden[MEANS + 1][UNITS] = {{ hidden | array }};
+static const int16_t output[UNITS + MEANS + 1][4] = {{ output | array }};
+
+static int32_t within(int32_t value, int32_t most)
+{
+    return value > most ? most : value < -most ? -most : value;
+}
+
+static int32_t in_bands(int32_t change, int32_t band, int32_t most)
+{
+    return within(change, most * band) * ONE / band;
+}
+
+static int32_t cycle(const {{ name }}_sensor *sensor, uint32_t round)
+{
+    const uint32_t place = round % DAY * (KNOTS * WEIGHT_ONE) / DAY, knot = place / WEIGHT_ONE;
+    const int32_t before = sensor->cycle[knot], after = sensor->cycle[(knot + 1) % KNOTS];
+    return before + (after - before) * (int32_t)(place % WEIGHT_ONE) / WEIGHT_ONE;
+}
+
+/* Updates the running means of the steps, their sizes, and how they follow the daily cycle. */
+static void note({{ name }}_device *device, uint32_t round, int32_t reading)
+{
+    const {{ name }}_sensor *sensor = device->sensor;
+    int16_t *mean = device->means;
+    const int32_t band = device->wanted, now = cycle(sensor, round), gain = mean[GAIN];
+    const int32_t change = device->band ? in_bands(reading - device->latest, band, 7) : 0;
+    const int32_t mild = within(change, 2 * ONE), size = mild < 0 ? -2 * mild : 2 * mild;
+    const int32_t usual = in_bands(now - cycle(sensor, round % DAY + DAY - 1), band, 3);
+    const int32_t coming = in_bands(cycle(sensor, round % DAY + 1) - now, band, 3);
+    const int32_t step = in_bands(sensor->cycle_step, band, 3), expected = gain * usual / ONE;
+    const int32_t news[GAIN] = {
+        mild, mean[0], mean[1], 2 * mild, 3 * mild, 4 * change, (change - mild) / 2, 2 * expected,
+        2 * (gain * coming / ONE), size, size, ONE * within(mild * mean[0], 1),
+    };
+    for (int k = 0; k < GAIN; k++) mean[k] = (int16_t)(mean[k] + (news[k] - mean[k]) / spans[k]);
+    const int32_t pull = (mild - expected) * usual / ({{ model.GAIN_SPAN }} * (step * step / ONE + 10));
+    mean[GAIN] = (int16_t)(ONE + within(gain + pull - ONE, ONE));
+    device->latest = reading;
+}
+
+static void choose_forecast({{ name }}_device *device)
+{
+    int32_t seen[UNITS + MEANS], total;
+    for (int k = 0; k < MEANS; k++) seen[UNITS + k] = device->means[k];
+    for (int j = 0; j < UNITS; j++) {
+        total = hidden[MEANS][j] * ONE;
+        for (int k = 0; k < MEANS; k++) total += hidden[k][j] * seen[UNITS + k];
+        seen[j] = total < 0 ? 0 : within(total / WEIGHT_ONE, {{ model.LARGEST_HIDDEN }});
+    }
+    for (int j = 0; j < 4; j++) {
+        total = output[UNITS + MEANS][j] * ONE;
+        for (int k = 0; k < UNITS + MEANS; k++) total += output[k][j] * seen[k];
+        total = within(total / WEIGHT_ONE, LARGEST_SHORT);
+        if (j == 3) total = within(total * seen[UNITS + GAIN] / (ONE * ONE / WEIGHT_ONE), 2 * WEIGHT_ONE - 1);
+        device->forecast[j] = (int16_t)total;
+    }
+}
+
+void {{ name }}_init({{ name }}_device *device, const {{ name }}_sensor *sensor)
+{
+    uint8_t *bytes = (uint8_t *)device;
+    for (unsigned at = 0; at < sizeof *device; at++) bytes[at] = 0;
+    device->sensor = sensor;
+    device->wanted = (uint16_t)sensor->band;
+    device->means[GAIN] = {{ model.FIRST_GAIN }};
+}
+
+int {{ name }}_sample({{ name }}_device *device, uint32_t round, int32_t reading)
+{
+    const {{ name }}_sensor *sensor = device->sensor;
+    const uint32_t age = round - device->round;
+    const int32_t value = device->value, band = device->band;
+    int32_t ahead = 0;
+    reading = within(reading, {{ model.LARGEST_VALUE }});
+    for (int k = 0; k < 3; k++) ahead += (int32_t)device->forecast[k] * paths[age < AGES ? age : AGES - 1][k];
+    ahead = within(ahead / WEIGHT_ONE, LARGEST_SHORT) * band / ONE;
+    ahead += (cycle(sensor, round) - cycle(sensor, device->round)) * device->forecast[3] / WEIGHT_ONE;
+    note(device, round, reading);
+    const int32_t miss = reading - value - ahead;
+    const int crossed = (reading < sensor->low) != (value < sensor->low)
+        || (reading > sensor->high) != (value > sensor->high);
+    if (-band < miss && miss < band && age < sensor->heartbeat && !crossed) return 0;
+    choose_forecast(device);
+    device->value = reading, device->round = round, device->band = device->wanted;
+    return 1;
+}
+
+void {{ name }}_report(const {{ name }}_device *device, uint8_t bytes[{{ NAME }}_REPORT_BYTES])
+{
+    for (unsigned at = 0; at < {{ NAME }}_REPORT_BYTES; at++) { /* little-endian */
+        const uint32_t field = at < 4 ? (uint32_t)device->value >> (at & 2) * 8
+            : at < 6 ? device->band : (uint16_t)device->forecast[at / 2 - 3];
+        bytes[at] = (uint8_t)(field >> at % 2 * 8);
+    }
+}

@@ -1,0 +1,161 @@
+"""The tables that a replay and a schedule share, each with the plain deadband as a rival."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from motewise.sensing.alerts.limits import limits_of
+from motewise.sensing.alerts.rule import alerts_from_readings
+from motewise.sensing.alerts.scoring import AlertScore, score_alerts
+from motewise.sensing.quantities import UNNAMED
+from motewise.sensing.replay.deadband import plain_deadband
+from motewise.sensing.replay.recording import Recording
+from motewise.sensing.replay.scores import Run, Runs, messages
+
+CENTER, ROUND_ROBIN, LEARN_TO_SENSE = "fusion-center", "round-robin", "learn-to-sense"
+ON_CHANGE, PREDICTOR, TIMED, POLLED, EVEN = "on-change", "predictor", "timed", "polled", "even"
+DEADBAND, EVERY_READING = "plain-deadband", "every-reading"
+METHOD_NAMES = {
+    CENTER: "the fusion center",
+    ROUND_ROBIN: "round robin",
+    LEARN_TO_SENSE: "Learn to Sense",
+    ON_CHANGE: "reporting on change",
+    PREDICTOR: "the predictor",
+    TIMED: "timed reporting",
+    POLLED: "polling",
+    EVEN: "even intervals",
+    DEADBAND: "a plain deadband",
+}
+A_TIE = 0.02
+
+
+class Trial(NamedTuple):
+    """What one method did on the later rounds."""
+
+    runs: Runs
+    polls: float = 0.0
+    """A round. Each poll is a message, and so is its answer."""
+    retunes: float = 0.0
+    """Downlinks a round that changed a deadband."""
+
+    @classmethod
+    def of_polls(cls, runs: Runs) -> "Trial":
+        return cls(runs, messages(runs))
+
+    @property
+    def messages(self) -> float:
+        """A round, both ways."""
+        return messages(self.runs) + self.polls + self.retunes
+
+    def first(self, rounds: int) -> "Trial":
+        """The first rounds of a method that only polls."""
+        return self.of_polls({name: run[:rounds] for name, run in self.runs.items()})
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How a method did on the later rounds. `rmse` and `coverage` are the first quantity's."""
+
+    method: str
+    """The headline's name in `table`."""
+    table: pd.DataFrame
+    """method, polls_per_round, rmse, coverage, messages_per_round, quantity, unit."""
+    alerts: pd.DataFrame
+    """method, excursions, missed, false_alerts, delay_rounds, quantity; empty without limits."""
+    history_rounds: int
+    scored_rounds: int
+
+    @property
+    def quantities(self) -> pd.DataFrame:
+        """By quantity: unit, rmse, coverage, and deadband_rmse at the same number of messages."""
+        own, rival = (
+            self.table[self.table["method"] == name].set_index("quantity")
+            for name in (self.method, DEADBAND)
+        )
+        return own[["unit", "rmse", "coverage"]].assign(deadband_rmse=rival["rmse"])
+
+    @property
+    def rmse(self) -> float:
+        return self._headline("rmse")
+
+    @property
+    def coverage(self) -> float:
+        """The share of unsent readings inside their 95% interval; NaN for Learn to Sense."""
+        return self._headline("coverage")
+
+    @property
+    def polls_per_round(self) -> float:
+        return self._headline("polls_per_round")
+
+    @property
+    def messages_per_round(self) -> float:
+        """Uplinks and downlinks together."""
+        return self._headline("messages_per_round")
+
+    def errors_in_words(self, column: str = "rmse") -> str:
+        """A column of `quantities` for a sentence, each number with its unit and quantity."""
+        words = [
+            f"{plain(row[column])} {row['unit']}".strip() + f" for {name}" * (name != UNNAMED)
+            for name, row in self.quantities.iterrows()
+        ]
+        return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+    def rival_in_words(self) -> str:
+        """A sentence on the plain deadband, which says so where it wins."""
+        scores = self.quantities
+        wins = scores.index[scores["deadband_rmse"] < (1 - A_TIE) * scores["rmse"]]
+        verdict = f"does better for {' and '.join(wins)}, and gives" if len(wins) else "gives"
+        if len(wins) == len(scores):
+            verdict = "does better, with"
+        errors = self.errors_in_words("deadband_rmse")
+        return f"With as many messages, a plain deadband {verdict} {errors}."
+
+    def _headline(self, column: str) -> float:
+        return float(self.table[column][self.table["method"] == self.method].iloc[0])
+
+
+def plain(value: float) -> str:
+    """Three significant digits for a sentence, without trailing zeros."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def score(recording: Recording, trials: dict[str, Trial], headline: str) -> Scores:
+    """Score the trials, and a plain deadband that sends as many messages as the headline."""
+    own, rows, alerts = trials[headline], [], []
+    for name, part in recording.parts.items():
+        # Downlinks buy the rival more readings of each quantity.
+        readings = own.runs[name].polls_per_round * own.messages / (messages(own.runs) or 1)
+        rival, rmse = plain_deadband(part, readings)
+        about = {"quantity": name, "unit": part.quantity.unit}
+        for method, trial in trials.items():
+            run = trial.runs[name]
+            rows.append(_row(method, trial.polls, run.rmse, run.coverage, trial.messages) | about)
+        rows.append(_row(DEADBAND, 0.0, rmse, np.nan, own.messages) | about)
+        limits = limits_of(recording.sensors, name)
+        if np.isfinite(limits).any():
+            everything = Run(part.truth, part.truth, np.isfinite(part.truth))
+            runs = {headline: own.runs[name], DEADBAND: rival, EVERY_READING: everything}
+            for method, run in runs.items():
+                active = run.alerts
+                if active is None:
+                    active = alerts_from_readings(run.estimate, *limits)
+                alerts.append([method, *score_alerts(part.truth, active, *limits), name])
+    columns = ["method", *AlertScore._fields, "quantity"]
+    tables = pd.DataFrame(rows), pd.DataFrame(alerts, columns=columns)
+    return Scores(headline, *tables, len(recording.past), len(recording.later))
+
+
+def by_sensor(recording: Recording, columns: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    """A row for each sensor and quantity, from each quantity's `columns`."""
+    frames = [
+        recording.places.assign(**columns[name], quantity=name, unit=part.quantity.unit)
+        for name, part in recording.parts.items()
+    ]
+    return pd.concat(frames, ignore_index=True)
+
+
+def _row(method: str, polls: float, rmse: float, coverage: float, sent: float) -> dict[str, Any]:
+    scores = {"polls_per_round": polls, "rmse": rmse, "coverage": coverage}
+    return {"method": method, **scores, "messages_per_round": sent}

@@ -1,0 +1,214 @@
+"""How a network should report: on change, by a predictor, by its clocks, or when polled."""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field, PositiveFloat
+
+from motewise._runtime.arrays import Floats
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import Advance
+from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
+from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.replay.deadband import bracket
+from motewise.sensing.replay.on_change import AIM, Fleet, listen, senders
+from motewise.sensing.replay.recording import Recording, RecordingSettings
+from motewise.sensing.replay.scores import pooled
+from motewise.sensing.replay.tables import ON_CHANGE, POLLED, PREDICTOR, TIMED, Trial
+from motewise.sensing.reporting.bands import even_devices, in_steps, latest, shared_out
+from motewise.sensing.reporting.forecasts import with_predictor
+from motewise.sensing.reporting.timed import Clocks, split_budget, unseen
+from motewise.sensing.reporting.timetable import round_numbers
+
+_TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 150
+_RECENT_SHARE, _FEWEST_RECENT, _DAY = 1 / 3, 100, 86_400
+"""The part of the history whose activity the later rounds are expected to have."""
+
+_RANGE = 300.0
+_MARGIN = 0.92
+"""A stated error is aimed at by this share, since later rounds may be busier."""
+
+_UNTRIED_GAIN = 0.95
+_SCREENED, _USUAL_AGE, _SHARED_PATTERNS, _CLOCKS_CHANCE = 400, 3, 0.1, 0.12
+"""Clocks are tried if the steps, less their main patterns, have this share of a band's square."""
+
+
+def _in_seconds(value: Any) -> Any:
+    is_words = isinstance(value, str) and any(map(str.isalpha, value))
+    return pd.Timedelta(value).total_seconds() if is_words else value
+
+
+class ReportingSettings(RecordingSettings):
+    """What replays and schedules share."""
+
+    error: PositiveFloat | dict[str, PositiveFloat] | None = None
+    """The RMS error to aim for, or one for each quantity; a budget then caps the messages."""
+    heartbeat: Annotated[PositiveFloat | None, BeforeValidator(_in_seconds)] = None
+    """Every sensor's heartbeat, such as "1h"; if unset, each gets its own."""
+    patience: float = Field(3.0, ge=1, le=1000)
+    """No timed interval is much longer than this many times the even one."""
+    validation_rounds: int = Field(450, ge=12)
+    """The most rounds at the end of the history on which the choices are tried."""
+
+
+class Design(NamedTuple):
+    """Either a fleet of devices with deadbands, or clocks."""
+
+    reports: str
+    fleet: Fleet
+    clocks: Clocks | None = None
+    even: Clocks | None = None
+    """The clocks before they were improved."""
+
+    def play(
+        self, recording: Recording, center: FusionCenter, budget: float | None, advance: Advance
+    ) -> Trial:
+        """The later rounds. A fleet leaves `center` at their end, and keeps to any `budget`."""
+        if self.clocks:
+            return self.clocks.play(recording, center, advance)
+        center.set_reporting(self.fleet)
+        return listen(recording, center, self.fleet, budget, advance)
+
+
+def design(recording: Recording, chosen: ReportingSettings, method: str) -> Design:
+    """The best way to report by `method`, judged on the history alone."""
+    count = len(recording.sensors)
+    trial = _trial(recording, chosen.validation_rounds)
+    if method == TIMED:
+        if chosen.error:
+            raise InputError("timed reports cannot aim for a stated error; give them a budget")
+        best = even = split_budget(recording, chosen.polls(count))
+        if trial:
+            best = even.improved(trial, trial.fit(chosen.center), chosen.patience)
+        return Design(TIMED, {}, best, even)
+    budget = chosen.messages(count)
+    own = Design(method, _fleet(recording, chosen, method, budget))
+    if chosen.error:
+        return _for_error(recording, trial, chosen, own)
+    trial = _trial(recording, min(chosen.validation_rounds, _QUICK_TRIAL))
+    if (
+        trial
+        and method == ON_CHANGE
+        and budget >= 1
+        and _clocks_have_a_chance(recording, own.fleet)
+    ):
+        return _best_of_all(recording, trial, chosen, own)
+    return own
+
+
+def within_budget(recording: Recording, fleet: Fleet, budget: float) -> Fleet:
+    """The fleet with all deadbands scaled to stay within `budget` on the recent history."""
+    rows = np.flatnonzero(recording.rehearsal(recording.cut).up.any(axis=1))
+    day = max(round(_DAY / round_numbers(recording.times[0])[1]), 1)
+    wanted = max(min(int(_RECENT_SHARE * len(rows)), len(latest(recording)[0])), _FEWEST_RECENT)
+    rows = rows[-(-(-wanted // day) * day + 1) :]
+    times, parts = recording.times[0][rows], recording.parts
+    readings = {name: part.history[rows] for name, part in parts.items()}
+
+    def scaled(factor: float) -> Fleet:
+        return {name: in_steps(fleet[name].scaled(factor), parts[name]) for name in fleet}
+
+    def is_enough(factor: float) -> bool:
+        played = {name: one.play(times, readings[name]) for name, one in scaled(factor).items()}
+        return bool(senders(played)[1:].sum(axis=1).mean() <= AIM * budget)
+
+    return scaled(bracket(is_enough, 1 / _RANGE, _RANGE)[1])
+
+
+def _trial(recording: Recording, most: int) -> Recording | None:
+    """The history alone, cut again; None if it is too short to tell the choices apart."""
+    trial = recording.rehearsal(min(int(_TRIED_SHARE * recording.cut), most))
+    for part in trial.parts.values():
+        past, later = (np.isfinite(one).any(axis=1).sum() for one in (part.history, part.truth))
+        if min(past, later) < _FEWEST_TO_TRY:
+            return None
+    return trial
+
+
+def _fleet(recording: Recording, chosen: ReportingSettings, method: str, budget: float) -> Fleet:
+    # Each quantity's share, if they changed independently.
+    share = 1 - (1 - min(budget / len(recording.sensors), 0.999)) ** (1 / len(recording.parts))
+    fleet = {}
+    for name, part in recording.parts.items():
+        devices = even_devices(part, share, chosen.heartbeat)
+        if method == PREDICTOR:
+            devices = with_predictor(part, devices, share)
+        fleet[name] = shared_out(part, devices, share, keep_heartbeat=bool(chosen.heartbeat))
+    return within_budget(recording, fleet, budget)
+
+
+def _for_error(
+    recording: Recording, trial: Recording | None, chosen: ReportingSettings, usual: Design
+) -> Design:
+    """Scale each quantity's deadbands to its error, allowing for what the center will gain."""
+    errors = errors_by_quantity(chosen.error, list(usual.fleet)) or []
+    targets = {name: error for name, error in zip(usual.fleet, errors, strict=True) if error}
+
+    def fitted(gains: dict[str, float]) -> Fleet:
+        fleet = dict(usual.fleet)
+        for name, error in targets.items():
+            part = recording.parts[name]
+            wanted = _MARGIN * error / gains[name]
+            fleet[name] = _widest(part, fleet[name], wanted)
+        return fleet
+
+    fleet = fitted(dict.fromkeys(targets, _UNTRIED_GAIN))
+    if trial:
+        runs = usual._replace(fleet=fleet).play(trial, trial.fit(chosen.center), None, unseen).runs
+        held = {name: _held_error(fleet[name], *latest(recording.parts[name])) for name in targets}
+        gains = {name: runs[name].rmse / held[name] if held[name] else 1.0 for name in targets}
+        fleet = fitted({name: float(np.clip(gain, 0.5, 1.5)) for name, gain in gains.items()})
+    if chosen.budget is not None:
+        for name, capped in usual.fleet.items():
+            if np.median(capped.deadband / fleet[name].deadband) > 1:
+                fleet[name] = capped
+    return usual._replace(fleet=fleet)
+
+
+def _widest(recording: Recording, devices: Devices, error: float) -> Devices:
+    times, history = latest(recording)
+
+    def is_too_wide(factor: float) -> bool:
+        return _held_error(in_steps(devices.scaled(factor), recording), times, history) > error
+
+    return in_steps(devices.scaled(bracket(is_too_wide, 1 / _RANGE, _RANGE)[0]), recording)
+
+
+def _held_error(devices: Devices, times: Floats, history: Floats) -> float:
+    played = devices.play(times, history)
+    misses = np.where(played.sent, 0, history - played.middle)
+    return float(np.sqrt(np.nanmean(misses**2)))
+
+
+def _clocks_have_a_chance(recording: Recording, fleet: Fleet) -> bool:
+    """Whether what the sensors do not share of their changes is small beside the deadbands."""
+    for name, part in recording.parts.items():
+        history = latest(part)[1][-_SCREENED:]
+        steps = np.nan_to_num(history[_USUAL_AGE:] - history[:-_USUAL_AGE])
+        shared = 1 + int(_SHARED_PATTERNS * min(steps.shape))
+        own = (np.linalg.svd(steps, compute_uv=False)[shared:] ** 2).sum() / steps.size
+        if own > _CLOCKS_CHANCE * np.mean(fleet[name].deadband ** 2):
+            return False
+    return True
+
+
+def _best_of_all(
+    recording: Recording, trial: Recording, chosen: ReportingSettings, own: Design
+) -> Design:
+    """Clocks or polls with as many messages, if they clearly beat the deadbands in the trial."""
+    center, count = trial.fit(chosen.center), len(recording.sensors)
+    budget = int(chosen.messages(count) * 1.05)
+    units = own.play(trial, center.copy(), None, unseen).runs
+    rivals = {TIMED: Clocks.even(recording, np.ones(count, bool), min(budget, count), 0)}
+    if budget > 1 and pollable_column(recording.sensors).all():
+        rivals[POLLED] = Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
+    best, least = own, pooled(units, units)
+    for reports, clocks in rivals.items():
+        run = pooled(clocks.play(trial, center, unseen).runs, units)
+        if run.clearly_beats(least):
+            best, least = Design(reports, {}, clocks, clocks), run
+    if best.clocks:
+        best = best._replace(clocks=best.clocks.improved(trial, center, chosen.patience))
+    return best

@@ -1,0 +1,134 @@
+import ctypes
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from motewise import FusionCenter, InputError, schedule_reports
+from motewise.firmware.predictor import export_predictor
+from motewise.sensing.fusion.silence.predictor import REPORT
+
+CUT = 300
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+VECTOR_TABLE = """
+extern void _start(void);
+__attribute__((section(".vectors")))
+void (*const start[2])(void) = {(void (*)(void))0x20100000, _start};
+"""
+
+
+@pytest.fixture(scope="module")
+def schedule(rooms):
+    return schedule_reports(None, rooms, method="predictor", limits={"r3": (None, 20.5)})
+
+
+@pytest.fixture(scope="module")
+def export(schedule, tmp_path_factory):
+    return export_predictor(schedule, tmp_path_factory.mktemp("c"))[0]
+
+
+def sources(export):
+    return [path for path in export.files if path.suffix == ".c"]
+
+
+def run(*command):
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def device(program, export, schedule, tmp_path):
+    """Starts a sensor's compiled C, which then maps a time and a reading to a report or None."""
+    trap = "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"
+    run(program("gcc"), "-shared", "-fPIC", *trap, *sources(export), "-o", tmp_path / "p.so")
+    code, own = ctypes.CDLL(str(tmp_path / "p.so")), schedule.design.fleet["value"].predictor
+
+    def start(index):
+        state, report = ctypes.create_string_buffer(96), ctypes.create_string_buffer(REPORT.size)
+        sensor = ctypes.c_int32.in_dll(code, f"{export.name}_sensor_{index}")
+        code[f"{export.name}_init"](state, ctypes.byref(sensor))
+
+        def sample(time, reading):
+            number = round((time.timestamp() - own.origin) / own.step)
+            counts = int(np.clip(round(reading / own.unit), -(2**31), 2**31 - 1))
+            if code[f"{export.name}_sample"](state, number, counts):
+                code[f"{export.name}_report"](state, report)
+                return report.raw
+            return None
+
+        return sample
+
+    return start
+
+
+def test_it_beats_stock_devices(schedule):
+    assert schedule.rmse < 0.5 * schedule.quantities["deadband_rmse"].iloc[0]
+    assert 0.92 < schedule.coverage < 0.99
+    assert schedule.requests == []
+    assert schedule.alerts.iloc[0][["missed", "delay_rounds"]].tolist() == [0, 0]
+
+
+def test_the_self_test_passes_on_a_cortex_m_within_its_size(program, export, tmp_path):
+    (tmp_path / "start.c").write_text(VECTOR_TABLE)
+    target = ["-mcpu=cortex-m3", "-mthumb", "-Os", "--specs=rdimon.specs"]
+    files = [*sources(export), tmp_path / "start.c", "-Wl,--section-start=.vectors=0"]
+    run(program("arm-none-eabi-gcc"), *STRICT, *target, *files, "-o", tmp_path / "test.elf")
+    board = ["-M", "mps2-an385", "-nographic", "-nic", "none", "-semihosting"]
+    shown = run(program("qemu-system-arm"), *board, "-kernel", tmp_path / "test.elf")
+    assert shown.startswith("0 of 1600 ")
+    assert export.flash_bytes < 2000
+    assert export.ram_bytes < 64
+
+
+def test_the_self_test_notices_a_fault(program, export, tmp_path):
+    (tmp_path / "wrong.c").write_text(export.files[1].read_text().replace("3 * mild", "2 * mild"))
+    files = [tmp_path / "wrong.c", *sources(export)[1:], "-I", export.files[0].parent]
+    run(program("gcc"), *STRICT, *files, "-o", tmp_path / "test")
+    assert subprocess.run([tmp_path / "test"], capture_output=True).returncode == 1
+
+
+def test_c_repeats_python_on_wild_readings_with_gaps(schedule, device):
+    random = np.random.default_rng(1)
+    times = pd.Timestamp("2030") + pd.to_timedelta(30 * random.geometric(0.7, 3000).cumsum(), "min")
+    readings = (random.standard_t(0.5, 3000) * 0.02).clip(-1e7, 1e7) + np.sin(np.arange(3000) / 9)
+    readings[random.random(3000) < 0.05] = np.nan
+    seconds = np.array([time.timestamp() for time in times])
+    played = schedule.design.fleet["value"].only([3]).play(seconds, readings[:, None])
+    sample = device(3)
+    for time, reading, sent, numbers in zip(
+        times, readings, played.sent, played.reports, strict=True
+    ):
+        report = None if np.isnan(reading) else sample(time, reading)
+        assert report == (REPORT.pack(*map(int, numbers[0])) if sent[0] else None)
+    assert 0.1 < played.sent.mean() < 0.9
+
+
+def test_the_next_report_mends_a_loss_and_a_reboot(rooms, schedule, device, tmp_path):
+    schedule.center.save(tmp_path / "center.npz")
+    center, samples = FusionCenter.load(tmp_path / "center.npz"), [device(i) for i in range(10)]
+    bands, random = schedule.intervals["deadband"].to_numpy(), np.random.default_rng(0)
+    in_step, errors = np.zeros(10, bool), []
+    for number, (time, row) in enumerate(rooms[CUT:].shift(freq="5D").iterrows()):
+        if number % 40 == 39:
+            samples[number // 40] = device(number // 40)
+        reports = {}
+        for index, (name, reading) in enumerate(row.items()):
+            if report := samples[index](time, reading):
+                in_step[index] = random.random() > 0.2
+                reports |= {name: report} if in_step[index] else {}
+        center.tell_reports(time, reports)
+        # Both the estimate and the reading lie in the band that the two sides share.
+        assert (np.abs(center.estimate()["mean"] - row) < 2 * bands)[in_step].all()
+        errors += list((center.estimate()["mean"] - row)[in_step])
+    assert np.sqrt(np.mean(np.square(errors))) < 1.3 * schedule.rmse
+
+
+def test_a_damaged_report_is_refused(schedule, rooms):
+    with pytest.raises(InputError, match="14 bytes"):
+        schedule.center.copy().tell_reports("2031", {"r0": b"short"})
+    with pytest.raises(InputError, match="knows no predictor"):
+        FusionCenter(None, rooms[:9]).tell_reports("2031", {})
