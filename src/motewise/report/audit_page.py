@@ -13,7 +13,7 @@ from motewise.report.figures import BLUE, GREY, ORANGE, PHONE_SIZE, RED, literal
 from motewise.report.pages import render_page
 from motewise.sensing.audit.audit import Audit
 from motewise.sensing.audit.findings import moment
-from motewise.sensing.quantities import Quantity
+from motewise.sensing.quantities import UNNAMED, Quantity
 
 AUDIT_FILES = ("audit.html", "findings.csv", "removable.csv")
 _MOST_PLOTS, _MOST_ROWS = 40, 300
@@ -38,7 +38,7 @@ def write_audit(audit: Audit, folder: PathLike) -> list[Path]:
         rest=ordered[["id", "kind", "what"]].iloc[_MOST_PLOTS:_MOST_ROWS],
         count=len(ordered),
         outages=audit.outages.head(_MOST_ROWS).map(moment),
-        removable=_removable_table(audit.removable).head(_MOST_ROWS),
+        removable=removable_table(audit).head(_MOST_ROWS),
         removal_figure=_removal_figure(audit.removable) if len(audit.removable) else None,
         files=AUDIT_FILES,
     )
@@ -73,7 +73,7 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
     start, end = (finding[side].tz_localize(None) for side in ("start", "end"))
     axes.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0)
     axes.axvline(start, color=RED, linewidth=1, linestyle=":")
-    locator = AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     dates = ConciseDateFormatter(  # type: ignore[no-untyped-call]
         locator, formats=_DATES, zero_formats=["", "%Y", "%b %d", *_DATES[2:5]], show_offset=False
@@ -84,10 +84,15 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
     return figure
 
 
-def _removable_table(removable: pd.DataFrame) -> pd.DataFrame:
-    names = {"rmse": "its own error", "rmse_all": "error of all removed so far"}
-    empty = [name for name in ("unit",) if not removable[name].any()]
-    return removable.drop(columns=empty).rename(columns=names)
+def removable_table(audit: Audit) -> pd.DataFrame:
+    """A row for each sensor, with each quantity's error over the sensors removed up to it."""
+    rows = audit.removable
+    labels = [
+        "RMS error" if name == UNNAMED and not unit else Quantity(name, unit).label
+        for name, unit in zip(rows["quantity"], rows["unit"], strict=True)
+    ]
+    wide = rows.assign(label=labels).pivot(index=["rank", "id"], columns="label", values="rmse_all")
+    return wide[list(dict.fromkeys(labels))].rename_axis(columns=None).reset_index()
 
 
 def _removal_figure(removable: pd.DataFrame) -> Figure:

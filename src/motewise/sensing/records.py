@@ -13,9 +13,10 @@ from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
 from motewise.files.options import ReadOptions
 from motewise.files.readings import held, read_network
 from motewise.files.source import Readings, Source
+from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.quantities import Bounds, Quantity, quantity_of
 
-MAX_CELLS = 50_000_000
+MAX_CELLS, _BLOCK = 50_000_000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -44,16 +45,13 @@ class Record:
         """Where the sensor is known to have been up."""
         return np.isfinite(self.values) | self.codes
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[float, float]:
-        """The quantity's range, narrowed to an end at which many readings pile up."""
-        values = self.values[np.isfinite(self.values)]
-        low, high = self.quantity[2:]
-        if values.min() == 0:
-            low = max(low, 0.0)
-        if values.max() == 100 and values.min() >= 0 and np.mean(values == 100) > 0.001:
-            low, high = max(low, 0.0), min(high, 100.0)
-        return low, high
+        """The quantity's range, narrowed to what the readings show."""
+        ranges = Ranges.none(len(self.values))
+        for rounds in np.array_split(self.values.T, self.values.size // _BLOCK + 1):
+            ranges = ranges.after(rounds)
+        return ranges.bounds((self.quantity.low, self.quantity.high))
 
     def least_steps(self) -> Floats:
         """About the smallest change that each sensor reports: its resolution, or its deadband."""

@@ -25,6 +25,9 @@ def fill(
     out: Annotated[
         Path, Option(metavar="FILE", help="Where to write the history: .csv or .parquet.")
     ] = Path("motewise-filled.csv"),
+    wide: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the values alone, a column a sensor.")
+    ] = None,
     seed: options.Seed = None,
     threads: options.Threads = None,
     settings: options.SettingsFile = None,
@@ -38,11 +41,19 @@ def fill(
     given = _settings(settings, assignments, ["bounds", "seed"], seed=seed)
     if out.is_dir() or not out.suffix:
         out /= "filled.csv"
-    if out.suffix.lower() not in (".csv", ".tsv", ".parquet"):
-        raise InputError(f"cannot write {out}: give a name that ends in .csv or .parquet")
-    refuse_overwrite([out], (sensors, readings, settings))
+    for path in filter(None, (out, wide)):
+        if path.suffix.lower() not in (".csv", ".tsv", ".parquet"):
+            raise InputError(f"cannot write {path}: give a name that ends in .csv or .parquet")
+    if wide and wide.resolve() == out.resolve():
+        raise InputError("--wide and --out name the same file")
+    refuse_overwrite([out, wide], (sensors, readings, settings))
     result = fill_gaps(sensors, _required(readings), threads=threads, read=read, **given)
     write_table(result.table(), out)
+    if wide:
+        values = result.mean
+        if values.columns.nlevels > 1:
+            values = values.set_axis([f"{name} {kind}" for kind, name in values.columns], axis=1)
+        write_table(values.reset_index(allow_duplicates=True), wide)
     log.info("Wrote the filled history to %s.", out)
     summary = result.summary
     cells, filled = (int(summary[name].sum()) for name in ("cells", "filled"))
@@ -50,7 +61,9 @@ def fill(
         show_json({"cells": cells, "filled": filled, "out": out, "quantities": summary})
         return
     print(f"Filled {filled:,} of {cells:,} cells.\n")
-    show_table(summary.rename(columns={"error_codes": "error codes", "width": "mean +-"}))
+    blank = [name for name in ("quantity", "unit") if summary[name].isin(["value", ""]).all()]
+    names = {"error_codes": "error codes", "width": "mean interval, +-"}
+    show_table(summary.drop(columns=blank).rename(columns=names))
 
 
 @sense.command("audit")
@@ -69,7 +82,7 @@ def audit(
 ) -> None:
     """Find the faulty sensors in a history, and those that could be removed."""
     from motewise.files.writing import refuse_overwrite
-    from motewise.report.audit_page import AUDIT_FILES, write_audit
+    from motewise.report.audit_page import AUDIT_FILES, removable_table, write_audit
     from motewise.sensing.audit.audit import audit_sensors
 
     given = _settings(settings, assignments, ["bounds", "ranking"])
@@ -88,9 +101,8 @@ def audit(
     if rest := len(result.findings) - len(shown):
         print(f"\nFindings that matter less: {rest:,}, in {out / AUDIT_FILES[1]}.")
     if len(result.removable):
-        print("\nThe sensors that would be missed least, and the RMS error of estimating them:")
-        first = result.removable[result.removable["rank"] <= _MOST_REMOVABLE]
-        show_table(first.drop(columns="rmse_all"))
+        print("\nThe sensors that would be missed least, and the RMS error over those removed:")
+        show_table(removable_table(result).head(_MOST_REMOVABLE))
 
 
 def _settings(

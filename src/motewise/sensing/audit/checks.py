@@ -63,6 +63,7 @@ def find_stuck(values: Floats, resolution: Floats) -> Iterator[Fault]:
     heard = [np.flatnonzero(np.isfinite(row)) for row in values]
     repeats = [runs(np.diff(row[at]) == 0) for row, at in zip(values, heard, strict=True)]
     usual = [_nth_worst(stops - starts) + 1 for starts, stops in repeats]
+    ends = np.concatenate([quantile(values, 0), quantile(values, 1)])
     for sensor, (starts, stops) in enumerate(repeats):
         readings, lengths = values[sensor, heard[sensor]], stops - starts + 1
         long = np.flatnonzero(lengths >= max(_LEAST_REPEATS, _RUN_FACTOR * np.median(usual)))
@@ -74,8 +75,10 @@ def find_stuck(values: Floats, resolution: Floats) -> Iterator[Fault]:
             value, span = readings[starts[run]], min(lengths[run], len(others) // 2)
             windows = others[: len(others) // span * span].reshape(-1, span)
             lively = np.quantile(np.ptp(windows, axis=1), 0.1) > _LEAST_MOVE * resolution[sensor]
-            # Rain gauges, lamps and machines often rest at zero.
-            idle = value == 0 == readings.min() and np.sum(readings[starts] == 0) >= _NTH_WORST
+            # Lamps and machines often rest at zero, and instruments at the end of their range.
+            limit = value in (readings.min(), readings.max())
+            limit &= value == 0 or np.sum(ends == value) >= _NTH_WORST
+            idle = limit and np.sum(readings[starts] == value) >= _NTH_WORST
             if lively and not idle:
                 first, last = heard[sensor][[starts[run], stops[run]]]
                 yield Fault(sensor, "stuck", first, last + 1, value)

@@ -27,9 +27,10 @@ _ACTIONS: dict[Kind, str] = {
     "step": "See whether the place changed or the sensor was moved. If not, recalibrate it.",
     "drift": "Compare it with a reference instrument, and recalibrate or replace it.",
     "noise": "Check its power supply and its contacts, or replace it.",
-    "offset": "If its place is not meant to differ, recalibrate it.",
+    "offset": "If its place does not really differ so much, recalibrate it.",
     "silence": "Check its battery and its radio link.",
 }
+_PROBE = "The device kept sending its other quantities, so check this probe."
 _DOUBT = "Other sensors moved too, so first see whether the place itself has changed."
 
 _CERTAIN_SIZE = 4.0
@@ -98,7 +99,10 @@ def _row(
         "minor": doubtful or weight < _MINOR,
     }
     whole = ongoing and fault.start <= heard[0] and kind != "step"
-    return row | {"what": _sentence(row, whole), "action": _DOUBT if doubtful else _ACTIONS[kind]}
+    action = _DOUBT if doubtful else _ACTIONS[kind]
+    if kind == "silence" and fault in inspection.faults and not record.held.any():
+        action = _PROBE
+    return row | {"what": _sentence(row, whole), "action": action}
 
 
 def _sentence(row: dict[str, Any], whole: bool) -> str:
@@ -117,7 +121,7 @@ def _sentence(row: dict[str, Any], whole: bool) -> str:
         "step": f"{named} stepped {amount} {side} its usual place among the other sensors, {span}.",
         "drift": f"{named} has drifted {amount} {side} what the other sensors imply, "
         f"starting about {start}.",
-        "noise": f"{named} jittered by about {amount} {span}, far more than it should.",
+        "noise": f"{named} jittered by about ±{amount} {span}, which is far too much.",
         "offset": f"{named} reads {amount} {side} the typical sensor throughout.",
         "silence": f"{named} was silent {span}.",
     }

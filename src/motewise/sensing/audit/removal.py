@@ -22,7 +22,7 @@ from motewise.sensing.series import (
     ridge_for,
 )
 
-HISTORY_SHARE = 0.6
+HISTORY_SHARE, _RIDGE = 0.6, 0.1
 _LEAST_PRESENT, _LEAST_ROUNDS = 0.5, 40
 
 
@@ -76,7 +76,7 @@ class _Regression:
             known[self.left] = first_guess(early[self.left])
         mean = known.mean(axis=1, keepdims=True)
         known -= mean
-        self.precision = precision(known @ known.T / cut, ridge_for(early) / 2)
+        self.precision = precision(known @ known.T / cut, _RIDGE * ridge_for(early))
         self.unit = float(np.median(known.var(axis=1))) + TINY
         # A later gap is bridged from its own series, so no removed sensor can help another.
         self.later = (interpolate(later) - mean) * self.left[:, None]

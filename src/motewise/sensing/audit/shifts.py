@@ -73,7 +73,7 @@ def find_shifts(values: Floats, group: Group, expected: Floats) -> list[Fault]:
     """The drifts and steps in a group's core. It writes what the others imply into `expected`."""
     usable = np.isfinite(values[group.members]).sum(axis=1) >= 2 * _LEAST_BINS
     members, core = group.members[usable], group.core[usable]
-    if len(members) < 3:
+    if len(members) < 3 or values.shape[1] < _LEAST_BLOCKS:
         return []
     series, rounds = values[members], values.shape[1]
     seen, guess = np.isfinite(series), first_guess(series).copy()

@@ -5,6 +5,7 @@ lively sensors, and short and long gaps.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +93,8 @@ class Panel:
         """What neither they nor the adjacent rounds explain."""
         self.likeness = correlation(quick)
         order = np.argsort(3 * np.eye(len(series)) - self.likeness, axis=1, kind="stable")
-        self.neighbours = order[:, : min(NEIGHBOURS, len(series) - 1)]
+        self.ranked = order[:, : min(2 * NEIGHBOURS, len(series) - 1)]
+        self.neighbours = self.ranked[:, :NEIGHBOURS]
         least = 1e-4 * self.values.std() + TINY
         self.usual_surprise = self._usual(np.abs(self.surprise)) + least
         self.usual_residual = self._usual(np.abs(self.residual)) + least
@@ -171,19 +173,22 @@ class Clues:
         surprises = (np.abs(panel.surprise) / usual * panel.weight).mean(axis=0)
         yield (surprises / (reporting[0] + _PRIOR))[gaps.round]
         yield blur((np.abs(panel.kink) / usual).mean(axis=0), 3)[gaps.round]
-        for rows in self._detailed():
+        for rows in self._detailed:
             yield gaps.at(panel.weight, rows)
             yield panel.likeness[gaps.series, rows]
         yield from self._repeats()
 
-    def _detailed(self) -> Iterator[Ints]:
-        """Each gap's nearest neighbours in turn. In a small network it stands in for the rest."""
-        found = self.panel.neighbours[self.gaps.series].T
-        return (found[k] if k < len(found) else self.gaps.series for k in range(_DETAILED))
+    @cached_property
+    def _detailed(self) -> list[Ints]:
+        """Each gap's nearest neighbours, those with a reading first. It stands in for any lacking."""
+        ranked = self.panel.ranked[self.gaps.series]
+        silent = ~self.panel.seen[ranked, self.gaps.round[:, None]]
+        found = np.take_along_axis(ranked, np.argsort(silent, axis=1, kind="stable"), 1).T
+        return [found[k].copy() if k < len(found) else self.gaps.series for k in range(_DETAILED)]
 
     def _neighbours(self) -> Iterator[Array]:
         panel, gaps = self.panel, self.gaps
-        for rows in self._detailed():
+        for rows in self._detailed:
             value = gaps.at(panel.values, rows)
             yield from (value - self.base, gaps.bulge(panel.values, rows) + self.line)
             yield from (gaps.at(panel.surprise, rows), gaps.at(panel.residual, rows))
@@ -253,5 +258,8 @@ class Clues:
         rate = same.sum(axis=1, keepdims=True) / (known.sum(axis=1, keepdims=True) + 1)
         together = np.maximum(correlation(same - rate * known), 0) ** 4
         chance = (together @ same + 1e-3 * rate) / (together @ known + 1e-3)
-        yield from (gaps.at(chance), gaps.at(chance, shift=1), *gaps.sides(same))
+        for shift, edge in enumerate(gaps.sides(panel.values)):
+            yield gaps.at(chance, shift=shift)
+            yield gaps.at(chance, shift=shift) * (edge - self.base) / self.scale
+        yield from gaps.sides(same)
         yield gaps.at(panel.nearby(same, 25, rate))

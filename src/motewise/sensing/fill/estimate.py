@@ -8,11 +8,13 @@ from motewise._runtime.progress import track
 from motewise._runtime.threads import map_threads
 from motewise.sensing.fill.table import History, Table, tabulate
 from motewise.sensing.fill.trees import learn
-from motewise.sensing.fill.trials import LEAST_READINGS, trial_gaps
+from motewise.sensing.fill.trials import LEAST_READINGS, SHARE, trial_gaps
 from motewise.sensing.series import TINY, alike_groups, first_guess, mean_of_readings
 from motewise.streams import generator
 
-_TRIAL_ROWS, _MOST_TRIALS = 400_000, 16
+_ROWS_A_GAP, _LEAST_ROWS, _MOST_ROWS, _MOST_TRIALS = 25, 8_000, 500_000, 20
+"""How many trial gaps to learn from, and in how many copies of the history."""
+
 _LEAST_TRIAL_ROWS = 300
 _LEAST_ROUNDS = 16
 _PEERS = 8
@@ -74,12 +76,13 @@ class _Job:
     def run(self, units: list[Units], result: Array) -> bool:
         """Fill `result`, unless the history is too small to learn from."""
         cells = sum(len(rows) for rows, _ in self.groups) * self.wanted.shape[1]
-        repeats = int(np.clip(10 * _TRIAL_ROWS // cells, 1, _MOST_TRIALS))
+        rows = np.clip(_ROWS_A_GAP * np.count_nonzero(self.wanted), _LEAST_ROWS, _MOST_ROWS)
+        repeats = int(np.clip(np.ceil(rows / (SHARE * cells)), 1, _MOST_TRIALS))
         tasks = [(group, trial) for group in range(len(self.groups)) for trial in range(repeats)]
         with track("Filling gaps", 2 * len(tasks) + len(self.groups)) as advance:
 
             def attempt(task: tuple[int, int]) -> Table | None:
-                table = self._trial(*task, _TRIAL_ROWS // len(tasks) * 2)
+                table = self._trial(*task, int(1.2 * rows / len(tasks)))
                 advance(1)
                 return table
 

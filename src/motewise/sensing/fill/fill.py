@@ -104,8 +104,18 @@ def fill_gaps(
         width = (cells[2] - cells[1])[filled].mean() / 2 if filled.any() else np.nan
         facts.append((*record.quantity[:2], filled.size, filled.sum(), record.codes.sum(), width))
     names = ["quantity", "unit", "cells", "filled", "error_codes", "width"]
-    mean, low, high, marks = map(joined, frames)
+    mean, low, high, marks = (_labelled_as(readings, joined(part)) for part in frames)
     return Filled(mean, low, high, marks, pd.DataFrame(facts, columns=names))
+
+
+def _labelled_as(readings: Readings, frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with the very labels of a caller's wide frame, in its order."""
+    if not isinstance(readings, pd.DataFrame) or frame.columns.nlevels > 1:
+        return frame
+    names = [str(name) for name in readings.columns]
+    if set(names) <= set(frame.columns) and frame.index.equals(readings.index):
+        return frame[names].set_axis(readings.columns, axis=1).set_axis(readings.index)
+    return frame
 
 
 def _history(records: list[Record], units: list[Units]) -> tuple[History, Ints]:

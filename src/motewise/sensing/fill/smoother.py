@@ -1,21 +1,25 @@
 """A Gaussian smoother whose model is learnt from the history itself, in the frequency domain.
 
-The series are rotated to their principal components, y = U x. Each component is an independent
-stationary process with a spectrum S(f) of its own, so smoothness, cycles and slow wander need no
-model apiece. With F the Fourier transform, the whole history has the precision
+The series are rotated to their principal components, y = U x. Each component is a stationary
+process with a spectrum S(f) of its own, so smoothness, cycles and slow wander need no model apiece.
+Within a band of frequencies the components have a correlation C, which is nearly the identity.
+With F the Fourier transform, the whole history has the precision
 
-    Q = U' F* diag(1 / S) F U,
+    Q = U' F* S^-1/2 C^-1 S^-1/2 F U,
 
 and the gaps' expected values solve (Q x)[gaps] = 0, which conjugate gradients do in a few dozen
 transforms. Expected values are too smooth to fit to, so the gaps are drawn first (stochastic EM).
 The transform joins the end of a history to its start, so a stretch of gaps is put between them.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 from scipy.linalg.lapack import dpttrf, dpttrs
+from scipy.ndimage import uniform_filter
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
@@ -32,6 +36,12 @@ _WIDTH = 0.3
 """A spectrum is averaged over this share of each frequency, and of each component's rank."""
 
 _PEAK_WIDTH = 0.004
+
+_FIRST_BAND, _BAND_RATIO = 40, 2.5
+"""Bands in which components may correlate: the first one's frequencies, and each one's growth."""
+
+_CHANCE, _LEAST_EIGENVALUE = 2.5, 0.3
+"""A correlation's variance by chance, over that for normal data; and a floor on what it leaves."""
 
 
 class View(NamedTuple):
@@ -56,7 +66,7 @@ def smooth(series: Array, views: tuple[View, ...], random: np.random.Generator) 
     ring[:, rounds:] = np.linspace(ring[:, rounds - 1], ring[:, 0], length - rounds, axis=1)
     results = []
     for view in views:
-        drawn = Spectra(ring, view).solve(ring, gaps, random)
+        drawn = Spectra(ring, view, coherent=False).solve(ring, gaps, random)
         ring = Spectra(drawn, view).solve(ring, gaps)
         results.append(ring[:, :rounds] * deviation + mean)
     return results
@@ -65,13 +75,14 @@ def smooth(series: Array, views: tuple[View, ...], random: np.random.Generator) 
 class Spectra:
     """The model of a history without gaps."""
 
-    def __init__(self, ring: Array, view: View) -> None:
+    def __init__(self, ring: Array, view: View, coherent: bool = True) -> None:
         self.length = ring.shape[1]
         waves = rfft(ring, norm="ortho")
         angles = np.maximum(np.arange(waves.shape[1]), 1) * 2 * np.pi / self.length
         # The spectrum of a random walk, levelled off at the length of the history.
         walk = 1 / (2 - 2 * np.cos(angles) + (2 * angles[0]) ** 2)
         emphasis = walk**-view.differencing
+        whole = waves.copy()
         rotations = _rotations(waves * np.sqrt(emphasis, dtype=np.float32), view, ridge_for(ring))
         self.rotation = rotations[0]
         # A component looks too strong or too weak on the data that chose it, so each fold of the
@@ -79,15 +90,20 @@ class Spectra:
         for fold, rotation in enumerate(rotations[1:]):
             waves[:, fold::_FOLDS] = rotation @ waves[:, fold::_FOLDS]
         self.weights = (1 / _spectra(waves.real**2 + waves.imag**2, walk, emphasis)).astype("f4")
+        self.gains = np.sqrt(self.weights)
+        self.bands = list(_coherences(self.rotation @ whole * self.gains)) if coherent else []
 
     def solve(self, ring: Array, gaps: Ints, random: np.random.Generator | None = None) -> Array:
-        """`ring` with its flat indices `gaps` at their expected values, or drawn with `random`."""
+        """`ring` with its flat indices `gaps` at their expected values, or drawn with `random`.
+
+        Only a model that is not `coherent` can draw.
+        """
         checkpoint()
         factors = self._preconditioner(gaps)
-        residual = -self._filter(self.rotation @ ring, self.weights, gaps)
+        residual = -self._precision(ring, gaps)
         if random is not None:
             noise = random.standard_normal(ring.shape, np.float32)
-            residual += self._filter(noise, np.sqrt(self.weights), gaps)
+            residual += self._back(rfft(noise) * self.gains, gaps)
         change, direction, before = np.zeros(len(gaps)), np.zeros(len(gaps)), np.inf
         spread = np.zeros_like(ring)
         for _ in range(_MOST_STEPS if random is None else _MOST_STEPS // 2):
@@ -96,16 +112,23 @@ class Spectra:
                 break
             direction = guess + size / before * direction
             spread.reshape(-1)[gaps] = direction
-            response = self._filter(self.rotation @ spread, self.weights, gaps)
+            response = self._precision(spread, gaps)
             step, before = size / (direction @ response), size
             change += step * direction
             residual -= step * response
         spread.reshape(-1)[gaps] = change
         return np.asarray(ring + spread)
 
-    def _filter(self, components: Array, gains: Array, gaps: Ints) -> Floats:
-        waves = rfft(components)
-        waves *= gains
+    def _precision(self, ring: Array, gaps: Ints) -> Floats:
+        """(Q ring)[gaps]"""
+        waves = rfft(self.rotation @ ring)
+        waves *= self.gains
+        for band, inverse in self.bands:
+            waves[:, band] = inverse @ waves[:, band]
+        waves *= self.gains
+        return self._back(waves, gaps)
+
+    def _back(self, waves: Array, gaps: Ints) -> Floats:
         series = self.rotation.T @ irfft(waves, self.length, overwrite_x=True)
         return np.asarray(series.reshape(-1)[gaps], float)
 
@@ -130,6 +153,28 @@ def _rotations(waves: Array, view: View, ridge: float) -> Array:
     scale = np.minimum(scale / np.median(scale), 100)
     axes = np.linalg.eigh(np.concatenate([whole[None], whole - parts]) * np.outer(scale, scale))[1]
     return np.asarray(axes[:, :, ::-1].mT * scale, np.float32)
+
+
+def _coherences(whitened: Array) -> Iterator[tuple[slice, Array]]:
+    """Bands of frequencies, each with the inverse of the components' complex correlation there.
+
+    The imaginary part is one sensor leading another. Each entry is shrunk as a Wiener filter would,
+    by the share of chance in the entries around it.
+    """
+    count, frequencies = whitened.shape
+    bands = int(np.log(max(frequencies / _FIRST_BAND, 1)) / np.log(_BAND_RATIO))
+    edges = np.geomspace(_FIRST_BAND, frequencies - 1, bands + 1).astype(int)[1:]
+    for start, stop in pairwise([1, *edges]):
+        part = whitened[:, start:stop]
+        part = part / (np.linalg.norm(part, axis=1, keepdims=True) + TINY)
+        links = (part @ part.conj().T).astype(complex) - np.eye(count)
+        kept = []
+        for side in (links.real, links.imag):
+            power = uniform_filter(side**2, 5) + TINY
+            kept.append(side * np.maximum(1 - _CHANCE / (2 * (stop - start)) / power, 0))
+        values, vectors = np.linalg.eigh(np.eye(count) + kept[0] + 1j * kept[1])
+        inverse = vectors / np.maximum(values, _LEAST_EIGENVALUE) @ vectors.conj().T
+        yield slice(start, stop), inverse.astype(np.complex64)
 
 
 def _spectra(power: Array, walk: Floats, emphasis: Floats) -> Floats:

@@ -11,13 +11,13 @@ from motewise.sensing.fill.table import Table
 from motewise.sensing.series import TINY
 
 _TAIL = 0.025
-_FOLDS, _BLOCKS = 6, 60
+_FOLDS, _BLOCKS = 6, 18
 """Trials are held out in blocks of rounds, because errors close in time are alike."""
 
-_WORK = 900_000
+_WORK = 1_600_000
 """Rows to learn from, over all the folds' models."""
 
-_TREES, _PATIENCE = 350, 40
+_TREES, _PATIENCE = 400, 60
 _LEAST_CALIBRATION = 200
 
 # One thread a model makes the result the same on any machine.
@@ -26,7 +26,7 @@ _CORRECTION = {
     "objective": "huber",
     "alpha": 1.5,
     "learning_rate": 0.08,
-    "feature_fraction": 0.3,
+    "feature_fraction": 0.2,
     "min_data_in_leaf": 50,
 }
 _SPREAD = {"objective": "gamma", "num_leaves": 12, "feature_fraction": 0.3, "max_delta_step": 1}

@@ -8,7 +8,7 @@ from motewise.sensing.series import nearest_readings
 LEAST_READINGS = 8
 """A series is modelled only if it has this many."""
 
-_SHARE = 0.1
+SHARE = 0.1
 """Of the readings. More would make the trials much harder than the real gaps."""
 
 _MOST_COPIES = 200
@@ -23,11 +23,11 @@ def trial_gaps(gaps: Bools, seen: Bools, sensor: Ints, random: np.random.Generat
     rounds = gaps.shape[1]
     hidden, readings = np.zeros_like(gaps), np.count_nonzero(seen)
     starts = nearest_readings(~gaps)[0] + 1
-    copies = min(int(np.ceil(0.7 * _SHARE / gaps.mean())), _MOST_COPIES)
+    copies = min(int(np.ceil(0.7 * SHARE / gaps.mean())), _MOST_COPIES)
     for _ in range(copies):
-        copy = gaps & (random.random(rounds + 1) < _SHARE / gaps.mean())[starts]
-        # One sensor's troubles cannot fill a trial, so further copies move to other sensors.
-        if hidden.any() or random.random() < 0.25:
+        copy = gaps & (random.random(rounds + 1) < SHARE / gaps.mean())[starts]
+        # One sensor's troubles cannot fill a trial, so its copies move to other sensors.
+        if hidden.any() or gaps.any(axis=1).mean() < 0.5:
             copy = copy[_other_sensors(sensor, random)]
         hidden |= np.roll(copy, random.integers(1, rounds), axis=1)
     hidden &= seen

@@ -1,0 +1,183 @@
+"""Filling gaps, against hidden readings and closed forms."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.fft import irfft, rfft
+
+import motewise
+from motewise._runtime.errors import InputError
+from motewise.sensing.fill import smoother
+from motewise.sensing.fill.fill import fill_gaps
+from motewise.sensing.series import alike_groups
+
+TRUTH = motewise.built_in_plant().readings.iloc[:300, :12]
+SMALL = TRUTH.iloc[:60, :4]
+
+
+def gaps(shape, seed=0):
+    """Single cells, runs and whole rounds."""
+    random = np.random.default_rng(seed)
+    hidden = random.random(shape) < 0.06
+    for column in range(shape[1]):
+        start = random.integers(shape[0] - shape[0] // 15)
+        hidden[start : start + shape[0] // 15, column] = True
+    hidden[random.integers(shape[0], size=shape[0] // 40)] = True
+    return hidden
+
+
+def rmse(estimate, truth, where):
+    return np.sqrt(np.mean((estimate - truth).to_numpy()[where] ** 2))
+
+
+def coverage(filled, truth, where):
+    return ((filled.low <= truth) & (truth <= filled.high)).to_numpy()[where].mean()
+
+
+def test_gaps_are_filled_better_than_by_interpolation_with_honest_intervals():
+    hidden = gaps(TRUTH.shape)
+    readings = TRUTH.mask(hidden)
+    filled = fill_gaps(None, readings)
+    lines = readings.interpolate(limit_direction="both")
+    assert rmse(filled.mean, TRUTH, hidden) < 0.6 * rmse(lines, TRUTH, hidden)
+    assert 0.92 <= coverage(filled, TRUTH, hidden) <= 0.98
+    assert (filled.filled.to_numpy() == hidden).all()
+    for part in (filled.mean, filled.low, filled.high):
+        assert (part.to_numpy() == TRUTH.to_numpy())[~hidden].all()
+        assert part.index.equals(TRUTH.index) and list(part) == list(TRUTH)
+    assert readings.isna().to_numpy().sum() == hidden.sum()
+
+
+def test_the_smoother_gives_the_gaussian_conditional_mean(monkeypatch):
+    monkeypatch.setattr(smoother, "_TOLERANCE", 1e-5)
+    part = TRUTH.iloc[:256, :3]
+    ring = (part - part.mean()).to_numpy("f4").T.copy()
+    model = smoother.Spectra(ring, smoother.View(0.5, 0.5))
+    waves = rfft(model.rotation @ np.eye(ring.size).reshape(-1, *ring.shape)) * model.gains
+    ((band, inverse),) = model.bands
+    waves[..., band] = inverse @ waves[..., band]
+    precision = model.rotation.T @ irfft(waves * model.gains)
+    covariance = np.linalg.inv(precision.reshape(ring.size, -1))
+    hidden = gaps(part.shape).T.ravel()
+    weights = np.linalg.solve(covariance[~hidden][:, ~hidden], ring.ravel()[~hidden])
+    solved = model.solve(ring * ~hidden.reshape(ring.shape), np.flatnonzero(hidden))
+    assert solved.ravel()[hidden] == pytest.approx(
+        covariance[hidden][:, ~hidden] @ weights, abs=1e-3
+    )
+
+
+def test_another_quantity_of_the_same_sensor_helps():
+    own = np.random.default_rng(1).normal(size=(200, 4))
+    first = TRUTH.iloc[:200, :4] + own
+    second = 50 - 2 * first + np.random.default_rng(2).normal(0, 0.2, own.shape)
+    hidden = gaps(first.shape)
+    filled = fill_gaps(None, {"temperature": first.mask(hidden), "humidity": second})
+    assert rmse(filled.mean["temperature"], first, hidden) < 0.3  # alone, at least 1
+    assert not filled.filled["humidity"].any(axis=None)
+    assert len(filled.table()) == 2 * first.size
+
+
+def test_a_seed_gives_one_result_on_any_thread_count_and_codes_are_gaps():
+    hidden = gaps(SMALL.shape)
+    plain = fill_gaps(None, SMALL.mask(hidden), threads=1)
+    coded = fill_gaps(None, SMALL.mask(hidden, -127), threads=3)
+    pd.testing.assert_frame_equal(plain.table(), coded.table(), check_exact=True)
+    assert coded.summary["error_codes"].tolist() == [hidden.sum()]
+
+
+@pytest.mark.parametrize(("name", "bounds"), [("humidity", None), ("value", None), ("x", (0, 100))])
+def test_estimates_stay_in_bounds(name, bounds):
+    truth = (100 + 30 * (SMALL - SMALL.median())).clip(0, 100).round(1)
+    filled = fill_gaps(None, {name: truth.mask(gaps(truth.shape))}, bounds=bounds)
+    assert filled.high.max(axis=None) == 100
+    assert filled.low.min(axis=None) >= 0
+
+
+def test_readings_logged_on_change_stand_until_the_next():
+    truth, rows = TRUTH.iloc[:, :5], []
+    for name, series in truth.items():
+        last = np.inf
+        for time, value in series.items():
+            if abs(value - last) >= 0.5:
+                rows.append((time, name, last := value))
+    log = pd.DataFrame(rows, columns=["time", "id", "value"])
+    sensors = pd.DataFrame({"id": list(truth), "deadband": 0.5})
+    filled = fill_gaps(sensors, log, read=motewise.ReadOptions(step="15min"))
+    truth = truth.loc[filled.mean.index]
+    assert (filled.mean - truth).abs().max(axis=None) < 0.5
+    assert coverage(filled, truth, filled.filled.to_numpy()) == 1
+    assert (~filled.filled).sum().sum() == len(log)
+
+
+def test_the_result_has_the_callers_own_labels():
+    readings = SMALL.set_axis([3, 1, 2, 0], axis=1)
+    filled = fill_gaps(pd.DataFrame({"id": [*"0123"]}), readings)
+    pd.testing.assert_frame_equal(filled.mean, readings)
+
+
+def test_skipped_rounds_count_as_time():
+    line = pd.DataFrame({"a": 20 + np.sin(np.arange(300) / 25)}, TRUTH.index)
+    readings = line.drop(line.index[101:106])
+    readings.iloc[100] = np.nan
+    filled = fill_gaps(None, readings).mean
+    assert filled.index.equals(readings.index)
+    assert filled.iloc[100, 0] == pytest.approx(line.iloc[100, 0], abs=0.01)
+
+
+def test_a_sensor_with_no_reading_gets_a_wide_interval(caplog):
+    truth = TRUTH.iloc[:60]
+    filled = fill_gaps(None, truth.assign(T05=np.nan))
+    assert "T05" in caplog.text
+    assert coverage(filled, truth, filled.filled.to_numpy()) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (2, 1), (5, 2), (17, 1), (17, 2), (40, 1), (30, 3)])
+@pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_small_and_constant_histories_are_filled(shape, constant):
+    readings = TRUTH.iloc[: shape[0], : shape[1]] * (not constant) + 4
+    readings.iloc[shape[0] // 2, 0] = np.nan
+    filled = fill_gaps(None, readings)
+    assert ((filled.low <= filled.mean) & (filled.mean <= filled.high)).all(axis=None)
+    assert (filled.mean - readings.mean(axis=None)).abs().max(axis=None) < (1e-3 if constant else 8)
+
+
+def test_a_large_network_is_cut_into_groups_of_alike_sensors():
+    random = np.random.default_rng(0)
+    kinds = random.permutation(np.arange(160) % 4)
+    series = random.normal(size=(4, 300)).cumsum(axis=1)[kinds] + random.normal(0, 0.3, (160, 300))
+    groups = alike_groups([series])
+    assert sorted(np.concatenate([members[core] for members, core in groups])) == list(range(160))
+    assert all(len(set(kinds[members[core]])) == 1 for members, core in groups)
+
+
+@pytest.mark.parametrize(
+    ("readings", "settings", "message"),
+    [
+        (SMALL * np.nan, {}, "no good reading"),
+        (SMALL.iloc[:0], {}, "no sensor|empty"),
+        (SMALL, {"seed": -1}, "seed"),
+        (SMALL, {"bounds": (5, 1)}, "bounds"),
+        (SMALL, {"bounds": {"co2": (0, 1)}}, "co2"),
+    ],
+)
+def test_bad_input_is_refused(readings, settings, message):
+    with pytest.raises(InputError, match=message):
+        fill_gaps(None, readings, **settings)
+
+
+def test_the_command_writes_a_history_that_reads_back(cli):
+    hidden = gaps(SMALL.shape)
+    SMALL.mask(hidden).rename(columns={"T01": "007"}).to_csv("in.csv")
+    outcome = cli("sense", "fill", "--readings", "in.csv", "--out", "out.csv", "--json")
+    assert json.loads(outcome.out)["filled"] == hidden.sum()
+    assert (pd.read_csv("out.csv")["filled"] == hidden.ravel()).all()
+    back = motewise.read_readings("out.csv")
+    assert list(back) == ["007", "T02", "T03", "T04"]
+    assert (back.to_numpy() == SMALL.to_numpy())[~hidden].all() and back.notna().all(axis=None)
+    assert cli("sense", "fill", "--readings", "in.csv", "--wide", "wide.csv").status == 0
+    pd.testing.assert_frame_equal(motewise.read_readings("wide.csv"), back)
+    for wrong in (["--out", "in.csv"], ["--out", "x.xlsx"], ["--set", "sead=1"]):
+        assert cli("sense", "fill", "--readings", "in.csv", *wrong).status == 2
