@@ -23,7 +23,14 @@ _CONTEXT, _MOST_POINTS = 48, 1200
 
 
 def write_audit(audit: Audit, folder: PathLike) -> list[Path]:
-    """Write the page, the findings and the ranking of removable sensors."""
+    """Write the page, the findings and the ranking of removable sensors.
+
+    >>> import motewise, tempfile
+    >>> audit = motewise.audit_sensors(*motewise.built_in_plant(), ranking=False)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [path.name for path in motewise.write_audit(audit, folder)]
+    ['audit.html', 'findings.csv', 'removable.csv']
+    """
     page, findings, removable = (Path(folder) / name for name in AUDIT_FILES)
     write_table(audit.findings, findings)
     write_table(audit.removable, removable)

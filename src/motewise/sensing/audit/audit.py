@@ -19,7 +19,12 @@ from motewise.sensing.records import read_records, seconds
 
 @dataclass(frozen=True)
 class Audit:
-    """What an audit found. The dictionaries hold a wide frame for each quantity."""
+    """What an audit found. The dictionaries hold a wide frame for each quantity.
+
+    >>> import motewise
+    >>> motewise.audit_sensors(*motewise.built_in_plant()).sentence
+    'None of the 60 sensors needs attention.'
+    """
 
     findings: pd.DataFrame
     """A row for each sensor, quantity and `kind` of fault, with the greatest `weight` first.

@@ -180,7 +180,7 @@ class Clues:
 
     @cached_property
     def _detailed(self) -> list[Ints]:
-        """Each gap's nearest neighbours, those with a reading first. It stands in for any lacking."""
+        """Each gap's nearest neighbours, those with a reading first; itself if they are few."""
         ranked = self.panel.ranked[self.gaps.series]
         silent = ~self.panel.seen[ranked, self.gaps.round[:, None]]
         found = np.take_along_axis(ranked, np.argsort(silent, axis=1, kind="stable"), 1).T

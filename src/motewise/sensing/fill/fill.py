@@ -28,6 +28,11 @@ class Filled:
     """A history without gaps. Each frame is shaped as `read_readings` gives the readings.
 
     With several quantities the columns are (quantity, id), as in `filled.mean["co2"]`.
+
+    >>> import motewise
+    >>> filled = motewise.fill_gaps(None, motewise.built_in_plant().readings)
+    >>> list(filled.table())
+    ['time', 'id', 'quantity', 'unit', 'value', 'low', 'high', 'filled']
     """
 
     mean: pd.DataFrame
