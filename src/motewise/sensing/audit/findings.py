@@ -36,6 +36,9 @@ _DOUBT = "Other sensors moved too, so first see whether the place itself has cha
 _CERTAIN_SIZE = 4.0
 """What a code, a stuck run or a silence counts as, in standard deviations."""
 
+_UNUSUAL = 3
+"""A device that was silent stands out at this many times the typical device's silence."""
+
 _SURENESS: dict[Kind, float] = {"offset": 0.5, "spike": 0.5, "silence": 0.7}
 _ENDED, _DOUBTFUL, _MINOR = 0.6, 0.1, 0.15
 """Factors on the weight of a fault that is over or doubtful, and the weight of a minor one."""
@@ -46,7 +49,12 @@ def findings_table(inspections: list[Inspection], silences: list[Fault]) -> pd.D
     record = inspections[0].record
     rows = [row for each in inspections for row in _rows(each, each.faults, each.record.quantity)]
     whole = Quantity(ALL) if len(inspections) > 1 else record.quantity
-    rows += _rows(inspections[0], silences, whole)
+    silent = list(_rows(inspections[0], silences, whole))
+    rounds = [row["rounds"] for row in silent] + [0] * (len(record.ids) - len(silent))
+    usual = np.median(rounds)
+    for row in silent:
+        row["minor"] |= not row["ongoing"] and row["rounds"] < _UNUSUAL * usual
+    rows += silent
     table = pd.DataFrame(rows, columns=COLUMNS).sort_values(
         "weight", ascending=False, kind="stable"
     )
