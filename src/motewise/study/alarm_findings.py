@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from motewise.report.formatting import counted, percent
-from motewise.report.plan_text import coverage_finding
+from motewise.report.formatting import counted, joined, percent
 from motewise.study.finding import Finding, Urgency
+from motewise.study.radio import Radio
 from motewise.study.running import Study
 
 ACCESS_NAMES = {
@@ -25,6 +25,7 @@ _MEANINGS = {
     "planned": "The plan tells each device in which time slots to send after an alarm.",
 }
 _FEW_UNDETECTED = 0.01
+_MOST_NAMED = 5
 
 
 def reach_finding(study: Study) -> Finding | None:
@@ -35,17 +36,11 @@ def reach_finding(study: Study) -> Finding | None:
     undetected = study.plant.best["undetected"] if study.plant else 0.0
     titles, text, actions, guessed = [], [], [], []
     if lost:
-        where = " from the assumed gateway" if radio.network.gateways_guessed else ""
-        titles.append(f"{counted(len(lost), 'device')} would be out of radio range{where}.")
-        text.append(coverage_finding(radio.coverage))
         guessed.append(radio.network.gateways_guessed)
-        actions.append(
-            "Give your real gateways in a gateways file, or add one where the table says."
-            if guessed[-1]
-            else "Add a gateway where the table of gateways says."
-        )
-        if radio.plan is None and study.inputs.placed and guessed[-1]:
-            actions = ["Use a longer-range radio, or give your real gateways in a gateways file."]
+        title, evidence, action = _out_of_range(radio)
+        titles.append(title)
+        text.append(evidence)
+        actions.append(action)
     if undetected >= _FEW_UNDETECTED:
         titles.append(f"{percent(undetected)} of alarms would wake no device.")
         guessed.append(settings.alarm.reach is None)
@@ -66,6 +61,29 @@ def reach_finding(study: Study) -> Finding | None:
     return Finding(urgency, " ".join(titles), " ".join(text), " ".join(actions))
 
 
+def _out_of_range(radio: Radio) -> tuple[str, str, str]:
+    lost, places = radio.coverage.out_of_range, radio.coverage.next_gateways
+    guessed = radio.network.gateways_guessed
+    present = counted(len(radio.network.gateways.ids), "assumed gateway" if guessed else "gateway")
+    title = f"With {present}, {len(lost):,} of the {len(radio.coverage.devices):,} devices are out of radio range."
+    text = f"No gateway hears {joined(lost, _MOST_NAMED)}."
+    yours = " If you already have gateways, give their places." if guessed else ""
+    if places.empty:
+        return (
+            title,
+            f"{text} Nor does any other measured place.",
+            f"Move them, or measure again.{yours}",
+        )
+    if radio.scattered:
+        text += " They stand so far apart that a further 802.15.4 gateway would gain almost none."
+        return title, text, f"Use a long-range radio, such as LoRaWAN or a mobile network.{yours}"
+    best = places.iloc[0]
+    text += f" A gateway beside {best['beside']} would reach {best['gained']:,} of them."
+    if len(places) > 1:
+        text += f" {len(places):,} further gateways would reach {places['gained'].sum():,}."
+    return title, text, f"Add the gateways in the table below.{yours}"
+
+
 def access_finding(study: Study) -> Finding | None:
     """The best way of access on stock radios, beside the one that most sites have."""
     if study.plant is None:
@@ -82,6 +100,8 @@ def access_finding(study: Study) -> Finding | None:
         title = f"For alarms, {verb} {name.split()[0].strip(',')}, {ending}."
         action = "Change nothing." if scheme == "csma" else f"Set {best['settings']}."
     channels = counted(study.plant.settings.alarm.channels, "channel")
+    if study.radio and study.radio.gateways is not None:
+        channels += f" and with {counted(len(study.radio.gateways), 'gateway')}"
     text = [
         _MEANINGS[family],
         f"In {len(study.plant.runs[0].alarms):,} simulated alarms that woke a device, on "

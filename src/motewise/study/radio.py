@@ -1,6 +1,7 @@
 """A study's alarms: who is in range, an access plan, and every way of access on the same air."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -20,19 +21,26 @@ from motewise.study.scenario import StudySettings
 
 ASSUMED_ROUND = pd.Timedelta("15min")
 _ASSUMED_ROUNDS = 96
-_LEAST_IN_RANGE = 0.5
+_WORTH_A_GATEWAY = 3
 _EFFORT = 0.3
 
 
 @dataclass(frozen=True)
 class Radio:
-    """The radio network. It has no plan if most devices are out of range, or have no position."""
+    """The radio network as given or guessed, and a plan unless range or positions rule one out."""
 
     network: Network
     coverage: Coverage
-    reach: float | None
-    plan: AlarmPlan | None
-    left_out: list[str]
+    gateways: pd.DataFrame | None = None
+    """The present and the proposed gateways, if access was studied with both."""
+    reach: float | None = None
+    plan: AlarmPlan | None = None
+
+    @property
+    def scattered(self) -> bool:
+        """Whether most devices are out of range, and further gateways would gain few each."""
+        gains = self.coverage.next_gateways["gained"]
+        return self.coverage.is_poor and not gains.mean() >= _WORTH_A_GATEWAY
 
 
 def survey_radio(inputs: Inputs, settings: StudySettings, threads: int | None) -> Radio | None:
@@ -40,15 +48,14 @@ def survey_radio(inputs: Inputs, settings: StudySettings, threads: int | None) -
     if not inputs.placed and inputs.radio_tables["links"] is None:
         return None
     alarm = settings.alarm.on_radio("802.15.4")
-    network = load_radios(inputs.sensors, alarm.radio, "802.15.4", read=None, **inputs.radio_tables)
-    coverage = check_coverage(network, alarm.channels)
-    if not inputs.placed:
-        return Radio(network, coverage, None, None, [])
-    if coverage.devices["in_range"].mean() < _LEAST_IN_RANGE:
-        why = (
-            "Access for alarms and battery life were not studied, as most devices are out of range."
-        )
-        return Radio(network, coverage, None, None, [why])
+    load = partial(load_radios, inputs.sensors, alarm.radio, "802.15.4", read=None)
+    network = load(**inputs.radio_tables)
+    radio = Radio(network, check_coverage(network, alarm.channels))
+    if not inputs.placed or radio.scattered:
+        return radio
+    if len(radio.coverage.next_gateways) and (network.gateways_guessed or radio.coverage.is_poor):
+        radio = replace(radio, gateways=_with_next_gateways(network, radio.coverage))
+        network = load(**inputs.radio_tables | {"gateways": radio.gateways})
     site = load_site(inputs.sensors, alarm.reach, inputs.hazards, None)
     wanted = PlanSettings.parse(
         {"effort": _EFFORT, **alarm.planned.model_dump(exclude_unset=True)}
@@ -56,18 +63,32 @@ def survey_radio(inputs: Inputs, settings: StudySettings, threads: int | None) -
         | {"slots": settings.plan_slots}
     )
     plan = plan_from_site(site, tuple(inputs.sensors["id"]), wanted, threads, network)
-    return Radio(network, plan.coverage, site.reach, plan, [])
+    return replace(radio, reach=site.reach, plan=plan)
+
+
+def _with_next_gateways(network: Network, coverage: Coverage) -> pd.DataFrame:
+    """Each new gateway takes the id of the device beside it, whose measured links it shares."""
+    ids, points, levels = network.gateways
+    present = pd.DataFrame({"id": ids, "x": points[:, 0], "y": points[:, 1]})
+    if network.floors:
+        present["floor"] = [network.floors[level] for level in levels]
+    added = coverage.next_gateways.rename(columns={"beside": "id"})
+    table = pd.concat([present, added.filter(list(present))], ignore_index=True)
+    return table if table["x"].notna().all() else table[["id"]]
 
 
 def put_on_the_air(
     inputs: Inputs,
-    plan: AlarmPlan,
+    radio: Radio,
     schedule: Schedule | None,
     readings: Quantities,
     settings: StudySettings,
     threads: int | None,
-) -> PlantComparison:
+) -> PlantComparison | None:
     """The plan and its rivals, each beside the very reports that the study recommends."""
+    if (plan := radio.plan) is None:
+        return None
+    tables = inputs.radio_tables | ({} if radio.gateways is None else {"gateways": radio.gateways})
     policy: Policy
     if schedule is None:
         times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=ASSUMED_ROUND)
@@ -88,6 +109,6 @@ def put_on_the_air(
         plan=plan,
         hazards=inputs.hazards,
         threads=threads,
-        **inputs.radio_tables,
+        **tables,
         **given,
     )

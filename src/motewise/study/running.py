@@ -34,6 +34,9 @@ from motewise.study.radio import Radio, put_on_the_air, survey_radio
 from motewise.study.scenario import Scenario, StudySettings, load_scenario
 
 _MAP_GRID = 60
+_OUT_OF_RANGE = (
+    "Access for alarms and battery life were not studied, as most devices are out of range."
+)
 _NO_POSITIONS = (
     "Maps, alarms, battery life and the papers' methods need a position for every sensor."
 )
@@ -139,11 +142,12 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
             except InputError as error:
                 left_out.append(f"No way of reporting was chosen: {error}.")
             field = _latest_map(inputs, excursions) if inputs.placed else None
-        plant = None
-        if radio and radio.plan:
-            plant = put_on_the_air(inputs, radio.plan, schedule, trusted, settings, threads)
+        plant = (
+            put_on_the_air(inputs, radio, schedule, trusted, settings, threads) if radio else None
+        )
         papers = finished()
-    left_out += [*(radio.left_out if radio else ()), *(papers.left_out if papers else ())]
+    left_out += [_OUT_OF_RANGE] if radio and radio.scattered else []
+    left_out += papers.left_out if papers else []
     return Study(
         scenario, inputs, audit, excursions, schedule, field, radio, plant, papers, left_out
     )
