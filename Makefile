@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 
-.PHONY: study test lint install
+.PHONY: study test test-kernels lint install
 
 study: .venv/installed
 	$(BIN)/motewise study
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist loadfile
+
+# Numba's cache ignores the bounds flag. Uncompiled, the random streams warn as they wrap around.
+test-kernels: .venv/installed-dev
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -n auto --dist loadfile -m kernel -W ignore::RuntimeWarning
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$(mktemp -d)" $(BIN)/pytest -n auto --dist loadfile -m kernel
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

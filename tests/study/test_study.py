@@ -1,20 +1,26 @@
+import html
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from motewise import read_plan, run_study, simulate_readings
-from motewise.study.findings import recommendation
+from motewise import built_in_building, read_plan, run_study, simulate_readings, write_study
+from motewise.study.excursions import find_excursions
+from motewise.study.findings import findings
+from motewise.study.guesses import guesses
 from motewise.study.scenario import load_scenario
 
 IDS = ["<script>x</script>", "=1+1", "$a^$", "001", *(f"s{number}" for number in range(12))]
 RNG = np.random.default_rng(0)
-SENSORS = pd.DataFrame({"id": IDS, "x": RNG.random(16) * 9e4, "y": RNG.random(16) * 5e4})
+SENSORS = pd.DataFrame({"id": IDS, "x": RNG.random(16) * 30, "y": RNG.random(16) * 20})
+READINGS = simulate_readings(SENSORS, rounds=80)
+QUICK = {"schemes": ["aloha"], "alarm.alarms": 500, "mac.alarms": 300, "learn_to_sense.updates": 5}
 SCENARIO = """
 sensors = "sensors.csv"
 readings = "readings.csv"
 seed = 3
+schemes = ["aloha", "nnbb"]
 [alarm]
 alarms = 1000
 runs = 2
@@ -27,63 +33,125 @@ updates = 10
 
 @pytest.fixture
 def files(tmp_path):
-    readings = simulate_readings(SENSORS, rounds=80)
     SENSORS.to_csv(tmp_path / "sensors.csv", index=False)
-    readings.mask(np.random.default_rng(1).random(readings.shape) < 0.1).to_csv(
-        tmp_path / "readings.csv"
-    )
+    gaps = np.random.default_rng(1).random(READINGS.shape) < 0.1
+    READINGS.mask(gaps).to_csv(tmp_path / "readings.csv")
     (tmp_path / "scenario.toml").write_text(SCENARIO)
     return tmp_path
+
+
+def quick_study(**inputs):
+    return run_study(threads=1, **QUICK, **inputs)
+
+
+def said(study):
+    return " ".join(map(str, findings(study)))
 
 
 def test_the_report_stands_alone_and_its_scenario_repeats_it(cli, files):
     first = cli("study", "scenario.toml", "--channels", 3, "--out", "one", "--json").json
     page = (files / "one/report.html").read_text()
-    assert page.count('src="data:image/png') == 9
     assert not re.search(r"<script|<link[^>]*http|src=\"http", page)
-    assert page.index("Recommendation") < page.index("<img")
+    assert all(
+        action in html.unescape(page[: page.index("<h2")]) for action in first["recommendation"]
+    )
     assert all((files / "one" / name).exists() for name in re.findall(r'<a href="(.*?)"', page))
     plan = read_plan(files / "one/plan.csv")
     assert (set(plan["id"]), plan["channel"].max()) == (set(IDS), 3)
+    slots = pd.read_csv(files / "one/schemes.csv").set_index("scheme")["slots"]
+    assert slots.to_dict() == {"aloha": 3, "nnbb": 1}
 
     stored = (files / "one/as-run.toml").read_text() + "# mine\n"
     (files / "one/as-run.toml").write_text(stored)
     again = cli("study", "one/as-run.toml", "--out", "one", "--threads", 1, "--json").json
     assert again == first
     assert (files / "one/as-run.toml").read_text() == stored
-    assert (
-        load_scenario(files / "one/as-run-2.toml", {}, None, {"seed": 4}).settings.alarm.seed == 4
-    )
+    reseeded = load_scenario(files / "one/as-run-2.toml", {}, None, {"seed": 4})
+    assert reseeded.settings.alarm.seed == 4
 
 
-@pytest.mark.parametrize(("channels", "advice"), [(1, "by the access plan"), (16, "Keep TDMA")])
-def test_the_recommendation_follows_the_evidence(files, channels, advice):
-    grid = pd.DataFrame({"id": range(48), "x": np.arange(48) % 8, "y": np.arange(48) // 8})
-    study = run_study(
-        files / "scenario.toml",
-        sensors=grid if channels == 1 else SENSORS,
-        readings=simulate_readings(grid if channels == 1 else SENSORS, rounds=40),
-        schemes=["aloha"],
-        alarm={"channels": channels, "reach": 0.4 if channels == 1 else None},
-    )
-    assert advice in recommendation(study)[0]
+def test_the_built_in_building_shows_its_troubles_and_prints_whole(tmp_path, unprinted):
+    study = quick_study()
+    limits, faults, *others = findings(study)
+    sensors = built_in_building().sensors
+    cold = sensors["id"][sensors["zone"] == "cold store"]
+    assert all(name in limits.action and name not in faults.text for name in cold)
+    assert all(name in faults.text for name in ("S010", "S107", "S115"))
+    assert len(others) <= 3
+    assert unprinted(write_study(study, tmp_path)) == []
+
+
+def test_readings_alone_say_nothing_of_alarms(tmp_path):
+    study = run_study(readings=READINGS)
+    assert (study.plan, study.plant, study.alarms) == (None, None, None)
+    page = write_study(study, tmp_path).read_text()
+    assert "need a position" in page and "CSMA" not in page
+    assert len(pd.read_csv(tmp_path / "schedule.csv")) == len(IDS)
+
+
+def test_a_history_too_short_to_replay_is_left_out(tmp_path):
+    study = run_study(readings=READINGS[:2])
+    assert study.schedule is None
+    assert "No way of reporting was chosen" in write_study(study, tmp_path).read_text()
+
+
+def test_battery_life_is_that_of_the_recommended_design():
+    study = quick_study(sensors=SENSORS, readings=READINGS, budget="75%", mac={"poll_every": 10})
+    best = study.plant.best
+    assert best["polls_per_round"] == pytest.approx(study.schedule.messages_per_round, rel=0.02)
+    assert best["battery_years_mean"] > best["battery_years_now_mean"]
+    assert f"{best['battery_years_mean']:.3g}" in said(study)
+
+
+def test_alarms_that_wake_nobody_are_not_called_delivered():
+    study = quick_study(sensors=SENSORS, reach=1)
+    undetected = study.plant.best["undetected"]
+    assert undetected > 0.5
+    assert f"{undetected:.0%} of alarms would wake no device" in findings(study)[0].title
+    assert not any("reach" in guess for guess in guesses(study))
+
+
+def test_stations_far_apart_get_no_access_plan():
+    study = quick_study(sensors=SENSORS.assign(x=SENSORS["x"] * 5e3, y=SENSORS["y"] * 5e3))
+    assert study.plant is None
+    assert "long-range radio" in said(study)
+
+
+def test_a_wide_site_is_studied_with_the_gateways_that_it_needs():
+    study = quick_study(sensors=SENSORS.assign(x=SENSORS["x"] + np.arange(16) // 8 * 900), reach=9)
+    assert (len(study.radio.coverage.out_of_range), len(study.radio.gateways)) == (16, 3)
+    assert study.plant.best["own_delivered"] > 0.95
+
+
+def test_excursions():
+    sensors = pd.DataFrame({"id": ["a", "b", "c"], "alert_low": 0, "alert_high": 8})
+    values = {"a": [9, 5, 10, np.nan, 9], "b": [1, -2, 1, 1, 1], "c": 8}
+    readings = pd.DataFrame(values, pd.date_range("2024", periods=5), dtype=float)
+    found = find_excursions(sensors, {"value": readings}).drop(columns=["quantity", "unit"])
+    day = readings.index
+    assert found.to_numpy().tolist() == [
+        ["a", 8, 10, day[2], day[4], True, 3],
+        ["b", 0, -2, day[1], day[1], False, 1],
+    ]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--set", "chanels=3"], "alarm.channels"),
-        (["--channels", 0], "alarm.channels is 0"),
-        (["--readings", "readings.csv"], "--sensors"),
+        (["--set", "chanels=3"], "channels"),
+        (["--channels", 0], "channels is 0"),
+        (["--sensors", "ids.csv"], "needs readings"),
         (["--sensors", "few.csv", "--readings", "readings.csv"], "s11"),
         (["--sensors", "plan.csv", "--out", "."], "would be overwritten"),
         (["--out", "few.csv/study"], "not a folder"),
+        (["--set", "schemes=['alhoa']"], "aloha"),
         (["absent.toml"], "absent.toml"),
         (["sensors.csv"], "not valid TOML"),
     ],
 )
 def test_bad_input_is_refused_before_any_work(cli, files, arguments, message):
     SENSORS[:-1].to_csv(files / "few.csv", index=False)
+    SENSORS[["id"]].to_csv(files / "ids.csv", index=False)
     SENSORS.to_csv(files / "plan.csv", index=False)
     outcome = cli("study", *arguments)
     assert outcome.status == 2

@@ -60,6 +60,7 @@ JOB_ARGUMENTS = {
         "plan",
         "now",
         "apply",
+        "baseline",
     ),
     *("out", "threads", "scheduler", "stop"),
 }

@@ -49,13 +49,14 @@ def survey_radio(inputs: Inputs, settings: StudySettings, threads: int | None) -
         return None
     alarm = settings.alarm.on_radio("802.15.4")
     load = partial(load_radios, inputs.sensors, alarm.radio, "802.15.4", read=None)
-    network = load(**inputs.radio_tables)
+    load = partial(load, **inputs.radio_tables)
+    network = load()
     radio = Radio(network, check_coverage(network, alarm.channels))
     if not inputs.placed or radio.scattered:
         return radio
     if len(radio.coverage.next_gateways) and (network.gateways_guessed or radio.coverage.is_poor):
         radio = replace(radio, gateways=_with_next_gateways(network, radio.coverage))
-        network = load(**inputs.radio_tables | {"gateways": radio.gateways})
+        network = load(gateways=radio.gateways)
     site = load_site(inputs.sensors, alarm.reach, inputs.hazards, None)
     wanted = PlanSettings.parse(
         {"effort": _EFFORT, **alarm.planned.model_dump(exclude_unset=True)}
@@ -88,7 +89,9 @@ def put_on_the_air(
     """The plan and its rivals, each beside the very reports that the study recommends."""
     if (plan := radio.plan) is None:
         return None
-    tables = inputs.radio_tables | ({} if radio.gateways is None else {"gateways": radio.gateways})
+    tables: dict[str, Any] = inputs.radio_tables | (
+        {} if radio.gateways is None else {"gateways": radio.gateways}
+    )
     policy: Policy
     if schedule is None:
         times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=ASSUMED_ROUND)
