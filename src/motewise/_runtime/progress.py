@@ -26,3 +26,20 @@ in_command: ContextVar[bool] = ContextVar("in_command", default=False)
 def track(description: str, total: float) -> AbstractContextManager[Advance]:
     """Open a progress bar, if anyone listens. Any thread may call the function it yields."""
     return tracker.get()(description, total)
+
+
+@contextmanager
+def notes_once() -> Iterator[None]:
+    """Drop each note that repeats an earlier one, where several jobs read the same inputs."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        known = record.getMessage() in seen
+        seen.add(record.getMessage())
+        return not known
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

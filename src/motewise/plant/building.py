@@ -16,6 +16,7 @@ _COLUMNS, _ROWS = 6, 4
 _ROUNDS, _STEP_HOURS = 672, 0.25
 _COLD_STORE = (40.0, 15.0)  # it fills the ground floor east and south of this corner
 _COLD_CELSIUS, _COLD_LIMIT, _CO2_LIMIT, _OUTDOOR_CO2 = 4.0, 8.0, 1500.0, 420.0
+_COLD_HUMIDITY = 84.0
 _UNITS = {"temperature": "°C", "humidity": "%", "co2": "ppm"}
 
 
@@ -58,8 +59,8 @@ def built_in_building(seed: int = 0) -> Building:
     cycling = 0.3 * np.sin(2 * np.pi * hours / 3) + 0.1 * drift(3)[:, cold]
     celsius[:, cold] = _COLD_CELSIUS + cycling + 9 * failed
     dew_point = 9 + 1.5 * wander(rng, _ROUNDS, _STEP_HOURS, 1, 30) + people + 0.2 * drift(5)
-    dew_point = np.where(cold, celsius - 2.5 + 0.2 * drift(5), dew_point)
     humidity = 100 * _vapour(dew_point) / _vapour(celsius) + rng.normal(0, 0.15, people.shape)
+    humidity[:, cold] = _COLD_HUMIDITY - 5 * cycling + 0.3 * drift(2)[:, cold]
 
     celsius[:, 9] += np.clip(hours[:, 0] - 72, 0, None) / 96 * 3.5
     celsius[rng.choice(_ROUNDS, 12, replace=False), 30] = -127

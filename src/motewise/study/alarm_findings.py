@@ -65,7 +65,8 @@ def _out_of_range(radio: Radio) -> tuple[str, str, str]:
     lost, places = radio.coverage.out_of_range, radio.coverage.next_gateways
     guessed = radio.network.gateways_guessed
     present = counted(len(radio.network.gateways.ids), "assumed gateway" if guessed else "gateway")
-    title = f"With {present}, {len(lost):,} of the {len(radio.coverage.devices):,} devices are out of radio range."
+    share = f"{len(lost):,} of the {len(radio.coverage.devices):,} devices"
+    title = f"With {present}, {share} {'is' if len(lost) == 1 else 'are'} out of radio range."
     text = f"No gateway hears {joined(lost, _MOST_NAMED)}."
     yours = " If you already have gateways, give their places." if guessed else ""
     if places.empty:

@@ -11,6 +11,7 @@ from motewise.study.running import Study
 
 _MOST_NAMED = 3
 _WORTH_SAVING, _WORTH_LIFE = 0.1, 0.05
+_SHELF_YEARS = 20
 _ADVICE = {
     "on-change": "Let the sensors report on change",
     "timed": "Let the sensors report by the clock",
@@ -34,7 +35,7 @@ def _limits(study: Study) -> Finding | None:
         text.append(f"The table of limits has {len(crossed) - _MOST_NAMED:,} more.")
     if now:
         title = f"{counted(len(now), 'sensor')} ended the record outside a limit."
-        action = f"Look at the place of {joined(now, _MOST_NAMED)} now."
+        action = f"Check what is happening at {joined(now, _MOST_NAMED)} now."
         return Finding(Urgency.OUTSIDE_NOW, title, " ".join(text), action)
     title = f"{counted(crossed['id'].nunique(), 'sensor')} crossed a limit, and came back."
     return Finding(Urgency.WAS_OUTSIDE, title, " ".join(text), "Find out what happened then.")
@@ -104,9 +105,12 @@ def _batteries(study: Study) -> str:
     pace = ""
     if every := study.plant.settings.mac.poll_every:
         pace = f", with a round every {duration(every)}"
-    text = f" Batteries would last {number(years)} years on average instead of {number(now)}{pace}."
-    if abs(years / now - 1) < _WORTH_LIFE:
-        text += " They gain little, because sleep and self-discharge use most of the charge."
+    lives = f"{number(years)} years on average instead of {number(now)}{pace}"
+    text = f" The charge of a battery would last {lives}."
+    if now > _SHELF_YEARS:
+        text = f" On paper, a battery's charge would last {lives}, so its shelf life is the limit."
+    elif abs(years / now - 1) < _WORTH_LIFE:
+        text += " It gains little, because messages use a small part of the charge."
     least, least_now = best["battery_years_least"], best["battery_years_now_least"]
     if least < (1 - _WORTH_LIFE) * least_now:
         text += f" The first would be flat after {number(least)} years, not {number(least_now)}."

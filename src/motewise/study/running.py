@@ -10,6 +10,7 @@ import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.process import in_process
+from motewise._runtime.progress import notes_once
 from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
 from motewise.alarm.catalogue import BUILT_IN, find_schemes
@@ -119,6 +120,7 @@ def run_study(
 
 
 @one_thread()
+@notes_once()
 def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     """`run_study`, once its inputs are gathered."""
     settings, inputs = scenario.settings, load_inputs(scenario)

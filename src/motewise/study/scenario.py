@@ -21,6 +21,7 @@ from motewise.plant.run import PlantSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
 TABLES = ("sensors", "readings", "hazards", "gateways", "links", "walls", "limits")
+_BUILT_IN = {"alarm": {"reach": 6.0}}
 _BRISK = {"rounds": 1000, "alarm": {"runs": 4, "alarms": 20_000}}
 
 
@@ -82,7 +83,8 @@ def load_scenario(
     options = _read_options(
         merged({"read": stored.pop("read", {})}, {"read": _changed(read)})["read"]
     )
-    values = merged(merged(_BRISK, stored), settings)
+    built_in = found["sensors"] is None and found["readings"] is None
+    values = merged(merged(merged(_BRISK, _BUILT_IN if built_in else {}), stored), settings)
     seed = StudySettings.parse(values).seed
     seeded = merged({"alarm.seed": seed, "learn_to_sense.seed": seed}, values) if seed else values
     return Scenario(found, options, StudySettings.parse(seeded))
