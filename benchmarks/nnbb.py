@@ -2,7 +2,9 @@
 
     python benchmarks/nnbb.py
 
-All three start from the same trained state, and must first agree on one step. It needs no data.
+All three start from the same trained state, with every unit alive, and must first agree on one
+step. Each peer is batched over the devices and compiled, in two forms, and the faster counts. It
+needs no data, but PyTorch's compiler needs a C++ one.
 """
 
 import copy
@@ -18,37 +20,41 @@ import numpy as np
 from nnbb_peers import JaxNnbb, TorchNnbb, copy_buffers, split_layers
 
 from motewise._runtime.compiling import kernel
-from motewise.alarm.schemes.neural.network import is_dead
 from motewise.alarm.schemes.nnbb import Nnbb
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.run import simulate
 from motewise.alarm.simulate.world import World
 
-DEVICES, CHANNELS, REPEATS = 64, 5, 4
+DEVICES, CHANNELS, REPEATS = 64, 5, 8
 # Raw contexts would overflow the peers' float32, and a high rate would kill units.
 ALIVE = {"context": "scaled", "learning_rate": 1e-4}
-CASES = {
-    "2 x 1, as a default run behaves": ({}, False),
-    "2 x 1, every unit alive": (ALIVE, True),
-    "2 x 15, every unit alive": (ALIVE | {"hidden": [15, 15]}, True),
-}
+CASES = {"2 x 1": [1, 1], "2 x 15": [15, 15]}
 
 
-def trained(options, alive):
+def trained(hidden):
     """A state from a real run that went on until every buffer was full."""
+    options = ALIVE | {"hidden": hidden}
     settings = AlarmSettings.parse(
         {"devices": DEVICES, "channels": CHANNELS, "alarms": 10_000, "nnbb": options}
     )
     world, first = World(settings), 0
     scheme = Nnbb.create(world.setup("nnbb", settings.nnbb))
-    replay, network = scheme.learner.replay, scheme.learner.network
+    replay = scheme.learner.replay
     while replay.seen.min() < replay.outcomes.shape[1]:
         simulate(scheme, world, first)
         first += settings.alarms
-    if alive:
-        revive_units(scheme)
-        assert not any(is_dead(network, device) for device in range(DEVICES))
+    revive_units(scheme)
     return scheme
+
+
+def live_share(scheme):
+    """The share of hidden units that fire on some sample in their device's buffer."""
+    network, values, fired = scheme.learner.network, copy_buffers(scheme.learner)[0], []
+    layers = split_layers(network.weights, network.sizes)
+    for weights, biases in zip(layers[:-2:2], layers[1:-2:2], strict=True):
+        values = np.maximum(values @ weights.transpose(0, 2, 1) + biases[:, None], 0)
+        fired.append(values.any(axis=1))
+    return np.hstack(fired).mean()
 
 
 def revive_units(scheme):
@@ -112,18 +118,17 @@ def microseconds(run, inputs, rewards):
     return 1e6 * min(times[1:]) / rewards.size
 
 
-def measure(options, alive):
-    scheme = trained(options, alive)
-    torch, jaxes = TorchNnbb(scheme), [JaxNnbb(scheme, choice) for choice in (False, True)]
-    check_step(scheme, [torch, *jaxes])
-    torch_time = microseconds(torch.run, *samples(scheme, 6))
-    jax_time = min(microseconds(peer.run, *samples(scheme, 40)) for peer in jaxes)
-    inputs, rewards = samples(scheme, 100)
-    network = scheme.learner.network
-    contexts = unscaled(inputs, network.gains) if network.logarithmic else inputs.astype(float)
-    ours = microseconds(lambda *given: play(scheme, *given), contexts.view(complex), rewards)
-    dead = sum(is_dead(network, device) for device in range(DEVICES))
-    return ours, torch_time, jax_time, dead
+def measure(hidden):
+    scheme = trained(hidden)
+    theirs = []
+    for kind in (TorchNnbb, JaxNnbb):
+        peers = [kind(scheme, all_outputs) for all_outputs in (False, True)]
+        check_step(scheme, peers)
+        theirs.append(min(microseconds(peer.run, *samples(scheme, 20)) for peer in peers))
+    inputs, rewards = samples(scheme, 40)
+    contexts = unscaled(inputs, scheme.learner.network.gains).view(complex)
+    ours = microseconds(lambda *given: play(scheme, *given), contexts, rewards)
+    return ours, *theirs, live_share(scheme)
 
 
 def unscaled(inputs, gains):
@@ -133,14 +138,14 @@ def unscaled(inputs, gains):
 
 def main():
     print(
-        "| hidden layers x size | Motewise, us | PyTorch, us | JAX, us | against PyTorch "
-        "| against JAX | dead networks |\n|---|---|---|---|---|---|---|"
+        "| hidden layers x size | Motewise, us | PyTorch, us | JAX, us | against the faster "
+        "| units alive at the end |\n|---|---|---|---|---|---|"
     )
-    for name, case in CASES.items():
-        ours, torch, jax, dead = measure(*case)
+    for name, hidden in CASES.items():
+        ours, torch, jax, alive = measure(hidden)
         print(
-            f"| {name} | {ours:.2f} | {torch:.0f} | {jax:.1f} | {torch / ours:.0f} times "
-            f"| {jax / ours:.1f} times | {dead} of {DEVICES} |",
+            f"| {name} | {ours:.1f} | {torch:.1f} | {jax:.1f} "
+            f"| {min(torch, jax) / ours:.1f} times | {alive:.0%} |",
             flush=True,
         )
 

@@ -1,9 +1,9 @@
-"""Whether scaled input and a lower learning rate let NNBB's network gain from the context.
+"""When NNBB's network gains from its context, as the fading lasts for more alarms.
 
-    python benchmarks/nnbb_context.py [RUNS [THREADS]]
+    python benchmarks/nnbb_context.py [RUNS]
 
-Each network is set beside one that is shown zeros, at the same learning rate, on the same layouts
-and alarms. It needs no data.
+Each network is set beside the same one shown zeros, on the same layouts and alarms. It needs no
+data.
 """
 
 import sys
@@ -14,8 +14,12 @@ from motewise._runtime.intervals import mean_interval
 from motewise.alarm.compare import compare_alarms
 from motewise.alarm.schemes.neural.network import evaluate
 
-CHANNELS = 4
-NETWORKS = (("raw", [1, 1]), ("scaled", [1, 1]), ("scaled", [15, 15]))
+NETWORKS = {
+    "the paper's 2 x 1": {},
+    "2 x 15, scaled, rate 0.01": {"hidden": [15, 15], "context": "scaled", "learning_rate": 0.01},
+}
+SIZES = ((10, 2), (60, 4))
+FADING = {"1 alarm": 1, "100": 100, "3,000": 3000, "for ever": 10**9}
 
 
 def live_share(learner):
@@ -24,36 +28,31 @@ def live_share(learner):
     network = learner.network._replace(gains=np.ones(devices), logarithmic=False)
     fired = np.zeros((devices, sizes[-2]), bool)
     for device, inputs in enumerate(learner.replay.inputs):
-        for context in inputs.astype(float).view(complex).reshape(-1, CHANNELS)[:100]:
+        for context in inputs.astype(float).view(complex).reshape(-1, sizes[0] // 2)[:100]:
             evaluate(network, device, context)
             fired[device] |= network.activations[-sizes[-2] :] > 0
     return fired.mean()
 
 
-def main(runs=6, threads=None):
-    def train(devices, **options):
-        result = compare_alarms(
-            schemes="nnbb",
-            devices=devices,
-            channels=CHANNELS,
-            runs=runs,
-            threads=threads,
-            nnbb=options,
-        )
+def main(runs=4):
+    def train(options, **settings):
+        result = compare_alarms(schemes="nnbb", nnbb=options, runs=runs, **settings)
         return result.runs["success"].to_numpy(), live_share(result.trained["nnbb"].state.learner)
 
-    names = [f"{context} {len(hidden)} x {hidden[0]}: gain, live" for context, hidden in NETWORKS]
-    print("| devices | learning rate | success with zeros |", " | ".join(names), "|")
-    print("|---" * (3 + len(names)) + "|")
-    for devices in (60, 10):
-        for rate in (1.0, 0.1, 0.01, 0.001):
-            blind, _ = train(devices, learning_rate=rate, context="zero")
+    print("Gain in success from the context, and the share of last hidden units left alive.\n")
+    print("| N, M | network | success with zeros |", " | ".join(FADING), "|")
+    print("|---" * (3 + len(FADING)) + "|")
+    for devices, channels in SIZES:
+        for name, options in NETWORKS.items():
+            size = {"devices": devices, "channels": channels}
+            blind, _ = train(options | {"context": "zero"}, **size)
             cells = []
-            for context, hidden in NETWORKS:
-                success, live = train(devices, learning_rate=rate, context=context, hidden=hidden)
+            for alarms in FADING.values():
+                success, live = train(options, fading_lasts=alarms, **size)
                 gain, _, high = mean_interval(success - blind)
                 cells.append(f"{gain:+.3f} ± {high - gain:.3f}, {live:.0%}")
-            print(f"| {devices} | {rate:g} | {blind.mean():.3f} |", *(f"{c} |" for c in cells))
+            label = f"| {devices}, {channels} | {name} | {blind.mean():.3f} |"
+            print(label, *(f"{cell} |" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

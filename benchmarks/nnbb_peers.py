@@ -4,7 +4,6 @@
 `run` is the whole job: act, store, sample, gradient, clipping and RMSProp.
 """
 
-import random
 from itertools import pairwise
 
 import jax
@@ -30,74 +29,87 @@ def copy_buffers(learner):
     return inputs.copy(), replay.outcomes.astype(np.int32) >> 1, np.float32(replay.outcomes & 1)
 
 
-class TorchDevice:
-    def __init__(self, scheme, parameters, squares, buffers, seen):
-        self.rule, self.batch = scheme.learner.optimiser, scheme.learner.replay.batch
-        self.exploration, self.seen = scheme.exploration, int(seen)
-        modules = []
-        for inputs, units in pairwise(scheme.learner.network.sizes.tolist()):
-            modules += [torch.nn.Linear(inputs, units), torch.nn.ReLU()]
-        self.network = torch.nn.Sequential(*modules[:-1])
-        self.parameters = list(self.network.parameters())
-        self.optimiser = torch.optim.RMSprop(
-            self.parameters, alpha=self.rule.decay, eps=self.rule.epsilon
-        )
-        for parameter, value, square in zip(self.parameters, parameters, squares, strict=True):
-            parameter.data = torch.tensor(value)
-            state = {"step": torch.tensor(0.0), "square_avg": torch.tensor(square)}
-            self.optimiser.state[parameter] = state
-        self.inputs, patterns, self.rewards = map(torch.tensor, buffers)
-        self.patterns = patterns.long()
-
-    def act(self, inputs):
-        start, step, floor = self.exploration
-        if random.random() < max(floor, start - step * self.seen):
-            return random.randrange(self.network[-1].out_features)
-        with torch.no_grad():
-            return int(self.network(inputs).argmax())
-
-    def learn(self, inputs, pattern, reward, picks):
-        row, rule = self.seen % len(self.rewards), self.rule
-        self.inputs[row], self.patterns[row], self.rewards[row] = inputs, pattern, reward
-        values = self.network(self.inputs[picks]).gather(1, self.patterns[picks, None])
-        self.optimiser.zero_grad()
-        torch.nn.functional.mse_loss(values[:, 0], self.rewards[picks]).backward()
-        torch.nn.utils.clip_grad_norm_(self.parameters, rule.clip_norm)
-        rate = rule.learning_rate / (1 + rule.learning_rate_decay * self.seen)
-        self.optimiser.param_groups[0]["lr"] = rate
-        self.optimiser.step()
-        self.seen += 1
-
-
 class TorchNnbb:
-    """A network and an optimiser for each device."""
+    """All devices' networks as batched tensors, and one update of them all under `torch.compile`.
 
-    def __init__(self, scheme):
+    The backward pass is autograd's, traced into the same graph. `all_outputs` is as in `JaxNnbb`.
+    """
+
+    def __init__(self, scheme, all_outputs):
         torch.set_num_threads(1)
         learner, sizes = scheme.learner, scheme.learner.network.sizes
-        groups = (
-            split_layers(learner.network.weights, sizes),
-            split_layers(learner.optimiser.squares, sizes),
-            copy_buffers(learner),
+        self.rule, self.exploration = learner.optimiser, scheme.exploration
+        self.batch, self.all_outputs = learner.replay.batch, all_outputs
+        self.parameters, self.squares = (
+            [torch.tensor(part) for part in split_layers(flat, sizes)]
+            for flat in (learner.network.weights, learner.optimiser.squares)
         )
-        self.devices = [
-            TorchDevice(scheme, *([part[device] for part in group] for group in groups), seen)
-            for device, seen in enumerate(learner.replay.seen)
-        ]
+        self.buffer = torch.tensor(np.dstack(copy_buffers(learner)).astype(np.float32))
+        self.seen, self.devices = torch.tensor(learner.replay.seen), torch.arange(len(self.buffer))
+        self.compiled = torch.compile(self.update, fullgraph=True, dynamic=False)
+
+    def hidden(self, parameters, inputs):
+        for weights, biases in zip(parameters[:-2:2], parameters[1:-2:2], strict=True):
+            inputs = torch.relu(dense(inputs, weights, biases))
+        return inputs
+
+    def values(self, parameters, inputs):
+        return dense(self.hidden(parameters, inputs), *parameters[-2:])
+
+    def loss(self, parameters, samples):
+        inputs, patterns, rewards = samples[..., :-2], samples[..., -2].long(), samples[..., -1]
+        if self.all_outputs:
+            chosen = patterns[..., None] == torch.arange(parameters[-1].shape[1])
+            values = (self.values(parameters, inputs) * chosen).sum(2)
+        else:
+            hidden = self.hidden(parameters, inputs)
+            units = parameters[-2].gather(1, patterns[..., None].expand_as(hidden))
+            values = (hidden * units).sum(2) + parameters[-1].gather(1, patterns)
+        return ((rewards - values) ** 2).mean(1).sum()
+
+    def learn(self, picks):
+        rule = self.rule
+        gradient = torch.func.grad(self.loss)(
+            self.parameters, self.buffer[self.devices[:, None], picks]
+        )
+        norm = torch.sqrt(sum(part.flatten(1).square().sum(1) for part in gradient))
+        clipping = rule.clip_norm / norm.clamp(min=rule.clip_norm)
+        rate = rule.learning_rate / (1 + rule.learning_rate_decay * self.seen)
+        for part, square, slope in zip(self.parameters, self.squares, gradient, strict=True):
+            shape = (-1,) + (1,) * (part.dim() - 1)
+            slope = slope * clipping.view(shape)
+            square.copy_(rule.decay * square + (1 - rule.decay) * slope**2)
+            part.sub_(rate.view(shape) * slope / (square.sqrt() + rule.epsilon))
+        self.seen += 1
+
+    def store(self, inputs, patterns, rewards):
+        sample = torch.column_stack([inputs, patterns.float(), rewards])
+        self.buffer[self.devices, self.seen % self.buffer.shape[1]] = sample
+
+    def update(self, inputs, rewards):
+        start, step, floor = self.exploration
+        draws = torch.rand(len(rewards), 2 + self.batch)
+        values = self.values(self.parameters, inputs[:, None])[:, 0]
+        explores = draws[:, 0] < (start - step * self.seen).clamp(min=floor)
+        any_pattern = (draws[:, 1] * values.shape[1]).long()
+        self.store(inputs, torch.where(explores, any_pattern, values.argmax(1)), rewards)
+        self.learn((draws[:, 2:] * self.buffer.shape[1]).long())
 
     def step(self, inputs, patterns, rewards, picks):
-        for device, *sample in zip(self.devices, inputs, patterns, rewards, picks, strict=True):
-            device.learn(*map(torch.tensor, sample))
-        layers = zip(*(device.parameters for device in self.devices), strict=True)
-        return [torch.stack(layer).detach().numpy() for layer in layers]
+        self.store(*map(torch.tensor, (inputs, patterns, rewards)))
+        self.learn(torch.tensor(picks))
+        return [part.numpy() for part in self.parameters]
 
     def run(self, inputs, rewards):
-        torch.set_flush_denormal(True)  # or dead units' mean squares slow it down
-        for row, acks in zip(torch.from_numpy(inputs), rewards.tolist(), strict=True):
-            for device, context, reward in zip(self.devices, row, acks, strict=True):
-                picks = torch.randint(len(device.rewards), (device.batch,))
-                device.learn(context, device.act(context), reward, picks)
-        torch.set_flush_denormal(False)
+        for given in zip(torch.from_numpy(inputs), torch.from_numpy(rewards), strict=True):
+            self.compiled(*given)
+
+
+def dense(inputs, weights, biases):
+    """A layer of every device. A narrow one is a plain sum, which the compiler can fuse."""
+    if min(weights.shape[1:]) == 1:
+        return (inputs[:, :, None] * weights[:, None]).sum(3) + biases[:, None]
+    return torch.baddbmm(biases[:, None], inputs, weights.mT)
 
 
 class JaxNnbb:
