@@ -99,7 +99,7 @@ def alive(scheme):
     ("channels", "hidden"),
     [(1, [1]), (2, [1, 1]), (3, [10]), (2, [15, 15]), (3, [3, 7, 4]), (4, [2, 17]), (5, [1, 1])],
 )
-@pytest.mark.parametrize("steps", [3, 400])
+@pytest.mark.parametrize("steps", [pytest.param(3, marks=pytest.mark.kernel), 400])
 def test_update_matches_reference(channels, hidden, steps):
     scheme = alive(create(channels, hidden=hidden, learning_rate=0.01))
     check_updates(scheme, steps, checked=2)
@@ -107,17 +107,19 @@ def test_update_matches_reference(channels, hidden, steps):
 
 
 @pytest.mark.parametrize("batch", [1, 3, 5, 9])
+@pytest.mark.kernel
 def test_the_oldest_sample_leaves_a_full_buffer(batch):
     scheme = create(2, hidden=[3], batch_per_pattern=batch, buffer_per_pattern=5, learning_rate=0.1)
     check_updates(scheme, steps=50, checked=50)
 
 
+@pytest.mark.kernel
 def test_clipping_acts_only_above_the_threshold():
     norms = check_updates(alive(create(2, clip_norm=0.6, learning_rate=0.05)), 40, checked=40)
     assert norms.min() < 0.6 < norms.max()
 
 
-@pytest.mark.parametrize("magnitude", [1e10, 1e14, 1e30])
+@pytest.mark.parametrize("magnitude", [1e10, 1e14, pytest.param(1e30, marks=pytest.mark.kernel)])
 def test_huge_contexts_give_the_float64_step(magnitude):
     scheme = alive(create(2, hidden=[4, 4]))
     scheme.learner.network.weights[DEVICE] *= 100
@@ -127,6 +129,7 @@ def test_huge_contexts_give_the_float64_step(magnitude):
 
 @pytest.mark.parametrize("steps", [5, 13, 500])
 @pytest.mark.parametrize("bias", [0.0, -1.0])
+@pytest.mark.kernel
 def test_a_dead_network_moves_only_its_output_biases(steps, bias):
     scheme = create(2, hidden=[2, 3])
     network = scheme.learner.network
@@ -150,6 +153,7 @@ def test_no_network_that_can_fire_is_called_dead():
     assert 0.1 < np.mean(verdicts) < 0.9
 
 
+@pytest.mark.kernel
 def test_values_are_plain_float64_sums_in_order():
     network, rng = alive(create(3, hidden=[5, 4])).learner.network, np.random.default_rng(0)
     for inputs in rng.normal(size=(20, 6)) * 1e4:

@@ -7,7 +7,13 @@ import pytest
 from motewise import compare_alarms
 from motewise.alarm.catalogue import find_scheme
 from motewise.alarm.schemes.arbitration import _Search
-from motewise.alarm.schemes.arbitration_sweep import THRESHOLDS, Design, count_misses, new_tables
+from motewise.alarm.schemes.arbitration_sweep import (
+    THRESHOLDS,
+    Design,
+    count_misses,
+    improve,
+    new_tables,
+)
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.run import simulate
 from motewise.alarm.simulate.world import World
@@ -55,6 +61,7 @@ def test_retries_stop_at_the_ack_and_are_charged():
     ("schedule", "tau"),
     [("geometric", lambda n: 0.985**n), ("harmonic", lambda n: 1 / (1 + 0.015 * n))],
 )
+@pytest.mark.kernel
 def test_mab_follows_equation_15(schedule, tau):
     settings = AlarmSettings.parse({"devices": 1, "channels": 3, "mab.schedule": schedule})
     mab, values, rng = (
@@ -141,3 +148,32 @@ def test_dead_devices_and_new_hazards_change_the_alarms():
     assert misses("aloha", sensors, **shared)["aloha"] == 1
     assert misses("aloha", sensors, new_hazards=sensors[3:], **shared)["aloha"] == 0
     assert misses("aloha", sensors[:3], faults={"dead": 0.67}, **shared)["aloha"] == 0
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("name", ["random", "aloha", "adaptive", "nnbb-thompson", "nnbb-ucb"])
+def test_a_device_whose_sending_pays_mostly_sends(name):
+    settings = AlarmSettings(devices=2, channels=2, slots=2)
+    scheme, patterns = find_scheme(name).create(World(settings)), []
+    for slot in [0, 1] * 30:
+        patterns.append(scheme.act(1, slot, NO_CONTEXT[:2]))
+        scheme.learn(1, slot, NO_CONTEXT[:2], patterns[-1], patterns[-1] != 0)
+    assert set(patterns) <= {0, 1, 2, 3}
+    assert np.count_nonzero(patterns) > 35
+
+
+@pytest.mark.kernel
+def test_each_step_of_the_design_is_the_devices_best_choice():
+    world = World(AlarmSettings(devices=4, channels=2, snr_db=25))
+    sample = _Search(world.setup("check", world.settings.arbitrated), 7.0, 1.0).sample(40)
+    design = Design(*np.array([[0, 1, 1, 0], [2, 2, 2, 2], [1, 1, 2, 3]]))
+    costs, tables = np.array([1, 0.1, 0.1, 0.01]), new_tables(2, 4, 4)
+
+    def misses_with(*choice):
+        changed = Design(*np.array(design))
+        changed.groups[3], changed.levels[3], changed.patterns[3] = choice
+        return count_misses(changed, sample, costs, tables)
+
+    improve(design, sample, np.array([0, 3]), np.arange(4), costs, tables)
+    least = min(misses_with(*choice) for choice in np.ndindex(2, len(THRESHOLDS), 4))
+    assert count_misses(design, sample, costs, tables) == pytest.approx(least)

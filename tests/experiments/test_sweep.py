@@ -246,8 +246,46 @@ def test_a_tuned_step_size_is_not_taken_for_its_default(tables, tmp_path):
 def test_replays_match_sense_replay(tables):
     result = sweep({"job": "sense replay", "settings": tables, "grid": {"budget": [1, "50%"]}})
     alone = replay_history(**tables, budget=3, curve_rounds=0).table
-    assert len(result.summary) == 6
-    pd.testing.assert_frame_equal(result.runs[3:][list(alone)].reset_index(drop=True), alone)
+    assert len(result.summary) == 2 * len(alone)
+    later = result.runs[len(alone) :][list(alone)].reset_index(drop=True)
+    pd.testing.assert_frame_equal(later, alone)
+
+
+def test_replays_take_several_quantities_on_change_and_no_sensors(tables, tmp_path):
+    readings = pd.concat(
+        {
+            "heat": tables["readings"],
+            "co2": 50 * tables["readings"][::-1].set_axis(tables["readings"].index),
+        },
+        axis=1,
+    )
+    grid = {"method": ["fusion-center", "on-change"], "budget": [2, 3]}
+    result = sweep(
+        {"job": "sense replay", "settings": {"readings": readings}, "grid": grid}, out=tmp_path
+    )
+    alone = replay_history(None, readings, method="on-change", budget=3, curve_rounds=0).quantities
+    last = result.summary[-2:].set_index("quantity")
+    assert last[["rmse", "deadband_rmse"]].equals(alone[["rmse", "deadband_rmse"]])
+    gaps = result.summary["rmse"].to_numpy().reshape(2, 4)
+    assert result.differences["difference"].tolist() == pytest.approx(gaps[1] - gaps[0])
+
+
+def test_an_edited_field_is_run_afresh(tmp_path):
+    settings = {
+        "field": f"{tmp_path}/mine.py:wave",
+        "method": "ridge",
+        "devices": 20,
+        "quick": True,
+    }
+    costs = []
+    for waves in (3, 30):
+        source = (
+            f"import numpy\nwave = lambda at, rng: numpy.sin({waves} * at[:, 0] + rng.random())"
+        )
+        (tmp_path / "mine.py").write_text(source)
+        result = sweep({"job": "sense compare", "settings": settings}, out=tmp_path)
+        costs.append(result.runs["cost"].item())
+    assert costs[0] < 0.7 * costs[1]
 
 
 def test_radios_gateways_and_plug_ins_vary_as_in_alarm_compare(tmp_path):

@@ -37,6 +37,7 @@ def first_episode(task, sampler, learner=None):
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
+@pytest.mark.kernel
 def test_steps_features_and_rho_match_plain_numpy(dimensions):
     task, policy = small_task(dimensions=dimensions), random_policy()
     learner = task.learner.with_rule(step_size=0.15)
@@ -48,6 +49,7 @@ def test_steps_features_and_rho_match_plain_numpy(dimensions):
     assert trace.polls[0, -1] == len(set(trace.drawn[0]))
 
 
+@pytest.mark.kernel
 def test_draws_follow_the_mixture_law():
     task, rho = small_task(devices=12), 0.3
     readings, basis = task.test.readings[0], task.learner.matrix
@@ -79,6 +81,7 @@ def test_new_sensors_come_in_a_uniformly_random_order():
 
 
 @pytest.mark.parametrize("centred", [False, True])
+@pytest.mark.kernel
 def test_the_oracle_weighs_every_sensor(centred):
     task = small_task(steps=1)
     learner = replace(task.learner.with_rule(centred=centred), oracle=True)
@@ -88,6 +91,7 @@ def test_the_oracle_weighs_every_sensor(centred):
     assert trace.corrections[0, 0] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.kernel
 def test_batch_descent_reaches_the_lasso_solution():
     task = small_task(centres=9, steps=5000, sparsity=0.02)
     basis, readings = task.learner.matrix.astype(float), task.test.readings[0].copy()
@@ -169,6 +173,7 @@ def test_unpolled_readings_change_nothing():
     assert np.array_equal(again.weights, trace.weights)
 
 
+@pytest.mark.kernel
 def test_the_poller_takes_the_same_steps_as_the_episode_loop():
     task, policy = small_task(), random_policy()
     poller = Poller(task.learner, policy)

@@ -57,7 +57,7 @@ def prepare_alarms(values: dict[str, Any], files: SweepFiles) -> tuple[Point, Se
     scheme = files.take_class(values, "scheme")
     tables = files.take_tables(values, *_TABLES)
     own = {
-        role: _take_code(values, role, files) for role in ("receiver", "traffic") if role in values
+        role: files.take_code(values, role) for role in ("receiver", "traffic") if role in values
     }
     classes: dict[str, Any] = {role: code.load() for role, code in own.items()}
     settings = AlarmSettings.parse(values)
@@ -85,13 +85,6 @@ def prepare_alarms(values: dict[str, Any], files: SweepFiles) -> tuple[Point, Se
     sizes = settings.devices, settings.density, settings.channels, settings.faults.new_reach
     files.once(("waking", layout.key, shaping, versions, sizes, len(starts)), rehearse)
     return alarm_point(scheme, settings, layout, False, **own), settings
-
-
-def _take_code(values: dict[str, Any], role: str, files: SweepFiles) -> UserCode:
-    code = files.take_class(values, role)
-    if not isinstance(code, UserCode):
-        raise InputError(f"name your {role} as FILE.py:CLASS, not {code!r}")
-    return code
 
 
 def _simulate_run(layout: Layout, arguments: _Arguments, run: int) -> Rows:

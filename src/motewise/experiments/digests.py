@@ -38,7 +38,7 @@ def _plain(value: Any) -> Any:
         return value.dtype.str, value.shape, value.tobytes()
     if isinstance(value, pd.DataFrame):
         rows = pd.util.hash_pandas_object(value).to_numpy()
-        return list(map(str, value.columns)), str(value.index.dtype), rows
+        return list(map(str, value.columns)), str(value.index.dtype), str(value.attrs), rows
     if isinstance(value, Settings):
         return value.model_dump()
     if is_dataclass(value):

@@ -1,6 +1,7 @@
 """Both papers' figures, and their claims beside what is measured, in one folder."""
 
 import base64
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,13 +84,24 @@ class ReproduceSettings(Settings):
 
 @dataclass(frozen=True)
 class Reproduction:
-    """What `reproduce` found, and where it wrote."""
+    """What `reproduce` found, and where it wrote.
+
+    >>> claims = pd.DataFrame({"kind": [CLAIM, QUESTION], "verdict": "holds"})
+    >>> Reproduction(claims, {}, Path("index.html")).tally
+    {'holds': 1}
+    """
 
     claims: pd.DataFrame
     """paper, kind (whose statement it is), claim, measured, verdict, note."""
     figures: Mapping[str, str]
     """Captions by stem. Each stem is a `.png`, a `.pdf` and a `.csv` beside `page`."""
     page: Path
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """How many of the papers' own claims got each verdict."""
+        verdicts = self.claims["verdict"][self.claims["kind"] == CLAIM]
+        return dict(Counter(verdicts))
 
 
 def reproduce(

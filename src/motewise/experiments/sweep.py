@@ -26,10 +26,12 @@ from motewise.files.toml import read_toml
 from motewise.files.writing import PathLike, refuse_overwrite, write_table
 from motewise.report.estimate_plots import plot_estimates
 from motewise.report.paper import paper_files, write_for_paper
+from motewise.sensing.quantities import UNNAMED
 
 _HEADLINES = {"alarm compare": "success", "sense compare": "cost", "sense replay": "rmse"}
 _FILES = ("runs.csv", "summary.csv", *paper_files("summary", "differences"))
 _COMPARED = ["scheme", "method"]
+_ROW_NAMES = ["method", "quantity", "unit"]  # what tells the rows of one run apart
 
 
 @dataclass(frozen=True)
@@ -172,9 +174,10 @@ def _tables(
         measured["method"] = measured["method"].fillna(runs["method"])
     runs[measured.columns] = measured
     varying = [name for varied in combinations for name in varied]
-    labels = list(dict.fromkeys([*varying, *runs.columns.intersection(_COMPARED)]))
+    named = ["quantity", "unit"] if set(runs.get("quantity", ())) - {UNNAMED} else []
+    labels = list(dict.fromkeys([*varying, *runs.columns.intersection([*_COMPARED, *named])]))
     headline = _HEADLINES[grid.job]
-    others = measured.columns.difference(["point", "run", "run_seed", "method"], sort=False)
+    others = measured.columns.difference(["point", "run", "run_seed", *_ROW_NAMES], sort=False)
     measures = list(dict.fromkeys([headline, *others]))
     order = dict.fromkeys([*labels, "seed", "run", *measures, *measured, *described])
     return runs[list(order)].drop(columns="point"), _summary(runs, labels, measures)
@@ -192,7 +195,7 @@ def _settings_row(given: Mapping[str, Any], settings: Settings) -> dict[str, Any
 
 
 def _summary(runs: pd.DataFrame, labels: list[str], measures: list[str]) -> pd.DataFrame:
-    keys = ["point", *runs.columns.intersection(["method"])]
+    keys = ["point", *runs.columns.intersection(_ROW_NAMES)]
     groups = runs.groupby(keys, sort=False, dropna=False)
     summary = groups.head(1)[labels].reset_index(drop=True)
     # Each group has one row in each run, so the headline's values form a table (runs, groups).

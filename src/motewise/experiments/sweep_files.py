@@ -46,6 +46,13 @@ class SweepFiles:
             return self.once(("code", name), lambda: _load_code(name, self._folder))
         return name
 
+    def take_code(self, values: dict[str, Any], role: str) -> UserCode:
+        """`take_class`, for a role that has no built-in names."""
+        code = self.take_class(values, role)
+        if not isinstance(code, UserCode):
+            raise InputError(f"name your {role} as FILE.py:NAME, not {code!r}")
+        return code
+
     def take_tables(self, values: dict[str, Any], *roles: str) -> dict[str, Any]:
         """Take the tables and their `read` options out of `values`, as a job's arguments."""
         found: dict[str, Any] = {"read": _read_options(values.pop("read", {}))}

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from motewise.report.paper import label_text
 MOST_PANELS, MOST_LINES, MOST_ROWS = 12, 16, 60
 _PANELS_ACROSS = 3
 _LOGARITHMIC_SPAN = 30
+_PLAIN_NAMES = ("scheme", "method", "quantity", "unit")
 _MARKERS = "os^DvPX"
 
 
@@ -45,17 +47,19 @@ def _is_axis(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf" and bool(column.notna().all()) and column.nunique() > 1
 
 
+def _is_stated(value: Any) -> bool:
+    return bool(pd.notna(value) and value != "")
+
+
 def _names(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
-    """Each row's values in words. Schemes and methods need no column name."""
+    """Each row's values in words. Names need no column name."""
 
     def part(column: str, value: object) -> str:
-        return (
-            label_text(value) if column in ("scheme", "method") else f"{column} {label_text(value)}"
-        )
+        return label_text(value) if column in _PLAIN_NAMES else f"{column} {label_text(value)}"
 
     rows = table[list(columns)].astype(object).to_numpy()
     names = (
-        ", ".join(part(*cell) for cell in zip(columns, row, strict=True) if pd.notna(cell[1]))
+        ", ".join(part(*cell) for cell in zip(columns, row, strict=True) if _is_stated(cell[1]))
         for row in rows
     )
     return pd.Series([literal(name) for name in names], table.index)
@@ -92,7 +96,8 @@ def _plot_lines(
             axes.locator_params(axis="x", integer=True)
         axes.set(title=title, xlabel=literal(along))
         axes.grid(axis="y", alpha=0.3)
-        axes.sharey(grid[0])
+        if "quantity" not in panels:
+            axes.sharey(grid[0])
     grid[0].autoscale(axis="y")
     for axes in grid[::across]:
         axes.set_ylabel(literal(value))

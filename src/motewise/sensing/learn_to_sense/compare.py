@@ -27,6 +27,7 @@ from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture
 from motewise.sensing.learn_to_sense.scoring import Scores, map_episodes
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 from motewise.sensing.learn_to_sense.tasks import Task
+from motewise.sensing.quantities import UNNAMED
 from motewise.streams import generator
 
 _CURVE_POINTS = 24
@@ -133,7 +134,7 @@ def gathered(
 ) -> SamplerComparison:
     """The first quantity's comparison, with a table of all that names each and its unit."""
     name, first = next(iter(parts.items()))
-    if list(parts) == ["value"]:
+    if list(parts) == [UNNAMED]:
         return first
     tables = [
         part.table.assign(quantity=name, unit=quantities[name].attrs["unit"])
@@ -150,7 +151,9 @@ def run_samplers(run: int = 0, **arguments: Any) -> pd.DataFrame:
     seed = SamplerSettings.parse({"seed": arguments.pop("seed", 0)}).seed
     run_seed = int(generator(seed, "sensing run", run).integers(2**31))
     table = compare_samplers(seed=run_seed, **arguments).table
-    return table.filter(["method", "quantity", "polls", "rmse", "cost"]).assign(run_seed=run_seed)
+    return table.filter(["method", "quantity", "unit", "polls", "rmse", "cost"]).assign(
+        run_seed=run_seed
+    )
 
 
 def _sort_methods(methods: list[object]) -> tuple[tuple[str, ...], dict[str, object]]:

@@ -261,4 +261,4 @@ def _collect(units: int, patterns: int, factor: float, sums: Singles, work: Work
     for pattern in range(patterns):
         source, target = table[pattern * width :], gradient[hidden + pattern * units :]
         for unit in range(units):
-            target[unit] = factor * source[unit]
+            target[unit] = factor * np.float64(source[unit])
