@@ -68,6 +68,18 @@ def snr():
         row(snr_db, f"{miss:.4f}", f"{miss - planned:+.4f}")
 
 
+def links():
+    """`arbitrated` is designed for the links as expected, and scored on others."""
+    shared = {"runs": 8, "scored_share": 1, "alarms": 100_000}
+    header("true links, N=60, M=4", "`arbitrated`")
+    for label, settings in [
+        ("As expected", {}),
+        ("Each 10 dB stronger or weaker", {"faults": {"link_error_db": 10}}),
+        ("All 10 dB weaker", {"snr_db": 50, "design": {"snr_db": 60}}),
+    ]:
+        row(label, score("arbitrated", **shared, **settings))
+
+
 def change():
     header("reach", "next 500 alarms", "32,000 to 40,000 later", "a fresh start, as late")
     for new_reach in (1.5, 4, 5):
@@ -81,6 +93,6 @@ def change():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (paper, beyond, snr, change)}
+    parts = {part.__name__: part for part in (paper, beyond, snr, links, change)}
     for name in sys.argv[1:] or parts:
         parts[name]()

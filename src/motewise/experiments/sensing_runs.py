@@ -41,7 +41,9 @@ def prepare_comparison(values: dict[str, Any], files: SweepFiles) -> tuple[Point
 
     def rehearse() -> None:
         first = readings and dict([next(iter(readings.items()))])
-        task = build_task(sensors, first, values, quick, None, None, field and field.load())
+        task = build_task(
+            sensors, first, values, quick, None, None, field.load() if field else None
+        )
         if isinstance(method, UserCode):
             prepare_sampler(method.load(), task)
 
@@ -90,7 +92,7 @@ def _compare_run(
     run: int,
 ) -> Rows:
     method, field, given = arguments
-    given = {**given, "field": field and field.load(), "threads": 1}
+    given = {**given, "field": field.load() if field else None, "threads": 1}
     with running(method) as chosen:
         methods = [chosen] if chosen else METHODS
         table = run_samplers(run, sensors=tables[0], readings=tables[1], methods=methods, **given)
