@@ -46,6 +46,15 @@ def test_a_wrong_field_names_the_right_one(bench, plant):
     assert "field 'temp', but has 'temperature'" in bench.problem(service, "rejected")
 
 
+def test_one_wrong_field_of_several_is_a_notice(bench, plant):
+    _, peer = bench.start_broker(), bench.peer()
+    service = bench.service(plant[0], interval=0.1, budget=0, gateway={"field": "co2,temp"})
+    message = readings(1, {"co2": 600, "temperature": 20})
+    bench.wait_for(
+        lambda: peer.send(message) or "no message has held 'temp' yet" in service.notices
+    )
+
+
 def test_an_emulator_that_stops_or_dies(bench, plant):
     bench.start_broker()
     service = bench.service(*plant, emulated=True, ready=False)

@@ -156,7 +156,7 @@ def test_a_building(bench, browser, width):
     wait_for(lambda: browser.texts("#rows td:first-child") == [ids[4], "r10", "r11"])
     browser.each("#rows tr:first-child", "n.scrollIntoView({block: 'center'})")
     assert browser.in_view("#rows tr:first-child :is(td:first-child, .pill, td:nth-child(3))")
-    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    assert browser.each("html", "n.scrollWidth - n.clientWidth") == [0]
 
     browser.tap("#rows tr:first-child button")
     wait_for(lambda: len(browser.texts("#chart circle")) > 2)

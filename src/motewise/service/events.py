@@ -106,7 +106,8 @@ def sensor_events(report: Report, now: float) -> list[Event]:
         )
         side, limit = ("below", low) if abs(value - low) < abs(value - high) else ("above", high)
         how = "at" if report.sound[at, row] else "at an estimated"
-        amount, bound = (f"{number:.5g} {units[at]}".strip() for number in (value, limit))
+        shown = value if report.sound[at, row] else float(f"{value:.4g}")
+        amount, bound = (f"{number:.6g} {units[at]}".strip() for number in (shown, limit))
         text = f"{name} is {side} its {names[at]} limit of {bound}, {how} {amount}"
         events.append(Event("alert", name, names[at], now, None, _number(value), text))
     faults: Mapping[str, Any] = {kind: report.flag(kind) for kind in FLAGS} | {

@@ -18,7 +18,7 @@ from motewise.service.broker.outbox import Outgoing
 from motewise.service.events import Journal
 from motewise.service.gateways.applying import Applier
 from motewise.service.gateways.discovery import Discovery
-from motewise.service.gateways.messages import Gateway, UnusableError
+from motewise.service.gateways.messages import EMULATED, Gateway, UnusableError
 from motewise.service.gateways.topics import subscription, topic_for
 from motewise.service.gateways.zigbee2mqtt import Bridge
 from motewise.service.health.findings import Health, Problem
@@ -37,7 +37,7 @@ from motewise.service.running import in_background
 from motewise.service.settings import ServeSettings
 from motewise.service.store.store import Store
 
-_PATIENCE, _RETRY_SECONDS, _WATCH_SECONDS = 0.02, 0.5, 0.1
+_PATIENCE, _RETRY_SECONDS, _WATCH_SECONDS = 0.02, 0.5, 0.2
 _VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE = 0.2, 2.0, 0.05
 """On a large network, showing must not crowd out receiving: it gets such a share of the time."""
 
@@ -239,8 +239,9 @@ class Loop:
                 repeats = (bridge.caches, bridge.is_replay(message, payload)) if bridge else ()
                 arrivals.append(Arrival(message, payload, *repeats))
             except UnusableError as reason:
-                is_other = self._stated.is_open and str(reason) == "unknown_device"
-                skipped.append(("ignored" if is_other else str(reason), message))
+                if (outcome := str(reason)) == "unknown_device" and self._stated.is_open:
+                    outcome = "emulated" if EMULATED in message.payload else "ignored"
+                skipped.append((outcome, message))
         deliveries, now = self._unrecorded + len(batch), self.clock.now()
         self.rounds.intake.listened_until = self.outages.listened_until
         readings = self.rounds.take(arrivals, deliveries) if arrivals else []

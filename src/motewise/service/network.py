@@ -53,6 +53,8 @@ class Network:
     """False for LoRaWAN's class A, which gets a poll only after its next uplink."""
     listed: Bools
     """It is in Zigbee2MQTT's list."""
+    limits: Floats
+    """(2, quantities, sensors): low and high, infinite where there is none."""
 
     @property
     def quantities(self) -> list[str]:
@@ -67,12 +69,6 @@ class Network:
     def on_change(self) -> Bools:
         """The sensors that report some quantity by themselves when it moves."""
         return np.asarray((self.measures & np.isfinite(self.column("deadband"))).any(axis=0))
-
-    @cached_property
-    def limits(self) -> Floats:
-        """(2, quantities, sensors): low and high, infinite where there is none."""
-        limits = np.array([limits_of(self.sensors, name) for name in self.units]).swapaxes(0, 1)
-        return np.where(self.measures, limits, np.reshape([-np.inf, np.inf], (2, 1, 1)))
 
     def equals(self, other: "Network") -> bool:
         arrays = ("measures", "on_demand", "listed")
@@ -108,7 +104,11 @@ def build_network(
     has = np.array([[field in d.units for d in devices] for field in fields], bool)
     measures = has | ~(is_described & has.any(axis=0))
     table["pollable"] = pollable
-    return Network(stated, table, ids, fields, units, measures, pollable, on_demand, in_list)
+    limits = np.array([limits_of(table, name) for name in units]).swapaxes(0, 1)
+    limits = np.where(measures, limits, np.reshape([-np.inf, np.inf], (2, 1, 1)))
+    return Network(
+        stated, table, ids, fields, units, measures, pollable, on_demand, in_list, limits
+    )
 
 
 def in_utc(history: dict[str, pd.DataFrame], emulated: bool) -> dict[str, pd.DataFrame]:

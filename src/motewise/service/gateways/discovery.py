@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from motewise._runtime.limits import MAX_FUSED_SENSORS
 from motewise.service.broker.link import Message
-from motewise.service.gateways.messages import UNREADABLE, fields_in
+from motewise.service.gateways.messages import EMULATED, UNREADABLE, fields_in
 from motewise.service.gateways.presets import GatewaySettings
 from motewise.service.gateways.topics import sender_of
 
@@ -70,7 +70,7 @@ class Discovery:
             fields = filter(self.wanted, fields_in(self._settings, message.payload))
             units = dict.fromkeys(fields, "") | (before.units if before else {})
             awake = _is_awake(message.payload) if is_chirpstack else None
-            if units and b'"emulated"' not in message.payload and Found(units, awake) != before:
+            if units and EMULATED not in message.payload and Found(units, awake) != before:
                 changes[name] = Found(units, awake)
         if changes:
             self.found = self.found | changes

@@ -16,6 +16,9 @@ from motewise.service.gateways.topics import topic_for
 UNREADABLE = (ValueError, TypeError, LookupError, OverflowError, RecursionError, OSError)
 """What reading a stranger's JSON can raise."""
 
+EMULATED = b'"emulated": true'
+"""What marks the emulator's payloads."""
+
 _LARGEST_VALUE = 1e100
 _EARLIEST, _LATEST = -9e9, 9e9
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -49,7 +49,8 @@ function drawStatus() {
   const mode = (state?.listening ? "Listening" : "Live") + (state?.emulated ? ", emulated" : "");
   const found = [alerts && plural(alerts, "alert"), faults && plural(faults, "fault")].filter(Boolean);
   const [label, kind] = healthFailed ? [`No answer${silence}: old data`, "bad"]
-    : isOld() ? ["Not live: old data", "bad"]
+    : !state?.table && health?.causes.every((cause) => cause === "starting") ? ["Starting", "warn"]
+    : isOld() ? [state?.table ? "Not live: old data" : "Not live", "bad"]
     : problems.length ? ["Not running normally", "bad"]
     : !health ? ["Connecting", ""]
     : [[mode, ...found].join(" · "), alerts ? "bad" : faults ? "warn" : "good"];
@@ -89,7 +90,7 @@ function tableRow(row, format) {
   return line;
 }
 
-function drawFigures({ totals, listening, budget, read, waiting, spread, quantity, emulated }, format, unit) {
+function drawFigures({ totals, listening, budget, read, waiting, spread, quantity, emulated }, unit) {
   const saved = totals?.saved ?? null, rmse = totals?.rmse[quantity] ?? null;
   const share = Math.round(100 * saved);
   show("saved-title", share < 0 ? `Polling ${listening ? "would add" : "adds"} messages` : listening ? "Polling would save" : "Messages saved");
@@ -100,7 +101,7 @@ function drawFigures({ totals, listening, budget, read, waiting, spread, quantit
       + `at up to ${plural(budget, "poll")} a round.${rmse === null ? "" : ` RMS error ${withUnit(String(Number(rmse.toPrecision(3))), unit)}.`}`);
   show("read", isOld() ? "–" : `${count(read[0])} of ${count(read[1])}`);
   show("read-note", listening ? "No polls are sent." : `${plural(waiting, "poll")} outstanding`);
-  show("spread", spread === null ? "–" : `±${withUnit(format(spread), unit)}`);
+  show("spread", spread === null ? "–" : `±${withUnit(String(Number(spread.toPrecision(2))), unit)}`);
 }
 
 function drawDetail(detail, format, label, unit) {
@@ -132,7 +133,7 @@ function draw(isNew) {
   show("estimate-title", unit ? `Estimate (${unit})` : "Estimate");
   show("shown", `(${labels[state.quantity][0]}; ${state.table.length < state.matches ? `the first ${state.table.length} of ` : ""}${count(state.matches)})`);
   fill("rows", state.table.map((row) => tableRow(row, format)));
-  drawFigures(state, format, unit);
+  drawFigures(state, unit);
   drawDetail(state.detail, format, labels[state.quantity][1], unit);
   if (!isNew) return;
   drawChoice("quantity", labels, labels[state.quantity][0]);

@@ -24,12 +24,14 @@ export function fill(id, children) {
   if (!same) parent.replaceChildren(...children);
 }
 
-// As many decimals as show a fiftieth of the values' range, and at most six digits in all.
+// As many decimals as show a fiftieth of the values' range, with three to six digits in all.
 export function formatter(values) {
   const known = values.filter((value) => value !== null);
   const [low, high] = known.reduce(([a, b], value) => [Math.min(a, value), Math.max(b, value)], [Infinity, -Infinity]);
   const size = known.length && Math.max(-low, high) || 1, range = high - low > 1e-6 * size ? high - low : size / 10;
-  const decimals = Math.max(0, Math.min(Math.ceil(1.7 - Math.log10(range)), 5 - Math.floor(Math.log10(size))));
+  const usual = known.map(Math.abs).sort((a, b) => a - b)[known.length >> 1] || size;
+  const wanted = Math.max(Math.ceil(1.7 - Math.log10(range)), 2 - Math.floor(Math.log10(Math.max(usual, size / 20))));
+  const decimals = Math.max(0, Math.min(wanted, 5 - Math.floor(Math.log10(size))));
   return (value) => value === null ? "–"
     : decimals > 8 || Math.abs(value) > 1e12 ? value.toPrecision(4) : value.toFixed(decimals);
 }
