@@ -10,11 +10,11 @@ import json
 import sys
 from pathlib import Path
 
-from homeassistant import bootstrap, config_entries, core, loader
-from homeassistant.setup import async_setup_component
-
 
 async def main(folder, port):
+    from homeassistant import bootstrap, config_entries, core, loader
+    from homeassistant.setup import async_setup_component
+
     (folder / "configuration.yaml").write_text("")
     hass = core.HomeAssistant(str(folder))
     hass.config.skip_pip = True
@@ -44,4 +44,5 @@ async def main(folder, port):
         await asyncio.sleep(0.1)
 
 
-asyncio.run(main(Path(sys.argv[1]), int(sys.argv[2])))
+if __name__ == "__main__":
+    asyncio.run(main(Path(sys.argv[1]), int(sys.argv[2])))
