@@ -6,6 +6,7 @@ import motewise
 from motewise import FusionCenter, InputError
 from motewise.report.field_plots import plot_map, write_map
 from motewise.sensing.fusion.rooms import find_rooms
+from motewise.sensing.maps.field import interpolate
 
 NOW = pd.Timestamp("2025-01-01")
 WALL = pd.DataFrame({"x1": [20.0], "y1": 0.0, "x2": 20.0, "y2": 20.0})
@@ -151,3 +152,10 @@ def test_ticks_in_degrees_stand_where_those_degrees_are():
     shown = [float(label.get_text().rstrip("°")) for label in axes.get_xticklabels()]
     assert len(shown) > 1
     assert np.interp(axes.get_xticks(), middle["x"], middle["lon"]) == pytest.approx(shown)
+
+
+def test_one_floors_values_are_interpolated_within_its_own_walls():
+    table = scattered(30).assign(floor="1")
+    table["value"] += 18 * (table["x"] > 20)
+    grids = [interpolate(table, "value", WALL.assign(floor=floor)) for floor in "12"]
+    assert [grid["mean"].between(2, 16).any() for grid in grids] == [False, True]

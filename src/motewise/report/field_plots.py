@@ -87,13 +87,14 @@ def plot_map(result: FieldMap) -> Figure:
     walls, _ = walls_on(result.walls, result.floor)
     crisp = {"interpolation": "nearest"} if len(walls) else {}
     colours = {"cmap": FIELD_COLOURS, "norm": value_range(result.span)}
-    figure.colorbar(ground.paint(field, grid, grid["mean"], **colours, **crisp))
+    unit = literal(result.quantity.unit)
+    figure.colorbar(ground.paint(field, grid, grid["mean"], **colours, **crisp), label=unit)
     ground.veil(field, sensors, walls)
     margin = (grid["high"] - grid["low"]) / 2
     # The far corners would wash out the differences between the sensors.
     top = min(margin.max(), 2 * margin.median()) or margin.max() or 1
     shading = ground.paint(doubt, grid, margin, cmap="Oranges", norm=Normalize(0, top), **crisp)
-    figure.colorbar(shading, extend="max" if margin.max() > top else "neither")
+    figure.colorbar(shading, extend="max" if margin.max() > top else "neither", label=unit)
     for axes in (field, doubt):
         ground.draw_walls(axes, walls)
     figure.suptitle(_title(result), fontfamily=label_fonts(), wrap=True)

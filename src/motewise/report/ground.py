@@ -44,7 +44,7 @@ class Ground:
         else:
             figure, panels = new_figure(1, 2, (_PHONE_INCHES + 0.6, 5.6 + spare))
         figure.set_dpi(_DOTS_AN_INCH)
-        figure.set_layout_engine("compressed")
+        figure.set_layout_engine("compressed", w_pad=0.12)
         for axes in panels:
             self.frame(axes)
             axes.label_outer()

@@ -16,6 +16,7 @@ from motewise.files.readings import read_network
 from motewise.files.sensors import read_points, read_snapshot, require_positions
 from motewise.files.source import Readings, Source
 from motewise.network.degrees import to_degrees
+from motewise.network.walls import walls_on
 from motewise.sensing.alerts.limits import Limits
 from motewise.sensing.center.building import Building
 from motewise.sensing.center.center import FusionCenter
@@ -81,10 +82,14 @@ def map_field(
     return _map(center, past, chosen, moment, walls, offered)
 
 
-def interpolate(sensors: pd.DataFrame, column: str) -> pd.DataFrame:
+def interpolate(
+    sensors: pd.DataFrame, column: str, walls: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """One column of one floor's sensors on the usual grid: x, y, mean, low, high, any degrees."""
     placed = sensors.dropna(subset="x")
-    center = FusionCenter(placed[["id", "x", "y"]], _as_round(placed, column))
+    ends, _ = walls_on(walls, placed["floor"].iloc[0] if "floor" in placed else None)
+    own = pd.DataFrame(ends, columns=["x1", "y1", "x2", "y2"]) if len(ends) else None
+    center = FusionCenter(placed[["id", "x", "y"]], _as_round(placed, column), walls=own)
     points = grid_points(placed[["x", "y"]].to_numpy(float), *USUAL_GRID)
     return to_degrees(_on_grid(center, points, None, UNNAMED, lambda done: None), placed)
 
