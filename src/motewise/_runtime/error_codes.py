@@ -4,6 +4,7 @@ A value is an error if it lies well outside the quantity's physical bounds, or i
 code and lies far from its sensor's ordinary readings. Zero is never a code: machines do stop.
 """
 
+from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ _LISTED = np.array([
     *_THERMOMETERS, *_NINES, -99, *np.negative(_NINES), *_FULL_REGISTERS, *_LEAST_REGISTERS,
     *_SCALED_REGISTERS,
 ])  # fmt: skip
-_CODES = np.union1d(_LISTED, _LISTED.astype(np.float32))
+_CODES = np.union1d(_LISTED, _LISTED.astype(np.float32)).tolist()
 
 _PLAIN_CODE = 3000  # a listed code this large, or negative, needs no context to be one
 _SHARED_CODE = 100  # an unlisted code is a whole number this large, that several sensors send
@@ -43,10 +44,10 @@ class Usual(NamedTuple):
 
 def is_listed(values: Floats) -> Bools:
     """Whether each value is a well-known code, whatever its context."""
-    least = np.fmin.reduce(values, axis=None, initial=np.inf)
-    most = np.fmax.reduce(values, axis=None, initial=-np.inf)
+    least = float(np.fmin.reduce(values, axis=None, initial=np.inf))
+    most = float(np.fmax.reduce(values, axis=None, initial=-np.inf))
     listed = np.zeros(values.shape, bool)
-    for code in _CODES[_CODES.searchsorted(least) : _CODES.searchsorted(most, "right")]:
+    for code in _CODES[bisect_left(_CODES, least) : bisect_right(_CODES, most)]:
         listed |= values == code
     return listed
 

@@ -35,7 +35,9 @@ def upgrade(facts: Facts, arrays: dict[str, Array]) -> tuple[Facts, dict[str, Ar
 
 def _add_what_the_rounds_show(engine: Facts) -> None:
     rounds = np.vstack([engine["history"], *engine["recent"]])[:, 1:]
-    rounds[find_error_codes(rounds)] = np.nan
+    rounds[errors := find_error_codes(rounds)] = np.nan
+    if errors.any():  # the model may have learnt them
+        engine["next_fit"] = engine["rounds"]
     count, patches = rounds.shape[1], tuple(Patch(**patch) for patch in engine["patches"])
     runs, _ = Repeats.none(count).after(rounds, engine["settings"]["stuck_after"])
     engine["repeats"] |= {"repeats": runs.repeats, "changes": runs.changes}

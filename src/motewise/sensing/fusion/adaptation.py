@@ -1,5 +1,6 @@
 """How a patch's noise and intervals follow its recent residuals. The filter itself is fixed."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Adaptation(NamedTuple):
     @property
     def noise_scale(self) -> float:
         """The part of the volatility that scales Q and R."""
-        return _clip(float(np.sqrt(self.volatility)), *_RULES.noise_scales)
+        return _clip(math.sqrt(self.volatility), *_RULES.noise_scales)
 
     @property
     def variance_scale(self) -> float:

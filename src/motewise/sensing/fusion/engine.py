@@ -74,8 +74,8 @@ class Engine:
     def readings(self) -> Floats:
         """The open round's readings: what was received, without the error codes."""
         if self._readings is None:
-            errors = self.error_codes(np.arange(len(self.received)), self.received)
-            self._readings = np.where(errors, np.nan, self.received)
+            self._readings, told = self.received.copy(), np.isfinite(self.received).nonzero()[0]
+            self._readings[told[self.error_codes(told, self.received[told])]] = np.nan
         return self._readings
 
     def error_codes(self, sensors: Ints, values: Floats) -> Bools:
@@ -96,7 +96,8 @@ class Engine:
                 row = np.concatenate([[self.time], self.readings])
                 self.recent = (*self.recent[1 - self.settings.memory :], row)
                 self.rounds += 1
-            self.time, self.received, self._readings = time, np.full(len(told), np.nan), None
+            self.time = time
+            self.received = self._readings = np.full(len(told), np.nan)
             self.kernels, self.kernel_readings, self._outcome, self.offers = None, 0, None, {}
             self._keep_learning(time, refit and self.settings.refit)
         elif self.time is None:

@@ -4,6 +4,7 @@ z(t) = cycles(t) + slow(t) + middle(t) + fast(t) + white(t)
 layer(t + d) = a layer(t) + N(0, (1 - a^2) C),  a = exp(-rate d)
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -57,7 +58,7 @@ class Model:
 
     def decay(self, steps: float) -> Floats:
         """(4): the factor a of each layer over so many steps; 0 for the white noise."""
-        return np.append(np.exp(self.rates * -steps), 0)
+        return np.array([*(math.exp(-rate * steps) for rate in self.rates.tolist()), 0])
 
     def to_warped(self, readings: Floats) -> Floats:
         return warp((readings - self.scale.base) / self.scale.span, self.curvature)

@@ -11,6 +11,7 @@ from motewise.sensing.fusion.kriging import Kernels
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.snapshot import krige_floors
 from motewise.sensing.fusion.tracking import Track, Update, assimilate
+from motewise.sensing.fusion.tuning import TUNING
 
 
 class Outcome(NamedTuple):
@@ -40,6 +41,10 @@ def filtered(
     field, lone, surprising = np.empty((4, total)), np.zeros((3, total)), np.zeros(total, bool)
     updates = []
     for patch, track in zip(patches, tracks, strict=True):
+        if 2 * np.count_nonzero(stuck[patch.sensors]) > len(patch.sensors):
+            # The filter took stale readings for some time before they were known as such.
+            idle = max(track.adaptation.idle, TUNING.faults.cache_steps)
+            track = track._replace(adaptation=track.adaptation._replace(idle=idle))
         done, local, odd = assimilate(track, used[patch.sensors])
         updates.append(done)
         field[:, patch.own], surprising[patch.own] = local[:, : patch.core], odd[: patch.core]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.compiling import kernel
 from motewise._runtime.error_codes import (
     Bounds,
     Usual,
@@ -37,13 +38,10 @@ class Ranges(NamedTuple):
 
     def after(self, rounds: Floats) -> "Ranges":
         """With more readings (rounds, n). Any that may be a code is left out, to prove nothing."""
-        kept = np.isfinite(rounds) & ~is_listed(rounds)
-        signed, values = np.where(kept[:, None], rounds[:, None] * _SIGNS, np.inf), rounds[kept]
-        least = np.minimum(self.least, signed.min(axis=0, initial=np.inf))
-        ties = self.ties * (least == self.least) + (signed == least).sum(axis=0)
-        return Ranges(
-            least, ties, self.moments + np.array([len(values), values.sum(), values @ values])
-        )
+        kept = np.where(is_listed(rounds), np.nan, rounds)
+        least, ties, moments = self.least.copy(), self.ties.copy(), self.moments.copy()
+        _extend(np.ascontiguousarray(kept), least, ties, moments)
+        return Ranges(least, ties, moments)
 
     def error_codes(self, sensors: Ints, values: Floats, last: Floats, bounds: Bounds) -> Bools:
         """Which `values` of these `sensors` are errors. `last` is each sensor's last reading."""
@@ -70,9 +68,9 @@ class Ranges(NamedTuple):
             return stated
         deviation = max(squares / count - (total / count) ** 2, 1e-300) ** 0.5
         for side, (edge, natural) in enumerate(zip(edges, _NATURAL_EDGES, strict=True)):
+            ties = self.ties[side][self.least[side] == edge].tolist()
             # One steady sensor makes no pile, unless it is alone.
-            ties = self.ties[side, self.least[side] == edge]
-            pile = ties.sum() - ties.max() * (self.ties.shape[1] > 1)
+            pile = sum(ties) - max(ties) * (self.ties.shape[1] > 1)
             if pile >= max(_RULES.fewest_ties, _RULES.tied_share * count):
                 shown[side] = max(shown[side], edge)
             elif edges[0] >= 0 and 0 <= edge - natural < _RULES.approach * deviation:
@@ -81,3 +79,19 @@ class Ranges(NamedTuple):
                 if missing >= max(_RULES.fewest_ties / count, _RULES.tied_share):
                     shown[side] = max(shown[side], natural)
         return shown[0], -shown[1]
+
+
+@kernel(allocates=False)
+def _extend(rounds: Floats, least: Floats, ties: Ints, moments: Floats) -> None:
+    for row in range(len(rounds)):
+        for i in range(rounds.shape[1]):
+            value = rounds[row, i]
+            if not np.isnan(value):
+                moments[0] += 1
+                moments[1] += value
+                moments[2] += value * value
+                for side in range(2):
+                    signed = -value if side else value
+                    if signed < least[side, i]:
+                        least[side, i], ties[side, i] = signed, 0
+                    ties[side, i] += signed == least[side, i]

@@ -77,9 +77,10 @@ def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
         usual = model.forecast_variance(adaptation.idle) * (1 - 1 / adaptation.idle)
         variance = np.maximum(variance, usual * (2 / adaptation.width) ** 2)
     field = summarise(mean[None], variance[None], np.array([model.curvature]), adaptation.width)
-    bias = adaptation.bias() * slope(field[0, 0], model.curvature)
-    field[1, 0] += np.minimum(bias, 0)
-    field[2, 0] += np.maximum(bias, 0)
+    if np.count_nonzero(bias := adaptation.bias()):
+        bias *= slope(field[0, 0], model.curvature)
+        field[1, 0] += np.minimum(bias, 0)
+        field[2, 0] += np.maximum(bias, 0)
     if outliers or len(told) < seen.heard:
         outliers = seen.outliers_after(
             (readings - model.scale.base) / model.scale.span - field[0, 0]

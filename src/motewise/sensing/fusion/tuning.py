@@ -76,9 +76,11 @@ class _Faults(NamedTuple):
     alike: tuple[float, float] = (0.3, 3.0)  # by moving this many times as far
     largest_event: float = 100.0  # in ranges of the whole history
     fence: float = 4.0  # ranges beyond what most sensors read, past which nothing is learnt
-    lone_fence: float = 2.0  # the same for departures from the round's median,
+    agreement: float = 5.0  # unless the nearest sensor's excess is within this factor
+    lone_fence: float = 3.0  # the same fence for departures from the round's median,
     fence_rounds: int = 24  # in a history of at least this many rounds
     lasting: float = 6.0  # deviations of those, past which a history's end is not fitted
+    noise_pairs: int = 6  # of successive readings, that can show a sensor to be mostly noise
     own_level: float = 2.0  # ranges off the others, past which a sensor's median is set apart
     relapse: float = 0.1  # the chance a round that a change ends, over its readings squared
     change_memory: float = 0.7  # of the variance of a wild sensor's changes
@@ -86,6 +88,7 @@ class _Faults(NamedTuple):
     least_repeat_chance: float = 0.02
     calm_repeats: float = 5.0  # times its usual rate that a sensor may repeat in a calm spell
     cache_run: int = 3  # equal readings that are enough if many sensors stop at once
+    cache_steps: float = 15.0  # that a patch has heard nothing new, once most of it is stuck
 
 
 class _Polls(NamedTuple):

@@ -30,9 +30,11 @@ def floor_levels(floors: Ints, values: Floats) -> Floats:
 
 def own_levels(floors: Ints, rounds: Floats) -> Floats:
     """(n): how far each sensor's floor, or a sensor that always reads apart, is from the rest."""
-    usual, levels = medians(rounds), np.zeros(len(floors))
+    usual, levels = medians(rounds) if len(rounds) > 1 else rounds[0], np.zeros(len(floors))
     if floors.max() > floors.min() and np.isfinite(usual).any():
         levels = np.nan_to_num(floor_levels(floors, usual) - np.nanmedian(usual))
+    if len(rounds) == 1:
+        return levels
     low, high = _usual_range(rounds - levels)
     apart = np.abs(usual - levels - (low + high) / 2) > _RULES.own_level * (high - low)
     apart &= np.isfinite(rounds).sum(axis=0) > 1
@@ -41,15 +43,44 @@ def own_levels(floors: Ints, rounds: Floats) -> Floats:
 
 def beyond_belief(layout: Layout, rounds: Floats) -> Bools:
     """Readings (rounds, n) far outside what most sensors read, unless the nearest one agrees."""
-    wild = _past_fence(layout, rounds - own_levels(layout.floors, rounds), _RULES.fence)
+    level = rounds - own_levels(layout.floors, rounds)
+    wild = _past_fence(layout, rounds, level, _usual_range(level), _RULES.fence)
     if len(rounds) >= _RULES.fence_rounds:
         # A lone step may hide within the field's own range, but not beside the round's median.
-        departures = np.where(wild, np.nan, rounds - medians(rounds))
-        departures[np.isfinite(departures).sum(axis=1) < 3] = np.nan
-        departures -= medians(departures.T)[:, None]
-        departures -= medians(departures)
-        wild |= _past_fence(layout, departures, _RULES.lone_fence) | _still_changed(departures)
+        departures = _departures(np.where(wild, np.nan, rounds))
+        usual = _usual_range(_without_spikes(departures))
+        wild |= _past_fence(layout, rounds, departures, usual, _RULES.lone_fence)
+        wild |= _still_changed(departures)
     return wild
+
+
+def lone_noise(rounds: Floats) -> Floats:
+    """(n): the deviation of each sensor that is far noisier than the rest; 0 for the others."""
+    if len(rounds) <= _RULES.noise_pairs:
+        return np.zeros(rounds.shape[1])
+    departures = _departures(rounds)
+    changes = np.abs(np.diff(departures, axis=0))
+    spread, steps = medians(np.abs(departures)), medians(changes)
+    steps[np.isfinite(changes).sum(axis=0) < _RULES.noise_pairs] = np.nan
+    usual = medians(np.where(np.isnan(steps), spread, steps)[:, None]) or np.inf
+    # White noise changes by more than its own size from one round to the next.
+    noisy = (steps > TUNING.drift.erratic_noise * usual) & (steps > spread)
+    return np.where(noisy, spread / MEDIAN_SIZE, 0)
+
+
+def _departures(rounds: Floats) -> Floats:
+    """The readings less their round's level and their sensor's, by median polish."""
+    departures = rounds - medians(rounds)
+    departures[np.isfinite(departures).sum(axis=1) < 3] = np.nan
+    departures -= medians(departures.T)[:, None]
+    return departures - medians(departures)
+
+
+def _without_spikes(rounds: Floats) -> Floats:
+    """The running median of three, where a reading has a neighbour in time on both sides."""
+    before, middle, after = rounds[:-2], rounds[1:-1], rounds[2:]
+    low, high = np.minimum(before, after), np.maximum(before, after)
+    return np.where(np.isnan(low), middle, np.clip(middle, low, high))
 
 
 def _still_changed(departures: Floats) -> Bools:
@@ -72,8 +103,11 @@ def _usual_range(rounds: Floats) -> tuple[float, float]:
     return float(low), float(np.sort(ordered[counts[heard] - 1 - trim, heard])[-1 - spare])
 
 
-def _past_fence(layout: Layout, rounds: Floats, fence: float) -> Bools:
-    (low, high), seen = _usual_range(rounds), np.isfinite(rounds)
+def _past_fence(
+    layout: Layout, readings: Floats, rounds: Floats, usual: tuple[float, float], fence: float
+) -> Bools:
+    """Which of `rounds`, the `readings` less some level, are far outside their `usual` range."""
+    (low, high), seen = usual, np.isfinite(rounds)
     if not high > low:
         # A flat field gives no scale, so only a lone dissenter in a single round is set aside.
         differs = np.abs(rounds - low) > 0
@@ -87,5 +121,8 @@ def _past_fence(layout: Layout, rounds: Floats, fence: float) -> Bools:
         rows = np.flatnonzero(wild[:, sensor])
         agreement = excess[rows, neighbour] / excess[rows, sensor]
         # Two sensors that fail alike give the very same value, which a real event does not.
-        wild[rows, sensor] = ~((agreement > 0.2) & (agreement < 5) & (agreement != 1))
+        differs = readings[rows, neighbour] != readings[rows, sensor]
+        wild[rows, sensor] = ~(
+            (agreement > 1 / _RULES.agreement) & (agreement < _RULES.agreement) & differs
+        )
     return np.asarray(wild)

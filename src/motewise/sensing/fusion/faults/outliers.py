@@ -67,7 +67,7 @@ class Screening:
         self.offsets = known.offset if known else np.zeros(count)
         # One or two readings cannot outvote the model, but a run of wild sensors can.
         self.outvoted = self.heard < 3 and np.count_nonzero(self.offsets) > max(1, count / 4)
-        self._set_aside_twins()
+        self._set_aside_twins(readings)
         while len(self.told):
             self._measure()
             if self.outvoted or (worst := self._worst()) is None:
@@ -97,15 +97,16 @@ class Screening:
         shift = _RULES.shift_share * repeated * squares / self.level
         own = np.maximum(squares / (self.level * _RULES.odd**2) - 1 / self.precision - shift, 0) / 2
         for layer, variances in ((_SLOW_LAYER, shift), (_MIDDLE_LAYER, own)):
-            if variances.any():
+            if np.count_nonzero(variances):
                 noise = np.zeros(prior.readings.covariance.shape)
                 noise[self.told, self.told] = variances
                 prior = with_noise(prior, layer, noise)
         return prior, own
 
-    def _set_aside_twins(self) -> None:
+    def _set_aside_twins(self, readings: Floats) -> None:
         """Withhold a value far outside the history's range that several sensors send exactly."""
-        told = self.told[np.abs(unwarp(self.warped[self.told], self.model.curvature) - 0.5) > 1]
+        base, span, _ = self.model.scale
+        told = (np.abs(readings - (base + span / 2)) > span).nonzero()[0]
         if len(told) > 1:
             variance = self.prior.readings.covariance.diagonal()[told] * self.scale
             told = told[self.innovations[told] ** 2 > _RULES.wild**2 * variance]

@@ -37,7 +37,10 @@ class Repeats(NamedTuple):
 
     def frozen(self, shortest: int) -> tuple[Bools, Bools]:
         """The stuck sensors, and the steady ones: those that have never read anything else."""
-        frozen = (self.evidence > _PROOF) & ((self.length >= shortest) | np.isinf(self.evidence))
+        frozen = self.evidence > _PROOF
+        if not np.count_nonzero(frozen):
+            return frozen, frozen
+        frozen &= (self.length >= shortest) | np.isinf(self.evidence)
         return frozen & (self.changes > 0), frozen & (self.changes == 0)
 
     def varied(self) -> bool:
@@ -48,7 +51,7 @@ class Repeats(NamedTuple):
     def suspect(self, shortest: int) -> Bools:
         """Halfway to stuck, so a few more polls would settle it."""
         halfway = (self.evidence > _PROOF / 2) & (self.length >= 3)
-        return halfway & ~np.logical_or(*self.frozen(shortest))
+        return halfway & ~np.logical_or(*self.frozen(shortest)) if halfway.any() else halfway
 
     def after(self, rounds: Floats, shortest: int) -> tuple["Repeats", Array]:
         """The runs after more `rounds`, and the marks of the readings in stuck runs."""
@@ -64,16 +67,17 @@ def _follow_runs(
     changes: Ints, shortest: int, marks: Array,
 ) -> float:  # fmt: skip
     for row in range(len(rounds)):
-        values, compared, repeated, unlikely, joint = rounds[row], 0, 0, 0, 0.0
+        values, compared, repeated, heard, halted, joint = rounds[row], 0, 0, 0, 0, 0.0
         for i in range(len(last)):
             if length[i] and evidence[i] <= _PROOF and not np.isnan(values[i]):
                 compared += 1
                 repeated += values[i] == last[i]
-                own = (repeats[i] + 1) / (repeats[i] + changes[i] + 1)
-                if values[i] == last[i] and length[i] >= _CACHE_RUN - 1 and own * _CALM < 1:
-                    unlikely, joint = unlikely + 1, joint - math.log(own * _CALM)
-        # Many restless sensors that all stop at once prove each other stuck, as behind a cache.
-        cached = unlikely > 1 and joint - unlikely * math.log(compared / unlikely) > _PROOF
+            heard += length[i] > 0
+            if length[i] > 1 and _CALM * repeats[i] < repeats[i] + changes[i]:
+                halted, joint = halted + 1, joint + min(evidence[i], _PROOF / 2)
+        # Many restless sensors that all stop prove each other stuck, as behind a gateway's cache.
+        choices = math.lgamma(heard + 1) - math.lgamma(halted + 1) - math.lgamma(heard - halted + 1)
+        cached, shared_run = joint - choices > _PROOF, _CACHE_RUN - (3 * halted > 2 * heard)
         network = max(((repeated - 1) * (repeated > 0) + rate) / (compared or 1), rate / 2)
         for i in range(len(last)):
             if values[i] == last[i]:
@@ -87,7 +91,7 @@ def _follow_runs(
                 # A value that three sensors repeat, as rain gauges do zero, is weaker evidence.
                 if holders < 3 or own * _CALM < 1:
                     evidence[i] -= math.log(max(chance, _LEAST_CHANCE))
-                if cached and length[i] >= _CACHE_RUN and own * _CALM < 1:
+                if cached and length[i] >= shared_run and own * _CALM < 1:
                     evidence[i] = np.inf
                 proven = evidence[i] > _PROOF and (length[i] >= shortest or evidence[i] == np.inf)
                 if proven and changes[i]:

@@ -1,5 +1,6 @@
 """From stored rounds to a patch's model, with its filter brought up to the present."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,13 @@ import numpy as np
 from motewise._runtime.arrays import Floats
 from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.faults.extremes import beyond_belief, own_levels
+from motewise.sensing.fusion.faults.extremes import beyond_belief, lone_noise, own_levels
 from motewise.sensing.fusion.faults.stuck import PROVEN, Repeats
 from motewise.sensing.fusion.fitting.fit import fit_model, sketch_model
 from motewise.sensing.fusion.fitting.locating import locate
 from motewise.sensing.fusion.geometry import Patch, nearest
 from motewise.sensing.fusion.layout import Layout
-from motewise.sensing.fusion.model import Scale
+from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.tracking import Track, assimilate, forecast, stationary
 from motewise.sensing.fusion.tuning import TUNING
 
@@ -58,13 +59,7 @@ def learn(layout: Layout, patch: Patch, record: Record, now: float, thorough: bo
         heard, places = np.flatnonzero(np.isfinite(record.typical).any(axis=0)), layout.stacked()
         near = heard[nearest(places[heard], places[patch.sensors], _STAND_INS)]
         readings[:, -len(near) :] = typical[:, -len(near) :] = record.typical[:, near]
-    layout, busy = layout.take(patch.sensors), np.isfinite(typical).any(axis=1)
-    times, typical = record.times[busy], typical[busy]
-    levels = own_levels(layout.floors, typical)
-    if thorough and len(times) >= _RULES.fewest_rounds:
-        model = fit_model(locate(layout, typical), times, typical, record.scale, levels)
-    else:
-        model = sketch_model(layout, times, typical, record.scale, levels)
+    model = _fit(layout.take(patch.sensors), record, typical, thorough)
     counts = np.isfinite(readings).sum(axis=1)
     times, readings, counts = record.times[counts > 0], readings[counts > 0], counts[counts > 0]
     replayed = np.cumsum(counts[::-1]) <= _RULES.replayed_readings * len(patch.sensors)
@@ -81,6 +76,21 @@ def learn(layout: Layout, patch: Patch, record: Record, now: float, thorough: bo
         width=TUNING.adaptation.first_width,
     )
     return forecast(done._replace(adaptation=wary), now, now - last)
+
+
+def _fit(layout: Layout, record: Record, typical: Floats, thorough: bool) -> Model:
+    """A patch's model. A lone noisy sensor is added afterwards, or all would seem noisy."""
+    levels, noise = own_levels(layout.floors, typical), lone_noise(typical)
+    quiet = np.where(noise > 0, np.nan, typical)
+    busy = np.isfinite(quiet).any(axis=1)
+    times, quiet = record.times[busy], quiet[busy]
+    if thorough and len(times) >= _RULES.fewest_rounds:
+        model = fit_model(locate(layout, quiet), times, quiet, record.scale, levels)
+    else:
+        model = sketch_model(layout, times, quiet, record.scale, levels)
+    layers = model.layers.copy()
+    layers[3] += np.diag((noise / model.unit_at(model.cycle[0])) ** 2)
+    return replace(model, layers=layers)
 
 
 def relearn(

@@ -67,14 +67,14 @@ def _due(
     pace: int,
 ) -> Ints:
     """Polls that do not wait on merit: the surprising, the urgent, the overdue, the maybe stuck."""
-    surprising, overdue, suspect = np.zeros(free.shape[1], bool), [], np.zeros(free.shape[1], bool)
-    for engine, own in zip(engines, free, strict=True):
-        surprising |= engine.ledger.recheck & own
-        suspect |= engine.repeats.suspect(engine.settings.stuck_after) & own
-        overdue.append(engine.ledger.overdue(own, limit, pace))
-    pressing = overdue[0][:0] if urgent is None else (urgent & free.any(axis=0)).nonzero()[0]
-    parts = surprising.nonzero()[0], pressing, *overdue, suspect.nonzero()[0][: count // 2]
-    return np.array(list(dict.fromkeys(np.concatenate(parts).tolist()))[:count], np.int64)
+    pairs = list(zip(engines, free, strict=True))
+    due = [i for engine, own in pairs for i in (engine.ledger.recheck & own).nonzero()[0]]
+    if urgent is not None:
+        due += [i for i in urgent.nonzero()[0] if free[:, i].any()]
+    due += [i for engine, own in pairs for i in engine.ledger.overdue(own, limit, pace)]
+    masks = [engine.repeats.suspect(engine.settings.stuck_after) & own for engine, own in pairs]
+    due += [i for mask in masks for i in mask.nonzero()[0]][: count // 2]
+    return np.array(list(dict.fromkeys(due))[:count], np.int64)
 
 
 def _needed(engine: Engine, offer: Offer, quantity: int, allowed: float, due: int) -> int:

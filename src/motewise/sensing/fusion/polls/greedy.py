@@ -6,10 +6,10 @@ Reading sensor i removes sum_j C_ij^2 / C_ii from the summed variance of the tar
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.compiling import kernel
+from motewise._runtime.compiling import jitable, kernel
 
 
-@kernel(allocates=False, forceinline=False)
+@jitable
 def _sweep(table: Floats, pivot: int, sign: float) -> None:
     """Condition on a sensor (`sign` 1), or undo that (-1): Goodnight's sweep operator."""
     count, width = table.shape
