@@ -4,7 +4,7 @@
     python benchmarks/fill.py --scale SENSORS ROUNDS
 
 Each network loses a tenth of its readings, in turn as single cells, as runs and as whole rounds,
-and the best peer is chosen for each case afterwards. At most 3,000 rounds are used. Where there
+and the best peer is chosen for each case afterwards. At most 1,500 rounds are used. Where there
 are several quantities, all lose the same cells, as they would with a lost packet.
 `--aqi` scores the public AQI-36 benchmark instead, and `--scale` times a simulated network.
 """
@@ -21,7 +21,7 @@ from scipy.stats import gmean
 
 import motewise
 
-SHARE, ROUNDS = 0.1, 3000
+SHARE, ROUNDS = 0.1, 1500
 NETWORKS = {
     "intel_lab": None,
     "intel_lab_30s": None,

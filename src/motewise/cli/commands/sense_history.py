@@ -52,7 +52,7 @@ def fill(
     if wide:
         values = result.mean
         if values.columns.nlevels > 1:
-            values = values.set_axis([f"{name} {kind}" for kind, name in values.columns], axis=1)
+            values = values.set_axis([" ".join(pair[::-1]) for pair in values.columns], axis=1)
         write_table(values.reset_index(allow_duplicates=True), wide)
     log.info("Wrote the filled history to %s.", out)
     summary = result.summary

@@ -24,12 +24,22 @@ _LEAST_CALIBRATION = 200
 _COMMON = {"num_threads": 1, "verbose": -1, "force_col_wise": True, "max_bin": 63}
 _CORRECTION = {
     "objective": "huber",
-    "alpha": 1.5,
-    "learning_rate": 0.08,
     "feature_fraction": 0.2,
     "min_data_in_leaf": 50,
 }
 _SPREAD = {"objective": "gamma", "num_leaves": 12, "feature_fraction": 0.3, "max_delta_step": 1}
+
+
+class Loss(NamedTuple):
+    """Huber's loss, which is squared up to `knee` typical errors and absolute beyond."""
+
+    knee: float
+    power: float
+    """Of a row's scale, as its weight."""
+    rate: float
+
+
+NEARLY_SQUARED, NEARLY_ABSOLUTE = Loss(4.0, 1.5, 0.05), Loss(1.5, 1.0, 0.08)
 
 
 class Corrector(NamedTuple):
@@ -52,13 +62,20 @@ class Corrector(NamedTuple):
 
 
 def learn(
-    trials: Table, truth: Array, cost: Array, quantity: Ints, seed: int, threads: int | None
+    trials: Table,
+    truth: Array,
+    cost: Array,
+    quantity: Ints,
+    loss: Loss,
+    seed: int,
+    threads: int | None,
 ) -> Corrector:
     """Learn from trial gaps and their `truth`. `cost` is what each row's error is worth."""
-    weight = cost * trials.scale / np.mean(cost * trials.scale)
+    weight = cost * trials.scale
     errors = (truth - trials.base) / trials.scale
     unit = float(np.average(np.abs(errors), weights=weight)) + TINY
     errors /= unit
+    weight = weight**loss.power / np.mean(weight**loss.power)
     common = _COMMON | {"seed": seed % 2**31}
     data = lightgbm.Dataset(
         trials.clues, errors, weight=weight, categorical_feature=[0], params=common
@@ -67,11 +84,13 @@ def learn(
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) * _BLOCKS // len(order) % _FOLDS
     leaves = int(np.clip(np.sqrt(len(errors)) / 8, 8, 63))
+    correction = common | _CORRECTION | {"num_leaves": leaves}
+    correction |= {"alpha": loss.knee, "learning_rate": loss.rate}
 
     def fit(fold: int) -> tuple[lightgbm.Booster, Ints, Floats]:
         held = np.flatnonzero(folds == fold)
         model = lightgbm.train(
-            common | _CORRECTION | {"num_leaves": leaves, "seed": (seed + fold) % 2**31},
+            correction | {"seed": (seed + fold) % 2**31},
             data.subset(np.flatnonzero(folds != fold).tolist()),
             _TREES,
             [data.subset(held.tolist())],
