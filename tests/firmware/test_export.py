@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise import InputError, compare_alarms, export_firmware
+from motewise import InputError, compare_alarms, export_firmware, plan_alarms
 from motewise.firmware.images import saved_state
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 IDS = ['a"b', "c d", "Kühler", "*/", "/*", "??/", "back\\", "new\nline", "=1", "001", "%s"]
+NO_ACK = 2**32 - 1
 RNG = np.random.default_rng(0)
 PLAN = pd.DataFrame(
     {
         "id": [*IDS, *map(str, range(49))] * 2,
-        "slot": [1] * 60 + [8] * 60,
-        "channel": RNG.integers(1, 17, 120),
+        "slot": [1] * 60 + [8] * 30 + [1] * 10 + [2000] * 20,
+        "channel": np.r_[RNG.integers(1, 9, 60), RNG.integers(9, 17, 60)],
     }
 )
 SCHEMES = {
@@ -134,11 +135,50 @@ def test_sixty_devices_fit_a_small_microcontroller(program, tmp_path, scheme):
 def test_ids_stay_data_and_the_c_follows_the_plan(program, tmp_path):
     code = library(program, export_firmware(PLAN, tmp_path, name="p"), tmp_path)
     code.p_act.restype, device = ctypes.c_uint16, ctypes.create_string_buffer(16)
-    for name, slot, channel in PLAN.itertuples(index=False):
+    for name, slot, _ in PLAN.itertuples(index=False):
         assert code.p_init(device, code.p_find(name.encode()))
-        assert code.p_act(device, slot - 1, None) == 1 << channel - 1
+        channels = PLAN["channel"][(PLAN["id"] == name) & (PLAN["slot"] == slot)]
+        assert code.p_act(device, slot - 1, None) == (2 ** (channels - 1)).sum()
     assert not code.p_init(device, code.p_find(b"a"))
     assert code.p_act(device, 0, None) == 0
+
+
+def send(code, index, reply, *limit):
+    """The tries of one alarm, and whether the C claims that it was delivered."""
+    device, tries = ctypes.create_string_buffer(256), []
+
+    @ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_uint16)
+    def exchange(slot, pattern):
+        tries.append((slot, pattern))
+        return reply(slot)
+
+    code.p_init(device, index)
+    return tries, code.p_send(device, *limit, exchange)
+
+
+def test_a_plans_driver_goes_on_until_its_own_ack(program, tmp_path):
+    sensors = pd.DataFrame(RNG.random((60, 2)) * 17, columns=["x", "y"]).rename_axis("id")
+    plan = plan_alarms(sensors, channels=2, effort=0.05)
+    export = export_firmware(plan, tmp_path, name="p")
+    code, rows = library(program, export, tmp_path), plan.table[plan.table["id"] == "7"]
+    planned = [(slot - 1, 1 << channel - 1) for slot, channel in rows[["slot", "channel"]].values]
+    assert send(code, 7, lambda slot: 8, export.slots) == (planned, 0)
+    assert send(code, 7, lambda slot: 7, export.slots) == (planned[:1], 1)
+    tries, delivered = send(code, 7, lambda slot: 7 if slot > 900 else NO_ACK, 10_000)
+    assert (delivered, tries[: len(planned)]) == (1, planned)
+    assert len(tries) - len(planned) in (7, 8)  # windows of 8, 16, ... slots
+    header = export.files[0].read_text()
+    assert f'P_PLAN "{plan.identifier}"' in header
+    assert "P_CHANNEL_NUMBERS {15, 20}" in header
+    assert (export.flash_bytes or 0) <= 2000
+
+
+def test_a_shared_ack_for_another_device_is_no_delivery(program, tmp_path):
+    export = export_firmware(trained("adaptive", devices=5), tmp_path, name="p")
+    code = library(program, export, tmp_path)
+    outcomes = [send(code, index, lambda slot: 2, None) for index in range(5)]
+    sent = outcomes[2][0][0][1] != 0
+    assert [delivered for _, delivered in outcomes] == [0, 0, sent, 0, 0]
 
 
 def test_damaged_or_foreign_state_is_refused(program, tmp_path):

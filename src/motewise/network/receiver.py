@@ -80,6 +80,11 @@ class Medium(NamedTuple):
     faded: Floats  # (devices,), scratch
     decoded: Bools  # (devices,), scratch
 
+    def unshared(self) -> "Medium":
+        """The same links, with room of its own for another thread."""
+        ranks, faded, decoded = self.ranks.copy(), self.faded.copy(), self.decoded.copy()
+        return self._replace(ranks=ranks, faded=faded, decoded=decoded)
+
 
 @jitable
 def faded_power(

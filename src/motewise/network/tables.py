@@ -40,7 +40,7 @@ def network_from_tables(
         for places in (devices, placed):
             if (unplaced := np.isnan(places.points[:, :2]).any(axis=1)).any():
                 names = listed(np.array(places.ids)[unplaced].tolist())
-                raise InputError(f"{names} have no position; give positions or measured links")
+                raise InputError(f"id {names} has no position; give positions or measured links")
     return Network(radio, devices, placed, floors, walls, links, gateways is None, sensors)
 
 

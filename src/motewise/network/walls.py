@@ -32,10 +32,8 @@ def wall_loss(starts: Floats, ends: Floats, walls: Floats, losses: Floats) -> Fl
         for side in (True, False):
             rows, columns = np.flatnonzero(start_left == side), np.flatnonzero(end_left != side)
             near, far = starts[rows, None], ends[columns]
-            left, right = (near, far) if side else (far, near)
-            total[np.ix_(rows, columns)] += loss * (
-                _is_left(left, right, first) != _is_left(left, right, second)
-            )
+            meets = _is_left(near, far, first) != _is_left(near, far, second)
+            total[np.ix_(rows, columns)] += loss * meets
     return total
 
 

@@ -11,6 +11,7 @@ from motewise._runtime.intervals import share_interval
 from motewise.alarm.plan.search.aloha import TUNING_MESSAGES, aloha_miss, crowd_sizes, tune_aloha
 from motewise.alarm.plan.search.drawing import Sample, site_sample
 from motewise.alarm.plan.search.exact import MissRate, site_miss
+from motewise.alarm.plan.search.playing import playing_cost
 from motewise.alarm.plan.search.sampling import list_senders
 from motewise.alarm.plan.search.timetable import Timetable
 from motewise.alarm.plan.search.trial import Trial, summarise
@@ -84,7 +85,7 @@ class Appraisal:
     @cached_property
     def _drawn(self) -> tuple[Sample, float]:
         wanted = _OWN_MESSAGES if self.trial.has_formula else _MESSAGES
-        messages = min(self.effort * wanted, _MOST_MESSAGES)
+        messages = min(self.effort * wanted / playing_cost(self.trial.network), _MOST_MESSAGES)
         return site_sample(self.site, messages, generator(self.trial.seed, "score"), self.alive)
 
     def _some(self, messages: float) -> Sample:

@@ -14,7 +14,7 @@ from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.floor import FloorMap
 from motewise.alarm.plan.search.slots import Goal
 from motewise.alarm.plan.search.timetable import Timetable
-from motewise.alarm.plan.settings import PlanSettings as PlanSettings
+from motewise.alarm.plan.settings import PlanSettings
 from motewise.alarm.plan.table import plan_table
 from motewise.network.coverage import Coverage, check_coverage
 from motewise.network.model import Network

@@ -80,8 +80,10 @@ def real_channels(table: pd.DataFrame) -> dict[int, int]:
 def on_channels_of(table: pd.DataFrame, network: Network) -> Network:
     """The network on a plan's real channels, unless its own settings name others."""
     stated = real_channels(table)
-    if network.radio.channel_numbers or not stated:
+    if network.radio.channel_numbers or "radio_channel" not in table:
         return network
+    if not stated:  # a plan that hops leaves them empty
+        return replace(network, radio=network.radio.replace(hopping=True))
     spare = (number for number in network.preferred_numbers if number not in stated.values())
     numbers = [stated.get(channel + 1) or next(spare) for channel in range(BANDS)]
     return replace(network, radio=network.radio.replace(channel_numbers=numbers))

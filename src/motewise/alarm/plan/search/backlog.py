@@ -14,7 +14,7 @@ from motewise.network.model import Network
 from motewise.network.receiver import Capture
 from motewise.network.settings import FIRST_CHANNEL
 
-_MOST_GATEWAYS = 3  # that the search follows for one alarm
+_MOST_GATEWAYS = 8  # that the search follows for one alarm
 _NO_SWEEP = np.zeros(0)
 _AS_MEASURED = 0.35  # the share of alarms that meet each channel as it was measured
 

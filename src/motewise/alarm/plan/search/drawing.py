@@ -33,6 +33,12 @@ class Sample(NamedTuple):
     devices: Ints  # (entries,)
     scenes: Ints  # (alarms,), the scene that each came from
 
+    @classmethod
+    def joined(cls, parts: list["Sample"]) -> "Sample":
+        sizes = np.concatenate([np.diff(part.starts) for part in parts])
+        devices = np.concatenate([part.devices for part in parts])
+        return cls(starts_of(sizes), devices, np.concatenate([part.scenes for part in parts]))
+
     @property
     def size(self) -> int:
         return len(self.scenes)
@@ -89,9 +95,7 @@ def site_sample(
         axis=0,
     )
     parts = [draw_alarms(block, messages / max(woken, _FEWEST_WOKEN), rng) for block in blocks()]
-    sizes = np.concatenate([np.diff(part.starts) for part in parts])
-    devices = np.concatenate([part.devices for part in parts])
-    sample = Sample(starts_of(sizes), devices, np.zeros(len(sizes), np.int64))
+    sample = Sample.joined(parts)
     return sample.take(rng.permutation(sample.size)), max(0.0, 1 - float(detected))
 
 

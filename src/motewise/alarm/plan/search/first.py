@@ -10,14 +10,14 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Ints
 from motewise.alarm.plan.patterns import Tries
 from motewise.alarm.plan.search.backlog import Uplinks
-from motewise.alarm.plan.search.drawing import draw_alarms, mean_woken
+from motewise.alarm.plan.search.drawing import Sample, draw_alarms, mean_woken
 from motewise.alarm.plan.search.scenes import Scenes
 
 _MESSAGES = 1e6  # in the last sample for 60 devices, if each has one link
-_MOST_MESSAGES = 8e6  # bounds the memory
+_MOST_MESSAGES, _MOST_LINKS = 8e6, 4e7  # bound the memory
 _VISITS, _SWEEPS, _MOST_SWEEPS = 6, 6, 30
 _HOTTEST, _COLDEST = 0.08, 0.003
-_OWN_WEIGHT = 0.001  # of each further message beside an alarm's first; it breaks ties
+_OWN_WEIGHT = 0.01  # of each further message beside an alarm's first; it breaks ties
 
 
 def first_slots(
@@ -33,12 +33,16 @@ def first_slots(
     chosen = np.array([fixed.chosen_in(slot, len(free)) for slot in range(slots)])
     visits = _VISITS + 2 * (slots - 1)
     most = min(scale * _MESSAGES, _MOST_MESSAGES) / math.sqrt(uplinks.width)
+    most = min(most, _MOST_LINKS / uplinks.width)
     counts = most * np.geomspace(0.15, 1, visits) / (scenes.weights @ mean_woken(scenes))
     heats = np.geomspace(_HOTTEST, _COLDEST, visits + 1)
+    # Each device alone is among the alarms, so that none is silenced for want of evidence.
+    everyone = np.arange(len(free))
+    alone = Sample(np.arange(len(free) + 1), everyone, everyone)
     for visit in range(visits):
         slot = visit % slots
         others = np.delete(chosen, slot, axis=0)
-        sample = draw_alarms(scenes, counts[visit], rng)
+        sample = Sample.joined([draw_alarms(scenes, counts[visit], rng), alone])
         backlog = uplinks.backlog(sample, rng)
         for senders in others:
             backlog.keep_missed(senders)

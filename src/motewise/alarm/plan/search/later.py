@@ -11,7 +11,7 @@ from motewise._runtime.arrays import Bools, Ints
 from motewise.alarm.plan.patterns import Tries
 from motewise.alarm.plan.search.backlog import Backlog, Uplinks
 from motewise.alarm.plan.search.drawing import Sample, draw_alarms, mean_woken
-from motewise.alarm.plan.search.playing import NEVER, arrival_slots
+from motewise.alarm.plan.search.playing import NEVER, arrival_slots, playing_cost
 from motewise.alarm.plan.search.scenes import Scenes
 from motewise.network.receiver import Capture
 
@@ -40,7 +40,7 @@ def later_slots(
     crowd = float(scenes.weights @ woken**2 / (scenes.weights @ woken))
     # A message is priced in each slot that it waits, so a crowd gets a smaller sample.
     links = uplinks.width * max(1.0, crowd / uplinks.channels)
-    size = scale * _MESSAGES / max(1.0, links / _SMALL_CROWD)
+    size = scale * _MESSAGES / max(playing_cost(uplinks.network), links / _SMALL_CROWD)
     parts, last = [tries], last_channels(tries.where(tries.slots < slots.start), len(free))
     share, left = 1.0, 0.0
     for slot in slots:

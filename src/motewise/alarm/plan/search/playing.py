@@ -7,8 +7,10 @@ from motewise._runtime.compiling import specialised
 from motewise.alarm.plan.patterns import next_try
 from motewise.alarm.plan.search.drawing import Sample
 from motewise.alarm.plan.search.scenes import slices
+from motewise.network.model import Network
 from motewise.network.receiver import Medium, receive
 
+_FEW_GATEWAYS = 12
 NEVER = 2**40
 """The slot of a message that does not arrive."""
 
@@ -42,6 +44,11 @@ def arrival_slots(
         starts = sample.starts[part.start : part.stop + 1]
         play(medium, starts, sample.devices, rows, late, patterns, slots, streams, scratch, arrived)
     return arrived
+
+
+def playing_cost(network: Network) -> float:
+    """That of a message, over what it is with a few gateways. Samples shrink by this."""
+    return max(1.0, len(network.gateways.ids) / _FEW_GATEWAYS)
 
 
 def first_arrivals(sample: Sample, arrived: Ints) -> Ints:

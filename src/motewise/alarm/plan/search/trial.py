@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from motewise.streams import generator
 SLOT_MS = 10.0
 """The length of a TSCH slot."""
 _BACKOFF_SLOTS = 248  # five windows after the plan's end
-_MOST_BUILDINGS, _FEWEST_BUILDINGS, _LINKS_DRAWN = 48, 6, 3e7
+_MOST_BUILDINGS, _FEWEST_BUILDINGS, _LINKS_DRAWN = 48, 2, 3e7
 _ALOHA_ROWS = 2**15
 
 
@@ -61,7 +62,7 @@ class Trial:
         self, sample: Sample, patterns: Ints, slots: int, rows: Ints | None = None
     ) -> Ints:
         """The slot in which each entry's own message arrives, or NEVER."""
-        media = (self._medium(self.network, run) for run in range(self._buildings))
+        media = (medium.unshared() for medium in self._media)
         parts, rng = sample.parts(self._buildings), generator(self.seed, "trial")
         cuts = np.cumsum([len(part.devices) for part in parts])[:-1]
         spread = self.network.radio.detection_ms / SLOT_MS
@@ -121,6 +122,10 @@ class Trial:
             best = int(np.argmin([miss(chance) for chance in tried]))
             low, high = tried[min(best + 1, count - 1)], tried[max(best - 1, 0)]
         return float(tried[best])
+
+    @cached_property
+    def _media(self) -> list[Medium]:
+        return [self._medium(self.network, run) for run in range(self._buildings)]
 
     @property
     def _buildings(self) -> int:
