@@ -62,8 +62,10 @@ def predict(dynamics: Dynamics, belief: Belief, waves: Floats, rounds: float) ->
         cross = gains @ covariance
         variance = cross @ gains.mT + noise
         cross.reshape(groups, size, 3, size)[:] += (variance + variance.mT)[:, :, None] / 4
-        added = np.concatenate([cross] * 3, axis=1)
-        covariance = (added + added.mT + covariance) * (keep[:, None] * keep)
+        covariance = covariance.reshape(groups, 3, size, -1) + cross[:, None]
+        covariance.reshape(groups, -1, 3, size)[:] += cross.mT.copy()[:, :, None]
+        covariance = covariance.reshape(groups, 3 * size, -1)
+        covariance *= keep[:, None] * keep
     return Belief(mean, covariance, volatility)
 
 

@@ -24,7 +24,7 @@ from motewise.sensing.fusion.silence.perceptron import Weights
 
 FEWEST_ROUNDS = 24
 _MOST_ROUNDS, _MOST_CELLS, _LEAST_KEPT = 9000, 400_000, 400
-_SAMPLES, _REUSE, _FEWEST_SAMPLES = 100_000, 5, 500
+_SAMPLES, _REUSE, _FEWEST_SAMPLES = 60_000, 3, 500
 """The readings to train on, at most so many times those of the history, and the fewest of use."""
 
 _STRETCH, _SETTLING, _WARM_UP = 150, 4, 30
