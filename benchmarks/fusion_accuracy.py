@@ -25,6 +25,10 @@ from motewise import FusionCenter
 SHARE = 0.2
 
 
+def is_long(file):
+    return list(pd.read_csv(file, nrows=0))[:2] == ["time", "id"]
+
+
 def load(folder):
     """The sensors, history, later rounds, cold rounds and polls a round of a data set."""
     if (folder / "snapshot.csv").exists():
@@ -113,7 +117,9 @@ def main():
     kept = args.peer_scores
     rivals = json.loads(kept.read_text()) if kept and kept.exists() else {}
     files = [*args.data.glob("*/readings.csv"), *args.data.glob("*/snapshot.csv")]
-    results = [score_folder(folder, rivals) for folder in sorted({file.parent for file in files})]
+    # The sets with several quantities are in on_change.py.
+    folders = {file.parent for file in files if not is_long(file)}
+    results = [score_folder(folder, rivals) for folder in sorted(folders)]
     if kept:
         kept.write_text(json.dumps(rivals, indent=1))
     for key, title in (

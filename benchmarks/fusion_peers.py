@@ -147,6 +147,31 @@ def pykrige(positions, history, later, polls):
     return estimates
 
 
+def dynamic_factor_filter(history, seen):
+    """statsmodels' dynamic factor model, fitted by EM, on later rounds with NaN where not `seen`.
+
+    Three factors follow a VAR(2), and each sensor has its own AR(1) error.
+    """
+    from statsmodels.tsa.statespace.dynamic_factor_mq import DynamicFactorMQ
+
+    past = without_gaps(history)[-1000:]
+    mean, scale = past.mean(axis=0), past.std(axis=0) + 1e-9
+    shape = {"factor_multiplicities": 3, "factor_orders": 2, "standardize": False}
+    fitted = DynamicFactorMQ((past - mean) / scale, **shape).fit(maxiter=15, disp=False)
+    model = DynamicFactorMQ((np.vstack([past[-50:], seen]) - mean) / scale, **shape)
+    states = model.filter(fitted.params, cov_type="none", return_ssm=True).filtered_state
+    return np.where(np.isnan(seen), mean + scale * (model["design"] @ states).T[-len(seen) :], seen)
+
+
+def dynamic_factor(positions, history, later, polls):
+    """The dynamic factor model, with the sensors polled in turn."""
+    seen, start = np.full_like(later, np.nan), 0
+    for shown, row in zip(seen, later, strict=True):
+        if len(polled := first_up(np.roll(np.arange(len(row)), -start), row, polls)):
+            shown[polled], start = row[polled], polled[-1] + 1
+    return dynamic_factor_filter(history, seen)
+
+
 def scikit_learn_step(positions, row, polled, kernel=None):
     """The mean, deviation and kernel after these polls. Without `kernel`, it is optimised anew."""
     if kernel is None:
@@ -175,5 +200,5 @@ def pykrige_cold(positions, row, polls, random):
     return mean, 1.96 * deviation, polled
 
 
-WITH_HISTORY = (round_robin, pysensors, scikit_learn, pykrige)
+WITH_HISTORY = (round_robin, pysensors, scikit_learn, pykrige, dynamic_factor)
 COLD = (scikit_learn_cold, pykrige_cold)

@@ -110,6 +110,7 @@ def test_a_constant_field_with_dead_rounds_and_a_dead_sensor(hall):
     assert result.polls_per_round == 4 * 35 / 40
 
 
+@pytest.mark.kernel
 def test_hold_last_by_hand():
     held = last_readings(np.array([[1, 5, NAN], [NAN, 3, NAN]]))
     assert list(held) == [1, 3, 2]

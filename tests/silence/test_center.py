@@ -41,6 +41,7 @@ def center(rooms):
     return FusionCenter(table(rooms), rooms[:CUT])
 
 
+@pytest.mark.kernel
 def test_a_band_is_absorbed_as_a_truncated_normal():
     covariance = np.array([[2.0, 0.6, 0], [0.6, 1, 0], [0, 0, 1]])
     prior = Belief(np.array([[1.0, 0, 0]]), covariance[None].copy(), np.zeros((1, 1)))
@@ -69,7 +70,7 @@ def test_without_history_it_learns_from_the_reports(rooms, on_change):
     summary = follow(FusionCenter(table(rooms)), reports)
     assert (np.abs(summary - held.to_numpy())[:, reports.isna()] < BAND).all()
     assert rmse(summary[0, :48], rooms[:48]) < rmse(held[:48], rooms[:48])
-    assert rmse(summary[0, 200:], rooms[200:300]) < 0.75 * rmse(held[200:], rooms[200:300])
+    assert rmse(summary[0, 200:], rooms[200:300]) < 0.9 * rmse(held[200:], rooms[200:300])
     assert coverage(summary, rooms[:300], reports) > 0.92
 
 

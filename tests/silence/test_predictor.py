@@ -7,7 +7,8 @@ import pytest
 
 from motewise import FusionCenter, InputError, schedule_reports
 from motewise.firmware.predictor import export_predictor
-from motewise.sensing.fusion.silence.predictor import REPORT
+from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.silence.predictor import REPORT, Predictor
 
 CUT = 300
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -132,3 +133,22 @@ def test_a_damaged_report_is_refused(schedule, rooms):
         schedule.center.copy().tell_reports("2031", {"r0": b"short"})
     with pytest.raises(InputError, match="knows no predictor"):
         FusionCenter(None, rooms[:9]).tell_reports("2031", {})
+
+
+@pytest.mark.kernel
+def test_a_steady_slope_is_followed_by_hand():
+    """A network that always sends a slow slope of one band, on a ramp of 20 counts a round."""
+    output = np.zeros((15, 4))
+    output[-1, 2] = 256
+    limits = np.array([[-1e6, 1e6]])
+    own = Predictor(1.0, 60.0, 0.0, 1, np.zeros((1, 24)), limits, np.zeros((14, 1)), output)
+    times, ramp, rules = (
+        60 * np.arange(12.0),
+        20 * np.arange(12.0)[:, None],
+        np.array([[50], [1e9]]),
+    )
+    assert Devices(*rules).play(times, ramp).sent.nonzero()[0].tolist() == [0, 3, 6, 9]
+    played = Devices(*rules, own).play(times, ramp)
+    expected = 50 * 0.256 * np.cumsum(0.93 ** np.arange(6))
+    np.testing.assert_allclose(played.middle[1:7, 0], expected, atol=1.1)
+    assert played.sent.nonzero()[0].tolist() == [0, 6]

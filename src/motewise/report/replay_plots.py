@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from motewise._runtime.errors import InputError
 from motewise.files.writing import write_text
+from motewise.network.walls import walls_on
 from motewise.report.field_plots import FIELD_COLOURS, dot_size, moment, value_range
 from motewise.report.figures import (
     BLUE,
@@ -32,8 +33,8 @@ from motewise.sensing.replay.tables import DEADBAND, LEARN_TO_SENSE, METHOD_NAME
 from motewise.sensing.reporting.result import Schedule
 from motewise.sensing.reporting.zigbee import zigbee_requests
 
-_TABLE, _REQUESTS, _CENTER = "schedule.csv", "zigbee2mqtt.jsonl", "center.npz"
-_SCORES = ("methods.csv", "by_sensor.csv", "alerts.csv", _TABLE, _REQUESTS)
+_TABLE, REQUESTS, _CENTER = "schedule.csv", "zigbee2mqtt.jsonl", "center.npz"
+_SCORES = ("methods.csv", "by_sensor.csv", "alerts.csv", _TABLE, REQUESTS)
 REPLAY_FILES = ("error.png", "field.png", "curve.csv", *_SCORES)
 SCHEDULE_FILES = ("schedule.png", _CENTER, *_SCORES)
 """All that may be written. Some need positions, limits, or devices that report by themselves."""
@@ -79,9 +80,12 @@ def plot_rebuilt_field(result: Replay) -> Figure:
     colours = {"cmap": FIELD_COLOURS, "norm": value_range(values)}
     size, up = dot_size(len(sensors)), sensors[sensors["truth"].notna()]
     rims: dict[str, Any] = {"s": size, "edgecolors": "white", "linewidths": size / 50}
+    floor = sensors["floor"].iloc[0] if "floor" in sensors else None
+    walls = walls_on(typical.walls, None if pd.isna(floor) else floor)[0]
     for axes, column, shown in zip(panels, columns, (up, sensors), strict=True):
         image = ground.paint(axes, grid, grid[column], **colours)
-        ground.veil(axes, sensors)
+        ground.veil(axes, sensors, walls)
+        ground.draw_walls(axes, walls)
         ground.mark(axes, shown, "_", c=shown[column], **rims, **colours)
     polled = sensors[sensors["polled"]]
     ring: dict[str, Any] = {"facecolors": "none", "edgecolors": RED, "linewidths": 0.5 + size / 25}
@@ -89,9 +93,9 @@ def plot_rebuilt_field(result: Replay) -> Figure:
     error = np.sqrt(((up["estimate"] - up["truth"]) ** 2).mean())
     panels[0].set_title(f"True: all {len(up):,} readings")
     panels[1].set_title(f"Rebuilt from {len(polled):,} (ringed)")
-    figure.colorbar(image, ax=panels, label=literal(typical.quantity.label))
-    floor = "".join(f", floor {name}" for name in sensors.get("floor", pd.Series())[:1].dropna())
-    title = f"A typical round, {moment(typical.time)}{floor}\nRMS error {number(error)}"
+    figure.colorbar(image, ax=panels, label=literal(typical.quantity.label.removeprefix(UNNAMED)))
+    where = "" if pd.isna(floor) else f", floor {floor}"
+    title = f"A typical round, {moment(typical.time)}{where}\nRMS error {number(error)}"
     figure.suptitle(literal(f"{title} {typical.quantity.unit}"))
     return figure
 
@@ -128,6 +132,11 @@ def write_schedule(result: Schedule, folder: Path) -> list[str]:
     return names
 
 
+def write_requests(requests: list[dict[str, Any]], folder: Path) -> None:
+    """Write Zigbee2MQTT's requests to `REQUESTS`, one a line."""
+    write_text("".join(f"{json.dumps(one)}\n" for one in requests), folder / REQUESTS)
+
+
 def _write(result: Replay | Schedule, folder: Path, own: dict[str, Any]) -> list[str]:
     alerts = result.alerts if len(result.alerts) else None
     tables = result.table, result.sensors, alerts, result.intervals
@@ -135,10 +144,10 @@ def _write(result: Replay | Schedule, folder: Path, own: dict[str, Any]) -> list
     write_files(folder, contents, *contents.values())
     names = [name for name, content in contents.items() if content is not None]
     requests = [] if result.intervals is None else zigbee_requests(result.intervals)
-    # Written even if empty, so that no earlier run's requests stay beside this table.
-    if result.intervals is not None:
-        write_text("".join(f"{json.dumps(one)}\n" for one in requests), folder / _REQUESTS)
-    return names + [_REQUESTS] * bool(requests)
+    # An earlier run's requests must not stay beside this table.
+    if requests or (result.intervals is not None and (folder / REQUESTS).exists()):
+        write_requests(requests, folder)
+    return names + [REQUESTS] * bool(requests)
 
 
 def _panels(result: Replay | Schedule) -> tuple[Figure, list[Axes]]:

@@ -47,6 +47,7 @@ def replay(
         ),
     ] = None,
     limits: options.Limits = None,
+    walls: options.Walls = None,
     history: History = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Also write plots and their tables here.")
@@ -64,13 +65,19 @@ def replay(
     given = options.gather_settings(
         settings, assignments, history_share=history, seed=seed, **named
     )
-    inputs = sensors, readings, limits, settings
+    inputs = sensors, readings, limits, walls, settings
     if out:
         from motewise.report.replay_plots import REPLAY_FILES, write_replay
 
         _check_folder(out, REPLAY_FILES, inputs)
     result = replay_history(
-        sensors, _required(readings), limits=limits, read=read, threads=threads, **given
+        sensors,
+        _required(readings),
+        limits=limits,
+        walls=walls,
+        read=read,
+        threads=threads,
+        **given,
     )
     if out:
         log.info("Wrote %s to %s.", ", ".join(write_replay(result, out)), out)
@@ -165,7 +172,8 @@ def _export(result: "Replay | Schedule", folder: Path) -> None:
 def _show(table: "pd.DataFrame") -> None:
     """Without the columns that say nothing: an unknown unit, or a quantity with no name."""
     names = table.filter(["quantity", "unit"])
-    show_table(table.drop(columns=names.columns[names.isin(["", "value"]).all()]))
+    said = names.loc[:, ~names.isin(["", "value"]).all()]
+    show_table(said.join(table.drop(columns=names.columns)))
 
 
 def _show_scores(result: "Replay | Schedule") -> None:

@@ -7,9 +7,11 @@ import numpy as np
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.scores import Run
+from motewise.sensing.replay.scores import Run, Runs, messages
 
 _HALVINGS = 16
+_SHARINGS, _CLOSE, _OVERSTEP = 8, 0.01, 1.3
+"""Quantities meet in one message, so their readings must change by more than the messages."""
 
 
 def bracket(is_enough: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
@@ -52,3 +54,20 @@ def plain_deadband(recording: Recording, readings: float) -> tuple[Run, float]:
     if min(*rates, *errors, readings) > 0:
         return nearest, float(np.exp(np.interp(np.log(readings), np.log(rates), np.log(errors))))
     return nearest, float(np.interp(readings, rates, np.square(errors)) ** 0.5)
+
+
+def plain_deadbands(
+    recording: Recording, like: Runs, allowed: float
+) -> dict[str, tuple[Run, float]]:
+    """Each quantity's `plain_deadband`. They share `allowed` messages a round as `like` does."""
+    factor = allowed / (messages(like) or 1)
+    for _ in range(_SHARINGS if len(like) > 1 else 1):
+        found = {
+            name: plain_deadband(recording.parts[name], factor * run.polls_per_round)
+            for name, run in like.items()
+        }
+        ratio = allowed / (messages({name: run for name, (run, _) in found.items()}) or 1)
+        if abs(ratio - 1) < _CLOSE:
+            break
+        factor *= ratio**_OVERSTEP
+    return found

@@ -58,6 +58,7 @@ def replay_history(
     method: str = "fusion-center",
     history_share: float | str = 0.6,
     limits: Limits | None = None,
+    walls: Source | None = None,
     read: ReadOptions | None = None,
     threads: int | None = None,
     **settings: Any,
@@ -72,6 +73,7 @@ def replay_history(
         error: The RMS error to aim for instead, or one for each quantity.
         method: "fusion-center" or "learn-to-sense" poll. "on-change" and "predictor" do not.
         limits: Alert limits by zone or id, beside those in `sensors`.
+        walls: A table of walls, which neither the center nor the picture blends across.
         **settings: Other fields of `ReplaySettings`.
 
     >>> import motewise
@@ -85,7 +87,7 @@ def replay_history(
     """
     named = {"budget": budget, "error": error, "method": method, "history_share": history_share}
     chosen = ReplaySettings.parse(named | settings)
-    recording = Recording.read(sensors, readings, read, chosen, limits)
+    recording = Recording.read(sensors, readings, read, chosen, limits, walls)
     errors_by_quantity(chosen.error, list(recording.frames))
     by_themselves = chosen.method in (ON_CHANGE, PREDICTOR)
     methods = _Reports(recording, chosen) if by_themselves else _Polls(recording, chosen, threads)
@@ -151,10 +153,9 @@ def _typical_round(recording: Recording, run: Run) -> TypicalRound | None:
     if "floor" in sensors:
         floors = sensors["floor"].fillna("")
         sensors = sensors[floors == floors.mode().iloc[0]]
-    is_read = sensors["truth"].notna().any()
-    return (
-        TypicalRound(recording.later.index[row], recording.quantity, sensors) if is_read else None
-    )
+    if sensors["truth"].isna().all():
+        return None
+    return TypicalRound(recording.later.index[row], recording.quantity, sensors, recording.walls)
 
 
 class _Reports:

@@ -13,6 +13,7 @@ from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, log
 from motewise._runtime.settings import Settings
+from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
 from motewise.files.readings import held, read_network
 from motewise.files.source import Readings, Source
@@ -77,6 +78,7 @@ class Recording:
     cut: int
     logged: dict[str, Bools]
     """For each quantity that was logged on change, the cells that the log holds."""
+    walls: pd.DataFrame | None = None
 
     @classmethod
     def read(
@@ -86,6 +88,7 @@ class Recording:
         read: ReadOptions | None,
         chosen: RecordingSettings,
         limits: Limits | None = None,
+        walls: Source | None = None,
     ) -> Self:
         table, given = read_network(sensors, readings, read)
         table = with_limits(table, limits, read)
@@ -108,7 +111,9 @@ class Recording:
         }
         if logs:
             log.info("The readings were logged on change, so errors are measured from that log.")
-        return cls(table, frames, cut, logs)
+        return cls(
+            table, frames, cut, logs, None if walls is None else read_walls(walls, table, read)
+        )
 
     @cached_property
     def parts(self) -> dict[str, Self]:
@@ -179,7 +184,8 @@ class Recording:
         """A fusion center that has seen the past, and knows of no deadband yet."""
         rules = [name for name in map(str, self.sensors) if name.casefold().startswith(RULES)]
         past = {name: part.past for name, part in self.parts.items()}
-        return FusionCenter(self.sensors.drop(columns=rules), past, **settings.model_dump())
+        table = self.sensors.drop(columns=rules)
+        return FusionCenter(table, past, walls=self.walls, **settings.model_dump())
 
     def note_worst_sensor(self, runs: Runs) -> None:
         """Warn if a score is mostly one sensor's, as it is when that sensor failed."""

@@ -46,6 +46,7 @@ class TypicalRound:
     quantity: Quantity
     sensors: pd.DataFrame
     """id, x, y, truth (NaN if down), estimate, polled."""
+    walls: pd.DataFrame | None = None
 
     @property
     def polled(self) -> list[str]:
@@ -55,7 +56,7 @@ class TypicalRound:
     @cached_property
     def grid(self) -> pd.DataFrame:
         """x, y, truth, estimate: both sets of values, interpolated in the same way."""
-        truth, estimate = (interpolate(self.sensors, column) for column in ("truth", "estimate"))
+        truth, estimate = (interpolate(self.sensors, c, self.walls) for c in ("truth", "estimate"))
         places = truth.filter(["x", "y", "lon", "lat"])
         return places.assign(truth=truth["mean"], estimate=estimate["mean"])
 
@@ -123,6 +124,8 @@ class Replay(Scores):
         polls, needed = self.polls_per_round, self.round_robin_polls
         if np.isnan(needed):
             return "round robin never reaches that error"
+        if needed >= self.full_polls > polls:
+            return "round robin must poll every sensor for that error"
         if needed < polls * (1 - A_TIE):
             return f"round robin does better here, and needs only {plain(needed)} for that error"
         if needed <= polls * (1 + A_TIE):

@@ -1,6 +1,6 @@
 """The tables that a replay and a schedule share, each with the plain deadband as a rival."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.alerts.rule import alerts_from_readings
 from motewise.sensing.alerts.scoring import AlertScore, score_alerts
 from motewise.sensing.quantities import UNNAMED
-from motewise.sensing.replay.deadband import plain_deadband
+from motewise.sensing.replay.deadband import plain_deadbands
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Run, Runs, messages
 
@@ -66,6 +66,8 @@ class Scores:
     """method, excursions, missed, false_alerts, delay_rounds, quantity; empty without limits."""
     history_rounds: int
     scored_rounds: int
+    rival: Runs = field(repr=False)
+    """What the plain deadband did."""
 
     @property
     def quantities(self) -> pd.DataFrame:
@@ -124,10 +126,9 @@ def plain(value: float) -> str:
 def score(recording: Recording, trials: dict[str, Trial], headline: str) -> Scores:
     """Score the trials, and a plain deadband that sends as many messages as the headline."""
     own, rows, alerts = trials[headline], [], []
+    rivals = plain_deadbands(recording, own.runs, own.messages)
     for name, part in recording.parts.items():
-        # Downlinks buy the rival more readings of each quantity.
-        readings = own.runs[name].polls_per_round * own.messages / (messages(own.runs) or 1)
-        rival, rmse = plain_deadband(part, readings)
+        rival, rmse = rivals[name]
         about = {"quantity": name, "unit": part.quantity.unit}
         for method, trial in trials.items():
             run = trial.runs[name]
@@ -144,7 +145,8 @@ def score(recording: Recording, trials: dict[str, Trial], headline: str) -> Scor
                 alerts.append([method, *score_alerts(part.truth, active, *limits), name])
     columns = ["method", *AlertScore._fields, "quantity"]
     tables = pd.DataFrame(rows), pd.DataFrame(alerts, columns=columns)
-    return Scores(headline, *tables, len(recording.past), len(recording.later))
+    held = {name: run for name, (run, _) in rivals.items()}
+    return Scores(headline, *tables, len(recording.past), len(recording.later), held)
 
 
 def by_sensor(recording: Recording, columns: dict[str, dict[str, Any]]) -> pd.DataFrame:

@@ -10,22 +10,26 @@ at one price. Both terms are measured by running the devices on the history at m
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.reporting.timetable import round_numbers
+from motewise.sensing.reporting.zigbee import LONGEST_INTERVAL
 
 _MOST_CELLS, _LEAST_ROUNDS = 200_000, 300
 _WIDTHS = np.geomspace(0.2, 5, 15)
 """What is tried, as multiples of the one width that would meet the budget."""
 
-_TOLERANCE = 0.03
+_TOLERANCE = 0.05
 """Widths whose costs are within about this share of the least are averaged, as luck is as large."""
 
 _HEARTBEATS, _SHORTEST, _LONGEST = 10, 6, 14
 """A heartbeat is this many of the sensor's mean intervals, and within these of the network's."""
+
+_BEARABLE, _WATCHED_SECONDS = 5, 7200
+"""Heartbeats may take one message in so many. With a limit, a sensor gets one this often."""
 
 _NEAR, _OFTEN, _NARROWEST = 3.0, 0.1, 3.0
 """A sensor that is within so many bands of a limit so often gets a band so many times narrower."""
@@ -81,14 +85,23 @@ def shared_out(recording: Recording, even: Devices, share: float, keep_heartbeat
         bracket(lambda p: (weights(p) * sent).sum() <= share * seen.sum(), 1e-3, 1e3)[1]
     )
     deadband, heartbeat = even.deadband * np.exp(np.log(_WIDTHS) @ chosen), even.heartbeat
+    low, high = limits_of(recording.sensors, recording.quantity.name)
     if not keep_heartbeat:
-        rounds = _HEARTBEATS * seen / np.maximum((chosen * sent).sum(axis=0), 1)
-        heartbeat = step * np.rint(rounds.clip(_SHORTEST / share, _LONGEST / share))
+        intervals = seen / np.maximum((chosen * sent).sum(axis=0), 1)
+        heartbeat = step * _heartbeats(intervals, np.isfinite(low) | np.isfinite(high), share, step)
     if even.predictor is None:  # a predictor reports each crossing of a limit by itself
-        low, high = limits_of(recording.sensors, recording.quantity.name)
         near = np.minimum(np.abs(history - low), np.abs(history - high)) < _NEAR * deadband
         deadband /= _NARROWEST ** np.minimum(near.sum(axis=0) / seen / _OFTEN, 1)
     return Devices(deadband, heartbeat, even.predictor)
+
+
+def _heartbeats(intervals: Floats, watched: Bools, share: float, step: float) -> Floats:
+    """In rounds. Shorter for sensors with limits and for Zigbee, as far as the budget bears."""
+    rounds = np.rint((_HEARTBEATS * intervals).clip(_SHORTEST / share, _LONGEST / share))
+    if (most := LONGEST_INTERVAL // step) * share >= _BEARABLE:
+        rounds = np.minimum(rounds, most)
+    soon = np.ceil(max(_WATCHED_SECONDS / step, _BEARABLE, _BEARABLE * watched.mean() / share))
+    return np.where(watched, np.minimum(rounds, soon), rounds)
 
 
 def in_steps(devices: Devices, recording: Recording) -> Devices:

@@ -12,7 +12,7 @@ from motewise._runtime.progress import Advance
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.replay.deadband import bracket
+from motewise.sensing.replay.deadband import bracket, held_run
 from motewise.sensing.replay.on_change import AIM, Fleet, listen, senders
 from motewise.sensing.replay.recording import Recording, RecordingSettings
 from motewise.sensing.replay.scores import pooled
@@ -22,15 +22,17 @@ from motewise.sensing.reporting.forecasts import with_predictor
 from motewise.sensing.reporting.timed import Clocks, split_budget, unseen
 from motewise.sensing.reporting.timetable import round_numbers
 
-_TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 150
+_TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
 _RECENT_SHARE, _FEWEST_RECENT, _DAY = 1 / 3, 100, 86_400
 """The part of the history whose activity the later rounds are expected to have."""
 
-_RANGE = 300.0
+_RANGE, _ROUNDED_UP = 300.0, 1.05
 _MARGIN = 0.92
 """A stated error is aimed at by this share, since later rounds may be busier."""
 
-_UNTRIED_GAIN = 0.95
+_UNTRIED_GAIN, _USUAL_GAIN = 0.95, 0.8
+"""The center's error over that of holding the last value: at worst, and as a rule."""
+
 _SCREENED, _USUAL_AGE, _SHARED_PATTERNS, _CLOCKS_CHANCE = 400, 3, 0.1, 0.12
 """Clocks are tried if the steps, less their main patterns, have this share of a band's square."""
 
@@ -199,16 +201,19 @@ def _best_of_all(
 ) -> Design:
     """Clocks or polls with as many messages, if they clearly beat the deadbands in the trial."""
     center, count = trial.fit(chosen.center), len(recording.sensors)
-    budget = int(chosen.messages(count) * 1.05)
-    units = own.play(trial, center.copy(), None, unseen).runs
-    rivals = {TIMED: Clocks.even(recording, np.ones(count, bool), min(budget, count), 0)}
+    budget = min(int(chosen.messages(count) * _ROUNDED_UP), count)
+    rivals = {TIMED: Clocks.even(recording, np.ones(count, bool), budget, 0)}
+    held = {name: held_run(part, own.fleet[name]) for name, part in trial.parts.items()}
+    runs = {TIMED: pooled(rivals[TIMED].play(trial, center, unseen).runs, held)}
+    # Learning silence is the slow part, and it is spared where clocks are not even close.
+    if runs[TIMED].rmse > _USUAL_GAIN * pooled(held, held).rmse:
+        return own
     if budget > 1 and pollable_column(recording.sensors).all():
         rivals[POLLED] = Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
-    best, least = own, pooled(units, units)
-    for reports, clocks in rivals.items():
-        run = pooled(clocks.play(trial, center, unseen).runs, units)
-        if run.clearly_beats(least):
-            best, least = Design(reports, {}, clocks, clocks), run
-    if best.clocks:
-        best = best._replace(clocks=best.clocks.improved(trial, center, chosen.patience))
-    return best
+        runs[POLLED] = pooled(rivals[POLLED].play(trial, center, unseen).runs, held)
+    best = min(runs, key=lambda name: runs[name].rmse)
+    if not runs[best].clearly_beats(
+        pooled(own.play(trial, center.copy(), None, unseen).runs, held)
+    ):
+        return own
+    return Design(best, {}, rivals[best].improved(trial, center, chosen.patience), rivals[best])

@@ -16,7 +16,7 @@ from motewise.sensing.reporting.zigbee import zigbee_requests
 
 _DAY = 86_400
 _MONTH = 30.44 * _DAY
-_OFF_BUDGET = 0.15
+_OFF_BUDGET, _UNUSED = 0.1, 0.2
 
 
 class ScheduleSettings(ReportingSettings):
@@ -120,6 +120,8 @@ class Schedule(Scores):
                     f"The budget of {plain(budget)} was passed, as the later rounds were busier "
                     "than the history; make the table anew when that happens."
                 )
+            elif sent < (1 - _UNUSED) * budget:
+                words.append(f"The later rounds did not use up the budget of {plain(budget)}.")
         return " ".join(words)
 
 

@@ -14,7 +14,7 @@ from motewise.files.source import Readings, Source
 from motewise.sensing.alerts.limits import Limits
 from motewise.sensing.center.inputs import Budget, errors_by_quantity
 from motewise.sensing.center.reporting import devices_of
-from motewise.sensing.replay.deadband import held_run, plain_deadband
+from motewise.sensing.replay.deadband import held_run
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Runs, any_of, heard
 from motewise.sensing.replay.tables import EVEN, TIMED, by_sensor, plain, score
@@ -66,20 +66,20 @@ def schedule_reports(
             is_even = best.even is best.clocks
             trials[EVEN] = own if is_even else best.even.play(recording, center, lambda _: None)
     note_misses(recording, chosen, own.runs)
-    table, columns = reporting_table(recording, best), {}
+    scores, table = score(recording, trials, best.reports), reporting_table(recording, best)
+    columns = {}
     for name, run in own.runs.items():
         rules = table[table["quantity"] == name].set_index("id").reindex(recording.sensors["id"])
-        rival = plain_deadband(recording.parts[name], run.polls_per_round)[0]
         columns[name] = {
             **{key: rules[key].to_numpy() for key in ("deadband", "heartbeat", "interval_rounds")},
             "messages_per_round": run.polled.mean(axis=0),
             "rmse": run.rmse_along(0),
-            "deadband_rmse": rival.rmse_along(0),
+            "deadband_rmse": scores.rival[name].rmse_along(0),
         }
         if EVEN in trials:
             columns[name]["even_rmse"] = trials[EVEN].runs[name].rmse_along(0)
     return Schedule(
-        **vars(score(recording, trials, best.reports)),
+        **vars(scores),
         settings=chosen,
         intervals=table,
         sensors=by_sensor(recording, columns),

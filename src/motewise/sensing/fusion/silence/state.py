@@ -21,7 +21,7 @@ _DEVIATIONS = 4.4
 _NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.4
 """At this share of needless reports, intervals move so far toward the edges of their bands."""
 
-_WELL_LEARNT, _FIRST_RELEARNING, _GROWTH = 300, 48, 4
+_WELL_LEARNT, _FIRST_RELEARNING, _GROWTH = 600, 48, 2
 """Until it has seen so many rounds, the model is learnt anew each time that they have grown so."""
 
 
