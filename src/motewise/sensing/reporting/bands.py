@@ -101,7 +101,7 @@ def _heartbeats(intervals: Floats, watched: Bools, share: float, step: float) ->
     if (most := LONGEST_INTERVAL // step) * share >= _BEARABLE:
         rounds = np.minimum(rounds, most)
     soon = np.ceil(max(_WATCHED_SECONDS / step, _BEARABLE, _BEARABLE * watched.mean() / share))
-    return np.where(watched, np.minimum(rounds, soon), rounds)
+    return np.asarray(np.where(watched, np.minimum(rounds, soon), rounds))
 
 
 def in_steps(devices: Devices, recording: Recording) -> Devices:

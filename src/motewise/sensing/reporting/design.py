@@ -27,7 +27,7 @@ _RECENT_SHARE, _FEWEST_RECENT, _DAY = 1 / 3, 100, 86_400
 """The part of the history whose activity the later rounds are expected to have."""
 
 _RANGE, _ROUNDED_UP = 300.0, 1.05
-_MARGIN = 0.92
+_MARGIN = 0.87
 """A stated error is aimed at by this share, since later rounds may be busier."""
 
 _UNTRIED_GAIN, _USUAL_GAIN = 0.95, 0.8
