@@ -148,10 +148,10 @@ class _Bounds(NamedTuple):
 class _Coupling(NamedTuple):
     starved: int = 4  # a patch with fewer readings hears from the others
     rounds: int = 500  # that the patches' correlation is found from,
-    lag: int = 2  # by their changes over this many
+    lag: int = 1  # by their changes over this many
     usual: float = 0.6  # correlation beforehand,
-    prior: float = 10.0  # and its weight
-    least_variance: float = 0.02  # the share of its level's variance that a patch keeps
+    prior: float = 3.0  # and its weight
+    least_variance: float = 0.5  # the least share of its level's variance that a patch keeps
 
 
 class Tuning(NamedTuple):

@@ -84,7 +84,7 @@ def _horizons(rest: Floats, rates: Floats, variances: Floats) -> Floats:
         squares = np.append(squares[np.isfinite(squares)], 0)
         share = len(squares) / (len(squares) + _RULES.horizon_prior)
         factors.append(share * np.quantile(squares, 0.95) / 1.96**2 + 1 - share)
-    return np.array(factors, float) * _RULES.horizon_margin
+    return np.multiply(factors, _RULES.horizon_margin)
 
 
 def _on_grid(times: Floats, readings: Floats, step: float) -> tuple[Floats, Floats]:
