@@ -1,6 +1,6 @@
 """Miss rates and times of alarm planning, beside tuned ALOHA.
 
-python benchmarks/planning.py DATA [--part accuracy|speed]
+python benchmarks/planning.py DATA [--part accuracy|links|speed|large]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from motewise import plan_alarms
+from motewise import plan_alarms, score_plan
 from motewise.alarm.plan.design import plan_from_site
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.network.site import disc_site
@@ -36,7 +36,10 @@ LOGS = [
     ("alarms_tep_simulated", {"channels": 2, "window": 300, "group": "run"}),
     ("alarms_tep_simulated", {"channels": 4, "window": 300, "group": "run"}),
 ]
-TIMED = [(60, 4, 1), (60, 4, 2), (60, 4, 3), (10_000, 16, 1), (10_000, 16, 2)]
+MEASURED = [("links_strasbourg", 2.5, False), ("links_grenoble", 2, True)]
+PAPERS = {"radio": "collision", "ack": "shared"}
+TIMED = [(60, "802.15.4", 1), (60, "802.15.4", 4), (60, "collision", 1), (60, "collision", 4)]
+LARGE = [(10_000, "802.15.4", 1), (10_000, "collision", 4)]
 
 
 def row(*cells):
@@ -61,13 +64,14 @@ def accuracy(data):
         row(name, plans[0].channels, plans[0].slots, miss, aloha, miss / aloha)
 
     for devices, channels, slots, runs in DISCS:
-        settings = PlanSettings(channels=channels, slots=slots)
+        settings = PlanSettings(channels=channels, slots=slots, **PAPERS)
         ids = [str(device) for device in range(devices)]
         plans = [plan_from_site(disc(devices, run), ids, settings) for run in range(runs)]
         report(f"disc of {devices}, mean of {runs} layouts", plans)
     for name, reach in LAYOUTS.items():
         for channels in (4, 8):
-            plan = plan_alarms(data / name / "sensors.csv", reach=reach, channels=channels, slots=1)
+            sensors = data / name / "sensors.csv"
+            plan = plan_alarms(sensors, reach=reach, channels=channels, slots=1, **PAPERS)
             report(f"{name}, reach {reach} m", [plan])
     for name, settings in LOGS:
         log = data / name / "alarms.csv"
@@ -76,12 +80,47 @@ def accuracy(data):
         report(f"{name}, later 40%, 5 seeds ({min(misses):.2g} to {max(misses):.2g})", plans)
 
 
-def timed_command(folder, devices, channels, slots):
+def measured_network(folder, heard_only):
+    """The node nearest the middle is the gateway, and each link has its mean over channels."""
+    nodes, links = (pd.read_csv(folder / f"{name}.csv") for name in ("sensors", "links"))
+    places = nodes[["x", "y"]]
+    middle = ((places - (places.min() + places.max()) / 2) ** 2).sum(axis=1).idxmin()
+    links = links[links["target"] == nodes["id"][middle]]
+    links = links.groupby(["source", "target"], as_index=False)["rssi"].mean()
+    sensors = nodes.drop(middle)
+    return (
+        sensors[sensors["id"].isin(links["source"]) | (not heard_only)],
+        nodes.loc[[middle]],
+        links,
+    )
+
+
+def links(data):
+    heading(
+        *("network", "channels", "slots", "ALOHA misses", "plan from links", "ratio"),
+        *("plan from positions", "ratio", "its quoted range"),
+    )
+    for name, reach, heard_only in MEASURED:
+        sensors, gateway, measured = measured_network(data / name, heard_only)
+        for channels, slots in [(1, 1), (2, 1), (4, 1), (1, 2), (2, 2)]:
+            site = {"gateways": gateway, "reach": reach, "slots": slots}
+            known = plan_alarms(sensors, links=measured, channels=channels, **site)
+            blind = plan_alarms(sensors, channels=channels, **site)
+            truth, aloha = (
+                score_plan(sensors, blind.table, links=measured, **site),
+                known.aloha_miss,
+            )
+            quoted = f"{blind.score.low:.2g} to {blind.score.high:.2g}"
+            figures = aloha, known.miss, known.miss / aloha, truth.miss, truth.miss / aloha
+            row(f"{name}, {len(sensors)} devices", channels, slots, *figures, quoted)
+
+
+def timed_command(folder, devices, radio, channels):
     """Seconds, peak megabytes and the result of one whole command."""
     sensors = folder / "sensors.csv"
     positions = np.sqrt(devices / 0.2) * generator(0, "square").random((devices, 2))
     pd.DataFrame(positions, columns=["x", "y"]).to_csv(sensors, index_label="id")
-    command = f"-m motewise alarm plan --reach 3 --channels {channels} --slots {slots} --json"
+    command = f"-m motewise alarm plan --reach 3 --channels {channels} --radio {radio} --json"
     command = [sys.executable, *command.split(), "--sensors", sensors, "--out", folder / "plan.csv"]
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
@@ -90,22 +129,22 @@ def timed_command(folder, devices, channels, slots):
     return time.perf_counter() - start, usage.ru_maxrss / 1024, facts
 
 
-def speed():
-    heading("devices", "channels", "slots", "whole command, s", "peak MB", "miss", "ALOHA misses")
+def speed(cases):
+    heading("devices", "radio", "channels", "whole command, s", "peak MB", "miss", "ALOHA misses")
     with tempfile.TemporaryDirectory() as folder:
-        timed_command(Path(folder), 10, 2, 2)  # fills the compile cache
-        timed_command(Path(folder), 60, 4, 3)
-        for case in TIMED:
+        for radio in ("802.15.4", "collision"):  # fills the compile cache
+            timed_command(Path(folder), 20, radio, 2)
+        for case in cases:
             seconds, megabytes, facts = timed_command(Path(folder), *case)
             row(*case, seconds, round(megabytes), facts["miss"], facts["aloha_miss"])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of layouts and alarm logs")
-    parser.add_argument("--part", choices=["accuracy", "speed"])
+    parser.add_argument("data", type=Path, help="the folder of layouts, links and alarm logs")
+    parts = {"speed": lambda _: speed(TIMED), "large": lambda _: speed(LARGE)}
+    parts |= {"links": links, "accuracy": accuracy}
+    parser.add_argument("--part", choices=parts)
     arguments = parser.parse_args()
-    if arguments.part != "accuracy":
-        speed()
-    if arguments.part != "speed":
-        accuracy(arguments.data)
+    for part in [arguments.part] if arguments.part else parts:
+        parts[part](arguments.data)

@@ -51,7 +51,7 @@ def _single(context: Complexes) -> Array:
 
 def simulated_vectors(state: Any, world: World, first_alarm: int, count: int) -> Vectors:
     """The first `count` decisions on the alarms that follow a scheme's training."""
-    recorder, air = _Recorder(state), world.air()
+    recorder, air = _Recorder(state), world.air(state)
     while len(recorder.rows) < count:
         alarms = world.alarms(first_alarm, _ALARMS_A_BLOCK)
         outcomes = np.empty((len(OUTCOMES), alarms.size), np.int64)

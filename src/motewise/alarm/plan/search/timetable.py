@@ -1,5 +1,6 @@
 """A whole plan: the first slots, the later ones, and the roll call."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from motewise.alarm.plan.search.first import first_slots
 from motewise.alarm.plan.search.later import MOST_LATER_SLOTS, later_slots, roll_call
 from motewise.alarm.plan.search.scenes import Scenes
 from motewise.streams import generator
+
+_SPARE_LOSS = 0.25  # real links are planned as if this lossy, so that weak ones get spare tries
 
 
 class Timetable(NamedTuple):
@@ -49,6 +52,8 @@ def with_later_slots(
     (tries, slots, start), free = kept
     if not free.any():
         return kept.timetable
+    if uplinks.network.radio.is_physical:
+        uplinks = replace(uplinks, packet_loss=max(uplinks.packet_loss, _SPARE_LOSS))
     # A roll call serves as well as further slots, once those are as many.
     rounds = -(-len(free) // uplinks.channels)
     room = range(slots, slots + min(2 * rounds + 4, MOST_LATER_SLOTS) if start is None else start)
