@@ -32,11 +32,12 @@ def test_all_devices_silent(bench, plant, listen_only):
     service = bench.service(plant[0], interval=0.2, listen_only=listen_only)
     bench.wait_for(lambda: peer.send(readings(1)) or service.counts["fresh"] > 12)
     assert "all devices have been silent" in bench.problem(service, "silent")
-    bench.wait_for(lambda: peer.send(readings(1)) or not service.problems)
-    events = export_history(bench.store, what="events").query(
-        "kind == 'problem' and id == 'silent'"
-    )
-    assert (events["ended"] > events["began"]).any()
+
+    def is_kept_as_over():
+        events = export_history(bench.store, what="events").query("id == 'silent'")
+        return not service.problems and (events["ended"] > events["began"]).any()
+
+    bench.wait_for(lambda: peer.send(readings(1)) or is_kept_as_over())
 
 
 def test_a_wrong_field_names_the_right_one(bench, plant):

@@ -71,9 +71,9 @@ def stored(bench, name, quantity):
 
 
 def test_devices_are_found_and_cached_values_are_not_readings(bench):
-    bench.start_broker()
+    _, peer = bench.start_broker(), bench.peer("zigbee2mqtt/office")
     bridge = Bridge(bench)
-    bench.wait_for(lambda: bridge.taken("stubborn", "configReport"))  # the last to be set up
+    bench.wait_for(lambda: "co2" in peer.last("zigbee2mqtt/office"))  # it has been set up
     service = bench.service(gateway="zigbee2mqtt", interval=0.5)
     bridge.measure("office", "temperature", 22)
     bridge.measure("hall/north", "temperature", 20.5)

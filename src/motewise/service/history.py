@@ -100,7 +100,9 @@ def _events(db: sqlite3.Connection) -> pd.DataFrame:
     query = "SELECT began, ended, kind, id, quantity, value, text FROM events ORDER BY key"
     table = pd.read_sql(query, db, dtype=dict.fromkeys(("began", "ended", "value"), "float64"))
     for column in ("began", "ended"):
-        table[column] = pd.to_datetime(table[column], unit="s", utc=True).dt.round("us")
+        table[column] = (
+            pd.to_datetime(table[column], unit="s", utc=True).dt.round("us").dt.as_unit("us")
+        )
     return table
 
 
