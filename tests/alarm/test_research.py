@@ -100,7 +100,8 @@ def test_a_run_on_a_real_radio_resumes_exactly(tmp_path):
 
 
 def test_a_file_names_no_plug_in_so_resuming_needs_it_again(tmp_path):
-    given = {"schemes": "random", "alarms": 10, "runs": 1, "receiver": CANCELLING}
+    deaf = type("Deaf", (Always,), {"decode": lambda self, powers, decoded: None})
+    given = {"schemes": "random", "alarms": 10, "runs": 1, "receiver": deaf}
     compare_alarms(**given).save_schemes(tmp_path)
     with pytest.raises(InputError, match="your own receiver; give it again"):
         compare_alarms(resume=load_scheme(tmp_path / "random.npz"))
@@ -119,6 +120,7 @@ def contexts(numbers, **settings):
     return np.array(found)
 
 
+@pytest.mark.kernel
 def test_fading_lasts_for_its_alarms():
     found = contexts(range(9), fading_lasts=3).reshape(3, 3)
     assert found == pytest.approx(found[:, :1].repeat(3, axis=1), rel=1e-6)
@@ -165,13 +167,22 @@ class Splitting(NamedTuple):
         pass
 
 
+@pytest.mark.kernel
 def test_feedback_lets_a_tree_resolve_every_message_within_64_slots():
-    given = {"devices": 32, "channels": 1, "reach": 1e9, "ack": "own"}
+    given = {"devices": 32, "channels": 1, "reach": 1e9, "ack": "own", "alarms": 2}
     found = score(schemes=Splitting, slots=64, **given)
     assert (found["own_success"], found["transmissions"]) == (1, 32 * 6)
     assert score(schemes=Splitting, slots=62, **given)["own_success"] == 31 / 32
     with pytest.raises(InputError, match="planned designs at most 8"):
         score(schemes="planned", slots=9)
+
+
+@pytest.mark.kernel
+def test_devices_that_notice_in_different_slots_do_not_collide():
+    given = {"reach": 1e9, "slots": 64, "ack": "own", "at_once": 2, "alarms": 300}
+    # They start in the same slot with a chance of 1/10 - 1/300, and then collide for ever.
+    found = score(PAIR, radio={"detection_ms": 100}, **given)
+    assert found["own_success"] == pytest.approx(0.903, abs=0.05)
 
 
 def test_two_alarms_at_once_are_delivered_only_if_both_are():
@@ -226,6 +237,7 @@ def test_a_baseline_gets_paired_differences(cli, tmp_path):
     assert cli(*arguments, "--baseline", "mab").status == 2
 
 
+@pytest.mark.kernel
 def test_the_environment_has_the_real_radio_and_shows_feedback():
     env = alarm_environment(PAIR, slots=3, feedback=True, render_mode=None, **BOTH_WAKE)
     env.reset()

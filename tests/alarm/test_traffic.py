@@ -91,3 +91,11 @@ def test_the_default_reach_wakes_as_many_as_in_the_paper(shape):
 
     paper = np.mean([mean_woken(disc_site(60, rng)) for _ in range(12)])
     assert mean_woken(layout_site(rng.random((60, 2)) * shape)) == pytest.approx(paper, rel=0.05)
+
+
+@pytest.mark.kernel
+def test_a_long_reach_on_a_large_site_wakes_every_device_once():
+    spots = np.random.default_rng(0).random((300, 2))
+    site = layout_site(spots, 1e12)
+    for woken in Traffic(site, new_streams(1, 0)).alarms(0, 2).woken_sets():
+        assert sorted(woken) == list(range(300))

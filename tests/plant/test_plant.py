@@ -157,6 +157,13 @@ def test_devices_that_report_on_change_never_listen_and_only_slots_need_keeping_
     assert result.summary["policy"].tolist() == ["reports"] * 4 + ["all"]
 
 
+def test_reporting_on_change_outlasts_polling_and_needs_no_positions():
+    given = {"schemes": "csma", "policy": "on-change", "now": "round-robin", "alarms": 20}
+    row = simulate_plant(None, READINGS, **given).runs[0].summary
+    assert (row["policy"], row["rmse"] > 0) == ("on-change", True)
+    assert row["battery_years_mean"] > 1.5 * row["battery_years_now_mean"]
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

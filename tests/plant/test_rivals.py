@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from motewise import InputError, plan_alarms, simulate_plant
+from motewise.plant import reporting
+from motewise.plant import run as run_module
 from motewise.plant.access import csma, rivals
 
 NO_READINGS = pd.DataFrame(index=pd.date_range("2025-01-01", periods=2))
@@ -22,6 +24,29 @@ def runs(sensors, schemes, alarms=1000, **settings):
     quick = {"mac.alarms": alarms, "alarm.planned.effort": 0.1}
     result = simulate_plant(sensors, schemes=schemes, policy=NO_READINGS, **quick | settings)
     return {run.summary["scheme"]: run for run in result.runs}
+
+
+@pytest.mark.kernel
+def test_every_design_carries_a_small_burst_beside_readings_to_two_gateways(monkeypatch):
+    monkeypatch.setattr(rivals, "_ALARMS", 2)
+    monkeypatch.setattr(run_module, "_WAKINGS_ALL_AWAKE", 1)
+    monkeypatch.setattr(reporting, "_LONE_FRAMES", 1)
+    sensors = grid(3, 2)
+    plan = pd.DataFrame({"id": sensors["id"], "slot": [1, 1, 1, 2, 2, 2], "channel": [1, 2] * 3})
+    result = simulate_plant(
+        sensors,
+        schemes="planned,aloha,csma,tsch,tdma",
+        policy=pd.DataFrame(True, pd.date_range("2025", periods=60, freq="50ms"), sensors["id"]),
+        plan=plan,
+        gateways=sensors[:2].assign(id=["g", "h"]),
+        alarms=5,
+        reach=1e9,
+        faults={"ack_loss": 0.1},
+        aloha={"send_probability": 0.5},
+        csma={"retries": 7, "backoffs": 5, "max_be": 8},
+    )
+    assert (result.summary["own_delivered"] == 1).all()
+    assert (result.summary["polls_deferred"] > 0).all()
 
 
 def test_a_lone_csma_frame_takes_its_backoff_assessment_turnaround_and_length():
@@ -111,8 +136,11 @@ def test_a_given_plan_is_followed_on_its_own_channels():
     given = {"plan": plan, "reach": 1e9}
     own = runs(grid(2, 1), "planned", 20, **given)["planned"].own_ms
     assert sorted((own // 10).tolist()) == [1] * 20 + [2] * 20
-    jammed = runs(grid(2, 1), "planned", 20, radio={"jammed": 12}, **given)["planned"]
+    held = {"jammed": 12, "channel_numbers": [11, 12]}
+    jammed = runs(grid(2, 1), "planned", 20, radio=held, **given)["planned"]
     assert jammed.devices["own_delivered"].tolist() == [1, 0]
+    free = runs(grid(2, 1), "planned", 20, radio={"jammed": 12}, **given)["planned"].summary
+    assert (free["own_delivered"], free["settings"]) == (1, "a plan, hopping")
     with pytest.raises(InputError, match="no row for sensor 'd2'"):
         runs(grid(3, 1), "planned", **given)
 
@@ -128,7 +156,11 @@ def test_nothing_arrives_over_a_dead_link_and_hopping_escapes_a_jammed_channel()
     dead = runs(grid(2, 2), everything, 10, alarm={"snr_db": -30, "alarms": 10})
     assert {run.summary["own_delivered"] for run in dead.values()} == {0}
     jammed = runs(grid(2, 2), "csma,tsch", 50, radio={"jammed": 15})
-    assert [jammed[name].summary["own_delivered"] for name in ("csma", "tsch")] == [0, 1]
+    assert [jammed[name].summary["own_delivered"] for name in ("csma", "csma-tuned", "tsch")] == [
+        0,
+        1,
+        1,
+    ]
 
 
 @pytest.mark.parametrize("scheme", ["csma", "tsch", "tdma"])

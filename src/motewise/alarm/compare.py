@@ -13,7 +13,7 @@ import pandas as pd
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.intervals import mean_interval, share_interval
 from motewise._runtime.limits import MAX_SLOTS
-from motewise._runtime.progress import track
+from motewise._runtime.progress import log, track
 from motewise._runtime.settings import nested
 from motewise._runtime.threads import map_threads, once, threads_within_memory
 from motewise.alarm.catalogue import BUILT_IN, Entry, SchemeName, find_schemes
@@ -32,6 +32,7 @@ from motewise.network.settings import RadioModel, RadioSettings
 
 DEFAULT_SCHEMES = ("random", "aloha", "mab", "nnbb", "adaptive", "planned", "arbitrated")
 MEASURES = ("success", "own_success", "undetected", "airtime", "transmissions", "pilot_symbols")
+_TUNED = ("aloha", "planned", "arbitrated")
 _MAY_CHANGE_ON_RESUME = {"alarms", "scored_share", "faults", "packet_loss", "pilot_airtime"}
 _SAME_IN_A_DESIGN = {"devices", "channels", "slots", "alarms", "scored_share", "runs"}
 
@@ -183,6 +184,8 @@ def compare_on(
     every_message: bool = False,
 ) -> AlarmComparison:
     """`compare_alarms`, once its inputs are read."""
+    if network.layout.traffic and (blind := [one.name for one in entries if one.name in _TUNED]):
+        log.warning(f"{listed(blind)} is made for the layout's alarms, and not for your traffic.")
     scored = World(settings, network.layout, 0, every_message)
     home = World(designed_on.settings, designed_on.layout) if designed_on else scored
     largest = max(entry.state_bytes(settings, len(network.ids)) for entry in entries)

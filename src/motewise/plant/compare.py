@@ -26,8 +26,8 @@ from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.cells import PLAN, Cells, Rule, aloha
 from motewise.plant.access.contention import Contention
 from motewise.plant.access.rivals import TUNED, Rivals
-from motewise.plant.inputs import follow_plan, plant_tables
-from motewise.plant.polling import EVERY_SENSOR, check_policy
+from motewise.plant.inputs import as_reports, check_reporting, follow_plan, placed, plant_tables
+from motewise.plant.polling import EVERY_SENSOR
 from motewise.plant.run import PlantModel, PlantRun, PlantSettings, Policy
 from motewise.sensing.replay.history import CENTER
 from motewise.sensing.replay.recording import Recording
@@ -35,7 +35,7 @@ from motewise.sensing.replay.recording import Recording
 SAFE_SLOTS = 2
 PLANNED, ALOHA, TDMA = "planned", "aloha", "tdma"
 _SIMPLEST_FIRST = [name + ending for name in RIVALS for ending in ("", TUNED)]
-_SAME_LOSS, _LEAST_LOSS, _SAME_TIME = 1.1, 1e-4, 1.25
+_LEAST_LOSS, _SAME_TIME = 1e-4, 1.25
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class PlantComparison:
         lost = np.array(
             [2 - run.summary["delivered"] - run.summary["own_delivered"] for run in stock]
         )
-        safe = [stock[at] for at in np.flatnonzero(lost <= _SAME_LOSS * lost.min() + _LEAST_LOSS)]
+        chance = 2 * np.sqrt(lost.min() / self.settings.mac.alarms) + _LEAST_LOSS
+        safe = [stock[at] for at in np.flatnonzero(lost <= lost.min() + chance)]
         arrived = [run.own_ms[np.isfinite(run.own_ms)] for run in safe]
         tails = np.array([np.percentile(own, 99) if len(own) else 0.0 for own in arrived])
         rows = [safe[at].summary for at in np.flatnonzero(tails <= _SAME_TIME * tails.min())]
@@ -114,9 +115,10 @@ def simulate_plant(
     Without `sensors` it is the built-in plant, and without `readings` the field is simulated.
     `schemes` are as in `compare_alarms`, and also "csma", "tsch" and "tdma", each of which runs as
     shipped and tuned. `plan` stands in for the one that "planned" would design. `policy` is
-    "fusion-center", "learn-to-sense", "round-robin", "all", a `PollingPolicy`, or a frame
-    (rounds, ids) of who reports unasked. `now` is another such, whose battery life is set beside
-    it. The other keywords are those of `PlantSettings`, such as `mac={"deadline_ms": 100}`.
+    "fusion-center", "learn-to-sense", "round-robin", "all" or a `PollingPolicy`; or, for devices
+    that never listen, "on-change", "predictor", "timed" or a frame (rounds, ids) of who reports.
+    `now` is another such, whose battery life is set beside it. With several quantities, polls
+    follow the first. The other keywords are those of `PlantSettings`.
 
     >>> result = simulate_plant(schemes="csma", policy="all", rounds=5, mac={"alarms": 200})
     >>> result.summary["scheme"].tolist(), result.best["scheme"]
@@ -125,14 +127,16 @@ def simulate_plant(
     named = {"channels": channels, "slots": slots, "reach": reach, "packet_loss": packet_loss}
     given = with_keywords(settings, radio, seed=seed, budget=budget, **named)
     parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, given))
-    polled = [one for one in (policy, now) if one is not None and not isinstance(one, pd.DataFrame)]
-    for one in polled:
-        check_policy(one)
+    policies = [one for one in (policy, now) if one is not None]
+    for one in policies:
+        check_reporting(one)
     names, entries = _designs(schemes)
     if plan is not None and PLANNED not in names:
         raise InputError("a plan was given, so schemes must include planned")
 
-    table, field = plant_tables(sensors, readings, read, parsed.alarm.seed, bool(polled))
+    needs_field = not all(isinstance(one, pd.DataFrame) for one in policies)
+    known, field = plant_tables(sensors, readings, read, parsed.alarm.seed, needs_field)
+    table = placed(known, parsed.alarm.seed)
     network = load_network(
         parsed.alarm,
         table,
@@ -153,13 +157,19 @@ def simulate_plant(
     parsed = parsed.model_copy(update={"alarm": network.settings})
     world = World(network.settings, network.layout, every_message=True)
     hardware = Hardware(world, parsed.mac, parsed.energy, hops)
-    recording = None if field is None else Recording.read(table, field, None, parsed)
+    recording = None
+    if needs_field and field is not None:
+        recording = Recording.read(known, field, None, parsed)
+    policy = as_reports(policy, known, field, parsed)
     model = PlantModel(hardware, table, recording, policy, parsed)
-    today = None if now is None else model.rounds_of(now)
-    everyone = model.rounds_of(_every_sensor(policy))
+    today = None if now is None else model.rounds_of(as_reports(now, known, field, parsed))
+    everyone = model.rounds_of(_every_sensor(policy, network.ids))
 
     rivals = Rivals(hardware, parsed.csma, parsed.tsch, model.first_unscored)
     ours = _schemes_on_the_air(hardware, network, entries, patterns, threads)
+    ours |= {
+        name: rivals.hopping_if_better(one) for name, one in ours.items() if isinstance(one, Cells)
+    }
     designs = [(name, model.rounds) for name in names]
     if model.rounds.name == EVERY_SENSOR and TDMA in names:
         designs.remove((TDMA, model.rounds))
@@ -190,11 +200,11 @@ def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], lis
     return list(dict.fromkeys(names)), entries
 
 
-def _every_sensor(policy: Policy) -> Policy:
+def _every_sensor(policy: Policy, ids: Sequence[str]) -> Policy:
     """Every sensor reporting, in the same rounds."""
     if not isinstance(policy, pd.DataFrame):
         return EVERY_SENSOR
-    table = pd.DataFrame(True, policy.index, policy.columns)
+    table = pd.DataFrame(True, policy.index, list(ids))
     table.attrs = {"name": EVERY_SENSOR}
     return table
 

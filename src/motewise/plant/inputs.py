@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.progress import log
 from motewise.alarm.inputs import AlarmNetwork
 from motewise.alarm.plan.result import AlarmPlan
@@ -13,12 +13,18 @@ from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_o
 from motewise.alarm.settings import AlarmSettings
 from motewise.files.options import ReadOptions
 from motewise.files.plan import read_plan
-from motewise.files.readings import held, read_network
+from motewise.files.readings import read_network
 from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
 from motewise.network.site import PAPER_DENSITY, disc_site
 from motewise.plant.built_in import built_in_plant, simulate_readings
+from motewise.plant.polling import POLICIES, check_policy
+from motewise.plant.run import PlantSettings, Policy
+from motewise.sensing.replay.recording import RecordingSettings
+from motewise.sensing.reporting.schedule import schedule_reports
 from motewise.streams import generator
+
+UNASKED = ("on-change", "predictor", "timed")
 
 
 def plant_tables(
@@ -27,25 +33,44 @@ def plant_tables(
     read: ReadOptions | None,
     seed: int,
     needs_field: bool,
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The sensors, and one quantity's readings. What is missing is made up, with a note."""
-    if readings is None:
-        if sensors is None:
-            return built_in_plant()
-        table = _placed(read_sensors(sensors, read), seed)
-        if not needs_field:
-            return table, None
-        log.info("No readings were given, so a simulated field stands in for them.")
-        require_positions(table, "simulating alarms")
-        return table, simulate_readings(table, seed=seed)
-    table, quantities = read_network(sensors, readings, read)
-    name, field = next(iter(quantities.items()))
-    if len(quantities) > 1:
-        log.info(f"One message carries all quantities. The reporting is simulated for {name!r}.")
-    return _placed(table, seed), held(field)
+) -> tuple[pd.DataFrame, Readings | None]:
+    """The sensors and their readings. The built-in plant stands in for what is missing."""
+    if readings is not None:
+        return read_network(sensors, readings, read)
+    if sensors is None:
+        return built_in_plant()
+    table = read_sensors(sensors, read)
+    if not needs_field:
+        return table, None
+    require_positions(table, "a simulated field")
+    log.info("No readings were given, so a simulated field stands in for them.")
+    return table, simulate_readings(table, seed=seed)
 
 
-def _placed(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
+def check_reporting(policy: object) -> None:
+    """Refuse what names no way of reporting."""
+    if isinstance(policy, str) and policy not in (*POLICIES, *UNASKED):
+        raise InputError(unknown("policy", policy, (*POLICIES, *UNASKED)))
+    if not isinstance(policy, str | pd.DataFrame):
+        check_policy(policy)
+
+
+def as_reports(
+    policy: Policy, sensors: pd.DataFrame, readings: Readings | None, settings: PlantSettings
+) -> Policy:
+    """The table of who sends when, if `policy` names devices that report by themselves."""
+    if not (isinstance(policy, str) and policy in UNASKED):
+        return policy
+    assert readings is not None
+    shared = settings.model_dump(include={*RecordingSettings.model_fields}, exclude_unset=True)
+    schedule = schedule_reports(sensors, readings, method=policy, **shared)
+    table = schedule.sent.copy()
+    table.attrs = {"name": schedule.reports, "rmse": schedule.rmse}
+    return table
+
+
+def placed(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The sensors, with positions made up if they have none."""
     if "x" in sensors:
         return sensors
     log.warning(

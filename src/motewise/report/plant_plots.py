@@ -96,8 +96,9 @@ def plot_battery(result: PlantComparison) -> Figure:
     rows, total = np.arange(len(result.runs)), np.zeros(len(result.runs))
     on_battery = [run.devices.dropna(subset="battery_years") for run in result.runs]
     for cause, colour in _CAUSES.items():
+        label = "readings" if cause == "polls" else cause.replace("_", " ")
         current = [devices[f"{cause}_microamps"].mean() for devices in on_battery]
-        bars = axes.barh(rows, current, left=total, color=colour, label=cause.replace("_", " "))
+        bars = axes.barh(rows, current, left=total, color=colour, label=label)
         total = total + current
     years = [f"{number(run.summary['battery_years_mean'])} years" for run in result.runs]
     axes.bar_label(bars, years, padding=5, fontsize=9)

@@ -129,22 +129,31 @@ def resolve_slot(air: Air, medium: Medium | None, senders: Ints, count: int) -> 
     The first `count` of `senders` are the woken ones, and the rest are other traffic. Without a
     medium it is the papers' channel (equation 7). A lost packet still collides.
     """
-    rules, received = air.rules, 0
-    if medium is None:
-        clear = lone_channels(air.patterns, len(senders), 0)
+    if medium is not None:
+        receive(medium, senders, air.patterns, 0, air.streams, _PACKET, air.heard)
+    return _acknowledge(air, len(senders), count, medium is None)
+
+
+@kernel(allocates=False)
+def _acknowledge(air: Air, senders: int, count: int, by_shortcut: bool) -> int:
+    rules, received, clear = air.rules, 0, 0
+    if by_shortcut:
+        clear = lone_channels(air.patterns, senders, 0)
         if rules.packet_loss > 0:
             for channel in range(air.channels):
                 if next_uniform(air.streams, _PACKET) < rules.packet_loss:
                     clear &= ~(1 << channel)
-        for rank in range(len(senders)):
+        received = clear
+        for rank in range(count, senders):
             air.heard[rank] = air.patterns[rank] & clear
+            received &= ~air.patterns[rank]
     else:
-        receive(medium, senders, air.patterns, 0, air.streams, _PACKET, air.heard)
+        for rank in range(count):
+            received |= air.heard[rank]
     for rank in range(count):
-        received |= air.heard[rank]
-    for rank in range(count):
-        air.arrived[rank] |= air.heard[rank] != 0
-        air.acked[rank] = (received if rules.shared_ack else air.heard[rank]) != 0
+        heard = air.heard[rank] = air.patterns[rank] & clear if by_shortcut else air.heard[rank]
+        air.arrived[rank] |= heard != 0
+        air.acked[rank] = (received if rules.shared_ack else heard) != 0
     if rules.ack_loss > 0:
         for rank in range(count):
             air.acked[rank] &= next_uniform(air.streams, _ACK) >= rules.ack_loss

@@ -99,15 +99,17 @@ def choose_patterns(scheme: Scheme, air: Air, woken: Ints, slot: int) -> int:
 def hear_ack(scheme: Scheme, air: Air, woken: Ints, slot: int, received: int) -> int:
     """Let the waiting devices learn from `air.acked`; return how many still wait."""
     waiting = used = 0
+    for pattern in air.patterns[: len(woken)]:
+        used |= pattern
     for rank in range(len(woken)):
-        used |= air.patterns[rank]
-    for rank in range(len(woken)):
-        if air.waiting[rank] and slot >= air.delays[rank]:
-            ack, own_slot = air.acked[rank], slot - air.delays[rank]
-            observe(scheme, woken[rank], own_slot, received, used & ~received)
-            scheme.learn(woken[rank], own_slot, air.contexts[rank], air.patterns[rank], ack)
+        if air.waiting[rank]:
+            device, own_slot, ack = woken[rank], slot - air.delays[rank], False
+            if own_slot >= 0:
+                ack = air.acked[rank]
+                observe(scheme, device, own_slot, received, used & ~received)
+                scheme.learn(device, own_slot, air.contexts[rank], air.patterns[rank], ack)
             air.waiting[rank] = not ack
-        waiting += int(air.waiting[rank])
+            waiting += not ack
     return waiting
 
 

@@ -1,17 +1,21 @@
 """Alarm access as a PettingZoo parallel environment, on the simulator's own traffic and air."""
 
+import math
 import operator
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from motewise._runtime.arrays import Array, Ints
+from motewise._runtime.arrays import Array, Complexes, Floats, Ints
+from motewise._runtime.compiling import kernel
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise.alarm.simulate.air import begin_alarm, exchange_pilots, resolve_slot
 from motewise.alarm.simulate.loop import all_reported
@@ -49,10 +53,11 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
         self.metadata = {"name": "motewise_alarms_v1", "render_modes": []}
         self.possible_agents = list(ids)
         self.agents: list[str] = []
-        self._world, self._scaled = world, scaled
+        self._world, self._senders = world, dict[int, str]()
+        self._scales = 1 + world.expected_snr if scaled else np.zeros(0)
         self._air, self._medium = world.air(), world.needed_medium()
         self._pilots = self._fixed_pilots(pilots)
-        self._episode = -1
+        self._episode, self._delivered = -1, False
         channels = world.settings.channels
         self._seen = np.zeros((len(ids), (2 + feedback) * channels + 2))
         self.state_space = spaces.Box(-np.inf, np.inf, (self._seen.size,), np.float64)
@@ -99,7 +104,7 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
         """Play one slot. Each info says whether the alarm has `ended` and was `delivered`."""
         if not self.agents:
             raise InputError("no episode is under way; call reset() first")
-        air, agents, senders = self._air, self.agents, self._senders()
+        air, agents, senders = self._air, self.agents, self._senders
         air.patterns[: len(self._woken)] = 0
         for rank, agent in senders.items():
             air.patterns[rank] = self._pattern(agent, actions)
@@ -108,14 +113,16 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
             self._send_pilots(air.patterns[: len(self._woken)])
         else:
             self._successes = resolve_slot(air, self._medium, self._woken, len(self._woken))
-            self._used = int(np.bitwise_or.reduce(air.patterns[: len(self._woken)]))
-            self._delivered = bool(all_reported(self._events, air.arrived))
+            self._used = reduce(operator.or_, air.patterns[: len(self._woken)].tolist())
+            self._delivered |= self._successes != 0
+            if len(self._events):
+                self._delivered = bool(all_reported(self._events, air.arrived))
             for rank, agent in senders.items():
                 rewards[agent] = float(air.acked[rank])
                 air.waiting[rank] = not air.acked[rank]
 
         self._slot += 1
-        waiting = air.waiting[: len(self._woken)].any()
+        waiting = any(air.waiting[: len(self._woken)].tolist())
         ended = self._slot == self._world.settings.slots or not waiting
         infos = {agent: {"ended": ended, "delivered": self._delivered} for agent in agents}
         if ended:
@@ -127,9 +134,8 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
         number, left = self._next, self._end - self._next
         if left and not self._coming:
             block = self._episode_world.alarms(number, min(_BLOCK, left))
-            events = block.events if len(block.events) else np.ones_like(block.woken)
-            parts = block.woken_sets(), np.split(events, block.starts[1:-1])
-            self._coming = deque(zip(*parts, strict=True))
+            spans = pairwise(block.starts.tolist())
+            self._coming = deque((block.woken[a:b], block.events[a:b]) for a, b in spans)
         nobody = np.zeros(0, np.int64)
         self._woken, self._events = self._coming.popleft() if left else (nobody, nobody)
         self._next += 1
@@ -143,9 +149,10 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
 
     def _send_pilots(self, pilots: Ints) -> None:
         self._air.pilots[: len(pilots)] = pilots
-        self._air.contexts[: len(pilots)] = 0
-        if pilots.any():
+        if any(pilots.tolist()):
             exchange_pilots(self._air, self._woken)
+        else:
+            self._air.contexts[: len(pilots)] = 0
 
     def _fixed_pilots(self, pilots: Pilots) -> Ints | None:
         """Each device's pilot, or None if the agents choose."""
@@ -162,12 +169,20 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
         masks = np.full(len(agents), every_channel if pilots == "all" else 0)
         return None if pilots == "chosen" else masks
 
-    def _senders(self) -> dict[int, str]:
+    def _find_senders(self) -> dict[int, str]:
         """The agents that have noticed the alarm and wait for an ACK, by their row in the air."""
-        count = len(self._woken)
-        noticed = (self._air.delays[:count] <= self._slot) | (self._slot == _PILOT_SLOT)
-        ranks = np.flatnonzero(self._air.waiting[:count] & noticed).tolist()
-        return {rank: self.possible_agents[self._woken[rank]] for rank in ranks}
+        count, slot = len(self._woken), self._slot
+        rows = zip(
+            self._woken.tolist(),
+            self._air.waiting[:count].tolist(),
+            self._air.delays[:count].tolist(),
+            strict=True,
+        )
+        return {
+            rank: self.possible_agents[device]
+            for rank, (device, waiting, delay) in enumerate(rows)
+            if waiting and (delay <= slot or slot == _PILOT_SLOT)
+        }
 
     def _pattern(self, agent: str, actions: Mapping[str, int]) -> int:
         patterns = 2**self._air.channels
@@ -178,24 +193,46 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
 
     def _observe(self) -> Observations:
         channels, agents = self._air.channels, self.possible_agents
-        ranks = list(self._senders())
-        devices, bits = self._woken[ranks], np.arange(channels)
-        contexts = self._air.contexts[ranks]
-        parts = np.hstack([contexts.real, contexts.imag])
-        if self._scaled:  # as nnbb scales its input
-            relative = np.abs(parts) / (1 + self._world.expected_snr[devices, None])
-            parts = np.sign(parts) * np.log2(1 + relative) / 4
+        self._senders = self._find_senders()
         seen = self._seen = np.zeros_like(self._seen)
-        seen[devices, : 2 * channels] = parts
-        seen[devices, 2 * channels] = 1
-        if self._slot:
-            late = self._air.delays[ranks] if self._slot > 0 else 0
-            seen[devices, 2 * channels + 1] = self._slot - late
-        if seen.shape[1] > 2 * channels + 2:
-            seen[devices, -channels:] = 2 * (self._successes >> bits & 1) - (self._used >> bits & 1)
         allowed = np.zeros((len(agents), 2**channels), np.int8)
-        allowed[:, 0] = allowed[devices] = 1
+        allowed[:, 0] = 1
+        air, ranks = self._air, np.fromiter(self._senders, np.int64)
+        allowed[self._woken[ranks]] = 1
+        feedback = self._successes, self._used
+        _show(
+            seen, self._woken, ranks, air.contexts, air.delays, self._scales, self._slot, *feedback
+        )
         return {
             agent: {"observation": seen[device], "action_mask": allowed[device]}
             for device, agent in enumerate(agents)
         }
+
+
+@kernel(allocates=False)
+def _show(
+    seen: Floats,
+    woken: Ints,
+    ranks: Ints,
+    contexts: Complexes,
+    delays: Ints,
+    scales: Floats,
+    slot: int,
+    successes: int,
+    used: int,
+) -> None:
+    """Fill the senders' rows. A part x is scaled as in nnbb: sign(x) log2(1 + |x| / scale) / 4."""
+    channels = contexts.shape[1]
+    for rank in ranks:
+        device = woken[rank]
+        for place in range(2 * channels):
+            heard = contexts[rank, place % channels]
+            part = heard.real if place < channels else heard.imag
+            if len(scales):
+                part = math.copysign(math.log2(1 + abs(part) / scales[device]) / 4, part)
+            seen[device, place] = part
+        seen[device, 2 * channels] = 1
+        seen[device, 2 * channels + 1] = slot - delays[rank] if slot > 0 else slot
+        for channel in range(seen.shape[1] - 2 * channels - 2):
+            carried = 2 * (successes >> channel & 1) - (used >> channel & 1)
+            seen[device, 2 * channels + 2 + channel] = carried

@@ -97,8 +97,9 @@ def _totals_before(
         outcomes = np.empty((len(totals), alarms.size), np.int64)
         outcomes[-1] = alarms.undetected
         loop(scheme, air, alarms, world.settings.slots, outcomes, medium)
-        counted = np.minimum(marks - done, alarms.size)
-        totals[:, counted > 0] += outcomes.cumsum(axis=1)[:, counted[counted > 0] - 1]
+        totals[:, marks >= done + alarms.size] += outcomes.sum(axis=1, keepdims=True)
+        for inside in np.flatnonzero((done < marks) & (marks < done + alarms.size)):
+            totals[:, inside] += outcomes[:, : marks[inside] - done].sum(axis=1)
         done += alarms.size
         if advance:
             advance(alarms.size)

@@ -23,7 +23,12 @@ def plant(
         str, Option(metavar="A,B", help="As in alarm compare, and also csma, tsch and tdma.")
     ] = "planned,csma,tsch,tdma",
     policy: Annotated[
-        str, Option(metavar="NAME", help="fusion-center, learn-to-sense, round-robin or all.")
+        str,
+        Option(
+            metavar="NAME",
+            help="Polls by fusion-center, learn-to-sense or round-robin; or unasked reports: "
+            "on-change, predictor, timed or all.",
+        ),
     ] = "fusion-center",
     plan: Annotated[
         Path | None, Option(metavar="FILE", help="The plan to follow, instead of a new one.")

@@ -1,7 +1,7 @@
 """What every way of access shares: the same gateways, links and clock."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -10,10 +10,11 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.alarm.simulate.world import World
 from motewise.network.receiver import Medium
+from motewise.network.settings import BANDS, FIRST_CHANNEL
 from motewise.plant.bursts import Bursts, Outcome, Turns
 from motewise.plant.settings import EnergySettings, MacSettings
 
-_SAFE_MARGIN, _LEAST_SHARE_OF_BEST = 10.0, 0.5  # as factors of power
+_SAFE_MARGIN, _FADING_MARGIN, _LEAST_SHARE_OF_BEST = 10.0, 2.0, 0.5  # as factors of power
 _GIVE_UP_MS, _GIVE_UP_SLOTS_A_DEVICE = 30_000.0, 8
 
 
@@ -25,7 +26,7 @@ class Hardware:
     mac: MacSettings
     energy: EnergySettings
     hops: bool = False
-    """Whether TSCH and TDMA may hop over all 16 channels."""
+    """Whether a design may use any of the 16 channels: by hopping in slots, or by choosing."""
 
     @cached_property
     def medium(self) -> Medium:
@@ -55,6 +56,21 @@ class Hardware:
         powers = self._powers(knows_jammed)
         best = powers.max(axis=1, keepdims=True)
         return np.asarray(powers >= np.minimum(_LEAST_SHARE_OF_BEST * best, self._safe_power))
+
+    def on_best_channels(self) -> "Hardware":
+        """The same radios on the channels that reach the most devices, as a survey would pick."""
+        if not self.hops:
+            return self
+        medium, world = self.medium, self.world
+        usual = medium.bands.tolist()
+        strong = medium.powers.max(axis=1) >= _FADING_MARGIN * self._safe_power / _SAFE_MARGIN
+        reached = strong.sum(axis=0) * (~medium.jammed >> np.arange(BANDS) & 1)
+        best = sorted(range(BANDS), key=lambda band: (-reached[band], band not in usual))
+        if (chosen := sorted(best[: self.channels])) == sorted(usual):
+            return self
+        numbers = [band + FIRST_CHANNEL for band in chosen]
+        settings = world.settings.replace(radio={"channel_numbers": numbers})
+        return replace(self, world=replace(world, settings=settings))
 
     def in_range(self, hopping: bool = False) -> Bools:
         """(devices,): whether a gateway hears the device on some channel, fading aside."""

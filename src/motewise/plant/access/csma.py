@@ -86,7 +86,7 @@ class Csma(Access):
             f"macMinBE={settings.min_be}, macMaxBE={settings.max_be}, "
             f"macMaxCSMABackoffs={settings.backoffs}, macMaxFrameRetries={retries}"
         )
-        if hardware.channels > 1:
+        if radio.is_physical or hardware.channels > 1:
             self.settings += f", on channel {' and '.join(map(str, numbers))}"
 
     def readings_in(self, slots: int) -> int:

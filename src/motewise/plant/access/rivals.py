@@ -1,13 +1,15 @@
 """The rivals that engineers have, as shipped and tuned for the site on alarms of their own."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError
 from motewise.plant.access.base import Access, Hardware
+from motewise.plant.access.cells import Cells
 from motewise.plant.access.csma import Peers, csma_candidates, shipped_csma
 from motewise.plant.access.tdma import shipped_tdma, tdma_candidates
 from motewise.plant.access.tsch import shipped_tsch, tsch_candidates
@@ -17,6 +19,7 @@ from motewise.streams import generator
 
 TUNED = "-tuned"
 _ALARMS, _WAKINGS = 2000, 8000  # the most to tune on
+_DEVIATIONS, _CLEAR_GAIN = 3, 1.05
 _TAIL = np.linspace(0.98, 0.995, 7)  # around the 99th percentile, which alone is too coarse
 
 
@@ -40,23 +43,36 @@ class Rivals:
             return shipped_tsch(hardware, self._tsch)
         if name == "tdma":
             return shipped_tdma(hardware)
-        # CSMA/CA's losses come from rare large bursts, so it is tuned with twice the events.
-        bursts = self._bursts(2, False) if kind == "csma" else self._bursts(1, hardware.hops)
         shipped = self.make(kind)
+        if kind == "csma":
+            surveyed = hardware.on_best_channels()
+            peers = self._peers if surveyed is hardware else Peers(surveyed)
+            # Its losses come from rare large bursts, so it is tuned with twice the events.
+            bursts = self._bursts(2, surveyed.in_range())
+            return self._best([shipped, *csma_candidates(surveyed, self._csma, peers)], bursts)
+        bursts = self._usual
         if not len(bursts.woken):
             return shipped
-        if kind == "csma":
-            candidates = csma_candidates(hardware, self._csma, self._peers)
-            return self._best([shipped, *candidates], bursts, False)
         if kind == "tsch":
             sizes = np.diff(bursts.starts)
             large = float(np.quantile(np.repeat(sizes, sizes), 0.95))
-            return self._best(
-                [shipped, *tsch_candidates(hardware, self._tsch, large)], bursts, False
-            )
-        return self._best([shipped, *tdma_candidates(hardware)], bursts, True)
+            return self._best([shipped, *tsch_candidates(hardware, self._tsch, large)], bursts)
+        return self._best([shipped, *tdma_candidates(hardware)], bursts, first_too=True)
 
-    def _bursts(self, overload: int, hopping: bool) -> Bursts:
+    def hopping_if_better(self, cells: Cells) -> Access:
+        """A plan or ALOHA may hop as the rivals do. Its channels are then offsets, as in TSCH."""
+        if not self._hardware.hops:
+            return cells
+        hopping = Cells(
+            self._hardware, cells.rule._replace(hops=True), f"{cells.settings}, hopping"
+        )
+        return self._best([cells, hopping], self._usual, first_too=True)
+
+    @cached_property
+    def _usual(self) -> Bursts:
+        return self._bursts(1, self._hardware.in_range(self._hardware.hops))
+
+    def _bursts(self, overload: int, in_range: Bools) -> Bursts:
         """Without the devices out of range, which no setting can help."""
         world = self._hardware.world
         at_once = {"at_once": overload * world.settings.at_once}
@@ -64,10 +80,17 @@ class Rivals:
         rng = generator(world.settings.seed, "tuning")
         times = np.sort(rng.uniform(0, 1e9, _ALARMS))
         bursts, _ = draw_bursts(world, self._first, times, _WAKINGS)
-        return bursts.only(self._hardware.in_range(hopping)[bursts.woken])
+        return bursts.only(in_range[bursts.woken])
 
-    def _best(self, candidates: Iterable[Access], bursts: Bursts, first_too: bool) -> Access:
-        """Of those that lose the fewest messages, within chance, the one with the shortest tail."""
+    def _best(
+        self, candidates: Sequence[Access], bursts: Bursts, first_too: bool = False
+    ) -> Access:
+        """Of those that lose the fewest messages, within chance, the one with the shortest tail.
+
+        The first, which is the shipped one, stays unless another is clearly better.
+        """
+        if not len(bursts.woken):
+            return candidates[0]
         scores = []
         for access in candidates:
             own = access.play(bursts, NO_TURNS).arrivals
@@ -76,7 +99,10 @@ class Rivals:
             scores.append((lost, _tail(own) + first_too * _tail(first), access))
         fewest = min(lost for lost, _, _ in scores)
         good = [score for score in scores if score[0] <= fewest + np.sqrt(fewest)]
-        return min(good, key=lambda score: score[1])[2]
+        _, shortest, best = min(good, key=lambda score: score[1])
+        lost, tail, shipped = scores[0]
+        as_good = lost <= fewest + _DEVIATIONS * np.sqrt(fewest) and tail <= _CLEAR_GAIN * shortest
+        return shipped if as_good else best
 
 
 def _tail(times: Floats) -> float:
