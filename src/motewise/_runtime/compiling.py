@@ -24,9 +24,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (motewise[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False}
+_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": False}
 _INLINED = {"error_model": "numpy", "forceinline": True}
 _one_at_a_time = threading.Lock()
+_spliced: dict[str, dict[str, Any]] = defaultdict(dict)
 _typed_calls: dict[type, dict[Any, tuple[Any, ...]]] = defaultdict(dict)
 
 
@@ -55,6 +56,15 @@ def jitable(function: Function) -> Function:
     """Let kernels call a function inline. It stays plain Python when Python calls it."""
     _stand_in(function, lambda *_, **__: function, {})
     return function
+
+
+def spliced(function: Function) -> Function:
+    """`jitable`, for a step of a `specialised` loop in the same file.
+
+    It is copied into the loop before typing, which saves compiling all that it calls once more.
+    """
+    _spliced[function.__module__][function.__name__] = numba.njit(inline="always")(function)
+    return jitable(function)
 
 
 def _stand_in(called: Any, find: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -107,7 +117,9 @@ def _specialised(loop: Callable[..., Any], owners: tuple[type, ...], allocates: 
         return loop
     name = "_".join([loop.__name__, *(owner.__name__ for owner in owners)])
     theirs = " with ".join(owner.__name__ for owner in owners if not _is_ours(owner))
-    compiled = _compiled(loop, name, [loop, *owners], _nrt=allocates or bool(theirs))
+    steps = _spliced[loop.__module__]
+    whole = FunctionType(loop.__code__, loop.__globals__ | steps, name, loop.__defaults__)
+    compiled = _compiled(whole, name, [loop, *owners], _nrt=allocates or bool(theirs))
     chosen: list[Callable[..., Any]] = []
 
     def choose(arguments: tuple[Any, ...]) -> Any:
@@ -148,7 +160,8 @@ def _compiled(function: Any, name: str, sources: Sequence[Any], **options: Any) 
     cacheable = all(map(_is_ours, sources))
     # Numba watches only a function's own file, so the name carries a hash of what it imports.
     modules = [source.__module__ for source in sources]
-    copy.__qualname__ = f"{name}_{fingerprint(*modules)}" if cacheable else name
+    checked = "_checked" if numba.config.BOUNDSCHECK else ""  # nor does it watch this
+    copy.__qualname__ = f"{name}_{fingerprint(*modules)}{checked}" if cacheable else name
     try:
         return numba.njit(cache=cacheable, **(_OPTIONS | options))(copy)
     except RuntimeError:  # nowhere to write: compile in each process
