@@ -1,11 +1,17 @@
 """Mosquitto with the limits and ACLs of stricter brokers."""
 
+import itertools
 import json
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.reasoncodes import ReasonCode
 
 from motewise._runtime.errors import InputError
+from motewise.service.broker.outbox import Outbox, Outgoing
 from motewise.service.serving import serve
 
 LONG = "365d"
@@ -79,3 +85,16 @@ def test_the_client_id_can_be_set(bench, plant):
         serve(plant[0], broker=broker.url, store=bench.store, port=0)
     bench.service(plant[0], client_id="plant-1")
     assert broker.count(" as plant-1 ")
+
+
+def test_an_alert_overtakes_a_flood_within_the_brokers_window():
+    outbox, client, numbers = Outbox(None), Mock(), itertools.count(1)
+    client.publish.side_effect = lambda *_: SimpleNamespace(mid=next(numbers))
+    outbox.obey(SimpleNamespace(ReceiveMaximum=20))
+    for _ in range(1000):
+        outbox.put(Outgoing("events", "fault"))
+    outbox.flush(client)
+    outbox.put(Outgoing("events", "alert", urgent=True))
+    outbox.confirm(1, ReasonCode(PacketTypes.PUBACK))
+    outbox.flush(client)
+    assert [call.args[1] for call in client.publish.call_args_list] == ["fault"] * 20 + ["alert"]

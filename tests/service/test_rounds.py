@@ -205,6 +205,20 @@ def test_an_alert_is_one_event_through_refits_and_a_restart(rig, plant):
     assert (event.began, event.ended) == tuple(live.truth.index[[PAST + 2, PAST + 8]])
 
 
+def test_a_late_reading_past_a_limit_raises_its_alert(rig, plant):
+    live = rig(sensors=plant[0].assign(alert_high=40.0), budget=0)
+    live.next()
+    for name, value, age in [
+        ("T01", 45, 300),
+        ("T06", 45, 300),
+        ("T06", 22, 200),
+        ("T11", 22, 300),
+    ]:
+        assert live.send(name, value, live.now() - age, backlog=True) == "late"
+    assert live.frame().query("alert").index.tolist() == ["T01"]
+    assert not live.frame().loc["T11", "fresh"]
+
+
 @pytest.mark.parametrize("in_a_process", [False, True])
 def test_a_refit_learns_from_the_store_while_rounds_go_on(rig, monkeypatch, in_a_process):
     if in_a_process:

@@ -197,12 +197,11 @@ class Loop:
             for name, row in zip(names, rows, strict=True):
                 fields = list(compress(network.fields, network.measures[:, row]))
                 text = gateway.poll_payload(name, fields, time.time() + timeouts[row])
-                self._send(gateway.poll_topics[name], text, group)
+                # The broker's answer to the first stands for all, which need not wait for theirs.
+                qos = self.settings.gateway.qos * (name == names[0])
+                self.link.publish([Outgoing(gateway.poll_topics[name], text, qos, group=group)])
             self.reception.polled(int(network.on_demand[rows].sum()), self.clock.now())
             self.polls, self._changed = self.polls + len(names), True
-
-    def _send(self, topic: str, text: str, group: str = "") -> None:
-        self.link.publish([Outgoing(topic, text, self.settings.gateway.qos, group=group)])
 
     def _is_later(self, other: Round | None) -> bool:
         current = self.rounds.current
@@ -286,7 +285,8 @@ class Loop:
             return
         if rounds.current and rounds.center and not any(refits.busy for refits in rounds.refits):
             reply = emulator.tick._replace(round=rounds.current).text()
-            self._send(f"{emulator.topic}/reply", reply)
+            qos = self.settings.gateway.qos
+            self.link.publish([Outgoing(f"{emulator.topic}/reply", reply, qos)])
             emulator.owes_reply = False
 
     def _refresh(self) -> None:

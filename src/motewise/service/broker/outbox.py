@@ -26,6 +26,8 @@ class Outgoing(NamedTuple):
     """It is still worth sending after an outage."""
     group: str = ""
     """Names the many topics that stand or fall together, such as those of polls."""
+    urgent: bool = False
+    """It overtakes all that is not, such as a flood of faults."""
 
     @property
     def size(self) -> int:
@@ -43,12 +45,13 @@ class Outbox:
         """The broker's reason, by topic or group. Replaced whole, so any thread may read it."""
         self._qos, self._window = 1, _MOST_IN_FLIGHT
         self._waiting: deque[Outgoing] = deque(maxlen=_MOST_WAITING)
+        self._urgent: deque[Outgoing] = deque(maxlen=_MOST_WAITING)
         self._in_flight: dict[int, Outgoing] = {}
         self._refused: dict[str, Outgoing] = {}
         self._retry_at, self._suspect = 0.0, 0
 
     def __len__(self) -> int:
-        return len(self._waiting) + len(self._in_flight)
+        return len(self._urgent) + len(self._waiting) + len(self._in_flight)
 
     def room(self, topic: str) -> int:
         """The largest payload that the broker takes on a topic."""
@@ -68,15 +71,17 @@ class Outbox:
         self.retain = False
 
     def put(self, message: Outgoing) -> None:
-        self._waiting.append(message)
+        self._refused.pop(message.group or message.topic, None)  # a retry would now be stale
+        (self._urgent if message.urgent else self._waiting).append(message)
 
     def flush(self, client: mqtt.Client) -> None:
         """Send what the broker's window allows."""
         if self._refused and time.monotonic() > self._retry_at:
-            self._waiting.extend(self._refused.values())
-            self._refused, self._retry_at = {}, time.monotonic() + _RETRY_SECONDS
-        while self._waiting and len(self._in_flight) < self._window:
-            message = self._waiting.popleft()
+            for message in list(self._refused.values()):
+                self.put(message)
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+        while (queue := self._urgent or self._waiting) and len(self._in_flight) < self._window:
+            message = queue.popleft()
             if message.size > self.largest_packet:
                 self._judge(message, f"over its limit of {self.largest_packet:,} bytes")
                 continue
@@ -105,9 +110,12 @@ class Outbox:
             self.forgo_retain()
         elif size > 2 * _SMALLEST_LIMIT:
             self._suspect = size
-        unsent = [*self._in_flight.values(), *self._waiting]
-        self._waiting = deque((message for message in unsent if message.lasting), _MOST_WAITING)
-        self._in_flight = {}
+        unsent, self._in_flight = [*self._in_flight.values(), *self._urgent, *self._waiting], {}
+        self._urgent.clear()
+        self._waiting.clear()
+        for message in unsent:
+            if message.lasting:
+                self.put(message)
 
     def _shrink(self, refused: int) -> bool:
         if refused <= 2 * _SMALLEST_LIMIT:

@@ -137,4 +137,4 @@ class Presence:
                 "problems": [p[:_SHORTEST_PROBLEM] for p in status["problems"][:2]],
                 "notices": [],
             }
-        return Outgoing(self.topic, json.dumps(status), retain=True)
+        return Outgoing(self.topic, json.dumps(status), retain=True, urgent=True)

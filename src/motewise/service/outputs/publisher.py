@@ -54,14 +54,18 @@ class Publisher:
     def events(self, prefix: str, news: Sequence[Event], ongoing: Sequence[Event]) -> None:
         """Each change, and the retained lists of what is going on."""
         topic = f"{prefix}/events"
-        self._link.publish(Outgoing(topic, json.dumps(e.as_json()), lasting=True) for e in news)
+        self._link.publish(
+            Outgoing(topic, json.dumps(event.as_json()), lasting=True, urgent=event.kind == "alert")
+            for event in news
+        )
         state = (prefix, self._link.connection, self._link.outbox.largest_packet)
         if self._link.problem or (state == self._listed and not news):
             return
         for name, kinds in (("alerts", SENSOR_KINDS[:1]), ("faults", SENSOR_KINDS[1:])):
             if state != self._listed or any(event.kind in kinds for event in news):
                 rows = [event.as_json() for event in ongoing if event.kind in kinds]
-                self._link.publish(self._list(f"{prefix}/{name}", {}, name, rows))
+                parts = self._list(f"{prefix}/{name}", {}, name, rows)
+                self._link.publish(part._replace(urgent=name == "alerts") for part in parts)
         self._listed = state
 
     def _one_by_one(

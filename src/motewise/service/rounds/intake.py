@@ -38,7 +38,8 @@ class Intake:
         self._clock, self._settings, self._fields = clock, settings, network.fields
         self._on_demand = dict(zip(network.ids, network.on_demand.tolist(), strict=True))
         self._heartbeats = dict(zip(network.ids, network.heartbeats.T.tolist(), strict=True))
-        self._on_change = dict(zip(network.ids, network.on_change.tolist(), strict=True))
+        self._network, self._rows = network, {name: row for row, name in enumerate(network.ids)}
+        self._outside_in: dict[str, Round] = {}
         self._skews = Skews()
 
     def judge(
@@ -88,8 +89,8 @@ class Intake:
             status = "undated"
         else:
             status = "fresh" if time >= current.time - tolerance else "late"
-        # A sensor that reports on change stands by its latest report, however old that is.
-        stands = self._on_change[name] and time >= (device.heard or -inf)
+        is_latest = time >= (device.heard or -inf)
+        stands = status != "fresh" and is_latest and self._stands(payload, current, time >= first)
         if status == "undated" and not stands:
             return verdict(status, time)
         ends_poll = status == "fresh" or device.polled is None or time >= device.polled - tolerance
@@ -97,3 +98,15 @@ class Intake:
         in_round = self._clock.round_of(time) if time >= first else None
         in_round = current.time if status == "fresh" or stands else in_round
         return verdict(status, time, in_round)._replace(is_answer=is_answer and ends_poll)
+
+    def _stands(self, payload: Payload, current: Round, is_recent: bool) -> bool:
+        """Whether a sensor's latest reading is taken into the open round, though it is old.
+
+        One that reports on change stands by it. A value past a limit must raise its alert, and
+        the old readings that follow it must then be able to end that.
+        """
+        row = self._rows[payload.sensor]
+        low, high = self._network.limits[:, :, row]
+        if is_recent and ((payload.values < low) | (payload.values > high)).any():
+            self._outside_in[payload.sensor] = current
+        return self._network.on_change[row] or self._outside_in.get(payload.sensor) == current
