@@ -87,32 +87,37 @@ def _out_of_range(radio: Radio) -> tuple[str, str, str]:
 
 def access_finding(study: Study) -> Finding | None:
     """The best way of access on stock radios, beside the one that most sites have."""
-    if study.plant is None:
+    if study.plant is None or study.plan is None:
         return None
     best, rows = study.plant.best, [run.summary for run in study.plant.runs]
     scheme, family = best["scheme"], best["scheme"].removesuffix("-tuned")
     name = ACCESS_NAMES[scheme]
     if scheme == "planned":
         title = "Send alarms by Motewise's plan."
-        action = "Make its firmware with: motewise alarm export plan.csv --out firmware"
+        action = "Give plan.csv to motewise alarm export, which makes its firmware."
     else:
         verb = "keep your" if family == "csma" else "use"
         ending = "as it is" if scheme == family else "with these settings"
         title = f"For alarms, {verb} {name.split()[0].strip(',')}, {ending}."
         action = "Change nothing." if scheme == "csma" else f"Set {best['settings']}."
-    channels = counted(study.plant.settings.alarm.channels, "channel")
-    if study.radio and study.radio.gateways is not None:
-        channels += f" and with {counted(len(study.radio.gateways), 'gateway')}"
+    gateways = counted(len(study.plan.network.gateways.ids), "gateway")
+    each = " each" * (len(study.plan.network.gateways.ids) > 1)
+    hardware = f"{gateways} of {counted(study.plan.channels, 'receiver')}{each}"
     text = [
         _MEANINGS[family],
-        f"In {len(study.plant.runs[0].alarms):,} simulated alarms that woke a device, on "
-        f"{channels}, it {_delivery(best)}.",
+        f"In {len(study.plant.runs[0].alarms):,} simulated alarms that woke a device, with "
+        f"{hardware}, it {_delivery(best)}.",
     ]
     text += [
         f"{ACCESS_NAMES[row['scheme']]} {_delivery(row)}."
         for row in rows
         if row["scheme"] in {"csma", "planned"} - {scheme}
     ]
+    if family != "csma":
+        tuned = next(row for row in rows if row["scheme"] == "csma-tuned")
+        action += (
+            f" If your devices only have CSMA/CA, set {tuned['settings']}. That {_delivery(tuned)}."
+        )
     return Finding(Urgency.ACCESS, title, " ".join(text), action)
 
 

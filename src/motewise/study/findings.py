@@ -72,7 +72,7 @@ def _faults(study: Study) -> Finding | None:
 def _reporting(study: Study) -> Finding | None:
     if (schedule := study.schedule) is None:
         return None
-    hours = study.inputs.round_seconds / 3600
+    hours = (study.scenario.settings.mac.poll_every or study.inputs.round_seconds) / 3600
     daily, now = (
         number(24 / hours * messages / len(study.inputs.sensors), 2)
         for messages in (schedule.messages_per_round, schedule.messages_now)
@@ -81,10 +81,11 @@ def _reporting(study: Study) -> Finding | None:
         with_unit(row["rmse"], row["unit"], 2) + (f" in {name}" if name != UNNAMED else "")
         for name, row in schedule.quantities.iterrows()
     ]
+    units = "" if schedule.quantities["unit"].all() else ", in the file's own units"
     text = (
         f"A sensor would send {daily} messages a day, where it now sends {now}. Motewise would "
         f"estimate the readings that are not sent. Over all readings, its typical error (root mean "
-        f"square) was {joined(errors)}.{_batteries(study)}"
+        f"square) was {joined(errors)}{units}.{_batteries(study)}"
     )
     if schedule.saved < _WORTH_SAVING:
         title = "Keep the sensors reporting as they do."

@@ -58,9 +58,9 @@ def access_table(plant: PlantComparison) -> pd.DataFrame:
         {
             "access": rows["scheme"].map(ACCESS_NAMES) + every_reading,
             "alarms with a message in time": rows["delivered"].map(percent),
-            "99% of them within": rows["p99_ms"].map(_milliseconds),
+            "99% of them within": [_milliseconds(ms, "late") for ms in rows["p99_ms"]],
             "messages delivered": rows["own_delivered"].map(percent),
-            "99% of messages within": rows["own_p99_ms"].map(_milliseconds),
+            "99% of messages within": [_milliseconds(ms, "lost") for ms in rows["own_p99_ms"]],
             "mean battery life": rows["battery_years_mean"].map(_years),
         }
     )
@@ -103,8 +103,8 @@ def _without_unnamed(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns="quantity") if (table["quantity"] == UNNAMED).all() else table
 
 
-def _milliseconds(latency: float) -> str:
-    return f"{latency:,.0f} ms" if np.isfinite(latency) else "over 1% lost"
+def _milliseconds(latency: float, fate: str) -> str:
+    return f"{latency:,.0f} ms" if np.isfinite(latency) else f"over 1% {fate}"
 
 
 def _years(life: float) -> str:

@@ -16,6 +16,7 @@ from motewise.report.pages import render_page
 from motewise.report.plan_plots import plot_plan_map
 from motewise.report.plan_text import gateways_table
 from motewise.report.plant_plots import plot_battery, plot_latency
+from motewise.report.replay_plots import REQUESTS, write_requests
 from motewise.sensing.audit.findings import moment
 from motewise.sensing.maps.result import FieldMap
 from motewise.sensing.quantities import UNNAMED
@@ -69,7 +70,10 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
         numbered = (folder / f"as-run-{number}.toml" for number in itertools.count(2))
         scenario = next(path for path in numbered if not path.exists())
     results = {name: table for name, get in _TABLES.items() if (table := get(study)) is not None}
-    page = _page(study, toml, [*results, scenario.name])
+    requests = study.schedule.requests if study.schedule else []
+    page = _page(study, toml, [*results, *[REQUESTS] * bool(requests), scenario.name])
+    if requests:
+        write_requests(requests, folder)
     for name, table in results.items():
         write_table(table, folder / name)
     write_text(toml, scenario)
@@ -108,6 +112,7 @@ def _page(study: Study, toml: str, files: list[str]) -> str:
             "samplers": study.samplers and tables.samplers_table(study.samplers, unit),
         },
         files=files,
+        requests=REQUESTS,
         toml=toml,
         version=version("motewise"),
     )
