@@ -33,9 +33,9 @@ from .network.settings import RadioSettings as RadioSettings
 # Sensing
 from .sensing.center.center import FusionCenter as FusionCenter
 from .sensing.reporting.schedule import schedule_reports as schedule_reports
-from .firmware.predictor import export_predictor as export_predictor
 from .sensing.reporting.zigbee import zigbee_requests as zigbee_requests
 from .sensing.reporting.zigbee import read_reporting as read_reporting
+from .firmware.predictor import export_predictor as export_predictor
 from .sensing.replay.history import replay_history as replay_history
 from .sensing.maps.field import map_field as map_field
 from .sensing.fill.fill import fill_gaps as fill_gaps
@@ -67,6 +67,9 @@ from .service.gateways.presets import GatewaySettings as GatewaySettings
 # Research
 from .experiments.reproduce import reproduce as reproduce
 from .experiments.sweep import sweep as sweep
+from ._runtime.paired import paired_differences as paired_differences
+from .report.paper import latex_table as latex_table
+from .report.alarm_plots import write_comparison as write_comparison
 from .alarm.conformance import check_scheme as check_scheme
 from .streams import next_uniform as next_uniform
 from .streams import next_below as next_below

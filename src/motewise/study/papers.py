@@ -15,7 +15,7 @@ from motewise.sensing.learn_to_sense.compare import SamplerComparison, compare_s
 from motewise.study.inputs import Inputs
 from motewise.study.scenario import StudySettings
 
-SCHEMES = ("random", "mab", "nnbb", "aloha", "planned")
+SCHEMES = ("random", "mab", "nnbb", "aloha")
 WITH_PILOTS = ("nnbb", "nnbb-thompson", "nnbb-ucb", "arbitrated")
 
 

@@ -35,7 +35,7 @@ class StudySettings(PlantSettings):
     seed: int = Field(0, ge=0)
     """Seed of every part that is given none of its own."""
     schemes: list[str] | None = None
-    """Alarm schemes for the papers' section; by default the paper's three, ALOHA and a plan."""
+    """Alarm schemes for the papers' section; by default the paper's three and ALOHA."""
     plan_slots: int = Field(SAFE_SLOTS, ge=1, le=MAX_SLOTS)
     """Slots of the access plan."""
     learn_to_sense: SamplerSettings = Field(default_factory=SamplerSettings)
