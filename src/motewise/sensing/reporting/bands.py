@@ -23,7 +23,10 @@ _WIDTHS = np.geomspace(0.2, 5, 15)
 """What is tried, as multiples of the one width that would meet the budget."""
 
 _TOLERANCE = 0.05
-"""Widths whose costs are within about this share of the least are averaged, as luck is as large."""
+"""Widths whose costs are within about this share of the least are averaged."""
+
+_LUCK = 0.5
+"""The variance that chance gives the log of a chosen width, times the sensor's reports."""
 
 _HEARTBEATS, _SHORTEST, _LONGEST = 10, 6, 14
 """A heartbeat is this many of the sensor's mean intervals, and within these of the network's."""
@@ -84,7 +87,11 @@ def shared_out(recording: Recording, even: Devices, share: float, keep_heartbeat
     chosen = weights(
         bracket(lambda p: (weights(p) * sent).sum() <= share * seen.sum(), 1e-3, 1e3)[1]
     )
-    deadband, heartbeat = even.deadband * np.exp(np.log(_WIDTHS) @ chosen), even.heartbeat
+    logs = np.log(_WIDTHS) @ chosen
+    luck = _LUCK / (share * seen)
+    real = max(logs.var() - np.median(luck), 0)
+    logs += (logs.mean() - logs) * luck / (luck + real)
+    deadband, heartbeat = even.deadband * np.exp(logs), even.heartbeat
     low, high = limits_of(recording.sensors, recording.quantity.name)
     if not keep_heartbeat:
         intervals = seen / np.maximum((chosen * sent).sum(axis=0), 1)

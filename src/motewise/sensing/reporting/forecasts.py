@@ -6,7 +6,7 @@ from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.perceptron import train
+from motewise.sensing.fusion.silence.perceptron import train, trust
 from motewise.sensing.fusion.silence.predictor import (
     GAIN,
     KNOTS,
@@ -28,15 +28,15 @@ _DAY, _HARMONICS, _LONGEST_DAY, _CYCLE_DAYS = 86_400, 5, 300_000, 90
 _COUNTS = 128
 """The least number of counts in the usual deadband."""
 
-_HIDDEN, _STEPS, _BATCH, _DECAY = 12, (400, 1600), 256, 0.1
-_HORIZON, _SAMPLES = 12, 30_000
+_HIDDEN, _STEPS, _BATCH, _DECAY = 12, (400, 2400), 256, 0.1
+_HORIZON, _SAMPLES, _HALF_TRUSTED = 12, 30_000, 700
 _WIDTHS = np.exp([-0.5, 0, 0.5])
 """The network is trained at these multiples of the deadband, since that may be changed."""
 
 _UNSENT = 0.2
 """How often a round without a report is trained on, beside one with."""
 
-_REWARD, _SOFTNESS = 0.6, 0.25
+_REWARD, _SOFTNESS = 0.8, 0.25
 """What a silent round is worth, in squared deadbands, and the blur on the edge of the band."""
 
 _FIRST_GUESS = 0.75
@@ -136,4 +136,4 @@ def _trained(
         return np.asarray(np.rint(WEIGHT_ONE * upright).clip(-LARGEST_WEIGHT, LARGEST_WEIGHT))
 
     hidden, output = train(inputs, (_HIDDEN, 4), slope, steps, _BATCH, _DECAY)
-    return own._replace(hidden=whole(hidden), output=whole(output))
+    return own._replace(hidden=whole(hidden), output=whole(output * trust(history, _HALF_TRUSTED)))

@@ -32,6 +32,9 @@ _OWN_PENALTY = 0.1
 _SHARED_PENALTIES = 1e-6, 5.0, 10.0
 """In rounds: on what all sensors take from their own state, the group's mean and the cycles."""
 
+_FALSE_PULL, _LEVEL_DOUBT = np.array([4.0, 9.0]), 100.0
+"""Levels that wander far in few rounds fit anything, so their part of the fit is held back."""
+
 _FOLDS, _LIKENESS_ROUNDS, _AXES = 3, 500, 8
 _PRIOR_TREND, _PRIOR_CORRELATION, _REACH = 0.2, 0.3, 4.0
 
@@ -129,11 +132,15 @@ def _ridge(inputs: Floats, steps: Floats, known: Bools, penalties: Floats) -> Fl
     *by_state, by_wave = _SHARED_PENALTIES
     shrink = np.repeat([*by_state, by_wave * count], [3, 3, waves.shape[1]]) / rounds
     rule = np.linalg.solve(gram + np.diag(shrink * gram.diagonal() + 1e-6), moments)
+    # A random walk seems to return to its own mean, by about this much (Dickey and Fuller).
+    pulls = np.minimum([rule[0], rule[0] + rule[3]] + _FALSE_PULL / rounds, 0)
+    rule[0], rule[3] = pulls[0], pulls[1] - pulls[0]
     mixed = np.kron(rule[:3], np.eye(count)) + rule[3:6].repeat(count) / count
     shared = np.hstack([mixed, np.tile(rule[6:], (count, 1))])
 
     sizes = np.maximum(np.sqrt((inputs**2).mean(axis=0)), 0.05)
     sizes[:count], sizes[3 * count :] = np.maximum(sizes[:count], 1), 0.35
+    sizes[:count] *= np.sqrt(1 + _LEVEL_DOUBT * sizes[:count] ** 2 / rounds)
     scaled = inputs / sizes
     values, vectors = np.linalg.eigh(scaled.T @ scaled)
     moments = ((steps - inputs @ shared.T) * known).T @ scaled

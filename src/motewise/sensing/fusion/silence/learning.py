@@ -20,7 +20,7 @@ from motewise.sensing.fusion.silence.dynamics import (
 )
 from motewise.sensing.fusion.silence.features import Heard, Trail, follow
 from motewise.sensing.fusion.silence.logs import on_grid, resolution
-from motewise.sensing.fusion.silence.perceptron import Weights
+from motewise.sensing.fusion.silence.perceptron import Weights, trust
 
 FEWEST_ROUNDS = 24
 _MOST_ROUNDS, _MOST_CELLS, _LEAST_KEPT = 9000, 400_000, 400
@@ -30,7 +30,7 @@ _SAMPLES, _REUSE, _FEWEST_SAMPLES = 60_000, 3, 500
 _STRETCH, _SETTLING, _WARM_UP = 150, 4, 30
 """The rounds in one simulation, its first that are not learnt from, and those run at the end."""
 
-_TRAINED_GROUPS = 8
+_TRAINED_GROUPS, _HALF_TRUSTED = 8, 2500
 _SPREAD = 0.4
 """The log of how much wider and narrower than the real ones the simulated deadbands get."""
 
@@ -134,7 +134,8 @@ def _train(
         return ()
     widths = (heard.half / factors[:, None])[silent]
     importance = np.clip(widths / np.median(widths), 0.5, 3) ** 2
-    return learn_correction(features[silent], offsets[silent], importance)
+    *hidden, last = learn_correction(features[silent], offsets[silent], importance)
+    return *hidden, last * trust(history, _HALF_TRUSTED)
 
 
 def rehearse(

@@ -32,7 +32,8 @@ def resolution(readings: Floats) -> Floats:
     gaps = np.diff(np.sort(readings, axis=0), axis=0)
     real = gaps > 1e-9 * np.fmax.reduce(np.abs(readings), axis=0, initial=0)
     least = np.min(gaps, axis=0, initial=np.inf, where=real)
-    shown = real.sum(axis=0) >= _FEWEST_CHANGES
+    changes = (np.abs(np.diff(readings, axis=0)) > 0).sum(axis=0)
+    shown = real.any(axis=0) & (changes >= 2 * _FEWEST_CHANGES)
     return np.where(shown, least, least[shown].min() if shown.any() else 0.0)
 
 

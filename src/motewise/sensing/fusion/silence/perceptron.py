@@ -65,3 +65,9 @@ def train(
         square += max(_SQUARES, 1 / (step + 1)) * (gradient * gradient - square)
         flat -= _RATE * (1 - step / steps) * (mean / (np.sqrt(square) + 1e-6) + decay * flat)
     return weights
+
+
+def trust(history: Array, half: int) -> float:
+    """The share of its output that a network keeps. At `half` readings, half of it is chance."""
+    readings = np.count_nonzero(np.isfinite(history))
+    return float(readings**2 / (readings**2 + half**2))
