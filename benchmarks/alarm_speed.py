@@ -66,7 +66,7 @@ def plant_day(scheme):
     x, y = np.random.default_rng(1).random((2, 100)) * 22
     sensors = pd.DataFrame({"id": range(100), "x": x, "y": y})
     readings = simulate_readings(sensors, rounds=2880, step="1min")
-    settings = {"history_share": 0.5, "mac.alarms": 100, "alarm.reach": 3}
+    settings = {"history_share": 0.5, "mac.alarms": 100, "reach": 3, "radio": "collision"}
     return seconds(lambda: simulate_plant(sensors, readings, schemes=scheme, **settings), 2)
 
 

@@ -150,7 +150,8 @@ def simulate_plant(
         default_radio="802.15.4",
     )
     # TSCH and WirelessHART hop over all 16 channels, unless they are held to some.
-    hops = network.settings.radio.is_physical and not network.settings.radio.channel_numbers
+    stated = network.settings.radio
+    hops = stated.hopping or (stated.is_physical and not stated.channel_numbers)
     patterns = None
     if plan is not None:
         patterns, network = follow_plan(plan, network, parsed.alarm, read)

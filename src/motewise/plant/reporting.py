@@ -117,7 +117,9 @@ def lone_chances(hardware: Hardware) -> Floats:
     senders = np.repeat(np.arange(devices), each)
     bursts = Bursts.of(world, 0, np.zeros(len(senders)), np.ones_like(senders), senders)
     choices = hardware.good_channels(False) @ (1 << np.arange(hardware.channels))
-    once = Cells(hardware, Rule(TSCH, choices[:, None], most_sends=1), "")
+    once = Cells(
+        hardware, Rule(TSCH, choices[:, None], hops=hardware.medium.hopping, most_sends=1), ""
+    )
     arrived = np.isfinite(once.play(bursts, NO_TURNS).arrivals)
     return np.asarray(arrived.reshape(devices, each).mean(axis=1))
 

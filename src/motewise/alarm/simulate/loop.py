@@ -1,7 +1,7 @@
 """The event loop. It is compiled once for each scheme, or runs as it stands for a Python one."""
 
 from motewise._runtime.arrays import Bools, Ints
-from motewise._runtime.compiling import jitable
+from motewise._runtime.compiling import jitable, spliced
 from motewise._runtime.errors import InputError
 from motewise.alarm.contract import Scheme, observe
 from motewise.alarm.simulate.air import (
@@ -67,7 +67,7 @@ def all_reported(events: Ints, arrived: Bools) -> bool:
     return reported == sensed
 
 
-@jitable
+@spliced
 def send_pilots(scheme: Scheme, air: Air, woken: Ints) -> int:
     """Give the woken devices their contexts; return the number of pilot symbols sent."""
     symbols = 0
@@ -82,7 +82,7 @@ def send_pilots(scheme: Scheme, air: Air, woken: Ints) -> int:
     return symbols
 
 
-@jitable
+@spliced
 def choose_patterns(scheme: Scheme, air: Air, woken: Ints, slot: int) -> int:
     """Fill `air.patterns` for the devices that still wait; return the number of transmissions."""
     transmissions = 0
@@ -95,7 +95,7 @@ def choose_patterns(scheme: Scheme, air: Air, woken: Ints, slot: int) -> int:
     return transmissions
 
 
-@jitable
+@spliced
 def hear_ack(scheme: Scheme, air: Air, woken: Ints, slot: int, received: int) -> int:
     """Let the waiting devices learn from `air.acked`; return how many still wait."""
     waiting = used = 0

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Ints, Streams
-from motewise._runtime.compiling import jitable, specialised
+from motewise._runtime.compiling import specialised, spliced
 from motewise.alarm.plan.patterns import MASK, next_try
 from motewise.alarm.simulate.air import count_channels
 from motewise.network.receiver import Medium, receive
-from motewise.network.settings import BANDS
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.bursts import Activity, Bursts, Fate, Outcome, Turns
 from motewise.streams import branch, new_streams, next_below, next_uniform
@@ -121,8 +120,7 @@ def _play(
                     )
                     total += 1
                 turn += 1
-            hop = next_below(streams, _DRAWS, BANDS) if rule.hops else 0
-            receive(medium, senders[:total], patterns[:total], hop, streams, _DRAWS, heard)
+            receive(medium, senders[:total], patterns[:total], 0, streams, _DRAWS, heard)
             for at in range(sending, total):
                 turns.fates[ranks[at]] = 0 if heard[at] else _COLLIDED
             for at in range(sending):
@@ -139,7 +137,7 @@ def _play(
     return traced
 
 
-@jitable
+@spliced
 def _next_send(
     rule: Rule, device: int, begun: int, slot: int, sends: int, streams: Streams
 ) -> tuple[int, int]:
@@ -196,7 +194,7 @@ class Cells(Access):
         loop = specialised(_play, Rule, *filter(None, [world.layout.receiver]), allocates=False)
         traced = loop(
             self.rule,
-            hardware.medium,
+            hardware.medium._replace(hopping=self.rule.hops),
             clock,
             bursts,
             begun,

@@ -108,16 +108,10 @@ class Csma(Access):
         lead = self.hardware.mac.slot_ms  # a reading may begin this long before the alarm
         ready = ((noticed + lead) * _NS).astype(np.int64)
         results, frames = np.zeros((len(devices), 3), np.int64), []
-        for channel in self._used:
-            chosen = np.flatnonzero(self._channels[devices] == channel)
-            if len(met):
-                chosen = chosen[np.argsort(alarms[chosen], kind="stable")]
-            for part in self._parts(chosen, alarms):
-                numbers = (bursts.first + alarms[part]) * self.hardware.channels + channel
-                results[part], log = self._contend(
-                    numbers, devices[part], ready[part], channel, trace
-                )
-                frames += [(ns, part[at], ack) for ns, at, ack in log.tolist()]
+        for channel, part in self._parts(devices, alarms, in_order=not len(met)):
+            numbers = (bursts.first + alarms[part]) * self.hardware.channels + channel
+            results[part], log = self._contend(numbers, devices[part], ready[part], channel, trace)
+            frames += [(ns, np.arange(len(devices))[part][at], ack) for ns, at, ack in log.tolist()]
         arrived, sends, assessments = results[:wakings].T
         turns.fates[met[(results[wakings:, 0] < 0) | (results[wakings:, 1] > 1)]] = Fate.COLLIDED
         outcome = Outcome(
@@ -145,12 +139,22 @@ class Csma(Access):
         turns.fates[met[woken]] = Fate.DEFERRED
         return met[~woken], alarms[met[~woken]]
 
-    def _parts(self, chosen: Ints, alarms: Ints) -> list[Ints]:
-        """Whole bursts, in groups whose table of who hears whom stays small."""
-        if self.hardware.devices <= _ONE_TABLE_UP_TO or not len(chosen):
-            return [chosen] if len(chosen) else []
-        starts = np.flatnonzero(np.diff(alarms[chosen], prepend=-1))
-        return np.split(chosen, starts[1:][np.diff(starts // _CONTENDERS_A_TABLE) > 0])
+    def _parts(
+        self, devices: Ints, alarms: Ints, in_order: bool
+    ) -> Iterator[tuple[int, Ints | slice]]:
+        """Each channel's bursts, in groups whose table of who hears whom stays small."""
+        one_table = self.hardware.devices <= _ONE_TABLE_UP_TO
+        if one_table and in_order and len(self._used) == 1:
+            yield self._used[0], slice(None)
+            return
+        for channel in np.unique(self._channels[devices]).tolist():
+            chosen = np.flatnonzero(self._channels[devices] == channel)
+            chosen = chosen[np.argsort(alarms[chosen], kind="stable")]
+            starts = np.flatnonzero(np.diff(alarms[chosen], prepend=-1))
+            cuts = (
+                starts[:0] if one_table else starts[1:][np.diff(starts // _CONTENDERS_A_TABLE) > 0]
+            )
+            yield from ((channel, part) for part in np.split(chosen, cuts))
 
     def _contend(
         self, numbers: Ints, devices: Ints, ready: Ints, channel: int, trace: bool

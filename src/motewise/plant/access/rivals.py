@@ -61,11 +61,11 @@ class Rivals:
 
     def hopping_if_better(self, cells: Cells) -> Access:
         """A plan or ALOHA may hop as the rivals do. Its channels are then offsets, as in TSCH."""
-        if not self._hardware.hops:
-            return cells
         hopping = Cells(
             self._hardware, cells.rule._replace(hops=True), f"{cells.settings}, hopping"
         )
+        if self._hardware.medium.hopping or not self._hardware.hops:
+            return hopping if self._hardware.medium.hopping else cells
         return self._best([cells, hopping], self._usual, first_too=True)
 
     @cached_property
