@@ -33,11 +33,11 @@ NETWORKS = {
 }
 
 
-def load(folder, names):
+def load(folder, names, rounds=ROUNDS):
     quantities = motewise.read_quantities(folder / "readings.csv")
     faulty = ["r419"]  # its noise would outweigh every other room
     return {
-        name: quantities[name].iloc[:ROUNDS].drop(columns=faulty, errors="ignore")
+        name: quantities[name].iloc[:rounds].drop(columns=faulty, errors="ignore")
         for name in names or quantities
     }
 

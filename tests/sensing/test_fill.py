@@ -84,7 +84,14 @@ def test_a_seed_gives_one_result_on_any_thread_count_and_codes_are_gaps():
     plain = fill_gaps(None, SMALL.mask(hidden), threads=1)
     coded = fill_gaps(None, SMALL.mask(hidden, -127), threads=3)
     pd.testing.assert_frame_equal(plain.table(), coded.table(), check_exact=True)
-    assert coded.summary["error_codes"].tolist() == [hidden.sum()]
+    assert (coded.filled.to_numpy() == hidden).all()
+
+
+def test_a_code_does_not_cost_its_round_the_good_readings():
+    rows = pd.DataFrame({"time": TRUTH.index, "id": "a", "value": TRUTH["T01"].to_numpy()})
+    rows.loc[41, "value"] = -127
+    filled = fill_gaps(None, rows, read=motewise.ReadOptions(step="1h"))
+    assert not filled.filled.any(axis=None) and filled.mean.min(axis=None) > 15
 
 
 @pytest.mark.parametrize(("name", "bounds"), [("humidity", None), ("value", None), ("x", (0, 100))])
@@ -126,11 +133,15 @@ def test_skipped_rounds_count_as_time():
     assert filled.iloc[100, 0] == pytest.approx(line.iloc[100, 0], abs=0.01)
 
 
-def test_a_sensor_with_no_reading_gets_a_wide_interval(caplog):
-    truth = TRUTH.iloc[:60]
-    filled = fill_gaps(None, truth.assign(T05=np.nan))
-    assert "T05" in caplog.text
-    assert coverage(filled, truth, filled.filled.to_numpy()) > 0.9
+def test_a_sensor_with_no_reading_follows_its_neighbours_with_a_wide_interval(caplog):
+    sensors, truth = motewise.built_in_plant()
+    dead = truth.columns[3::7]
+    readings = truth.assign(**dict.fromkeys(dead, np.nan))
+    hidden = readings.isna().to_numpy()
+    placed, unplaced = fill_gaps(sensors, readings), fill_gaps(None, readings)
+    assert dead[0] in caplog.text
+    assert rmse(placed.mean, truth, hidden) < 0.8 * rmse(unplaced.mean, truth, hidden)
+    assert min(coverage(placed, truth, hidden), coverage(unplaced, truth, hidden)) > 0.9
 
 
 @pytest.mark.parametrize("shape", [(1, 3), (2, 1), (5, 2), (17, 1), (17, 2), (40, 1), (30, 3)])

@@ -66,10 +66,18 @@ class Record:
 
 
 def read_records(
-    sensors: Source | None, readings: Readings, read: ReadOptions | None, bounds: Bounds | None
+    sensors: Source | None,
+    readings: Readings,
+    read: ReadOptions | None,
+    bounds: Bounds | None,
+    *,
+    keep_codes: bool,
 ) -> tuple[pd.DataFrame, list[Record]]:
-    """The sensors table, and a record of each quantity."""
-    table, quantities = read_network(sensors, readings, read, keep_codes=True)
+    """The sensors table, and a record of each quantity.
+
+    With `keep_codes`, a round that was averaged from a code and good readings shows the code.
+    """
+    table, quantities = read_network(sensors, readings, read, keep_codes=keep_codes)
     require_at_most(len(table), MAX_FUSED_SENSORS, "sensors")
     cells = sum(frame.size for frame in quantities.values())
     require_at_most(cells, MAX_CELLS, "rounds x sensors x quantities")

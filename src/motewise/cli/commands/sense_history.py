@@ -62,8 +62,7 @@ def fill(
         return
     print(f"Filled {filled:,} of {cells:,} cells.\n")
     blank = [name for name in ("quantity", "unit") if summary[name].isin(["value", ""]).all()]
-    names = {"error_codes": "error codes", "width": "mean interval, +-"}
-    show_table(summary.drop(columns=blank).rename(columns=names))
+    show_table(summary.drop(columns=blank).rename(columns={"half_width": "mean interval, +-"}))
 
 
 @sense.command("audit")

@@ -78,7 +78,7 @@ def audit_sensors(
     >>> motewise.audit_sensors(None, readings).findings[["id", "kind"]].to_dict("records")
     [{'id': 'T07', 'kind': 'drift'}]
     """
-    table, records = read_records(sensors, readings, read, bounds)
+    table, records = read_records(sensors, readings, read, bounds, keep_codes=True)
     alive = np.any([record.heard for record in records], axis=0)
     zones = table["zone"].factorize()[0] if "zone" in table else np.full(len(table), -1)
     inspections = map_threads(lambda record: inspect(record, alive, zones), records, threads)

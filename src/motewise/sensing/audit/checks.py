@@ -24,6 +24,9 @@ _ECHO, _ECHOING = 0.3, 3
 
 _NOISE_BLOCK, _MOST_NOISE_BLOCKS, _LEAST_NOISE_BLOCKS = 8, 200, 3
 _NOISE_RATIO, _LIFELONG_NOISE_RATIO, _LEAST_NOISE = 3.0, 8.0, 0.15
+_CALM = 1.5
+"""How much calmer than usual a sensor's calmest spell is."""
+
 _WHITE = -0.18
 """The signs of successive changes correlate at -1/3 in white noise, and above 0 in a field."""
 
@@ -86,11 +89,10 @@ def find_stuck(values: Floats, resolution: Floats) -> Iterator[Fault]:
 
 def find_spikes(values: Floats, resolution: Floats) -> Iterator[Fault]:
     """One or two readings far from those around them, which no alike sensor shares."""
-    joined, jumps = interpolate(values), np.zeros_like(values)
-    for row, jump, level in zip(values, jumps, joined, strict=True):
+    jumps = np.zeros_like(values)
+    for row, jump in zip(values, jumps, strict=True):
         if (seen := np.isfinite(row)).sum() >= 2 * LEAST_RUN:
-            level[seen] = median_filter(row[seen], 5, mode="mirror")
-            jump[seen] = row[seen] - level[seen]
+            jump[seen] = row[seen] - median_filter(row[seen], 5, mode="mirror")
     level = interpolate(values - jumps)
     deviation, sizes = level.std(axis=1), np.abs(jumps)
     peers = _SPIKE_PEERS * np.median([_nth_worst(row) for row in sizes])
@@ -121,24 +123,27 @@ def find_noise(values: Floats, resolution: Floats) -> Iterator[Fault]:
     floor = np.minimum(resolution, np.median(resolution))[:, None] / 2 + TINY
     levels = np.log(np.maximum(quantile(in_blocks(kinks, width)), floor))
     usual = quantile(levels, 0.3)
-    excess = levels - quantile(levels)[:, None]
-    excess = levels - usual[:, None] - (np.maximum(quantile(excess.T), 0) if count > 2 else 0)
+    # Noise that began early hides the sensor's usual level, which then shows in its calmest spell.
+    spells = median_filter(np.nan_to_num(levels, nan=np.inf), (1, 2 * _LEAST_NOISE_BLOCKS - 1))
+    calmest, typical = spells.min(axis=1), quantile(usual)
+    lifelong = (usual > typical + np.log(_LIFELONG_NOISE_RATIO)) & (count >= _PEERS)
+    lifelong &= calmest > typical + np.log(_NOISE_RATIO)
+    usual = np.minimum(usual, np.maximum(calmest + np.log(_CALM), typical))
+    # A lively hour for the whole network excuses each sensor.
+    common = np.maximum(quantile(levels.T - quantile(levels)), 0) * (count > 2)
+    excess = levels - usual[:, None] - common
     for sensor in np.flatnonzero(np.isfinite(usual)).tolist():
         first, last = _best_stretch(np.nan_to_num(excess[sensor] - np.log(_NOISE_RATIO) * 0.75))
-        lifelong = usual[sensor] > quantile(usual) + np.log(_LIFELONG_NOISE_RATIO)
-        if lifelong := lifelong and count >= _PEERS:
+        noisy = np.sum(excess[sensor, first:last] > np.log(_NOISE_RATIO))
+        if lifelong[sensor]:
             first, last = 0, levels.shape[1]
-        elif np.sum(excess[sensor, first:last] > np.log(_NOISE_RATIO)) < max(
-            _LEAST_NOISE_BLOCKS, (last - first) / 2
-        ):
+        elif noisy < max(_LEAST_NOISE_BLOCKS, (last - first) / 2):
             continue
-        size, stretch = (
-            np.exp(quantile(levels[sensor, first:last])),
-            slice(first * width, last * width),
-        )
+        size = np.exp(quantile(levels[sensor, first:last]))
+        stretch = slice(first * width, last * width)
         moves = np.sign(np.diff(values[sensor, stretch]))
         turns = moves[1:] * moves[:-1]
-        white = lifelong or np.nansum(turns) < _WHITE * np.isfinite(turns).sum()
+        white = lifelong[sensor] or np.nansum(turns) < _WHITE * np.isfinite(turns).sum()
         if white and size > _LEAST_NOISE * np.nanstd(values[sensor]):
             yield Fault(sensor, "noise", stretch.start, min(stretch.stop, rounds), float(size))
 
@@ -170,26 +175,31 @@ def find_offsets(values: Floats, zones: Ints) -> Iterator[Fault]:
         apart |= unlike & (np.mean(~unlike) >= _AGREEING)
     apart &= np.abs(offsets) > (spreads + np.median(spreads)) / 2 + TINY
     for row in np.flatnonzero(apart):
-        mates = (zones[heard] == zones[heard[row]]) & (np.arange(len(heard)) != row)
-        if (
-            zones[heard[row]] >= 0
-            and mates.any()
-            and np.median(offsets[mates] / offsets[row]) > 0.5
-        ):
+        mates = (zones[heard] == zones[heard[row]]) & (zones[heard] >= 0) & (heard != heard[row])
+        if mates.any() and np.median(offsets[mates] / offsets[row]) > 0.5:
             continue
         first, last = np.flatnonzero(np.isfinite(series[row]))[[0, -1]]
         yield Fault(heard[row], "offset", first, last + 1, offsets[row])
 
 
-def find_excursions(values: Floats, expected: Floats) -> Iterator[Fault]:
-    """Large steps that are undone as suddenly, too soon to show among the slow changes."""
-    residual = values - expected
-    least = _SPIKE_DEVIATIONS[1] * (quantile(expected, 0.75) - quantile(expected, 0.25))
-    worst = np.median([_nth_worst(row) for row in np.abs(np.nan_to_num(residual))])
-    least = np.maximum(least / 2, _SPIKE_PEERS * worst)
-    for sensor, row in enumerate(np.pad(residual, ((0, 0), (1, 1)), constant_values=np.nan)):
-        for start, stop in zip(*runs(np.abs(row) > least[sensor] + TINY), strict=True):
-            size = float(np.median(row[start:stop]))
-            edges = row[[start, stop - 1]] - row[[start - 1, stop]]
-            if stop - start > 2 and (edges / size > 0.75).all():
-                yield Fault(sensor, "step", start - 1, stop - 1, size)
+def find_jumps(values: Floats) -> Iterator[Fault]:
+    """Steps between two readings that dwarf all others, and last, or are undone as suddenly."""
+    joined = interpolate(values)
+    moves = np.diff(joined, prepend=joined[:, :1]) * np.isfinite(values)
+    moves -= quantile(moves.T) * (len(values) > 2)
+    worst = np.array([_nth_worst(row) for row in np.abs(moves)])
+    least = np.maximum(
+        _SPIKE_PEERS * np.maximum(worst, np.median(worst)), 0.75 * joined.std(axis=1)
+    )
+    rounds, window = values.shape[1], max(values.shape[1] // 10, LEAST_RUN)
+    for sensor in np.flatnonzero((np.abs(moves) > least[:, None] + TINY).any(axis=1)).tolist():
+        times = np.flatnonzero(np.abs(moves[sensor]) > least[sensor] + TINY).tolist()
+        sizes = moves[sensor, times]
+        if len(times) == 2 and abs(sizes.sum()) < abs(sizes[0]) / 2:
+            yield Fault(sensor, "step", times[0], times[1], sizes[0])
+            continue
+        apart = values[sensor] - quantile(joined.T) * (len(values) > 2)
+        for at, size in zip(times, sizes, strict=True):
+            rise = quantile(apart[at : at + window]) - quantile(apart[max(at - window, 0) : at])
+            if rise / size > 0.5 and LEAST_RUN <= at <= rounds - LEAST_RUN:
+                yield Fault(sensor, "step", at, rounds, size)

@@ -54,15 +54,16 @@ def inspect(record: Record, alive: Bools, zones: Ints) -> Inspection:
     offsets = list(checks.find_offsets(values, zones))
     set_aside(checks.find_noise(values, resolution))
     set_aside(checks.find_spikes(values, resolution))
-    expected = np.broadcast_to(quantile(values.T), values.shape).copy()
-    shifts = [f for group in alike_groups([values]) for f in find_shifts(values, group, expected)]
-    steady = values.copy()
+    shifts, steady = list(checks.find_jumps(values)), values.copy()
     for fault in shifts:
-        steady[fault.sensor, fault.start : fault.stop] = np.nan
+        steady[fault.sensor, fault.start : fault.stop] -= fault.size
+    expected = np.broadcast_to(quantile(values.T), values.shape).copy()
+    shifts += [f for group in alike_groups([steady]) for f in find_shifts(steady, group, expected)]
     shifted = {fault.sensor: abs(fault.size) for fault in shifts}
     faults += [fault for fault in offsets if abs(fault.size) > 2 * shifted.get(fault.sensor, 0)]
-    faults += checks.find_excursions(steady, expected)
-    doubtful = _common(shifts, len(values)) | _shared(shifts, values)
+    doubtful = _common([f for f in shifts if f.kind == "drift"], len(values)) | _shared(
+        shifts, values
+    )
     set_aside(fault for fault in shifts if fault.kind == "drift" and fault not in doubtful)
     faults += [fault for fault in shifts if fault.kind != "drift" or fault in doubtful]
     return Inspection(record, faults, doubtful, expected, values)

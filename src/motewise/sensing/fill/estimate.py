@@ -1,6 +1,7 @@
 """Estimates for all the gaps of a history, on plain arrays."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import stdtrit
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
@@ -9,7 +10,7 @@ from motewise._runtime.threads import map_threads
 from motewise.sensing.fill.table import History, Table, tabulate
 from motewise.sensing.fill.trees import NEARLY_ABSOLUTE, NEARLY_SQUARED, learn
 from motewise.sensing.fill.trials import LEAST_READINGS, SHARE, trial_gaps
-from motewise.sensing.series import TINY, alike_groups, first_guess, mean_of_readings
+from motewise.sensing.series import TINY, alike_groups, first_guess
 from motewise.streams import generator
 
 _ROWS_A_GAP, _LEAST_ROWS, _MOST_ROWS, _MOST_TRIALS = 25, 8_000, 500_000, 20
@@ -17,7 +18,7 @@ _ROWS_A_GAP, _LEAST_ROWS, _MOST_ROWS, _MOST_TRIALS = 25, 8_000, 500_000, 20
 
 _LEAST_TRIAL_ROWS = 300
 _LEAST_ROUNDS = 16
-_PEERS = 8
+_PEERS, _MOST_PEERS = 8, 200
 
 
 class Units:
@@ -42,9 +43,17 @@ class Units:
 
 
 def estimate_gaps(
-    history: History, wanted: Bools, units: list[Units], seed: int, threads: int | None
+    history: History,
+    wanted: Bools,
+    units: list[Units],
+    positions: Floats,
+    seed: int,
+    threads: int | None,
 ) -> Array:
-    """Mean, low and high (3, series, rounds) on the working scale, in the `wanted` cells."""
+    """Mean, low and high (3, series, rounds) on the working scale, in the `wanted` cells.
+
+    `positions` (sensors, 2) may be NaN. They matter only to a sensor that has no reading.
+    """
     result = np.zeros((3, *wanted.shape), np.float32)
     seen = np.isfinite(history.values)
     modelled = (seen.sum(axis=1) >= LEAST_READINGS) & (wanted.shape[1] >= _LEAST_ROUNDS)
@@ -53,7 +62,8 @@ def estimate_gaps(
         modelled &= job.run(units, result)
     for kind in np.unique(history.quantity[~modelled]):
         rows = history.quantity == kind
-        result[:, rows & ~modelled] = _rough(history.values[rows])[:, ~modelled[rows]]
+        few = np.flatnonzero(~modelled[rows])
+        result[:, rows & ~modelled] = _rough(history.values[rows], few, positions)
     return result
 
 
@@ -97,16 +107,16 @@ class _Job:
                 cost[quantity == kind] = unit.slope((truth + trials.base)[quantity == kind] / 2)
             # In a skewed quantity a few peaks would decide a squared error.
             loss = NEARLY_ABSOLUTE if all(unit.roots for unit in units) else NEARLY_SQUARED
-            corrector = learn(trials, truth, cost, quantity, loss, self.seed, self.threads)
+            corrector = learn(
+                trials, truth, cost, self.history.quantity, loss, self.seed, self.threads
+            )
             del trials
             advance(len(tasks))
 
             def fill(group: int) -> None:
                 rows, own = self.groups[group]
-                wanted, random = (
-                    self.wanted[rows] & own[:, None],
-                    generator(self.seed, "fill", group),
-                )
+                wanted = self.wanted[rows] & own[:, None]
+                random = generator(self.seed, "fill", group)
                 for table in tabulate(self.history.part(rows), wanted, rows, random):
                     estimates = corrector.estimate(table, self.history.quantity[table.series])
                     result[:, table.series, table.round] = estimates
@@ -127,20 +137,29 @@ class _Job:
         return Table.joined(list(tabulate(part, hidden, rows, random)))
 
 
-def _rough(series: Array) -> Floats:
-    """Mean, low and high where readings are too few for a model.
+def _rough(series: Array, rows: Ints, positions: Floats) -> Floats:
+    """Mean, low and high of some `rows`, whose readings are too few for a model.
 
-    A series' own readings, if any, set its departure from the others. The interval is Student's,
-    from how far all the series depart from each other.
+    A series with none is a mean of the others, by inverse distance where positions are known. The
+    interval is Student's, from how far that mean misses the series that have readings.
     """
-    heard = np.isfinite(series).any(axis=1)
+    heard = np.flatnonzero(np.isfinite(series).any(axis=1))
     guess = np.empty(series.shape)
     guess[heard] = first_guess(series[heard])
-    guess[~heard] = level = guess[heard].mean(axis=0)
-    readings = series[np.isfinite(series)]
-    variance = float(np.var(readings)) + TINY
-    if heard.sum() >= _PEERS:
-        variance = float(np.nanmean(mean_of_readings((series - level) ** 2, 1))) + TINY
-    count = max(min(len(readings), int(heard.sum()) if not heard.all() else len(readings)), 2)
-    width = stdtrit(count - 1, 0.975) * np.sqrt(variance * (count + 1) / (count - 1))
-    return np.array([guess, guess - width, guess + width])
+
+    def from_others(targets: Ints) -> Floats:
+        squares = cdist(positions[targets], positions[heard], "sqeuclidean")
+        weights = np.nan_to_num(1 / (squares + TINY)) + TINY**2
+        weights *= targets[:, None] != heard
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True) @ guess[heard])
+
+    unheard = np.setdiff1d(rows, heard)
+    guess[unheard] = from_others(unheard)
+    misses = series - np.nanmean(series)
+    count = len(heard) if len(unheard) else np.isfinite(series).sum()
+    if len(heard) >= _PEERS:
+        sample = heard[:: len(heard) // _MOST_PEERS + 1]
+        misses = series[sample] - from_others(sample)
+    count = max(int(count), 2)
+    width = stdtrit(count - 1, 0.975) * np.sqrt(np.nanmean(misses**2) * (count + 1) / (count - 1))
+    return np.array([guess[rows], guess[rows] - width, guess[rows] + width])

@@ -43,8 +43,7 @@ class Filled:
     filled: pd.DataFrame
     """True where `mean` is an estimate."""
     summary: pd.DataFrame
-    """For each quantity: its unit, the cells, those filled, the error codes among those, and the
-    mean half `width` of their intervals."""
+    """By quantity: the unit, the cells, those filled, and their intervals' mean half width."""
 
     def table(self) -> pd.DataFrame:
         """A row for each cell: time, id, quantity, unit, value, low, high and filled."""
@@ -90,14 +89,15 @@ def fill_gaps(
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"setting seed is {seed!r}, but it should be a whole number from 0 up")
-    table, records = read_records(sensors, readings, read, bounds)
+    table, records = read_records(sensors, readings, read, bounds, keep_codes=False)
     if empty := [record.quantity.name for record in records if np.isnan(record.values).all()]:
         raise InputError(f"there is no good reading of {listed(empty)} to fill from")
     units = [Units(record.values[np.isfinite(record.values)]) for record in records]
     history, places = _history(records, units)
     wanted = np.zeros(history.values.shape, bool)
     wanted[:, places] = np.isnan(history.values[:, places])
-    estimates = estimate_gaps(history, wanted, units, int(seed), threads)
+    positions = table.reindex(columns=["x", "y"]).to_numpy(float)
+    estimates = estimate_gaps(history, wanted, units, positions, int(seed), threads)
     frames: list[dict[str, pd.DataFrame]] = [{}, {}, {}, {}]
     facts = []
     for kind, (record, unit) in enumerate(zip(records, units, strict=True)):
@@ -107,8 +107,8 @@ def fill_gaps(
         for part, values in zip(frames, (*cells, filled), strict=True):
             part[record.quantity.name] = record.frame(values)
         width = (cells[2] - cells[1])[filled].mean() / 2 if filled.any() else np.nan
-        facts.append((*record.quantity[:2], filled.size, filled.sum(), record.codes.sum(), width))
-    names = ["quantity", "unit", "cells", "filled", "error_codes", "width"]
+        facts.append((*record.quantity[:2], filled.size, filled.sum(), width))
+    names = ["quantity", "unit", "cells", "filled", "half_width"]
     mean, low, high, marks = (_labelled_as(readings, joined(part)) for part in frames)
     return Filled(mean, low, high, marks, pd.DataFrame(facts, columns=names))
 
@@ -146,10 +146,12 @@ def _history(records: list[Record], units: list[Units]) -> tuple[History, Ints]:
 def _completed(record: Record, units: Units, working: Array, sensors: pd.DataFrame) -> Floats:
     """Mean, low and high (3, sensors, rounds) in the quantity's own unit."""
     gaps, quantity = np.isnan(record.values), record.quantity
+    if record.codes.any():
+        log.warning(f"Error codes in {quantity.name}, taken for gaps: {record.codes.sum():,}.")
     if unheard := list(record.ids[np.flatnonzero(gaps.all(axis=1))]):
         log.warning(
-            f"No good reading of {quantity.name} from {listed(unheard)}: filled with the mean of "
-            "the other sensors, with wide intervals."
+            f"No good reading of {quantity.name} from {listed(unheard)}: filled from the "
+            "other sensors alone, with wide intervals."
         )
     cells = np.array([record.values] * 3)
     cells[:, gaps] = np.clip(units.outward(working[:, gaps]), *record.bounds)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import lightgbm
 import numpy as np
 
-from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.threads import checkpoint, map_threads
 from motewise.sensing.fill.table import Table
 from motewise.sensing.series import TINY
@@ -17,7 +17,7 @@ _FOLDS, _BLOCKS = 6, 18
 _WORK = 1_600_000
 """Rows to learn from, over all the folds' models."""
 
-_TREES, _PATIENCE = 400, 60
+_TREES, _PATIENCE, _SPREAD_TREES = 400, 60, 40
 _LEAST_CALIBRATION = 200
 
 # One thread a model makes the result the same on any machine.
@@ -47,17 +47,20 @@ class Corrector(NamedTuple):
 
     unit: float
     corrections: list[lightgbm.Booster]
-    spread: lightgbm.Booster
+    straightness: Floats
+    """By quantity: the share of linear interpolation in the estimate."""
+    spreads: list[lightgbm.Booster]
     ends: dict[int, Floats]
     """By quantity: the ends of a 95% interval, in units of the predicted spread."""
 
     def estimate(self, table: Table, quantity: Ints) -> Floats:
         """Mean, low and high (3, rows)."""
-        shift = np.mean([_predict(model, table.clues) for model in self.corrections], axis=0)
+        shift = _mean_prediction(self.corrections, table.clues)
+        shift += self.straightness[quantity] * (table.line / table.scale / self.unit - shift)
         ends = np.zeros((3, len(shift)))
         for kind in np.unique(quantity):
             ends[1:, quantity == kind] = self.ends.get(kind, self.ends[-1])[:, None]
-        offsets = shift + ends * _predict(self.spread, table.clues)
+        offsets = shift + ends * _mean_prediction(self.spreads, table.clues)
         return np.asarray(table.base + self.unit * table.scale * offsets)
 
 
@@ -65,13 +68,16 @@ def learn(
     trials: Table,
     truth: Array,
     cost: Array,
-    quantity: Ints,
+    kinds: Ints,
     loss: Loss,
     seed: int,
     threads: int | None,
 ) -> Corrector:
-    """Learn from trial gaps and their `truth`. `cost` is what each row's error is worth."""
-    weight = cost * trials.scale
+    """Learn from trial gaps and their `truth`.
+
+    `cost` is what each row's error is worth, and `kinds` is each series' quantity.
+    """
+    weight, quantity = cost * trials.scale, kinds[trials.series]
     errors = (truth - trials.base) / trials.scale
     unit = float(np.average(np.abs(errors), weights=weight)) + TINY
     errors /= unit
@@ -101,17 +107,41 @@ def learn(
     count = int(np.clip(_WORK // len(errors) // 2 * 2, 2, _FOLDS))
     models, rows, remaining = zip(*map_threads(fit, range(count), threads), strict=True)
     held, left = np.concatenate(rows), np.concatenate(remaining)
-    sizes = np.clip(np.abs(left), 1e-3, np.quantile(np.abs(left), 0.995) + 1e-3)
-    spread = lightgbm.train(
-        common | _SPREAD | {"min_data_in_leaf": max(100, len(held) // 200)},
-        lightgbm.Dataset(trials.clues[held], sizes, params=common),
-        60,
-    )
-    ratios = left / _predict(spread, trials.clues[held])
+    toward_line = (trials.line / trials.scale / unit - errors)[held] + left
+    straightness = np.zeros(kinds.max() + 1)
+    if loss is NEARLY_SQUARED:
+        straightness = _shares(
+            toward_line, left, (cost * trials.scale)[held], quantity[held], len(straightness)
+        )
+    left -= straightness[quantity[held]] * toward_line
+    spreads, ratios = _spreads(trials.clues[held], left, folds[held] % 2 == 0, common)
     parts = {int(kind): ratios[quantity[held] == kind] for kind in np.unique(quantity)}
     parts = {kind: part for kind, part in parts.items() if len(part) >= _LEAST_CALIBRATION}
     ends = {kind: _ends(part) for kind, part in (parts | {-1: ratios}).items()}
-    return Corrector(unit, list(models), spread, ends)
+    return Corrector(unit, list(models), straightness, spreads, ends)
+
+
+def _spreads(
+    clues: Array, errors: Floats, half: Bools, common: dict[str, Any]
+) -> tuple[list[lightgbm.Booster], Floats]:
+    """A model of the errors' size from each half, and each error over the other half's guess."""
+    sizes = np.clip(np.abs(errors), 1e-3, np.quantile(np.abs(errors), 0.995) + 1e-3)
+    settings = common | _SPREAD | {"min_data_in_leaf": max(100, len(errors) // 400)}
+    models, ratios = [], np.empty(len(errors))
+    for rows in (half, ~half):
+        data = lightgbm.Dataset(clues[rows], sizes[rows], params=settings)
+        models.append(lightgbm.train(settings, data, _SPREAD_TREES))
+        ratios[~rows] = errors[~rows] / _predict(models[-1], clues[~rows])
+    return models, ratios
+
+
+def _shares(moves: Floats, errors: Floats, scale: Array, quantity: Ints, count: int) -> Floats:
+    """By quantity, the share of `moves` that leaves the least squared error.
+
+    Huber's loss passes over the rare large misses, in which a straight line is the safer guess.
+    """
+    gain, size = (np.bincount(quantity, scale**2 * moves * v, count) for v in (errors, moves))
+    return np.clip(gain / (size + TINY), 0, 1)
 
 
 def _ends(ratios: Floats) -> Floats:
@@ -121,6 +151,10 @@ def _ends(ratios: Floats) -> Floats:
 
 def _predict(model: lightgbm.Booster, clues: Array) -> Floats:
     return np.asarray(model.predict(clues, num_threads=1))
+
+
+def _mean_prediction(models: list[lightgbm.Booster], clues: Array) -> Floats:
+    return np.asarray(np.mean([_predict(model, clues) for model in models], axis=0))
 
 
 def _stop_if_abandoned(_: Any) -> None:
