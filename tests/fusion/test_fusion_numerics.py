@@ -7,13 +7,15 @@ from hypothesis import strategies as st
 from scipy.fft import dct
 from scipy.linalg import block_diag
 
+from motewise import FusionCenter
+from motewise.sensing.fusion import kalman
 from motewise.sensing.fusion.fitting.fit import sketch_model
 from motewise.sensing.fusion.fitting.spectrum import cut_bands, fill_gaps
 from motewise.sensing.fusion.geometry import cut_patches
 from motewise.sensing.fusion.kriging import Kernels, krige
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Scale
-from motewise.sensing.fusion.polls.greedy import choose
+from motewise.sensing.fusion.polls.greedy import choose, choose_for_all
 from motewise.sensing.fusion.tracking import assimilate, forecast, stationary
 from motewise.sensing.fusion.warp import STRAIGHT, unwarp, warp
 
@@ -100,3 +102,50 @@ def test_the_filter_against_conditioning_in_space_and_time():
     mean = model.cycle[0] + weights @ (first - model.cycle[0])[told]
     assert ahead.mean == pytest.approx(mean, abs=1e-5)
     assert ahead.covariance == pytest.approx(now - weights @ across.T)
+
+
+@pytest.mark.kernel
+def test_predict_and_update_against_the_textbook():
+    random = np.random.default_rng(1)
+    state = kalman.Gaussian(random.normal(size=12), covariance_of(12, random))
+    decay, noise = (
+        np.array([0.9, 0.5, 0.2, 0]),
+        np.array([covariance_of(4, random) for _ in "1234"]),
+    )
+    offset, told, values, extra = random.normal(size=4), np.array([0, 3]), np.ones(2), np.eye(2)[1]
+    found = kalman.update(kalman.predict(state, decay, noise, offset), told, values, extra)
+    move, look = np.diag(decay[:3].repeat(4)), np.tile(np.eye(4), 3)[told]
+    mean, prior = move @ state.mean, move @ state.covariance @ move + block_diag(*noise[:3])
+    total = look @ prior @ look.T + noise[3][told][:, told] + np.diag(extra)
+    gain = prior @ look.T @ np.linalg.inv(total)
+    assert found.state.mean == pytest.approx(mean + gain @ (values - offset[told] - look @ mean))
+    assert found.state.covariance == pytest.approx(prior - gain @ look @ prior)
+    assert (found.mean[0], found.variance[0]) == pytest.approx((1, 0))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_poll_for_several_quantities_against_brute_force(seed):
+    random = np.random.default_rng(seed)
+    covariances, given = [covariance_of(7, random) for _ in "ab"], np.zeros((2, 7), bool)
+    appeal, given[1, 2] = np.outer([1, 3], np.ones(7)), True
+    tables = np.array([np.hstack([covariance] * 2) for covariance in covariances])
+    polls, gains, _ = choose_for_all(tables, appeal, given, 1)
+    each = [
+        (
+            removed(covariances[0], [i]),
+            removed(covariances[1], {2, i}) - removed(covariances[1], [2]),
+        )
+        for i in range(7)
+    ]
+    assert polls[0] == np.argmax(np.array(each) @ [1, 3])
+    assert gains[0] == pytest.approx(each[polls[0]], abs=1e-6)
+
+
+@pytest.mark.kernel
+def test_a_small_center_runs_every_kernel(network):
+    net = network(count=6, rounds=30)
+    told, center = net.readings.copy(), FusionCenter(net.sensors)
+    told.iloc[18:, 0] = told.iloc[18, 0]
+    estimates, _ = net.play(center, told, 5)
+    assert np.abs(estimates[..., 0] - told.to_numpy()).mean() < 0.3
+    assert list(center.flags().query("stuck").index) == ["000"]

@@ -27,6 +27,7 @@ from motewise.sensing.fusion.tracking import Track, forecast
 from motewise.sensing.fusion.tuning import TUNING
 
 FLAGS = ("stuck", "wild", "silent", "error_code", "drift")
+_POLLS = TUNING.polls
 
 
 @dataclass
@@ -171,9 +172,9 @@ class Engine:
         return stuck | steady | np.isfinite(self.received) & np.isnan(self.readings)
 
     def prepare_polls(self) -> None:
-        """Refit the kernels that polls are planned on once the readings have grown by a quarter."""
+        """Refit the kernels that polls are planned on, whenever the readings have grown enough."""
         count = 0 if self.tracks else int(np.count_nonzero(np.isfinite(self.readings)))
-        if count >= max(TUNING.polls.first, 1.25 * self.kernel_readings):
+        if count >= max(_POLLS.first, _POLLS.refit_growth * self.kernel_readings):
             wild = beyond_belief(self.layout, self.readings[None])[0]
             self.kernels = planning_kernels(self.layout, np.where(wild, np.nan, self.readings))
             self.kernel_readings, self._outcome = count, None
@@ -256,7 +257,8 @@ class Engine:
                 outcome = filtered(self.patches, tracks, known, repeats.last, stuck, steady)
             else:
                 heard, fitted = np.count_nonzero(repeats.length), self.kernel_readings
-                kernels = self.kernels if fitted >= 32 and heard < 1.25 * fitted else None
+                is_fresh = fitted >= _POLLS.reused_readings and heard < _POLLS.refit_growth * fitted
+                kernels = self.kernels if is_fresh else None
                 latest = self._snapshot(repeats)
                 outcome = kriged(self.layout, self.patches, readings, latest, kernels)
             if silent := self._silences():

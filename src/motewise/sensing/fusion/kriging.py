@@ -90,7 +90,11 @@ def fit_kernels(positions: Floats, values: Floats, most: int) -> Kernels:
     chosen = frame[shape], smooth[shape], nuggets[shape, nugget]
     if len(values) == 1:
         # One reading shows no spread, so the interval is wide enough to claim nothing.
-        span, sill, curvature = max(abs(base), 10.0), np.full(sill.shape, 0.25), 0 * curvature
+        span, sill, curvature = (
+            max(abs(base), _RULES.lone_size),
+            np.full(sill.shape, 0.25),
+            0 * curvature,
+        )
     return Kernels(weight, *chosen, _CURVATURES[curvature], sill[picks], base, span)
 
 
@@ -151,8 +155,7 @@ def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) 
     variance = 1 + kernels.nugget[:, None] + unexplained**2 / ones[:, :1]
     variance -= np.einsum("kij,kij->kj", sides, sides)[:, 2:]
     # Wider than Student's t, since the kernel too is estimated and real fields have heavy tails.
-    freedom = max(count - 1, 1)
-    width = 2 + 5 / freedom + 10 / freedom**2
+    width = sum(term / max(count - 1, 1) ** power for power, term in enumerate(_RULES.widths))
     each = summarise(mean, variance * kernels.sill[:, None], kernels.curvature, width)
     result = kernels.weight @ each
     result[3] += kernels.weight @ (each[0] - result[0]) ** 2

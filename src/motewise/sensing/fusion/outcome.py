@@ -58,8 +58,8 @@ def filtered(
     if len(apart := (wild | stuck | steady).nonzero()[0]):
         # A sensor that jumped and then froze may be right, so it is not hidden.
         held, shared = steady | stuck & wild, summary.copy()
-        own = shared[0] + trust * offset + [[0], [-1], [1]] * np.hypot(shared - shared[0], margin)
-        own[0] = shared[0] + trust * offset
+        below, above = np.hypot(shared[1:] - shared[0], margin)
+        own = shared[0] + trust * offset + np.array([0 * below, -below, above])
         own = np.where(told, readings, np.where(held, last, own))
         confirmed = held | (trust == 1)
         # While it is in doubt, a sensor's interval spans both its own value and the field's.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from motewise._runtime.arrays import Floats
+from motewise.sensing.fusion.tuning import TUNING
 
 _DAY = 86_400.0
 _CYCLES = ((_DAY, 4, 1.0), (7 * _DAY, 3, 4.0), (365.2425 * _DAY, 4, 1.0))
@@ -47,8 +48,9 @@ def fit_cycles(design: Floats, rounds: Floats, noise: Floats | None) -> Floats:
     own = pairs - common
     common_size = (common**2).sum(axis=(1, 2)) / error.mean(axis=(1, 2))
     own_size = (own * np.linalg.solve(error, own)).sum(axis=(1, 2))
-    keep_common = np.maximum(1 - 3 / (common_size + 1e-9), 0)[:, None, None]
-    keep_own = np.maximum(1 - 2.4 * sensors / (own_size + 1e-9), 0)[:, None, None]
+    for_all, for_each = TUNING.fit.cycle_shrinkage
+    keep_common = np.maximum(1 - for_all / (common_size + 1e-9), 0)[:, None, None]
+    keep_own = np.maximum(1 - for_each * sensors / (own_size + 1e-9), 0)[:, None, None]
     cycles[1:] = (keep_common * common + keep_own * own).transpose(2, 0, 1).reshape(-1, sensors)
     cycles[0] = rounds.mean(axis=0) - design[:, 1:].mean(axis=0) @ cycles[1:]
     return cycles

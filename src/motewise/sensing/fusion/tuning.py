@@ -22,6 +22,9 @@ class _Fit(NamedTuple):
     curvature_share: float = 0.6  # of the likeliest, which is too strong for a squared error
     lengths: tuple[float, ...] = (0.04, 0.12, 0.35, 1.0)  # of the kernels, in patch extents
     length_shares: tuple[float, ...] = (0.12, 0.25, 0.35, 0.3)  # their first variances
+    step_powers: tuple[float, float] = (0.8, 0.45)  # that damp a step on a variance, on a factor
+    gain_step: tuple[float, float] = (0.7, 0.2)  # a scale's share of Newton's step, and its limit
+    cycle_shrinkage: tuple[float, float] = (3.0, 2.4)  # James and Stein's: common, for each sensor
     nugget_share: float = 0.3  # and that of a sensor alone
     across_floors: float = 0.2  # the first share of each kernel that passes through floors
     weight_prior: float = 0.2  # keeps a variance from vanishing on thin evidence
@@ -35,6 +38,8 @@ class _Fit(NamedTuple):
     sweeps: int = 15  # of conjugate gradients, to fill the gaps
     horizon_prior: float = 30.0  # the weight of the model against its errors over long lags
     horizon_margin: float = 1.25  # on the variance of those errors, which were seen in the fit
+    refit_rounds: float = 2.0  # the wait until a refit, in rounds so far,
+    refit_full_rounds: float = 3.0  # plus this many for each full round of history
     replayed_rounds: int = 100  # that a new filter is run over,
     replayed_readings: int = 30  # or fewer if they hold this many readings a sensor
 
@@ -71,9 +76,11 @@ class _Faults(NamedTuple):
     surprising: float = 4.0  # deviations past which it is polled again at once
     wild: float = 7.0  # past which it is withheld,
     still_wild: float = 4.0  # until it is back within this
+    lone_doubt: float = 4.0  # on the variance that a round's only reading is judged by
     event: float = 4.0  # deviations given the past alone, past which it may be in an event
     neighbours: int = 6  # that may bear an event out,
     alike: tuple[float, float] = (0.3, 3.0)  # by moving this many times as far
+    event_nugget: float = 0.02  # of the bump in covariance that makes room for it
     largest_event: float = 100.0  # in ranges of the whole history
     fence: float = 4.0  # ranges beyond what most sensors read, past which nothing is learnt
     agreement: float = 5.0  # unless the nearest sensor's excess is within this factor
@@ -83,6 +90,7 @@ class _Faults(NamedTuple):
     noise_pairs: int = 6  # of successive readings, that can show a sensor to be mostly noise
     own_level: float = 2.0  # ranges off the others, past which a sensor's median is set apart
     relapse: float = 0.1  # the chance a round that a change ends, over its readings squared
+    recheck_share: float = 0.125  # of a new offset's square, that a poll near it is worth
     change_memory: float = 0.7  # of the variance of a wild sensor's changes
     stuck_evidence: float = 12.0  # nats against a run of equal readings
     least_repeat_chance: float = 0.02
@@ -96,11 +104,14 @@ class _Polls(NamedTuple):
     first_roots: float = 2.0  # or this many times the root of the number of sensors
     first_caution: float = 1.6  # on the variance that one round shows, as tails are heavy
     checks: int = 3  # the fewest that test a fitted model, when an error is stated
+    sensors_a_check: int = 8  # but no more than one in so many sensors
     check_prior: float = 2.0  # the weight of the model against them
     young_rounds: float = 3.0  # over the rounds seen, the share added to a model's variance
     horizon: float = 2.0  # steps ahead that a poll should also help,
     lookahead: float = 1.2  # and the weight on errors then
     impatience: float = 1.5  # the appeal that a sensor gains by its waiting limit
+    refit_growth: float = 1.25  # of a first round's readings, at which its kernels are refitted
+    reused_readings: int = 32  # from which those kernels also serve the estimates
     patch_share: float = 1.5  # of an even share of the polls, the most that a patch offers
 
 
@@ -113,6 +124,12 @@ class _Kriging(NamedTuple):
     curvature_chances: tuple[float, ...] = (0.7, 0.2, 0.1)
     ellipses: tuple[tuple[float, int], ...] = ((2.0, 4), (4.0, 6))  # elongation, directions
     directed_readings: int = 16  # from which ellipses are tried
+    widths: tuple[float, ...] = (
+        2,
+        5,
+        10,
+    )  # half an interval is a + b/f + c/f^2, for f + 1 readings
+    lone_size: float = 10.0  # with one reading, the deviation is about half of it or of this
     plan_length: float = 0.3  # of the kernel that the very first polls are planned on,
     plan_nugget: float = 0.15  # and its nugget
     plan_prior: float = 12.0  # over the readings, the share added to a planned variance

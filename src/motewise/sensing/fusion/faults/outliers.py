@@ -124,7 +124,11 @@ class Screening:
         alone = sorted((innovation**2 / self.variance).tolist())
         middle, scale = (len(told) - 1) // 2, self.scale
         self.typical = min(scores[middle], 2 * alone[middle]) / MEDIAN_SIZE**2
-        self.level = max(scale, self.typical) if len(told) > 1 or self.outvoted else 4 * scale
+        self.level = (
+            max(scale, self.typical)
+            if len(told) > 1 or self.outvoted
+            else _RULES.lone_doubt * scale
+        )
         self.level_alone = max(scale, alone[middle] / MEDIAN_SIZE**2)
         self.calm = scores[-1] < self.level * _RULES.still_wild**2
         self.calm &= alone[-1] < self.level_alone * _RULES.event**2
@@ -164,7 +168,9 @@ class Screening:
         ranges /= (spacing := ranges[sensor, near].mean() + 1e-9)
         bump = size * np.exp(-0.5 * ranges[pair].min(axis=0) ** 2)
         bump *= np.isin(model.layout.floors, model.layout.floors[pair])
-        shape = matern(model.layout.ranges() / (2 * spacing), 1.0) + 0.02 * np.eye(len(bump))
+        shape = matern(model.layout.ranges() / (2 * spacing), 1.0) + _RULES.event_nugget * np.eye(
+            len(bump)
+        )
         self.prior = with_noise(
             self.prior, _MIDDLE_LAYER, np.outer(bump, bump) * shape / self.level
         )
@@ -192,7 +198,8 @@ class Screening:
         trust = np.where(streak > 1, 1, np.where(wild, np.abs(offset) < 1, before.trust) / 2)
         recheck = before.recheck * np.isnan(offsets)
         for sensor in np.flatnonzero(wild & ~was_wild):
-            recheck[[sensor, *self.model.neighbours[sensor, :1]]] = min(offset[sensor] ** 2, 1) / 8
+            near = [sensor, *self.model.neighbours[sensor, :1]]
+            recheck[near] = _RULES.recheck_share * min(offset[sensor] ** 2, 1)
         change = (offset - before.offset) ** 2 * was_wild / (before.age + 1)
         fading = _RULES.change_memory * before.changes
         changes = np.where(wild, np.maximum(fading, change), before.changes * ~cleared)

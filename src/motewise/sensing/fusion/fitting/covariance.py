@@ -121,18 +121,20 @@ class SmoothForm:
         slope = rise - fall - by_sensor * usual - by_layer * (self.gains - usual)
         stiffness = _diagonal(down) * _diagonal(shared) + np.abs(fall) + np.abs(rise)
         stiffness += by_sensor + by_layer
-        self.gains = self.gains + np.clip(0.7 * slope / stiffness, -0.2, 0.2)
+        share, limit = _RULES.gain_step
+        self.gains = self.gains + np.clip(share * slope / stiffness, -limit, limit)
 
 
 def _step(rise: Floats, fall: Floats) -> Floats:
     """The factor on a variance. Its prior keeps it from vanishing on thin evidence."""
     ratio = (rise + _RULES.weight_prior) / (fall + _RULES.weight_prior / 2)
-    return np.asarray(np.clip(ratio, 0.1, 10) ** 0.8)
+    return np.asarray(np.clip(ratio, 0.1, 10) ** _RULES.step_powers[0])
 
 
 def _factor(factor: Floats, rise: Floats, fall: Floats, prior: float) -> Floats:
     """A factor that is 1 beforehand, after a damped step."""
-    return np.asarray(factor * np.clip((rise + prior / factor) / (fall + prior), 0.1, 10) ** 0.45)
+    ratio = (rise + prior / factor) / (fall + prior)
+    return np.asarray(factor * np.clip(ratio, 0.1, 10) ** _RULES.step_powers[1])
 
 
 def _prior_strength(whitened: Floats, size: float) -> float:

@@ -109,5 +109,6 @@ def next_fit(rounds: int, history: Floats, memory: int, thorough: bool) -> int:
         return rounds + min(3 * rounds + 1, _RULES.sketched_rounds // 2)
     # A full round of history outweighs several rounds of polls.
     full_rounds = int(np.isfinite(history[:, 1:]).sum()) // (history.shape[1] - 1)
-    wait = min(2 * rounds + 3 * full_rounds, max(memory, len(history)))
+    wait = int(_RULES.refit_rounds * rounds + _RULES.refit_full_rounds * full_rounds)
+    wait = min(wait, max(memory, len(history)))
     return max(rounds + wait, _RULES.sketched_rounds)

@@ -82,16 +82,21 @@ def _needed(engine: Engine, offer: Offer, quantity: int, allowed: float, due: in
     gains, known = offer.gains[:, quantity], int(np.isfinite(engine.received).sum()) + due
     left = (offer.variance[quantity] - np.cumsum(gains) + gains) * _caution(engine)
     # Polls that cannot help this quantity are not spent on it.
-    short = (left > allowed) & (np.cumsum(gains[::-1])[::-1] > 0)
-    needed = int(np.count_nonzero(short)) if engine.tracks or engine.kernels else len(gains)
+    useful = int(np.count_nonzero(np.cumsum(gains[::-1]) > 0))
+    needed = int(np.count_nonzero(left[:useful] > allowed))
     if engine.tracks:
         # A model that hears too little never learns that it is too sure.
         fitted = engine.tracks[0].model.rounds
-        checks = min(_RULES.checks if fitted else _RULES.first, len(engine.received) // 8 + 1)
-        return max(needed, checks - known)
+        checks = min(
+            _RULES.checks if fitted else _RULES.first,
+            len(engine.received) // _RULES.sensors_a_check + 1,
+        )
+        return max(needed, min(checks - known, useful))
     # The error is then judged from this round's readings, so they come in steps.
     first = max(_RULES.first, round(_RULES.first_roots * len(engine.received) ** 0.5))
-    return first - known if known < first else min(needed, known // 2)
+    if known < first or not engine.kernels:
+        return min(max(first - known, 1), useful)
+    return min(needed, known // 2)
 
 
 def _caution(engine: Engine) -> float:
