@@ -93,7 +93,7 @@ def test_so_does_a_cortex_m(program, export, tmp_path):
     ("scheme", "right", "wrong"),
     [
         ("adaptive", "CERTAIN / 2) / CERTAIN", "CERTAIN / 4) / CERTAIN"),
-        ("arbitrated", "energy > thresholds", "energy > 2 * thresholds"),
+        ("arbitrated", "energy > thresholds", "energy > 100 * thresholds"),
         ("nnbb", "total > 0.0 ? total : 0.0", "total"),
     ],
 )

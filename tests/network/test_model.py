@@ -107,8 +107,12 @@ def test_measured_links_choose_the_gateways_without_positions():
     assert coverage.next_gateways.values.tolist() == [["e", 3]]
 
 
+def test_one_far_device_does_not_draw_the_guessed_gateway_away():
+    assert check_coverage(network(sensors(x=[0.0, 10, 20, 2000]), None)).out_of_range == ["s3"]
+
+
 def test_stations_far_apart_need_another_radio():
-    coverage = check_coverage(network(sensors(x=2e4 * np.arange(6)), None))
+    coverage = check_coverage(network(sensors(x=2e4 * np.arange(7)), None))
     assert "long-range radio" in coverage_finding(coverage)
 
 

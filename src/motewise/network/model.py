@@ -90,9 +90,10 @@ class Network:
         """How far a run's links stray from the expected ones; 0 if they are known."""
         return self.radio.shadowing_db if self.radio.is_physical and self.links is None else 0.0
 
-    def in_building(self, harshness: float) -> "Network":
+    def in_building(self, harshness: float, scatter: float | None = None) -> "Network":
         """This network in a mild building (0), a harsh one (1), or one between.
 
+        Its shadowing goes from low to high with `scatter`, or else with the harshness too.
         What is measured or stated stays as it is.
         """
         stated = self.links is not None or self.radio.path_loss_exponent is not None
@@ -104,7 +105,8 @@ class Network:
             "power_dbm": self.radio.power_dbm - harshness * _HARSHEST_EXTRA_DB,
         }
         if "shadowing_db" not in self.radio.model_dump(exclude_defaults=True):
-            changes["shadowing_db"] = float(np.interp(harshness, (0, 1), _SHADOWINGS_DB))
+            scatter = harshness if scatter is None else scatter
+            changes["shadowing_db"] = float(np.interp(scatter, (0, 1), _SHADOWINGS_DB))
         return replace(self, radio=self.radio.model_copy(update=changes))
 
     @property

@@ -1,5 +1,7 @@
 """From a user's tables to a network, with gateways placed where none are given."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -41,14 +43,26 @@ def network_from_tables(
             if (unplaced := np.isnan(places.points[:, :2]).any(axis=1)).any():
                 names = listed(np.array(places.ids)[unplaced].tolist())
                 raise InputError(f"id {names} has no position; give positions or measured links")
-    return Network(radio, devices, placed, floors, walls, links, gateways is None, sensors)
+    network = Network(radio, devices, placed, floors, walls, links, gateways is None, sensors)
+    if radio.is_physical and gateways is None and links is None:
+        # A few far devices would draw the gateway away from all the others.
+        among = replace(network, gateways=_middles(devices, floors, median=True))
+        return among if _heard(among) > _heard(network) else network
+    return network
 
 
-def _middles(devices: Places, floors: dict[int, str]) -> Places:
-    """A gateway in the middle of each floor."""
+def _heard(network: Network) -> int:
+    rssi = network.expected_uplinks.rssi[..., 0].max(axis=1)
+    return int((rssi >= network.radio.sensitivity_dbm).sum())
+
+
+def _middles(devices: Places, floors: dict[int, str], median: bool = False) -> Places:
+    """A gateway in the middle of each floor, or at the median of its devices."""
     levels = np.unique(devices.levels) if floors else devices.levels[:1]
     groups = [devices.points[(devices.levels == level) | (not floors)] for level in levels]
     points = np.array([(np.fmin.reduce(group) + np.fmax.reduce(group)) / 2 for group in groups])
+    if median:
+        points[:, :2] = [np.median(group[:, :2], axis=0) for group in groups]
     ids = [f"gateway {floors[level]}" if len(levels) > 1 else "gateway" for level in levels]
     return Places(ids, points, levels)
 

@@ -116,7 +116,8 @@ def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
     if network.radio.is_physical:
         links = plan.coverage.devices
         table["link (dBm)"] = links["rssi"].map("{:.0f}".format).where(links["in_range"], "no link")
-    return with_places(table).assign(**{"sends in slots": _tries(plan)})
+    table.insert(len(table.columns) if plan.log else 1, "sends in slots", _tries(plan))
+    return with_places(table)
 
 
 def _tries(plan: AlarmPlan) -> list[str]:

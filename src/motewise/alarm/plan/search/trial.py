@@ -19,6 +19,7 @@ SLOT_MS = 10.0
 """The length of a TSCH slot."""
 _BACKOFF_SLOTS = 248  # five windows after the plan's end
 _MOST_BUILDINGS, _FEWEST_BUILDINGS, _LINKS_DRAWN = 48, 2, 3e7
+_RANGE_BUILDINGS = 3  # times as many
 _ALOHA_ROWS = 2**15
 
 
@@ -83,8 +84,9 @@ class Trial:
         """The miss rates in the best and worst of some buildings, from mild ones to harsh."""
         rng, bounds = generator(self.seed, "range"), []
         spread = self.network.radio.detection_ms / SLOT_MS
-        for run, part in enumerate(sample.parts(min(self._buildings, sample.size))):
-            building = self.network.in_building(run / max(1, self._buildings - 1))
+        count = min(_RANGE_BUILDINGS * self._buildings, sample.size)
+        for run, part in enumerate(sample.parts(count)):
+            building = self.network.in_building(run / max(1, count - 1), rng.random())
             medium = self._medium(building, self._buildings + run)
             arrived = arrival_slots(medium, part, patterns, self.slots, rng, spread=spread)
             miss = float(np.mean(first_arrivals(part, arrived) == NEVER))
