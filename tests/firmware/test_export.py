@@ -173,6 +173,15 @@ def test_a_plans_driver_goes_on_until_its_own_ack(program, tmp_path):
     assert (export.flash_bytes or 0) <= 2000
 
 
+def test_the_manuals_driver_compiles(program, tmp_path):
+    export_firmware(PLAN.assign(radio_channel=PLAN["channel"] + 10), tmp_path, name="alarm")
+    manual = (Path(__file__).parents[2] / "docs/firmware.md").read_text()
+    yours = """#include <stdint.h>
+        void radio_wait_for(uint32_t); int radio_send_and_get_ack(uint8_t);"""
+    (tmp_path / "driver.c").write_text(yours + manual.split("```c")[1].split("```")[0])
+    run(program("gcc"), *STRICT, "-fsyntax-only", tmp_path / "driver.c")
+
+
 def test_a_shared_ack_for_another_device_is_no_delivery(program, tmp_path):
     export = export_firmware(trained("adaptive", devices=5), tmp_path, name="p")
     code = library(program, export, tmp_path)

@@ -43,6 +43,14 @@ def test_path_loss_through_walls_and_floors():
     assert -rssi == pytest.approx([60, 70.3, upstairs, two_up, 40], abs=1e-4)
 
 
+def test_a_harsher_building_has_the_links_of_its_own_settings():
+    walls = pd.DataFrame({"x1": [5], "y1": -1, "x2": 5, "y2": 1})
+    harsh = network(sensors(x=[-100.0, 10]), walls=walls).in_building(1.0)
+    assert -harsh.expected_uplinks.rssi[:, 0, 0] == pytest.approx([110, 83.4])
+    stated = network(sensors(x=[1.0]), path_loss_exponent=4)
+    assert stated.in_building(1.0) is stated
+
+
 @given(st.integers(0, 10**6))
 def test_walls_are_crossed_where_the_segments_meet(seed):
     rng = np.random.default_rng(seed)

@@ -40,6 +40,7 @@ def arrival_shares(medium, senders, alarms=20_000):
     return (slots.reshape(alarms, senders) == 0).mean(axis=0)
 
 
+@pytest.mark.kernel
 @given(st.lists(st.integers(0, 15), min_size=1, max_size=6))
 def test_the_papers_channel_carries_lone_frames_and_the_shortcut_agrees(patterns):
     sensors = pd.DataFrame({"id": [*map(str, range(6))], "x": 1e6 * np.arange(6), "y": 0.0})

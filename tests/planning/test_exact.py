@@ -45,6 +45,7 @@ def frame(positions):
     return pd.DataFrame(positions, columns=["x", "y"]).rename_axis("id").reset_index()
 
 
+@pytest.mark.kernel
 @given(st.integers(0, 10**6), st.sampled_from([0.0, 0.2]), st.booleans())
 def test_a_fixed_plan_matches_brute_force(seed, loss, once):
     rng = np.random.default_rng(seed)
@@ -80,6 +81,7 @@ def test_sampling_is_unbiased_and_its_interval_covers(fixed):
     assert np.mean([score.low <= truth <= score.high for score in scores]) >= 0.92
 
 
+@pytest.mark.kernel
 def test_aloha_matches_brute_force():
     positions = np.random.default_rng(0).random((4, 2)) * 4
     site = layout_site(positions, 3.0, hazard_points(np.ones((1, 2)), np.ones(1), np.zeros(1)))

@@ -77,6 +77,11 @@ def test_every_message_arrives_and_sooner_than_by_turns(channels):
     assert plan.miss < plan.aloha_miss
 
 
+def test_devices_that_all_wake_go_straight_to_the_roll_call():
+    plan = plan_alarms(ROOM.assign(x=0, y=0), radio="collision", channels=1, effort=0.05)
+    assert plan.score.own.p99_slots <= plan.timetable.tries.length == 2 + 30
+
+
 def test_a_device_changes_channel_at_each_try():
     table = plan_alarms(ROOM, channels=3, **SITE).table
     assert (table.groupby("id")["channel"].diff() != 0).all()

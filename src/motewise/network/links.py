@@ -39,9 +39,8 @@ class PathLoss:
 
     def between(self, starts: Places, ends: Places) -> Floats:
         """The mean loss in dB, (n, m)."""
-        metres = np.maximum(distances(starts, ends), 1.0)
         apart = np.abs(starts.levels[:, None] - ends.levels)
-        loss = FIRST_METRE_DB + 10 * self.exponent * np.log10(metres)
+        loss = FIRST_METRE_DB + self.exponent * distance_db(starts, ends)
         loss += FIRST_FLOOR_DB * apart ** ((apart + 2) / (apart + 1) - _FLOOR_FALLOFF)
         if self.walls is not None:
             loss += (self._walls(starts, ends) + self._walls(ends, starts).T) / 2
@@ -53,6 +52,11 @@ class PathLoss:
             here, walls = starts.levels == level, walls_on(self.walls, self.floors.get(level))
             loss[here] = wall_loss(starts.points[here, :2], ends.points[:, :2], *walls)
         return loss
+
+
+def distance_db(starts: Places, ends: Places) -> Floats:
+    """The loss (n, m) beyond the first metre, for an exponent of 1."""
+    return np.asarray(10 * np.log10(np.maximum(distances(starts, ends), 1.0)))
 
 
 def measured_links(links: pd.DataFrame, sources: Sequence[str], targets: Sequence[str]) -> Links:

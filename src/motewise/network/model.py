@@ -10,7 +10,14 @@ import pandas as pd
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import require_at_most
-from motewise.network.links import FIRST_METRE_DB, Links, PathLoss, measured_links, surveyed_bands
+from motewise.network.links import (
+    FIRST_METRE_DB,
+    Links,
+    PathLoss,
+    distance_db,
+    measured_links,
+    surveyed_bands,
+)
 from motewise.network.places import Places
 from motewise.network.receiver import Capture, Medium, Receiver
 from motewise.network.settings import BANDS, FIRST_CHANNEL, RadioSettings
@@ -107,7 +114,13 @@ class Network:
         if "shadowing_db" not in self.radio.model_dump(exclude_defaults=True):
             scatter = harshness if scatter is None else scatter
             changes["shadowing_db"] = float(np.interp(scatter, (0, 1), _SHADOWINGS_DB))
-        return replace(self, radio=self.radio.model_copy(update=changes))
+        other = replace(self, radio=self.radio.model_copy(update=changes))
+        # Its walls and floors are these, so its links follow without tracing them again.
+        steeper = other.path_loss.exponent - self.path_loss.exponent
+        loss = steeper * distance_db(self.devices, self.gateways) + harshness * _HARSHEST_EXTRA_DB
+        rssi, pdr = self.expected_uplinks
+        vars(other)["expected_uplinks"] = Links(rssi - loss.astype(np.float32)[..., None], pdr)
+        return other
 
     @property
     def is_uncertain(self) -> bool:

@@ -10,7 +10,7 @@ from motewise._runtime.arrays import Floats, Ints
 
 PAPER_DENSITY = 0.2
 PAPER_REACH = 3.0
-_FLOOR_GAP = 100.0  # reaches
+FLOOR_GAP = 100.0  # reaches
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -114,7 +114,7 @@ def layout_site(
     if len(plans) == 1:
         return Site(positions, hazards, float(reach), middle)
     width = np.ptp(np.r_[positions[:, 0], hazards.centres[:, 0]]) + 2 * hazards.half_sizes.max()
-    pitch = float(width + _FLOOR_GAP * reach)
+    pitch = float(width + FLOOR_GAP * reach)
     positions[:, 0] += pitch * floors
     hazards = on_floors(hazards, hazard_floors, len(plans), pitch)
     return Site(positions, hazards, float(reach), middle, pitch)

@@ -38,7 +38,7 @@ def coverage_finding(coverage: Coverage) -> str:
         f"{listed(lost, _MOST_LISTED)}."
     )
     if places.empty:
-        return f"{named} No measured link reaches them from another place either."
+        return f"{named} A gateway beside another device would not hear them either."
     best = places.iloc[0]
     if len(places) > _SCATTERED and best["gained"] <= _SCATTERED:
         return (
@@ -177,6 +177,8 @@ def _aloha(plan: AlarmPlan) -> str:
         return rival
     if plan.aloha_wins:
         return f"{rival} That beats the plan, so the plan is not recommended."
+    if not plan.coverage.is_poor:
+        return "The plan misses every alarm in this air, so it is not recommended."
     return "Range, not collisions, loses most alarms here, so the plan is not recommended as it is."
 
 

@@ -99,8 +99,8 @@ class AlarmPlan:
 
     @property
     def recommended(self) -> bool:
-        """False if tuned ALOHA misses fewer alarms, or if most devices are out of range."""
-        return not self.aloha_wins and not self.coverage.is_poor
+        """False if tuned ALOHA misses fewer alarms, most devices are out of range, or all fails."""
+        return not (self.aloha_wins or self.coverage.is_poor or self.miss == 1)
 
     @property
     def silenced(self) -> list[str]:

@@ -16,7 +16,7 @@ from motewise.alarm.plan.search.exact_scenes import (
 from motewise.alarm.plan.search.sampling import WORD, list_senders
 from motewise.alarm.plan.search.scenes import scene_blocks
 from motewise.alarm.plan.search.trial import Trial
-from motewise.network.site import Epicentres, Site
+from motewise.network.site import FLOOR_GAP, Epicentres, Site
 from motewise.streams import generator, new_streams
 
 _SAMPLED_MESSAGES = 6e5
@@ -37,8 +37,8 @@ def map_floors(site: Site, patterns: Ints, trial: Trial, effort: float) -> list[
     """A map of each floor that covers its devices and every place where its alarms start."""
     devices, starts = trial.network.devices, site.epicentres
     levels = np.unique(devices.levels)
-    ground = devices.points[:, 0].mean()
-    ranks = np.round((starts.centres[:, 0] - ground) / (site.floor_pitch or np.inf))
+    left = min(devices.points[:, 0].min(), starts.centres[:, 0].min()) - site.reach * FLOOR_GAP / 2
+    ranks = (starts.centres[:, 0] - left) // (site.floor_pitch or np.inf)
     pixels = np.clip(10 * len(site.positions), _FEWEST_PIXELS, _MOST_PIXELS) / len(levels) ** 0.5
     maps = []
     for rank, level in enumerate(levels.tolist()):

@@ -23,6 +23,7 @@ _STALE = 1 / 3  # of a backlog is left when it is drawn anew, before the plan fi
 _CROWDING = 2.5  # a message weighs as its alarm's backlog, to this power
 _HEATS = np.array([0.05, 0.0, 0.0])
 _LEFT_TO_ROLL_CALL = 0.002  # of all messages
+_BEATS_ROLL_CALL = 1.5  # a slot must clear this many times what one of the roll call would
 _BUILDINGS = 4
 
 
@@ -55,7 +56,10 @@ def later_slots(
         chosen = tries.chosen_in(slot, len(free))
         allowed = free * _other_channels(uplinks.usable, last)
         weights = np.bincount(backlog.alarms).astype(float) ** _CROWDING
-        backlog.keep(~backlog.play(chosen, allowed, _HEATS, weights))
+        heard = backlog.play(chosen, allowed, _HEATS, weights)
+        if free.all() and heard.mean() < _BEATS_ROLL_CALL * uplinks.channels / len(free):
+            break
+        backlog.keep(~heard)
         senders = np.flatnonzero(free & (chosen >= 0))
         parts.append(Tries(senders, np.full(len(senders), slot), chosen[senders]))
         last[senders], left = chosen[senders], len(backlog.devices) / fresh

@@ -184,6 +184,6 @@ def _change(state: _Slot, device: int, mask: int) -> None:
                 state.counts[alarm, channel] = count
                 for size in range(3):
                     state.crowds[alarm, size] = (
-                        state.crowds[alarm, size] & ~bit | (count == size) * bit
+                        np.int64(state.crowds[alarm, size]) & ~bit | (count == size) * bit
                     )
     state.masks[device] = mask

@@ -54,9 +54,7 @@ def with_later_slots(
         return kept.timetable
     if uplinks.network.radio.is_physical:
         uplinks = replace(uplinks, packet_loss=max(uplinks.packet_loss, _SPARE_LOSS))
-    # A roll call serves as well as further slots, once those are as many.
-    rounds = -(-len(free) // uplinks.channels)
-    room = range(slots, slots + min(2 * rounds + 4, MOST_LATER_SLOTS) if start is None else start)
+    room = range(slots, slots + MOST_LATER_SLOTS if start is None else start)
     tries = later_slots(scenes, uplinks, tries, free, room, scale, generator(seed, "later slots"))
     end = max(slots, tries.length)
     # Those with the fewest tries so far are the likeliest to be waiting still.
