@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 import shlex
@@ -7,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import motewise
 from motewise import compare_alarms, export_firmware
 
 ROOT = Path(__file__).parents[2]
@@ -77,3 +79,15 @@ def test_the_radio_driver_compiles(program, tmp_path, learns):
         tmp_path / "driver.c",
     ]
     assert subprocess.run(command).returncode == 0
+
+
+def test_public_names_have_examples_and_return_public_classes():
+    things = {name: getattr(motewise, name) for name in motewise.__all__}
+    assert [name for name, thing in things.items() if ">>>" not in inspect.getdoc(thing)] == []
+    returned = [
+        inspect.signature(thing).return_annotation
+        for thing in things.values()
+        if inspect.isfunction(thing)
+    ]
+    ours = [kind for kind in returned if getattr(kind, "__module__", "").startswith("motewise")]
+    assert {kind.__name__ for kind in ours if not issubclass(kind, tuple)} <= things.keys()

@@ -5,7 +5,13 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A file, frame or setting cannot be used. The message names it and says what to do."""
+    """A file, frame or setting cannot be used. The message names it and says what to do.
+
+    >>> import motewise
+    >>> motewise.AlarmSettings.parse({"chanels": 4})
+    Traceback (most recent call last):
+    motewise._runtime.errors.InputError: unknown setting 'chanels'; did you mean 'channels'?
+    """
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
