@@ -81,6 +81,8 @@ from .sensing.learn_to_sense.budgeted import rebuild_rounds as rebuild_rounds
 from .sensing.learn_to_sense.budgeted import train_poller as train_poller
 from .sensing.learn_to_sense.policy import SamplerPolicy as SamplerPolicy
 from .sensing.learn_to_sense.environment import PollingEnv as PollingEnv
+from .sensing.learn_to_sense.online import Poller as Poller
+from .alarm.simulate.parallel_env import AlarmEnvironment as AlarmEnvironment
 from .alarm.contract import Scheme as Scheme
 from .alarm.contract import Setup as Setup
 from .network.receiver import Receiver as Receiver

@@ -9,6 +9,7 @@ from scipy import stats
 
 import motewise
 from motewise._runtime.intervals import mean_interval, share_interval
+from motewise._runtime.settings import Settings
 from motewise._runtime.threads import checkpoint, map_threads
 from motewise.cli.options import JOB_ARGUMENTS
 from motewise.files.archive import load_archive, save_archive
@@ -88,7 +89,11 @@ def test_help_loads_no_heavy_library():
 
 
 def test_no_setting_from_the_command_line_can_clash_with_a_jobs_argument():
-    jobs = [job for name in motewise.__all__ if inspect.isfunction(job := getattr(motewise, name))]
+    things = [getattr(motewise, name) for name in motewise.__all__]
+    groups = [thing for thing in things if inspect.isclass(thing) and issubclass(thing, Settings)]
+    settings = {name.partition(".")[0] for group in groups for name in group.names()}
+    no_command = {"alarm_environment", "rebuild_rounds", "train_poller", "score_patterns"}
+    jobs = [job for job in things if inspect.isfunction(job) and job.__name__ not in no_command]
     signatures = [inspect.signature(job).parameters for job in jobs]
     taken = {name for names in signatures if "settings" in names for name in names}
-    assert taken - JOB_ARGUMENTS == {"settings", "scenario", "plan", "patterns", "probabilities"}
+    assert taken - JOB_ARGUMENTS - settings == {"settings", "scenario", "design", "bounds"}
