@@ -77,7 +77,7 @@ def test_a_job_that_ends_does_not_give_blas_its_threads_back_under_another():
 def test_only_the_shared_hold_limits_blas():
     sources = Path(compiling.__file__).parents[1].rglob("*.py")
     users = {path.name for path in sources if "threadpoolctl" in path.read_text()}
-    assert users <= {"threads.py", "fit_process.py", "algebra.py"}
+    assert users == {"threads.py"}
 
 
 @compiling.optional_method

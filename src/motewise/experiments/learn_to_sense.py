@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from motewise._runtime.progress import track
+from motewise._runtime.threads import one_thread
 from motewise.experiments.learn_to_sense_lemmas import (
     measure_curvature,
     measure_limit,
@@ -33,6 +34,7 @@ Claim = tuple[str, str, str]
 _POLL_COSTS = (5e-5, 1.5e-4, 5e-4, 1.5e-3, 5e-3)
 
 
+@one_thread()
 def reproduce_learn_to_sense(
     quick: bool = False, seed: int = 0, threads: int | None = None
 ) -> tuple[dict[str, tuple[Figure, pd.DataFrame]], pd.DataFrame]:
