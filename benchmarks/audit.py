@@ -82,7 +82,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--scale", type=int, nargs=2)
-    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--trials", type=int, default=10)
     parser.add_argument("--rounds", type=int, help="use only the first so many")
     parser.add_argument("--seed", type=int, default=7)
     given = parser.parse_args()

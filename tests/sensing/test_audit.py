@@ -101,6 +101,24 @@ def test_a_silent_device_is_one_finding_and_a_missing_probe_is_none():
     assert findings[["id", "quantity"]].to_numpy().tolist() == [["T03", "all"], ["T05", "humidity"]]
 
 
+def test_in_an_export_logged_on_change_only_a_long_pause_is_a_silence():
+    rows = []
+    for name, series in HEALTHY.iloc[:, :10].items():
+        last = np.inf
+        for time, value in series.iloc[: 300 if name == "T04" else None].items():
+            if abs(value - last) >= 0.3:
+                rows.append((time, name, last := value))
+    log = pd.DataFrame(rows, columns=["time", "id", "value"])
+    assert found(audit_sensors(None, log)) == [("T04", "silence")]
+
+
+def test_the_built_in_buildings_three_faults_are_all_that_is_found():
+    sensors, readings, _ = motewise.built_in_building()
+    audit = audit_sensors(sensors, readings, ranking=False)
+    assert found(audit) == [("S115", "stuck"), ("S010", "drift"), ("S107", "error_code")]
+    assert audit.removable.empty
+
+
 def test_the_ranking_spares_kept_sensors_and_states_the_later_error():
     twins = HEALTHY.iloc[:, :8].assign(twin=HEALTHY["T03"] + 0.01 * NOISE)
     sensors = pd.DataFrame({"id": list(twins), "keep": [name == "T03" for name in twins]})

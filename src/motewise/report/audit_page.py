@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -108,7 +107,7 @@ def _removal_figure(removable: pd.DataFrame) -> Figure:
     for axes, ((name, unit), part) in zip(panels, parts, strict=True):
         axes.plot(part["rank"], part["rmse_all"], ".-")
         axes.set_ylim(bottom=0)
-        axes.set_xticks(np.unique(np.linspace(1, removable["rank"].max(), 6).round()))
+        axes.locator_params("x", integer=True)
         axes.set_title(literal(Quantity(str(name), str(unit)).label), loc="left", fontsize="medium")
         axes.set_ylabel("RMS error")
     panels[-1].set_xlabel("sensors removed")
