@@ -30,6 +30,8 @@ COMMANDS = [
     "alarm compare --sensors sensors.csv --schemes mab,nnbb,adaptive --alarms 2000 --save .",
     "alarm compare --sensors sensors.csv --schemes planned,arbitrated --alarms 2000 --runs 1",
     "alarm plan --sensors sensors.csv --channels 4 --out plan.csv",
+    "alarm plan --sensors sensors.csv --channels 4 --keep plan.csv --out kept.csv",
+    "alarm plan --sensors sensors.csv --links links.csv --out linked.csv",
     "alarm plan --log log.csv --channels 4 --out from-log.csv",
     "alarm score plan.csv --sensors sensors.csv",
     "alarm export plan.csv",
@@ -37,8 +39,12 @@ COMMANDS = [
     "alarm check adaptive",
     f"sense check {shlex.quote(str(EXAMPLE))}:Farthest",
     f"sense replay {HISTORY}",
+    f"sense replay {HISTORY} --method on-change",
+    f"sense replay {HISTORY} --method predictor",
     f"sense map {HISTORY}",
     f"sense schedule {HISTORY}",
+    f"sense audit {HISTORY}",
+    f"sense fill {HISTORY} --out filled.csv",
     f"sense compare {HISTORY} --quick",
     f"sense train {HISTORY} --quick",
     f"plant {HISTORY} --set mac.alarms=200",
@@ -77,6 +83,10 @@ def write_inputs(count):
     sensors.assign(value=readings.iloc[-1].to_numpy()).to_csv("snapshot.csv", index=False)
     readings.mask(rng.random(readings.shape) < 0.03).to_csv("readings.csv")
     log.to_csv("log.csv", index=False)
+    loss = 40 + 25 * np.log10(1 + np.hypot(x - x.mean(), y - y.mean())) + rng.normal(0, 5, count)
+    links = pd.DataFrame({"source": sensors["id"], "target": "hub", "rssi": -loss.round()})
+    links.to_csv("links.csv", index=False)
+    Path("walls.csv").write_text(f"x1,y1,x2,y2\n{x.mean()},0,{x.mean()},{y.max()}\n")
     Path("grid.toml").write_text(
         'job = "alarm compare"\nruns = 2\n[settings]\nsensors = "sensors.csv"\nalarms = 2000\n'
         '[grid]\nscheme = ["aloha", "mab"]\nchannels = [2, 4]\n'
@@ -136,7 +146,12 @@ def commands():
 def function_calls():
     m, files = motewise, ("sensors.csv", "readings.csv")
     sensors, readings = m.read_sensors(files[0]), m.read_readings(files[1])
-    center, plan = m.FusionCenter(sensors, readings[:-1]), m.plan_alarms(sensors)
+    audit, schedule = m.audit_sensors(sensors, readings), m.schedule_reports(sensors, readings)
+    predictor = m.schedule_reports(sensors, readings, method="predictor")
+    center, plan = (
+        m.FusionCenter(sensors.assign(alert_high=25), readings[:-1]),
+        m.plan_alarms(sensors),
+    )
     trained = m.compare_alarms(sensors, schemes="adaptive", runs=1).trained["adaptive"]
     grid = np.random.default_rng(0).random((10_000, 2)) * sensors[["x", "y"]].max().to_numpy()
     located = m.read_sensors(
@@ -159,6 +174,12 @@ def function_calls():
             m.read_hazards(files[0], sensors),
         ),
         "read_readings": lambda: m.read_readings(files[1], sensors),
+        "read_quantities": lambda: m.read_quantities(files[1], sensors),
+        "read_gateways, read_links, read_walls": lambda: (
+            m.read_gateways(files[0]),
+            m.read_links("links.csv"),
+            m.read_walls("walls.csv"),
+        ),
         "read_alarm_log": lambda: m.read_alarm_log("log.csv"),
         "write_table, read_plan": lambda: (
             m.write_table(plan.table, "p.csv"),
@@ -166,6 +187,7 @@ def function_calls():
         ),
         "to_degrees": lambda: m.to_degrees(sensors, located),
         "built_in_plant": m.built_in_plant,
+        "built_in_building": m.built_in_building,
         "simulate_readings": lambda: m.simulate_readings(sensors),
         "compare_alarms": lambda: m.compare_alarms(sensors, schemes="aloha,mab,adaptive", runs=2),
         "save_scheme, load_scheme": lambda: (
@@ -179,12 +201,18 @@ def function_calls():
         "export_firmware": lambda: m.export_firmware(trained, "firmware"),
         "FusionCenter": lambda: m.FusionCenter(sensors, readings),
         "ask, tell, estimate": a_round,
+        "alerts": center.alerts,
         "predict, 10,000 points": lambda: center.predict(grid),
         "suggest_sites": lambda: center.suggest_sites(3, grid[:1000]),
         "save, load": lambda: (center.save("c.npz"), m.FusionCenter.load("c.npz")),
         "replay_history": lambda: m.replay_history(sensors, readings),
         "map_field": lambda: m.map_field(sensors, readings),
         "schedule_reports": lambda: m.schedule_reports(sensors, readings),
+        "zigbee_requests": lambda: m.zigbee_requests(m.read_reporting(schedule.intervals)),
+        "export_predictor": lambda: m.export_predictor(predictor, "predictor"),
+        "fill_gaps": lambda: m.fill_gaps(sensors, readings),
+        "audit_sensors": lambda: m.audit_sensors(sensors, readings),
+        "write_audit": lambda: m.write_audit(audit, "audit"),
         "compare_samplers": lambda: m.compare_samplers(sensors, readings, quick=True),
         "train_sampler": lambda: m.train_sampler(sensors, readings, quick=True),
         "simulate_plant": lambda: m.simulate_plant(sensors, readings),

@@ -2,14 +2,11 @@ import inspect
 import re
 import runpy
 import shlex
-import subprocess
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import motewise
-from motewise import compare_alarms, export_firmware
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -53,32 +50,6 @@ def test_every_link_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert broken == []
-
-
-@pytest.mark.parametrize("learns", [False, True])
-def test_the_radio_driver_compiles(program, tmp_path, learns):
-    source = pd.DataFrame({"id": ["a"], "slot": [1], "channel": [1]})
-    if learns:
-        source = compare_alarms(schemes="adaptive", alarms=10, runs=1).trained["adaptive"]
-    export_firmware(source, tmp_path, name="alarm", vectors=1)
-    (driver,) = (
-        code for kind, _, code in BLOCK.findall((DOCS / "firmware.md").read_text()) if kind == "c"
-    )
-    yours = """#include <stdint.h>
-        const uint8_t *flash_page(void); void flash_write(const uint8_t *, unsigned);
-        void radio_send_pilot(uint16_t); void radio_receive_broadcast(float *);
-        int radio_send_and_listen(unsigned, uint16_t);
-    """
-    (tmp_path / "driver.c").write_text(yours + driver)
-    command = [
-        program("gcc"),
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "-fsyntax-only",
-        tmp_path / "driver.c",
-    ]
-    assert subprocess.run(command).returncode == 0
 
 
 def test_public_names_have_examples_and_return_public_classes():

@@ -84,6 +84,7 @@ def test_the_built_in_building_shows_its_troubles_and_prints_whole(tmp_path, unp
 def test_readings_alone_say_nothing_of_alarms(tmp_path):
     study = run_study(readings=READINGS)
     assert (study.plan, study.plant, study.alarms) == (None, None, None)
+    assert study.replay.polls_per_round == 3
     page = write_study(study, tmp_path).read_text()
     assert "need a position" in page and "CSMA" not in page
     assert len(pd.read_csv(tmp_path / "schedule.csv")) == len(IDS)

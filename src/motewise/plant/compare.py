@@ -34,6 +34,7 @@ from motewise.sensing.replay.recording import Recording
 
 SAFE_SLOTS = 2
 PLANNED, ALOHA, TDMA = "planned", "aloha", "tdma"
+_STALLS = 0.1
 _SIMPLEST_FIRST = [name + ending for name in RIVALS for ending in ("", TUNED)]
 _LEAST_LOSS, _SAME_TIME = 1e-4, 1.25
 
@@ -62,9 +63,11 @@ class PlantComparison:
     def best(self) -> Mapping[str, Any]:
         """The row of the stock design that loses least, and then has every message in soonest.
 
-        Among near ties, the one that is simplest to deploy wins.
+        Among near ties, the one that is simplest to deploy wins. One that stalls when a whole
+        floor wakes is passed over, unless all do.
         """
         stock = [run for run in self.runs if run.summary["stock"]]
+        stock = [run for run in stock if not run.summary["lost_with_all_awake"] > _STALLS] or stock
         lost = np.array(
             [2 - run.summary["delivered"] - run.summary["own_delivered"] for run in stock]
         )

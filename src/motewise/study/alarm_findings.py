@@ -25,6 +25,7 @@ _MEANINGS = {
     "planned": "The plan tells each device in which time slots to send after an alarm.",
 }
 _FEW_UNDETECTED = 0.01
+_NOTABLE_LOSS = 0.001
 _MOST_NAMED = 5
 
 
@@ -108,6 +109,8 @@ def access_finding(study: Study) -> Finding | None:
         f"In {len(study.plant.runs[0].alarms):,} simulated alarms that woke a device, with "
         f"{hardware}, it {_delivery(best)}.",
     ]
+    if (flooded := best["lost_with_all_awake"]) >= _NOTABLE_LOSS:
+        text.append(f"If a whole floor woke at once, it would lose {percent(flooded)}.")
     text += [
         f"{ACCESS_NAMES[row['scheme']]} {_delivery(row)}."
         for row in rows

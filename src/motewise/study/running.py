@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -26,7 +26,9 @@ from motewise.sensing.audit.audit import Audit, audit_sensors
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.maps.field import map_field
 from motewise.sensing.maps.result import FieldMap
+from motewise.sensing.replay.history import replay_history
 from motewise.sensing.replay.recording import RecordingSettings
+from motewise.sensing.replay.result import Replay
 from motewise.sensing.reporting.schedule import Schedule, schedule_reports
 from motewise.study.excursions import find_excursions
 from motewise.study.inputs import Inputs, load_inputs
@@ -67,6 +69,14 @@ class Study:
     papers: Papers | None
     left_out: list[str]
     """Why parts are missing."""
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        """What polling would do with the same budget. It is replayed when first asked for."""
+        if self.schedule is None:
+            return None
+        shared = _recording_settings(self.scenario.settings)
+        return replay_history(self.inputs.sensors, self.inputs.readings, **shared)
 
     @property
     def plan(self) -> AlarmPlan | None:
@@ -136,9 +146,7 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     with _start_papers(replace(inputs, readings=trusted), settings, threads) as finished:
         radio = survey_radio(inputs, settings, threads)
         if inputs.readings:
-            shared = settings.model_dump(
-                include={*RecordingSettings.model_fields}, exclude_unset=True
-            )
+            shared = _recording_settings(settings)
             try:
                 schedule = schedule_reports(inputs.sensors, trusted, **shared)
             except InputError as error:
@@ -153,6 +161,10 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     return Study(
         scenario, inputs, audit, excursions, schedule, field, radio, plant, papers, left_out
     )
+
+
+def _recording_settings(settings: StudySettings) -> dict[str, Any]:
+    return settings.model_dump(include={*RecordingSettings.model_fields}, exclude_unset=True)
 
 
 def _trusted(readings: Quantities, audit: Audit, excursions: pd.DataFrame) -> Quantities:

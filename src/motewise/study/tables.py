@@ -61,6 +61,7 @@ def access_table(plant: PlantComparison) -> pd.DataFrame:
             "99% of them within": [_milliseconds(ms, "late") for ms in rows["p99_ms"]],
             "messages delivered": rows["own_delivered"].map(percent),
             "99% of messages within": [_milliseconds(ms, "lost") for ms in rows["own_p99_ms"]],
+            "lost if a whole floor wakes": rows["lost_with_all_awake"].map(_share),
             "mean battery life": rows["battery_years_mean"].map(_years),
         }
     )
@@ -109,3 +110,7 @@ def _milliseconds(latency: float, fate: str) -> str:
 
 def _years(life: float) -> str:
     return f"{number(life)} years" if np.isfinite(life) else "on mains"
+
+
+def _share(share: float) -> str:
+    return percent(share) if np.isfinite(share) else "not tried"
