@@ -62,9 +62,9 @@ class RunStore:
             run(f"PRAGMA user_version = {_VERSION}")
         run("COMMIT")
         if run("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-            raise InputError(f"{self._path} is not a store of runs; choose another --out")
+            raise InputError(f"{self._path} is not a store of runs; choose another output folder")
         version = run("PRAGMA user_version").fetchone()[0]
-        require_version(self._path, version, _VERSION, ", or choose another --out")
+        require_version(self._path, version, _VERSION, ", or choose another output folder")
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

@@ -89,8 +89,8 @@ def _load_code(reference: str, folder: Path) -> UserCode:
     if unwatched := sorted(path for path in paths if not any(map(path.is_relative_to, expected))):
         log.warning(
             f"{code.file} uses {listed(unwatched, 3)}, which the sweep neither watches for edits "
-            "nor sends to a cluster. Import it by name from beside that file, or use a new --out "
-            "after each edit."
+            "nor sends to a cluster. Import it by name from beside that file, or use a new output "
+            "folder after each edit."
         )
     return code
 
