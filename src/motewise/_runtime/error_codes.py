@@ -71,7 +71,7 @@ def judge(values: Floats, shared: Bools, usual: Usual, bounds: Bounds) -> Bools:
     margin *= np.where((least <= values) & (values <= most), 3, 1)  # others do read this
     strange = np.abs(values - edge) > margin
     # A positive quantity has little room below, however widely it ranges above.
-    strange |= (values < least / 3) & (least >= 0)
+    strange |= (values < low / 2.5) & (least >= 0)
     return np.asarray(errors | listed & strange)
 
 

@@ -94,7 +94,7 @@ class _Faults(NamedTuple):
     change_memory: float = 0.7  # of the variance of a wild sensor's changes
     stuck_evidence: float = 12.0  # nats against a run of equal readings
     least_repeat_chance: float = 0.02
-    calm_repeats: float = 5.0  # times its usual rate that a sensor may repeat in a calm spell
+    calm_repeats: float = 5.0  # the most that a calm spell raises the odds of a repeat
     cache_run: int = 3  # equal readings that are enough if many sensors stop at once
     cache_steps: float = 15.0  # that a patch has heard nothing new, once most of it is stuck
 

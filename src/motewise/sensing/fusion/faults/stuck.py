@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
-from motewise._runtime.compiling import kernel
+from motewise._runtime.compiling import jitable, kernel
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.faults
@@ -61,6 +61,20 @@ class Repeats(NamedTuple):
         return Repeats(*runs, rate, *counts), marks
 
 
+@jitable
+def _is_usual(last: Floats, length: Ints, sensor: int, only_at_ends: bool) -> bool:
+    """Whether three sensors are repeating this one's value, as rain gauges repeat zero."""
+    holders, below, above = 0, False, False
+    for other in range(len(last)):
+        holders += last[other] == last[sensor] and length[other] > 1
+        below, above = below or last[other] < last[sensor], above or last[other] > last[sensor]
+        if only_at_ends and below and above:
+            return False
+        if holders == 3 and not only_at_ends:
+            break
+    return holders >= 3
+
+
 @kernel(allocates=False)
 def _follow_runs(
     rounds: Floats, last: Floats, length: Ints, evidence: Floats, rate: float, repeats: Ints,
@@ -82,17 +96,14 @@ def _follow_runs(
         for i in range(len(last)):
             if values[i] == last[i]:
                 repeats[i], length[i] = repeats[i] + 1, length[i] + 1
-                own, holders = repeats[i] / (repeats[i] + changes[i]), 0
-                chance = max(own, min(network, own * _CALM)) if changes[i] else network
-                for other in range(len(last)):
-                    holders += last[other] == last[i] and length[other] > 1
-                    if holders == 3:
-                        break
-                # A value that three sensors repeat, as rain gauges do zero, is weaker evidence.
-                if holders < 3 or own * _CALM < 1:
+                own = repeats[i] / (repeats[i] + changes[i])
+                # In a calm spell the odds of a repeat rise, but only so far.
+                calm = own if cached else own * _CALM / (1 - own + own * _CALM)
+                chance = max(own, min(network, calm)) if changes[i] else network
+                if not _is_usual(last, length, i, cached or own * _CALM < 1):
                     evidence[i] -= math.log(max(chance, _LEAST_CHANCE))
-                if cached and length[i] >= shared_run and own * _CALM < 1:
-                    evidence[i] = np.inf
+                    if cached and length[i] >= shared_run and own ** (length[i] - 1) * _CALM < 1:
+                        evidence[i] = np.inf
                 proven = evidence[i] > _PROOF and (length[i] >= shortest or evidence[i] == np.inf)
                 if proven and changes[i]:
                     marks[row, i], earlier = PROVEN, row - 1
