@@ -47,3 +47,13 @@ def test_a_center_with_a_part_missing_is_refused(tmp_path):
     save_archive(path, "fusion center", 2, facts, {})
     with pytest.raises(InputError, match="damaged"):
         FusionCenter.load(path)
+
+
+def test_a_center_of_version_2_keeps_its_keys_and_their_meaning(tmp_path):
+    folder = FOLDER.with_name("version_2")
+    center = FusionCenter.load(folder / "center.npz")
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    assert center.estimate().to_numpy() == pytest.approx(np.array(expected), abs=1e-5)
+    center.save(tmp_path / "center.npz")
+    old, new = (load_archive(at / "center.npz", "fusion center", 2)[0] for at in (folder, tmp_path))
+    np.testing.assert_equal(new["quantities"][0]["engine"], old["quantities"][0]["engine"])
