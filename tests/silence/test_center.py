@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import truncnorm
 
-from motewise import FusionCenter, InputError
+from motewise import FusionCenter
 from motewise.sensing.fusion.silence.censored import Belief, observe
 from motewise.sensing.fusion.silence.dynamics import find_groups
 from motewise.sensing.fusion.silence.logs import logged_on_change
@@ -161,10 +161,10 @@ def test_a_table_sets_the_same_rules_as_the_columns(center, rooms, later):
     assert widths["r1"] < 0.02 < widths["r2"]
 
 
-def test_each_quantity_has_its_own_deadband(rooms):
+def test_each_quantity_has_its_own_deadband(rooms, caplog):
     history = {"air": rooms[:60], "co2": 30 * rooms[:60]}
-    with pytest.raises(InputError, match="deadband_air"):
-        FusionCenter(table(rooms), history)
+    FusionCenter(table(rooms), history)
+    assert "deadband_air" in caplog.text
     center = FusionCenter(pd.DataFrame({"id": rooms.columns, "deadband_co2": 3.0}), history)
     center.tell(center.time + 9 * STEP, {})
     assert (center.estimate(quantity="co2").sub(30 * rooms.iloc[59], axis=0).abs() < 3).all().all()

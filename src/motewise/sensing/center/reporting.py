@@ -8,6 +8,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log
 from motewise.files.readings import held
 from motewise.sensing.center.inputs import places_of, usable
 from motewise.sensing.fusion.silence.devices import Devices
@@ -20,10 +21,11 @@ RULES = ("deadband", "heartbeat")
 
 def devices_of(sensors: pd.DataFrame, quantity: str, quantities: Collection[str]) -> Devices:
     """The deadbands and heartbeats that a sensors table gives for a quantity."""
-    if len(quantities) > 1 and np.isfinite(column_for(sensors, "deadband", "")).any():
-        raise InputError(
-            f"deadband does not say which of {listed(quantities)} it is for; "
-            f"name it as in deadband_{quantity}, or choose one quantity"
+    is_shared = np.isfinite(column_for(sensors, "deadband", "")).any() and len(quantities) > 1
+    if is_shared and quantity == next(iter(quantities)):
+        log.warning(
+            f"The column deadband holds for each of {listed(quantities)}. "
+            f"If it is meant for one, name it as in deadband_{quantity}."
         )
     deadband, heartbeat = (column_for(sensors, rule, quantity) for rule in RULES)
     return Devices(_or_never(deadband), _or_never(heartbeat))

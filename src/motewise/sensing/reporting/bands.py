@@ -25,7 +25,7 @@ _WIDTHS = np.geomspace(0.2, 5, 15)
 _TOLERANCE = 0.05
 """Widths whose costs are within about this share of the least are averaged."""
 
-_LUCK = 0.5
+_LUCK = 0.2
 """The variance that chance gives the log of a chosen width, times the sensor's reports."""
 
 _HEARTBEATS, _SHORTEST, _LONGEST = 10, 6, 14

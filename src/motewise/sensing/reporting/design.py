@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance
+from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.silence.devices import Devices
@@ -26,7 +27,10 @@ _TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
 _RECENT_SHARE, _FEWEST_RECENT, _DAY = 1 / 3, 100, 86_400
 """The part of the history whose activity the later rounds are expected to have."""
 
-_RANGE, _ROUNDED_UP = 300.0, 1.05
+_ROUNDED_UP = 1.05
+"""The share of the budget that clocks may take, so that it is a whole number of sensors."""
+
+_RANGE = 300.0
 _MARGIN = 0.87
 """A stated error is aimed at by this share, since later rounds may be busier."""
 
@@ -185,8 +189,13 @@ def _held_error(devices: Devices, times: Floats, history: Floats) -> float:
 
 
 def _clocks_have_a_chance(recording: Recording, fleet: Fleet) -> bool:
-    """Whether what the sensors do not share of their changes is small beside the deadbands."""
+    """Whether what the sensors do not share of their changes is small beside the deadbands.
+
+    Where there are limits they have none, since only a deadband reports a jump at once.
+    """
     for name, part in recording.parts.items():
+        if np.isfinite(limits_of(recording.sensors, name)).any():
+            return False
         history = latest(part)[1][-_SCREENED:]
         steps = np.nan_to_num(history[_USUAL_AGE:] - history[:-_USUAL_AGE])
         shared = 1 + int(_SHARED_PATTERNS * min(steps.shape))
@@ -199,21 +208,26 @@ def _clocks_have_a_chance(recording: Recording, fleet: Fleet) -> bool:
 def _best_of_all(
     recording: Recording, trial: Recording, chosen: ReportingSettings, own: Design
 ) -> Design:
-    """Clocks or polls with as many messages, if they clearly beat the deadbands in the trial."""
+    """Clocks or polls, if they beat the deadbands clearly and for every quantity in the trial."""
     center, count = trial.fit(chosen.center), len(recording.sensors)
-    budget = min(int(chosen.messages(count) * _ROUNDED_UP), count)
-    rivals = {TIMED: Clocks.even(recording, np.ones(count, bool), budget, 0)}
+
+    def clocks(reports: str) -> Clocks:
+        budget = int(np.clip(chosen.messages(count) * _ROUNDED_UP, 1, count))
+        if reports == TIMED:
+            return Clocks.even(recording, np.ones(count, bool), budget, 0)
+        return Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
+
     held = {name: held_run(part, own.fleet[name]) for name, part in trial.parts.items()}
-    runs = {TIMED: pooled(rivals[TIMED].play(trial, center, unseen).runs, held)}
+    runs = {TIMED: clocks(TIMED).play(trial, center, unseen).runs}
     # Learning silence is the slow part, and it is spared where clocks are not even close.
-    if runs[TIMED].rmse > _USUAL_GAIN * pooled(held, held).rmse:
+    if any(runs[TIMED][name].rmse > _USUAL_GAIN * held[name].rmse for name in held):
         return own
-    if budget > 1 and pollable_column(recording.sensors).all():
-        rivals[POLLED] = Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
-        runs[POLLED] = pooled(rivals[POLLED].play(trial, center, unseen).runs, held)
-    best = min(runs, key=lambda name: runs[name].rmse)
-    if not runs[best].clearly_beats(
-        pooled(own.play(trial, center.copy(), None, unseen).runs, held)
-    ):
+    if (polls := clocks(POLLED)).polls and pollable_column(recording.sensors).all():
+        runs[POLLED] = polls.play(trial, center, unseen).runs
+    best = min(runs, key=lambda reports: pooled(runs[reports], held).rmse)
+    rival = own.play(trial, center.copy(), None, unseen).runs
+    is_better = all(runs[best][name].rmse <= rival[name].rmse for name in held)
+    if not (is_better and pooled(runs[best], held).clearly_beats(pooled(rival, held))):
         return own
-    return Design(best, {}, rivals[best].improved(trial, center, chosen.patience), rivals[best])
+    even = clocks(best)
+    return Design(best, {}, even.improved(trial, center, chosen.patience), even)
