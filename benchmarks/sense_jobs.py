@@ -1,4 +1,4 @@
-"""Polling and timed reports on the sets with one quantity: python benchmarks/sense_jobs.py DATA_DIR"""
+"""Polling and timed reports on the sets with one quantity: python benchmarks/sense_jobs.py DATA"""
 
 import sys
 import time

@@ -29,7 +29,7 @@ AIM = 0.86
 _OVER, _UNDER, _AFTER_OVER, _AFTER_UNDER = 1.15, 0.45, 1.1, 0.65
 """If the messages head past the first two shares of the budget, they are steered to the others."""
 
-_LARGEST_CHANGE, _LEAST_GAIN, _MOST_DOUBT = 2.0, 0.05, 0.5
+_LARGEST_CHANGE, _LEAST_GAIN = 2.0, 0.05
 _ELASTICITY = 0.9
 """Messages fall as this power of the deadband."""
 
@@ -95,9 +95,10 @@ def _run_devices(
     memories = {name: fleet[name].after(past, parts[name].history) for name in fleet}
     stretches, now, factor, spent, downlinks, activity = [], fleet, 1.0, 0, 0, 0.0
     for start in range(0, total, period):
-        if budget and start:
+        # Less than a day does not show how busy the sensors are.
+        if budget and start >= day:
             # The rate with the first deadbands, which were made for `AIM` of the budget.
-            doubt = min(max(day, _SHORTEST_REVIEW), total * _MOST_DOUBT)
+            doubt = max(day, _SHORTEST_REVIEW)
             rate = (activity + doubt * AIM * budget) / (start + doubt) / factor**_ELASTICITY
             change = _change(spent + downlinks, rate * (total - start), budget * total, count)
             if change != 1:

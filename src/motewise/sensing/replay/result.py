@@ -13,6 +13,7 @@ from motewise.sensing.quantities import Quantity
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.tables import A_TIE, LEARN_TO_SENSE, METHOD_NAMES, Scores, plain
 from motewise.sensing.reporting.design import Design, ReportingSettings
+from motewise.sensing.reporting.result import budget_in_words
 
 
 class ReplaySettings(ReportingSettings):
@@ -117,7 +118,10 @@ class Replay(Scores):
             words.insert(0, f"On this history, {self.method} readings beat reports on change.")
         if self.retunes_per_round:
             downlinks = round(self.retunes_per_round * self.scored_rounds)
-            words.append(f"The messages include {downlinks:,} downlinks that kept to the budget.")
+            words.append(f"The messages include {downlinks:,} downlinks that changed deadbands.")
+        if self.design.fleet:
+            count = len(self.recording.sensors)
+            words += budget_in_words(self.settings, count, self.messages_per_round)
         return " ".join(words)
 
     def _round_robin(self) -> str:

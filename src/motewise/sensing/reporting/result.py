@@ -113,16 +113,19 @@ class Schedule(Scores):
             even = f"Even intervals {'did better, with' if self.even_rmse < self.rmse else 'give'}"
             kept = "The intervals are even, as the history shows no clear gain from others."
             words.append(kept if self.even else f"{even} {plain(self.even_rmse)}.")
-        elif self.design.fleet and not self.settings.error:
-            budget = self.settings.messages(count)
-            if sent > (1 + _OFF_BUDGET) * budget:
-                words.append(
-                    f"The budget of {plain(budget)} was passed, as the later rounds were busier "
-                    "than the history; make the table anew when that happens."
-                )
-            elif sent < (1 - _UNUSED) * budget:
-                words.append(f"The later rounds did not use up the budget of {plain(budget)}.")
+        elif self.design.fleet:
+            words += budget_in_words(self.settings, count, sent)
         return " ".join(words)
+
+
+def budget_in_words(settings: ReportingSettings, sensors: int, sent: float) -> list[str]:
+    """A sentence if deadbands sent clearly more or fewer messages a round than the budget."""
+    budget = settings.messages(sensors)
+    if settings.error or (1 - _UNUSED) * budget <= sent <= (1 + _OFF_BUDGET) * budget:
+        return []
+    if sent < budget:
+        return [f"The later rounds did not use up the budget of {plain(budget)}."]
+    return [f"The budget of {plain(budget)} was passed, as the later rounds were busier."]
 
 
 def reporting_table(recording: Recording, design: Design) -> pd.DataFrame:

@@ -38,8 +38,11 @@ class Silence(NamedTuple):
     learnt: Learnt | None
     trail: Trail | None
     """Both are None if there are only heartbeats."""
-    needless: float = 0.0
-    """The recent share of reports that came from inside their bands, as after a lost one."""
+    needless: float = np.nan
+    """The recent share of reports that came from inside their bands, as after a lost one.
+
+    It is NaN until the first round closes, since that one holds a history's readings.
+    """
 
     def settle(self, time: float, readings: Floats, down: Bools, faulty: Bools) -> "Settled":
         """What a round's `readings` (n) and silences show.
@@ -84,7 +87,8 @@ class Silence(NamedTuple):
 
     def _needless(self, jumps: Floats) -> float:
         news = np.count_nonzero(jumps < _INSIDE) - len(jumps) * self.needless
-        return float(self.needless + news / (_NEEDLESS_SPAN + len(jumps)))
+        share = float(self.needless + news / (_NEEDLESS_SPAN + len(jumps)))
+        return share if share > 0 else 0.0
 
     def expecting(self, sensors: Ints, forecasts: Floats) -> "Silence":
         """With the bands, slopes and gains that these predictors have sent in the open round."""
