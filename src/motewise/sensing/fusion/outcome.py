@@ -47,6 +47,9 @@ def filtered(
             track = track._replace(adaptation=track.adaptation._replace(idle=idle))
         done, local, odd = assimilate(track, used[patch.sensors])
         updates.append(done)
+        if len(patches) > 1 and done.adaptation.idle and np.isfinite(used).any():
+            # News from other patches moves this one's level alone, and says nothing of its shape.
+            local[1:3] += TUNING.coupling.unheard_margin * (local[1:3] - local[0])
         field[:, patch.own], surprising[patch.own] = local[:, : patch.core], odd[: patch.core]
         if known := done.outliers:
             span = track.model.scale.span

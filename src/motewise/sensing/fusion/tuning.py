@@ -168,6 +168,7 @@ class _Coupling(NamedTuple):
     lag: int = 1  # by their changes over this many
     usual: float = 0.6  # correlation beforehand,
     prior: float = 3.0  # and its weight
+    unheard_margin: float = 0.35  # the share added to the intervals of a patch with no reading
     least_variance: float = 0.5  # the least share of its level's variance that a patch keeps
 
 
