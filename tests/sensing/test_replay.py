@@ -196,3 +196,10 @@ def test_a_failed_sensor_is_named_and_kept_out_of_the_colours(hall, caplog):
     result = motewise.replay_history(sensors, readings, curve_rounds=0)
     assert f"{readings.columns[3]!r} alone causes 100%" in caplog.text
     assert plot_rebuilt_field(result).axes[0].images[0].get_clim()[1] < 100
+
+
+def test_learn_to_sense_polls_once_for_all_quantities_without_positions(hall):
+    readings = {"air": hall[1], "wall": 2 * hall[1]}
+    result = motewise.replay_history(None, readings, method="learn-to-sense", curve_rounds=0)
+    assert result.polls_per_round <= 4
+    assert result.quantities["rmse"]["wall"] == pytest.approx(2 * result.rmse, rel=0.3)

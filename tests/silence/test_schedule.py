@@ -142,3 +142,11 @@ def test_requests_are_in_zigbees_own_units():
     assert found == [[0, 65_534, 25], [0, 600, 2.5e-5], [900, 900, 0]]
     with pytest.raises(InputError, match="deadband must be above 0"):
         read_reporting(table.assign(deadband=-1))
+
+
+def test_a_short_history_of_random_walks_teaches_no_false_pattern():
+    walks = np.random.default_rng(0).normal(size=(300, 6)).cumsum(axis=0)
+    readings = pd.DataFrame(walks, pd.date_range("2024", periods=300, freq="h"), [*"abcdef"])
+    scores = schedule_reports(None, readings, history_share=0.17).quantities.iloc[0]
+    assert scores["rmse"] < 1.07 * scores["deadband_rmse"]
+    assert scores["coverage"] > 0.92

@@ -7,7 +7,6 @@ import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
-from motewise.files.sensors import require_positions
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import pollable_column
 from motewise.sensing.learn_to_sense.budgeted import train_poller
@@ -72,8 +71,7 @@ class Policies:
         if name == CENTER:
             return CenterPolicy(self._center, self._budget)
         if name == LEARN_TO_SENSE:
-            require_positions(self._recording.sensors, "Learn to Sense")
-            positions = self._recording.sensors[["x", "y"]].to_numpy(float)
+            positions = self._recording.positions
             poller = train_poller(positions, self._recording.history, self._budget, seed=self._seed)
             return _SamplerPolicy(poller, held)
         return _TurnsPolicy(held, self._budget)

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, track
 from motewise._runtime.threads import one_thread
-from motewise.files.options import ReadOptions, option
-from motewise.files.sensors import require_positions
+from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.sensing.alerts.limits import Limits
 from motewise.sensing.center.inputs import Budget, errors_by_quantity, pollable_column
@@ -194,13 +193,6 @@ class _Polls:
         self.headline, self.readable = chosen.method, pollable_column(recording.sensors)
         if not self.readable.any():
             raise InputError("no sensor is marked pollable; for such a network, use sense schedule")
-        if chosen.method == LEARN_TO_SENSE:
-            require_positions(recording.sensors, "Learn to Sense")
-            if len(recording.frames) > 1:
-                raise InputError(
-                    f"Learn to Sense takes one of {listed(recording.frames)}; "
-                    f"choose it with {option('quantity', 'NAME')}"
-                )
         self.center = recording.fit(chosen.center)
         self.held = {name: last_readings(part.history) for name, part in recording.parts.items()}
 
@@ -225,17 +217,22 @@ class _Polls:
     def _simple(self, budget: int, recording: Recording) -> Trials:
         reachable, parts = recording.up & self.readable, recording.parts
         turns = {q: round_robin(self.held[q], parts[q].truth, reachable, budget) for q in parts}
-        trials, places = {ROUND_ROBIN: Trial.of_polls(turns)}, recording.places
-        if len(parts) == 1 and "x" in places and places["x"].notna().all():
-            ((name, held),), truth = self.held.items(), recording.truth
-            fields, polled = rebuild_rounds(
-                places[["x", "y"]].to_numpy(float),
-                recording.history,
-                np.where(reachable, truth, np.nan),
-                budget,
-                threads=self.threads,
-                seed=self.chosen.seed,
-            )
-            estimate = np.where(polled, truth, np.where(np.isnan(fields), held, fields))
-            trials[LEARN_TO_SENSE] = Trial.of_polls({name: Run(truth, estimate, polled)})
+        trials = {ROUND_ROBIN: Trial.of_polls(turns)}
+        if self.headline == LEARN_TO_SENSE or (len(parts) == 1 and "x" in recording.places):
+            runs: dict[str, Run] = {}
+            for name, part in parts.items():
+                fields, polled = rebuild_rounds(
+                    part.positions,
+                    part.history,
+                    np.where(reachable, part.truth, np.nan),
+                    budget,
+                    threads=self.threads,
+                    seed=self.chosen.seed,
+                )
+                fields = np.where(np.isnan(fields), self.held[name], fields)
+                # The first quantity chooses the polls, which return the others too.
+                reachable = reachable if runs else polled
+                polled = reachable & np.isfinite(part.truth)
+                runs[name] = Run(part.truth, np.where(polled, part.truth, fields), polled)
+            trials[LEARN_TO_SENSE] = Trial.of_polls(runs)
         return trials

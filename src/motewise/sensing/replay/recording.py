@@ -23,6 +23,7 @@ from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, seconds, usab
 from motewise.sensing.center.reporting import RULES
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.silence.logs import resolution
+from motewise.sensing.learn_to_sense.inputs import inferred_positions
 from motewise.sensing.quantities import Quantity, quantity_of
 from motewise.sensing.replay.policies import CenterPolicy, play_rounds
 from motewise.sensing.replay.scores import Runs, any_of
@@ -128,6 +129,13 @@ class Recording:
     def places(self) -> pd.DataFrame:
         """The sensors' ids, and what is known of where they are."""
         return self.sensors.filter(_PLACE)
+
+    @cached_property
+    def positions(self) -> Floats:
+        """For Learn to Sense. If any is missing, sensors that read alike are taken to be near."""
+        if "x" in self.sensors and self.sensors["x"].notna().all():
+            return self.sensors[["x", "y"]].to_numpy(float)
+        return inferred_positions(self.history)
 
     @cached_property
     def past(self) -> pd.DataFrame:

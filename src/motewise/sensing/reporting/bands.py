@@ -22,10 +22,10 @@ _MOST_CELLS, _LEAST_ROUNDS = 200_000, 300
 _WIDTHS = np.geomspace(0.2, 5, 15)
 """What is tried, as multiples of the one width that would meet the budget."""
 
-_TOLERANCE = 0.05
+_TOLERANCE = 0.035
 """Widths whose costs are within about this share of the least are averaged."""
 
-_LUCK = 0.2
+_LUCK = 0.1
 """The variance that chance gives the log of a chosen width, times the sensor's reports."""
 
 _HEARTBEATS, _SHORTEST, _LONGEST = 10, 6, 14
