@@ -173,8 +173,8 @@ class _Emulator:
         self._number, self.done.rounds = self._number + 1, self.done.rounds + 1
         if self.done.rounds == _QUIET_ROUNDS and not (self.done.polls or every):
             log.warning(
-                "no poll has come; give `motewise serve` the same --gateway and sensors, or if it "
-                "only listens, add --report-every 1 here"
+                "no poll has come; give the service the same gateway and sensors, or if it "
+                "only listens, set report_every to 1 here"
             )
 
     def _tick(self, playing: bool = True) -> None:
@@ -189,7 +189,11 @@ class _Emulator:
         while settings.wait and self._beat and self._listen(_PATIENCE):
             self._began, now = self._repeated, time.monotonic()
             if now > sent + _REMIND_SECONDS:
-                hint = " (with files, it needs --emulated)" if self._service_at == -np.inf else ""
+                hint = (
+                    " (with files, it must be set to `emulated`)"
+                    if self._service_at == -np.inf
+                    else ""
+                )
                 log.info(f"waiting for `motewise serve`{hint}")
                 sent = np.inf
 

@@ -25,7 +25,7 @@ def credentials(settings: LinkSettings, host: str) -> tuple[str | None, bytes | 
     if password and not (private or settings.clear_password):
         raise InputError(
             f"the password would go to {host} unencrypted; use mqtts://, or on a network that "
-            "you trust, --set clear_password=true"
+            "you trust, set clear_password to true"
         )
     return username, os.fsencode(password) if password else None
 
