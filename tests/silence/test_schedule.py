@@ -150,3 +150,11 @@ def test_a_short_history_of_random_walks_teaches_no_false_pattern():
     scores = schedule_reports(None, readings, history_share=0.17).quantities.iloc[0]
     assert scores["rmse"] < 1.07 * scores["deadband_rmse"]
     assert scores["coverage"] > 0.92
+
+
+def test_a_quantity_that_never_changed_does_not_report_every_flicker(rooms):
+    full = 100 + 0 * rooms[:100]
+    full[60:] -= 0.01 * np.random.default_rng(0).random((40, 10))
+    result = schedule_reports(None, {"air": rooms[:100], "humidity": full})
+    assert set(result.intervals.query("quantity == 'humidity'")["deadband"]) == {1}
+    assert result.messages_per_round < 2.5

@@ -30,7 +30,10 @@ from motewise.sensing.replay.scores import Runs, any_of
 
 _PLACE = ("id", "x", "y", "lon", "lat", "floor")
 _LATTICE_ROUNDS, _SMALL_CHANGE = 2000, 0.1
-_ONE_SENSORS_SHARE, _FEWEST_TO_BLAME = 0.8, 5
+_STEADY_BAND, _STEADY_LEVEL = 0.01, 10.0
+"""A quantity that never changed gets this share of its value as a band, or of this if it is 0."""
+
+_ONE_SENSORS_SHARE, _FEWEST_TO_BLAME, _NEGLIGIBLE = 0.8, 5, 0.02
 
 
 def _share(value: Any) -> Any:
@@ -168,7 +171,12 @@ class Recording:
 
     @cached_property
     def least_deadband(self) -> Floats:
-        """Each sensor's deadband in a log on change, which hides what a narrower would send."""
+        """The narrowest deadbands that the history can judge.
+
+        A log on change hides what a narrower one would send, and a steady history shows nothing.
+        """
+        if (level := np.nanmax(self.history)) == np.nanmin(self.history):
+            return np.full(len(self.sensors), _STEADY_BAND * (abs(level) or _STEADY_LEVEL))
         if self.quantity.name not in self.logged:
             return np.zeros(len(self.sensors))
         changes = self.past.diff().abs()
@@ -199,6 +207,8 @@ class Recording:
         """Warn if a score is mostly one sensor's, as it is when that sensor failed."""
         for name, run in runs.items():
             errors = run.squared_errors().sum(axis=0)
+            if run.rmse <= _NEGLIGIBLE * np.nanstd(run.truth):
+                continue
             if len(errors) >= _FEWEST_TO_BLAME and errors.max() > _ONE_SENSORS_SHARE * errors.sum():
                 log.warning(
                     f"Sensor {self.sensors['id'].iloc[errors.argmax()]!r} alone causes "

@@ -12,7 +12,7 @@ from motewise._runtime.compiling import kernel
 from motewise._runtime.threads import checkpoint
 
 _BLOCKS, _STUDENT = 6, 2.015  # the one-sided 95% point of t, with 5 degrees of freedom
-_BUDGETS_TRIED = 200
+_BUDGETS_TRIED, _ROUND_OFF = 200, 1e-13
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Run:
     @property
     def rmse(self) -> float:
         """Pooled over all true readings."""
-        return float(np.sqrt(self.squared_errors().sum() / np.isfinite(self.truth).sum()))
+        rmse = float(np.sqrt(self.squared_errors().sum() / np.isfinite(self.truth).sum()))
+        return 0.0 if rmse < _ROUND_OFF * np.nanmax(np.abs(self.truth)) else rmse
 
     @property
     def coverage(self) -> float:

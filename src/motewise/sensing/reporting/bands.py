@@ -65,7 +65,8 @@ def even_devices(recording: Recording, share: float, heartbeat: float | None) ->
             np.count_nonzero(devices.scaled(width).play(times, history).sent[1:]) <= allowed
         )
 
-    span = span or 0.01 * float(np.nanmax(np.abs(history))) or 1.0
+    if not span:
+        return devices.scaled(recording.least_deadband)
     return devices.scaled(bracket(is_enough, 1e-5 * span, span)[1])
 
 
@@ -113,10 +114,9 @@ def _heartbeats(intervals: Floats, watched: Bools, share: float, step: float) ->
 
 def in_steps(devices: Devices, recording: Recording) -> Devices:
     """With deadbands that a device can hold, and that no rounding of a reading can tip."""
+    deadband, least = np.maximum(devices.deadband, recording.least_deadband), recording.resolution
     if own := devices.predictor:
-        return devices._replace(deadband=own.bands(devices.deadband) * own.unit)
-    least = recording.resolution
-    deadband = np.maximum(devices.deadband, recording.least_deadband)
+        return devices._replace(deadband=own.bands(deadband) * own.unit)
     # Each sensor rounds at its own point, so that the network's total can be any.
     steps = np.divide(deadband, least, out=np.full(len(least), np.inf), where=least > 0)
     whole = np.floor(np.minimum(steps, _COARSE) + np.arange(len(least)) * _GOLDEN % 1 - 0.5)
