@@ -44,8 +44,10 @@ def test_a_point_is_on_the_floor_that_it_names_or_is_level_with():
     for points in (spot.assign(floor=["store", "offices"]), spot.assign(z=[1, 6]).to_numpy()):
         assert center.predict(points)["mean"].tolist() == pytest.approx([4.4, 22.4], abs=0.4)
     assert (center.predict(spot, floor="offices")["mean"] > 21).all()
+    unplaced = center.predict(spot).iloc[0]
+    assert unplaced["low"] < 4.4 < unplaced["mean"] < 22.4 < unplaced["high"]
     with pytest.raises(InputError, match="each point's floor"):
-        center.predict(spot)
+        center.suggest_sites(1, spot)
     with pytest.raises(InputError, match="did you mean 'store'"):
         center.predict(spot, floor="stores")
 

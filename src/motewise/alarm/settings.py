@@ -97,7 +97,7 @@ class AlarmSettings(Settings):
         if not isinstance(faults, Mapping) or "packet_loss" not in faults:
             return values
         others = dict(faults)
-        return {**values, "packet_loss": others.pop("packet_loss"), "faults": others}
+        return {"packet_loss": others.pop("packet_loss"), **values, "faults": others}
 
     def on_radio(self, default: RadioModel) -> Self:
         """These settings with their radio settled, and the defaults that follow from it."""

@@ -53,18 +53,21 @@ class PlantComparison:
     round_seconds: float
     seconds: float
     """The simulated time."""
+    positions_guessed: bool = False
+    """The sensors had no positions, so the figures for alarms are those of a random layout."""
 
     @property
     def summary(self) -> pd.DataFrame:
         """A row a design. A latency percentile that falls among the lost messages is infinite."""
-        return pd.DataFrame([run.summary for run in self.runs])
+        rows = pd.DataFrame([run.summary for run in self.runs])
+        return rows.assign(positions_guessed=True) if self.positions_guessed else rows
 
     @property
     def best(self) -> Mapping[str, Any]:
         """The row of the stock design that loses least, and then has every message in soonest.
 
-        Among near ties, the one that is simplest to deploy wins. One that stalls when a whole
-        floor wakes is passed over, unless all do.
+        Near ties go to the sooner first message, and then to the one that is simplest to deploy.
+        One that stalls when a whole floor wakes is passed over, unless all do.
         """
         stock = [run for run in self.runs if run.summary["stock"]]
         stock = [run for run in stock if not run.summary["lost_with_all_awake"] > _STALLS] or stock
@@ -76,6 +79,8 @@ class PlantComparison:
         arrived = [run.own_ms[np.isfinite(run.own_ms)] for run in safe]
         tails = np.array([np.percentile(own, 99) if len(own) else 0.0 for own in arrived])
         rows = [safe[at].summary for at in np.flatnonzero(tails <= _SAME_TIME * tails.min())]
+        soonest = min(row["p99_ms"] for row in rows)
+        rows = [row for row in rows if row["p99_ms"] <= _SAME_TIME * soonest]
         order = [*_SIMPLEST_FIRST, *(row["scheme"] for row in rows)]
         return min(rows, key=lambda row: order.index(row["scheme"]))
 
@@ -183,7 +188,11 @@ def simulate_plant(
             runs.append(model.run(name, ours.get(name) or rivals.make(name), rounds, today))
             advance(1)
     return PlantComparison(
-        runs, parsed, model.rounds.seconds, model.rounds.seconds * model.rounds.count
+        runs,
+        parsed,
+        model.rounds.seconds,
+        model.rounds.seconds * model.rounds.count,
+        "x" not in known,
     )
 
 

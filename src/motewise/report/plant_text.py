@@ -19,10 +19,15 @@ def plant_tables(result: PlantComparison) -> list[pd.DataFrame]:
 
 def verdict(result: PlantComparison) -> str:
     """Which stock design did best, and what no design can deliver."""
+    if result.positions_guessed:
+        return (
+            "The sensors have no positions, so these alarms are those of a random layout. Give "
+            "positions before you choose an access by them."
+        )
     best = result.best
     sentences = [
-        f"Of the stock designs, {best['scheme']} does best ({best['settings']}). It delivers "
-        f"{percent(best['own_delivered'])} of the woken devices' messages."
+        f"No stock design does clearly better than {best['scheme']} ({best['settings']}). "
+        f"It delivers {percent(best['own_delivered'])} of the woken devices' messages."
     ]
     if best["lost_with_all_awake"] > 0:
         share = percent(best["lost_with_all_awake"])

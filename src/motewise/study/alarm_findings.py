@@ -66,7 +66,8 @@ def _out_of_range(radio: Radio) -> tuple[str, str, str]:
     lost, places = radio.coverage.out_of_range, radio.coverage.next_gateways
     guessed = radio.network.gateways_guessed
     present = counted(len(radio.network.gateways.ids), "assumed gateway" if guessed else "gateway")
-    share = f"{len(lost):,} of the {len(radio.coverage.devices):,} devices"
+    total = len(radio.coverage.devices)
+    share = f"{'all' if len(lost) == total else f'{len(lost):,} of the'} {total:,} devices"
     title = f"With {present}, {share} {'is' if len(lost) == 1 else 'are'} out of radio range."
     text = f"No gateway hears {joined(lost, _MOST_NAMED)}."
     yours = " If you already have gateways, give their places." if guessed else ""
@@ -98,7 +99,7 @@ def access_finding(study: Study) -> Finding | None:
         action = "Give plan.csv to motewise alarm export, which makes its firmware."
     else:
         verb = "keep your" if family == "csma" else "use"
-        ending = "as it is" if scheme == family else "with these settings"
+        ending = "as it is" if scheme == "csma" else "with these settings"
         title = f"For alarms, {verb} {name.split()[0].strip(',')}, {ending}."
         action = "Change nothing." if scheme == "csma" else f"Set {best['settings']}."
     gateways = counted(len(study.plan.network.gateways.ids), "gateway")
@@ -109,6 +110,8 @@ def access_finding(study: Study) -> Finding | None:
         f"In {len(study.plant.runs[0].alarms):,} simulated alarms that woke a device, with "
         f"{hardware}, it {_delivery(best)}.",
     ]
+    if math.isfinite(first := best["p99_ms"]):
+        text.append(f"In 99% of the alarms, its first message came within {first:,.0f} ms.")
     if (flooded := best["lost_with_all_awake"]) >= _NOTABLE_LOSS:
         text.append(f"If a whole floor woke at once, it would lose {percent(flooded)}.")
     text += [

@@ -64,7 +64,7 @@ def _faults(study: Study) -> Finding | None:
         text += f" The table of faults also names {joined(rest, 2 * _MOST_NAMED)}."
     steps = named.groupby("action", sort=False)["id"].agg(list)
     action = " ".join(
-        f"{joined(ids)}: {str(step)[0].lower()}{str(step)[1:]}" for step, ids in steps.items()
+        f"For {'each of ' * (len(ids) > 1)}{joined(ids)}: {step}" for step, ids in steps.items()
     )
     return Finding(Urgency.FAULTS, study.audit.sentence, text, action)
 
@@ -72,7 +72,9 @@ def _faults(study: Study) -> Finding | None:
 def _reporting(study: Study) -> Finding | None:
     if (schedule := study.schedule) is None:
         return None
-    hours = (study.scenario.settings.mac.poll_every or study.inputs.round_seconds) / 3600
+    every = study.scenario.settings.mac.poll_every
+    pace = f"With a round every {duration(every)}, a" if every else "A"
+    hours = (every or study.inputs.round_seconds) / 3600
     daily, now = (
         number(24 / hours * messages / len(study.inputs.sensors), 2)
         for messages in (schedule.messages_per_round, schedule.messages_now)
@@ -83,9 +85,9 @@ def _reporting(study: Study) -> Finding | None:
     ]
     units = "" if schedule.quantities["unit"].all() else ", in the file's own units"
     text = (
-        f"A sensor would send {daily} messages a day, where it now sends {now}. Motewise would "
-        f"estimate the readings that are not sent. Over all readings, its typical error (root mean "
-        f"square) was {joined(errors)}{units}.{_batteries(study)}"
+        f"{pace} sensor would send {daily} messages a day, where it now sends {now}. Motewise "
+        f"would estimate the readings that are not sent. Over all readings, its typical error "
+        f"(root mean square) was {joined(errors)}{units}.{_batteries(study)}"
     )
     if schedule.saved < _WORTH_SAVING:
         title = "Keep the sensors reporting as they do."
@@ -103,10 +105,7 @@ def _batteries(study: Study) -> str:
     if study.plant is None or not (best := study.plant.best)["battery_years_mean"] > 0:
         return ""
     years, now = best["battery_years_mean"], best["battery_years_now_mean"]
-    pace = ""
-    if every := study.plant.settings.mac.poll_every:
-        pace = f", with a round every {duration(every)}"
-    lives = f"{number(years)} years on average instead of {number(now)}{pace}"
+    lives = f"{number(years)} years on average instead of {number(now)}"
     text = f" The charge of a battery would last {lives}."
     if now > _SHELF_YEARS:
         text = f" On paper, a battery's charge would last {lives}, so its shelf life is the limit."

@@ -39,13 +39,15 @@ def _about_alarms(study: Study) -> list[str]:
         return []
     inputs, settings, found = study.inputs, study.scenario.settings, []
     measured = inputs.radio_tables["links"] is not None
-    if radio.network.gateways_guessed:
+    if radio.network.gateways_guessed and radio.network.radio.is_physical:
         floors = "each floor" if len(radio.network.floors) > 1 else "the site"
         where = (
             f"at {joined(radio.network.gateways.ids)}" if measured else f"in the middle of {floors}"
         )
         found.append(f"A gateway stands {where} (--gateways).")
-    if not measured:
+    if not radio.network.radio.is_physical:
+        found.append("The collision radio takes every device to be in range (--radio).")
+    elif not measured:
         found.append("The radios are 802.15.4, and their links follow from distance (--links).")
     if study.plant is None:
         return found

@@ -87,7 +87,9 @@ class Csma(Access):
             f"macMaxCSMABackoffs={settings.backoffs}, macMaxFrameRetries={retries}"
         )
         if radio.is_physical or hardware.channels > 1:
-            self.settings += f", on channel {' and '.join(map(str, numbers))}"
+            self.settings += (
+                f", on channel{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+            )
 
     def readings_in(self, slots: int) -> int:
         return slots * len(self._used)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
-from motewise._runtime.errors import InputError
+from motewise._runtime.errors import InputError, listed
 from motewise.sensing.center.building import Building, Points
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.geometry import nearest
@@ -26,7 +26,22 @@ _ENOUGH_FOR_A_FIT = 8
 
 
 def predict_at(building: Building, engine: Engine, points: Points) -> Floats:
-    """Mean, low and high (points, 3). Heights add a linear trend, if the points have them."""
+    """Mean, low and high (points, 3).
+
+    A point with no floor gets the mean over the floors, and an interval that holds each floor's.
+    """
+    if (points.floors >= 0).all():
+        return _on_their_floors(building, engine, points)
+    mapped = np.unique(building.floor_of[building.placed])
+    choices = (
+        points._replace(floors=np.where(points.floors < 0, at, points.floors)) for at in mapped
+    )
+    means, lows, highs = np.transpose([_on_their_floors(building, engine, one) for one in choices])
+    return np.column_stack([means.mean(axis=1), lows.min(axis=1), highs.max(axis=1)])
+
+
+def _on_their_floors(building: Building, engine: Engine, points: Points) -> Floats:
+    """Heights add a linear trend, if the points have them."""
     surfaces, per_metre = _surfaces(building, engine, points.floors, points.heights is not None)
     result, places = np.empty((len(points.metres), 3)), building.scaled(points.metres)
     for floor, surface in surfaces.items():
@@ -43,6 +58,9 @@ def best_sites(
     building: Building, engine: Engine, candidates: Points, count: int
 ) -> tuple[Ints, Floats]:
     """Candidates in order of merit, and the share of the candidates' variance that each removes."""
+    if (candidates.floors < 0).any():
+        names = listed(building.floors)
+        raise InputError(f"the sensors are on the floors {names}; give each point's floor")
     places = building.scaled(candidates.metres)
     kept = spread_out(places + 2 * candidates.floors[:, None], _MOST_CANDIDATES)
     places, floors = places[kept], candidates.floors[kept]

@@ -22,7 +22,7 @@ class Points(NamedTuple):
     """(points, 2)"""
     heights: Floats | None
     floors: Ints
-    """Indices into `Building.floors`."""
+    """Indices into `Building.floors`; -1 where there are several, and a point names none."""
     labels: "pd.Index[Any]"
 
 
@@ -73,7 +73,8 @@ class Building:
         require_at_most(len(table), MAX_GRID_POINTS, "points")
         heights = table["z"].to_numpy(float) if has_heights and "z" in table else None
         floors = self._floors_of(table, heights, floor)
-        if bare := [self.floors[at] for at in np.unique(floors) if not len(self.on_floor(at))]:
+        named = np.unique(floors[floors >= 0])
+        if bare := [self.floors[at] for at in named if not len(self.on_floor(at))]:
             raise InputError(f"no sensor on floor {listed(bare)} has a position")
         return Points(table[["x", "y"]].to_numpy(float), heights, floors, table.index)
 
@@ -102,10 +103,6 @@ class Building:
             codes, names = pd.factorize(table["floor"])
             named = np.array([*map(self._floor_named, names), -1])[codes]
             floors = np.where(named < 0, floors, named)
-        if (floors < 0).any():
-            raise InputError(
-                f"the sensors are on the floors {listed(self.floors)}; give each point's floor"
-            )
         return floors
 
     def _floor_named(self, floor: object) -> int:

@@ -235,8 +235,8 @@ class FusionCenter:
         """The columns of `estimate` at any points, in their order and with their frame's index.
 
         `points` is a table with the sensors' kind of coordinates, or an array (points, 2) of x, y.
-        With several floors they need a `floor` or a `z`. The map passes through every sensor's
-        estimate, except that faulty and unconfirmed readings are left out of it.
+        With no `floor` or `z`, a point's interval covers every floor. The map passes through every
+        sensor's estimate, except that faulty and unconfirmed readings are left out of it.
         """
         places = self._building.locate(points, floor)
 
