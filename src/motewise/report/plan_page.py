@@ -71,14 +71,14 @@ def save_plan(plan: AlarmPlan, target: PathLike) -> list[Path]:
 
 def _maps(plan: AlarmPlan, worst_to: Path) -> list[dict[str, Any]]:
     """Each floor's picture, and where its devices' rows are on it, in percent of its sides."""
-    from motewise.report.plan_plots import plot_plan_map, worst_floor
+    from motewise.report.plan_plots import plot_plan_map
 
     maps, devices = [], plan.network.devices
     for floor in plan.floors:
         figure, picture = plot_plan_map(plan, floor), io.BytesIO()
         figure.set_layout_engine("none")  # the labels have laid it out
         figure.savefig(picture, format="png", pil_kwargs={"compress_level": 3})
-        if floor is worst_floor(plan):
+        if floor is plan.floor:
             with atomic_path(worst_to) as scratch:
                 scratch.write_bytes(picture.getvalue())
         rows = np.flatnonzero(devices.levels == floor.level)

@@ -23,19 +23,14 @@ _FAINTEST_SCALE = 1e-5
 _MOST_SUGGESTED = 3
 
 
-def worst_floor(plan: AlarmPlan) -> FloorMap:
-    """The floor on which most alarms are lost."""
-    if not plan.floors:
-        raise InputError("a plan from an alarm log has no floor plan to draw")
-    return max(plan.floors, key=lambda floor: float(np.mean(floor.missed + floor.undetected)))
-
-
 def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
     """Where alarms are missed, and where they go undetected, on one of `plan.floors`.
 
     By default it is the floor that loses most. The devices are labelled on the first panel.
     """
-    floor, network = floor or worst_floor(plan), plan.network
+    floor, network = floor or plan.floor, plan.network
+    if floor is None:
+        raise InputError("a plan from an alarm log has no floor plan to draw")
     name = network.floors.get(floor.level)
     devices = _on_floor(network.devices, floor).assign(label=pd.Series(short_labels(plan.ids)))
     lost = devices["id"].isin(plan.coverage.out_of_range)

@@ -223,10 +223,13 @@ def _target(plan: AlarmPlan) -> str:
             f"{wanted} is not met: {channels}, chosen on the earlier incidents, delivered "
             f"{percent(1 - plan.miss)} of the later ones. Try more channels or slots."
         )
+    if plan.miss <= 1 - target:
+        return f"{wanted} cannot be confirmed: the plan is too near it for the sample to tell."
     advice = " More slots may help." if plan.slots < MAX_SLOTS else ""
     return (
         f"{wanted} is not reached with up to {counted(plan.network.most_channels, 'channel')}. "
-        f"This plan delivers {percent(1 - plan.miss)} of detected alarms in time."
+        f"This plan, with {plan.channels}, does about as well as any, and delivers "
+        f"{percent(1 - plan.miss)} of detected alarms in time."
         f"{'' if plan.coverage.out_of_range else advice}"
     )
 

@@ -79,6 +79,12 @@ class AlarmPlan:
         return self.network.devices.ids
 
     @property
+    def floor(self) -> FloorMap | None:
+        """The map of the floor on which most alarms are lost; None for a log."""
+        losses = [np.mean(floor.missed + floor.undetected) for floor in self.floors]
+        return self.floors[int(np.argmax(losses))] if losses else None
+
+    @property
     def slots(self) -> int:
         """The first slots, in which `miss` is counted."""
         return self.timetable.slots

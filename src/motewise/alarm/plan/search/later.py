@@ -24,6 +24,7 @@ _CROWDING = 2.5  # a message weighs as its alarm's backlog, to this power
 _HEATS = np.array([0.05, 0.0, 0.0])
 _LEFT_TO_ROLL_CALL = 0.002  # of all messages
 _BEATS_ROLL_CALL = 1.5  # a slot must clear this many times what one of the roll call would
+_SPARE_SLOTS, _SLOTS_A_MESSAGE = 12, 5  # or else links at the edge of range would take them all
 _BUILDINGS = 4
 
 
@@ -44,7 +45,7 @@ def later_slots(
     size = scale * _MESSAGES / max(playing_cost(uplinks.network), links / _SMALL_CROWD)
     parts, last = [tries], last_channels(tries.where(tries.slots < slots.start), len(free))
     share, left = 1.0, 0.0
-    for slot in slots:
+    for slot in slots[: _SPARE_SLOTS + int(_SLOTS_A_MESSAGE * crowd / uplinks.channels)]:
         if left < _STALE:
             drawn = min(size / max(share, 1 / _MOST_REDRAWN), _MOST_DRAWN)
             sample = draw_alarms(scenes, drawn / float(scenes.weights @ woken), rng)
@@ -76,10 +77,10 @@ def _waiting(
     waits, sensitivity = [], Capture.create(network.radio).sensitivity
     for part in sample.parts(runs):
         medium = network.medium(uplinks.channels, int(rng.integers(2**31)), 0, uplinks.packet_loss)
-        arrived = arrival_slots(medium, part, patterns, slot, rng)
         hopeful = medium.powers[..., medium.bands].max(axis=(1, 2)) >= sensitivity
-        waits.append((arrived == NEVER) & hopeful[part.devices])
-    backlog = uplinks.backlog(sample.only(np.concatenate(waits)), rng)
+        audible = part.only(hopeful[part.devices])
+        waits.append(audible.only(arrival_slots(medium, audible, patterns, slot, rng) == NEVER))
+    backlog = uplinks.backlog(Sample.joined(waits), rng)
     backlog.drop_hopeless()
     return backlog
 
