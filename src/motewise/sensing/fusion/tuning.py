@@ -151,7 +151,7 @@ class _Locating(NamedTuple):
     fewest_readings: int = 4  # that a sensor needs for that
     lags: tuple[tuple[int, float], ...] = ((0, 0.2), (1, 0.4), (4, 0.4))  # of changes; weights
     neighbours: int = 4  # the most similar sensors, that paths lead through
-    axes: int = 6  # of the inferred positions
+    axes: int = 12  # of the inferred positions
     placed_share: float = 0.4  # of the sensors, from which the given positions are kept
     sharpness: float = 12.0  # of a placed sensor's pull, in nats over the correlation
 
