@@ -90,15 +90,18 @@ def compare(data, only, seed, threads):
                 errors, coverage = score(
                     (p[name] if len(left) > 1 else p for p in parts), truth, hidden
                 )
-                rival, peer = min(
-                    (np.sqrt(np.mean((guess - truth.to_numpy())[hidden] ** 2)), peer)
+                rivals = {
+                    peer: np.sqrt(np.mean((guess - truth.to_numpy())[hidden] ** 2))
                     for peer, guess in peers(left[name], kind)
-                )
-                ratio = np.sqrt(np.mean(errors**2)) / rival
-                rows.append((ratio, coverage))
+                }
+                peer, error = min(rivals, key=rivals.get), np.sqrt(np.mean(errors**2))
+                ratio = error / rivals[peer]
+                del rivals["pchip"]
+                rows.append((ratio, error / min(rivals.values()), coverage))
                 print(f"{network:20}{name:12}{kind:7}{ratio:.3f} of {peer:10}covers {coverage:.3f}")
-    ratios, coverages = np.transpose(rows)
+    ratios, plain, coverages = np.transpose(rows)
     print(f"RMSE over the best peer's: geometric mean {gmean(ratios):.3f}, worst {max(ratios):.3f}")
+    print(f"without the monotone cubic, pchip: mean {gmean(plain):.3f}, worst {max(plain):.3f}")
     print(f"coverage: mean {np.mean(coverages):.3f}, {min(coverages):.3f} to {max(coverages):.3f}")
 
 

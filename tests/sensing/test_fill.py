@@ -10,6 +10,7 @@ from scipy.fft import irfft, rfft
 import motewise
 from motewise._runtime.errors import InputError
 from motewise.sensing.fill import smoother
+from motewise.sensing.fill.clues import Gaps
 from motewise.sensing.fill.fill import fill_gaps
 from motewise.sensing.series import alike_groups
 
@@ -65,6 +66,16 @@ def test_the_smoother_gives_the_gaussian_conditional_mean(monkeypatch):
     solved = model.solve(ring * ~hidden.reshape(ring.shape), np.flatnonzero(hidden))
     assert solved.ravel()[hidden] == pytest.approx(
         covariance[hidden][:, ~hidden] @ weights, abs=1e-3
+    )
+
+
+def test_the_cubic_across_a_gap_is_scipys():
+    series, wanted = TRUTH.iloc[:, :1], np.arange(300) % 10 // 3 == 1
+    cells = Gaps.of(wanted[None], ~wanted[None])
+    values = series.to_numpy().T.copy()
+    cubic = cells.at(values) - cells.bulge(values) + cells.bend(values)
+    assert cubic == pytest.approx(
+        series.mask(wanted[:, None]).interpolate("pchip")[wanted]["T01"].to_numpy(), abs=1e-4
     )
 
 

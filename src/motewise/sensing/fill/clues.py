@@ -68,6 +68,21 @@ class Gaps(NamedTuple):
         start, end = (self._pick(values, rows, at + shift) for at in (self.before, self.after))
         return np.asarray(self.at(values, rows, shift) - start - self.progress * (end - start))
 
+    def bend(self, values: Array) -> Array:
+        """How far a monotone cubic (Fritsch and Butland's) lies above the straight line."""
+        (start, end), (earlier, later) = self.sides(values), self.sides(values, outward=1)
+        rise, length, done = end - start, self.after - self.before, self.progress
+
+        def excess(step: Array) -> Array:
+            """The cubic's slope at an edge, over the whole gap, less the line's."""
+            weighted = (2 + 1 / length.clip(1)) * rise + (length + 2) * step
+            mean = 3 * (length + 1) * rise * step / np.where(rise * step > 0, weighted, np.inf)
+            return np.asarray(mean - rise)
+
+        return np.asarray(
+            done * (1 - done) * ((1 - done) * excess(start - earlier) - done * excess(later - end))
+        )
+
     def _pick(self, values: Array, rows: Ints | None, rounds: Ints) -> Array:
         rows = self.series if rows is None else rows
         count = values.shape[1]
@@ -116,6 +131,7 @@ class Clues:
         self.panel, self.gaps = panel, gaps
         self.base = gaps.at(panel.values)
         self.line = -gaps.bulge(panel.values)
+        self.curve = (self.line + gaps.bend(panel.values)).astype(np.float32)
         self.distances = np.abs([gaps.round - gaps.before, gaps.after - gaps.round])
         usual = panel.usual_surprise
         unrest = panel.nearby(np.abs(panel.surprise), 9, usual)
@@ -130,7 +146,7 @@ class Clues:
         """Other estimates less `base`, and nearby moves. A `day` is that many rounds."""
         panel, gaps = self.panel, self.gaps
         values, residual = panel.values, panel.residual
-        yield from (*self.guesses, self.line)
+        yield from (*self.guesses, self.line, self.curve)
         edges = gaps.sides(values)
         yield from (edge - self.base for edge in edges)
         for outward in (1, 2, 4):

@@ -39,8 +39,8 @@ class Table(NamedTuple):
     series: Ints
     round: Ints
     base: Array
-    line: Array
-    """Linear interpolation, less `base`."""
+    curve: Array
+    """Monotone cubic interpolation, less `base`."""
     scale: Array
     clues: Array
 
@@ -72,7 +72,7 @@ def tabulate(
                 (column / clues.scale for column in differences),
             )
             table = np.column_stack([column.astype(np.float32) for column in columns])
-            yield Table(numbers[series], gaps.round, clues.base, clues.line, clues.scale, table)
+            yield Table(numbers[series], gaps.round, clues.base, clues.curve, clues.scale, table)
 
 
 def _siblings(panels: list[Panel], sensor: Ints) -> Array:

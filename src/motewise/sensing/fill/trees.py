@@ -47,8 +47,8 @@ class Corrector(NamedTuple):
 
     unit: float
     corrections: list[lightgbm.Booster]
-    straightness: Floats
-    """By quantity: the share of linear interpolation in the estimate."""
+    caution: Floats
+    """By quantity: the share of plain interpolation in the estimate."""
     spreads: list[lightgbm.Booster]
     ends: dict[int, Floats]
     """By quantity: the ends of a 95% interval, in units of the predicted spread."""
@@ -56,7 +56,7 @@ class Corrector(NamedTuple):
     def estimate(self, table: Table, quantity: Ints) -> Floats:
         """Mean, low and high (3, rows)."""
         shift = _mean_prediction(self.corrections, table.clues)
-        shift += self.straightness[quantity] * (table.line / table.scale / self.unit - shift)
+        shift += self.caution[quantity] * (table.curve / table.scale / self.unit - shift)
         ends = np.zeros((3, len(shift)))
         for kind in np.unique(quantity):
             ends[1:, quantity == kind] = self.ends.get(kind, self.ends[-1])[:, None]
@@ -107,18 +107,18 @@ def learn(
     count = int(np.clip(_WORK // len(errors) // 2 * 2, 2, _FOLDS))
     models, rows, remaining = zip(*map_threads(fit, range(count), threads), strict=True)
     held, left = np.concatenate(rows), np.concatenate(remaining)
-    toward_line = (trials.line / trials.scale / unit - errors)[held] + left
-    straightness = np.zeros(kinds.max() + 1)
+    toward_curve = (trials.curve / trials.scale / unit - errors)[held] + left
+    caution = np.zeros(kinds.max() + 1)
     if loss is NEARLY_SQUARED:
-        straightness = _shares(
-            toward_line, left, (cost * trials.scale)[held], quantity[held], len(straightness)
+        caution = _shares(
+            toward_curve, left, (cost * trials.scale)[held], quantity[held], len(caution)
         )
-    left -= straightness[quantity[held]] * toward_line
+    left -= caution[quantity[held]] * toward_curve
     spreads, ratios = _spreads(trials.clues[held], left, folds[held] % 2 == 0, common)
     parts = {int(kind): ratios[quantity[held] == kind] for kind in np.unique(quantity)}
     parts = {kind: part for kind, part in parts.items() if len(part) >= _LEAST_CALIBRATION}
     ends = {kind: _ends(part) for kind, part in (parts | {-1: ratios}).items()}
-    return Corrector(unit, list(models), straightness, spreads, ends)
+    return Corrector(unit, list(models), caution, spreads, ends)
 
 
 def _spreads(
@@ -138,7 +138,7 @@ def _spreads(
 def _shares(moves: Floats, errors: Floats, scale: Array, quantity: Ints, count: int) -> Floats:
     """By quantity, the share of `moves` that leaves the least squared error.
 
-    Huber's loss passes over the rare large misses, in which a straight line is the safer guess.
+    Huber's loss passes over the rare large misses, in which interpolation is the safer guess.
     """
     gain, size = (np.bincount(quantity, scale**2 * moves * v, count) for v in (errors, moves))
     return np.clip(gain / (size + TINY), 0, 1)
