@@ -29,6 +29,9 @@ from motewise.sensing.fusion.tuning import TUNING
 FLAGS = ("stuck", "wild", "silent", "error_code", "drift")
 _POLLS = TUNING.polls
 
+_SILENT_TURNS = 4
+"""A silent sensor's estimate enters the filter once in so many rounds, since its error lasts."""
+
 
 @dataclass
 class Engine:
@@ -236,10 +239,12 @@ class Engine:
             self._heard = self.silence.settle(self.time, self.readings, self.ledger.blank, coded)
         return self._heard
 
-    def _known(self) -> Floats:
-        """The open round's readings, with the estimates of the bounded sensors among them."""
-        heard = self._silences()
-        return np.where(heard.bounded, heard.field[0], self.readings) if heard else self.readings
+    def _known(self, turns: int = 1) -> Floats:
+        """The open round's readings, and the estimates of one bounded sensor in `turns`."""
+        if not (heard := self._silences()):
+            return self.readings
+        is_turn = np.arange(len(heard.bounded)) % turns == self.rounds % turns
+        return np.where(heard.bounded & is_turn, heard.field[0], self.readings)
 
     def _coded(self) -> Bools:
         """The sensors whose latest value was an error code."""
@@ -251,7 +256,7 @@ class Engine:
             repeats, _ = self.repeats.after(readings[None], shortest)
             if self.tracks:
                 stuck, steady = repeats.frozen(shortest)
-                known = self._known()
+                known = self._known(_SILENT_TURNS)
                 sound = np.where(stuck | steady, np.nan, known)
                 tracks = coupled(self.patches, self.tracks, self.correlation, sound)
                 outcome = filtered(self.patches, tracks, known, repeats.last, stuck, steady)
