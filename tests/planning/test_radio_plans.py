@@ -179,7 +179,7 @@ def test_a_plan_that_aloha_beats_is_not_recommended():
 def test_a_target_is_not_called_met_while_alarms_go_undetected():
     plan = plan_alarms(ROOM, radio="collision", target=0.999, reach=0.7, effort=0.1)
     assert plan.miss < 0.001 < 0.2 < plan.score.lost
-    assert "is out of reach" in plan_findings(plan)[1]
+    assert "is missed once" in plan_findings(plan)[1]
     assert "is met" not in " ".join(plan_findings(plan))
 
 

@@ -210,9 +210,8 @@ def _target(plan: AlarmPlan) -> str:
     )
     if plan.target_met and plan.score.lost > 1 - target:
         return (
-            f"{wanted} is out of reach, since {_share(plan.score.undetected)} of alarms wake no "
-            f"device. The fewest channels found that deliver this share of the detected alarms "
-            f"are {plan.channels}."
+            f"{wanted} is missed once the {_share(plan.score.undetected)} of alarms that wake no "
+            f"device are counted. Detected alarms reach it with {channels}, the fewest found."
         )
     if plan.target_met:
         doubt = "the log is too short" if plan.log else "only measured links are enough"

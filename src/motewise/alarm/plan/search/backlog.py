@@ -15,6 +15,8 @@ from motewise.network.receiver import Capture
 from motewise.network.settings import FIRST_CHANNEL
 
 _MOST_GATEWAYS = 8  # that the search follows for one alarm
+# A try that gains less is dropped. Over guessed links, a first try that loses less is kept.
+_TOLL = 0.002
 _NO_SWEEP = np.zeros(0)
 _AS_MEASURED = 0.35  # the share of alarms that meet each channel as it was measured
 
@@ -156,6 +158,7 @@ class Backlog:
             self._faded(),
             np.ones(alarms) if weights is None else weights,
             miss_weight,
+            -_TOLL if miss_weight and self.uplinks.network.is_uncertain else _TOLL,
             np.zeros((alarms, *self.powers.shape[1:], 3)),
             *Capture.create(self.uplinks.network.radio),
             allowed,

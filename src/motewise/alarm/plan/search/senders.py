@@ -14,9 +14,8 @@ from motewise.alarm.plan.search.annealing import draw_choice
 from motewise.network.receiver import survives
 
 _SUM, _STRONGEST, _SECOND = range(3)
+_TIE_BREAK = 1e-9  # so that devices with nothing to choose by do not all take one channel
 _ROUNDING = 1e-12
-# A transmission must save this share of its device's cost, or it is not worth its charge.
-_SPARE = 0.002
 
 
 class Contest(NamedTuple):
@@ -27,6 +26,7 @@ class Contest(NamedTuple):
     powers: Array  # (entries, channels, gateways), float32 mW
     weights: Floats  # (alarms,), of each message that does not arrive
     miss_weight: float  # of each alarm of which none does
+    toll: float  # a try must save this share of its device's cost
     air: Floats  # (alarms, channels, gateways, 3)
     ratio: float
     sensitivity: float
@@ -91,7 +91,8 @@ def _price(contest: Contest, device: int, costs: Floats) -> None:
             costs[channel + 1] += weight * (1 - gain) + contest.miss_weight * missed
     for channel in range(channels):
         barred = not contest.allowed[device] >> channel & 1
-        costs[channel + 1] = np.inf if barred else costs[channel + 1] * (1 + _SPARE)
+        toll = contest.toll + _TIE_BREAK * ((channel + device) % channels)
+        costs[channel + 1] = np.inf if barred else costs[channel + 1] * (1 + toll)
 
 
 @kernel(allocates=False)
