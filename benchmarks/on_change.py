@@ -4,9 +4,9 @@
     python benchmarks/on_change.py --speed
 
 The first 60% of each series is history, and at most 2,000 more rounds are scored, at a budget of
-20%. A ratio is an RMSE over that of the plain deadband. `--other` scores the quantities that were
-left alone while the method was made, and `--peer` adds statsmodels' dynamic factor model. `--speed`
-times a round of `tell` and `estimate` with deadbands, beside one of polling.
+20%. A ratio is an RMSE over that of the plain deadband. `--other` scores five more quantities,
+which the estimator was not developed on, and `--peer` adds statsmodels' dynamic factor model.
+`--speed` times a round of `tell` and `estimate` with deadbands, beside one of polling.
 """
 
 import argparse
@@ -76,23 +76,24 @@ def peer_ratio(schedule):
 
 
 def score(sensors, readings, with_peer):
-    def replay(sensors, method):
-        given = {"method": method, "rounds": ROUNDS, "curve_rounds": 0}
+    def replay(sensors, method, retune=False):
+        given = {"method": method, "rounds": ROUNDS, "curve_rounds": 0, "retune": retune}
         return motewise.replay_history(sensors, readings, **given)
 
-    stock, predictor = replay(sensors, "on-change"), replay(sensors, "predictor")
-    schedule = motewise.schedule_reports(sensors, readings, rounds=ROUNDS)
+    predictor, retuned = replay(sensors, "predictor"), replay(sensors, "on-change", retune=True)
+    stock = motewise.schedule_reports(sensors, readings, rounds=ROUNDS)
     row = {
         "sent": stock.messages_per_round / len(sensors),
         "stock": ratio(stock),
         "no positions": ratio(replay(None, "on-change") if "x" in sensors else stock),
-        "fixed table": ratio(schedule),
+        "retuned": ratio(retuned),
+        "its sent": retuned.messages_per_round / len(sensors),
         "predictor": ratio(predictor),
         "coverage": stock.coverage,
         "predictor's": predictor.coverage,
-        "with loss": coverage_with_loss(sensors, schedule),
+        "with loss": coverage_with_loss(sensors, stock),
     }
-    return row | ({"dynamic factor": peer_ratio(schedule)} if with_peer else {})
+    return row | ({"dynamic factor": peer_ratio(stock)} if with_peer else {})
 
 
 def time_rounds(count, history=200, rounds=40):

@@ -47,7 +47,7 @@ def test_later_rounds_do_not_shape_the_table_and_downlinks_keep_the_budget(rooms
     busy[CUT:] += 2.5 * (rooms[CUT:] - rooms.iloc[CUT - 1])
     fixed, kept = (
         schedule_reports(None, busy),
-        replay_history(None, busy, method="on-change", curve_rounds=0),
+        replay_history(None, busy, method="on-change", retune=True, curve_rounds=0),
     )
     pd.testing.assert_frame_equal(fixed.intervals, schedule.intervals)
     assert fixed.messages_per_round > 3.5

@@ -25,7 +25,7 @@ class ReplaySettings(ReportingSettings):
 
     method: Literal["fusion-center", "learn-to-sense", "on-change", "predictor"] = "fusion-center"
     """The method whose scores are the headline."""
-    retune: bool = True
+    retune: bool = False
     """Scale the deadbands by downlink when the messages stray from the budget."""
     curve_rounds: int | None = Field(None, ge=0)
     """The first scored rounds that the curve uses, 0 for none; if unset, 20,000 / n, 20 to 500."""
