@@ -65,7 +65,7 @@ def test_plan(saved):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("a,0,1", "from 1 to 8"),
+        ("a,0,1", "from 1 to 200,000"),
         ("a,1,17", "from 1 to 16"),
         ("a,1.5,1", "whole number"),
         ("a,1,", "both a slot and a channel"),

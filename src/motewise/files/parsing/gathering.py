@@ -99,7 +99,8 @@ def find_rounds(
 def _sorted_once(times: pd.DatetimeIndex) -> Array:
     """The distinct `ticks`, in order."""
     moments = ticks(times) if times.is_monotonic_increasing else np.sort(ticks(times))
-    return np.compress(np.append(True, moments[1:] != moments[:-1]), moments)
+    once: Array = moments[np.append(True, moments[1:] != moments[:-1])]
+    return once
 
 
 def _density(table: Table, reports: Reports, times: int) -> tuple[float, float]:

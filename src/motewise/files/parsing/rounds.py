@@ -58,10 +58,10 @@ def find_step(times: Array, series: Iterable[Array], per_time: float, fill: floa
     `series` gives the `ticks` of some sensors' readings. At each time `per_time` sensors report
     on average, which is the share `fill` of them.
     """
-    gaps = np.diff(times)
+    stride = len(times) // _SAMPLED_GAPS + 1
+    gaps = times[1::stride] - times[:-1:stride]
     if len(gaps) < 2 or gaps.min() >= 27 * 86400 * _SECOND:
         return None
-    gaps = gaps[:: len(gaps) // _SAMPLED_GAPS + 1]
     unit = int(np.gcd.reduce(gaps))
     # Whole hours allow for the long and the short day of daylight saving.
     regular = (
@@ -99,14 +99,16 @@ def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
         rounds = pd.DatetimeIndex(local.to_numpy().astype("M8[M]").astype("M8[us]"))
     else:
         length = step // pd.Timedelta(microseconds=1)
-        first = [int(times.argmin())]
+        first = [int(ticks(times).argmin())]
         shift = 0 if by_calendar else ticks(local[first])[0] - ticks(times[first])[0]
-        moments = ticks(local if by_calendar else times) + shift
         # Count from the first midnight, so that weeks start on the record's own weekday.
-        origin = ticks(local[first].normalize())[0]
-        moments = moments - origin
-        early = _earliest(np.unique(moments[:: len(moments) // _SAMPLED_GAPS + 1]), length)
-        marks = (moments + early) // length * length + origin - shift
+        origin = ticks(local[first].normalize())[0] - shift
+        marks = ticks(local if by_calendar else times) - origin
+        # In place, since a large file has tens of millions of times.
+        marks += _earliest(np.unique(marks[:: len(marks) // _SAMPLED_GAPS + 1]), length)
+        marks //= length
+        marks *= length
+        marks += origin
         rounds = pd.DatetimeIndex(marks.view("M8[us]"))
     if zone is None:
         return rounds

@@ -32,12 +32,15 @@ def _replay_until_poll(sampler: Sampler, gateway: Gateway) -> int:
 class Poller:
     """A sampler as a polling policy. Sensors are indices, and readings are in the user's unit.
 
-    ```python
-    poller.start()
-    while (sensor := poller.ask()) is not None:
-        poller.tell(sensor, read(sensor))  # None or NaN if there is no answer
-    field = poller.estimate()
-    ```
+    `tell` takes None or NaN for a poll that got no answer.
+
+    >>> import motewise
+    >>> poller = motewise.train_poller(np.eye(4, 2), np.empty((0, 4)), polls=2)
+    >>> poller.start()
+    >>> while (sensor := poller.ask()) is not None:
+    ...     poller.tell(sensor, 20.0)
+    >>> poller.estimate().shape
+    (4,)
     """
 
     def __init__(
