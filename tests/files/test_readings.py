@@ -311,3 +311,16 @@ def test_a_frame_may_have_a_sensor_called_time():
     frame = pd.DataFrame({"time": [1.0, 2.0, 3.0], "b": [4.0, 5.0, 6.0]}, times)
     read = read_readings(frame, sensors)
     assert (list(read.index), read.to_dict("list")) == (list(times), frame.to_dict("list"))
+
+
+@pytest.mark.parametrize("sensors", [12, 400])
+@pytest.mark.parametrize("gaps", [0.03, 0.8])
+@pytest.mark.parametrize(("separator", "mark"), [",.", ";,", ";.", "\t.", "\t,", "|."])
+def test_wide_files_with_gaps_in_every_dialect(saved, sensors, gaps, separator, mark):
+    rng = np.random.default_rng(sensors)
+    frame = history(pd.date_range("2024", periods=30, freq="h"), [f"n{n}" for n in range(sensors)])
+    frame[:] = rng.normal(20, 9, frame.shape).round(2)
+    frame = frame.mask(rng.random(frame.shape) < gaps)
+    for dates in (None, "%b %d, %Y %I:%M %p"):
+        text = frame.to_csv(sep=separator, decimal=mark, date_format=dates)
+        assert_same(read_readings(saved(text)), frame)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from motewise.files.parsing.text import PADDING
 
 _QUOTED = re.compile(r'"[^"]*"')
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 12, 250
+_NO_DECIMAL_MARK = re.compile(r"(?<!\d),|,(?!\d)|,[\d.]+,")
+_SAMPLE_ROWS = 12
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -19,13 +20,20 @@ def split_line(line: str, separator: str) -> list[str]:
 
 def find_separator(head: Sequence[str]) -> str:
     """The separator of a file that starts with these lines."""
+    rows = [line.rstrip("\r\n").replace("\0", "") for line in head if line.strip()]
+    # Whole rows, since cut ones look ragged under the true separator.
+    sample = rows[-_SAMPLE_ROWS:]
+    bare = [_QUOTED.sub("", row) for row in sample]
+    # Dates, decimals and names hold commas and spaces, so any other mark in most rows comes first.
+    for marks in (";\t|", "," if any(map(_NO_DECIMAL_MARK.search, rows)) else ", ", " "):
+        if usual := [mark for mark in marks if 2 * sum(mark in row for row in bare) > len(bare)]:
+            break
+    if len(usual) < 2:
+        return next(iter(usual), ",")
     from clevercsv import Detector
 
-    sample = "".join(
-        line[:_SAMPLE_CHARACTERS].rstrip("\r\n") + "\n" for line in head[-_SAMPLE_ROWS:]
-    )
-    dialect = Detector().detect(sample.replace("\0", ""), delimiters=list(",;\t| "))
-    return (dialect and dialect.delimiter) or ","
+    dialect = Detector().detect("\n".join(sample), delimiters=usual)
+    return (dialect and dialect.delimiter) or usual[0]
 
 
 def is_aligned(head: Sequence[str]) -> bool:
