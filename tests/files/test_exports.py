@@ -180,6 +180,10 @@ def test_a_log_of_changes_is_told_from_gaps_at_random(seed, heartbeat):
     readings = read_readings(rows)
     assert readings.attrs["on_change"] and readings.index.freq == "10min"
     assert np.nanmax(abs(held(readings).to_numpy() - truth.to_numpy()[: len(readings)])) < 0.25
+    derived = read_readings(truth).where(log.notna().to_numpy())
+    assert read_readings(derived).attrs["on_change"]
+    log.attrs = {"on_change": False}
+    assert not read_readings(read_readings(log)).attrs["on_change"]
     lost = truth.where(np.random.default_rng(seed).random(truth.shape) < 0.2)
     for frame in (lost, lost.round(1), truth):
         assert not read_readings(frame).attrs["on_change"]

@@ -32,6 +32,7 @@ Quantities = dict[str, pd.DataFrame]
 
 # Rounds with many gaps can look irregular, and must not be resampled a second time.
 ROUNDED = "motewise_rounded"
+_GUESSED = "motewise_guessed"
 
 
 def read_history(
@@ -55,9 +56,10 @@ def read_history(
     if any(stated) and reports.groups == 1:
         series = [Series(one.id, *stated) for one in series]
     series = name_series(series, set(known or ()))
-    on_change = facts.get("on_change")
-    if on_change is None:
-        on_change = table.on_change or logged_on_change(reports.samples())
+    # A frame inherits the attrs of the one that it was made from, but an earlier guess may not fit.
+    guessed = facts.get(_GUESSED, "on_change" not in facts)
+    on_change = facts.get("on_change", table.on_change)
+    on_change = on_change or (guessed and logged_on_change(reports.samples()))
     moment, rounds = find_rounds(table, reports, step, rounded, on_change)
     if on_change:
         every = unbroken(rounds, MAX_READING_CELLS // len(series))
@@ -70,7 +72,7 @@ def read_history(
     quantities = _split(table, values, rounds, series, ids)
     outages = _outages(reports, series, rounds[moment]) if table.on_change else {}
     for name, frame in quantities.items():
-        frame.attrs["on_change"] = bool(on_change)
+        frame.attrs |= {"on_change": bool(on_change), _GUESSED: guessed and not on_change}
         if stops := outages.get(name) or facts.get("outages"):
             frame.attrs["outages"] = tuple(stops)
     if table.from_file:

@@ -63,9 +63,6 @@ class Model:
     def to_warped(self, readings: Floats) -> Floats:
         return warp((readings - self.scale.base) / self.scale.span, self.curvature)
 
-    def from_warped(self, warped: Floats) -> Floats:
-        return np.asarray(self.scale.base + self.scale.span * unwarp(warped, self.curvature))
-
     def unit_at(self, warped: Floats) -> Floats:
         """The size of one warped unit there, in the readings' unit."""
         return self.scale.span * slope(unwarp(warped, self.curvature), self.curvature)
