@@ -29,7 +29,7 @@ from motewise.sensing.fusion.tuning import TUNING
 FLAGS = ("stuck", "wild", "silent", "error_code", "drift")
 _POLLS = TUNING.polls
 
-_SILENT_TURNS = 4
+_SILENT_TURNS = 2
 """A silent sensor's estimate enters the filter once in so many rounds, since its error lasts."""
 
 
