@@ -30,7 +30,12 @@ class Settings(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some values changed."""
-        return self.parse(merged(self.model_dump(exclude_unset=True), changes))
+        return self.parse(merged(self.stated(), changes))
+
+    def stated(self, group: "type[Settings] | None" = None) -> dict[str, Any]:
+        """The values that the user gave, or only those that `group` takes too."""
+        names = {*(group or type(self)).model_fields}
+        return self.model_dump(include=names, exclude_unset=True)
 
     @classmethod
     def names(cls) -> list[str]:

@@ -103,7 +103,7 @@ def _compare_run(
 def _replay_run(
     tables: tuple[pd.DataFrame, Quantities], settings: ReplaySettings, run: int
 ) -> Rows:
-    given: dict[str, Any] = settings.model_dump(exclude_unset=True) | {"seed": settings.seed + run}
+    given: dict[str, Any] = settings.stated() | {"seed": settings.seed + run}
     replay = replay_history(*tables, threads=1, **given)
     table = replay.table
     if "method" in settings.model_fields_set:  # the grid names it, even if timed reports won

@@ -94,7 +94,7 @@ def _learn_to_sense(
     if "floor" in sensors and sensors["floor"].nunique() > 1:
         floor = sensors["floor"].mode().iloc[-1]
         sensors, sampled = sensors[sensors["floor"] == floor], f"{sampled} on floor {floor}"
-    given = settings.learn_to_sense.model_dump(exclude_unset=True)
+    given = settings.learn_to_sense.stated()
     sampling: dict[str, Any] = {"history_share": settings.history_share} | given
     result = compare_samplers(
         sensors[["id", "x", "y"]], readings[sensors["id"]], quick=True, threads=threads, **sampling

@@ -59,7 +59,7 @@ def survey_radio(inputs: Inputs, settings: StudySettings, threads: int | None) -
         network = load(gateways=radio.gateways)
     site = load_site(inputs.sensors, alarm.reach, inputs.hazards, None)
     wanted = PlanSettings.parse(
-        {"effort": _EFFORT, **alarm.planned.model_dump(exclude_unset=True)}
+        {"effort": _EFFORT, **alarm.planned.stated()}
         | alarm.model_dump(include={"channels", "packet_loss", "seed", "radio"}, exclude_unset=True)
         | {"slots": settings.plan_slots}
     )
@@ -100,9 +100,7 @@ def put_on_the_air(
     else:
         policy, now = schedule.sent, schedule.sent_now
     polled = schedule is not None and schedule.reports == "polled"
-    given: dict[str, Any] = settings.model_dump(
-        include={*PlantSettings.model_fields}, exclude_unset=True
-    )
+    given = settings.stated(PlantSettings)
     given["alarm"] |= {"slots": plan.slots}
     return simulate_plant(
         inputs.sensors,

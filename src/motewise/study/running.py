@@ -75,7 +75,7 @@ class Study:
         """What polling would do with the same budget. It is replayed when first asked for."""
         if self.schedule is None:
             return None
-        shared = _recording_settings(self.scenario.settings)
+        shared = self.scenario.settings.stated(RecordingSettings)
         return replay_history(self.inputs.sensors, self.inputs.readings, **shared)
 
     @property
@@ -146,7 +146,7 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     with _start_papers(replace(inputs, readings=trusted), settings, threads) as finished:
         radio = survey_radio(inputs, settings, threads)
         if inputs.readings:
-            shared = _recording_settings(settings)
+            shared = settings.stated(RecordingSettings)
             try:
                 schedule = schedule_reports(inputs.sensors, trusted, **shared)
             except InputError as error:
@@ -161,10 +161,6 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     return Study(
         scenario, inputs, audit, excursions, schedule, field, radio, plant, papers, left_out
     )
-
-
-def _recording_settings(settings: StudySettings) -> dict[str, Any]:
-    return settings.model_dump(include={*RecordingSettings.model_fields}, exclude_unset=True)
 
 
 def _trusted(readings: Quantities, audit: Audit, excursions: pd.DataFrame) -> Quantities:
