@@ -20,6 +20,7 @@ from motewise.report.ground import Ground as Ground
 from motewise.report.labels import drawable, label_fonts, label_points, short_labels
 from motewise.sensing.maps.result import FieldMap
 from motewise.sensing.quantities import UNNAMED
+from motewise.sensing.times import moment as moment
 
 MAP_FILES = ("map.png", "grid.csv", "estimates.csv", "sites.csv")
 FIELD_COLOURS = "viridis"
@@ -37,10 +38,6 @@ def value_range(values: Any) -> Normalize:
     low, high = np.nanmin(values), np.nanmax(values)
     flat = high - low <= 1e-12 * abs(high)
     return Normalize(low - 0.5, high + 0.5) if flat else Normalize(low, high)
-
-
-def moment(time: pd.Timestamp) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z").strip().removesuffix(":00")
 
 
 def map_sentence(result: FieldMap) -> str:

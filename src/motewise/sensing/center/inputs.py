@@ -12,6 +12,7 @@ import pandas as pd
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise.sensing.quantities import UNNAMED
+from motewise.sensing.times import seconds as seconds
 
 Budget = int | float | str
 Time = pd.Timestamp | date | np.datetime64 | str
@@ -70,11 +71,6 @@ def _as_timestamp(time: Time) -> pd.Timestamp:
         if not isinstance(time, Real) and isinstance(stamp := pd.Timestamp(time), pd.Timestamp):
             return stamp
     raise InputError(f"{time!r} is not a time; give a pandas.Timestamp")
-
-
-def seconds(times: Any) -> Any:
-    """Seconds since 1970 of numpy times, to the microsecond."""
-    return times.astype("datetime64[us]").astype(np.int64) / 1e6
 
 
 def places_of(ids: Iterable[Any], places: Mapping[str, int]) -> Ints:
