@@ -241,7 +241,7 @@ def impatient(monkeypatch):
     for name in (
         "health.watch.STALLED_SECONDS",
         "health.watch._EMULATOR_SECONDS",
-        "health.presence._ECHO_SECONDS",
+        "health.claim.ECHO_SECONDS",
         "health.reception._SHORTEST_SECONDS",
     ):
         monkeypatch.setattr(f"motewise.service.{name}", 1.0)

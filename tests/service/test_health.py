@@ -179,13 +179,30 @@ def test_a_copied_store_steals_nothing(bench, plant, same_file):
     assert "motewise-2/" in " ".join(services[1].notices)
 
 
-def test_two_services_keep_their_estimates_apart(bench, plant):
-    _, peer = bench.start_broker(), bench.peer("+/estimates")
-    for field in ("temperature", "co2"):
-        bench.service(plant[0], interval=0.2, store=bench.folder / field, gateway={"field": field})
-    bench.wait_for(lambda: peer.read("motewise-2/estimates"))
-    assert {report["quantity"] for report in peer.read("motewise/estimates")} == {"temperature"}
-    assert {report["quantity"] for report in peer.read("motewise-2/estimates")} == {"co2"}
+@pytest.mark.parametrize("start", ["in turn", "together", "while the first is stalled"])
+def test_two_services_keep_their_estimates_apart(bench, plant, monkeypatch, start):
+    _, peer, release = bench.start_broker(), bench.peer("+/estimates"), threading.Event()
+
+    def service(field, ready):
+        settings = {"store": bench.folder / field, "gateway": {"field": field}}
+        return bench.service(plant[0], interval=0.05, ready=ready, **settings)
+
+    first = service("temperature", ready=start != "together")
+    if "stalled" in start:
+        monkeypatch.setattr(first._loop.rounds, "tend", release.wait)
+        bench.wait_for(lambda: "stalled" in " ".join(first.problems))
+    try:
+        second = service("co2", ready=False)
+        bench.wait_for(lambda: second.estimate() is not None)
+    finally:
+        release.set()
+    topics = "motewise/estimates", "motewise-2/estimates"
+    bench.wait_for(lambda: all(peer.read(topic) for topic in topics))
+    quantities = [{report["quantity"] for report in peer.read(topic)} for topic in topics]
+    if start == "together":
+        quantities.sort(key=lambda found: "co2" in found)
+    assert quantities == [{"temperature"}, {"co2"}]
+    assert first.counts["unknown_device"] == second.counts["unknown_device"] == 0
 
 
 def test_a_moved_store_keeps_its_session(tmp_path, plant, open_store):

@@ -99,11 +99,12 @@ class Loop:
         keeper = in_background(lambda: self._keep_alive(is_over))
         try:
             while not stop.is_set():
+                listening_at = time.monotonic()
                 for message in self._held.add(self.link.receive(_PATIENCE)):
                     self.reception.count("dropped", message, self.clock.now())
                 self.stepped_at = time.monotonic()
                 if self.stepped_at >= self._retry_at:
-                    self._try_step()
+                    self._try_step(listening_at)
             reason = "the service was stopped"
         finally:
             is_over.set()
@@ -123,9 +124,9 @@ class Loop:
                 self.link.pump()
             self.presence.beat(present_health(self))
 
-    def _try_step(self) -> None:
+    def _try_step(self, heard_until: float) -> None:
         try:
-            self._step()
+            self._step(heard_until)
         except sqlite3.Error as error:
             problem = f"cannot write the store ({error}), so nothing is acknowledged or polled"
             if not self.store_problem:
@@ -137,7 +138,7 @@ class Loop:
                 log.info("the store can be written again")
             self.store_problem = None
 
-    def _step(self) -> None:
+    def _step(self, heard_until: float) -> None:
         link = self.link
         if (sessions := link.new_sessions) != self._sessions:
             with self.store.transaction():
@@ -152,6 +153,7 @@ class Loop:
         if self._held.some_left_at_broker:
             self._held.some_left_at_broker = False
             link.start_again("messages were left at the broker")
+        self.presence.settle(heard_until)
         link.look_for_backlog_end()
         if self.outages.tend():
             self.presence.repeat()  # its echo shows whether the queue overflowed
@@ -162,7 +164,8 @@ class Loop:
         # An undated answer that came behind a backlog could not be told from it.
         if link.problem is None and not link.in_backlog:
             self._poll()
-            self._outputs.estimates(self.rounds.early_report())
+            if self.presence.may_publish:
+                self._outputs.estimates(self.rounds.early_report())
             self._reply()
         self._refresh()
         self._watch()
@@ -256,9 +259,9 @@ class Loop:
 
     def _from_devices(self, batch: list[Message]) -> list[Message]:
         """Deal with the messages that are about the service or the network, and return the rest."""
-        rest, status = [], self.presence.topic
+        rest = []
         for message in batch:
-            if message.topic == status:
+            if message.topic in self.presence.topics:
                 self.presence.hear(message)
             elif self._outputs.home and message.topic == BIRTH_TOPIC:
                 self._outputs.home.forget()
@@ -281,7 +284,7 @@ class Loop:
         It waits for a refit too, which in real time would be over before the round is.
         """
         emulator, rounds = self._emulator, self.rounds
-        if not (emulator and emulator.tick and emulator.owes_reply):
+        if not (emulator and emulator.tick and emulator.owes_reply and self.presence.may_publish):
             return
         if rounds.current and rounds.center and not any(refits.busy for refits in rounds.refits):
             reply = emulator.tick._replace(round=rounds.current).text()

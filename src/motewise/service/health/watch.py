@@ -29,6 +29,9 @@ def present_health(loop: "Loop") -> Health:
         problems.append(Problem("starting" if problem == NOT_YET else "broker", problem))
     elif time.monotonic() - loop.stepped_at > STALLED_SECONDS:
         problems.append(Problem("stalled", "the service has stalled, and takes no readings"))
+    elif not (loop.presence.may_publish or loop.presence.has_rival):
+        text = f"making sure that no other service publishes under {loop.presence.prefix}/"
+        problems.append(Problem("starting", text, blinds=False))
     for reason in sorted(set((refusals := link.outbox.refusals).values())):
         topics = listed(topic for topic in refusals if refusals[topic] == reason)
         advice = "; check its ACL" * ("authorized" in reason)
