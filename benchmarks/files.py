@@ -1,6 +1,6 @@
 """Time and memory to load readings and to write a grid, beside pandas.
 
-    python benchmarks/files.py [DATA_FOLDER] [--readings 10000000]
+    python benchmarks/files.py [DATA_FOLDER] [--readings 10000000] [--forms wide,long]
 
 Each case runs in a fresh process, so its peak memory is its own. pandas is told each file's
 separator, decimal mark and date format, and checks nothing; Motewise is told nothing.
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -24,53 +25,65 @@ import pyarrow.csv
 from motewise.files.readings import read_readings
 from motewise.files.writing import write_table
 
-SENSORS = 200
 GERMAN_TIME = "%d.%m.%Y %H:%M:%S"
-FORMS = ("wide", "long", "long-irregular", "wincc")
+QUANTITIES = ("temperature", "humidity", "co2", "light")
+WIDE = {"wide": 200, "narrow": 10, "very-wide": 10_000, "semicolon": 200, "gaps": 200}
+FORMS = (*WIDE, "long", "irregular", "quantities", "wincc")
+SENSORS, GAP, GAP_SHARE = 200, "No Data", 0.02
 
 
 def make_file(form: str, readings: int, path: Path) -> None:
     """A history of one-minute rounds."""
-    random = np.random.default_rng(0)
-    rounds = readings // SENSORS
+    random, sensors = np.random.default_rng(0), WIDE.get(form, SENSORS)
+    rounds = readings // sensors // (len(QUANTITIES) if form == "quantities" else 1)
     times = np.datetime64("2024-01-01", "s") + 60 * np.arange(rounds)
-    ids = pa.array([f"TT-{number:04}" for number in range(SENSORS)])
-    values = random.normal(20, 3, rounds * SENSORS).round(3)
-    sensor = ids.take(np.tile(np.arange(SENSORS), rounds))
-    if form == "wide":
-        columns = {
-            "time": times,
-            **dict(zip(ids.to_pylist(), values.reshape(-1, SENSORS).T, strict=True)),
-        }
+    ids = pa.array([f"TT-{number:04}" for number in range(sensors)])
+    german = form in ("semicolon", "wincc")
+    stamps = pc.strftime(times, GERMAN_TIME) if german else pa.array(times)
+
+    def values(count: int) -> pa.Array:
+        cells = pa.array(random.normal(20, 3, count).round(3)).cast("string")
+        if form == "gaps":
+            return pc.if_else(random.random(count) < GAP_SHARE, GAP, cells)
+        return pc.replace_substring(cells, ".", ",") if german else cells
+
+    rows = rounds * sensors
+    when, who = np.arange(rows) // sensors, ids.take(np.arange(rows) % sensors)
+    if form in WIDE:
+        columns = {"time": stamps} | {name: values(rounds) for name in ids.to_pylist()}
     elif form == "wincc":
-        columns = {
-            "VarName": sensor,
-            "TimeString": pc.strftime(times, GERMAN_TIME).take(np.arange(rounds).repeat(SENSORS)),
-            "VarValue": pc.replace_substring(pa.array(values).cast("string"), ".", ","),
-            "Validity": np.ones(len(values), np.int8),
-            "Time_ms": ((times.astype(float) / 86400 + 25569) * 1e6).astype(int).repeat(SENSORS),
-        }
+        columns = {"VarName": who, "TimeString": stamps.take(when), "VarValue": values(rows)}
+        days = times.astype(float) / 86400 + 25569
+        columns |= {"Validity": np.ones(rows, np.int8), "Time_ms": (days * 1e6).astype(int)[when]}
     else:
-        late = (
-            random.integers(0, 60_000, len(values)).astype("m8[ms]") if "irregular" in form else 0
-        )
-        columns = {"time": times.repeat(SENSORS) + late, "id": sensor, "value": values}
-    options = pyarrow.csv.WriteOptions(delimiter=";" if form == "wincc" else ",")
+        late = random.integers(0, 60_000, rows).astype("m8[ms]") if form == "irregular" else 0
+        names = QUANTITIES if form == "quantities" else ["value"]
+        columns = {"time": times[when] + late, "id": who} | {name: values(rows) for name in names}
+    options = pyarrow.csv.WriteOptions(delimiter=";" if german else ",", quoting_style="none")
     pyarrow.csv.write_csv(pa.table(columns), path, options)
-
-
-def read_with_pandas(form: str, path: Path) -> pd.DataFrame:
-    """What a user would write by hand for each form."""
-    if form == "wide":
-        return pd.read_csv(path, index_col=0, parse_dates=True)
     if form == "wincc":
-        rows = pd.read_csv(path, sep=";", decimal=",")
-        rows["time"] = pd.to_datetime(rows["TimeString"], format=GERMAN_TIME)
-        return rows[rows["Validity"] == 1].pivot(index="time", columns="VarName", values="VarValue")
-    rows = pd.read_csv(path, dtype={"id": str}, parse_dates=["time"])
-    if "irregular" in form:
-        rows["time"] = rows["time"].dt.floor("min")
-    return rows.pivot(index="time", columns="id", values="value")
+        with path.open("a") as file:
+            file.write(f'"$RT_COUNT$";{rows}\n')
+
+
+def read_with_pandas(form: str, path: Path, threads: bool) -> pd.DataFrame:
+    """What a user would write. pandas uses its `threads` only if it need not parse dates."""
+    german = form in ("semicolon", "wincc")
+    told = {"sep": ";", "decimal": ","} if german else {"na_values": GAP} if form == "gaps" else {}
+    when, spelt = "TimeString" if form == "wincc" else "time", GERMAN_TIME if german else "ISO8601"
+    if threads or form == "wincc":
+        rows = pd.read_csv(path, **told)
+        rows = rows[rows["Validity"] == 1] if form == "wincc" else rows
+        rows[when] = pd.to_datetime(rows[when], format=spelt)
+    else:
+        rows = pd.read_csv(path, parse_dates=[when], date_format=spelt, **told)
+    if form in WIDE:
+        return rows.set_index(when)
+    if form == "wincc":
+        return rows.pivot(index=when, columns="VarName", values="VarValue")
+    if form == "irregular":
+        rows[when] = rows[when].dt.floor("min")
+    return rows.pivot(index=when, columns="id")
 
 
 def measure(reader: str, form: str, path: Path) -> dict[str, float]:
@@ -80,8 +93,10 @@ def measure(reader: str, form: str, path: Path) -> dict[str, float]:
     start, cpu = time.perf_counter(), time.process_time()
     if form == "grid":
         write_table(grid, path) if reader == "motewise" else grid.to_csv(path, index=False)
+    elif reader == "motewise":
+        grid = read_readings(path)
     else:
-        grid = read_readings(path) if reader == "motewise" else read_with_pandas(form, path)
+        grid = read_with_pandas(form, path, threads=reader == "threads")
     return {
         "seconds": time.perf_counter() - start,
         "cpu": time.process_time() - cpu,
@@ -98,22 +113,25 @@ def in_child(*arguments: object) -> str:
 
 
 def print_row(label: str, form: str, path: Path) -> None:
-    """Measure both readers, and check that they agree."""
-    ours, theirs = (json.loads(in_child(reader, form, path)) for reader in ("motewise", "pandas"))
-    assert np.isclose(ours["mean"], theirs["mean"]), label
-    print(
-        f"| {label} | {path.stat().st_size / 1e6:.1f} | {ours['seconds']:.3g} "
-        f"| {ours['cpu']:.3g} | {ours['bytes'] / 1e9:.2f} "
-        f"| {theirs['seconds']:.3g} | {theirs['bytes'] / 1e9:.2f} "
-        f"| {theirs['seconds'] / ours['seconds']:.2g} |",
-        flush=True,
+    """Measure each reader's best of three, and check that they agree."""
+    ours, *theirs = (
+        min((json.loads(in_child(reader, form, path)) for _ in range(3)), key=itemgetter("seconds"))
+        for reader in ("motewise", "pandas", "threads")
     )
+    assert all(np.isclose(ours["mean"], one["mean"]) for one in theirs), label
+    cells = [label, f"{path.stat().st_size / 1e6:.1f}"]
+    cells += [
+        f"{r['seconds']:.2f}; {r['cpu']:.2f}; {r['bytes'] / 1e9:.2f}" for r in (ours, *theirs)
+    ]
+    cells.append("; ".join(f"{one['seconds'] / ours['seconds']:.2g}" for one in theirs))
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", type=Path, help="a folder of NAME/readings.csv")
     parser.add_argument("--readings", type=int, default=10_000_000)
+    parser.add_argument("--forms", default=",".join([*FORMS, "grid"]))
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
@@ -123,16 +141,20 @@ def main() -> None:
         else:
             print(json.dumps(measure(task, form, Path(path))))
         return
-    print("| case | MB | Motewise, s | CPU, s | peak, GB | pandas, s | peak, GB | times as fast |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("Each reader's cell holds its seconds, its CPU seconds and its peak memory in GB.\n")
+    print("| case | MB | Motewise | pandas, one call | pandas on threads | times as fast |")
+    print("|---|---|---|---|---|---|")
     for path in sorted(options.data.glob("*/readings.csv")) if options.data else []:
-        print_row(path.parent.name, "wide", path)
+        long = "id" in pd.read_csv(path, nrows=0)
+        print_row(path.parent.name, "long" if long else "wide", path)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        for form in FORMS:
-            in_child(options.readings, form, path)
-            print_row(f"{options.readings:,} readings, {form}", form, path)
-        print_row("write 1,000,000 rows of 5 numbers", "grid", path)
+        for form in options.forms.split(","):
+            if form == "grid":
+                print_row("write 1,000,000 rows of 5 numbers", form, path)
+            else:
+                in_child(options.readings, form, path)
+                print_row(f"{options.readings:,} readings, {form}", form, path)
 
 
 if __name__ == "__main__":

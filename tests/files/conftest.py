@@ -2,6 +2,8 @@ import logging
 
 import pytest
 
+from motewise.files.formats import delimited
+
 
 @pytest.fixture
 def saved(tmp_path):
@@ -13,6 +15,13 @@ def saved(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    """Reads each file as it is, and again in the way of large files."""
+    if request.param == "large":
+        monkeypatch.setattr(delimited, "_LARGE_BYTES", 0)
 
 
 @pytest.fixture

@@ -142,6 +142,40 @@ def test_a_large_wide_file(saved, gap):
     assert_same(read_readings(saved("\n".join(lines))), frame.drop(frame.index[-3]))
 
 
+def large_long_file():
+    frame = history(pd.date_range("2024", periods=700, freq="h"), [f"{n:03}" for n in range(60)])
+    return frame, long_form(frame)
+
+
+def test_line_breaks_in_the_cells_of_a_large_file(saved):
+    frame, rows = large_long_file()
+    rows.insert(0, "remark", "checked\nand found well")
+    assert_same(read_readings(saved(rows.to_csv(index=False))), frame)
+
+
+def test_a_large_file_names_the_line_of_a_bad_cell(saved):
+    lines = large_long_file()[1].to_csv(index=False).splitlines()
+    lines[300], lines[40_000] = "# a comment", lines[40_000] + "x"
+    with pytest.raises(InputError, match="line 40001"):
+        read_readings(saved("\n".join([*lines, "End of report"])))
+
+
+def test_a_large_file_obeys_the_decimal_mark_that_is_given(saved):
+    frame, rows = large_long_file()
+    path = saved(rows.assign(value="1.013").to_csv(index=False))
+    readings = read_readings(path, read=ReadOptions(decimal="comma"))
+    assert_same(readings, frame * 0 + 1013)
+
+
+@pytest.mark.usefixtures("any_size")
+def test_the_result_may_be_changed_and_its_source_is_not(saved):
+    frame = history(pd.date_range("2024", periods=3, freq="h"), ["a"])
+    for source in (frame, saved(frame.to_csv())):
+        readings = read_readings(source)
+        readings.iloc[0, 0] = 7
+    assert frame.iloc[0, 0] == 0.5
+
+
 def test_too_many_rows(saved, monkeypatch):
     monkeypatch.setattr(encoding, "MAX_ROWS", 1)
     with pytest.raises(InputError, match="more rows than the limit"):

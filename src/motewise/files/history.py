@@ -92,19 +92,31 @@ def _split(
     place, quantities = {name: at for at, name in enumerate(ids)}, {}
     for name, own in (columns or {UNNAMED_QUANTITY: []}).items():
         unit = usual_unit([series[at] for at in own])
-        for other in {series[at].unit for at in own} - {unit, ""}:
+        wide, units = _columns(values, own), np.array([series[at].unit for at in own])
+        for other in sorted({*units.tolist()} - {unit, ""}):
             log.info(f"{table.name}: readings in {other} are converted to {unit}.")
-            odd = [at for at in own if series[at].unit == other]
-            values[:, odd] = convert(values[:, odd], other, unit)
+            wide[:, units == other] = convert(wide[:, units == other], other, unit)
         places = [place[series[at].id] for at in own]
-        wide = values if len(columns) == 1 else values[:, own]
         quantities[name] = _frame(_placed(wide, places, len(ids)), rounds, ids, name, unit)
     return quantities
+
+
+def _columns(values: Floats, own: list[int]) -> Floats:
+    """(rounds, own) of the (rounds, groups, width) values, with no copy in the usual cases."""
+    rounds, groups, width = values.shape
+    if own and own == list(range(own[0] % width, groups * width, width)):
+        return values[:, :, own[0]]
+    flat = values.reshape(rounds, groups * width)
+    return flat if len(own) == groups * width else flat[:, own]
 
 
 def _placed(values: Floats, places: list[int], width: int) -> Floats:
     if places == list(range(width)):
         return values
+    if len(set(places)) == len(places):
+        placed = np.full((width, len(values)), np.nan)
+        placed[places] = values.T
+        return placed.T
     # A sensor that changed its unit has two series.
     merged = pd.DataFrame(values.T).groupby(np.array(places, int)).mean()
     return merged.reindex(range(width)).to_numpy().T.copy()

@@ -1,10 +1,12 @@
 """A text file as a stream of UTF-8."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
 from motewise._runtime.errors import InputError
@@ -15,7 +17,7 @@ from motewise.files.options import option
 # A table has too few words to tell code pages apart: given a free choice, detectors take most
 # short Western files for Cyrillic or Chinese.
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -24,20 +26,29 @@ class TextFile:
 
     name: str
     source: Path | pa.Buffer
-    codec: str = "utf-8"
+    codec: str
+    lines: int
+    tail: bytes
 
     @classmethod
     def scan(cls, name: str, source: Path | pa.Buffer, encoding: str | None) -> Self:
         """Check the number of rows, and find the encoding. Unicode files ignore `encoding`."""
-        lines, sample = 0, b""
+        lines, sample, tail = 0, b"", b""
         with io.BufferedReader(pa.input_stream(source)) as file:
             while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
                 if not sample and (not block.isascii() or b"\0" in block[:8]):
                     sample = block
-                lines += block.count(b"\n" if b"\n" in block else b"\r")
+                end, tail = ord("\n" if b"\n" in block else "\r"), block
+                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == end))
                 if lines > MAX_ROWS + 1:
                     raise InputError(f"{name} has more rows than the limit of {MAX_ROWS:,}")
-        return cls(name, source, _find_codec(sample, name, encoding) if sample else "utf-8")
+        codec = _find_codec(sample, name, encoding) if sample else "utf-8"
+        tail = tail.replace(b"\0", b"")  # as in UTF-16
+        return cls(name, source, codec, lines + (not tail.endswith((b"\n", b"\r"))), tail)
+
+    def ends_with(self, lines: Sequence[str]) -> bool:
+        """Whether these are known to be the last lines."""
+        return self.tail.splitlines()[-len(lines) :] == [line.encode() for line in lines]
 
     def open(self) -> pa.NativeFile:
         """The text from its start."""

@@ -22,29 +22,32 @@ _FEW = 100
 
 def filled(column: pd.Series) -> Bools:
     """Which cells of a column hold anything."""
-    if column.dtype.kind == "f":
+    if column.dtype.kind in "fM":
         return column.notna().to_numpy()
     blocks, codes = text_blocks(column)
     parts = [pc.not_equal(pc.utf8_trim(block, PADDING), "") for block in blocks.chunks]
     found = np.asarray(pa.chunked_array(parts, pa.bool_()))
-    return found if codes is None else found[codes]
+    return found if codes is None else found.take(codes)
 
 
 def without_rows(cells: pd.DataFrame, dropped: Array) -> pd.DataFrame:
     """Without the rows at sorted positions. Joining the stretches between a few copies no text."""
+    if not len(dropped) or dropped[0] == len(cells) - len(dropped):
+        return cells.iloc[: len(cells) - len(dropped)]
     if len(dropped) > _FEW or cells.shape[1] > _FEW:
         return cells.take(np.delete(np.arange(len(cells)), dropped))
     stretches = zip([0, *(dropped + 1)], [*dropped, len(cells)], strict=True)
-    return (
-        pd.concat([cells.iloc[start:stop] for start, stop in stretches]) if len(dropped) else cells
-    )
+    return pd.concat([cells.iloc[start:stop] for start, stop in stretches])
 
 
 def without_blanks(cells: pd.DataFrame, headed: bool) -> pd.DataFrame:
     """Without empty rows, and the copies of the header that joining files leaves."""
-    blank = np.flatnonzero(~filled(cells.iloc[:, 0]))
-    copies = np.flatnonzero(cells.iloc[:, 0] == cells.columns[0]) if headed else blank[:0]
-    for name in cells.columns[1:]:
+    first = cells.iloc[:, 0]
+    blank = np.flatnonzero(~filled(first))
+    copies = (
+        np.flatnonzero(first == first.name) if headed and first.dtype.kind == "O" else blank[:0]
+    )
+    for name in cells.columns[1:] if len(blank) or len(copies) else ():
         if len(blank):
             blank = blank[~filled(_rows(cells[name], blank))]
         if len(copies) and not name.startswith(UNNAMED):

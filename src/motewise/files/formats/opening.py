@@ -99,7 +99,7 @@ def _from_file(path: Path, roles: Sequence[str], read: ReadOptions) -> Table:
             table = _under_header(name, read, *read_workbook(data, name, wanted, timed, sheets))
         else:
             file = TextFile.scan(name, source, read.encoding)
-            table = _under_header(name, read, *read_delimited(file, wanted, timed))
+            table = _under_header(name, read, *read_delimited(file, wanted, timed, read))
     # Motewise writes plans itself, so there a last row called "Total" is a device.
     return (
         table if "slot" in roles else replace(table, cells=without_footer(name, table.cells, timed))

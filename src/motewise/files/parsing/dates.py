@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motewise._runtime.arrays import Array, Bools, Floats
+from motewise.files.parsing.text import join
 
-_BLOCK = 1 << 18
-_PARTS = (
-    r"^(?P<date>[^:]*?)(?:[ T_,]+(?P<clock>\d\d?:\d\d(?::\d\d)?)(?:[.,:](?P<fraction>\d+))?"
-    r"(?P<suffix>.*))?$"
+_BEFORE_MINUTES = r"^(?:(?P<date>.*?)[ T_,]+(?P<hour>\d\d?):|(?P<day>[^:]*))$"
+_FROM_MINUTES = (
+    r"^(?P<minute>\d\d)(?::(?P<second>\d\d))?(?:[.,:](?P<fraction>\d+))?(?P<suffix>.*)\n$"
 )
 _SUFFIX = re.compile(
     r"(?:([ap])\.? ?m\.?)? *([a-z]+)? *(?:([+-])(\d\d?):?(\d\d)?)?(?: *(?:[a-z]+|\[.*\]))?"
@@ -67,34 +67,48 @@ class Stamps:
 
 
 def split_stamps(cells: pa.Array, zones: Mapping[str, float]) -> Stamps:
-    """Take times apart. Few dates, clock times and zones are distinct, so each is read once.
+    """Take times apart at their first colon. Few halves are distinct, so each is read once.
 
     `zones` gives the hours east of UTC of further abbreviations, in lower case.
     """
-    parts = pa.chunked_array(
-        [
-            pc.extract_regex(cells[start : start + _BLOCK], _PARTS)
-            for start in range(0, len(cells), _BLOCK)
-        ]
+    marked = pc.replace_substring(cells, ":", ":\n", max_replacements=1)
+    halves = pc.split_pattern(join(marked, pa.scalar("\n", marked.type)), "\n", max_splits=1)
+    early, (date, hour, day) = _parts(pc.list_element(halves, 0), _BEFORE_MINUTES)
+    late, (minute, second, fraction, suffix) = _parts(pc.list_element(halves, 1), _FROM_MINUTES)
+    hours, minutes, seconds = (
+        _number(pc.utf8_lpad(part, 1, "0")) for part in (hour, minute, second)
     )
-    date, clock, fraction, suffix = (pc.fill_null(part, "") for part in parts.flatten())
-    date_codes, dates = pd.factorize(date.to_pandas())
-    clock_codes, clocks = pd.factorize(clock.to_pandas())
+    micros = _number(pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 6, "0"), 0, 6))
     suffix_codes, suffixes = pd.factorize(suffix.to_pandas())
-    seconds = np.array([_seconds(clock) for clock in clocks])[clock_codes]
     meanings = np.array([_read_suffix(text, {**_ZONE_HOURS, **zones}) for text in suffixes])
     noon, offsets, valid, unplaced = meanings.T[:, suffix_codes]
-    seconds = np.where(np.isnan(noon) | (seconds >= 13 * 3600), seconds, seconds % 43200 + noon)
-    micros = pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 6, "0"), 0, 6).cast(pa.int64())
-    elapsed = np.where(valid, seconds * 1e6 + np.asarray(micros), np.nan).astype("m8[us]")
-    times = {order: days[date_codes] + elapsed for order, days in _read_dates(dates).items()}
-    return Stamps(times, offsets, bool(dates.str.contains(r"\d\. ?\d+\.").all()), unplaced > 0)
+    past = np.where((minutes < 60) & (seconds <= 60) & (valid > 0), minutes * 60 + seconds, np.nan)
+    hours, noon = hours[early], noon[late]
+    clock = np.where(np.isnan(noon) | (hours > 12), hours * 3600, hours % 12 * 3600 + noon)
+    clock += past[late]
+    broken = _is_written(hour)[early] != _is_written(minute)[late]
+    elapsed = np.where(broken | (clock > 86400), np.nan, clock * 1e6 + micros[late]).astype(
+        "m8[us]"
+    )
+    date_codes, dates = pd.factorize(join(date, day).to_pandas())
+    times = {order: days[date_codes][early] + elapsed for order, days in _read_dates(dates).items()}
+    dotted = all(re.search(r"\d\. ?\d+\.", date) for date in dates)
+    return Stamps(times, offsets[late], dotted, unplaced[late] > 0)
 
 
-def _seconds(clock: str) -> float:
-    hour, minute, second = (int(part or 0) for part in [*clock.split(":"), "", ""][:3])
-    seconds = hour * 3600 + minute * 60 + second
-    return seconds if minute < 60 and second <= 60 and seconds <= 86400 else np.nan
+def _parts(cells: pa.Array, pattern: str) -> tuple[Array, list[pa.Array]]:
+    """Each cell's code, and the pattern's groups in each distinct cell; empty if it has none."""
+    distinct = cells.dictionary_encode()
+    groups = pc.extract_regex(distinct.dictionary, pattern).flatten()
+    return np.asarray(distinct.indices), [pc.fill_null(group, "") for group in groups]
+
+
+def _number(digits: pa.Array) -> Floats:
+    return np.asarray(digits.cast(pa.float64()))
+
+
+def _is_written(cells: pa.Array) -> Bools:
+    return np.asarray(pc.not_equal(cells, ""))
 
 
 def _read_suffix(text: str, zones: Mapping[str, float]) -> tuple[float, float, bool, bool]:
@@ -126,12 +140,19 @@ def _plain_date(date: str) -> str:
 
 
 def _fill(days: Array, words: "pd.Index[str]", forms: tuple[str, ...]) -> Array:
-    for form in forms:
+    shapes = {_shape(word) for word in words}
+    for form in (form for form in forms if _shape(form.replace("%b", "b")) in shapes):
         unread: Bools = np.isnat(days)
         if unread.any():
             parsed = pd.to_datetime(words[unread], format=form, errors="coerce")
             days[unread] = parsed.where(parsed.year >= 1000).to_numpy("M8[us]")
     return days
+
+
+def _shape(date: str) -> str:
+    """A date or a format with its numbers and words blanked. Trying a format in vain is slow."""
+    numbers = re.sub(r"(%Y|\d{3,})|(%\w|\d+)", lambda found: "4" if found[1] else "2", date)
+    return re.sub(r"[a-zä]+", "b", numbers) if " " in date else ""
 
 
 def likely_orders(stamps: Stamps) -> list[str]:

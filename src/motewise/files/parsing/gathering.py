@@ -23,21 +23,24 @@ from motewise.files.parsing.rounds import (
 from motewise.files.parsing.series import Series
 from motewise.files.parsing.table import Table
 
-_STRAY_GAP = np.timedelta64(300, "D")
+_STRAY_GAP = pd.Timedelta(days=300) // pd.Timedelta(microseconds=1)
 _STRAY_STEPS, _STRAY_SHARE, _LEAST_TIMES = 50, 0.02, 4
 _NIGHT_HOURS = 4
 _LEAST_CHANGES = 30
+_SAMPLED_CELLS = 1_000_000
 
 
 def without_stray_times(table: Table, reports: Reports) -> Reports:
     """Without the few rows whose year is corrupt, or whose clock had been reset."""
     times = reports.times
-    if times.max() - times.min() < _STRAY_GAP or (
-        not table.from_file and times.is_monotonic_increasing
+    if (
+        np.ptp(clock := ticks(times)) < _STRAY_GAP
+        or np.abs(np.diff(clock)).max() < _STRAY_GAP
+        or (not table.from_file and _ascends(clock))
     ):
         return reports
     position, moments = distinct(times)
-    gaps = np.diff(ticks(moments)).astype("m8[us]")
+    gaps = np.diff(ticks(moments))
     breaks = (gaps >= _STRAY_GAP) & (gaps > _STRAY_STEPS * np.median(gaps))
     stretch = np.concatenate([[0], np.cumsum(breaks)])
     stray = (np.bincount(stretch) <= max(_STRAY_SHARE * len(moments), 1))[stretch]
@@ -98,7 +101,7 @@ def find_rounds(
 
 def _sorted_once(times: pd.DatetimeIndex) -> Array:
     """The distinct `ticks`, in order."""
-    moments = ticks(times) if times.is_monotonic_increasing else np.sort(ticks(times))
+    moments = ticks(times) if _ascends(ticks(times)) else np.sort(ticks(times))
     once: Array = moments[np.append(True, moments[1:] != moments[:-1])]
     return once
 
@@ -108,7 +111,7 @@ def _density(table: Table, reports: Reports, times: int) -> tuple[float, float]:
     if reports.groups > 1:
         per_time = len(reports.group) / times
         return per_time, per_time / reports.groups
-    present = ~np.isnan(reports.values)
+    present = ~np.isnan(reports.values[:: reports.values.size // _SAMPLED_CELLS + 1])
     per_time = present.sum() / max(present.any(axis=1).sum(), 1)
     # Sparse rounds that come as a wide frame are a polling record, not staggered reports.
     return per_time, per_time / max(present.any(axis=0).sum(), 1) if table.from_file else 1
@@ -117,16 +120,20 @@ def _density(table: Table, reports: Reports, times: int) -> tuple[float, float]:
 def gather(
     table: Table, reports: Reports, moment: Array, rounds: int, latest: bool, keep_codes: bool
 ) -> Floats:
-    """(rounds, series): the mean of the readings in each round, or the `latest` of them.
+    """(rounds, groups, width): the mean of the readings in each round, or the `latest` of them.
 
     An error code is never averaged. It stands if its round has nothing else, or if `keep_codes`.
     """
     values, width = reports.values, reports.values.shape[1]
     size = rounds * len(reports.series)
     require_at_most(size, MAX_READING_CELLS, f"times x sensors in {table.name}")
-    cell = moment * np.int64(reports.groups) + reports.group
-    if len(cell) * width == size and (cell[1:] > cell[:-1]).all():
-        return values.reshape(rounds, len(reports.series))
+    cell, shape = _cells(moment, reports), (rounds, reports.groups, width)
+    if len(cell) * width == size and _ascends(cell, strictly=True):
+        return values.reshape(shape)
+    if _all_differ(cell):
+        placed = np.full((width, rounds * reports.groups), np.nan)
+        placed[:, cell] = values.T
+        return placed.T.reshape(shape)
     if latest:
         order = np.argsort(ticks(reports.times), kind="stable")
         values, cell = values[order], cell[order]
@@ -144,7 +151,26 @@ def gather(
         np.divide(sums, counts, out=gathered, where=counts > 0)
         if keep_codes:
             gathered[cell[codes]] = values[codes]
-    return gathered.reshape(rounds, len(reports.series))
+    return gathered.reshape(shape)
+
+
+def _cells(moment: Array, reports: Reports) -> Array:
+    """Each row's place among all rounds and groups."""
+    cell: Array = np.multiply(moment, reports.groups, dtype=np.int32)
+    cell += reports.group
+    return cell
+
+
+def _ascends(numbers: Array, strictly: bool = False) -> bool:
+    return bool((np.greater if strictly else np.greater_equal)(numbers[1:], numbers[:-1]).all())
+
+
+def _all_differ(cell: Array) -> bool:
+    if _ascends(cell, strictly=True):
+        return True
+    seen = np.zeros(cell.max() + 1, bool)
+    seen[cell] = True
+    return int(np.count_nonzero(seen)) == len(cell)
 
 
 def _error_codes(series: list[Series], column: Array, values: Floats) -> Bools:
@@ -159,21 +185,19 @@ def _error_codes(series: list[Series], column: Array, values: Floats) -> Bools:
 
 def distinct(times: pd.DatetimeIndex) -> tuple[Array, pd.DatetimeIndex]:
     """Each time's position among the sorted, distinct times, and those times."""
-    if not times.is_monotonic_increasing:
+    if not _ascends(moments := ticks(times)):
         position, ordered = pd.factorize(times, sort=True)
         return position, pd.DatetimeIndex(ordered)
-    moments = ticks(times)
-    first = np.concatenate([[True], moments[1:] != moments[:-1]])
-    return np.cumsum(first, dtype=np.int32) - 1, times[first]
+    first = np.flatnonzero(np.append(True, moments[1:] != moments[:-1]))
+    lengths = np.diff(first, append=len(times))
+    return np.arange(len(first), dtype=np.int32).repeat(lengths), times[first]
 
 
 def _note_repeats(table: Table, times: pd.DatetimeIndex, reports: Reports, moment: Array) -> None:
     groups = reports.groups
-    cell = moment * np.int64(groups) + reports.group
-    if (cell[1:] > cell[:-1]).all():
-        return
     require_at_most(len(times) * groups, MAX_READING_CELLS, f"times x sensors in {table.name}")
-    if len(repeated := np.unique(np.flatnonzero(np.bincount(cell) > 1) // groups)):
+    if not _all_differ(cell := _cells(moment, reports)):
+        repeated = np.unique(np.flatnonzero(np.bincount(cell) > 1) // groups)
         first = times[repeated[0]]
         advice = f" If clocks went back then, add {option('timezone', 'ZONE')}."
         log.warning(

@@ -50,8 +50,12 @@ def read_numbers(table: Table, names: Sequence[str], spelt: Spelt = None) -> Flo
     `spelt` reads cells in some other notation, whose numbers never group their thousands.
     """
     cells = table.cells
-    if len(names) > 4 and all(dtype.kind in "fiub" for dtype in cells.dtypes[list(names)]):
-        return cells[list(names)].to_numpy(float, copy=True, na_value=np.nan)
+    if all(table.dtypes[name].kind in "fiub" for name in names):
+        # The numbers of a text file belong to nobody else, so they need no copy.
+        own = bool(table.separator)
+        numbers = cells[list(names)].to_numpy(float, copy=not own)
+        numbers.setflags(write=True)
+        return numbers
     values = np.empty((len(names), len(cells)))
     texts: dict[int, pa.Array] = {}
     for at, name in enumerate(names):

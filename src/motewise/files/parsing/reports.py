@@ -28,7 +28,7 @@ READING_ROLES = (*TIME_ROLES, "id", "value", "quality", "quantity", "unit")
 _ABOUT_THE_SENSOR = {
     name for role in ("x", "y", "z", "lon", "lat", "floor", "zone", "id") for name in ROLES[role]
 }
-_SAMPLED_SERIES, _SAMPLED_ROWS = 15, 1_000_000
+_SAMPLED_SERIES, _SAMPLED_ROWS, _SAMPLED_ROUNDS = 15, 1_000_000, 20_000
 _DISTINCT_TIMES_IF_WIDE = 0.7
 
 
@@ -55,12 +55,13 @@ class Reports:
 
     def samples(self) -> Iterator[tuple[Array, Floats]]:
         """The `ticks` and values of the readings in some series, in order of time."""
-        group, width = self.group[:_SAMPLED_ROWS], self.values.shape[1]
+        most = min(_SAMPLED_ROWS, _SAMPLED_ROUNDS * self.groups + 100 * len(self.series))
+        group, width = self.group[:most], self.values.shape[1]
         count = (int(group.max()) + 1) * width
-        moments = ticks(self.times[:_SAMPLED_ROWS])
+        moments = ticks(self.times[:most])
         for index in range(0, count, count // _SAMPLED_SERIES + 1):
             rows = np.flatnonzero(group == index // width)
-            rows = rows[~np.isnan(self.values[rows, index % width])]
+            rows = rows[~np.isnan(self.values[:, index % width][rows])]
             rows = rows[np.argsort(moments[rows], kind="stable")]
             yield moments[rows], self.values[rows, index % width]
 
@@ -103,7 +104,7 @@ def _counts_rows(table: Table, name: str, known: Collection[str]) -> bool:
     beside_sensors = len(table.names) > 3 or not set(known).isdisjoint(table.names)
     ids = table.cells[name].iloc[: MAX_DEVICES + 1]
     unplaced = cell_text(ids.iloc[0]) not in known or len(ids) > len(known)
-    return bool(beside_sensors and unplaced and holds_numbers(table, name) and ids.is_unique)
+    return bool(beside_sensors and unplaced and ids.is_unique and holds_numbers(table, name))
 
 
 def _read_long(

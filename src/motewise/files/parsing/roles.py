@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from motewise._runtime.limits import MAX_DEVICES
+
 _THINGS = "sensor device node mote station tag point site logger probe asset entity"
 _IDS = " ".join(
     f"{thing}{part}"
@@ -90,7 +92,7 @@ def split_unit(name: str) -> tuple[str, str]:
     return name, ""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2 * MAX_DEVICES)
 def plain_name(name: str) -> str:
     """A column's name as `ROLES` spells it."""
     letters = unicodedata.normalize("NFKD", split_unit(name.strip())[0])

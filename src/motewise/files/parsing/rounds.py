@@ -94,7 +94,7 @@ def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
     """The round of each time. Readings that cluster, a little early or late, stay together."""
     zone = times.tz
     by_calendar = isinstance(step, str) or step >= _DAY
-    local = times.tz_localize(None)
+    local = times.tz_localize(None) if zone else times
     if isinstance(step, str):
         rounds = pd.DatetimeIndex(local.to_numpy().astype("M8[M]").astype("M8[us]"))
     else:
@@ -109,7 +109,7 @@ def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
         marks //= length
         marks *= length
         marks += origin
-        rounds = pd.DatetimeIndex(marks.view("M8[us]"))
+        rounds = pd.DatetimeIndex(marks.view("M8[us]"), copy=False)
     if zone is None:
         return rounds
     if by_calendar:

@@ -1,7 +1,7 @@
 """A user's table before its cells are interpreted."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,9 +16,15 @@ from motewise._runtime.progress import log
 from motewise.files.formats.margins import without_rows
 from motewise.files.options import ReadOptions, column_option, several
 from motewise.files.parsing.roles import ROLES, plain_name, split_unit, unit_symbol
-from motewise.files.parsing.text import as_text, cell_text, tidy
+from motewise.files.parsing.text import as_text, cell_text, factorized, tidy
 
 _TELLING_COLUMNS = 20
+
+
+def rows_where(codes: Array, chosen: Sequence[bool]) -> Bools:
+    """The rows whose label is `chosen`."""
+    alike = len(set(chosen)) == 1
+    return np.full(len(codes), chosen[0]) if alike else np.array(chosen, bool).take(codes)
 
 
 @dataclass(frozen=True)
@@ -127,7 +133,7 @@ class Table:
     def rows_like(self, name: str, pattern: str) -> Bools:
         """The rows whose cell in a column of few distinct words matches, in any letter case."""
         codes, labels = self.labels(name)
-        return np.array([bool(re.fullmatch(pattern, label, re.I)) for label in labels])[codes]
+        return rows_where(codes, [bool(re.fullmatch(pattern, word, re.I)) for word in labels])
 
     def text(self, name: str) -> pa.Array:
         """A column as text."""
@@ -136,7 +142,8 @@ class Table:
 
     def labels(self, name: str) -> tuple[Array, list[str]]:
         """A column of repeating text as codes, and the labels in order of appearance."""
-        codes, distinct = pd.factorize(self.cells[name], use_na_sentinel=False)
+        codes, distinct = factorized(self.cells[name])
         cells = as_text(distinct)
         merged = (cells if self.verbatim else tidy(cells)).dictionary_encode()
-        return np.asarray(merged.indices)[codes], merged.dictionary.to_pylist()
+        labels = merged.dictionary.to_pylist()
+        return (codes if len(labels) == len(cells) else np.asarray(merged.indices)[codes]), labels

@@ -66,11 +66,22 @@ def as_text(column: pd.Series | pd.Index) -> pa.Array:
     return pa.array([cell_text(cell) for cell in distinct], pa.large_string()).take(codes)
 
 
+def factorized(column: pd.Series) -> tuple[Array, pd.Index]:
+    """Each cell's code, and the distinct cells in order of appearance."""
+    if isinstance(cells := column.array, pd.Categorical) and len(cells) and cells.codes.min() == 0:
+        # Arrow's codes are in that order already: each new one is the next.
+        highest = np.maximum.accumulate(cells.codes)
+        if highest[0] == 0 and np.count_nonzero(highest[1:] != highest[:-1]) == highest[-1]:
+            return cells.codes, cells.categories[: int(highest[-1]) + 1]
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return codes, pd.Index(distinct)
+
+
 def text_blocks(column: pd.Series) -> tuple[pa.ChunkedArray, Array | None]:
     """A long column's text, uncopied: its cells, or its distinct cells and each row's code."""
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.hasnans:
-        codes, distinct = pd.factorize(column.cat.codes.to_numpy())
-        return pa.chunked_array([as_text(column.cat.categories[distinct])]), codes
+        codes, distinct = factorized(column)
+        return pa.chunked_array([as_text(distinct)]), codes
     if isinstance(column.dtype, pd.StringDtype) and not column.hasnans:
         return pa.table({"cells": column}).column(0).cast(pa.large_string()), None
     return pa.chunked_array([as_text(column)]), None

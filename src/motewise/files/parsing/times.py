@@ -1,5 +1,6 @@
 """The time of each row of a table."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -23,6 +24,7 @@ from motewise.files.vendors import wincc
 
 TIME_ROLES = ("time", "date", "clock")
 
+_ISO_OFFSET = re.compile(r":\d\d[\d.]*(Z|[+-]\d\d(:?\d\d)?)$")
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
@@ -126,10 +128,8 @@ def _from_text(
     """The times of `cells`, or of `cells[codes]`."""
     if (times := _from_iso(table, cells)) is not None:
         return times if codes is None else times[codes]
-    if codes is None:
-        distinct = cells.dictionary_encode().combine_chunks()
-        cells, codes = distinct.dictionary, np.asarray(distinct.indices)
-    stamps = split_stamps(pc.utf8_trim(cells, PADDING), abbreviations(table))
+    codes = np.arange(len(cells)) if codes is None else codes
+    stamps = split_stamps(pc.utf8_trim(cells.combine_chunks(), PADDING), abbreviations(table))
     if stamps.unplaced.any():
         row = np.argmax(stamps.unplaced[codes])
         problem = "names a zone that is unknown or has several meanings; give a place that uses it"
@@ -138,7 +138,7 @@ def _from_text(
     local = stamps.times[_settle_order(table, names, stamps, codes)]
     unstated = np.isnan(stamps.offsets)
     if unstated.all():
-        return pd.DatetimeIndex(local[codes])
+        return pd.DatetimeIndex(local.take(codes), copy=False)
     if unstated.any():
         row = np.argmax(unstated[codes])
         problem = "has no offset from UTC, but other times do; give it one"
@@ -148,11 +148,7 @@ def _from_text(
 
 def _from_iso(table: Table, cells: pa.ChunkedArray) -> pd.DatetimeIndex | None:
     """The times, if all are ISO 8601, which Arrow reads many times as fast as other spellings."""
-    zoned = (
-        not np.isnan(split_stamps(cells[:1], {}).offsets[0])
-        if len(cells[0].as_py()) > 16
-        else False
-    )
+    zoned = bool(_ISO_OFFSET.search(cells[0].as_py()))
     kind = pa.timestamp("us", "UTC" if zoned else None)
     try:
         cells[:1].cast(kind)  # a failing cast still visits every cell
@@ -164,7 +160,9 @@ def _from_iso(table: Table, cells: pa.ChunkedArray) -> pd.DatetimeIndex | None:
     ending = 1 if cells[0].as_py().endswith("Z") else 5
     endings = pc.utf8_slice_codeunits(cells, -ending)
     examples = [cells[pc.index(endings, end).as_py()] for end in endings.unique()[:9]]
-    return with_offsets(table, times, split_stamps(pa.array(examples), {}).offsets)
+    return with_offsets(
+        table, times, split_stamps(pa.array(examples, pa.large_string()), {}).offsets
+    )
 
 
 def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array) -> str:

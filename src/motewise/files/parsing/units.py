@@ -64,7 +64,7 @@ _SYMBOLS = {
 
 def symbol_of(text: str) -> str:
     """A known unit's usual symbol, however it is spelt; empty for any other text."""
-    return _SYMBOLS.get(_key(text.strip("()[] ")), "")
+    return text and _SYMBOLS.get(_key(text.strip("()[] ")), "")
 
 
 def measure_of(unit: str) -> str:

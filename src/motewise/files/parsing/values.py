@@ -21,9 +21,9 @@ _FLOAT32_MAX = 3.4e38
 
 def holds_numbers(table: Table, name: str) -> bool | None:
     """Whether a column has a number in it; None if it has neither numbers nor other words."""
-    column = table.cells[name]
-    if column.dtype.kind in "fiub":
+    if table.dtypes[name].kind in "fiub":
         return True
+    column = table.cells[name]
     if any(NUMBER.fullmatch(cell_text(cell).strip()) for cell in column.iloc[:3]):
         return True
     words = [word for word in table.labels(name)[1] if not is_no_value(word)]
@@ -58,6 +58,9 @@ def unit_of(table: Table, name: str) -> str:
 def read_values(table: Table, names: Sequence[str], keep_codes: bool = False) -> Floats:
     """Readings, shaped (rows, columns), with NaN also for numbers that stand for no reading."""
     values = read_numbers(table, names)
+    least, most = (end.reduce(values, None, initial=0) for end in (np.fmin, np.fmax))
+    if least >= _SENTINELS[0] / 2 and most < _FLOAT32_MAX and not table.read.missing:
+        return values
     void = np.isinf(values)
     for word in several(table.read.missing):
         with suppress(ValueError):

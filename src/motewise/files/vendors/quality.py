@@ -1,10 +1,8 @@
 """Historians' marks on readings that are not to be trusted: flags, words and OPC's codes."""
 
-import numpy as np
-
 from motewise._runtime.arrays import Bools
 from motewise.files.parsing.roles import plain_name
-from motewise.files.parsing.table import Table
+from motewise.files.parsing.table import Table, rows_where
 from motewise.files.vendors import ignition, opc
 
 _FLAGS = ("validity", "good", "isgood", "valid", "isvalid")
@@ -23,7 +21,7 @@ def bad_quality(table: Table, name: str) -> Bools:
     # A `status` of 0 or 1 may mean anything; only OPC UA's long codes speak for themselves.
     numbers = set() if plain_name(name) == "status" else numbers
     rule = ignition.is_bad if ignition.uses_codes(table, numbers) else opc.rule_for(numbers)
-    bad |= np.array([code is not None and rule(code) for code in codes])[rows]
+    bad |= rows_where(rows, [code is not None and rule(code) for code in codes])
     return bad
 
 

@@ -1,11 +1,9 @@
 """Siemens WinCC's tag logs and alarm logs."""
 
-import numpy as np
-
 from motewise._runtime.arrays import Array, Bools
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.serials import from_spreadsheet_days
-from motewise.files.parsing.table import Table
+from motewise.files.parsing.table import Table, rows_where
 
 
 def is_log(table: Table) -> bool:
@@ -23,7 +21,7 @@ def without_marks(table: Table) -> Table:
     if not is_log(table):
         return table
     codes, names = table.labels(table.plain.get("varname", table.names[0]))
-    marks = np.array([is_mark(name) for name in names])[codes]
+    marks = rows_where(codes, [is_mark(name) for name in names])
     return table.keep(~marks, "WinCC's own marks, such as $RT_OFF$")
 
 
