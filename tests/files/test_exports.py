@@ -48,12 +48,27 @@ EXPORTS = {
         ",,0,{t:%Y-%m-%dT%H:%M:%SZ},{v},temp,air,{id}",
     ),
     "influxql": long("name,tags,time,mean", 'air,"plant=7,room={id}",{ns},{v}'),
+    "influxql, tags that vary together": long(
+        "name,tags,time,mean", 'air,"a={id}2,b={id}",{ns},{v}'
+    ),
+    "influxql, a constant site": long("name,tags,time,mean", 'air,"site=x,room={id}",{ns},{v}'),
+    "influxql, a tag as a column": long("name,time,room,value", "air,{ns},{id},{v}"),
+    "influxql, wide": wide("name,time,hall,lab", "air,{t.value},{a},{b}"),
+    "influxql, no tags": long("name,tags,time,value", "{id},,{ns},{v}"),
+    "campbell, averages": wide(
+        '"TOACI1","Site","T"\n"TMSTAMP","RECNBR","hall_Avg","lab_Avg"', '"{t}",{n},{a},{b}'
+    ),
+    "hobo, dates apart": wide(
+        '"#","Date","Time, GMT+00:00","hall","lab","Button"', "{n},{t:%m/%d/%y},{t:%X},{a},{b},"
+    ),
+    "grafana, metrics": long("Time,Metric,Value", "{t},{id},{v}"),
     "grafana": long("sep=;\nSeries;Time;Value", '"{id}";"{t}";{v}'),
     "home assistant": long("entity_id,state,last_changed", "sensor.{id},{v},{t}")
     + "\nlight.hall,on,2023-11-20 09:00:00",
 }
 
 
+@pytest.mark.usefixtures("any_size")
 @pytest.mark.parametrize("text", EXPORTS.values(), ids=EXPORTS)
 def test_exports_give_the_clean_result(saved, text):
     readings = read_readings(saved(text), SENSORS)
@@ -74,6 +89,12 @@ def test_exports_give_the_clean_result(saved, text):
         ("quality", "0", "516"),
         ("StatusCode", "0", "2150694912"),
         ("Status", "0x00000000", "0x80310000"),
+        ("Status", "OK", "I/O Timeout"),
+        ("Qualität", "Gut", "Schlecht"),
+        ("Quality", "100", "0"),
+        ("Quality", "192.0", "8.0"),
+        ("Quality,OPCQuality", "0,192", "1,24"),
+        ("Good,Questionable", "True,False", "True,True"),
     ],
 )
 def test_rows_of_bad_quality_are_no_readings(saved, title, good, bad):
@@ -86,6 +107,10 @@ def test_rows_of_bad_quality_are_no_readings(saved, title, good, bad):
     ("text", "unit", "expected"),
     [
         ("time,a (°C),b [deg F]\n2024-01-01,20,68", "°C", [20, 20]),
+        ("time,a (°C),b (K)\n2024-01-01,20,293.15", "°C", [20, 20]),
+        ("time,a_C,b_F\n2024-01-01,20,68", "°C", [20, 20]),
+        ("time,a in ºC,b in ºF\n2024-01-01,20,68", "°C", [20, 20]),
+        ("time,id,value\n2024-01-01,a,20 °C\n2024-01-01,b,68 °F", "°C", [20, 20]),
         ("time,a,b\n,K,Deg C\n2024-01-01,300,26.85", "K", [300, 300]),
         ("time,a,b\n2024-01-01,900 Pa,1.2kPa", "Pa", [900, 1200]),
         ("time,id,value,unit\n2024-01-01,a,9,mbar\n2024-01-01,b,1,bar", "mbar", [9, 1000]),
@@ -123,8 +148,54 @@ def test_a_broken_row_is_left_out_with_a_note(saved, notes, row):
 
 
 def test_a_writer_that_trims_empty_ends_is_believed(saved):
-    readings = read_readings(saved("time,a,b\n2024-01-01,1,2\n2024-01-02,,3\n2024-01-03,4\n"))
-    np.testing.assert_array_equal(readings, [[1, 2], [np.nan, 3], [4, np.nan]])
+    text = "time,a,b\n2024-01-01,1,2\n2024-01-02,,3\n2024-01-03,4\n"
+    assert len(read_readings(saved(text))) == 2  # one short row shows no habit
+    readings = read_readings(saved(text + "2024-01-04,5\n"))
+    np.testing.assert_array_equal(readings, [[1, 2], [np.nan, 3], [4, np.nan], [5, np.nan]])
+
+
+@pytest.mark.parametrize("header", ["time,a,b", "time,a,b,"])
+def test_a_short_row_among_rows_that_end_in_a_separator(saved, header):
+    rows = "2024-01-01,1,2,\n2024-01-02,3,\n2024-01-03,4,5\n2024-01-04,6,7,\n2024-01-05,8,9,"
+    readings = read_readings(saved(f"{header}\n{rows}"))
+    np.testing.assert_array_equal(readings, [[1, 2], [4, 5], [6, 7], [8, 9]])
+
+
+def test_only_a_counter_is_taken_for_one(saved):
+    text = wide("Anz.,time,Scan,hall,lab", "{n},{t},{n},{n},{b}")
+    assert read_readings(saved(text)).columns.tolist() == ["hall", "lab"]
+
+
+@pytest.mark.usefixtures("any_size")
+@pytest.mark.parametrize(
+    "cells", ["87;1\n2024-01-02;1,013;2", "998;1\n2024-01-02;10,130;2", "1,013;998"]
+)
+def test_thousands_are_not_taken_for_decimals(saved, cells):
+    with pytest.raises(InputError, match="--decimal"):
+        read_readings(saved(f"time;a;b\n2024-01-01;{cells}"))
+
+
+def test_a_reset_clock_among_unix_times(saved):
+    text = wide("time,hall,lab", "{t.value},{a},{b}").replace(str(TIMES[1].value), "0")
+    np.testing.assert_array_equal(read_readings(saved(text)), VALUES[[0, 2, 3]])
+
+
+def test_measurements_beside_a_tag_are_quantities(saved):
+    rows = ["co2,room=a,2024-01-01,600", "noise,room=a,2024-01-01,40"]
+    readings = read_readings(saved("\n".join(["name,tags,time,value", *rows])))
+    assert readings.iloc[0].to_dict() == {("co2", "a"): 600, ("noise", "a"): 40}
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("time,hall,hall_quality,lab,lab.Status", "{t},{a},Good,{b},OK"),
+        ("time,hall (°C),hall Quality,lab (°C)", "{t},{a},192,{b}"),
+    ],
+)
+def test_a_wide_table_may_mark_each_sensor(saved, header, row):
+    text = wide(header, row).replace("5.0,Good", "0,Bad").replace("5.0,192", "0,24")
+    np.testing.assert_array_equal(read_readings(saved(text)), np.where(VALUES == 5, np.nan, VALUES))
 
 
 SEVERAL = {

@@ -13,6 +13,7 @@ from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
+from motewise.files.parsing.columns import READING_ROLES
 from motewise.files.parsing.gathering import (
     find_rounds,
     gather,
@@ -20,7 +21,7 @@ from motewise.files.parsing.gathering import (
     without_stray_times,
 )
 from motewise.files.parsing.matching import match_ids
-from motewise.files.parsing.reports import READING_ROLES, Reports, read_reports
+from motewise.files.parsing.reports import Reports, read_reports
 from motewise.files.parsing.rounds import parse_step, unbroken
 from motewise.files.parsing.series import UNNAMED_QUANTITY, Series, name_series, usual_unit
 from motewise.files.parsing.table import Table

@@ -69,8 +69,12 @@ def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFra
     columns["value"] = read_values(table, [found["value"]])[:, 0]
     snapshot = assemble(table, found, columns, "sensors and their values")
     stated = source.attrs if isinstance(source, pd.DataFrame) else {}
-    quantity, unit = name_and_unit(found["value"])[0], unit_of(table, found["value"])
-    snapshot.attrs = {"quantity": quantity, "unit": unit, **stated}
+    quantity, unit = name_and_unit(found["value"])
+    snapshot.attrs = {
+        "quantity": quantity,
+        "unit": unit or unit_of(table, found["value"]),
+        **stated,
+    }
     return snapshot
 
 

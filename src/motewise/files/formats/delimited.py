@@ -51,8 +51,10 @@ def read_delimited(
     whole = [row for row in first_rows if len(row) == width]
     readings, large = timed and "value" in wanted, len(sample) >= _LARGE_BYTES
     # A row of readings that lacks a cell does not say which, unless its writer trims empty ends.
-    exact = readings and any(NUMBER.fullmatch(row[-1]) for row in whole) and not _trims(first_rows)
-    body = _Body(file, head[: header.start], separator, width, exact)
+    exact = readings and not _trims(first_rows, width)
+    closed = all(not row[-1] for row in whole) and not any((header.names or ["?"])[width - 1 :])
+    exact = exact and (closed or any(NUMBER.fullmatch(row[-1]) for row in whole))
+    body = _Body(file, head[: header.start], separator, width, exact, closed)
     lines = sample.split(b"\n", _SAMPLED_ROWS)[:-1] if large and width <= _NARROW else []
     text = all_text(width, lines, separator)
     if large:
@@ -73,6 +75,8 @@ class _Body:
     separator: str
     width: int
     exact: bool
+    closed: bool
+    """Whether rows end in a separator, with no cell after it."""
 
     def cells(self, types: ConvertOptions, quickly: bool) -> pd.DataFrame:
         """The cells by line, with ragged rows mended."""
@@ -138,7 +142,7 @@ class _Body:
                 raise self._error(line, f"{len(row)} cells where the table has {width}; {advice}")
             if not wincc.is_mark(row[0]):
                 rows[line] = row[:width] + [""] * (width - len(row))
-                short += [line] * (1 < len(row) < width)
+                short += [line] * (1 < len(row) < width - (self.closed and bool(row[-1])))
         if short:
             fate = "are left out, as any cell may be the missing one"
             fate = fate if self.exact else "end in empty cells"
@@ -153,9 +157,10 @@ class _Body:
         return InputError(f"{self.file.name}, line {line}: {problem}")
 
 
-def _trims(rows: list[list[str]]) -> bool:
-    """Whether rows have empty cells, but never at their end."""
-    return any("" in row for row in rows) and all(row[-1] for row in rows)
+def _trims(rows: list[list[str]], width: int) -> bool:
+    """Whether rows have empty cells, but never at their end, where several stop short instead."""
+    short = sum(1 < len(row) < width for row in rows)
+    return short > 1 and any("" in row for row in rows) and all(row[-1] for row in rows)
 
 
 def _head(file: TextFile) -> tuple[list[str], bytes]:

@@ -100,7 +100,8 @@ def _filled(row: Row) -> int:
 
 def _is_units(row: Row, timed: bool) -> bool:
     cells = [cell for cell in row if cell]
-    if not cells or any(NUMBER.fullmatch(cell) or re.search(r"\d\d", cell) for cell in cells):
+    datum = r"\d{4}|\d:\d\d|\d[-/.]\d\d?[-/.]\d" if timed else r"\d\d"
+    if not cells or any(NUMBER.fullmatch(cell) or re.search(datum, cell) for cell in cells):
         return False
     stated = [unit_symbol(cell) in UNITS or cell[0] in "([°" for cell in cells]
     dashes = sum(not cell.strip("-=") for cell in cells)

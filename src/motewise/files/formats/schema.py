@@ -14,7 +14,7 @@ from motewise.files.parsing.roles import ROLES, plain_name
 _WORDS = pa.dictionary(pa.int32(), pa.string())
 _USUAL_GAPS = ("", "NaN", "NA", "N/A", "#N/A", "null", "NULL", "-", "No Data", "unavailable")
 _DECIMALS = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
-_HUNDREDS_OR_THOUSANDS = re.compile(r"[+-]?([1-9][.,])?\d{3}|")
+_THOUSANDS = re.compile(r"[+-]?[1-9][.,]\d{3}")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z?)")
 
 
@@ -41,7 +41,7 @@ def typed_readings(
 
     A later cell that fits no such type makes Arrow fail, so nothing is misread.
     """
-    types, gaps, numeric = text.column_types, {*_USUAL_GAPS, *several(read.missing)}, []
+    types, gaps, numeric = text.column_types, {*_USUAL_GAPS, *several(read.missing)}, {}
     plain = [plain_name(name) for name in names]
     # Beside a column of values, other numbers may be labels such as 001.
     values = set(plain).intersection(ROLES["value"]) or set(plain).difference(wanted, [""])
@@ -49,11 +49,10 @@ def typed_readings(
         if name in ROLES["time"] and (time := _ISO_TIME.fullmatch(cells[0])):
             types[str(at)] = pa.timestamp("us", "UTC" if time[3] else None)
         elif name in values and _holds_readings(cells, gaps):
-            types[str(at)] = pa.float64()
-            numeric.append(cells)
-    if not (mark := _decimal_mark(numeric, separator, read)):
-        return text
-    return ConvertOptions(column_types=types, null_values=sorted(gaps), decimal_point=mark)
+            numeric[str(at)] = cells
+    mark = _decimal_mark(list(numeric.values()), separator, read)
+    types |= dict.fromkeys(numeric, pa.float64() if mark else pa.int64())
+    return ConvertOptions(column_types=types, null_values=sorted(gaps), decimal_point=mark or ".")
 
 
 def _holds_readings(cells: Row, gaps: set[str]) -> bool:
@@ -68,12 +67,13 @@ def _holds_readings(cells: Row, gaps: set[str]) -> bool:
 
 
 def _decimal_mark(columns: Sequence[Row], separator: str, read: ReadOptions) -> str | None:
-    """None if a mark may be grouping thousands, which only the whole column can settle."""
+    """None if a mark could be grouping thousands. Then only whole numbers can be trusted."""
     if read.decimal:
         return "." if read.decimal == "point" else ","
     clear = (_DECIMALS.fullmatch(cell) for cells in columns for cell in cells)
     if found := next(filter(None, clear), None):
         return found[1]
-    if any(any(cells) and all(map(_HUNDREDS_OR_THOUSANDS.fullmatch, cells)) for cells in columns):
+    whole = any(cell.isdigit() for cells in columns for cell in cells)
+    if whole or any(all(map(_THOUSANDS.fullmatch, cells)) for cells in columns):
         return None
     return "," if separator == ";" else "."

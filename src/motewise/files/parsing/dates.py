@@ -20,29 +20,11 @@ _SUFFIX = re.compile(
     r"(?:([ap])\.? ?m\.?)? *([a-z]+)? *(?:([+-])(\d\d?):?(\d\d)?)?(?: *(?:[a-z]+|\[.*\]))?"
 )
 _ZONE_HOURS = {
-    "z": 0,
-    "utc": 0,
-    "gmt": 0,
-    "wet": 0,
-    "west": 1,
-    "cet": 1,
-    "cest": 2,
-    "mez": 1,
-    "mesz": 2,
-    "eet": 2,
-    "eest": 3,
-    "msk": 3,
-    "jst": 9,
-    "kst": 9,
-    "aest": 10,
-    "aedt": 11,
-    "est": -5,
-    "edt": -4,
-    "mst": -7,
-    "mdt": -6,
-    "pdt": -7,
-}
-"""Abbreviations with one meaning. CST, IST, PST, BST and their like have several."""
+    "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2,
+    "eet": 2, "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5,
+    "edt": -4, "mdt": -6, "pdt": -7,
+}  # fmt: skip
+"""Abbreviations with one meaning. CST, IST, MST, PST, BST and their like have several."""
 _SELF_EVIDENT = (
     *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"),
     *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%Y%m%d"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from motewise._runtime.arrays import Bools
 from motewise.files.options import option
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import as_text, matches
@@ -14,6 +15,10 @@ OTHER_MARK = {".": ",", ",": "."}
 _SAMPLE = 1000
 _EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _GROUPED_OR_WHOLE = r"^[^.,]*$|" + _EITHER_MARK
+_LOOK_ALIKE = (
+    (r"^[+-]?[1-9][.,]\d{3}$", r"^[+-]?[1-9]\d\d?$"),
+    (r"^[+-]?[1-9]\d?[.,]\d{3}$", r"^[+-]?[1-9]\d\d$"),
+)
 
 
 def holds(cells: pa.Array, mark: str) -> bool:
@@ -27,7 +32,7 @@ def find_decimal(table: Table, names: Sequence[str], blocks: Sequence[pa.Array])
         return "." if table.read.decimal == "point" else ","
     marks = [mark for mark in OTHER_MARK if any(holds(block, mark) for block in blocks)]
     usual = "," if table.separator == ";" else "."
-    beside_hundreds = marks == [usual] and _beside_hundreds(table, blocks)
+    beside_hundreds = marks == [usual] and _beside_hundreds(table, blocks, usual)
     if not marks or (
         marks == [usual] and table.separator in (",", ";", "") and not beside_hundreds
     ):
@@ -49,16 +54,24 @@ def find_decimal(table: Table, names: Sequence[str], blocks: Sequence[pa.Array])
     )
 
 
-def _beside_hundreds(table: Table, blocks: Sequence[pa.Array]) -> bool:
-    """Whether some column holds `1,013` among `998`, and no other number with a mark."""
+def _beside_hundreds(table: Table, blocks: Sequence[pa.Array], mark: str) -> bool:
+    """Whether `1,013` stands among `998`, and among no other number with a mark."""
     # A glance at each block spares the search through a large file of ordinary decimals.
     if len(blocks) > 1 and not any(matches(b[:_SAMPLE], _GROUPED_OR_WHOLE).all() for b in blocks):
         return False
-    grouped, hundreds, plausible = (
-        np.concatenate([matches(block, form) for block in blocks]).reshape(-1, len(table.cells))
-        for form in (r"^[+-]?[1-9][.,]\d{3}$", r"^[+-]?[1-9]\d\d$", _GROUPED_OR_WHOLE)
-    )
-    return bool((grouped.any(axis=1) & hundreds.any(axis=1) & plausible.all(axis=1)).any())
+
+    def cells_like(form: str) -> Bools:
+        return np.concatenate([matches(b, form) for b in blocks]).reshape(-1, len(table.cells))
+
+    plausible = cells_like(_GROUPED_OR_WHOLE).all(axis=1)
+    for thousands, whole in _LOOK_ALIKE:
+        has = [cells_like(form).any(axis=1) & plausible for form in (thousands, whole)]
+        # Commas group so often that the next column's whole numbers count too.
+        if (has[0] & has[1]).any() or (
+            mark == "," and plausible.all() and np.any(has, axis=1).all()
+        ):
+            return True
+    return False
 
 
 def _evidence(

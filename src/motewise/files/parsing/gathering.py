@@ -23,7 +23,8 @@ from motewise.files.parsing.rounds import (
 from motewise.files.parsing.series import Series
 from motewise.files.parsing.table import Table
 
-_STRAY_GAP = pd.Timedelta(days=300) // pd.Timedelta(microseconds=1)
+_DAY = 86_400_000_000
+_STRAY_GAP, _REMOTE_GAP, _REMOTE_SHARE = 300 * _DAY, 15 * 365 * _DAY, 0.4
 _STRAY_STEPS, _STRAY_SHARE, _LEAST_TIMES = 50, 0.02, 4
 _NIGHT_HOURS = 4
 _LEAST_CHANGES = 30
@@ -43,7 +44,11 @@ def without_stray_times(table: Table, reports: Reports) -> Reports:
     gaps = np.diff(ticks(moments))
     breaks = (gaps >= _STRAY_GAP) & (gaps > _STRAY_STEPS * np.median(gaps))
     stretch = np.concatenate([[0], np.cumsum(breaks)])
-    stray = (np.bincount(stretch) <= max(_STRAY_SHARE * len(moments), 1))[stretch]
+    sizes = np.bincount(stretch)
+    main = ticks(moments)[stretch == sizes.argmax()]
+    remote = np.abs(ticks(moments) - ticks(moments).clip(main[0], main[-1])) > _REMOTE_GAP
+    few = sizes <= max(_STRAY_SHARE * len(moments), 1)
+    stray = few[stretch] | remote & (sizes <= _REMOTE_SHARE * len(moments))[stretch]
     if len(moments) < _LEAST_TIMES or not 0 < stray.sum() < len(moments) / 2:
         return reports
     rows = stray[position]

@@ -1,6 +1,7 @@
 """Matching the ids in a table of readings to the sensors."""
 
 import re
+from collections.abc import Collection
 
 import pandas as pd
 
@@ -9,8 +10,14 @@ from motewise._runtime.progress import log
 from motewise.files.parsing.roles import split_unit
 from motewise.files.parsing.table import Table
 
-# The zeros that a spreadsheet strips, and the domain before a Home Assistant entity's name.
-_NEEDLESS = re.compile(r"^0+(?=\d+$)|^sensor\.")
+# The zeros that a spreadsheet strips, Home Assistant's domain, and how a logger sampled.
+_NEEDLESS = re.compile(r"^0+(?=\d+$)|^sensor\.|_(Avg|Smp)$")
+
+
+def matching(names: Collection[str], known: Collection[str]) -> set[str]:
+    """The names that stand for a known id, however they spell it."""
+    given, ids = set(names), set(known)
+    return given & ids | _match_loosely(given - ids, ids - given).keys()
 
 
 def match_ids(table: Table, names: list[str], known: list[str] | None) -> dict[str, str]:

@@ -22,19 +22,20 @@ _NAMES = {
     "lon": "lon longitude lng long gpslon gpslongitude decimallongitude langengrad longitud",
     "lat": "lat latitude gpslat gpslatitude decimallatitude breitengrad latitud",
     "time": "timestring time timestamp datetime dateandtime eventtime alarmtime activetime timeon "
-    "starttime tstamp ts utc localtime unixtime epoch recordedat receivedat createdat zeit "
+    "starttime tstamp tmstamp ts utc localtime unixtime epoch recordedat receivedat createdat zeit "
     "zeitstempel uhrzeit heure horodatage hora fechahora",
     "date": "date eventdate alarmdate datum fecha day month year",
     "clock": "timeofday clock hour",
     "value": "value varvalue reading measurement measuredvalue val floatvalue wert messwert "
     "valeur valor",
     "quality": "validity quality qualitycode dataintegrity good isgood valid isvalid statuscode "
-    "dataquality opcquality qualitat status",
+    "dataquality opcquality qualityflag qualitydetail qualitat qc qcflag questionable "
+    "bad isbad invalid status flag",
     "quantity": "quantity variable parameter metric measure field property",
-    "unit": "unit units unitofmeasurement unitsabbreviation uom einheit",
-    "bookkeeping": "record recordid recno recnum entryid row rowid index idx no nr seq sequence "
-    "counter fcnt battery batt battv battvmin battvavg batterylevel batteryvoltage vbat rssi snr "
-    "lqi linkquality",
+    "unit": "unit units unitofmeasurement unitsabbreviation engunits engineeringunits uom einheit",
+    "bookkeeping": "record recordid recno recnum recnbr entryid row rowid index idx no nr seq "
+    "sequence counter fcnt battery batt battv battvmin battvavg batterylevel batteryvoltage vbat "
+    "rssi snr lqi linkquality ptemp ptempc latitude longitude elevation",
     "floor": "floor storey story floorno floornumber level etage stockwerk geschoss",
     "zone": "zone",
     "state": "eventtype stateafter eventstate transition event alarmstate state",

@@ -10,6 +10,7 @@ from motewise.files.parsing.roles import SECONDS, plain_name
 from motewise.files.parsing.table import Table
 
 _SERIAL_OF_1970 = 25569
+_SAMPLE = 1000
 _UNIX_SECONDS = (2e8, 4e9)
 _DIGITS = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
@@ -20,6 +21,7 @@ def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
     if not (valid := np.abs(numbers) < 4e18).all():
         raise table.error(valid.argmin(), f"{table.quote(valid.argmin(), name)} is not a time")
     low, high, unit = numbers.min(), numbers.max(), table.unit(name)
+    usual = np.median(numbers[:: len(numbers) // _SAMPLE + 1])  # a reset clock writes 0
     if unit not in SECONDS:
         if (packed := _from_digits(numbers, plain_name(name))) is not None:
             return packed
@@ -27,17 +29,13 @@ def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
             log.info(f"{table.name}: column {name!r} is read as a spreadsheet's days.")
             return pd.DatetimeIndex(from_spreadsheet_days(numbers))
         earliest, latest = _UNIX_SECONDS
-        fitting = (
-            u
-            for u in ("s", "ms", "us", "ns")
-            if earliest < low * SECONDS[u] <= high * SECONDS[u] < latest
-        )
+        fitting = (u for u in ("s", "ms", "us", "ns") if earliest < usual * SECONDS[u] < latest)
         unit = next(fitting, "")
     if not unit or max(-low, high) * SECONDS[unit] > _UNIX_SECONDS[1]:
         advice = "for elapsed time, put its unit in the column's name, as in 'time (s)'"
         raise table.error(0, f"{table.quote(0, name)} is not a date; {advice}")
     times = pd.DatetimeIndex((numbers * (SECONDS[unit] * 1e6)).round().astype("M8[us]"))
-    if low * SECONDS[unit] <= _UNIX_SECONDS[0]:
+    if usual * SECONDS[unit] <= _UNIX_SECONDS[0]:
         return times
     log.info(f"{table.name}: column {name!r} is read as Unix time ({unit}).")
     return times.tz_localize("UTC")

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from motewise._runtime.arrays import Floats
@@ -18,7 +19,7 @@ class Unit(NamedTuple):
 
 _UNITS = {
     "°C": Unit("temperature", "c degc degreec degreesc celsius degreescelsius oc"),
-    "°F": Unit("temperature", "f degf degreef degreesf fahrenheit", 5 / 9, -32),
+    "°F": Unit("temperature", "f degf degreef degreesf fahrenheit of", 5 / 9, -32),
     "K": Unit("temperature", "kelvin degk", 1, -273.15),
     "%": Unit("percentage", "percent pct %rh rh% %r.h. %rf %h"),
     "hPa": Unit("pressure"),
@@ -47,7 +48,10 @@ _UNITS = {
     "Wh": Unit("energy", "", 0.001),
 }
 _BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
-_TRAILING = re.compile(r"(.+?)[ ,_]+(°\w|%\w*|deg_?[CF]|pp[mb]|hPa|lux)", re.IGNORECASE)
+_TRAILING = re.compile(
+    r"(.+?)(?: in)?[ ,_/]+([°º]\w|%\w*|deg_?[CF]|celsius|fahrenheit|pp[mb]|hPa|lux)", re.IGNORECASE
+)
+_LETTERED = re.compile(r"(.+?)(?: ?[(\[]|[ _])([CFK])[)\]]?")
 _AFTER_NUMBER = re.compile(r"[+\-\u2212]?\d[\d.,]*(\s?([^\d\s.,].*))")
 
 
@@ -78,6 +82,20 @@ def name_and_unit(title: str) -> tuple[str, str]:
     if found and symbol_of(found[2]) and not re.fullmatch("[A-Za-z]", found[2]):
         return found[1], symbol_of(found[2])
     return title, ""
+
+
+def names_and_units(titles: Sequence[str]) -> list[tuple[str, str]]:
+    """As `name_and_unit`. A lone C, F or K counts too, if all titles have units and they differ."""
+    pairs = [name_and_unit(title) for title in titles]
+    lettered = [
+        (found[1], symbol_of(found[2]))
+        if not unit and (found := _LETTERED.fullmatch(name))
+        else (name, unit)
+        for name, unit in pairs
+    ]
+    names, units = ({pair[side] for pair in lettered} for side in (0, 1))
+    scales = {unit for unit in units if measure_of(unit) == "temperature"}
+    return lettered if len(scales) > 1 and len(names) == len(titles) and "" not in units else pairs
 
 
 def unit_after(cell: str) -> str:

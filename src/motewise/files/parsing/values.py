@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError, listed
@@ -13,9 +15,9 @@ from motewise.files.options import column_option, several
 from motewise.files.parsing.numbers import is_no_value, read_numbers, written_unit
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, cell_text
-from motewise.files.parsing.units import name_and_unit, symbol_of
+from motewise.files.parsing.units import symbol_of, unit_after
 
-_SENTINELS = (-999.0, -999.9, -999.99, -999.25, -9999.0, -9999.9, -99999.0, -32767.0, -32768.0)
+_SENTINELS = (-999, -999.9, -999.99, -999.25, -6999, -7999, -9999, -9999.9, -99999, -32767, -32768)
 _FLOAT32_MAX = 3.4e38
 
 
@@ -50,9 +52,19 @@ def value_column(table: Table, found: Mapping[str, str], used: Collection[str]) 
 
 
 def unit_of(table: Table, name: str) -> str:
-    """The known unit of a column of readings: in its title, below it, or after its numbers."""
-    stated = name_and_unit(name)[1] or symbol_of(table.units.get(name, ""))
-    return stated or symbol_of(written_unit(table, name))
+    """The known unit of a column of readings that stands below its title or after its numbers."""
+    return symbol_of(table.units.get(name, "")) or symbol_of(written_unit(table, name))
+
+
+def with_unit_column(table: Table, name: str, title: str) -> Table:
+    """The table with the units that follow the numbers in a column moved to one of their own."""
+    codes, words = table.labels(name)
+    units = [unit_after(word) for word in words]
+    numbers = [word.removesuffix(unit) for word, unit in zip(words, units, strict=True)]
+    usual = written_unit(table, name)
+    parts = {name: numbers, title: [unit or usual for unit in units]}
+    columns = {key: pd.array(part, dtype="str").take(codes) for key, part in parts.items()}
+    return replace(table, cells=table.cells.assign(**columns))
 
 
 def read_values(table: Table, names: Sequence[str], keep_codes: bool = False) -> Floats:

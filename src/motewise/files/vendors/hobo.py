@@ -7,7 +7,7 @@ import pandas as pd
 
 from motewise.files.parsing.table import Table
 
-_TIME = re.compile(r"Date[ -]Time\W+GMT ?([+-]\d\d:?\d\d)\)?", re.IGNORECASE)
+_TIME = re.compile(r"(?:Dat\w+[ -])?\w+\W+GMT ?([+-]\d\d:?\d\d)\)?", re.IGNORECASE)
 # Temp, °C (LGR S/N: 101, SEN S/N: 102, LBL: Hall)
 _CHANNEL = re.compile(
     r"(?P<quantity>[^,]+), (?P<unit>.+?) \(LGR S/N: (?P<logger>\w+)(, SEN S/N: (?P<probe>[\w-]+))?"
@@ -17,7 +17,7 @@ _CHANNEL = re.compile(
 
 def is_export(table: Table) -> bool:
     """Whether HOBOware wrote the table."""
-    return any(map(_TIME.fullmatch, table.names[:2]))
+    return any(map(_TIME.fullmatch, table.names[:3]))
 
 
 def plain(table: Table) -> Table:

@@ -1,57 +1,58 @@
 """InfluxDB's CSV: Flux's annotated tables, and InfluxQL's rows with their tags in one cell."""
 
+from collections.abc import Collection
 from dataclasses import replace
+from functools import reduce
 
 import pandas as pd
 
-from motewise._runtime.arrays import Bools
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED
 
-_FLUX_OWN = ("result", "table", "_start", "_stop", "_measurement")
-_FLUX_ROLES = {"_time": "time", "_value": "value", "_field": "quantity"}
+_FLUX_OWN = ("result", "table", "_start", "_stop")
+_FLUX_ROLES = {"_time": "time", "_value": "value", "_field": "quantity", "_measurement": "name"}
 
 
-def plain(table: Table) -> Table:
+def plain(table: Table, known: Collection[str]) -> Table:
     """The rows of data, with the tags that tell the series apart as their id."""
     if {"result", "table", "_time"} <= set(table.names):
-        return _from_flux(table)
-    if table.names[:3] == ["name", "tags", "time"]:
-        return _from_influxql(table)
-    return table
+        data = table.rows_like("table", r"\d+") & ~table.rows_like(table.names[0], "#.*")
+        table = table.keep(data, "they annotate")
+        own = [name for name in table.names if name in _FLUX_OWN or name.startswith(UNNAMED)]
+        cells = table.cells.drop(columns=own)
+        if "_value" not in cells:
+            return replace(table, cells=cells.drop(columns="_measurement", errors="ignore"))
+        tags = cells.drop(columns=cells.columns.intersection([*_FLUX_ROLES]))
+        cells = cells.drop(columns=tags.columns).rename(columns=_FLUX_ROLES)
+    elif table.names[:3] == ["name", "tags", "time"]:
+        codes, texts = table.labels("tags")
+        pairs = (dict(one.partition("=")[::2] for one in text.split(",") if one) for text in texts)
+        tags = pd.DataFrame(pairs, range(len(texts))).take(codes).set_axis(table.cells.index)
+        cells = table.cells.drop(columns="tags")
+    else:
+        return table
+    if len(tags.columns):
+        cells = cells.assign(id=_ids(replace(table, cells=tags), known))
+    # `name` is the measurement. It is the quantity beside an id, and otherwise it may be the id.
+    if "name" in cells and cells["name"].nunique() == 1:
+        del cells["name"]
+    elif "name" in cells and "id" in cells:
+        name, fields = cells.pop("name"), cells.get("quantity", pd.Series())
+        cells["quantity"] = _joined([name, fields] if fields.nunique() > 1 else [name])
+    return replace(table, cells=cells)
 
 
-def _from_flux(table: Table) -> Table:
-    table = table.keep(table.rows_like("table", r"\d+") & ~_annotations(table), "they annotate")
-    own = [name for name in table.names if name in _FLUX_OWN or name.startswith(UNNAMED)]
-    cells = table.cells.drop(columns=own).rename(columns=_FLUX_ROLES)
-    if "value" not in cells:
-        return replace(table, cells=cells)
-    tags = [name for name in cells if name not in _FLUX_ROLES.values()]
-    if not tags and "quantity" in cells:
-        return replace(table, cells=cells.rename(columns={"quantity": "id"}))
-    return _with_id(table, cells.drop(columns=tags), cells[tags])
+def _ids(tags: Table, known: Collection[str]) -> "pd.Series[str]":
+    """One tag that tells all series apart, if there is one, or else those that vary, joined."""
+    cells, series = tags.cells, tags.cells.drop_duplicates()
+    ids = tags.find(["id"]).values()
+    named = [name for name in ids if series[name].nunique() > 1]
+    listed = [name for name in tags.names if series[name].isin(list(known)).all()]
+    enough = [name for name in tags.names if series[name].is_unique]
+    enough.sort(key=lambda name: (name not in ids, str(series[name].iloc[0]).isdigit()))
+    varying = [name for name in tags.names if series[name].nunique() > 1]
+    return _joined([cells[name] for name in (listed or named or enough)[:1] or varying])
 
 
-def _annotations(table: Table) -> Bools:
-    return table.rows_like(table.names[0], "#.*")
-
-
-def _from_influxql(table: Table) -> Table:
-    codes, tags = table.labels("tags")
-    pairs = (dict(pair.partition("=")[::2] for pair in cell.split(",") if pair) for cell in tags)
-    named = pd.DataFrame(pairs).take(codes).set_axis(table.cells.index)
-    return _with_id(table, table.cells.drop(columns=["name", "tags"]), named)
-
-
-def _with_id(table: Table, cells: pd.DataFrame, tags: pd.DataFrame) -> Table:
-    """With the tag that names a sensor, if one does, or else those that vary, joined."""
-    if tags.columns.empty:
-        return replace(table, cells=cells)
-    named = replace(table, cells=tags).find(["id"])
-    varying = [name for name in tags if tags[name].nunique() > 1]
-    first, *others = [*named.values()] or varying or list(tags)
-    ids = tags[first].astype(str)
-    for name in others:
-        ids = ids + "/" + tags[name].astype(str)
-    return replace(table, cells=cells.assign(id=ids))
+def _joined(parts: "list[pd.Series[str]]") -> "pd.Series[str]":
+    return reduce(lambda left, right: left + "/" + right, (part.astype(str) for part in parts))

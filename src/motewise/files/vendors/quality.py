@@ -1,32 +1,88 @@
 """Historians' marks on readings that are not to be trusted: flags, words and OPC's codes."""
 
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
 from motewise._runtime.arrays import Bools
-from motewise.files.parsing.roles import plain_name
+from motewise._runtime.progress import log
+from motewise.files.parsing.numbers import is_no_value
+from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.table import Table, rows_where
 from motewise.files.vendors import ignition, opc
 
-_FLAGS = ("validity", "good", "isgood", "valid", "isvalid")
-_TRUE = r"1([.,]0*)?|-1|true|wahr|yes|y|t|good|valid|"
-_BAD_WORD = r"(bad|error|invalid|fault|fail|uncertain|false|stale).*"
+_GOOD_FLAGS = ("validity", "good", "isgood", "valid", "isvalid")
+_BAD_FLAGS = ("questionable", "bad", "isbad", "invalid")
+_VAGUE = ("status", "flag")
+_TRUE = r"1([.,]0*)?|-1|true|wahr|yes|y|t"
+_GOOD_WORD = re.compile(r"(good|ok|valid|gut|bon).*|g|normal|true", re.IGNORECASE)
+_BAD_WORD = re.compile(
+    r"(bad|error|invalid|fault|fail|uncertain|questionable|suspect|false|stale).*", re.IGNORECASE
+)
+_OF_COLUMN = re.compile(r"(.+?)[ _.:]+\(?(quality|status|qc|flag)\)?", re.IGNORECASE)
 
 
-def bad_quality(table: Table, name: str) -> Bools:
-    """The rows that a column of quality marks as not to be trusted."""
-    if plain_name(name) in _FLAGS:
-        return ~table.rows_like(name, _TRUE)
-    bad = table.rows_like(name, _BAD_WORD)
+def quality_columns(table: Table, besides: Collection[str]) -> dict[str, str | None]:
+    """Each column of marks, and the one column that it is about, or None if it is about all."""
+    marks: dict[str, str | None] = dict.fromkeys(table.find(["quality"], besides).values())
+    for before, name in zip(["", *table.names], table.names, strict=False):
+        if name in besides:
+            continue
+        if plain_name(name) in ROLES["quality"]:
+            marks[name] = None
+        elif (found := _OF_COLUMN.fullmatch(name)) and re.match(
+            rf"{re.escape(found[1])}( *[(\[]|[ _.:]+value|$)", before, re.IGNORECASE
+        ):
+            marks[name] = before
+    return marks
+
+
+def without_bad(table: Table, marks: Mapping[str, str | None], names: Sequence[str]) -> Table:
+    """With the cells in the columns `names` emptied wherever one of the `marks` says so."""
+    cells = table.cells
+    for mark, about in marks.items():
+        bad = _bad_rows(table, mark)
+        if (count := np.count_nonzero(bad)) or not about:
+            log.info(f"{table.name}: {count:,} rows are marked bad in column {mark!r}.")
+        if count:
+            cells = cells.assign(**{n: cells[n].mask(bad) for n in ([about] if about else names)})
+    return replace(table, cells=cells)
+
+
+def _bad_rows(table: Table, name: str) -> Bools:
+    if (plain := plain_name(name)) in _GOOD_FLAGS:
+        return ~table.rows_like(name, f"{_TRUE}|good|valid|")
+    if plain in _BAD_FLAGS:
+        return table.rows_like(name, _TRUE)
     rows, words = table.labels(name)
     codes = [_code(word) for word in words]
     numbers = {code for code in codes if code is not None}
-    # A `status` of 0 or 1 may mean anything; only OPC UA's long codes speak for themselves.
-    numbers = set() if plain_name(name) == "status" else numbers
-    rule = ignition.is_bad if ignition.uses_codes(table, numbers) else opc.rule_for(numbers)
-    bad |= rows_where(rows, [code is not None and rule(code) for code in codes])
-    return bad
+    # A status of 1 or of "Alarm" may mean anything, but a quality that is not good is bad.
+    if vague := plain.endswith(_VAGUE) and not plain.startswith("quality"):
+        numbers = numbers if opc.CLASSIC_GOOD in numbers else set()
+    if numbers in ({0, 1}, {0, 100}):  # makers disagree on which is good, so it is the commoner
+        usual = codes[int(np.bincount(rows).argmax())]
+        return rows_where(rows, [code not in (None, usual) for code in codes])
+    is_bad = ignition.is_bad if ignition.uses_codes(table, numbers) else opc.rule_for(numbers)
+    strict = not vague and any(map(_GOOD_WORD.fullmatch, words))
+    bad = [
+        _is_bad_word(word, strict) if code is None else is_bad(code)
+        for word, code in zip(words, codes, strict=True)
+    ]
+    return rows_where(rows, bad)
+
+
+def _is_bad_word(word: str, unless_good: bool) -> bool:
+    if _GOOD_WORD.fullmatch(word) or not re.search(r"\w", word):
+        return False
+    fault = is_no_value(word) and not re.fullmatch(r"no\b.*|none|null|nan|n/?a", word, re.I)
+    return unless_good or fault or bool(_BAD_WORD.fullmatch(word))
 
 
 def _code(word: str) -> int | None:
     try:
-        return int(word, 0)
+        return int(re.sub(r"[.,]0+$", "", word), 0)
     except ValueError:
         return None
