@@ -97,7 +97,7 @@ function drawFigures({ totals, listening, budget, read, waiting, spread, quantit
   show("saved", saved === null ? "–" : share < 0 ? `+${-share}%` : `${share}%`);
   show("saved-note", saved === null ? budget ? "Known after a whole round." : "No sensor is polled."
     : `${count(totals.downlinks)} down and ${count(totals.uplinks)} up, against ${count(totals.baseline)} `
-      + `${listening ? "that were sent" : "with every sensor polled that can be"}. ${plural(totals.rounds, "round")} since ${moment(totals.since, emulated)}, `
+      + `${listening ? "that were sent" : "for polling every sensor"}. ${plural(totals.rounds, "round")} since ${moment(totals.since, emulated)}, `
       + `at up to ${plural(budget, "poll")} a round.${rmse === null ? "" : ` RMS error ${withUnit(String(Number(rmse.toPrecision(3))), unit)}.`}`);
   show("read", isOld() ? "–" : `${count(read[0])} of ${count(read[1])}`);
   show("read-note", listening ? "No polls are sent." : `${plural(waiting, "poll")} outstanding`);
