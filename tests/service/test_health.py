@@ -123,9 +123,8 @@ def test_an_overflowed_queue_is_counted(bench, plant, protocol):
     peer.send(readings(500))
     service = bench.service(plant[0], **settings)
     assert "max_queued_messages" in bench.problem(service, "overflow")
-    assert gaps(bench)["value"].sum() == pytest.approx(
-        500 - len(export_history(bench.store)), abs=3
-    )
+    lost = 500 - len(export_history(bench.store))
+    assert lost <= gaps(bench)["value"].sum() <= lost + 10  # its own statuses were dropped too
 
 
 @given(st.integers(1, 65_535), st.integers(0, 60_000), st.booleans())

@@ -226,10 +226,8 @@ class _Emulator:
         return not lost
 
     def _measure(self, column: int) -> None:
-        values, now = (
-            self._values[self._number % len(self._times), column],
-            self._time(self._number),
-        )
+        values = self._values[self._number % len(self._times), column]
+        now = self._time(self._number)
         if np.isfinite(values).any() and self._survives():
             due = now + self._random.exponential(self._settings.delay)
             topic = self._gateway.reading_topics[self._ids[column]]

@@ -99,11 +99,8 @@ def sensor_events(report: Report, now: float) -> list[Event]:
     network, events = report.network, []
     names, units = network.quantities, list(network.units.values())
     for at, row in np.argwhere(report.alerts).tolist():
-        name, value, (low, high) = (
-            network.ids[row],
-            report.estimates[at, row, 0],
-            network.limits[:, at, row],
-        )
+        name, value = network.ids[row], report.estimates[at, row, 0]
+        low, high = network.limits[:, at, row]
         side, limit = ("below", low) if abs(value - low) < abs(value - high) else ("above", high)
         how = "at" if report.sound[at, row] else "at an estimated"
         shown = value if report.sound[at, row] else float(f"{value:.4g}")

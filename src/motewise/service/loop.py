@@ -92,7 +92,7 @@ class Loop:
         self._retry_at = self._viewed_at = self._view_seconds = self._watched_at = 0.0
         self.stepped_at, self._changed = time.monotonic(), True
         self._retired: Rounds | None = None
-        self._build()
+        self._build(None)
 
     def run(self, stop: threading.Event) -> None:
         reason, is_over = "the service has failed", threading.Event()
@@ -170,9 +170,9 @@ class Loop:
         self._refresh()
         self._watch()
 
-    def _build(self) -> None:
+    def _build(self, before: Rounds | None) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
-        found, before = self.discovery.found, getattr(self, "rounds", None)
+        found = self.discovery.found
         network = build_network(
             self._stated, found, self.settings, self.store.fact("applied") or ()
         )
@@ -272,7 +272,7 @@ class Loop:
         self.discovery.hear(rest)
         if (self.applier and self.applier.hear(rest)) or self.discovery.found is not self._found:
             try:
-                self._build()
+                self._build(self.rounds)
             except InputError as error:
                 self._found = self.discovery.found
                 self.network_problem = f"cannot take the devices that were found: {error}"

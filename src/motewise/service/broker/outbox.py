@@ -13,6 +13,7 @@ TOO_LARGE, NO_RETAIN = 0x95, 0x9A
 
 _HEADER_BYTES, _SMALLEST_LIMIT, _LARGEST_PACKET = 16, 1024, 2**28 - 1
 _MOST_IN_FLIGHT, _MOST_WAITING, _RETRY_SECONDS = 100, 100_000, 5.0
+_ABOUT_AS_LARGE = 1.1
 
 
 class Outgoing(NamedTuple):
@@ -103,7 +104,7 @@ class Outbox:
     def lose_connection(self, reason: int | None = None) -> None:
         """Keep only what lasts. MQTT 3.1.1 gives no reason: a size that fails twice is blamed."""
         size = max((message.size for message in self._in_flight.values()), default=0)
-        again = reason is None and 0 < self._suspect <= 1.1 * size
+        again = reason is None and 0 < self._suspect <= _ABOUT_AS_LARGE * size
         if reason == TOO_LARGE or again:
             self._shrink(size)
         elif reason == NO_RETAIN:

@@ -62,9 +62,8 @@ class Bridge:
                 is_mains = str(device.get("power_source")).startswith(("Mains", "DC"))
                 on_demand = is_mains and all(v.get("access", 0) & _GETTABLE for v in values)
                 found[name] = Found(units, on_demand, _reporting(ends, units), True)
-        json.dumps(
-            found, ensure_ascii=False, allow_nan=False
-        ).encode()  # refuses what no store takes
+        # Half a letter or a NaN raises here, before the list can reach the store.
+        json.dumps(found, ensure_ascii=False, allow_nan=False).encode()
         self.endpoints = endpoints
         self._discovery.take_list(found)
 

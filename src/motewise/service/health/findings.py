@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+
 
 class Problem(NamedTuple):
     """A reason why the service is not doing its job."""
@@ -36,9 +38,6 @@ def when(seconds: float, in_utc: bool = False) -> str:
 
 
 def length(seconds: float) -> str:
-    size, unit = next(
-        (s, u)
-        for s, u in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
-        if seconds >= 2 * s or s == 1
-    )
+    """A span for people, in the largest unit of which it has two."""
+    size, unit = next(((s, u) for s, u in _UNITS if seconds >= 2 * s), _UNITS[-1])
     return f"{seconds / size:.{1 if seconds < 10 else 0}f} {unit}"

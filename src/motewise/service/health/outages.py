@@ -78,10 +78,15 @@ class Outages:
 
     def save(self) -> None:
         if self._connection:
-            facts = {"until": self.listened_until, "gap_end": self.ear.gap_end}
-            facts |= {"rate": (self._messages, self._seconds), "is_lossy": self._is_lossy}  # type: ignore[dict-item]
+            session = {
+                "client_id": self._client_id,
+                "until": self.listened_until,
+                "gap_end": self.ear.gap_end,
+                "rate": (self._messages, self._seconds),
+                "is_lossy": self._is_lossy,
+            }
             with self._store.transaction():
-                self._store.set_facts(session=facts | {"client_id": self._client_id})
+                self._store.set_facts(session=session)
             self._saved_at = time.time()
 
     def findings(self, round_length: float) -> tuple[list[Problem], list[str]]:

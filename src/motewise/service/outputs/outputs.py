@@ -39,10 +39,8 @@ class Outputs:
 
     def tend(self, problems: list[Problem], report: Report | None) -> None:
         """Record the service's own problems, and send what a new connection needs."""
-        now, by_cause = (
-            time.time(),
-            {p.cause: p.text for p in problems if p.cause not in _UNRECORDED},
-        )
+        now = time.time()
+        by_cause = {p.cause: p.text for p in problems if p.cause not in _UNRECORDED}
         events = [
             Event("problem", cause, "", now, None, None, text) for cause, text in by_cause.items()
         ]
