@@ -53,6 +53,8 @@ EXPORTS = {
     ),
     "influxql, a constant site": long("name,tags,time,mean", 'air,"site=x,room={id}",{ns},{v}'),
     "influxql, a tag as a column": long("name,time,room,value", "air,{ns},{id},{v}"),
+    "influxql, reordered": long("Time,Tags,Mean,Name", "{ns},room={id},{v},air"),
+    "unbreakable spaces": wide("time,hall,lab", "{t:%F\u00a0%I:%M\u202f%p},{a},{b}"),
     "influxql, wide": wide("name,time,hall,lab", "air,{t.value},{a},{b}"),
     "influxql, no tags": long("name,tags,time,value", "{id},,{ns},{v}"),
     "campbell, averages": wide(
@@ -108,6 +110,7 @@ def test_rows_of_bad_quality_are_no_readings(saved, title, good, bad):
     [
         ("time,a (°C),b [deg F]\n2024-01-01,20,68", "°C", [20, 20]),
         ("time,a (°C),b (K)\n2024-01-01,20,293.15", "°C", [20, 20]),
+        ("time,a\uff08℃\uff09,b\uff08℉\uff09\n2024-01-01,20,68", "°C", [20, 20]),
         ("time,a_C,b_F\n2024-01-01,20,68", "°C", [20, 20]),
         ("time,a in ºC,b in ºF\n2024-01-01,20,68", "°C", [20, 20]),
         ("time,id,value\n2024-01-01,a,20 °C\n2024-01-01,b,68 °F", "°C", [20, 20]),

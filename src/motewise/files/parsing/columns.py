@@ -96,6 +96,7 @@ def value_columns(table: Table, found: Mapping[str, str], used: Collection[str])
         and not name.startswith(UNNAMED)
         and plain_name(name) not in _ABOUT_THE_SENSOR
         and holds_numbers(table, name)
+        and (not table.from_file or filled(table.cells[name]).any())
     ]
     if not names or "value" in table.read.columns:
         raise table.lacks("value")

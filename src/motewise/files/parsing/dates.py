@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.files.parsing.text import join
 
-_BEFORE_MINUTES = r"^(?:(?P<date>.*?)[ T_,]+(?P<hour>\d\d?):|(?P<day>[^:]*))$"
+_BEFORE_MINUTES = r"^(?:(?P<date>.*?)[\pZT_,]+(?P<hour>\d\d?):|(?P<day>[^:]*))$"
 _FROM_MINUTES = (
     r"^(?P<minute>\d\d)(?::(?P<second>\d\d))?(?:[.,:](?P<fraction>\d+))?(?P<suffix>.*)\n$"
 )

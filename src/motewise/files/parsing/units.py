@@ -47,7 +47,7 @@ _UNITS = {
     "kWh": Unit("energy"),
     "Wh": Unit("energy", "", 0.001),
 }
-_BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*)[)\]]")
+_BRACKETED = re.compile(r"(.+?)\s*[(\[\uff08]([^()\[\]]*)[)\]\uff09]")
 _TRAILING = re.compile(
     r"(.+?)(?: in)?[ ,_/]+([°º]\w|%\w*|deg_?[CF]|celsius|fahrenheit|pp[mb]|hPa|lux)", re.IGNORECASE
 )

@@ -24,7 +24,9 @@ def plain(table: Table, known: Collection[str]) -> Table:
             return replace(table, cells=cells.drop(columns="_measurement", errors="ignore"))
         tags = cells.drop(columns=cells.columns.intersection([*_FLUX_ROLES]))
         cells = cells.drop(columns=tags.columns).rename(columns=_FLUX_ROLES)
-    elif table.names[:3] == ["name", "tags", "time"]:
+    elif {"name", "tags", "time"} <= table.plain.keys():
+        titles = {table.plain[title]: title for title in ("name", "tags")}
+        table = replace(table, cells=table.cells.rename(columns=titles))
         codes, texts = table.labels("tags")
         pairs = (dict(one.partition("=")[::2] for one in text.split(",") if one) for text in texts)
         tags = pd.DataFrame(pairs, range(len(texts))).take(codes).set_axis(table.cells.index)
