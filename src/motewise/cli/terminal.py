@@ -58,7 +58,7 @@ def listen() -> Iterator[None]:
 
 def show_table(frame: pd.DataFrame) -> None:
     """Print a frame's columns, with four significant digits."""
-    from motewise.report.formatting import cell_text
+    from motewise._runtime.formatting import cell_text
 
     print(frame.astype(object).map(cell_text).to_string(index=False))
 

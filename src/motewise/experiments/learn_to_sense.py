@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from motewise._runtime.formatting import number
 from motewise._runtime.progress import track
 from motewise._runtime.threads import one_thread
 from motewise.experiments.learn_to_sense_lemmas import (
@@ -26,7 +27,6 @@ from motewise.experiments.verdicts import (
     combined,
 )
 from motewise.report.figures import new_figure
-from motewise.report.formatting import number
 from motewise.report.samplers import METHOD_STYLES, plot_error_against_polls, plot_rho_over_time
 from motewise.sensing.learn_to_sense.compare import SamplerComparison, compare_samplers
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from motewise.report.formatting import cell_text, number, percent
+from motewise._runtime.formatting import cell_text, number, percent
 
 _SHORT_CELL = 28
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from motewise._runtime.formatting import cell_text
 from motewise.files.writing import write_table, write_text
 from motewise.report.figures import save_figure
-from motewise.report.formatting import cell_text
 
 FORMATS = ("png", "pdf", "svg")
 _TABLES = ("differences.csv", "table.tex")

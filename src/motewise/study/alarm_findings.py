@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from motewise.report.formatting import counted, joined, percent
+from motewise._runtime.formatting import counted, joined, percent
 from motewise.study.finding import Finding, Urgency
 from motewise.study.radio import Radio
 from motewise.study.running import Study

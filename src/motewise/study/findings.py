@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from motewise.report.formatting import counted, duration, joined, number, percent, with_unit
+from motewise._runtime.formatting import counted, duration, joined, number, percent, with_unit
 from motewise.sensing.audit.findings import moment
 from motewise.sensing.quantities import UNNAMED
 from motewise.study.alarm_findings import access_finding, reach_finding

@@ -1,6 +1,6 @@
 """What a study had to assume, and how to tell it better."""
 
-from motewise.report.formatting import duration, joined, number
+from motewise._runtime.formatting import duration, joined, number
 from motewise.sensing.quantities import UNNAMED
 from motewise.study.radio import ASSUMED_ROUND
 from motewise.study.running import Study

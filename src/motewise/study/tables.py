@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.formatting import number, percent, with_unit
 from motewise.alarm.compare import AlarmComparison
 from motewise.plant.compare import PlantComparison
-from motewise.report.formatting import number, percent, with_unit
 from motewise.sensing.audit.audit import Audit
 from motewise.sensing.audit.findings import moment
 from motewise.sensing.learn_to_sense.compare import SamplerComparison

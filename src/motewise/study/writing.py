@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from motewise._runtime.formatting import counted, duration, joined
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
 from motewise.report.audit_page import finding_figure
 from motewise.report.field_plots import plot_map
-from motewise.report.formatting import counted, duration, joined
 from motewise.report.pages import render_page
 from motewise.report.plan_plots import plot_plan_map
 from motewise.report.plan_text import gateways_table

@@ -1,0 +1,1 @@
+"""Names that the first release documented in this place."""
