@@ -52,9 +52,8 @@ def test_the_report_stands_alone_and_its_scenario_repeats_it(cli, files):
     first = cli("study", "scenario.toml", "--channels", 3, "--out", "one", "--json").json
     page = (files / "one/report.html").read_text()
     assert not re.search(r"<script|<link[^>]*http|src=\"http", page)
-    assert all(
-        action in html.unescape(page[: page.index("<h2")]) for action in first["recommendation"]
-    )
+    opening = html.unescape(re.sub("</?code.*?>", "", page[: page.index("<h2")]))
+    assert all(action in opening for action in first["recommendation"])
     assert all((files / "one" / name).exists() for name in re.findall(r'<a href="(.*?)"', page))
     plan = read_plan(files / "one/plan.csv")
     assert (set(plan["id"]), plan["channel"].max()) == (set(IDS), 3)
@@ -86,7 +85,7 @@ def test_readings_alone_say_nothing_of_alarms(tmp_path):
     assert (study.plan, study.plant, study.alarms) == (None, None, None)
     assert study.replay.polls_per_round == 3
     page = write_study(study, tmp_path).read_text()
-    assert "need a position" in page and "CSMA" not in page
+    assert "each with a position" in page and "CSMA" not in page
     assert len(pd.read_csv(tmp_path / "schedule.csv")) == len(IDS)
 
 
@@ -112,10 +111,39 @@ def test_alarms_that_wake_nobody_are_not_called_delivered():
     assert not any("reach" in guess for guess in guesses(study))
 
 
-def test_stations_far_apart_get_no_access_plan():
-    study = quick_study(sensors=SENSORS.assign(x=SENSORS["x"] * 5e3, y=SENSORS["y"] * 5e3))
-    assert study.plant is None
-    assert "long-range radio" in said(study)
+def test_stations_far_apart_are_called_out_of_range_only_of_a_given_gateway():
+    stations = SENSORS.assign(x=SENSORS["x"] * 5e3, y=SENSORS["y"] * 5e3)
+    study = quick_study(sensors=stations)
+    assert (study.plant, findings(study), guesses(study)) == (None, [], [])
+    assert "too far apart" in " ".join(study.left_out)
+    gateways = pd.DataFrame({"id": ["hub"], "x": 0, "y": 0})
+    assert "long-range radio" in said(quick_study(sensors=stations, gateways=gateways))
+
+
+def test_faulty_sensors_do_not_lower_the_count_of_messages():
+    readings = simulate_readings(SENSORS, rounds=200).set_axis(
+        pd.date_range("2024", periods=200, freq="10min")
+    )
+    readings.iloc[100:, :4] = 17.25
+    study = run_study(readings=readings)
+    assert study.trusted["value"].iloc[-1].isna().sum() == 4
+    assert "where it now sends 144." in said(study)
+
+
+def test_one_sensor_is_told_how_to_report(tmp_path):
+    study = run_study(readings=READINGS[["s1"]], sensors=SENSORS.query("id == 's1'"))
+    assert "schedule.csv" in write_study(study, tmp_path).read_text()
+
+
+def test_an_earlier_studys_tables_go_but_no_file_that_someone_else_wrote(tmp_path):
+    limits = {"s1": (None, READINGS["s1"].median())}
+    write_study(run_study(readings=READINGS, limits=limits), tmp_path)
+    (tmp_path / "limits_crossed.csv").write_text("id,remark\ns1,checked")
+    (tmp_path / "plan.csv").write_text("mine")
+    page = write_study(run_study(readings=READINGS[:2]), tmp_path).read_text()
+    tables = {path.name for path in tmp_path.glob("*.csv")}
+    assert tables == {"faults.csv", "limits_crossed.csv", "plan.csv"}
+    assert "limits_crossed.csv, plan.csv, which this study did not write" in page
 
 
 def test_a_wide_site_is_studied_with_the_gateways_that_it_needs():

@@ -1,6 +1,5 @@
 """Both papers' figures, and their claims beside what is measured, in one folder."""
 
-import base64
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -27,10 +26,11 @@ from motewise.experiments.verdicts import CLAIM, CORRECTION, QUESTION, RULES, SA
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
 from motewise.report.figures import write_files
 from motewise.report.nnbb_plots import plot_success, plot_variants
-from motewise.report.pages import render_page
+from motewise.report.pages import png_uri, render_page
 
 Paper = Literal["both", "nnbb", "learn-to-sense"]
 _FORMATS = ("png", "pdf", "csv")
+_PNG_WIDTH = slice(16, 20)
 _PAPER_RUNS, _QUICK_RUNS = 100, 4
 _SENSING_SOURCES = (
     "sensing/**/*.py",
@@ -156,9 +156,7 @@ def reproduce(
 def _picture(file: Path) -> tuple[str, int]:
     """A PNG as a page can hold it inline, and its width in pixels."""
     content = file.read_bytes()
-    return f"data:image/png;base64,{base64.b64encode(content).decode()}", int.from_bytes(
-        content[16:20]
-    )
+    return png_uri(content), int.from_bytes(content[_PNG_WIDTH])
 
 
 def _command(chosen: ReproduceSettings) -> Iterator[str]:

@@ -2,15 +2,14 @@
 
 import site
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.errors import InputError, listed
 from motewise._runtime.plugins import UserCode, is_reference
 from motewise._runtime.progress import log
 from motewise.experiments.digests import digest
@@ -55,7 +54,7 @@ class SweepFiles:
 
     def take_tables(self, values: dict[str, Any], *roles: str) -> dict[str, Any]:
         """Take the tables and their `read` options out of `values`, as a job's arguments."""
-        found: dict[str, Any] = {"read": _read_options(values.pop("read", {}))}
+        found: dict[str, Any] = {"read": ReadOptions.parse(values.pop("read", {}))}
         for role in roles:
             source = values.pop(role, None)
             if isinstance(source, str | Path):
@@ -93,15 +92,3 @@ def _load_code(reference: str, folder: Path) -> UserCode:
             "folder after each edit."
         )
     return code
-
-
-def _read_options(options: Any) -> ReadOptions:
-    names = [field.name for field in fields(ReadOptions)]
-    if not isinstance(options, Mapping):
-        raise InputError('read is a group of options, such as read.timezone = "UTC"')
-    if strange := sorted(options.keys() - set(names)):
-        raise InputError(unknown("read option", strange[0], names))
-    for name in ("encoding", "timezone", "step"):
-        if isinstance(options.get(name), list):
-            raise InputError(f"a list of values for read.{name} goes under [grid]")
-    return ReadOptions(**options)

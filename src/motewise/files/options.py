@@ -1,8 +1,8 @@
 """What a user may say about a file that does not explain itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self, get_args
 
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.progress import in_command
@@ -57,6 +57,25 @@ class ReadOptions:
         ]:
             if (value := getattr(self, name)) not in (None, *get_args(kind)):
                 raise InputError(unknown(name, str(value), get_args(kind)))
+
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        """The options in the `read` group of a settings file."""
+        from pydantic import TypeAdapter, ValidationError
+
+        if not isinstance(values, Mapping):
+            raise InputError('read is a group of options, such as read.timezone = "UTC"')
+        names = [option.name for option in fields(cls)]
+        if strange := sorted(values.keys() - set(names)):
+            raise InputError(unknown("read option", strange[0], names))
+        listed = {name: several(values[name]) for name in ("missing", "sheet") if name in values}
+        try:
+            return TypeAdapter(cls).validate_python({**values, **listed})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(
+                f"read.{'.'.join(map(str, problem['loc'][:1]))}: {problem['msg']}"
+            ) from None
 
 
 def several(names: object) -> list[str]:

@@ -2,12 +2,14 @@
 
 import base64
 import io
+import re
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
-from motewise._runtime.formatting import cell_text, number, percent
+from motewise._runtime.formatting import cell_text, counted, number, percent
 
 _SHORT_CELL = 28
 
@@ -16,7 +18,11 @@ def data_uri(figure: Any) -> str:
     """A Matplotlib figure as a PNG that a page can hold inline."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png")
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return png_uri(buffer.getvalue())
+
+
+def png_uri(content: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(content).decode()}"
 
 
 def wordy_columns(frame: pd.DataFrame) -> list[bool]:
@@ -26,6 +32,11 @@ def wordy_columns(frame: pd.DataFrame) -> list[bool]:
         column.dtype.kind == "O" and column.astype(str).str.len().max() > _SHORT_CELL
         for column in texts
     ]
+
+
+def flags(text: str) -> Markup:
+    """Text in which a command's options, such as `(--reach)`, are set as code."""
+    return Markup(re.sub(r"\((--[a-z-]+)\)", r'(<code class="flag">\1</code>)', escape(text)))
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -38,5 +49,5 @@ def render_page(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(cell=cell_text, data_uri=data_uri, number=number, percent=percent)
-    environment.filters.update(wordy_columns=wordy_columns)
+    environment.filters.update(counted=counted, flags=flags, wordy_columns=wordy_columns)
     return environment.get_template(template).render(**values)

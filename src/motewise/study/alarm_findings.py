@@ -11,11 +11,11 @@ from motewise.study.running import Study
 
 ACCESS_NAMES = {
     "csma": "CSMA/CA as shipped",
-    "csma-tuned": "CSMA/CA, tuned",
+    "csma-tuned": "Tuned CSMA/CA",
     "tsch": "TSCH as shipped",
-    "tsch-tuned": "TSCH, tuned",
+    "tsch-tuned": "Tuned TSCH",
     "tdma": "TDMA as shipped",
-    "tdma-tuned": "TDMA, tuned",
+    "tdma-tuned": "Tuned TDMA",
     "planned": "Motewise's plan",
 }
 _MEANINGS = {
@@ -24,7 +24,8 @@ _MEANINGS = {
     "tdma": "In TDMA, each device has a time slot of its own.",
     "planned": "The plan tells each device in which time slots to send after an alarm.",
 }
-_FEW_UNDETECTED = 0.01
+# Even a sound layout leaves a few alarms undetected at the reach that is guessed for it.
+_FEW_UNDETECTED, _FEW_IF_GUESSED = 0.01, 0.1
 _NOTABLE_LOSS = 0.001
 _MOST_NAMED = 5
 
@@ -33,36 +34,31 @@ def reach_finding(study: Study) -> Finding | None:
     """The devices that no gateway hears, and the alarms that wake no device."""
     if (radio := study.radio) is None:
         return None
-    lost, settings = radio.coverage.out_of_range, study.scenario.settings
     undetected = study.plant.best["undetected"] if study.plant else 0.0
-    titles, text, actions, guessed = [], [], [], []
-    if lost:
-        guessed.append(radio.network.gateways_guessed)
-        title, evidence, action = _out_of_range(radio)
-        titles.append(title)
-        text.append(evidence)
-        actions.append(action)
-    if undetected >= _FEW_UNDETECTED:
-        titles.append(f"{percent(undetected)} of alarms would wake no device.")
-        guessed.append(settings.alarm.reach is None)
-        text.append(
-            f"A device is {'guessed' if guessed[-1] else 'taken'} to sense about a third of the "
-            f"events that start {radio.reach:g} m away. This distance is its reach. No way of "
-            "access can deliver an alarm that nobody senses."
-        )
-        where = "sensors where the map of undetected alarms is darkest."
-        actions.append(
-            f"State your sensors' real reach. If this holds, add {where}"
-            if guessed[-1]
-            else f"Add {where}"
-        )
-    if not titles:
-        return None
-    urgency = Urgency.GUESSED_GAP if all(guessed) else Urgency.KNOWN_GAP
-    return Finding(urgency, " ".join(titles), " ".join(text), " ".join(actions))
+    guessed = study.scenario.settings.alarm.reach is None
+    gaps = [_out_of_range(radio)] if radio.coverage.out_of_range else []
+    if undetected >= (_FEW_IF_GUESSED if guessed else _FEW_UNDETECTED):
+        gaps.append(_undetected(radio, undetected, guessed))
+    if len(gaps) < 2:
+        return next(iter(gaps), None)
+    first, second = sorted(gaps, key=lambda gap: gap.urgency)
+    text = f"{first.text} Besides, {second.title[0].lower()}{second.title[1:]} {second.text}"
+    return first._replace(text=text, action=f"{first.action} {second.action}")
 
 
-def _out_of_range(radio: Radio) -> tuple[str, str, str]:
+def _undetected(radio: Radio, share: float, guessed: bool) -> Finding:
+    text = (
+        f"A device is {'guessed' if guessed else 'taken'} to sense about a third of the events "
+        f"that start {radio.reach:g} m away. This distance is its reach. No radio can deliver an "
+        "alarm that nobody senses."
+    )
+    verb = "Give your sensors' real reach (--reach). If this holds, add" if guessed else "Add"
+    action = f"{verb} sensors where the map of undetected alarms is darkest."
+    urgency = Urgency.GUESSED_GAP if guessed else Urgency.KNOWN_GAP
+    return Finding(urgency, f"{percent(share)} of alarms would wake no device.", text, action)
+
+
+def _out_of_range(radio: Radio) -> Finding:
     lost, places = radio.coverage.out_of_range, radio.coverage.next_gateways
     guessed = radio.network.gateways_guessed
     present = counted(len(radio.network.gateways.ids), "assumed gateway" if guessed else "gateway")
@@ -70,64 +66,56 @@ def _out_of_range(radio: Radio) -> tuple[str, str, str]:
     share = f"{'all' if len(lost) == total else f'{len(lost):,} of the'} {total:,} devices"
     title = f"With {present}, {share} {'is' if len(lost) == 1 else 'are'} out of radio range."
     text = f"No gateway hears {joined(lost, _MOST_NAMED)}."
-    yours = " If you already have gateways, give their places." if guessed else ""
     if places.empty:
-        return (
-            title,
-            f"{text} Nor does any other measured place.",
-            f"Move them, or measure again.{yours}",
-        )
-    if radio.scattered:
+        text += " Nor does any other measured place."
+        action = "move the devices, or measure again."
+    elif radio.scattered:
         text += " They stand so far apart that a further 802.15.4 gateway would gain almost none."
-        return title, text, f"Use a long-range radio, such as LoRaWAN or a mobile network.{yours}"
-    best = places.iloc[0]
-    text += f" A gateway beside {best['beside']} would reach {best['gained']:,} of them."
-    if len(places) > 1:
-        text += f" {len(places):,} further gateways would reach {places['gained'].sum():,}."
-    return title, text, f"Add the gateways in the table below.{yours}"
+        action = "use a long-range radio, such as LoRaWAN or a mobile network."
+    else:
+        best = places.iloc[0]
+        text += f" A gateway beside {best['beside']} would reach {best['gained']:,} of them"
+        text += "." if len(places) == 1 else f", and {len(places):,} new gateways would reach "
+        text += f"{places['gained'].sum():,}." * (len(places) > 1)
+        action = "add the gateways in the table below."
+    if guessed:
+        action = f"If you have gateways, give their places (--gateways). If not, {action}"
+        return Finding(Urgency.GUESSED_GAP, title, text, action)
+    return Finding(Urgency.KNOWN_GAP, title, text, action[0].upper() + action[1:])
 
 
 def access_finding(study: Study) -> Finding | None:
     """The best way of access on stock radios, beside the one that most sites have."""
     if study.plant is None or study.plan is None:
         return None
-    best, rows = study.plant.best, [run.summary for run in study.plant.runs]
+    best, rows = study.plant.best, {run.summary["scheme"]: run.summary for run in study.plant.runs}
     scheme, family = best["scheme"], best["scheme"].removesuffix("-tuned")
-    name = ACCESS_NAMES[scheme]
+    name = ACCESS_NAMES[family].split()[0]
     if scheme == "planned":
         title = "Send alarms by Motewise's plan."
         action = "Give plan.csv to motewise alarm export, which makes its firmware."
+    elif scheme == "csma":
+        title, action = f"For alarms, keep your {name} as it is.", "Change nothing."
     else:
         verb = "keep your" if family == "csma" else "use"
-        ending = "as it is" if scheme == "csma" else "with these settings"
-        title = f"For alarms, {verb} {name.split()[0].strip(',')}, {ending}."
-        action = "Change nothing." if scheme == "csma" else f"Set {best['settings']}."
-    gateways = counted(len(study.plan.network.gateways.ids), "gateway")
-    each = " each" * (len(study.plan.network.gateways.ids) > 1)
-    hardware = f"{gateways} of {counted(study.plan.channels, 'receiver')}{each}"
+        title = f"For alarms, {verb} {name}, with these settings."
+        action = f"Set {best['settings']}."
+    if family != "csma":
+        action += f" If your devices only have CSMA/CA, set {rows['csma-tuned']['settings']}."
+    rivals = ["csma-tuned", "csma"] if family != "csma" else ["csma", "planned"]
     text = [
         _MEANINGS[family],
-        f"In {len(study.plant.runs[0].alarms):,} simulated alarms that woke a device, with "
-        f"{hardware}, it {_delivery(best)}.",
+        f"{len(study.plant.runs[0].alarms):,} alarms that woke a device were simulated.",
+        *(_delivery(rows[rival]) for rival in dict.fromkeys([scheme, *rivals])),
     ]
-    if math.isfinite(first := best["p99_ms"]):
-        text.append(f"In 99% of the alarms, its first message came within {first:,.0f} ms.")
-    if (flooded := best["lost_with_all_awake"]) >= _NOTABLE_LOSS:
-        text.append(f"If a whole floor woke at once, it would lose {percent(flooded)}.")
-    text += [
-        f"{ACCESS_NAMES[row['scheme']]} {_delivery(row)}."
-        for row in rows
-        if row["scheme"] in {"csma", "planned"} - {scheme}
-    ]
-    if family != "csma":
-        tuned = next(row for row in rows if row["scheme"] == "csma-tuned")
-        action += (
-            f" If your devices only have CSMA/CA, set {tuned['settings']}. That {_delivery(tuned)}."
-        )
     return Finding(Urgency.ACCESS, title, " ".join(text), action)
 
 
 def _delivery(row: Mapping[str, Any]) -> str:
-    share, slow = row["own_delivered"], row["own_p99_ms"]
-    speed = f", 99% of them within {slow:,.0f} ms" if math.isfinite(slow) else ""
-    return f"delivered {'all' if share == 1 else percent(share)} of the messages{speed}"
+    share, slow, flooded = row["own_delivered"], row["own_p99_ms"], row["lost_with_all_awake"]
+    text = f"{ACCESS_NAMES[row['scheme']]} delivered "
+    text += "every message" if share == 1 else f"{percent(share)} of the messages"
+    text += f", 99% within {slow:,.0f} ms" if math.isfinite(slow) else ""
+    if flooded >= _NOTABLE_LOSS:
+        text += f", and loses {percent(flooded)} if a whole floor wakes at once"
+    return f"{text}."

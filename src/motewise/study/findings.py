@@ -1,21 +1,38 @@
 """A study's findings: at most five, in plain words, each with what to do."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
+
+import pandas as pd
 
 from motewise._runtime.formatting import counted, duration, joined, number, percent, with_unit
 from motewise.sensing.audit.findings import moment
 from motewise.sensing.quantities import UNNAMED
-from motewise.study.alarm_findings import access_finding, reach_finding
+from motewise.study.alarm_findings import ACCESS_NAMES, access_finding, reach_finding
 from motewise.study.finding import Finding, Urgency
 from motewise.study.running import Study
 
 _MOST_NAMED = 3
 _WORTH_SAVING, _WORTH_LIFE = 0.1, 0.05
 _SHELF_YEARS = 20
+_SHORT_RECORD = pd.Timedelta(days=3)
 _ADVICE = {
-    "on-change": "Let the sensors report on change",
-    "timed": "Let the sensors report by the clock",
-    "polled": "Let the gateway poll the sensors",
+    "on-change": (
+        "Let the sensors report on change",
+        "Each then sends only when its reading has moved enough.",
+        "Give each sensor its deadband and heartbeat from schedule.csv.",
+    ),
+    "timed": (
+        "Let the sensors report by the clock",
+        "They then take turns, at fixed intervals.",
+        "Give each sensor its interval and offset from schedule.csv.",
+    ),
+    "polled": (
+        "Let the gateway poll the sensors",
+        "It then asks only for the readings that tell it most.",
+        "Set the sensors to answer when they are asked.",
+    ),
 }
 
 
@@ -26,29 +43,39 @@ def findings(study: Study) -> list[Finding]:
 
 
 def _limits(study: Study) -> Finding | None:
-    crossed = study.excursions
-    if crossed.empty:
+    crossed, sensors = study.excursions, study.inputs.sensors.set_index("id")
+    if crossed.empty or study.audit is None:
         return None
-    now = crossed["id"][crossed["ongoing"]].unique().tolist()
-    text = [_excursion(row) for row in crossed.head(_MOST_NAMED).to_dict("records")]
+    zones = sensors["zone"].dropna() if "zone" in sensors else pd.Series()
+    named = crossed.head(_MOST_NAMED)
+    text = [_excursion(row, zones.get(row["id"])) for row in named.to_dict("records")]
     if len(crossed) > _MOST_NAMED:
         text.append(f"The table of limits has {len(crossed) - _MOST_NAMED:,} more.")
-    if now:
-        title = f"{counted(len(now), 'sensor')} ended the record outside a limit."
-        action = f"Check what is happening at {joined(now, _MOST_NAMED)} now."
-        return Finding(Urgency.OUTSIDE_NOW, title, " ".join(text), action)
+    urgency, action = Urgency.WAS_OUTSIDE, "Find out what happened then."
     title = f"{counted(crossed['id'].nunique(), 'sensor')} crossed a limit, and came back."
-    return Finding(Urgency.WAS_OUTSIDE, title, " ".join(text), "Find out what happened then.")
+    if now := crossed["id"][crossed["ongoing"]].unique().tolist():
+        title = f"{counted(len(now), 'sensor')} ended the record outside a limit."
+        urgency, action = (
+            Urgency.OUTSIDE_NOW,
+            f"Check what is happening at {joined(now, _MOST_NAMED)} now.",
+        )
+    faults = study.audit.findings.query("~minor").merge(named, on=["id", "quantity"])
+    if doubtful := faults["id"].unique().tolist():
+        action += (
+            f" The faults below also name {joined(doubtful)}. Suspect the sensor only if its "
+            "place is in order."
+        )
+    return Finding(urgency, title, " ".join(text), action)
 
 
-def _excursion(row: dict[Any, Any]) -> str:
+def _excursion(row: dict[Any, Any], zone: str | None) -> str:
     who = row["id"] if row["quantity"] == UNNAMED else f"{row['id']}'s {row['quantity']}"
     side = "above" if row["worst"] > row["limit"] else "below"
-    limit, worst = (with_unit(row[name], row["unit"]) for name in ("limit", "worst"))
+    limit, worst = (with_unit(row[name], row["unit"], 4) for name in ("limit", "worst"))
     when = f"has been {side} {limit} since {moment(row['start'])}"
     if not row["ongoing"]:
         when = f"was last {side} {limit} on {moment(row['end'])}"
-    return f"{who} {when}, and reached {worst}."
+    return f"{who}{f' ({zone})' if zone else ''} {when}, and reached {worst}."
 
 
 def _faults(study: Study) -> Finding | None:
@@ -74,9 +101,9 @@ def _reporting(study: Study) -> Finding | None:
         return None
     every = study.scenario.settings.mac.poll_every
     pace = f"With a round every {duration(every)}, a" if every else "A"
-    hours = (every or study.inputs.round_seconds) / 3600
+    rounds_a_day = 86_400 / (every or study.inputs.round_seconds)
     daily, now = (
-        number(24 / hours * messages / len(study.inputs.sensors), 2)
+        number(rounds_a_day * messages / _sound_sensors(study, schedule.sent.index), 2)
         for messages in (schedule.messages_per_round, schedule.messages_now)
     )
     errors = [
@@ -93,11 +120,22 @@ def _reporting(study: Study) -> Finding | None:
         title = "Keep the sensors reporting as they do."
         action = "This budget saves little or nothing. To send less, try a smaller budget."
         return Finding(Urgency.REPORTING, title, text, action)
-    title = f"{_ADVICE[schedule.reports]}, which saves {percent(schedule.saved)} of the messages."
-    action = "Give each sensor its settings from schedule.csv."
-    if schedule.reports == "polled":
-        action = "Run motewise serve with this budget."
-    return Finding(Urgency.REPORTING, title, text, action)
+    advice, meaning, action = _ADVICE[schedule.reports]
+    action += " Then let motewise serve receive the messages and make the estimates."
+    times = next(iter(study.trusted.values())).index
+    if times[-1] - times[0] < _SHORT_RECORD:
+        action = f"This record is short, so first repeat the study with a week's readings. {action}"
+    title = f"{advice}, which saves {percent(schedule.saved)} of the messages."
+    return Finding(Urgency.REPORTING, title, f"{meaning} {text}", action)
+
+
+def _sound_sensors(study: Study, rounds: pd.Index) -> float:
+    """The sensors that were scored, on average. Those at fault send messages too."""
+    sound, read = (
+        reduce(or_, (frame.reindex(rounds).notna().to_numpy() for frame in frames.values())).sum()
+        for frames in (study.trusted, study.inputs.readings)
+    )
+    return len(study.inputs.sensors) * (float(sound / read) if sound else 1.0)
 
 
 def _batteries(study: Study) -> str:
@@ -105,19 +143,20 @@ def _batteries(study: Study) -> str:
     if study.plant is None or not (best := study.plant.best)["battery_years_mean"] > 0:
         return ""
     years, now = best["battery_years_mean"], best["battery_years_now_mean"]
-    lives = f"{number(years)} years on average instead of {number(now)}"
-    text = f" The charge of a battery would last {lives}."
-    if now > _SHELF_YEARS:
-        text = f" On paper, a battery's charge would last {lives}, so its shelf life is the limit."
-    elif abs(years / now - 1) < _WORTH_LIFE:
-        text += " It gains little, because messages use a small part of the charge."
+    if abs(years / now - 1) < _WORTH_LIFE:
+        text = " Batteries would last about as long as now, as messages use little of their charge."
+    else:
+        text = (
+            f" A battery's charge would last {number(years)} years on average, instead of "
+            f"{number(now)}{', if the battery keeps that long' * int(years > _SHELF_YEARS)}."
+        )
     least, least_now = best["battery_years_least"], best["battery_years_now_least"]
-    if least < (1 - _WORTH_LIFE) * least_now:
+    if least < min((1 - _WORTH_LIFE) * least_now, _SHELF_YEARS):
         text += f" The first would be flat after {number(least)} years, not {number(least_now)}."
     longest = max(study.plant.runs, key=lambda run: run.summary["battery_years_mean"]).summary
-    if longest["battery_years_mean"] > (1 + _WORTH_LIFE) * years:
+    if (1 + _WORTH_LIFE) * years < min(longest["battery_years_mean"], _SHELF_YEARS):
         text += (
-            f" With {longest['scheme']} they would last {number(longest['battery_years_mean'])} "
-            "years, but its alarms are slower or less sure."
+            f" {ACCESS_NAMES[longest['scheme']]} would give {number(longest['battery_years_mean'])}"
+            " years, but its alarms are slower or less sure."
         )
     return text

@@ -27,8 +27,8 @@ class Inputs:
 
     @property
     def placed(self) -> bool:
-        """Whether every sensor has a position."""
-        return "x" in self.sensors and bool(self.sensors["x"].notna().all())
+        """Whether there are several sensors, and each has a position."""
+        return "x" in self.sensors and self.sensors["x"].count() == len(self.sensors) > 1
 
     @property
     def round_seconds(self) -> float:
@@ -51,8 +51,8 @@ def load_inputs(scenario: Scenario) -> Inputs:
         sensors, readings = read_network(
             tables["sensors"], tables["readings"], read, keep_codes=True
         )
-    if len(sensors) < 2:
-        raise InputError("a study needs at least 2 sensors; for one device, use alarm plan")
+    if len(sensors) < 2 and not readings:
+        raise InputError("a study needs readings, or at least 2 sensors")
     sensors = with_limits(sensors, tables["limits"], read)
     if readings:
         require_clear_limits(sensors, readings)

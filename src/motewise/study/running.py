@@ -40,8 +40,13 @@ _MAP_GRID = 60
 _OUT_OF_RANGE = (
     "Access for alarms and battery life were not studied, as most devices are out of range."
 )
+_FAR_APART = (
+    "Alarms and battery life were not studied. The sensors stand too far apart for 802.15.4, the "
+    "only radio that Motewise models."
+)
 _NO_POSITIONS = (
-    "Maps, alarms, battery life and the papers' methods need a position for every sensor."
+    "Maps, alarms, battery life and the papers' methods need several sensors, each with a "
+    "position (--sensors)."
 )
 
 
@@ -58,6 +63,8 @@ class Study:
 
     scenario: Scenario
     inputs: Inputs
+    trusted: Quantities
+    """The readings without their faulty stretches."""
     audit: Audit | None
     excursions: pd.DataFrame
     """The limits that were crossed: id, quantity, limit, worst, start, end, ongoing, rounds."""
@@ -142,7 +149,7 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
         excursions = find_excursions(inputs.sensors, audit.readings)
         trusted = _trusted(inputs.readings, audit, excursions)
     else:
-        left_out.append("Faults, limits and how to report need a history of readings.")
+        left_out.append("Faults, limits and how to report need a history (--readings).")
     with _start_papers(replace(inputs, readings=trusted), settings, threads) as finished:
         radio = survey_radio(inputs, settings, threads)
         if inputs.readings:
@@ -156,10 +163,24 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
             put_on_the_air(inputs, radio, schedule, trusted, settings, threads) if radio else None
         )
         papers = finished()
-    left_out += [_OUT_OF_RANGE] if radio and radio.scattered else []
+    if radio and radio.scattered:
+        # Such a site has some other radio, so an assumed gateway says nothing about it.
+        assumed = radio.network.gateways_guessed and inputs.radio_tables["links"] is None
+        left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
+        radio = None if assumed else radio
     left_out += papers.left_out if papers else []
     return Study(
-        scenario, inputs, audit, excursions, schedule, field, radio, plant, papers, left_out
+        scenario,
+        inputs,
+        trusted,
+        audit,
+        excursions,
+        schedule,
+        field,
+        radio,
+        plant,
+        papers,
+        left_out,
     )
 
 

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import tomli_w
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
-from motewise._runtime.errors import InputError, unknown
+from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.settings import merged
 from motewise.files.options import ReadOptions
@@ -80,7 +80,7 @@ def load_scenario(
             raise InputError(f"{file}: {name} must be a file's path, in quotes")
         given = tables.get(name)
         found[name] = Path(file or "").parent / path if given is None and path else given
-    options = _read_options(
+    options = ReadOptions.parse(
         merged({"read": stored.pop("read", {})}, {"read": _changed(read)})["read"]
     )
     built_in = found["sensors"] is None and found["readings"] is None
@@ -95,17 +95,6 @@ def _changed(read: ReadOptions | None) -> dict[str, Any]:
     return {
         name: value for name, value in vars(read or ReadOptions()).items() if value != plain[name]
     }
-
-
-def _read_options(given: Mapping[str, Any]) -> ReadOptions:
-    known = [field.name for field in fields(ReadOptions)]
-    for name in given:
-        if name not in known:
-            raise InputError(unknown("setting", f"read.{name}", [f"read.{one}" for one in known]))
-    try:
-        return TypeAdapter(ReadOptions).validate_python(given)
-    except ValidationError as error:
-        raise InputError(f"the read settings are wrong: {error.errors()[0]['msg']}") from None
 
 
 def _relative(path: PathLike, folder: PathLike) -> str:

@@ -15,6 +15,16 @@ from motewise.study.alarm_findings import ACCESS_NAMES
 from motewise.study.papers import WITH_PILOTS
 
 MOST_ROWS = 30
+_SAMPLERS = {
+    "batch": "Polls every sensor",
+    "uniform": "Polls at random",
+    "uniform-stopped": "Polls at random, and stops at the best step",
+    "importance": "Peeks at every reading, and polls the most telling",
+    "mixture": "Mixes new polls and known readings in a fixed share",
+    "poll-replay": "Polls a few at random, then reuses them",
+    "ridge": "Polls the same sensors each time, and solves once",
+    "meta": "The paper's method, which learns when to poll",
+}
 
 
 def limits_table(excursions: pd.DataFrame) -> pd.DataFrame:
@@ -23,8 +33,8 @@ def limits_table(excursions: pd.DataFrame) -> pd.DataFrame:
         {
             "sensor": rows["id"],
             "quantity": rows["quantity"],
-            "limit": _with_units(rows, "limit"),
-            "worst reading": _with_units(rows, "worst"),
+            "limit": _with_units(rows, "limit", 4),
+            "worst reading": _with_units(rows, "worst", 4),
             "rounds outside": rows["rounds"],
             "latest from": rows["start"].map(moment),
             "to": rows["end"].map(moment).mask(rows["ongoing"], "the end"),
@@ -35,7 +45,7 @@ def limits_table(excursions: pd.DataFrame) -> pd.DataFrame:
 
 def faults_table(audit: Audit) -> pd.DataFrame:
     rows = audit.findings.query("~minor").head(MOST_ROWS)
-    return rows[["id", "what", "action"]].set_axis(["sensor", "finding", "what to do"], axis=1)
+    return rows[["what", "action"]].set_axis(["finding", "what to do"], axis=1)
 
 
 def reporting_table(schedule: Schedule) -> pd.DataFrame:
@@ -51,18 +61,18 @@ def reporting_table(schedule: Schedule) -> pd.DataFrame:
     return _without_unnamed(table)
 
 
-def access_table(plant: PlantComparison) -> pd.DataFrame:
-    rows = plant.summary
-    every_reading = np.where(rows.index == len(rows) - 1, ", every reading sent", "")
+def access_table(plant: PlantComparison, scheduled: bool) -> pd.DataFrame:
+    """If the reports were `scheduled`, the last design, which sends every reading, is left out."""
+    rows = plant.summary[:-1] if scheduled else plant.summary
     return pd.DataFrame(
         {
-            "access": rows["scheme"].map(ACCESS_NAMES) + every_reading,
+            "access": rows["scheme"].map(ACCESS_NAMES),
             "alarms with a message in time": rows["delivered"].map(percent),
             "99% of them within": [_milliseconds(ms, "late") for ms in rows["p99_ms"]],
             "messages delivered": rows["own_delivered"].map(percent),
             "99% of messages within": [_milliseconds(ms, "lost") for ms in rows["own_p99_ms"]],
             "lost if a whole floor wakes": rows["lost_with_all_awake"].map(_share),
-            "mean battery life": rows["battery_years_mean"].map(_years),
+            "a battery's charge lasts": rows["battery_years_mean"].map(_years),
         }
     )
 
@@ -70,15 +80,14 @@ def access_table(plant: PlantComparison) -> pd.DataFrame:
 def schemes_table(alarms: AlarmComparison) -> pd.DataFrame:
     rows = alarms.summary
     low, high = ((1 - rows[bound]).map(percent) for bound in ("high", "low"))
-    pilots = rows["scheme"].isin(WITH_PILOTS)
     return pd.DataFrame(
         {
             "scheme": rows["scheme"],
             "alarms missed": rows["miss"].map(percent),
             "95% interval": low + " to " + high,
             "slots of data": rows["slots"],
-            "slots of pilots": pilots * round(alarms.settings.pilot_airtime),
-            "needs a software radio": np.where(pilots, "yes", "no"),
+            "slots of pilots": rows["scheme"].isin(WITH_PILOTS)
+            * round(alarms.settings.pilot_airtime),
         }
     )
 
@@ -91,6 +100,7 @@ def samplers_table(samplers: SamplerComparison, unit: str) -> pd.DataFrame:
             "sensors polled": rows["polls"].map(number),
             "error": _with_units(rows, "rmse"),
             "the paper's cost": rows["cost"].map(number),
+            "what it does": rows["method"].map(_SAMPLERS).fillna("Your own"),
         }
     )
 

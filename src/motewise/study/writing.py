@@ -22,6 +22,7 @@ from motewise.sensing.maps.result import FieldMap
 from motewise.sensing.quantities import UNNAMED
 from motewise.study import tables
 from motewise.study.findings import findings
+from motewise.study.folder import clear_earlier, record_written
 from motewise.study.guesses import guesses
 from motewise.study.running import Study
 from motewise.study.scenario import Scenario
@@ -30,6 +31,7 @@ REPORT, SCENARIO = "report.html", "as-run.toml"
 _PLOTTED_FAULTS = 2
 _TABLES: dict[str, Callable[[Study], Any]] = {
     "limits_crossed.csv": lambda study: study.excursions if len(study.excursions) else None,
+    "estimates.csv": lambda study: study.field and study.field.sensors,
     "faults.csv": lambda study: study.audit and study.audit.findings,
     "schedule.csv": lambda study: study.schedule and study.schedule.intervals,
     "coverage.csv": lambda study: study.radio and study.radio.coverage.devices,
@@ -40,6 +42,8 @@ _TABLES: dict[str, Callable[[Study], Any]] = {
     "schemes.csv": lambda study: study.alarms and study.alarms.summary,
     "samplers.csv": lambda study: study.samplers and study.samplers.table,
 }
+# The first release wrote these too, and kept no record of it.
+_FORMER = "plan_robustness timelines learning_curves sensing error_against_polls error_by_sensor"
 
 
 def check_folder(scenario: Scenario, folder: PathLike) -> None:
@@ -50,7 +54,8 @@ def check_folder(scenario: Scenario, folder: PathLike) -> None:
 def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None) -> Path:
     """Write a study into `folder`, and return the report's path.
 
-    `keep` is the scenario file that the study came from, which is never changed.
+    `keep` is the scenario file that the study came from, which is never changed. An earlier
+    study's other tables are removed, unless someone has changed them.
 
     >>> import motewise, tempfile
     >>> study = motewise.run_study(readings=motewise.built_in_plant().readings.iloc[:96, :8])
@@ -71,51 +76,54 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
         scenario = next(path for path in numbered if not path.exists())
     results = {name: table for name, get in _TABLES.items() if (table := get(study)) is not None}
     requests = study.schedule.requests if study.schedule else []
-    page = _page(study, toml, [*results, *[REQUESTS] * bool(requests), scenario.name])
+    names = [*results, *[REQUESTS] * bool(requests)]
+    contents = _contents(study) | {"toml": toml, "files": [*names, scenario.name]}
+    possible = [*_TABLES, REQUESTS, *(f"{name}.csv" for name in _FORMER.split())]
+    others = [name for name in possible if name not in names]
+    stale = clear_earlier(folder, others, list(study.scenario.tables.values()))
+    page = render_page("study.html", stale=stale, **contents)
     if requests:
         write_requests(requests, folder)
     for name, table in results.items():
         write_table(table, folder / name)
+    record_written(folder, names)
     write_text(toml, scenario)
     write_text(page, folder / REPORT)
     return folder / REPORT
 
 
-def _page(study: Study, toml: str, files: list[str]) -> str:
+def _contents(study: Study) -> dict[str, Any]:
     audit, radio, plant, plan = study.audit, study.radio, study.plant, study.plan
     faults = audit.findings.query("~minor") if audit else pd.DataFrame()
     plotted = faults.head(_PLOTTED_FAULTS).to_dict("records")
     unit = next((frame.attrs.get("unit", "") for frame in study.inputs.readings.values()), "")
-    return render_page(
-        "study.html",
-        study=study,
-        settings=study.scenario.settings,
-        subject=_subject(study),
-        findings=findings(study),
-        guesses=guesses(study),
-        faults=len(faults),
-        most_rows=tables.MOST_ROWS,
-        fault_plots=[(row, finding_figure(audit, row)) for row in plotted if audit],
-        plots={
+    return {
+        "study": study,
+        "settings": study.scenario.settings,
+        "subject": _subject(study),
+        "findings": findings(study),
+        "guesses": guesses(study),
+        "faults": len(faults),
+        "most_rows": tables.MOST_ROWS,
+        "fault_plots": [(row, finding_figure(audit, row)) for row in plotted if audit],
+        "plots": {
             "field": study.field and plot_map(_most_urgent(study.field)),
             "floor": plan and plot_plan_map(plan),
             "latency": plant and plot_latency(plant),
             "battery": plant and plot_battery(plant),
         },
-        tables={
+        "tables": {
             "limits": tables.limits_table(study.excursions),
             "faults": audit and tables.faults_table(audit),
             "reporting": study.schedule and tables.reporting_table(study.schedule),
             "gateways": gateways_table(radio.coverage) if radio and not radio.scattered else (),
-            "access": plant and tables.access_table(plant),
+            "access": plant and tables.access_table(plant, bool(study.schedule)),
             "schemes": study.alarms and tables.schemes_table(study.alarms),
             "samplers": study.samplers and tables.samplers_table(study.samplers, unit),
         },
-        files=files,
-        requests=REQUESTS,
-        toml=toml,
-        version=version("motewise"),
-    )
+        "requests": REQUESTS,
+        "version": version("motewise"),
+    }
 
 
 def _subject(study: Study) -> str:
