@@ -98,7 +98,7 @@ def test_ctrl_c_loses_no_finished_run_and_redoes_none(project):
         ("channels = 0", r"channels is 0.*\(at devices = 9, channels = 0\)"),
         ("reach = 0.001", "wakes almost nobody"),
         ("faults.new_reach = 0.001", "wakes almost nobody"),
-        ('read.timezone = ["UTC"]', r"read.timezone goes under \[grid\]"),
+        ('read.timezone = ["UTC"]', "read.timezone should be a valid string"),
         ("chanels = 2", "did you mean 'channels'"),
         ('scheme = "alhoa"', "did you mean 'aloha'"),
         ('scheme = ["mab"]', r"goes under \[grid\]"),

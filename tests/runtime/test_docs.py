@@ -11,6 +11,14 @@ import motewise
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*)")?\n((?s:.*?))^```', re.MULTILINE)
+RELEASED = """
+FusionCenter InputError PollingEnv ReadOptions SamplerPolicy Service alarm_environment
+built_in_plant check_sampler check_scheme compare_alarms compare_samplers emulate export_firmware
+export_history load_scheme map_field next_below next_uniform plan_alarms read_alarm_log
+read_hazards read_plan read_points read_readings read_sensors read_snapshot replay_history
+reproduce run_study save_plan save_scheme schedule_reports score_patterns score_plan serve
+simulate_plant simulate_readings sweep to_degrees train_sampler write_study write_table
+"""
 
 
 @pytest.mark.parametrize(
@@ -50,6 +58,15 @@ def test_every_link_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert broken == []
+
+
+def test_the_imports_in_the_first_releases_manual_work():
+    from motewise.jobs.learn_to_sense import rebuild_rounds, train_poller
+    from motewise.sensing.learn_to_sense.samplers import draw_mixture
+
+    assert (rebuild_rounds, train_poller) == (motewise.rebuild_rounds, motewise.train_poller)
+    assert callable(draw_mixture)
+    assert [name for name in RELEASED.split() if not hasattr(motewise, name)] == []
 
 
 def test_public_names_have_examples_and_return_public_classes():

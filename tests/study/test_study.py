@@ -143,6 +143,7 @@ def test_an_earlier_studys_tables_go_but_no_file_that_someone_else_wrote(tmp_pat
     page = write_study(run_study(readings=READINGS[:2]), tmp_path).read_text()
     tables = {path.name for path in tmp_path.glob("*.csv")}
     assert tables == {"faults.csv", "limits_crossed.csv", "plan.csv"}
+    assert "paths of the readings, which came from Python" in page
     assert "limits_crossed.csv, plan.csv, which this study did not write" in page
 
 

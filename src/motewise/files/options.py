@@ -73,9 +73,10 @@ class ReadOptions:
             return TypeAdapter(cls).validate_python({**values, **listed})
         except ValidationError as error:
             problem = error.errors()[0]
-            raise InputError(
-                f"read.{'.'.join(map(str, problem['loc'][:1]))}: {problem['msg']}"
-            ) from None
+            if not problem["loc"]:
+                raise problem["ctx"]["error"] from None
+            reason = problem["msg"].replace("Input should", "should")
+            raise InputError(f"read.{problem['loc'][0]} {reason}") from None
 
 
 def several(names: object) -> list[str]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import tomli_w
 from pydantic import Field
 
@@ -50,12 +49,18 @@ class Scenario:
     read: ReadOptions
     settings: StudySettings
 
+    @property
+    def unsaved(self) -> list[str]:
+        """The tables that were given as Python objects, which no file can name."""
+        given = self.tables.items()
+        return [name for name, one in given if not isinstance(one, str | os.PathLike | None)]
+
     def to_toml(self, folder: PathLike) -> str:
-        """A file in `folder` that repeats the study. It cannot name a frame."""
+        """A file in `folder` that repeats the study, but for its `unsaved` tables."""
         paths = {
             name: _relative(source, folder)
             for name, source in self.tables.items()
-            if source is not None and not isinstance(source, pd.DataFrame)
+            if isinstance(source, str | os.PathLike)
         }
         read = {"read": given} if (given := _changed(self.read)) else {}
         settings = self.settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
