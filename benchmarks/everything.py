@@ -152,11 +152,13 @@ def function_calls():
         m.FusionCenter(sensors.assign(alert_high=25), readings[:-1]),
         m.plan_alarms(sensors),
     )
-    trained = m.compare_alarms(sensors, schemes="adaptive", runs=1).trained["adaptive"]
+    compared = m.compare_alarms(sensors, schemes="adaptive,aloha", runs=2)
+    trained, study = compared.trained["adaptive"], m.run_study(sensors=sensors, readings=readings)
     grid = np.random.default_rng(0).random((10_000, 2)) * sensors[["x", "y"]].max().to_numpy()
     located = m.read_sensors(
         pd.DataFrame({"id": sensors["id"], "lon": sensors["x"] / 1e5, "lat": sensors["y"] / 1e5})
     )
+    values = readings.to_numpy()
     alarm_env, polling_env = m.alarm_environment(sensors), m.PollingEnv(sensors)
     alarm_env.reset(seed=0)
     polling_env.reset(seed=0)
@@ -216,6 +218,13 @@ def function_calls():
         "compare_samplers": lambda: m.compare_samplers(sensors, readings, quick=True),
         "train_sampler": lambda: m.train_sampler(sensors, readings, quick=True),
         "simulate_plant": lambda: m.simulate_plant(sensors, readings),
+        "run_study": lambda: m.run_study(sensors=sensors, readings=readings),
+        "write_study": lambda: m.write_study(study, "study"),
+        "paired_differences, latex_table": lambda: m.latex_table(
+            compared.summary, m.paired_differences(compared.runs)
+        ),
+        "write_comparison": lambda: m.write_comparison(compared, "comparison"),
+        "score_alerts": lambda: m.score_alerts(values, values > 24, values[0] - 5, values[0] + 5),
         "check_scheme": lambda: m.check_scheme("aloha"),
         "alarm_environment, a step": lambda: alarm_env.step(dict.fromkeys(alarm_env.agents, 1)),
         "PollingEnv, a step": lambda: polling_env.step(0),

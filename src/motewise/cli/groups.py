@@ -15,7 +15,7 @@ _STYLE: dict[str, Any] = {
 _ABOUT = "Alarm access and field sensing for wireless sensor networks. Start with `motewise study`."
 
 app = typer.Typer(help=_ABOUT, **_STYLE)
-alarm = typer.Typer(help="Get one alarm message through: compare, plan, export.", **_STYLE)
-sense = typer.Typer(help="Know the field from few polls: replay, map, schedule.", **_STYLE)
+alarm = typer.Typer(help="Get alarms through a shared radio: compare, plan, export.", **_STYLE)
+sense = typer.Typer(help="Know the field from few readings: audit, fill, map, schedule.", **_STYLE)
 app.add_typer(alarm, name="alarm")
 app.add_typer(sense, name="sense")

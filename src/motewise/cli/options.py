@@ -49,20 +49,8 @@ Assignments = Annotated[
 JOB_ARGUMENTS = {
     *("sensors", "readings", "hazards", "new_hazards", "log", "snapshot", "candidates", "read"),
     *("scheme", "schemes", "methods", "samplers", "policy", "resume", "quick"),
-    *(
-        "gateways",
-        "links",
-        "walls",
-        "limits",
-        "keep",
-        "receiver",
-        "traffic",
-        "plan",
-        "now",
-        "apply",
-        "baseline",
-    ),
-    *("out", "threads", "scheduler", "stop"),
+    *("gateways", "links", "walls", "limits", "keep", "receiver", "traffic", "plan", "now"),
+    *("apply", "baseline", "out", "threads", "scheduler", "stop"),
 }
 
 

@@ -22,7 +22,7 @@ _FEW = 100
 
 def filled(column: pd.Series) -> Bools:
     """Which cells of a column hold anything."""
-    if column.dtype.kind in "fM":
+    if column.dtype.kind in "fiM":
         return column.notna().to_numpy()
     blocks, codes = text_blocks(column)
     parts = [pc.not_equal(pc.utf8_trim(block, PADDING), "") for block in blocks.chunks]

@@ -51,10 +51,10 @@ def from_spreadsheet_days(days: Floats) -> Array:
 def _from_digits(numbers: Floats, name: str) -> pd.DatetimeIndex | None:
     """Times such as 20240131, if every number is one."""
     width = len(str(int(numbers[0])))
-    if width not in _DIGITS or (width == 4 and name != "year") or (numbers % 1).any():
+    if width not in _DIGITS or (width == 4 and name != "year"):
         return None
-    years = numbers // 10 ** (width - 4)
-    if years.min() < (1000 if width == 4 else 1900) or years.max() > 2100:
+    first, last = (end // 10 ** (width - 4) for end in (numbers.min(), numbers.max()))
+    if first < (1000 if width == 4 else 1900) or last > 2100 or (numbers % 1).any():
         return None
     codes, distinct = pd.factorize(numbers.astype(np.int64))
     times = pd.DatetimeIndex(
