@@ -1,11 +1,13 @@
 """Reporting on change, beside the plain deadband with as many messages.
 
-    python benchmarks/on_change.py DATA [--other] [--peer]
+    python benchmarks/on_change.py DATA [--other] [--loss] [--no-positions] [--peer]
+    python benchmarks/on_change.py --readings FILE...
     python benchmarks/on_change.py --speed
 
 The first 60% of each series is history, and at most 2,000 more rounds are scored, at a budget of
-20%. A ratio is an RMSE over that of the plain deadband. `--other` scores five more quantities,
-which the estimator was not developed on, and `--peer` adds statsmodels' dynamic factor model.
+20%. A ratio is an RMSE over that of the plain deadband. `--other` scores five more quantities, and
+`--readings` any files. `--loss` loses one report in twenty. `--peer` adds a table that is never
+retuned, and statsmodels' dynamic factor model on its reports.
 `--speed` times a round of `tell` and `estimate` with deadbands, beside one of polling.
 """
 
@@ -20,6 +22,7 @@ from scipy.signal import lfilter
 from scipy.stats import gmean
 
 import motewise
+from motewise.sensing.fusion.silence.predictor import REPORT
 
 ROUNDS, LOSS = 2000, 0.05
 ALONE = ("beijing_pm25", "intel_lab", "intel_lab_30s", "irish_wind", "molene_temperature")
@@ -49,14 +52,21 @@ def ratio(result):
     return result.rmse / result.quantities["deadband_rmse"].iloc[0]
 
 
-def coverage_with_loss(sensors, schedule):
-    """The share of the readings that did not arrive and lie in their intervals."""
-    history, later = schedule.recording.past, schedule.recording.later
-    rules = schedule.intervals[["id", "deadband", "heartbeat"]]
-    center, inside = motewise.FusionCenter(sensors.merge(rules), history), []
-    arrived = schedule.sent & (np.random.default_rng(0).random(later.shape) >= LOSS)
-    for (moment, row), heard in zip(later.iterrows(), arrived.to_numpy(), strict=True):
+def coverage_with_loss(result):
+    """The share of the readings that did not arrive and lie in their intervals; fixed table."""
+    recording, random = result.recording, np.random.default_rng(0)
+    ((name, devices),) = result.design.fleet(recording).items()
+    (past, later), truth, ids = recording.times, recording.truth, recording.later.columns
+    played = devices.play(later, truth, devices.after(past, recording.history))
+    center, inside = recording.fit(result.settings.center), []
+    center.set_reporting({name: devices})
+    arrived = played.sent & (random.random(truth.shape) >= LOSS)
+    for number, (moment, row) in enumerate(recording.later.iterrows()):
+        heard = arrived[number]
         center.tell(moment, row[heard | row.isna()])
+        if devices.predictor:
+            reports = [REPORT.pack(*one) for one in played.reports[number, heard].astype(int)]
+            center.tell_reports(moment, dict(zip(ids[heard], reports, strict=True)))
         guess = center.estimate()
         inside.extend(row.between(guess["low"], guess["high"])[row.notna() & ~heard])
     return np.mean(inside)
@@ -75,25 +85,26 @@ def peer_ratio(schedule):
     return error / schedule.quantities["deadband_rmse"].iloc[0]
 
 
-def score(sensors, readings, with_peer):
-    def replay(sensors, method, retune=False):
-        given = {"method": method, "rounds": ROUNDS, "curve_rounds": 0, "retune": retune}
+def score(sensors, readings, args):
+    def replay(sensors, method):
+        given = {"method": method, "rounds": ROUNDS, "curve_rounds": 0}
         return motewise.replay_history(sensors, readings, **given)
 
-    predictor, retuned = replay(sensors, "predictor"), replay(sensors, "on-change", retune=True)
-    stock = motewise.schedule_reports(sensors, readings, rounds=ROUNDS)
-    row = {
-        "sent": stock.messages_per_round / len(sensors),
-        "stock": ratio(stock),
-        "no positions": ratio(replay(None, "on-change") if "x" in sensors else stock),
-        "retuned": ratio(retuned),
-        "its sent": retuned.messages_per_round / len(sensors),
-        "predictor": ratio(predictor),
-        "coverage": stock.coverage,
-        "predictor's": predictor.coverage,
-        "with loss": coverage_with_loss(sensors, stock),
-    }
-    return row | ({"dynamic factor": peer_ratio(stock)} if with_peer else {})
+    row, count = {}, readings.shape[1]
+    for name, method in (("stock", "on-change"), ("predictor", "predictor")):
+        result = replay(sensors, method)
+        row[name, "ratio"], row[name, "coverage"] = ratio(result), result.coverage
+        row[name, "sent"] = result.messages_per_round / count
+        if args.loss and not result.design.clocks:
+            row[name, "with loss"] = coverage_with_loss(result)
+    if args.peer:
+        fixed = motewise.schedule_reports(sensors, readings, rounds=ROUNDS)
+        row["fixed table", "ratio"] = ratio(fixed)
+        row["fixed table", "sent"] = fixed.messages_per_round / count
+        row["dynamic factor", "ratio"] = peer_ratio(fixed)
+    if args.no_positions:
+        row["no positions", "ratio"] = ratio(replay(None, "on-change"))
+    return row
 
 
 def time_rounds(count, history=200, rounds=40):
@@ -123,18 +134,20 @@ def time_rounds(count, history=200, rounds=40):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?")
-    for flag in ("--other", "--peer", "--speed"):
+    parser.add_argument("--readings", type=Path, nargs="+", default=[])
+    for flag in ("--other", "--loss", "--no-positions", "--peer", "--speed"):
         parser.add_argument(flag, action="store_true")
     args = parser.parse_args()
     for count in (50, 500, 5000) if args.speed else ():
         print(
             "{:,} sensors: {:.2f} ms on change, {:.2f} ms polled".format(count, *time_rounds(count))
         )
+    chosen = [(path.stem, None, motewise.read_readings(path)) for path in args.readings]
     if args.data:
-        chosen = every_series(args.data, OTHER_SERIES if args.other else SERIES)
-        rows = {name: score(sensors, readings, args.peer) for name, sensors, readings in chosen}
+        chosen += every_series(args.data, OTHER_SERIES if args.other else SERIES)
+    if rows := {name: score(sensors, readings, args) for name, sensors, readings in chosen}:
         table = pd.DataFrame(rows).T
-        table.loc["geometric mean"] = gmean(table)
+        table.loc["geometric mean"] = gmean(table, nan_policy="omit")
         print(table.to_string(float_format="{:.3f}".format))
 
 

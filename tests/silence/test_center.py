@@ -6,7 +6,7 @@ from scipy.stats import truncnorm
 from motewise import FusionCenter
 from motewise.sensing.fusion.silence.censored import Belief, observe
 from motewise.sensing.fusion.silence.dynamics import find_groups
-from motewise.sensing.fusion.silence.logs import logged_on_change
+from motewise.sensing.fusion.silence.logs import obeys_deadband
 
 BAND, CUT, STEP = 0.5, 350, pd.Timedelta("30min")
 
@@ -86,7 +86,7 @@ def test_random_gaps_and_true_steps_are_no_log(rooms):
     gappy = rooms.mask(np.random.default_rng(0).random(rooms.shape) < 0.6)
     lamp = np.arange(500) // 20 % 2 * 300.0
     readings, times = np.column_stack([gappy, lamp]), np.arange(500.0)
-    assert not logged_on_change(times, readings, np.full(11, BAND), np.full(11, np.inf)).any()
+    assert not obeys_deadband(times, readings, np.full(11, BAND), np.full(11, np.inf)).any()
 
 
 def test_a_missed_heartbeat_ends_the_bound_until_the_next_report(rooms):
@@ -125,9 +125,10 @@ def test_polled_sensors_gain_from_silent_neighbours(rooms, later):
     for deadband in (BAND, np.nan):
         center = FusionCenter(table(rooms, deadband=[np.nan] * 3 + [deadband] * 7), rooms[:CUT])
         estimates = []
-        for time, row in reports.iloc[:, 3:].iterrows():
+        for number, (time, row) in enumerate(reports.iloc[:, 3:].iterrows()):
             center.tell(time, row.dropna())
-            asked = center.ask(time, 1, None if deadband == BAND else rooms.columns[:3])
+            among = None if deadband == BAND else rooms.columns[:3]
+            asked = [] if number % 4 else center.ask(time, 1, among)
             assert set(asked) <= {"r0", "r1", "r2"}
             center.tell(time, truth.loc[time, asked])
             estimates.append(center.estimate()["mean"][:3])
@@ -178,3 +179,27 @@ def test_a_large_network_is_grouped_by_how_it_moves():
     groups = find_groups(moves.cumsum(axis=0))
     assert sorted(groups.ravel()) == list(range(128))
     assert all(len(set(kinds[group])) == 1 for group in groups)
+
+
+def test_a_floor_is_learnt(on_change):
+    """Lamps that are either off or bright, and dim for a round on their way off."""
+    random = np.random.default_rng(0)
+    lit = random.random((60, 24)).repeat(8, axis=0) < 0.4
+    light = np.where(lit, random.uniform(200, 500, lit.shape), 0)
+    light[1:] += (lit[:-1] & ~lit[1:]) * random.uniform(0, 90, lit[1:].shape)
+    lamps = pd.DataFrame(
+        light, pd.date_range("2024", periods=480, freq="h"), [*"abcdefghijklmnopqrstuvwx"]
+    )
+    reports, held = on_change(lamps[400:], lamps.iloc[399], 100)
+    mean = follow(FusionCenter(table(lamps, deadband=100), lamps[:400]), reports)[0]
+    dark = (lamps[400:] == 0).to_numpy()
+    assert rmse(mean[dark], 0) < 0.25 * rmse(held.to_numpy()[dark], 0)
+
+
+def test_intervals_hold_for_bands_far_from_those_learnt(center, rooms, on_change):
+    center = center.copy()
+    center.set_reporting(table(rooms, deadband=4 * BAND))
+    reports, held = on_change(rooms[CUT:], rooms.iloc[CUT - 1], 4 * BAND)
+    summary = follow(center, reports)
+    assert coverage(summary, rooms[CUT:], reports) > 0.9
+    assert rmse(summary[0], rooms[CUT:]) < 0.8 * rmse(held, rooms[CUT:])

@@ -29,6 +29,10 @@ def export(schedule, tmp_path_factory):
     return export_predictor(schedule, tmp_path_factory.mktemp("c"))[0]
 
 
+def fleet(schedule):
+    return schedule.design.fleet(schedule.recording)["value"]
+
+
 def sources(export):
     return [path for path in export.files if path.suffix == ".c"]
 
@@ -46,7 +50,7 @@ def device(program, export, schedule, tmp_path):
     """Starts a sensor's compiled C, which then maps a time and a reading to a report or None."""
     trap = "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"
     run(program("gcc"), "-shared", "-fPIC", *trap, *sources(export), "-o", tmp_path / "p.so")
-    code, own = ctypes.CDLL(str(tmp_path / "p.so")), schedule.design.fleet["value"].predictor
+    code, own = ctypes.CDLL(str(tmp_path / "p.so")), fleet(schedule).predictor
 
     def start(index):
         state, report = ctypes.create_string_buffer(96), ctypes.create_string_buffer(REPORT.size)
@@ -98,7 +102,7 @@ def test_c_repeats_python_on_wild_readings_with_gaps(schedule, device):
     readings = (random.standard_t(0.5, 3000) * 0.02).clip(-1e7, 1e7) + np.sin(np.arange(3000) / 9)
     readings[random.random(3000) < 0.05] = np.nan
     seconds = np.array([time.timestamp() for time in times])
-    played = schedule.design.fleet["value"].only([3]).play(seconds, readings[:, None])
+    played = fleet(schedule).only([3]).play(seconds, readings[:, None])
     sample = device(3)
     for time, reading, sent, numbers in zip(
         times, readings, played.sent, played.reports, strict=True
@@ -149,6 +153,7 @@ def test_a_steady_slope_is_followed_by_hand():
     )
     assert Devices(*rules).play(times, ramp).sent.nonzero()[0].tolist() == [0, 3, 6, 9]
     played = Devices(*rules, own).play(times, ramp)
-    expected = 50 * 0.256 * np.cumsum(0.93 ** np.arange(6))
-    np.testing.assert_allclose(played.middle[1:7, 0], expected, atol=1.1)
-    assert played.sent.nonzero()[0].tolist() == [0, 6]
+    expected = 50 * 0.256 * np.cumsum(0.93 ** np.arange(5))
+    np.testing.assert_allclose(played.middle[1:6, 0], expected, atol=1.1)
+    np.testing.assert_allclose(played.half[1:6, 0], 50 * 40 / (41 + np.arange(5)), atol=1)
+    assert played.sent.nonzero()[0].tolist() == [0, 5, 10]

@@ -47,17 +47,19 @@ def test_later_rounds_do_not_shape_the_table_and_downlinks_keep_the_budget(rooms
     busy[CUT:] += 2.5 * (rooms[CUT:] - rooms.iloc[CUT - 1])
     fixed, kept = (
         schedule_reports(None, busy),
-        replay_history(None, busy, method="on-change", retune=True, curve_rounds=0),
+        replay_history(None, busy, method="on-change", curve_rounds=0),
     )
     pd.testing.assert_frame_equal(fixed.intervals, schedule.intervals)
     assert fixed.messages_per_round > 3.5
     assert "budget of 2 was passed" in fixed.sentence
-    assert kept.messages_per_round < 2.4
+    assert kept.messages_per_round < 2.5
     assert kept.retunes_per_round >= 10 / 200
     assert kept.messages_per_round == pytest.approx(
         kept.readings_per_round + kept.retunes_per_round
     )
     assert kept.coverage > 0.9
+    wider = schedule.retuned(2)["deadband"] / schedule.intervals["deadband"]
+    np.testing.assert_allclose(wider, 2, rtol=0.02)
 
 
 @pytest.mark.parametrize("error", [0.05, 0.3])

@@ -40,7 +40,7 @@ def export_predictor(result: Schedule | Replay, folder: PathLike) -> list[Export
         raise InputError(f"the result's method is {result.method!r}, so it has no predictor")
     exports: list[Export] = []
     ids = result.recording.sensors["id"].tolist()
-    for quantity, devices in result.design.fleet.items():
+    for quantity, devices in result.design.fleet(result.recording).items():
         own, part, name = devices.predictor, result.recording.parts[quantity], c_name(quantity)
         assert own is not None
         name += "_predictor" + f"_{len(exports)}" * any(e.name.startswith(name) for e in exports)
@@ -48,7 +48,7 @@ def export_predictor(result: Schedule | Replay, folder: PathLike) -> list[Export
         rules = [own.bands(devices.deadband), beats, own.cycle_steps, own.limits]
         vectors = _vectors(devices, part.times[1][:_TESTED_ROUNDS], part.truth[:_TESTED_ROUNDS])
         whole = {"rules": np.column_stack(rules), "cycles": own.cycle, "hidden": own.hidden}
-        whole |= {"output": own.output, "paths": model.PATHS, "spans": model.SPANS}
+        whole |= {"output": own.output, "paths": model.PATHS[:, 1:], "spans": model.SPANS}
         values = {key: array.astype(np.int64) for key, array in whole.items()} | {
             "name": name, "NAME": name.upper(), "ids": ids, "learns": False, "model": model,
             "own": own, "vectors": vectors, "label": part.quantity.label,

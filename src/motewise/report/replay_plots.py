@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import number
 from motewise.files.writing import write_text
 from motewise.network.walls import walls_on
-from motewise.report.field_plots import FIELD_COLOURS, dot_size, moment, value_range
+from motewise.report.field_plots import FIELD_COLOURS, dot_size, value_range
 from motewise.report.figures import (
     BLUE,
     GREEN,
@@ -25,13 +26,13 @@ from motewise.report.figures import (
     new_figure,
     write_files,
 )
-from motewise.report.formatting import number
 from motewise.report.ground import Ground
 from motewise.sensing.quantities import UNNAMED
 from motewise.sensing.replay.result import Replay
 from motewise.sensing.replay.tables import DEADBAND, LEARN_TO_SENSE, METHOD_NAMES, ROUND_ROBIN
 from motewise.sensing.reporting.result import Schedule
 from motewise.sensing.reporting.zigbee import zigbee_requests
+from motewise.sensing.times import moment
 
 _TABLE, REQUESTS, _CENTER = "schedule.csv", "zigbee2mqtt.jsonl", "center.npz"
 _SCORES = ("methods.csv", "by_sensor.csv", "alerts.csv", _TABLE, REQUESTS)

@@ -10,6 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import number
 from motewise.report.figures import (
     BLUE,
     GREEN,
@@ -24,7 +25,6 @@ from motewise.report.figures import (
     new_figure,
     write_files,
 )
-from motewise.report.formatting import number
 from motewise.report.paper import FORMATS
 from motewise.sensing.learn_to_sense.compare import RebuiltField, SamplerComparison
 

@@ -2,8 +2,9 @@
  *
  *     value + band * (slopes . paths[age]) + gain * (cycle(now) - cycle(then))
  *
- * and the device reports again when its reading is a band or further from that. No product
- * passes 2^31, and every quotient is cut toward zero. */
+ * and the device reports again when its reading is a band or further from that. The band
+ * narrows as the silence lasts. No product passes 2^31, and every quotient is cut toward
+ * zero. */
 #include "{{ name }}.h"
 
 #define ONE ((int32_t){{ model.ONE }})
@@ -12,8 +13,9 @@
 #define DAY ((uint32_t){{ own.day }})
 
 enum { MEANS = {{ model.MEANS }}, GAIN = {{ model.GAIN }}, UNITS = {{ hidden.shape[1] }}, AGES = {{ paths | length }}, KNOTS = {{ model.KNOTS }} };
+enum { HALVING_AGE = {{ model.HALVING_AGE }}, NARROWEST_AGE = {{ model.NARROWEST_AGE }} };
 
-static const int16_t paths[AGES][3] = {{ paths | array }};
+static const int16_t paths[AGES][2] = {{ paths | array }};
 static const uint8_t spans[GAIN] = {{ spans | array }};
 
 /* The network that picks the slopes and the gain. Each layer's last row is its bias. */
@@ -90,16 +92,18 @@ int {{ name }}_sample({{ name }}_device *device, uint32_t round, int32_t reading
     const {{ name }}_sensor *sensor = device->sensor;
     const uint32_t age = round - device->round;
     const int32_t value = device->value, band = device->band;
-    int32_t ahead = 0;
+    int32_t ahead = age ? device->forecast[0] * WEIGHT_ONE : 0; /* the first path is one step */
     reading = within(reading, {{ model.LARGEST_VALUE }});
-    for (int k = 0; k < 3; k++) ahead += (int32_t)device->forecast[k] * paths[age < AGES ? age : AGES - 1][k];
+    for (int k = 0; k < 2; k++) ahead += (int32_t)device->forecast[k + 1] * paths[age < AGES ? age : AGES - 1][k];
     ahead = within(ahead / WEIGHT_ONE, LARGEST_SHORT) * band / ONE;
     ahead += (cycle(sensor, round) - cycle(sensor, device->round)) * device->forecast[3] / WEIGHT_ONE;
     note(device, round, reading);
     const int32_t miss = reading - value - ahead;
     const int crossed = (reading < sensor->low) != (value < sensor->low)
         || (reading > sensor->high) != (value > sensor->high);
-    if (-band < miss && miss < band && age < sensor->heartbeat && !crossed) return 0;
+    const int32_t waited = age < NARROWEST_AGE ? (int32_t)age : NARROWEST_AGE;
+    const int32_t half = band ? 1 + (band - 1) * HALVING_AGE / (HALVING_AGE + waited) : 0;
+    if (-half < miss && miss < half && age < sensor->heartbeat && !crossed) return 0;
     choose_forecast(device);
     device->value = reading, device->round = round, device->band = device->wanted;
     return 1;

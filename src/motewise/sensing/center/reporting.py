@@ -12,7 +12,7 @@ from motewise._runtime.progress import log
 from motewise.files.readings import held
 from motewise.sensing.center.inputs import places_of, usable
 from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.logs import logged_on_change, unlogged
+from motewise.sensing.fusion.silence.logs import obeys_deadband, unlogged
 from motewise.sensing.fusion.silence.predictor import REPORT
 from motewise.sensing.quantities import UNNAMED, column_for
 
@@ -34,7 +34,7 @@ def devices_of(sensors: pd.DataFrame, quantity: str, quantities: Collection[str]
 def history_of(frame: pd.DataFrame, times: Floats, devices: Devices) -> tuple[Floats, Bools]:
     """A quantity's past with its silences filled in, and the sensors that it logged on change."""
     readings = usable(held(frame).to_numpy(float))
-    logged = logged_on_change(times, readings, *devices[:2]) | bool(frame.attrs.get("on_change"))
+    logged = obeys_deadband(times, readings, *devices[:2]) | bool(frame.attrs.get("on_change"))
     return unlogged(times, readings, logged, *devices[:2]), logged
 
 

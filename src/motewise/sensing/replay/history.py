@@ -162,10 +162,10 @@ class _Reports:
 
     def __init__(self, recording: Recording, chosen: ReplaySettings) -> None:
         self.recording, self.chosen = recording, chosen
-        self.design = design(recording, chosen, chosen.method)
+        self.design = design(recording, chosen)
         self.headline, self.readable = self.design.reports, np.ones(len(recording.sensors), bool)
         self.center = recording.fit(chosen.center)
-        self.center.set_reporting(self.design.fleet)
+        self.center.set_reporting(self.design.fleet(recording))
 
     def as_chosen(self, advance: Advance) -> Trials:
         chosen = self.chosen
@@ -179,7 +179,7 @@ class _Reports:
             reports, polls = (budget, 0) if clocks.reports else (0, max(budget // 2, 1))
             own = self.design._replace(clocks=clocks.even(brief, clocks.timed, reports, polls))
         else:
-            own = self.design._replace(fleet=within_budget(brief, self.design.fleet, budget))
+            own = self.design._replace(exact=within_budget(brief, self.design.exact, budget))
         return {self.headline: own.play(brief, self.center.copy(), None, advance)}
 
 

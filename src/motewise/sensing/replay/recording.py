@@ -19,14 +19,15 @@ from motewise.files.readings import held, read_network
 from motewise.files.source import Readings, Source
 from motewise.sensing.alerts.limits import Limits, require_clear_limits, with_limits
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, seconds, usable
+from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, usable
 from motewise.sensing.center.reporting import RULES
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.silence.logs import resolution
+from motewise.sensing.fusion.silence.logs import resolution, usual_step
 from motewise.sensing.learn_to_sense.inputs import inferred_positions
 from motewise.sensing.quantities import Quantity, quantity_of
 from motewise.sensing.replay.policies import CenterPolicy, play_rounds
 from motewise.sensing.replay.scores import Runs, any_of
+from motewise.sensing.times import seconds
 
 _PLACE = ("id", "x", "y", "lon", "lat", "floor")
 _LATTICE_ROUNDS, _SMALL_CHANGE = 2000, 0.1
@@ -151,8 +152,12 @@ class Recording:
     @cached_property
     def times(self) -> tuple[Floats, Floats]:
         """The past and the later rounds' times, in seconds."""
-        past, later = (part.index.to_numpy("datetime64[us]") for part in (self.past, self.later))
-        return seconds(past), seconds(later)
+        return seconds(self.past.index), seconds(self.later.index)
+
+    @cached_property
+    def step(self) -> float:
+        """The seconds that a round of the history usually takes."""
+        return usual_step(self.times[0])
 
     @cached_property
     def truth(self) -> Floats:

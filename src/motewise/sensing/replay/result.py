@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
+from motewise._runtime.formatting import counted, with_unit
 from motewise.sensing.maps.field import interpolate
 from motewise.sensing.quantities import Quantity
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.tables import A_TIE, LEARN_TO_SENSE, METHOD_NAMES, Scores, plain
+from motewise.sensing.replay.tables import A_TIE, LEARN_TO_SENSE, METHOD_NAMES, Scores
 from motewise.sensing.reporting.design import Design, ReportingSettings
-from motewise.sensing.reporting.result import budget_in_words
+from motewise.sensing.reporting.result import a_round, remarks
 
 
 class ReplaySettings(ReportingSettings):
@@ -25,8 +26,8 @@ class ReplaySettings(ReportingSettings):
 
     method: Literal["fusion-center", "learn-to-sense", "on-change", "predictor"] = "fusion-center"
     """The method whose scores are the headline."""
-    retune: bool = False
-    """Scale the deadbands by downlink when the messages stray from the budget."""
+    retune: bool = True
+    """Scale the deadbands by downlink when the messages stray far from the budget."""
     curve_rounds: int | None = Field(None, ge=0)
     """The first scored rounds that the curve uses, 0 for none; if unset, 20,000 / n, 20 to 500."""
     seed: int = Field(0, ge=0)
@@ -104,25 +105,21 @@ class Replay(Scores):
     def sentence(self) -> str:
         """The finding in plain words."""
         noun = "message" if self.design else "poll"
-        spent = plain(self.messages_per_round if self.design else self.polls_per_round)
+        spent = self.messages_per_round if self.design else self.polls_per_round
         opening = (
-            f"With {spent} {noun}{'s' * (spent != '1')} a round instead of "
-            f"{plain(self.full_polls)}, {METHOD_NAMES[self.method]} saves "
-            f"{plain(100 * self.saved)}% of the {noun}s at an RMS error of {self.errors_in_words()}"
+            f"With {a_round(spent, noun)} instead of {with_unit(self.full_polls, '')}, "
+            f"{METHOD_NAMES[self.method]} saves {with_unit(100 * self.saved, '')}% of the {noun}s "
+            f"at an RMS error of {self.errors_in_words()}"
         )
         if not self.design:
-            counted = "A poll and its answer are two messages."
-            return f"{opening}; {self._round_robin()}. {counted} {self.rival_in_words()}"
+            both = "A poll and its answer are two messages."
+            return f"{opening}; {self._round_robin()}. {both} {self.rival_in_words()}"
         words = [f"{opening}.", self.rival_in_words()]
-        if self.method != self.settings.method:
-            words.insert(0, f"On this history, {self.method} readings beat reports on change.")
-        if self.retunes_per_round:
-            downlinks = round(self.retunes_per_round * self.scored_rounds)
-            words.append(f"The messages include {downlinks:,} downlinks that changed deadbands.")
-        if self.design.fleet:
-            count = len(self.recording.sensors)
-            words += budget_in_words(self.settings, count, self.messages_per_round)
-        return " ".join(words)
+        if downlinks := round(self.retunes_per_round * self.scored_rounds):
+            words.append(
+                f"The messages include {counted(downlinks, 'downlink')} to keep the budget."
+            )
+        return " ".join([*words, *remarks(self.settings, self.design, self.recording, spent)])
 
     def _round_robin(self) -> str:
         polls, needed = self.polls_per_round, self.round_robin_polls
@@ -130,8 +127,7 @@ class Replay(Scores):
             return "round robin never reaches that error"
         if needed >= self.full_polls > polls:
             return "round robin must poll every sensor for that error"
-        if needed < polls * (1 - A_TIE):
-            return f"round robin does better here, and needs only {plain(needed)} for that error"
-        if needed <= polls * (1 + A_TIE):
+        if abs(needed - polls) <= A_TIE * polls:
             return "round robin needs no more for that error"
-        return f"round robin needs {plain(needed)} for that error"
+        verb = "does better here, and needs only" if needed < polls else "needs"
+        return f"round robin {verb} {with_unit(needed, '')} for that error"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.formatting import joined, with_unit
 from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.alerts.rule import alerts_from_readings
 from motewise.sensing.alerts.scoring import AlertScore, score_alerts
@@ -99,16 +100,16 @@ class Scores:
     def errors_in_words(self, column: str = "rmse") -> str:
         """A column of `quantities` for a sentence, each number with its unit and quantity."""
         words = [
-            f"{plain(row[column])} {row['unit']}".strip() + f" for {name}" * (name != UNNAMED)
+            with_unit(row[column], row["unit"]) + f" for {name}" * (name != UNNAMED)
             for name, row in self.quantities.iterrows()
         ]
-        return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+        return joined(words, len(words))
 
     def rival_in_words(self) -> str:
         """A sentence on the plain deadband, which says so where it wins."""
         scores = self.quantities
         wins = scores.index[scores["deadband_rmse"] < (1 - A_TIE) * scores["rmse"]]
-        verdict = f"does better for {' and '.join(wins)}, and gives" if len(wins) else "gives"
+        verdict = f"does better for {joined(list(wins))}, and gives" if len(wins) else "gives"
         if len(wins) == len(scores):
             verdict = "does better, with"
         errors = self.errors_in_words("deadband_rmse")
@@ -116,11 +117,6 @@ class Scores:
 
     def _headline(self, column: str) -> float:
         return float(self.table[column][self.table["method"] == self.method].iloc[0])
-
-
-def plain(value: float) -> str:
-    """Three significant digits for a sentence, without trailing zeros."""
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def score(recording: Recording, trials: dict[str, Trial], headline: str) -> Scores:

@@ -12,10 +12,9 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.alerts.limits import limits_of
-from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.silence.devices import Devices, Played
 from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.reporting.timetable import round_numbers
 from motewise.sensing.reporting.zigbee import LONGEST_INTERVAL
 
 _MOST_CELLS, _LEAST_ROUNDS = 200_000, 300
@@ -40,7 +39,7 @@ _NEAR, _OFTEN, _NARROWEST = 3.0, 0.1, 3.0
 _COARSE = 30
 """A band of fewer steps of the sensor's resolution is put halfway between two of them."""
 
-_GOLDEN = 0.6180339887
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def latest(recording: Recording) -> tuple[Floats, Floats]:
@@ -52,7 +51,7 @@ def latest(recording: Recording) -> tuple[Floats, Floats]:
 
 def even_devices(recording: Recording, share: float, heartbeat: float | None) -> Devices:
     """Devices with one deadband, which send this `share` of the history's readings."""
-    (times, history), step = latest(recording), round_numbers(recording.times[0])[1]
+    (times, history), step = latest(recording), recording.step
     ones = np.ones(history.shape[1])
     devices = Devices(ones, ones * (heartbeat or step * round(_HEARTBEATS / share)))
     span, allowed = (
@@ -72,13 +71,13 @@ def even_devices(recording: Recording, share: float, heartbeat: float | None) ->
 
 def shared_out(recording: Recording, even: Devices, share: float, keep_heartbeat: bool) -> Devices:
     """The devices with each one's own deadband and heartbeat, for about the same messages."""
-    (times, history), step = latest(recording), round_numbers(recording.times[0])[1]
+    (times, history), step = latest(recording), recording.step
     seen = np.maximum(np.isfinite(history).sum(axis=0), 1)
     sent, errors = np.empty((2, len(_WIDTHS), len(seen)))
     for index, width in enumerate(_WIDTHS):
         played = even.scaled(width).play(times, history)
-        misses = np.where(played.sent, 0, history - played.middle) / even.deadband
-        sent[index], errors[index] = played.sent.sum(axis=0), np.nansum(misses**2, axis=0)
+        sent[index], errors[index] = played.sent.sum(axis=0), _left_over(played, history)
+    errors /= even.deadband**2
 
     def weights(price: float) -> Floats:
         costs = errors + price * (sent + 1)
@@ -101,6 +100,16 @@ def shared_out(recording: Recording, even: Devices, share: float, keep_heartbeat
         near = np.minimum(np.abs(history - low), np.abs(history - high)) < _NEAR * deadband
         deadband /= _NARROWEST ** np.minimum(near.sum(axis=0) / seen / _OFTEN, 1)
     return Devices(deadband, heartbeat, even.predictor)
+
+
+def _left_over(played: Played, history: Floats) -> Floats:
+    """(n): the squared error, less what a center learns from the way that the last report went."""
+    misses = np.nan_to_num(history - played.middle)
+    reported = np.maximum.accumulate(played.sent * np.arange(len(history))[:, None])
+    silent = ~played.sent & np.isfinite(history)
+    ways, misses = np.sign(np.take_along_axis(misses, reported, axis=0)) * silent, misses * silent
+    explained = (ways * misses).sum(axis=0) ** 2 / (np.abs(ways).sum(axis=0) + 1)
+    return np.asarray((misses**2).sum(axis=0) - explained)
 
 
 def _heartbeats(intervals: Floats, watched: Bools, share: float, step: float) -> Floats:

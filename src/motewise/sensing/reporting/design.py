@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field, PositiveFloat
 
-from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance
 from motewise.sensing.alerts.limits import limits_of
@@ -14,17 +13,18 @@ from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.replay.deadband import bracket, held_run
-from motewise.sensing.replay.on_change import AIM, Fleet, listen, senders
+from motewise.sensing.replay.on_change import Fleet, listen, scaled, senders
 from motewise.sensing.replay.recording import Recording, RecordingSettings
 from motewise.sensing.replay.scores import pooled
 from motewise.sensing.replay.tables import ON_CHANGE, POLLED, PREDICTOR, TIMED, Trial
 from motewise.sensing.reporting.bands import even_devices, in_steps, latest, shared_out
+from motewise.sensing.reporting.budget import AIM
 from motewise.sensing.reporting.forecasts import with_predictor
 from motewise.sensing.reporting.timed import Clocks, split_budget, unseen
-from motewise.sensing.reporting.timetable import round_numbers
+from motewise.sensing.reporting.timetable import DAY
 
 _TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
-_RECENT_SHARE, _FEWEST_RECENT, _DAY = 1 / 3, 100, 86_400
+_RECENT_SHARE, _FEWEST_RECENT = 1 / 3, 100
 """The part of the history whose activity the later rounds are expected to have."""
 
 _ROUNDED_UP = 1.05
@@ -49,6 +49,7 @@ def _in_seconds(value: Any) -> Any:
 class ReportingSettings(RecordingSettings):
     """What replays and schedules share."""
 
+    method: str
     error: PositiveFloat | dict[str, PositiveFloat] | None = None
     """The RMS error to aim for, or one for each quantity; a budget then caps the messages."""
     heartbeat: Annotated[PositiveFloat | None, BeforeValidator(_in_seconds)] = None
@@ -63,10 +64,15 @@ class Design(NamedTuple):
     """Either a fleet of devices with deadbands, or clocks."""
 
     reports: str
-    fleet: Fleet
+    exact: Fleet
+    """Before the deadbands are rounded, since scaling them would magnify that."""
     clocks: Clocks | None = None
     even: Clocks | None = None
     """The clocks before they were improved."""
+
+    def fleet(self, recording: Recording, factor: float = 1) -> Fleet:
+        """The devices with deadbands that they can hold."""
+        return scaled(self.exact, factor, recording)
 
     def play(
         self, recording: Recording, center: FusionCenter, budget: float | None, advance: Advance
@@ -74,13 +80,12 @@ class Design(NamedTuple):
         """The later rounds. A fleet leaves `center` at their end, and keeps to any `budget`."""
         if self.clocks:
             return self.clocks.play(recording, center, advance)
-        center.set_reporting(self.fleet)
-        return listen(recording, center, self.fleet, budget, advance)
+        return listen(recording, center, self.exact, budget, advance)
 
 
-def design(recording: Recording, chosen: ReportingSettings, method: str) -> Design:
-    """The best way to report by `method`, judged on the history alone."""
-    count = len(recording.sensors)
+def design(recording: Recording, chosen: ReportingSettings) -> Design:
+    """The best way to report by the chosen method, judged on the history alone."""
+    count, method = len(recording.sensors), chosen.method
     trial = _trial(recording, chosen.validation_rounds)
     if method == TIMED:
         if chosen.error:
@@ -90,7 +95,7 @@ def design(recording: Recording, chosen: ReportingSettings, method: str) -> Desi
             best = even.improved(trial, trial.fit(chosen.center), chosen.patience)
         return Design(TIMED, {}, best, even)
     budget = chosen.messages(count)
-    own = Design(method, _fleet(recording, chosen, method, budget))
+    own = Design(method, _fleet(recording, chosen))
     if chosen.error:
         return _for_error(recording, trial, chosen, own)
     trial = _trial(recording, min(chosen.validation_rounds, _QUICK_TRIAL))
@@ -98,7 +103,7 @@ def design(recording: Recording, chosen: ReportingSettings, method: str) -> Desi
         trial
         and method == ON_CHANGE
         and budget >= 1
-        and _clocks_have_a_chance(recording, own.fleet)
+        and _clocks_have_a_chance(recording, own.fleet(recording))
     ):
         return _best_of_all(recording, trial, chosen, own)
     return own
@@ -107,20 +112,19 @@ def design(recording: Recording, chosen: ReportingSettings, method: str) -> Desi
 def within_budget(recording: Recording, fleet: Fleet, budget: float) -> Fleet:
     """The fleet with all deadbands scaled to stay within `budget` on the recent history."""
     rows = np.flatnonzero(recording.rehearsal(recording.cut).up.any(axis=1))
-    day = max(round(_DAY / round_numbers(recording.times[0])[1]), 1)
+    day = max(round(DAY / recording.step), 1)
     wanted = max(min(int(_RECENT_SHARE * len(rows)), len(latest(recording)[0])), _FEWEST_RECENT)
     rows = rows[-(-(-wanted // day) * day + 1) :]
-    times, parts = recording.times[0][rows], recording.parts
-    readings = {name: part.history[rows] for name, part in parts.items()}
-
-    def scaled(factor: float) -> Fleet:
-        return {name: in_steps(fleet[name].scaled(factor), parts[name]) for name in fleet}
+    times = recording.times[0][rows]
+    readings = {name: part.history[rows] for name, part in recording.parts.items()}
 
     def is_enough(factor: float) -> bool:
-        played = {name: one.play(times, readings[name]) for name, one in scaled(factor).items()}
+        tried = scaled(fleet, factor, recording)
+        played = [one.play(times, readings[name]) for name, one in tried.items()]
         return bool(senders(played)[1:].sum(axis=1).mean() <= AIM * budget)
 
-    return scaled(bracket(is_enough, 1 / _RANGE, _RANGE)[1])
+    factor = bracket(is_enough, 1 / _RANGE, _RANGE)[1]
+    return {name: devices.scaled(factor) for name, devices in fleet.items()}
 
 
 def _trial(recording: Recording, most: int) -> Recording | None:
@@ -133,13 +137,14 @@ def _trial(recording: Recording, most: int) -> Recording | None:
     return trial
 
 
-def _fleet(recording: Recording, chosen: ReportingSettings, method: str, budget: float) -> Fleet:
+def _fleet(recording: Recording, chosen: ReportingSettings) -> Fleet:
+    budget = chosen.messages(len(recording.sensors))
     # Each quantity's share, if they changed independently.
     share = 1 - (1 - min(budget / len(recording.sensors), 0.999)) ** (1 / len(recording.parts))
     fleet = {}
     for name, part in recording.parts.items():
         devices = even_devices(part, share, chosen.heartbeat)
-        if method == PREDICTOR:
+        if chosen.method == PREDICTOR:
             devices = with_predictor(part, devices, share)
         fleet[name] = shared_out(part, devices, share, keep_heartbeat=bool(chosen.heartbeat))
     return within_budget(recording, fleet, budget)
@@ -149,11 +154,11 @@ def _for_error(
     recording: Recording, trial: Recording | None, chosen: ReportingSettings, usual: Design
 ) -> Design:
     """Scale each quantity's deadbands to its error, allowing for what the center will gain."""
-    errors = errors_by_quantity(chosen.error, list(usual.fleet)) or []
-    targets = {name: error for name, error in zip(usual.fleet, errors, strict=True) if error}
+    errors = errors_by_quantity(chosen.error, list(usual.exact)) or []
+    targets = {name: error for name, error in zip(usual.exact, errors, strict=True) if error}
 
     def fitted(gains: dict[str, float]) -> Fleet:
-        fleet = dict(usual.fleet)
+        fleet = dict(usual.exact)
         for name, error in targets.items():
             part = recording.parts[name]
             wanted = _MARGIN * error / gains[name]
@@ -162,28 +167,27 @@ def _for_error(
 
     fleet = fitted(dict.fromkeys(targets, _UNTRIED_GAIN))
     if trial:
-        runs = usual._replace(fleet=fleet).play(trial, trial.fit(chosen.center), None, unseen).runs
-        held = {name: _held_error(fleet[name], *latest(recording.parts[name])) for name in targets}
+        runs = usual._replace(exact=fleet).play(trial, trial.fit(chosen.center), None, unseen).runs
+        held = {name: _held_error(recording.parts[name], fleet[name]) for name in targets}
         gains = {name: runs[name].rmse / held[name] if held[name] else 1.0 for name in targets}
         fleet = fitted({name: float(np.clip(gain, 0.5, 1.5)) for name, gain in gains.items()})
     if chosen.budget is not None:
-        for name, capped in usual.fleet.items():
+        for name, capped in usual.exact.items():
             if np.median(capped.deadband / fleet[name].deadband) > 1:
                 fleet[name] = capped
-    return usual._replace(fleet=fleet)
+    return usual._replace(exact=fleet)
 
 
 def _widest(recording: Recording, devices: Devices, error: float) -> Devices:
-    times, history = latest(recording)
-
     def is_too_wide(factor: float) -> bool:
-        return _held_error(in_steps(devices.scaled(factor), recording), times, history) > error
+        return _held_error(recording, devices.scaled(factor)) > error
 
-    return in_steps(devices.scaled(bracket(is_too_wide, 1 / _RANGE, _RANGE)[0]), recording)
+    return devices.scaled(bracket(is_too_wide, 1 / _RANGE, _RANGE)[0])
 
 
-def _held_error(devices: Devices, times: Floats, history: Floats) -> float:
-    played = devices.play(times, history)
+def _held_error(recording: Recording, devices: Devices) -> float:
+    times, history = latest(recording)
+    played = in_steps(devices, recording).play(times, history)
     misses = np.where(played.sent, 0, history - played.middle)
     return float(np.sqrt(np.nanmean(misses**2)))
 
@@ -217,7 +221,7 @@ def _best_of_all(
             return Clocks.even(recording, np.ones(count, bool), budget, 0)
         return Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
 
-    held = {name: held_run(part, own.fleet[name]) for name, part in trial.parts.items()}
+    held = {name: held_run(trial.parts[name], one) for name, one in own.fleet(trial).items()}
     runs = {TIMED: clocks(TIMED).play(trial, center, unseen).runs}
     # Learning silence is the slow part, and it is spared where clocks are not even close.
     if any(runs[TIMED][name].rmse > _USUAL_GAIN * held[name].rmse for name in held):

@@ -4,11 +4,12 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.sensing.alerts.limits import limits_of
+from motewise.sensing.fusion.perceptron import train, trust
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.perceptron import train, trust
 from motewise.sensing.fusion.silence.predictor import (
     GAIN,
+    HALVING_AGE,
     KNOTS,
     LARGEST_KNOT,
     LARGEST_VALUE,
@@ -22,13 +23,13 @@ from motewise.sensing.fusion.silence.predictor import (
 )
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.reporting.bands import latest
-from motewise.sensing.reporting.timetable import round_numbers
+from motewise.sensing.reporting.timetable import DAY
 
-_DAY, _HARMONICS, _LONGEST_DAY, _CYCLE_DAYS = 86_400, 5, 300_000, 90
+_HARMONICS, _LONGEST_DAY, _CYCLE_DAYS = 5, 300_000, 90
 _COUNTS = 128
 """The least number of counts in the usual deadband."""
 
-_HIDDEN, _STEPS, _BATCH, _DECAY = 12, (400, 2400), 256, 0.1
+_HIDDEN, _STEPS, _BATCH, _DECAY = 12, (400, 2400), 768, 0.1
 _HORIZON, _SAMPLES, _HALF_TRUSTED = 12, 30_000, 700
 _WIDTHS = np.exp([-0.5, 0, 0.5])
 """The network is trained at these multiples of the deadband, since that may be changed."""
@@ -36,7 +37,7 @@ _WIDTHS = np.exp([-0.5, 0, 0.5])
 _UNSENT = 0.2
 """How often a round without a report is trained on, beside one with."""
 
-_REWARD, _SOFTNESS = 0.8, 0.25
+_REWARD, _SOFTNESS = 0.7, 0.25
 """What a silent round is worth, in squared deadbands, and the blur on the edge of the band."""
 
 _FIRST_GUESS = 0.75
@@ -44,14 +45,14 @@ _FIRST_GUESS = 0.75
 
 def with_predictor(recording: Recording, plain: Devices, share: float) -> Devices:
     """Devices that run a predictor fitted to the history, and send about `share` of it."""
-    (times, history), step = latest(recording), round_numbers(recording.times[0])[1]
+    (times, history), step = latest(recording), recording.step
     band = _FIRST_GUESS * float(plain.deadband[0])
     largest = 4 * float(np.nanmax(np.abs(history)))
     power = max(
         np.floor(np.log10(band / _COUNTS)), np.ceil(np.log10(largest / LARGEST_VALUE + 1e-99))
     )
-    day = round(_DAY / step)
-    day = day if 2 < day < _LONGEST_DAY and np.isclose(day * step, _DAY) else 1
+    day = round(DAY / step)
+    day = day if 2 < day < _LONGEST_DAY and np.isclose(day * step, DAY) else 1
     limits = np.column_stack(limits_of(recording.sensors, recording.quantity.name))
     blank = np.zeros((MEANS + 1, _HIDDEN)), np.zeros((_HIDDEN + MEANS + 1, 4))
     cycle = np.zeros((history.shape[1], KNOTS))
@@ -97,7 +98,7 @@ def _trained(
 
     With e_h the forecast's error h rounds after a report, in deadbands, it minimises
 
-        sum_h S_h * (e_h^2 - reward),    S_h = prod_{j <= h} sigmoid((1 - |e_j|) / softness)
+        sum_h S_h * (e_h^2 - reward),    S_h = prod_{j <= h} sigmoid((edge_j - |e_j|) / softness)
 
     where S_h is a smooth form of "the device is still silent".
     """
@@ -121,11 +122,12 @@ def _trained(
     samples[::2, MEANS:] *= -1
     inputs, moves, usual = np.split(np.nan_to_num(samples, nan=99), [MEANS + 1, -horizon], axis=1)
     paths = (PATHS[1 : horizon + 1] / WEIGHT_ONE).astype(np.float32)
+    edges = HALVING_AGE / (HALVING_AGE + np.arange(1, horizon + 1, dtype=np.float32))
     onward = np.tri(horizon, dtype=np.float32)
 
     def slope(found: Array, rows: slice) -> Array:
         errors = found[:, :3] @ paths.T + found[:, 3:] * usual[rows] - moves[rows]
-        stays = 0.5 + 0.5 * np.tanh((1 - np.abs(errors)) / (2 * _SOFTNESS))
+        stays = 0.5 + 0.5 * np.tanh((edges - np.abs(errors)) / (2 * _SOFTNESS))
         silent = stays.cumprod(axis=1)
         at_stake = (silent * (errors**2 - _REWARD)) @ onward
         back = 2 * silent * errors - at_stake * (1 - stays) * np.sign(errors) / _SOFTNESS

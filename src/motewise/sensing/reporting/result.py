@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Floats
+from motewise._runtime.formatting import with_unit
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.tables import EVEN, ON_CHANGE, POLLED, PREDICTOR, TIMED, Scores, plain
+from motewise.sensing.replay.tables import EVEN, ON_CHANGE, POLLED, PREDICTOR, TIMED, Scores
+from motewise.sensing.reporting.budget import OVER, UNDER
 from motewise.sensing.reporting.design import Design, ReportingSettings
-from motewise.sensing.reporting.timetable import round_numbers
+from motewise.sensing.reporting.timetable import DAY, round_numbers
 from motewise.sensing.reporting.zigbee import zigbee_requests
 
-_DAY = 86_400
-_MONTH = 30.44 * _DAY
-_OFF_BUDGET, _UNUSED = 0.1, 0.2
+_MONTH = 30.44 * DAY
 
 
 class ScheduleSettings(ReportingSettings):
@@ -66,6 +66,10 @@ class Schedule(Scores):
         """The table as Zigbee2MQTT's requests, for the quantities that Zigbee has."""
         return zigbee_requests(self.intervals)
 
+    def retuned(self, factor: float) -> pd.DataFrame:
+        """`intervals` with all deadbands scaled by the `factor` of a `BudgetKeeper`."""
+        return reporting_table(self.recording, self.design, factor)
+
     @property
     def messages_now(self) -> float:
         return float(self.sent_now.to_numpy().sum(axis=1).mean())
@@ -93,7 +97,7 @@ class Schedule(Scores):
     @property
     def sentence(self) -> str:
         """The finding in plain words."""
-        sent, count = self.messages_per_round, len(self.recording.sensors)
+        sent = self.messages_per_round
         how = {
             ON_CHANGE: "Reporting on change with these deadbands",
             PREDICTOR: "With the predictor on the devices, reporting",
@@ -103,36 +107,48 @@ class Schedule(Scores):
             spans = self.intervals.dropna(subset="every").sort_values("interval_rounds")["every"]
             how = "Reporting every " + " to ".join(dict.fromkeys([spans.iloc[0], spans.iloc[-1]]))
         words = [
-            f"{how} takes {plain(sent)} messages a round instead of {plain(self.messages_now)}, "
-            f"at an RMS error of {self.errors_in_words()} on later rounds.",
+            f"{how} takes {a_round(sent, 'message')} instead of "
+            f"{with_unit(self.messages_now, '')}, at an RMS error of {self.errors_in_words()} on "
+            "later rounds.",
             self.rival_in_words(),
         ]
-        if self.method != self.settings.method:
-            words.insert(0, f"On this history, {self.method} readings beat reports on change.")
         if self.method == TIMED:
             even = f"Even intervals {'did better, with' if self.even_rmse < self.rmse else 'give'}"
             kept = "The intervals are even, as the history shows no clear gain from others."
-            words.append(kept if self.even else f"{even} {plain(self.even_rmse)}.")
-        elif self.design.fleet:
-            words += budget_in_words(self.settings, count, sent)
-        return " ".join(words)
+            error = with_unit(self.even_rmse, self.recording.quantity.unit)
+            words.append(kept if self.even else f"{even} {error}.")
+        return " ".join([*words, *remarks(self.settings, self.design, self.recording, sent)])
 
 
-def budget_in_words(settings: ReportingSettings, sensors: int, sent: float) -> list[str]:
-    """A sentence if deadbands sent clearly more or fewer messages a round than the budget."""
-    budget = settings.messages(sensors)
-    if settings.error or (1 - _UNUSED) * budget <= sent <= (1 + _OFF_BUDGET) * budget:
+def a_round(amount: float, noun: str) -> str:
+    """As in "2.5 messages a round"."""
+    text = with_unit(amount, "")
+    return f"{text} {noun}{'s' * (text != '1')} a round"
+
+
+def remarks(
+    settings: ReportingSettings, design: Design, recording: Recording, sent: float
+) -> list[str]:
+    """Sentences on what differs from the request: the way of reporting, or the messages `sent`."""
+    if design.reports != settings.method:
+        return [f"On this history, {design.reports} readings beat reports on change."]
+    budget = settings.messages(len(recording.sensors))
+    if design.clocks or settings.error or UNDER * budget <= sent <= OVER * budget:
         return []
+    stated = f"budget of {with_unit(budget, '')}"
     if sent < budget:
-        return [f"The later rounds did not use up the budget of {plain(budget)}."]
-    return [f"The budget of {plain(budget)} was passed, as the later rounds were busier."]
+        return [f"The later rounds were too calm to use up the {stated}."]
+    return [
+        f"The {stated} was passed, as the later rounds were busier. "
+        "A larger share of history fits the table to them."
+    ]
 
 
-def reporting_table(recording: Recording, design: Design) -> pd.DataFrame:
+def reporting_table(recording: Recording, design: Design, factor: float = 1) -> pd.DataFrame:
     """A row for each sensor and each quantity that it has. Times are in seconds."""
     step = round_numbers(np.concatenate(recording.times))[1]
     frames: list[pd.DataFrame] = []
-    count = len(recording.sensors)
+    count, fleet = len(recording.sensors), design.fleet(recording, factor)
     has = np.array([np.isfinite(part.history).any(axis=0) for part in recording.parts.values()])
     for (name, part), own in zip(recording.parts.items(), has | ~has.any(axis=0), strict=True):
         deadband, rounds, offsets = np.full((3, count), np.nan)
@@ -140,7 +156,7 @@ def reporting_table(recording: Recording, design: Design) -> pd.DataFrame:
             rounds[clocks.timed], offsets[clocks.timed] = clocks.timetable
             reports = np.where(clocks.timed, TIMED, POLLED)
         else:
-            deadband, heartbeat, _ = design.fleet[name]
+            deadband, heartbeat, _ = fleet[name]
             rounds, reports = heartbeat / step, np.full(count, design.reports)
             offsets = np.floor(rounds * np.arange(count) / count)
         columns = {"id": recording.sensors["id"], "quantity": name, "unit": part.quantity.unit}
@@ -161,7 +177,7 @@ def _seconds(rounds: Floats, step: float) -> Floats:
 def _span(rounds: float, step: float) -> str:
     """A number of rounds as a length of time, such as `4 h 30 min`."""
     months = round(step / _MONTH)
-    if months and abs(step - months * _MONTH) < 2.5 * _DAY and step % (7 * _DAY):
+    if months and abs(step - months * _MONTH) < 2.5 * DAY and step % (7 * DAY):
         return f"{rounds * months:g} month{'s' * (rounds * months > 1)}"
     days, hours, minutes, *_ = pd.Timedelta(seconds=(total := round(rounds * step, 6))).components
     parts = {"d": days, "h": hours, "min": minutes, "s": total % 60}

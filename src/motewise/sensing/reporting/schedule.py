@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools
+from motewise._runtime.formatting import number
 from motewise._runtime.progress import log, track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
@@ -17,7 +18,7 @@ from motewise.sensing.center.reporting import devices_of
 from motewise.sensing.replay.deadband import held_run
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Runs, any_of, heard
-from motewise.sensing.replay.tables import EVEN, TIMED, by_sensor, plain, score
+from motewise.sensing.replay.tables import EVEN, TIMED, by_sensor, score
 from motewise.sensing.reporting.design import ReportingSettings, design
 from motewise.sensing.reporting.result import Schedule as Schedule
 from motewise.sensing.reporting.result import ScheduleSettings, reporting_table
@@ -59,7 +60,7 @@ def schedule_reports(
     recording = Recording.read(sensors, readings, read, chosen, limits)
     now = _sent_now(recording)
     with track("Scheduling", 2 * len(recording.later)) as advance:
-        best, center = design(recording, chosen, chosen.method), recording.fit(chosen.center)
+        best, center = design(recording, chosen), recording.fit(chosen.center)
         advance(len(recording.later))
         trials = {best.reports: (own := best.play(recording, center, None, advance))}
         if best.reports == TIMED and best.even:
@@ -99,7 +100,7 @@ def note_misses(recording: Recording, chosen: ReportingSettings, runs: Runs) -> 
     for (name, run), error in zip(runs.items(), errors, strict=False):
         if error and run.rmse > _A_MISS * error:
             stated = f"{error:g}" + f" for {name}" * (len(runs) > 1)
-            log.warning(f"The stated error of {stated} was missed: it is {plain(run.rmse)}.")
+            log.warning(f"The stated error of {stated} was missed: it is {number(run.rmse)}.")
 
 
 def _sent_now(recording: Recording) -> Bools:

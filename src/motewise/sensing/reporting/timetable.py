@@ -10,7 +10,9 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.threads import checkpoint
+from motewise.sensing.fusion.silence.logs import usual_step
 
+DAY = 86_400
 _LIKENESS_ROUNDS = 1000
 _SWEEPS = 2
 
@@ -28,8 +30,7 @@ class Timetable(NamedTuple):
 
 def round_numbers(times: Floats) -> tuple[Ints, float]:
     """Each time's round, counting those that a table skips, and the usual step between times."""
-    gaps = np.diff(times)
-    step = float(np.quantile(gaps, 0.5, method="lower"))
+    gaps, step = np.diff(times), usual_step(times)
     return np.append(0, np.maximum(np.round(gaps / step), 1).cumsum()).astype(np.int64), step
 
 

@@ -7,13 +7,13 @@ network learns its errors, on the history as the devices would have reported it.
 import numpy as np
 
 from motewise._runtime.arrays import Array, Floats
+from motewise.sensing.fusion.perceptron import Weights, outputs, train
 from motewise.sensing.fusion.silence.features import SIGNED
-from motewise.sensing.fusion.silence.perceptron import Weights, outputs, train
 
-_TAIL = 0.016
+_TAIL = 0.02
 """The share of readings beyond each end of an interval. It leaves room for lost reports."""
 
-_SIZES, _EPOCHS, _BATCH, _DECAY = (24, 24, 3), 8, 512, 0.3
+_SIZES, _EPOCHS, _BATCH, _DECAY = (24, 24, 3), 8, 512, 0.6
 _LEAST_STEPS = 200
 _PLAIN_WIDTH, _PLAIN_LEAST = 2.0, 0.7
 """Uncorrected, an interval reaches this many deviations, and at least this share of the band."""

@@ -116,12 +116,12 @@ class Devices(NamedTuple):
             [own.counts(memory.value), memory.forecast, then, own.cycle_at(then), memory.latest]
         )
         shown, means = np.empty((*sent.shape, 6)), np.empty((*sent.shape, MEANS * notes))
+        half = np.empty(sent.shape)
         work = np.empty(len(own.output))
         run_predictors(
             own.counts(readings), rounds, np.ascontiguousarray(cycle), constants, own.hidden,
-            own.output, reports, memory.means, work, sent, middle, shown, means,
+            own.output, reports, memory.means, work, sent, middle, half, shown, means,
         )  # fmt: skip
-        half = np.vstack([memory.forecast[:, 0], shown[:, :, 1]])[:-1]
         news = sent.any(axis=0)
         memory.value[news] = reports[news, 0] * own.unit
         memory.time[news] = own.origin + reports[news, 6] * own.step

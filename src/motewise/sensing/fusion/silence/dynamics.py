@@ -15,6 +15,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.geometry import split
+from motewise.sensing.fusion.silence.habits import Habits, find_habits
 
 KEEP = np.array([1.0, 0.4, 0.85])
 """The share of the level, the quick trend and the slow trend that lasts a round."""
@@ -53,12 +54,15 @@ class Dynamics(NamedTuple):
     """(m, waves)."""
     noise: Floats
     """(m, m): a covariance."""
-    likeness: Floats
-    """(m, m): each row weighs a sensor's most similar others."""
+    habits: Habits
 
 
 def stacked(groups: list[Dynamics]) -> Dynamics:
-    return Dynamics(*map(np.array, zip(*groups, strict=True)))
+    """Single groups' dynamics as one."""
+    *arrays, habits = zip(*groups, strict=True)
+    return Dynamics._make(
+        [*map(np.array, arrays), Habits(*map(np.array, zip(*habits, strict=True)))]
+    )
 
 
 def find_groups(history: Floats) -> Ints:
@@ -82,7 +86,8 @@ def guess_dynamics(scale: Floats, waves: int) -> Dynamics:
     gains = _PRIOR_TREND * np.eye(count, 3 * count, count)
     noise = _PRIOR_CORRELATION + (1 - _PRIOR_CORRELATION) * np.eye(count)
     reach, cycle = np.full(3 * count, _REACH), np.zeros((count, waves))
-    return Dynamics(scale, np.zeros(count), reach, gains, cycle, noise, _likeness(noise))
+    habits = find_habits(np.zeros((1, count)), np.ones(1, bool), noise)
+    return Dynamics(scale, np.zeros(count), reach, gains, cycle, noise, habits)
 
 
 def fit_dynamics(history: Floats, waves: Floats, rows: Bools, usual: Floats) -> Dynamics:
@@ -117,7 +122,7 @@ def fit_dynamics(history: Floats, waves: Floats, rows: Bools, usual: Floats) -> 
     (fit,) = _ridge(inputs, steps, known, _PENALTIES[best : best + 1])
     noise, reach = _noise(misses[best], known), _REACH * np.sqrt((states**2).mean(axis=0))
     gains, cycle = np.hsplit(fit, [3 * count])
-    return Dynamics(scale, level, reach, gains, cycle, noise, _likeness(noise))
+    return Dynamics(scale, level, reach, gains, cycle, noise, find_habits(levels, rows, noise))
 
 
 def _ridge(inputs: Floats, steps: Floats, known: Bools, penalties: Floats) -> Floats:
@@ -167,9 +172,3 @@ def _noise(misses: Floats, known: Bools) -> Floats:
     correlation += count / (count + rounds) * (mean + (1 - mean) * np.eye(count) - correlation)
     deviations = lengths / np.sqrt(known.sum(axis=0) + 1)
     return np.asarray(correlation * np.outer(deviations, deviations))
-
-
-def _likeness(noise: Floats) -> Floats:
-    deviations = np.sqrt(noise.diagonal())
-    alike = np.maximum(noise / np.outer(deviations, deviations) - np.eye(len(noise)), 0) ** 3 + 1e-9
-    return np.asarray(alike / alike.sum(axis=1, keepdims=True))

@@ -8,6 +8,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
+from motewise.sensing.fusion.perceptron import Weights, trust
 from motewise.sensing.fusion.seasons import supported_frequencies, waves
 from motewise.sensing.fusion.silence.correction import learn_correction
 from motewise.sensing.fusion.silence.devices import Devices
@@ -20,19 +21,21 @@ from motewise.sensing.fusion.silence.dynamics import (
 )
 from motewise.sensing.fusion.silence.features import Heard, Trail, follow
 from motewise.sensing.fusion.silence.logs import on_grid, resolution
-from motewise.sensing.fusion.silence.perceptron import Weights, trust
 
 FEWEST_ROUNDS = 24
 _MOST_ROUNDS, _MOST_CELLS, _LEAST_KEPT = 9000, 400_000, 400
-_SAMPLES, _REUSE, _FEWEST_SAMPLES = 60_000, 3, 500
+_SAMPLES, _REUSE, _FEWEST_SAMPLES = 72_000, 4, 500
 """The readings to train on, at most so many times those of the history, and the fewest of use."""
 
 _STRETCH, _SETTLING, _WARM_UP = 150, 4, 30
 """The rounds in one simulation, its first that are not learnt from, and those run at the end."""
 
 _TRAINED_GROUPS, _HALF_TRUSTED = 8, 2500
-_SPREAD = 0.4
-"""The log of how much wider and narrower than the real ones the simulated deadbands get."""
+_WIDTHS = np.exp([0, -0.4, 0.4, 1.1, -0.2, 0.2, -1, 0, 1.9, -0.1, 0.1, 0.6])
+"""The simulated deadbands over the real ones, which may be retuned. The far ones count less."""
+
+_SHIFTED, _SHIFT = 0.05, 3.0
+"""The share of simulated sensors that are shifted, and by how many of their deviations."""
 
 _POLLED_EVERY = 5
 _STEP_OF_BAND = 0.5
@@ -121,10 +124,14 @@ def _train(
     groups = np.resize(random.permutation(with_bands)[:_TRAINED_GROUPS], count)
     back = np.linspace(0, len(times) // stretch, count, endpoint=False).astype(int)
     rows = len(times) - (back[:, None] + 1) * stretch + np.arange(stretch)
-    factors = np.exp(_SPREAD * np.resize([0, -1, 1, -0.5, 0.5], count))
+    factors = np.resize(_WIDTHS, count)
     sensors = learnt.groups[groups]
     members = [devices.only(own).scaled(f) for own, f in zip(sensors, factors, strict=True)]
     dynamics = stacked([fitted(g, b % 2) for g, b in zip(groups, back, strict=True)])
+    # Some sensors are shown far from their usual level, as after a lasting step or a new season.
+    shifts = _SHIFT * random.normal(size=sensors.shape) * (random.random(sensors.shape) < _SHIFTED)
+    deviations = dynamics.scale * dynamics.habits.quantiles.std(axis=1)
+    dynamics = dynamics._replace(level=dynamics.level + shifts * deviations)
     features, truth, heard, _ = rehearse(learnt, dynamics, members, sensors, rows, times, history)
     offsets = (truth - heard.middle) / heard.half
     silent = np.isnan(heard.readings) & np.isfinite(offsets) & np.isfinite(heard.half)
@@ -132,8 +139,9 @@ def _train(
     silent[:_SETTLING] = False
     if silent.sum() < _FEWEST_SAMPLES:
         return ()
-    widths = (heard.half / factors[:, None])[silent]
-    importance = np.clip(widths / np.median(widths), 0.5, 3) ** 2
+    widths = heard.half / factors[:, None]
+    importance = np.clip(widths / np.median(widths[silent]), 0.5, 3) ** 2
+    importance = (importance / (1 + 2 * np.log(factors[:, None]) ** 2))[silent]
     *hidden, last = learn_correction(features[silent], offsets[silent], importance)
     return *hidden, last * trust(history, _HALF_TRUSTED)
 

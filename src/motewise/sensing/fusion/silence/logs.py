@@ -16,11 +16,16 @@ _LATE = 1.5
 """A wait of this many heartbeats is an outage."""
 
 
+def usual_step(times: Floats) -> float:
+    """The median step between times."""
+    return float(np.quantile(np.diff(times), 0.5, method="lower"))
+
+
 def on_grid(times: Floats, readings: Floats) -> tuple[Floats, Floats, float]:
     """Evenly spaced rounds and their step. Skipped ones are empty, and long breaks are cut."""
     if len(times) < 2:
         return times, readings, np.nan
-    step = float(np.quantile(np.diff(times), 0.5, method="lower"))
+    step = usual_step(times)
     rows = np.append(0, np.rint(np.diff(times) / step).clip(1, _LONGEST_SKIP).cumsum()).astype(int)
     grid = np.full((rows[-1] + 1, readings.shape[1]), np.nan)
     grid[rows] = readings
@@ -37,7 +42,7 @@ def resolution(readings: Floats) -> Floats:
     return np.where(shown, least, least[shown].min() if shown.any() else 0.0)
 
 
-def logged_on_change(times: Floats, readings: Floats, deadband: Floats, heartbeat: Floats) -> Bools:
+def obeys_deadband(times: Floats, readings: Floats, deadband: Floats, heartbeat: Floats) -> Bools:
     """(n): the sensors whose history is plainly what their `deadband` let through."""
     found = np.zeros(len(deadband), bool)
     for sensor in np.flatnonzero(np.isfinite(deadband)):

@@ -4,9 +4,10 @@ At a report the device sends its value v, its band b, three slopes s and a gain 
 
     forecast(age) = v + b * sum_k s_k * PATHS[age, k] + g * (cycle(now) - cycle(then))
 
-and the device reports again when its reading is b or further from that. A report holds all of
-these, so it mends any loss. The device picks the slopes and the gain with a small network, from
-running means of its own readings. The center never needs those.
+and the device reports again when its reading is b * 40 / (40 + age) or further from that. The band
+narrows because a small error that lasts costs more than the report that ends it. A report holds
+all of these, so it mends any loss. The device picks the slopes and the gain with a small network,
+from running means of its own readings. The center never needs those.
 
 Every quotient is cut toward zero, as in C, and no product passes 2**31. The numbers are held in
 floats, which are exact at that size and can be NaN.
@@ -30,6 +31,9 @@ _DAMPING = np.array([0.0, 0.6, 0.93])
 _STEPS = _DAMPING ** np.arange(24)[:, None] * (1 - 0.8 * _DAMPING)
 PATHS = np.rint(WEIGHT_ONE * np.vstack([np.zeros(3), _STEPS.cumsum(axis=0)]))
 """(ages, 3): how far a unit of each slope has led. The last age stands for all later ones."""
+
+HALVING_AGE, NARROWEST_AGE = 40, 100
+"""The rounds of silence after which a band has halved, and after which it narrows no more."""
 
 KNOTS = 24
 SPANS = np.array([1.0, 1, 1, 4, 12, 32, 2, 4, 1, 4, 24, 16])
@@ -101,7 +105,7 @@ def _in_bands(change: float, band: float, most: float) -> float:
 def run_predictors(
     readings: Floats, rounds: Floats, cycle: Floats, constants: Floats, hidden: Floats,
     output: Floats, reports: Floats, means: Floats, work: Floats,
-    sent: Bools, middle: Floats, shown: Floats, noted: Floats,
+    sent: Bools, middle: Floats, half: Floats, shown: Floats, noted: Floats,
 ) -> None:  # fmt: skip
     """Run the devices on `readings` (rounds, n), as `firmware/templates/predictor.c` does.
 
@@ -115,8 +119,10 @@ def run_predictors(
         report, mean, wanted = reports[i], means[i], constants[i, 0]
         for t in range(len(readings)):
             reading, age, ahead = readings[t, i], rounds[t] - report[6], 0.0
+            waited = int(min(age, NARROWEST_AGE)) if age > 0 else 0
+            half[t, i] = 1 + np.trunc((report[1] - 1) * HALVING_AGE / (HALVING_AGE + waited))
             for k in range(3):
-                ahead += report[2 + k] * PATHS[int(min(age, len(PATHS) - 1)) if age > 0 else 0, k]
+                ahead += report[2 + k] * PATHS[min(waited, len(PATHS) - 1), k]
             ahead = _within(np.trunc(ahead / WEIGHT_ONE), LARGEST_SHORT)
             turned = np.trunc((cycle[1, t, i] - report[7]) * report[5] / WEIGHT_ONE)
             middle[t, i] = report[0] + np.trunc(ahead * report[1] / ONE) + turned
@@ -139,7 +145,7 @@ def run_predictors(
                 low, high = constants[i, 3], constants[i, 4]
                 crossed = (reading < low) != (report[0] < low)
                 crossed |= (reading > high) != (report[0] > high)
-                calm = abs(reading - middle[t, i]) < report[1] and 0 <= age < constants[i, 1]
+                calm = abs(reading - middle[t, i]) < half[t, i] and 0 <= age < constants[i, 1]
                 sent[t, i] = crossed or not calm
             if sent[t, i]:
                 for j in range(units + MEANS):

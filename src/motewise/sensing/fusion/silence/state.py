@@ -18,7 +18,7 @@ _INSIDE, _NARROWEST = 0.999, 1e-12
 _DEVIATIONS = 4.4
 """The width of an interval in standard deviations."""
 
-_NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.4
+_NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.5
 """At this share of needless reports, intervals move so far toward the edges of their bands."""
 
 _WELL_LEARNT, _FIRST_RELEARNING, _GROWTH = 600, 48, 2

@@ -6,6 +6,7 @@ from motewise.sensing.fusion.silence.censored import Belief
 from motewise.sensing.fusion.silence.devices import Devices, Memory
 from motewise.sensing.fusion.silence.dynamics import Dynamics
 from motewise.sensing.fusion.silence.features import Trail
+from motewise.sensing.fusion.silence.habits import Habits
 from motewise.sensing.fusion.silence.learning import Learnt
 from motewise.sensing.fusion.silence.predictor import Predictor
 from motewise.sensing.fusion.silence.state import Silence
@@ -16,7 +17,8 @@ _RECORDS: dict[str, tuple[Any, str]] = {
     "predictor": (Predictor, "unit step origin day cycle limits hidden output"),
     "memory": (Memory, "value time forecast latest means"),
     "learnt": (Learnt, "groups home step frequencies dynamics weights resolution rounds"),
-    "dynamics": (Dynamics, "scale level reach gains cycle noise likeness"),
+    "dynamics": (Dynamics, "scale level reach gains cycle noise habits"),
+    "habits": (Habits, "quantiles likeness by_level by_move"),
     "trail": (Trail, "belief jumps ages activity since middle"),
     "belief": (Belief, "mean covariance volatility"),
 }

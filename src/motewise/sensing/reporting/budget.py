@@ -1,0 +1,61 @@
+"""Holding deadbands to a budget of messages when the field grows busier or calmer."""
+
+from motewise._runtime.errors import InputError
+from motewise.sensing.reporting.timetable import DAY
+
+AIM = 0.86
+"""The share of the budget that a table is made for, since later rounds may be busier."""
+
+UNDER, OVER = 0.6, 1.1
+"""The shares of the budget between which the messages so far call for no change."""
+
+_AFTER_UNDER = 0.75
+"""The share that narrower bands aim at. They make up for nothing, as uneven bands cost accuracy."""
+
+_ELASTICITY = 0.8
+"""Messages fall as about this power of the deadband."""
+
+_LEAST_CHANGE, _LARGEST_CHANGE, _NARROWEST, _WIDEST = 1.15, 3.0, 0.2, 100.0
+_FEWEST_ROUNDS, _SPANS_OF_RATE, _SPANS_OF_USE = 36, 8, 20
+"""A span is a day, and at least so many rounds. The two running means remember so many spans."""
+
+
+class BudgetKeeper:
+    """Says when to scale all deadbands by downlink, to stay near `budget` messages a round.
+
+    Steady deadbands give the least error for their messages. So `factor`, which multiplies those
+    of the first table, changes at most once a day, and only when the budget is plainly missed.
+
+    >>> keeper = BudgetKeeper(budget=2, sensors=10, round_seconds=600)
+    >>> [number for number in range(200) if keeper.count(4)], keeper.factor > 1
+    ([143], True)
+    """
+
+    def __init__(self, budget: float, sensors: int, round_seconds: float) -> None:
+        if not (budget > 0 and sensors > 0 and round_seconds > 0):
+            raise InputError("budget, sensors and round_seconds must be above 0")
+        self.factor, self._budget, self._sensors = 1.0, budget, sensors
+        self._span = max(DAY / round_seconds, _FEWEST_ROUNDS)
+        # The shares of the budget used overall and since the last change start as planned.
+        self._used, self._rounds = AIM, self._span
+        self._rate, self._since = AIM, 0
+
+    def count(self, messages: float) -> bool:
+        """Take a round's number of reports. True if `factor` has changed and must be sent."""
+        share, span = messages / self._budget, self._span
+        self._rounds, self._since = min(self._rounds + 1, _SPANS_OF_USE * span), self._since + 1
+        self._used += (share - self._used) / self._rounds
+        self._rate += (share - self._rate) / min(self._since + span / 2, _SPANS_OF_RATE * span)
+        if self._since < span or UNDER <= self._used <= OVER:
+            return False
+        # The further the budget has been passed, the further below it the wider bands aim.
+        repaying = max((OVER / max(self._used, OVER)) ** 2, UNDER)
+        target, way = (repaying, 1) if self._used > OVER else (_AFTER_UNDER, -1)
+        change = (self._rate / target) ** (1 / _ELASTICITY)
+        change = min(max(change, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
+        factor = min(max(self.factor * change, _NARROWEST), _WIDEST)
+        if (factor / self.factor) ** way < _LEAST_CHANGE:
+            return False
+        self._used += self._sensors / self._budget / self._rounds
+        self.factor, self._rate, self._since = factor, target, 0
+        return True
