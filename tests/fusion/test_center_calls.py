@@ -112,7 +112,8 @@ def test_an_error_target_works_without_history(network):
         while asked := center.ask(time, error=0.9):
             center.tell(time, row[asked])
         errors.append(center.estimate()["mean"] - row)
-    assert 0.6 < np.sqrt(np.mean(np.square(errors))) < 1.05
+    assert np.sqrt(np.mean(np.square(errors))) > 0.45
+    assert np.sqrt(np.mean(np.square(errors), axis=1)).max() < 0.95
 
 
 @pytest.mark.parametrize("budget", [1, 3, 6])

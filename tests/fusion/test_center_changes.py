@@ -107,3 +107,42 @@ def test_one_reading_claims_nothing_about_the_others(plant):
     center = FusionCenter(plant.sensors)
     center.tell("2024-01-01", {"000": 0.2})
     assert (center.estimate()["high"].drop("000") > 50).all()
+
+
+@pytest.mark.parametrize(("history", "rounds"), [(0, 110), (30, 110), (250, 260)])
+def test_a_drift_is_flagged_though_a_fit_has_taken_it_in(network, history, rounds):
+    net = network(count=9, seed=1)
+    readings = net.readings[:rounds].copy()
+    readings["004"] -= np.linspace(0, 10, rounds)
+    center = FusionCenter(net.sensors, readings[:history])
+    net.play(center, readings[history:], 3)
+    assert list(center.flags().query("drift").index) == ["004"]
+
+
+def test_a_forecast_follows_a_spell_far_rougher_than_the_history(network):
+    net = network(count=20, rounds=400, keep=0.97)
+    daily = 2 * np.sin(np.arange(400) * np.pi / 12)[:, None]
+    readings, hits = net.readings + daily * np.clip(np.arange(400) - 200, 0, 5)[:, None], []
+    center = FusionCenter(net.sensors, readings[:200])
+    for row in range(200, 300):
+        center.tell(readings.index[row], readings.iloc[row][center.ask(readings.index[row])])
+        if row > 230:
+            ahead = center.estimate(readings.index[row + 12]).to_numpy()
+            hits += list(inside(ahead, readings.iloc[row + 12].to_numpy()))
+    assert np.mean(hits) > 0.9
+
+
+def test_a_stated_error_is_met_in_the_first_round(plant):
+    errors = []
+    for time, row in plant.readings[::10].iterrows():
+        center = FusionCenter(plant.sensors)
+        while asked := center.ask(time, error=0.7):
+            center.tell(time, row[asked])
+        errors.append((center.estimate()["mean"] - row).pow(2).mean() ** 0.5)
+    assert 0.35 < max(errors) < 0.77
+
+
+def test_a_few_polls_without_history_give_honest_intervals_in_a_large_network(network):
+    net = network(count=400, rounds=30)
+    estimates, polled = net.play(FusionCenter(net.sensors), net.readings, 3)
+    assert inside(estimates, net.readings.to_numpy())[~polled].mean() > 0.88

@@ -86,3 +86,20 @@ def test_a_steady_room_is_believed(plant, center, later, history, flickers):
     assert not own.flags().to_numpy().any()
     errors = np.delete(estimates[25:, :, 0] - later[25:].to_numpy(), 6, axis=1)
     assert errors.std() < (1.2 if history else 2) * plant.rmse(center, later)
+
+
+@pytest.mark.parametrize("value", [0.0, -61.5])
+def test_an_unlisted_value_that_all_send_for_two_rounds_harms_no_later_one(
+    plant, center, later, value
+):
+    told = later[:20].copy()
+    told.iloc[5:7] = value
+    estimates, _ = plant.play(center, told)
+    assert np.abs(estimates[7:, :, 0] - later[7:20].to_numpy()).max() < 3
+
+
+def test_dropouts_to_zero_in_the_history_are_not_learnt(plant, center, later):
+    history = plant.readings[:200] - 10
+    history = history.mask(np.random.default_rng(0).random(history.shape) < 0.04, 0)
+    spoilt = plant.rmse(FusionCenter(plant.sensors, history), later - 10)
+    assert spoilt < 1.2 * plant.rmse(center, later)

@@ -128,3 +128,10 @@ def test_the_peak_of_an_event_is_not_wild_when_polled_after_its_neighbours(plant
     assert not center.flags()["wild"].any()
     peak = center.predict(plant.sensors).loc[7, "mean"]
     assert peak == pytest.approx(rounds["007"].iloc[4], abs=0.1)
+
+
+def test_a_cache_is_noticed_soon_after_a_start_without_history(plant):
+    told, center = plant.readings[:45].copy(), FusionCenter(plant.sensors)
+    told.iloc[15:] = told.iloc[15].to_numpy()
+    plant.play(center, told)
+    assert center.flags()["stuck"].mean() > 0.5

@@ -9,13 +9,13 @@ from scipy.linalg import block_diag
 
 from motewise import FusionCenter
 from motewise.sensing.fusion import kalman
-from motewise.sensing.fusion.fitting.fit import sketch_model
+from motewise.sensing.fusion.fitting.fit import sketch_model, sketch_moments
 from motewise.sensing.fusion.fitting.spectrum import cut_bands, fill_gaps
 from motewise.sensing.fusion.geometry import cut_patches
-from motewise.sensing.fusion.kriging import Kernels, krige
+from motewise.sensing.fusion.kriging import Kernels, half_width, krige
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Scale
-from motewise.sensing.fusion.polls.greedy import choose, choose_for_all
+from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.tracking import assimilate, forecast, stationary
 from motewise.sensing.fusion.warp import STRAIGHT, unwarp, warp
 
@@ -32,12 +32,14 @@ def removed(covariance, polls):
 
 @given(st.integers(0, 1000))
 def test_polls_against_brute_force(seed):
-    covariance, known = covariance_of(9, np.random.default_rng(seed)), np.array([4])
-    greedy, gains, had = choose(covariance, covariance, np.ones(9), known, 3)
+    covariance, known = covariance_of(9, np.random.default_rng(seed)), np.arange(9)[None] == 4
+    (greedy, gains, had), (polls, *_) = (
+        choose(np.tile(covariance, (1, 1, 2)), 1.0 - known, known, 3, swaps) for swaps in (0, 1)
+    )
     assert gains.sum() + had.sum() == pytest.approx(removed(covariance, [4, *greedy]))
     others = [sensor for sensor in range(9) if sensor != 4]
     assert greedy[0] == max(others, key=lambda sensor: removed(covariance, [4, sensor]))
-    swapped = removed(covariance, [4, *choose(covariance, covariance, np.ones(9), known, 3, 1)[0]])
+    swapped = removed(covariance, [4, *polls])
     best = max(removed(covariance, [4, *polls]) for polls in combinations(others, 3))
     assert swapped >= max(removed(covariance, [4, *greedy]) - 1e-6, 0.9 * best)
 
@@ -67,7 +69,7 @@ def test_kriging_against_scikit_learn():
     mean, deviation = peer.predict(targets, return_std=True)
     ours = krige(kernels, places, values, targets)
     assert ours[0] == pytest.approx(mean, abs=1e-3)
-    assert ours[3] == pytest.approx(deviation**2, abs=1e-3)
+    assert (ours[2] - ours[0]) / half_width(11) == pytest.approx(deviation, abs=1e-3)
 
 
 def test_gaps_against_the_dense_conditional_law():
@@ -90,9 +92,9 @@ def test_gaps_against_the_dense_conditional_law():
 def test_the_filter_against_conditioning_in_space_and_time():
     random = np.random.default_rng(0)
     places, past = random.random((5, 2)), random.random((6, 5))
-    model = sketch_model(
-        Layout(places, np.zeros(5, int)), np.arange(6.0), past, Scale(0.0, 1.0, 1.0), np.zeros(5)
-    )
+    layout, scale = Layout(places, np.zeros(5, int)), Scale(0.0, 1.0, 1.0)
+    rough = sketch_moments(np.arange(6.0), past, scale)
+    model = sketch_model(layout, past, scale, np.zeros(5), *rough)
     first = np.array([0.55, np.nan, 0.45, 0.5, np.nan])
     after, *_ = assimilate(forecast(stationary(model), 0.0, 0.0), first)
     ahead = forecast(stationary(model)._replace(state=after.state), 2.5, 2.5).prediction.readings
@@ -113,14 +115,19 @@ def test_predict_and_update_against_the_textbook():
         np.array([covariance_of(4, random) for _ in "1234"]),
     )
     offset, told, values, extra = random.normal(size=4), np.array([0, 3]), np.ones(2), np.eye(2)[1]
-    found = kalman.update(kalman.predict(state, decay, noise, offset), told, values, extra)
+    ahead = kalman.predict(kalman.Filtered.unobserved(state), decay, noise, offset)
+    innovation = kalman.innovate(ahead, told, values - ahead.readings.mean[told], extra)
+    found, means, variances = kalman.update(ahead, innovation)
     move, look = np.diag(decay[:3].repeat(4)), np.tile(np.eye(4), 3)[told]
     mean, prior = move @ state.mean, move @ state.covariance @ move + block_diag(*noise[:3])
     total = look @ prior @ look.T + noise[3][told][:, told] + np.diag(extra)
     gain = prior @ look.T @ np.linalg.inv(total)
-    assert found.state.mean == pytest.approx(mean + gain @ (values - offset[told] - look @ mean))
-    assert found.state.covariance == pytest.approx(prior - gain @ look @ prior)
-    assert (found.mean[0], found.variance[0]) == pytest.approx((1, 0))
+    errors, inverse = values - offset[told] - look @ mean, np.linalg.inv(total)
+    assert innovation.residuals == pytest.approx(inverse @ errors / inverse.diagonal() ** 0.5)
+    assert found.mean == pytest.approx(mean + gain @ errors)
+    unmoved = kalman.predict(found, np.ones(4), 0 * noise, offset).state
+    assert unmoved.covariance == pytest.approx(prior - gain @ look @ prior)
+    assert (means[0], variances[0]) == pytest.approx((1, 0))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -129,7 +136,7 @@ def test_a_poll_for_several_quantities_against_brute_force(seed):
     covariances, given = [covariance_of(7, random) for _ in "ab"], np.zeros((2, 7), bool)
     appeal, given[1, 2] = np.outer([1, 3], np.ones(7)), True
     tables = np.array([np.hstack([covariance] * 2) for covariance in covariances])
-    polls, gains, _ = choose_for_all(tables, appeal, given, 1)
+    polls, gains, _ = choose(tables, appeal * ~given, given, 1)
     each = [
         (
             removed(covariances[0], [i]),

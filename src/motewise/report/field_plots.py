@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from motewise._runtime.formatting import number
 from motewise.network.walls import walls_on
 from motewise.report.figures import INK, PINK, RED, literal, write_files
-from motewise.report.formatting import number
 from motewise.report.ground import Ground as Ground
 from motewise.report.labels import drawable, label_fonts, label_points, short_labels
 from motewise.sensing.maps.result import FieldMap

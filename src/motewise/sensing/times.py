@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats
 
-
-def seconds(times: Any) -> Floats:
+def seconds(times: Any) -> Any:
     """Seconds since 1970, to the microsecond, of a `DatetimeIndex` or of NumPy times."""
     return np.asarray(times, "M8[us]").view(np.int64) / 1e6
 

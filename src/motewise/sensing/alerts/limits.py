@@ -22,7 +22,6 @@ Limits = Source | Mapping[str, Range] | Mapping[str, Mapping[str, Range]]
 Or (low, high) by zone or id, or one such mapping for each quantity.
 """
 
-Sides = tuple[Floats, Floats]
 SIDES = ("alert_low", "alert_high")
 
 _Rule = tuple[str, str, str, float]
@@ -65,14 +64,15 @@ def with_limits(
     return sensors.assign(**columns)
 
 
-def limits_of(sensors: pd.DataFrame, quantity: str) -> Sides:
+def limits_of(sensors: pd.DataFrame, quantity: str) -> tuple[Floats, Floats]:
     """Each sensor's low and high limit for a quantity, infinite where it has none."""
-    return _laid_over((np.array(-np.inf), np.array(np.inf)), sensors, quantity)
+    low, high = _laid_over(np.array([-np.inf, np.inf]), sensors, quantity)
+    return low, high
 
 
 def changed_limits(
-    sensors: pd.DataFrame, before: Mapping[str, Sides], limits: Limits
-) -> dict[str, Sides]:
+    sensors: pd.DataFrame, before: Mapping[str, Floats], limits: Limits
+) -> dict[str, Floats]:
     """Each quantity's limits, with those that `limits` gives in place of the earlier ones."""
     changes = with_limits(sensors.filter(["id", "zone"]), limits)
     require_clear_limits(changes, before)
@@ -93,13 +93,13 @@ def require_clear_limits(sensors: pd.DataFrame, quantities: Collection[str]) -> 
         log.warning(f"The limits {listed(unused)} are not for {listed(quantities)}, so are unused.")
 
 
-def _laid_over(sides: Sides, sensors: pd.DataFrame, quantity: str) -> Sides:
+def _laid_over(sides: Floats, sensors: pd.DataFrame, quantity: str) -> Floats:
     low, high = (column_for(sensors, side, quantity) for side in SIDES)
     low, high = np.where(np.isnan(low), sides[0], low), np.where(np.isnan(high), sides[1], high)
     if (crossed := low >= high).any():
         names = listed(sensors["id"][crossed])
         raise InputError(f"alert_low must be below alert_high; see sensor {names}")
-    return low, high
+    return np.array([low, high])
 
 
 def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule]:

@@ -1,6 +1,7 @@
 """One quantity between a building's sensors, and where more sensors would help most."""
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError, listed
@@ -50,14 +51,14 @@ def _on_their_floors(building: Building, engine: Engine, points: Points) -> Floa
     if points.heights is not None:
         result += per_metre * _above_usual(building, points.heights, points.floors)[:, None]
     # A sensor that is unlike the others may lie beyond the range that they show.
-    (low, high), means = engine.bounds(), engine.summary()[0, engine.outcome().shift != 0]
+    (low, high), means = engine.bounds(), engine.summary()[0, engine.outcome().confirmed]
     return np.clip(result, means.min(initial=low), means.max(initial=high), out=result)
 
 
-def best_sites(
-    building: Building, engine: Engine, candidates: Points, count: int
-) -> tuple[Ints, Floats]:
+def best_sites(building: Building, engine: Engine, candidates: Points, count: int) -> pd.DataFrame:
     """Candidates in order of merit, and the share of the candidates' variance that each removes."""
+    if not len(candidates.metres):
+        raise InputError("there are no candidate sites; give at least one point")
     if (candidates.floors < 0).any():
         names = listed(building.floors)
         raise InputError(f"the sensors are on the floors {names}; give each point's floor")
@@ -81,8 +82,12 @@ def best_sites(
                 surface, anchors, places[inside]
             )
     covariance += 1e-6 * sill * np.eye(len(kept))
-    picks, gains, _ = choose(covariance, covariance, np.ones(len(kept)), kept[:0], count)
-    return kept[picks], gains / np.trace(covariance)
+    table, appeal = np.tile(covariance, (1, 1, 2)), np.ones((1, len(kept)))
+    picks, gains, _ = choose(table, appeal, appeal == 0, count)
+    sites = pd.DataFrame(candidates.metres[kept[picks]], candidates.labels[kept[picks]], ["x", "y"])
+    if len(building.floors) > 1:
+        sites["floor"] = np.array(building.floors)[floors[picks]]
+    return sites.assign(gain=gains[:, 0] / np.trace(covariance))
 
 
 def _unexplained(surface: Surface, anchors: Floats, sites: Floats) -> Floats:
@@ -101,7 +106,7 @@ def _surfaces(
     if not (informed := engine.informed() & building.placed).any():
         raise InputError("there are no readings to map yet; give a history, or call tell")
     outcome = engine.outcome()
-    summary = np.where(outcome.shift != 0, engine.summary(), outcome.field[:3])
+    summary = np.where(outcome.confirmed, engine.summary(), outcome.field)
     field, rooms, per_metre = outcome.field[0].copy(), building.rooms[informed], 0.0
     field[informed] -= lone_departures(building.positions[informed], field[informed], rooms)
     departures = summary[0] - field

@@ -16,36 +16,24 @@ from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.sensing.alerts.limits import SIDES, Limits, changed_limits, with_limits
+from motewise.sensing.center import inputs
 from motewise.sensing.center.between import best_sites, predict_at
 from motewise.sensing.center.building import Building
-from motewise.sensing.center.inputs import (
-    USUAL_BUDGET,
-    Budget,
-    Time,
-    Told,
-    changed_costs,
-    errors_by_quantity,
-    places_of,
-    pollable_column,
-    polls_in,
-    readings_by_quantity,
-    seconds,
-    timestamp,
-)
-from motewise.sensing.center.polls import choose_polls, measuring
+from motewise.sensing.center.inputs import Budget, Time, Told
+from motewise.sensing.center.polls import choose_polls, tell_all
 from motewise.sensing.center.reporting import changed_devices, decode_reports
-from motewise.sensing.center.series import Series, pick, tabulate
+from motewise.sensing.center.series import Series, estimates, pick, tabulate
 from motewise.sensing.center.starting import described, read_inputs, start_series
-from motewise.sensing.center.stored import load_center, save_center
-from motewise.sensing.fusion.engine import FLAGS, Engine
+from motewise.sensing.center.stored import Saved, load_center, save_center
+from motewise.sensing.fusion.engine import FLAGS
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.quantities import Bounds, Quantity
 from motewise.sensing.reporting.zigbee import read_reporting
+from motewise.sensing.times import seconds
 
-_ESTIMATE, _FLAGS = pd.Index(["mean", "low", "high"]), pd.Index(FLAGS)
+_FLAGS = pd.Index(FLAGS)
 _MAX_SITES = 200
-_WALLS = ("x1", "y1", "x2", "y2", "floor")
 
 
 class FusionCenter:
@@ -99,20 +87,17 @@ class FusionCenter:
         table, past = read_inputs(sensors, history, quantities, read)
         table = with_limits(table, limits, read)
         self._place(described(table), None if walls is None else read_walls(walls, table, read))
-        costs = np.ones(len(table))
+        self._costs, self._pollable = np.ones(len(table)), inputs.pollable_column(table)
         if "cost" in table:
-            costs = changed_costs(costs, table["cost"].set_axis(self._ids).dropna(), self._places)
-        self._pollable = pollable_column(table)
+            self.set_costs(table["cost"].set_axis(self._ids).dropna())
         self._series = start_series(chosen, self._building, table, past, bounds, read)
-        for series in self._series.values():
-            series.engine.costs = costs
         times = next(iter(past.values())).index
         self._time: pd.Timestamp | None = times[-1] if len(times) else None
 
     @property
     def sensors(self) -> pd.DataFrame:
         """`id`, what is known of each sensor's place, and `cost` and `pollable` as of now."""
-        return self._building.sensors.assign(cost=self._first.costs, pollable=self._pollable)
+        return self._building.sensors.assign(cost=self._costs, pollable=self._pollable)
 
     @property
     def quantities(self) -> dict[str, Quantity]:
@@ -132,7 +117,7 @@ class FusionCenter:
     @property
     def settings(self) -> CenterSettings:
         """The settings in force."""
-        return self._first.settings
+        return next(iter(self._series.values())).engine.settings
 
     @property
     def time(self) -> pd.Timestamp | None:
@@ -164,18 +149,16 @@ class FusionCenter:
                 history, the first readings show how much the field varies. A round gets at least
                 one.
         """
-        total, errors = len(self._ids), errors_by_quantity(error, list(self._series))
+        total, errors = len(self._ids), inputs.errors_by_quantity(error, list(self._series))
         if budget is None:
-            budget = USUAL_BUDGET if error is None else total
-        count = polls_in(budget, total)
-        reachable = np.full(total, available is None)
+            budget = inputs.USUAL_BUDGET if error is None else total
+        count, free = inputs.polls_in(budget, total), self._pollable
         if available is not None:
-            reachable[places_of(available, self._places)] = True
+            free = free & (np.bincount(inputs.places_of(available, self._places), None, total) > 0)
         self._open(time)
-        rows = choose_polls(list(self._series.values()), count, reachable & self._pollable, errors)
+        rows = choose_polls(list(self._series.values()), count, free, self._costs, errors or ())
         return [self._names[row] for row in rows.tolist()]
 
-    @one_thread()
     def tell(self, time: Time, readings: Told, *, quantity: str | None = None) -> None:
         """Take readings by id, asked for or not. NaN or None is a poll that got no answer.
 
@@ -185,17 +168,10 @@ class FusionCenter:
         as a row of `read_readings`, or one `quantity` at a time.
         """
         names = list(pick(self._series, quantity))
-        told = readings_by_quantity(readings, names, self._places)
+        told = inputs.readings_by_quantity(readings, names, self._places)
         self._open(time)
-        measures = measuring(list(self._series.values()))
-        for (name, series), expected in zip(self._series.items(), measures, strict=True):
-            if name in told:
-                rows, values = told[name]
-                # A sensor is not silent for lacking a quantity that it never had.
-                kept = expected[rows] | np.isfinite(values)
-                series.tell(rows[kept], values[kept])
+        tell_all(self._series, told)
 
-    @one_thread()
     def tell_reports(
         self, time: Time, reports: Mapping[Any, bytes], *, quantity: str | None = None
     ) -> None:
@@ -207,7 +183,7 @@ class FusionCenter:
         self._open(time)
         silence = series.engine.silence
         series.engine.set_silence(silence and silence.expecting(rows, forecasts))
-        series.tell(rows, values)
+        series.engine.tell(rows, values)
 
     @one_thread()
     def estimate(self, time: Time | None = None, *, quantity: str | None = None) -> pd.DataFrame:
@@ -216,12 +192,8 @@ class FusionCenter:
         A sensor that reported in the round shows its reading. Before any reading, all is NaN.
         A later `time` gives a forecast, and leaves the round open.
         """
-
-        def frame(series: Series) -> pd.DataFrame:
-            summary = self._at(series.engine, time).summary()
-            return pd.DataFrame(summary.T, self._ids.view(), _ESTIMATE.view(), copy=False)
-
-        return tabulate(self._series, quantity, frame, with_unit=True)
+        at, picked = self._seconds(time), pick(self._series, quantity)
+        return tabulate(picked, lambda one: estimates(one.engine_at(at).summary(), self._ids), True)
 
     @one_thread()
     def predict(
@@ -238,13 +210,13 @@ class FusionCenter:
         With no `floor` or `z`, a point's interval covers every floor. The map passes through every
         sensor's estimate, except that faulty and unconfirmed readings are left out of it.
         """
-        places = self._building.locate(points, floor)
+        places, at = self._building.locate(points, floor), self._seconds(time)
 
         def frame(series: Series) -> pd.DataFrame:
-            values = predict_at(self._building, self._at(series.engine, time), places)
-            return pd.DataFrame(values, places.labels, _ESTIMATE.view(), copy=False)
+            summary = predict_at(self._building, series.engine_at(at), places)
+            return estimates(summary.T, places.labels)
 
-        return tabulate(self._series, quantity, frame, with_unit=True)
+        return tabulate(pick(self._series, quantity), frame, with_unit=True)
 
     @one_thread()
     def flags(self, *, quantity: str | None = None) -> pd.DataFrame:
@@ -254,11 +226,8 @@ class FusionCenter:
         what its past and its neighbours allow. `silent`: it has stopped answering. `error_code`:
         that wild reading is no measurement. `drift`: it is slowly leaving its neighbours.
         """
-        return tabulate(
-            self._series,
-            quantity,
-            lambda one: pd.DataFrame(one.engine.flags(), self._ids.view(), _FLAGS.view()),
-        )
+        picked, columns = pick(self._series, quantity), _FLAGS.view()
+        return tabulate(picked, lambda s: pd.DataFrame(s.engine.flags(), self._ids.view(), columns))
 
     @one_thread()
     def alerts(self, *, quantity: str | None = None) -> pd.DataFrame:
@@ -273,18 +242,16 @@ class FusionCenter:
             columns = {"probability": probability, "active": state.active}
             return pd.DataFrame(columns, self._ids.view())
 
-        return tabulate(self._series, quantity, frame)
+        return tabulate(pick(self._series, quantity), frame)
 
     def limits(self, *, quantity: str | None = None) -> pd.DataFrame:
         """Each sensor's `alert_low` and `alert_high`; NaN where it has none."""
 
         def frame(series: Series) -> pd.DataFrame:
-            sides = np.column_stack([series.alert_low, series.alert_high])
-            return pd.DataFrame(
-                np.where(np.isinf(sides), np.nan, sides), self._ids.view(), [*SIDES]
-            )
+            sides = np.where(np.isinf(series.limits), np.nan, series.limits)
+            return pd.DataFrame(sides.T, self._ids.view(), [*SIDES])
 
-        return tabulate(self._series, quantity, frame, with_unit=True)
+        return tabulate(pick(self._series, quantity), frame, with_unit=True)
 
     @one_thread()
     def suggest_sites(
@@ -299,35 +266,24 @@ class FusionCenter:
             raise InputError(f"count is {count!r}, but it should be a whole number, 0 or more")
         require_at_most(count, _MAX_SITES, "new sites")
         places = self._building.locate(candidates, None)
-        if not len(places.metres):
-            raise InputError("there are no candidate sites; give at least one point")
-
-        def frame(series: Series) -> pd.DataFrame:
-            rows, gains = best_sites(self._building, series.engine, places, int(count))
-            sites = pd.DataFrame(places.metres[rows], places.labels[rows], ["x", "y"])
-            if len(self.floors) > 1:
-                sites["floor"] = np.array(self.floors)[places.floors[rows]]
-            return sites.assign(gain=gains)
-
-        return tabulate(self._series, quantity, frame)
+        picked, building = pick(self._series, quantity), self._building
+        return tabulate(picked, lambda one: best_sites(building, one.engine, places, int(count)))
 
     def set_costs(self, costs: "Mapping[Any, float] | pd.Series[Any]") -> None:
         """Change these sensors' poll costs (1 at first). Twice the cost needs twice the gain."""
-        changed = changed_costs(self._first.costs, costs, self._places)
-        for series in self._series.values():
-            series.engine.costs = changed
+        self._costs = inputs.changed_costs(self._costs, costs, self._places)
 
     def set_pollable(self, ids: Iterable[Any], pollable: bool) -> None:
         """Bar these sensors from polling, or allow them again. Their readings still count."""
         changed = self._pollable.copy()
-        changed[places_of(ids, self._places)] = pollable
+        changed[inputs.places_of(ids, self._places)] = pollable
         self._pollable = changed
 
     def set_limits(self, limits: Limits) -> None:
         """Change the limits of these zones or ids, as in `{"cold store": (2, 8)}`."""
-        before = {name: (one.alert_low, one.alert_high) for name, one in self._series.items()}
+        before = {name: one.limits for name, one in self._series.items()}
         for name, sides in changed_limits(self._building.sensors, before, limits).items():
-            self._series[name].alert_low, self._series[name].alert_high = sides
+            self._series[name].limits = sides
 
     @one_thread()
     def set_reporting(self, reporting: Source | Mapping[str, Devices]) -> None:
@@ -352,30 +308,16 @@ class FusionCenter:
 
     def save(self, path: PathLike) -> None:
         """Write the whole state to one `.npz` file, atomically."""
-        walls = self._building.walls
-        state = {
-            "sensors": self._building.sensors,
-            "walls": None if walls is None else walls.filter(_WALLS).fillna("").to_dict("list"),
-            "pollable": self._pollable,
-            "time": self._time,
-            "quantities": [series.state() for series in self._series.values()],
-        }
-        save_center(path, state)
+        places = self._building.sensors, self._building.walls
+        save_center(path, Saved(*places, self._costs, self._pollable, self._time, self._series))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """A saved center, which goes on exactly as the original would have."""
-        state, center = load_center(path), object.__new__(cls)
-        walls = pd.DataFrame(state["walls"]).replace("", None) if state.get("walls") else None
-        center._place(state["sensors"], walls)
-        center._series = {part["name"]: Series.restore(part) for part in state["quantities"]}
-        center._pollable = state.get("pollable", center._first.pollable)
-        center._time = state["time"]
+        saved, center = load_center(path), object.__new__(cls)
+        center._place(saved.sensors, saved.walls)
+        center._costs, center._pollable, center._time, center._series = saved[2:]
         return center
-
-    @property
-    def _first(self) -> Engine:
-        return next(iter(self._series.values())).engine
 
     def _place(self, sensors: pd.DataFrame, walls: pd.DataFrame | None) -> None:
         self._building = Building(sensors, walls)
@@ -384,14 +326,11 @@ class FusionCenter:
         self._places = {name: row for row, name in enumerate(self._names)}
 
     def _open(self, time: Time) -> None:
-        stamp = timestamp(time, self._time)
-        if stamp != self._time:
-            for series in self._series.values():
-                series.advance(float(seconds(stamp.asm8)))
+        if (stamp := inputs.timestamp(time, self._time)) != self._time:
+            with one_thread():
+                for series in self._series.values():
+                    series.advance(float(seconds(stamp.asm8)))
         self._time = stamp
 
-    def _at(self, engine: Engine, time: Time | None) -> Engine:
-        if time is not None:
-            engine = engine.copy()
-            engine.advance(float(seconds(timestamp(time, self._time).asm8)), refit=False)
-        return engine
+    def _seconds(self, time: Time | None) -> float | None:
+        return None if time is None else float(seconds(inputs.timestamp(time, self._time).asm8))

@@ -19,6 +19,7 @@ Time = pd.Timestamp | date | np.datetime64 | str
 Told: TypeAlias = "Mapping[Any, Any] | pd.Series[Any] | pd.DataFrame"
 
 USUAL_BUDGET = "20%"
+_PLAIN = {str, int, float, np.float64}
 _LARGEST = 1e100
 _TRUTHS = {"true": True, "yes": True, "1": True, "1.0": True, "": True}
 _TRUTHS |= {"false": False, "no": False, "0": False, "0.0": False}
@@ -26,6 +27,8 @@ _TRUTHS |= {"false": False, "no": False, "0": False, "0.0": False}
 
 def polls_in(budget: Budget, sensors: int) -> int:
     """The polls a round that a count, or a share such as "20%" or 0.2, allows among `sensors`."""
+    if type(budget) is int and budget >= 0:
+        return min(budget, sensors)
     with suppress(TypeError, ValueError):
         percent = isinstance(budget, str) and budget.strip().endswith("%")
         amount = float(str(budget).strip()[:-1]) / 100 if percent else float(budget)
@@ -93,14 +96,19 @@ def numbers_by_sensor(
         raise InputError(f"give each {what} by sensor id, as a dict or a pandas Series")
     rows = places_of(given.keys(), places)
     items = given.tolist() if isinstance(given, pd.Series) else list(given.values())
-    values = np.empty(len(rows))
-    for index, item in enumerate(items):
-        try:
-            values[index] = np.nan if item is None or item is pd.NA else float(item)
-        except (TypeError, ValueError, OverflowError):
-            name = str(list(given.keys())[index])
-            raise InputError(f"the {what} of {name!r} is {item!r}, which is no number") from None
+    try:
+        values = np.fromiter(items, float, len(items))
+    except (TypeError, ValueError, OverflowError):
+        pairs = zip(given.keys(), items, strict=True)
+        values = np.array([_number(item, f"the {what} of {str(name)!r}") for name, item in pairs])
     return rows, usable(values)
+
+
+def _number(item: Any, what: str) -> float:
+    try:
+        return np.nan if item is None or item is pd.NA else float(item)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{what} is {item!r}, which is no number") from None
 
 
 def changed_costs(costs: Floats, changes: Any, places: Mapping[str, int]) -> Floats:
@@ -134,7 +142,7 @@ def _is_flat(given: "Mapping[Any, Any] | pd.Series[Any]") -> bool:
     if isinstance(given, pd.Series):
         return given.index.nlevels == 1
     kinds = {*map(type, given), *map(type, given.values())}
-    return not any(issubclass(kind, tuple | Mapping | pd.Series) for kind in kinds)
+    return kinds <= _PLAIN or not any(issubclass(k, tuple | Mapping | pd.Series) for k in kinds)
 
 
 def _cells(

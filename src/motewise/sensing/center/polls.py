@@ -1,4 +1,4 @@
-"""One list of polls for all of a center's quantities, and for its limits."""
+"""One list of polls for all of a center's quantities, and for its limits; and their answers."""
 
 from collections.abc import Sequence
 
@@ -23,28 +23,41 @@ _QUIETEST = 0.01
 
 def measuring(series: Sequence[Series]) -> Bools:
     """(quantities, n): who measures what. Until it is heard, a sensor may measure anything."""
+    if len(series) == 1:
+        return np.ones((1, len(series[0].engine.received)), bool)
     heard = np.array([one.heard for one in series])
     return np.asarray(heard | ~heard.any(axis=0) | ~heard.any(axis=1, keepdims=True))
 
 
+def tell_all(every: dict[str, Series], told: dict[str, tuple[Ints, Floats]]) -> None:
+    """Take each quantity's answers. A sensor is not silent for lacking one that it never had."""
+    if len(every) > 1:
+        measures = dict(zip(every, measuring(list(every.values())), strict=True))
+        for name, (rows, values) in told.items():
+            kept = measures[name][rows] | np.isfinite(values)
+            told[name] = rows[kept], values[kept]
+    for name, (rows, values) in told.items():
+        every[name].engine.tell(rows, values)
+
+
 def choose_polls(
-    series: Sequence[Series], count: int, available: Bools, errors: list[float | None] | None
-) -> Ints:
+    series: Sequence[Series], count: int, available: Bools, costs: Floats,
+    errors: Sequence[float | None],
+) -> Ints:  # fmt: skip
     """Up to `count` polls, of which at most half are urgent."""
     measures, engines = measuring(series), [one.engine for one in series]
-    importance, pressing = measures.astype(float), np.zeros(len(available))
-    for one, own, weights in zip(series, measures, importance, strict=True):
-        one.engine.pollable = own
+    importance, pressing, urgent = measures.astype(float), [], []
+    for q, one in enumerate(series):
         if one.has_limits:
-            risk, variance = _risk(one)
-            weights *= 1 + _MISSED_ALERT * risk / np.maximum(variance, _QUIETEST)
-            answers = (own & available & ~one.engine.ledger.sent) * 0.5**one.engine.ledger.misses
-            pressing = np.maximum(pressing, risk * answers)
-    urgent = pressing > _URGENT
-    if urgent.any():
+            (risk, variance), ledger = _risk(one), one.engine.ledger
+            importance[q] *= 1 + _MISSED_ALERT * risk / np.maximum(variance, _QUIETEST)
+            pressing.append(risk * (measures[q] & available & ~ledger.sent) * 0.5**ledger.misses)
+    if pressing:
+        risks = np.fmax.reduce(pressing)
+        rows = np.flatnonzero(risks > _URGENT)
         most = (count + engines[0].rounds % 2) // 2  # an odd poll goes to each purpose in turn
-        urgent[np.argsort(-pressing * urgent / engines[0].costs, kind="stable")[most:]] = False
-    return ask(engines, count, available, errors, importance, urgent)
+        urgent = sorted(rows[np.argsort(-(risks / costs)[rows], kind="stable")[:most]].tolist())
+    return ask(engines, count, available, costs, measures, importance, urgent, errors)
 
 
 def _risk(series: Series) -> tuple[Floats, Floats]:

@@ -2,69 +2,51 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
 from motewise.sensing.alerts.rule import AlertState, probability_outside
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.quantities import Quantity
 
+_ESTIMATE = pd.Index(["mean", "low", "high"])
+
 
 @dataclass
 class Series:
-    """Its arrays have one entry a sensor. They are replaced, never written to, like an engine's."""
+    """Its arrays are replaced, never written to, like an engine's."""
 
     quantity: Quantity
     engine: Engine
-    heard: Bools
-    """Which sensors have ever sent this quantity."""
-    alert_low: Floats
-    alert_high: Floats
+    limits: Floats
+    """(2, n): each sensor's low and high limit; infinite where it has none."""
     earlier: AlertState
     """The alerts as they stood before the open round."""
-    is_true: bool = True
+    is_true: bool
     """False if most of the history was logged on change, and has been filled in."""
-
-    def state(self) -> dict[str, Any]:
-        """What is saved."""
-        return {
-            "name": self.quantity.name,
-            "unit": self.quantity.unit,
-            "bounds": np.array([self.quantity.low, self.quantity.high]),
-            "engine": self.engine,
-            "heard": self.heard,
-            "true_history": self.is_true,
-            "limits": np.array([self.alert_low, self.alert_high]),
-            "alerts": {"active": self.earlier.active, "calm_rounds": self.earlier.calm_rounds},
-        }
-
-    @classmethod
-    def restore(cls, state: dict[str, Any]) -> "Series":
-        """The inverse of `state`. A file of version 1 has only the name, unit and engine."""
-        count = len(state["engine"].readings)
-        quantity = Quantity(state["name"], state["unit"], *map(float, state.get("bounds", ())))
-        low, high = state.get("limits", np.outer([-np.inf, np.inf], np.ones(count)))
-        alerts = AlertState(**state["alerts"]) if "alerts" in state else AlertState.none(count)
-        heard = state.get("heard", np.ones(count, bool))
-        return cls(
-            quantity, state["engine"], heard, low, high, alerts, state.get("true_history", True)
-        )
 
     def copy(self) -> "Series":
         return replace(self, engine=self.engine.copy())
 
     @property
     def has_limits(self) -> bool:
-        return bool(self.alert_low.max() > -np.inf or self.alert_high.min() < np.inf)
+        return bool(np.count_nonzero(np.isfinite(self.limits)))
+
+    @property
+    def heard(self) -> Bools:
+        """Which sensors have ever sent this quantity."""
+        engine = self.engine
+        return (engine.repeats.length > 0) | engine.ledger.coded | np.isfinite(engine.received)
 
     @property
     def devices(self) -> Devices:
-        never = np.full(len(self.heard), np.inf)
+        never = np.full(len(self.engine.received), np.inf)
         return self.engine.silence.devices if self.engine.silence else Devices(never, never)
 
     def set_devices(self, devices: Devices) -> None:
@@ -80,16 +62,20 @@ class Series:
             self.earlier = self.alerts()[1]
         self.engine.advance(time)
 
-    def tell(self, sensors: Ints, values: Floats) -> None:
-        self.engine.tell(sensors, values)
-        self.heard = self.heard | np.isfinite(self.engine.received)
-
     def alerts(self) -> tuple[Floats, AlertState]:
         """The probability that each sensor is outside its limits, and the alerts that follow."""
         # Error codes are NaN here, so they raise no alert.
-        known = self.engine.readings, self.alert_low, self.alert_high
+        known = self.engine.readings, self.limits[0], self.limits[1]
         probability = probability_outside(self.engine.summary(), *known)
         return probability, self.earlier.after(probability, *known)
+
+    def engine_at(self, time: float | None) -> Engine:
+        """The engine, or a copy that forecasts a later `time`."""
+        if time is None:
+            return self.engine
+        engine = self.engine.copy()
+        engine.advance(time, refit=False)
+        return engine
 
 
 def pick(every: dict[str, Series], quantity: str | None) -> dict[str, Series]:
@@ -102,20 +88,22 @@ def pick(every: dict[str, Series], quantity: str | None) -> dict[str, Series]:
 
 
 def tabulate(
-    every: dict[str, Series],
-    quantity: str | None,
-    make: Callable[[Series], pd.DataFrame],
-    with_unit: bool = False,
+    every: dict[str, Series], make: Callable[[Series], pd.DataFrame], with_unit: bool = False
 ) -> pd.DataFrame:
     """One quantity's frame, or every quantity's under its name."""
-    picked = pick(every, quantity)
-    if len(picked) == 1:
-        (series,) = picked.values()
+    if len(every) == 1:
+        (series,) = every.values()
         frame = make(series)
         frame.attrs = {"quantity": series.quantity.name, "unit": series.quantity.unit}
         return frame
-    frame = pd.concat({name: make(series) for name, series in picked.items()}, names=["quantity"])
+    frame = pd.concat({name: make(series) for name, series in every.items()}, names=["quantity"])
     if with_unit:
-        units = np.array([series.quantity.unit for series in picked.values()], object)
+        units = np.array([series.quantity.unit for series in every.values()], object)
         frame["unit"] = units.repeat(len(frame) // len(units))
     return frame
+
+
+def estimates(summary: Floats, index: "pd.Index[Any]") -> pd.DataFrame:
+    """The frame of a mean, low and high (3, n). `pd.DataFrame` would take a tenth of a round."""
+    blocks = [(summary, np.arange(3))]
+    return cast(pd.DataFrame, create_dataframe_from_blocks(blocks, index.view(), _ESTIMATE.view()))

@@ -15,12 +15,12 @@ from motewise.files.source import Readings, Source
 from motewise.sensing.alerts.limits import limits_of, require_clear_limits
 from motewise.sensing.alerts.rule import AlertState
 from motewise.sensing.center.building import Building
-from motewise.sensing.center.inputs import seconds
 from motewise.sensing.center.reporting import devices_of, history_of
 from motewise.sensing.center.series import Series
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.start import start_engine
 from motewise.sensing.quantities import UNNAMED, Bounds, quantity_of
+from motewise.sensing.times import seconds
 
 MAX_QUANTITIES = 64
 _MOSTLY = 0.5
@@ -73,16 +73,15 @@ def start_series(
     started: dict[str, Series] = {}
     engine = None
     for (name, frame), (quantity, limits) in zip(past.items(), known, strict=True):
-        times = seconds(frame.index.to_numpy("datetime64[us]"))
+        times = seconds(frame.index)
         devices = devices_of(sensors, name, past)
         readings, logged = history_of(frame, times, devices)
         engine = start_engine(
             settings, building.in_space(), times, readings,
             floors=building.rooms, bounds=(quantity.low, quantity.high), like=engine,
         )  # fmt: skip
-        heard = np.isfinite(readings).sum(axis=0) > 0
         alerts, is_true = AlertState.none(len(sensors)), bool(logged.mean() < _MOSTLY)
-        started[name] = Series(quantity, engine, heard, *limits, alerts, is_true)
+        started[name] = Series(quantity, engine, np.array(limits), alerts, is_true)
         started[name].set_devices(devices)
     return started
 

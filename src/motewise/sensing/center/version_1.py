@@ -7,16 +7,17 @@ import numpy as np
 from motewise._runtime.arrays import Array
 from motewise._runtime.error_codes import UNBOUNDED, find_error_codes
 from motewise.files.archive import Facts
+from motewise.sensing.alerts.rule import AlertState
 from motewise.sensing.fusion.coupling import patch_correlation
 from motewise.sensing.fusion.faults.stuck import Repeats
 from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.quantities import Quantity
 
 _RENAMED = {
-    "bend": "curvature", "doubt": "mean_variance", "echoes": "residuals", "floor": "base",
-    "jumps": "changes", "readings": "received",
-    "links": "cross", "moves": "corrections", "tilt": "persistence", "unrest": "sensor_volatility",
+    "bend": "curvature", "doubt": "mean_variance", "floor": "base", "jumps": "changes",
+    "links": "cross", "moves": "corrections", "readings": "received", "tilt": "persistence",
 }  # fmt: skip
 
 
@@ -28,9 +29,17 @@ def upgrade(facts: Facts, arrays: dict[str, Array]) -> tuple[Facts, dict[str, Ar
     _add_what_the_rounds_show(engine)
     for track in engine["tracks"]:
         _rearrange(track)
+    count = len(facts["ids"])
+    series = {
+        "quantity": Quantity()._asdict(),
+        "engine": engine,
+        "limits": np.outer(UNBOUNDED, np.ones(count)),
+        "alerts": AlertState.none(count)._asdict(),
+        "true_history": True,
+    }
     time = facts["time"] and [facts["time"], facts["zone"]]
-    quantity = {"name": "value", "unit": "", "engine": engine}
-    return {"sensors": sensors, "time": time, "quantities": [quantity]}, {}
+    polls = {key: engine[key] for key in ("costs", "pollable")}
+    return {"sensors": sensors, "walls": None, "time": time, "quantities": [series]} | polls, {}
 
 
 def _add_what_the_rounds_show(engine: Facts) -> None:
@@ -42,8 +51,7 @@ def _add_what_the_rounds_show(engine: Facts) -> None:
     runs, _ = Repeats.none(count).after(rounds, engine["settings"]["stuck_after"])
     engine["repeats"] |= {"repeats": runs.repeats, "changes": runs.changes}
     engine["ledger"] |= dict.fromkeys(("coded", "recheck"), np.zeros(count, bool))
-    least, ties, moments = Ranges.none(count).after(rounds)
-    engine["ranges"] = {"least": least, "ties": ties, "moments": moments}
+    engine["ranges"] = Ranges.none(count).after(rounds)._asdict()
     engine["layout"], engine["bounds"] = _one_floor(engine), UNBOUNDED
     engine["correlation"] = patch_correlation(patches, rounds)
     engine["silence"] = None
@@ -54,13 +62,17 @@ def _rearrange(track: Facts) -> None:
     state = {"mean": belief["state"], "covariance": belief["spread"]}
     track["prediction"] = {"state": state, "readings": ahead, "cross": ahead["cross"]}
     zeros, wild = np.zeros(len(ahead["mean"])), belief["wildness"]
-    belief |= {"runs": zeros, "errors": zeros, "idle": 0.0}
-    track |= {"adaptation": belief, "outliers": wild and wild | {"age": zeros}, "slow": zeros}
+    habits = {"volatility": belief["unrest"], "signs": belief["echoes"]}
+    track["adaptation"] = belief | {"habits": habits | {"runs": zeros, "bias": zeros}}
+    track["outliers"] = wild and wild | {"age": zeros, "reading": zeros * np.nan}
+    track |= {"trend": {"level": zeros, "swing": zeros}, "idle": 0.0}
     # A full fit made the slow layer last for 0.75 of its rounds, and a sketch knew its means.
     rounds = round(1 / (0.75 * model["rates"][0])) if model["mean_variance"].any() else 0
+    deviation = np.sqrt(np.einsum("lii->i", model["layers"]))
     model |= {
         "layout": _one_floor(model),
         "rounds": rounds,
+        "origin": {"level": zeros * np.nan, "scatter": zeros, "deviation": deviation},
         "horizons": np.array([TUNING.fit.horizon_margin]),
     }
 

@@ -7,12 +7,26 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import kernel
-from motewise.sensing.fusion.faults.outliers import Screening
+from motewise.sensing.fusion.faults.screening import Screening
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.adaptation
 _PERSISTENCE_POWERS = np.array(_RULES.persistence_powers)
+_SHIFTED_RUN = TUNING.faults.shifted_run
+
+
+class Habits(NamedTuple):
+    """How each sensor's residuals have run of late. Each is (n)."""
+
+    volatility: Floats
+    """Their variance over the patch's."""
+    signs: Floats
+    """The last one, in standard deviations through tanh."""
+    runs: Floats
+    """Their cumulative sum since they last changed sign: Page's CUSUM."""
+    bias: Floats
+    """The error that it is expected to show again, as its residuals share a sign."""
 
 
 class Adaptation(NamedTuple):
@@ -20,27 +34,18 @@ class Adaptation(NamedTuple):
 
     volatility: float
     """The variance of recent innovations over the model's."""
-    sensor_volatility: Floats
-    """(n): the same for each sensor, over the patch's."""
-    corrections: Floats
-    """(n, n): the covariance of the filter's recent corrections, less their common part."""
-    residuals: Floats
-    """(n): each sensor's last residual in deviations, through tanh."""
     persistence: float
     """Above 0 while a sensor's residuals repeat: the noise is more lasting than was fitted."""
     width: float
-    """Half a 95% interval, in deviations."""
-    runs: Floats
-    """(n): the cumulative sum of each sensor's residuals since they last changed sign."""
-    errors: Floats
-    """(n): each sensor's last reading less what all else implied."""
-    idle: float
-    """Steps since the last reading."""
+    """Half a 95% interval, in standard deviations."""
+    corrections: Floats
+    """(n, n): the covariance of the filter's recent corrections, less their common part."""
+    habits: Habits
 
     @classmethod
     def neutral(cls, count: int) -> "Adaptation":
-        zeros, width = np.zeros((count + 1, count)), _RULES.first_width
-        return cls(1.0, np.ones(count), zeros[1:], zeros[0], 0.0, width, zeros[0], zeros[0], 0.0)
+        habits = Habits(np.ones(count), *np.zeros((3, count)))
+        return cls(1.0, 0.0, _RULES.first_width, np.zeros((count, count)), habits)
 
     @property
     def noise_scale(self) -> float:
@@ -52,16 +57,6 @@ class Adaptation(NamedTuple):
         """The rest, which scales the variances that the filter reports."""
         return self.volatility / self.noise_scale
 
-    def bias(self) -> Floats:
-        """(n): the error that a sensor is expected to show again, as its residuals share a sign."""
-        return self.errors * np.minimum(np.maximum(np.abs(self.runs) - _RULES.biased_run, 0), 1)
-
-    def runs_after(self, told: Ints, scores: Floats) -> Floats:
-        """The runs of the sensors `told`, after residuals of so many deviations: Page's CUSUM."""
-        signs = np.sign(scores)
-        size = np.minimum(np.abs(scores), _RULES.largest_step) - _RULES.run_allowance
-        return np.asarray(signs * np.maximum(np.maximum(self.runs[told] * signs, 0) + size, 0))
-
     def noise(self, model: Model, decay: Floats, steps: float) -> Floats:
         """Q's blocks and R (4, n, n): noise_scale (1 - a^2) A C A' + a share of `corrections`.
 
@@ -69,54 +64,80 @@ class Adaptation(NamedTuple):
         `persistence` moves noise from the white layer to the slow ones.
         """
         tilt = np.exp(self.persistence * _PERSISTENCE_POWERS)
-        weights, shares = self.noise_scale * tilt * (1 - decay**2), model.local_shares * tilt
-        shares *= _RULES.correction_share * min(steps, 1) / shares.sum()
-        gains, noise = self.sensor_volatility**_RULES.sensor_power, np.empty(model.layers.shape)
+        weights = self.noise_scale * tilt * (1 - decay * decay)
+        share = _RULES.correction_share * min(steps, 1) / (tilt @ model.local_shares)
+        gains, noise = self.habits.volatility**_RULES.sensor_power, np.empty(model.layers.shape)
+        shares = share * tilt * model.local_shares
         _mix_noise(model.layers, model.row_means, weights, gains, self.corrections, shares, noise)
         return noise
 
-    def after(self, seen: Screening, misfit: float, correction: Floats) -> "Adaptation":
+    def habits_after(self, seen: Screening) -> Habits:
+        """Each sensor's habits, with the residuals of a round."""
+        volatility, signs, runs, bias = self.habits
+        habits = Habits(volatility**_RULES.sensor_fade, signs.copy(), runs.copy(), bias.copy())
+        told, _, _, precision, residuals = seen.innovation
+        _follow(told, residuals, precision, seen.scale, seen.typical, seen.level, *habits)
+        return habits
+
+    def after(
+        self, seen: Screening, habits: Habits, misfit: float, correction: Floats
+    ) -> "Adaptation":
         """After a round with these readings.
 
         `misfit` is the mean squared whitened innovation, and `correction` (n) how far the update
         moved each estimate.
         """
-        told, residuals, typical = seen.told, seen.residuals, seen.typical
-        count, scale, memory = len(told), self.variance_scale, _RULES.volatility_memory
+        told, count, scale = seen.told, len(seen.told), seen.scale
+        memory = _RULES.volatility_memory
         gradual = memory + (1 - memory) * min(misfit / scale, _RULES.largest_misfit)
-        sudden = min(misfit, typical) / scale / (1 + _RULES.sudden_readings / count)
-        volatility = _clip(self.volatility * max(gradual, sudden), 1e-4, 1e12)
+        sudden = min(misfit, seen.typical) / scale / (1 + _RULES.sudden_readings / count)
+        volatility = _clip(self.volatility * max(gradual, sudden), *_RULES.volatilities)
 
-        squares, own = residuals**2 / scale, self.sensor_volatility**_RULES.sensor_fade
-        ratio = np.minimum(
-            squares * own[told] ** (2 * _RULES.sensor_power - 1), _RULES.largest_square
-        )
-        own[told] *= _RULES.sensor_memory + (1 - _RULES.sensor_memory) * ratio
+        repeated = float(habits.signs[told] @ self.habits.signs[told])
+        persistence = _RULES.persistence_memory * self.persistence
+        persistence += repeated / (count + _RULES.persistence_prior)
 
-        local = correction - correction.sum() / len(correction)
+        margin = self.width * math.sqrt(scale)
+        misses = sum(abs(residual) > margin for residual in seen.innovation.residuals.tolist())
+        surplus = (misses - _RULES.miss_rate * count) / (count + _RULES.width_prior)
+        width = _clip(self.width + _RULES.width_rate * surplus, *_RULES.widths)
+
+        local = correction - sum(correction.tolist()) / len(correction)
         weight = (1 - _RULES.correction_memory) * self.noise_scale / volatility
         corrections = (weight * local)[:, None] * local
         corrections += _RULES.correction_memory * self.corrections
-
-        latest, signs = self.residuals.copy(), np.tanh(residuals / max(scale, typical) ** 0.5)
-        repeated, latest[told] = signs @ latest[told] / (count + _RULES.persistence_prior), signs
-        persistence = _RULES.persistence_memory * self.persistence + float(repeated)
         persistence = _clip(persistence, *_RULES.persistences)
-
-        surplus = np.count_nonzero(squares > self.width**2) - _RULES.miss_rate * count
-        width = self.width + _RULES.width_rate * float(surplus) / (count + _RULES.width_prior)
-        width = _clip(width, *_RULES.widths)
-
-        runs, errors = self.runs.copy(), self.errors.copy()
-        runs[told] = self.runs_after(told, residuals / seen.level**0.5)
-        errors[told] = (
-            residuals / np.sqrt(seen.precision) * (np.abs(runs[told]) < TUNING.faults.shifted_run)
-        )
-        return Adaptation(volatility, own, corrections, latest, persistence, width, runs, errors, 0)
+        return Adaptation(volatility, persistence, width, corrections, habits)
 
 
 def _clip(value: float, low: float, high: float) -> float:
-    return min(max(value, low), high)
+    return low if value < low else high if value > high else value
+
+
+_MEMORY, _POWER, _LARGEST_SQUARE = _RULES.sensor_memory, _RULES.sensor_power, _RULES.largest_square
+_LARGEST_STEP, _ALLOWANCE, _BIASED_RUN = (
+    _RULES.largest_step,
+    _RULES.run_allowance,
+    _RULES.biased_run,
+)
+
+
+@kernel(allocates=False)
+def _follow(
+    told: Ints, residuals: Floats, precision: Floats, scale: float, typical: float, level: float,
+    volatility: Floats, signs: Floats, runs: Floats, bias: Floats,
+) -> None:  # fmt: skip
+    """Take the residuals of the sensors `told` into the four arrays of their `Habits`."""
+    for k in range(len(told)):
+        i, residual = told[k], residuals[k]
+        square = residual * residual / scale * volatility[i] ** (2 * _POWER - 1)
+        volatility[i] *= _MEMORY + (1 - _MEMORY) * min(square, _LARGEST_SQUARE)
+        signs[i] = math.tanh(residual / math.sqrt(max(scale, typical)))
+        sign, step = math.copysign(1, residual), abs(residual) / math.sqrt(level)
+        run = max(max(runs[i] * sign, 0.0) + min(step, _LARGEST_STEP) - _ALLOWANCE, 0.0)
+        # After a longer run, the filter itself takes the sensor's level to have shifted.
+        share = min(max(run - _BIASED_RUN, 0.0), 1.0) if run < _SHIFTED_RUN else 0.0
+        runs[i], bias[i] = sign * run, share * residual / math.sqrt(precision[k])
 
 
 @kernel(allocates=False)

@@ -26,13 +26,3 @@ def whiten(tables: Floats) -> None:
             factor = 1 / np.sqrt(row[0])
             for j in range(len(row)):
                 row[j] *= factor
-
-
-def whitener(covariance: Floats) -> Floats:
-    """The inverse of a covariance's Cholesky factor."""
-    count = len(covariance)
-    table = np.zeros((1, count, 2 * count))
-    table[0, :, :count] = covariance
-    table.reshape(-1)[count :: 2 * count + 1] = 1
-    whiten(table)
-    return table[0, :, count:]

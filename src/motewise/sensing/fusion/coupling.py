@@ -40,7 +40,7 @@ def coupled(
     """
     told = np.isfinite(readings)
     starved = [np.count_nonzero(told[patch.sensors]) < _RULES.starved for patch in patches]
-    if len(patches) == 1 or not any(starved) or not told.any():
+    if not any(starved) or not told.any():
         return tracks
     deviations, precisions, values = np.zeros((3, len(patches)))
     for p, (patch, track) in enumerate(zip(patches, tracks, strict=True)):
@@ -57,10 +57,8 @@ def coupled(
     if not len(heard := np.flatnonzero(precisions)):
         return tracks
     # One wild reading must not move the network: a level far from the others' counts for less.
-    middle = np.median(np.append(values[heard], [0] * (len(heard) < 3)))
+    middle = np.median(np.append(values[heard], [0] * (len(heard) < 3))) if len(heard) > 1 else 0
     excess = (values[heard] - middle) ** 2 - TUNING.faults.odd**2 * (1 + 1 / precisions[heard])
-    if len(heard) == 1:
-        excess = values[heard] ** 2 - TUNING.faults.odd**2 * (1 + 1 / precisions[heard])
     noise = 1 / precisions[heard] + np.maximum(excess, 0)
     inverse = np.linalg.inv(correlation[np.ix_(heard, heard)] + np.diag(noise))
     weights = correlation[:, heard] @ inverse

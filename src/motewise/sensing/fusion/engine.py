@@ -11,13 +11,14 @@ from motewise.sensing.fusion.coupling import coupled, patch_correlation
 from motewise.sensing.fusion.faults.drift import drifting, erratic
 from motewise.sensing.fusion.faults.extremes import beyond_belief
 from motewise.sensing.fusion.faults.stuck import Repeats
-from motewise.sensing.fusion.fitting.learning import clean_record, learn, next_fit, relearn
+from motewise.sensing.fusion.fitting.learning import clean_record, learn, next_fit
 from motewise.sensing.fusion.geometry import Patch
+from motewise.sensing.fusion.kalman import summed
 from motewise.sensing.fusion.kriging import Kernels
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
 from motewise.sensing.fusion.polls.ledger import Ledger
-from motewise.sensing.fusion.polls.planning import Offers, poll_problem
+from motewise.sensing.fusion.polls.planning import Offers, Prospect, prospect
 from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.silence.devices import Devices
@@ -32,6 +33,9 @@ _POLLS = TUNING.polls
 _SILENT_TURNS = 2
 """A silent sensor's estimate enters the filter once in so many rounds, since its error lasts."""
 
+_RENEWAL_ROUNDS = 9
+"""The rounds that a renewal of all the patches' sketches is spread over."""
+
 
 @dataclass
 class Engine:
@@ -41,8 +45,6 @@ class Engine:
     layout: Layout
     stated_bounds: Bounds
     patches: tuple[Patch, ...]
-    costs: Floats
-    pollable: Bools
     ledger: Ledger
     repeats: Repeats
     ranges: Ranges
@@ -78,42 +80,48 @@ class Engine:
     def readings(self) -> Floats:
         """The open round's readings: what was received, without the error codes."""
         if self._readings is None:
-            self._readings, told = self.received.copy(), np.isfinite(self.received).nonzero()[0]
-            self._readings[told[self.error_codes(told, self.received[told])]] = np.nan
+            told = np.isfinite(self.received).nonzero()[0]
+            self._readings = self.received
+            if len(told):
+                last, bounds = self.repeats.last, self.stated_bounds
+                errors = self.ranges.error_codes(told, self.received[told], last, bounds)
+                if np.count_nonzero(errors):
+                    self._readings = self.received.copy()
+                    self._readings[told[errors]] = np.nan
         return self._readings
-
-    def error_codes(self, sensors: Ints, values: Floats) -> Bools:
-        """Which `values` of these `sensors` are error codes or impossible. It changes nothing."""
-        return self.ranges.error_codes(sensors, values, self.repeats.last, self.stated_bounds)
 
     def advance(self, time: float, refit: bool = True) -> None:
         """Close the open round, unless it is the one at `time`. A forecast does not `refit`."""
         if self.time is not None and time > self.time:
-            told, elapsed = np.isfinite(self.readings), time - self.time
-            self.repeats, self.ranges, outcome = self._settled()
-            self.tracks = tuple(forecast(done, time, elapsed) for done in outcome.updates)
-            known, heard = told | self.bounded(), self._silences()
-            self.ledger = self.ledger.closed(known, self._coded(), outcome.surprising & told)
-            # Nobody has been silent yet at the time of a forecast.
-            self.set_silence(heard.after if heard and refit else None)
-            if told.any():
-                row = np.concatenate([[self.time], self.readings])
-                self.recent = (*self.recent[1 - self.settings.memory :], row)
-                self.rounds += 1
-            self.time = time
-            self.received = self._readings = np.full(len(told), np.nan)
-            self.kernels, self.kernel_readings, self._outcome, self.offers = None, 0, None, {}
+            self._close(time, time - self.time, refit)
             self._keep_learning(time, refit and self.settings.refit)
         elif self.time is None:
-            self._heard = self._outcome = None
-        self.time = time
+            self.time, self._heard, self._outcome = time, None, None
+
+    def _close(self, time: float, elapsed: float, is_real: bool) -> None:
+        told, heard = np.isfinite(self.readings), self._silences()
+        self.repeats, self.ranges, outcome = self._settled()
+        self.tracks = tuple([forecast(done, time, elapsed) for done in outcome.updates])
+        known = told | heard.bounded if heard else told
+        self.ledger = self.ledger.closed(known, self._coded(), outcome.surprising & told)
+        # Nobody has been silent yet at the time of a forecast.
+        self.set_silence(heard.after if heard and is_real else None)
+        if np.count_nonzero(told):
+            row = np.concatenate([[self.time], self.readings])
+            self.recent = (*self.recent[1 - self.settings.memory :], row)
+            self.rounds += 1
+        self.time, self.kernels, self.kernel_readings, self.offers = time, None, 0, {}
+        self.received = self._readings = np.full(len(told), np.nan)
 
     def tell(self, sensors: Ints, values: Floats) -> None:
         """Take readings for the open round; NaN is no answer."""
-        answered, ledger = np.isfinite(values), self.ledger
-        self.received, blank = self.received.copy(), ledger.blank.copy()
-        self.received[sensors[answered]], blank[sensors[~answered]] = values[answered], True
-        self.ledger = ledger._replace(sent=ledger.sent | ledger.offered, blank=blank)
+        answered, blank = np.isfinite(values), self.ledger.blank
+        if np.count_nonzero(answered) < len(values):
+            blank = blank.copy()
+            blank[sensors[~answered]], sensors, values = True, sensors[answered], values[answered]
+        self.received = self.received.copy()
+        self.received[sensors] = values
+        self.ledger = self.ledger._replace(sent=self.ledger.sent | self.ledger.offered, blank=blank)
         self._readings = self._outcome = self._heard = None
 
     def set_devices(self, devices: Devices, is_true: bool) -> None:
@@ -126,10 +134,10 @@ class Engine:
     def set_silence(self, silence: Silence | None) -> None:
         self.silence, self._heard, self._outcome = silence, None, None
 
-    def bounded(self) -> Bools:
-        """The sensors whose silence in the open round shows that they are within their bands."""
-        heard = self._silences()
-        return heard.bounded if heard else np.zeros(len(self.received), bool)
+    def accounted_for(self) -> Bools:
+        """The sensors that have sent a value in the open round, or are silent in their bands."""
+        sent, heard = np.isfinite(self.received), self._silences()
+        return sent | heard.bounded if heard else sent
 
     def outcome(self) -> Outcome:
         """The open round's result. Asking for it changes nothing that follows."""
@@ -138,11 +146,10 @@ class Engine:
     def summary(self) -> Floats:
         """Each sensor's mean, low and high (3, n). One that has reported shows its reading."""
         (low, high), outcome = self.bounds(), self.outcome()
-        if outcome.wild.any():  # what the others' readings show does not hide a wild one
-            low, high = np.where(
-                outcome.wild, np.array(self.stated_bounds)[:, None], [[low], [high]]
-            )
-        return np.minimum(np.maximum(outcome.summary, low), high)
+        summary = np.minimum(np.maximum(outcome.summary, low), high)
+        if np.count_nonzero(wild := outcome.wild):  # the others' range does not hide a wild one
+            summary[:, wild] = np.clip(outcome.summary[:, wild], *self.stated_bounds)
+        return summary
 
     def bounds(self) -> Bounds:
         """The least and greatest that the quantity can be: as stated, or as the readings show."""
@@ -157,7 +164,9 @@ class Engine:
         noisy, drift = np.zeros((2, len(coded)), bool)
         for patch, done in zip(self.patches, outcome.updates, strict=False):
             noisy[patch.own] = erratic(done.model)[: patch.core]
-            drift[patch.own] = drifting(done.model, done.slow)[: patch.core]
+            drift[patch.own] = drifting(done.model, done.trend.level, summed(done.state.mean))[
+                : patch.core
+            ]
         stuck = outcome.stuck & ~coded
         wild = (outcome.wild | noisy | coded) & ~stuck
         return np.column_stack(
@@ -172,7 +181,7 @@ class Engine:
     def uninformative(self) -> Bools:
         """The sensors whose readings tell nothing of the others: stuck, steady or sending codes."""
         stuck, steady = self.repeats.frozen(self.settings.stuck_after)
-        return stuck | steady | np.isfinite(self.received) & np.isnan(self.readings)
+        return stuck | steady | (np.isfinite(self.received) ^ np.isfinite(self.readings))
 
     def prepare_polls(self) -> None:
         """Refit the kernels that polls are planned on, whenever the readings have grown enough."""
@@ -182,17 +191,13 @@ class Engine:
             self.kernels = planning_kernels(self.layout, np.where(wild, np.nan, self.readings))
             self.kernel_readings, self._outcome = count, None
 
-    def poll_problem(self, index: int) -> tuple[Floats, Floats]:
-        """`planning.poll_problem` for a patch, with or without a model."""
+    def prospect(self, index: int) -> Prospect:
+        """What polls in a patch would tell, with or without a model."""
         if self.tracks:
-            return poll_problem(self.tracks[index])
+            return prospect(self.tracks[index])
         layout = self.layout.take(self.patches[index].sensors)
         covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
-        return covariance, np.zeros(covariance.shape)
-
-    def mean_variance(self) -> float:
-        """The typical variance of a reading in the open round, before any is taken."""
-        return float(np.median(self.poll_problem(0)[0].diagonal())) or 1.0
+        return Prospect(covariance, np.ones(len(covariance)), None)
 
     def learn_all(self, now: float, thorough: bool, tracker: Tracker = silent) -> None:
         """Make every patch's model anew from the rounds that are kept."""
@@ -201,7 +206,7 @@ class Engine:
             tracks = []
             with tracker("Fitting the history", len(self.patches)) as advance:
                 for patch in self.patches:
-                    tracks.append(learn(self.layout, patch, record, now, thorough))
+                    tracks.append(learn(record, patch.sensors, now, thorough))
                     advance(1)
             self.tracks = tuple(tracks)
             self.correlation = patch_correlation(self.patches, record.typical)
@@ -215,17 +220,29 @@ class Engine:
         if not self.tracks:
             if is_due or self.repeats.varied():
                 self.learn_all(now, thorough=False)
-            return
-        if is_due and not self.stale:
+        elif is_due and not self.stale and self._is_sparse():
+            self.learn_all(now, thorough=False)
+        elif is_due or self.stale:
+            self._renew(now, thorough, refit)
+
+    def _is_sparse(self) -> bool:
+        """Whether the patches have too few readings to be learnt one by one."""
+        counts = self.repeats.repeats + self.repeats.changes + (self.repeats.length > 0)
+        return bool(counts.sum() < 2 * TUNING.fit.sketch_readings * (len(self.patches) - 1))
+
+    def _renew(self, now: float, thorough: bool, refit: bool) -> None:
+        if not self.stale:
             self.stale = len(self.patches)
             self.next_fit = next_fit(self.rounds, self.history, self.settings.memory, thorough)
             self.correlation = patch_correlation(self.patches, self._rows()[:, 1:])
-        if self.stale and (refit or not thorough):
-            rows, tracks, shortest = self._rows(), list(self.tracks), self.settings.stuck_after
-            for _ in range(1 if thorough else min(self.stale, len(tracks) // 9 + 1)):
-                self.stale = index = self.stale - 1
-                fresh = relearn(self.layout, self.patches[index], rows, now, shortest, thorough)
-                tracks[index] = fresh or tracks[index]
+        if refit or not thorough:
+            rows, tracks = self._rows(), list(self.tracks)
+            for _ in range(1 if thorough else min(self.stale, len(tracks) // _RENEWAL_ROUNDS + 1)):
+                self.stale -= 1
+                sensors = self.patches[self.stale].sensors
+                layout, own = self.layout.take(sensors), rows[:, np.append(0, 1 + sensors)]
+                if record := clean_record(layout, own, now, self.settings.stuck_after):
+                    tracks[self.stale] = learn(record, np.arange(len(sensors)), now, thorough)
             self.tracks = tuple(tracks)
 
     def _rows(self) -> Floats:
@@ -256,21 +273,20 @@ class Engine:
             repeats, _ = self.repeats.after(readings[None], shortest)
             if self.tracks:
                 stuck, steady = repeats.frozen(shortest)
-                known = self._known(_SILENT_TURNS)
-                sound = np.where(stuck | steady, np.nan, known)
-                tracks = coupled(self.patches, self.tracks, self.correlation, sound)
+                known, tracks = self._known(_SILENT_TURNS), self.tracks
+                if len(tracks) > 1:
+                    sound = np.where(stuck | steady, np.nan, known)
+                    tracks = coupled(self.patches, tracks, self.correlation, sound)
                 outcome = filtered(self.patches, tracks, known, repeats.last, stuck, steady)
             else:
                 heard, fitted = np.count_nonzero(repeats.length), self.kernel_readings
                 is_fresh = fitted >= _POLLS.reused_readings and heard < _POLLS.refit_growth * fitted
                 kernels = self.kernels if is_fresh else None
-                latest = self._snapshot(repeats)
-                outcome = kriged(self.layout, self.patches, readings, latest, kernels)
+                outcome = kriged(self.layout, self.patches, self._snapshot(repeats), kernels)
             if silent := self._silences():
-                np.copyto(outcome.field, silent.field, where=silent.bounded)
-                np.copyto(outcome.summary, silent.field[:3], where=silent.bounded)
-                outcome = outcome._replace(readings=readings)
-            believed = np.where(outcome.wild & (outcome.shift == 0), np.nan, readings)
+                for table in (outcome.field, outcome.summary):
+                    np.copyto(table, silent.field[:3], where=silent.bounded)
+            believed = np.where(outcome.wild & ~outcome.confirmed, np.nan, readings)
             self._outcome = repeats, self.ranges.after(believed[None]), outcome
         return self._outcome
 

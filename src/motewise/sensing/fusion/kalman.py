@@ -1,9 +1,11 @@
 """The Kalman filter of one patch of n sensors, with nothing adaptive in it.
 
-The state x (3n) stacks three layers, and a reading is their sum:
+The state x (3n) stacks a slow, a middle and a fast layer, and a reading is their sum:
 
     x' = F x + N(0, Q)          F = diag(decay), Q has a block a layer
     z  = m + H x + N(0, R)      H = [I I I]
+
+A round is `predict`, `innovate` and `update`.
 """
 
 from typing import NamedTuple
@@ -12,7 +14,10 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import kernel
-from motewise.sensing.fusion.algebra import whitener
+from motewise.sensing.fusion.algebra import whiten
+
+SLOW, MIDDLE, FAST, WHITE = range(4)
+"""The layers, and after them the readings' own noise."""
 
 
 class Gaussian(NamedTuple):
@@ -31,38 +36,61 @@ class Prediction(NamedTuple):
     """H P (n, 3n): the readings' covariance with the state."""
 
 
-class Posterior(NamedTuple):
-    """The state after a round, and the mean and variance (n) of every sensor's reading in it."""
+class Innovation(NamedTuple):
+    """How the k readings of a round differ from their prediction: by e, with covariance L L'."""
 
-    state: Gaussian
+    observed: Ints
+    whitener: Floats
+    """(k, k): inverse(L)"""
+    whitened: Floats
+    """inverse(L) e"""
+    precision: Floats
+    """The diagonal of inverse(L L'): one over each reading's variance, given the others."""
+    residuals: Floats
+    """The standard deviations by which each reading differs from what the others imply."""
+
+
+class Filtered(NamedTuple):
+    """The state after a round. Its covariance P - G' G is only formed by the next `predict`."""
+
     mean: Floats
-    variance: Floats
-    misfit: float
-    """e' inverse(S) e, which averages the number of readings if the model is right."""
+    prior_covariance: Floats
+    gain: Floats
+    """G (k, 3n)"""
+
+    @classmethod
+    def unobserved(cls, state: Gaussian) -> "Filtered":
+        return cls(*state, state.covariance[:0])
 
 
-def predict(state: Gaussian, decay: Floats, noise: Floats, offset: Floats) -> Prediction:
+def predict(state: Filtered, decay: Floats, noise: Floats, offset: Floats) -> Prediction:
     """x' = F x and P' = F P F' + Q. `noise` (4, n, n) is Q's blocks, then R; `offset` is m."""
     count = len(offset)
-    factors, covariance = decay[:3].repeat(count), np.empty((3 * count, 3 * count))
-    cross, total = np.empty((count, 3 * count)), noise[3].copy()
-    _predict(state.covariance, factors, noise, covariance, cross, total)
+    factors, covariance = decay[:WHITE].repeat(count), -state.gain.T @ state.gain
+    cross, total = np.empty((count, 3 * count)), noise[WHITE].copy()
+    _predict(state.prior_covariance, factors, noise, covariance, cross, total)
     mean = state.mean * factors
-    expected = offset + mean.reshape(3, count).sum(axis=0)
-    return Prediction(Gaussian(mean, covariance), Gaussian(expected, total), cross)
+    return Prediction(Gaussian(mean, covariance), Gaussian(offset + summed(mean), total), cross)
+
+
+def summed(state: Floats) -> Floats:
+    """H x"""
+    count = len(state) // 3
+    return state[:count] + state[count:-count] + state[-count:]
 
 
 @kernel(allocates=False)
 def _predict(
     before: Floats, decay: Floats, noise: Floats, after: Floats, cross: Floats, total: Floats
 ) -> None:
+    """P', H P' and S, in one pass over the rows. `after` comes as -G' G, and `total` as R."""
     count = len(cross)
     for i in range(count):
         for layer in range(3):
             at = layer * count
             row, old, factor = after[at + i], before[at + i], decay[at + i]
             for j in range(3 * count):
-                row[j] = old[j] * (factor * decay[j])  # F P F'
+                row[j] = (old[j] + row[j]) * (factor * decay[j])  # F P F'
             block, added = row[at:], noise[layer, i]
             for j in range(count):
                 block[j] += added[j]  # + Q
@@ -74,27 +102,35 @@ def _predict(
             sums[j] += row[j] + middle[j] + fast[j]  # R + H P H'
 
 
-def update(prior: Prediction, observed: Ints, values: Floats, noise: Floats) -> Posterior:
-    """Condition on `values` of the `observed` sensors, each with `noise` variance beyond R.
+def innovate(
+    prior: Prediction, observed: Ints, errors: Floats, noise: Floats | None = None
+) -> Innovation:
+    """The innovation of readings that are `errors` off, each with `noise` variance beyond R."""
+    count = len(observed)
+    table = np.zeros((count, 2 * count + 1))  # [S | I | e]
+    table[:, :count] = prior.readings.covariance.take(observed, 0).take(observed, 1)
+    if noise is not None:
+        table[:, :count] += np.diag(noise)
+    table.ravel()[count :: 2 * count + 2], table[:, -1] = 1, errors
+    whiten(table[None])
+    whitener, whitened = table[:, count:-1], table[:, -1]
+    precision = np.vecdot(whitener.T, whitener.T)
+    residuals = whitened @ whitener / np.sqrt(precision)
+    return Innovation(observed, whitener, whitened, precision, residuals)
 
-    With e the innovation, S = L L' its covariance and G = inverse(L) H P:
 
-        x' = x + G' inverse(L) e,   P' = P - G' G
+def update(prior: Prediction, innovation: Innovation) -> tuple[Filtered, Floats, Floats]:
+    """The state given the readings, and the mean and variance (n) of every sensor's reading.
 
-    A sensor known only to lie in an interval enters as a value with noise.
+    With G = inverse(L) H P:   x' = x + G' inverse(L) e,   P' = P - G' G
     """
-    state, readings, cross = prior
-    rows = readings.covariance[observed]
-    whiten = whitener(rows[:, observed] + np.diag(noise))
-    innovation = whiten @ (values - readings.mean[observed])
-    gain, reach = whiten @ cross[observed], whiten @ rows
-    covariance = -gain.T @ gain
-    covariance += state.covariance
-    return Posterior(
-        Gaussian(state.mean + innovation @ gain, covariance),
-        readings.mean + innovation @ reach,
-        readings.covariance.diagonal() - np.einsum("ij,ij->j", reach, reach),
-        float(innovation @ innovation),
+    (state, readings, cross), (observed, whitener, whitened, *_) = prior, innovation
+    gain = whitener @ cross.take(observed, 0)
+    reach = whitener @ readings.covariance.take(observed, 0)
+    return (
+        Filtered(state.mean + whitened @ gain, state.covariance, gain),
+        readings.mean + whitened @ reach,
+        readings.covariance.diagonal() - np.vecdot(reach.T, reach.T),
     )
 
 

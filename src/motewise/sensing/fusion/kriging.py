@@ -9,7 +9,7 @@ from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.algebra import whiten
 from motewise.sensing.fusion.geometry import distances, matern, split
 from motewise.sensing.fusion.tuning import TUNING
-from motewise.sensing.fusion.warp import in_units, slope, summarise, warp
+from motewise.sensing.fusion.warp import slope, summarise, warp
 
 _RULES = TUNING.kriging
 _LENGTHS = np.repeat(_RULES.lengths, 2)
@@ -85,6 +85,8 @@ def fit_kernels(positions: Floats, values: Floats, most: int) -> Kernels:
         by_seed = scores.reshape(len(shape), len(stretches), -1)
         by_seed += (np.log(weight) - np.logaddexp.reduce(by_seed[:, 0], axis=1))[:, None, None]
         by_seed[:, 1:] -= np.log(len(stretches) - 1)
+        # An average over kernels smooths out chance directions, but a single one would show them.
+        by_seed[:, 1:] -= _RULES.direction_penalty * (most == 1)
     picks, weight = _draw(scores, most)
     shape, nugget, curvature = picks
     chosen = frame[shape], smooth[shape], nuggets[shape, nugget]
@@ -136,8 +138,16 @@ def _whitened(correlation: Floats, nuggets: Floats, sides: Floats) -> Floats:
     return table
 
 
+def half_width(freedom: int) -> float:
+    """Standard deviations in half a 95% interval, with so many degrees of freedom.
+
+    It is wider than Student's t: the kernel too is estimated, and real fields have heavy tails.
+    """
+    return sum(term / max(freedom, 1) ** power for power, term in enumerate(_RULES.widths))
+
+
 def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) -> Floats:
-    """Mean, low, high and variance (4, targets) of a reading at each target.
+    """Mean, low and high (3, targets) of a reading at each target.
 
     With K the readings' correlation, k theirs with a target, and u = 1 - 1' inverse(K) k:
 
@@ -154,9 +164,7 @@ def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) 
     mean = readings[:, 2:] + unexplained * (ones[:, 1:2] / ones[:, :1])
     variance = 1 + kernels.nugget[:, None] + unexplained**2 / ones[:, :1]
     variance -= np.einsum("kij,kij->kj", sides, sides)[:, 2:]
-    # Wider than Student's t, since the kernel too is estimated and real fields have heavy tails.
-    width = sum(term / max(count - 1, 1) ** power for power, term in enumerate(_RULES.widths))
-    each = summarise(mean, variance * kernels.sill[:, None], kernels.curvature, width)
-    result = kernels.weight @ each
-    result[3] += kernels.weight @ (each[0] - result[0]) ** 2
-    return in_units(result, kernels.base, kernels.span)
+    width = half_width(count - 1)
+    variance *= kernels.sill[:, None]
+    each = summarise(mean, variance, kernels.curvature, width, kernels.base, kernels.span)
+    return kernels.weight @ each

@@ -15,7 +15,7 @@ from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.tuning import TUNING
-from motewise.sensing.fusion.warp import slope, unwarp, warp
+from motewise.sensing.fusion.warp import slope_at_warped, warp
 
 
 class Scale(NamedTuple):
@@ -24,6 +24,17 @@ class Scale(NamedTuple):
     base: float
     span: float
     step: float
+
+
+class Origin(NamedTuple):
+    """What a drift is measured against. Each is (n), scaled but not warped; NaN if unknown."""
+
+    level: Floats
+    """Each sensor's, in the first rounds of the fit."""
+    scatter: Floats
+    """Its standard deviation about the others in those rounds."""
+    deviation: Floats
+    """Its standard deviation over all rounds."""
 
 
 @dataclass(frozen=True)
@@ -47,25 +58,21 @@ class Model:
     """(n): how uncertain each sensor's fitted mean is."""
     horizons: Floats
     """At lags of 1, 2, 4, ... steps: the variance of the history's changes over the model's."""
-
-    def forecast_variance(self, steps: float) -> Floats:
-        """(n): the variance of a reading so many steps after the last, in an unknown spell."""
-        factor = np.interp(np.log2(steps), np.arange(len(self.horizons)), self.horizons)
-        return np.asarray(factor * (1 - self.decay(steps) ** 2) @ np.einsum("lii->li", self.layers))
+    origin: Origin
 
     def mean_at(self, time: float) -> Floats:
         return waves(time, self.frequencies) @ self.cycle
 
     def decay(self, steps: float) -> Floats:
         """(4): the factor a of each layer over so many steps; 0 for the white noise."""
-        return np.array([*(math.exp(-rate * steps) for rate in self.rates.tolist()), 0])
+        return np.array([*[math.exp(-rate * steps) for rate in self.rates.tolist()], 0.0])
 
     def to_warped(self, readings: Floats) -> Floats:
         return warp((readings - self.scale.base) / self.scale.span, self.curvature)
 
     def unit_at(self, warped: Floats) -> Floats:
         """The size of one warped unit there, in the readings' unit."""
-        return self.scale.span * slope(unwarp(warped, self.curvature), self.curvature)
+        return self.scale.span * slope_at_warped(warped, self.curvature)
 
     @cached_property
     def neighbours(self) -> Ints:
@@ -74,16 +81,19 @@ class Model:
         return np.argsort(ranges, axis=1, kind="stable")[:, 1 : 1 + TUNING.faults.neighbours].copy()
 
     @cached_property
-    def deviations(self) -> Floats:
-        """(n): the standard deviation of each sensor's history."""
-        return np.asarray(
-            np.sqrt(np.einsum("lii->i", self.layers) + (self.cycle[1:] ** 2).sum(axis=0) / 2)
-        )
+    def variances(self) -> Floats:
+        """(4, n): the layers' diagonals."""
+        return self.layers.diagonal(0, 1, 2).copy()
 
     @cached_property
-    def slow_precision(self) -> Floats:
-        """(n, n): the inverse covariance of the layers' sum, once `drift.slow_mean` smooths it."""
-        passed = 1 / (1 + np.append(self.rates, 2) * TUNING.drift.steps)
+    def lookahead(self) -> Floats:
+        """(3): how much of each layer a poll should help with a little later."""
+        return TUNING.polls.lookahead * np.exp(-self.rates * TUNING.polls.horizon)
+
+    @cached_property
+    def level_precision(self) -> Floats:
+        """(n, n): the inverse covariance of `Trend.level`."""
+        passed = 1 / (1 + np.append(self.rates, 2) * TUNING.trend.steps)
         covariance = np.tensordot(passed, self.layers, 1) + np.diag(self.mean_variance)
         covariance += 100 * covariance.max()  # any change that all share is the field's
         return np.asarray(np.linalg.inv(covariance), float)
@@ -95,6 +105,6 @@ class Model:
     @cached_property
     def local_shares(self) -> Floats:
         """(4): each layer's share in what sets the sensors apart from one round to the next."""
-        local = np.einsum("lii->l", self.layers) - self.row_means.sum(axis=1)
+        local = self.variances.sum(axis=1) - self.row_means.sum(axis=1)
         fresh = np.maximum(local, 1e-20) * (1 - self.decay(1) ** 2)
         return np.asarray(fresh / fresh.sum())

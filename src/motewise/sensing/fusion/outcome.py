@@ -17,18 +17,16 @@ from motewise.sensing.fusion.tuning import TUNING
 class Outcome(NamedTuple):
     """One entry a sensor, except for `updates`, which has one a patch."""
 
-    readings: Floats
-    """The round's, with NaN for an error code."""
     field: Floats
-    """(4, n): the mean, low, high and variance of a sound sensor's reading."""
+    """(3, n): the mean, low and high of a sound sensor's reading."""
+    summary: Floats
+    """(3, n): the same for each sensor's own reading, be it sound or not."""
     stuck: Bools
     wild: Bools
     surprising: Bools
     """Read in this round, and worth reading again at once."""
-    shift: Floats
-    """How far a sensor is confirmed to read above the field."""
-    summary: Floats
-    """(3, n): the mean, low and high of each sensor's own reading, be it sound or not."""
+    confirmed: Bools
+    """Known to read apart from the field."""
     updates: list[Update]
 
 
@@ -37,60 +35,57 @@ def filtered(
     stuck: Bools, steady: Bools,
 ) -> Outcome:  # fmt: skip
     """The outcome by each patch's filter. `last` is each sensor's last reading."""
-    total, used = len(readings), np.where(stuck | steady, np.nan, readings)
-    field, lone, surprising = np.empty((4, total)), np.zeros((3, total)), np.zeros(total, bool)
-    updates = []
-    for patch, track in zip(patches, tracks, strict=True):
-        if 2 * np.count_nonzero(stuck[patch.sensors]) > len(patch.sensors):
+    total, frozen, updates = len(readings), stuck | steady, []
+    used, any_frozen = np.where(frozen, np.nan, readings), np.count_nonzero(frozen)
+    field, lone, surprising = np.empty((3, total)), np.zeros((3, total)), np.empty(total, bool)
+    for (sensors, core), track in zip(patches, tracks, strict=True):
+        if any_frozen and 2 * np.count_nonzero(stuck[sensors]) > len(sensors):
             # The filter took stale readings for some time before they were known as such.
-            idle = max(track.adaptation.idle, TUNING.faults.cache_steps)
-            track = track._replace(adaptation=track.adaptation._replace(idle=idle))
-        done, local, odd = assimilate(track, used[patch.sensors])
+            track = track._replace(idle=max(track.idle, TUNING.faults.cache_steps))
+        done, local, odd = assimilate(track, used[sensors])
         updates.append(done)
-        if len(patches) > 1 and done.adaptation.idle and np.isfinite(used).any():
+        if done.idle and len(patches) > 1 and np.isfinite(used).any():
             # News from other patches moves this one's level alone, and says nothing of its shape.
-            local[1:3] += TUNING.coupling.unheard_margin * (local[1:3] - local[0])
-        field[:, patch.own], surprising[patch.own] = local[:, : patch.core], odd[: patch.core]
+            local[1:] += TUNING.coupling.unheard_margin * (local[1:] - local[0])
+        field[:, sensors[:core]], surprising[sensors[:core]] = local[:, :core], odd[:core]
         if known := done.outliers:
             span = track.model.scale.span
             parts = span * known.offset, known.trust, span * known.margin()
-            lone[:, patch.own] = np.array(parts)[:, : patch.core]
+            lone[:, sensors[:core]] = np.array(parts)[:, :core]
+    wild = lone[0] != 0
+    np.copyto(field, used, where=np.isfinite(used) & ~wild)
+    if not (any_frozen or np.count_nonzero(wild)):
+        return Outcome(field, field, stuck, wild, surprising, wild, updates)
+    # A sensor that jumped and then froze may be right, so it is not hidden.
+    held, apart = steady | stuck & wild, wild | frozen
+    confirmed = apart & (held | (lone[1] == 1))
+    shown = np.where(np.isnan(readings) & held, last, readings)
+    other = np.where(np.isfinite(readings) | stuck, last, field[0] + lone[0])
+    own = _apart(field, lone, shown, other, doubted=stuck | ~confirmed)
+    return Outcome(field, np.where(apart, own, field), stuck, wild, surprising, confirmed, updates)
+
+
+def _apart(field: Floats, lone: Floats, shown: Floats, other: Floats, doubted: Bools) -> Floats:
+    """The summary of sensors apart from the field: what is `shown`, or else field plus offset.
+
+    While one is `doubted`, its interval spans both the field's and its `other` possible value.
+    """
     offset, trust, margin = lone
-    wild, told, shift = offset != 0, np.isfinite(readings), np.zeros(total)
-    summary = _pin(field, readings, told & ~(stuck | steady | wild))
-    if len(apart := (wild | stuck | steady).nonzero()[0]):
-        # A sensor that jumped and then froze may be right, so it is not hidden.
-        held, shared = steady | stuck & wild, summary.copy()
-        below, above = np.hypot(shared[1:] - shared[0], margin)
-        own = shared[0] + trust * offset + np.array([0 * below, -below, above])
-        own = np.where(told, readings, np.where(held, last, own))
-        confirmed = held | (trust == 1)
-        # While it is in doubt, a sensor's interval spans both its own value and the field's.
-        other = np.where(told, readings, np.where(stuck, last, shared[0] + offset))
-        doubted = stuck | ~confirmed
-        own[1, doubted] = np.minimum(np.minimum(own[1], shared[1]), other)[doubted]
-        own[2, doubted] = np.maximum(np.maximum(own[2], shared[2]), other)[doubted]
-        summary[:, apart], shift = own[:, apart], (own[0] - shared[0]) * confirmed
-    return Outcome(readings, field, stuck, wild, surprising, shift, summary, updates)
+    below, above = np.hypot(field[1:] - field[0], margin)
+    own = field[0] + trust * offset + np.array([0 * below, -below, above])
+    own = np.where(np.isfinite(shown), shown, own)
+    own[1, doubted] = np.minimum(np.minimum(own[1], field[1]), other)[doubted]
+    own[2, doubted] = np.maximum(np.maximum(own[2], field[2]), other)[doubted]
+    return own
 
 
 def kriged(
-    layout: Layout, patches: tuple[Patch, ...], readings: Floats, latest: Floats,
-    kernels: Kernels | None,
-) -> Outcome:  # fmt: skip
+    layout: Layout, patches: tuple[Patch, ...], latest: Floats, kernels: Kernels | None
+) -> Outcome:
     """The outcome from each sensor's `latest` reading alone; all NaN if there is none."""
-    total, wild = len(latest), beyond_belief(layout, latest[None])[0]
-    known, field = np.isfinite(latest) & ~wild, np.full((4, total), np.nan)
-    if known.any():
-        field = krige_floors(layout, patches, np.where(known, latest, np.nan), kernels)
-    summary = _pin(field, latest, known)
-    _, low, high = summary[:, wild]
-    summary[:, wild] = latest[wild], np.minimum(low, latest[wild]), np.maximum(high, latest[wild])
-    return Outcome(readings, field, np.zeros(total, bool), wild, wild, np.zeros(total), summary, [])
-
-
-def _pin(field: Floats, readings: Floats, sound: Bools) -> Floats:
-    """Set the field, in place, to the readings of `sound` sensors; return a copy of its summary."""
-    np.copyto(field[:3], readings, where=sound)
-    field[3, sound] = 0
-    return field[:3].copy()
+    nobody, wild = np.zeros(len(latest), bool), beyond_belief(layout, latest[None])[0]
+    sound, field = np.where(wild, np.nan, latest), np.full((3, len(latest)), np.nan)
+    if np.count_nonzero(known := np.isfinite(sound)):
+        field = np.where(known, latest, krige_floors(layout, patches, sound, kernels))
+    own = latest, np.minimum(field[1], latest), np.maximum(field[2], latest)
+    return Outcome(field, np.where(wild, own, field), nobody, wild, wild, nobody, [])

@@ -7,7 +7,7 @@ from motewise.sensing.fusion.geometry import WHOLE, Patch, distances, matern, ne
 from motewise.sensing.fusion.kriging import Kernels, fit_kernels, krige
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.tuning import TUNING
-from motewise.sensing.fusion.warp import slope
+from motewise.sensing.fusion.warp import TYPICAL, slope
 
 _RULES = TUNING.kriging
 _MOST_KERNELS, _FEWER_KERNELS, _FEW_READINGS = 8, 4, 64
@@ -18,33 +18,25 @@ _LEVEL_VARIANCE = 2.0  # sills: the prior of an unknown level, when polls are pl
 def krige_floors(
     layout: Layout, patches: tuple[Patch, ...], readings: Floats, kernels: Kernels | None
 ) -> Floats:
-    """Mean, low, high and variance (4, n). A floor that has a reading keeps its own level."""
-    levels, freedom = _levels(layout.floors, readings)
-    heard, known = np.isfinite(levels), np.isfinite(readings)
-    if not layout.floors.any() or known.sum() - freedom == 1:
+    """Mean, low and high (3, n). A floor that has a reading keeps its own level."""
+    if not layout.floors.any():
         return _krige_all(layout, patches, readings, kernels)
     field = _krige_all(layout, patches, readings, None)
-    within = _krige_all(layout, patches, readings - levels, None)
+    (levels, freedom), count = _levels(layout.floors, readings), np.isfinite(readings).sum()
+    if count - freedom == 1:
+        return field
+    within, margins = _krige_all(layout, patches, readings - levels, None), field - field[0]
     if freedom >= _RULES.least_freedom:
-        # The levels have used up some of the readings.
-        field[1:, heard] = within[1:, heard]
-        field[1:3, heard] -= within[0, heard]
-        field[1:3, heard] *= known.sum() / freedom
-        field[3, heard] *= known.sum() / freedom
-    else:
-        field[1:3, heard] -= field[0, heard]
-    field[0, heard] = (within[0] + levels)[heard]
-    field[1:3, heard] += field[0, heard]
-    return field
+        margins = (within - within[0]) * count / freedom  # the levels have used up some readings
+    return np.where(np.isfinite(levels), within[0] + levels + margins, field)
 
 
 def planning_kernels(layout: Layout, readings: Floats) -> Kernels:
     """A few kernels for how the readings vary within floors."""
-    levels, freedom = _levels(layout.floors, readings)
-    known = np.isfinite(readings)
-    values = (
-        readings - levels if layout.floors.any() and freedom >= _RULES.least_freedom else readings
-    )
+    known, values = np.isfinite(readings), readings
+    if layout.floors.any():
+        levels, freedom = _levels(layout.floors, readings)
+        values = readings - levels if freedom >= _RULES.least_freedom else readings
     return fit_kernels(layout.apart()[known], values[known], _FEWER_KERNELS)
 
 
@@ -58,10 +50,10 @@ def prior_covariance(kernels: Kernels | None, readings: int, layout: Layout) -> 
     if kernels is None:
         ranges = distances(places, places) / _RULES.plan_length
         return levels + matern(ranges, 0.0) + _RULES.plan_nugget * identity
-    units = slope(0.3, kernels.curvature) * (kernels.span or 1.0)
+    units = slope(TYPICAL, kernels.curvature) * (kernels.span or 1.0)
     # Few readings understate the spread more often than not, as Student's t allows for.
     scale = kernels.weight * kernels.sill * units**2 * (1 + _RULES.plan_prior / max(readings, 1))
-    covariance = np.tensordot(scale, kernels.correlation(places, places), 1)
+    covariance = np.einsum("k,kij->ij", scale, kernels.correlation(places, places))
     return np.asarray(covariance + levels * scale.sum() + scale @ kernels.nugget * identity)
 
 
@@ -82,7 +74,7 @@ def _krige_all(
         positions, kernels = layout.stacked(), None
     whole, places, values = len(patches) == 1, positions[known], readings[known]
     most = _MOST_KERNELS if whole and len(values) <= _FEW_READINGS else _FEWER_KERNELS
-    kernels, result = kernels or fit_kernels(places, values, most), np.empty((4, len(positions)))
+    kernels, result = kernels or fit_kernels(places, values, most), np.empty((3, len(positions)))
     for patch in patches:
         targets = positions[patch.own]
         count = WHOLE if whole else max(_LEAST_NEIGHBOURS, 2 * known[patch.own].sum())

@@ -41,10 +41,9 @@ def start_engine(
         if count > WHOLE and not like:
             patches = cut_patches(locate(layout, believed).stacked())
     repeats, _ = Repeats.none(count).after(past, settings.stuck_after)
-    engine = Engine(
-        settings, layout, bounds, patches, np.ones(count), np.ones(count, bool), ledger, repeats,
-        ranges, np.full(count, np.nan), rows, rounds=len(rows),
-    )  # fmt: skip
+    received = np.full(count, np.nan)
+    engine = Engine(settings, layout, bounds, patches, ledger, repeats, ranges, received, rows)
+    engine.rounds = len(rows)
     if len(times):
         engine.time, engine.received = float(times[-1]), history[-1].copy()
         if len(rows):

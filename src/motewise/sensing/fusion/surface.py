@@ -16,9 +16,9 @@ import numpy as np
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.geometry import distances, nearest, split
-from motewise.sensing.fusion.kriging import Kernels, fit_kernels
+from motewise.sensing.fusion.kriging import Kernels, fit_kernels, half_width
 from motewise.sensing.fusion.rooms import in_sight, nearest_seen
-from motewise.sensing.fusion.warp import STRAIGHT, in_units, slope, summarise, warp
+from motewise.sensing.fusion.warp import STRAIGHT, TYPICAL, slope, summarise, warp
 
 _ALL_AT_ONCE, _CORE, _NEIGHBOURS, _LANDMARKS = 160, 16, 72, 40
 _POINTS_A_SOLVE, _POINTS_A_BLOCK = 1024, 16_384
@@ -29,6 +29,9 @@ _NUGGET_RANGE = 0.05
 _TREND = 0.5
 """The variance of an unknown slope, in sills across the network. It widens extrapolations."""
 
+_OFF_SITE = 0.1
+"""Standard deviations added to an interval, as a map rests on a single kernel."""
+
 _ROOMS_APART = 10.0
 """How far apart rooms are laid, in network extents, so that a fit takes them as unrelated."""
 
@@ -37,9 +40,6 @@ _FEWEST_CONTRASTS = 3
 
 _PEERS, _LONE = 4, 5.0
 """A value is lone if it is this many upper quartiles of such gaps from each of its peers."""
-
-_TYPICAL = 0.3
-"""Where a skewed field's typical value lies, as a share of its range."""
 
 
 class Roughness(NamedTuple):
@@ -52,7 +52,7 @@ class Roughness(NamedTuple):
     @property
     def variance(self) -> float:
         """The sill in the readings' own unit, at a typical value."""
-        scale = self.kernel.span * slope(_TYPICAL, self.kernel.curvature)
+        scale = self.kernel.span * slope(TYPICAL, self.kernel.curvature)
         return float((self.kernel.sill * scale**2).item())
 
 
@@ -119,7 +119,7 @@ def fit_roughness(positions: Floats, values: Floats, rooms: Ints) -> Roughness:
     apart = positions + _ROOMS_APART * rooms[:, None]
     kernel = fit_kernels(apart[shared], within_rooms(values, rooms)[shared], 1)
     # The kernel will meet whole values, to which the skew of these differences does not apply.
-    sill = kernel.sill * slope(_TYPICAL, kernel.curvature) ** 2 * shared.sum() / freedom
+    sill = kernel.sill * slope(TYPICAL, kernel.curvature) ** 2 * shared.sum() / freedom
     return Roughness(kernel._replace(sill=sill, curvature=np.array([STRAIGHT])), freedom)
 
 
@@ -170,11 +170,9 @@ def _krige(surface: Surface, sensors: Ints, inverse: Floats, points: Floats) -> 
     # A slope across the site adds an error of slope x (point - sum of w x position).
     unmatched = ((points - weights.T @ places) ** 2).sum(axis=1)
     variances = kernel.sill * np.array([variance, variance + _TREND * unmatched])
-    scaled = summarise(
-        np.array([kriged] * 2), variances, kernel.curvature.repeat(2), _width(freedom)
-    )
-    middle = in_units(scaled[:, 0], kernel.base, kernel.span)[0]
-    ends = in_units(scaled[:, 1], kernel.base, kernel.span)[1:3]
+    curvatures, width = kernel.curvature.repeat(2), half_width(freedom) + _OFF_SITE
+    both = summarise(np.array([kriged] * 2), variances, curvatures, width, kernel.base, kernel.span)
+    middle, ends = both[0, 0], both[1:, 1]
     # The sensors' own margins are errors of their estimates, which nearby points inherit.
     shares = np.maximum(weights, 0)
     inherited = np.array([mean - low, high - mean]) ** 2 @ shares / shares.sum(axis=0)
@@ -189,16 +187,11 @@ def _krige(surface: Surface, sensors: Ints, inverse: Floats, points: Floats) -> 
     return np.column_stack([middle, middle - below, middle + above])
 
 
-def _width(freedom: int) -> float:
-    """Standard deviations in a 95% interval: more than Student's t, as the kernel too is fitted."""
-    return 2.1 + 5 / max(freedom, 1) + 10 / max(freedom, 1) ** 2
-
-
 def _any_room(surface: Surface) -> Floats:
     """For a room with no sensor: the sensors' mean, and a margin that covers them all."""
     (mean, low, high), roughness = surface.summary, surface.roughness
     middle = mean.mean()
-    margin = _width(roughness.freedom) * np.sqrt(mean.var() + roughness.variance)
+    margin = half_width(roughness.freedom) * np.sqrt(mean.var() + roughness.variance)
     return np.array([middle, min(middle - margin, low.min()), max(middle + margin, high.max())])
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 class _Fit(NamedTuple):
     fewest_rounds: int = 8  # for a full fit; fewer are only sketched from their moments
     sketched_rounds: int = 32  # without history, the rounds until the first full fit
+    sketch_readings: int = 40  # a patch with fewer is sketched from the whole network's moments
     most_rounds: int = 20_000  # of history that are kept,
     most_cells: int = 2_000_000  # or fewer in a large network,
     least_kept: int = 1000  # but at least this many
@@ -48,6 +49,7 @@ class _Adaptation(NamedTuple):
     volatility_memory: float = 0.9
     largest_misfit: float = 20.0  # of one round, as a factor on the volatility
     sudden_readings: float = 30.0  # with many more, one round sets the volatility
+    volatilities: tuple[float, float] = (1e-4, 1e12)  # the least and greatest
     noise_scales: tuple[float, float] = (0.2, 10.0)  # the least and greatest
     sensor_memory: float = 0.85  # of a sensor's volatility, at each of its readings
     sensor_fade: float = 0.98  # the power that takes it toward 1 in each round
@@ -77,6 +79,8 @@ class _Faults(NamedTuple):
     wild: float = 7.0  # past which it is withheld,
     still_wild: float = 4.0  # until it is back within this
     lone_doubt: float = 4.0  # on the variance that a round's only reading is judged by
+    twin_margin: float = 0.25  # ranges outside the history's, past which a shared value is wild
+    brief_streak: int = 3  # readings, up to which the senders of such a value recover together
     event: float = 4.0  # deviations given the past alone, past which it may be in an event
     neighbours: int = 6  # that may bear an event out,
     alike: tuple[float, float] = (0.3, 3.0)  # by moving this many times as far
@@ -94,6 +98,7 @@ class _Faults(NamedTuple):
     change_memory: float = 0.7  # of the variance of a wild sensor's changes
     stuck_evidence: float = 12.0  # nats against a run of equal readings
     least_repeat_chance: float = 0.02
+    repeat_prior: float = 10.0  # the weight of the network's share of repeats in a sensor's own
     calm_repeats: float = 5.0  # the most that a calm spell raises the odds of a repeat
     cache_run: int = 3  # equal readings that are enough if many sensors stop at once
     cache_steps: float = 15.0  # that a patch has heard nothing new, once most of it is stuck
@@ -102,7 +107,9 @@ class _Faults(NamedTuple):
 class _Polls(NamedTuple):
     first: int = 6  # the fewest readings that say how much a field varies
     first_roots: float = 2.0  # or this many times the root of the number of sensors
-    first_caution: float = 1.6  # on the variance that one round shows, as tails are heavy
+    first_caution: float = 1.3  # on the variance that one round shows
+    tail: float = 6.0  # over the root of the unread sensors, the share added to their variance,
+    tail_rounds: float = 15.0  # and the rounds in which it halves
     checks: int = 3  # the fewest that test a fitted model, when an error is stated
     sensors_a_check: int = 8  # but no more than one in so many sensors
     check_prior: float = 2.0  # the weight of the model against them
@@ -112,7 +119,8 @@ class _Polls(NamedTuple):
     impatience: float = 1.5  # the appeal that a sensor gains by its waiting limit
     refit_growth: float = 1.25  # of a first round's readings, at which its kernels are refitted
     reused_readings: int = 32  # from which those kernels also serve the estimates
-    patch_share: float = 1.5  # of an even share of the polls, the most that a patch offers
+    patch_share: float = 1.5  # of an even share of the polls, the most that a patch offers,
+    spare: int = 3  # and this many more
 
 
 class _Kriging(NamedTuple):
@@ -124,11 +132,8 @@ class _Kriging(NamedTuple):
     curvature_chances: tuple[float, ...] = (0.7, 0.2, 0.1)
     ellipses: tuple[tuple[float, int], ...] = ((2.0, 4), (4.0, 6))  # elongation, directions
     directed_readings: int = 16  # from which ellipses are tried
-    widths: tuple[float, ...] = (
-        2,
-        5,
-        10,
-    )  # half an interval is a + b/f + c/f^2, for f + 1 readings
+    widths: tuple[float, ...] = (2, 5, 10)  # half an interval is a + b/f + c/f^2 deviations
+    direction_penalty: float = 3.0  # nats against an ellipse, where a map takes a single kernel
     lone_size: float = 10.0  # with one reading, the deviation is about half of it or of this
     plan_length: float = 0.3  # of the kernel that the very first polls are planned on,
     plan_nugget: float = 0.15  # and its nugget
@@ -136,10 +141,17 @@ class _Kriging(NamedTuple):
     least_freedom: int = 3  # readings beyond one a floor, to say how much a floor varies
 
 
+class _Trend(NamedTuple):
+    steps: float = 24.0  # the time scale of its means
+    swing_margin: float = 1.5  # on the swings, whose mean lags a rough spell
+
+
 class _Drift(NamedTuple):
-    least_size: float = 0.5  # of a drift, in deviations of the sensor's own history
-    deviations: float = 4.0  # and in those of its slow departure from the others
-    steps: float = 24.0  # the time scale of that slow mean
+    least_size: float = 0.4  # of a drift, in deviations of the sensor's own history
+    deviations: float = 4.0  # and in those of its level's departure from the others
+    origin_share: float = 0.25  # of the fitted rounds, that show where a sensor began
+    origin_deviations: float = 4.0  # of the sensors' moves since then, past which one has drifted,
+    origin_size: float = 1.0  # if that is also this many deviations of a typical history
     most_usual: float = 3.0  # times the median sensor's, the most that its deviation counts as
     fewest_rounds: int = 100  # that the model must have been fitted to
     erratic_noise: float = 5.0  # in the median sensor's steps: white noise that is wild,
@@ -178,6 +190,7 @@ class Tuning(NamedTuple):
     fit: _Fit = _Fit()
     adaptation: _Adaptation = _Adaptation()
     faults: _Faults = _Faults()
+    trend: _Trend = _Trend()
     drift: _Drift = _Drift()
     locating: _Locating = _Locating()
     bounds: _Bounds = _Bounds()

@@ -1,5 +1,6 @@
 """The change of scale that evens out the spread of skewed readings."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from motewise._runtime.compiling import jitable, kernel
 
 STRAIGHT = 1e-6
 """The curvature that leaves values as they are."""
+
+TYPICAL = 0.3
+"""Where a skewed field's typical value lies, as a share of its range."""
 
 _TOP = 1.5
 
@@ -34,10 +38,16 @@ def slope(values: Floats | float, curvature: Floats | float) -> Floats:
     return np.asarray(1 + curvature * np.minimum(np.maximum(values, 0), _TOP))
 
 
+def slope_at_warped(warped: Floats, curvature: float) -> Floats:
+    """`slope` at the values that have these warped forms."""
+    return np.exp(np.minimum(np.maximum(curvature * warped, 0), math.log1p(curvature * _TOP)))
+
+
 @kernel(allocates=False)
 def _summarise(
-    mean: Floats, variance: Floats, curvatures: Floats, width: float, out: Floats
-) -> None:
+    mean: Floats, variance: Floats, curvatures: Floats, width: float, base: float, span: float,
+    out: Floats,
+) -> None:  # fmt: skip
     for row in range(len(curvatures)):
         curvature = curvatures[row]
         for column in range(mean.shape[1]):
@@ -45,24 +55,17 @@ def _summarise(
             # Gauss-Hermite quadrature on three points.
             below = unwarp(middle - 3**0.5 * deviation, curvature)
             above = unwarp(middle + 3**0.5 * deviation, curvature)
-            out[0, row, column] = (below + above + 4 * unwarp(middle, curvature)) / 6
-            out[1, row, column] = unwarp(middle - width * deviation, curvature)
-            out[2, row, column] = unwarp(middle + width * deviation, curvature)
-            out[3, row, column] = (above - below) ** 2 / 12
+            expected = (below + above + 4 * unwarp(middle, curvature)) / 6
+            out[0, row, column] = base + span * expected
+            out[1, row, column] = base + span * unwarp(middle - width * deviation, curvature)
+            out[2, row, column] = base + span * unwarp(middle + width * deviation, curvature)
 
 
-def summarise(mean: Floats, variance: Floats, curvatures: Floats, width: float) -> Floats:
-    """Mean, low, high and variance (4, curvatures, n) of values whose warped forms are normal."""
-    summary = np.empty((4, *mean.shape))
-    _summarise(
-        np.ascontiguousarray(mean), np.ascontiguousarray(variance), curvatures, width, summary
-    )
-    return summary
-
-
-def in_units(summary: Floats, base: float, span: float) -> Floats:
-    """A scaled summary (4, n) in the readings' own unit."""
-    summary = summary * span
-    summary[:3] += base
-    summary[3] *= span
+def summarise(
+    mean: Floats, variance: Floats, curvatures: Floats, width: float, base: float, span: float
+) -> Floats:
+    """Mean, low and high (3, curvatures, n) of base + span y, where y's warped form is normal."""
+    summary = np.empty((3, *mean.shape))
+    mean, variance = np.ascontiguousarray(mean), np.ascontiguousarray(variance)
+    _summarise(mean, variance, curvatures, float(width), base, span, summary)
     return summary

@@ -1,52 +1,74 @@
 """Sensors that slowly leave the others, and sensors that are mostly noise."""
 
-import math
-
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.fusion.faults.extremes import MEDIAN_SIZE
+from motewise.sensing.fusion.kalman import WHITE
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.warp import slope_at_warped, unwarp
 
 _RULES = TUNING.drift
+_FEWEST_SENSORS = 3
 
 
-def slow_mean(before: Floats, departures: Floats, steps: float) -> Floats:
-    """The exponential mean of the sensors' `departures` from their fitted cycles."""
-    return departures + (before - departures) * math.exp(-steps / _RULES.steps)
+def drifting(model: Model, level: Floats, now: Floats) -> Bools:
+    """The drifting sensors, by their departures from the cycles: as a slow `level`, and `now`."""
+    if len(level) < _FEWEST_SENSORS:
+        return np.zeros(len(level), bool)
+    named = _left_its_origin(model, level) & _left_its_origin(model, now)
+    return named | _left_the_model(model, level) if model.rounds >= _RULES.fewest_rounds else named
 
 
-def drifting(model: Model, slow: Floats) -> Bools:
-    """The sensors whose `slow_mean` is far from what the others' imply.
+def _left_the_model(model: Model, level: Floats) -> Bools:
+    """The sensors whose level is far from what the others' imply.
 
-    With V the covariance that the model gives those means, and W its inverse, sensor i departs by
-    (W slow)_i / W_ii, which has variance 1 / W_ii. The worst is named and dropped, and so on.
+    With W the inverse of the covariance that the model gives the levels, sensor i departs by
+    (W level)_i / W_ii, which has variance 1 / W_ii. The worst is named and dropped, and so on.
     """
-    named = np.zeros(len(slow), bool)
-    if model.rounds < _RULES.fewest_rounds or len(slow) < 3:
-        return named
-    precision = model.slow_precision
-    usual = precision.diagonal() ** -0.5
-    # If most sensors depart, the field has changed and they have not.
-    typical = max(np.median(np.abs(precision @ slow) * usual) / MEDIAN_SIZE, 1)
+    named, precision = np.zeros(len(level), bool), model.level_precision
     # A drift that began before the fit has been learnt as that sensor's own wandering.
-    most, least = _RULES.most_usual * np.median(usual), _RULES.least_size * model.deviations
-    for _ in range(len(slow) // 3):
+    most = _RULES.most_usual * np.median(precision.diagonal() ** -0.5)
+    least = (
+        _RULES.least_size
+        * model.origin.deviation
+        / slope_at_warped(model.cycle[0], model.curvature)
+    )
+    for _ in range(len(level) // _FEWEST_SENSORS):
         weights = np.where(named, np.inf, precision.diagonal())
-        size = np.abs(precision @ slow) / weights
-        scores = (size > least) * size / np.clip(weights**-0.5, 1e-150, most)
-        if scores[worst := scores.argmax()] < _RULES.deviations * typical:
+        size = np.abs(precision @ level) / weights
+        scores = size / np.clip(weights**-0.5, 1e-150, most)
+        scores *= size > least
+        if scores[worst := scores.argmax()] < _RULES.deviations:
             break
-        named[worst], row = True, precision[worst]
+        row, others = precision[worst], ~named & (np.arange(len(level)) != worst)
         precision = precision - np.outer(row, row / row[worst])
+        # If the others depart too without it, the field has changed and it has not.
+        rest = np.abs(precision @ level)[others] / np.sqrt(precision.diagonal()[others])
+        if scores[worst] < _RULES.deviations * np.median(rest) / MEDIAN_SIZE:
+            break
+        named[worst] = True
     return named
+
+
+def _left_its_origin(model: Model, departures: Floats) -> Bools:
+    """The sensors that have moved far more than the others since the first rounds of the fit.
+
+    This needs no model, so it finds a drift that a fit has taken for the sensor's nature.
+    """
+    origin, scatter, deviation = model.origin
+    known = np.isfinite(moved := unwarp(model.cycle[0] + departures, model.curvature) - origin)
+    if known.sum() < _FEWEST_SENSORS:
+        return np.zeros(len(moved), bool)
+    size = np.abs(moved - np.median(moved[known]))
+    usual = _RULES.origin_deviations * np.maximum(np.median(size[known]) / MEDIAN_SIZE, scatter)
+    return np.asarray(size > np.maximum(usual, _RULES.origin_size * np.median(deviation)))
 
 
 def erratic(model: Model) -> Bools:
     """The sensors whose changes dwarf the others', or are far larger and mostly white noise."""
-    white = model.layers[3].diagonal()
-    steps = (1 - model.decay(1) ** 2) @ np.einsum("lii->li", model.layers)
+    white, steps = model.variances[WHITE], (1 - model.decay(1) ** 2) @ model.variances
     usual = np.median(steps)
     noisy = (white > _RULES.erratic_noise**2 * usual) & (white > steps / 2)
     # Beside sensors that hardly move at all, any other would seem erratic.

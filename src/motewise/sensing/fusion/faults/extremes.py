@@ -50,7 +50,7 @@ def beyond_belief(layout: Layout, rounds: Floats) -> Bools:
         departures = _departures(np.where(wild, np.nan, rounds))
         usual = _usual_range(_without_spikes(departures))
         wild |= _past_fence(layout, rounds, departures, usual, _RULES.lone_fence)
-        wild |= _still_changed(departures)
+        wild |= _still_changed(departures) | _dropouts(rounds)
     return wild
 
 
@@ -81,6 +81,18 @@ def _without_spikes(rounds: Floats) -> Floats:
     before, middle, after = rounds[:-2], rounds[1:-1], rounds[2:]
     low, high = np.minimum(before, after), np.maximum(before, after)
     return np.where(np.isnan(low), middle, np.clip(middle, low, high))
+
+
+def _dropouts(rounds: Floats) -> Bools:
+    """One value, such as 0, far below or above all others, that sensors send for a moment."""
+    dropouts, values = np.zeros(rounds.shape, bool), rounds[seen := np.isfinite(rounds)]
+    for extreme in (values.min(), values.max()) if len(values) else ():
+        sent, rest = rounds == extreme, values[values != extreme]
+        is_brief = 2 * (sent[1:] & sent[:-1]).sum() < (sent[1:] & seen[:-1]).sum()
+        if is_brief and len(rest) and sent.any(axis=0).sum() > 1:
+            gap, (low, high) = np.abs(rest - extreme).min(), np.quantile(rest, [0.01, 0.99])
+            dropouts |= sent & (gap > _RULES.twin_margin * (high - low) > 0)
+    return dropouts
 
 
 def _still_changed(departures: Floats) -> Bools:

@@ -11,7 +11,7 @@ from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.faults
 _PROOF, _LEAST_CHANCE = _RULES.stuck_evidence, _RULES.least_repeat_chance
-_CALM, _CACHE_RUN = _RULES.calm_repeats, _RULES.cache_run
+_CALM, _CACHE_RUN, _PRIOR = _RULES.calm_repeats, _RULES.cache_run, _RULES.repeat_prior
 
 PROVEN, IN_HINDSIGHT = 2, 1
 """Marks for the readings of a stuck run: after its proof, and before."""
@@ -48,10 +48,12 @@ class Repeats(NamedTuple):
         heard = self.last[self.length > 0]
         return bool(len(heard) and heard.min() < heard.max())
 
-    def suspect(self, shortest: int) -> Bools:
-        """Halfway to stuck, so a few more polls would settle it."""
-        halfway = (self.evidence > _PROOF / 2) & (self.length >= 3)
-        return halfway & ~np.logical_or(*self.frozen(shortest)) if halfway.any() else halfway
+    def suspects(self, shortest: int) -> list[int]:
+        """The sensors that are halfway to stuck, so that a few more polls would settle it."""
+        if not np.count_nonzero(halfway := self.evidence > _PROOF / 2):
+            return []
+        unsettled = (self.length >= _CACHE_RUN) & ~np.logical_or(*self.frozen(shortest))
+        return list(np.flatnonzero(halfway & unsettled).tolist())
 
     def after(self, rounds: Floats, shortest: int) -> tuple["Repeats", Array]:
         """The runs after more `rounds`, and the marks of the readings in stuck runs."""
@@ -59,6 +61,13 @@ class Repeats(NamedTuple):
         counts, marks = (self.repeats.copy(), self.changes.copy()), np.zeros(rounds.shape, np.int8)
         rate = _follow_runs(np.array(rounds, order="C"), *runs, self.rate, *counts, shortest, marks)
         return Repeats(*runs, rate, *counts), marks
+
+
+@jitable
+def _habit(repeats: int, changes: int, length: int, prior: float) -> float:
+    """A sensor's share of repeats before its current run, with `prior` repeats of the network's."""
+    before = repeats - (length - 1)
+    return (before + prior) / (before + changes + _PRIOR)
 
 
 @jitable
@@ -82,12 +91,16 @@ def _follow_runs(
 ) -> float:  # fmt: skip
     for row in range(len(rounds)):
         values, compared, repeated, heard, halted, joint = rounds[row], 0, 0, 0, 0, 0.0
+        same, different = 1.0, 1.0
+        for i in range(len(last)):
+            same, different = same + repeats[i] - max(length[i] - 1, 0), different + changes[i]
+        prior = _PRIOR * same / (same + different)
         for i in range(len(last)):
             if length[i] and evidence[i] <= _PROOF and not np.isnan(values[i]):
                 compared += 1
                 repeated += values[i] == last[i]
             heard += length[i] > 0
-            if length[i] > 1 and _CALM * repeats[i] < repeats[i] + changes[i]:
+            if length[i] > 1 and _CALM * _habit(repeats[i], changes[i], length[i], prior) < 1:
                 halted, joint = halted + 1, joint + min(evidence[i], _PROOF / 2)
         # Many restless sensors that all stop prove each other stuck, as behind a gateway's cache.
         choices = math.lgamma(heard + 1) - math.lgamma(halted + 1) - math.lgamma(heard - halted + 1)
@@ -96,13 +109,14 @@ def _follow_runs(
         for i in range(len(last)):
             if values[i] == last[i]:
                 repeats[i], length[i] = repeats[i] + 1, length[i] + 1
-                own = repeats[i] / (repeats[i] + changes[i])
+                own = (repeats[i] + prior) / (repeats[i] + changes[i] + _PRIOR)
                 # In a calm spell the odds of a repeat rise, but only so far.
                 calm = own if cached else own * _CALM / (1 - own + own * _CALM)
                 chance = max(own, min(network, calm)) if changes[i] else network
                 if not _is_usual(last, length, i, cached or own * _CALM < 1):
                     evidence[i] -= math.log(max(chance, _LEAST_CHANCE))
-                    if cached and length[i] >= shared_run and own ** (length[i] - 1) * _CALM < 1:
+                    habit = _habit(repeats[i], changes[i], length[i], prior)
+                    if cached and length[i] >= shared_run and habit ** (length[i] - 1) * _CALM < 1:
                         evidence[i] = np.inf
                 proven = evidence[i] > _PROOF and (length[i] >= shortest or evidence[i] == np.inf)
                 if proven and changes[i]:

@@ -5,16 +5,17 @@ from scipy.fft import prev_fast_len
 
 from motewise._runtime.arrays import Floats
 from motewise.sensing.fusion.fitting.covariance import Shapes, SmoothForm, refine
-from motewise.sensing.fusion.fitting.moments import TINY, levels_and_offsets, moments
+from motewise.sensing.fusion.fitting.moments import TINY, Moments, levels_and_offsets, moments
 from motewise.sensing.fusion.fitting.spectrum import cut_bands, density, fill_gaps, mix
 from motewise.sensing.fusion.layout import Layout
-from motewise.sensing.fusion.model import Model, Scale
+from motewise.sensing.fusion.model import Model, Origin, Scale
 from motewise.sensing.fusion.seasons import fit_cycles, supported_frequencies, waves
 from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import STRAIGHT, slope, warp
 
 _RULES = TUNING.fit
 _UNTESTED = np.array([_RULES.horizon_margin])
+_SKETCH_RATES = 1 / np.array(_RULES.sketch_steps, float)
 _PAIRS = 20_000  # of readings, that test the model at each lag
 
 
@@ -27,25 +28,31 @@ def _static(shapes: Shapes, variance: float) -> Floats:
 def _unheard_floors(layout: Layout, grid: Floats, levels: Floats) -> Floats:
     """(n, n): the covariance of the levels of floors that have had no reading."""
     unheard = ~np.isin(layout.floors, layout.floors[np.isfinite(grid).any(axis=0)])
-    return np.asarray(layout.together() * unheard * np.mean(levels[~unheard] ** 2))
+    return np.asarray(
+        layout.together() * unheard * (levels**2 @ ~unheard) / max((~unheard).sum(), 1)
+    )
+
+
+def sketch_moments(times: Floats, readings: Floats, scale: Scale) -> tuple[float, Moments]:
+    """The mean of the scaled `readings`, and their variances in a sketch's layers."""
+    _, grid = _on_grid(times, (readings - scale.base) / scale.span, scale.step)
+    return float(np.nanmean(grid)), moments(grid, np.append(_SKETCH_RATES, np.inf))
 
 
 def sketch_model(
-    layout: Layout, times: Floats, readings: Floats, scale: Scale, levels: Floats
+    layout: Layout, readings: Floats, scale: Scale, levels: Floats, mean: float, rough: Moments
 ) -> Model:
-    """A model from moments alone, for the first few rounds. The filter learns the means.
+    """A model from `sketch_moments` alone, while readings are few. The filter learns the means.
 
     `levels` (n) are differences between the sensors that say nothing of how the field varies.
     """
-    _, grid = _on_grid(times, (readings - levels - scale.base) / scale.span, scale.step)
-    rates, shapes = 1 / np.array(_RULES.sketch_steps), Shapes.of(layout)
-    rough, levels = moments(grid, np.append(rates, np.inf)), levels / scale.span
+    shapes, levels = Shapes.of(layout), levels / scale.span
     layers = SmoothForm.guess(shapes, rough.local, rough.common).layers()
-    layers[0] += _static(shapes, rough.static) + _unheard_floors(layout, grid, levels)
-    cycle = (np.nanmean(grid) + levels)[None]
+    layers[0] += _static(shapes, rough.static) + _unheard_floors(layout, readings, levels)
     return Model(
-        scale, layout, 0, STRAIGHT, np.empty(0), cycle, rates, layers, 0 * levels, _UNTESTED
-    )
+        scale, layout, 0, STRAIGHT, np.empty(0), (mean + levels)[None], _SKETCH_RATES, layers,
+        0 * levels, _UNTESTED, _origin((readings - scale.base) / scale.span),
+    )  # fmt: skip
 
 
 def fit_model(
@@ -71,8 +78,25 @@ def fit_model(
     horizons = _horizons(rest, fit.rates, np.einsum("lii->li", layers))
     fit.cycle[0] += levels
     return Model(
-        scale, layout, len(grid), curvature, frequencies, fit.cycle, rates, layers, unsure, horizons
-    )
+        scale, layout, len(grid), curvature, frequencies, fit.cycle, rates, layers, unsure,
+        horizons, _origin(grid),
+    )  # fmt: skip
+
+
+def _origin(rounds: Floats) -> Origin:
+    first = rounds[: int(TUNING.drift.origin_share * len(rounds)) + 1]
+    if not (heard := np.isfinite(first).any(axis=0)).any():
+        return Origin(*np.full((3, rounds.shape[1]), np.nan))
+    level, offsets = levels_and_offsets(first)
+    origin = np.where(heard, offsets + level.mean(), np.nan)
+    return Origin(origin, _deviations(first - level[:, None]), _deviations(rounds))
+
+
+def _deviations(rounds: Floats) -> Floats:
+    """Each column's standard deviation; 0 if it has no numbers."""
+    counts = np.maximum(np.isfinite(rounds).sum(axis=0), 1)
+    squares = np.nansum((rounds - np.nansum(rounds, axis=0) / counts) ** 2, axis=0)
+    return np.asarray(np.sqrt(squares / counts))
 
 
 def _horizons(rest: Floats, rates: Floats, variances: Floats) -> Floats:

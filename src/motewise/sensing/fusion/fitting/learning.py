@@ -1,36 +1,44 @@
 """From stored rounds to a patch's model, with its filter brought up to the present."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.faults.extremes import beyond_belief, lone_noise, own_levels
 from motewise.sensing.fusion.faults.stuck import PROVEN, Repeats
-from motewise.sensing.fusion.fitting.fit import fit_model, sketch_model
+from motewise.sensing.fusion.fitting.fit import fit_model, sketch_model, sketch_moments
 from motewise.sensing.fusion.fitting.locating import locate
-from motewise.sensing.fusion.geometry import Patch, nearest
+from motewise.sensing.fusion.fitting.moments import Moments
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.tracking import Track, assimilate, forecast, stationary
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.fit
-_STAND_INS = 4
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True)
+class Record:
     """Rounds to learn from."""
 
+    layout: Layout
     times: Floats
     readings: Floats
     """What a filter would have been given: all but error codes and runs known to be stuck."""
     typical: Floats
     """What is fitted: without whole stuck runs, and without what is beyond belief."""
     scale: Scale
+
+    @cached_property
+    def pooled(self) -> tuple[Floats, tuple[float, Moments]]:
+        """`own_levels`, and the `sketch_moments` of all sensors, for patches with few readings."""
+        levels, heard = own_levels(self.layout.floors, self.typical), np.isfinite(self.typical)
+        busy, rest = heard.any(axis=1), (self.typical - levels)[:, heard.any(axis=0)]
+        return levels, sketch_moments(self.times[busy], rest[busy], self.scale)
 
 
 def clean_record(layout: Layout, rows: Floats, now: float, stuck_after: int) -> Record | None:
@@ -48,29 +56,24 @@ def clean_record(layout: Layout, rows: Floats, now: float, stuck_after: int) -> 
     span = float(top - base or np.ptp(values))
     busy = np.isfinite(readings).any(axis=1)
     step = np.median(np.diff(times[busy])) if busy.sum() > 1 else now - times[busy][0]
-    return Record(times[busy], readings[busy], typical[busy], Scale(float(base), span, float(step)))
+    scale = Scale(float(base), span, float(step))
+    return Record(layout, times[busy], readings[busy], typical[busy], scale)
 
 
-def learn(layout: Layout, patch: Patch, record: Record, now: float, thorough: bool) -> Track:
-    """Fit one patch, or only sketch it, and replay its latest rounds."""
-    readings, typical = record.readings[:, patch.sensors], record.typical[:, patch.sensors]
-    if np.isnan(typical).all():
-        # Nothing was ever heard here, so the nearest sensors that were stand in at the edge.
-        heard, places = np.flatnonzero(np.isfinite(record.typical).any(axis=0)), layout.stacked()
-        near = heard[nearest(places[heard], places[patch.sensors], _STAND_INS)]
-        readings[:, -len(near) :] = typical[:, -len(near) :] = record.typical[:, near]
-    model = _fit(layout.take(patch.sensors), record, typical, thorough)
+def learn(record: Record, sensors: Ints, now: float, thorough: bool) -> Track:
+    """Fit the patch of these `sensors`, or only sketch it, and replay its latest rounds."""
+    model, readings = _fit(record, sensors, thorough), record.readings[:, sensors]
     counts = np.isfinite(readings).sum(axis=1)
     times, readings, counts = record.times[counts > 0], readings[counts > 0], counts[counts > 0]
-    replayed = np.cumsum(counts[::-1]) <= _RULES.replayed_readings * len(patch.sensors)
+    replayed = np.cumsum(counts[::-1]) <= _RULES.replayed_readings * len(sensors)
     first = len(times) - min(int(replayed.sum()), _RULES.replayed_rounds)
-    done, last = stationary(model), times[first]
+    done, last = stationary(model), times[first] if len(times) else now
     for time, row in zip(times[first:], readings[first:], strict=True):
         checkpoint()
         done, last = assimilate(forecast(done, time, time - last), row)[0], time
     # The model was fitted to these very rounds, so their calm proves little, unless they are
     # mostly gaps: then it owes more to its cautious priors.
-    least = np.isfinite(typical).mean() if model.rounds else 1.0
+    least = np.isfinite(record.typical[:, sensors]).mean() if model.rounds else 1.0
     wary = done.adaptation._replace(
         volatility=max(done.adaptation.volatility, float(least)),
         width=TUNING.adaptation.first_width,
@@ -78,29 +81,24 @@ def learn(layout: Layout, patch: Patch, record: Record, now: float, thorough: bo
     return forecast(done._replace(adaptation=wary), now, now - last)
 
 
-def _fit(layout: Layout, record: Record, typical: Floats, thorough: bool) -> Model:
+def _fit(record: Record, sensors: Ints, thorough: bool) -> Model:
     """A patch's model. A lone noisy sensor is added afterwards, or all would seem noisy."""
+    layout, typical, scale = record.layout.take(sensors), record.typical[:, sensors], record.scale
+    if (count := np.isfinite(typical).sum()) < _RULES.sketch_readings:
+        levels, pooled = record.pooled
+        return sketch_model(layout, typical, scale, levels[sensors], *pooled)
     levels, noise = own_levels(layout.floors, typical), lone_noise(typical)
     quiet = np.where(noise > 0, np.nan, typical)
     busy = np.isfinite(quiet).any(axis=1)
     times, quiet = record.times[busy], quiet[busy]
-    if thorough and len(times) >= _RULES.fewest_rounds:
-        model = fit_model(locate(layout, quiet), times, quiet, record.scale, levels)
+    if thorough and len(times) >= _RULES.fewest_rounds and count >= len(sensors):
+        model = fit_model(locate(layout, quiet), times, quiet, scale, levels)
     else:
-        model = sketch_model(layout, times, quiet, record.scale, levels)
+        rough = sketch_moments(times, quiet - levels, scale)
+        model = sketch_model(layout, quiet, scale, levels, *rough)
     layers = model.layers.copy()
     layers[3] += np.diag((noise / model.unit_at(model.cycle[0])) ** 2)
     return replace(model, layers=layers)
-
-
-def relearn(
-    layout: Layout, patch: Patch, rows: Floats, now: float, stuck_after: int, thorough: bool
-) -> Track | None:
-    """`learn` one patch from its own columns of `rows` alone; None if they never varied."""
-    layout, own_rows = layout.take(patch.sensors), rows[:, np.append(0, 1 + patch.sensors)]
-    record = clean_record(layout, own_rows, now, stuck_after)
-    alone = Patch(np.arange(len(patch.sensors)), patch.core)
-    return None if record is None else learn(layout, alone, record, now, thorough)
 
 
 def next_fit(rounds: int, history: Floats, memory: int, thorough: bool) -> int:

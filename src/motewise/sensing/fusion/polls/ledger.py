@@ -7,6 +7,8 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.tuning import TUNING
 
+_MOST_HALVINGS = 20
+
 
 class Ledger(NamedTuple):
     """Each sensor's standing. The last three fields are about the open round."""
@@ -37,7 +39,7 @@ class Ledger(NamedTuple):
         """The ledger for the next round. An error code counts as no answer."""
         polled, nobody = self.offered | self.sent, np.zeros(len(told), bool)
         pace = int(np.count_nonzero(polled))
-        waits = np.where(told | polled, 1, self.waits + told.any())
+        waits = np.where(told | polled, 1, self.waits + bool(np.count_nonzero(told)))
         # Beside a list of polls, a blank for any other sensor is only a table's empty cell.
         misses = np.where(told, 0, self.misses + (polled if pace else self.blank))
         # Once is enough: a sensor that goes on surprising is polled on its merit.
@@ -49,8 +51,10 @@ class Ledger(NamedTuple):
 
         The model is surest of what it polls most, so some polls are worth spending on doubt.
         """
-        lateness = TUNING.polls.impatience * np.minimum(self.waits / limit, 1) ** 2
-        return np.asarray(0.5 ** np.minimum(self.misses, 20) * (1 + lateness))
+        appeal = 1 + TUNING.polls.impatience / limit**2 * np.minimum(self.waits, limit) ** 2
+        if np.count_nonzero(self.misses):
+            appeal *= 0.5 ** np.minimum(self.misses, _MOST_HALVINGS)
+        return np.asarray(appeal)
 
     def overdue(self, free: Bools, limit: float, pace: int) -> Ints:
         """The free sensors to poll now, longest wait first, so that none waits past `limit`."""

@@ -7,9 +7,50 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.fusion.geometry import Patch
-from motewise.sensing.fusion.polls.greedy import choose_for_all
+from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.tracking import Track
 from motewise.sensing.fusion.tuning import TUNING
+
+_RULES = TUNING.polls
+
+
+class Prospect(NamedTuple):
+    """What a patch's readings would tell, before any is taken."""
+
+    covariance: Floats
+    """(n, n): of the readings, each in a unit of its own."""
+    unit: Floats
+    """(n): the size of that unit."""
+    later: Floats | None
+    """(n, n): the readings' covariance with the field a little later, if there is a model."""
+
+
+def prospect(track: Track) -> Prospect:
+    model, (_, (mean, covariance), cross), wild = track.model, track.prediction, track.outliers
+    unit = model.unit_at(mean) * track.adaptation.variance_scale**0.5
+    later = model.lookahead @ cross.reshape(len(mean), 3, len(mean))
+    if wild:  # a wild sensor tells nothing of the others, and is polled for its own sake
+        pairs = np.outer(*[np.where(wild.offset, 1e-6, 1)] * 2)
+        own = np.diag(wild.worth_a_poll() * (model.scale.span / unit) ** 2)
+        covariance, later = covariance * pairs + own, later * pairs
+    return Prospect(covariance, unit, later)
+
+
+class Demand(NamedTuple):
+    """What Q quantities want of the polls. The arrays are (Q, n)."""
+
+    prospects: Sequence[Callable[[int], Prospect]]
+    """By the patch's index."""
+    appeal: Floats
+    given: Bools
+    importance: Floats
+    """The factor on each sensor's squared error."""
+    for_now: bool
+    """Whether later rounds do not count."""
+
+    def of(self, sensors: Ints) -> "Demand":
+        appeal, given = self.appeal.take(sensors, 1), self.given.take(sensors, 1)
+        return Demand(self.prospects, appeal, given, self.importance.take(sensors, 1), self.for_now)
 
 
 class Offer(NamedTuple):
@@ -19,76 +60,59 @@ class Offer(NamedTuple):
     gains: Floats
     """(polls, Q): the summed variance of each quantity's targets that each poll removes."""
     variance: Floats
-    """(Q): the summed variance of this round's readings before any of them."""
+    """(Q): the summed variance of this round's readings before any of them, if it is `for_now`."""
 
 
-class Demand(NamedTuple):
-    """What Q quantities want of the polls. The arrays are (Q, n)."""
-
-    problems: Sequence[Callable[[int], tuple[Floats, Floats]]]
-    """From a patch's index to its `poll_problem`."""
-    appeal: Floats
-    given: Bools
-    importance: Floats
-    """The factor on each sensor's squared error."""
-
-
-Offers = dict[int, tuple[bytes, Offer]]
-"""Each patch's last offer, under what it was made for. It holds while the problem does."""
-
-
-def poll_problem(track: Track) -> tuple[Floats, Floats]:
-    """The readings' covariance, and theirs with how the sensors will differ a little later.
-
-    Both are (n, n), in the readings' unit.
-    """
-    model, (_, readings, cross), wild = track.model, track.prediction, track.outliers
-    unit = model.unit_at(readings.mean) * np.sqrt(track.adaptation.variance_scale)
-    if wild:
-        unit[wild.offset != 0] *= 1e-6  # it tells nothing of the others
-    pairs, count = unit[:, None] * unit, len(unit)
-    covariance = readings.covariance * pairs
-    if wild:
-        covariance.flat[:: count + 1] += wild.worth_a_poll() * model.scale.span**2
-    lasting = TUNING.polls.lookahead * np.exp(-model.rates * TUNING.polls.horizon)
-    later = lasting @ cross.reshape(count, 3, count) * pairs
-    later -= later.sum(axis=1, keepdims=True) / count
-    return covariance, later
+Offers = dict[int, tuple[object, Offer]]
+"""Each patch's last offer in the open round, with what it was made for."""
 
 
 def plan_polls(
-    patches: tuple[Patch, ...], demand: Demand, count: int, for_now: bool, offers: Offers, key: str
+    patches: tuple[Patch, ...], demand: Demand, count: int, offers: Offers, key: object
 ) -> Offer:
-    """Up to `count` polls. With `for_now`, later rounds do not count.
-
-    `offers` are reused while `key`, which stands for the problems, is the same.
-    """
-    whole, wanted = len(patches) == 1, demand.appeal.sum(axis=0)
-    share = TUNING.polls.patch_share * count / max(int(np.count_nonzero(wanted)), 1)
-    for index, patch in enumerate(patches):
-        appeal, given = demand.appeal.take(patch.sensors, 1), demand.given.take(patch.sensors, 1)
-        appeal[:, patch.core :], importance = 0, demand.importance[:, patch.own]
-        quota = min(count, int(share * np.count_nonzero(wanted[patch.own])) + 3)
-        facts = appeal.tobytes(), given.tobytes(), importance.tobytes()
-        mark = b"".join([*facts, f"{quota} {for_now} {key}".encode()])
-        if index in offers and offers[index][0] == mark:
-            continue
-        size, core = len(patch.sensors), patch.core
-        tables = np.empty((len(appeal), size, size + core * (2 - for_now)))
-        for table, problem, root in zip(tables, demand.problems, np.sqrt(importance), strict=True):
-            table[:, :size], later = problem(index)
-            np.multiply(table[:, :core], root, out=table[:, size : size + core])
-            if not for_now:
-                np.multiply(later[:, :core], root, out=table[:, size + core :])
-        variance = np.einsum("qii,qi->q", tables[:, :core, :core], importance)
-        chosen, gains, had = choose_for_all(tables, appeal, given, quota, whole and not for_now)
-        offers[index] = mark, Offer(patch.sensors[chosen], gains, variance - had.sum(axis=0))
-    made = [offers[index][1] for index in range(len(patches))]
-    if whole:
-        return made[0]
+    """Up to `count` polls. `offers` are reused while `key` says that the prospects are the same."""
+    if len(patches) == 1:
+        return _offer(demand, 0, patches[0].core, count, swaps=not demand.for_now)
+    wanted, made = np.count_nonzero(demand.appeal, axis=0), []
+    share = _RULES.patch_share * count / max(int(np.count_nonzero(wanted)), 1)
+    for index, (sensors, core) in enumerate(patches):
+        own = demand.of(sensors)
+        own.appeal[:, core:] = 0
+        quota = min(count, int(share * np.count_nonzero(wanted[sensors[:core]])) + _RULES.spare)
+        arrays = own.appeal.tobytes(), own.given.tobytes(), own.importance.tobytes()
+        mark = arrays, quota, own.for_now, key
+        if index not in offers or offers[index][0] != mark:
+            offer = _offer(own, index, core, quota)
+            offers[index] = mark, Offer(sensors[offer.sensors], *offer[1:])
+        made.append(offers[index][1])
     # A patch's later polls assume its earlier ones, so they must not outrank them.
-    worths = [(offer.gains * demand.appeal.T[offer.sensors]).sum(axis=1) for offer in made]
+    worths = [np.vecdot(offer.gains, demand.appeal.T[offer.sensors]) for offer in made]
     best = np.argsort(-np.concatenate(list(map(np.minimum.accumulate, worths))), kind="stable")
-    sensors, removed, variances = zip(*made, strict=True)
+    polls, removed, variances = zip(*made, strict=True)
     best, total = best[:count], np.sum(variances, axis=0)
-    return Offer(np.concatenate(sensors)[best], np.concatenate(removed)[best], total)
+    return Offer(np.concatenate(polls)[best], np.concatenate(removed)[best], total)
+
+
+def _offer(demand: Demand, index: int, core: int, count: int, swaps: bool = False) -> Offer:
+    """One patch's polls, for its own part of a demand.
+
+    The targets are its `core` sensors now, and their differences a little later.
+    """
+    prospects, appeal, given, importance, for_now = demand
+    size, roots = appeal.shape[1], np.sqrt(importance[:, :core])
+    ahead = [prospect_of(index) for prospect_of in prospects]
+    looks_ahead = not for_now and any(one.later is not None for one in ahead)
+    tables = np.empty((len(ahead), size, size + core * (1 + looks_ahead)))
+    variance = np.zeros(len(ahead))
+    for q, (covariance, unit, later) in enumerate(ahead):
+        table, weights = tables[q], unit[:core] * roots[q]
+        table[:, :size], table[:, size : size + core] = covariance, covariance[:, :core] * weights
+        if for_now:
+            variance[q] = covariance.diagonal()[:core] @ weights**2
+        elif later is None:
+            table[:, size + core :] = 0
+        else:
+            common = later @ (unit / size)
+            table[:, size + core :] = later[:, :core] * weights - common[:, None] * roots[q]
+    polls, gains, had = choose(tables, appeal, given, count, swaps and count > 1)
+    return Offer(polls, gains, variance - had)
