@@ -85,7 +85,7 @@ def test_readings_alone_say_nothing_of_alarms(tmp_path):
     assert (study.plan, study.plant, study.alarms) == (None, None, None)
     assert study.replay.polls_per_round == 3
     page = write_study(study, tmp_path).read_text()
-    assert "each with a position" in page and "CSMA" not in page
+    assert 'each with a position (<code class="flag">--sensors' in page and "CSMA" not in page
     assert len(pd.read_csv(tmp_path / "schedule.csv")) == len(IDS)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from motewise.report.figures import BLUE, GREY, PALETTE, PHONE_SIZE, literal, new_figure
-from motewise.report.paper import label_text
+from motewise.report.paper import baseline_name, label_text
 
 MOST_PANELS, MOST_LINES, MOST_ROWS = 12, 16, 60
 _PANELS_ACROSS = 3
@@ -30,7 +30,7 @@ def plot_estimates(
     if table.empty:
         return None
     if "baseline" in table:
-        measure = f"{measure} less that of {table['baseline'].iloc[0]}"
+        measure = f"{measure} less that of {baseline_name(table)}"
         table = table.rename(columns={"difference": measure})
     varying = [name for name in labels[1:] if table[name].nunique(dropna=False) > 1]
     numeric = [name for name in (*varying, labels[0]) if _is_axis(table[name])]

@@ -36,7 +36,8 @@ def wordy_columns(frame: pd.DataFrame) -> list[bool]:
 
 def flags(text: str) -> Markup:
     """Text in which a command's options, such as `(--reach)`, are set as code."""
-    return Markup(re.sub(r"\((--[a-z-]+)\)", r'(<code class="flag">\1</code>)', escape(text)))
+    marked = re.sub(r"\((--[a-z-]+)\)", r'(<code class="flag">\1</code>)', str(escape(text)))
+    return Markup(marked)
 
 
 def render_page(template: str, **values: Any) -> str:

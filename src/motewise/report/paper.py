@@ -67,7 +67,7 @@ def latex_table(
     if differences is not None and len(differences):
         keys = list(differences.columns[: list(differences).index("baseline")])
         beside = summary[keys].merge(differences, how="left")[["difference", "low", "high"]]
-        columns[f"difference from {differences['baseline'].iloc[0]}"] = _estimates(beside, "+")
+        columns[f"difference from {baseline_name(differences)}"] = _estimates(beside, "+")
     rows = [_row([*map(_escaped, columns)]), r"\midrule"]
     rows += map(_row, zip(*columns.values(), strict=True))
     return "\n".join(
@@ -80,6 +80,12 @@ def latex_table(
             "\\end{tabular}\n",
         ]
     )
+
+
+def baseline_name(differences: pd.DataFrame) -> str:
+    """A name stands alone, and a number follows its column's name, as in `devices 20`."""
+    compared, value = differences.iloc[:, 0], differences["baseline"].iloc[0]
+    return f"{compared.name} {value}" if compared.dtype.kind in "iuf" else str(value)
 
 
 def label_text(value: object) -> str:

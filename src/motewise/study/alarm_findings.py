@@ -79,14 +79,14 @@ def _out_of_range(radio: Radio) -> Finding:
         text += f"{places['gained'].sum():,}." * (len(places) > 1)
         action = "add the gateways in the table below."
     if guessed:
-        action = f"If you have gateways, give their places (--gateways). If not, {action}"
+        action = f"If you have gateways, list them (--gateways). If not, {action}"
         return Finding(Urgency.GUESSED_GAP, title, text, action)
     return Finding(Urgency.KNOWN_GAP, title, text, action[0].upper() + action[1:])
 
 
 def access_finding(study: Study) -> Finding | None:
     """The best way of access on stock radios, beside the one that most sites have."""
-    if study.plant is None or study.plan is None:
+    if study.plant is None or study.radio is None:
         return None
     best, rows = study.plant.best, {run.summary["scheme"]: run.summary for run in study.plant.runs}
     scheme, family = best["scheme"], best["scheme"].removesuffix("-tuned")
@@ -102,10 +102,11 @@ def access_finding(study: Study) -> Finding | None:
         action = f"Set {best['settings']}."
     if family != "csma":
         action += f" If your devices only have CSMA/CA, set {rows['csma-tuned']['settings']}."
+    proposed = "" if study.radio.gateways is None else ", with the new gateways"
     rivals = ["csma-tuned", "csma"] if family != "csma" else ["csma", "planned"]
     text = [
         _MEANINGS[family],
-        f"{len(study.plant.runs[0].alarms):,} alarms that woke a device were simulated.",
+        f"{len(study.plant.runs[0].alarms):,} alarms that woke a device were simulated{proposed}.",
         *(_delivery(rows[rival]) for rival in dict.fromkeys([scheme, *rivals])),
     ]
     return Finding(Urgency.ACCESS, title, " ".join(text), action)

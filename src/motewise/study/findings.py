@@ -13,7 +13,7 @@ from motewise.study.alarm_findings import ACCESS_NAMES, access_finding, reach_fi
 from motewise.study.finding import Finding, Urgency
 from motewise.study.running import Study
 
-_MOST_NAMED = 3
+_MOST_NAMED = _ENOUGH_TO_COMPARE = 3
 _WORTH_SAVING, _WORTH_LIFE = 0.1, 0.05
 _SHELF_YEARS = 20
 _SHORT_RECORD = pd.Timedelta(days=3)
@@ -84,7 +84,10 @@ def _faults(study: Study) -> Finding | None:
     faults = study.audit.findings.query("~minor").drop_duplicates("id")
     if faults.empty:
         text = "No error code, stuck run, step, drift, added noise or long silence stands out."
-        return Finding(Urgency.ALL_WELL, study.audit.sentence, text, "Nothing needs doing.")
+        if len(study.inputs.sensors) < _ENOUGH_TO_COMPARE:
+            text = "No error code, stuck run or long silence stands out. To show a step or a drift "
+            text += "takes more sensors."
+        return Finding(Urgency.ALL_WELL, "No sensor needs attention.", text, "Nothing.")
     named, rest = faults.head(_MOST_NAMED), faults["id"].iloc[_MOST_NAMED:].tolist()
     text = " ".join(named["what"])
     if rest:

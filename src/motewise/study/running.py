@@ -41,8 +41,8 @@ _OUT_OF_RANGE = (
     "Access for alarms and battery life were not studied, as most devices are out of range."
 )
 _FAR_APART = (
-    "Alarms and battery life were not studied. The sensors stand too far apart for 802.15.4, the "
-    "only radio that Motewise models."
+    "Alarms and battery life were not studied, as the sensors stand too far apart for 802.15.4 "
+    "radios."
 )
 _NO_POSITIONS = (
     "Maps, alarms, battery life and the papers' methods need several sensors, each with a "
