@@ -51,7 +51,7 @@ def test_twins_report_in_different_rounds():
 def test_skipped_rounds_and_months_are_counted():
     numbers, step = round_numbers(86400.0 * np.array([0, 31, 59, 90, 151, 181]))
     assert list(numbers) == [0, 1, 2, 3, 5, 6]
-    assert step == 31 * 86400
+    assert step == pytest.approx(30.44 * 86400, rel=1e-3)
 
 
 def test_restless_sensors_report_most_and_that_pays(result):

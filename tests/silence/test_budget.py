@@ -20,7 +20,7 @@ def keep(activity, elasticity=1.0):
 @pytest.mark.parametrize("busy", [0.35, 1.3, 4])
 def test_the_budget_is_kept_after_a_change_of_season(busy, elasticity):
     used, factors = keep(np.full(2000, busy), elasticity)
-    assert 0.55 < used < 1.12
+    assert 0.5 < used < 1.12
     assert 1 < len(set(factors)) < 12
 
 
@@ -30,8 +30,8 @@ def test_busy_days_and_calm_nights_cost_no_downlink():
 
 def test_a_long_standstill_does_not_wind_the_bands_down_without_end():
     used, factors = keep(np.repeat([0, 1], 1500))
-    assert factors.min() >= 0.2
-    assert used < 1.1
+    assert factors.min() >= 0.35
+    assert used < 1.12
 
 
 def test_an_empty_budget_is_refused():

@@ -157,3 +157,13 @@ def test_a_steady_slope_is_followed_by_hand():
     np.testing.assert_allclose(played.middle[1:6, 0], expected, atol=1.1)
     np.testing.assert_allclose(played.half[1:6, 0], 50 * 40 / (41 + np.arange(5)), atol=1)
     assert played.sent.nonzero()[0].tolist() == [0, 5, 10]
+
+
+def test_monthly_readings_get_a_yearly_cycle():
+    months, random = pd.date_range("2000", periods=240, freq="MS"), np.random.default_rng(0)
+    seasons = 10 * np.sin(np.arange(240)[:, None] * np.pi / 6 + np.arange(12))
+    readings = pd.DataFrame(seasons + random.normal(0, 0.3, (240, 12)), months).add_prefix("s")
+    schedule = schedule_reports(None, readings, method="predictor")
+    assert fleet(schedule).predictor.period == 12
+    assert schedule.rmse < 0.5
+    assert schedule.coverage > 0.9

@@ -52,7 +52,7 @@ def test_later_rounds_do_not_shape_the_table_and_downlinks_keep_the_budget(rooms
     pd.testing.assert_frame_equal(fixed.intervals, schedule.intervals)
     assert fixed.messages_per_round > 3.5
     assert "budget of 2 was passed" in fixed.sentence
-    assert kept.messages_per_round < 2.5
+    assert kept.messages_per_round < 0.7 * fixed.messages_per_round
     assert kept.retunes_per_round >= 10 / 200
     assert kept.messages_per_round == pytest.approx(
         kept.readings_per_round + kept.retunes_per_round

@@ -66,9 +66,9 @@ def _vectors(devices: Devices, times: Floats, readings: Floats) -> Ints:
     """Rows of a sensor, a round, a reading, whether it is sent, and the last report's numbers."""
     own = devices.predictor
     assert own is not None
-    # The device counts rounds from zero, so earlier times move on by whole days.
+    # The device counts rounds from zero, so earlier times move on by whole periods.
     rounds = own.rounds(times)
-    rounds = rounds - min(rounds[0], 0) // own.day * own.day
+    rounds = rounds - min(rounds[0], 0) // own.period * own.period
     played = devices.play(times, readings, Memory.blank(readings.shape[1]))
     assert played.reports is not None
     busiest = np.argsort(-played.sent.sum(axis=0), kind="stable")[:_TESTED_SENSORS]

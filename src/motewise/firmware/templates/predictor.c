@@ -10,7 +10,7 @@
 #define ONE ((int32_t){{ model.ONE }})
 #define WEIGHT_ONE ((int32_t){{ model.WEIGHT_ONE }})
 #define LARGEST_SHORT ((int32_t){{ model.LARGEST_SHORT }})
-#define DAY ((uint32_t){{ own.day }})
+#define PERIOD ((uint32_t){{ own.period }})
 
 enum { MEANS = {{ model.MEANS }}, GAIN = {{ model.GAIN }}, UNITS = {{ hidden.shape[1] }}, AGES = {{ paths | length }}, KNOTS = {{ model.KNOTS }} };
 enum { HALVING_AGE = {{ model.HALVING_AGE }}, NARROWEST_AGE = {{ model.NARROWEST_AGE }} };
@@ -34,12 +34,12 @@ static int32_t in_bands(int32_t change, int32_t band, int32_t most)
 
 static int32_t cycle(const {{ name }}_sensor *sensor, uint32_t round)
 {
-    const uint32_t place = round % DAY * (KNOTS * WEIGHT_ONE) / DAY, knot = place / WEIGHT_ONE;
+    const uint32_t place = round % PERIOD * (KNOTS * WEIGHT_ONE) / PERIOD, knot = place / WEIGHT_ONE;
     const int32_t before = sensor->cycle[knot], after = sensor->cycle[(knot + 1) % KNOTS];
     return before + (after - before) * (int32_t)(place % WEIGHT_ONE) / WEIGHT_ONE;
 }
 
-/* Updates the running means of the steps, their sizes, and how they follow the daily cycle. */
+/* Updates the running means of the steps, their sizes, and how they follow the cycle. */
 static void note({{ name }}_device *device, uint32_t round, int32_t reading)
 {
     const {{ name }}_sensor *sensor = device->sensor;
@@ -47,8 +47,8 @@ static void note({{ name }}_device *device, uint32_t round, int32_t reading)
     const int32_t band = device->wanted, now = cycle(sensor, round), gain = mean[GAIN];
     const int32_t change = device->band ? in_bands(reading - device->latest, band, 7) : 0;
     const int32_t mild = within(change, 2 * ONE), size = mild < 0 ? -2 * mild : 2 * mild;
-    const int32_t usual = in_bands(now - cycle(sensor, round % DAY + DAY - 1), band, 3);
-    const int32_t coming = in_bands(cycle(sensor, round % DAY + 1) - now, band, 3);
+    const int32_t usual = in_bands(now - cycle(sensor, round % PERIOD + PERIOD - 1), band, 3);
+    const int32_t coming = in_bands(cycle(sensor, round % PERIOD + 1) - now, band, 3);
     const int32_t step = in_bands(sensor->cycle_step, band, 3), expected = gain * usual / ONE;
     const int32_t news[GAIN] = {
         mild, mean[0], mean[1], 2 * mild, 3 * mild, 4 * change, (change - mild) / 2, 2 * expected,

@@ -1,4 +1,4 @@
-/* Each sensor's band, heartbeat, cycle step, limits and daily cycle, in the order of the ids. */
+/* Each sensor's band, heartbeat, cycle step, limits and cycle, in the order of the ids. */
 #include "{{ name }}.h"
 
 {% for rule in rules %}

@@ -1,23 +1,23 @@
 """Holding deadbands to a budget of messages when the field grows busier or calmer."""
 
 from motewise._runtime.errors import InputError
-from motewise.sensing.reporting.timetable import DAY
+from motewise.sensing.fusion.silence.logs import DAY
 
 AIM = 0.86
 """The share of the budget that a table is made for, since later rounds may be busier."""
 
-UNDER, OVER = 0.6, 1.1
+UNDER, OVER = 0.5, 1.1
 """The shares of the budget between which the messages so far call for no change."""
 
 _AFTER_UNDER = 0.75
 """The share that narrower bands aim at. They make up for nothing, as uneven bands cost accuracy."""
 
-_ELASTICITY = 0.8
-"""Messages fall as about this power of the deadband."""
-
-_LEAST_CHANGE, _LARGEST_CHANGE, _NARROWEST, _WIDEST = 1.15, 3.0, 0.2, 100.0
-_FEWEST_ROUNDS, _SPANS_OF_RATE, _SPANS_OF_USE = 36, 8, 20
+_LEAST_CHANGE, _LARGEST_CHANGE, _NARROWEST, _WIDEST = 1.15, 3.0, 0.35, 100.0
+_FEWEST_ROUNDS, _SPANS_OF_RATE, _SPANS_OF_USE = 36, 8, 60
 """A span is a day, and at least so many rounds. The two running means remember so many spans."""
+
+_SPANS_OF_CALM = 4
+"""Bands narrow only after so many spans, the planned one included, as a weekend is no season."""
 
 
 class BudgetKeeper:
@@ -27,7 +27,7 @@ class BudgetKeeper:
     of the first table, changes at most once a day, and only when the budget is plainly missed.
 
     >>> keeper = BudgetKeeper(budget=2, sensors=10, round_seconds=600)
-    >>> [number for number in range(200) if keeper.count(4)], keeper.factor > 1
+    >>> [number for number in range(200) if keeper.count(5)], keeper.factor > 1
     ([143], True)
     """
 
@@ -46,13 +46,12 @@ class BudgetKeeper:
         self._rounds, self._since = min(self._rounds + 1, _SPANS_OF_USE * span), self._since + 1
         self._used += (share - self._used) / self._rounds
         self._rate += (share - self._rate) / min(self._since + span / 2, _SPANS_OF_RATE * span)
-        if self._since < span or UNDER <= self._used <= OVER:
+        is_calm = self._used < UNDER and self._rounds > _SPANS_OF_CALM * span
+        if self._since < span or not (is_calm or self._used > OVER):
             return False
-        # The further the budget has been passed, the further below it the wider bands aim.
-        repaying = max((OVER / max(self._used, OVER)) ** 2, UNDER)
-        target, way = (repaying, 1) if self._used > OVER else (_AFTER_UNDER, -1)
-        change = (self._rate / target) ** (1 / _ELASTICITY)
-        change = min(max(change, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
+        # The further the budget has been passed, the lower the wider bands aim.
+        target, way = (_AFTER_UNDER, -1) if is_calm else (OVER**2 / self._used, 1)
+        change = min(max(self._rate / target, 1 / _LARGEST_CHANGE), _LARGEST_CHANGE)
         factor = min(max(self.factor * change, _NARROWEST), _WIDEST)
         if (factor / self.factor) ** way < _LEAST_CHANGE:
             return False

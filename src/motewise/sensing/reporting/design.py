@@ -1,5 +1,6 @@
 """How a network should report: on change, by a predictor, by its clocks, or when polled."""
 
+import math
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.silence.logs import DAY
 from motewise.sensing.replay.deadband import bracket, held_run
 from motewise.sensing.replay.on_change import Fleet, listen, scaled, senders
 from motewise.sensing.replay.recording import Recording, RecordingSettings
@@ -21,10 +23,9 @@ from motewise.sensing.reporting.bands import even_devices, in_steps, latest, sha
 from motewise.sensing.reporting.budget import AIM
 from motewise.sensing.reporting.forecasts import with_predictor
 from motewise.sensing.reporting.timed import Clocks, split_budget, unseen
-from motewise.sensing.reporting.timetable import DAY
 
 _TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
-_RECENT_SHARE, _FEWEST_RECENT = 1 / 3, 100
+_RECENT_SHARE, _FEWEST_RECENT, _LONGEST_WEEK = 1 / 3, 100, 2100
 """The part of the history whose activity the later rounds are expected to have."""
 
 _ROUNDED_UP = 1.05
@@ -112,9 +113,11 @@ def design(recording: Recording, chosen: ReportingSettings) -> Design:
 def within_budget(recording: Recording, fleet: Fleet, budget: float) -> Fleet:
     """The fleet with all deadbands scaled to stay within `budget` on the recent history."""
     rows = np.flatnonzero(recording.rehearsal(recording.cut).up.any(axis=1))
-    day = max(round(DAY / recording.step), 1)
     wanted = max(min(int(_RECENT_SHARE * len(rows)), len(latest(recording)[0])), _FEWEST_RECENT)
-    rows = rows[-(-(-wanted // day) * day + 1) :]
+    # Whole weeks or days, since some of their parts are busier than others.
+    day, week = (max(round(days * DAY / recording.step), 1) for days in (1, 7))
+    cycle = week if week < min(len(rows), _LONGEST_WEEK) else day
+    rows = rows[-(math.ceil(wanted / cycle) * cycle + 1) :]
     times = recording.times[0][rows]
     readings = {name: part.history[rows] for name, part in recording.parts.items()}
 

@@ -1,4 +1,4 @@
-"""Fitting the predictor that devices run: a daily cycle, and a network that picks the slopes."""
+"""Fitting the predictor that devices run: a cycle, and a network that picks the slopes."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.fusion.perceptron import train, trust
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.silence.logs import DAY, MONTH
 from motewise.sensing.fusion.silence.predictor import (
     GAIN,
     HALVING_AGE,
@@ -23,9 +24,8 @@ from motewise.sensing.fusion.silence.predictor import (
 )
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.reporting.bands import latest
-from motewise.sensing.reporting.timetable import DAY
 
-_HARMONICS, _LONGEST_DAY, _CYCLE_DAYS = 5, 300_000, 90
+_HARMONICS, _LONGEST_PERIOD, _MOST_PERIODS = 5, 300_000, 90
 _COUNTS = 128
 """The least number of counts in the usual deadband."""
 
@@ -51,13 +51,13 @@ def with_predictor(recording: Recording, plain: Devices, share: float) -> Device
     power = max(
         np.floor(np.log10(band / _COUNTS)), np.ceil(np.log10(largest / LARGEST_VALUE + 1e-99))
     )
-    day = round(DAY / step)
-    day = day if 2 < day < _LONGEST_DAY and np.isclose(day * step, DAY) else 1
     limits = np.column_stack(limits_of(recording.sensors, recording.quantity.name))
     blank = np.zeros((MEANS + 1, _HIDDEN)), np.zeros((_HIDDEN + MEANS + 1, 4))
     cycle = np.zeros((history.shape[1], KNOTS))
-    own = Predictor(float(10.0**power), step, float(times[-1] % step), day, cycle, limits, *blank)
-    cycle = np.rint(_daily_cycle(own, times, history, band) / own.unit)
+    own = Predictor(
+        float(10.0**power), step, float(times[-1] % step), _period(step), cycle, limits, *blank
+    )
+    cycle = np.rint(_cycle(own, times, history, band) / own.unit)
     own = own._replace(cycle=cycle.clip(-LARGEST_KNOT, LARGEST_KNOT), limits=own.counts(limits))
     devices = plain._replace(predictor=own)
     sent = devices.play(times, history).sent
@@ -69,25 +69,40 @@ def with_predictor(recording: Recording, plain: Devices, share: float) -> Device
     return devices
 
 
-def _daily_cycle(own: Predictor, times: Floats, history: Floats, band: float) -> Floats:
-    """(n, knots). Each harmonic is shrunk by how much it differs from one day to the next."""
-    harmonics = np.array([k for k in range(1, _HARMONICS + 1) if own.day > 2.2 * k])
-    days = min((len(times) - 1) // own.day, _CYCLE_DAYS)
-    if days < 2 or not len(harmonics):
+def _period(step: float) -> int:
+    """The rounds in a day, or in a year if a day has too few; 1 if they make no whole number."""
+    for seconds, tolerance in ((DAY, 1e-5), (12 * MONTH, 0.005)):
+        rounds = round(seconds / step)
+        if rounds > 2:
+            is_whole = np.isclose(rounds * step, seconds, tolerance)
+            return rounds if is_whole and rounds < _LONGEST_PERIOD else 1
+    return 1
+
+
+def _cycle(own: Predictor, times: Floats, history: Floats, band: float) -> Floats:
+    """(n, knots). Each harmonic is shrunk by how much it differs between periods."""
+    harmonics = np.array([k for k in range(1, _HARMONICS + 1) if own.period > 2.2 * k])
+    periods = min((len(times) - 1) // own.period, _MOST_PERIODS)
+    if periods < 2 or not len(harmonics):
         return own.cycle
-    rows, turn = slice(-days * own.day, None), 2 * np.pi * harmonics / own.day
+    rows, turn = slice(-periods * own.period, None), 2 * np.pi * harmonics / own.period
     steps = np.nan_to_num(np.diff(history, axis=0)).clip(-3 * band, 3 * band)[rows]
-    phases = np.exp(-1j * np.outer(own.rounds(times[rows]) % own.day, turn))
-    daily = phases.reshape(days, own.day, -1).mT @ steps.reshape(days, own.day, -1) * 2 / own.day
+    phases = np.exp(-1j * np.outer(own.rounds(times[rows]) % own.period, turn))
+    each = (
+        phases.reshape(periods, own.period, -1).mT
+        @ steps.reshape(periods, own.period, -1)
+        * 2
+        / own.period
+    )
 
     def shrunk(found: Array) -> Array:
-        mean, chance = found.mean(axis=0), found.var(axis=0, ddof=1).mean(axis=1) / days
+        mean, chance = found.mean(axis=0), found.var(axis=0, ddof=1).mean(axis=1) / periods
         trust = 1 - chance / ((np.abs(mean) ** 2).mean(axis=1) + 1e-300)
         return np.asarray(mean * np.maximum(trust, 0)[:, None])
 
-    common = daily.mean(axis=2, keepdims=True)
-    levels = (shrunk(common) + shrunk(daily - common)) / (1 - np.exp(-1j * turn))[:, None]
-    design = waves(np.arange(KNOTS) * own.day / KNOTS, turn)[:, 1:]
+    common = each.mean(axis=2, keepdims=True)
+    levels = (shrunk(common) + shrunk(each - common)) / (1 - np.exp(-1j * turn))[:, None]
+    design = waves(np.arange(KNOTS) * own.period / KNOTS, turn)[:, 1:]
     return np.asarray(design @ np.vstack([levels.real, -levels.imag])).T
 
 

@@ -9,14 +9,12 @@ import pandas as pd
 from motewise._runtime.arrays import Floats
 from motewise._runtime.formatting import with_unit
 from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.fusion.silence.logs import DAY, MONTH, usual_step
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.tables import EVEN, ON_CHANGE, POLLED, PREDICTOR, TIMED, Scores
 from motewise.sensing.reporting.budget import OVER, UNDER
 from motewise.sensing.reporting.design import Design, ReportingSettings
-from motewise.sensing.reporting.timetable import DAY, round_numbers
 from motewise.sensing.reporting.zigbee import zigbee_requests
-
-_MONTH = 30.44 * DAY
 
 
 class ScheduleSettings(ReportingSettings):
@@ -146,7 +144,7 @@ def remarks(
 
 def reporting_table(recording: Recording, design: Design, factor: float = 1) -> pd.DataFrame:
     """A row for each sensor and each quantity that it has. Times are in seconds."""
-    step = round_numbers(np.concatenate(recording.times))[1]
+    step = usual_step(np.concatenate(recording.times))
     frames: list[pd.DataFrame] = []
     count, fleet = len(recording.sensors), design.fleet(recording, factor)
     has = np.array([np.isfinite(part.history).any(axis=0) for part in recording.parts.values()])
@@ -176,8 +174,8 @@ def _seconds(rounds: Floats, step: float) -> Floats:
 
 def _span(rounds: float, step: float) -> str:
     """A number of rounds as a length of time, such as `4 h 30 min`."""
-    months = round(step / _MONTH)
-    if months and abs(step - months * _MONTH) < 2.5 * DAY and step % (7 * DAY):
+    months = round(step / MONTH)
+    if months and abs(step - months * MONTH) < 2.5 * DAY and step % (7 * DAY):
         return f"{rounds * months:g} month{'s' * (rounds * months > 1)}"
     days, hours, minutes, *_ = pd.Timedelta(seconds=(total := round(rounds * step, 6))).components
     parts = {"d": days, "h": hours, "min": minutes, "s": total % 60}

@@ -12,7 +12,6 @@ from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.silence.logs import usual_step
 
-DAY = 86_400
 _LIKENESS_ROUNDS = 1000
 _SWEEPS = 2
 

@@ -10,7 +10,7 @@ from motewise._runtime.arrays import Array, Floats
 from motewise.sensing.fusion.perceptron import Weights, outputs, train
 from motewise.sensing.fusion.silence.features import SIGNED
 
-_TAIL = 0.02
+_TAIL = 0.017
 """The share of readings beyond each end of an interval. It leaves room for lost reports."""
 
 _SIZES, _EPOCHS, _BATCH, _DECAY = (24, 24, 3), 8, 512, 0.6

@@ -34,6 +34,9 @@ _TRAINED_GROUPS, _HALF_TRUSTED = 8, 2500
 _WIDTHS = np.exp([0, -0.4, 0.4, 1.1, -0.2, 0.2, -1, 0, 1.9, -0.1, 0.1, 0.6])
 """The simulated deadbands over the real ones, which may be retuned. The far ones count less."""
 
+_ACTIVITY = np.exp([0, 0, 0, 0, 1, 0, 0, 0, 0, -0.8, 1.6, 0])
+"""How much busier than the history each simulation seems to the filter, as in another season."""
+
 _SHIFTED, _SHIFT = 0.05, 3.0
 """The share of simulated sensors that are shifted, and by how many of their deviations."""
 
@@ -131,7 +134,8 @@ def _train(
     # Some sensors are shown far from their usual level, as after a lasting step or a new season.
     shifts = _SHIFT * random.normal(size=sensors.shape) * (random.random(sensors.shape) < _SHIFTED)
     deviations = dynamics.scale * dynamics.habits.quantiles.std(axis=1)
-    dynamics = dynamics._replace(level=dynamics.level + shifts * deviations)
+    scale = dynamics.scale / np.resize(_ACTIVITY, (count, 1))
+    dynamics = dynamics._replace(level=dynamics.level + shifts * deviations, scale=scale)
     features, truth, heard, _ = rehearse(learnt, dynamics, members, sensors, rows, times, history)
     offsets = (truth - heard.middle) / heard.half
     silent = np.isnan(heard.readings) & np.isfinite(offsets) & np.isfinite(heard.half)

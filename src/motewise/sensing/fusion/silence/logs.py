@@ -4,6 +4,9 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
 
+DAY = 86_400
+MONTH = 365.2425 * DAY / 12
+
 _LONGEST_SKIP = 12
 _FEWEST_CHANGES = 5
 _MOST_NEWS, _MOST_SMALL, _LEAST_JUST_OVER = 0.7, 0.1, 0.2
@@ -17,8 +20,10 @@ _LATE = 1.5
 
 
 def usual_step(times: Floats) -> float:
-    """The median step between times."""
-    return float(np.quantile(np.diff(times), 0.5, method="lower"))
+    """The median step between times, or the mean month if the steps are calendar months."""
+    steps = np.diff(times)
+    step = float(np.quantile(steps, 0.5, method="lower"))
+    return MONTH if 29.9 * DAY < step < 31.1 * DAY and np.ptp(steps) else step
 
 
 def on_grid(times: Floats, readings: Floats) -> tuple[Floats, Floats, float]:

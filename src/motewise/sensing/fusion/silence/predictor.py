@@ -40,7 +40,7 @@ SPANS = np.array([1.0, 1, 1, 4, 12, 32, 2, 4, 1, 4, 24, 16])
 """The rounds that each running mean spans. The first `SIGNED` turn over with the readings."""
 
 SIGNED, GAIN = 9, len(SPANS)
-"""After the running means comes the share of the daily cycle that the readings have shown."""
+"""After the running means comes the share of the cycle that the readings have shown."""
 
 MEANS = GAIN + 1
 FIRST_GAIN, GAIN_SPAN = 700, 50
@@ -55,10 +55,10 @@ class Predictor(NamedTuple):
     step: float
     origin: float
     """Round r is at `origin + r * step` seconds after 1970."""
-    day: int
-    """Rounds in a day; 1 where no daily cycle is used."""
+    period: int
+    """Rounds in the cycle, which is a day or a year; 1 where there is none."""
     cycle: Floats
-    """(n, 24): each sensor's usual departure at each hour."""
+    """(n, 24): each sensor's usual departure at each knot of the cycle."""
     limits: Floats
     """(n, 2): a reading that crosses one is always reported."""
     hidden: Floats
@@ -79,7 +79,9 @@ class Predictor(NamedTuple):
 
     def cycle_at(self, rounds: Floats) -> Floats:
         """The cycle, straight between its knots. `rounds` is (..., 1) or (..., n)."""
-        place = np.nan_to_num(rounds).astype(np.int64) % self.day * KNOTS * WEIGHT_ONE // self.day
+        place = (
+            np.nan_to_num(rounds).astype(np.int64) % self.period * KNOTS * WEIGHT_ONE // self.period
+        )
         (knot, part), rows = np.divmod(place, WEIGHT_ONE), np.arange(len(self.cycle))
         before, after = self.cycle[rows, knot], self.cycle[rows, (knot + 1) % KNOTS]
         return np.asarray(before + np.trunc((after - before) * part / WEIGHT_ONE))
@@ -87,8 +89,8 @@ class Predictor(NamedTuple):
     @property
     def cycle_steps(self) -> Floats:
         """(n): the cycle's RMS change in a round."""
-        hourly = self.cycle - np.roll(self.cycle, 1, axis=1)
-        return np.asarray(np.rint(np.sqrt((hourly**2).mean(axis=1)) * min(KNOTS / self.day, 4)))
+        changes = self.cycle - np.roll(self.cycle, 1, axis=1)
+        return np.asarray(np.rint(np.sqrt((changes**2).mean(axis=1)) * min(KNOTS / self.period, 4)))
 
 
 @jitable

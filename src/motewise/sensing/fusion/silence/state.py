@@ -15,8 +15,6 @@ _EARLY, _GRACE = 0.9, 1.02
 """A heartbeat may come between these shares of its time, since clocks differ."""
 
 _INSIDE, _NARROWEST = 0.999, 1e-12
-_DEVIATIONS = 4.4
-"""The width of an interval in standard deviations."""
 
 _NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.5
 """At this share of needless reports, intervals move so far toward the edges of their bands."""
@@ -66,7 +64,7 @@ class Silence(NamedTuple):
             forecasts = forecasts * np.nan
         early = sent & (time - self.memory.time < _EARLY * self.devices.heartbeat)
         needless = self._needless((np.abs(readings - middle) / half)[early & np.isfinite(half)])
-        field, trail = np.full((4, len(sent)), np.nan), self.trail
+        field, trail = np.full((3, len(sent)), np.nan), self.trail
         if (learnt := self.learnt) and trail:
             rounds = (time - self.time) / learnt.step
             heard = Heard(readings[learnt.groups], middle[learnt.groups], half[learnt.groups])
@@ -80,8 +78,7 @@ class Silence(NamedTuple):
             reach = half[rows] * _INSIDE * (bool(own) | (half >= _INSIDE * learnt.resolution))[rows]
             places = place_in_band(learnt.weights, features)
             places[1:] += _WIDENING * min(needless / _LOSSY, 1) * ([[-1], [1]] - places[1:])
-            field[:3, rows] = middle[rows] + reach * places
-            field[3] = ((field[2] - field[1]) / _DEVIATIONS) ** 2
+            field[:, rows] = middle[rows] + reach * places
         after = Silence(self.devices, memory, forecasts, time, learnt, trail, needless)
         return Settled(after, bounded, overdue, field)
 
@@ -130,7 +127,7 @@ class Settled(NamedTuple):
     overdue: Bools
     """Those that have missed a heartbeat."""
     field: Floats
-    """(4, n): the mean, low, high and variance of the bounded; NaN for the others."""
+    """(3, n): the mean, low and high of the bounded; NaN for the others."""
 
 
 def start_silence(

@@ -14,7 +14,7 @@ from motewise.sensing.fusion.silence.state import Silence
 _RECORDS: dict[str, tuple[Any, str]] = {
     "silence": (Silence, "devices memory forecasts time learnt trail needless"),
     "devices": (Devices, "deadband heartbeat predictor"),
-    "predictor": (Predictor, "unit step origin day cycle limits hidden output"),
+    "predictor": (Predictor, "unit step origin period cycle limits hidden output"),
     "memory": (Memory, "value time forecast latest means"),
     "learnt": (Learnt, "groups home step frequencies dynamics weights resolution rounds"),
     "dynamics": (Dynamics, "scale level reach gains cycle noise habits"),
