@@ -96,9 +96,8 @@ class _Body:
             texts = {first + at: row.text for at, row in zip(places, ragged, strict=True)}
             lines = lines[: len(table)] if quickly else lines.delete(list(places))
             if mended := self._mend(texts):
-                csv.writer(rows := io.StringIO(), delimiter=self.separator).writerows(
-                    mended.values()
-                )
+                rows = io.StringIO()
+                csv.writer(rows, delimiter=self.separator).writerows(mended.values())
                 extra, _ = self._parse(pa.BufferReader(rows.getvalue().encode()), types, False)
                 table, lines = pa.concat_tables([table, extra]), lines.append(pd.Index(mended))
         cells: pd.DataFrame = table.to_pandas().set_axis(lines).sort_index()

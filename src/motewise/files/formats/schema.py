@@ -12,7 +12,10 @@ from motewise.files.parsing.numbers import is_no_value
 from motewise.files.parsing.roles import ROLES, plain_name
 
 _WORDS = pa.dictionary(pa.int32(), pa.string())
-_USUAL_GAPS = ("", "NaN", "NA", "N/A", "#N/A", "null", "NULL", "-", "No Data", "unavailable")
+_USUAL_GAPS = (
+    *("", "-", "--", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "unavailable", "unknown"),
+    *("No Data", "Bad", "Bad Input", "I/O Timeout", "Comm Fail", "Shutdown", "Scan Off", "Error"),
+)
 _DECIMALS = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
 _THOUSANDS = re.compile(r"[+-]?[1-9][.,]\d{3}")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z?)")

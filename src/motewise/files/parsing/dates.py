@@ -69,9 +69,8 @@ def split_stamps(cells: pa.Array, zones: Mapping[str, float]) -> Stamps:
     clock = np.where(np.isnan(noon) | (hours > 12), hours * 3600, hours % 12 * 3600 + noon)
     clock += past[late]
     broken = _is_written(hour)[early] != _is_written(minute)[late]
-    elapsed = np.where(broken | (clock > 86400), np.nan, clock * 1e6 + micros[late]).astype(
-        "m8[us]"
-    )
+    clock[broken | (clock > 86400)] = np.nan
+    elapsed = (clock * 1e6 + micros[late]).astype("m8[us]")
     date_codes, dates = pd.factorize(join(date, day).to_pandas())
     times = {order: days[date_codes][early] + elapsed for order, days in _read_dates(dates).items()}
     dotted = all(re.search(r"\d\. ?\d+\.", date) for date in dates)
