@@ -11,6 +11,7 @@ from motewise.alarm.schemes.arbitration_sweep import (
     THRESHOLDS,
     Design,
     count_misses,
+    enter,
     improve,
     new_tables,
 )
@@ -124,7 +125,8 @@ def test_the_design_predicts_what_the_simulator_finds():
     sample = sample._replace(snr=world.link_snr[sample.woken])
     levels = np.searchsorted(THRESHOLDS, state.thresholds)
     design, costs = Design(state.groups, levels, state.patterns[:, 0].copy()), np.eye(16)[0]
-    predicted = count_misses(design, sample, costs, new_tables(4, 1, 1)) / len(sample.uplink)
+    enter(design, sample)
+    predicted = count_misses(sample, costs) / len(sample.uplink)
     assert state.groups.any()
     assert 1 - simulate(state, world).success == pytest.approx(predicted, rel=0.2)
 
@@ -167,13 +169,16 @@ def test_each_step_of_the_design_is_the_devices_best_choice():
     world = World(AlarmSettings(devices=4, channels=2, snr_db=25))
     sample = _Search(world.setup("check", world.settings.arbitrated), 7.0, 1.0).sample(40)
     design = Design(*np.array([[0, 1, 1, 0], [2, 2, 2, 2], [1, 1, 2, 3]]))
-    costs, tables = np.array([1, 0.1, 0.1, 0.01]), new_tables(2, 4, 4)
+    costs, tables = np.array([1, 0.1, 0.1, 0.01]), new_tables(4, 2, 4, 4)
 
     def misses_with(*choice):
         changed = Design(*np.array(design))
         changed.groups[3], changed.levels[3], changed.patterns[3] = choice
-        return count_misses(changed, sample, costs, tables)
+        enter(changed, sample)
+        return count_misses(sample, costs)
 
+    enter(design, sample)
     improve(design, sample, np.array([0, 3]), np.arange(4), costs, tables)
+    found = count_misses(sample, costs)
     least = min(misses_with(*choice) for choice in np.ndindex(2, len(THRESHOLDS), 4))
-    assert count_misses(design, sample, costs, tables) == pytest.approx(least)
+    assert found == pytest.approx(least)

@@ -1,5 +1,6 @@
 """The one rule of who is heard, against closed forms, and the shortcuts against it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ def measured(rssi, **radio):
 def heard(medium, patterns):
     patterns = np.array(patterns)
     out = np.zeros_like(patterns)
-    receive(medium, np.arange(len(patterns)), patterns, 0, new_streams(1, 0), 0, out)
+    receive(medium, np.arange(len(patterns)), patterns, new_streams(1, 0), 0, out)
     return out.tolist()
 
 
@@ -47,7 +48,7 @@ def test_the_papers_channel_carries_lone_frames_and_the_shortcut_agrees(patterns
     medium = network_from_tables(sensors, RadioSettings(), "collision").medium(4)
     lone = sum(bit for bit in (1, 2, 4, 8) if sum(bool(mask & bit) for mask in patterns) == 1)
     assert heard(medium, patterns) == [mask & lone for mask in patterns]
-    assert lone_channels(np.array(patterns), len(patterns), 0) == lone
+    assert lone_channels(np.array(patterns), len(patterns)) == lone
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,11 @@ def test_a_users_receiver_stands_in_for_ours():
     class HearsAll(NamedTuple):
         unused: int
 
+        @classmethod
+        def create(cls, radio):
+            return cls(0)
+
         def decode(self, powers, decoded):
             decoded[:] = True
 
-    assert heard(measured([-60, -60]).medium(1, receiver=HearsAll(0)), [1, 1]) == [1, 1]
+    assert heard(replace(measured([-60, -60]), receiver=HearsAll).medium(1), [1, 1]) == [1, 1]

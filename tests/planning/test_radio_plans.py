@@ -1,6 +1,7 @@
 """Plans on real links, and for every message, scored by a simulator of the tests' own."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 from motewise import InputError, RadioSettings, plan_alarms, read_plan, save_plan, score_plan
+from motewise._runtime.plugins import load_class
 from motewise.alarm.plan.search.backlog import Uplinks
 from motewise.alarm.plan.search.drawing import draw_alarms
 from motewise.alarm.plan.search.playing import NEVER, arrival_slots
@@ -15,6 +17,7 @@ from motewise.alarm.plan.search.scenes import Scenes
 from motewise.network.tables import network_from_tables
 from motewise.report.plan_text import plan_findings
 
+CANCELLING = load_class(f"{Path(__file__).parents[2]}/examples/cancelling_receiver.py:Cancelling")
 RNG = np.random.default_rng(0)
 ROOM = pd.DataFrame(RNG.random((30, 2)) * [12, 9], columns=["x", "y"])
 ROOM["id"] = [f"s{row}" for row in range(30)]
@@ -111,11 +114,34 @@ def test_backing_off_drains_even_a_plan_in_which_all_collide(settings):
     assert score.own.delivered > 0.75
 
 
-def test_the_searchs_shortcut_agrees_with_the_receiver():
+def test_a_plan_is_made_for_and_scored_with_a_users_receiver():
+    site = SITE | {"links": LINKS, "reach": 5, "effort": 0.1}
+    usual, own = (plan_alarms(ROOM, receiver=one, **site) for one in (None, CANCELLING))
+    borrowed = score_plan(ROOM, usual.table, receiver=CANCELLING, **site).own
+    assert own.score.own.p99_slots < borrowed.p99_slots < usual.score.own.p99_slots
+
+
+def test_a_receiver_in_plain_python_is_planned_for_even_on_the_papers_channel():
+    class NeedsPairs:
+        create = classmethod(lambda cls, radio: cls())
+
+        def decode(self, powers, decoded):
+            decoded[:] = len(powers) == 2
+
+    aims = {"radio": "collision", "channels": 1, "slots": 1, "ack": "shared", "effort": 0.01}
+    heap = ROOM[:3].assign(x=0, y=0)
+    plan = plan_alarms(heap, receiver=NeedsPairs, **aims)
+    assert (plan.miss, len(plan.silenced)) == (0, 1)
+    assert plan.aloha_miss == pytest.approx(5 / 9, abs=0.1)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_the_search_hears_what_the_receiver_does(own):
     rng = np.random.default_rng(3)
     gateways = pd.DataFrame({"id": ["a", "b"], "x": [0, 80], "y": 0})
     radio = RadioSettings(fading_db=0, shadowing_db=0, path_loss_exponent=3)
     network = network_from_tables(ROOM.assign(x=8 * ROOM["x"]), radio, "802.15.4", gateways)
+    network = replace(network, receiver=CANCELLING) if own else network
     scene = Scenes(np.array([0, 30]), np.arange(30), np.full(30, 0.2), np.ones(1))
     sample, chosen = draw_alarms(scene, 300, rng), rng.integers(-1, 2, 30)
     backlog = Uplinks(network, 2, 0.0).backlog(sample, rng)

@@ -204,8 +204,21 @@ def test_a_users_receiver_serves_the_slotted_designs():
         runs(grid(4, 4), "tsch", 200, reach=9, receiver=own)["tsch"] for own in (None, CANCELLING)
     )
     assert cancelling.own_ms.mean() < 0.8 * plain.own_ms.mean()
-    with pytest.raises(InputError, match="csma has no slots"):
-        runs(grid(2, 2), "csma", receiver=CANCELLING)
+
+
+@pytest.mark.parametrize("hears", ["weakest", "strongest"])
+def test_a_users_receiver_judges_csmas_overlapping_frames(hears):
+    class Picky:
+        create = classmethod(lambda cls, radio: cls())
+
+        def decode(self, powers, decoded):
+            decoded[powers.argmin() if hears == "weakest" else powers.argmax()] = True
+
+    heap = grid(2, 1, spacing=0)
+    links = pd.DataFrame({"source": heap["id"], "target": "hub", "rssi": [-50, -70]})
+    once = {"csma": {"min_be": 0, "retries": 0}, "links": links, "receiver": Picky}
+    devices = runs(heap, "csma", 5, **once)["csma"].devices
+    assert devices["own_delivered"].tolist() == [hears == "strongest", hears == "weakest"]
 
 
 def test_the_best_design_is_a_stock_one_that_loses_least_and_then_the_simplest():

@@ -8,8 +8,8 @@ from typing import Any
 
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.limits import MAX_SLOTS, MAX_STATE_BYTES
-from motewise._runtime.plugins import is_reference, load_class
-from motewise.alarm.contract import Scheme
+from motewise._runtime.plugins import is_reference
+from motewise.alarm.contract import Scheme, find_class
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import Layout, World
 
@@ -91,20 +91,10 @@ def find_scheme(name: SchemeName, others: Iterable[str] = ()) -> Entry:
             raise InputError(f"{unknown('scheme', name, known)} (your own: FILE.py:CLASS)")
         module = importlib.import_module(f"motewise.alarm.schemes.{name.replace('-', '_')}")
         return Entry(name, getattr(module, name.title().replace("-", "")))
-    scheme = find_class(name, "scheme", ("create", "pilot", "act", "learn"))
+    scheme = find_class(name, "scheme")
     if scheme.__name__ in BUILT_IN:
         raise InputError(f"rename your class: {scheme.__name__!r} is a built-in scheme")
     return Entry(scheme.__name__, scheme)
-
-
-def find_class(name: str | type, kind: str, methods: Iterable[str]) -> Any:
-    """A user's class, or the one that `file.py:Class` names, which must have these methods."""
-    found: Any = load_class(name.strip()) if isinstance(name, str) else name
-    if not isinstance(found, type):
-        raise InputError(f"a {kind} is a name or a class, not a {type(found).__name__} object")
-    if lacking := [method for method in methods if not hasattr(found, method)]:
-        raise InputError(f"{kind} {found.__name__} lacks the methods {listed(lacking)}")
-    return found
 
 
 def find_schemes(names: SchemeName | Iterable[SchemeName]) -> list[Entry]:

@@ -20,7 +20,7 @@ from motewise.alarm.catalogue import BUILT_IN, Entry, SchemeName, find_schemes
 from motewise.alarm.conformance import require_isolated
 from motewise.alarm.contract import Scheme
 from motewise.alarm.inputs import AlarmNetwork, load_network, plug_ins
-from motewise.alarm.settings import AlarmSettings, with_keywords
+from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.run import RunScore, simulate
 from motewise.alarm.simulate.trained import TrainedScheme
 from motewise.alarm.simulate.world import World
@@ -28,7 +28,7 @@ from motewise.alarm.stored import load_schemes, save_scheme
 from motewise.files.options import ReadOptions
 from motewise.files.source import Source
 from motewise.files.writing import PathLike
-from motewise.network.settings import RadioModel, RadioSettings
+from motewise.network.settings import Radio, with_keywords
 
 DEFAULT_SCHEMES = ("random", "aloha", "mab", "nnbb", "adaptive", "planned", "arbitrated")
 MEASURES = ("success", "own_success", "undetected", "airtime", "transmissions", "pilot_symbols")
@@ -69,7 +69,7 @@ def compare_alarms(
     channels: int | None = None,
     slots: int | None = None,
     reach: float | None = None,
-    radio: RadioModel | Mapping[str, Any] | RadioSettings | None = None,
+    radio: Radio | None = None,
     alarms: int | None = None,
     runs: int | None = None,
     seed: int | None = None,
@@ -186,6 +186,8 @@ def compare_on(
     """`compare_alarms`, once its inputs are read."""
     if network.layout.traffic and (blind := [one.name for one in entries if one.name in _TUNED]):
         log.warning(f"{listed(blind)} is made for the layout's alarms, and not for your traffic.")
+    if network.layout.receiver and any(one.name == "arbitrated" for one in entries):
+        log.warning("arbitrated is designed for collisions, and only scored with your receiver.")
     scored = World(settings, network.layout, 0, every_message)
     home = World(designed_on.settings, designed_on.layout) if designed_on else scored
     largest = max(entry.state_bytes(settings, len(network.ids)) for entry in entries)

@@ -14,11 +14,12 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.alarm.catalogue import Entry, SchemeName, find_scheme
 from motewise.alarm.contract import Scheme, observe
-from motewise.alarm.settings import AlarmSettings, with_keywords
+from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
 from motewise.alarm.simulate.run import compiled_loop
 from motewise.alarm.simulate.trained import flatten, rebuild
 from motewise.alarm.simulate.world import World
+from motewise.network.settings import with_keywords
 from motewise.streams import generator
 
 # Devices, channels and slots all differ, so that an index along the wrong axis shows.

@@ -8,11 +8,14 @@ import numpy as np
 
 from motewise._runtime.arrays import Complexes, Floats, Streams
 from motewise._runtime.compiling import expose_methods, optional_method
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.plugins import load_class
 from motewise.network.model import Network
 from motewise.network.site import Site
 
 Ack = Literal["own", "shared"]
 """An ACK goes to its packet's sender alone, or to every woken device, as in the papers."""
+_METHODS = {"scheme": ("pilot", "act", "learn"), "receiver": ("decode",), "traffic": ("wake",)}
 _STOCK_BUILT_IN = ("aloha", "planned")
 
 
@@ -116,6 +119,16 @@ class TrafficSource(Protocol):
 
     def wake(self, alarm: int, rng: np.random.Generator) -> Iterable[int]:
         """The devices that alarm number `alarm` wakes. Draw from `rng` alone, and keep no state."""
+
+
+def find_class(name: str | type, kind: str) -> Any:
+    """A user's scheme, receiver or traffic: the class itself, or the one `file.py:Class` names."""
+    found: Any = load_class(name.strip()) if isinstance(name, str) else name
+    if not isinstance(found, type):
+        raise InputError(f"a {kind} is a name or a class, not a {type(found).__name__} object")
+    if lacking := [method for method in ("create", *_METHODS[kind]) if not hasattr(found, method)]:
+        raise InputError(f"{kind} {found.__name__} lacks the methods {listed(lacking)}")
+    return found
 
 
 def needs_shared_ack(scheme: type) -> bool:

@@ -1,17 +1,16 @@
 """The PettingZoo environment of a user's network."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from motewise._runtime.errors import InputError
 from motewise.alarm.catalogue import SchemeName
 from motewise.alarm.inputs import load_network
-from motewise.alarm.settings import AlarmSettings, with_keywords
+from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.parallel_env import AlarmEnvironment, Pilots
 from motewise.alarm.simulate.world import World
 from motewise.files.options import ReadOptions
 from motewise.files.source import Source
-from motewise.network.settings import RadioModel, RadioSettings
+from motewise.network.settings import Radio, with_keywords
 
 
 def alarm_environment(
@@ -21,7 +20,7 @@ def alarm_environment(
     channels: int | None = None,
     slots: int | None = None,
     reach: float | None = None,
-    radio: RadioModel | Mapping[str, Any] | RadioSettings | None = None,
+    radio: Radio | None = None,
     alarms: int | None = None,
     seed: int | None = None,
     pilots: Pilots = "all",

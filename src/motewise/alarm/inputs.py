@@ -5,11 +5,12 @@ from typing import Any
 
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
-from motewise.alarm.catalogue import SchemeName, find_class
+from motewise.alarm.catalogue import SchemeName
+from motewise.alarm.contract import find_class
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.air import FARTHEST_SNR_DB
 from motewise.alarm.simulate.world import Layout, World
-from motewise.alarm.sites import load_hazards, load_layout
+from motewise.alarm.sites import load_hazards, load_radios, load_site
 from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
@@ -59,17 +60,8 @@ def load_network(
     table = read_sensors(sensors, read)
     if "devices" in settings.model_fields_set and settings.devices != len(table):
         raise InputError("give either a number of devices or a sensors file, not both")
-    site, network = load_layout(
-        table,
-        settings.radio,
-        default_radio,
-        reach=settings.reach,
-        hazards=hazards,
-        gateways=gateways,
-        links=links,
-        walls=walls,
-        read=read,
-    )
+    site = load_site(table, settings.reach, hazards, read)
+    network = load_radios(table, settings.radio, default_radio, gateways, links, walls, read)
     if unheard := check_coverage(network, settings.channels).out_of_range:
         log.warning(f"No gateway hears {listed(unheard)}. A plan says where another would help.")
     layout = Layout(site, None, load_hazards(new_hazards, table, read, site), network, **own)
@@ -83,9 +75,5 @@ def load_network(
 
 def plug_ins(receiver: SchemeName | None, traffic: SchemeName | None) -> dict[str, Any]:
     """The classes that were named, as fields of a `Layout`."""
-    named = {"receiver": (receiver, "decode"), "traffic": (traffic, "wake")}
-    return {
-        kind: find_class(name, kind, ("create", method))
-        for kind, (name, method) in named.items()
-        if name is not None
-    }
+    named = {"receiver": receiver, "traffic": traffic}
+    return {kind: find_class(name, kind) for kind, name in named.items() if name is not None}

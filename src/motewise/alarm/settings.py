@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from motewise._runtime.limits import MAX_CHANNELS, MAX_DEVICES
-from motewise._runtime.settings import Settings, merged
+from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Ack
 from motewise.alarm.schemes.adaptive import AdaptiveSettings
 from motewise.alarm.schemes.aloha import AlohaSettings
@@ -15,7 +15,7 @@ from motewise.alarm.schemes.mab import MabSettings
 from motewise.alarm.schemes.nnbb import NnbbSettings
 from motewise.alarm.schemes.planned import PlannedSettings
 from motewise.network.links import FIRST_METRE_DB
-from motewise.network.settings import RadioModel, RadioSettings
+from motewise.network.settings import PAPER_CHANNELS, RadioModel, RadioSettings
 from motewise.network.site import PAPER_DENSITY
 
 MAX_UNPLANNED_SLOTS = 64
@@ -49,7 +49,7 @@ class AlarmSettings(Settings):
     """Devices a square metre in the paper's disc."""
     reach: float | None = Field(None, gt=0)
     """Metres (lambda): 3 in the disc, and scaled to the spacing of a layout, by default."""
-    channels: int = Field(4, ge=1, le=MAX_CHANNELS)
+    channels: int = Field(PAPER_CHANNELS, ge=1, le=MAX_CHANNELS)
     """Shared channels (M); 1 by default on 802.15.4."""
     slots: int = Field(1, ge=1, le=MAX_UNPLANNED_SLOTS)
     """Tries for each alarm."""
@@ -103,9 +103,8 @@ class AlarmSettings(Settings):
         """These settings with their radio settled, and the defaults that follow from it."""
         radio = self.radio.with_default(default)
         changes: dict[str, Any] = {"radio.model": radio.model}
-        told = radio.receivers or len(radio.channel_numbers) or int(radio.is_physical)
-        if told and "channels" not in self.model_fields_set:
-            changes["channels"] = told
+        if radio.usual_channels != self.channels and "channels" not in self.model_fields_set:
+            changes["channels"] = radio.usual_channels
         if radio.is_physical and self.snr_db is not None:
             changes["radio.power_dbm"] = self.snr_db + FIRST_METRE_DB + noise_dbm(radio)
         if radio.is_physical and self.path_loss_exponent is not None:
@@ -121,11 +120,3 @@ class AlarmSettings(Settings):
 def noise_dbm(radio: RadioSettings) -> float:
     """The noise over which the weakest frame is just captured."""
     return radio.sensitivity_dbm - radio.capture_db
-
-
-def with_keywords(settings: Mapping[str, Any], radio: Any, **keywords: Any) -> dict[str, Any]:
-    """`settings` under the keywords that were given. `radio` is its model's name or its group."""
-    if isinstance(radio, RadioSettings):
-        radio = radio.model_dump(exclude_unset=True)
-    keywords["radio"] = {"model": radio} if isinstance(radio, str) else radio
-    return merged(settings, {name: value for name, value in keywords.items() if value is not None})

@@ -1,11 +1,14 @@
 """From a user's tables to the site that alarms see, and the network that carries them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
+from motewise.alarm.contract import find_class
 from motewise.files.network import read_gateways, read_links, read_walls
 from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_hazards, require_positions
@@ -17,23 +20,6 @@ from motewise.network.site import Epicentres, Site, hazard_points, layout_site, 
 from motewise.network.tables import network_from_tables
 
 
-def load_layout(
-    sensors: pd.DataFrame,
-    radio: RadioSettings,
-    default: RadioModel,
-    *,
-    reach: float | None = None,
-    hazards: Source | None = None,
-    gateways: Source | None = None,
-    links: Source | None = None,
-    walls: Source | None = None,
-    read: ReadOptions | None = None,
-) -> tuple[Site, Network]:
-    """The site and the network of a frame from `read_sensors`. It says what it had to choose."""
-    site = load_site(sensors, reach, hazards, read)
-    return site, load_radios(sensors, radio, default, gateways, links, walls, read)
-
-
 def load_radios(
     sensors: pd.DataFrame,
     radio: RadioSettings,
@@ -42,8 +28,9 @@ def load_radios(
     links: Source | None,
     walls: Source | None,
     read: ReadOptions | None,
+    receiver: str | type | None = None,
 ) -> Network:
-    """The network alone, which needs no positions if its links are measured."""
+    """The network of a frame from `read_sensors`. With measured links it needs no positions."""
     network = network_from_tables(
         sensors,
         radio,
@@ -56,7 +43,7 @@ def load_radios(
         middle = "in the middle of " + ("each floor" if len(network.floors) > 1 else "the site")
         where = middle if links is None else f"at {listed(network.gateways.ids)}"
         log.info(f"No gateways were given, so one is taken to stand {where}.")
-    return network
+    return replace(network, receiver=find_class(receiver, "receiver")) if receiver else network
 
 
 def load_hazards(

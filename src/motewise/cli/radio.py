@@ -16,3 +16,6 @@ Gateways = Annotated[
     Path | None, Option(metavar="FILE", help="id,x,y; one in the middle of each floor by default.")
 ]
 Links = Annotated[Path | None, Option(metavar="FILE", help="Measured links: source,target,rssi.")]
+Receiver = Annotated[
+    str | None, Option(metavar="FILE.py:CLASS", help="Your own rule for who is heard.")
+]

@@ -19,7 +19,7 @@ from motewise.network.links import (
     surveyed_bands,
 )
 from motewise.network.places import Places
-from motewise.network.receiver import Capture, Medium, Receiver
+from motewise.network.receiver import Capture, Medium, Receiver, fading_factors
 from motewise.network.settings import BANDS, FIRST_CHANNEL, RadioSettings
 from motewise.network.site import Site
 from motewise.streams import generator, new_streams
@@ -50,6 +50,7 @@ class Network:
     gateways_guessed: bool = False
     sensors: pd.DataFrame | None = None
     """The table that the devices came from, which may hold their degrees."""
+    receiver: type[Receiver] = Capture
 
     @classmethod
     def around(cls, site: Site, radio: RadioSettings) -> Self:
@@ -60,6 +61,11 @@ class Network:
 
         ids = [str(number + 1) for number in range(len(site.positions))]
         return cls(radio, places(ids, site.positions), places(["gateway"], site.base_station[None]))
+
+    @property
+    def only_collides(self) -> bool:
+        """Whether a frame is heard just when it is alone, as the closed forms assume."""
+        return not self.radio.is_physical and self.receiver is Capture
 
     @property
     def path_loss(self) -> PathLoss:
@@ -204,25 +210,20 @@ class Network:
         return np.asarray((1 << tuned).sum(axis=1))
 
     def medium(
-        self,
-        channels: int,
-        seed: int = 0,
-        run: int = 0,
-        packet_loss: float = 0.0,
-        receiver: Receiver | None = None,
+        self, channels: int, seed: int = 0, run: int = 0, packet_loss: float = 0.0
     ) -> Medium:
         """What `receive` needs for one run."""
         radio, devices, links = self.radio, len(self.devices.ids), self.uplinks(seed, run)
         audible = (links.rssi > radio.sensitivity_dbm - _FAINT_DB) | (not radio.is_physical)
         return Medium(
-            Capture.create(radio) if receiver is None else receiver,
+            self.receiver.create(radio),
             np.where(audible, 10 ** (np.minimum(links.rssi, 300) / 10), 0).astype(np.float32),
             links.pdr * np.float32(1 - packet_loss),
             self.channel_numbers(channels) - FIRST_CHANNEL,
             self.listening(channels),
             sum(1 << number - FIRST_CHANNEL for number in set(radio.jammed)),
             radio.hopping,
-            radio.fading_db if radio.is_physical else 0.0,
+            fading_factors(radio),
             np.zeros(devices, np.int64),
             np.zeros(devices),
             np.zeros(devices, np.bool_),

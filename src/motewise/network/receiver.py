@@ -1,14 +1,18 @@
 """Who is heard. This is the one rule; the planner's closed forms are held to it by tests."""
 
 import math
-from typing import NamedTuple, Protocol, Self
+from functools import cache
+from typing import NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import expose_methods, jitable
 from motewise.network.settings import BANDS, RadioSettings
-from motewise.streams import next_below, next_complex_normal, next_uniform
+from motewise.streams import next_below, next_uniform
 
-_NEPERS_A_DB = math.log(10) / 10
+Mask = TypeVar("Mask", int, np.uint64)
+_FADING_STEPS = 2**14
 
 
 class Receiver(Protocol):
@@ -46,16 +50,14 @@ class Capture(NamedTuple):
 
     @classmethod
     def create(cls, radio: RadioSettings) -> "Capture":
-        if not radio.is_physical:
-            return cls(math.inf, 0.0)
-        return cls(10 ** (radio.capture_db / 10), 10 ** (radio.sensitivity_dbm / 10))
+        ratio = 10 ** (radio.capture_db / 10) if radio.is_physical else math.inf
+        return cls(ratio, radio.sensitivity_mw)
 
     def decode(self, powers: Floats, decoded: Bools) -> None:
         strongest, others = 0, 0.0
         for frame in range(1, len(powers)):
             others += min(powers[frame], powers[strongest])
-            if powers[frame] > powers[strongest]:
-                strongest = frame
+            strongest = frame if powers[frame] > powers[strongest] else strongest
         decoded[strongest] = survives(powers[strongest], others, self.ratio, self.sensitivity)
 
 
@@ -75,7 +77,7 @@ class Medium(NamedTuple):
     listening: Ints  # (gateways,): a mask of the network's channels that each one receives
     jammed: int  # a mask of bands
     hopping: bool
-    fading_db: float
+    fading: Array  # from `fading_factors`
     ranks: Ints  # (devices,), scratch
     faded: Floats  # (devices,), scratch
     decoded: Bools  # (devices,), scratch
@@ -86,36 +88,41 @@ class Medium(NamedTuple):
         return self._replace(ranks=ranks, faded=faded, decoded=decoded)
 
 
+def fading_factors(radio: RadioSettings) -> Array:
+    """Equally likely factors on a frame's power, float32. Without fading there is just 1."""
+    if not (radio.is_physical and radio.fading_db):
+        return np.ones(1, np.float32)
+    return np.asarray(10 ** (_normal_quantiles() * (radio.fading_db / 10)), np.float32)
+
+
+@cache
+def _normal_quantiles() -> Array:
+    """They reach four standard deviations. Picking one is several times faster than a draw."""
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri((np.arange(_FADING_STEPS) + 0.5) / _FADING_STEPS), np.float32)
+
+
 @jitable
 def faded_power(
     medium: Medium, device: int, gateway: int, band: int, streams: Streams, stream: int
 ) -> float:
     """The mW at which one frame reaches a gateway."""
     power = float(medium.powers[device, gateway, band])
-    if medium.fading_db > 0 and power > 0:
-        normal = math.sqrt(2) * next_complex_normal(streams, stream).real
-        power *= math.exp(_NEPERS_A_DB * medium.fading_db * normal)
+    if len(medium.fading) > 1:
+        power *= float(medium.fading[next_below(streams, stream, len(medium.fading))])
     return power
 
 
 @jitable
 def receive(
-    medium: Medium,
-    senders: Ints,
-    patterns: Ints,
-    hop: int,
-    streams: Streams,
-    stream: int,
-    heard: Ints,
-) -> int:
+    medium: Medium, senders: Ints, patterns: Ints, streams: Streams, stream: int, heard: Ints
+) -> None:
     """One slot, in which device `senders[k]` sends on the channels in the mask `patterns[k]`.
 
-    Sets `heard[k]` to the channels on which some gateway got its frame, and returns their union.
-    Every channel is `hop` bands above its place. A medium that hops draws that itself.
+    Sets `heard[k]` to the channels on which some gateway got its frame.
     """
-    used = received = 0
-    if medium.hopping:
-        hop = next_below(streams, stream, BANDS)
+    used, hop = 0, next_below(streams, stream, BANDS) if medium.hopping else 0
     for rank in range(len(senders)):
         heard[rank] = 0
         used |= patterns[rank]
@@ -126,11 +133,11 @@ def receive(
         for gateway in range(len(medium.listening)):
             count = 0
             for rank in range(len(senders) if medium.listening[gateway] & bit else 0):
-                if patterns[rank] & bit and medium.powers[senders[rank], gateway, band] > 0:
-                    power = faded_power(medium, senders[rank], gateway, band, streams, stream)
-                    medium.ranks[count], medium.faded[count] = rank, power
-                    medium.decoded[count] = False
-                    count += 1
+                medium.ranks[count], power = rank, medium.powers[senders[rank], gateway, band]
+                count += (patterns[rank] >> channel) & (power > 0)
+            for frame in range(count):
+                device, medium.decoded[frame] = senders[medium.ranks[frame]], False
+                medium.faded[frame] = faded_power(medium, device, gateway, band, streams, stream)
             if count:
                 medium.receiver.decode(medium.faded[:count], medium.decoded[:count])
             for frame in range(count):
@@ -139,18 +146,22 @@ def receive(
                     arrival = medium.arrivals[senders[rank], gateway, band]
                     if arrival >= 1 or next_uniform(streams, stream) < arrival:
                         heard[rank] |= bit
-                        received |= bit
-    return received
 
 
 @jitable
-def lone_channels(patterns: Ints, count: int, busy: int) -> int:
-    """A shortcut for the papers' channel (equation 7): the channels with exactly one sender.
+def add_sender(used: Mask, crowded: Mask, pattern: Mask) -> tuple[Mask, Mask]:
+    """A shortcut for the papers' channel (equation 7), on masks: one more sender joins the air.
 
-    It reads the first `count` patterns. Other traffic spoils the channels in the mask `busy`.
+    It returns the channels with a sender, and those with several. A frame arrives where
+    `used & ~crowded`.
     """
-    used = crowded = busy
+    return used | pattern, crowded | used & pattern
+
+
+@jitable
+def lone_channels(patterns: Ints, count: int) -> int:
+    """The channels that exactly one of the first `count` patterns uses."""
+    used = crowded = 0
     for rank in range(count):
-        crowded |= used & patterns[rank]
-        used |= patterns[rank]
+        used, crowded = add_sender(used, crowded, patterns[rank])
     return used & ~crowded

@@ -1,12 +1,16 @@
 """Settings of the radio, shared by every command that sends alarms."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from motewise._runtime.settings import Settings
+from motewise._runtime.settings import Settings, merged
 
 RadioModel = Literal["collision", "802.15.4"]
+PAPER_CHANNELS = 4
+SLOT_MS = 10.0
+"""The length of a TSCH slot."""
 FIRST_CHANNEL, BANDS = 11, 16
 """802.15.4 numbers its 2.4 GHz channels from 11. Arrays count them from 0, as bands."""
 
@@ -76,6 +80,17 @@ class RadioSettings(Settings):
         """Whether signal strength matters, as it does not on the papers' channel."""
         return self.model == "802.15.4"
 
+    @property
+    def sensitivity_mw(self) -> float:
+        """The weakest frame that is received; the papers' channel has no such limit."""
+        return 10 ** (self.sensitivity_dbm / 10) if self.is_physical else 0.0
+
+    @property
+    def usual_channels(self) -> int:
+        """One for each of a gateway's receivers, which is one unless told; the papers have four."""
+        told = self.receivers or len(self.channel_numbers)
+        return told or (1 if self.is_physical else PAPER_CHANNELS)
+
     def with_default(self, model: RadioModel) -> Self:
         """These settings with a model: the one named, the one that they imply, or else `model`."""
         if self.model:
@@ -83,3 +98,14 @@ class RadioSettings(Settings):
         stated = set(self.model_dump(exclude_defaults=True))
         implied = stated - _OF_EITHER_MODEL
         return self.replace(model="802.15.4" if implied else model)
+
+
+Radio = RadioModel | RadioSettings | Mapping[str, Any]
+"""A radio as a keyword: its model's name, or its settings."""
+
+
+def with_keywords(settings: Mapping[str, Any], radio: Radio | None, **named: Any) -> dict[str, Any]:
+    """A function's further `settings`, under those of its keywords that are not None."""
+    radio = radio.stated() if isinstance(radio, RadioSettings) else radio
+    named["radio"] = {"model": radio} if isinstance(radio, str) else radio
+    return merged(settings, {name: value for name, value in named.items() if value is not None})

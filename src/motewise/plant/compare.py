@@ -17,15 +17,14 @@ from motewise.alarm.compare import compare_on
 from motewise.alarm.inputs import AlarmNetwork, load_network
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.schemes.planned import Planned
-from motewise.alarm.settings import with_keywords
 from motewise.alarm.simulate.world import World
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
-from motewise.network.settings import RadioModel, RadioSettings
+from motewise.network.settings import Radio, with_keywords
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.cells import PLAN, Cells, Rule, aloha
 from motewise.plant.access.contention import Contention
-from motewise.plant.access.rivals import TUNED, Rivals
+from motewise.plant.access.rivals import STALLS, TUNED, Rivals
 from motewise.plant.inputs import as_reports, check_reporting, follow_plan, placed, plant_tables
 from motewise.plant.polling import EVERY_SENSOR
 from motewise.plant.run import PlantModel, PlantRun, PlantSettings, Policy
@@ -34,7 +33,6 @@ from motewise.sensing.replay.recording import Recording
 
 SAFE_SLOTS = 2
 PLANNED, ALOHA, TDMA = "planned", "aloha", "tdma"
-_STALLS = 0.1
 _SIMPLEST_FIRST = [name + ending for name in RIVALS for ending in ("", TUNED)]
 _LEAST_LOSS, _SAME_TIME = 1e-4, 1.25
 
@@ -70,7 +68,7 @@ class PlantComparison:
         One that stalls when a whole floor wakes is passed over, unless all do.
         """
         stock = [run for run in self.runs if run.summary["stock"]]
-        stock = [run for run in stock if not run.summary["lost_with_all_awake"] > _STALLS] or stock
+        stock = [run for run in stock if not run.summary["lost_with_all_awake"] > STALLS] or stock
         lost = np.array(
             [2 - run.summary["delivered"] - run.summary["own_delivered"] for run in stock]
         )
@@ -104,7 +102,7 @@ def simulate_plant(
     channels: int | None = None,
     slots: int | None = None,
     reach: float | None = None,
-    radio: RadioModel | Mapping[str, Any] | RadioSettings | None = None,
+    radio: Radio | None = None,
     packet_loss: float | None = None,
     budget: int | float | str | None = None,
     seed: int | None = None,

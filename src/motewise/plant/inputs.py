@@ -18,7 +18,7 @@ from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
 from motewise.network.site import PAPER_DENSITY, disc_site
 from motewise.plant.built_in import built_in_plant, simulate_readings
-from motewise.plant.polling import POLICIES, check_policy
+from motewise.plant.polling import POLICIES, PollingPolicy
 from motewise.plant.run import PlantSettings, Policy
 from motewise.sensing.replay.recording import RecordingSettings
 from motewise.sensing.reporting.schedule import schedule_reports
@@ -51,8 +51,8 @@ def check_reporting(policy: object) -> None:
     """Refuse what names no way of reporting."""
     if isinstance(policy, str) and policy not in (*POLICIES, *UNASKED):
         raise InputError(unknown("policy", policy, (*POLICIES, *UNASKED)))
-    if not isinstance(policy, str | pd.DataFrame):
-        check_policy(policy)
+    if isinstance(policy, type) or not isinstance(policy, str | pd.DataFrame | PollingPolicy):
+        raise InputError("a polling policy is a name, or an object with a play_round method")
 
 
 def as_reports(
@@ -62,7 +62,7 @@ def as_reports(
     if not (isinstance(policy, str) and policy in UNASKED):
         return policy
     assert readings is not None
-    shared = settings.model_dump(include={*RecordingSettings.model_fields}, exclude_unset=True)
+    shared = settings.stated(RecordingSettings)
     schedule = schedule_reports(sensors, readings, method=policy, **shared)
     table = schedule.sent.copy()
     table.attrs = {"name": schedule.reports, "rmse": schedule.rmse}
@@ -94,6 +94,6 @@ def follow_plan(
         raise InputError(f"the plan uses {needed} channels, but channels is {channels}")
     timetable = timetable_of(table, network.ids)
     assert network.layout.network is not None
-    radio = on_channels_of(table, network.layout.network).radio.model_dump(exclude_unset=True)
+    radio = on_channels_of(table, network.layout.network).radio.stated()
     settings = network.settings.replace(channels=channels, slots=timetable.slots, radio=radio)
     return timetable.patterns(len(network.ids)), replace(network, settings=settings)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise._runtime.errors import InputError, unknown
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import pollable_column
 from motewise.sensing.learn_to_sense.budgeted import train_poller
@@ -75,11 +74,3 @@ class Policies:
             poller = train_poller(positions, self._recording.history, self._budget, seed=self._seed)
             return _SamplerPolicy(poller, held)
         return _TurnsPolicy(held, self._budget)
-
-
-def check_policy(policy: object) -> None:
-    """Refuse what is neither a built-in policy's name nor a `PollingPolicy`."""
-    if isinstance(policy, str) and policy not in POLICIES:
-        raise InputError(unknown("polling policy", policy, POLICIES))
-    if isinstance(policy, type) or not isinstance(policy, str | PollingPolicy):
-        raise InputError("a polling policy is a name, or an object with a play_round method")

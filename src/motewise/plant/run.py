@@ -18,7 +18,8 @@ from motewise._runtime.settings import merged
 from motewise.alarm.settings import AlarmSettings
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.csma_burst import ACK, BYTE, PHY_HEADER_BYTES, TURNAROUND
-from motewise.plant.bursts import NO_TURNS, Bursts, Fate, draw_bursts
+from motewise.plant.access.rivals import lost_with_all_awake
+from motewise.plant.bursts import Fate, draw_bursts
 from motewise.plant.energy import battery_years, mean_currents
 from motewise.plant.polling import EVERY_SENSOR, Policies, PollingPolicy
 from motewise.plant.reporting import Reporting, Uplink, lone_chances, report_counts
@@ -30,7 +31,6 @@ from motewise.streams import generator
 Policy = str | PollingPolicy | pd.DataFrame
 """A polling policy or its name, or a table (rounds, ids) of who reports unasked."""
 
-_MOST_ALL_AWAKE, _WAKINGS_ALL_AWAKE = 1000, 500
 _FAR_FROM_THE_SCORED = 2**40
 
 
@@ -200,7 +200,7 @@ class PlantModel:
             **_delivery(first, len(first), "", (50, 95, 99)),
             **_delivery(own, len(first), "own_", (50, 99)),
             "undetected": self.undetected,
-            "lost_with_all_awake": self._lost_with_all_awake(access),
+            "lost_with_all_awake": lost_with_all_awake(access, bursts.first),
             "polls_per_round": len(reporting.messages.up) / reporting.rounds,
             "polls_deferred": int((turns.fates == Fate.DEFERRED).sum()),
             "polls_collided": int((turns.fates == Fate.COLLIDED).sum()),
@@ -228,19 +228,6 @@ class PlantModel:
         currents = mean_currents(access, reporting, self.sensors, rounds.seconds, charge_an_alarm)
         years = battery_years(self.settings.energy, self.sensors, currents)
         return currents, np.where(self.hardware.world.alive, years, np.nan)
-
-    def _lost_with_all_awake(self, access: Access) -> float:
-        """The share of messages lost when every device in range on the fullest floor wakes."""
-        world = self.hardware.world
-        levels, able = world.network.devices.levels, self.hardware.in_range() & world.alive
-        floors, sizes = np.unique(levels[able], return_counts=True)
-        if not 0 < sizes.max(initial=0) <= _MOST_ALL_AWAKE:
-            return np.nan
-        everyone = np.flatnonzero(able & (levels == floors[sizes.argmax()]))
-        count = min(len(self.bursts.times), 20, -(-_WAKINGS_ALL_AWAKE // len(everyone)))
-        sizes, woken = np.full(count, len(everyone)), np.tile(everyone, count)
-        bursts = Bursts.of(world, self.first_unscored, self.bursts.times[:count], sizes, woken)
-        return float(np.isinf(access.play(bursts, NO_TURNS).arrivals).mean())
 
 
 def _delivery(times: Floats, alarms: int, prefix: str, ranks: tuple[int, ...]) -> dict[str, float]:

@@ -5,12 +5,13 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from motewise._runtime.settings import Settings
+from motewise.network.settings import SLOT_MS
 
 
 class MacSettings(Settings):
     """How alarms and polls share the air."""
 
-    slot_ms: float = Field(10.0, gt=0)
+    slot_ms: float = Field(SLOT_MS, gt=0)
     """The length of a slot, which holds one packet and its ACK."""
     poll_every: float | None = Field(None, gt=0)
     """Seconds between rounds on the air; the readings' step by default. A round takes one row."""

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import percent
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.files.writing import PathLike, atomic_path, write_table, write_text
 from motewise.network.degrees import has_degrees
-from motewise.report.formatting import percent
+from motewise.network.receiver import Capture
 from motewise.report.pages import render_page
 from motewise.report.plan_text import (
     gateways_table,
@@ -52,6 +53,8 @@ def save_plan(plan: AlarmPlan, target: PathLike) -> list[Path]:
     settings["seed"] = plan.settings.seed
     radio = settings.pop("radio", {}) | {"model": plan.network.radio.model}
     settings |= {f"radio.{name}": value for name, value in radio.items()}
+    if plan.network.receiver is not Capture:
+        settings["receiver"] = plan.network.receiver.__name__
     text = render_page(
         "plan.html",
         plan=plan,

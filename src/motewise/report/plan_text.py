@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import listed
+from motewise._runtime.formatting import counted, number, percent
 from motewise._runtime.limits import MAX_SLOTS
 from motewise.alarm.plan.result import AlarmPlan, LogEvidence
-from motewise.alarm.plan.search.trial import SLOT_MS
 from motewise.network.coverage import Coverage
-from motewise.report.formatting import counted, number, percent
+from motewise.network.settings import SLOT_MS
 
 _MOST_LISTED = 20
 _SCATTERED = 2  # devices a gateway, or fewer, are too far apart for this radio

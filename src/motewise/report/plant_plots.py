@@ -7,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from motewise._runtime.formatting import number
 from motewise.plant.access.rivals import TUNED
 from motewise.plant.bursts import Activity
 from motewise.plant.compare import PlantComparison
@@ -25,7 +26,6 @@ from motewise.report.figures import (
     new_figure,
     write_files,
 )
-from motewise.report.formatting import number
 
 _TABLES = ("devices", "alarms", "timeline")
 PLANT_FILES = (

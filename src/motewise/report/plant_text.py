@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from motewise._runtime.formatting import percent
 from motewise.plant.compare import PlantComparison
-from motewise.report.formatting import percent
 
 _ALARMS = "policy", "delivered", "p50_ms", "p99_ms", "own_delivered", "own_p50_ms", "own_p99_ms"
 _READINGS = "policy", "polls_per_round", "polls_unanswered", "rmse", "reserved_slots"

@@ -20,7 +20,6 @@ from motewise.alarm.plan.result import (
     Choice,
     case_row,
     fewest_channels,
-    usual_channels,
 )
 from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.exact_scenes import detection
@@ -29,7 +28,7 @@ from motewise.alarm.plan.search.planner import Planner, planning_scenes
 from motewise.alarm.plan.search.scenes import thinned
 from motewise.alarm.plan.search.timetable import Kept, Timetable
 from motewise.alarm.plan.search.trial import Trial
-from motewise.alarm.plan.settings import PlanSettings, Radio
+from motewise.alarm.plan.settings import PlanSettings
 from motewise.alarm.sites import load_radios, load_site
 from motewise.files.alarm_log import read_alarm_log
 from motewise.files.options import ReadOptions
@@ -37,7 +36,7 @@ from motewise.files.plan import read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.network.model import Network
-from motewise.network.settings import RadioModel
+from motewise.network.settings import Radio, RadioModel, with_keywords
 from motewise.network.site import Site
 
 _LOG_SETTINGS = {"window", "group", "held_out", "refit"}
@@ -52,6 +51,7 @@ def plan_alarms(
     gateways: Source | None = None,
     links: Source | None = None,
     walls: Source | None = None,
+    receiver: str | type | None = None,
     keep: Source | None = None,
     reach: float | None = None,
     channels: int | None = None,
@@ -67,8 +67,8 @@ def plan_alarms(
     """Give each device the slots and channels in which it sends an alarm.
 
     Plan from the layout of `sensors`, with `hazards` if alarms start at known places, or from an
-    alarm `log` alone. The devices of a plan to `keep` stay where they are. Further `settings` are
-    those of `PlanSettings`.
+    alarm `log` alone. The devices of a plan to `keep` stay where they are. `receiver` is a class
+    of your own, or `file.py:Class`. Further `settings` are those of `PlanSettings`.
 
     >>> import motewise, pandas as pd
     >>> sensors = pd.DataFrame({"id": ["a", "b", "far"], "x": [0, 4, 400], "y": [0, 3, 0]})
@@ -77,10 +77,8 @@ def plan_alarms(
     >>> plan.channels, plan.slots, plan.coverage.out_of_range
     (1, 2, ['far'])
     """
-    aims = {"channels": channels, "target": target, "slots": slots}
-    parsed = PlanSettings.given(
-        settings, radio, reach=reach, packet_loss=packet_loss, seed=seed, **aims
-    )
+    named = {"channels": channels, "target": target, "slots": slots, "reach": reach, "seed": seed}
+    parsed = PlanSettings.parse(with_keywords(settings, radio, packet_loss=packet_loss, **named))
     if (sensors is None) == (log is None):
         raise InputError("give either sensors, for a layout, or an alarm log")
     default: RadioModel = "collision" if sensors is None or parsed.multi_channel else "802.15.4"
@@ -97,9 +95,12 @@ def plan_alarms(
     earlier = None if keep is None else read_plan(keep, read)
     layout = layout if earlier is None else in_order_of(earlier, layout)
     site = None if sensors is None else load_site(layout, parsed.reach, hazards, read)
-    network = load_radios(layout, parsed.radio, default, gateways, links, walls, read)
-    if parsed.multi_channel and network.radio.is_physical:
-        raise InputError("an 802.15.4 radio sends on one channel at a time; drop multi_channel")
+    network = load_radios(layout, parsed.radio, default, gateways, links, walls, read, receiver)
+    if parsed.multi_channel and not network.only_collides:
+        raise InputError(
+            "802.15.4 radios and your own receiver are planned one channel at a time; drop "
+            "multi_channel"
+        )
     kept = None
     if earlier is not None:
         kept, network, parsed = keep_plan(earlier, network, parsed)
@@ -134,7 +135,7 @@ def plan_from_site(
         counts = range(1, network.most_channels + 1)
         choice = fewest_channels(settings, counts, planner.begin, judge)
     else:
-        channels = settings.channels or usual_channels(network)
+        channels = settings.channels or network.radio.usual_channels
         with track("Planning", 1):
             choice = Choice(channels, planner.begin(settings.goal(channels)), None)
     return _complete(planner, choice, appraisal(choice.channels), settings, threads)

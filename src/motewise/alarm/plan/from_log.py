@@ -16,7 +16,6 @@ from motewise.alarm.plan.result import (
     LogEvidence,
     case_row,
     fewest_channels,
-    usual_channels,
 )
 from motewise.alarm.plan.search.aloha import scene_crowds, tune_aloha
 from motewise.alarm.plan.search.drawing import Sample
@@ -59,7 +58,7 @@ def plan_from_log(
     def trial(channels: int) -> Trial:
         return Trial(network, channels, settings.slots, settings.packet_loss, seed)
 
-    channels = settings.channels or usual_channels(network)
+    channels = settings.channels or network.radio.usual_channels
     if settings.target:  # judged within the earlier incidents, so that the later ones stay unseen
         known, unseen = _split(earlier, settings.held_out)
         channels = fewest_channels(

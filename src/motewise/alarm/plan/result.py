@@ -21,7 +21,6 @@ from motewise.network.model import Network
 from motewise.network.site import Site
 
 DEAD_SHARE = 0.1
-_PAPER_CHANNELS = 4
 _TIE = 0.98  # ALOHA wins if it misses less than this share of what the plan does
 
 
@@ -189,16 +188,6 @@ class Choice(NamedTuple):
     channels: int
     first: Timetable
     target_met: bool | None
-
-
-def usual_channels(network: Network) -> int:
-    """One for each of a gateway's receivers, which is one unless told; the papers have four."""
-    radio = network.radio
-    return (
-        radio.receivers
-        or len(radio.channel_numbers)
-        or (1 if radio.is_physical else _PAPER_CHANNELS)
-    )
 
 
 def fewest_channels(

@@ -14,7 +14,7 @@ from motewise.alarm.plan.appraisal import Appraisal, require_detection
 from motewise.alarm.plan.search.exact import MissRate, site_miss
 from motewise.alarm.plan.search.sampling import list_senders
 from motewise.alarm.plan.search.trial import Trial
-from motewise.alarm.plan.settings import Radio, ScoreSettings
+from motewise.alarm.plan.settings import ScoreSettings
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.sites import load_radios, load_site
 from motewise.files.options import ReadOptions
@@ -22,7 +22,7 @@ from motewise.files.plan import read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.network.coverage import check_coverage
-from motewise.network.settings import RadioModel
+from motewise.network.settings import Radio, RadioModel, with_keywords
 
 _COLLISION = {"model": "collision"}
 
@@ -36,6 +36,7 @@ def score_plan(
     gateways: Source | None = None,
     links: Source | None = None,
     walls: Source | None = None,
+    receiver: str | type | None = None,
     reach: float | None = None,
     slots: int | None = None,
     radio: Radio | None = None,
@@ -46,7 +47,7 @@ def score_plan(
 ) -> MissRate:
     """How a plan (`id,slot,channel`) that names every sensor fares.
 
-    Further `settings` are those of `ScoreSettings`.
+    `receiver` is as in `plan_alarms`. Further `settings` are those of `ScoreSettings`.
 
     >>> import motewise, pandas as pd
     >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": 0, "y": 0})
@@ -55,15 +56,14 @@ def score_plan(
     >>> score.miss, score.own.p99_slots
     (0.0, 3.0)
     """
-    parsed = ScoreSettings.given(
-        settings, radio, reach=reach, slots=slots, packet_loss=packet_loss, seed=seed
-    )
+    named = {"reach": reach, "slots": slots, "packet_loss": packet_loss, "seed": seed}
+    parsed = ScoreSettings.parse(with_keywords(settings, radio, **named))
     layout, rows = read_sensors(sensors, read), read_plan(plan, read)
     _require_same_ids(layout["id"], rows["id"], "plan")
     site = load_site(layout, parsed.reach, hazards, read)
     multi_channel = rows.duplicated(["id", "slot"]).any()
     default: RadioModel = "collision" if multi_channel else "802.15.4"
-    network = load_radios(layout, parsed.radio, default, gateways, links, walls, read)
+    network = load_radios(layout, parsed.radio, default, gateways, links, walls, read, receiver)
     if multi_channel and network.radio.is_physical:
         raise InputError("the plan sends on several channels at once, which 802.15.4 radios cannot")
     network, channels = on_channels_of(rows, network), channel_count(rows)
@@ -98,7 +98,8 @@ def score_patterns(
     >>> motewise.score_patterns(sensors, [[0.5, 0.5], [0.5, 0.5]]).miss
     0.5
     """
-    parsed = ScoreSettings.given(settings, None, reach=reach, packet_loss=packet_loss, seed=seed)
+    given = with_keywords(settings, None, reach=reach, packet_loss=packet_loss, seed=seed)
+    parsed = ScoreSettings.parse(given)
     if parsed.slots or parsed.radio.model_dump(exclude_defaults=True) not in ({}, _COLLISION):
         raise InputError(
             "a table of probabilities is scored in all its slots, on the collision radio"

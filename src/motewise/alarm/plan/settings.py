@@ -1,16 +1,15 @@
 """What to plan for, and the conditions under which a plan is scored."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
-from motewise._runtime.settings import Settings, merged
+from motewise._runtime.settings import Settings
+from motewise.alarm.contract import Ack
 from motewise.alarm.plan.search.slots import Goal
-from motewise.network.settings import RadioModel, RadioSettings
+from motewise.network.settings import RadioSettings
 
-Radio = RadioModel | RadioSettings | Mapping[str, Any]
 DEFAULT_SLOTS = 2
 
 
@@ -33,15 +32,6 @@ class ScoreSettings(Settings):
     """Seed of every random stream."""
     radio: RadioSettings = Field(default_factory=RadioSettings)
 
-    @classmethod
-    def given(cls, settings: Mapping[str, Any], radio: Radio | None, **keywords: Any) -> Self:
-        """From a function's further `settings`, and those of its keywords that are not None."""
-        if isinstance(radio, RadioSettings):
-            radio = radio.model_dump(exclude_unset=True)
-        keywords["radio"] = {"model": radio} if isinstance(radio, str) else radio
-        stated = {name: value for name, value in keywords.items() if value is not None}
-        return cls.parse(merged(settings, stated))
-
 
 class PlanSettings(ScoreSettings):
     """What to plan for.
@@ -56,7 +46,7 @@ class PlanSettings(ScoreSettings):
     """Find the fewest channels that deliver this share of detected alarms."""
     slots: int = Field(DEFAULT_SLOTS, ge=1, le=MAX_SLOTS)
     """The slots in which an alarm's first message should arrive."""
-    ack: Literal["own", "shared"] = "own"
+    ack: Ack = "own"
     """With the papers' `shared` ACK, a plan ends after its first slots."""
     multi_channel: bool = False
     """Let a device send on several channels at once, as in the paper."""

@@ -1,7 +1,8 @@
 """The offline design of `arbitrated`: each device's group, threshold and pattern.
 
 Devices take turns to choose their best triple against simulated alarms. Each sweep meets a fresh
-and larger sample, so the noise anneals the search, and nothing is fitted to one sample. At each
+and larger sample, so the noise anneals the search, and nothing is fitted to one sample. A device
+also remembers part of what the earlier samples showed, which lets them be smaller. At each
 alarm a link is as expected, or `LINK_ERROR_DB` stronger or weaker, so no choice relies on it.
 """
 
@@ -12,26 +13,33 @@ import numpy as np
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.threads import checkpoint
 from motewise.alarm.contract import Setup
-from motewise.alarm.plan.search.planner import plan_site
+from motewise.alarm.plan.appraisal import require_detection
+from motewise.alarm.plan.search.drawing import draw_messages, mean_woken
+from motewise.alarm.plan.search.exact_scenes import detection
+from motewise.alarm.plan.search.planner import plan_site, planning_scenes
+from motewise.alarm.plan.search.scenes import by_device
 from motewise.alarm.schemes.arbitration_sweep import (
+    MOST_GROUPS,
     THRESHOLDS,
     Design,
     Sample,
     count_misses,
+    enter,
     improve,
     new_tables,
 )
-from motewise.alarm.simulate.traffic import Traffic
-from motewise.streams import generator, new_streams
+from motewise.streams import generator
 
 LINK_ERROR_DB = 10.0
-_MOST_CHANNELS, _MOST_GROUPS, _MOST_CHANNELS_AT_ONCE = 8, 6, 3
+_MOST_CHANNELS, _MOST_CHANNELS_AT_ONCE = 8, 3
+_SURE_SNR = 1e9  # a stronger pilot is heard no better, and would swamp the sums
 _SWEEPS = 30
-_FEWEST_WAKINGS, _MOST_WAKINGS = 400, 6000  # of a mean device, in the first and the last sample
-_MOST_PAIRS = 6e7  # of devices woken together, in a sample
+_FEWEST_WAKINGS, _MOST_WAKINGS = 300, 3000  # of a mean device, in the first and the last sample
+_MOST_PAIRS = 2.4e7  # of devices woken together, in a sample
 _PAIRS_A_CALL = 4e6
 # A pretended packet loss prefers two clear channels to one, which steadies the early sweeps.
 _FIRST_LOSS, _LAST_LOSS = 0.1, 0.01
+_REMEMBERED = 0.6  # of the costs that the earlier sweeps found
 _TRUSTED_GAIN = 0.6
 
 
@@ -61,12 +69,12 @@ class _Search:
     def __init__(self, setup: Setup, floor: float, power: float) -> None:
         self.setup, self.floor, self.power = setup, floor, power
         self.channels = min(setup.channels, _MOST_CHANNELS)
-        self.groups = min(setup.channels, _MOST_GROUPS)
+        self.groups = min(setup.channels, MOST_GROUPS)
         self.rng = generator(setup.seed, "arbitration")
-        self.traffic = Traffic(setup.site, new_streams(1, setup.seed, "arbitration alarms"))
-        trial = self.traffic.alarms(0, 500)
-        self.drawn = trial.size
-        self.mean_woken = len(trial.woken) / trial.size
+        scenes = self.scenes = planning_scenes(setup.site)
+        detected = float(scenes.weights @ detection(scenes))
+        require_detection(detected, setup.site)
+        self.mean_woken = float(scenes.weights @ mean_woken(scenes)) / detected
 
     def plan(self, slots: int, effort: float) -> Ints:
         setup = self.setup
@@ -92,11 +100,13 @@ class _Search:
         widths = np.bitwise_count(np.arange(1 << self.channels))
         widest = _MOST_CHANNELS_AT_ONCE if setup.options.multi_channel else 1
         choices = np.argsort(widths, kind="stable")[: np.count_nonzero(widths <= widest)]
-        tables = new_tables(self.groups, len(widths), len(choices))
+        tables = new_tables(setup.devices, self.groups, len(widths), len(choices))
         sweeps = max(3, round(_SWEEPS * setup.options.effort))
         wakings = np.geomspace(_FEWEST_WAKINGS, _MOST_WAKINGS, sweeps)
         for size, loss in zip(wakings, np.geomspace(_FIRST_LOSS, _LAST_LOSS, sweeps), strict=True):
             sample = self.sample(size)
+            enter(design, sample)
+            tables.extra[...] *= _REMEMBERED
             costs = max(loss, setup.packet_loss) ** widths.astype(float)
             calls = math.ceil(len(sample.woken) * self.mean_woken / _PAIRS_A_CALL)
             for devices in np.array_split(self.rng.permutation(setup.devices), calls):
@@ -108,12 +118,12 @@ class _Search:
         """The design's misses over a plain one-slot plan's, on fresh alarms."""
         sample = self.sample(2 * _MOST_WAKINGS)
         plain = design._replace(groups=np.zeros_like(design.groups), patterns=plan.copy())
-        costs = self.setup.packet_loss ** np.bitwise_count(
-            np.arange(1 << self.setup.channels)
-        ).astype(float)
-        tables = new_tables(self.groups, 1, 1)
-        ours, theirs = (count_misses(one, sample, costs, tables) for one in (design, plain))
-        return (ours + 1) / (theirs + 1)
+        widths = np.bitwise_count(np.arange(1 << self.setup.channels)).astype(float)
+        misses = []
+        for one in (design, plain):
+            enter(one, sample)
+            misses.append(1 + count_misses(sample, self.setup.packet_loss**widths))
+        return misses[0] / misses[1]
 
     def sample(self, wakings_each: float) -> Sample:
         devices = self.setup.devices
@@ -121,25 +131,21 @@ class _Search:
             wakings_each * devices,
             _MOST_PAIRS * wakings_each / _MOST_WAKINGS / (self.mean_woken + 15),
         )
-        blocks, left = [], max(100, round(wanted / self.mean_woken))
-        while left:
-            checkpoint()
-            blocks.append(self.traffic.alarms(self.drawn, left))
-            self.drawn += blocks[-1].size
-            left -= blocks[-1].size
-        woken = np.concatenate([block.woken for block in blocks])
-        counts = np.concatenate([np.diff(block.starts) for block in blocks])
-        # NumPy sorts narrow integers by radix, many times faster.
-        order = np.argsort(woken.astype(np.min_scalar_type(devices)), kind="stable")
+        checkpoint()
+        starts, woken, _ = draw_messages(self.scenes, max(wanted, 100 * self.mean_woken), self.rng)
+        alarms, wakings, channels = len(starts) - 1, len(woken), self.groups - 1
         errors = 10 ** (np.array([-1, 0, 1]) * LINK_ERROR_DB / 10)
+        links = np.minimum(np.outer(self.setup.link_snr, errors), _SURE_SNR)
         return Sample(
-            np.append(0, np.cumsum(counts)),
+            starts,
             woken,
-            self.setup.link_snr[woken] * errors[self.rng.integers(3, size=len(woken))],
-            self.rng.standard_exponential((len(counts), self.groups - 1), np.float32),
-            self.rng.standard_exponential((len(woken), self.groups - 1), np.float32),
-            np.repeat(np.arange(len(counts)), counts)[order],
-            np.append(0, np.cumsum(np.bincount(woken, minlength=devices))),
+            links[woken, self.rng.integers(len(errors), size=wakings)],
+            self.rng.standard_exponential((alarms, channels), np.float32),
+            self.rng.standard_exponential((wakings, channels), np.float32),
+            *by_device(starts, woken.astype(np.int32), devices),
             self.floor,
             self.power,
+            np.empty((alarms, self.groups)),
+            np.empty(wakings, np.uint32),
+            np.empty(wakings, np.uint16),
         )

@@ -14,10 +14,13 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.compiling import jitable, kernel
+from motewise.network.receiver import add_sender
 
 THRESHOLDS = np.array([4.0, 6.0, 8.0, 11.0, 15.0, 24.0, 64.0, np.finfo(float).max])
 """The energies, in units of the noise, above which a device may yield. The last is never."""
 _LEVELS = len(THRESHOLDS)
+MOST_GROUPS = 6  # so that there are 32 broadcasts
+_REPEATS = (2**32 - 1) // (2**2 ** np.arange(MOST_GROUPS) - 1)
 
 
 class Design(NamedTuple):
@@ -36,79 +39,90 @@ class Sample(NamedTuple):
     snr: Floats  # (wakings,)
     uplink: Array  # (alarms, groups - 1): E
     downlink: Array  # (wakings, groups - 1): E'
-    alarms_by_device: Ints  # (wakings,)
-    device_starts: Ints  # (devices + 1,)
+    device_starts: Ints  # (devices + 1,), into the next two
+    alarms_by_device: Array  # (wakings,)
+    wakings_by_device: Array  # (wakings,)
     floor: float
     power: float
+    # What one design makes of them, from `enter`. A broadcast is a mask of its channels.
+    pilots: Floats  # (alarms, groups): the summed SNRs of each group
+    sends: Array  # (wakings,), uint32: bit b is set if the device sends after broadcast b
+    patterns: Array  # (wakings,), uint16
 
 
 class Tables(NamedTuple):
-    """Working space. `tally` and `extra` are zero between devices."""
+    """What the devices have learnt so far, and working space that is zero between them."""
 
-    broadcast: Floats  # (2, groups): each channel's |x|^2 without a device, and what it would add
-    marks: Ints  # (2, groups): the channels that the others use, and crowd, by the device's group
-    tally: Array  # of alarms, by the device's group, the levels that it passes, and the marks
+    tally: Array  # of alarms, by the device's group, the levels that it passes, and the channels
     seen: Ints  # the places in `tally` that are not zero
-    extra: Floats  # (groups, levels + 1, choices): the cost of sending; last, that of silence
+    extra: Array  # (devices, groups, levels + 1, choices): the cost of sending; last, of silence
 
 
-def new_tables(groups: int, masks: int, choices: int) -> Tables:
+def new_tables(devices: int, groups: int, masks: int, choices: int) -> Tables:
     size = groups * _LEVELS * masks * masks
-    return Tables(
-        np.zeros((2, groups)),
-        np.zeros((2, groups), np.int64),
-        np.zeros(size, np.int32),
-        np.zeros(size + 1, np.int64),
-        np.zeros((groups, _LEVELS + 1, choices)),
-    )
-
-
-@kernel(allocates=False, forceinline=False)
-def _play_others(
-    design: Design, sample: Sample, alarm: int, device: int, broadcast: Floats, marks: Ints
-) -> int:
-    """Fill `broadcast` and `marks` for each group that `device` might join; return its waking."""
-    first, last, groups = sample.starts[alarm], sample.starts[alarm + 1], marks.shape[1]
-    own, own_snr, total = 0, 0.0, 1.0
-    for group in range(groups):
-        broadcast[0, group] = marks[0, group] = marks[1, group] = 0
-    for waking in range(first, last):
-        if sample.woken[waking] == device:
-            own, own_snr = waking, sample.snr[waking]
-        else:
-            broadcast[0, design.groups[sample.woken[waking]]] += sample.snr[waking]
-    for channel in range(groups - 1):
-        total += broadcast[0, channel]
-        fading = sample.uplink[alarm, channel]
-        broadcast[0, channel] = sample.power * (total * fading > sample.floor)
-        with_own = sample.power * ((total + own_snr) * fading > sample.floor)
-        broadcast[1, channel] = with_own - broadcast[0, channel]
-    for waking in range(first, last):
-        other, snr = sample.woken[waking], sample.snr[waking]
-        if other == device:
-            continue
-        headroom = THRESHOLDS[design.levels[other]]
-        for channel in range(design.groups[other]):
-            headroom -= sample.downlink[waking, channel] * (1 + snr * broadcast[0, channel])
-        group = groups - 1
-        while group >= 0:  # the higher the device's group, the more of its pilot the other hears
-            if group < design.groups[other]:
-                headroom -= sample.downlink[waking, group] * snr * broadcast[1, group]
-            if headroom < 0:
-                break
-            marks[1, group] |= marks[0, group] & design.patterns[other]
-            marks[0, group] |= design.patterns[other]
-            group -= 1
-    return own
+    extra = np.zeros((devices, groups, _LEVELS + 1, choices), np.float32)
+    return Tables(np.zeros(size, np.int32), np.zeros(size + 1, np.int64), extra)
 
 
 @kernel(allocates=False)
-def count_misses(design: Design, sample: Sample, costs: Floats, tables: Tables) -> float:
-    """The expected misses. `costs[mask]` is their chance if the channels in `mask` are clear."""
-    misses, marks, nobody = 0.0, tables.marks, len(design.groups)
+def enter(design: Design, sample: Sample) -> None:
+    """Let a sample's devices follow a design."""
+    sample.pilots.fill(0.0)
     for alarm in range(len(sample.uplink)):
-        _play_others(design, sample, alarm, nobody, tables.broadcast, marks)
-        misses += costs[marks[0, 0] & ~marks[1, 0]]
+        for waking in range(sample.starts[alarm], sample.starts[alarm + 1]):
+            _follow(design, sample, alarm, waking)
+
+
+@jitable
+def _follow(design: Design, sample: Sample, alarm: int, waking: int) -> None:
+    device = sample.woken[waking]
+    group, threshold = design.groups[device], THRESHOLDS[design.levels[device]]
+    sample.pilots[alarm, group] += sample.snr[waking]
+    sends = 0
+    for broadcast in range(1 << group):
+        energy = 0.0
+        for channel in range(group):
+            energy += _energy(sample, waking, channel, broadcast)
+        sends |= int(energy <= threshold) << broadcast
+    # It does not listen on the other channels, so the bits repeat.
+    sample.sends[waking] = sends * _REPEATS[group]
+    sample.patterns[waking] = design.patterns[device]
+
+
+@jitable
+def _energy(sample: Sample, waking: int, channel: int, broadcast: int) -> float:
+    heard = sample.snr[waking] * sample.power * (broadcast >> channel & 1)
+    return float(sample.downlink[waking, channel] * (1 + heard))
+
+
+@jitable
+def _broadcasts(sample: Sample, alarm: int, group: int, snr: float) -> tuple[int, int]:
+    """The broadcast without one device of this group and SNR, and with it in the highest group."""
+    total, without, highest = 1.0, 0, 0
+    for channel in range(sample.uplink.shape[1]):
+        total += sample.pilots[alarm, channel] - snr * (channel == group)
+        without |= int(total * sample.uplink[alarm, channel] > sample.floor) << channel
+        highest |= int((total + snr) * sample.uplink[alarm, channel] > sample.floor) << channel
+    return without, highest
+
+
+@jitable
+def _others(sample: Sample, alarm: int, own: int, broadcast: int) -> tuple[int, int]:
+    """The channels that all wakings but one use and crowd, after a broadcast."""
+    used = crowded = 0
+    for waking in range(sample.starts[alarm], sample.starts[alarm + 1]):
+        sends = int(np.int64(sample.sends[waking])) >> broadcast & (waking != own)
+        used, crowded = add_sender(used, crowded, int(np.int64(sample.patterns[waking])) * sends)
+    return used, crowded
+
+
+@kernel(allocates=False)
+def count_misses(sample: Sample, costs: Floats) -> float:
+    """The expected misses. `costs[mask]` is their chance if the channels in `mask` are clear."""
+    misses = 0.0
+    for alarm in range(len(sample.uplink)):
+        used, crowded = _others(sample, alarm, -1, _broadcasts(sample, alarm, 0, 0.0)[0])
+        misses += costs[used & ~crowded]
     return misses
 
 
@@ -117,52 +131,55 @@ def improve(
     design: Design, sample: Sample, devices: Ints, choices: Ints, costs: Floats, tables: Tables
 ) -> None:
     """Move each device in turn to its best group, level and pattern among `choices`."""
-    broadcast, marks, tally, seen, extra = tables
-    groups, masks = marks.shape[1], len(costs)
+    tally, seen, groups, masks = tables.tally, tables.seen, sample.pilots.shape[1], len(costs)
     for device in devices:
-        count = 0
-        for index in range(sample.device_starts[device], sample.device_starts[device + 1]):
-            alarm = sample.alarms_by_device[index]
-            own = _play_others(design, sample, alarm, device, broadcast, marks)
-            energy, level = 0.0, 0
+        count, old_group, extra = 0, design.groups[device], tables.extra[device]
+        indices = range(sample.device_starts[device], sample.device_starts[device + 1])
+        for index in indices:
+            alarm, own = sample.alarms_by_device[index], sample.wakings_by_device[index]
+            without, highest = _broadcasts(sample, alarm, old_group, sample.snr[own])
+            energy, level, used, crowded = 0.0, 0, 0, 0
             for group in range(groups):
-                key = ((group * _LEVELS + level) * masks + marks[0, group]) * masks + marks[
-                    1, group
-                ]
+                # The others act anew only if its pilot made a difference on the channel before.
+                if group == 0 or (without ^ highest) >> group - 1 & 1:
+                    used, crowded = _others(sample, alarm, own, without | highest >> group << group)
+                key = ((group * _LEVELS + level) * masks + used) * masks + crowded
                 seen[count] = key
                 count += tally[key] == 0
                 tally[key] += 1
                 if group < groups - 1:
-                    heard = 1 + sample.snr[own] * broadcast[0, group]
-                    energy += sample.downlink[own, group] * heard
-                    level = 0
+                    energy, level = energy + _energy(sample, own, group, without), 0
                     for lower in range(_LEVELS - 1):
                         level += energy > THRESHOLDS[lower]
-        for index in range(count):
-            key = seen[index]
+        for key in seen[:count]:
             crowded, used, rest = key % masks, key // masks % masks, key // masks // masks
             silent = costs[used & ~crowded]
             extra[rest // _LEVELS, _LEVELS, 0] += tally[key] * silent
             for choice in range(len(choices)):
-                sending = costs[(used ^ choices[choice]) & ~crowded]
+                with_own, spoilt = add_sender(used, crowded, choices[choice])
+                sending = costs[with_own & ~spoilt]
                 extra[rest // _LEVELS, rest % _LEVELS, choice] += tally[key] * (sending - silent)
             tally[key] = 0
+        old = old_group, design.levels[device], design.patterns[device]
         if count:
             _take_best(design, device, extra, choices)
+        if old != (design.groups[device], design.levels[device], design.patterns[device]):
+            for index in indices:
+                alarm, own = sample.alarms_by_device[index], sample.wakings_by_device[index]
+                sample.pilots[alarm, old_group] -= sample.snr[own]
+                _follow(design, sample, alarm, own)
 
 
 @jitable
-def _take_best(design: Design, device: int, extra: Floats, choices: Ints) -> None:
+def _take_best(design: Design, device: int, extra: Array, choices: Ints) -> None:
     """A device sends at the alarms of its own level and below, so their `extra` costs add up."""
     least = np.inf
     for group in range(len(extra)):
         for choice in range(len(choices)):
-            cost = extra[group, _LEVELS, 0]
+            cost = np.float64(extra[group, _LEVELS, 0])
             for level in range(_LEVELS):
                 cost += extra[group, level, choice]
-                extra[group, level, choice] = 0.0
                 if cost < least:
                     least = cost
                     design.groups[device], design.levels[device] = group, level
                     design.patterns[device] = choices[choice]
-        extra[group, _LEVELS, 0] = 0.0

@@ -12,7 +12,6 @@ from motewise.streams import branch, next_complex_normal, next_uniform
 
 PAPER_SNR_DB = 60.0
 FARTHEST_SNR_DB = 22.0
-SLOT_MS = 10.0
 _FADING_ROOT, _FADING, _PACKET_ROOT, _PACKET, _ACK_ROOT, _ACK = range(6)
 _LASTING_ROOT, _LASTING, _DELAY_ROOT, _DELAY, _LINK = range(6, 11)
 AIR_STREAMS = 11
@@ -130,7 +129,7 @@ def resolve_slot(air: Air, medium: Medium | None, senders: Ints, count: int) -> 
     medium it is the papers' channel (equation 7). A lost packet still collides.
     """
     if medium is not None:
-        receive(medium, senders, air.patterns, 0, air.streams, _PACKET, air.heard)
+        receive(medium, senders, air.patterns, air.streams, _PACKET, air.heard)
     return _acknowledge(air, len(senders), count, medium is None)
 
 
@@ -138,7 +137,7 @@ def resolve_slot(air: Air, medium: Medium | None, senders: Ints, count: int) -> 
 def _acknowledge(air: Air, senders: int, count: int, by_shortcut: bool) -> int:
     rules, received, clear = air.rules, 0, 0
     if by_shortcut:
-        clear = lone_channels(air.patterns, senders, 0)
+        clear = lone_channels(air.patterns, senders)
         if rules.packet_loss > 0:
             for channel in range(air.channels):
                 if next_uniform(air.streams, _PACKET) < rules.packet_loss:

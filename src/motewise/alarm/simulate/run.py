@@ -78,8 +78,7 @@ def simulate(
 
 def compiled_loop(scheme: Scheme, world: World) -> Callable[..., None]:
     """`run_alarms` for this scheme and this world's receiver."""
-    owners = filter(None, (type(scheme), world.layout.receiver))
-    return specialised(run_alarms, *owners, allocates=False)
+    return specialised(run_alarms, type(scheme), world.network.receiver, allocates=False)
 
 
 def _totals_before(

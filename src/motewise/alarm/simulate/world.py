@@ -14,7 +14,6 @@ from motewise.alarm.simulate.air import (
     AIR_STREAMS,
     FARTHEST_SNR_DB,
     PAPER_SNR_DB,
-    SLOT_MS,
     Air,
     Rules,
     new_air,
@@ -23,8 +22,8 @@ from motewise.alarm.simulate.air import (
 from motewise.alarm.simulate.sources import OwnTraffic, several_at_once
 from motewise.alarm.simulate.traffic import Alarms, Traffic
 from motewise.network.model import Network
-from motewise.network.receiver import Medium, Receiver
-from motewise.network.settings import FIRST_CHANNEL
+from motewise.network.receiver import Capture, Medium, Receiver
+from motewise.network.settings import FIRST_CHANNEL, SLOT_MS
 from motewise.network.site import PAPER_REACH, Epicentres, Site, disc_site
 from motewise.streams import generator, new_streams
 
@@ -71,9 +70,9 @@ class World:
     def network(self) -> Network:
         known = self.layout.network
         radio = self.settings.on_radio((known and known.radio.model) or "collision").radio
-        if known is None:
-            return Network.around(self.site, radio)
-        return known if known.radio == radio else replace(known, radio=radio)
+        known, receiver = known or Network.around(self.site, radio), self.layout.receiver or Capture
+        unchanged = known.radio == radio and known.receiver is receiver
+        return known if unchanged else replace(known, radio=radio, receiver=receiver)
 
     @cached_property
     def snr_db(self) -> float:
@@ -150,16 +149,13 @@ class World:
 
     def medium(self) -> Medium:
         """This run's links and receiver, with fresh room to work in."""
-        settings, own = self.settings, self.layout.receiver
-        receiver = own.create(self.network.radio) if own else None
-        return self.network.medium(
-            settings.channels, settings.seed, self.run, settings.packet_loss, receiver
-        )
+        settings = self.settings
+        return self.network.medium(settings.channels, settings.seed, self.run, settings.packet_loss)
 
     def needed_medium(self) -> Medium | None:
         """`medium`, or None on the papers' plain channel, which has a shortcut."""
-        radio = self.network.radio
-        return self.medium() if radio.is_physical or radio.jammed or self.layout.receiver else None
+        network = self.network
+        return None if network.only_collides and not network.radio.jammed else self.medium()
 
     def setup(self, scheme: str, options: Any, kind: type = object) -> Setup:
         """What the scheme of this name and class is told, with random streams of its own."""

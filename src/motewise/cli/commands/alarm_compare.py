@@ -8,7 +8,7 @@ from typer import Option
 from motewise.cli import options
 from motewise.cli.commands.sweep import Baseline
 from motewise.cli.groups import alarm
-from motewise.cli.radio import Gateways, Links, Radio, Walls
+from motewise.cli.radio import Gateways, Links, Radio, Receiver, Walls
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
@@ -41,9 +41,7 @@ def compare(
     gateways: Gateways = None,
     links: Links = None,
     walls: Walls = None,
-    receiver: Annotated[
-        str | None, Option(metavar="FILE.py:CLASS", help="Your own rule for who is heard.")
-    ] = None,
+    receiver: Receiver = None,
     traffic: Annotated[
         str | None, Option(metavar="FILE.py:CLASS", help="Your own rule for who wakes.")
     ] = None,

@@ -8,7 +8,7 @@ from typer import Option
 from motewise._runtime.progress import log as notes
 from motewise.cli import options
 from motewise.cli.groups import alarm
-from motewise.cli.radio import Gateways, Links, Radio, Walls
+from motewise.cli.radio import Gateways, Links, Radio, Receiver, Walls
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
@@ -25,6 +25,7 @@ def plan(
     gateways: Gateways = None,
     links: Links = None,
     walls: Walls = None,
+    receiver: Receiver = None,
     keep: Annotated[
         Path | None,
         Option(metavar="PLAN.csv", help="Add devices to this plan; move none of its own."),
@@ -71,6 +72,7 @@ def plan(
         assignments,
         (),
         **{"radio.model": radio},
+        receiver=receiver,
         reach=reach,
         window=window,
         group=group,

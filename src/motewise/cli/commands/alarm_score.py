@@ -8,7 +8,7 @@ from typer import Argument
 from motewise._runtime.errors import InputError
 from motewise.cli import options
 from motewise.cli.groups import alarm
-from motewise.cli.radio import Gateways, Links, Radio, Walls
+from motewise.cli.radio import Gateways, Links, Radio, Receiver, Walls
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
@@ -26,6 +26,7 @@ def score(
     gateways: Gateways = None,
     links: Links = None,
     walls: Walls = None,
+    receiver: Receiver = None,
     slots: options.Slots = None,
     packet_loss: options.PacketLoss = None,
     seed: options.Seed = None,
@@ -40,7 +41,8 @@ def score(
     from motewise.alarm.plan.score import score_plan
 
     chosen = {"reach": reach, "slots": slots, "packet_loss": packet_loss, "seed": seed}
-    given = options.gather_settings(settings, assignments, (), **chosen, **{"radio.model": radio})
+    named = {"radio.model": radio, "receiver": receiver}
+    given = options.gather_settings(settings, assignments, (), **chosen, **named)
     if sensors is None:
         raise InputError("give the plan's layout with --sensors FILE")
     tables: dict[str, Any] = {"gateways": gateways, "links": links, "walls": walls}

@@ -7,7 +7,7 @@ from typer import Option
 
 from motewise.cli import options
 from motewise.cli.groups import app
-from motewise.cli.radio import Gateways, Links, Radio, Walls
+from motewise.cli.radio import Gateways, Links, Radio, Receiver, Walls
 from motewise.cli.reading import reads_tables
 from motewise.cli.terminal import show_json, show_table
 from motewise.files.options import ReadOptions
@@ -41,6 +41,7 @@ def plant(
     gateways: Gateways = None,
     links: Links = None,
     walls: Walls = None,
+    receiver: Receiver = None,
     packet_loss: options.PacketLoss = None,
     budget: options.Budget = None,
     seed: options.Seed = None,
@@ -56,7 +57,7 @@ def plant(
     from motewise.plant.compare import simulate_plant
 
     named: dict[str, Any] = {"channels": channels, "slots": slots, "reach": reach, "seed": seed}
-    named |= {"packet_loss": packet_loss, "radio.model": radio}
+    named |= {"packet_loss": packet_loss, "radio.model": radio, "receiver": receiver}
     tables: dict[str, Any] = {"hazards": hazards, "gateways": gateways, "links": links}
     tables |= {"walls": walls, "plan": plan}
     given = options.gather_settings(settings, assignments, budget=budget, **named)

@@ -15,6 +15,7 @@ from motewise.plant.bursts import Bursts, Outcome, Turns
 from motewise.plant.settings import EnergySettings, MacSettings
 
 _SAFE_MARGIN, _FADING_MARGIN, _LEAST_SHARE_OF_BEST = 10.0, 2.0, 0.5  # as factors of power
+_PAPERS_SENSITIVITY = 0.1  # their frames all have a power of 1, and a jammed one has none
 _GIVE_UP_MS, _GIVE_UP_SLOTS_A_DEVICE = 30_000.0, 8
 
 
@@ -79,8 +80,7 @@ class Hardware:
 
     @property
     def _safe_power(self) -> float:
-        radio = self.world.network.radio
-        return _SAFE_MARGIN * (10 ** (radio.sensitivity_dbm / 10) if radio.is_physical else 0.1)
+        return _SAFE_MARGIN * (self.world.network.radio.sensitivity_mw or _PAPERS_SENSITIVITY)
 
     def _powers(self, knows_jammed: bool) -> Floats:
         """(devices, channels): mW at the best gateway that listens there."""

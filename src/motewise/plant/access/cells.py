@@ -120,7 +120,7 @@ def _play(
                     )
                     total += 1
                 turn += 1
-            receive(medium, senders[:total], patterns[:total], 0, streams, _DRAWS, heard)
+            receive(medium, senders[:total], patterns[:total], streams, _DRAWS, heard)
             for at in range(sending, total):
                 turns.fates[ranks[at]] = 0 if heard[at] else _COLLIDED
             for at in range(sending):
@@ -191,7 +191,7 @@ class Cells(Access):
         results = np.zeros((3, len(begun)), np.int64)
         results[0] = -1
         sends = np.zeros((_MOST_TRACED * trace, 3), np.int64)
-        loop = specialised(_play, Rule, *filter(None, [world.layout.receiver]), allocates=False)
+        loop = specialised(_play, type(hardware.medium.receiver), allocates=False)
         traced = loop(
             self.rule,
             hardware.medium._replace(hopping=self.rule.hops),

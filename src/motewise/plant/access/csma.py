@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from motewise._runtime.arrays import Array, Ints
+from motewise._runtime.compiling import specialised
 from motewise._runtime.limits import require_at_most
 from motewise._runtime.threads import checkpoint
 from motewise.network.receiver import Capture
@@ -176,9 +177,11 @@ class Csma(Access):
         results = np.zeros((len(devices), 3), np.int64)
         results[:, 0] = -1
         log = np.zeros((_MOST_TRACED * trace, 3), np.int64)
-        traced = play_bursts(
-            self._mac._replace(band=int(hardware.medium.bands[channel])),
-            hardware.medium,
+        medium = hardware.medium._replace(faded=np.zeros(ring), decoded=np.zeros(ring, np.bool_))
+        traced = specialised(play_bursts, type(medium.receiver), allocates=False)(
+            self._mac._replace(band=int(medium.bands[channel])),
+            medium,
+            None if type(medium.receiver) is Capture else medium.receiver,
             Contenders(numbers[starts[:-1]], starts, devices, rows, ready, powers),
             new_streams(2, world.settings.seed, "csma", world.run),
             np.zeros((8, ring), np.int64),

@@ -6,15 +6,16 @@ If it is clear, the device turns its radio round and sends. Without an ACK it st
 macMaxFrameRetries times.
 
 A gateway locks on to a frame's start and hears no other until that ends, unless a stronger one
-starts soon enough. It is deaf while it sends an ACK. Times are in nanoseconds.
+starts soon enough. A user's own receiver is instead asked about each frame as it ends, beside all
+that overlap it. A gateway is deaf while it sends an ACK. Times are in nanoseconds.
 """
 
 import math
 from typing import NamedTuple
 
 from motewise._runtime.arrays import Array, Floats, Ints, Streams
-from motewise._runtime.compiling import jitable, kernel
-from motewise.network.receiver import Medium, faded_power, survives
+from motewise._runtime.compiling import jitable
+from motewise.network.receiver import Medium, Receiver, faded_power, survives
 from motewise.streams import branch, next_below, next_uniform
 
 SYMBOL = 16_000
@@ -58,10 +59,10 @@ class Contenders(NamedTuple):
     powers: Array  # (rows + gateways, rows), float32: mW from each radio at each device
 
 
-@kernel(allocates=False)
 def play_bursts(
     mac: Mac,
     medium: Medium,
+    own: Receiver | None,
     contenders: Contenders,
     streams: Streams,
     work: Ints,
@@ -127,7 +128,7 @@ def play_bursts(
                     begins[at], ends[at], sources[at] = now + TURNAROUND, due, row
                     for gateway in range(gateways):
                         gains[at, gateway] = powers[rows + gateway, row]
-                        if medium.fading_db > 0 and gains[at, gateway] > 0:
+                        if gains[at, gateway] > 0:
                             device = contenders.devices[me]
                             gains[at, gateway] = faded_power(
                                 medium, device, gateway, mac.band, streams, _DRAWS
@@ -140,9 +141,12 @@ def play_bursts(
             else:
                 at, best = frames[rank] & ring, -1
                 for gateway in range(gateways):
-                    if begins[at] < free_at[gateway] or gains[at, gateway] <= mac.sensitivity:
+                    if begins[at] < free_at[gateway] or gains[at, gateway] <= 0:
                         continue
-                    verdict = _hear(mac, begins, gains, gateway, frames[rank], logged)
+                    if own is None:
+                        verdict = _hear(mac, begins, gains, gateway, frames[rank], logged)
+                    else:
+                        verdict = _ask(mac, medium, begins, gains, gateway, frames[rank], logged)
                     if verdict != _UNNOTICED:
                         free_at[gateway] = now
                     arrives = medium.arrivals[contenders.devices[me], gateway, mac.band]
@@ -211,8 +215,27 @@ def _hear(mac: Mac, begins: Ints, gains: Floats, gateway: int, frame: int, logge
             others, starting = others + gain, starting + 1
         else:
             others, ending = others - gains[ending & ring, gateway], ending + 1
+    if harm == 0:  # spares the roots
+        return _RECEIVED
     steady = math.sqrt(math.sqrt(harm / (mac.frame - _PREAMBLE)))
     return _RECEIVED if survives(power, steady, mac.ratio, mac.sensitivity) else _LOST
+
+
+@jitable
+def _ask(
+    mac: Mac, medium: Medium, begins: Ints, gains: Floats, gateway: int, frame: int, logged: int
+) -> int:
+    """`_hear`, by a user's receiver. It locks on to nothing, so only an ACK makes it deaf."""
+    ring, count, place = len(gains) - 1, 0, 0
+    for other in range(logged - 1, -1, -1):
+        later = begins[other & ring] - begins[frame & ring]
+        if later <= -mac.frame:
+            break
+        if later < mac.frame and gains[other & ring, gateway] > 0:
+            medium.faded[count], medium.decoded[count] = gains[other & ring, gateway], False
+            place, count = count if other == frame else place, count + 1
+    medium.receiver.decode(medium.faded[:count], medium.decoded[:count])
+    return _RECEIVED if medium.decoded[place] else _UNNOTICED
 
 
 @jitable

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise._runtime.errors import InputError
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.cells import Cells
 from motewise.plant.access.csma import Peers, csma_candidates, shipped_csma
@@ -19,6 +18,9 @@ from motewise.streams import generator
 
 TUNED = "-tuned"
 _ALARMS, _WAKINGS = 2000, 8000  # the most to tune on
+STALLS = 0.1
+"""A design stalls if it loses more than this share of the messages when a whole floor wakes."""
+_MOST_ALL_AWAKE, _WAKINGS_ALL_AWAKE, _MOST_REPEATS = 1000, 500, 20
 _DEVIATIONS, _CLEAR_GAIN = 3, 1.05
 _TAIL = np.linspace(0.98, 0.995, 7)  # around the 99th percentile, which alone is too coarse
 
@@ -35,8 +37,6 @@ class Rivals:
     def make(self, name: str) -> Access:
         """`csma`, `tsch` or `tdma`, perhaps with `-tuned`."""
         hardware, kind = self._hardware, name.removesuffix(TUNED)
-        if kind == "csma" and hardware.world.layout.receiver:
-            raise InputError("csma has no slots, so it cannot use your own receiver")
         if name == "csma":
             return shipped_csma(hardware, self._csma, self._peers)
         if name == "tsch":
@@ -49,7 +49,9 @@ class Rivals:
             peers = self._peers if surveyed is hardware else Peers(surveyed)
             # Its losses come from rare large bursts, so it is tuned with twice the events.
             bursts = self._bursts(2, surveyed.in_range())
-            return self._best([shipped, *csma_candidates(surveyed, self._csma, peers)], bursts)
+            candidates = [shipped, *csma_candidates(surveyed, self._csma, peers)]
+            sturdy = [one for one in candidates if lost_with_all_awake(one, self._first) <= STALLS]
+            return self._best(sturdy or candidates, bursts)
         bursts = self._usual
         if not len(bursts.woken):
             return shipped
@@ -103,6 +105,23 @@ class Rivals:
         lost, tail, shipped = scores[0]
         as_good = lost <= fewest + _DEVIATIONS * np.sqrt(fewest) and tail <= _CLEAR_GAIN * shortest
         return shipped if as_good else best
+
+
+def lost_with_all_awake(access: Access, first: int) -> float:
+    """The share of messages lost when every device in range on the fullest floor wakes.
+
+    The alarms are numbered from `first`. With too many devices, it is NaN.
+    """
+    world = access.hardware.world
+    levels, able = world.network.devices.levels, access.hardware.in_range() & world.alive
+    floors, sizes = np.unique(levels[able], return_counts=True)
+    if not 0 < sizes.max(initial=0) <= _MOST_ALL_AWAKE:
+        return np.nan
+    everyone = np.flatnonzero(able & (levels == floors[sizes.argmax()]))
+    count = min(_MOST_REPEATS, -(-_WAKINGS_ALL_AWAKE // len(everyone)))
+    sizes, woken = np.full(count, len(everyone)), np.tile(everyone, count)
+    bursts = Bursts.of(world, first, np.zeros(count), sizes, woken)
+    return float(np.isinf(access.play(bursts, NO_TURNS).arrivals).mean())
 
 
 def _tail(times: Floats) -> float:

@@ -32,7 +32,7 @@ def best_send_probability(
     site: Site, channels: int, slots: int, packet_loss: float, network: Network | None = None
 ) -> float:
     """The p with which ALOHA misses the fewest of this site's alarms."""
-    if network is None or not network.radio.is_physical:
+    if network is None or network.only_collides:
         return tune_aloha(crowd_sizes(site, 400), channels, slots, packet_loss)[0]
     sample, _ = site_sample(site, TUNING_MESSAGES, generator(0, "aloha"))
     return Trial(network, channels, slots, packet_loss, 0).best_send_chance(sample)

@@ -1,22 +1,24 @@
 """The messages that still wait in a sample of alarms, and the links that they would take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise._runtime.compiling import specialised
 from motewise._runtime.threads import checkpoint
 from motewise.alarm.plan.search.drawing import Sample
 from motewise.alarm.plan.search.scenes import by_device
-from motewise.alarm.plan.search.senders import Contest, sweep
+from motewise.alarm.plan.search.senders import Contest, Woken, sweep, sweep_any
 from motewise.network.model import Network
-from motewise.network.receiver import Capture
+from motewise.network.receiver import Capture, fading_factors
 from motewise.network.settings import FIRST_CHANNEL
 
 _MOST_GATEWAYS = 8  # that the search follows for one alarm
 # A try that gains less is dropped. Over guessed links, a first try that loses less is kept.
 _TOLL = 0.002
+_UNHEARD_DBM, _LOUDEST_DBM = np.float32(-500), 300  # none, and the most, in single precision
 _NO_SWEEP = np.zeros(0)
 _AS_MEASURED = 0.35  # the share of alarms that meet each channel as it was measured
 
@@ -55,9 +57,10 @@ class Uplinks:
                 heard = heard | heard.any(axis=2, keepdims=True)
             other = np.where(heard, mean[..., None], one)
             one = other if network.radio.hopping else one
-        silent = np.float32(-400)
         one, other = (
-            np.where(self._listens, table[..., self.bands].clip(silent, 300), silent)
+            np.where(self._listens, table[..., self.bands], -np.inf).clip(
+                _UNHEARD_DBM, _LOUDEST_DBM
+            )
             for table in (one, other)
         )
         return one, other
@@ -80,14 +83,16 @@ class Uplinks:
         network, count = self.network, len(self.network.devices.ids)
         _, alarms, entries = by_device(sample.starts, sample.devices.astype(np.int32), count)
         devices, (one, other) = sample.devices[entries], self._extremes
+        alarms = alarms.view(np.uint32)
         if not network.radio.is_physical:
             powers = np.ones((len(devices), self.channels, 1), np.float32)
             return Backlog(self, devices, alarms, powers, self._arrivals(1.0), rng)
         best = np.argsort(-one.max(axis=2), axis=1)[:, :_MOST_GATEWAYS]
-        links = devices[:, None], best[sample.devices[sample.starts[:-1]]][alarms]
+        followed = best[sample.devices[sample.starts[:-1]]].take(alarms, axis=0)
+        links = devices[:, None] * one.shape[1] + followed
         draws = rng.random(sample.size, np.float32)[alarms, None, None]
         blend: Array = draws if network.links is None else draws > _AS_MEASURED
-        rssi = one[links] + (other - one)[links] * blend
+        rssi = _of_links(one, links) + _of_links(other - one, links) * blend
         if network.shadowing_db:
             mild, harsh = (network.in_building(end).shadowing_db for end in (0.0, 1.0))
             scale = (mild + (harsh - mild) * blend) / network.shadowing_db
@@ -96,49 +101,60 @@ class Uplinks:
         pdr = network.expected_uplinks.pdr[..., self.bands]
         if network.radio.hopping:
             pdr[:] = network.expected_uplinks.pdr.mean(axis=2, keepdims=True)
-        arrivals = self._arrivals(1.0 if (pdr == 1).all() else pdr[links].swapaxes(1, 2))
+        arrivals = self._arrivals(1.0 if (pdr == 1).all() else _of_links(pdr, links).swapaxes(1, 2))
         return Backlog(self, devices, alarms, powers, arrivals, rng)
 
     def _arrivals(self, pdr: Array | float) -> Array:
         return np.asarray(pdr * (1 - self.packet_loss), np.float32)
 
 
-@dataclass
+def _of_links(table: Array, links: Ints) -> Array:
+    """From a table (devices, gateways, channels), whose links are counted row by row."""
+    return table.reshape(-1, table.shape[2]).take(links, axis=0)
+
+
+@dataclass(frozen=True)
 class Backlog:
     """Messages in order of device."""
 
     uplinks: Uplinks
     devices: Ints  # (messages,)
-    alarms: Array  # (messages,), int32
+    alarms: Array  # (messages,), uint32
     powers: Array  # (messages, channels, gateways), float32: mean mW
     arrivals: Array  # the same shape, or one number for all
     rng: np.random.Generator
 
-    def keep(self, kept: Bools) -> None:
-        """Drop the other messages, and number the alarms that remain from 0."""
-        alarms = self.alarms[kept]
-        self.alarms = (np.cumsum(np.bincount(alarms) > 0, dtype=np.int32) - np.int32(1))[alarms]
-        self.devices, self.powers = self.devices[kept], self.powers.compress(kept, axis=0)
-        if self.arrivals.ndim:
-            self.arrivals = self.arrivals.compress(kept, axis=0)
+    def only(self, kept: Bools) -> "Backlog":
+        """Some of the messages, with their alarms numbered from 0."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        alarms = self.alarms[rows]
+        return replace(
+            self,
+            devices=self.devices[rows],
+            alarms=(np.cumsum(np.bincount(alarms) > 0) - 1).astype(np.uint32).take(alarms),
+            powers=self.powers.take(rows, axis=0),
+            arrivals=self.arrivals.take(rows, axis=0) if self.arrivals.ndim else self.arrivals,
+        )
 
-    def drop_hopeless(self) -> None:
-        """Drop the messages that most tries would not deliver, even alone."""
-        sensitivity = Capture.create(self.uplinks.network.radio).sensitivity
-        hopeful = (self.powers >= sensitivity) & (self.arrivals > 0)
-        self.keep(np.asarray(hopeful.any(axis=(1, 2))))
+    def hopeful(self) -> "Backlog":
+        """Without the messages that most tries would not deliver, even alone."""
+        strong = self.powers >= self.uplinks.network.radio.sensitivity_mw
+        return self.only(np.asarray((strong & (self.arrivals > 0)).any(axis=(1, 2))))
 
-    def keep_missed(self, chosen: Ints) -> None:
-        """Keep the alarms of which nothing arrives in a slot with these senders."""
-        through = np.bincount(self.alarms, self.play(chosen))
-        self.keep(through[self.alarms] == 0)
+    def missed(self, chosen: Ints) -> "Backlog":
+        """The alarms of which nothing arrives in a slot with these senders."""
+        missed = np.ones(len(self.alarms), bool)
+        missed[self.alarms.compress(self.play(chosen))] = False
+        return self.only(missed.take(self.alarms))
 
     def play(
         self,
         chosen: Ints,
         allowed: Ints | None = None,
         heats: Floats = _NO_SWEEP,
-        weights: Floats | None = None,
+        weights: Floats | float = 1.0,
         miss_weight: float = 0.0,
     ) -> Bools:
         """The messages that arrive in a slot in which each device sends on channel `chosen`.
@@ -146,36 +162,42 @@ class Backlog:
         First, at each of the `heats`, the devices that are `allowed` any channels choose anew.
         """
         checkpoint()
+        network, (_, channels, gateways) = self.uplinks.network, self.powers.shape
         allowed = np.zeros_like(chosen) if allowed is None else allowed
         alarms = int(self.alarms.max(initial=0)) + 1
         starts = np.searchsorted(self.devices, np.arange(len(chosen) + 1))
         waiting = np.diff(starts)
         order = np.flatnonzero((allowed > 0) & (waiting > 0))
-        order = order[np.argsort(-waiting[order] * self.rng.uniform(1, 1.2, len(order)))]
         contest = Contest(
             starts,
             self.alarms,
             self._faded(),
-            np.ones(alarms) if weights is None else weights,
+            np.full(alarms, weights),
             miss_weight,
-            -_TOLL if miss_weight and self.uplinks.network.is_uncertain else _TOLL,
-            np.zeros((alarms, *self.powers.shape[1:], 3)),
-            *Capture.create(self.uplinks.network.radio),
+            -_TOLL if miss_weight and network.is_uncertain else _TOLL,
+            order[np.argsort(-waiting[order] * self.rng.uniform(1, 1.2, len(order)))],
+            heats,
             allowed,
             chosen,
+            np.empty(channels + 1),
+            self.rng.integers(2**63, size=1).astype(np.uint64),
+            np.zeros(len(self.devices), np.bool_),
         )
-        heard, costs = np.zeros(len(self.devices), np.bool_), np.empty(self.powers.shape[1] + 1)
-        streams = self.rng.integers(2**63, size=1).astype(np.uint64)
-        sweep(contest, order, heats, costs, streams, heard)
-        return heard
+        receiver = network.receiver.create(network.radio)
+        if type(receiver) is Capture:
+            sweep(contest, receiver, np.zeros((alarms, channels, gateways, 3)))
+        else:
+            room = (np.zeros(len(chosen), kind) for kind in (np.int64, float, np.bool_))
+            woken = Woken(*by_device(starts, self.alarms.view(np.int32), alarms), *room)
+            specialised(sweep_any, type(receiver))(contest, receiver, woken)
+        return contest.heard
 
     def _faded(self) -> Array:
         """One slot's powers, negative where lost. A message's channels share one draw."""
-        radio, powers = self.uplinks.network.radio, self.powers
+        powers, factors = self.powers, fading_factors(self.uplinks.network.radio)
         shape = (len(powers), 1, powers.shape[2])
-        if radio.is_physical and radio.fading_db:
-            nepers = np.float32(radio.fading_db * np.log(10) / 10)
-            powers = powers * np.exp(nepers * self.rng.standard_normal(shape, np.float32))
+        if len(factors) > 1:
+            powers = powers * factors.take(self.rng.integers(len(factors), size=shape))
         if (self.arrivals < 1).any():
             powers = np.copysign(powers, self.arrivals - self.rng.random(shape, np.float32))
         return powers

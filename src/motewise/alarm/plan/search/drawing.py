@@ -99,6 +99,11 @@ def site_sample(
     return sample.take(rng.permutation(sample.size)), max(0.0, 1 - float(detected))
 
 
+def draw_messages(scenes: Scenes, messages: float, rng: np.random.Generator) -> Sample:
+    """As many alarms as wake about this many devices."""
+    return draw_alarms(scenes, messages / float(scenes.weights @ mean_woken(scenes)), rng)
+
+
 def draw_alarms(scenes: Scenes, count: float, rng: np.random.Generator) -> Sample:
     """Those that wake someone, among `count` alarms shared out by the scenes' weights.
 

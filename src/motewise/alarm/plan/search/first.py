@@ -1,6 +1,7 @@
 """The first slots on a real radio, where a strong frame survives weak ones.
 
-Each slot is annealed in turn on a fresh sample of the alarms that the others miss.
+Each slot is annealed in turn on the alarms that the others miss. Each visit has fresh fading and a
+larger share of one sample, so the noise falls with the heat.
 """
 
 import math
@@ -10,13 +11,14 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Ints
 from motewise.alarm.plan.patterns import Tries
 from motewise.alarm.plan.search.backlog import Uplinks
-from motewise.alarm.plan.search.drawing import Sample, draw_alarms, mean_woken
+from motewise.alarm.plan.search.drawing import Sample, draw_messages
 from motewise.alarm.plan.search.scenes import Scenes
 
-_MESSAGES = 1e6  # in the last sample for 60 devices, if each has one link
+_MESSAGES = 1e6  # in the sample for 60 devices, if each has one link
 _MOST_MESSAGES, _MOST_LINKS = 8e6, 4e7  # bound the memory
-_VISITS, _SWEEPS, _MOST_SWEEPS = 6, 6, 30
-_HOTTEST, _COLDEST = 0.08, 0.003
+_VISITS, _FIRST_SHARE = 8, 0.08
+_SWEEPS, _MOST_SWEEPS = 2, 8  # a visit has more if the other slots leave it few alarms
+_HOTTEST, _COLDEST = 0.05, 0.003
 _OWN_WEIGHT = 0.01  # of each further message beside an alarm's first; it breaks ties
 
 
@@ -34,23 +36,24 @@ def first_slots(
     visits = _VISITS + 2 * (slots - 1)
     most = min(scale * _MESSAGES, _MOST_MESSAGES) / math.sqrt(uplinks.width)
     most = min(most, _MOST_LINKS / uplinks.width)
-    counts = most * np.geomspace(0.15, 1, visits) / (scenes.weights @ mean_woken(scenes))
-    heats = np.geomspace(_HOTTEST, _COLDEST, visits + 1)
     # Each device alone is among the alarms, so that none is silenced for want of evidence.
     everyone = np.arange(len(free))
     alone = Sample(np.arange(len(free) + 1), everyone, everyone)
-    for visit in range(visits):
-        slot = visit % slots
-        others = np.delete(chosen, slot, axis=0)
-        sample = Sample.joined([draw_alarms(scenes, counts[visit], rng), alone])
-        backlog = uplinks.backlog(sample, rng)
+    sample = Sample.joined([draw_messages(scenes, most, rng), alone])
+    whole = uplinks.backlog(sample, rng)
+    shares = np.geomspace(_FIRST_SHARE, 1, visits - slots + 1)
+    heats = np.geomspace(_HOTTEST, _COLDEST, visits + 1)
+    for visit, share in enumerate(np.pad(shares, (0, slots - 1), "edge")):
+        backlog = whole.only((rng.random(sample.size) < share).take(whole.alarms))
+        others = np.delete(chosen, visit % slots, axis=0)
         for senders in others:
-            backlog.keep_missed(senders)
-        sweeps = _SWEEPS * (1 + len(sample.devices)) // (1 + len(backlog.devices))
-        cooling = np.geomspace(heats[visit], heats[visit + 1], min(sweeps, _MOST_SWEEPS))
+            backlog = backlog.missed(senders)
+        sweeps = int(_SWEEPS * share * len(whole.devices) / (1 + len(backlog.devices)))
+        sweeps = min(max(sweeps, _SWEEPS), _MOST_SWEEPS)
+        cooling = np.geomspace(heats[visit], heats[visit + 1], sweeps)
         cooling[-1] *= visit < visits - slots  # each slot's last visit ends frozen
-        allowed, weights = free * _unused(uplinks.usable, others), np.full(sample.size, _OWN_WEIGHT)
-        backlog.play(chosen[slot], allowed, cooling, weights, miss_weight=1.0)
+        allowed = free * _unused(uplinks.usable, others)
+        backlog.play(chosen[visit % slots], allowed, cooling, _OWN_WEIGHT, miss_weight=1.0)
     sent, devices = np.nonzero((chosen >= 0) & free)
     return Tries(devices, sent, chosen[sent, devices])
 

@@ -10,15 +10,14 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Ints
 from motewise.alarm.plan.patterns import Tries
 from motewise.alarm.plan.search.backlog import Backlog, Uplinks
-from motewise.alarm.plan.search.drawing import Sample, draw_alarms, mean_woken
+from motewise.alarm.plan.search.drawing import Sample, draw_messages, mean_woken
 from motewise.alarm.plan.search.playing import NEVER, arrival_slots, playing_cost
 from motewise.alarm.plan.search.scenes import Scenes
-from motewise.network.receiver import Capture
 
 MOST_LATER_SLOTS = 600
 _MESSAGES = 8e4  # in a backlog, for 60 devices in small crowds
 _SMALL_CROWD = 32
-_MOST_REDRAWN, _MOST_DRAWN = 8, 1.5e7  # as a multiple of that, and in all
+_MOST_REDRAWN, _MOST_DRAWN = 3, 1.5e7  # as a multiple of that, and in all
 _STALE = 1 / 3  # of a backlog is left when it is drawn anew, before the plan fits it too well
 _CROWDING = 2.5  # a message weighs as its alarm's backlog, to this power
 _HEATS = np.array([0.05, 0.0, 0.0])
@@ -48,7 +47,7 @@ def later_slots(
     for slot in slots[: _SPARE_SLOTS + int(_SLOTS_A_MESSAGE * crowd / uplinks.channels)]:
         if left < _STALE:
             drawn = min(size / max(share, 1 / _MOST_REDRAWN), _MOST_DRAWN)
-            sample = draw_alarms(scenes, drawn / float(scenes.weights @ woken), rng)
+            sample = draw_messages(scenes, drawn, rng)
             backlog = _waiting(sample, uplinks, Tries.joined(parts), slot, rng)
             fresh = len(backlog.devices)
         share = len(backlog.devices) / max(1, len(sample.devices))
@@ -60,7 +59,7 @@ def later_slots(
         heard = backlog.play(chosen, allowed, _HEATS, weights)
         if free.all() and heard.mean() < _BEATS_ROLL_CALL * uplinks.channels / len(free):
             break
-        backlog.keep(~heard)
+        backlog = backlog.only(~heard)
         senders = np.flatnonzero(free & (chosen >= 0))
         parts.append(Tries(senders, np.full(len(senders), slot), chosen[senders]))
         last[senders], left = chosen[senders], len(backlog.devices) / fresh
@@ -74,15 +73,13 @@ def _waiting(
     network = uplinks.network
     patterns = tries.patterns(len(network.devices.ids), length=slot)
     runs = _BUILDINGS if network.shadowing_db else 1
-    waits, sensitivity = [], Capture.create(network.radio).sensitivity
+    waits = []
     for part in sample.parts(runs):
         medium = network.medium(uplinks.channels, int(rng.integers(2**31)), 0, uplinks.packet_loss)
-        hopeful = medium.powers[..., medium.bands].max(axis=(1, 2)) >= sensitivity
+        hopeful = medium.powers[..., medium.bands].max(axis=(1, 2)) >= network.radio.sensitivity_mw
         audible = part.only(hopeful[part.devices])
         waits.append(audible.only(arrival_slots(medium, audible, patterns, slot, rng) == NEVER))
-    backlog = uplinks.backlog(Sample.joined(waits), rng)
-    backlog.drop_hopeless()
-    return backlog
+    return uplinks.backlog(Sample.joined(waits), rng).hopeful()
 
 
 def roll_call(tries: Tries, uplinks: Uplinks, called: Ints, start: int) -> Tries:

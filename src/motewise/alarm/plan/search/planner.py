@@ -23,12 +23,14 @@ from motewise.alarm.plan.search.scenes import Scenes, epicentre_points, joined, 
 from motewise.alarm.plan.search.slots import Goal, refine_slot
 from motewise.alarm.plan.search.timetable import Kept, Timetable, with_first_slots, with_later_slots
 from motewise.network.model import Network
+from motewise.network.receiver import Capture
 from motewise.network.settings import RadioSettings
 from motewise.network.site import Site
 from motewise.streams import new_streams
 
 _SELDOM = 1e-4  # below this miss rate, samples say too little to find repeats from scratch
 _ROUND_SWEEPS = 500
+_OWN_RECEIVER_COSTS = (200, 3)  # the search shrinks so much for a user's: plain, and compiled
 
 
 def plan_site(
@@ -66,7 +68,7 @@ class Planner:
     def begin(self, goal: Goal) -> Timetable:
         """The first slots."""
         devices, scale = len(self._free), self._scale
-        if self.kept is None and not self.network.radio.is_physical:
+        if self.kept is None and self.network.only_collides:
             search = _Search(self.scenes, devices, goal, scale, new_streams(1, self.seed, "plan"))
             return Timetable(Tries.of_patterns(search.best_plan()), goal.slots, None)
         nothing = Timetable(Tries.of_patterns(np.zeros((0, 0), np.int64)), goal.slots, None)
@@ -87,7 +89,9 @@ class Planner:
     @property
     def _scale(self) -> float:
         """The work allowed, as a multiple of that for 60 devices."""
-        return self.effort * min(math.pow(max(len(self._free) / 60, 0.25), 0.85), 25.0)
+        receiver = self.network.receiver
+        cost = 1 if receiver is Capture else _OWN_RECEIVER_COSTS[issubclass(receiver, tuple)]
+        return self.effort / cost * min(math.pow(max(len(self._free) / 60, 0.25), 0.85), 25.0)
 
     def _uplinks(self, goal: Goal) -> Uplinks:
         return Uplinks(self.network, goal.channels, goal.packet_loss)

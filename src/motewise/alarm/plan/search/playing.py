@@ -11,6 +11,7 @@ from motewise.network.model import Network
 from motewise.network.receiver import Medium, receive
 
 _FEW_GATEWAYS = 12
+_PLAIN_PYTHON = 20  # such a receiver is slower still, but smaller samples would say too little
 NEVER = 2**40
 """The slot of a message that does not arrive."""
 
@@ -36,7 +37,7 @@ def arrival_slots(
         late += (rng.random(sample.size)[alarms] + spread * rng.random(len(late))).astype(np.int64)
         late -= np.minimum.reduceat(late, sample.starts[:-1])[alarms]
     sizes = np.diff(sample.starts)
-    arrived, scratch = np.full(len(late), NEVER), np.empty((5, sizes.max(initial=0)), np.int64)
+    arrived, scratch = np.full(len(late), NEVER), np.empty((7, sizes.max(initial=0)), np.int64)
     streams = rng.integers(2**63, size=1).astype(np.uint64)
     play = specialised(_play, type(medium.receiver), allocates=False)
     rows = sample.devices if rows is None else rows
@@ -48,7 +49,8 @@ def arrival_slots(
 
 def playing_cost(network: Network) -> float:
     """That of a message, over what it is with a few gateways. Samples shrink by this."""
-    return max(1.0, len(network.gateways.ids) / _FEW_GATEWAYS)
+    slowness = 1 if issubclass(network.receiver, tuple) else _PLAIN_PYTHON
+    return slowness * max(1.0, len(network.gateways.ids) / _FEW_GATEWAYS)
 
 
 def first_arrivals(sample: Sample, arrived: Ints) -> Ints:
@@ -68,28 +70,34 @@ def _play(
     scratch: Ints,
     arrived: Ints,
 ) -> None:
-    due, masks, senders, sent, heard = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    entries, due, masks = scratch[0], scratch[1], scratch[2]  # of those that wait
+    ranks, senders, sent, heard = scratch[3], scratch[4], scratch[5], scratch[6]
     for alarm in range(len(starts) - 1):
-        first, woken, slot = starts[alarm], starts[alarm + 1] - starts[alarm], -1
-        for rank in range(woken):
-            due[rank], heard[rank] = slot, 0
+        waiting = count = starts[alarm + 1] - starts[alarm]
+        for rank in range(waiting):  # as if all had failed just before the first slot
+            entries[rank], ranks[rank], heard[rank] = starts[alarm] + rank, rank, 0
+        slot = -1
         while slot < slots:
-            count, soonest = 0, NEVER
-            for rank in range(woken):
-                entry = first + rank
-                if due[rank] == slot:
-                    due[rank] = NEVER
-                    if heard[count]:
-                        arrived[entry] = slot
-                    elif slot + 1 < slots:
-                        at, mask = next_try(patterns, rows[entry], slot + 1 - late[entry])
-                        due[rank], masks[rank] = at + late[entry] if mask else NEVER, mask
-                    count += 1
-                soonest = min(soonest, due[rank])
-            count, slot = 0, soonest
-            if slot < slots:
-                for rank in range(woken):
-                    if due[rank] == slot:
-                        senders[count], sent[count] = devices[first + rank], masks[rank]
-                        count += 1
-                receive(medium, senders[:count], sent[:count], 0, streams, 0, heard)
+            for at in range(count):
+                rank, entry = ranks[at], entries[ranks[at]]
+                due[rank] = NEVER
+                if heard[at]:
+                    arrived[entry] = slot
+                elif slot + 1 < slots:
+                    age, masks[rank] = next_try(patterns, rows[entry], slot + 1 - late[entry])
+                    due[rank] = age + late[entry] if masks[rank] else NEVER
+            # These two loops pick without branching, which the processor could not predict.
+            slot, kept, count = NEVER, 0, 0
+            for rank in range(waiting):
+                slot = min(slot, due[rank])
+                entries[kept], due[kept], masks[kept] = entries[rank], due[rank], masks[rank]
+                kept += due[rank] < slots
+            waiting = kept
+            for rank in range(waiting):
+                ranks[count], senders[count], sent[count] = (
+                    rank,
+                    devices[entries[rank]],
+                    masks[rank],
+                )
+                count += due[rank] == slot
+            receive(medium, senders[:count], sent[:count], streams, 0, heard)

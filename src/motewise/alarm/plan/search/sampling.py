@@ -8,6 +8,7 @@ import numpy as np
 from motewise._runtime.arrays import Array, Floats, Ints, Streams
 from motewise._runtime.compiling import kernel
 from motewise.alarm.plan.search.scenes import Scenes, starts_of
+from motewise.network.receiver import add_sender
 from motewise.streams import STRIDE, generator, scramble
 
 WORD = 64
@@ -138,8 +139,8 @@ def draw_misses(
                         woken &= ~sending
                     for at in range(senders.cell_starts[option], senders.cell_starts[option + 1]):
                         cell = senders.cells[at]
-                        draws.heard[1, cell] |= draws.heard[0, cell] & sending
-                        draws.heard[0, cell] |= sending
+                        marks = add_sender(draws.heard[0, cell], draws.heard[1, cell], sending)
+                        draws.heard[0, cell], draws.heard[1, cell] = marks
             for cell in range(senders.cell_count):
                 counter += STRIDE
                 lost = _coin_flips(packet_loss, counter, words) if packet_loss else _NONE

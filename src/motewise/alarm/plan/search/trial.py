@@ -13,10 +13,9 @@ from motewise.alarm.plan.search.drawing import Sample
 from motewise.alarm.plan.search.playing import NEVER, arrival_slots, first_arrivals
 from motewise.network.model import Network
 from motewise.network.receiver import Medium
+from motewise.network.settings import SLOT_MS
 from motewise.streams import generator
 
-SLOT_MS = 10.0
-"""The length of a TSCH slot."""
 _BACKOFF_SLOTS = 248  # five windows after the plan's end
 _MOST_BUILDINGS, _FEWEST_BUILDINGS, _LINKS_DRAWN = 48, 2, 3e7
 _RANGE_BUILDINGS = 3  # times as many
@@ -51,7 +50,7 @@ class Trial:
     def has_formula(self) -> bool:
         """Whether this is the papers' channel, for which the miss rate has closed forms."""
         radio = self.network.radio
-        return not (radio.is_physical or radio.jammed or radio.detection_ms)
+        return self.network.only_collides and not (radio.jammed or radio.detection_ms)
 
     def jammed(self) -> "Trial":
         """The same air with its first channel jammed."""
