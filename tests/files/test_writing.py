@@ -77,3 +77,9 @@ def test_an_input_is_never_an_output(tmp_path, saved):
     refuse_overwrite([tmp_path / "new.csv", None], [source, None, pd.DataFrame()])
     with pytest.raises(InputError, match=r"link\.csv is an input"):
         refuse_overwrite([tmp_path / "link.csv"], [str(source)])
+
+
+def test_a_last_row_may_hold_a_line_break(tmp_path):
+    plan = pd.DataFrame({"id": ["1\n,"], "slot": 1, "channel": 1, "remark": "a\nb,c"})
+    write_table(plan, tmp_path / "plan.csv")
+    assert read_plan(tmp_path / "plan.csv").iloc[0].tolist() == plan.iloc[0].tolist()

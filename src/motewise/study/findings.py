@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from motewise._runtime.formatting import counted, duration, joined, number, percent, with_unit
-from motewise.sensing.audit.findings import moment
 from motewise.sensing.quantities import UNNAMED
+from motewise.sensing.times import moment
 from motewise.study.alarm_findings import ACCESS_NAMES, access_finding, reach_finding
 from motewise.study.finding import Finding, Urgency
 from motewise.study.running import Study

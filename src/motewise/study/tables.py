@@ -7,10 +7,10 @@ from motewise._runtime.formatting import number, percent, with_unit
 from motewise.alarm.compare import AlarmComparison
 from motewise.plant.compare import PlantComparison
 from motewise.sensing.audit.audit import Audit
-from motewise.sensing.audit.findings import moment
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.quantities import UNNAMED
 from motewise.sensing.reporting.schedule import Schedule
+from motewise.sensing.times import moment
 from motewise.study.alarm_findings import ACCESS_NAMES
 from motewise.study.papers import WITH_PILOTS
 

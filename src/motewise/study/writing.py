@@ -17,9 +17,9 @@ from motewise.report.plan_plots import plot_plan_map
 from motewise.report.plan_text import gateways_table
 from motewise.report.plant_plots import plot_battery, plot_latency
 from motewise.report.replay_plots import REQUESTS, write_requests
-from motewise.sensing.audit.findings import moment
 from motewise.sensing.maps.result import FieldMap
 from motewise.sensing.quantities import UNNAMED
+from motewise.sensing.times import moment
 from motewise.study import tables
 from motewise.study.findings import findings
 from motewise.study.folder import clear_earlier, record_written

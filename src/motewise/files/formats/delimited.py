@@ -101,7 +101,8 @@ class _Body:
                 extra, _ = self._parse(pa.BufferReader(rows.getvalue().encode()), types, False)
                 table, lines = pa.concat_tables([table, extra]), lines.append(pd.Index(mended))
         cells: pd.DataFrame = table.to_pandas().set_axis(lines).sort_index()
-        if len(cells) and any(_runs_on(cell, self.separator) for cell in cells.iloc[-1]):
+        unclosed = len(cells) and not self.file.tail.rstrip().endswith(b'"')
+        if unclosed and _runs_on(cells.iloc[-1, -1], self.separator):
             raise self._error(cells.index[-1], "a quotation mark is never closed")
         return cells
 
