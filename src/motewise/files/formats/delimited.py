@@ -24,7 +24,7 @@ from motewise.files.parsing.text import PADDING
 from motewise.files.vendors import wincc
 
 _HEAD_BYTES = _LARGE_BYTES = 1 << 20
-_BLOCK_BYTES_A_COLUMN = 1024
+_BLOCK_BYTES_A_COLUMN = 2048
 _NARROW, _SAMPLED_ROWS = 20, 2000
 # A row ends at a line break that is outside quotes.
 _ROW = re.compile(rb'(?!\Z)(?:(?<![^,;|\s])"(?:[^"]+|"")*+"|[^\r\n"]+|")*+(?:\r\n|\r|\n|\Z)')
