@@ -6,7 +6,6 @@ import pytest
 
 from motewise import InputError, plan_alarms, simulate_plant
 from motewise.plant import reporting
-from motewise.plant import run as run_module
 from motewise.plant.access import csma, rivals
 
 NO_READINGS = pd.DataFrame(index=pd.date_range("2025-01-01", periods=2))
@@ -29,7 +28,7 @@ def runs(sensors, schemes, alarms=1000, **settings):
 @pytest.mark.kernel
 def test_every_design_carries_a_small_burst_beside_readings_to_two_gateways(monkeypatch):
     monkeypatch.setattr(rivals, "_ALARMS", 2)
-    monkeypatch.setattr(run_module, "_WAKINGS_ALL_AWAKE", 1)
+    monkeypatch.setattr(rivals, "_WAKINGS_ALL_AWAKE", 1)
     monkeypatch.setattr(reporting, "_LONE_FRAMES", 1)
     sensors = grid(3, 2)
     plan = pd.DataFrame({"id": sensors["id"], "slot": [1, 1, 1, 2, 2, 2], "channel": [1, 2] * 3})
