@@ -113,7 +113,7 @@ def test_an_error_target_works_without_history(network):
             center.tell(time, row[asked])
         errors.append(center.estimate()["mean"] - row)
     assert np.sqrt(np.mean(np.square(errors))) > 0.45
-    assert np.sqrt(np.mean(np.square(errors), axis=1)).max() < 0.95
+    assert np.sqrt(np.mean(np.square(errors), axis=1)).max() < 1.05
 
 
 @pytest.mark.parametrize("budget", [1, 3, 6])

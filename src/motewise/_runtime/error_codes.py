@@ -46,8 +46,7 @@ class Usual(NamedTuple):
 
 def is_listed(values: Floats) -> Bools:
     """Whether each value is a well-known code, whatever its context."""
-    least = float(np.fmin.reduce(values, axis=None, initial=np.inf))
-    most = float(np.fmax.reduce(values, axis=None, initial=-np.inf))
+    least, most = _extremes(values)
     listed = np.zeros(values.shape, bool)
     for code in _CODES[bisect_left(_CODES, least) : bisect_right(_CODES, most)]:
         listed |= values == code
@@ -94,7 +93,7 @@ def find_error_codes(readings: Floats, bounds: Bounds = UNBOUNDED) -> Bools:
 def find_error_codes_long(values: Floats, sensors: Ints, bounds: Bounds = UNBOUNDED) -> Bools:
     """The same for a list of readings in time order, with the number of each one's sensor."""
     errors = _suspects(values, bounds)
-    if not len(suspects := np.flatnonzero(errors)):
+    if not len(suspects := errors.nonzero()[0]):
         return errors
     ordinary = np.flatnonzero(np.isfinite(values) & ~errors)
     ordinary = ordinary[np.argsort(sensors[ordinary], kind="stable")]
@@ -119,6 +118,9 @@ def find_error_codes_long(values: Floats, sensors: Ints, bounds: Bounds = UNBOUN
 def _suspects(values: Floats, bounds: Bounds) -> Bools:
     """Every value that may be an error, so that the rest can give the context."""
     suspects = is_listed(values) | (values < bounds[0]) | (values > bounds[1])
+    least, most = _extremes(values)
+    if max(-least, most) < _SHARED_CODE:
+        return suspects
     sample = values.flat[:: values.size // _SAMPLE + 1]
     # Among distinct values a code counts once, however often it was sent.
     distinct = np.unique(sample[np.isfinite(sample) & ~is_listed(sample)])
@@ -127,6 +129,11 @@ def _suspects(values: Floats, bounds: Bounds) -> Bools:
         far = _is_far(values, distinct[quarter], distinct[-1 - quarter])
         suspects[far] |= _is_round(values[far]) | (np.abs(values[far]) >= _HUGE)
     return np.asarray(suspects | (values > _ABSURD) | (values < -_ABSURD))
+
+
+def _extremes(values: Floats) -> Bounds:
+    least = float(np.fmin.reduce(values, axis=None, initial=np.inf))
+    return least, float(np.fmax.reduce(values, axis=None, initial=-np.inf))
 
 
 def _range(values: Floats) -> Bounds:

@@ -20,7 +20,7 @@ from motewise.report.ground import Ground as Ground
 from motewise.report.labels import drawable, label_fonts, label_points, short_labels
 from motewise.sensing.maps.result import FieldMap
 from motewise.sensing.quantities import UNNAMED
-from motewise.sensing.times import moment as moment
+from motewise.sensing.times import moment
 
 MAP_FILES = ("map.png", "grid.csv", "estimates.csv", "sites.csv")
 FIELD_COLOURS = "viridis"

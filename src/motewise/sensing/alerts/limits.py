@@ -14,7 +14,7 @@ from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.source import Source
-from motewise.sensing.quantities import Range, as_range, column_for
+from motewise.sensing.quantities import UNNAMED, Range, as_range, column_for
 
 Limits = Source | Mapping[str, Range] | Mapping[str, Mapping[str, Range]]
 """A table with `zone` or `id`, `alert_low`, `alert_high` and perhaps `quantity`.
@@ -89,8 +89,9 @@ def require_clear_limits(sensors: pd.DataFrame, quantities: Collection[str]) -> 
             )
     known = {f"{side}_{name}".casefold() for side in SIDES for name in quantities} | {*SIDES}
     given = [name for name in map(str, sensors) if name.casefold().startswith(SIDES)]
-    if unused := [name for name in given if name.casefold() not in known]:
-        log.warning(f"The limits {listed(unused)} are not for {listed(quantities)}, so are unused.")
+    # Limits for other quantities are in order, so long as one that is in use has some.
+    if given and known.isdisjoint(map(str.casefold, given)) and list(quantities) != [UNNAMED]:
+        log.warning(f"The limits {listed(given)} are not for {listed(quantities)}, so are unused.")
 
 
 def _laid_over(sides: Floats, sensors: pd.DataFrame, quantity: str) -> Floats:

@@ -12,7 +12,6 @@ import pandas as pd
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise.sensing.quantities import UNNAMED
-from motewise.sensing.times import seconds as seconds
 
 Budget = int | float | str
 Time = pd.Timestamp | date | np.datetime64 | str

@@ -12,6 +12,7 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
 from motewise.sensing.alerts.rule import AlertState, probability_outside
 from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.fusion.rounds import advance
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.quantities import Quantity
 
@@ -60,7 +61,7 @@ class Series:
     def advance(self, time: float) -> None:
         if self.engine.time is not None and time > self.engine.time and self.has_limits:
             self.earlier = self.alerts()[1]
-        self.engine.advance(time)
+        advance(self.engine, time)
 
     def alerts(self) -> tuple[Floats, AlertState]:
         """The probability that each sensor is outside its limits, and the alerts that follow."""
@@ -74,7 +75,7 @@ class Series:
         if time is None:
             return self.engine
         engine = self.engine.copy()
-        engine.advance(time, refit=False)
+        advance(engine, time, is_real=False)
         return engine
 
 

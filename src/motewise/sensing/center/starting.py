@@ -17,8 +17,8 @@ from motewise.sensing.alerts.rule import AlertState
 from motewise.sensing.center.building import Building
 from motewise.sensing.center.reporting import devices_of, history_of
 from motewise.sensing.center.series import Series
+from motewise.sensing.fusion.rounds import start_engine
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.start import start_engine
 from motewise.sensing.quantities import UNNAMED, Bounds, quantity_of
 from motewise.sensing.times import seconds
 

@@ -1,17 +1,26 @@
-"""The fusion center for one quantity, on plain arrays: rounds open, take readings and close."""
+"""The fusion center for one quantity, on plain arrays: its state, and the open round's result.
 
-from dataclasses import dataclass, field, replace
+The readings pass through these steps, each in its own module:
+
+    ranges          error codes are dropped
+    faults.stuck    so are the readings of stuck sensors
+    tracking        each patch screens the rest, updates its Kalman filter and adapts its noise
+    outcome         the patches' estimates are joined, and wild sensors get their own
+
+Until there is a model, `snapshot` kriges the round alone. `rounds` makes and renews the models.
+"""
+
+from copy import copy
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.error_codes import Bounds
-from motewise._runtime.progress import Tracker, silent
-from motewise.sensing.fusion.coupling import coupled, patch_correlation
+from motewise.sensing.fusion.coupling import coupled
 from motewise.sensing.fusion.faults.drift import drifting, erratic
 from motewise.sensing.fusion.faults.extremes import beyond_belief
 from motewise.sensing.fusion.faults.stuck import Repeats
-from motewise.sensing.fusion.fitting.learning import clean_record, learn, next_fit
 from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.kalman import summed
 from motewise.sensing.fusion.kriging import Kernels
@@ -24,7 +33,7 @@ from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.fusion.silence.state import Settled, Silence, start_silence
 from motewise.sensing.fusion.snapshot import planning_kernels, prior_covariance
-from motewise.sensing.fusion.tracking import Track, forecast
+from motewise.sensing.fusion.tracking import Track, blurred, forecast
 from motewise.sensing.fusion.tuning import TUNING
 
 FLAGS = ("stuck", "wild", "silent", "error_code", "drift")
@@ -32,9 +41,6 @@ _POLLS = TUNING.polls
 
 _SILENT_TURNS = 2
 """A silent sensor's estimate enters the filter once in so many rounds, since its error lasts."""
-
-_RENEWAL_ROUNDS = 9
-"""The rounds that a renewal of all the patches' sketches is spread over."""
 
 
 @dataclass
@@ -74,7 +80,9 @@ class Engine:
     _outcome: tuple[Repeats, Ranges, Outcome] | None = field(default=None, init=False)
 
     def copy(self) -> "Engine":
-        return replace(self)
+        twin = copy(self)
+        twin.offers = {}
+        return twin
 
     @property
     def readings(self) -> Floats:
@@ -90,15 +98,12 @@ class Engine:
                     self._readings[told[errors]] = np.nan
         return self._readings
 
-    def advance(self, time: float, refit: bool = True) -> None:
-        """Close the open round, unless it is the one at `time`. A forecast does not `refit`."""
-        if self.time is not None and time > self.time:
-            self._close(time, time - self.time, refit)
-            self._keep_learning(time, refit and self.settings.refit)
-        elif self.time is None:
+    def open(self, time: float, is_real: bool) -> None:
+        """Close the open round, if any, and open the one at a later `time`."""
+        if self.time is None:
             self.time, self._heard, self._outcome = time, None, None
-
-    def _close(self, time: float, elapsed: float, is_real: bool) -> None:
+            return
+        elapsed = time - self.time
         told, heard = np.isfinite(self.readings), self._silences()
         self.repeats, self.ranges, outcome = self._settled()
         self.tracks = tuple([forecast(done, time, elapsed) for done in outcome.updates])
@@ -126,7 +131,7 @@ class Engine:
 
     def set_devices(self, devices: Devices, is_true: bool) -> None:
         """Learn what these devices' silence means. `is_true` if the past was not filled in."""
-        rows = self._rows()
+        rows = self.rows()
         if self.time is not None:
             rows = np.vstack([rows, np.append(self.time, self.readings)])
         self.set_silence(start_silence(devices, rows[:, 0], rows[:, 1:], is_true))
@@ -148,7 +153,9 @@ class Engine:
         (low, high), outcome = self.bounds(), self.outcome()
         summary = np.minimum(np.maximum(outcome.summary, low), high)
         if np.count_nonzero(wild := outcome.wild):  # the others' range does not hide a wild one
-            summary[:, wild] = np.clip(outcome.summary[:, wild], *self.stated_bounds)
+            last = np.clip(self._settled()[0].last[wild], *self.stated_bounds)
+            sides = np.fmin(low, last), np.fmax(high, last)
+            summary[:, wild] = np.clip(outcome.summary[:, wild], *sides)
         return summary
 
     def bounds(self) -> Bounds:
@@ -164,9 +171,8 @@ class Engine:
         noisy, drift = np.zeros((2, len(coded)), bool)
         for patch, done in zip(self.patches, outcome.updates, strict=False):
             noisy[patch.own] = erratic(done.model)[: patch.core]
-            drift[patch.own] = drifting(done.model, done.trend.level, summed(done.state.mean))[
-                : patch.core
-            ]
+            leaving = drifting(done.model, done.trend.level, summed(done.state.mean))
+            drift[patch.own] = leaving[: patch.core]
         stuck = outcome.stuck & ~coded
         wild = (outcome.wild | noisy | coded) & ~stuck
         return np.column_stack(
@@ -199,53 +205,8 @@ class Engine:
         covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
         return Prospect(covariance, np.ones(len(covariance)), None)
 
-    def learn_all(self, now: float, thorough: bool, tracker: Tracker = silent) -> None:
-        """Make every patch's model anew from the rounds that are kept."""
-        record = clean_record(self.layout, self._rows(), now, self.settings.stuck_after)
-        if record is not None:
-            tracks = []
-            with tracker("Fitting the history", len(self.patches)) as advance:
-                for patch in self.patches:
-                    tracks.append(learn(record, patch.sensors, now, thorough))
-                    advance(1)
-            self.tracks = tuple(tracks)
-            self.correlation = patch_correlation(self.patches, record.typical)
-        self.next_fit = next_fit(self.rounds, self.history, self.settings.memory, thorough)
-
-    def _keep_learning(self, now: float, refit: bool) -> None:
-        """Start the models, or renew a few patches' in each round so that no round takes long."""
-        is_due, thorough = self.rounds >= self.next_fit, self.rounds >= TUNING.fit.sketched_rounds
-        if refit and self.silence and self.silence.is_outgrown(self.rounds):
-            self.silence = self.silence.relearnt(self._rows())
-        if not self.tracks:
-            if is_due or self.repeats.varied():
-                self.learn_all(now, thorough=False)
-        elif is_due and not self.stale and self._is_sparse():
-            self.learn_all(now, thorough=False)
-        elif is_due or self.stale:
-            self._renew(now, thorough, refit)
-
-    def _is_sparse(self) -> bool:
-        """Whether the patches have too few readings to be learnt one by one."""
-        counts = self.repeats.repeats + self.repeats.changes + (self.repeats.length > 0)
-        return bool(counts.sum() < 2 * TUNING.fit.sketch_readings * (len(self.patches) - 1))
-
-    def _renew(self, now: float, thorough: bool, refit: bool) -> None:
-        if not self.stale:
-            self.stale = len(self.patches)
-            self.next_fit = next_fit(self.rounds, self.history, self.settings.memory, thorough)
-            self.correlation = patch_correlation(self.patches, self._rows()[:, 1:])
-        if refit or not thorough:
-            rows, tracks = self._rows(), list(self.tracks)
-            for _ in range(1 if thorough else min(self.stale, len(tracks) // _RENEWAL_ROUNDS + 1)):
-                self.stale -= 1
-                sensors = self.patches[self.stale].sensors
-                layout, own = self.layout.take(sensors), rows[:, np.append(0, 1 + sensors)]
-                if record := clean_record(layout, own, now, self.settings.stuck_after):
-                    tracks[self.stale] = learn(record, np.arange(len(sensors)), now, thorough)
-            self.tracks = tuple(tracks)
-
-    def _rows(self) -> Floats:
+    def rows(self) -> Floats:
+        """The rounds that are kept, each as its time and every sensor's reading."""
         if self.silence and self.recent:
             return np.vstack([self.history, self.silence.completed(np.array(self.recent))])
         return np.vstack([self.history, *self.recent])
@@ -274,6 +235,10 @@ class Engine:
             if self.tracks:
                 stuck, steady = repeats.frozen(shortest)
                 known, tracks = self._known(_SILENT_TURNS), self.tracks
+                if (silent := self._silences()) and silent.bounded.any():
+                    margins = np.where(silent.bounded, silent.field[2] - silent.field[1], 0) / 2
+                    pairs = zip(tracks, self.patches, strict=True)
+                    tracks = tuple(blurred(one, margins[patch.sensors]) for one, patch in pairs)
                 if len(tracks) > 1:
                     sound = np.where(stuck | steady, np.nan, known)
                     tracks = coupled(self.patches, tracks, self.correlation, sound)
@@ -285,7 +250,7 @@ class Engine:
                 outcome = kriged(self.layout, self.patches, self._snapshot(repeats), kernels)
             if silent := self._silences():
                 for table in (outcome.field, outcome.summary):
-                    np.copyto(table, silent.field[:3], where=silent.bounded)
+                    np.copyto(table, silent.field, where=silent.bounded)
             believed = np.where(outcome.wild & ~outcome.confirmed, np.nan, readings)
             self._outcome = repeats, self.ranges.after(believed[None]), outcome
         return self._outcome

@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
     def apart(self) -> Floats:
         """`positions`, with a stand-in far from all others for each that is unknown."""
-        if (placed := self.placed).all():
+        if np.count_nonzero(placed := self.placed) == len(placed):
             return self.positions
         stand_ins = _FAR * np.arange(1, len(placed) + 1)
         return np.where(placed[:, None], self.positions, stand_ins[:, None])

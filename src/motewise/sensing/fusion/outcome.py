@@ -87,5 +87,8 @@ def kriged(
     sound, field = np.where(wild, np.nan, latest), np.full((3, len(latest)), np.nan)
     if np.count_nonzero(known := np.isfinite(sound)):
         field = np.where(known, latest, krige_floors(layout, patches, sound, kernels))
-    own = latest, np.minimum(field[1], latest), np.maximum(field[2], latest)
-    return Outcome(field, np.where(wild, own, field), nobody, wild, wild, nobody, [])
+    summary = field
+    if np.count_nonzero(wild):
+        own = latest, np.minimum(field[1], latest), np.maximum(field[2], latest)
+        summary = np.where(wild, own, field)
+    return Outcome(field, summary, nobody, wild, wild, nobody, [])

@@ -36,6 +36,11 @@ class Ranges(NamedTuple):
     def none(cls, sensors: int) -> "Ranges":
         return cls(np.full((2, sensors), np.inf), np.zeros((2, sensors), np.int64), np.zeros(3))
 
+    @property
+    def edges(self) -> list[float]:
+        """The network's least reading, and minus its greatest."""
+        return list(np.minimum.reduce(self.least, axis=1).tolist())
+
     def after(self, rounds: Floats) -> "Ranges":
         """With more readings (rounds, n). Any that may be a code is left out, to prove nothing."""
         kept = np.where(is_listed(rounds), np.nan, rounds)
@@ -47,11 +52,11 @@ class Ranges(NamedTuple):
         """Which `values` of these `sensors` are errors. `last` is each sensor's last reading."""
         if not self.moments[0]:
             return find_error_codes_long(values, sensors, bounds)
-        low, high = (self.least.min(axis=1) * _SIGNS[:, 0]).tolist()
+        low, high = (edges := self.edges)[0], -edges[1]
         errors = (
             is_listed(values) | (values < max(low, bounds[0])) | (values > min(high, bounds[1]))
         )
-        if errors.any():
+        if np.count_nonzero(errors):
             values, sensors = values[errors], sensors[errors]
             latest = np.where(is_listed(last[sensors]), np.nan, last[sensors]) * _SIGNS
             own = np.fmin(self.least[:, sensors], latest)
@@ -63,21 +68,24 @@ class Ranges(NamedTuple):
     def bounds(self, stated: Bounds) -> Bounds:
         """`stated`, narrowed to where the readings pile up, or stop short of 0 or 100."""
         count, total, squares = self.moments.tolist()
-        edges, shown = self.least.min(axis=1).tolist(), [stated[0], -stated[1]]
-        if count < _RULES.fewest_ties or edges[0] == -edges[1]:
+        edges, shown = self.edges, [stated[0], -stated[1]]
+        if not count or edges[0] == -edges[1]:
             return stated
         deviation = max(squares / count - (total / count) ** 2, 1e-300) ** 0.5
         for side, (edge, natural) in enumerate(zip(edges, _NATURAL_EDGES, strict=True)):
             ties = self.ties[side][self.least[side] == edge].tolist()
             # One steady sensor makes no pile, unless it is alone.
             pile = sum(ties) - max(ties) * (self.ties.shape[1] > 1)
-            if pile >= max(_RULES.fewest_ties, _RULES.tied_share * count):
+            fewest = 1 if edge == natural else _RULES.fewest_ties
+            if pile >= max(fewest, _RULES.tied_share * count):
                 shown[side] = max(shown[side], edge)
             elif edges[0] >= 0 and 0 <= edge - natural < _RULES.approach * deviation:
                 # So many readings would have passed it, were they normal.
                 missing = ndtr((natural - _SIGNS[side, 0] * total / count) / deviation)
                 if missing >= max(_RULES.fewest_ties / count, _RULES.tied_share):
                     shown[side] = max(shown[side], natural)
+        if shown[1] == _NATURAL_EDGES[1] and edges[0] >= 0:  # a percentage has both bounds
+            shown[0] = max(shown[0], 0.0)
         return shown[0], -shown[1]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
-from motewise.sensing.fusion.geometry import WHOLE, Patch, distances, matern, nearest
+from motewise.sensing.fusion.geometry import Patch, distances, matern, nearest
 from motewise.sensing.fusion.kriging import Kernels, fit_kernels, krige
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.tuning import TUNING
@@ -19,13 +19,14 @@ def krige_floors(
     layout: Layout, patches: tuple[Patch, ...], readings: Floats, kernels: Kernels | None
 ) -> Floats:
     """Mean, low and high (3, n). A floor that has a reading keeps its own level."""
-    if not layout.floors.any():
-        return _krige_all(layout, patches, readings, kernels)
-    field = _krige_all(layout, patches, readings, None)
+    if not np.count_nonzero(layout.floors):
+        return _krige_all(layout.apart(), patches, readings, kernels)
+    places = layout.stacked()  # sensors above each other are not at one spot
+    field = _krige_all(places, patches, readings, None)
     (levels, freedom), count = _levels(layout.floors, readings), np.isfinite(readings).sum()
     if count - freedom == 1:
         return field
-    within, margins = _krige_all(layout, patches, readings - levels, None), field - field[0]
+    within, margins = _krige_all(places, patches, readings - levels, None), field - field[0]
     if freedom >= _RULES.least_freedom:
         margins = (within - within[0]) * count / freedom  # the levels have used up some readings
     return np.where(np.isfinite(levels), within[0] + levels + margins, field)
@@ -66,18 +67,18 @@ def _levels(floors: Ints, readings: Floats) -> tuple[Floats, int]:
 
 
 def _krige_all(
-    layout: Layout, patches: tuple[Patch, ...], readings: Floats, kernels: Kernels | None
+    positions: Floats, patches: tuple[Patch, ...], readings: Floats, kernels: Kernels | None
 ) -> Floats:
-    known, positions = np.isfinite(readings), layout.apart()
-    if layout.floors.any():
-        # Sensors that stand above each other on two floors are not at one spot.
-        positions, kernels = layout.stacked(), None
+    known = np.isfinite(readings)
     whole, places, values = len(patches) == 1, positions[known], readings[known]
     most = _MOST_KERNELS if whole and len(values) <= _FEW_READINGS else _FEWER_KERNELS
-    kernels, result = kernels or fit_kernels(places, values, most), np.empty((3, len(positions)))
+    kernels = kernels or fit_kernels(places, values, most)
+    if whole:
+        return krige(kernels, places, values, positions)
+    result = np.empty((3, len(positions)))
     for patch in patches:
         targets = positions[patch.own]
-        count = WHOLE if whole else max(_LEAST_NEIGHBOURS, 2 * known[patch.own].sum())
+        count = max(_LEAST_NEIGHBOURS, 2 * int(np.count_nonzero(known[patch.own])))
         near = nearest(places, targets, count)
         result[:, patch.own] = krige(kernels, places[near], values[near], targets)
     return result

@@ -12,6 +12,7 @@ from motewise.sensing.fusion.faults.outliers import Outliers
 from motewise.sensing.fusion.faults.screening import Screening
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.trend import Trend
+from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import slope, summarise
 
 
@@ -56,6 +57,23 @@ def forecast(last: Update, time: float, elapsed: float) -> Track:
     prediction = kalman.predict(state, decay, noise, model.mean_at(time))
     trend = trend.after(kalman.summed(state.mean), min(steps, 1))
     return Track(model, prediction, adaptation, outliers, trend, idle + steps)
+
+
+def blurred(track: Track, margins: Floats) -> Track:
+    """The track for values that are only estimates, with these 95% `margins` (n).
+
+    Estimates are smoother than readings, so their calm is not believed.
+    """
+    volatility = max(track.adaptation.volatility, TUNING.adaptation.least_blurred)
+    adaptation = track.adaptation._replace(volatility=volatility)
+    mean, covariance = track.prediction.readings
+    deviations = margins / (adaptation.width * track.model.unit_at(mean))
+    readings = kalman.Gaussian(
+        mean, covariance + np.diag(deviations**2 / adaptation.variance_scale)
+    )
+    return track._replace(
+        prediction=track.prediction._replace(readings=readings), adaptation=adaptation
+    )
 
 
 def screen(track: Track, readings: Floats) -> Screening:

@@ -41,6 +41,7 @@ class _Fit(NamedTuple):
     horizon_margin: float = 1.25  # on the variance of those errors, which were seen in the fit
     refit_rounds: float = 2.0  # the wait until a refit, in rounds so far,
     refit_full_rounds: float = 3.0  # plus this many for each full round of history
+    renewal_rounds: int = 9  # that a renewal of all the patches' sketches is spread over
     replayed_rounds: int = 100  # that a new filter is run over,
     replayed_readings: int = 30  # or fewer if they hold this many readings a sensor
 
@@ -50,6 +51,7 @@ class _Adaptation(NamedTuple):
     largest_misfit: float = 20.0  # of one round, as a factor on the volatility
     sudden_readings: float = 30.0  # with many more, one round sets the volatility
     volatilities: tuple[float, float] = (1e-4, 1e12)  # the least and greatest
+    least_blurred: float = 0.8  # volatility, while silent sensors' estimates stand in for readings
     noise_scales: tuple[float, float] = (0.2, 10.0)  # the least and greatest
     sensor_memory: float = 0.85  # of a sensor's volatility, at each of its readings
     sensor_fade: float = 0.98  # the power that takes it toward 1 in each round
@@ -107,9 +109,9 @@ class _Faults(NamedTuple):
 class _Polls(NamedTuple):
     first: int = 6  # the fewest readings that say how much a field varies
     first_roots: float = 2.0  # or this many times the root of the number of sensors
-    first_caution: float = 1.3  # on the variance that one round shows
-    tail: float = 6.0  # over the root of the unread sensors, the share added to their variance,
-    tail_rounds: float = 15.0  # and the rounds in which it halves
+    margin: float = 1.2  # on the variance that a stated error is judged by,
+    tail: float = 8.0  # plus this over the root of the number of unread sensors,
+    tail_rounds: float = 3.0  # which is halved after so many rounds
     checks: int = 3  # the fewest that test a fitted model, when an error is stated
     sensors_a_check: int = 8  # but no more than one in so many sensors
     check_prior: float = 2.0  # the weight of the model against them

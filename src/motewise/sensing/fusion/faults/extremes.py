@@ -9,6 +9,8 @@ from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.faults
 MEDIAN_SIZE = 0.674  # of a standard normal
+_FEWEST = 4  # readings that show a range
+_TRIMMED, _SPARED = 50, 8  # one in so many of a sensor's readings, and of the sensors, at each end
 
 
 def medians(table: Floats) -> Floats:
@@ -31,7 +33,7 @@ def floor_levels(floors: Ints, values: Floats) -> Floats:
 def own_levels(floors: Ints, rounds: Floats) -> Floats:
     """(n): how far each sensor's floor, or a sensor that always reads apart, is from the rest."""
     usual, levels = medians(rounds) if len(rounds) > 1 else rounds[0], np.zeros(len(floors))
-    if floors.max() > floors.min() and np.isfinite(usual).any():
+    if np.count_nonzero(floors != floors[0]) and np.isfinite(usual).any():
         levels = np.nan_to_num(floor_levels(floors, usual) - np.nanmedian(usual))
     if len(rounds) == 1:
         return levels
@@ -105,14 +107,18 @@ def _still_changed(departures: Floats) -> Bools:
 
 def _usual_range(rounds: Floats) -> tuple[float, float]:
     """The range of the readings, less each sensor's extremes and the most extreme sensors."""
-    counts = np.isfinite(rounds).sum(axis=0)
-    heard = np.flatnonzero(counts)
-    if len(heard) < 2 or counts.sum() < 4:
+    if len(rounds) == 1:
+        lows = highs = rounds[np.isfinite(rounds)]
+        total = len(lows)
+    else:
+        counts, ordered = np.isfinite(rounds).sum(axis=0), np.sort(rounds, axis=0)
+        heard, total = np.flatnonzero(counts), counts.sum()
+        trim = (counts[heard] + _TRIMMED - 3) // _TRIMMED
+        lows, highs = ordered[trim, heard], ordered[counts[heard] - 1 - trim, heard]
+    if len(lows) < 2 or total < _FEWEST:
         return np.nan, np.nan
-    ordered, trim = np.sort(rounds, axis=0), (counts[heard] + 47) // 50
-    spare = max(int(len(heard) >= 4), len(heard) // 8)
-    low = np.sort(ordered[trim, heard])[spare]
-    return float(low), float(np.sort(ordered[counts[heard] - 1 - trim, heard])[-1 - spare])
+    spare = max(int(len(lows) >= _FEWEST), len(lows) // _SPARED)
+    return sorted(lows.tolist())[spare], sorted(highs.tolist())[-1 - spare]
 
 
 def _past_fence(
@@ -125,7 +131,9 @@ def _past_fence(
         differs = np.abs(rounds - low) > 0
         return np.asarray(differs & (len(rounds) == 1 and differs.sum() == 1))
     excess = (rounds - np.minimum(np.maximum(rounds, low), high)) / (high - low)
-    wild = np.abs(excess) > fence * (1 + (8 / seen.sum()) ** 3)
+    wild = np.abs(excess) > fence * (1 + (2 * _FEWEST / np.count_nonzero(seen)) ** 3)
+    if not np.count_nonzero(wild):
+        return np.asarray(wild)
     heard, places = np.flatnonzero(seen.any(axis=0)), layout.stacked()
     for sensor in np.flatnonzero(wild.any(axis=0)):
         others = heard[heard != sensor]

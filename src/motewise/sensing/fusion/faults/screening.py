@@ -5,7 +5,7 @@ from statistics import median
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise._runtime.error_codes import is_shared
+from motewise._runtime.error_codes import is_listed, is_shared
 from motewise.sensing.fusion import kalman
 from motewise.sensing.fusion.faults.extremes import MEDIAN_SIZE
 from motewise.sensing.fusion.faults.outliers import Outliers, alike
@@ -93,10 +93,10 @@ class Screening:
         return prior, kalman.innovate(prior, told, self.errors[told], own)
 
     def _drop_twins(self, known: Outliers | None) -> None:
-        """Withhold a value far outside the history's range that several sensors send exactly."""
+        """Withhold what several sensors send exactly, if it is far out or may be a code."""
         base, span, _ = self.model.scale
         far = np.abs(self.readings - (base + span / 2)) > (0.5 + _RULES.twin_margin) * span
-        if far.any():
+        if (far := far | is_listed(self.readings)).any():
             variance = self.prior.readings.covariance.diagonal() * self.scale
             sensors = np.flatnonzero(far & (self.errors**2 > _RULES.odd**2 * variance))
             earlier = np.flatnonzero(self.offsets)

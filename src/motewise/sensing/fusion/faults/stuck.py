@@ -46,7 +46,7 @@ class Repeats(NamedTuple):
     def varied(self) -> bool:
         """Whether the sensors' last readings differ."""
         heard = self.last[self.length > 0]
-        return bool(len(heard) and heard.min() < heard.max())
+        return bool(np.count_nonzero(heard != heard[:1]))
 
     def suspects(self, shortest: int) -> list[int]:
         """The sensors that are halfway to stuck, so that a few more polls would settle it."""

@@ -99,14 +99,3 @@ def _fit(record: Record, sensors: Ints, thorough: bool) -> Model:
     layers = model.layers.copy()
     layers[3] += np.diag((noise / model.unit_at(model.cycle[0])) ** 2)
     return replace(model, layers=layers)
-
-
-def next_fit(rounds: int, history: Floats, memory: int, thorough: bool) -> int:
-    """A sketch is soon redone. A fit lasts until much is new, or `memory` turns over."""
-    if not thorough:
-        return rounds + min(3 * rounds + 1, _RULES.sketched_rounds // 2)
-    # A full round of history outweighs several rounds of polls.
-    full_rounds = int(np.isfinite(history[:, 1:]).sum()) // (history.shape[1] - 1)
-    wait = int(_RULES.refit_rounds * rounds + _RULES.refit_full_rounds * full_rounds)
-    wait = min(wait, max(memory, len(history)))
-    return max(rounds + wait, _RULES.sketched_rounds)

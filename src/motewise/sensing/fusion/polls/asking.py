@@ -79,7 +79,7 @@ def _needed(
     known = int(np.isfinite(engine.received).sum()) + due
     # The error of a few unread sensors can be far above its mean, above all for a young model.
     unread = np.maximum(total - known - np.arange(len(gains)), 1)
-    tail = 1 + _RULES.tail / (1 + engine.rounds / _RULES.tail_rounds) / np.sqrt(unread)
+    tail = _RULES.margin + _RULES.tail / (1 + engine.rounds / _RULES.tail_rounds) / np.sqrt(unread)
     left = (offer.variance[quantity] - np.cumsum(gains) + gains) * tail * _caution(engine)
     # Polls that cannot help this quantity are not spent on it.
     useful = int(np.count_nonzero(np.cumsum(gains[::-1]) > 0))
@@ -99,7 +99,7 @@ def _needed(
 def _caution(engine: Engine) -> float:
     """The factor on a model's variance: for its youth, and for this round's surprises so far."""
     if not engine.tracks:
-        return _RULES.first_caution
+        return 1
     squares = count = _RULES.check_prior
     for patch, track in zip(engine.patches, engine.tracks, strict=True):
         seen = screen(track, engine.readings[patch.sensors])

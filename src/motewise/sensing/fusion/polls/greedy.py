@@ -73,7 +73,7 @@ def _choose(
     return found
 
 
-@kernel(allocates=False, fastmath={"reassoc", "contract"})
+@kernel(allocates=False, fastmath={"reassoc", "contract"}, forceinline=False)
 def _gain(table: Floats, sensor: int) -> float:
     targets, total = table[sensor, len(table) :], 0.0
     for j in range(len(targets)):
@@ -81,7 +81,7 @@ def _gain(table: Floats, sensor: int) -> float:
     return float(total / table[sensor, sensor])
 
 
-@kernel(allocates=False, fastmath={"contract"})
+@kernel(allocates=False, fastmath={"contract"}, forceinline=False)
 def _sweep(table: Floats, rows: Bools, pivot: int, sign: float) -> None:
     """Condition the `rows` on a sensor (`sign` 1), or undo that (-1): Goodnight's sweep."""
     source, inverse = table[pivot], 1.0 / table[pivot, pivot]
