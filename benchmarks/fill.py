@@ -3,8 +3,9 @@
     python benchmarks/fill.py DATA [--aqi] [--only NAME ...]
     python benchmarks/fill.py --scale SENSORS ROUNDS
 
-Each network loses a tenth of its readings, in turn as single cells, as runs and as whole rounds,
-and the best peer is chosen for each case afterwards. At most 1,500 rounds are used. Where there
+Each network loses a tenth of its readings: as single cells, as runs, as whole rounds, and as a third
+of each. The best peer is chosen for each case afterwards, first among linear interpolation and the
+imputers, and then with monotone cubic interpolation too. At most 1,500 rounds are used. Where there
 are several quantities, all lose the same cells, as they would with a lost packet.
 `--aqi` scores the public AQI-36 benchmark instead, and `--scale` times a simulated network.
 """
@@ -21,7 +22,7 @@ from scipy.stats import gmean
 
 import motewise
 
-SHARE, ROUNDS = 0.1, 1500
+SHARE, ROUNDS, KINDS = 0.1, 1500, ("cells", "runs", "rounds")
 NETWORKS = {
     "intel_lab": None,
     "intel_lab_30s": None,
@@ -42,13 +43,12 @@ def load(folder, names, rounds=ROUNDS):
     }
 
 
-def hide(shape, kind, seed):
-    random, (rounds, sensors) = np.random.default_rng(seed), shape
-    hidden = random.random(shape) < SHARE * (kind == "cells")
-    while hidden.mean() < SHARE and kind != "cells":
-        length = (
-            random.integers(6, min(48, rounds // 8)) if kind == "runs" else random.integers(1, 5)
-        )
+def hide(shape, kind, random, share=SHARE):
+    if kind == "mixed":
+        return np.any([hide(shape, each, random, share / 3) for each in KINDS], axis=0)
+    hidden, (rounds, sensors) = random.random(shape) < share * (kind == "cells"), shape
+    while hidden.mean() < share and kind != "cells":
+        length = random.integers(*((6, min(48, rounds // 8)) if kind == "runs" else (1, 5)))
         start = random.integers(rounds - length)
         hidden[start : start + length, random.integers(sensors) if kind == "runs" else ...] = True
     return hidden
@@ -74,35 +74,36 @@ def score(filled, truth, hidden):
     return mean - values, np.mean((low <= values) & (values <= high))
 
 
+def cases(truths, kind, seed, threads):
+    """By quantity: the RMSE over the best peer's, without and with pchip, and the coverage."""
+    lost = hide(next(iter(truths.values())).shape, kind, np.random.default_rng(seed))
+    left = {name: truth.mask(lost) for name, truth in truths.items()}
+    filled = motewise.fill_gaps(None, left, threads=threads)
+    for name, truth in truths.items():
+        hidden = lost & truth.notna().to_numpy()
+        parts = (p[name] if len(left) > 1 else p for p in (filled.mean, filled.low, filled.high))
+        errors, coverage = score(parts, truth, hidden)
+        ratios = {
+            peer: np.linalg.norm(errors) / np.linalg.norm((guess - truth.to_numpy())[hidden])
+            for peer, guess in peers(left[name], kind)
+        }
+        cubic = ratios.pop("pchip")
+        yield name, max(ratios.values()), max(cubic, *ratios.values()), coverage
+
+
 def compare(data, only, seed, threads):
-    rows = []
+    rows, columns = [], ["network", "gaps", "quantity", "ratio", "with pchip", "coverage"]
+    print(*columns, sep="\t")
     for network in only or NETWORKS:
         truths = load(data / network, NETWORKS[network])
-        for kind in ("cells", "runs", "rounds"):
-            lost = hide(next(iter(truths.values())).shape, kind, seed)
-            left = {name: truth.mask(lost) for name, truth in truths.items()}
-            filled = motewise.fill_gaps(None, left, threads=threads)
-            for name, truth in truths.items():
-                hidden, parts = (
-                    lost & truth.notna().to_numpy(),
-                    (filled.mean, filled.low, filled.high),
-                )
-                errors, coverage = score(
-                    (p[name] if len(left) > 1 else p for p in parts), truth, hidden
-                )
-                rivals = {
-                    peer: np.sqrt(np.mean((guess - truth.to_numpy())[hidden] ** 2))
-                    for peer, guess in peers(left[name], kind)
-                }
-                peer, error = min(rivals, key=rivals.get), np.sqrt(np.mean(errors**2))
-                ratio = error / rivals[peer]
-                del rivals["pchip"]
-                rows.append((ratio, error / min(rivals.values()), coverage))
-                print(f"{network:20}{name:12}{kind:7}{ratio:.3f} of {peer:10}covers {coverage:.3f}")
-    ratios, plain, coverages = np.transpose(rows)
-    print(f"RMSE over the best peer's: geometric mean {gmean(ratios):.3f}, worst {max(ratios):.3f}")
-    print(f"without the monotone cubic, pchip: mean {gmean(plain):.3f}, worst {max(plain):.3f}")
-    print(f"coverage: mean {np.mean(coverages):.3f}, {min(coverages):.3f} to {max(coverages):.3f}")
+        for kind in (*KINDS, "mixed"):
+            for name, *figures in cases(truths, kind, seed, threads):
+                rows.append((network, kind, name, *figures))
+                print(network, kind, name, *np.round(figures, 3), sep="\t", flush=True)
+    table = pd.DataFrame(rows, columns=columns)
+    apart = table[table["gaps"] != "mixed"].assign(gaps="the three apart")
+    summary = pd.concat([table, apart]).groupby("gaps", sort=False)[columns[3:]]
+    print(summary.agg([gmean, "min", "max"]).round(3).to_string())
 
 
 def aqi(data, threads):

@@ -10,8 +10,9 @@ from scipy.fft import irfft, rfft
 import motewise
 from motewise._runtime.errors import InputError
 from motewise.sensing.fill import smoother
-from motewise.sensing.fill.clues import Gaps
 from motewise.sensing.fill.fill import fill_gaps
+from motewise.sensing.fill.gaps import Gaps
+from motewise.sensing.fill.guesses import from_like_rounds, guess_gaps
 from motewise.sensing.series import alike_groups
 
 TRUTH = motewise.built_in_plant().readings.iloc[:300, :12]
@@ -77,6 +78,33 @@ def test_the_cubic_across_a_gap_is_scipys():
     assert cubic == pytest.approx(
         series.mask(wanted[:, None]).interpolate("pchip")[wanted]["T01"].to_numpy(), abs=1e-4
     )
+
+
+def test_one_sensors_spike_does_not_reach_the_others_gaps():
+    truth, hidden = TRUTH.to_numpy("f4").T, np.zeros(TRUTH.shape[::-1], bool)
+    hidden[1:4, 150] = True
+    spiked = np.where(hidden, np.nan, truth)
+    spiked[0, 150] += 5
+    without_jumps, plain = guess_gaps(spiked, np.random.default_rng(0))[:2]
+    assert np.abs(without_jumps - truth)[1:].max() < 0.6 * np.abs(plain - truth)[1:].max()
+
+
+def test_a_relation_that_is_not_linear_is_learnt_from_like_rounds():
+    random = np.random.default_rng(0)
+    level = np.sin(np.arange(500) / 7)
+    truth = np.array([*(level + random.normal(0, 0.02, (39, 500))), np.abs(level)], "f4")
+    hidden = np.zeros(truth.shape, bool)
+    hidden[-1, 250:280] = True
+    guess = np.where(hidden, truth[-1].mean(), truth)
+    better = from_like_rounds(guess, hidden)
+    assert np.abs(better - truth).mean() < 0.6 * np.abs(guess - truth).mean()
+    assert (better == truth)[~hidden].all()
+
+
+def test_a_jump_is_put_where_the_activity_was():
+    wanted = np.array([[False, True, True, True, False]])
+    values, activity = np.array([[[1.0, 0, 0, 0, 3]], [[0, 0, 0, 1, 0]]])
+    assert Gaps.of(wanted, ~wanted).paced(values, activity) == pytest.approx([1, 1, 3])
 
 
 def test_another_quantity_of_the_same_sensor_helps():

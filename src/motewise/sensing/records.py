@@ -97,8 +97,3 @@ def _record(frame: pd.DataFrame, quantity: Quantity) -> Record:
     failing = pd.DataFrame(np.where(np.isnan(sent), np.nan, codes)).ffill().to_numpy() == 1
     values = np.ascontiguousarray(np.where(failing, np.nan, carried).T)
     return Record(quantity, frame, values, codes.T, np.isnan(sent).T & np.isfinite(values))
-
-
-def seconds(times: pd.DatetimeIndex) -> Floats:
-    """Seconds since 1970."""
-    return np.asarray(times.array, "M8[us]").view(np.int64) / 1e6

@@ -76,6 +76,16 @@ def contrasts(centred: Array, ridge: float) -> Array:
     return np.asarray(inverse / np.diagonal(inverse)[:, None], centred.dtype)
 
 
+def residuals(centred: Array, ridge: float) -> Array:
+    """What a ridge regression on the other series leaves of each."""
+    return np.asarray(contrasts(centred, ridge) @ centred)
+
+
+def changes(series: Array) -> Array:
+    """Each round's change from the one before; 0 in the first."""
+    return np.diff(series, prepend=series[:, :1])
+
+
 def ridge_for(series: Array) -> float:
     """A ridge for regressions among these series, which grows as rounds get scarce."""
     return float(len(series) / series.shape[1] + _LEAST_RIDGE)
@@ -97,7 +107,7 @@ def first_guess(series: Array) -> Array:
     lone = gaps & (gaps.mean(axis=0) < 0.5)
     for _ in range(_REGRESSIONS):
         centred = guess - guess.mean(axis=1, keepdims=True)
-        guess -= _DAMPING * lone * (contrasts(centred, 0.1 * ridge_for(series)) @ centred)
+        guess -= _DAMPING * lone * residuals(centred, 0.1 * ridge_for(series))
     return np.asarray(guess)
 
 

@@ -14,7 +14,8 @@ from motewise.sensing.audit.findings import findings_table
 from motewise.sensing.audit.inspection import Inspection, inspect
 from motewise.sensing.audit.removal import rank_removals
 from motewise.sensing.quantities import Bounds
-from motewise.sensing.records import read_records, seconds
+from motewise.sensing.records import read_records
+from motewise.sensing.times import seconds
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from scipy.fft import dct
 
 from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.sensing.audit.fault import Fault, in_blocks, quantile
-from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.series import (
     TINY,
     Group,
@@ -29,6 +28,9 @@ _BLOCKS_A_SENSOR, _LEAST_BLOCKS, _MOST_BLOCKS = 10, 96, 480
 
 _BINS, _LEAST_BINS = 48, 16
 """Shapes are fitted to this many medians, which pass over short events."""
+
+_LEAST_SIZE, _LEAST_CLARITY = 0.5, 4.0
+"""A change in deviations of the sensor's own readings, and of its wander about the shape."""
 
 _SLOWEST = 4
 """The cosine terms that are left out of a relation."""
@@ -125,7 +127,7 @@ def _clearest(levels: Floats, series: Floats, free: Bools) -> tuple[int, int, fl
     norms = weight @ shapes.values.T**2 - counts * means**2
     sizes = centred @ shapes.values.T / np.maximum(norms, TINY) * (norms > 0.5)
     misfit = (centred**2).sum(axis=1, keepdims=True) - sizes**2 * norms
-    simple = (shapes.last == levels.shape[1]) | (shapes.last <= shapes.first + 1)
+    simple = (shapes.last == levels.shape[1]) & (shapes.first <= (1 - _SLOW) * levels.shape[1])
     best = np.argmin(misfit * np.where(simple, 1, _SECOND_KNOT), axis=1)
     rows = np.arange(len(levels))
     size, shape = sizes[rows, best], shapes.values[best]
@@ -139,8 +141,8 @@ def _clearest(levels: Floats, series: Floats, free: Bools) -> tuple[int, int, fl
     quick = shapes.last[best] - shapes.first[best] < _SLOW * levels.shape[1]
     caution = np.select([shapes.passing[best] | brief, quick], [_PASSING, _QUICK], 1)
     clarity = reached / (wander + TINY) / caution
-    flagged = free & (counts[:, 0] >= _LEAST_BINS) & (clarity > TUNING.drift.deviations)
-    flagged &= reached > TUNING.drift.least_size * caution * deviation + TINY
+    flagged = free & (counts[:, 0] >= _LEAST_BINS) & (clarity > _LEAST_CLARITY)
+    flagged &= reached > _LEAST_SIZE * caution * deviation + TINY
     if not flagged.any():
         return None
     row = int(np.argmax(flagged * clarity))

@@ -7,8 +7,8 @@ from scipy.special import stdtrit
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.progress import track
 from motewise._runtime.threads import map_threads
+from motewise.sensing.fill.corrector import learn
 from motewise.sensing.fill.table import History, Table, tabulate
-from motewise.sensing.fill.trees import NEARLY_ABSOLUTE, NEARLY_SQUARED, learn
 from motewise.sensing.fill.trials import LEAST_READINGS, SHARE, trial_gaps
 from motewise.sensing.series import TINY, alike_groups, first_guess
 from motewise.streams import generator
@@ -105,11 +105,7 @@ class _Job:
             quantity, cost = self.history.quantity[trials.series], np.ones_like(truth)
             for kind, unit in enumerate(units):
                 cost[quantity == kind] = unit.slope((truth + trials.base)[quantity == kind] / 2)
-            # In a skewed quantity a few peaks would decide a squared error.
-            loss = NEARLY_ABSOLUTE if all(unit.roots for unit in units) else NEARLY_SQUARED
-            corrector = learn(
-                trials, truth, cost, self.history.quantity, loss, self.seed, self.threads
-            )
+            corrector = learn(trials, truth, cost, self.history.quantity, self.seed, self.threads)
             del trials
             advance(len(tasks))
 

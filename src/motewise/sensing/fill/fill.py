@@ -15,7 +15,8 @@ from motewise.files.source import Readings, Source
 from motewise.sensing.fill.estimate import Units, estimate_gaps
 from motewise.sensing.fill.table import History
 from motewise.sensing.quantities import Bounds, column_for
-from motewise.sensing.records import Record, read_records, seconds
+from motewise.sensing.records import Record, read_records
+from motewise.sensing.times import seconds
 
 _DAY = 86_400
 _CYCLES = (_DAY, 7 * _DAY, 365.25 * _DAY)
@@ -137,8 +138,14 @@ def _history(records: list[Record], units: list[Units]) -> tuple[History, Ints]:
         values[kind * count : (kind + 1) * count, places] = unit.inward(record.values)
     cycle = next((cycle for cycle in _CYCLES if cycle > 3 * step), step)
     local = seconds(times.tz_localize(None))
-    calendar = np.zeros((3, values.shape[1]), np.float32)
-    calendar[:, places] = local % cycle / cycle, times.day_of_week, places
+    angles = np.outer([1, 2], 2 * np.pi * local / cycle)
+    calendar = np.zeros((6, values.shape[1]), np.float32)
+    calendar[:, places] = (
+        *np.sin(angles),
+        *np.cos(angles),
+        times.day_of_week,
+        places / places[-1:].clip(1),
+    )
     quantity, sensor = np.divmod(np.arange(len(values)), count)
     return History(values, quantity, sensor, calendar, round(cycle / step)), places
 

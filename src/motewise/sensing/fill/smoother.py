@@ -21,9 +21,9 @@ from scipy.fft import irfft, next_fast_len, rfft
 from scipy.linalg.lapack import dpttrf, dpttrs
 from scipy.ndimage import uniform_filter
 
-from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.series import TINY, first_guess, mean_of_readings, precision, ridge_for
+from motewise.sensing.series import TINY, precision, ridge_for
 
 _FOLDS = 4
 _MOST_STEPS, _TOLERANCE = 40, 1e-2
@@ -53,23 +53,17 @@ class View(NamedTuple):
     """0 gives each series the same variance, 1 the same variance given the others."""
 
 
-def smooth(series: Array, views: tuple[View, ...], random: np.random.Generator) -> list[Array]:
-    """`series` (n, rounds), each with some readings, with its gaps filled under each view."""
-    count, rounds = series.shape
-    mean = mean_of_readings(series, 1)
-    deviation = np.sqrt(mean_of_readings((series - mean) ** 2, 1)) + TINY
+def smooth(guess: Array, gaps: Bools, view: View, random: np.random.Generator) -> Array:
+    """A better guess at the `gaps` of series (n, rounds). The other cells are readings."""
+    count, rounds = guess.shape
+    mean, deviation = guess.mean(axis=1, keepdims=True), guess.std(axis=1, keepdims=True) + TINY
     length = next_fast_len(rounds + max(_LEAST_MARGIN, int(_MARGIN * rounds)), real=True)
-    ring = np.full((count, length), np.nan, np.float32)
-    ring[:, :rounds] = (series - mean) / deviation
-    gaps = np.flatnonzero(np.isnan(ring))
-    ring[:, :rounds] = first_guess(ring[:, :rounds])
+    ring = np.empty((count, length), np.float32)
+    ring[:, :rounds] = (guess - mean) / deviation
     ring[:, rounds:] = np.linspace(ring[:, rounds - 1], ring[:, 0], length - rounds, axis=1)
-    results = []
-    for view in views:
-        drawn = Spectra(ring, view, coherent=False).solve(ring, gaps, random)
-        ring = Spectra(drawn, view).solve(ring, gaps)
-        results.append(ring[:, :rounds] * deviation + mean)
-    return results
+    unknown = np.flatnonzero(np.pad(gaps, ((0, 0), (0, length - rounds)), constant_values=True))
+    drawn = Spectra(ring, view, coherent=False).solve(ring, unknown, random)
+    return np.asarray(Spectra(drawn, view).solve(ring, unknown)[:, :rounds] * deviation + mean)
 
 
 class Spectra:

@@ -1,20 +1,20 @@
 """A group's gaps as rows of one table: the smoothers' estimate, and the clues to its error."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Ints
-from motewise.sensing.fill.clues import Clues, Gaps, Panel
+from motewise.sensing.fill.clues import Clues, Panel
+from motewise.sensing.fill.gaps import Gaps
+from motewise.sensing.fill.guesses import guess_gaps
 from motewise.sensing.fill.smoother import View, smooth
 from motewise.sensing.series import TINY, blur, contrasts
 
-VIEWS = (View(0.5, 1.0), View(1.0, 0.5), View(0.0, 0.5), View(0.25, 0.0))
-_JOINT_VIEW = (View(0.5, 0.5),)
+_JOINT_VIEW = View(0.5, 0.5)
 _SIBLING_WINDOWS = (3, 25)
-_MOST_ROWS = 150_000
+_MOST_ROWS = 100_000
 
 
 class History(NamedTuple):
@@ -25,7 +25,7 @@ class History(NamedTuple):
     quantity: Ints
     sensor: Ints
     calendar: Array
-    """(k, rounds): the time of day, of the week, and of the history."""
+    """(k, rounds): the time of day as sines and cosines, the weekday, and the round."""
     day: int
     """The rounds in a day, or in whichever cycle the rounds resolve."""
 
@@ -34,45 +34,54 @@ class History(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A row for each gap. The first column of `clues` numbers the series across all groups."""
+    """A row for each gap."""
 
     series: Ints
     round: Ints
     base: Array
-    curve: Array
-    """Monotone cubic interpolation, less `base`."""
+    """The smoothers' estimate."""
     scale: Array
-    clues: Array
+    """About how wrong that is."""
+    differences: Array
+    """Columns in units of `scale`, so that one model serves calm and lively sensors alike."""
+    circumstances: Array
 
     @classmethod
     def joined(cls, tables: list["Table"]) -> "Table":
         return cls(*map(np.concatenate, zip(*tables, strict=True)))
+
+    def part(self, rows: Ints | Bools) -> "Table":
+        return Table(*(field[rows] for field in self))
 
 
 def tabulate(
     history: History, wanted: Bools, numbers: Ints, random: np.random.Generator
 ) -> Iterator[Table]:
     """Describe the `wanted` gaps, a limited number at a time. `numbers` name the series."""
+    values = history.values
     kinds = [np.flatnonzero(history.quantity == kind) for kind in np.unique(history.quantity)]
-    joint = smooth(history.values, _JOINT_VIEW, random) if len(kinds) > 1 else []
-    panels = []
-    for rows in kinds:
-        guesses = smooth(history.values[rows], VIEWS, random) + [guess[rows] for guess in joint]
-        panels.append(Panel(history.values[rows], guesses))
+    guesses = [guess_gaps(values[rows], random) for rows in kinds]
+    if len(kinds) > 1:
+        start = np.concatenate([each[0] for each in guesses])
+        joint = smooth(start, np.isnan(values), _JOINT_VIEW, random)
+        guesses = [[*each, joint[rows]] for rows, each in zip(kinds, guesses, strict=True)]
+    panels = [
+        Panel(values[rows], each, history.day) for rows, each in zip(kinds, guesses, strict=True)
+    ]
     siblings = _siblings(panels, history.sensor)
     for rows, panel in zip(kinds, panels, strict=True):
         for gaps in Gaps.of(wanted[rows], panel.seen).batches(_MOST_ROWS):
             clues, series = Clues(panel, gaps), rows[gaps.series]
-            differences = chain(
-                clues.differences(history.day), (gaps.bulge(each, series) for each in siblings)
+            differences = [*clues.differences(), *(gaps.bulge(each, series) for each in siblings)]
+            circumstances = [*clues.circumstances(), *history.calendar[:, gaps.round]]
+            yield Table(
+                numbers[series],
+                gaps.round,
+                clues.base,
+                clues.scale,
+                np.stack(differences, 1, dtype=np.float32) / clues.scale[:, None],
+                np.stack([*circumstances, history.quantity[series]], 1, dtype=np.float32),
             )
-            columns = chain(
-                (numbers[series], history.quantity[series], *history.calendar[:, gaps.round]),
-                clues.circumstances(),
-                (column / clues.scale for column in differences),
-            )
-            table = np.column_stack([column.astype(np.float32) for column in columns])
-            yield Table(numbers[series], gaps.round, clues.base, clues.curve, clues.scale, table)
 
 
 def _siblings(panels: list[Panel], sensor: Ints) -> Array:

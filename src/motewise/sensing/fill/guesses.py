@@ -1,0 +1,119 @@
+"""Several guesses at one quantity's gaps, each right about a different kind of series.
+
+The smoother takes every series for Gaussian and equally lively at all times. Real ones jump, rest
+at a floor, and have calm nights. So it is also run on versions of the series without those traits.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.linalg import inv
+
+from motewise._runtime.arrays import Array, Bools
+from motewise.sensing.fill.smoother import View, smooth
+from motewise.sensing.series import TINY, blur, changes, first_guess, interpolate, residuals
+
+Smoother = Callable[[Array, Bools], Array]
+"""From a guess (n, rounds) and its gaps to a better guess."""
+
+_RIDGE = 0.3
+_RESTLESS, _RESTLESS_ROUNDS, _JUMP = 2.0, 5, 3.0
+"""A series is restless if its own changes are so many times as large as usual, over so many rounds
+to each side. One change counts as that if it is larger again by the last factor."""
+
+_VOLATILITY_ROUNDS, _USUAL_WEIGHT = 9, 0.02
+_FLOOR = 0.02
+"""The quantile of a series that is taken for its resting level."""
+
+_WINDOW, _STRIDE = 384, 256
+_MEMORY, _SLOPE_MEMORY, _SLOPE_WEIGHT, _STATE_WEIGHT = 50, 100, 10, 10
+_NUGGET, _OFFSET, _EXPLAINED = 0.003, 3, 0.8
+
+
+def guess_gaps(series: Array, random: np.random.Generator) -> list[Array]:
+    """`series` (n, rounds), each with some readings, with its gaps filled in several ways."""
+
+    def smoother(differencing: float, evening: float) -> Smoother:
+        return partial(smooth, view=View(differencing, evening), random=random)
+
+    gaps = np.isnan(series)
+    first = _without_jumps(smoother(0.5, 1), first_guess(series), gaps)
+    levels = smoother(0, 0.5)(first, gaps)
+    return [
+        first,
+        levels,
+        smoother(1, 0.5)(first, gaps),
+        _without_jumps(smoother(0.25, 0), levels, gaps),
+        _on_logarithms(smoother(0.5, 0.5), levels, gaps),
+        _without_jumps(partial(_at_even_volatility, smoother(0.5, 0.5)), levels, gaps),
+    ]
+
+
+def _volatility(moves: Array, gaps: Bools, rounds: int) -> Array:
+    """The size of the `moves` between readings near each round, over the series' usual size."""
+    known = (~gaps & ~np.roll(gaps, 1, axis=1)).astype(np.float32)
+    sizes = np.abs(moves) * known
+    sizes *= known.sum(axis=1, keepdims=True) / (sizes.sum(axis=1, keepdims=True) + TINY)
+    return np.asarray((blur(sizes, rounds) + _USUAL_WEIGHT) / (blur(known, rounds) + _USUAL_WEIGHT))
+
+
+def _without_jumps(smoother: Smoother, guess: Array, gaps: Bools) -> Array:
+    """What one restless sensor does alone is only interpolated, so it misleads no other."""
+    moves = changes(guess)
+    own = residuals(moves, _RIDGE)
+    jumps = np.abs(own) / (_JUMP * np.abs(own).mean(axis=1, keepdims=True) + TINY)
+    unrest = np.maximum(_volatility(own, gaps, _RESTLESS_ROUNDS), jumps)
+    unrest /= _RESTLESS * np.maximum(np.median(unrest, axis=0), 1)
+    own = np.clip(own, np.minimum(moves, 0), np.maximum(moves, 0))
+    alone = np.cumsum(own * (1 - np.maximum(unrest, 1) ** -2), axis=1)
+    alone = interpolate(np.where(gaps, np.nan, alone))
+    return np.asarray(smoother(guess - alone, gaps) + alone)
+
+
+def _at_even_volatility(smoother: Smoother, guess: Array, gaps: Bools) -> Array:
+    """A sensor follows the others further while it is lively than while it is calm."""
+    moves = changes(guess)
+    size = 1 + _volatility(moves, gaps, _VOLATILITY_ROUNDS)
+    even = np.cumsum(moves / size, axis=1)
+    return np.asarray(guess + size * (smoother(even, gaps) - even))
+
+
+def _on_logarithms(smoother: Smoother, guess: Array, gaps: Bools) -> Array:
+    """For a series that rises from a resting level and decays to it, as CO2 does in a room."""
+    floor = np.quantile(guess, _FLOOR, axis=1, keepdims=True).astype(np.float32)
+    unit = guess.std(axis=1, keepdims=True) / 2 + TINY
+    logarithms = np.arcsinh((guess - floor) / unit)
+    better = np.clip(smoother(logarithms, gaps), logarithms.min() - 1, logarithms.max() + 1)
+    return np.asarray(floor + unit * np.sinh(better))
+
+
+def from_like_rounds(guess: Array, gaps: Bools) -> Array:
+    """A better guess, from how each sensor stood to the others in near rounds and in like ones.
+
+    What a regression on the others leaves is taken for a Gaussian process. With z the network's
+    standardized readings in a round, d = sqrt(3) |z - z'| and t the rounds between two, its kernel
+    adds exp(-t / memory), z . z' exp(-t / memory) for slopes that vary, and (1 + d) exp(-d).
+    All the sensors share the kernel, so one inverse serves a window of rounds.
+    """
+    rounds, centred = guess.shape[1], guess - guess.mean(axis=1, keepdims=True)
+    left = centred + _EXPLAINED * (residuals(centred, _RIDGE) - centred)
+    state = centred / (centred.std(axis=1, keepdims=True) + TINY)
+    width = min(_WINDOW, rounds)
+    apart = np.abs(np.subtract.outer(*[np.arange(width, dtype=np.float32)] * 2))
+    in_time = np.exp(-apart / _MEMORY) + _OFFSET + _NUGGET * (apart == 0)
+    slopes, taper = _SLOPE_WEIGHT * np.exp(-apart / _SLOPE_MEMORY), np.hanning(width + 2)[1:-1]
+    change, weight = np.zeros_like(guess), np.zeros(rounds, np.float32)
+    for start in {min(start, rounds - width) for start in range(0, rounds, _STRIDE)}:
+        window = slice(start, start + width)
+        near = state[:, window] - state[:, window].mean(axis=1, keepdims=True)
+        products = near.T @ near / ((near**2).sum() / width + TINY)
+        squares = np.diagonal(products)
+        distance = np.sqrt(3 * np.maximum(squares + squares[:, None] - 2 * products, 0))
+        kernel = in_time + slopes * products + _STATE_WEIGHT * (1 + distance) * np.exp(-distance)
+        precision = inv(kernel, assume_a="pos")
+        for row, pull in enumerate(left[:, window] @ precision):
+            at = np.flatnonzero(gaps[row, window])
+            change[row, start + at] -= taper[at] * np.linalg.solve(precision[at][:, at], pull[at])
+        weight[window] += taper
+    return np.asarray(guess + change / weight)
