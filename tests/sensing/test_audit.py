@@ -112,11 +112,27 @@ def test_in_an_export_logged_on_change_only_a_long_pause_is_a_silence():
     assert found(audit_sensors(None, log)) == [("T04", "silence")]
 
 
-def test_the_built_in_buildings_three_faults_are_all_that_is_found():
+def test_the_built_in_buildings_three_faults_are_all_that_needs_attention():
     sensors, readings, _ = motewise.built_in_building()
     audit = audit_sensors(sensors, readings, ranking=False)
-    assert found(audit) == [("S115", "stuck"), ("S010", "drift"), ("S107", "error_code")]
+    assert found(audit)[:3] == [("S115", "stuck"), ("S010", "drift"), ("S107", "error_code")]
+    assert audit.findings["minor"].tolist().count(False) == 3
     assert audit.removable.empty
+
+
+def test_a_level_that_comes_back_within_the_day_is_minor():
+    lamp, moved = (HEALTHY["T05"] + 12 * between(305, stop) for stop in (335, 505))
+    for series, minor in (lamp, True), (moved, False):
+        findings = audit_sensors(None, HEALTHY.assign(T05=series)).findings
+        assert findings[["kind", "minor"]].to_numpy().tolist() == [["step", minor]]
+
+
+def test_a_sensor_that_crossed_a_limit_is_not_offered_for_removal():
+    first = audit_sensors(None, HEALTHY).removable["id"].iloc[0]
+    for limit, offered in (HEALTHY[first].median(), False), (50, True):
+        highs = np.where(HEALTHY.columns == first, limit, np.nan)
+        sensors = pd.DataFrame({"id": list(HEALTHY), "alert_high": highs})
+        assert (first in set(audit_sensors(sensors, HEALTHY).removable["id"])) == offered
 
 
 def test_the_ranking_spares_kept_sensors_and_states_the_later_error():

@@ -11,8 +11,8 @@ from motewise.files.writing import PathLike, write_table, write_text
 from motewise.report.figures import BLUE, GREY, ORANGE, PHONE_SIZE, RED, literal, new_figure
 from motewise.report.pages import render_page
 from motewise.sensing.audit.audit import Audit
-from motewise.sensing.audit.findings import moment
 from motewise.sensing.quantities import UNNAMED, Quantity
+from motewise.sensing.times import moment
 
 AUDIT_FILES = ("audit.html", "findings.csv", "removable.csv")
 _MOST_PLOTS, _MOST_ROWS = 40, 300
@@ -41,7 +41,8 @@ def write_audit(audit: Audit, folder: PathLike) -> list[Path]:
         sentence=audit.sentence,
         span=f"{len(times):,} rounds from {moment(times[0])} to {moment(times[-1])}",
         findings=[(row, finding_figure(audit, row)) for row in rows],
-        rest=ordered[["id", "kind", "what"]].iloc[_MOST_PLOTS:_MOST_ROWS],
+        urgent=ordered[~ordered["minor"]].head(_MOST_ROWS).to_dict("records"),
+        rest=ordered.iloc[_MOST_PLOTS:_MOST_ROWS].query("minor")["what"],
         count=len(ordered),
         outages=audit.outages.head(_MOST_ROWS).map(moment),
         removable=removable_table(audit).head(_MOST_ROWS),
@@ -54,9 +55,8 @@ def write_audit(audit: Audit, folder: PathLike) -> list[Path]:
 
 def finding_figure(audit: Audit, finding: Any) -> Figure:
     """A row of `audit.findings`: the readings around it, beside what the other sensors imply."""
-    name = (
-        finding["quantity"] if finding["quantity"] in audit.readings else next(iter(audit.readings))
-    )
+    name = finding["quantity"]
+    name = name if name in audit.readings else next(iter(audit.readings))
     frame = audit.readings[name]
     first, last = (frame.index.searchsorted(finding[side]) for side in ("start", "end"))
     margin = max(_CONTEXT, (last - first) * (4 if finding["kind"] in ("drift", "step") else 1))
@@ -85,7 +85,7 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
         locator, formats=_DATES, zero_formats=["", "%Y", "%b %d", *_DATES[2:5]], show_offset=False
     )
     axes.xaxis.set_major_formatter(dates)
-    axes.set_ylabel(literal(Quantity(name, frame.attrs.get("unit", "")).label))
+    axes.set_ylabel(literal(_label(name, frame.attrs.get("unit", ""))))
     figure.legend(loc="outside upper left", ncols=2, frameon=False)
     return figure
 
@@ -93,22 +93,24 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
 def removable_table(audit: Audit) -> pd.DataFrame:
     """A row for each sensor, with each quantity's error over the sensors removed up to it."""
     rows = audit.removable
-    labels = [
-        "RMS error" if name == UNNAMED and not unit else Quantity(name, unit).label
-        for name, unit in zip(rows["quantity"], rows["unit"], strict=True)
-    ]
+    labels = [_label(*pair) for pair in rows[["quantity", "unit"]].to_numpy()]
+    labels = [f"error in {label}" for label in labels]
     wide = rows.assign(label=labels).pivot(index=["rank", "id"], columns="label", values="rmse_all")
     return wide[list(dict.fromkeys(labels))].rename_axis(columns=None).reset_index()
 
 
 def _removal_figure(removable: pd.DataFrame) -> Figure:
     parts = removable.groupby(["quantity", "unit"], sort=False)
-    figure, panels = new_figure(len(parts), size=(PHONE_SIZE[0], 0.7 + 1.5 * len(parts)))
+    figure, panels = new_figure(len(parts), size=(PHONE_SIZE[0], 0.9 + 1.3 * len(parts)))
     for axes, ((name, unit), part) in zip(panels, parts, strict=True):
         axes.plot(part["rank"], part["rmse_all"], ".-")
         axes.set_ylim(bottom=0)
         axes.locator_params("x", integer=True)
-        axes.set_title(literal(Quantity(str(name), str(unit)).label), loc="left", fontsize="medium")
+        axes.set_title(literal(_label(str(name), str(unit))), loc="left", fontsize="medium")
         axes.set_ylabel("RMS error")
     panels[-1].set_xlabel("sensors removed")
     return figure
+
+
+def _label(name: str, unit: str) -> str:
+    return Quantity("reading" if name == UNNAMED else name, unit).label

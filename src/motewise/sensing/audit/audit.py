@@ -9,6 +9,7 @@ from motewise._runtime.arrays import Bools
 from motewise._runtime.threads import map_threads, one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
+from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.audit.checks import LEAST_RUN, find_silences, network_down
 from motewise.sensing.audit.findings import findings_table
 from motewise.sensing.audit.inspection import Inspection, inspect
@@ -83,11 +84,10 @@ def audit_sensors(
     alive = np.any([record.heard for record in records], axis=0)
     zones = table["zone"].factorize()[0] if "zone" in table else np.full(len(table), -1)
     inspections = map_threads(lambda record: inspect(record, alive, zones), records, threads)
-    keep = table["keep"].to_numpy(bool) if "keep" in table else np.zeros(len(table), bool)
     named = {each.record.quantity.name: each for each in inspections}
     return Audit(
         findings_table(inspections, list(find_silences(alive))),
-        _removable(inspections, keep if ranking else np.ones_like(keep)),
+        _removable(inspections, _spared(table, inspections) | (not ranking)),
         _outages(records[0].times, alive),
         {name: each.record.frame(each.record.values) for name, each in named.items()},
         {name: each.record.frame(each.cleaned) for name, each in named.items()},
@@ -95,22 +95,25 @@ def audit_sensors(
     )
 
 
-def _removable(inspections: list[Inspection], keep: Bools) -> pd.DataFrame:
-    # A sensor that has moved against the rest may be the only witness of its place.
-    keep = keep.copy()
+def _spared(sensors: pd.DataFrame, inspections: list[Inspection]) -> Bools:
+    """Those marked `keep`, and witnesses, which crossed a limit or moved against the rest."""
+    keep = np.array(sensors.get("keep", [False] * len(sensors)), bool)
     for each in inspections:
-        lasting = (f for f in each.faults if f.kind in ("step", "drift"))
-        keep[[fault.sensor for fault in lasting]] = True
+        keep[[fault.sensor for fault in each.faults if fault.kind in ("step", "drift")]] = True
+        low, high = limits_of(sensors, each.record.quantity.name)
+        keep |= ((low > each.record.values.T) | (high < each.record.values.T)).any(axis=0)
+    return keep
+
+
+def _removable(inspections: list[Inspection], keep: Bools) -> pd.DataFrame:
     removals = [] if keep.all() else rank_removals([each.cleaned for each in inspections], keep)
     rows, totals, counts = [], np.zeros(len(inspections)), np.zeros(len(inspections))
     for rank, removal in enumerate(removals, 1):
         totals += removal.added
         counts += np.isfinite(removal.error)
         for k in np.flatnonzero(np.isfinite(removal.error)):
-            record, errors = (
-                inspections[k].record,
-                (removal.error[k], (totals[k] / counts[k]) ** 0.5),
-            )
+            record = inspections[k].record
+            errors = removal.error[k], (totals[k] / counts[k]) ** 0.5
             rows.append((rank, record.ids[removal.sensor], *record.quantity[:2], *errors))
     return pd.DataFrame(rows, columns=["rank", "id", "quantity", "unit", "rmse", "rmse_all"])
 

@@ -18,6 +18,8 @@ class Fault(NamedTuple):
     stop: int
     size: float
     """In the quantity's unit. For a code or a stuck run it is the value read."""
+    doubtful: bool = False
+    """The place itself may well have changed so."""
 
 
 def runs(marked: Bools) -> tuple[Ints, Ints]:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.formatting import counted
 from motewise.sensing.audit.fault import Fault, Kind, quantile
 from motewise.sensing.audit.inspection import Inspection
 from motewise.sensing.quantities import UNNAMED, Quantity
 from motewise.sensing.series import TINY
+from motewise.sensing.times import moment
 
 ALL = "all"
 """The quantity of a finding that is about a whole device with several."""
@@ -31,7 +33,7 @@ _ACTIONS: dict[Kind, str] = {
     "silence": "Check its battery and its radio link.",
 }
 _PROBE = "The device kept sending its other quantities, so check this probe."
-_DOUBT = "Other sensors moved too, so first see whether the place itself has changed."
+_DOUBT = "The place itself may have changed so. If it has not, check the sensor's calibration."
 
 _CERTAIN_SIZE = 4.0
 """What a code, a stuck run or a silence counts as, in standard deviations."""
@@ -39,7 +41,7 @@ _CERTAIN_SIZE = 4.0
 _UNUSUAL = 3
 """A device that was silent stands out at this many times the typical device's silence."""
 
-_SURENESS: dict[Kind, float] = {"offset": 0.5, "spike": 0.5, "silence": 0.7}
+_SURENESS: dict[Kind, float] = {"offset": 0.5, "spike": 0.5}
 _ENDED, _DOUBTFUL, _MINOR = 0.6, 0.1, 0.15
 """Factors on the weight of a fault that is over or doubtful, and the weight of a minor one."""
 
@@ -90,7 +92,9 @@ def _row(
     size = _CERTAIN_SIZE if certain else abs(fault.size) / (deviation + TINY)
     weight = np.log1p(min(size, 100)) * _SURENESS.get(kind, 1.0)
     weight *= max(rounds / len(times), 0.1 * ongoing, 0.03 * (kind == "error_code")) ** 0.5
-    doubtful = fault in inspection.doubtful
+    # A level that comes back within the day is more often a lamp or a machine than a fault.
+    passed = not ongoing and times[fault.stop - 1] - times[fault.start] < pd.Timedelta(days=1)
+    doubtful = fault.doubtful or (kind == "step" and passed)
     weight *= (1 if ongoing else _ENDED) * (_DOUBTFUL if doubtful else 1)
     row = {
         "id": record.ids[fault.sensor],
@@ -114,7 +118,7 @@ def _row(
 
 
 def _sentence(row: dict[str, Any], whole: bool) -> str:
-    name, size, more = row["id"], row["size"], row["episodes"] - 1
+    name, size, episodes = row["id"], row["size"], row["episodes"]
     named = name if row["quantity"] in (UNNAMED, ALL) else f"{name}'s {row['quantity']}"
     unit = f" {row['unit']}".rstrip()
     amount, side = f"{float(f'{abs(size):.2g}'):,g}{unit}", "above" if size > 0 else "below"
@@ -123,7 +127,7 @@ def _sentence(row: dict[str, Any], whole: bool) -> str:
     span = "throughout" if whole else span
     sentences = {
         "error_code": f"{named} gave an error code or an impossible value ({size:g}) in "
-        f"{_counted(row['rounds'], 'round')}, first on {start}.",
+        f"{counted(row['rounds'], 'round')}, first on {start}.",
         "spike": f"{named} jumped {amount} {side} the readings around it on {start}.",
         "stuck": f"{named} read exactly {size:g}{unit} {span}, although it usually moves.",
         "step": f"{named} stepped {amount} {side} its usual place among the other sensors, {span}.",
@@ -133,14 +137,5 @@ def _sentence(row: dict[str, Any], whole: bool) -> str:
         "offset": f"{named} reads {amount} {side} the typical sensor throughout.",
         "silence": f"{named} was silent {span}.",
     }
-    again = more and row["kind"] != "error_code"
-    return sentences[row["kind"]] + (f" This happened {more + 1:,} times." if again else "")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def moment(time: pd.Timestamp) -> str:
-    """A time to the minute, or to the second if it has any."""
-    return time.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")
+    again = f" This happened {'twice' if episodes == 2 else counted(episodes, 'time')}."
+    return sentences[row["kind"]] + again * (episodes > 1 and row["kind"] != "error_code")

@@ -12,8 +12,9 @@ from motewise.sensing.audit.shifts import find_shifts
 from motewise.sensing.records import Record
 from motewise.sensing.series import TINY, alike_groups, interpolate
 
-_CROWD, _LEAST_CROWD = 0.25, 6
-"""If this share of the sensors drift, and this many, the places have more likely changed."""
+_CROWD, _LEAST_CROWD, _ABOVE_CROWD = 0.15, 5, 3
+"""If this share of the sensors drift, and this many, the places have more likely changed. A drift
+then stands out at so many times the crowd's."""
 
 _SAME_TIME = 0.05
 
@@ -24,8 +25,6 @@ class Inspection:
 
     record: Record
     faults: list[Fault]
-    doubtful: set[Fault]
-    """Drifts and steps that other sensors share, so that the place may have changed."""
     expected: Floats
     """What the other sensors imply."""
     cleaned: Floats
@@ -61,12 +60,12 @@ def inspect(record: Record, alive: Bools, zones: Ints) -> Inspection:
     shifts += [f for group in alike_groups([steady]) for f in find_shifts(steady, group, expected)]
     shifted = {fault.sensor: abs(fault.size) for fault in shifts}
     faults += [fault for fault in offsets if abs(fault.size) > 2 * shifted.get(fault.sensor, 0)]
-    doubtful = _common([f for f in shifts if f.kind == "drift"], len(values)) | _shared(
-        shifts, values
-    )
-    set_aside(fault for fault in shifts if fault.kind == "drift" and fault not in doubtful)
-    faults += [fault for fault in shifts if fault.kind != "drift" or fault in doubtful]
-    return Inspection(record, faults, doubtful, expected, values)
+    for fault in _with_doubts(shifts, values):
+        if fault.kind == "drift" and not fault.doubtful:
+            set_aside([fault])
+        else:
+            faults.append(fault)
+    return Inspection(record, faults, expected, values)
 
 
 def _codes(record: Record) -> Iterable[Fault]:
@@ -82,25 +81,19 @@ def _as_silence(fault: Fault, held: Bools) -> Fault:
     return fault
 
 
-def _shared(shifts: list[Fault], values: Floats) -> set[Fault]:
-    """Changes that the most alike sensor made too, at about the same time."""
-    if len(shifts) < 2:
-        return set()
+def _with_doubts(shifts: list[Fault], values: Floats) -> Iterable[Fault]:
+    """Doubt a change that the most alike sensor made too, and a drift that is one of a crowd."""
     moves = np.diff(interpolate(values))
     moves /= np.linalg.norm(moves, axis=1, keepdims=True) + TINY
-    by_sensor, shared = {fault.sensor: fault for fault in shifts}, set()
+    by_sensor = {fault.sensor: fault for fault in shifts}
+    drifts = [abs(fault.size) for fault in shifts if fault.kind == "drift"]
+    crowded = len(drifts) >= max(_CROWD * len(values), _LEAST_CROWD)
+    usual = _ABOVE_CROWD * np.median(drifts) if crowded else 0
     for fault in shifts:
-        likeness = moves @ moves[fault.sensor] - 2 * (np.arange(len(moves)) == fault.sensor)
-        twin = by_sensor.get(int(likeness.argmax()))
-        near = twin and abs(twin.start - fault.start) < _SAME_TIME * values.shape[1]
-        if twin and near and 0.5 < twin.size / fault.size < 2:
-            shared.add(fault)
-    return shared
-
-
-def _common(shifts: list[Fault], sensors: int) -> set[Fault]:
-    """Changes that are no larger than a crowd of others."""
-    if len(shifts) < max(_CROWD * sensors, _LEAST_CROWD):
-        return set()
-    usual = np.median([abs(fault.size) for fault in shifts])
-    return {fault for fault in shifts if abs(fault.size) < 3 * usual}
+        likeness = moves @ moves[fault.sensor]
+        likeness[fault.sensor] = -np.inf
+        twin = by_sensor.get(int(likeness.argmax()), fault)
+        shared = twin is not fault and 0.5 < twin.size / fault.size < 2
+        shared &= abs(twin.start - fault.start) < _SAME_TIME * values.shape[1]
+        common = fault.kind == "drift" and abs(fault.size) < usual
+        yield fault._replace(doubtful=bool(fault.doubtful or shared or common))

@@ -8,7 +8,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Array
 from motewise.sensing.fill.table import Table
-from motewise.sensing.fusion.silence.perceptron import outputs, train
+from motewise.sensing.fusion.perceptron import outputs, train
 from motewise.sensing.series import TINY
 
 _HIDDEN, _BATCH, _EPOCHS, _LEAST_STEPS, _MOST_STEPS = (64, 64), 256, 2.5, 100, 3000

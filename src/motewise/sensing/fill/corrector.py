@@ -45,8 +45,6 @@ class Corrector(NamedTuple):
     """Errors are in units of a row's scale."""
 
     models: list[_Models]
-    caution: Floats
-    """By quantity: the share of plain interpolation in the estimate."""
     spreads: list[lightgbm.Booster]
     ends: Floats
     """By quantity: the ends of a 95% interval, in units of the predicted spread."""
@@ -54,7 +52,6 @@ class Corrector(NamedTuple):
     def estimate(self, table: Table, quantity: Ints) -> Floats:
         """Mean, low and high (3, rows)."""
         shift = np.mean([each.predict(table) for each in self.models], axis=0)
-        shift += self.caution[quantity] * (table.differences[:, 0] - shift)
         spread = np.mean([_predict(each, table) for each in self.spreads], axis=0)
         low, high = shift + self.ends[quantity].T * spread
         return np.asarray(table.base + table.scale * [shift, low, high])
@@ -94,19 +91,11 @@ def learn(
     count = int(np.clip(_WORK // len(errors) // 2 * 2, 2, _FOLDS))
     models, rows, shifts = zip(*map_threads(fit, range(count), threads), strict=True)
     held, shift = np.concatenate(rows), np.concatenate(shifts)
-    left, toward_curve = errors[held] - shift, trials.differences[held, 0] - shift
-    quantity, names = kinds[trials.series[held]], kinds.max() + 1
-    # Huber's loss passes over the rare large misses, in which interpolation is the safer guess.
-    gain, size = (
-        np.bincount(quantity, weight[held] ** 2 * toward_curve * each, names)
-        for each in (left, toward_curve)
-    )
-    caution = np.clip(gain / (size + TINY), 0, 1)
-    left -= caution[quantity] * toward_curve
-    spreads, ratios = _spreads(trials.part(held), left, folds[held] % 2 == 0)
-    parts = (ratios[quantity == kind] for kind in range(names))
+    spreads, ratios = _spreads(trials.part(held), errors[held] - shift, folds[held] % 2 == 0)
+    quantity = kinds[trials.series[held]]
+    parts = (ratios[quantity == kind] for kind in range(kinds.max() + 1))
     ends = [_ends(part if len(part) >= _LEAST_CALIBRATION else ratios) for part in parts]
-    return Corrector(list(models), caution, spreads, np.array(ends))
+    return Corrector(list(models), spreads, np.array(ends))
 
 
 def _spreads(trials: Table, errors: Floats, half: Bools) -> tuple[list[lightgbm.Booster], Floats]:
