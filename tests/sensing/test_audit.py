@@ -88,6 +88,13 @@ def test_what_is_real_is_believed():
     assert audit_sensors(sensors, readings.dropna()).outages.to_numpy().tolist() == outage
 
 
+def test_long_rests_at_a_floor_do_not_excuse_a_run_above_it():
+    readings = (HEALTHY - HEALTHY.quantile(0.24)).clip(0)
+    start = int(readings["T16"].to_numpy().argmax())
+    readings.iloc[start : start + 30, 15] = readings.iloc[start, 15]
+    assert found(audit_sensors(None, readings)) == [("T16", "stuck")]
+
+
 def test_a_gateway_that_repeats_its_cache_is_noticed():
     readings = HEALTHY.copy()
     readings.iloc[600:] = readings.iloc[600].to_numpy()

@@ -15,6 +15,9 @@ LEAST_RUN, _LEAST_REPEATS = 6, 8
 _RUN_FACTOR, _NTH_WORST = 3, 3
 """A run is too long at this many times the typical sensor's third longest."""
 
+_RESTING = 0.25
+"""The share of a sensor's readings that count as low."""
+
 _LEAST_MOVE = 4
 """In steps of its resolution: how far a sensor must usually move while it is called stuck."""
 
@@ -65,11 +68,22 @@ def find_stuck(values: Floats, resolution: Floats) -> Iterator[Fault]:
     """Runs of one value, far longer than other sensors' runs, in a series that otherwise moves."""
     heard = [np.flatnonzero(np.isfinite(row)) for row in values]
     repeats = [runs(np.diff(row[at]) == 0) for row, at in zip(values, heard, strict=True)]
-    usual = [_nth_worst(stops - starts) + 1 for starts, stops in repeats]
+    # Ozone at night, or an empty room's CO2, rests for long. So low runs are compared apart.
+    lows = [
+        row[at[starts]] <= level
+        for row, at, (starts, _), level in zip(
+            values, heard, repeats, quantile(values, _RESTING), strict=True
+        )
+    ]
+    usual = [
+        (_nth_worst(stops - starts) + 1, _nth_worst((stops - starts)[~low]) + 1)
+        for (starts, stops), low in zip(repeats, lows, strict=True)
+    ]
+    longest = np.maximum(_LEAST_REPEATS, _RUN_FACTOR * np.median(usual, axis=0))
     ends = np.concatenate([quantile(values, 0), quantile(values, 1)])
     for sensor, (starts, stops) in enumerate(repeats):
         readings, lengths = values[sensor, heard[sensor]], stops - starts + 1
-        long = np.flatnonzero(lengths >= max(_LEAST_REPEATS, _RUN_FACTOR * np.median(usual)))
+        long = np.flatnonzero(lengths >= np.where(lows[sensor], *longest))
         moving = np.ones(len(readings), bool)
         for run in long:
             moving[starts[run] + 1 : stops[run] + 1] = False

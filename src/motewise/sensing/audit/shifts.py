@@ -26,7 +26,7 @@ _SLOWEST, _SLOW_WEIGHT = 4, 0.2
 _LEAST_SIZE, _LEAST_CLARITY = 0.5, 3.25
 """Of a change: in deviations of the sensor's own readings, and of its wander about the shape."""
 
-_SURE = 1.25
+_SURE = 1.4
 """A change is doubtful unless it passes both of those by this factor."""
 
 

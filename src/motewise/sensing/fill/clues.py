@@ -65,9 +65,8 @@ class Panel:
     def daily(self, values: Array) -> Array:
         """The mean of `values` over the readings at each round's time of day, shrunk to 0."""
         count, rounds = values.shape
-        padded = np.pad(
-            [values * self.weight, self.weight], ((0, 0), (0, 0), (0, -rounds % self.day))
-        )
+        padding = (0, 0), (0, 0), (0, -rounds % self.day)
+        padded = np.pad([values * self.weight, self.weight], padding)
         total, readings = padded.reshape(2, count, -1, self.day).sum(axis=2)
         return np.asarray((total / (readings + 1)).take(np.arange(rounds) % self.day, axis=1))
 
@@ -94,10 +93,10 @@ class Clues:
         """Each gap's most alike sensors, those with a reading first; itself if they are few."""
 
     def differences(self) -> Iterator[Array]:
-        """Other estimates less `base`, and nearby moves. The first is a monotone cubic's."""
+        """Other estimates less `base`, and nearby moves. The first is a straight line's."""
         panel, gaps = self.panel, self.gaps
         values, residual = panel.values, panel.residual
-        yield from (self.line + gaps.bend(values), self.line, *self.guesses)
+        yield from (self.line, self.line + gaps.bend(values), *self.guesses)
         edges = gaps.sides(values)
         yield from (edge - self.base for edge in edges)
         for outward in (1, 2, 4):
@@ -123,12 +122,9 @@ class Clues:
         yield from (*gaps.sides(reporting, first), self.base, np.log(self.scale))
         yield gaps.at(panel.centred) / (panel.centred.std(axis=1) + TINY)[gaps.series]
         yield self.unrest / self.scale
-        for each, typical, window in (
-            (panel.surprise, usual, 3),
-            (panel.residual, panel.usual_residual, 25),
-        ):
-            yield typical[gaps.series, 0] / self.scale
-            yield gaps.at(panel.nearby(np.abs(each), window, typical)) / self.scale
+        yield from (each[gaps.series, 0] / self.scale for each in (usual, panel.usual_residual))
+        yield gaps.at(panel.nearby(np.abs(panel.surprise), 3, usual)) / self.scale
+        yield gaps.at(panel.nearby(np.abs(panel.residual), 25, panel.usual_residual)) / self.scale
         surprises = (np.abs(panel.surprise) / usual * panel.weight).mean(axis=0)
         yield (surprises / (reporting[0] + _PRIOR))[gaps.round]
         yield blur((np.abs(panel.kink) / usual).mean(axis=0), 3)[gaps.round]

@@ -22,6 +22,8 @@ _WORK = 1_500_000
 _KNEE = 2.0
 """Huber's loss is squared up to this many mean errors, and absolute beyond."""
 
+_SHORT, _LIVELIEST, _EVENT_ROUNDS, _STANDARD_ERRORS = 6, 0.03, 20, 2
+
 _TREES, _PATIENCE, _SPREAD_TREES = 250, 25, 40
 _LEAST_CALIBRATION = 200
 
@@ -41,20 +43,52 @@ class _Models(NamedTuple):
         return np.asarray((_predict(self.trees, table) + self.blend.predict(table)) / 2)
 
 
+class _Caution(NamedTuple):
+    """How far to leave the straight line in a short gap at a jump, where `scale` is exceeded.
+
+    Such gaps are few, yet hold most of the squared error. So only the `share` of the departure is
+    kept that the trials prove: its least-squares value, less two standard errors.
+    """
+
+    scale: float
+    share: float = 1.0
+
+    @classmethod
+    def learnt(cls, trials: Table, shift: Floats, errors: Array) -> "_Caution":
+        caution = cls(float(np.quantile(trials.scale, 1 - _LIVELIEST)))
+        rows, line = caution.applies(trials), trials.differences[:, 0]
+        made, needed = (((each - line) * trials.scale)[rows] for each in (shift, errors))
+        events = trials.round[rows] // _EVENT_ROUNDS
+        gains, sizes = np.bincount(events, made * needed), np.bincount(events, made**2)
+        share = gains.sum() / (sizes.sum() + TINY)
+        error = np.linalg.norm(gains - share * sizes) / (sizes.sum() + TINY)
+        return caution._replace(share=float(np.clip(share - _STANDARD_ERRORS * error, 0, 1)))
+
+    def applies(self, table: Table) -> Bools:
+        return (table.span <= _SHORT) & (table.scale > self.scale)
+
+    def tempered(self, table: Table, shift: Floats) -> Floats:
+        return shift + (1 - self.share) * self.applies(table) * (table.differences[:, 0] - shift)
+
+
 class Corrector(NamedTuple):
     """Errors are in units of a row's scale."""
 
     models: list[_Models]
     spreads: list[lightgbm.Booster]
-    ends: Floats
-    """By quantity: the ends of a 95% interval, in units of the predicted spread."""
+    cautions: list[_Caution]
+    ends: list[Floats]
+    """By quantity, as `cautions` are: a 95% interval's ends, in units of the predicted spread."""
 
-    def estimate(self, table: Table, quantity: Ints) -> Floats:
-        """Mean, low and high (3, rows)."""
+    def estimate(self, table: Table, quantity: int) -> Floats:
+        """Mean, low and high (3, rows) in some gaps of one quantity."""
         shift = np.mean([each.predict(table) for each in self.models], axis=0)
         spread = np.mean([_predict(each, table) for each in self.spreads], axis=0)
-        low, high = shift + self.ends[quantity].T * spread
-        return np.asarray(table.base + table.scale * [shift, low, high])
+        low, high = shift + np.outer(self.ends[quantity], spread)
+        shift = self.cautions[quantity].tempered(table, shift)
+        return np.asarray(
+            table.base + table.scale * [shift, np.minimum(low, shift), np.maximum(high, shift)]
+        )
 
 
 def learn(
@@ -91,11 +125,15 @@ def learn(
     count = int(np.clip(_WORK // len(errors) // 2 * 2, 2, _FOLDS))
     models, rows, shifts = zip(*map_threads(fit, range(count), threads), strict=True)
     held, shift = np.concatenate(rows), np.concatenate(shifts)
-    spreads, ratios = _spreads(trials.part(held), errors[held] - shift, folds[held] % 2 == 0)
-    quantity = kinds[trials.series[held]]
-    parts = (ratios[quantity == kind] for kind in range(kinds.max() + 1))
-    ends = [_ends(part if len(part) >= _LEAST_CALIBRATION else ratios) for part in parts]
-    return Corrector(list(models), spreads, np.array(ends))
+    trials, errors = trials.part(held), errors[held]
+    spreads, ratios = _spreads(trials, errors - shift, folds[held] % 2 == 0)
+    cautions, ends = [], []
+    for kind in range(kinds.max() + 1):
+        own = kinds[trials.series] == kind
+        own |= own.sum() < _LEAST_CALIBRATION
+        cautions.append(_Caution.learnt(trials.part(own), shift[own], errors[own]))
+        ends.append(np.quantile(ratios[own], [_TAIL, 1 - _TAIL]))
+    return Corrector(list(models), spreads, cautions, ends)
 
 
 def _spreads(trials: Table, errors: Floats, half: Bools) -> tuple[list[lightgbm.Booster], Floats]:
@@ -108,11 +146,6 @@ def _spreads(trials: Table, errors: Floats, half: Bools) -> tuple[list[lightgbm.
         models.append(lightgbm.train(settings, data, _SPREAD_TREES))
         ratios[~rows] = errors[~rows] / _predict(models[-1], trials.part(~rows))
     return models, ratios
-
-
-def _ends(ratios: Floats) -> tuple[float, float]:
-    low, high = np.quantile(ratios, [_TAIL, 1 - _TAIL])
-    return min(low, 0), max(high, 0)
 
 
 def _columns(table: Table) -> Array:

@@ -114,7 +114,7 @@ class _Job:
                 wanted = self.wanted[rows] & own[:, None]
                 random = generator(self.seed, "fill", group)
                 for table in tabulate(self.history.part(rows), wanted, rows, random):
-                    estimates = corrector.estimate(table, self.history.quantity[table.series])
+                    estimates = corrector.estimate(table, self.history.quantity[table.series[0]])
                     result[:, table.series, table.round] = estimates
                 advance(1)
 

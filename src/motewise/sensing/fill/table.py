@@ -38,6 +38,8 @@ class Table(NamedTuple):
 
     series: Ints
     round: Ints
+    span: Ints
+    """The rounds between the readings on either side."""
     base: Array
     """The smoothers' estimate."""
     scale: Array
@@ -77,6 +79,7 @@ def tabulate(
             yield Table(
                 numbers[series],
                 gaps.round,
+                gaps.after - gaps.before,
                 clues.base,
                 clues.scale,
                 np.stack(differences, 1, dtype=np.float32) / clues.scale[:, None],
