@@ -3,8 +3,8 @@
     python benchmarks/fill.py DATA [--aqi] [--only NAME ...]
     python benchmarks/fill.py --scale SENSORS ROUNDS
 
-Each network loses a tenth of its readings: as single cells, as runs, as whole rounds, and as a third
-of each. The best peer is chosen for each case afterwards, first among linear interpolation and the
+Each network loses a tenth of its readings: as single cells, as runs, as whole rounds, and as all
+three. The best peer is chosen for each case afterwards, first among linear interpolation and the
 imputers, and then with monotone cubic interpolation too. At most 1,500 rounds are used. Where there
 are several quantities, all lose the same cells, as they would with a lost packet.
 `--aqi` scores the public AQI-36 benchmark instead, and `--scale` times a simulated network.

@@ -9,10 +9,11 @@ from scipy.fft import irfft, rfft
 
 import motewise
 from motewise._runtime.errors import InputError
-from motewise.sensing.fill import smoother
+from motewise.sensing.fill import corrector, smoother
 from motewise.sensing.fill.fill import fill_gaps
 from motewise.sensing.fill.gaps import Gaps
 from motewise.sensing.fill.guesses import from_like_rounds, guess_gaps
+from motewise.sensing.fill.table import Table
 from motewise.sensing.series import alike_groups
 
 TRUTH = motewise.built_in_plant().readings.iloc[:300, :12]
@@ -105,6 +106,16 @@ def test_a_jump_is_put_where_the_activity_was():
     wanted = np.array([[False, True, True, True, False]])
     values, activity = np.array([[[1.0, 0, 0, 0, 3]], [[0, 0, 0, 1, 0]]])
     assert Gaps.of(wanted, ~wanted).paced(values, activity) == pytest.approx([1, 1, 3])
+
+
+@pytest.mark.parametrize(("noise", "share"), [(0, 1), (10, 0)])
+def test_at_jumps_only_a_proven_departure_from_the_straight_line_is_kept(noise, share):
+    rounds, (shift, chance) = np.arange(1000), np.random.default_rng(0).normal(size=(2, 1000))
+    scale, span = np.where(rounds % 50 == 0, 9.0, 1), np.where(rounds == 0, 40, 2)
+    trials = Table(0 * rounds, rounds, span, 0 * shift, scale, *np.zeros((2, 1000, 1)))
+    caution = corrector._Caution.learnt(trials, shift, shift + noise * chance)
+    kept = np.where((scale > 1) & (span == 2), share, 1)
+    assert caution.tempered(trials, shift) == pytest.approx(kept * shift)
 
 
 def test_another_quantity_of_the_same_sensor_helps():

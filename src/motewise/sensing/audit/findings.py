@@ -138,4 +138,4 @@ def _sentence(row: dict[str, Any], whole: bool) -> str:
         "silence": f"{named} was silent {span}.",
     }
     again = f" This happened {'twice' if episodes == 2 else counted(episodes, 'time')}."
-    return sentences[row["kind"]] + again * (episodes > 1 and row["kind"] != "error_code")
+    return sentences[row["kind"]] + (again if episodes > 1 and row["kind"] != "error_code" else "")

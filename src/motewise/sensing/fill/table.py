@@ -39,7 +39,7 @@ class Table(NamedTuple):
     series: Ints
     round: Ints
     span: Ints
-    """The rounds between the readings on either side."""
+    """The rounds to the reading before, plus those to the reading after."""
     base: Array
     """The smoothers' estimate."""
     scale: Array
@@ -79,7 +79,7 @@ def tabulate(
             yield Table(
                 numbers[series],
                 gaps.round,
-                gaps.after - gaps.before,
+                clues.distances.sum(axis=0),
                 clues.base,
                 clues.scale,
                 np.stack(differences, 1, dtype=np.float32) / clues.scale[:, None],
