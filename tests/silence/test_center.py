@@ -55,7 +55,7 @@ def test_silence_beats_holding_and_stays_in_the_band(center, later):
     truth, reports, held = later
     summary = follow(center.copy(), reports)
     assert rmse(summary[0], truth) < 0.7 * rmse(held, truth)
-    assert (np.abs(summary - held.to_numpy())[:, reports.isna()] < BAND).all()
+    assert (np.abs(summary - held.to_numpy())[:, reports.isna()] <= BAND + 1e-12).all()
     assert 0.92 < coverage(summary, truth, reports) < 0.99
 
 
@@ -68,7 +68,7 @@ def test_intervals_bear_lost_reports(center, later):
 def test_without_history_it_learns_from_the_reports(rooms, on_change):
     reports, held = on_change(rooms[:300], rooms.iloc[0] * np.nan, BAND)
     summary = follow(FusionCenter(table(rooms)), reports)
-    assert (np.abs(summary - held.to_numpy())[:, reports.isna()] < BAND).all()
+    assert (np.abs(summary - held.to_numpy())[:, reports.isna()] <= BAND + 1e-12).all()
     assert rmse(summary[0, :48], rooms[:48]) < rmse(held[:48], rooms[:48])
     assert rmse(summary[0, 200:], rooms[200:300]) < 0.9 * rmse(held[200:], rooms[200:300])
     assert coverage(summary, rooms[:300], reports) > 0.92
@@ -102,7 +102,7 @@ def test_a_missed_heartbeat_ends_the_bound_until_the_next_report(rooms):
     center.tell(center.time, {"r0": 25.0})
     center.tell(center.time + STEP, {})
     assert not center.flags()["silent"].any()
-    assert abs(center.estimate().loc["r0"] - 25).max() < BAND
+    assert abs(center.estimate().loc["r0"] - 25).max() <= BAND
 
 
 @pytest.mark.parametrize("told", [np.nan, -127.0], ids=["down", "error code"])
@@ -159,7 +159,7 @@ def test_a_table_sets_the_same_rules_as_the_columns(center, rooms, later):
     other.set_reporting(pd.DataFrame({"id": ["r1"], "deadband": [0.01]}))
     other.tell(other.time + STEP, {})
     widths = other.estimate().eval("high - low")
-    assert widths["r1"] < 0.02 < widths["r2"]
+    assert widths["r1"] < 0.0201 < widths["r2"]
 
 
 def test_each_quantity_has_its_own_deadband(rooms, caplog):
@@ -168,7 +168,7 @@ def test_each_quantity_has_its_own_deadband(rooms, caplog):
     assert "deadband_air" in caplog.text
     center = FusionCenter(pd.DataFrame({"id": rooms.columns, "deadband_co2": 3.0}), history)
     center.tell(center.time + 9 * STEP, {})
-    assert (center.estimate(quantity="co2").sub(30 * rooms.iloc[59], axis=0).abs() < 3).all().all()
+    assert (center.estimate(quantity="co2").sub(30 * rooms.iloc[59], axis=0).abs() < 3 + 1e-9).all().all()
     assert center.estimate(quantity="air").eval("high - low").min() > 0.3
 
 
@@ -203,3 +203,13 @@ def test_intervals_hold_for_bands_far_from_those_learnt(center, rooms, on_change
     summary = follow(center, reports)
     assert coverage(summary, rooms[CUT:], reports) > 0.9
     assert rmse(summary[0], rooms[CUT:]) < 0.8 * rmse(held, rooms[CUT:])
+
+
+def test_rounded_readings_on_the_edge_of_the_band_are_covered(rooms, on_change):
+    """In floating point, 20.3 - 20.1 is less than 0.2, so such a device stays silent."""
+    coarse = rooms.round(1)
+    reports, held = on_change(coarse[CUT:], coarse.iloc[CUT - 1], 0.2)
+    on_edge = (coarse[CUT:] - held).abs() > 0.199
+    _, low, high = follow(FusionCenter(table(rooms, deadband=0.2), coarse[:CUT]), reports)
+    assert on_edge.sum().sum() > 50
+    assert ((low <= coarse[CUT:]) & (coarse[CUT:] <= high)).to_numpy()[on_edge].mean() > 0.7

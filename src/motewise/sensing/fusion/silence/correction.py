@@ -13,6 +13,9 @@ from motewise.sensing.fusion.silence.features import SIGNED
 _TAIL = 0.017
 """The share of readings beyond each end of an interval. It leaves room for lost reports."""
 
+_EDGE = 0.97
+"""An end that is further out goes to the band's edge, where rounded readings often lie."""
+
 _SIZES, _EPOCHS, _BATCH, _DECAY = (24, 24, 3), 8, 512, 0.6
 _LEAST_STEPS = 200
 _PLAIN_WIDTH, _PLAIN_LEAST = 2.0, 0.7
@@ -26,7 +29,9 @@ def place_in_band(weights: Weights, features: Array) -> Floats:
         inputs = np.arcsinh(features)
         upright, turned = outputs(weights, np.array([inputs, _turned(inputs)]))
         places += (upright - turned[..., [0, 2, 1]]) / 2
-    mean, low, high = np.moveaxis(np.minimum(np.maximum(places, -1), 1), -1, 0)
+    mean, low, high = np.moveaxis(places, -1, 0)
+    mean = np.minimum(np.maximum(mean, -_EDGE), _EDGE)
+    low, high = np.where(low < -_EDGE, -1, low), np.where(high > _EDGE, 1, high)
     return np.array([mean, np.minimum(low, mean), np.maximum(high, mean)], float)
 
 

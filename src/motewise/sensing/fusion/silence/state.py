@@ -15,6 +15,7 @@ _EARLY, _GRACE = 0.9, 1.02
 """A heartbeat may come between these shares of its time, since clocks differ."""
 
 _INSIDE, _NARROWEST = 0.999, 1e-12
+"""The share of a band that no rounding can put outside it, and the least deadband."""
 
 _NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.5
 """At this share of needless reports, intervals move so far toward the edges of their bands."""
@@ -64,23 +65,32 @@ class Silence(NamedTuple):
             forecasts = forecasts * np.nan
         early = sent & (time - self.memory.time < _EARLY * self.devices.heartbeat)
         needless = self._needless((np.abs(readings - middle) / half)[early & np.isfinite(half)])
-        field, trail = np.full((3, len(sent)), np.nan), self.trail
-        if (learnt := self.learnt) and trail:
-            rounds = (time - self.time) / learnt.step
-            heard = Heard(readings[learnt.groups], middle[learnt.groups], half[learnt.groups])
-            with np.errstate(invalid="ignore"):
-                trail, features = follow(
-                    learnt.dynamics, trail, heard, learnt.waves(time), rounds if rounds > 0 else 1
-                )
+        after = Silence(self.devices, memory, forecasts, time, self.learnt, self.trail, needless)
+        field = np.full((3, len(sent)), np.nan)
+        if self.learnt:
             rows = np.flatnonzero(bounded)
-            features = features[np.divmod(learnt.home[rows], learnt.groups.shape[1])]
-            # A sensor that cannot show a change smaller than its band has not changed at all.
-            reach = half[rows] * _INSIDE * (bool(own) | (half >= _INSIDE * learnt.resolution))[rows]
-            places = place_in_band(learnt.weights, features)
-            places[1:] += _WIDENING * min(needless / _LOSSY, 1) * ([[-1], [1]] - places[1:])
-            field[:, rows] = middle[rows] + reach * places
-        after = Silence(self.devices, memory, forecasts, time, learnt, trail, needless)
+            trail, offsets = self._estimate(time, Heard(readings, middle, half), rows, needless)
+            after, field[:, rows] = after._replace(trail=trail), middle[rows] + offsets
         return Settled(after, bounded, overdue, field)
+
+    def _estimate(
+        self, time: float, heard: Heard, rows: Ints, needless: float
+    ) -> tuple[Trail, Floats]:
+        """The next trail, and these sensors' mean, low and high (3, rows) from their middles."""
+        learnt, half = self.learnt, heard.half[rows]
+        assert learnt and self.trail
+        rounds, grouped = (time - self.time) / learnt.step, (one[learnt.groups] for one in heard)
+        with np.errstate(invalid="ignore"):
+            trail, features = follow(
+                learnt.dynamics, self.trail, Heard(*grouped), learnt.waves(time),
+                rounds if rounds > 0 else 1,
+            )  # fmt: skip
+        features = features[np.divmod(learnt.home[rows], learnt.groups.shape[1])]
+        places = place_in_band(learnt.weights, features)
+        places[1:] += _WIDENING * min(needless / _LOSSY, 1) * ([[-1], [1]] - places[1:])
+        # A stock sensor that cannot show a change smaller than its band has not changed at all.
+        can_move = bool(self.devices.predictor) | (half >= _INSIDE * learnt.resolution[rows])
+        return trail, places * half * can_move
 
     def _needless(self, jumps: Floats) -> float:
         news = np.count_nonzero(jumps < _INSIDE) - len(jumps) * self.needless
