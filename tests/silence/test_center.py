@@ -168,7 +168,11 @@ def test_each_quantity_has_its_own_deadband(rooms, caplog):
     assert "deadband_air" in caplog.text
     center = FusionCenter(pd.DataFrame({"id": rooms.columns, "deadband_co2": 3.0}), history)
     center.tell(center.time + 9 * STEP, {})
-    assert (center.estimate(quantity="co2").sub(30 * rooms.iloc[59], axis=0).abs() < 3 + 1e-9).all().all()
+    assert (
+        (center.estimate(quantity="co2").sub(30 * rooms.iloc[59], axis=0).abs() < 3 + 1e-9)
+        .all()
+        .all()
+    )
     assert center.estimate(quantity="air").eval("high - low").min() > 0.3
 
 

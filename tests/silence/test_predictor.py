@@ -9,6 +9,8 @@ from motewise import FusionCenter, InputError, schedule_reports
 from motewise.firmware.predictor import export_predictor
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.fusion.silence.predictor import REPORT, Predictor
+from motewise.sensing.fusion.silence.state import start_silence
+from motewise.sensing.fusion.silence.stored import pack
 
 CUT = 300
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -167,3 +169,20 @@ def test_monthly_readings_get_a_yearly_cycle():
     assert fleet(schedule).predictor.period == 12
     assert schedule.rmse < 0.5
     assert schedule.coverage > 0.9
+
+
+def test_the_keys_of_a_saved_state_stay_as_they_are(schedule):
+    """They are the records' field names, so a renamed field needs a migration."""
+
+    def keys(part):
+        return " ".join(f"{k}({keys(v)})" if isinstance(v, dict) else k for k, v in part.items())
+
+    recording = schedule.recording
+    silence = start_silence(fleet(schedule), recording.times[0][:30], recording.history[:30])
+    assert keys(pack(silence)) == (
+        "devices(deadband heartbeat predictor(unit step origin period cycle limits hidden output)) "
+        "memory(value time forecast latest means) forecasts time "
+        "learnt(groups home step frequencies dynamics(scale level reach gains cycle noise "
+        "habits(quantiles likeness by_level by_move)) weights resolution rounds) "
+        "trail(belief(mean covariance volatility) jumps ages activity since middle) needless"
+    )

@@ -130,17 +130,12 @@ def _poll_then_replay(task: Task, threads: int | None) -> Method:
     return min(method(polls, 0.0), method(polls, 1.0), key=lambda each: cost(each, episodes))
 
 
-def scored_episodes(task: Task) -> int:
-    """Episodes behind a score: the same number on each test field."""
-    fields = len(task.test.readings)
-    return fields * max(1, round(task.settings.scoring_episodes / fields))
-
-
 def score_method(task: Task, method: Method, threads: int | None, points: int = 1) -> Scores:
     """Scores on the test fields at up to `points` steps, with a row for each field."""
-    test = task.test
+    test, fields = task.test, len(task.test.readings)
     if method.sampler is None:
-        return _solved(method, test, np.arange(len(test.readings)))
+        return _solved(method, test, np.arange(fields))
     marks = rising_counts(method.learner.rule.steps, points)
-    scores = score(method.learner, method.sampler, test, scored_episodes(task), threads, marks)
-    return Scores(*np.reshape(scores, (3, len(test.readings), -1, len(marks))).mean(axis=2))
+    episodes = fields * max(1, round(task.settings.scoring_episodes / fields))
+    scores = score(method.learner, method.sampler, test, episodes, threads, marks)
+    return Scores(*np.reshape(scores, (3, fields, -1, len(marks))).mean(axis=2))

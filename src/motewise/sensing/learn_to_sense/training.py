@@ -63,7 +63,7 @@ def _reinforce(task: Task, first_rho: float, restart: int, advance: Advance) -> 
         raw = (hidden @ whitening).astype(np.float32)
         return MetaSampler(raw, output.astype(np.float32), settings.min_rho)
 
-    first, adam = policy(), _Adam()
+    first, (mean, square) = policy(), np.zeros((2, len(parameters)))
     order = rng.permutation(len(fields))
     for update in range(settings.updates):
         readings = np.tile(fields[order[update % len(order)]], (settings.episodes, 1))
@@ -79,7 +79,10 @@ def _reinforce(task: Task, first_rho: float, restart: int, advance: Advance) -> 
         )
         to_hidden, to_output = policy_gradient(current, trace, returns - returns.mean(axis=0))
         gradient = np.concatenate([(to_hidden @ whitening.T).ravel(), to_output])
-        parameters += settings.learning_rate * (1 - update / settings.updates) * adam(gradient)
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2  # Adam
+        size = np.sqrt(square / (1 - 0.99 ** (update + 1))) + 1e-12
+        step = mean / (1 - 0.9 ** (update + 1)) / size
+        parameters += settings.learning_rate * (1 - update / settings.updates) * step
         advance(1)
     return _Run(first, policy())
 
@@ -138,18 +141,3 @@ def policy_gradient(policy: MetaSampler, trace: Trace, advantages: Floats) -> tu
     activity = np.tanh(policy.hidden @ inputs)
     to_hidden = policy.output[:-1, None] * ((1 - activity**2) @ (inputs * to_logit).T)
     return to_hidden, np.append(activity @ to_logit, to_logit.sum())
-
-
-class _Adam:
-    """Turns each gradient into Adam's step at a learning rate of 1."""
-
-    def __init__(self) -> None:
-        self.mean = self.square = np.zeros(1)
-        self.count = 0
-
-    def __call__(self, gradient: Floats) -> Floats:
-        self.count += 1
-        self.mean = 0.9 * self.mean + 0.1 * gradient
-        self.square = 0.99 * self.square + 0.01 * gradient**2
-        mean, square = self.mean / (1 - 0.9**self.count), self.square / (1 - 0.99**self.count)
-        return np.asarray(mean / (np.sqrt(square) + 1e-12))

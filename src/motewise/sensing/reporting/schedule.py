@@ -22,6 +22,7 @@ from motewise.sensing.replay.tables import EVEN, TIMED, by_sensor, score
 from motewise.sensing.reporting.design import ReportingSettings, design
 from motewise.sensing.reporting.result import Schedule as Schedule
 from motewise.sensing.reporting.result import ScheduleSettings, reporting_table
+from motewise.sensing.reporting.timed import unseen
 
 _A_MISS = 1.1
 
@@ -65,7 +66,7 @@ def schedule_reports(
         trials = {best.reports: (own := best.play(recording, center, None, advance))}
         if best.reports == TIMED and best.even:
             is_even = best.even is best.clocks
-            trials[EVEN] = own if is_even else best.even.play(recording, center, lambda _: None)
+            trials[EVEN] = own if is_even else best.even.play(recording, center, unseen)
     note_misses(recording, chosen, own.runs)
     scores, table = score(recording, trials, best.reports), reporting_table(recording, best)
     columns = {}

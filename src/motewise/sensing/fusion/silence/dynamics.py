@@ -36,6 +36,9 @@ _SHARED_PENALTIES = 1e-6, 5.0, 10.0
 _FALSE_PULL, _LEVEL_DOUBT = np.array([4.0, 9.0]), 100.0
 """Levels that wander far in few rounds fit anything, so their part of the fit is held back."""
 
+_CUT_STEPS_GAIN, _LEAST_SCALE = 1.1, 0.05
+"""What makes up for cutting normal steps, and the least usual step as a share of that guessed."""
+
 _FOLDS, _LIKENESS_ROUNDS, _AXES = 3, 500, 8
 _PRIOR_TREND, _PRIOR_CORRELATION, _REACH = 0.2, 0.3, 4.0
 
@@ -102,8 +105,9 @@ def fit_dynamics(history: Floats, waves: Floats, rows: Bools, usual: Floats) -> 
     changes, seen = np.where(known, changes, 0), np.maximum(known.sum(axis=0), 1)
     scale = np.abs(changes).sum(axis=0) / seen
     for _ in range(3):
-        scale = 1.1 * np.sqrt(np.minimum(changes**2, (_LARGEST_STEP * scale) ** 2).sum(0) / seen)
-    scale = np.where(known.any(axis=0), np.maximum(scale, 0.05 * usual), usual)
+        cut = np.minimum(np.abs(changes), _LARGEST_STEP * scale)
+        scale = _CUT_STEPS_GAIN * np.sqrt((cut**2).sum(axis=0) / seen)
+    scale = np.where(known.any(axis=0), np.maximum(scale, _LEAST_SCALE * usual), usual)
     filled = pd.DataFrame(history).interpolate(limit_direction="both").fillna(0).to_numpy()
     level = filled[rows].mean(axis=0)
     levels = (filled - level) / scale
