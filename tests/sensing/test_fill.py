@@ -108,12 +108,12 @@ def test_a_jump_is_put_where_the_activity_was():
     assert Gaps.of(wanted, ~wanted).paced(values, activity) == pytest.approx([1, 1, 3])
 
 
-@pytest.mark.parametrize(("noise", "share"), [(0, 1), (10, 0)])
+@pytest.mark.parametrize(("noise", "share"), [(False, 1), (True, 0)])
 def test_at_jumps_only_a_proven_departure_from_the_straight_line_is_kept(noise, share):
     rounds, (shift, chance) = np.arange(1000), np.random.default_rng(0).normal(size=(2, 1000))
     scale, span = np.where(rounds % 50 == 0, 9.0, 1), np.where(rounds == 0, 40, 2)
     trials = Table(0 * rounds, rounds, span, 0 * shift, scale, *np.zeros((2, 1000, 1)))
-    caution = corrector._Caution.learnt(trials, shift, shift + noise * chance)
+    caution = corrector._Caution.learnt(trials, shift, chance if noise else shift)
     kept = np.where((scale > 1) & (span == 2), share, 1)
     assert caution.tempered(trials, shift) == pytest.approx(kept * shift)
 

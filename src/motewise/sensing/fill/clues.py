@@ -27,13 +27,14 @@ _PRIOR = 0.05
 """The weight of a series' whole history beside a window that is full of readings."""
 
 _ANALOGUES, _ANALOGUE_BLOCK = 10, 1000
+"""How many like rounds are averaged, and about how many rounds are searched for them."""
 
 
 class Panel:
     """One quantity's series (n, rounds), completed from several `guesses` at their gaps."""
 
     def __init__(self, series: Array, guesses: list[Array], day: int) -> None:
-        self.seen, self.day = np.isfinite(series), day
+        self.seen, self.day = np.isfinite(series), min(day, series.shape[1])
         self.weight = self.seen.astype(np.float32)
         middle = np.median(guesses, axis=0)
         self.guesses = [*guesses, from_like_rounds(middle, ~self.seen)]

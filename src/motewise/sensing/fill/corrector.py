@@ -23,6 +23,7 @@ _KNEE = 2.0
 """Huber's loss is squared up to this many mean errors, and absolute beyond."""
 
 _SHORT, _LIVELIEST, _EVENT_ROUNDS, _STANDARD_ERRORS = 6, 0.03, 20, 2
+"""Of a caution: its gaps' longest span, their share, and the rounds that count as one event."""
 
 _TREES, _PATIENCE, _SPREAD_TREES = 250, 25, 40
 _LEAST_CALIBRATION = 200

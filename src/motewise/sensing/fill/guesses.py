@@ -23,12 +23,15 @@ _RESTLESS, _RESTLESS_ROUNDS, _JUMP = 2.0, 5, 3.0
 to each side. One change counts as that if it is larger again by the last factor."""
 
 _VOLATILITY_ROUNDS, _USUAL_WEIGHT = 9, 0.02
+"""Volatility is a mean over so many rounds to each side, with a little of the usual mixed in."""
+
 _FLOOR = 0.02
 """The quantile of a series that is taken for its resting level."""
 
 _WINDOW, _STRIDE = 384, 256
 _MEMORY, _SLOPE_MEMORY, _SLOPE_WEIGHT, _STATE_WEIGHT = 50, 100, 10, 10
 _NUGGET, _OFFSET, _EXPLAINED = 0.003, 3, 0.8
+"""Of `from_like_rounds`: rounds, variances, and the share of the regression that is taken out."""
 
 
 def guess_gaps(series: Array, random: np.random.Generator) -> list[Array]:
@@ -104,7 +107,7 @@ def from_like_rounds(guess: Array, gaps: Bools) -> Array:
     in_time = np.exp(-apart / _MEMORY) + _OFFSET + _NUGGET * (apart == 0)
     slopes, taper = _SLOPE_WEIGHT * np.exp(-apart / _SLOPE_MEMORY), np.hanning(width + 2)[1:-1]
     change, weight = np.zeros_like(guess), np.zeros(rounds, np.float32)
-    for start in {min(start, rounds - width) for start in range(0, rounds, _STRIDE)}:
+    for start in np.unique(np.arange(0, rounds, _STRIDE).clip(max=rounds - width)):
         window = slice(start, start + width)
         near = state[:, window] - state[:, window].mean(axis=1, keepdims=True)
         products = near.T @ near / ((near**2).sum() / width + TINY)
