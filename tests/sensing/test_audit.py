@@ -88,6 +88,13 @@ def test_what_is_real_is_believed():
     assert audit_sensors(sensors, readings.dropna()).outages.to_numpy().tolist() == outage
 
 
+def test_rounds_may_be_shorter_than_a_second():
+    times = pd.date_range("2025", periods=len(HEALTHY), freq="10ms", unit="us")
+    readings = HEALTHY.set_axis(times).drop(times[400:430])
+    (outage,) = audit_sensors(None, readings, ranking=False).outages.to_dict("records")
+    assert abs(outage["start"] - times[400]) <= pd.Timedelta("1us")
+
+
 def test_long_rests_at_a_floor_do_not_excuse_a_run_above_it():
     readings = (HEALTHY - HEALTHY.quantile(0.24)).clip(0)
     start = int(readings["T16"].to_numpy().argmax())

@@ -123,7 +123,7 @@ def _outages(times: pd.DatetimeIndex, heard: Bools) -> pd.DataFrame:
     spacing = np.diff(seconds(times))
     step = np.median(spacing) if len(spacing) else 0.0
     up = np.flatnonzero(~network_down(heard))
-    pause = pd.Timedelta(seconds=step)
+    pause = pd.Timedelta(seconds=step).as_unit(times.unit)
     edges = times[up].insert(0, times[0] - pause).insert(len(up) + 1, times[-1] + pause)
     waits = np.diff(seconds(edges))
     long = waits > LEAST_RUN * max(step, np.median(waits))
