@@ -12,10 +12,10 @@ from motewise.sensing.fusion import kalman
 from motewise.sensing.fusion.fitting.fit import sketch_model, sketch_moments
 from motewise.sensing.fusion.fitting.spectrum import cut_bands, fill_gaps
 from motewise.sensing.fusion.geometry import cut_patches
-from motewise.sensing.fusion.kriging import Kernels, half_width, krige
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Scale
 from motewise.sensing.fusion.polls.greedy import choose
+from motewise.sensing.fusion.spatial.kriging import Kernels, half_width, krige
 from motewise.sensing.fusion.tracking import assimilate, forecast, stationary
 from motewise.sensing.fusion.warp import STRAIGHT, unwarp, warp
 

@@ -5,7 +5,7 @@ import pytest
 import motewise
 from motewise import FusionCenter, InputError
 from motewise.report.field_plots import plot_map, write_map
-from motewise.sensing.fusion.rooms import find_rooms
+from motewise.sensing.fusion.spatial.rooms import find_rooms
 from motewise.sensing.maps.field import interpolate
 
 NOW = pd.Timestamp("2025-01-01")

@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from motewise._runtime.arrays import Floats
 from motewise.network.degrees import LocalMap, has_degrees
 from motewise.report.figures import INK, new_figure
-from motewise.sensing.fusion.surface import nearest_in_sight
+from motewise.sensing.fusion.spatial.surface import nearest_in_sight
 from motewise.sensing.maps.placement import lattice, remoteness
 
 _MOST_PIXELS, _VEIL_PIXELS = 800, 120

@@ -9,7 +9,7 @@ from motewise.sensing.center.building import Building, Points
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.geometry import nearest
 from motewise.sensing.fusion.polls.greedy import choose
-from motewise.sensing.fusion.surface import (
+from motewise.sensing.fusion.spatial.surface import (
     Surface,
     fit_roughness,
     lone_departures,

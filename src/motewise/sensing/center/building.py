@@ -12,7 +12,7 @@ from motewise.files.sensors import read_points
 from motewise.network.places import floor_levels, places_of, with_floors
 from motewise.network.walls import walls_on
 from motewise.sensing.fusion.geometry import extent
-from motewise.sensing.fusion.rooms import find_rooms
+from motewise.sensing.fusion.spatial.rooms import find_rooms
 
 
 class Points(NamedTuple):

@@ -19,7 +19,6 @@ from motewise.sensing.fusion.faults.outliers import Outliers
 from motewise.sensing.fusion.faults.stuck import Repeats
 from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.kalman import Gaussian, Prediction
-from motewise.sensing.fusion.kriging import Kernels
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Model, Origin, Scale
 from motewise.sensing.fusion.polls.ledger import Ledger
@@ -27,6 +26,7 @@ from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.silence.state import Silence
 from motewise.sensing.fusion.silence.stored import pack, unpack
+from motewise.sensing.fusion.spatial.kriging import Kernels
 from motewise.sensing.fusion.tracking import Track
 from motewise.sensing.fusion.trend import Trend
 from motewise.sensing.quantities import Quantity

@@ -13,7 +13,9 @@ from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.adaptation
 _PERSISTENCE_POWERS = np.array(_RULES.persistence_powers)
-_SHIFTED_RUN = TUNING.faults.shifted_run
+_MEMORY, _POWER, _LARGEST_SQUARE = _RULES.sensor_memory, _RULES.sensor_power, _RULES.largest_square
+_LARGEST_STEP, _ALLOWANCE = _RULES.largest_step, _RULES.run_allowance
+_BIASED_RUN, _SHIFTED_RUN = _RULES.biased_run, TUNING.faults.shifted_run
 
 
 class Habits(NamedTuple):
@@ -112,14 +114,6 @@ class Adaptation(NamedTuple):
 
 def _clip(value: float, low: float, high: float) -> float:
     return low if value < low else high if value > high else value
-
-
-_MEMORY, _POWER, _LARGEST_SQUARE = _RULES.sensor_memory, _RULES.sensor_power, _RULES.largest_square
-_LARGEST_STEP, _ALLOWANCE, _BIASED_RUN = (
-    _RULES.largest_step,
-    _RULES.run_allowance,
-    _RULES.biased_run,
-)
 
 
 @kernel(allocates=False)

@@ -7,7 +7,7 @@ The readings pass through these steps, each in its own module:
     tracking        each patch screens the rest, updates its Kalman filter and adapts its noise
     outcome         the patches' estimates are joined, and wild sensors get their own
 
-Until there is a model, `snapshot` kriges the round alone. `rounds` makes and renews the models.
+Until there is a model, `spatial` kriges the round alone. `rounds` makes and renews the models.
 """
 
 from copy import copy
@@ -23,7 +23,6 @@ from motewise.sensing.fusion.faults.extremes import beyond_belief
 from motewise.sensing.fusion.faults.stuck import Repeats
 from motewise.sensing.fusion.geometry import Patch
 from motewise.sensing.fusion.kalman import summed
-from motewise.sensing.fusion.kriging import Kernels
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
 from motewise.sensing.fusion.polls.ledger import Ledger
@@ -32,7 +31,8 @@ from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.fusion.silence.state import Settled, Silence, start_silence
-from motewise.sensing.fusion.snapshot import planning_kernels, prior_covariance
+from motewise.sensing.fusion.spatial.kriging import Kernels
+from motewise.sensing.fusion.spatial.snapshot import planning_kernels, prior_covariance
 from motewise.sensing.fusion.tracking import Track, blurred, forecast
 from motewise.sensing.fusion.tuning import TUNING
 

@@ -7,9 +7,9 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.fusion.faults.extremes import beyond_belief
 from motewise.sensing.fusion.geometry import Patch
-from motewise.sensing.fusion.kriging import Kernels
 from motewise.sensing.fusion.layout import Layout
-from motewise.sensing.fusion.snapshot import krige_floors
+from motewise.sensing.fusion.spatial.kriging import Kernels
+from motewise.sensing.fusion.spatial.snapshot import krige_floors
 from motewise.sensing.fusion.tracking import Track, Update, assimilate
 from motewise.sensing.fusion.tuning import TUNING
 

@@ -20,7 +20,7 @@ from motewise.network.walls import walls_on
 from motewise.sensing.alerts.limits import Limits
 from motewise.sensing.center.building import Building
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.fusion.surface import lone_departures
+from motewise.sensing.fusion.spatial.surface import lone_departures
 from motewise.sensing.maps.placement import grid_points, sites_among, with_walls
 from motewise.sensing.maps.result import USUAL_GRID, FieldMap, MapSettings
 from motewise.sensing.quantities import UNNAMED, Bounds, Quantity

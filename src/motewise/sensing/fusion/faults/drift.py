@@ -30,16 +30,12 @@ def _left_the_model(model: Model, level: Floats) -> Bools:
     named, precision = np.zeros(len(level), bool), model.level_precision
     # A drift that began before the fit has been learnt as that sensor's own wandering.
     most = _RULES.most_usual * np.median(precision.diagonal() ** -0.5)
-    least = (
-        _RULES.least_size
-        * model.origin.deviation
-        / slope_at_warped(model.cycle[0], model.curvature)
-    )
+    deviation = model.origin.deviation / slope_at_warped(model.cycle[0], model.curvature)
     for _ in range(len(level) // _FEWEST_SENSORS):
         weights = np.where(named, np.inf, precision.diagonal())
         size = np.abs(precision @ level) / weights
         scores = size / np.clip(weights**-0.5, 1e-150, most)
-        scores *= size > least
+        scores *= size > _RULES.least_size * deviation
         if scores[worst := scores.argmax()] < _RULES.deviations:
             break
         row, others = precision[worst], ~named & (np.arange(len(level)) != worst)

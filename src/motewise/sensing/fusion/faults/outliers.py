@@ -56,9 +56,8 @@ class Outliers(NamedTuple):
         kept = ~(believed | twins & ~wild & (self.streak <= _RULES.brief_streak))
         offset = np.where(wild, offsets, self.offset * kept)
         # A change that goes on growing confirms itself too.
-        agrees = alike(offset, self.offset) | (offset * self.offset > self.offset**2) & (
-            self.streak > 1
-        )
+        grows = (offset * self.offset > self.offset**2) & (self.streak > 1)
+        agrees = alike(offset, self.offset) | grows
         streak = np.where(wild, 1 + agrees * self.streak, self.streak * kept)
         # An offset that nothing confirms is soon forgotten, and a huge one is not believed at all.
         trust = np.where(streak > 1, 1, np.where(wild, np.abs(offset) < 1, self.trust) / 2) * kept

@@ -44,9 +44,8 @@ class Screening:
         self.in_event, self.is_calm = np.zeros(len(readings), bool), True
         self.offsets = known.offset if known else np.zeros(len(readings))
         # One or two readings cannot outvote the model, but a run of wild sensors can.
-        self.outvoted = self.heard < 3 and np.count_nonzero(self.offsets) > max(
-            1, len(readings) / 4
-        )
+        many_are_wild = np.count_nonzero(self.offsets) > max(1, _RULES.outvoting * len(readings))
+        self.outvoted = self.heard < 3 and many_are_wild
         if known or len(set(readings[self.told].tolist())) < self.heard:
             self._drop_twins(known)
         examined = self.in_event.copy()

@@ -10,7 +10,7 @@ from motewise._runtime.compiling import jitable, kernel
 from motewise.sensing.fusion.tuning import TUNING
 
 _RULES = TUNING.faults
-_PROOF, _LEAST_CHANCE = _RULES.stuck_evidence, _RULES.least_repeat_chance
+_PROOF, _LEAST_CHANCE, _MEMORY = _RULES.stuck_evidence, _RULES.least_chance, _RULES.repeat_memory
 _CALM, _CACHE_RUN, _PRIOR = _RULES.calm_repeats, _RULES.cache_run, _RULES.repeat_prior
 
 PROVEN, IN_HINDSIGHT = 2, 1
@@ -64,10 +64,9 @@ class Repeats(NamedTuple):
 
 
 @jitable
-def _habit(repeats: int, changes: int, length: int, prior: float) -> float:
-    """A sensor's share of repeats before its current run, with `prior` repeats of the network's."""
-    before = repeats - (length - 1)
-    return (before + prior) / (before + changes + _PRIOR)
+def _chance(repeats: int, changes: int, prior: float) -> float:
+    """A sensor's share of repeats, counting `prior` repeats that are the network's."""
+    return (repeats + prior) / (repeats + changes + _PRIOR)
 
 
 @jitable
@@ -89,45 +88,49 @@ def _follow_runs(
     rounds: Floats, last: Floats, length: Ints, evidence: Floats, rate: float, repeats: Ints,
     changes: Ints, shortest: int, marks: Array,
 ) -> float:  # fmt: skip
+    """Each repeat adds minus the log of its chance to the `evidence`. Returns the new `rate`."""
     for row in range(len(rounds)):
-        values, compared, repeated, heard, halted, joint = rounds[row], 0, 0, 0, 0, 0.0
-        same, different = 1.0, 1.0
+        # How often the network repeats: in this round, and before the current runs.
+        values, compared, repeated, heard, same, different = rounds[row], 0, 0, 0, 1, 1
         for i in range(len(last)):
             same, different = same + repeats[i] - max(length[i] - 1, 0), different + changes[i]
-        prior = _PRIOR * same / (same + different)
-        for i in range(len(last)):
-            if length[i] and evidence[i] <= _PROOF and not np.isnan(values[i]):
-                compared += 1
-                repeated += values[i] == last[i]
             heard += length[i] > 0
-            if length[i] > 1 and _CALM * _habit(repeats[i], changes[i], length[i], prior) < 1:
-                halted, joint = halted + 1, joint + min(evidence[i], _PROOF / 2)
+            if length[i] and evidence[i] <= _PROOF and not np.isnan(values[i]):
+                compared, repeated = compared + 1, repeated + (values[i] == last[i])
+        network = max((max(repeated - 1, 0) + rate) / (compared or 1), rate / 2)
+        prior = _PRIOR * same / (same + different)
+
         # Many restless sensors that all stop prove each other stuck, as behind a gateway's cache.
+        halted, joint = 0, 0.0
+        for i in range(len(last)):
+            if length[i] > 1 and _CALM * _chance(repeats[i] + 1 - length[i], changes[i], prior) < 1:
+                halted, joint = halted + 1, joint + min(evidence[i], _PROOF / 2)
         choices = math.lgamma(heard + 1) - math.lgamma(halted + 1) - math.lgamma(heard - halted + 1)
         cached, shared_run = joint - choices > _PROOF, _CACHE_RUN - (3 * halted > 2 * heard)
-        network = max(((repeated - 1) * (repeated > 0) + rate) / (compared or 1), rate / 2)
+
         for i in range(len(last)):
-            if values[i] == last[i]:
-                repeats[i], length[i] = repeats[i] + 1, length[i] + 1
-                own = (repeats[i] + prior) / (repeats[i] + changes[i] + _PRIOR)
+            if values[i] != last[i]:
+                if not np.isnan(values[i]):
+                    changes[i] += length[i] > 0
+                    last[i], length[i], evidence[i] = values[i], 1, 0.0
+                continue
+            repeats[i], length[i] = repeats[i] + 1, length[i] + 1
+            own = _chance(repeats[i], changes[i], prior)
+            if not _is_usual(last, length, i, cached or own * _CALM < 1):
                 # In a calm spell the odds of a repeat rise, but only so far.
                 calm = own if cached else own * _CALM / (1 - own + own * _CALM)
                 chance = max(own, min(network, calm)) if changes[i] else network
-                if not _is_usual(last, length, i, cached or own * _CALM < 1):
-                    evidence[i] -= math.log(max(chance, _LEAST_CHANCE))
-                    habit = _habit(repeats[i], changes[i], length[i], prior)
-                    if cached and length[i] >= shared_run and habit ** (length[i] - 1) * _CALM < 1:
-                        evidence[i] = np.inf
-                proven = evidence[i] > _PROOF and (length[i] >= shortest or evidence[i] == np.inf)
-                if proven and changes[i]:
-                    marks[row, i], earlier = PROVEN, row - 1
-                    while earlier >= 0 and not marks[earlier, i]:
-                        if abs(rounds[earlier, i] - last[i]) > 0:
-                            break
-                        marks[earlier, i], earlier = IN_HINDSIGHT, earlier - 1
-            elif not np.isnan(values[i]):
-                changes[i] += length[i] > 0
-                last[i], length[i], evidence[i] = values[i], 1, 0.0
+                evidence[i] -= math.log(max(chance, _LEAST_CHANCE))
+                habit = _chance(repeats[i] + 1 - length[i], changes[i], prior)
+                if cached and length[i] >= shared_run and habit ** (length[i] - 1) * _CALM < 1:
+                    evidence[i] = np.inf
+            proven = evidence[i] > _PROOF and (length[i] >= shortest or evidence[i] == np.inf)
+            if proven and changes[i]:
+                marks[row, i], earlier = PROVEN, row - 1
+                while earlier >= 0 and not marks[earlier, i]:
+                    if abs(rounds[earlier, i] - last[i]) > 0:
+                        break
+                    marks[earlier, i], earlier = IN_HINDSIGHT, earlier - 1
         if compared:
-            rate += 0.1 * (repeated / compared - rate)
+            rate += (1 - _MEMORY) * (repeated / compared - rate)
     return rate

@@ -160,7 +160,7 @@ def refine(layers: Floats, bands: Bands, scatter: Floats, steps: int) -> Floats:
     share = (bands.sizes / (bands.sizes + strengths))[:, None, None]
     blended = share * scatter + (1 - share) * smooth
     for _ in range(steps):
-        up, down = _gradient(layers, bands, blended, bands.sizes + 0.3 * count)
+        up, down = _gradient(layers, bands, blended, bands.sizes + _RULES.refining_prior * count)
         # The minorise-maximise step: the new layer X solves X down X = layer up layer.
         root = np.linalg.cholesky(_invertible((down + down.mT) / 2, 1e-11))
         side = root.mT @ layers

@@ -69,16 +69,16 @@ def fit_model(
     levels = warp(middle + levels, curvature) - warp(np.asarray(middle), curvature)
     slowest = max(_RULES.slow_histories * len(grid), _RULES.slow_steps)
     rates = 1 / np.geomspace(slowest, _RULES.fast_steps, 3)
-    fit = _Fit(Shapes.of(layout), warp(grid, curvature) - levels, waves(times, frequencies), rates)
-    layers = fit.run(density(frequencies * scale.step, fit.rates))
+    rounds, design = warp(grid, curvature) - levels, waves(times, frequencies)
+    rough, angles = moments(rounds, every := np.append(rates, np.inf)), frequencies * scale.step
+    layers, cycle = _stochastic_em(Shapes.of(layout), rounds, design, every, angles, rough)
     own = 1 / np.diagonal(np.linalg.inv(layers.sum(axis=0)))
-    unsure = 1 / (1 / fit.rough.static + np.isfinite(grid).sum(axis=0) / own)
+    unsure = 1 / (1 / rough.static + np.isfinite(grid).sum(axis=0) / own)
     unsure += _unheard_floors(layout, grid, levels).diagonal()
-    rest = np.where(fit.gaps, np.nan, fit.filled - fit.design @ fit.cycle)
-    horizons = _horizons(rest, fit.rates, np.einsum("lii->li", layers))
-    fit.cycle[0] += levels
+    horizons = _horizons(rounds - design @ cycle, every, layers.diagonal(0, 1, 2))
+    cycle[0] += levels
     return Model(
-        scale, layout, len(grid), curvature, frequencies, fit.cycle, rates, layers, unsure,
+        scale, layout, len(grid), curvature, frequencies, cycle, rates, layers, unsure,
         horizons, _origin(grid),
     )  # fmt: skip
 
@@ -132,51 +132,46 @@ def _best_curvature(grid: Floats) -> float:
     for curvature in _RULES.curvatures:
         warped = warp(rounds, curvature)
         squares = np.nansum((warped - np.add.outer(*levels_and_offsets(warped))) ** 2, axis=0)
-        variance = 0.8 * squares / np.maximum(counts, 1) + 0.2 * squares.sum() / counts.sum()
+        pooled = squares.sum() / counts.sum()
+        variance = pooled + _RULES.own_spread * (squares / np.maximum(counts, 1) - pooled)
         stretch = np.log(slope(rounds[seen], curvature)).sum()
         scores.append(-(counts @ np.log(variance + TINY) / 2 + stretch) / counts.sum())
-    best = np.argmax(scores - 0.01 * np.log1p(_RULES.curvatures))
+    best = np.argmax(scores - _RULES.curvature_penalty * np.log1p(_RULES.curvatures))
     return _RULES.curvature_share * _RULES.curvatures[best]
 
 
-class _Fit:
-    """Alternates between drawing the gaps and fitting the completed history."""
+def _stochastic_em(
+    shapes: Shapes, rounds: Floats, design: Floats, rates: Floats, angles: Floats, rough: Moments
+) -> tuple[Floats, Floats]:
+    """The layers and the cycles, by turns of drawing the gaps and fitting the completed rounds.
 
-    def __init__(self, shapes: Shapes, rounds: Floats, design: Floats, rates: Floats) -> None:
-        self.gaps, self.design, self.rates = np.isnan(rounds), design, np.append(rates, np.inf)
-        self.filled = np.where(self.gaps, np.add.outer(*levels_and_offsets(rounds)), rounds)
-        self.bands, self.shapes = cut_bands(len(rounds), self.rates), shapes
-        self.rough = moments(rounds, self.rates)
-        self.cycle = fit_cycles(design, self.filled, None)
+    `design` holds the cycles' waves, which turn by `angles` a step.
+    """
+    gaps, bands, random = np.isnan(rounds), cut_bands(len(rounds), rates), np.random.default_rng(0)
+    filled = np.where(gaps, np.add.outer(*levels_and_offsets(rounds)), rounds)
+    means, seasonal = len(rounds) * _static(shapes, rough.static), density(angles, rates)
+    form = SmoothForm.guess(shapes, rough.local, rough.common)
+    cycle = fit_cycles(design, filled, None)
 
-    def run(self, seasonal_power: Floats) -> Floats:
-        """The layers. `seasonal_power` is their spectral density at each cycle's frequency."""
-        form = SmoothForm.guess(self.shapes, self.rough.local, self.rough.common)
-        passes = _RULES.passes + int(_RULES.gap_passes * self.gaps.mean())
-        random, scatter = np.random.default_rng(0), np.zeros(())
-        for turn in range(passes):
-            fresh = self._scatter(form.layers(), random)
-            # Averaging the last draws takes their noise out of the fit.
-            scatter = fresh if turn < passes - 2 else (scatter + fresh) / 2
-            for _ in range(_RULES.steps):
-                form.improve(self.bands, scatter)
-            self.cycle = fit_cycles(self.design, self.filled, mix(seasonal_power, form.layers()))
-        smooth = form.layers()
-        if self.gaps.any():
-            layers = refine(smooth, self.bands, scatter, 3)
-            scatter = (scatter + self._scatter(layers, random)) / 2
-            self._refill(layers, None)
-            self.cycle = fit_cycles(self.design, self.filled, mix(seasonal_power, layers))
-        return refine(smooth, self.bands, scatter, 5)
+    def complete(layers: Floats, draws: np.random.Generator | None) -> Floats:
+        """Fill the gaps in place, and return each band's sample covariance."""
+        if gaps.any():
+            base = design[:, 1:] @ cycle[1:] + cycle[0].mean()
+            spectra = np.concatenate([means[None], bands.spectra(layers)])
+            filled[:] = base + fill_gaps(filled - base, gaps, bands, spectra, draws, _RULES.sweeps)
+        return bands.scatter(filled - design @ cycle)
 
-    def _scatter(self, layers: Floats, random: np.random.Generator) -> Floats:
-        if self.gaps.any():
-            self._refill(layers, random)
-        return self.bands.scatter(self.filled - self.design @ self.cycle)
-
-    def _refill(self, layers: Floats, random: np.random.Generator | None) -> None:
-        base = self.design[:, 1:] @ self.cycle[1:] + self.cycle[0].mean()
-        means = len(base) * _static(self.shapes, self.rough.static)
-        spectra = np.concatenate([means[None], self.bands.spectra(layers)])
-        rest = fill_gaps(self.filled - base, self.gaps, self.bands, spectra, random, _RULES.sweeps)
-        self.filled = base + rest
+    passes, scatter = _RULES.passes + int(_RULES.gap_passes * gaps.mean()), np.zeros(())
+    for turn in range(passes):
+        fresh = complete(form.layers(), random)
+        # Averaging the last draws takes their noise out of the fit.
+        scatter = fresh if turn < passes - 2 else (scatter + fresh) / 2
+        for _ in range(_RULES.steps):
+            form.improve(bands, scatter)
+        cycle = fit_cycles(design, filled, mix(seasonal, form.layers()))
+    if gaps.any():
+        layers = refine(form.layers(), bands, scatter, _RULES.refinements[0])
+        scatter = (scatter + complete(layers, random)) / 2
+        complete(layers, None)
+        cycle = fit_cycles(design, filled, mix(seasonal, layers))
+    return refine(form.layers(), bands, scatter, _RULES.refinements[1]), cycle

@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Floats
+from motewise.sensing.fusion.tuning import TUNING
 
 TINY = 1e-10
 """The least variance, in scaled units."""
+
+_GUESS = TUNING.fit.guess_share
 
 
 class Moments(NamedTuple):
@@ -41,7 +44,7 @@ def moments(rounds: Floats, rates: Floats) -> Moments:
     seen = np.isfinite(rounds)
     busy, heard = seen.any(axis=1), seen.any(axis=0)
     rest, per_round = rounds - level[:, None], seen.sum() / busy.sum()
-    total = (np.nansum(rest**2) + 0.3 * np.nanvar(rounds) + TINY) / (seen.sum() - busy.sum() + 1)
+    total = (np.nansum(rest**2) + _GUESS * np.nanvar(rounds) + TINY) / (seen.sum() - busy.sum() + 1)
     static = max(float(offsets[heard].var()), 0.1 * total)
     if per_round < 1.5:
         # Lone readings cannot tell a sensor's change from the patch's, so each gets a share.
@@ -49,8 +52,8 @@ def moments(rounds: Floats, rates: Floats) -> Moments:
     else:
         # The level has taken up part of each sensor's own change.
         rest = np.where(seen.sum(axis=1, keepdims=True) > 1, rest, np.nan)
-        local = _by_layer(rest * (1 - 1 / per_round) ** -0.5, rates, 0.3 * total)
-    common = _by_layer(np.where(busy, level, np.nan)[:, None], rates, level.var() + 0.3 * total)
+        local = _by_layer(rest * (1 - 1 / per_round) ** -0.5, rates, _GUESS * total)
+    common = _by_layer(np.where(busy, level, np.nan)[:, None], rates, level.var() + _GUESS * total)
     return Moments(static, local, common)
 
 
@@ -74,6 +77,6 @@ def _by_layer(series: Floats, rates: Floats, guess: float) -> Floats:
         inverse = 1 / (variances @ rises)
         rise, fall = rises @ (weights * found * inverse**2), rises @ (weights * inverse)
         # The prior leaves a variance alone without evidence, and lets none vanish.
-        prior = 0.3 * np.minimum(guess / len(rates) / variances, 1.5)
-        variances = variances * (variances * rise + prior) / (variances * fall + 0.3)
+        prior = _GUESS * np.minimum(guess / len(rates) / variances, 1.5)
+        variances = variances * (variances * rise + prior) / (variances * fall + _GUESS)
     return variances

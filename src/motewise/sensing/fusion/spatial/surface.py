@@ -16,8 +16,8 @@ import numpy as np
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.geometry import distances, nearest, split
-from motewise.sensing.fusion.kriging import Kernels, fit_kernels, half_width
-from motewise.sensing.fusion.rooms import in_sight, nearest_seen
+from motewise.sensing.fusion.spatial.kriging import Kernels, fit_kernels, half_width
+from motewise.sensing.fusion.spatial.rooms import in_sight, nearest_seen
 from motewise.sensing.fusion.warp import STRAIGHT, TYPICAL, slope, summarise, warp
 
 _ALL_AT_ONCE, _CORE, _NEIGHBOURS, _LANDMARKS = 160, 16, 72, 40

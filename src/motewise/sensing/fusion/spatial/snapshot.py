@@ -4,8 +4,8 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.geometry import Patch, distances, matern, nearest
-from motewise.sensing.fusion.kriging import Kernels, fit_kernels, krige
 from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.spatial.kriging import Kernels, fit_kernels, krige
 from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import TYPICAL, slope
 

@@ -1,0 +1,1 @@
+"""Kriging: the field from one round alone, and between the sensors."""
