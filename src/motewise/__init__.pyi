@@ -43,6 +43,7 @@ from .sensing.audit.audit import audit_sensors as audit_sensors
 from .report.audit_page import write_audit as write_audit
 from .sensing.alerts.scoring import score_alerts as score_alerts
 from .sensing.quantities import Quantity as Quantity
+from .sensing.reporting.budget import BudgetKeeper as BudgetKeeper
 from .sensing.reporting.result import Schedule as Schedule
 from .sensing.replay.result import Replay as Replay
 from .sensing.maps.result import FieldMap as FieldMap
