@@ -1,6 +1,6 @@
 """Miss rates and times of alarm planning, beside tuned ALOHA.
 
-python benchmarks/planning.py DATA [--part accuracy|links|speed|large]
+python benchmarks/planning.py DATA [--part accuracy|links|gateways|speed|large]
 """
 
 import argparse
@@ -15,9 +15,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from motewise import plan_alarms, score_plan
+from motewise import RadioSettings, plan_alarms, read_sensors, score_plan
+from motewise.alarm.plan.appraisal import Appraisal
 from motewise.alarm.plan.design import plan_from_site
+from motewise.alarm.plan.search.drawing import site_sample
+from motewise.alarm.plan.search.planner import Planner, planning_scenes
+from motewise.alarm.plan.search.trial import Trial
 from motewise.alarm.plan.settings import PlanSettings
+from motewise.alarm.sites import load_radios, load_site
 from motewise.network.site import disc_site
 from motewise.streams import generator
 
@@ -36,14 +41,15 @@ LOGS = [
     ("alarms_tep_simulated", {"channels": 2, "window": 300, "group": "run"}),
     ("alarms_tep_simulated", {"channels": 4, "window": 300, "group": "run"}),
 ]
-MEASURED = [("links_strasbourg", 2.5, False), ("links_grenoble", 2, True)]
+MEASURED = {"links_strasbourg": 2.5, "links_grenoble": 2}
 PAPERS = {"radio": "collision", "ack": "shared"}
 TIMED = [(60, "802.15.4", 1), (60, "802.15.4", 4), (60, "collision", 1), (60, "collision", 4)]
 LARGE = [(10_000, "802.15.4", 1), (10_000, "collision", 4)]
 
 
 def row(*cells):
-    print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells), "|")
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
 
 
 def heading(*names):
@@ -80,19 +86,16 @@ def accuracy(data):
         report(f"{name}, later 40%, 5 seeds ({min(misses):.2g} to {max(misses):.2g})", plans)
 
 
-def measured_network(folder, heard_only):
-    """The node nearest the middle is the gateway, and each link has its mean over channels."""
+def read_survey(folder):
+    """The nodes, and each link's mean over channels."""
     nodes, links = (pd.read_csv(folder / f"{name}.csv") for name in ("sensors", "links"))
-    places = nodes[["x", "y"]]
-    middle = ((places - (places.min() + places.max()) / 2) ** 2).sum(axis=1).idxmin()
-    links = links[links["target"] == nodes["id"][middle]]
-    links = links.groupby(["source", "target"], as_index=False)["rssi"].mean()
-    sensors = nodes.drop(middle)
-    return (
-        sensors[sensors["id"].isin(links["source"]) | (not heard_only)],
-        nodes.loc[[middle]],
-        links,
-    )
+    return nodes, links.groupby(["source", "target"], as_index=False)["rssi"].mean()
+
+
+def around(nodes, links, gateway):
+    """The nodes that one of them hears, that one, and their links to it."""
+    links = links[links["target"] == nodes["id"][gateway]]
+    return nodes[nodes["id"].isin(links["source"])], nodes.loc[[gateway]], links
 
 
 def links(data):
@@ -100,8 +103,11 @@ def links(data):
         *("network", "channels", "slots", "ALOHA misses", "plan from links", "ratio"),
         *("plan from positions", "ratio", "its quoted range"),
     )
-    for name, reach, heard_only in MEASURED:
-        sensors, gateway, measured = measured_network(data / name, heard_only)
+    for name, reach in MEASURED.items():
+        nodes, survey = read_survey(data / name)
+        places = nodes[["x", "y"]]
+        middle = ((places - (places.min() + places.max()) / 2) ** 2).sum(axis=1).idxmin()
+        sensors, gateway, measured = around(nodes, survey, middle)
         for channels, slots in [(1, 1), (2, 1), (4, 1), (1, 2), (2, 2)]:
             site = {"gateways": gateway, "reach": reach, "slots": slots}
             known = plan_alarms(sensors, links=measured, channels=channels, **site)
@@ -113,6 +119,42 @@ def links(data):
             quoted = f"{blind.score.low:.2g} to {blind.score.high:.2g}"
             figures = aloha, known.miss, known.miss / aloha, truth.miss, truth.miss / aloha
             row(f"{name}, {len(sensors)} devices", channels, slots, *figures, quoted)
+
+
+def first_slot(sensors, gateway, measured, reach, channels):
+    """Misses over ALOHA's, of plans from links and from positions; and if the range held."""
+    sensors = read_sensors(sensors)
+    site, goal = load_site(sensors, reach, None, None), PlanSettings(slots=1).goal(channels)
+    known, blind = (
+        load_radios(sensors, RadioSettings(), "802.15.4", gateway, links, None, None)
+        for links in (measured, None)
+    )
+    truth, scenes = Appraisal(site, Trial(known, channels, 1, 0, 0), 0.3), planning_scenes(site)
+    plans = [
+        Planner(scenes, one, 0, 1).begin(goal).patterns(len(sensors)) for one in (known, blind)
+    ]
+    misses = np.array([truth.miss(plan).miss for plan in plans])
+    sample, _ = site_sample(site, 1.2e6, generator(0, "score"))
+    low, high = Trial(blind, channels, 1, 0, 0).miss_range(sample, plans[1])
+    return *misses / truth.aloha_miss(truth.best_send_chance()), low <= misses[1] <= high
+
+
+def gateways(data):
+    """Every node as the gateway with one channel, and every fifth with more."""
+    heading(
+        *("network", "channels", "gateways", "from links: mean ratio", "worst", "over 0.55"),
+        *("from positions: mean ratio", "worst", "over 1", "over 1.05", "outside its range"),
+    )
+    for name, reach in MEASURED.items():
+        nodes, survey = read_survey(data / name)
+        for channels, step in [(1, 1), (2, 5), (4, 5)]:
+            cases = [
+                first_slot(*around(nodes, survey, g), reach, channels) for g in nodes.index[::step]
+            ]
+            known, blind, held = np.array(cases).T
+            figures = [np.exp(np.log(known).mean()), known.max(), (known > 0.55).sum()]
+            figures += [np.exp(np.log(blind).mean()), blind.max(), (blind > 1).sum()]
+            row(name, channels, len(cases), *figures, (blind > 1.05).sum(), (held == 0).sum())
 
 
 def timed_command(folder, devices, radio, channels):
@@ -143,7 +185,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of layouts, links and alarm logs")
     parts = {"speed": lambda _: speed(TIMED), "large": lambda _: speed(LARGE)}
-    parts |= {"links": links, "accuracy": accuracy}
+    parts |= {"links": links, "gateways": gateways, "accuracy": accuracy}
     parser.add_argument("--part", choices=parts)
     arguments = parser.parse_args()
     for part in [arguments.part] if arguments.part else parts:

@@ -3,7 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate import air as radio
+from motewise.alarm.simulate.world import Layout, World
+from motewise.network.site import layout_site
 from motewise.streams import new_streams
 
 
@@ -51,5 +54,6 @@ def test_contexts_have_the_power_that_equations_10_and_11_give():
 
 
 def test_path_loss_is_clamped_near_the_base_station():
-    losses = radio.path_loss_db(np.array([[6.0, 8.0], [0.0, 0.0]]), 3.8, 0.1)
-    assert losses == pytest.approx([38, -38])
+    site = layout_site(np.array([[6.0, 8.0], [0.0, 0.0], [-6.0, -8.0]]), 3)
+    world = World(AlarmSettings(snr_db=0), Layout(site))
+    assert 10 * np.log10(world.expected_snr) == pytest.approx([-38, 38, -38])

@@ -97,5 +97,6 @@ def test_the_default_reach_wakes_as_many_as_in_the_paper(shape):
 def test_a_long_reach_on_a_large_site_wakes_every_device_once():
     spots = np.random.default_rng(0).random((300, 2))
     site = layout_site(spots, 1e12)
-    for woken in Traffic(site, new_streams(1, 0)).alarms(0, 2).woken_sets():
+    alarms = Traffic(site, new_streams(1, 0)).alarms(0, 2)
+    for woken in np.split(alarms.woken, alarms.starts[1:-1]):
         assert sorted(woken) == list(range(300))

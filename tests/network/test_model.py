@@ -91,6 +91,12 @@ def test_measured_links_by_channel(first):
     assert net.expected_uplinks.rssi[:, 0, :3].tolist() == expected
 
 
+def test_the_channel_that_reaches_the_most_devices_is_used():
+    rows = [("s0", 15, 1), ("s1", 15, 0.2), ("s0", 17, 1), ("s1", 17, 1), ("s0", 12, 1)]
+    links = pd.DataFrame(rows, columns=["source", "channel", "pdr"]).assign(target="hub", rssi=-80)
+    assert network(sensors(x=[1.0] * 2), links=links).preferred_numbers[:3] == [17, 15, 12]
+
+
 @pytest.mark.parametrize(
     ("heights", "floors"),
     [([0.5, 1, 3.5, 4, 7, 7], 3), ([0] * 30 + [2.7] * 2, 0), ([0, 0, 80, 80], 0), ([1, 2, 3], 0)],

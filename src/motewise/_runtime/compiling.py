@@ -1,7 +1,7 @@
 """All that Motewise knows about Numba: kernels, their disk cache, and methods on tuples.
 
-Only what Python calls is cached. Whatever a kernel calls is compiled into it from the source, so
-a kernel's machine code, and with it every rounding, is the same whatever the cache holds.
+Only what Python calls is cached. What a kernel calls is compiled into it from the source, unless
+it is `linked`, so every rounding is the same whatever the cache holds.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (motewise[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_OPTIONS = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": False}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False}
 _INLINED = {"error_model": "numpy", "forceinline": True}
 _one_at_a_time = threading.Lock()
 _spliced: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -50,6 +50,16 @@ def kernel(function: Any = None, /, *, allocates: bool = True, **options: Any) -
         return cast(Function, call)
 
     return compile_function(function) if function else compile_function
+
+
+def linked(function: Function) -> Function:
+    """A `kernel` that allocates nothing, and is compiled once for all the kernels that call it.
+
+    It suits a large step of a `specialised` loop, which a user's class would otherwise compile
+    anew in each process. It never uses fast maths, so it rounds alike wherever it is linked.
+    """
+    name = function.__name__
+    return cast(Function, _compiled(function, name, [function], _nrt=False, forceinline=True))
 
 
 def jitable(function: Function) -> Function:

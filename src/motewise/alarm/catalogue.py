@@ -13,19 +13,10 @@ from motewise.alarm.contract import Scheme, find_class
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import Layout, World
 
-BUILT_IN = (
-    "random",
-    "aloha",
-    "mab",
-    "nnbb",
-    "nnbb-thompson",
-    "nnbb-ucb",
-    "adaptive",
-    "planned",
-    "arbitrated",
-)
-RIVALS = ("csma", "tsch", "tdma")
+_NNBB = ("nnbb", "nnbb-thompson", "nnbb-ucb")
 _DESIGNED = ("planned", "arbitrated")
+BUILT_IN = ("random", "aloha", "mab", *_NNBB, "adaptive", *_DESIGNED)
+RIVALS = ("csma", "tsch", "tdma")
 SchemeName = str | type
 """A built-in name, `file.py:Class`, or a class."""
 

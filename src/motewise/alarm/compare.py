@@ -217,14 +217,8 @@ def compare_on(
             state = first_state(entry, trained_in or world)
             score = simulate(state, world, first, advance, trained_in)
             if run == 0:
-                trained[entry.name] = TrainedScheme(
-                    entry.name,
-                    state,
-                    network.ids,
-                    settings,
-                    network.layout,
-                    first + settings.alarms,
-                )
+                where = network.ids, settings, network.layout, first + settings.alarms
+                trained[entry.name] = TrainedScheme(entry.name, state, *where)
             return score
 
         scores = dict(zip(tasks, map_threads(run_task, tasks, threads), strict=True))

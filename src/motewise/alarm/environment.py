@@ -52,17 +52,7 @@ def alarm_environment(
         raise InputError("the environment draws nothing, so render_mode must be None")
     sizes = {"devices": devices, "channels": channels, "slots": slots, "reach": reach}
     parsed = AlarmSettings.parse(with_keywords(settings, radio, alarms=alarms, seed=seed, **sizes))
-    network = load_network(
-        parsed,
-        sensors,
-        hazards,
-        new_hazards,
-        read,
-        gateways=gateways,
-        links=links,
-        walls=walls,
-        receiver=receiver,
-        traffic=traffic,
-    )
+    tables = hazards, new_hazards, gateways, links, walls
+    network = load_network(parsed, sensors, *tables, receiver, traffic, read)
     world = World(network.settings, network.layout)
     return AlarmEnvironment(world, network.ids, pilots, scaled, feedback)

@@ -8,8 +8,7 @@ from motewise._runtime.progress import log
 from motewise.alarm.catalogue import SchemeName
 from motewise.alarm.contract import find_class
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.simulate.air import FARTHEST_SNR_DB
-from motewise.alarm.simulate.world import Layout, World
+from motewise.alarm.simulate.world import FARTHEST_SNR_DB, Layout, World
 from motewise.alarm.sites import load_hazards, load_radios, load_site
 from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_sensors
@@ -32,13 +31,12 @@ def load_network(
     sensors: Source | None = None,
     hazards: Source | None = None,
     new_hazards: Source | None = None,
-    read: ReadOptions | None = None,
-    *,
     gateways: Source | None = None,
     links: Source | None = None,
     walls: Source | None = None,
     receiver: SchemeName | None = None,
     traffic: SchemeName | None = None,
+    read: ReadOptions | None = None,
     default_radio: RadioModel = "collision",
 ) -> AlarmNetwork:
     """A user's layout, or else the paper's disc with ids from 1. It says what it had to choose."""

@@ -12,9 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_TEST_VECTORS
 from motewise._runtime.progress import log
-from motewise.alarm.plan.patterns import Tries
+from motewise.alarm.plan.patterns import Timetable, Tries
 from motewise.alarm.plan.result import AlarmPlan
-from motewise.alarm.plan.search.timetable import Timetable
 from motewise.alarm.plan.table import channel_count, identifier, plan_table, real_channels
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.simulate.trained import TrainedScheme

@@ -20,16 +20,8 @@ from motewise.streams import branch
 
 STATE_VERSION = 1
 UNTRAINED_EVERY = 3
-_FIXED_POINT = (
-    "HALVING",
-    "CERTAIN",
-    "ALWAYS",
-    "WHOLE",
-    "RECENT_ALARMS",
-    "USUAL_ALARMS",
-    "FIRST_MISSES",
-    "AGE_A_MISS",
-)
+_UNITS = ("HALVING", "CERTAIN", "ALWAYS", "WHOLE")
+_FIXED_POINT = (*_UNITS, "RECENT_ALARMS", "USUAL_ALARMS", "FIRST_MISSES", "AGE_A_MISS")
 
 
 class FrozenNetwork(NamedTuple):

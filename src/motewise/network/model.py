@@ -32,6 +32,7 @@ _OPEN_EXPONENTS, _WALLED_EXPONENTS, _HARSHEST_EXTRA_DB = (2.0, 5.0), (2.0, 3.0),
 _SHADOWINGS_DB = (5.0, 10.0)
 _CHANNEL_SHARE = 0.25  # of the variance of shadowing differs between one link's channels
 _CLEAR_OF_WIFI_FIRST = (15, 20, 25, 26, 11, 16, 21, 14, 19, 24, 12, 17, 22, 13, 18, 23)
+_MOSTLY = 0.5
 _FAINT_DB = 25.0  # a link this far below the sensitivity neither arrives nor disturbs
 
 
@@ -188,9 +189,13 @@ class Network:
 
     @cached_property
     def preferred_numbers(self) -> list[int]:
-        """All real channels: those with measured links first, and those clear of Wi-Fi next."""
-        surveyed = surveyed_bands(self.links) + FIRST_CHANNEL
-        return sorted(_CLEAR_OF_WIFI_FIRST, key=lambda number: number not in surveyed)
+        """All real channels, by the devices that they were measured to reach, then by Wi-Fi."""
+        reached = np.full(BANDS, -1)
+        if len(surveyed := surveyed_bands(self.links)):
+            rssi, pdr = self.expected_uplinks
+            heard = (rssi >= self.radio.sensitivity_dbm) & (pdr > _MOSTLY)
+            reached[surveyed] = heard.any(axis=1).sum(axis=0)[surveyed]
+        return sorted(_CLEAR_OF_WIFI_FIRST, key=lambda number: -reached[number - FIRST_CHANNEL])
 
     @property
     def most_channels(self) -> int:

@@ -14,14 +14,8 @@ SLOT_MS = 10.0
 FIRST_CHANNEL, BANDS = 11, 16
 """802.15.4 numbers its 2.4 GHz channels from 11. Arrays count them from 0, as bands."""
 
-_OF_EITHER_MODEL = {
-    "receivers",
-    "channel_numbers",
-    "hopping",
-    "jammed",
-    "frame_bytes",
-    "detection_ms",
-}
+_OF_CHANNELS = {"receivers", "channel_numbers", "hopping", "jammed"}
+_OF_EITHER_MODEL = _OF_CHANNELS | {"frame_bytes", "detection_ms"}
 _ChannelNumbers = Annotated[
     tuple[Annotated[int, Field(ge=FIRST_CHANNEL, lt=FIRST_CHANNEL + BANDS)], ...],
     BeforeValidator(lambda value: (value,) if isinstance(value, int) else value),

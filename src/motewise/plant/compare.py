@@ -143,18 +143,8 @@ def simulate_plant(
     needs_field = not all(isinstance(one, pd.DataFrame) for one in policies)
     known, field = plant_tables(sensors, readings, read, parsed.alarm.seed, needs_field)
     table = placed(known, parsed.alarm.seed)
-    network = load_network(
-        parsed.alarm,
-        table,
-        hazards,
-        read=read,
-        gateways=gateways,
-        links=links,
-        walls=walls,
-        receiver=receiver,
-        traffic=traffic,
-        default_radio="802.15.4",
-    )
+    tables = hazards, None, gateways, links, walls
+    network = load_network(parsed.alarm, table, *tables, receiver, traffic, read, "802.15.4")
     # TSCH and WirelessHART hop over all 16 channels, unless they are held to some.
     stated = network.settings.radio
     hops = stated.hopping or (stated.is_physical and not stated.channel_numbers)
@@ -185,13 +175,8 @@ def simulate_plant(
         for name, rounds in [*designs, (TDMA, everyone)]:
             runs.append(model.run(name, ours.get(name) or rivals.make(name), rounds, today))
             advance(1)
-    return PlantComparison(
-        runs,
-        parsed,
-        model.rounds.seconds,
-        model.rounds.seconds * model.rounds.count,
-        "x" not in known,
-    )
+    seconds = model.rounds.seconds
+    return PlantComparison(runs, parsed, seconds, seconds * model.rounds.count, "x" not in known)
 
 
 def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], list[Entry]]:
@@ -234,11 +219,8 @@ def _schemes_on_the_air(
         training = compare_on(network, learners, once, threads, every_message=True)
         found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
     for entry in (entry for entry in entries if entry not in learners):
-        state: Any = (
-            Planned(patterns)
-            if entry.name == PLANNED and patterns is not None
-            else entry.create(world)
-        )
+        given = None if patterns is None or entry.name != PLANNED else Planned(patterns)
+        state: Any = given or entry.create(world)
         if world.ack(entry.scheme) == "shared":
             found[entry.name] = Contention(hardware, state)
         elif entry.name == ALOHA:

@@ -75,9 +75,10 @@ class Uplink:
         chances = self._chances[devices] * up
         needed = np.where(chances > 0, self._rng.geometric(np.maximum(chances, 1e-9)), most + 1)
         tries = np.minimum(needed, most) * (up | asked)
-        before = np.cumsum(tries) - tries
-        before -= before[rounds.searchsorted(rounds)] - used
-        tries = np.clip(self._capacity - before, 0, tries).astype(np.int64)
+        if self._capacity < np.inf:
+            before = np.cumsum(tries) - tries
+            before -= before[rounds.searchsorted(rounds)] - used
+            tries = np.clip(self._capacity - before, 0, tries).astype(np.int64)
         return Messages(rounds, devices, np.full(len(up), asked), up, tries, needed <= tries)
 
     def of_policy(

@@ -20,7 +20,7 @@ from motewise.report.ground import Ground
 from motewise.report.labels import drawable, label_points, short_labels
 
 _FAINTEST_SCALE = 1e-5
-_MOST_SUGGESTED = 3
+_MOST_SUGGESTED, _MOST_IN_BOLD = 3, 12
 
 
 def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
@@ -70,9 +70,11 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
             style = {"s": 120, "color": "none", "marker": "^", "edgecolors": PINK, "linewidths": 2}
             ground.mark(axes, suggested, "add a gateway", **style)
     handles, labels = panels[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+    key = "#N is the device in row N" if devices["label"].str.startswith("#").any() else None
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False, title=key)
     places = devices[["x", "y"]].to_numpy()
-    label_points(panels[0], places, devices["label"].tolist(), lost.to_numpy())
+    bold = lost.to_numpy() & (lost.sum() <= _MOST_IN_BOLD)  # more would hide the map
+    label_points(panels[0], places, devices["label"].tolist(), bold)
     return figure
 
 

@@ -11,14 +11,16 @@ from motewise.network.coverage import Coverage
 from motewise.network.settings import SLOT_MS
 
 _MOST_LISTED = 20
+_NOTABLE_SHARE = 0.001
+_SLIM_LEAD = 0.85  # of ALOHA's misses; on measured links, such plans from positions can trail it
 _SCATTERED = 2  # devices a gateway, or fewer, are too far apart for this radio
 
 
 def plan_findings(plan: AlarmPlan) -> list[str]:
     """What an engineer must know, the total lost first."""
     first, *rest = _log_findings(plan, plan.log) if plan.log else _layout_findings(plan)
-    findings = [first, _target(plan), coverage_finding(plan.coverage), _aloha(plan), _own(plan)]
-    return [*filter(None, [*findings, _silence(plan), *rest, _kept(plan)])]
+    urgent = [first, _target(plan), _undetected(plan), coverage_finding(plan.coverage)]
+    return [*filter(None, [*urgent, _aloha(plan), _own(plan), _silence(plan), *rest, _kept(plan)])]
 
 
 def plan_warnings(plan: AlarmPlan) -> list[str]:
@@ -77,7 +79,7 @@ def waits_table(plan: AlarmPlan) -> pd.DataFrame:
     assert own
     waits = [[own.first_median_slots, own.first_p99_slots], [own.median_slots, own.p99_slots]]
     table = pd.DataFrame(waits, columns=["half within", "99% within"]).map(_wait)
-    table.insert(0, "message", ["first", "own"])
+    table.insert(0, "message", ["an alarm's first", "a device's own"])
     table.insert(1, "arrives", [percent(own.first_delivered), percent(own.delivered)])
     return table
 
@@ -112,10 +114,10 @@ def _radio(plan: AlarmPlan) -> str:
     receivers = min(network.radio.receivers or plan.channels, plan.channels)
     gateways = counted(len(network.gateways.ids), "gateway")
     each = " each" if len(network.gateways.ids) > 1 else ""
-    lossy = f", and {percent(loss)} of packets lost" if loss else ""
+    lossy = f" and {percent(loss)} of packets lost" if loss else ""
     return (
-        f"{counted(plan.channels, 'channel')}, {gateways} with {counted(receivers, 'receiver')}"
-        f"{each}{lossy}"
+        f"{counted(plan.channels, 'channel')} ({gateways} with {counted(receivers, 'receiver')}"
+        f"{each}){lossy}"
     )
 
 
@@ -131,18 +133,14 @@ def _layout_findings(plan: AlarmPlan) -> list[str]:
         f"{counted(plan.slots, 'slot')}: {_share(score.undetected)} wake no device, and the plan "
         f"misses {_miss(plan, 'the rest')}."
     ]
-    if score.undetected > max(0.001, 2 * (score.lost - score.undetected)):
-        findings.append(
-            "Most lost alarms wake no device, which no plan can mend: add devices where the map "
-            "shows gaps, or check the reach."
-        )
     if plan.coverage.is_poor:
         return findings
     if network.is_uncertain and (interval := _interval(plan)):
         guessed = ", and the gateway's place is a guess" if network.gateways_guessed else ""
         findings.append(
-            f"The links are modelled from positions{guessed}. Depending on the building, the plan "
-            f"misses {interval} of detected alarms. Measured links would narrow that."
+            f"The links are modelled from positions{guessed}. From open space to a building that "
+            f"weakens signals badly, the plan misses {interval} of detected alarms. Measured links "
+            "would narrow that."
         )
     if network.radio.is_physical and len(plan.channel_numbers) == 1:
         findings.append(
@@ -152,6 +150,16 @@ def _layout_findings(plan: AlarmPlan) -> list[str]:
     if not network.radio.is_physical:
         findings.append("The collision radio takes every device to be in range.")
     return findings
+
+
+def _undetected(plan: AlarmPlan) -> str:
+    undetected = plan.score.undetected
+    if undetected <= max(_NOTABLE_SHARE, 2 * (plan.score.lost - undetected)):
+        return ""
+    return (
+        "Most lost alarms wake no device, which no plan can mend: add devices where the map shows "
+        "gaps, or check the reach."
+    )
 
 
 def _log_findings(plan: AlarmPlan, log: LogEvidence) -> list[str]:
@@ -169,12 +177,13 @@ def _log_findings(plan: AlarmPlan, log: LogEvidence) -> list[str]:
 
 def _aloha(plan: AlarmPlan) -> str:
     rival = (
-        f"In the same air, ALOHA at its best send probability of "
-        f"{number(plan.aloha_probability, 2)} would miss {_share(plan.aloha_miss)} of "
-        f"{'the same incidents' if plan.log else 'detected alarms'}."
+        f"Sending at random (ALOHA) on the same hardware would miss {_share(plan.aloha_miss)} of "
+        f"{'the same incidents' if plan.log else 'detected alarms'}, at its best send probability "
+        f"of {number(plan.aloha_probability, 2)}."
     )
     if plan.recommended:
-        return rival
+        slim = plan.network.is_uncertain and plan.miss > _SLIM_LEAD * plan.aloha_miss
+        return rival + slim * " On the real links, either could be the better."
     if plan.aloha_wins:
         return f"{rival} That beats the plan, so the plan is not recommended."
     if not plan.coverage.is_poor:
@@ -193,10 +202,10 @@ def _own(plan: AlarmPlan) -> str:
     if not own.delivered:
         return "No message arrives."
     return (
-        f"Each {noun} goes on until it has its own ACK. Then {percent(own.delivered)} of messages "
-        f"arrive, and 99% of those take at most {counted(int(own.p99_slots), 'slot')} "
-        f"({_wait(own.p99_slots)}). If every {noun} wakes, the plan gives each a turn within "
-        f"{counted(plan.timetable.tries.length, 'slot')}."
+        f"Each {noun} goes on until it has its own acknowledgement (ACK). Then "
+        f"{percent(own.delivered)} of the woken {noun}s' messages arrive, and 99% of those take at "
+        f"most {counted(int(own.p99_slots), 'slot')} ({_wait(own.p99_slots)}). If every {noun} "
+        f"wakes, the plan gives each a turn within {counted(plan.timetable.tries.length, 'slot')}."
     )
 
 
@@ -224,13 +233,13 @@ def _target(plan: AlarmPlan) -> str:
         )
     if plan.miss <= 1 - target:
         return f"{wanted} cannot be confirmed: the plan is too near it for the sample to tell."
-    advice = " More slots may help." if plan.slots < MAX_SLOTS else ""
+    cures = ["more slots"] * (plan.slots < MAX_SLOTS and not plan.coverage.out_of_range)
+    cures += ["a gateway nearer the weakest links"] * plan.network.radio.is_physical
     return (
         f"{wanted} is not reached with up to {counted(plan.network.most_channels, 'channel')}. "
         f"This plan, with {plan.channels}, does about as well as any, and delivers "
         f"{percent(1 - plan.miss)} of detected alarms in time."
-        f"{'' if plan.coverage.out_of_range else advice}"
-    )
+    ) + bool(cures) * f" Try {', or '.join(cures)}."
 
 
 def _silence(plan: AlarmPlan) -> str:

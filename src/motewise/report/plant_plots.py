@@ -26,6 +26,7 @@ from motewise.report.figures import (
     new_figure,
     write_files,
 )
+from motewise.report.plant_text import ACCESS_NAMES
 
 _TABLES = ("devices", "alarms", "timeline")
 PLANT_FILES = (
@@ -44,6 +45,11 @@ _CAUSES = {
     "keep_alive": ORANGE,
     "polls": BLUE,
     "alarms": RED,
+}
+_CAUSE_NAMES = {
+    "polls": "readings",
+    "keep_alive": "keeping time",
+    "self_discharge": "self-discharge",
 }
 _RIVAL_COLOURS = {"csma": ORANGE, "tsch": GREEN, "tdma": INK}
 _ACTIVITIES = {
@@ -75,9 +81,12 @@ def plot_latency(result: PlantComparison) -> Figure:
         for axes, latencies, end in ((firsts, first, mac.deadline_ms), (owns, run.own_ms, latest)):
             times = np.geomspace(_EARLIEST_MS, end, 400)
             waiting = 1 - np.searchsorted(np.sort(latencies), times, "right") / len(latencies)
-            label = literal(name) if axes is firsts else None
+            label = _name(run) if axes is firsts else None
             axes.plot(times, np.maximum(waiting, 0.1 / mac.alarms), line, c=colour, label=label)
-    titles = "An alarm's first message, up to the deadline", "Each woken device's own message"
+    titles = (
+        "A detected alarm's first message, up to the deadline",
+        "Each woken device's own message",
+    )
     for axes, title in zip((firsts, owns), titles, strict=True):
         axes.set(xscale="log", yscale="log", ylabel="Not yet through")
         axes.set(xlim=(_EARLIEST_MS, latest), ylim=(0.5 / mac.alarms, 1.3))
@@ -86,26 +95,31 @@ def plot_latency(result: PlantComparison) -> Figure:
         axes.yaxis.set_major_formatter(PERCENT)
         axes.grid(alpha=0.3)
     owns.set_xlabel("Milliseconds since the alarm")
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 
 def plot_battery(result: PlantComparison) -> Figure:
     """Where the charge of a mean device on a battery goes, in each design."""
-    figure, (axes,) = new_figure(size=(5.6, 1.6 + 0.36 * len(result.runs)))
+    figure, (axes,) = new_figure(size=(5.6, 1.8 + 0.36 * len(result.runs)))
     rows, total = np.arange(len(result.runs)), np.zeros(len(result.runs))
     on_battery = [run.devices.dropna(subset="battery_years") for run in result.runs]
     for cause, colour in _CAUSES.items():
-        label = "readings" if cause == "polls" else cause.replace("_", " ")
+        label = _CAUSE_NAMES.get(cause, cause)
         current = [devices[f"{cause}_microamps"].mean() for devices in on_battery]
         bars = axes.barh(rows, current, left=total, color=colour, label=label)
         total = total + current
     years = [f"{number(run.summary['battery_years_mean'])} years" for run in result.runs]
     axes.bar_label(bars, years, padding=5, fontsize=9)
-    names = [f"{run.summary['scheme']}, {run.summary['policy']}" for run in result.runs]
-    axes.set_yticks(rows, map(literal, names))
+    usual = result.runs[0].summary["policy"]
+    names = [
+        _name(run) + (run.summary["policy"] != usual) * ",\nall readings sent unasked"
+        for run in result.runs
+    ]
+    axes.set_yticks(rows, names, fontsize=9)
     axes.invert_yaxis()
-    axes.set(xlabel="Mean current (µA)", xlim=(0, 1.35 * np.nan_to_num(total, nan=1).max()))
+    axes.set_xlabel("Mean current (µA)\nA cell's shelf life may end it sooner.", fontsize=9)
+    axes.set(xlim=(0, 1.35 * np.nan_to_num(total, nan=1).max()))
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
     return figure
 
@@ -125,14 +139,20 @@ def plot_timeline(run: PlantRun) -> Figure:
         if len(own):
             rows, lengths = own["id"].map(shown.index), own["duration_ms"].clip(lower=thinnest)
             axes.barh(rows, lengths, 0.8, own["ms"], color=colour)
-            legend.append(Patch(color=colour, label=activity.value))
+            # The paper's phases mean nothing for a stock radio.
+            label = activity.partition(": ")[2] if run.summary["stock"] else activity.value
+            legend.append(Patch(color=colour, label=label))
     axes.axhline(min(len(woken), _MOST_ROWS) - 0.5, color=GREY, lw=0.8)
     axes.set_yticks(range(len(shown)), [literal(name[:24]) for name in shown], fontsize=8)
     axes.set(xlabel="Milliseconds", ylim=(len(shown) - 0.4, -0.6))
     axes.set_ylabel("Polled (below) and woken (above)", fontsize=9)
-    axes.set_title(f"One alarm under {literal(run.summary['scheme'])}", loc="left")
+    axes.set_title(f"{_name(run)}: an alarm staged amid polls", loc="left")
     figure.legend(handles=legend, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     return figure
+
+
+def _name(run: PlantRun) -> str:
+    return literal(ACCESS_NAMES.get(run.summary["scheme"], run.summary["scheme"]))
 
 
 def write_plant(result: PlantComparison, folder: Path) -> None:

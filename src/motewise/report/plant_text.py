@@ -5,6 +5,15 @@ import pandas as pd
 from motewise._runtime.formatting import percent
 from motewise.plant.compare import PlantComparison
 
+ACCESS_NAMES = {
+    "csma": "CSMA/CA as shipped",
+    "csma-tuned": "Tuned CSMA/CA",
+    "tsch": "TSCH as shipped",
+    "tsch-tuned": "Tuned TSCH",
+    "tdma": "TDMA as shipped",
+    "tdma-tuned": "Tuned TDMA",
+    "planned": "Motewise's plan",
+}
 _ALARMS = "policy", "delivered", "p50_ms", "p99_ms", "own_delivered", "own_p50_ms", "own_p99_ms"
 _READINGS = "policy", "polls_per_round", "polls_unanswered", "rmse", "reserved_slots"
 _BATTERIES = "battery_years_least", "battery_years_mean"

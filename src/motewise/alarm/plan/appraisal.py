@@ -8,12 +8,12 @@ import numpy as np
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.intervals import share_interval
+from motewise.alarm.plan.patterns import Timetable
 from motewise.alarm.plan.search.aloha import TUNING_MESSAGES, aloha_miss, crowd_sizes, tune_aloha
 from motewise.alarm.plan.search.drawing import Sample, site_sample
 from motewise.alarm.plan.search.exact import MissRate, site_miss
 from motewise.alarm.plan.search.playing import playing_cost
 from motewise.alarm.plan.search.sampling import list_senders
-from motewise.alarm.plan.search.timetable import Timetable
 from motewise.alarm.plan.search.trial import Trial, summarise
 from motewise.network.site import Site
 from motewise.streams import generator

@@ -13,22 +13,16 @@ from motewise._runtime.progress import track
 from motewise._runtime.threads import map_threads, one_thread
 from motewise.alarm.plan.appraisal import Appraisal, require_detection
 from motewise.alarm.plan.from_log import plan_from_log
-from motewise.alarm.plan.keeping import in_order_of, keep_plan
-from motewise.alarm.plan.result import (
-    DEAD_SHARE,
-    AlarmPlan,
-    Choice,
-    case_row,
-    fewest_channels,
-)
+from motewise.alarm.plan.patterns import Kept, Timetable
+from motewise.alarm.plan.result import DEAD_SHARE, AlarmPlan, Choice, case_row, fewest_channels
 from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.exact_scenes import detection
 from motewise.alarm.plan.search.floor import map_floors
 from motewise.alarm.plan.search.planner import Planner, planning_scenes
 from motewise.alarm.plan.search.scenes import thinned
-from motewise.alarm.plan.search.timetable import Kept, Timetable
 from motewise.alarm.plan.search.trial import Trial
 from motewise.alarm.plan.settings import PlanSettings
+from motewise.alarm.plan.table import in_order_of, keep_plan
 from motewise.alarm.sites import load_radios, load_site
 from motewise.files.alarm_log import read_alarm_log
 from motewise.files.options import ReadOptions

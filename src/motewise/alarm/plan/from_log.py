@@ -5,18 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.intervals import mean_interval, share_interval
 from motewise._runtime.progress import log, track
 from motewise._runtime.threads import one_thread
-from motewise.alarm.plan.result import (
-    DEAD_SHARE,
-    AlarmPlan,
-    LogEvidence,
-    case_row,
-    fewest_channels,
-)
+from motewise.alarm.plan.patterns import Kept, Timetable
+from motewise.alarm.plan.result import DEAD_SHARE, AlarmPlan, LogEvidence, case_row, fewest_channels
 from motewise.alarm.plan.search.aloha import scene_crowds, tune_aloha
 from motewise.alarm.plan.search.drawing import Sample
 from motewise.alarm.plan.search.exact import MissRate
@@ -29,7 +23,6 @@ from motewise.alarm.plan.search.incidents import (
 from motewise.alarm.plan.search.planner import Planner
 from motewise.alarm.plan.search.playing import NEVER
 from motewise.alarm.plan.search.scenes import Scenes
-from motewise.alarm.plan.search.timetable import Kept, Timetable
 from motewise.alarm.plan.search.trial import Trial, summarise
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.network.model import Network
@@ -46,9 +39,7 @@ def plan_from_log(
 ) -> AlarmPlan:
     """`plan_alarms`, once a log is read. The network's devices are its tags."""
     tags, seed = network.devices.ids, settings.seed
-    incidents = _find_incidents(
-        alarms, pd.Index(tags).get_indexer(pd.Index(alarms["tag"])), settings
-    )
+    incidents = _find_incidents(alarms, tags, settings)
     earlier, later = _split(incidents, settings.held_out)
 
     def planner(known: Scenes) -> Planner:
@@ -82,9 +73,8 @@ def plan_from_log(
     worn = whole.only(generator(seed, "dead").random(len(whole.devices)) >= DEAD_SHARE)
     undetected = 1 - worn.size / whole.size
     # Its interval would cover the sampling alone, not the luck of the log.
-    worn_score = MissRate(
-        float(air.missed(worn, patterns).mean()), np.nan, np.nan, undetected, True
-    )
+    worn_miss = float(air.missed(worn, patterns).mean())
+    worn_score = MissRate(worn_miss, np.nan, np.nan, undetected, True)
     worn_aloha = float(air.aloha_missed(worn, chance).mean())
     cases = [("later incidents", score, aloha), ("a tenth dead", worn_score, worn_aloha)]
 
@@ -131,13 +121,11 @@ def _tuned_aloha(incidents: Scenes, trial: Trial) -> tuple[float, float]:
 def _split(incidents: Scenes, later_share: float) -> tuple[Scenes, Scenes]:
     """The earlier and the later incidents. A single one has to serve as both."""
     order = np.arange(len(incidents.weights))
-    cut = min(int((1 - later_share) * len(order)), len(order) - 1)
-    return select(incidents, order[: max(1, cut)]), select(
-        incidents, order[min(max(1, cut), order[-1]) :]
-    )
+    cut = max(1, min(int((1 - later_share) * len(order)), order[-1]))
+    return select(incidents, order[:cut]), select(incidents, order[min(cut, order[-1]) :])
 
 
-def _find_incidents(alarms: pd.DataFrame, tags: Ints, settings: PlanSettings) -> Scenes:
+def _find_incidents(alarms: pd.DataFrame, tags: Sequence[str], settings: PlanSettings) -> Scenes:
     """The log's incidents in order of time, or group after group."""
     groups = np.zeros(len(alarms), np.int64)
     if settings.group is not None:
@@ -146,8 +134,9 @@ def _find_incidents(alarms: pd.DataFrame, tags: Ints, settings: PlanSettings) ->
         groups = pd.factorize(alarms[settings.group])[0].astype(np.int64)
     order = np.argsort(groups, kind="stable")
     times = (alarms["time"] - alarms["time"].min()).to_numpy("timedelta64[us]").astype(np.int64)
+    devices = pd.Index(tags).get_indexer(pd.Index(alarms["tag"]))
     window = round(settings.window * 1e6)
-    incidents = group_incidents(times[order], groups[order], tags[order], window)
+    incidents = group_incidents(times[order], groups[order], devices[order], window)
     sizes = np.diff(incidents.starts)
     if len(sizes) < 2:
         raise InputError(

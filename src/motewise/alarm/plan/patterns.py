@@ -80,6 +80,26 @@ class Tries(NamedTuple):
         return patterns
 
 
+class Timetable(NamedTuple):
+    """Who sends where, and which slots serve what."""
+
+    tries: Tries
+    slots: int
+    """The first slots, which are planned for an alarm's first message."""
+    roll_call: int | None
+    """The slot, from 0, at which the roll call begins, if there is one."""
+
+    def patterns(self, devices: int) -> Ints:
+        return self.tries.patterns(devices, self.slots)
+
+
+class Kept(NamedTuple):
+    """An earlier plan, to which devices are added."""
+
+    timetable: Timetable
+    free: Bools  # (devices,): those that it lacks
+
+
 @jitable
 def next_try(patterns: Ints, device: int, slot: int) -> tuple[int, int]:
     """The first slot from `slot` on in which a device without its ACK sends, and its channels.

@@ -10,10 +10,10 @@ import pandas as pd
 
 from motewise._runtime.arrays import Ints
 from motewise._runtime.progress import track
+from motewise.alarm.plan.patterns import Timetable
 from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.floor import FloorMap
 from motewise.alarm.plan.search.slots import Goal
-from motewise.alarm.plan.search.timetable import Timetable
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.alarm.plan.table import plan_table
 from motewise.network.coverage import Coverage, check_coverage
@@ -21,6 +21,7 @@ from motewise.network.model import Network
 from motewise.network.site import Site
 
 DEAD_SHARE = 0.1
+_NEAR_BEST = 0.8  # if no plan meets a target, more receivers must cut misses to this share
 _TIE = 0.98  # ALOHA wins if it misses less than this share of what the plan does
 
 
@@ -172,14 +173,10 @@ def score_facts(score: MissRate) -> dict[str, Any]:
     return facts
 
 
-def case_row(case: str, score: MissRate, aloha_miss: float) -> dict[str, Any]:
+def case_row(case: str, score: MissRate, aloha: float) -> dict[str, Any]:
     """One row of `AlarmPlan.robustness`."""
     figures = ("miss", "low", "high", "undetected", "lost")
-    return {
-        "case": case,
-        **{name: getattr(score, name) for name in figures},
-        "aloha_miss": aloha_miss,
-    }
+    return {"case": case, **{name: getattr(score, name) for name in figures}, "aloha_miss": aloha}
 
 
 class Choice(NamedTuple):
@@ -211,6 +208,6 @@ def fewest_channels(
             met = misses[channels] <= 1 - settings.target
             too_few, enough = (too_few, channels) if met else (channels, enough)
             advance(1)
-    near_best = (count for count in tried if _TIE * misses[count] <= min(misses.values()))
+    near_best = (count for count in tried if _NEAR_BEST * misses[count] <= min(misses.values()))
     best = enough if enough in tried else min(near_best)
     return Choice(best, tried[best], enough in tried)

@@ -215,10 +215,8 @@ def _reinforce(self: Adaptive, device: int, slot: int, pattern: int, ack: bool) 
 @jitable
 def _track_misses(self: Adaptive, device: int, slot: int, ack: bool) -> None:
     age, missed = _whole(self.ages[device, slot]), 0 if ack else ALWAYS
-    recent, usual = (
-        _whole(self.recent_misses[device, slot]),
-        _whole(self.usual_misses[device, slot]),
-    )
+    recent = _whole(self.recent_misses[device, slot])
+    usual = _whole(self.usual_misses[device, slot])
     recent_span, usual_span = min(age + 8, RECENT_ALARMS), min(age + 8, USUAL_ALARMS)
     recent += missed // recent_span - recent // recent_span
     usual += missed // usual_span - usual // usual_span

@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Complexes, Floats, Ints, Streams
-from motewise._runtime.compiling import jitable, kernel
+from motewise._runtime.compiling import jitable, kernel, linked
 from motewise.network.receiver import Medium, lone_channels, receive
 from motewise.streams import branch, next_complex_normal, next_uniform
 
-PAPER_SNR_DB = 60.0
-FARTHEST_SNR_DB = 22.0
 _FADING_ROOT, _FADING, _PACKET_ROOT, _PACKET, _ACK_ROOT, _ACK = range(6)
 _LASTING_ROOT, _LASTING, _DELAY_ROOT, _DELAY, _LINK = range(6, 11)
 AIR_STREAMS = 11
@@ -65,13 +63,7 @@ def new_air(link_snr: Floats, channels: int, streams: Streams, rules: Rules) -> 
     )
 
 
-def path_loss_db(offsets: Floats, exponent: float, least_distance: float) -> Floats:
-    """The loss beyond the first metre, over links whose ends are `offsets` (..., 2) apart."""
-    distances = np.maximum(np.linalg.norm(offsets, axis=-1), least_distance)
-    return np.asarray(10 * exponent * np.log10(distances))
-
-
-@kernel(allocates=False)
+@linked
 def begin_alarm(air: Air, number: int, woken: int) -> None:
     """Make `woken` devices wait, and turn to the fading and faults of alarm `number`."""
     for root in (_FADING_ROOT, _PACKET_ROOT, _ACK_ROOT):
@@ -91,7 +83,7 @@ def begin_alarm(air: Air, number: int, woken: int) -> None:
             air.delays[rank] -= first
 
 
-@kernel(allocates=False, forceinline=False)
+@linked
 def exchange_pilots(air: Air, woken: Ints) -> None:
     """Turn `air.pilots` into `air.contexts`, with one fading c up and down.
 
@@ -133,7 +125,7 @@ def resolve_slot(air: Air, medium: Medium | None, senders: Ints, count: int) -> 
     return _acknowledge(air, len(senders), count, medium is None)
 
 
-@kernel(allocates=False)
+@linked
 def _acknowledge(air: Air, senders: int, count: int, by_shortcut: bool) -> int:
     rules, received, clear = air.rules, 0, 0
     if by_shortcut:

@@ -39,10 +39,6 @@ class Alarms(NamedTuple):
     def size(self) -> int:
         return len(self.undetected)
 
-    def woken_sets(self) -> list[Ints]:
-        """The devices that each alarm woke."""
-        return np.split(self.woken, self.starts[1:-1])
-
 
 class _Bands(NamedTuple):
     """For each row of cells, all the devices within `near` rows of it, sorted by column."""
@@ -98,14 +94,8 @@ class Traffic:
                 f"{1 / _LEAST_DETECTED:.0f} is detected. Give a longer reach, in metres, or "
                 "hazard points nearer the devices"
             )
-        starts = block.starts[: made + 1]
-        return Alarms(
-            first,
-            starts,
-            block.woken[: starts[-1]],
-            block.undetected[:made],
-            block.epicentres[:made],
-        )
+        starts, woken = block.starts[: made + 1], block.woken[: block.starts[made]]
+        return Alarms(first, starts, woken, block.undetected[:made], block.epicentres[:made])
 
 
 def _sort_into_cells(site: Site, devices: Ints) -> _Grid:
@@ -114,11 +104,9 @@ def _sort_into_cells(site: Site, devices: Ints) -> _Grid:
     extent = float(spots.max(initial=0.0))
     few = len(devices) <= _FEW_DEVICES
     near = 0 if few else _NEAR_CELLS
-    cell = (
-        extent + 1
-        if few
-        else max(math.log(len(devices) / _FAR_TRIES) / near, extent / _MOST_CELLS_ACROSS)
-    )
+    cell = extent + 1
+    if not few:
+        cell = max(math.log(len(devices) / _FAR_TRIES) / near, extent / _MOST_CELLS_ACROSS)
     column, row = np.floor(spots / cell).astype(np.int64).T
     rows, columns = int(row.max(initial=0)) + 1, int(column.max(initial=0)) + 1
     band = row + np.arange(-near, near + 1)[:, None]

@@ -10,15 +10,7 @@ import numpy as np
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise.alarm.contract import Ack, Setup, TrafficSource, needs_shared_ack
 from motewise.alarm.settings import AlarmSettings, noise_dbm
-from motewise.alarm.simulate.air import (
-    AIR_STREAMS,
-    FARTHEST_SNR_DB,
-    PAPER_SNR_DB,
-    Air,
-    Rules,
-    new_air,
-    path_loss_db,
-)
+from motewise.alarm.simulate.air import AIR_STREAMS, Air, Rules, new_air
 from motewise.alarm.simulate.sources import OwnTraffic, several_at_once
 from motewise.alarm.simulate.traffic import Alarms, Traffic
 from motewise.network.model import Network
@@ -27,7 +19,8 @@ from motewise.network.settings import FIRST_CHANNEL, SLOT_MS
 from motewise.network.site import PAPER_REACH, Epicentres, Site, disc_site
 from motewise.streams import generator, new_streams
 
-_PAPER_EXPONENT = 3.8
+FARTHEST_SNR_DB = 22.0
+_PAPER_SNR_DB, _PAPER_EXPONENT = 60.0, 3.8
 _UNHEARD_SNR = 1e-12
 
 
@@ -80,7 +73,7 @@ class World:
         if self.settings.snr_db is not None:
             return self.settings.snr_db
         if self.layout.site is None:
-            return PAPER_SNR_DB
+            return _PAPER_SNR_DB
         return FARTHEST_SNR_DB + float(self._path_loss_db(self._offsets).max())
 
     @cached_property
@@ -198,9 +191,11 @@ class World:
         return np.asarray(10 ** ((self.snr_db - self._path_loss_db(offsets)) / 10))
 
     def _path_loss_db(self, offsets: Floats) -> Floats:
+        """The papers' loss beyond the first metre, between ends that are (..., 2) apart."""
         stated = self.settings.path_loss_exponent
         exponent = _PAPER_EXPONENT if stated is None else stated
-        return path_loss_db(offsets, exponent, self.settings.least_distance)
+        distances = np.maximum(np.linalg.norm(offsets, axis=-1), self.settings.least_distance)
+        return np.asarray(10 * exponent * np.log10(distances))
 
     @cached_property
     def _traffic(self) -> Traffic | OwnTraffic:

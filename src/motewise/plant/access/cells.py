@@ -82,14 +82,9 @@ def _play(
             now, kept = _NEVER, 0
             for rank in active[:count]:
                 if masks[rank] == 0:
-                    waking = start + rank
+                    device, sends = bursts.woken[start + rank], results[1, start + rank]
                     due[rank], masks[rank] = _next_send(
-                        rule,
-                        bursts.woken[waking],
-                        begun[waking],
-                        due[rank],
-                        results[1, waking],
-                        streams,
+                        rule, device, begun[start + rank], due[rank], sends, streams
                     )
                 if masks[rank] > 0 and due[rank] < first + clock.give_up:
                     active[kept], now = rank, min(now, due[rank])
@@ -113,12 +108,8 @@ def _play(
                 if awake[turns.devices[turn]]:
                     turns.fates[turn] = _DEFERRED
                 elif turns.slots[turn] == slot and used & channel and not turns.fates[turn]:
-                    senders[total], patterns[total], ranks[total] = (
-                        turns.devices[turn],
-                        channel,
-                        turn,
-                    )
-                    total += 1
+                    senders[total], patterns[total] = turns.devices[turn], channel
+                    ranks[total], total = turn, total + 1
                 turn += 1
             receive(medium, senders[:total], patterns[:total], streams, _DRAWS, heard)
             for at in range(sending, total):

@@ -102,11 +102,8 @@ class _Player:
     def _play_cycle(self, wakings: Ints, start: int) -> Bools:
         """Phases 2 to 4; returns which of the devices heard an ACK."""
         air, turns, count, hardware = self.air, self.turns, len(wakings), self.access.hardware
-        devices, energy, arrivals = (
-            self.bursts.woken[wakings],
-            hardware.energy,
-            self.outcome.arrivals,
-        )
+        devices, arrivals = self.bursts.woken[wakings], self.outcome.arrivals
+        energy = hardware.energy
         air.waiting[:count] = True
         if self.access.lead:
             self._clear_air(wakings, start)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -29,6 +29,7 @@ _NS = 1e6  # in a millisecond
 _BUSY_ABOVE_SENSITIVITY_DB = 10.0
 _ONE_TABLE_UP_TO, _CONTENDERS_A_TABLE = 1024, 128  # devices
 _ASSESSMENT_SHARE = 0.15  # of an idle slot's listening: 0.32 of 2.2 ms
+_WAKINGS_IN_CACHE = 2**15
 _MOST_TRACED = 4096
 _MOST_BACKOFFS, _MOST_RETRIES, _MOST_BE = 5, 7, 8  # that the standard allows
 
@@ -109,18 +110,19 @@ class Csma(Access):
             alarms, devices = np.append(alarms, meeting), np.append(devices, turns.devices[met])
             noticed = np.append(noticed, due)
         lead = self.hardware.mac.slot_ms  # a reading may begin this long before the alarm
-        ready = ((noticed + lead) * _NS).astype(np.int64)
-        results, frames = np.zeros((len(devices), 3), np.int64), []
+        arrivals, charges, frames = np.empty(len(devices)), np.empty(len(devices)), []
+        upset, listening = np.empty(len(devices), bool), _ASSESSMENT_SHARE * energy.idle_listen
         for channel, part in self._parts(devices, alarms, in_order=not len(met)):
             numbers = (bursts.first + alarms[part]) * self.hardware.channels + channel
-            results[part], log = self._contend(numbers, devices[part], ready[part], channel, trace)
+            ready = ((noticed[part] + lead) * _NS).astype(np.int64)
+            results, log = self._contend(numbers, devices[part], ready, channel, trace)
+            arrived, sends, assessments = results.T
+            arrivals[part] = np.where(arrived < 0, np.inf, arrived / _NS - lead)
+            charges[part] = sends * energy.send_with_ack + assessments * listening
+            upset[part] = (arrived < 0) | (sends > 1)
             frames += [(ns, np.arange(len(devices))[part][at], ack) for ns, at, ack in log.tolist()]
-        arrived, sends, assessments = results[:wakings].T
-        turns.fates[met[(results[wakings:, 0] < 0) | (results[wakings:, 1] > 1)]] = Fate.COLLIDED
-        outcome = Outcome(
-            np.where(arrived < 0, np.inf, arrived / _NS - lead),
-            sends * energy.send_with_ack + assessments * (_ASSESSMENT_SHARE * energy.idle_listen),
-        )
+        turns.fates[met[upset[wakings:]]] = Fate.COLLIDED
+        outcome = Outcome(arrivals[:wakings], charges[:wakings])
         for ns, at, ack in frames:
             length, activity = (ACK, Activity.ACKED) if ack else (self._mac.frame, Activity.SENDS)
             begin = bursts.times[alarms[at]] + ns / _NS - lead
@@ -148,7 +150,8 @@ class Csma(Access):
         """Each channel's bursts, in groups whose table of who hears whom stays small."""
         one_table = self.hardware.devices <= _ONE_TABLE_UP_TO
         if one_table and in_order and len(self._used) == 1:
-            yield self._used[0], slice(None)
+            firsts = [*np.unique(alarms.searchsorted(alarms[::_WAKINGS_IN_CACHE])), None]
+            yield from ((self._used[0], slice(*ends)) for ends in pairwise(firsts))
             return
         for channel in np.unique(self._channels[devices]).tolist():
             chosen = np.flatnonzero(self._channels[devices] == channel)

@@ -66,12 +66,20 @@ class Uplinks:
         return one, other
 
     @cached_property
-    def usable(self) -> Ints:
+    def _usable(self) -> Ints:
         """For each device, a mask of the channels on which it should be heard; all if none."""
         rssi = self.network.expected_uplinks.rssi[..., self.bands]
         heard = (self._listens & (rssi >= self.network.radio.sensitivity_dbm)).any(axis=1)
         masks = heard @ (1 << np.arange(self.channels))
         return np.where((masks == 0) | self.network.radio.hopping, 2**self.channels - 1, masks)
+
+    def other_than(self, tried: Ints) -> Ints:
+        """Each device's usable channels but those `tried`, (..., devices), which may be jammed.
+
+        A device that has no others keeps them all. A try on channel -1 is silence.
+        """
+        others = self._usable & ~np.bitwise_or.reduce(1 << np.atleast_2d(tried) + 1 >> 1, axis=0)
+        return np.where(others, others, self._usable)
 
     @property
     def width(self) -> int:

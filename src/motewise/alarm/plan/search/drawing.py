@@ -87,13 +87,8 @@ def site_sample(
     def blocks() -> Iterator[Scenes]:
         return (thinned(block, alive) for block in scene_blocks(site, points, weights, _HORIZON))
 
-    woken, detected = np.sum(
-        [
-            (block.weights @ mean_woken(block), block.weights @ detection(block))
-            for block in blocks()
-        ],
-        axis=0,
-    )
+    sums = [(one.weights @ mean_woken(one), one.weights @ detection(one)) for one in blocks()]
+    woken, detected = np.sum(sums, axis=0)
     parts = [draw_alarms(block, messages / max(woken, _FEWEST_WOKEN), rng) for block in blocks()]
     sample = Sample.joined(parts)
     return sample.take(rng.permutation(sample.size)), max(0.0, 1 - float(detected))

@@ -33,6 +33,7 @@ from motewise.streams import new_streams, next_uniform
 Blocks = Callable[[], Iterable[Scenes]]
 """Yields all scenes anew on each call, as a large site's do not fit in memory together."""
 
+_DRAWS = 2e7  # each of 64 alarms at one device; a site of over 150 devices gets more
 _WANTED_MISSES = 40_000  # a 95% interval of 1% either way
 
 
@@ -76,13 +77,8 @@ def site_miss(
     def blocks() -> Iterable[Scenes]:
         return (thinned(block, alive) for block in scene_blocks(site, points, weights))
 
-    work = scoring_work(site, effort)
+    work = effort * _DRAWS * min(max(1.0, len(site.positions) / 150), 20.0)
     return scenes_miss(blocks, senders, packet_loss, work, new_streams(1, seed, "score"))
-
-
-def scoring_work(site: Site, effort: float) -> float:
-    """The draws, each of 64 alarms at one device, that scoring a plan may take."""
-    return effort * 2e7 * min(max(1.0, len(site.positions) / 150), 20.0)
 
 
 def scenes_miss(

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Ints
+from motewise._runtime.arrays import Bools
 from motewise.alarm.plan.patterns import Tries
 from motewise.alarm.plan.search.backlog import Uplinks
 from motewise.alarm.plan.search.drawing import Sample, draw_messages
@@ -52,13 +52,7 @@ def first_slots(
         sweeps = min(max(sweeps, _SWEEPS), _MOST_SWEEPS)
         cooling = np.geomspace(heats[visit], heats[visit + 1], sweeps)
         cooling[-1] *= visit < visits - slots  # each slot's last visit ends frozen
-        allowed = free * _unused(uplinks.usable, others)
+        allowed = free * uplinks.other_than(others)
         backlog.play(chosen[visit % slots], allowed, cooling, _OWN_WEIGHT, miss_weight=1.0)
     sent, devices = np.nonzero((chosen >= 0) & free)
     return Tries(devices, sent, chosen[sent, devices])
-
-
-def _unused(usable: Ints, others: Ints) -> Ints:
-    """Masks without the channels of each device's other tries, unless it has no more."""
-    unused = usable & ~np.bitwise_or.reduce(1 << others + 1 >> 1, axis=0)
-    return np.where(unused, unused, usable)

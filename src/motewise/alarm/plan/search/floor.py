@@ -6,21 +6,16 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise.alarm.plan.search.drawing import draw_alarms
-from motewise.alarm.plan.search.exact import scoring_work
-from motewise.alarm.plan.search.exact_scenes import (
-    detection,
-    exact_misses,
-    is_disjoint,
-    sampled_misses,
-)
-from motewise.alarm.plan.search.sampling import WORD, list_senders
+from motewise.alarm.plan.search.exact_scenes import detection, exact_misses, is_disjoint
+from motewise.alarm.plan.search.sampling import list_senders
 from motewise.alarm.plan.search.scenes import scene_blocks
 from motewise.alarm.plan.search.trial import Trial
 from motewise.network.site import FLOOR_GAP, Epicentres, Site
-from motewise.streams import generator, new_streams
+from motewise.streams import generator
 
 _SAMPLED_MESSAGES = 6e5
 _FEWEST_PIXELS, _MOST_PIXELS = 3000, 40_000
+_BLURS_AT_ONE_MISS, _BLURS = 8, (3, 20)  # the fewer sampled misses in a pixel, the more blurs
 
 
 class FloorMap(NamedTuple):
@@ -74,29 +69,23 @@ def _layers(
     points = corners[0] + sides * np.column_stack([across.ravel(), up.ravel()])
 
     senders, rng = list_senders(patterns[:, : trial.slots]), generator(trial.seed, "map")
-    streams, is_exact = (
-        new_streams(1, trial.seed, "map"),
-        trial.has_formula and is_disjoint(senders),
-    )
-    missed, detected = [], []
+    is_exact = trial.has_formula and is_disjoint(senders)
+    missed, detected, seen = [], [], 1.0
     for block in scene_blocks(site, points, np.ones(len(points))):
         detected.append(detection(block))
         share = effort * len(block.weights) / len(points)
         if is_exact:
             missed.append(exact_misses(block, senders, trial.packet_loss))
-        elif trial.has_formula:
-            words = int(min(scoring_work(site, 0.4 * share) / (len(block.devices) + 1), 200)) + 1
-            repeats = np.full(len(block.weights), words)
-            misses = sampled_misses(block, senders, trial.packet_loss, repeats, streams)
-            missed.append(misses / (words * WORD))
         else:
             each = 1 + int(min(_SAMPLED_MESSAGES * share / (block.chances.sum() + 1), 1000))
             sample = draw_alarms(block, each, rng)
             sample = sample.take(rng.permutation(sample.size))
             misses = np.bincount(sample.scenes, trial.missed(sample, patterns), len(block.weights))
             missed.append(misses / each)
+            seen += misses.sum()
     image = np.concatenate(missed).reshape(rows, columns)
-    for _ in range(0 if is_exact else 1 if trial.has_formula else 3):
+    blurs = int(np.clip(_BLURS_AT_ONE_MISS * len(points) / seen, *_BLURS))
+    for _ in range(0 if is_exact else blurs):
         image = _blurred(_blurred(image).T).T
     return image, 1 - np.concatenate(detected).reshape(rows, columns)
 

@@ -14,7 +14,6 @@ from motewise.alarm.plan.search.drawing import Sample, draw_messages, mean_woken
 from motewise.alarm.plan.search.playing import NEVER, arrival_slots, playing_cost
 from motewise.alarm.plan.search.scenes import Scenes
 
-MOST_LATER_SLOTS = 600
 _MESSAGES = 8e4  # in a backlog, for 60 devices in small crowds
 _SMALL_CROWD = 32
 _MOST_REDRAWN, _MOST_DRAWN = 3, 1.5e7  # as a multiple of that, and in all
@@ -42,7 +41,7 @@ def later_slots(
     # A message is priced in each slot that it waits, so a crowd gets a smaller sample.
     links = uplinks.width * max(1.0, crowd / uplinks.channels)
     size = scale * _MESSAGES / max(playing_cost(uplinks.network), links / _SMALL_CROWD)
-    parts, last = [tries], last_channels(tries.where(tries.slots < slots.start), len(free))
+    parts, last = [tries], _last_channels(tries.where(tries.slots < slots.start), len(free))
     share, left = 1.0, 0.0
     for slot in slots[: _SPARE_SLOTS + int(_SLOTS_A_MESSAGE * crowd / uplinks.channels)]:
         if left < _STALE:
@@ -54,7 +53,7 @@ def later_slots(
         if share < _LEFT_TO_ROLL_CALL or not free[backlog.devices].any():
             break
         chosen = tries.chosen_in(slot, len(free))
-        allowed = free * _other_channels(uplinks.usable, last)
+        allowed = free * uplinks.other_than(last)
         weights = np.bincount(backlog.alarms).astype(float) ** _CROWDING
         heard = backlog.play(chosen, allowed, _HEATS, weights)
         if free.all() and heard.mean() < _BEATS_ROLL_CALL * uplinks.channels / len(free):
@@ -82,25 +81,21 @@ def _waiting(
     return uplinks.backlog(Sample.joined(waits), rng).hopeful()
 
 
-def roll_call(tries: Tries, uplinks: Uplinks, called: Ints, start: int) -> Tries:
-    """`tries` and, from slot `start` on, a cell of its own for each of the `called` in turn."""
-    allowed = _other_channels(uplinks.usable, last_channels(tries, len(uplinks.usable)))
+def roll_call(tries: Tries, uplinks: Uplinks, free: Bools, start: int) -> Tries:
+    """`tries` and, from slot `start` on, a cell of its own for each `free` device in turn."""
+    # Those with the fewest tries so far are the likeliest to be waiting still.
+    called = np.argsort(np.bincount(tries.devices, minlength=len(free)), kind="stable")
+    called = called[free[called]]
     next_slots, cells = [start] * uplinks.channels, []
-    for mask in allowed[called].tolist():
+    for mask in uplinks.other_than(_last_channels(tries, len(free)))[called].tolist():
         slot, channel = min((at, each) for each, at in enumerate(next_slots) if mask >> each & 1)
         cells.append((slot, channel))
         next_slots[channel] += 1
     return Tries.joined([tries, Tries(called, *np.array(cells, np.int64).reshape(-1, 2).T)])
 
 
-def last_channels(tries: Tries, devices: int) -> Ints:
+def _last_channels(tries: Tries, devices: int) -> Ints:
     """The channel of each device's latest try, or -1."""
     order, last = np.argsort(tries.slots, kind="stable"), np.full(devices, -1)
     last[tries.devices[order]] = tries.channels[order]
     return last
-
-
-def _other_channels(usable: Ints, last: Ints) -> Ints:
-    """Masks without each device's `last` channel, unless it has no other. One may be jammed."""
-    others = usable & ~(1 << last + 1 >> 1)
-    return np.where(others, others, usable)

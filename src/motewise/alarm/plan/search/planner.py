@@ -6,30 +6,31 @@ several channels at once. It keeps a step only if the step wins beyond doubt, so
 win ties. A real radio, and the later slots, are planned on samples of alarms.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Ints, Streams
-from motewise.alarm.plan.patterns import Tries
+from motewise.alarm.plan.patterns import Kept, Timetable, Tries
 from motewise.alarm.plan.search.backlog import Uplinks
 from motewise.alarm.plan.search.cells import assign_cells
 from motewise.alarm.plan.search.exact import MissRate, scenes_miss
 from motewise.alarm.plan.search.exact_scenes import detection
+from motewise.alarm.plan.search.first import first_slots
+from motewise.alarm.plan.search.later import later_slots, roll_call
 from motewise.alarm.plan.search.sampling import WORD, list_senders
 from motewise.alarm.plan.search.scenes import Scenes, epicentre_points, joined, scene_blocks
 from motewise.alarm.plan.search.slots import Goal, refine_slot
-from motewise.alarm.plan.search.timetable import Kept, Timetable, with_first_slots, with_later_slots
 from motewise.network.model import Network
 from motewise.network.receiver import Capture
 from motewise.network.settings import RadioSettings
 from motewise.network.site import Site
-from motewise.streams import new_streams
+from motewise.streams import generator, new_streams
 
 _SELDOM = 1e-4  # below this miss rate, samples say too little to find repeats from scratch
-_ROUND_SWEEPS = 500
+_ROUND_SWEEPS, _MOST_LATER_SLOTS = 500, 600
+_SPARE_LOSS = 0.25  # later slots on real links allow for this, so that weak ones get spare tries
 _OWN_RECEIVER_COSTS = (200, 3)  # the search shrinks so much for a user's: plain, and compiled
 
 
@@ -67,20 +68,30 @@ class Planner:
 
     def begin(self, goal: Goal) -> Timetable:
         """The first slots."""
-        devices, scale = len(self._free), self._scale
+        free, scale = self._free, self._scale
         if self.kept is None and self.network.only_collides:
-            search = _Search(self.scenes, devices, goal, scale, new_streams(1, self.seed, "plan"))
+            search = _Search(self.scenes, len(free), goal, scale, new_streams(1, self.seed, "plan"))
             return Timetable(Tries.of_patterns(search.best_plan()), goal.slots, None)
         nothing = Timetable(Tries.of_patterns(np.zeros((0, 0), np.int64)), goal.slots, None)
-        kept = self.kept or Kept(nothing, self._free)
-        return with_first_slots(self.scenes, self._uplinks(goal), kept, scale, self.seed)
+        fixed, slots, start = self.kept.timetable if self.kept else nothing
+        uplinks = Uplinks(self.network, goal.channels, goal.packet_loss)
+        rng = generator(self.seed, "first slots")
+        added = first_slots(self.scenes, uplinks, fixed, free, slots, scale, rng)
+        return Timetable(Tries.joined([fixed, added]), slots, start)
 
     def finish(self, first: Timetable, goal: Goal) -> Timetable:
-        """Those and the slots for every other message, if the goal has them."""
-        if not goal.every_message:
+        """Those, the later slots and the roll call, if the goal is every message."""
+        (tries, slots, start), free = first, self._free
+        if not (goal.every_message and free.any()):
             return first
-        kept = Kept(first, self._free)
-        return with_later_slots(self.scenes, self._uplinks(goal), kept, self._scale, self.seed)
+        loss = max(goal.packet_loss, _SPARE_LOSS * self.network.radio.is_physical)
+        uplinks = Uplinks(self.network, goal.channels, loss)
+        rng = generator(self.seed, "later slots")
+        room = range(slots, slots + _MOST_LATER_SLOTS if start is None else start)
+        tries = later_slots(self.scenes, uplinks, tries, free, room, self._scale, rng)
+        end = max(slots, tries.length)
+        tries = roll_call(tries, uplinks, free, end)
+        return Timetable(tries, slots, end if start is None else start)
 
     @property
     def _free(self) -> Bools:
@@ -91,10 +102,7 @@ class Planner:
         """The work allowed, as a multiple of that for 60 devices."""
         receiver = self.network.receiver
         cost = 1 if receiver is Capture else _OWN_RECEIVER_COSTS[issubclass(receiver, tuple)]
-        return self.effort / cost * min(math.pow(max(len(self._free) / 60, 0.25), 0.85), 25.0)
-
-    def _uplinks(self, goal: Goal) -> Uplinks:
-        return Uplinks(self.network, goal.channels, goal.packet_loss)
+        return self.effort / cost * min(float(max(len(self._free) / 60, 0.25) ** 0.85), 25.0)
 
 
 def planning_scenes(site: Site) -> Scenes:

@@ -98,21 +98,11 @@ def _missed_alarms(
     words = max(8.0, min(words, trial * min(work, _MOST_LISTED) / (listed + 1)))
 
     repeats = share_out(scenes.weights, words, next_uniform(streams, 0))
-    draws, kept = (
-        new_draws(scenes, senders, int(2 * (listed + 50 * sizes.max()) * words / trial)),
-        0,
-    )
+    draws = new_draws(scenes, senders, int(2 * (listed + 50 * sizes.max()) * words / trial))
+    kept, flips = 0, stencils()
     for part in slices(repeats * sizes, 2e7):
         kept = draw_misses(
-            scenes,
-            senders,
-            packet_loss,
-            part.start,
-            repeats[part],
-            stencils(),
-            streams,
-            draws,
-            kept,
+            scenes, senders, packet_loss, part.start, repeats[part], flips, streams, draws, kept
         )
     return draws.starts[: kept + 1], draws.devices[: draws.starts[kept]]
 

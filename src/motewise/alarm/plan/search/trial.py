@@ -76,8 +76,7 @@ class Trial:
 
     def missed(self, sample: Sample, patterns: Ints) -> Floats:
         """1 for each alarm of which no message arrives in the first slots, or else 0."""
-        arrived = self.arrivals(sample, patterns, self.slots)
-        return np.asarray(first_arrivals(sample, arrived) == NEVER, float)
+        return _missed(sample, self.arrivals(sample, patterns, self.slots))
 
     def miss_range(self, sample: Sample, patterns: Ints) -> tuple[float, float]:
         """The miss rates in the best and worst of some buildings, from mild ones to harsh."""
@@ -88,8 +87,7 @@ class Trial:
             building = self.network.in_building(run / max(1, count - 1), rng.random())
             medium = self._medium(building, self._buildings + run)
             arrived = arrival_slots(medium, part, patterns, self.slots, rng, spread=spread)
-            miss = float(np.mean(first_arrivals(part, arrived) == NEVER))
-            bounds.append(share_interval(miss, part.size))
+            bounds.append(share_interval(float(_missed(part, arrived).mean()), part.size))
         return float(np.min(bounds)), float(np.max(bounds))
 
     def own_arrivals(self, sample: Sample, patterns: Ints, length: int, shared_ack: bool) -> Ints:
@@ -104,8 +102,7 @@ class Trial:
         rng, shape = generator(self.seed, "aloha"), (_ALOHA_ROWS, slots or self.slots)
         patterns = (rng.random(shape) < chance) << rng.integers(self.channels, size=shape)
         rows = rng.integers(_ALOHA_ROWS, size=len(sample.devices))
-        arrived = self.arrivals(sample, patterns, shape[1], rows)
-        return np.asarray(first_arrivals(sample, arrived) == NEVER, float)
+        return _missed(sample, self.arrivals(sample, patterns, shape[1], rows))
 
     def best_send_chance(self, sample: Sample) -> float:
         """ALOHA's best chance. Misses in one slot, by the size of the crowd, tell it soonest."""
@@ -130,15 +127,17 @@ class Trial:
 
     @property
     def _buildings(self) -> int:
+        if not self.network.is_uncertain:
+            return 1
         affordable = _LINKS_DRAWN / self.network.expected_uplinks.rssi.size
-        return (
-            int(np.clip(affordable, _FEWEST_BUILDINGS, _MOST_BUILDINGS))
-            if self.network.is_uncertain
-            else 1
-        )
+        return int(np.clip(affordable, _FEWEST_BUILDINGS, _MOST_BUILDINGS))
 
     def _medium(self, network: Network, run: int) -> Medium:
         return network.medium(self.channels, self.seed, run, self.packet_loss)
+
+
+def _missed(sample: Sample, arrived: Ints) -> Floats:
+    return np.asarray(first_arrivals(sample, arrived) == NEVER, float)
 
 
 def summarise(sample: Sample, arrived: Ints) -> OwnDelivery:
