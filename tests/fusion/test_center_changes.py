@@ -146,3 +146,11 @@ def test_a_few_polls_without_history_give_honest_intervals_in_a_large_network(ne
     net = network(count=400, rounds=30)
     estimates, polled = net.play(FusionCenter(net.sensors), net.readings, 3)
     assert inside(estimates, net.readings.to_numpy())[~polled].mean() > 0.88
+
+
+def test_a_whole_room_that_warms_is_no_drift(plant):
+    store, readings = ["003", "017"], plant.readings[:200].copy()
+    readings[store] = readings[store].add(np.linspace(0, 10, 200), axis=0)
+    sensors = plant.sensors.assign(floor=np.where(plant.sensors["id"].isin(store), -1, 0))
+    assert FusionCenter(plant.sensors, readings).flags().loc[store, "drift"].all()
+    assert not FusionCenter(sensors, readings).flags()["drift"].any()

@@ -18,7 +18,12 @@ def drifting(model: Model, level: Floats, now: Floats) -> Bools:
     if len(level) < _FEWEST_SENSORS:
         return np.zeros(len(level), bool)
     named = _left_its_origin(model, level) & _left_its_origin(model, now)
-    return named | _left_the_model(model, level) if model.rounds >= _RULES.fewest_rounds else named
+    if model.rounds >= _RULES.fewest_rounds:
+        named |= _left_the_model(model, level)
+    # If all the sensors of a room have moved, it is the room that has changed.
+    rooms = model.layout.floors
+    sizes = np.bincount(rooms)
+    return np.asarray(named & ((np.bincount(rooms, named) < sizes) | (sizes == 1))[rooms])
 
 
 def _left_the_model(model: Model, level: Floats) -> Bools:

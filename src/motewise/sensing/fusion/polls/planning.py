@@ -48,10 +48,6 @@ class Demand(NamedTuple):
     for_now: bool
     """Whether later rounds do not count."""
 
-    def of(self, sensors: Ints) -> "Demand":
-        appeal, given = self.appeal.take(sensors, 1), self.given.take(sensors, 1)
-        return Demand(self.prospects, appeal, given, self.importance.take(sensors, 1), self.for_now)
-
 
 class Offer(NamedTuple):
     """Polls in order of merit."""
@@ -73,16 +69,17 @@ def plan_polls(
     """Up to `count` polls. `offers` are reused while `key` says that the prospects are the same."""
     if len(patches) == 1:
         return _offer(demand, 0, patches[0].core, count, swaps=not demand.for_now)
-    wanted, made = np.count_nonzero(demand.appeal, axis=0), []
+    wanted, made = np.logical_or.reduce(demand.appeal), []
+    stacked = np.array([demand.appeal, demand.given, demand.importance])
     share = _RULES.patch_share * count / max(int(np.count_nonzero(wanted)), 1)
     for index, (sensors, core) in enumerate(patches):
-        own = demand.of(sensors)
-        own.appeal[:, core:] = 0
+        own = stacked.take(sensors, 2)
         quota = min(count, int(share * np.count_nonzero(wanted[sensors[:core]])) + _RULES.spare)
-        arrays = own.appeal.tobytes(), own.given.tobytes(), own.importance.tobytes()
-        mark = arrays, quota, own.for_now, key
+        mark = own.tobytes(), quota, demand.for_now, key
         if index not in offers or offers[index][0] != mark:
-            offer = _offer(own, index, core, quota)
+            own[0, :, core:] = 0  # its neighbours are for other patches to offer
+            part = demand._replace(appeal=own[0], given=own[1] > 0, importance=own[2])
+            offer = _offer(part, index, core, quota)
             offers[index] = mark, Offer(sensors[offer.sensors], *offer[1:])
         made.append(offers[index][1])
     # A patch's later polls assume its earlier ones, so they must not outrank them.
