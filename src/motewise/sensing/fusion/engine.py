@@ -75,13 +75,14 @@ class Engine:
     silence: Silence | None = None
     """None unless some sensor has a deadband or a heartbeat."""
     offers: Offers = field(default_factory=dict, init=False)
+    _priors: dict[int, Prospect] = field(default_factory=dict, init=False)
     _readings: Floats | None = field(default=None, init=False)
     _heard: Settled | None = field(default=None, init=False)
     _outcome: tuple[Repeats, Ranges, Outcome] | None = field(default=None, init=False)
 
     def copy(self) -> "Engine":
         twin = copy(self)
-        twin.offers = {}
+        twin.offers, twin._priors = {}, {}
         return twin
 
     @property
@@ -115,7 +116,8 @@ class Engine:
             row = np.concatenate([[self.time], self.readings])
             self.recent = (*self.recent[1 - self.settings.memory :], row)
             self.rounds += 1
-        self.time, self.kernels, self.kernel_readings, self.offers = time, None, 0, {}
+        self.time, self.kernels, self.kernel_readings = time, None, 0
+        self.offers, self._priors = {}, {}
         self.received = self._readings = np.full(len(told), np.nan)
 
     def tell(self, sensors: Ints, values: Floats) -> None:
@@ -195,15 +197,17 @@ class Engine:
         if count >= max(_POLLS.first, _POLLS.refit_growth * self.kernel_readings):
             wild = beyond_belief(self.layout, self.readings[None])[0]
             self.kernels = planning_kernels(self.layout, np.where(wild, np.nan, self.readings))
-            self.kernel_readings, self._outcome = count, None
+            self.kernel_readings, self._outcome, self._priors = count, None, {}
 
     def prospect(self, index: int) -> Prospect:
         """What polls in a patch would tell, with or without a model."""
         if self.tracks:
             return prospect(self.tracks[index])
-        layout = self.layout.take(self.patches[index].sensors)
-        covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
-        return Prospect(covariance, np.ones(len(covariance)), None)
+        if index not in self._priors:
+            layout = self.layout.take(self.patches[index].sensors)
+            covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
+            self._priors[index] = Prospect(covariance, np.ones(len(covariance)), None)
+        return self._priors[index]
 
     def rows(self) -> Floats:
         """The rounds that are kept, each as its time and every sensor's reading."""
