@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, StrMethodFormatter
 
+from motewise._runtime.formatting import percent
 from motewise._runtime.paired import paired_differences
 from motewise.alarm.compare import AlarmComparison
 from motewise.files.writing import PathLike
 from motewise.report import figures
 from motewise.report.estimate_plots import plot_estimates
 from motewise.report.figures import PHONE_SIZE, literal, new_figure, write_files
-from motewise.report.formatting import percent
 from motewise.report.paper import paper_files, write_for_paper
 
 _TABLES = ("summary.csv", "runs.csv", "curves.csv")

@@ -5,19 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from motewise._runtime.formatting import counted, joined, percent
+from motewise.report.plant_text import ACCESS_NAMES
 from motewise.study.finding import Finding, Urgency
 from motewise.study.radio import Radio
 from motewise.study.running import Study
 
-ACCESS_NAMES = {
-    "csma": "CSMA/CA as shipped",
-    "csma-tuned": "Tuned CSMA/CA",
-    "tsch": "TSCH as shipped",
-    "tsch-tuned": "Tuned TSCH",
-    "tdma": "TDMA as shipped",
-    "tdma-tuned": "Tuned TDMA",
-    "planned": "Motewise's plan",
-}
 _MEANINGS = {
     "csma": "In CSMA/CA, the way of Zigbee and Thread, a device listens before it sends.",
     "tsch": "In TSCH, devices share time slots, and back off after a collision.",

@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from motewise._runtime.formatting import counted, duration, joined, number, percent, with_unit
+from motewise.report.plant_text import ACCESS_NAMES
 from motewise.sensing.quantities import UNNAMED
 from motewise.sensing.times import moment
-from motewise.study.alarm_findings import ACCESS_NAMES, access_finding, reach_finding
+from motewise.study.alarm_findings import access_finding, reach_finding
 from motewise.study.finding import Finding, Urgency
 from motewise.study.running import Study
 

@@ -6,12 +6,12 @@ import pandas as pd
 from motewise._runtime.formatting import number, percent, with_unit
 from motewise.alarm.compare import AlarmComparison
 from motewise.plant.compare import PlantComparison
+from motewise.report.plant_text import ACCESS_NAMES
 from motewise.sensing.audit.audit import Audit
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.quantities import UNNAMED
 from motewise.sensing.reporting.schedule import Schedule
 from motewise.sensing.times import moment
-from motewise.study.alarm_findings import ACCESS_NAMES
 from motewise.study.papers import WITH_PILOTS
 
 MOST_ROWS = 30
