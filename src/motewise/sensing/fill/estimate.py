@@ -6,7 +6,7 @@ from scipy.special import stdtrit
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.progress import track
-from motewise._runtime.threads import map_threads
+from motewise._runtime.threads import map_threads, usable_cores
 from motewise.sensing.fill.corrector import learn
 from motewise.sensing.fill.table import History, Table, tabulate
 from motewise.sensing.fill.trials import LEAST_READINGS, SHARE, trial_gaps
@@ -15,6 +15,9 @@ from motewise.streams import generator
 
 _ROWS_A_GAP, _LEAST_ROWS, _MOST_ROWS, _MOST_TRIALS = 25, 8_000, 500_000, 20
 """How many trial gaps to learn from, and in how many copies of the history."""
+
+_MOST_THREADS = 4
+"""Unless more are asked for, since each holds a group's tables in memory."""
 
 _LEAST_TRIAL_ROWS = 300
 _LEAST_ROUNDS = 16
@@ -58,6 +61,7 @@ def estimate_gaps(
     seen = np.isfinite(history.values)
     modelled = (seen.sum(axis=1) >= LEAST_READINGS) & (wanted.shape[1] >= _LEAST_ROUNDS)
     if (wanted[modelled]).any():
+        threads = threads or min(usable_cores(), _MOST_THREADS)
         job = _Job(history, wanted, modelled, seed, threads)
         modelled &= job.run(units, result)
     for kind in np.unique(history.quantity[~modelled]):
@@ -71,7 +75,7 @@ class _Job:
     """Trials, learning and filling, a group of sensors at a time."""
 
     def __init__(
-        self, history: History, wanted: Bools, modelled: Bools, seed: int, threads: int | None
+        self, history: History, wanted: Bools, modelled: Bools, seed: int, threads: int
     ) -> None:
         self.history, self.wanted, self.seed, self.threads = history, wanted, seed, threads
         by_quantity = [history.values[history.quantity == k] for k in np.unique(history.quantity)]
