@@ -60,6 +60,16 @@ def test_known_links_halve_alohas_misses_and_unknown_ones_still_beat_it(channels
     assert blind.score.low < miss(blind.table, slots) < min(blind.score.high, known.aloha_miss)
 
 
+def test_guessed_links_are_mended_only_well_within_range():
+    sensors = pd.DataFrame({"id": ["near", "far"], "x": [26.0, 66], "y": 4.0})
+    network = network_from_tables(sensors, RadioSettings(), "802.15.4", HUB)
+    scene = Scenes(np.array([0, 2]), np.arange(2), np.ones(2), np.ones(1))
+    rng = np.random.default_rng(0)
+    backlog = Uplinks(network, 1, 0.0).backlog(draw_alarms(scene, 500, rng), rng)
+    near, far = (10 * np.log10(backlog.powers[backlog.devices == row].min()) for row in (0, 1))
+    assert far < -120 < near == pytest.approx(-90)
+
+
 def test_sampled_aloha_is_tuned_as_well_as_by_the_formula():
     aims = {"reach": 4, "channels": 2, "effort": 0.3, "ack": "shared"}
     exact = plan_alarms(ROOM, radio="collision", **aims)

@@ -18,7 +18,8 @@ from motewise.network.settings import FIRST_CHANNEL
 _MOST_GATEWAYS = 8  # that the search follows for one alarm
 # A try that gains less is dropped. Over guessed links, a first try that loses less is kept.
 _TOLL = 0.002
-_UNHEARD_DBM, _LOUDEST_DBM = np.float32(-500), 300  # none, and the most, in single precision
+_UNHEARD_DBM, _LOUDEST_DBM = np.float32(-500), 200  # none, and the most, in single precision
+_INSTALLED_MARGIN_DB = 5.0  # above the sensitivity
 _NO_SWEEP = np.zeros(0)
 _AS_MEASURED = 0.35  # the share of alarms that meet each channel as it was measured
 
@@ -66,6 +67,20 @@ class Uplinks:
         return one, other
 
     @cached_property
+    def _weakest_left(self) -> Array:
+        """The least dBm (devices, gateways, channels) that an installer would leave.
+
+        A device well within range of its best gateway is moved until that hears it with a margin.
+        So a harsh building leaves many links about equally weak, and these cannot capture.
+        """
+        expected = self.network.expected_uplinks.rssi[..., self.bands]
+        expected = np.where(self._listens, expected, _UNHEARD_DBM)
+        enough = np.float32(self.network.radio.sensitivity_dbm + _INSTALLED_MARGIN_DB)
+        is_best = expected == expected.max(axis=1, keepdims=True)
+        is_near = expected >= enough + _INSTALLED_MARGIN_DB
+        return np.where(is_best & is_near, enough, _UNHEARD_DBM)
+
+    @cached_property
     def _usable(self) -> Ints:
         """For each device, a mask of the channels on which it should be heard; all if none."""
         rssi = self.network.expected_uplinks.rssi[..., self.bands]
@@ -105,6 +120,8 @@ class Uplinks:
             mild, harsh = (network.in_building(end).shadowing_db for end in (0.0, 1.0))
             scale = (mild + (harsh - mild) * blend) / network.shadowing_db
             rssi += network.shadowing(rssi.shape, rng) * scale
+        if network.links is None and network.radio.path_loss_exponent is None:
+            np.maximum(rssi, _of_links(self._weakest_left, links), out=rssi)
         powers = np.exp(rssi.swapaxes(1, 2) * np.float32(np.log(10) / 10), order="C")
         pdr = network.expected_uplinks.pdr[..., self.bands]
         if network.radio.hopping:

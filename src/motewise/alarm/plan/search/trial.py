@@ -84,7 +84,9 @@ class Trial:
         spread = self.network.radio.detection_ms / SLOT_MS
         count = min(_RANGE_BUILDINGS * self._buildings, sample.size)
         for run, part in enumerate(sample.parts(count)):
-            building = self.network.in_building(run / max(1, count - 1), rng.random())
+            # The extreme buildings set the range, so they are drawn most often.
+            ends = np.sin(np.pi / 2 * np.array([run / max(1, count - 1), rng.random()])) ** 2
+            building = self.network.in_building(*ends.tolist())
             medium = self._medium(building, self._buildings + run)
             arrived = arrival_slots(medium, part, patterns, self.slots, rng, spread=spread)
             bounds.append(share_interval(float(_missed(part, arrived).mean()), part.size))
