@@ -34,6 +34,7 @@ from motewise.sensing.replay.recording import Recording
 SAFE_SLOTS = 2
 PLANNED, ALOHA, TDMA = "planned", "aloha", "tdma"
 _SIMPLEST_FIRST = [name + ending for name in RIVALS for ending in ("", TUNED)]
+_UNSEEN_LOSSES = 3  # a design that lost none may well lose so many in another run
 _LEAST_LOSS, _SAME_TIME = 1e-4, 1.25
 
 
@@ -72,7 +73,8 @@ class PlantComparison:
         lost = np.array(
             [2 - run.summary["delivered"] - run.summary["own_delivered"] for run in stock]
         )
-        chance = 2 * np.sqrt(lost.min() / self.settings.mac.alarms) + _LEAST_LOSS
+        alarms = self.settings.mac.alarms
+        chance = max(2 * np.sqrt(lost.min() / alarms), _UNSEEN_LOSSES / alarms) + _LEAST_LOSS
         safe = [stock[at] for at in np.flatnonzero(lost <= lost.min() + chance)]
         arrived = [run.own_ms[np.isfinite(run.own_ms)] for run in safe]
         tails = np.array([np.percentile(own, 99) if len(own) else 0.0 for own in arrived])
