@@ -18,6 +18,7 @@ _MEANINGS = {
 }
 # Even a sound layout leaves a few alarms undetected at the reach that is guessed for it.
 _FEW_UNDETECTED, _FEW_IF_GUESSED = 0.01, 0.1
+_RIVALS = ("csma-tuned", "csma", "planned")
 _NOTABLE_LOSS = 0.001
 _MOST_NAMED = 5
 
@@ -90,16 +91,16 @@ def access_finding(study: Study) -> Finding | None:
         title, action = f"For alarms, keep your {name} as it is.", "Change nothing."
     else:
         verb = "keep your" if family == "csma" else "use"
-        title = f"For alarms, {verb} {name}, with these settings."
+        how = " as shipped" if scheme == family else ", with these settings"
+        title = f"For alarms, {verb} {name}{how}."
         action = f"Set {best['settings']}."
     if family != "csma":
         action += f" If your devices only have CSMA/CA, set {rows['csma-tuned']['settings']}."
     proposed = "" if study.radio.gateways is None else ", with the new gateways"
-    rivals = ["csma-tuned", "csma"] if family != "csma" else ["csma", "planned"]
     text = [
         _MEANINGS[family],
         f"{len(study.plant.runs[0].alarms):,} alarms that woke a device were simulated{proposed}.",
-        *(_delivery(rows[rival]) for rival in dict.fromkeys([scheme, *rivals])),
+        *(_delivery(rows[rival]) for rival in dict.fromkeys([scheme, *_RIVALS])),
     ]
     return Finding(Urgency.ACCESS, title, " ".join(text), action)
 
