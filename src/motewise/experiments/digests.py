@@ -41,6 +41,8 @@ def _plain(value: Any) -> Any:
         return list(map(str, value.columns)), str(value.index.dtype), str(value.attrs), rows
     if isinstance(value, Settings):
         return value.model_dump()
+    if isinstance(value, type) and value.__module__.startswith("motewise."):
+        return value.__qualname__  # its source is hashed with the engine's
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, Path | datetime.date | datetime.time):
