@@ -16,9 +16,10 @@ from motewise.alarm.plan.search.scenes import Scenes
 
 _MESSAGES = 1e6  # in the sample for 60 devices, if each has one link
 _MOST_MESSAGES, _MOST_LINKS = 8e6, 4e7  # bound the memory
-_VISITS, _FIRST_SHARE = 8, 0.08
+_VISITS, _FIRST_SHARE = 8, 0.05
+_ONE_CELL_VISITS = 20  # with only silence to move to, the search is slow to leave a poor plan
 _SWEEPS, _MOST_SWEEPS = 2, 8  # a visit has more if the other slots leave it few alarms
-_HOTTEST, _COLDEST = 0.05, 0.003
+_HOTTEST, _COLDEST = 0.035, 0.003
 _OWN_WEIGHT = 0.01  # of each further message beside an alarm's first; it breaks ties
 
 
@@ -33,7 +34,7 @@ def first_slots(
 ) -> Tries:
     """Tries for the `free` devices in the first `slots` slots, around the `fixed` ones."""
     chosen = np.array([fixed.chosen_in(slot, len(free)) for slot in range(slots)])
-    visits = _VISITS + 2 * (slots - 1)
+    visits = _VISITS + 2 * (slots - 1) if slots * uplinks.channels > 1 else _ONE_CELL_VISITS
     most = min(scale * _MESSAGES, _MOST_MESSAGES) / math.sqrt(uplinks.width)
     most = min(most, _MOST_LINKS / uplinks.width)
     # Each device alone is among the alarms, so that none is silenced for want of evidence.
