@@ -128,7 +128,10 @@ def test_a_plan_is_made_for_and_scored_with_a_users_receiver():
     site = SITE | {"links": LINKS, "reach": 5, "effort": 0.1}
     usual, own = (plan_alarms(ROOM, receiver=one, **site) for one in (None, CANCELLING))
     borrowed = score_plan(ROOM, usual.table, receiver=CANCELLING, **site).own
-    assert own.score.own.p99_slots < borrowed.p99_slots < usual.score.own.p99_slots
+    waited = [
+        one.median_slots + one.p99_slots for one in (own.score.own, borrowed, usual.score.own)
+    ]
+    assert waited[0] < waited[1] < waited[2]
 
 
 def test_a_receiver_in_plain_python_is_planned_for_even_on_the_papers_channel():
