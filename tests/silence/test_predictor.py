@@ -6,11 +6,10 @@ import pandas as pd
 import pytest
 
 from motewise import FusionCenter, InputError, schedule_reports
+from motewise.files.archive import load_archive
 from motewise.firmware.predictor import export_predictor
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.fusion.silence.predictor import REPORT, Predictor
-from motewise.sensing.fusion.silence.state import start_silence
-from motewise.sensing.fusion.silence.stored import pack
 
 CUT = 300
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -171,15 +170,13 @@ def test_monthly_readings_get_a_yearly_cycle():
     assert schedule.coverage > 0.9
 
 
-def test_the_keys_of_a_saved_state_stay_as_they_are(schedule):
-    """They are the records' field names, so a renamed field needs a migration."""
-
+def test_the_keys_of_a_saved_state_stay_as_they_are(schedule, tmp_path):
     def keys(part):
         return " ".join(f"{k}({keys(v)})" if isinstance(v, dict) else k for k, v in part.items())
 
-    recording = schedule.recording
-    silence = start_silence(fleet(schedule), recording.times[0][:30], recording.history[:30])
-    assert keys(pack(silence)) == (
+    schedule.center.save(tmp_path / "center.npz")
+    facts, _ = load_archive(tmp_path / "center.npz", "fusion center", 2)
+    assert keys(facts["quantities"][0]["engine"]["silence"]) == (
         "devices(deadband heartbeat predictor(unit step origin period cycle limits hidden output)) "
         "memory(value time forecast latest means) forecasts time "
         "learnt(groups home step frequencies dynamics(scale level reach gains cycle noise "

@@ -1,6 +1,7 @@
 """Centers that a release wrote, each in another state, beside what it showed then."""
 
 import json
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from motewise import FusionCenter, InputError
 from motewise.files.archive import load_archive, save_archive
+from motewise.sensing.center.stored import _KEYS
 
 FOLDER = Path(__file__).parent / "version_1"
 SHOWN = json.loads((FOLDER / "centers.json").read_text(encoding="utf-8"))
@@ -57,3 +59,9 @@ def test_a_center_of_version_2_keeps_its_keys_and_their_meaning(tmp_path):
     center.save(tmp_path / "center.npz")
     old, new = (load_archive(at / "center.npz", "fusion center", 2)[0] for at in (folder, tmp_path))
     np.testing.assert_equal(new["quantities"][0]["engine"], old["quantities"][0]["engine"])
+
+
+@pytest.mark.parametrize("record", _KEYS, ids=lambda record: record.__name__)
+def test_every_field_has_a_key(record):
+    names = [f for f in fields(record) if f.init] if is_dataclass(record) else record._fields
+    assert len(_KEYS[record].split()) == len(names)

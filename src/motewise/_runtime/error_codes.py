@@ -16,7 +16,7 @@ UNBOUNDED: Bounds = (-np.inf, np.inf)
 
 _THERMOMETERS = (85, 185, -127, -196.6, -273, -273.15)  # a DS18B20's two, in both scales; 0 K
 _SCALE_ENDS = (-40, -45, -46.85, 128.87)  # what humidity chips make of all zeros or all ones
-_LOGGERS = (-100, 888, -888, 8888, -8888, 6999, -6999, 7999, -7999)
+_LOGGERS = (-100, -888, 8888, -8888, 6999, -6999, 7999, -7999)
 _NINES = (99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999)
 _FULL_REGISTERS = (127, 255, 1023, 4095, 32767, 65535, 2**31 - 1, 2**32 - 1)
 _LEAST_REGISTERS = (-128, -32767, -32768, -(2**31))

@@ -1,7 +1,7 @@
 """The file of a saved fusion center. Its keys are spelt out here, and never follow a rename."""
 
-from dataclasses import fields, is_dataclass
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,14 @@ from motewise.sensing.fusion.model import Model, Origin, Scale
 from motewise.sensing.fusion.polls.ledger import Ledger
 from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.sensing.fusion.silence import habits
+from motewise.sensing.fusion.silence.censored import Belief
+from motewise.sensing.fusion.silence.devices import Devices, Memory
+from motewise.sensing.fusion.silence.dynamics import Dynamics
+from motewise.sensing.fusion.silence.features import Trail
+from motewise.sensing.fusion.silence.learning import Learnt
+from motewise.sensing.fusion.silence.predictor import Predictor
 from motewise.sensing.fusion.silence.state import Silence
-from motewise.sensing.fusion.silence.stored import pack, unpack
 from motewise.sensing.fusion.spatial.kriging import Kernels
 from motewise.sensing.fusion.tracking import Track
 from motewise.sensing.fusion.trend import Trend
@@ -58,17 +64,18 @@ _KEYS: dict[Any, str] = {
     Series: "quantity engine limits alerts true_history",
     Track: "model prediction adaptation outliers trend idle",
     Trend: "level swing",
+    # Of the sensors that report on change:
+    Belief: "mean covariance volatility",
+    Devices: "deadband heartbeat predictor",
+    Dynamics: "scale level reach gains cycle noise habits",
+    habits.Habits: "quantiles likeness by_level by_move",
+    Learnt: "groups home step frequencies dynamics weights resolution rounds",
+    Memory: "value time forecast latest means",
+    Predictor: "unit step origin period cycle limits hidden output",
+    Silence: "devices memory forecasts time learnt trail needless",
+    Trail: "belief jumps ages activity since middle",
 }
 """Each record's keys in the file, in the order of its fields."""
-
-_RECORDS: dict[str, Any] = {
-    "adaptation": Adaptation, "alerts": AlertState, "engine": Engine, "habits": Habits,
-    "kernels": Kernels, "layout": Layout, "ledger": Ledger, "model": Model, "outliers": Outliers,
-    "patches": Patch, "prediction": Prediction, "quantity": Quantity, "ranges": Ranges,
-    "readings": Gaussian, "repeats": Repeats, "scale": Scale, "state": Gaussian, "tracks": Track,
-    "trend": Trend, "origin": Origin,
-}  # fmt: skip
-"""The record that a key holds, where it holds one or a list of them."""
 
 
 class Saved(NamedTuple):
@@ -99,10 +106,7 @@ def load_center(path: PathLike) -> Saved:
     """What `save_center` wrote, in this version or an earlier one."""
     facts, _ = load_archive(path, _KIND, _VERSION, {1: upgrade})
     try:
-        series = {one.quantity.name: one for one in _built(Series, facts["quantities"])}
-        for engine in (one.engine for one in series.values()):
-            engine.settings, engine.recent = CenterSettings(**engine.settings), tuple(engine.recent)
-            engine.silence = unpack(engine.silence)
+        series = {one.quantity.name: one for one in _built(tuple[Series, ...], facts["quantities"])}
         time = facts["time"] and pd.Timestamp(facts["time"][0], tz=facts["time"][1])
         sensors, walls = _frame(facts["sensors"]), facts["walls"] and _frame(facts["walls"])
         return Saved(sensors, walls, facts["costs"], facts["pollable"], time, series)
@@ -119,21 +123,30 @@ def _frame(columns: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(c, dtype=kind) for name, (kind, c) in columns.items()})
 
 
+@cache
+def _fields(record: type) -> list[tuple[str, str, Any]]:
+    """The key, name and type of each field that is stored. Caches come after them."""
+    pairs = zip(_KEYS[record].split(), get_type_hints(record).items(), strict=False)
+    return [(key, name, kind) for key, (name, kind) in pairs]
+
+
 def _plain(value: Any) -> Any:
-    if isinstance(value, Silence):
-        return pack(value)
-    if keys := _KEYS.get(type(value)):
-        names = [f.name for f in fields(value) if f.init] if is_dataclass(value) else value._fields
-        return {k: _plain(getattr(value, n)) for k, n in zip(keys.split(), names, strict=True)}
+    record: type = type(value)
+    if record in _KEYS:
+        return {key: _plain(getattr(value, name)) for key, name, _ in _fields(record)}
     if isinstance(value, tuple):
-        is_rows = value and isinstance(value[0], np.ndarray)
+        is_rows = value and isinstance(value[0], np.ndarray) and value[0].ndim == 1
         return np.array(value) if is_rows else list(map(_plain, value))
     return value.model_dump() if isinstance(value, CenterSettings) else value
 
 
-def _built(record: Any, plain: Any) -> Any:
-    if isinstance(plain, list):
-        return tuple(_built(record, item) for item in plain)
-    if record is None or not isinstance(plain, dict):
+def _built(kind: Any, plain: Any) -> Any:
+    """The inverse of `_plain`, for a value of this type."""
+    if get_origin(kind) is tuple:
+        return tuple(_built(get_args(kind)[0], item) for item in plain)
+    if not isinstance(plain, dict):
         return plain
-    return record(*(_built(_RECORDS.get(key), plain[key]) for key in _KEYS[record].split()))
+    if kind is CenterSettings:
+        return CenterSettings(**plain)
+    record = (*get_args(kind), kind)[0]  # an optional record's type is a union
+    return record(*(_built(own, plain[key]) for key, _, own in _fields(record)))
