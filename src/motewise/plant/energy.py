@@ -8,8 +8,8 @@ from motewise._runtime.errors import InputError
 from motewise.plant.access.base import Access
 from motewise.plant.reporting import Reporting
 from motewise.plant.settings import EnergySettings
+from motewise.sensing.times import DAY
 
-_DAY = 86_400.0
 _HOURS_A_YEAR = 365.25 * 24
 _USUAL_LISTENING = 1.0  # seconds apart
 
@@ -55,7 +55,7 @@ def mean_currents(
         "listening": listens * energy.idle_listen / period,
         "keep_alive": energy.send_with_ack * contacts / seconds,
         "polls": polls / seconds,
-        "alarms": charge_an_alarm * energy.alarms_per_day / _DAY,
+        "alarms": charge_an_alarm * energy.alarms_per_day / DAY,
     }
 
 

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+DAY = 86_400
+"""In seconds."""
+
 
 def seconds(times: Any) -> Any:
     """Seconds since 1970, to the microsecond, of a `DatetimeIndex` or of NumPy times."""

@@ -9,7 +9,7 @@ import pandas as pd
 from motewise._runtime.formatting import counted, duration, joined, number, percent, with_unit
 from motewise.report.plant_text import ACCESS_NAMES
 from motewise.sensing.quantities import UNNAMED
-from motewise.sensing.times import moment
+from motewise.sensing.times import DAY, moment
 from motewise.study.alarm_findings import access_finding, reach_finding
 from motewise.study.finding import Finding, Urgency
 from motewise.study.running import Study
@@ -105,7 +105,7 @@ def _reporting(study: Study) -> Finding | None:
         return None
     every = study.scenario.settings.mac.poll_every
     pace = f"With a round every {duration(every)}, a" if every else "A"
-    rounds_a_day = 86_400 / (every or study.inputs.round_seconds)
+    rounds_a_day = DAY / (every or study.inputs.round_seconds)
     daily, now = (
         number(rounds_a_day * messages / _sound_sensors(study, schedule.sent.index), 2)
         for messages in (schedule.messages_per_round, schedule.messages_now)

@@ -16,10 +16,9 @@ from motewise.sensing.fill.estimate import Units, estimate_gaps
 from motewise.sensing.fill.table import History
 from motewise.sensing.quantities import Bounds, column_for
 from motewise.sensing.records import Record, read_records
-from motewise.sensing.times import seconds
+from motewise.sensing.times import DAY, seconds
 
-_DAY = 86_400
-_CYCLES = (_DAY, 7 * _DAY, 365.25 * _DAY)
+_CYCLES = (DAY, 7 * DAY, 365.25 * DAY)
 _STRETCH = 3
 """Skipped rounds may make a history at most this many times as long."""
 
@@ -128,7 +127,7 @@ def _history(records: list[Record], units: list[Units]) -> tuple[History, Ints]:
     """The records on evenly spaced rounds, and the place of each of their rounds there."""
     times, count = records[0].times, len(records[0].values)
     spacing = np.diff(seconds(times))
-    step = float(np.median(spacing)) if len(spacing) else _DAY
+    step = float(np.median(spacing)) if len(spacing) else DAY
     strides = np.maximum(np.round(spacing / step), 1).astype(np.int64)
     while strides.sum() > _STRETCH * len(times):
         strides = np.minimum(strides, (strides.max() + 1) // 2)

@@ -4,9 +4,9 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats
 from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.times import DAY
 
-_DAY = 86_400.0
-_CYCLES = ((_DAY, 4, 1.0), (7 * _DAY, 3, 4.0), (365.2425 * _DAY, 4, 1.0))
+_CYCLES = ((DAY, 4, 1.0), (7 * DAY, 3, 4.0), (365.2425 * DAY, 4, 1.0))
 """Each cycle's period, its harmonics, and how many periods a history must span."""
 
 

@@ -13,7 +13,6 @@ from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.logs import DAY
 from motewise.sensing.replay.deadband import bracket, held_run
 from motewise.sensing.replay.on_change import Fleet, listen, scaled, senders
 from motewise.sensing.replay.recording import Recording, RecordingSettings
@@ -23,6 +22,7 @@ from motewise.sensing.reporting.bands import even_devices, in_steps, latest, sha
 from motewise.sensing.reporting.budget import AIM
 from motewise.sensing.reporting.forecasts import with_predictor
 from motewise.sensing.reporting.timed import Clocks, split_budget, unseen
+from motewise.sensing.times import DAY
 
 _TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
 _RECENT_SHARE, _FEWEST_RECENT, _LONGEST_WEEK = 1 / 3, 100, 2100

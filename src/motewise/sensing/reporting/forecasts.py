@@ -7,7 +7,7 @@ from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.fusion.perceptron import train, trust
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.logs import DAY, MONTH
+from motewise.sensing.fusion.silence.logs import MONTH
 from motewise.sensing.fusion.silence.predictor import (
     GAIN,
     HALVING_AGE,
@@ -24,6 +24,7 @@ from motewise.sensing.fusion.silence.predictor import (
 )
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.reporting.bands import latest
+from motewise.sensing.times import DAY
 
 _HARMONICS, _LONGEST_PERIOD, _MOST_PERIODS = 5, 300_000, 90
 _COUNTS = 128

@@ -9,12 +9,13 @@ import pandas as pd
 from motewise._runtime.arrays import Floats
 from motewise._runtime.formatting import with_unit
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.fusion.silence.logs import DAY, MONTH, usual_step
+from motewise.sensing.fusion.silence.logs import MONTH, usual_step
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.tables import EVEN, ON_CHANGE, POLLED, PREDICTOR, TIMED, Scores
 from motewise.sensing.reporting.budget import OVER, UNDER
 from motewise.sensing.reporting.design import Design, ReportingSettings
 from motewise.sensing.reporting.zigbee import zigbee_requests
+from motewise.sensing.times import DAY
 
 
 class ScheduleSettings(ReportingSettings):

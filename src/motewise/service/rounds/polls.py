@@ -5,12 +5,13 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in
+from motewise.sensing.times import DAY
 from motewise.service.network import Network
 from motewise.service.rounds.devices import Devices
 from motewise.service.rounds.refits import moment
 from motewise.service.settings import ServeSettings
 
-_DAY, _TIMEOUT_ROUNDS = 86_400.0, 1.5
+_TIMEOUT_ROUNDS = 1.5
 
 
 class Polls:
@@ -36,7 +37,7 @@ class Polls:
         polled = np.fmax(devices.column("polled"), -np.inf)
         free = network.pollable & ~devices.column("waiting").astype(bool) & (polled < time)
         if downlinks := settings.gateway.downlinks:
-            free &= now - polled > _DAY / downlinks
+            free &= now - polled > DAY / downlinks
         left = max(0, self.budget - int((polled >= time).sum()))
         is_behind = np.fmax(devices.column("heard"), polled) < gap_end
         most = left if self._is_capped else polls_in(USUAL_BUDGET, len(free))
@@ -51,5 +52,5 @@ class Polls:
 
     def timeouts(self, round_length: float) -> Floats:
         """How long each sensor's poll stays outstanding."""
-        usual: Floats = np.maximum(_TIMEOUT_ROUNDS * round_length, _DAY * ~self._network.on_demand)
+        usual: Floats = np.maximum(_TIMEOUT_ROUNDS * round_length, DAY * ~self._network.on_demand)
         return np.full_like(usual, stated) if (stated := self._settings.poll_timeout) else usual

@@ -3,8 +3,8 @@
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.sensing.times import DAY
 
-DAY = 86_400
 MONTH = 365.2425 * DAY / 12
 
 _LONGEST_SKIP = 12
