@@ -1,27 +1,30 @@
-"""Whole series with gaps, shaped (series, rounds): what filling and auditing both need."""
+"""Whole series, shaped (series, rounds): their gaps, regression on neighbours, and groups."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.spatial.distance import cdist
 
-from motewise._runtime.arrays import Array, Bools, Ints
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
 
 TINY = 1e-9
 _LEAST_RIDGE = 1e-3
 _REGRESSIONS, _DAMPING = 3, 0.6
 
-_GROUP, _HALO = 48, 16
-"""The most sensors in a group, and how many from outside it may help."""
-
-_SAMPLED_ROUNDS = 1000
+_SAMPLED_ROUNDS, _AXES = 500, 12
+"""Sensors are compared in at most so many rounds, along so many principal axes."""
 
 
 class Group(NamedTuple):
-    """Sensors that are modelled together. Each sensor is in the `core` of one group."""
+    """Sensors modelled together. It answers for the first `core`; the rest are their neighbours."""
 
-    members: Ints
-    core: Bools
+    sensors: Ints
+    core: int
+
+    @property
+    def own(self) -> Ints:
+        return self.sensors[: self.core]
 
 
 def nearest_readings(seen: Bools) -> tuple[Ints, Ints]:
@@ -71,7 +74,11 @@ def precision(scatter: Array, ridge: float) -> Array:
 
 
 def contrasts(centred: Array, ridge: float) -> Array:
-    """The matrix that turns each series into its residual from a ridge regression on the others."""
+    """The matrix that turns each series into its residual from a ridge regression on the others.
+
+    With W the precision, series i departs from what the others imply by (W x)_i / W_ii. So one
+    inverse gives all the regressions, and their coefficients are the identity less this matrix.
+    """
     inverse = precision(centred @ centred.T, ridge)
     return np.asarray(inverse / np.diagonal(inverse)[:, None], centred.dtype)
 
@@ -111,42 +118,70 @@ def first_guess(series: Array) -> Array:
     return np.asarray(guess)
 
 
-def alike_groups(quantities: list[Array]) -> list[Group]:
-    """Groups of sensors that move alike, so that work grows only in step with the network."""
-    count = len(quantities[0])
-    if count <= _GROUP + _HALO:
-        return [Group(np.arange(count), np.ones(count, bool))]
-    profiles = np.hstack([_profiles(series) for series in quantities])
-    groups, waiting = [], [(np.arange(count), -(-count // _GROUP))]
+def split(points: Floats, most: int) -> list[Ints]:
+    """Compact parts of at most `most` of the `points` (n, d), of nearly equal sizes."""
+    parts, waiting = [], [np.arange(len(points))]
     while waiting:
-        core, parts = waiting.pop()
-        if parts > 1:
-            order = core[np.argsort(_leading_scores(profiles[core]), kind="stable")]
-            cut = len(core) * (parts // 2) // parts
-            waiting += [(order[:cut], parts // 2), (order[cut:], parts - parts // 2)]
+        part = waiting.pop()
+        count = -(-len(part) // most)
+        if count <= 1:
+            parts.append(part)
             continue
-        likeness = (profiles[core] @ profiles.T).max(axis=0)
-        likeness[core] = np.inf
-        members = np.sort(np.argsort(-likeness, kind="stable")[: len(core) + _HALO])
-        groups.append(Group(members, np.isin(members, core)))
-    return groups
+        order = part[np.argsort(points[part, np.ptp(points[part], axis=0).argmax()], kind="stable")]
+        cut = len(part) * (count // 2) // count
+        waiting += [order[cut:], order[:cut]]
+    return parts
 
 
-def _profiles(series: Array) -> Array:
-    """Each sensor's moves between sampled rounds, less half the network's, at unit length."""
-    sampled = interpolate(series[:, :: series.shape[1] // _SAMPLED_ROUNDS + 1])
-    moves = np.diff(sampled, prepend=sampled[:, :1]).astype(np.float32)
-    for _ in range(2):
-        moves -= np.median(moves, axis=0) / 2
-        moves /= np.linalg.norm(moves, axis=1, keepdims=True) + TINY
-    return moves
+def nearest(points: Floats, targets: Floats, count: int) -> Ints:
+    """The `count` of the `points` that lie closest to any of the `targets`."""
+    if len(points) <= count:
+        return np.arange(len(points))
+    outside = points - points.clip(targets.min(axis=0), targets.max(axis=0))
+    close = np.argsort((outside**2).sum(axis=1), kind="stable")[: 3 * count]
+    return close[np.argsort(cdist(points[close], targets).min(axis=1), kind="stable")[:count]]
 
 
-def _leading_scores(profiles: Array) -> Array:
-    """Each row's place along the first principal axis, by power iteration."""
-    centred = profiles - profiles.mean(axis=0)
-    scores = np.linspace(-1, 1, len(centred), dtype=np.float32)
-    for _ in range(20):
-        scores = centred @ (scores @ centred)
-        scores /= np.abs(scores).max() + TINY
-    return np.asarray(scores)
+def near_groups(points: Floats, size: int, halo: int, whole: int) -> tuple[Group, ...]:
+    """Overlapping groups whose cores hold each point once, so that work grows linearly.
+
+    A core has at most `size` points, and `halo` neighbours. Up to `whole` points are one group.
+    """
+    if len(points) <= whole:
+        return (Group(np.arange(len(points)), len(points)),)
+    groups = []
+    for core in split(points, size):
+        around = nearest(points, points[core], len(core) + halo)
+        groups.append(Group(np.append(core, around[~np.isin(around, core)][:halo]), len(core)))
+    return tuple(groups)
+
+
+def similar_groups(
+    quantities: list[Array], size: int = 48, halo: int = 16, whole: int = 64
+) -> tuple[Group, ...]:
+    """`near_groups` of sensors that move alike, in each quantity's series (sensors, rounds).
+
+    A sensor's place is given by its moves between sampled rounds, less half the network's.
+    """
+    profiles = []
+    for series in quantities:
+        moves = changes(interpolate(series[:, :: series.shape[1] // _SAMPLED_ROUNDS + 1]))
+        for _ in range(2):
+            moves -= np.median(moves, axis=0) / 2
+            moves /= np.linalg.norm(moves, axis=1, keepdims=True) + TINY
+        profiles.append(moves)
+    points = np.hstack(profiles, dtype=float)
+    if len(points) > whole:
+        points -= points.mean(axis=0)
+        points = points @ np.linalg.eigh(points.T @ points)[1][:, -_AXES:]
+    return near_groups(points, size, halo, whole)
+
+
+class _Masked(NamedTuple):
+    members: Ints
+    core: Bools
+
+
+def alike_groups(quantities: list[Array]) -> list[_Masked]:
+    """`similar_groups`, with each core as a mask."""
+    return [_Masked(s, np.arange(len(s)) < core) for s, core in similar_groups(quantities)]

@@ -14,7 +14,27 @@ Weights = tuple[Array, ...]
 Slope = Callable[[Array, slice], Array]
 """From the outputs for some of the samples to the loss's gradient with respect to them."""
 
-_RATE, _MOMENTUM, _SQUARES = 0.01, 0.1, 0.01
+_RATE = 0.01
+_MOMENTUM, _SQUARES = 0.1, 0.01
+"""The weight of a new gradient in Adam's running means of gradients and of their squares."""
+
+
+class Adam:
+    """AdamW (Loshchilov and Hutter), at a `rate` that falls linearly to zero over the `steps`."""
+
+    def __init__(self, parameters: Array, rate: float, steps: int, decay: float = 0.0) -> None:
+        self.parameters, self.rate, self.steps, self.decay = parameters, rate, steps, decay
+        self.mean, self.square, self.taken = 0 * parameters, 0 * parameters, 0
+
+    def descend(self, gradient: Array) -> None:
+        """Move the parameters, in place, one step down the `gradient`."""
+        rate = self.rate * (1 - self.taken / self.steps)
+        self.taken += 1
+        # The divisors take the bias toward zero out of the first means.
+        self.mean += _MOMENTUM / (1 - (1 - _MOMENTUM) ** self.taken) * (gradient - self.mean)
+        self.square += _SQUARES / (1 - (1 - _SQUARES) ** self.taken) * (gradient**2 - self.square)
+        step = self.mean / (np.sqrt(self.square) + 1e-12)
+        self.parameters -= rate * (step + self.decay * self.parameters)
 
 
 def outputs(weights: Weights, inputs: Array) -> Array:
@@ -42,7 +62,7 @@ def train(
     shapes = [(given + 1, made) for given, made in pairwise((features, *sizes))]
     shapes[-1] = (shapes[-1][0] + features, sizes[-1])
     ends = np.cumsum([rows * columns for rows, columns in shapes])
-    flat, gradient, mean, square = np.zeros((4, ends[-1]), np.float32)
+    flat, gradient = np.zeros((2, ends[-1]), np.float32)
     weights, gradients = (
         tuple(
             part.reshape(shape) for part, shape in zip(np.split(whole, ends), shapes, strict=False)
@@ -51,7 +71,8 @@ def train(
     )
     for layer in weights[:-1]:
         layer[:-1] = random.normal(size=layer[:-1].shape) / len(layer) ** 0.5
-    for step, start in enumerate(random.integers(max(len(inputs) - batch, 1), size=steps).tolist()):
+    adam = Adam(flat, _RATE, steps, decay)
+    for start in random.integers(max(len(inputs) - batch, 1), size=steps).tolist():
         checkpoint()
         rows = slice(start, start + batch)
         *seen, found = _layers(weights, inputs[rows])
@@ -61,9 +82,7 @@ def train(
             if index:
                 width = sizes[index - 1]
                 back = back @ weights[index][:width].T * (seen[index][:, :width] > 0)
-        mean += _MOMENTUM * (gradient - mean)
-        square += max(_SQUARES, 1 / (step + 1)) * (gradient * gradient - square)
-        flat -= _RATE * (1 - step / steps) * (mean / (np.sqrt(square) + 1e-6) + decay * flat)
+        adam.descend(gradient)
     return weights
 
 
