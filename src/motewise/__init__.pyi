@@ -44,15 +44,15 @@ from .report.audit_page import write_audit as write_audit
 from .sensing.alerts.scoring import score_alerts as score_alerts
 from .sensing.quantities import Quantity as Quantity
 from .sensing.reporting.budget import BudgetKeeper as BudgetKeeper
-from .sensing.reporting.result import Schedule as Schedule
-from .sensing.replay.result import Replay as Replay
+from .sensing.reporting.schedule import Schedule as Schedule
+from .sensing.replay.history import Replay as Replay
 from .sensing.maps.result import FieldMap as FieldMap
 from .sensing.fill.fill import Filled as Filled
 from .sensing.audit.audit import Audit as Audit
 from .sensing.alerts.scoring import AlertScore as AlertScore
 from .sensing.fusion.settings import CenterSettings as CenterSettings
-from .sensing.reporting.result import ScheduleSettings as ScheduleSettings
-from .sensing.replay.result import ReplaySettings as ReplaySettings
+from .sensing.reporting.schedule import ScheduleSettings as ScheduleSettings
+from .sensing.replay.history import ReplaySettings as ReplaySettings
 from .sensing.maps.result import MapSettings as MapSettings
 
 # Live

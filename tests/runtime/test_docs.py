@@ -17,6 +17,7 @@ built_in_plant check_sampler check_scheme compare_alarms compare_samplers emulat
 export_history load_scheme map_field next_below next_uniform plan_alarms read_alarm_log
 read_hazards read_plan read_points read_readings read_sensors read_snapshot replay_history
 reproduce run_study save_plan save_scheme schedule_reports score_patterns score_plan serve
+rebuild_rounds train_poller
 simulate_plant simulate_readings sweep to_degrees train_sampler write_study write_table
 """
 
@@ -61,10 +62,8 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_imports_in_the_first_releases_manual_work():
-    from motewise.jobs.learn_to_sense import rebuild_rounds, train_poller
     from motewise.sensing.learn_to_sense.samplers import draw_mixture
 
-    assert (rebuild_rounds, train_poller) == (motewise.rebuild_rounds, motewise.train_poller)
     assert callable(draw_mixture)
     assert [name for name in RELEASED.split() if not hasattr(motewise, name)] == []
 

@@ -55,7 +55,7 @@ def test_skipped_rounds_and_months_are_counted():
 
 
 def test_restless_sensors_report_most_and_that_pays(result):
-    intervals = result.intervals["interval_rounds"]
+    intervals = result.intervals["heartbeat"]
     assert intervals[:2].max() < intervals[2:].min()
     assert result.rmse < 0.7 * result.even_rmse
 
@@ -66,7 +66,7 @@ def test_devices_that_follow_the_table_get_the_quoted_error(restless, result):
     center, errors = motewise.FusionCenter(sensors, restless[1].iloc[:144]), []
     for time, row in readings.iterrows():
         clock = (time - result.start).total_seconds()
-        center.tell(time, row[clock % plan["interval_seconds"] == plan["offset_seconds"]])
+        center.tell(time, row[clock % plan["heartbeat"] == plan["offset"]])
         errors += list(center.estimate()["mean"] - row)
     assert result.rmse == pytest.approx(np.sqrt(np.mean(np.square(errors))))
 
@@ -104,4 +104,4 @@ def test_command_writes_a_table_to_act_on(cli, files, tmp_path):
     table = pd.read_csv(tmp_path / "motewise-schedule/schedule.csv")
     assert list(table["offset"]) == [row["offset"] for row in shown["intervals"]]
     assert set(table["every"]) == {"5 h"}
-    assert sorted(table["offset_seconds"]) == list(range(0, 20 * 900, 900))
+    assert sorted(table["offset"]) == list(range(0, 20 * 900, 900))

@@ -17,7 +17,8 @@ def schedule(rooms):
 
 def test_devices_that_follow_the_table_get_the_quoted_scores(rooms, schedule, on_change):
     table, truth = schedule.intervals.set_index("id"), rooms[CUT:]
-    reports, _ = on_change(truth, rooms.iloc[CUT - 1], table["deadband"], table["interval_rounds"])
+    beats = table["heartbeat"] / (rooms.index[1] - rooms.index[0]).total_seconds()
+    reports, _ = on_change(truth, rooms.iloc[CUT - 1], table["deadband"], beats)
     center, means = (
         FusionCenter(schedule.intervals[["id", "deadband", "heartbeat"]], rooms[:CUT]),
         [],

@@ -12,10 +12,14 @@ log = logging.getLogger("motewise")
 """`info` says what was read or assumed; `warning` says what was dropped or is doubtful."""
 
 
+def unseen(amount: float) -> None:
+    """Progress that is not shown."""
+
+
 @contextmanager
 def silent(description: str, total: float) -> Iterator[Advance]:
     """The tracker that shows nothing."""
-    yield lambda amount: None
+    yield unseen
 
 
 tracker: ContextVar[Tracker] = ContextVar("tracker", default=silent)

@@ -1,11 +1,29 @@
 """The base of every group of settings."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from motewise._runtime.errors import InputError, unknown
+
+
+def as_share(value: Any) -> Any:
+    """Text such as "20%" as 0.2. Anything else stays as it is."""
+    is_percent = isinstance(value, str) and value.strip().endswith("%")
+    return float(value.strip()[:-1]) / 100 if is_percent else value
+
+
+def as_seconds(value: Any) -> Any:
+    """Text such as "30min" as 1800.0. Anything else stays as it is."""
+    import pandas as pd
+
+    is_words = isinstance(value, str) and any(map(str.isalpha, value))
+    return pd.Timedelta(value).total_seconds() if is_words else value
+
+
+Share = Annotated[float, BeforeValidator(as_share)]
+Seconds = Annotated[float, BeforeValidator(as_seconds)]
 
 
 class Settings(BaseModel):

@@ -11,8 +11,8 @@ from motewise.firmware.export import Export, c_name, render
 from motewise.firmware.sizes import measure
 from motewise.sensing.fusion.silence import predictor as model
 from motewise.sensing.fusion.silence.devices import Devices, Memory
-from motewise.sensing.replay.result import Replay
-from motewise.sensing.reporting.result import Schedule
+from motewise.sensing.replay.history import Replay
+from motewise.sensing.reporting.schedule import Schedule
 
 _TESTED_SENSORS, _TESTED_ROUNDS = 8, 250
 _TEMPLATES = {

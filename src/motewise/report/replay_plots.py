@@ -28,9 +28,9 @@ from motewise.report.figures import (
 )
 from motewise.report.ground import Ground
 from motewise.sensing.quantities import UNNAMED
-from motewise.sensing.replay.result import Replay
+from motewise.sensing.replay.history import Replay
 from motewise.sensing.replay.tables import DEADBAND, LEARN_TO_SENSE, METHOD_NAMES, ROUND_ROBIN
-from motewise.sensing.reporting.result import Schedule
+from motewise.sensing.reporting.schedule import Schedule
 from motewise.sensing.reporting.zigbee import zigbee_requests
 from motewise.sensing.times import moment
 

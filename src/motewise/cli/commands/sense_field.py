@@ -16,8 +16,8 @@ from motewise.files.options import ReadOptions
 if TYPE_CHECKING:
     import pandas as pd
 
-    from motewise.sensing.replay.result import Replay
-    from motewise.sensing.reporting.result import Schedule
+    from motewise.sensing.replay.history import Replay
+    from motewise.sensing.reporting.schedule import Schedule
 
 History = Annotated[
     str | None,

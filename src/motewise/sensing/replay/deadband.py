@@ -14,9 +14,15 @@ _SHARINGS, _CLOSE, _OVERSTEP = 8, 0.01, 1.3
 """Quantities meet in one message, so their readings must change by more than the messages."""
 
 
-def bracket(is_enough: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
-    """Two close numbers between `low` and `high`, of which only the larger `is_enough`."""
-    for _ in range(_HALVINGS):
+def bracket(
+    is_enough: Callable[[float], object], low: float, high: float, halvings: int = _HALVINGS
+) -> tuple[float, float]:
+    """Two close numbers between `low` and `high`, of which only the larger `is_enough`.
+
+    Counts of messages rise in steps, and callers need the side of the step that keeps the budget.
+    A root finder returns one point on either side.
+    """
+    for _ in range(halvings):
         checkpoint()
         middle = (low * high) ** 0.5
         low, high = (low, middle) if is_enough(middle) else (middle, high)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.errors import InputError
-from motewise._runtime.progress import Advance, log
-from motewise._runtime.settings import Settings
+from motewise._runtime.progress import Advance, log, unseen
+from motewise._runtime.settings import Settings, Share, as_share
 from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
 from motewise.files.readings import held, read_network
@@ -37,17 +37,12 @@ _STEADY_BAND, _STEADY_LEVEL = 0.01, 10.0
 _ONE_SENSORS_SHARE, _FEWEST_TO_BLAME, _NEGLIGIBLE = 0.8, 5, 0.02
 
 
-def _share(value: Any) -> Any:
-    percent = isinstance(value, str) and value.strip().endswith("%")
-    return float(value.strip()[:-1]) / 100 if percent else value
-
-
 class RecordingSettings(Settings):
     """What every replay of a history shares."""
 
     budget: int | float | str | None = None
     """Polls or messages a round: a count, or a share of the sensors; 20% if unset."""
-    history_share: Annotated[float, BeforeValidator(_share)] = Field(0.6, gt=0, lt=1)
+    history_share: Share = Field(0.6, gt=0, lt=1)
     """The early share of the rounds that is history. The rest is scored."""
     rounds: int | None = Field(None, ge=1)
     """The most rounds to score after the history; all if unset."""
@@ -66,7 +61,7 @@ class RecordingSettings(Settings):
 
     def messages(self, sensors: int) -> float:
         """The budget as a mean, which need not be whole."""
-        amount = float(_share(self.budget or USUAL_BUDGET))
+        amount = float(as_share(self.budget or USUAL_BUDGET))
         return amount * sensors if amount < 1 else float(self.polls(sensors))
 
 
@@ -224,8 +219,8 @@ class Recording:
     def play(
         self,
         fitted: FusionCenter,
-        advance: Advance,
         budget: int,
+        advance: Advance = unseen,
         *,
         error: float | dict[str, float] | None = None,
         due: Bools | None = None,

@@ -1,27 +1,27 @@
 """How a network should report: on change, by a predictor, by its clocks, or when polled."""
 
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from pydantic import BeforeValidator, Field, PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.progress import Advance
+from motewise._runtime.progress import Advance, unseen
+from motewise._runtime.settings import Seconds
 from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.silence.devices import Devices
 from motewise.sensing.replay.deadband import bracket, held_run
-from motewise.sensing.replay.on_change import Fleet, listen, scaled, senders
 from motewise.sensing.replay.recording import Recording, RecordingSettings
 from motewise.sensing.replay.scores import pooled
 from motewise.sensing.replay.tables import ON_CHANGE, POLLED, PREDICTOR, TIMED, Trial
 from motewise.sensing.reporting.bands import even_devices, in_steps, latest, shared_out
 from motewise.sensing.reporting.budget import AIM
+from motewise.sensing.reporting.fleet import Fleet, listen, scaled, senders
 from motewise.sensing.reporting.forecasts import with_predictor
-from motewise.sensing.reporting.timed import Clocks, split_budget, unseen
+from motewise.sensing.reporting.timetable import Clocks, split_budget
 from motewise.sensing.times import DAY
 
 _TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
@@ -42,18 +42,13 @@ _SCREENED, _USUAL_AGE, _SHARED_PATTERNS, _CLOCKS_CHANCE = 400, 3, 0.1, 0.12
 """Clocks are tried if the steps, less their main patterns, have this share of a band's square."""
 
 
-def _in_seconds(value: Any) -> Any:
-    is_words = isinstance(value, str) and any(map(str.isalpha, value))
-    return pd.Timedelta(value).total_seconds() if is_words else value
-
-
 class ReportingSettings(RecordingSettings):
     """What replays and schedules share."""
 
     method: str
     error: PositiveFloat | dict[str, PositiveFloat] | None = None
     """The RMS error to aim for, or one for each quantity; a budget then caps the messages."""
-    heartbeat: Annotated[PositiveFloat | None, BeforeValidator(_in_seconds)] = None
+    heartbeat: Seconds | None = Field(None, gt=0)
     """Every sensor's heartbeat, such as "1h"; if unset, each gets its own."""
     patience: float = Field(3.0, ge=1, le=1000)
     """No timed interval is much longer than this many times the even one."""
@@ -76,7 +71,11 @@ class Design(NamedTuple):
         return scaled(self.exact, factor, recording)
 
     def play(
-        self, recording: Recording, center: FusionCenter, budget: float | None, advance: Advance
+        self,
+        recording: Recording,
+        center: FusionCenter,
+        advance: Advance = unseen,
+        budget: float | None = None,
     ) -> Trial:
         """The later rounds. A fleet leaves `center` at their end, and keeps to any `budget`."""
         if self.clocks:
@@ -170,7 +169,7 @@ def _for_error(
 
     fleet = fitted(dict.fromkeys(targets, _UNTRIED_GAIN))
     if trial:
-        runs = usual._replace(exact=fleet).play(trial, trial.fit(chosen.center), None, unseen).runs
+        runs = usual._replace(exact=fleet).play(trial, trial.fit(chosen.center)).runs
         held = {name: _held_error(recording.parts[name], fleet[name]) for name in targets}
         gains = {name: runs[name].rmse / held[name] if held[name] else 1.0 for name in targets}
         fleet = fitted({name: float(np.clip(gain, 0.5, 1.5)) for name, gain in gains.items()})
@@ -225,14 +224,14 @@ def _best_of_all(
         return Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
 
     held = {name: held_run(trial.parts[name], one) for name, one in own.fleet(trial).items()}
-    runs = {TIMED: clocks(TIMED).play(trial, center, unseen).runs}
+    runs = {TIMED: clocks(TIMED).play(trial, center).runs}
     # Learning silence is the slow part, and it is spared where clocks are not even close.
     if any(runs[TIMED][name].rmse > _USUAL_GAIN * held[name].rmse for name in held):
         return own
     if (polls := clocks(POLLED)).polls and pollable_column(recording.sensors).all():
-        runs[POLLED] = polls.play(trial, center, unseen).runs
+        runs[POLLED] = polls.play(trial, center).runs
     best = min(runs, key=lambda reports: pooled(runs[reports], held).rmse)
-    rival = own.play(trial, center.copy(), None, unseen).runs
+    rival = own.play(trial, center.copy()).runs
     is_better = all(runs[best][name].rmse <= rival[name].rmse for name in held)
     if not (is_better and pooled(runs[best], held).clearly_beats(pooled(rival, held))):
         return own

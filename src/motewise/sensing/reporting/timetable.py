@@ -1,16 +1,26 @@
-"""Timetables for sensors that report by their own clocks.
+"""Timetables for sensors that report by their own clocks, with polls for the others.
 
 A budget of k reports a round is k lanes. The m sensors of a lane take turns, so each has the
 interval m, and every round has exactly k reports.
 """
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.errors import InputError
+from motewise._runtime.progress import Advance, unseen
 from motewise._runtime.threads import checkpoint
+from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.center.inputs import pollable_column
 from motewise.sensing.fusion.silence.logs import usual_step
+from motewise.sensing.replay.deadband import bracket
+from motewise.sensing.replay.recording import Recording
+from motewise.sensing.replay.scores import heard, messages, pooled
+from motewise.sensing.replay.tables import Trial
 
 _LIKENESS_ROUNDS = 1000
 _SWEEPS = 2
@@ -36,12 +46,8 @@ def round_numbers(times: Floats) -> tuple[Ints, float]:
 def report_rates(weights: Floats, budget: int, slowest: float) -> Floats:
     """Rates in proportion to `weights` that sum to `budget`, each from `slowest` to 1."""
     weights = weights / (weights.max() or 1.0) + 1e-9
-    low, high = 0.0, 1e9
-    for _ in range(100):
-        scale = (low + high) / 2
-        fits = np.clip(scale * weights, slowest, 1).sum() <= budget
-        low, high = (scale, high) if fits else (low, scale)
-    return np.asarray(np.clip(low * weights, slowest, 1))
+    scale = bracket(lambda s: np.clip(s * weights, slowest, 1).sum() > budget, 1e-9, 1e9, 52)[0]
+    return np.asarray(np.clip(scale * weights, slowest, 1))
 
 
 def cut_lanes(rates: Floats, budget: int) -> list[Ints]:
@@ -82,3 +88,67 @@ def design_timetable(weights: Floats, changes: Floats, budget: int, patience: fl
     """Share `budget` reports a round by `weights`; none waits much over `patience` even turns."""
     rates = report_rates(weights, budget, budget / (patience * len(weights)))
     return stagger(cut_lanes(rates, budget), changes)
+
+
+@dataclass(frozen=True)
+class Clocks:
+    """Which sensors keep a timetable, how the budget is split, and each time's round number."""
+
+    timed: Bools
+    reports: int
+    polls: int
+    rounds: "pd.Series[int]"
+    changes: Floats
+    timetable: Timetable
+
+    @classmethod
+    def even(cls, recording: Recording, timed: Bools, reports: int, polls: int) -> "Clocks":
+        """With the same interval for all, as near as can be."""
+        times = recording.past.index.append(recording.later.index)
+        rounds = pd.Series(round_numbers(np.concatenate(recording.times))[0], times)
+        changes = np.vstack([unit_changes(p.history[:, timed]) for p in recording.parts.values()])
+        timetable = Timetable(*np.ones((2, 0), np.int64))
+        if reports:
+            timetable = design_timetable(np.ones(timed.sum()), changes, reports, 1.0)
+        return cls(timed, reports, polls, rounds, changes, timetable)
+
+    def play(self, recording: Recording, center: FusionCenter, advance: Advance = unseen) -> Trial:
+        due = np.zeros(recording.up.shape, bool)
+        numbers = np.asarray(self.rounds.loc[recording.later.index], np.int64)
+        due[:, self.timed] = self.timetable.due(numbers)
+        runs = recording.play(center, self.polls, advance, due=due)
+        return Trial(runs, messages(runs) - float((due & recording.up).sum(axis=1).mean()))
+
+    def improved(self, trial: Recording, center: FusionCenter, patience: float) -> "Clocks":
+        """Try rates that follow these clocks' errors, and the polls the center would choose.
+
+        The first third of the trial sets the rates and the rest judges them, or luck would pass.
+        """
+        if not 1 < self.reports < self.timed.sum():
+            return self
+        cut, units = len(trial.later) // 3, self.play(trial, center).runs
+        baseline, free = pooled(units, units), center.copy()
+        errors = np.sqrt(baseline[:cut].squared_errors().sum(axis=0))[self.timed]
+        free.set_pollable(trial.sensors["id"], True)
+        asked = trial.first(cut).play(free, self.reports + self.polls)
+        polls = heard(asked).sum(axis=0)[self.timed]
+        best, least = self, baseline[cut:].rmse
+        for weights in (errors, polls * 1.0, np.sqrt(polls), errors * np.sqrt(polls)):
+            timetable = design_timetable(weights, self.changes, self.reports, patience)
+            clocks = replace(self, timetable=timetable)
+            run = pooled(clocks.play(trial, center).runs, units)[cut:]
+            if run.rmse < least and run.clearly_beats(baseline[cut:]):
+                best, least = clocks, run.rmse
+        return best
+
+
+def split_budget(recording: Recording, budget: int) -> Clocks:
+    """Even clocks for the sensors that are not marked `pollable`, and polls for those that are."""
+    timed = ~pollable_column(recording.sensors, usual=False)
+    if not timed.any():
+        raise InputError(
+            "every sensor is marked pollable, so none needs a timetable; "
+            "mark some false, or drop the column 'pollable' to schedule them all"
+        )
+    reports = max(1, round(budget * timed.mean()))
+    return Clocks.even(recording, timed, reports, budget - reports)
