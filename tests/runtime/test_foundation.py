@@ -12,7 +12,7 @@ from motewise._runtime.formatting import duration, percent
 from motewise._runtime.intervals import mean_interval, share_interval
 from motewise._runtime.settings import Settings
 from motewise._runtime.threads import checkpoint, map_threads
-from motewise.cli.options import JOB_ARGUMENTS
+from motewise.cli.command import JOB_ARGUMENTS
 from motewise.files.archive import load_archive, save_archive
 from motewise.streams import new_streams, next_bits, next_complex_normal
 

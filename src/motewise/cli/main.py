@@ -11,7 +11,7 @@ import typer
 
 from motewise._runtime.errors import InputError
 from motewise.cli import commands
-from motewise.cli.groups import app
+from motewise.cli.command import app
 from motewise.cli.terminal import listen
 
 _INTERRUPTED = 130

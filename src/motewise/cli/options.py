@@ -1,80 +1,78 @@
 """Options that several commands share, so that they agree."""
 
-import tomllib
-from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Literal
 
-from typer import Option
-
-from motewise._runtime.errors import InputError
-
-Sensors = Annotated[Path | None, Option(metavar="FILE", help="Sensors: id, and x,y or lon,lat.")]
-Readings = Annotated[Path | None, Option(metavar="FILE", help="History, wide or long.")]
-Hazards = Annotated[
-    Path | None, Option(metavar="FILE", help="Where alarms start: x,y and optional weight,radius.")
-]
-Walls = Annotated[
-    Path | None, Option(metavar="FILE", help="Walls: x1,y1,x2,y2 and optional floor,loss_db.")
-]
-Limits = Annotated[
-    Path | None, Option(metavar="FILE", help="Alert limits: zone or id, alert_low, alert_high.")
-]
-Channels = Annotated[
-    int | None, Option(metavar="M", help="Channels, each with a receiver; 1 to 16.")
-]
-Slots = Annotated[int | None, Option(metavar="K", help="Slots for an alarm's first message.")]
-Reach = Annotated[
-    float | None, Option(metavar="METRES", help="A device wakes with chance exp(-distance/reach).")
-]
-Budget = Annotated[
-    str | None, Option(metavar="N", help="Messages a round: a count, or a share such as 20%.")
-]
-Runs = Annotated[int | None, Option(metavar="R", help="Independent runs.")]
-PacketLoss = Annotated[
-    float | None, Option(metavar="P", help="The chance that a lone packet is lost.")
-]
-Seed = Annotated[int | None, Option(metavar="S", help="Seed of every random stream.")]
-Threads = Annotated[int | None, Option(metavar="K", min=1, help="Threads; one a core by default.")]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON value.")]
-SettingsFile = Annotated[
-    Path | None, Option("--settings", metavar="FILE", help="A TOML file of settings.")
-]
-Assignments = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting; may be repeated.")
-]
+from motewise.cli.command import Option
+from motewise.files.options import Coordinates, DateOrder, Decimal
 
 
-# The jobs take these beside their settings, so no setting can have their names.
-JOB_ARGUMENTS = {
-    *("sensors", "readings", "hazards", "new_hazards", "log", "snapshot", "candidates", "read"),
-    *("scheme", "schemes", "methods", "samplers", "policy", "resume", "quick"),
-    *("gateways", "links", "walls", "limits", "keep", "receiver", "traffic", "plan", "now"),
-    *("apply", "baseline", "out", "threads", "scheduler", "stop"),
-}
+def file(name: str, help: str, metavar: str = "FILE") -> Option:
+    """A file that the job reads."""
+    return Option(name, Path, metavar, help)
 
 
-def gather_settings(
-    file: Path | None, assignments: list[str] | None, allowed: Collection[str] = (), **options: Any
-) -> dict[str, Any]:
-    """Settings from a file, then from `--set`, then from the options that were given."""
-    from motewise._runtime.settings import merged
-    from motewise.files.toml import read_toml
-
-    assigned = dict(map(_parse_assignment, assignments or []))
-    given = {name: value for name, value in options.items() if value is not None}
-    stated = merged(read_toml(file) if file else {}, assigned)
-    if misplaced := sorted(JOB_ARGUMENTS.intersection(stated).difference(allowed)):
-        raise InputError(f"unknown setting {misplaced[0]!r}; see this command's options in --help")
-    return merged(stated, given)
+def output(help: str, default: str = "", metavar: str = "DIR") -> Option:
+    """The option `--out`."""
+    return Option("out", Path, metavar, help, default=Path(default) if default else None)
 
 
-def _parse_assignment(assignment: str) -> tuple[str, Any]:
-    name, equals, text = assignment.partition("=")
-    if not equals:
-        raise InputError(f"--set takes NAME=VALUE, not {assignment!r}")
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = text  # a bare word needs no quotes
-    return name.strip().replace("-", "_"), value
+def flag(name: str, help: str) -> Option:
+    """An option without a value."""
+    return Option(name, bool, None, help)
+
+
+SENSORS = file("sensors", "Sensors: id, and x,y or lon,lat.")
+READINGS = file("readings", "History, wide or long.")
+HISTORY = SENSORS, READINGS._replace(default=...)
+"""For the commands that cannot work without readings."""
+
+HAZARDS = file("hazards", "Where alarms start: x,y and optional weight,radius.")
+WALLS = file("walls", "Walls: x1,y1,x2,y2 and optional floor,loss_db.")
+LIMITS = file("limits", "Alert limits: zone or id, alert_low, alert_high.")
+GATEWAYS = file("gateways", "id,x,y; one in the middle of each floor by default.")
+LINKS = file("links", "Measured links: source,target,rssi.")
+CHANNELS = Option("channels", int, "M", "Channels, each with a receiver; 1 to 16.")
+SLOTS = Option("slots", int, "K", "Slots for an alarm's first message.")
+REACH = Option("reach", float, "METRES", "A device wakes with chance exp(-distance/reach).")
+RADIO = Option(
+    "radio",
+    Literal["collision", "802.15.4"],
+    None,
+    "The papers' channel, or real links with capture.",
+    "radio.model",
+)
+SEED = Option("seed", int, "S", "Seed of every random stream.")
+ALARM_SITE = (
+    *(REACH, HAZARDS, RADIO, GATEWAYS, LINKS, WALLS, SEED),
+    Option("receiver", str, "FILE.py:CLASS", "Your own rule for who is heard."),
+    Option("packet_loss", float, "P", "The chance that a lone packet is lost."),
+)
+"""For the commands that send alarms over a radio."""
+
+BUDGET = Option("budget", str, "N", "Messages a round: a count, or a share; 20% by default.")
+BASELINE = Option("baseline", str, "NAME", "Take paired differences from this one.")
+THREADS = Option("threads", int, "K", "Threads; one a core by default.")
+JSON = Option("json", bool, None, "Print the result as one JSON value.")
+SET = Option("set", list[str], "NAME=VALUE", "Any setting; may be repeated.")
+SETTINGS = file("settings", "A TOML file of settings."), SET
+
+READING = tuple(
+    option._replace(keyword=f"read.{option.keyword or option.name}")
+    for option in (
+        Option("column", list[str], "ROLE=NAME", "Name a column, as in id=Tag.", "columns"),
+        Option("sheet", list[str], "NAME", "The sheet of a workbook."),
+        Option("encoding", str, "NAME", "For text that is not UTF-8: cp1252."),
+        Option("decimal", Decimal, None, "The decimal mark."),
+        Option("missing", list[str], "WORD", "A cell that means no reading."),
+        Option("coordinates", Coordinates, None, "What x and y are."),
+        Option("date_order", DateOrder, None, "How to read 01/02/2024."),
+        Option("timezone", str, "ZONE", "Of local times: Europe/Berlin."),
+        Option("step", str, "LENGTH", "Average readings into rounds: 15min."),
+        Option("quantity", str, "NAME", "One of several quantities: co2."),
+    )
+)
+"""The fields of `ReadOptions`, which the job gets as `read`."""
+
+USUAL = (*SETTINGS, JSON, *READING)
+"""For a command that reads tables, has settings and prints a result."""

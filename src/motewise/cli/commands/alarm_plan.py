@@ -1,94 +1,99 @@
-"""`motewise alarm plan`."""
+"""`motewise alarm plan`, `motewise alarm score` and `motewise alarm export`."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Option
+from typer import Argument
 
-from motewise._runtime.progress import log as notes
+from motewise._runtime.progress import log
 from motewise.cli import options
-from motewise.cli.groups import alarm
-from motewise.cli.radio import Gateways, Links, Radio, Receiver, Walls
-from motewise.cli.reading import reads_tables
+from motewise.cli.command import Given, Option, alarm, command
 from motewise.cli.terminal import show_json, show_table
-from motewise.files.options import ReadOptions
 
 
-@alarm.command("plan")
-@reads_tables
-def plan(
-    read: ReadOptions,
-    sensors: options.Sensors = None,
-    reach: options.Reach = None,
-    hazards: options.Hazards = None,
-    radio: Radio = None,
-    gateways: Gateways = None,
-    links: Links = None,
-    walls: Walls = None,
-    receiver: Receiver = None,
-    keep: Annotated[
-        Path | None,
-        Option(metavar="PLAN.csv", help="Add devices to this plan; move none of its own."),
-    ] = None,
-    log: Annotated[
-        Path | None, Option(metavar="FILE", help="An alarm log, time,tag, in place of a layout.")
-    ] = None,
-    window: Annotated[
-        float | None, Option(metavar="SECONDS", help="The length of an incident; 1 by default.")
-    ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Keep the log's runs or sites apart.")
-    ] = None,
-    channels: options.Channels = None,
-    target: Annotated[
-        float | None,
-        Option(metavar="P", help="Use the fewest channels that deliver this share, as in 0.9999."),
-    ] = None,
-    slots: options.Slots = None,
-    packet_loss: options.PacketLoss = None,
-    multi_channel: Annotated[
-        bool | None, Option("--multi-channel", help="Let a device use several channels at once.")
-    ] = None,
-    out: Annotated[
-        Path, Option(metavar="PLAN.csv", help="The plan; its page and map are written beside it.")
-    ] = Path("motewise-plan/plan.csv"),
-    seed: options.Seed = None,
-    threads: options.Threads = None,
-    settings: options.SettingsFile = None,
-    assignments: options.Assignments = None,
-    as_json: options.Json = False,
-) -> None:
+@command(
+    alarm,
+    options.SENSORS,
+    *options.ALARM_SITE,
+    options.file("keep", "Add devices to this plan; move none of its own.", "PLAN.csv"),
+    options.file("log", "An alarm log, time,tag, in place of a layout."),
+    Option("window", float, "SECONDS", "The length of an incident; 1 by default."),
+    Option("group", str, "COLUMN", "Keep the log's runs or sites apart."),
+    options.CHANNELS,
+    Option("target", float, "P", "Use the fewest channels that deliver this share, as in 0.9999."),
+    options.SLOTS,
+    options.flag("multi_channel", "Let a device use several channels at once."),
+    options.output(
+        "The plan; its page and map go beside it.", "motewise-plan/plan.csv", "PLAN.csv"
+    ),
+    options.THREADS,
+    *options.USUAL,
+)
+def plan(given: Given, out: Path, json: bool) -> None:
     """Design the network's access plan; two slots by default."""
     from motewise.alarm.plan.design import plan_alarms
-    from motewise.files.writing import refuse_overwrite
     from motewise.report.plan_page import plan_files, save_plan
     from motewise.report.plan_text import plan_findings, plan_warnings, robustness_table
 
-    tables: dict[str, Any] = {"gateways": gateways, "links": links, "walls": walls}
-    tables |= {"hazards": hazards, "log": log, "keep": keep}
-    refuse_overwrite(plan_files(out, log is not None), [sensors, settings, *tables.values()])
-    given = options.gather_settings(
-        settings,
-        assignments,
-        (),
-        **{"radio.model": radio},
-        receiver=receiver,
-        reach=reach,
-        window=window,
-        group=group,
-        channels=channels,
-        target=target,
-        slots=slots,
-        packet_loss=packet_loss,
-        multi_channel=multi_channel,
-        seed=seed,
-    )
-    result = plan_alarms(sensors, read=read, threads=threads, **tables, **given)
-    notes.info(f"Wrote {', '.join(map(str, save_plan(result, out)))}.")
-    if as_json:
+    given.protect(plan_files(out, "log" in given))
+    result = plan_alarms(**given)
+    log.info(f"Wrote {', '.join(map(str, save_plan(result, out)))}.")
+    if json:
         for warning in plan_warnings(result):
-            notes.warning(warning)
+            log.warning(warning)
         show_json(result.summary())
     else:
         print(*plan_findings(result), "", sep="\n")
         show_table(robustness_table(result))
+
+
+@command(
+    alarm, options.SENSORS._replace(default=...), *options.ALARM_SITE, options.SLOTS, *options.USUAL
+)
+def score(
+    given: Given,
+    plan: Annotated[Path, Argument(metavar="PLAN.csv", help="Any plan: id,slot,channel.")],
+    json: bool,
+) -> None:
+    """Compute how a plan fares on a layout."""
+    import pandas as pd
+
+    from motewise.alarm.plan.result import score_facts
+    from motewise.alarm.plan.score import score_plan
+
+    facts = score_facts(score_plan(plan=plan, **given))
+    if json:
+        show_json(facts)
+    else:
+        show_table(pd.DataFrame(facts.items(), columns=["figure", "value"], dtype=object))
+
+
+@command(
+    alarm,
+    options.output("Where the C goes.", "firmware"),
+    Option("name", str, "PREFIX", "Of files and C names; DIR_SOURCE by default."),
+    Option("vectors", int, "COUNT", "Decisions in the self-test; 1,000 by default."),
+    options.JSON,
+    *options.READING,
+)
+def export(
+    given: Given,
+    source: Annotated[
+        Path, Argument(metavar="PLAN.csv|SCHEME.npz", help="From alarm plan, or compare --save.")
+    ],
+    out: Path,
+    json: bool,
+) -> None:
+    """Write a plan or a trained scheme as C for the devices."""
+    import pandas as pd
+
+    from motewise.firmware.export import export_firmware
+
+    facts = asdict(export_firmware(source, out, **given))
+    if json:
+        show_json(facts)
+    else:
+        header, runtime, *_ = facts.pop("files")
+        show_table(pd.DataFrame([facts]))
+        log.info(f"A device needs {header} and {runtime}. All the .c files make the self-test.")

@@ -1,17 +1,13 @@
 """`motewise sense replay` and `motewise sense schedule`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.cli import options
-from motewise.cli.groups import sense
-from motewise.cli.reading import reads_tables
+from motewise.cli.command import Given, Option, command, sense
 from motewise.cli.terminal import show_json, show_table
-from motewise.files.options import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,70 +15,48 @@ if TYPE_CHECKING:
     from motewise.sensing.replay.history import Replay
     from motewise.sensing.reporting.schedule import Schedule
 
-History = Annotated[
-    str | None,
-    Option(metavar="SHARE", help="The early share of the rounds to learn from; 60% by default."),
-]
-Error = Annotated[
-    list[str] | None,
-    Option(metavar="E", help="The RMS error to aim for; for several quantities, NAME=E each."),
-]
+_REPLAYING = (
+    *options.HISTORY,
+    options.BUDGET,
+    Option(
+        "error", list[str], "E", "The RMS error to aim for; for several quantities, NAME=E each."
+    ),
+    options.LIMITS,
+    Option(
+        "history",
+        str,
+        "SHARE",
+        "The early share of the rounds to learn from; 60% by default.",
+        "history_share",
+    ),
+)
 
 
-@sense.command("replay")
-@reads_tables
-def replay(
-    read: ReadOptions,
-    sensors: options.Sensors = None,
-    readings: options.Readings = None,
-    budget: Annotated[
-        str | None,
-        Option(metavar="COUNT", help="Polls or messages a round, or a share; 20% by default."),
-    ] = None,
-    error: Error = None,
-    method: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="fusion-center (default), learn-to-sense, on-change or predictor."
-        ),
-    ] = None,
-    limits: options.Limits = None,
-    walls: options.Walls = None,
-    history: History = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write plots and their tables here.")
-    ] = None,
-    seed: options.Seed = None,
-    threads: options.Threads = None,
-    settings: options.SettingsFile = None,
-    assignments: options.Assignments = None,
-    as_json: options.Json = False,
-) -> None:
+@command(
+    sense,
+    *_REPLAYING,
+    Option(
+        "method", str, "NAME", "fusion-center (default), learn-to-sense, on-change or predictor."
+    ),
+    options.WALLS,
+    options.output("Also write plots and their tables here."),
+    options.SEED,
+    options.THREADS,
+    *options.USUAL,
+)
+def replay(given: Given, error: list[str] | None, out: Path | None, json: bool) -> None:
     """See what sending fewer readings would have cost on your history."""
     from motewise.sensing.replay.history import replay_history
 
-    named: dict[str, Any] = {"budget": budget, "error": _errors(error), "method": method}
-    given = options.gather_settings(
-        settings, assignments, history_share=history, seed=seed, **named
-    )
-    inputs = sensors, readings, limits, walls, settings
     if out:
         from motewise.report.replay_plots import REPLAY_FILES, write_replay
 
-        _check_folder(out, REPLAY_FILES, inputs)
-    result = replay_history(
-        sensors,
-        _required(readings),
-        limits=limits,
-        walls=walls,
-        read=read,
-        threads=threads,
-        **given,
-    )
+        given.protect(out / name for name in REPLAY_FILES)
+    result = replay_history(**given | _errors(error))
     if out:
         log.info("Wrote %s to %s.", ", ".join(write_replay(result, out)), out)
         _export(result, out)
-    if as_json:
+    if json:
         _show_json(result, ["round_robin_polls", "retunes_per_round", "curve_rounds", "curve"])
         return
     print(f"{result.sentence}\n\nOn the {result.scored_rounds:,} rounds after the history:")
@@ -93,40 +67,23 @@ def replay(
         _show(errors[list(result.table["method"].unique())].reset_index())
 
 
-@sense.command("schedule")
-@reads_tables
-def schedule(
-    read: ReadOptions,
-    sensors: options.Sensors = None,
-    readings: options.Readings = None,
-    budget: Annotated[
-        str | None,
-        Option(metavar="COUNT", help="Messages a round, or a share; 20% by default."),
-    ] = None,
-    error: Error = None,
-    method: Annotated[
-        str | None, Option(metavar="NAME", help="on-change (default), predictor or timed.")
-    ] = None,
-    limits: options.Limits = None,
-    history: History = None,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="Where to write the picture and tables.")
-    ] = Path("motewise-schedule"),
-    settings: options.SettingsFile = None,
-    assignments: options.Assignments = None,
-    as_json: options.Json = False,
-) -> None:
+@command(
+    sense,
+    *_REPLAYING,
+    Option("method", str, "NAME", "on-change (default), predictor or timed."),
+    options.output("Where to write the picture and tables.", "motewise-schedule"),
+    *options.USUAL,
+)
+def schedule(given: Given, error: list[str] | None, out: Path, json: bool) -> None:
     """Choose each sensor's deadband and heartbeat, or its interval, scored by replay."""
     from motewise.report.replay_plots import SCHEDULE_FILES, write_schedule
     from motewise.sensing.reporting.schedule import schedule_reports
 
-    named: dict[str, Any] = {"budget": budget, "error": _errors(error), "method": method}
-    given = options.gather_settings(settings, assignments, history_share=history, **named)
-    _check_folder(out, SCHEDULE_FILES, (sensors, readings, limits, settings))
-    result = schedule_reports(sensors, _required(readings), limits=limits, read=read, **given)
+    given.protect(out / name for name in SCHEDULE_FILES)
+    result = schedule_reports(**given | _errors(error))
     log.info("Wrote %s to %s.", ", ".join(write_schedule(result, out)), out)
     _export(result, out)
-    if as_json:
+    if json:
         _show_json(result, ["messages_now", "even_rmse", "even", "reports_per_round"])
         return
     print(result.sentence, end="\n\n")
@@ -138,26 +95,15 @@ def schedule(
     _show(rules.agg(**spread).reset_index().dropna(axis=1, how="all"))
 
 
-def _errors(given: list[str] | None) -> str | dict[str, str] | None:
-    if not given or (len(given) == 1 and "=" not in given[0]):
-        return given[0] if given else None
-    if not all("=" in one for one in given):
+def _errors(errors: list[str] | None) -> dict[str, Any]:
+    if not errors:
+        return {}
+    if all("=" in one for one in errors):
+        pairs = (one.rpartition("=") for one in errors)
+        return {"error": {name.strip(): error for name, _, error in pairs}}
+    if len(errors) > 1:
         raise InputError("give --error once, or as NAME=E for each quantity")
-    return {name.strip(): error for name, _, error in (one.rpartition("=") for one in given)}
-
-
-def _required(readings: Path | None) -> Path:
-    if readings is None:
-        raise InputError("give --readings FILE")
-    return readings
-
-
-def _check_folder(folder: Path, names: tuple[str, ...], inputs: tuple[Path | None, ...]) -> None:
-    from motewise.files.writing import refuse_overwrite
-
-    if any(path.is_file() for path in (folder, *folder.parents)):
-        raise InputError(f"--out {folder} must be a folder, but a file has its name")
-    refuse_overwrite([folder / name for name in names], inputs)
+    return {"error": errors[0]}
 
 
 def _export(result: "Replay | Schedule", folder: Path) -> None:

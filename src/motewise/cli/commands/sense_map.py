@@ -1,76 +1,44 @@
 """`motewise sense map`."""
 
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 from motewise._runtime.progress import log
 from motewise.cli import options
-from motewise.cli.groups import sense
-from motewise.cli.reading import reads_tables
+from motewise.cli.command import Given, Option, command, sense
 from motewise.cli.terminal import show_json, show_table
-from motewise.files.options import ReadOptions
 
 _MOST_NOTES = 20
 
 
-@sense.command("map")
-@reads_tables
-def map_(
-    read: ReadOptions,
-    snapshot: Annotated[
-        Path | None, Option(metavar="FILE", help="One value a sensor: id,x,y,value.")
-    ] = None,
-    sensors: options.Sensors = None,
-    readings: options.Readings = None,
-    time: Annotated[
-        str | None,
-        Option(metavar="T", help="The moment, as in '2025-03-09 14:30'; the latest by default."),
-    ] = None,
-    grid: Annotated[
-        str | None, Option(metavar="SIZE", help="Points a side, as in 100 (default) or 300x150.")
-    ] = None,
-    sites: Annotated[
-        int | None, Option(metavar="K", help="Places for more sensors; 3 by default.")
-    ] = None,
-    candidates: Annotated[
-        Path | None, Option(metavar="FILE", help="Where a new sensor could go: x,y or lon,lat.")
-    ] = None,
-    walls: options.Walls = None,
-    limits: options.Limits = None,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="Where to write the picture and tables.")
-    ] = Path("motewise-map"),
-    settings: options.SettingsFile = None,
-    assignments: options.Assignments = None,
-    as_json: options.Json = False,
-) -> None:
+@command(
+    sense,
+    options.file("snapshot", "One value a sensor: id,x,y,value."),
+    options.SENSORS,
+    options.READINGS,
+    Option("time", str, "T", "The moment, as in '2025-03-09 14:30'; the latest by default."),
+    Option("grid", str, "SIZE", "Points a side, as in 100 (default) or 300x150."),
+    Option("sites", int, "K", "Places for more sensors; 3 by default."),
+    options.file("candidates", "Where a new sensor could go: x,y or lon,lat."),
+    options.WALLS,
+    options.LIMITS,
+    options.output("Where to write the picture and tables.", "motewise-map"),
+    *options.USUAL,
+)
+def map_(given: Given, out: Path, json: bool) -> None:
     """Map the field and its uncertainty, with the best places for more sensors."""
-    from motewise.files.writing import refuse_overwrite
     from motewise.report.field_plots import MAP_FILES, map_sentence, sensor_notes, write_map
     from motewise.sensing.maps.field import map_field
 
-    given = options.gather_settings(settings, assignments, time=time, grid=grid, sites=sites)
-    inputs = snapshot, sensors, readings, candidates, walls, limits, settings
-    refuse_overwrite([out / name for name in MAP_FILES], inputs)
-    result = map_field(
-        sensors,
-        readings,
-        snapshot=snapshot,
-        candidates=candidates,
-        walls=walls,
-        limits=limits,
-        read=read,
-        **given,
-    )
+    given.protect(out / name for name in MAP_FILES)
+    result = map_field(**given)
     log.info("Wrote %s to %s.", ", ".join(write_map(result, out)), out)
     maps = [
         {"quantity": part.quantity.name, "unit": part.quantity.unit, "floor": part.floor}
         | dict(zip(("lowest", "highest"), part.span, strict=True))
         for part in result.parts()
     ]
-    if as_json:
+    if json:
         facts: dict[str, Any] = {
             "time": result.time,
             "grid": result.settings.grid,
