@@ -78,7 +78,7 @@ def test_shadowing_has_the_stated_deviation_and_is_the_same_both_ways():
     everyone = np.arange(300)
     peers = net.between(everyone, everyone, 0)
     assert np.array_equal(peers, peers.T)
-    assert (peers + net.path_loss.between(net.devices, net.devices)).std() == pytest.approx(6, 0.03)
+    assert (peers - net.modelled_rssi(net.devices, net.devices)).std() == pytest.approx(6, 0.03)
 
 
 @pytest.mark.parametrize("first", [0, 1, 11])

@@ -10,7 +10,7 @@ from motewise.network.degrees import to_degrees
 from motewise.network.links import Links
 from motewise.network.model import Network
 from motewise.network.places import Places
-from motewise.network.settings import BANDS, FIRST_CHANNEL
+from motewise.network.settings import BANDS
 
 _MOST_WEIGHED = 600  # devices, and places for a gateway
 
@@ -45,17 +45,17 @@ class Coverage:
 
 def check_coverage(network: Network, channels: int = 1) -> Coverage:
     """A device is in range if a gateway hears it on one of the network's `channels`."""
-    bands = network.channel_numbers(channels) - FIRST_CHANNEL
+    phy, bands = network.radio.phy, network.bands(channels)
     bands = np.arange(BANDS) if network.radio.hopping else bands
     rssi = _strongest(network.expected_uplinks, bands)
     best = rssi.max(axis=1)
-    in_range = (best >= network.radio.sensitivity_dbm) | (not network.radio.is_physical)
+    in_range = best >= phy.sensitivity_dbm
     gateways = pd.Series(np.array(network.gateways.ids)[rssi.argmax(axis=1)], dtype="str")
     devices = pd.DataFrame(
         {
             "id": pd.array(network.devices.ids, dtype="str"),
             "gateway": gateways.where(in_range),
-            "rssi": np.where(np.isfinite(best) & network.radio.is_physical, best, np.nan),
+            "rssi": np.where(np.isfinite(best) & phy.has_range, best, np.nan),
             "in_range": in_range,
         }
     )
@@ -69,21 +69,27 @@ def _strongest(links: Links, bands: Ints) -> Floats:
 
 def _next_gateways(network: Network, lost: Ints, bands: Ints) -> pd.DataFrame:
     """A greedy cover of the `lost` devices from the devices' own places."""
-    everyone = np.arange(len(network.devices.ids) if len(lost) else 0)
-    spots = network.devices.take(np.union1d(_some(lost), _some(everyone)))
-    margins = _margins(network, _some(lost), spots, bands)
-    waiting, rows, gains = np.ones(len(margins), bool), [], []
-    while (margins[waiting] >= 0).any():
-        heard = margins[waiting] >= 0
+
+    def margins_of(devices: Ints, spots: Places) -> Floats:
+        """dB above the sensitivity (devices, spots), if a gateway stood at each spot."""
+        senders = network.devices.take(devices)
+        if network.links is None or not len(devices):
+            return network.modelled_rssi(senders, spots) - network.radio.sensitivity_dbm
+        return (
+            _strongest(network.expected_links(senders, spots), bands)
+            - network.radio.sensitivity_dbm
+        )
+
+    spots = np.union1d(_some(lost), _some(np.arange(len(network.devices.ids))))
+    margins, rows, gains = margins_of(_some(lost), network.devices.take(spots)), [], []
+    while (heard := margins >= 0).any():
         # Of the places that gain as many devices, the one whose weakest link is strongest.
-        weakest = np.where(heard, margins[waiting], np.inf).min(axis=0)
-        rows.append(int(np.lexsort((weakest, heard.sum(axis=0)))[-1]))
-        waiting &= margins[:, rows[-1]] < 0
-    for row in rows:
-        heard = _margins(network, lost, spots.take(np.array([row])), bands)[:, 0] >= 0
-        gains.append(int(heard.sum()))
-        lost = lost[~heard]
-    chosen = spots.take(np.array(rows, np.int64))
+        best = np.lexsort((margins.min(axis=0, where=heard, initial=np.inf), heard.sum(axis=0)))[-1]
+        gained = margins_of(lost, network.devices.take(spots[[best]]))[:, 0] >= 0
+        margins, lost = margins[~heard[:, best]], lost[~gained]
+        rows.append(spots[best])
+        gains.append(gained.sum())
+    chosen = network.devices.take(np.array(rows, np.int64))
     table = pd.DataFrame({"beside": pd.array(chosen.ids, dtype="str")})
     if not np.isnan(chosen.points[:, :2]).all() or not rows:
         table[["x", "y"]] = chosen.points[:, :2]
@@ -92,14 +98,6 @@ def _next_gateways(network: Network, lost: Ints, bands: Ints) -> pd.DataFrame:
     if network.floors:
         table["floor"] = [network.floors[level] for level in chosen.levels]
     return table.assign(gained=np.array(gains, np.int64))
-
-
-def _margins(network: Network, devices: Ints, spots: Places, bands: Ints) -> Floats:
-    """dB above the sensitivity (devices, spots), if a gateway stood at each spot."""
-    senders, radio = network.devices.take(devices), network.radio
-    if network.links is not None and len(devices):
-        return _strongest(network.expected_links(senders, spots), bands) - radio.sensitivity_dbm
-    return radio.power_dbm - network.path_loss.between(senders, spots) - radio.sensitivity_dbm
 
 
 def _some(rows: Ints) -> Ints:

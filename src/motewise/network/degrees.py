@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -79,23 +79,22 @@ class LocalMap:
             raise InputError("the sensors' x,y disagree with their lon,lat; keep one pair")
         return cls(centred.lon, centred.lat, turn, theirs.mean() - turn * ours.mean())
 
+    def _project(self, *places: Floats, inverse: bool = False) -> Any:
+        from pyproj import Proj
+
+        return Proj(proj="aeqd", lon_0=self.lon, lat_0=self.lat, ellps="WGS84")(
+            *places, inverse=inverse
+        )
+
     def to_metres(self, degrees: Floats) -> Floats:
         """(n, 2) metres east and north, from (n, 2) longitudes and latitudes."""
-        from pyproj import Geod
-
-        centre = np.full(len(degrees), self.lon), np.full(len(degrees), self.lat)
-        bearing, _, distance = Geod(ellps="WGS84").inv(*centre, *degrees.T)
-        places = 1j * np.exp(-1j * np.radians(bearing)) * distance * self.turn + self.shift
+        places = np.dot([1, 1j], self._project(*degrees.T)) * self.turn + self.shift
         return np.column_stack([places.real, places.imag])
 
     def to_degrees(self, metres: Floats) -> Floats:
         """(n, 2) longitudes and latitudes, from (n, 2) metres."""
-        from pyproj import Geod
-
         places = (metres @ [1, 1j] - self.shift) / self.turn
-        centre = np.full(len(places), self.lon), np.full(len(places), self.lat)
-        bearing = 90 - np.degrees(np.angle(places))
-        return np.column_stack(Geod(ellps="WGS84").fwd(*centre, bearing, np.abs(places))[:2])
+        return np.column_stack(self._project(places.real, places.imag, inverse=True))
 
 
 def has_degrees(sensors: pd.DataFrame) -> bool:

@@ -1,14 +1,13 @@
 """How strongly one radio hears another: as measured, or by path loss with shadowing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Array, Floats, Ints
-from motewise.network.places import Places, distances
+from motewise.network.places import STOREY_METRES, Places
 from motewise.network.settings import BANDS, FIRST_CHANNEL
 from motewise.network.walls import wall_loss, walls_on
 
@@ -25,38 +24,31 @@ class Links(NamedTuple):
     pdr: Array  # the share of lone frames that arrive, if they are strong enough
 
 
-@dataclass(frozen=True)
-class PathLoss:
-    """The COST 231 multi-wall model, with a free exponent.
-
-    loss = 40 + 10 * exponent * log10(metres) + walls + 18.3 * n ^ ((n + 2) / (n + 1) - 0.46) dB,
-    through n floors. Between floors, the walls are the mean of those on either floor.
-    """
-
-    exponent: float
-    floors: dict[int, str]
-    walls: pd.DataFrame | None
-
-    def between(self, starts: Places, ends: Places) -> Floats:
-        """The mean loss in dB, (n, m)."""
-        apart = np.abs(starts.levels[:, None] - ends.levels)
-        loss = FIRST_METRE_DB + self.exponent * distance_db(starts, ends)
-        loss += FIRST_FLOOR_DB * apart ** ((apart + 2) / (apart + 1) - _FLOOR_FALLOFF)
-        if self.walls is not None:
-            loss += (self._walls(starts, ends) + self._walls(ends, starts).T) / 2
-        return np.asarray(loss)
-
-    def _walls(self, starts: Places, ends: Places) -> Floats:
-        loss = np.zeros((len(starts.ids), len(ends.ids)))
-        for level in np.unique(starts.levels):
-            here, walls = starts.levels == level, walls_on(self.walls, self.floors.get(level))
-            loss[here] = wall_loss(starts.points[here, :2], ends.points[:, :2], *walls)
-        return loss
-
-
 def distance_db(starts: Places, ends: Places) -> Floats:
-    """The loss (n, m) beyond the first metre, for an exponent of 1."""
-    return np.asarray(10 * np.log10(np.maximum(distances(starts, ends), 1.0)))
+    """The loss (n, m) beyond the first metre, for an exponent of 1.
+
+    Floors are at least a storey apart, whatever the heights say.
+    """
+    east, north, up = (starts.points[:, None, axis] - ends.points[:, axis] for axis in range(3))
+    up = np.fmax(abs(up), STOREY_METRES * abs(starts.levels[:, None] - ends.levels))
+    return 5 * np.log10(np.maximum(east**2 + north**2 + up**2, 1.0))
+
+
+def obstacles_db(
+    starts: Places, ends: Places, floors: dict[int, str], walls: pd.DataFrame | None
+) -> Floats:
+    """The loss (n, m) in floors and walls, by the COST 231 multi-wall model.
+
+    Through n floors it is 18.3 * n ^ ((n + 2) / (n + 1) - 0.46) dB. Between floors, the walls
+    are the mean of those on either floor.
+    """
+    apart = abs(starts.levels[:, None] - ends.levels)
+    loss: Floats = FIRST_FLOOR_DB * apart ** ((apart + 2) / (apart + 1) - _FLOOR_FALLOFF)
+    for near, far, total in () if walls is None else ((starts, ends, loss), (ends, starts, loss.T)):
+        for level in np.unique(near.levels):
+            here, standing = near.levels == level, walls_on(walls, floors.get(level))
+            total[here] += wall_loss(near.points[here, :2], far.points[:, :2], *standing) / 2
+    return loss
 
 
 def measured_links(links: pd.DataFrame, sources: Sequence[str], targets: Sequence[str]) -> Links:

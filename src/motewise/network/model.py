@@ -13,9 +13,9 @@ from motewise._runtime.limits import require_at_most
 from motewise.network.links import (
     FIRST_METRE_DB,
     Links,
-    PathLoss,
     distance_db,
     measured_links,
+    obstacles_db,
     surveyed_bands,
 )
 from motewise.network.places import Places
@@ -56,39 +56,37 @@ class Network:
     @classmethod
     def around(cls, site: Site, radio: RadioSettings) -> Self:
         """A site of one floor, such as the paper's disc, with a gateway at its base station."""
-
-        def places(ids: list[str], spots: Floats) -> Places:
-            return Places(ids, np.pad(spots, [(0, 0), (0, 1)]), np.zeros(len(ids), np.int64))
-
-        ids = [str(number + 1) for number in range(len(site.positions))]
-        return cls(radio, places(ids, site.positions), places(["gateway"], site.base_station[None]))
+        devices = len(site.positions)
+        ids = [*map(str, range(1, devices + 1)), "gateway"]
+        points = np.pad(np.vstack([site.positions, site.base_station]), [(0, 0), (0, 1)])
+        places = Places(ids, points, np.zeros(devices + 1, np.int64))
+        return cls(radio, places.take(np.arange(devices)), places.take(np.array([devices])))
 
     @property
     def only_collides(self) -> bool:
         """Whether a frame is heard just when it is alone, as the closed forms assume."""
-        return not self.radio.is_physical and self.receiver is Capture
+        return self.receiver is Capture and self.radio.phy.capture_db == np.inf
 
     @property
-    def path_loss(self) -> PathLoss:
-        exponent = self.radio.path_loss_exponent
-        if exponent is None:
-            exponent = _OPEN_EXPONENT if self.walls is None else _WALLED_EXPONENT
-        return PathLoss(exponent, self.floors, self.walls)
+    def _exponent(self) -> float:
+        usual = _OPEN_EXPONENT if self.walls is None else _WALLED_EXPONENT
+        return usual if (known := self.radio.phy.exponent) is None else known
+
+    def modelled_rssi(self, sources: Places, targets: Places) -> Floats:
+        """Mean dBm (n, m) by path loss alone: the distance, the floors and the walls."""
+        obstacles = obstacles_db(sources, targets, self.floors, self.walls)
+        return self.radio.phy.rssi(self._exponent * distance_db(sources, targets) + obstacles)
 
     def expected_links(self, sources: Places, targets: Places) -> Links:
-        """Measured links, or else those of path loss alone, without shadowing."""
-        shape = (len(sources.ids), len(targets.ids), BANDS)
-        if not self.radio.is_physical:
-            return Links(np.zeros(shape, np.float32), np.ones(shape, np.float32))
+        """Measured links, or else modelled ones without shadowing."""
         if self.links is None:
-            rssi = self.radio.power_dbm - self.path_loss.between(sources, targets)
-            return Links(
-                rssi.astype(np.float32)[..., None].repeat(BANDS, 2), np.ones(shape, np.float32)
+            rssi = (
+                self.modelled_rssi(sources, targets).astype(np.float32)[..., None].repeat(BANDS, 2)
             )
+            return Links(rssi, np.ones_like(rssi))
         links = measured_links(self.links, sources.ids, targets.ids)
         # A sensor that is also the gateway has no link to measure.
-        twin = pd.Index(targets.ids).get_indexer(pd.Index(sources.ids))
-        same = np.flatnonzero(twin >= 0), twin[twin >= 0]
+        same = np.array(sources.ids)[:, None] == np.array(targets.ids)
         links.rssi[same], links.pdr[same] = -FIRST_METRE_DB, 1.0
         return links
 
@@ -102,7 +100,7 @@ class Network:
     @property
     def shadowing_db(self) -> float:
         """How far a run's links stray from the expected ones; 0 if they are known."""
-        return self.radio.shadowing_db if self.radio.is_physical and self.links is None else 0.0
+        return self.radio.phy.shadowing_db if self.links is None else 0.0
 
     def in_building(self, harshness: float, scatter: float | None = None) -> "Network":
         """This network in a mild building (0), a harsh one (1), or one between.
@@ -110,8 +108,7 @@ class Network:
         Its shadowing goes from low to high with `scatter`, or else with the harshness too.
         What is measured or stated stays as it is.
         """
-        stated = self.links is not None or self.radio.path_loss_exponent is not None
-        if stated or not self.radio.is_physical:
+        if self.links is not None or self.radio.phy.exponent is not None:
             return self
         exponents = _OPEN_EXPONENTS if self.walls is None else _WALLED_EXPONENTS
         changes = {
@@ -123,7 +120,7 @@ class Network:
             changes["shadowing_db"] = float(np.interp(scatter, (0, 1), _SHADOWINGS_DB))
         other = replace(self, radio=self.radio.model_copy(update=changes))
         # Its walls and floors are these, so its links follow without tracing them again.
-        steeper = other.path_loss.exponent - self.path_loss.exponent
+        steeper = other._exponent - self._exponent
         loss = steeper * distance_db(self.devices, self.gateways) + harshness * _HARSHEST_EXTRA_DB
         rssi, pdr = self.expected_uplinks
         vars(other)["expected_uplinks"] = Links(rssi - loss.astype(np.float32)[..., None], pdr)
@@ -143,18 +140,16 @@ class Network:
         self, senders: Ints, listeners: Ints, band: int, seed: int = 0, run: int = 0
     ) -> Floats:
         """Mean dBm (n, m) from some devices to others, or -inf. It decides who is hidden."""
-        if not self.radio.is_physical:
-            return np.zeros((len(senders), len(listeners)))
         if self.links is not None:
             rows, rssi = self._measured_peers
             return np.asarray(rssi[rows[senders, None], rows[listeners], band], float)
         from scipy.special import ndtri
 
-        loss = self.path_loss.between(self.devices.take(senders), self.devices.take(listeners))
+        rssi = self.modelled_rssi(self.devices.take(senders), self.devices.take(listeners))
         # Each pair's shadowing is a hash of both devices, so no table of all pairs is needed.
         keys = new_streams(len(self.devices.ids), seed, "peers", run)
         turns = (keys[senders, None] * keys[listeners] >> np.uint64(12)) + 0.5
-        return np.asarray(self.radio.power_dbm - loss + self.shadowing_db * ndtri(turns / 2**52))
+        return np.asarray(rssi + self.shadowing_db * ndtri(turns / 2**52))
 
     @cached_property
     def _measured_peers(self) -> tuple[Ints, Array]:
@@ -162,8 +157,8 @@ class Network:
         assert self.links is not None
         ids = pd.Index(self.devices.ids)
         listeners = ids[ids.isin(self.links["target"])]
-        peers = ids[ids.isin(self.links["source"][self.links["target"].isin(listeners)])]
-        peers = peers.union(listeners)
+        heard = self.links["source"][self.links["target"].isin(listeners)]
+        peers = listeners.union(ids[ids.isin(heard)])
         require_at_most(len(peers), MAX_PEERS, "devices with measured links to each other")
         rssi = measured_links(self.links, list(peers), list(peers)).rssi
         padded = np.pad(rssi, [(0, 1), (0, 1), (0, 0)], constant_values=-np.inf)
@@ -186,6 +181,10 @@ class Network:
                 )
             return np.array(stated[:channels])
         return np.sort(self.preferred_numbers[:channels])
+
+    def bands(self, channels: int) -> Ints:
+        """Where each of the network's channels is in the last axis of `Links`."""
+        return self.channel_numbers(channels) - FIRST_CHANNEL
 
     @cached_property
     def preferred_numbers(self) -> list[int]:
@@ -219,12 +218,12 @@ class Network:
     ) -> Medium:
         """What `receive` needs for one run."""
         radio, devices, links = self.radio, len(self.devices.ids), self.uplinks(seed, run)
-        audible = (links.rssi > radio.sensitivity_dbm - _FAINT_DB) | (not radio.is_physical)
+        audible = links.rssi > radio.phy.sensitivity_dbm - _FAINT_DB
         return Medium(
             self.receiver.create(radio),
             np.where(audible, 10 ** (np.minimum(links.rssi, 300) / 10), 0).astype(np.float32),
             links.pdr * np.float32(1 - packet_loss),
-            self.channel_numbers(channels) - FIRST_CHANNEL,
+            self.bands(channels),
             self.listening(channels),
             sum(1 << number - FIRST_CHANNEL for number in set(radio.jammed)),
             radio.hopping,

@@ -75,10 +75,3 @@ def places_of(table: pd.DataFrame, floors: dict[int, str], near: Places | None =
         for row in np.flatnonzero(~known):
             levels[row] = their_levels[np.nansum((others - points[row]) ** 2, axis=1).argmin()]
     return Places(table["id"].tolist(), points, levels.astype(np.int64))
-
-
-def distances(starts: Places, ends: Places) -> Floats:
-    """Metres (n, m). Floors are at least a storey apart, whatever the heights say."""
-    east, north, up = (starts.points[:, None, axis] - ends.points[:, axis] for axis in range(3))
-    up = np.fmax(np.abs(up), STOREY_METRES * np.abs(starts.levels[:, None] - ends.levels))
-    return np.asarray(np.sqrt(east**2 + north**2 + up**2))

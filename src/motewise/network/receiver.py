@@ -1,6 +1,5 @@
 """Who is heard. This is the one rule; the planner's closed forms are held to it by tests."""
 
-import math
 from functools import cache
 from typing import NamedTuple, Protocol, Self, TypeVar
 
@@ -50,8 +49,7 @@ class Capture(NamedTuple):
 
     @classmethod
     def create(cls, radio: RadioSettings) -> "Capture":
-        ratio = 10 ** (radio.capture_db / 10) if radio.is_physical else math.inf
-        return cls(ratio, radio.sensitivity_mw)
+        return cls(10 ** (radio.phy.capture_db / 10), radio.sensitivity_mw)
 
     def decode(self, powers: Floats, decoded: Bools) -> None:
         strongest, others = 0, 0.0
@@ -84,13 +82,14 @@ class Medium(NamedTuple):
 
     def unshared(self) -> "Medium":
         """The same links, with room of its own for another thread."""
-        ranks, faded, decoded = self.ranks.copy(), self.faded.copy(), self.decoded.copy()
-        return self._replace(ranks=ranks, faded=faded, decoded=decoded)
+        return self._replace(
+            ranks=self.ranks.copy(), faded=self.faded.copy(), decoded=self.decoded.copy()
+        )
 
 
 def fading_factors(radio: RadioSettings) -> Array:
     """Equally likely factors on a frame's power, float32. Without fading there is just 1."""
-    if not (radio.is_physical and radio.fading_db):
+    if not radio.phy.fading_db:
         return np.ones(1, np.float32)
     return np.asarray(10 ** (_normal_quantiles() * (radio.fading_db / 10)), np.float32)
 

@@ -1,11 +1,14 @@
 """Settings of the radio, shared by every command that sends alarms."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from motewise._runtime.settings import Settings, merged
+
+if TYPE_CHECKING:
+    from motewise.network.radios import base
 
 RadioModel = Literal["collision", "802.15.4"]
 PAPER_CHANNELS = 4
@@ -14,8 +17,14 @@ SLOT_MS = 10.0
 FIRST_CHANNEL, BANDS = 11, 16
 """802.15.4 numbers its 2.4 GHz channels from 11. Arrays count them from 0, as bands."""
 
-_OF_CHANNELS = {"receivers", "channel_numbers", "hopping", "jammed"}
-_OF_EITHER_MODEL = _OF_CHANNELS | {"frame_bytes", "detection_ms"}
+_OF_EITHER_MODEL = {
+    "receivers",
+    "channel_numbers",
+    "hopping",
+    "jammed",
+    "frame_bytes",
+    "detection_ms",
+}
 _ChannelNumbers = Annotated[
     tuple[Annotated[int, Field(ge=FIRST_CHANNEL, lt=FIRST_CHANNEL + BANDS)], ...],
     BeforeValidator(lambda value: (value,) if isinstance(value, int) else value),
@@ -70,35 +79,77 @@ class RadioSettings(Settings):
         return self
 
     @property
+    def phy(self) -> "base.Radio":
+        """The radio that these settings describe."""
+        from motewise.network.radios.catalogue import RADIOS
+
+        return RADIOS[self.model or "collision"](self)
+
+    @property
+    def stated_channels(self) -> int:
+        """How many channels the receivers or the channel numbers imply; 0 if neither is given."""
+        return self.receivers or len(self.channel_numbers)
+
+    @property
     def is_physical(self) -> bool:
-        """Whether signal strength matters, as it does not on the papers' channel."""
-        return self.model == "802.15.4"
+        return self.phy.has_range
 
     @property
     def sensitivity_mw(self) -> float:
         """The weakest frame that is received; the papers' channel has no such limit."""
-        return 10 ** (self.sensitivity_dbm / 10) if self.is_physical else 0.0
+        return 10 ** (self.phy.sensitivity_dbm / 10)
 
     @property
     def usual_channels(self) -> int:
-        """One for each of a gateway's receivers, which is one unless told; the papers have four."""
-        told = self.receivers or len(self.channel_numbers)
-        return told or (1 if self.is_physical else PAPER_CHANNELS)
+        return self.phy.usual_channels
 
     def with_default(self, model: RadioModel) -> Self:
         """These settings with a model: the one named, the one that they imply, or else `model`."""
         if self.model:
             return self
-        stated = set(self.model_dump(exclude_defaults=True))
-        implied = stated - _OF_EITHER_MODEL
+        implied = self.model_dump(exclude_defaults=True, exclude=_OF_EITHER_MODEL)
         return self.replace(model="802.15.4" if implied else model)
 
 
-Radio = RadioModel | RadioSettings | Mapping[str, Any]
+class EnergySettings(Settings):
+    """Charges a slot in microcoulombs, by default those of the 6TiSCH simulator."""
+
+    send_with_ack: float = Field(54.5, ge=0)
+    """Sending a packet and listening for its ACK."""
+    send: float = Field(49.5, ge=0)
+    """Sending a pilot, or a packet's copy on a further channel."""
+    receive_with_ack: float = Field(32.6, ge=0)
+    """Receiving a poll."""
+    receive: float = Field(22.6, ge=0)
+    """Receiving the context, or an ACK for another device's packet."""
+    idle_listen: float = Field(6.4, ge=0)
+    """Listening and hearing nothing."""
+    measure: float = Field(5.0, ge=0)
+    """Taking one reading."""
+    listen_every: float | None = Field(None, gt=0)
+    """Seconds between the slots in which a polled device listens; 1, or a shorter round."""
+    keep_alive: float = Field(60.0, gt=0)
+    """The most seconds that a device in slots stays in step without contact."""
+    sensor_microamps: float = Field(1.0, ge=0)
+    """The sensor's steady draw, unless it has a column of this name."""
+    self_discharge: float = Field(0.01, ge=0, le=1)
+    """The share of a full battery lost each year."""
+    sleep_microamps: float = Field(2.0, gt=0)
+    """The current asleep."""
+    battery_mah: float = Field(2400.0, gt=0)
+    """The usable charge, unless the sensors have a column of this name."""
+    alarms_per_day: float = Field(10.0, ge=0)
+    """The real rate of alarms, which battery life assumes however many are simulated."""
+
+
+RadioChoice = RadioModel | RadioSettings | Mapping[str, Any]
 """A radio as a keyword: its model's name, or its settings."""
+Radio = RadioChoice
 
 
-def with_keywords(settings: Mapping[str, Any], radio: Radio | None, **named: Any) -> dict[str, Any]:
+def with_keywords(
+    settings: Mapping[str, Any], radio: RadioChoice | None, **named: Any
+) -> dict[str, Any]:
     """A function's further `settings`, under those of its keywords that are not None."""
     radio = radio.stated() if isinstance(radio, RadioSettings) else radio
     named["radio"] = {"model": radio} if isinstance(radio, str) else radio

@@ -23,10 +23,15 @@ def network_from_tables(
     """The network of frames from the readers. Any table but the sensors implies a real radio."""
     described = any(table is not None for table in (gateways, links, walls))
     radio = radio.with_default("802.15.4" if described else default)
-    if described and not radio.is_physical:
-        log.warning("The collision radio has one gateway that hears all, whatever the tables say.")
-        gateways = links = walls = None
     sensors = with_floors(sensors)
+    if not radio.phy.has_range:
+        if described:
+            log.warning(
+                "The collision radio has one gateway that hears all, whatever the tables say."
+            )
+        floors = floor_levels(sensors)
+        devices = places_of(sensors, floors)
+        return Network(radio, devices, _middles(devices, {}), floors, sensors=sensors)
     floors = floor_levels(sensors, gateways)
     devices = places_of(sensors, floors)
     if gateways is not None:
@@ -34,17 +39,17 @@ def network_from_tables(
     elif links is not None:
         placed = _best_listeners(devices, links)
     else:
-        placed = _middles(devices, floors if radio.is_physical else {})
+        placed = _middles(devices, floors)
     if links is not None:
         links = _with_real_channels(links)
         _require_linked(devices, placed, links)
-    elif radio.is_physical:
+    else:
         for places in (devices, placed):
             if (unplaced := np.isnan(places.points[:, :2]).any(axis=1)).any():
                 names = listed(np.array(places.ids)[unplaced].tolist())
                 raise InputError(f"id {names} has no position; give positions or measured links")
     network = Network(radio, devices, placed, floors, walls, links, gateways is None, sensors)
-    if radio.is_physical and gateways is None and links is None:
+    if gateways is None and links is None:
         # A few far devices would draw the gateway away from all the others.
         among = replace(network, gateways=_middles(devices, floors, median=True))
         return among if _heard(among) > _heard(network) else network

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from motewise._runtime.settings import Settings
 from motewise.network.settings import SLOT_MS
+from motewise.network.settings import EnergySettings as EnergySettings  # MOVED
 
 
 class MacSettings(Settings):
@@ -72,34 +73,3 @@ class TschSettings(_Backoff):
     """macMaxBE."""
     retries: int | None = Field(None, ge=0, le=1000)
     """Unlimited by default."""
-
-
-class EnergySettings(Settings):
-    """Charges a slot in microcoulombs, by default those of the 6TiSCH simulator."""
-
-    send_with_ack: float = Field(54.5, ge=0)
-    """Sending a packet and listening for its ACK."""
-    send: float = Field(49.5, ge=0)
-    """Sending a pilot, or a packet's copy on a further channel."""
-    receive_with_ack: float = Field(32.6, ge=0)
-    """Receiving a poll."""
-    receive: float = Field(22.6, ge=0)
-    """Receiving the context, or an ACK for another device's packet."""
-    idle_listen: float = Field(6.4, ge=0)
-    """Listening and hearing nothing."""
-    measure: float = Field(5.0, ge=0)
-    """Taking one reading."""
-    listen_every: float | None = Field(None, gt=0)
-    """Seconds between the slots in which a polled device listens; 1, or a shorter round."""
-    keep_alive: float = Field(60.0, gt=0)
-    """The most seconds that a device in slots stays in step without contact."""
-    sensor_microamps: float = Field(1.0, ge=0)
-    """The sensor's steady draw, unless it has a column of this name."""
-    self_discharge: float = Field(0.01, ge=0, le=1)
-    """The share of a full battery lost each year."""
-    sleep_microamps: float = Field(2.0, gt=0)
-    """The current asleep."""
-    battery_mah: float = Field(2400.0, gt=0)
-    """The usable charge, unless the sensors have a column of this name."""
-    alarms_per_day: float = Field(10.0, ge=0)
-    """The real rate of alarms, which battery life assumes however many are simulated."""
