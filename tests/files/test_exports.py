@@ -6,7 +6,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from motewise import InputError, ReadOptions, read_quantities, read_readings
-from motewise.files.readings import held
+from motewise.files.readings import read_record, read_rounds
+from motewise.readings.rounds import Rounds
 
 SENSORS = pd.DataFrame({"id": ["hall", "lab"]})
 TIMES = pd.date_range("2023-11-20 09:00", periods=4, freq="15min")
@@ -19,6 +20,11 @@ def wide(header, row):
         for n, (t, (a, b)) in enumerate(zip(TIMES, VALUES, strict=True))
     )
     return "\n".join([header, *rows])
+
+
+def rounds_of(source):
+    (rounds,) = read_rounds(None, source)[1].values()
+    return rounds
 
 
 def long(header, row, ids=("hall", "lab")):
@@ -121,9 +127,9 @@ def test_rows_of_bad_quality_are_no_readings(saved, title, good, bad):
     ],
 )
 def test_two_units_become_one(saved, text, unit, expected):
-    readings = read_readings(saved(text))
-    assert readings.attrs["unit"] == unit
-    assert readings.to_numpy().ravel() == pytest.approx(expected)
+    rounds = rounds_of(saved(text))
+    assert rounds.quantity.unit == unit
+    assert rounds.frame.to_numpy().ravel() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -220,9 +226,12 @@ def test_several_quantities(saved, text, sensors):
         ("co2", "hall"): 2,
         ("co2", "lab"): 4,
     }
-    for again in (readings, read_quantities(path, sensors)):
+    record = read_record(path, sensors)
+    for again in (readings, read_quantities(path, sensors), record, record.rounds()):
         assert_frame_equal(read_readings(again, sensors), readings)
-        assert read_readings(again, sensors).attrs == readings.attrs
+    for again in (record, record.rounds()):
+        for name, rounds in read_rounds(sensors, again)[1].items():
+            assert rounds.quantity == record.readings[name].quantity
     alone = read_readings(path, sensors, ReadOptions(quantity="CO2"))
     assert_frame_equal(alone, readings["co2"], check_names=False)
     with pytest.raises(InputError, match="did you mean 'co2'"):
@@ -251,23 +260,22 @@ def test_a_log_of_changes_is_told_from_gaps_at_random(seed, heartbeat):
         last, age = np.where(sends, row, last), np.where(sends, 1, age + 1)
         log.iloc[at] = np.where(sends, row, np.nan)
     rows = log.stack().dropna().rename_axis(["time", "id"]).rename("value").reset_index()
-    readings = read_readings(rows)
-    assert readings.attrs["on_change"] and readings.index.freq == "10min"
-    assert np.nanmax(abs(held(readings).to_numpy() - truth.to_numpy()[: len(readings)])) < 0.25
-    derived = read_readings(truth).where(log.notna().to_numpy())
-    assert read_readings(derived).attrs["on_change"]
-    log.attrs = {"on_change": False}
-    assert not read_readings(read_readings(log)).attrs["on_change"]
+    rounds = rounds_of(rows)
+    assert rounds.on_change and rounds.times.freq == "10min"
+    assert np.nanmax(abs(rounds.held().to_numpy() - truth.to_numpy()[: len(rounds.frame)])) < 0.25
+    assert rounds_of(read_readings(rows)).on_change
+    assert rounds_of(read_readings(truth).where(log.notna().to_numpy())).on_change
+    assert not rounds_of(rounds_of(Rounds(log))).on_change
     lost = truth.where(np.random.default_rng(seed).random(truth.shape) < 0.2)
     for frame in (lost, lost.round(1), truth):
-        assert not read_readings(frame).attrs["on_change"]
+        assert not rounds_of(frame).on_change
 
 
 def test_a_value_is_not_held_through_an_outage(saved):
     states = {0: "20", 1: "21", 3: "unavailable", 5: "22"}
     rows = [f"sensor.a,{state},2024-01-01T0{hour}:00:00Z" for hour, state in states.items()]
-    readings = read_readings(saved("\n".join(["entity_id,state,last_changed", *rows])))
-    np.testing.assert_array_equal(held(readings)["sensor.a"], [20, 21, 21, np.nan, np.nan, 22])
+    rounds = rounds_of(saved("\n".join(["entity_id,state,last_changed", *rows])))
+    np.testing.assert_array_equal(rounds.held()["sensor.a"], [20, 21, 21, np.nan, np.nan, 22])
 
 
 @pytest.mark.parametrize("code", [85, -127, 65535])

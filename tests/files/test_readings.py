@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from motewise._runtime.errors import InputError
 from motewise.files.formats import encoding
 from motewise.files.options import ReadOptions
-from motewise.files.readings import read_readings
+from motewise.files.readings import read_readings, read_record
 
 
 def history(times, ids=("001", "b")):
@@ -322,7 +322,13 @@ def test_reading_twice_changes_nothing(reports, step):
     once = read_readings(rows, read=ReadOptions(step=step))
     assert once.index.is_unique and once.index.is_monotonic_increasing
     assert set(once.stack().dropna()) == {3.0}
-    assert_frame_equal(read_readings(once), once)
+    record = read_record(rows, read=ReadOptions(step=step))
+    for again in (record, record.rounds()):
+        assert_frame_equal(read_readings(again), once)
+    gaps = np.diff(once.index.asi8)
+    # A plain frame can say that it is in rounds only by being regular.
+    if len(once) < 3 or np.median(gaps) <= 3 * np.gcd.reduce(gaps):
+        assert_frame_equal(read_readings(once), once)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from motewise.sensing.quantities import column_for, describe, quantity_of
     ],
 )
 def test_ranges_known_from_a_name_or_unit(name, unit, ends):
-    assert describe(name, unit)[2:] == ends
+    assert describe(name, unit).range == ends
 
 
 def named(values, name):
@@ -40,10 +40,10 @@ def named(values, name):
 
 def test_readings_overrule_a_name_but_codes_do_not():
     values = np.random.default_rng(0).uniform(30, 102, (100, 4))
-    assert quantity_of(named(10 * values, "humidity"))[2:] == (0, inf)
-    assert quantity_of(named(10 * values, "humidity"), (0, 100))[2:] == (0, 100)
+    assert quantity_of(named(10 * values, "humidity")).range == (0, inf)
+    assert quantity_of(named(10 * values, "humidity"), (0, 100)).range == (0, 100)
     values[:30] = [-999, 65535, -127, 255]
-    assert quantity_of(named(values, "humidity"))[2:] == (0, 100)
+    assert quantity_of(named(values, "humidity")).range == (0, 100)
 
 
 @pytest.mark.parametrize("bounds", [(5, 1), "01", 3, (1, 2, 3), ("low", 2)])

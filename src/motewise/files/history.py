@@ -1,155 +1,184 @@
-"""From one table of readings to a frame of rounds for each of its quantities."""
+"""From one table of readings, wide or long, to a record."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Array, Floats
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
+from motewise._runtime.arrays import Array, Bools
+from motewise._runtime.limits import MAX_DEVICES, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.columns import READING_ROLES
-from motewise.files.parsing.gathering import (
-    find_rounds,
-    gather,
-    logged_on_change,
-    without_stray_times,
+from motewise.files.parsing.columns import (
+    READING_ROLES,
+    find_columns,
+    sensor_columns,
+    value_columns,
 )
-from motewise.files.parsing.matching import match_ids
-from motewise.files.parsing.reports import Reports, read_reports
-from motewise.files.parsing.rounds import parse_step, unbroken
-from motewise.files.parsing.series import UNNAMED_QUANTITY, Series, name_series, usual_unit
+from motewise.files.parsing.numbers import written_unit
+from motewise.files.parsing.roles import ROLES, plain_name
+from motewise.files.parsing.series import Series, name_series, usual_unit
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.units import convert
+from motewise.files.parsing.times import read_times, time_columns
+from motewise.files.parsing.values import read_values, unit_of, with_unit_column
 from motewise.files.source import Source
 from motewise.files.vendors.exports import as_plain_table
+from motewise.files.vendors.quality import quality_columns, without_bad
+from motewise.readings.error_codes import find_error_codes_long
+from motewise.readings.quantities import UNNAMED, Quantity, describe
+from motewise.readings.record import Measurements, Quality, Record, named_devices, samples
+from motewise.readings.steps import logged_on_change
+from motewise.readings.times import DAY, ascends, distinct, ticks
+from motewise.readings.units import convert, name_and_unit, names_and_units, symbol_of
 
-Quantities = dict[str, pd.DataFrame]
-
-# Rounds with many gaps can look irregular, and must not be resampled a second time.
-ROUNDED = "motewise_rounded"
-_GUESSED = "motewise_guessed"
+_STRAY_GAP, _REMOTE_GAP, _REMOTE_SHARE = 300e6 * DAY, 15 * 365e6 * DAY, 0.4
+"""In `ticks`: rows beyond such a gap are corrupt if they are few, or remote and a minority."""
+_STRAY_STEPS, _STRAY_SHARE, _LEAST_TIMES = 50, 0.02, 4
 
 
-def read_history(
-    source: Source, known: list[str] | None, read: ReadOptions, keep_codes: bool
-) -> Quantities:
-    """The table's quantities by name, each with a column for every sensor `known`."""
-    step = parse_step(read.step) if read.step else None
-    facts = source.attrs if isinstance(source, pd.DataFrame) else {}
-    if isinstance(source, pd.DataFrame) and isinstance(source.index, pd.DatetimeIndex):
-        source = source.rename_axis(None) if "time" in (known or ()) else source
+def read_history(source: Source, known: Collection[str], read: ReadOptions) -> Record:
+    """The record in a table, whose sensors are probably those `known`."""
+    if isinstance(source, pd.DataFrame) and "time" in known and source.index.dtype.kind == "M":
+        source = source.rename_axis(None)
     table = with_index(open_table(source, "readings", READING_ROLES, read))
-    rounded = ROUNDED in facts
     if not len(table.cells):
-        empty = np.empty((0, len(known or ())))
-        name = str(facts.get("quantity", UNNAMED_QUANTITY))
-        return {name: _frame(empty, pd.DatetimeIndex([]), known or [], name, facts.get("unit", ""))}
-    table = as_plain_table(table, set(known or ()))
-    reports = without_stray_times(table, read_reports(table, set(known or ()), keep_codes))
-    stated = facts.get("quantity", ""), facts.get("unit", "")
-    series = reports.series
-    if any(stated) and reports.groups == 1:
-        series = [Series(one.id, *stated) for one in series]
-    series = name_series(series, set(known or ()))
-    # A frame inherits the attrs of the one that it was made from, but an earlier guess may not fit.
-    guessed = facts.get(_GUESSED, "on_change" not in facts)
-    on_change = facts.get("on_change", table.on_change)
-    on_change = on_change or (guessed and logged_on_change(reports.samples()))
-    moment, rounds = find_rounds(table, reports, step, rounded, on_change)
-    if on_change:
-        every = unbroken(rounds, MAX_READING_CELLS // len(series))
-        moment, rounds = every.get_indexer(rounds)[moment], every
-    reports = replace(reports, series=series)
-    values = gather(table, reports, moment, len(rounds), on_change, keep_codes)
-    respelt = match_ids(table, [one.id for one in series], known)
-    series = [one._replace(id=respelt.get(one.id, one.id)) for one in series]
-    ids = known or list(dict.fromkeys(one.id for one in series))
-    quantities = _split(table, values, rounds, series, ids)
-    outages = _outages(reports, series, rounds[moment]) if table.on_change else {}
-    for name, frame in quantities.items():
-        frame.attrs |= {"on_change": bool(on_change), _GUESSED: guessed and not on_change}
-        if stops := outages.get(name) or facts.get("outages"):
-            frame.attrs["outages"] = tuple(stops)
-    if table.from_file:
-        _describe(table, quantities)
-    return quantities
+        nothing = Measurements(Quantity(), pd.DatetimeIndex([]), np.arange(0), np.empty((0, 0)))
+        return Record(named_devices([]), {UNNAMED: nothing})
+    table = as_plain_table(table, known)
+    found, marks = find_columns(table, known), quality_columns(table, known)
+    when = time_columns(table, found)
+    # Row r holds the series `group[r] * len(names)` and onward. A wide table is one group.
+    if "id" in found:
+        names = value_columns(table, found, [*when, *found.values(), *marks])
+        table, bad = without_bad(table, marks, names)
+        table, group, series = _long_series(table, found, names)
+        times = read_times(table, when, group)
+    else:
+        group = np.zeros(len(table.cells), np.int32)
+        times = read_times(table, when, group)
+        names = sensor_columns(table, [*when, *marks], known, times)
+        series = [
+            Series(title if title in known else name, "", unit or unit_of(table, title))
+            for title, (name, unit) in zip(names, names_and_units(names), strict=True)
+        ]
+        table, bad = without_bad(table, marks, names)
+    values, codes = read_values(table, names)
+    stated = None
+    for quality, cells in (
+        (Quality.CODE, codes),
+        (Quality.BAD, np.isnan(values) if table.on_change else bad),
+    ):
+        if cells is not None:
+            stated = np.where(cells, np.int8(quality), 0 if stated is None else stated)
+    whole = Measurements(Quantity(), times, group[:, None], values, stated)
+    if (stray := _stray_rows(table, times)).any():
+        whole = _part(whole, ~stray, slice(None))
+    return _by_quantity(table, whole, name_series(series, known))
 
 
-def _split(
-    table: Table, values: Floats, rounds: pd.DatetimeIndex, series: list[Series], ids: list[str]
-) -> Quantities:
-    """Each quantity's columns, in its usual unit and in the order of `ids`."""
-    columns: defaultdict[str, list[int]] = defaultdict(list)
-    for at, one in enumerate(series):
-        columns[one.quantity].append(at)
-    cells = len(rounds) * len(ids) * len(columns)
-    require_at_most(cells, MAX_READING_CELLS, f"times x sensors in {table.name}")
-    place, quantities = {name: at for at, name in enumerate(ids)}, {}
-    for name, own in (columns or {UNNAMED_QUANTITY: []}).items():
-        unit = usual_unit([series[at] for at in own])
-        wide, units = _columns(values, own), np.array([series[at].unit for at in own])
-        for other in sorted({*units.tolist()} - {unit, ""}):
-            log.info(f"{table.name}: readings in {other} are converted to {unit}.")
-            wide[:, units == other] = convert(wide[:, units == other], other, unit)
-        places = [place[series[at].id] for at in own]
-        quantities[name] = _frame(_placed(wide, places, len(ids)), rounds, ids, name, unit)
-    return quantities
+def _long_series(
+    table: Table, found: dict[str, str], names: list[str]
+) -> tuple[Table, Array, list[Series]]:
+    """A long table, each of its rows' group, and the series of all groups."""
+    if len(names) == 1 and "unit" not in found and written_unit(table, names[0]):
+        found["unit"] = f"unit of {names[0]}"
+        table = with_unit_column(table, names[0], found["unit"])
+    group, ids = table.labels(found["id"])
+    if "" in ids:
+        raise table.error(np.argmax(group == ids.index("")), f"no id in column {found['id']!r}")
+    require_at_most(len(ids), MAX_DEVICES, f"ids in {table.name}")
+    groups = [Series(name) for name in ids]
+    for role in ("quantity", "unit"):
+        if role in found and len(names) == 1:
+            codes, words = table.labels(found[role])
+            words = [symbol_of(word) or word for word in words] if role == "unit" else words
+            group, pairs = pd.factorize(group.astype(np.int64) * len(words) + codes)
+            groups = [
+                groups[at // len(words)]._replace(**{role: words[at % len(words)]}) for at in pairs
+            ]
+    # A title such as `value` says nothing of the quantity.
+    columns = [
+        (
+            "" if plain_name(title) in (*ROLES["value"], "state") or title.isdigit() else name,
+            unit or unit_of(table, title),
+        )
+        for title, (name, unit) in zip(names, map(name_and_unit, names), strict=True)
+    ]
+    series = [
+        Series(one.id, one.quantity or quantity, one.unit or unit)
+        for one in groups
+        for quantity, unit in columns
+    ]
+    return table, group, series
 
 
-def _columns(values: Floats, own: list[int]) -> Floats:
-    """(rounds, own) of the (rounds, groups, width) values, with no copy in the usual cases."""
-    rounds, groups, width = values.shape
-    if own and own == list(range(own[0] % width, groups * width, width)):
-        return values[:, :, own[0]]
-    flat = values.reshape(rounds, groups * width)
-    return flat if len(own) == groups * width else flat[:, own]
-
-
-def _placed(values: Floats, places: list[int], width: int) -> Floats:
-    if places == list(range(width)):
-        return values
-    if len(set(places)) == len(places):
-        placed = np.full((width, len(values)), np.nan)
-        placed[places] = values.T
-        return placed.T
-    # A sensor that changed its unit has two series.
-    merged = pd.DataFrame(values.T).groupby(np.array(places, int)).mean()
-    return merged.reindex(range(width)).to_numpy().T.copy()
-
-
-def _outages(
-    reports: Reports, series: list[Series], rounds: pd.DatetimeIndex
-) -> dict[str, list[tuple[str, pd.Timestamp]]]:
-    """By quantity, the ids and rounds in which a log of changes says that there is no value."""
-    outages = defaultdict(list)
-    rows: Array = np.flatnonzero(np.isnan(reports.values).all(axis=1))
-    for group, time in zip(reports.group[rows], rounds[rows], strict=True):
-        outages[series[group].quantity].append((series[group].id, time))
-    return outages
-
-
-def _frame(
-    values: Floats, times: pd.DatetimeIndex, ids: Sequence[str], quantity: str, unit: str
-) -> pd.DataFrame:
-    frame = pd.DataFrame(values, times.rename("time"), pd.Index(ids, dtype=str), copy=False)
-    frame.attrs = {ROUNDED: True, "quantity": quantity, "unit": unit, "on_change": False}
-    return frame
-
-
-def _describe(table: Table, quantities: Quantities) -> None:
-    missing = np.mean([np.isnan(frame.to_numpy()).mean() for frame in quantities.values()])
-    if missing == 1:
-        raise InputError(f"{table.name} has no readings: every value is missing")
-    frame = next(iter(quantities.values()))
-    what = "" if UNNAMED_QUANTITY in quantities else f" of {listed(quantities, 8)}"
-    gaps = "logged on change" if frame.attrs["on_change"] else f"{missing:.1%} missing"
-    log.info(
-        f"Read {len(frame):,} times{what} for {frame.shape[1]:,} sensors from {table.name}: "
-        f"{frame.index[0]} to {frame.index[-1]}, {gaps}."
+def _stray_rows(table: Table, times: pd.DatetimeIndex) -> Bools:
+    """The few rows whose year is corrupt, or whose clock had been reset."""
+    none = np.zeros(1, bool)
+    if np.ptp(clock := ticks(times)) < _STRAY_GAP or (not table.from_file and ascends(clock)):
+        return none
+    if np.abs(np.diff(clock)).max() < _STRAY_GAP:
+        return none
+    position, once = distinct(times)
+    gaps = np.diff(moments := ticks(once))
+    stretch = np.append(0, np.cumsum(gaps >= max(_STRAY_GAP, _STRAY_STEPS * np.median(gaps))))
+    sizes = np.bincount(stretch)
+    main = moments[stretch == sizes.argmax()]
+    remote = np.abs(moments - moments.clip(main[0], main[-1])) > _REMOTE_GAP
+    stray = sizes[stretch] <= np.maximum(
+        np.where(remote, _REMOTE_SHARE, _STRAY_SHARE) * len(once), 1
     )
+    if len(once) < _LEAST_TIMES or not 0 < stray.sum() < len(once) / 2:
+        return none
+    rows: Bools = stray[position]
+    log.warning(
+        f"{table.name}: left out {rows.sum():,} rows whose times lie far from all the others, "
+        f"first {times[int(rows.argmax())]}."
+    )
+    return rows
+
+
+def _part(whole: Measurements, rows: Bools | slice, columns: Bools | slice) -> Measurements:
+    """Some rows and columns. What is taken whole is not copied."""
+    return replace(
+        whole,
+        times=whole.times if isinstance(rows, slice) else whole.times[rows],
+        device=whole.device[rows],
+        values=whole.values[rows][:, columns],
+        stated=None if whole.stated is None else whole.stated[rows][:, columns],
+    )
+
+
+def _by_quantity(table: Table, whole: Measurements, series: list[Series]) -> Record:
+    """The record of a whole table, in which `device` still holds each row's group."""
+    labels = np.array(series, object).reshape(-1, whole.values.shape[1], 3) if series else None
+    if labels is None:
+        return Record(named_devices([]), {UNNAMED: replace(whole, device=np.arange(0))})
+    places, ids = pd.factorize(labels[..., 0].ravel())
+    places, parts = places.astype(np.int32).reshape(labels.shape[:2]), {}
+    for name in dict.fromkeys(one.quantity for one in series):
+        own = labels[..., 1] == name
+        groups, columns = own.any(axis=1), slice(None) if own.any(axis=0).all() else own.any(axis=0)
+        part = _part(whole, slice(None) if groups.all() else groups[whole.device[:, 0]], columns)
+        group = part.device[:, 0] if len(labels) > 1 else 0
+        part = replace(part, device=places[:, columns][group])
+        unit = usual_unit(labels[own, 2])
+        for other in sorted({*labels[own, 2]} - {unit, ""}):
+            log.info(f"{table.name}: readings in {other} are converted to {unit}.")
+            part = _converted(part, (labels[:, columns, 2] == other)[group], other, unit)
+        parts[name] = replace(part, quantity=describe(name, unit).fitting(part.values))
+    on_change = table.on_change or logged_on_change(samples(parts.values()))
+    polled = len(labels) == 1 and not table.from_file
+    parts = {name: replace(p, on_change=on_change, polled=polled) for name, p in parts.items()}
+    return Record(named_devices(ids), parts, table.name)
+
+
+def _converted(part: Measurements, cells: Bools, unit: str, wanted: str) -> Measurements:
+    """With some cells in another unit. Their error codes stay as they are, to be recognised."""
+    cells = cells & ~np.isnan(part.trusted)
+    values = part.values[cells]
+    codes = find_error_codes_long(values, part.spread(part.device, cells))
+    part.values[cells] = np.where(codes, values, convert(values, unit, wanted))
+    return replace(part)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self, get_args
 
 from motewise._runtime.errors import InputError, unknown
-from motewise._runtime.progress import in_command
 from motewise.files.parsing.roles import ROLES
 
 Coordinates = Literal["metres", "degrees"]
@@ -82,19 +81,3 @@ class ReadOptions:
 def several(names: object) -> list[str]:
     """The names in an option that takes one or many."""
     return [str(name) for name in (names if isinstance(names, list | tuple) else [names])]
-
-
-def option(name: str, *values: str) -> str:
-    """Advice to give a reading option one of these values, in the words of whoever is reading."""
-    flag = f"--{name.replace('_', '-')} {' or '.join(values)}"
-    return _advice(flag, f"{name}={' or '.join(map(repr, values))}")
-
-
-def column_option(**names: str) -> str:
-    """Advice to name these columns by their roles."""
-    flags = " ".join(f"--column {role}={name}" for role, name in names.items())
-    return _advice(flags, f"columns={names}")
-
-
-def _advice(flag: str, keyword: str) -> str:
-    return flag if in_command.get() else f"ReadOptions({keyword}) (in a command, {flag})"

@@ -1,30 +1,86 @@
-"""Tables of readings, wide or long, of one quantity or several."""
+"""The way in for readings: from a file, a frame or an earlier reading, to a record or rounds."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.progress import log
-from motewise.files.history import ROUNDED, read_history
-from motewise.files.history import Quantities as Quantities
-from motewise.files.options import ReadOptions, option
+from motewise.files.history import read_history
+from motewise.files.options import ReadOptions
+from motewise.files.parsing.matching import match_ids
 from motewise.files.parsing.roles import ROLES
-from motewise.files.parsing.series import UNNAMED_QUANTITY
 from motewise.files.parsing.text import as_text
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
+from motewise.readings.quantities import UNNAMED, Bounds, describe
+from motewise.readings.record import Measurements, Record, named_devices
+from motewise.readings.rounds import Rounds
+from motewise.readings.steps import parse_step
 
-_FACTS = "quantities"
+Quantities = dict[str, pd.DataFrame]
+
+
+def read_record(
+    source: Readings,
+    sensors: Source | None = None,
+    read: ReadOptions | None = None,
+    bounds: Bounds | None = None,
+) -> Record:
+    """Every reading at its own time, with its quantity, unit and quality. Nothing is averaged.
+
+    Give a job this, and not a frame, to keep what a frame cannot say: names and units, a logger's
+    error codes, and that values were logged on change. With `sensors`, the devices are exactly its
+    ids, in its order. `bounds` replace the quantities' known ranges.
+
+    >>> import motewise, pandas as pd
+    >>> rows = pd.DataFrame({"time": ["2024-01-31"], "id": "a", "air (°C)": 20.5, "co2": 600})
+    >>> [rounds.quantity.label for rounds in read_record(rows).rounds().values()]
+    ['air (°C)', 'co2']
+    """
+    read = read or ReadOptions()
+    if read.step:
+        parse_step(read.step)  # refused before a large file is read
+    known = _ids_of(sensors, read)
+    record = _as_record(source, known or [], read)
+    spelt = match_ids(record.source, list(record.devices.index), known)
+    record = record if known is None else record.placed(known, spelt)
+    readings, step = _chosen(record.readings, read.quantity, bounds), read.step or record.step
+    if (readings, step) == (record.readings, record.step):
+        return record
+    return replace(record, readings=readings, step=step)
+
+
+def read_rounds(
+    sensors: Source | None,
+    readings: Readings,
+    read: ReadOptions | None = None,
+    bounds: Bounds | None = None,
+) -> tuple[pd.DataFrame, dict[str, Rounds]]:
+    """The sensors table, and each quantity's rounds with a column for each of its ids.
+
+    Without `sensors`, the table holds the readings' ids. `Rounds` are not resampled again.
+    """
+    table = None if sensors is None else read_sensors(sensors, read)
+    quantities = _as_rounds(readings, table, read or ReadOptions(), bounds)
+    if table is None:
+        ids = next(iter(quantities.values())).frame.columns
+        if not len(ids):
+            raise InputError("the readings name no sensor")
+        table = pd.DataFrame({"id": ids.array})
+    return table, quantities
 
 
 def read_readings(
     source: Readings, sensors: Source | None = None, read: ReadOptions | None = None
 ) -> pd.DataFrame:
-    """A wide float frame with a sorted, unique DatetimeIndex; NaN is missing.
+    """A wide float frame of rounds with a sorted, unique DatetimeIndex; NaN is missing.
 
     With `sensors`, the columns are exactly its ids, in its order. With several quantities, the
     columns are (quantity, id), so that `readings["co2"]` is one quantity's frame.
@@ -43,35 +99,166 @@ def read_quantities(
     read: ReadOptions | None = None,
     *,
     keep_codes: bool = False,
-) -> Quantities:
+) -> dict[str, pd.DataFrame]:
     """A wide frame for each quantity, by name. All have the same times and ids.
 
-    Each frame's `attrs` give its `quantity`, its `unit`, and whether it was logged `on_change`.
     `keep_codes` leaves error codes such as -999 among the readings.
 
     >>> import motewise, pandas as pd
     >>> rows = pd.DataFrame({"time": ["2024-01-31"], "id": "a", "air (°C)": 20.5, "co2": 600})
-    >>> {name: frame.attrs["unit"] for name, frame in motewise.read_quantities(rows).items()}
-    {'air': '°C', 'co2': ''}
+    >>> list(motewise.read_quantities(rows))
+    ['air', 'co2']
     """
-    read = read or ReadOptions()
-    known = None if sensors is None else _ids_of(sensors, read)
+    quantities = _as_rounds(source, sensors, read or ReadOptions(), None)
+    return {name: _going(r, keep_codes) for name, r in quantities.items()}
+
+
+def joined(quantities: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The only quantity's frame, or all of them side by side under (quantity, id)."""
+    if len(quantities) == 1:
+        return next(iter(quantities.values()))
+    frame = pd.concat(quantities, axis="columns", names=["quantity", "id"], sort=False)
+    frame.attrs = {"quantities": {name: one.attrs for name, one in quantities.items()}}  # going
+    return frame
+
+
+def only_quantity(quantities: Mapping[str, Any]) -> Any:
+    """What a job that takes one quantity was given for it."""
+    if len(quantities) > 1:
+        raise InputError(
+            f"the readings hold {listed(quantities, 8)}; "
+            f"choose one with {option('quantity', 'NAME')}"
+        )
+    return next(iter(quantities.values()))
+
+
+def _ids_of(sensors: Source | None, read: ReadOptions) -> list[str] | None:
+    if sensors is None:
+        return None
+    if not (isinstance(sensors, pd.DataFrame) and "id" in sensors):
+        sensors = read_sensors(sensors, read)
+    return list(as_text(sensors["id"]).to_pylist())
+
+
+def _as_record(source: Readings, known: list[str], read: ReadOptions) -> Record:
+    """The record in any source, with its ids as they are spelt there."""
+    if isinstance(source, Record):
+        return source
+    if isinstance(source, Rounds):
+        record = source.record or read_history(source.sent, set(known), read)
+        own = record.readings.get(source.quantity.name) or only_quantity(record.readings)
+        own = replace(own, quantity=source.quantity, on_change=source.on_change)
+        return replace(record, readings={source.quantity.name: own})
     if isinstance(source, pd.DataFrame) and source.columns.nlevels == 2:
-        source = _by_quantity(source, known or ())
+        level = int(source.columns.names[0] == "id" or str(source.columns[0][0]) in known)
+        facts = source.attrs  # going
+        source = {name: source.xs(name, 1, level) for name in source.columns.unique(level)}
+        for name, part in source.items():  # going
+            part.attrs = facts.get("quantities", {}).get(name, facts)
     if not isinstance(source, Mapping):
-        return _chosen(read_history(source, known, read, keep_codes), read.quantity)
-    frames = {}
-    for name, frame in _chosen(dict(source), read.quantity).items():
-        part = read_history(frame, known, replace(read, quantity=None), keep_codes)
-        frames[str(name)] = _only(part)
-    return _aligned(frames)
+        return _going_facts(source, read_history(source, set(known), read))
+    parts = {str(name): _as_record(part, known, read) for name, part in source.items()}
+    ids = list(dict.fromkeys(name for part in parts.values() for name in part.devices.index))
+    readings = {
+        name: _named(only_quantity(part.placed(ids, {}).readings), name)
+        for name, part in parts.items()
+    }
+    first = next(iter(parts.values()), Record(named_devices([]), {}))
+    return replace(first.placed(ids, {}), readings=readings)
+
+
+def _as_rounds(
+    source: Readings, sensors: Source | None, read: ReadOptions, bounds: Bounds | None
+) -> dict[str, Rounds]:
+    given: Any = {source.quantity.name: source} if isinstance(source, Rounds) else source
+    if not (isinstance(given, Mapping) and {*map(type, given.values())} == {Rounds}):
+        quantities = read_record(source, sensors, read, bounds).rounds()
+        if isinstance(source, str | os.PathLike):
+            _note(source, quantities)
+        return quantities
+    quantities = _chosen({n: _named(r, n) for n, r in given.items()}, read.quantity, bounds)
+    frames = [rounds.frame.rename(columns=str) for rounds in quantities.values()]
+    times = reduce(pd.Index.union, (frame.index for frame in frames))
+    ids = list(dict.fromkeys(name for frame in frames for name in frame))
+    spelt = match_ids("the readings", ids, known := _ids_of(sensors, read))
+    for (name, rounds), frame in zip(quantities.items(), frames, strict=True):
+        if list(rounds.frame) != (known or ids) or not frame.index.equals(times):
+            frame = frame.rename(columns=spelt).reindex(index=times, columns=known or ids)
+            quantities[name] = replace(rounds, frame=frame)
+    return quantities
+
+
+def _named(own: Any, name: str) -> Any:
+    """`Measurements` or `Rounds` under a name, with the range that it implies."""
+    if own.quantity.name == name:
+        return own
+    values = own.values if isinstance(own, Measurements) else own.frame.to_numpy(float)
+    return replace(own, quantity=describe(name, own.quantity.unit).fitting(values))
+
+
+def _chosen(
+    quantities: Mapping[str, Any], wanted: str | None, bounds: Bounds | None
+) -> dict[str, Any]:
+    """The quantity asked for, within its `bounds`. Asking names one that has no name."""
+    if not quantities:
+        raise InputError("the readings hold no quantity")
+    if wanted is None:
+        spare = [name for name in quantities if name in ROLES["bookkeeping"]]
+        if 0 < len(spare) < len(quantities):
+            log.info(f"Left out {listed(spare)}, which describes the devices.")
+            quantities = {name: own for name, own in quantities.items() if name not in spare}
+    elif list(quantities) == [UNNAMED]:
+        quantities = {wanted: _named(quantities[UNNAMED], wanted)}
+    elif names := [name for name in quantities if name.casefold() == wanted.casefold()]:
+        quantities = {names[0]: quantities[names[0]]}
+    else:
+        raise InputError(unknown("quantity", wanted, quantities))
+    if bounds is None:
+        return dict(quantities)
+    return {n: replace(own, quantity=own.quantity.within(bounds)) for n, own in quantities.items()}
+
+
+def _note(path: object, quantities: dict[str, Rounds]) -> None:
+    """Say what a file held."""
+    missing = np.mean([np.isnan(rounds.frame.to_numpy()).mean() for rounds in quantities.values()])
+    if missing == 1:
+        raise InputError(f"{path} has no readings: every value is missing")
+    first = next(iter(quantities.values()))
+    what = "" if UNNAMED in quantities else f" of {listed(quantities, 8)}"
+    gaps = "logged on change" if first.on_change else f"{missing:.1%} missing"
+    log.info(
+        f"Read {len(first.frame):,} times{what} for {first.frame.shape[1]:,} sensors from {path}: "
+        f"{first.times[0]} to {first.times[-1]}, {gaps}."
+    )
+
+
+# Everything below is going, once its callers use `Rounds`.
+
+
+def _going(rounds: Rounds, keep_codes: bool) -> pd.DataFrame:
+    frame = (rounds.sent if keep_codes else rounds.frame).copy(deep=False)
+    name, unit = rounds.quantity[:2]
+    frame.attrs = {"quantity": name, "unit": unit, "on_change": rounds.on_change}
+    return frame
+
+
+def _going_facts(source: Any, record: Record) -> Record:
+    facts = source.attrs if isinstance(source, pd.DataFrame) else {}
+    if len(record.readings) > 1 or not facts:
+        return record
+    own = only_quantity(record.readings)
+    name = facts.get("quantity", own.quantity.name)
+    quantity = describe(name, facts.get("unit", own.quantity.unit)).fitting(own.values)
+    own = replace(own, quantity=quantity, on_change=facts.get("on_change") or own.on_change)
+    return replace(record, readings={name: own})
 
 
 def read_one_quantity(
     source: Readings, sensors: Source | None = None, read: ReadOptions | None = None
 ) -> pd.DataFrame:
-    """The wide frame of a table's only quantity, or of the one that `read` picks."""
-    return _only(read_quantities(source, sensors, read))
+    """Going: use `only_quantity`."""
+    frame: pd.DataFrame = only_quantity(read_quantities(source, sensors, read))
+    return frame
 
 
 def read_network(
@@ -81,86 +268,11 @@ def read_network(
     *,
     keep_codes: bool = False,
 ) -> tuple[pd.DataFrame, Quantities]:
-    """The sensors table and the readings. Without `sensors`, the table holds the readings' ids."""
-    table = None if sensors is None else read_sensors(sensors, read)
-    quantities = read_quantities(readings, table, read, keep_codes=keep_codes)
-    if table is None:
-        ids = next(iter(quantities.values())).columns
-        if not len(ids):
-            raise InputError("the readings name no sensor")
-        table = pd.DataFrame({"id": ids.array})
-    return table, quantities
-
-
-def joined(quantities: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """The only quantity's frame, or all of them side by side under (quantity, id)."""
-    if len(quantities) == 1:
-        return next(iter(quantities.values()))
-    frame = pd.concat(quantities, axis="columns", names=["quantity", "id"], sort=False)
-    frame.attrs = {ROUNDED: True, _FACTS: {name: one.attrs for name, one in quantities.items()}}
-    return frame
+    """Going: use `read_rounds`."""
+    table, quantities = read_rounds(sensors, readings, read)
+    return table, {name: _going(r, keep_codes) for name, r in quantities.items()}
 
 
 def held(frame: pd.DataFrame) -> pd.DataFrame:
-    """Readings that were logged on change, each carried on to the next one or to an outage."""
-    if not frame.attrs.get("on_change"):
-        return frame
-    marked = frame.copy()
-    for name, time in frame.attrs.get("outages", ()):
-        if name in frame and time in frame.index and pd.isna(frame.at[time, name]):
-            marked.at[time, name] = np.inf
-    return marked.ffill().replace(np.inf, np.nan)
-
-
-def _ids_of(sensors: Source, read: ReadOptions) -> list[str]:
-    if not (isinstance(sensors, pd.DataFrame) and "id" in sensors):
-        sensors = read_sensors(sensors, read)
-    return list(as_text(sensors["id"]).to_pylist())
-
-
-def _by_quantity(frame: pd.DataFrame, known: Sequence[str]) -> dict[Any, Any]:
-    ids_first = frame.columns.names[0] == "id" or str(frame.columns[0][0]) in known
-    level = int(ids_first)
-    parts = {name: frame.xs(name, axis=1, level=level) for name in frame.columns.unique(level)}
-    for name, part in parts.items():
-        part.attrs = frame.attrs.get(_FACTS, {}).get(name, frame.attrs)
-    return parts
-
-
-def _only(quantities: Quantities) -> pd.DataFrame:
-    if len(quantities) > 1:
-        raise InputError(
-            f"the readings hold {listed(quantities, 8)}; "
-            f"choose one with {option('quantity', 'NAME')}"
-        )
-    return next(iter(quantities.values()))
-
-
-def _chosen(quantities: Quantities, wanted: str | None) -> Quantities:
-    """The quantity asked for. Asking names the quantity of a file that does not."""
-    if not quantities:
-        raise InputError("the readings hold no quantity")
-    if wanted is None:
-        spare = [name for name in quantities if name in ROLES["bookkeeping"]]
-        if 0 < len(spare) < len(quantities):
-            log.info(f"Left out {listed(spare)}, which describes the devices.")
-            return {name: frame for name, frame in quantities.items() if name not in spare}
-        return quantities
-    if list(quantities) == [UNNAMED_QUANTITY]:
-        return _aligned({wanted: quantities[UNNAMED_QUANTITY]})
-    for name, frame in quantities.items():
-        if str(name).casefold() == wanted.casefold():
-            return {name: frame}
-    raise InputError(unknown("quantity", wanted, map(str, quantities)))
-
-
-def _aligned(frames: Quantities) -> Quantities:
-    """New frames with the same times and ids, each knowing its name."""
-    first, *others = frames.values()
-    index, columns = first.index, first.columns
-    for frame in others:
-        index, columns = index.union(frame.index), columns.union(frame.columns, sort=False)
-    aligned = {name: frame.reindex(index=index, columns=columns) for name, frame in frames.items()}
-    for name, frame in aligned.items():
-        frame.attrs["quantity"] = name
-    return aligned
+    """Going: use `Rounds.held`."""
+    return frame.ffill() if frame.attrs.get("on_change") else frame

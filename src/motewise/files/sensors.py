@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.advice import column_option
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_GRID_POINTS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
-from motewise.files.options import ReadOptions, column_option
+from motewise.files.options import ReadOptions
 from motewise.files.parsing.headless import roles_by_position
 from motewise.files.parsing.numbers import other_columns, read_numbers
 from motewise.files.parsing.positions import (
@@ -22,9 +23,11 @@ from motewise.files.parsing.positions import (
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, as_text, matches
 from motewise.files.parsing.traits import read_traits
-from motewise.files.parsing.units import name_and_unit
 from motewise.files.parsing.values import holds_numbers, read_values, unit_of, value_column
 from motewise.files.source import Source
+from motewise.readings.quantities import Bounds, describe
+from motewise.readings.rounds import Rounds
+from motewise.readings.units import name_and_unit
 
 
 def read_sensors(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
@@ -62,20 +65,29 @@ def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFra
       id    x    y  value
     0  a  0.0  5.0  120.0
     """
+    table, rounds = read_snapshot_rounds(source, read)
+    table.attrs = {
+        "quantity": next(iter(rounds)),
+        "unit": next(iter(rounds.values())).quantity.unit,
+    }
+    return table
+
+
+def read_snapshot_rounds(
+    source: Source, read: ReadOptions | None = None, bounds: Bounds | None = None
+) -> tuple[pd.DataFrame, dict[str, Rounds]]:
+    """A snapshot as `read_rounds` gives a history: its one round is at the start of 1970."""
     table, found = open_network(source, "snapshot", ("id", *POSITION_ROLES, "value"), read)
     columns = {"id": read_ids(table, found), **locate_sensors(table, found)}
     require_positions(pd.DataFrame(columns), f"the snapshot in {table.name}")
     found["value"] = value_column(table, found, found.values())
-    columns["value"] = read_values(table, [found["value"]])[:, 0]
+    values, codes = read_values(table, [found["value"]])
+    columns["value"] = (values if codes is None else np.where(codes, np.nan, values))[:, 0]
     snapshot = assemble(table, found, columns, "sensors and their values")
-    stated = source.attrs if isinstance(source, pd.DataFrame) else {}
-    quantity, unit = name_and_unit(found["value"])
-    snapshot.attrs = {
-        "quantity": quantity,
-        "unit": unit or unit_of(table, found["value"]),
-        **stated,
-    }
-    return snapshot
+    name, unit = name_and_unit(found["value"])
+    quantity = describe(name, unit or unit_of(table, found["value"])).fitting(columns["value"])
+    frame = pd.DataFrame([columns["value"]], pd.to_datetime([0]), columns["id"])
+    return snapshot, {name: Rounds(frame, quantity.within(bounds))}
 
 
 def read_points(

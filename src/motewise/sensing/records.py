@@ -1,4 +1,4 @@
-"""A history made ready for filling or auditing: one record a quantity, its error codes apart."""
+"""A history made ready for filling or auditing."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +11,46 @@ from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
 from motewise.files.options import ReadOptions
-from motewise.files.readings import held, read_network
+from motewise.files.readings import held, read_network, read_rounds
 from motewise.files.source import Readings, Source
+from motewise.readings.rounds import Rounds
 from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.quantities import Bounds, Quantity, quantity_of
 
 MAX_CELLS, _BLOCK = 50_000_000, 1_000_000
+
+
+def read_past(
+    sensors: Source | None, readings: Readings, read: ReadOptions | None, bounds: Bounds | None
+) -> tuple[pd.DataFrame, dict[str, Rounds]]:
+    """As `read_rounds`, for a job that needs some readings and holds them all at once."""
+    table, quantities = read_rounds(sensors, readings, read, bounds)
+    require_at_most(len(table), MAX_FUSED_SENSORS, "sensors")
+    cells = sum(rounds.frame.size for rounds in quantities.values())
+    require_at_most(cells, MAX_CELLS, "rounds x sensors x quantities")
+    if not cells:
+        raise InputError("the readings are empty")
+    for name in bounds if isinstance(bounds, dict) else ():
+        if name not in quantities:
+            raise InputError(f"bounds: {unknown('quantity', name, quantities)}")
+    return table, quantities
+
+
+def shown_bounds(rounds: Rounds) -> tuple[float, float]:
+    """The quantity's range, narrowed to what the readings show."""
+    ranges = Ranges.none(rounds.frame.shape[1])
+    for block in np.array_split(rounds.values, rounds.values.size // _BLOCK + 1):
+        ranges = ranges.after(block)
+    return ranges.bounds(rounds.quantity.range)
+
+
+def least_steps(rounds: Rounds) -> Floats:
+    """About the smallest change that each sensor reports: its resolution, or its deadband."""
+    moves = (np.abs(np.diff(row[np.isfinite(row)])) for row in rounds.values.T)
+    return np.array([np.quantile(m[m > 0], 0.05) if m.any() else 0.0 for m in moves])
+
+
+# Everything below is going, once its callers use `Rounds`.
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_ROWS
 from motewise._runtime.progress import log
-from motewise.files.options import option
 
 # A table has too few words to tell code pages apart: given a free choice, detectors take most
 # short Western files for Cyrillic or Chinese.

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_ROWS, require_at_most
 from motewise._runtime.progress import log
@@ -16,7 +17,7 @@ from motewise.files.formats.delimited import read_delimited
 from motewise.files.formats.encoding import TextFile
 from motewise.files.formats.header import Header
 from motewise.files.formats.margins import filled, without_blanks, without_footer
-from motewise.files.options import ReadOptions, option, several
+from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, cell_text, tidy

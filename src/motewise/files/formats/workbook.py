@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
+from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.header import HEAD_ROWS, Header, count_names, find_header
-from motewise.files.options import option
 from motewise.files.parsing.roles import ROLES
 from motewise.files.parsing.text import PADDING, cell_text
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.advice import column_option
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.margins import filled
-from motewise.files.options import column_option
 from motewise.files.parsing.matching import matching
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.table import Table

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from motewise._runtime.advice import option
 from motewise._runtime.arrays import Bools
-from motewise.files.options import option
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import as_text, matches
 

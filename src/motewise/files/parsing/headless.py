@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from motewise._runtime.advice import column_option
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.files.options import column_option
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import matches
 from motewise.files.parsing.values import holds_numbers

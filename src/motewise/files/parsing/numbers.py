@@ -12,14 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.extensions import ExtensionArray
 
+from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
-from motewise.files.options import option, several
+from motewise.files.options import several
 from motewise.files.parsing.decimals import OTHER_MARK, find_decimal, holds
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import PADDING, as_text, cell_text, matches
-from motewise.files.parsing.units import unit_after
+from motewise.readings.units import unit_after
 
 Spelt = Callable[[str], float] | None
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.advice import column_option, option
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.files.options import column_option, option
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.roles import METRES
 from motewise.files.parsing.table import Table

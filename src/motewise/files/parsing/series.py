@@ -2,36 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from motewise.files.parsing.units import measure_of
+from motewise.readings.quantities import SUFFIXES, UNNAMED
+from motewise.readings.units import measure_of
 
-UNNAMED_QUANTITY = "value"
-
-_WORDS = {
-    "temperature": "temperature temperatur temp",
-    "humidity": "relative_humidity humidity feuchte humid hum rh",
-    "dew point": "dew_point dewpoint dewpt",
-    "co2": "carbon_dioxide co2",
-    "light": "illuminance_lux illuminance light lux",
-    "pressure": "pressure",
-    "pm25": "pm2_5 pm25",
-    "pm10": "pm10",
-    "voc": "tvoc voc",
-    "no2": "no2",
-    "o3": "o3",
-    "moisture": "moisture",
-    "power": "power",
-    "energy": "energy",
-    "battery": "battery",
-    "voltage": "voltage",
-    "linkquality": "linkquality lqi",
-    "rssi": "rssi",
-}
 _GAP = r"[ _./:\-]+"
-_QUANTITY_OF = {word: name for name, words in _WORDS.items() for word in words.split()}
-_WORD = "|".join(word.replace("_", _GAP) for word in _QUANTITY_OF)
+_WORD = "|".join(word.replace("_", _GAP) for word in SUFFIXES)
 _WORD_LAST = re.compile(rf"(?P<sensor>.+?){_GAP}(?P<word>{_WORD})", re.IGNORECASE)
 _WORD_FIRST = re.compile(rf"(?P<word>{_WORD}){_GAP}(?P<sensor>.+)", re.IGNORECASE)
 
@@ -58,13 +36,13 @@ def name_series(series: Sequence[Series], known: Collection[str]) -> list[Series
             quantity = f"{one.quantity} {measure_of(one.unit)}".strip()
         else:
             quantity = one.quantity or next(iter(found), "")
-        named.append(one._replace(quantity=quantity or UNNAMED_QUANTITY))
+        named.append(one._replace(quantity=quantity or UNNAMED))
     return named
 
 
-def usual_unit(series: Sequence[Series]) -> str:
-    """The unit that most of these series state, or the first among equals."""
-    counts = Counter(one.unit for one in series if one.unit)
+def usual_unit(units: Iterable[str]) -> str:
+    """The unit that most series state, or the first among equals."""
+    counts = Counter(filter(None, units))
     return max(counts, key=counts.__getitem__, default="")
 
 
@@ -88,4 +66,4 @@ def _split(name: str) -> tuple[str, str]:
     found = _WORD_LAST.fullmatch(name) or _WORD_FIRST.fullmatch(name)
     if not found:
         return name, ""
-    return found["sensor"], _QUANTITY_OF[re.sub(_GAP, "_", found["word"].lower())]
+    return found["sensor"], SUFFIXES[re.sub(_GAP, "_", found["word"].lower())]

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from motewise._runtime.advice import column_option
 from motewise._runtime.arrays import Array, Bools
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.margins import without_rows
-from motewise.files.options import ReadOptions, column_option, several
+from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.roles import ROLES, plain_name, split_unit, unit_symbol
 from motewise.files.parsing.text import as_text, cell_text, factorized, tidy
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.formats.header import DATE, NUMBER
-from motewise.files.options import option
 from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.roles import plain_name

@@ -7,18 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.advice import column_option
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.header import NUMBER
-from motewise.files.options import column_option, several
+from motewise.files.options import several
 from motewise.files.parsing.numbers import is_no_value, read_numbers, written_unit
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNNAMED, cell_text
-from motewise.files.parsing.units import symbol_of, unit_after
-
-_SENTINELS = (-999, -999.9, -999.99, -999.25, -6999, -7999, -9999, -9999.9, -99999, -32767, -32768)
-_FLOAT32_MAX = 3.4e38
+from motewise.readings.error_codes import find_placeholders
+from motewise.readings.units import symbol_of, unit_after
 
 
 def holds_numbers(table: Table, name: str) -> bool | None:
@@ -67,27 +66,22 @@ def with_unit_column(table: Table, name: str, title: str) -> Table:
     return replace(table, cells=table.cells.assign(**columns))
 
 
-def read_values(table: Table, names: Sequence[str], keep_codes: bool = False) -> Floats:
-    """Readings, shaped (rows, columns), with NaN also for numbers that stand for no reading."""
+def read_values(table: Table, names: Sequence[str]) -> tuple[Floats, Bools | None]:
+    """Readings (rows, columns), and which of them are a logger's code for none, if any is.
+
+    Infinity and the user's own numbers for no reading become NaN.
+    """
     values = read_numbers(table, names)
-    least, most = (end.reduce(values, None, initial=0) for end in (np.fmin, np.fmax))
-    if least >= _SENTINELS[0] / 2 and most < _FLOAT32_MAX and not table.read.missing:
-        return values
     void = np.isinf(values)
     for word in several(table.read.missing):
         with suppress(ValueError):
             void |= values == float(word.replace(",", "."))
-    if table.from_file and not keep_codes:
-        void |= (values >= _FLOAT32_MAX) | (values <= -_FLOAT32_MAX)
-        low = values < _SENTINELS[0] / 2
-        lowest = values[low & ~void]
-        # A logger's -999 stands alone, far below every true reading.
-        if np.isin(lowest, _SENTINELS).all() and not low.all():
-            void |= low
-    if void.any():
-        marks = listed(f"{mark:g}" for mark in np.unique(values[void]))
+    marks, values[void] = values[void], np.nan
+    if (codes := find_placeholders(values) if table.from_file else None) is not None:
+        marks = np.append(marks, values[codes])
+    if len(marks):
+        said = listed(f"{mark:g}" for mark in np.unique(marks))
         log.warning(
-            f"{table.name}: {void.sum():,} cells hold {marks}, which is taken for no reading."
+            f"{table.name}: {len(marks):,} cells hold {said}, which is taken for no reading."
         )
-        values[void] = np.nan
-    return values
+    return values, codes

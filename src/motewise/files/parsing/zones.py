@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.files.options import option
 from motewise.files.parsing.table import Table
 
 _RECENT_YEAR = 2024

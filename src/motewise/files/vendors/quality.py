@@ -39,16 +39,20 @@ def quality_columns(table: Table, besides: Collection[str]) -> dict[str, str | N
     return marks
 
 
-def without_bad(table: Table, marks: Mapping[str, str | None], names: Sequence[str]) -> Table:
-    """With the cells in the columns `names` emptied wherever one of the `marks` says so."""
-    cells = table.cells
+def without_bad(
+    table: Table, marks: Mapping[str, str | None], names: Sequence[str]
+) -> tuple[Table, Bools | None]:
+    """With the cells of the columns `names` emptied where the `marks` say so, and those cells."""
+    cells, marked = table.cells, np.zeros((len(table.cells), len(names)), bool, order="F")
     for mark, about in marks.items():
         bad = _bad_rows(table, mark)
         if (count := np.count_nonzero(bad)) or not about:
             log.info(f"{table.name}: {count:,} rows are marked bad in column {mark!r}.")
-        if count:
-            cells = cells.assign(**{n: cells[n].mask(bad) for n in ([about] if about else names)})
-    return replace(table, cells=cells)
+        for at, name in enumerate(names if count else ()):
+            if about in (None, name):
+                cells = cells.assign(**{name: cells[name].mask(bad)})
+                marked[:, at] |= bad
+    return replace(table, cells=cells), None if cells is table.cells else marked
 
 
 def _bad_rows(table: Table, name: str) -> Bools:

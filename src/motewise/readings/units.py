@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.errors import InputError
 
 
 class Unit(NamedTuple):
@@ -73,7 +73,7 @@ def symbol_of(text: str) -> str:
 
 def measure_of(unit: str) -> str:
     """What a unit measures. An unknown unit stands for itself."""
-    return _UNITS[unit].measure if unit in _UNITS else unit
+    return _UNITS.get(symbol_of(unit), Unit(unit)).measure
 
 
 def name_and_unit(title: str) -> tuple[str, str]:
@@ -104,7 +104,14 @@ def unit_after(cell: str) -> str:
     return found[1] if found and symbol_of(found[2]) else ""
 
 
-def convert(values: Floats, unit: str, wanted: str) -> Floats:
-    """Values in another unit of the same measure."""
-    old, new = _UNITS[unit], _UNITS[wanted]
-    return (values + old.offset) * (old.scale / new.scale) - new.offset
+def convert(values: Any, unit: str, wanted: str, difference: bool = False) -> Any:
+    """Values in another unit of the same measure. A `difference`, as a deadband is, has no offset.
+
+    >>> round(convert(0.1, "psi", "hPa"), 2), round(convert(1.8, "degF", "°C", difference=True), 2)
+    (6.89, 1.0)
+    """
+    old, new = (_UNITS.get(symbol_of(one), Unit(one)) for one in (unit, wanted))
+    if old.measure != new.measure:
+        raise InputError(f"a value in {unit!r} cannot be converted to {wanted!r}")
+    scale = old.scale / new.scale
+    return values * scale if difference else (values + old.offset) * scale - new.offset

@@ -1,0 +1,203 @@
+"""What sensors measure. One table knows each quantity's names, its range and its kind.
+
+Its units are those of one measure in `units.py`, and `error_codes.py` judges values by its range.
+"""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from enum import StrEnum
+from math import inf
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Floats
+from motewise._runtime.errors import InputError
+from motewise.readings.units import convert, measure_of
+
+UNNAMED = "value"
+"""The name of a lone quantity that was given none."""
+
+Range = tuple[float | None, float | None]
+"""The least and the most; None leaves that side open."""
+
+Bounds = Range | Mapping[str, Range]
+"""One range, or one for each quantity's name."""
+
+
+class Kind(StrEnum):
+    """How a quantity's readings combine over time."""
+
+    LEVEL = "level"
+    """It has a value at every moment, as a temperature has."""
+    COUNTER = "counter"
+    """It only grows until it is reset, as a meter does."""
+    TOTAL = "total"
+    """Each reading is the amount since the one before, as with rain."""
+    ANGLE = "angle"
+    """It wraps at 360 degrees."""
+    STATE = "state"
+    """It is one of a few values, such as open and shut."""
+
+
+class _Known(NamedTuple):
+    """A row of the table of quantities."""
+
+    range: tuple[float, float]
+    suffixes: str = ""
+    """The endings by which a column such as `hall_temp` is known to hold it."""
+    words: str = ""
+    """A pattern for the further words that give any quantity's name this range and kind."""
+    kind: Kind = Kind.LEVEL
+
+
+_ANY, _POSITIVE, _PERCENT = (-inf, inf), (0.0, inf), (0.0, 100.0)
+# The first row that matches a word of a name decides.
+_QUANTITIES = {
+    "temperature": _Known(_ANY, "temperature temperatur temp", r"temp\w*"),
+    "dew point": _Known(_ANY, "dew_point dewpoint dewpt", r"dew\w*"),
+    "absolute humidity": _Known(_POSITIVE, "", "abs|absolute|specific"),
+    "humidity": _Known(
+        _PERCENT,
+        "relative_humidity humidity feuchte humid hum rh",
+        r"(rel|relative)?(hum|humid|humidity)\d*|rh\d*|luftfeuchte|humidite",
+    ),
+    "co2": _Known(_POSITIVE, "carbon_dioxide co2", "e?co2?"),
+    "pm25": _Known(_POSITIVE, "pm2_5 pm25", r"pm\d*|dust"),
+    "pm10": _Known(_POSITIVE, "pm10"),
+    "voc": _Known(_POSITIVE, "tvoc voc", "t?voc|hcho"),
+    "no2": _Known(_POSITIVE, "no2", "no[2x]"),
+    "o3": _Known(_POSITIVE, "o3", "o3|ozone"),
+    "concentration": _Known(_POSITIVE, "", "concentration|so2|nh3|ch4|h2s|radon|aqi|turbidity"),
+    "light": _Known(_POSITIVE, "illuminance_lux illuminance light lux", "light|lux|illuminance"),
+    "rain": _Known(_POSITIVE, "", "rain|rainfall|precipitation", Kind.TOTAL),
+    "wind speed": _Known(_POSITIVE, "", "windspeed"),
+    "count": _Known(_POSITIVE, "", "occupancy|count"),
+    "ph": _Known((0.0, 14.0), "", "ph"),
+    "direction": _Known(_ANY, "", "direction|winddir|bearing|azimuth", Kind.ANGLE),
+    "contact": _Known(_ANY, "", "contact", Kind.STATE),
+    "energy": _Known(_ANY, "energy", "energy", Kind.COUNTER),
+    "linkquality": _Known(_ANY, "linkquality lqi"),
+} | {name: _Known(_ANY, name) for name in "pressure moisture power battery voltage rssi".split()}  # noqa: SIM905
+
+SUFFIXES = {word: name for name, known in _QUANTITIES.items() for word in known.suffixes.split()}
+"""The quantity that each ending of a column's name stands for."""
+
+_DIFFERENCE = re.compile(r"delta|diff\w*|change|anomaly|offset|error|flux|rate|trend|log\d*")
+_NEVER_NEGATIVE = ("concentration", "mass concentration", "light", "g/m3", "mg/l", "mg/kg", "ntu")
+"""Measures, and units that have none."""
+
+_SAMPLE = 200_000
+
+_OVERSHOOT = 0.1
+"""How far a real sensor may read past a closed range, as a share of the range."""
+
+_CONTRARY_SHARE, _CONTRARY_VALUES = 0.05, 10
+"""A bound is dropped if this share of the readings pass it, with more values than codes have."""
+
+
+class Quantity(NamedTuple):
+    """Something that sensors measure. No estimate of it leaves `low`..`high`.
+
+    >>> Quantity("humidity", "%", 0, 100).label
+    'humidity (%)'
+    """
+
+    name: str = UNNAMED
+    unit: str = ""
+    """Empty if it is not known."""
+    low: float = -inf
+    high: float = inf
+    kind: Kind = Kind.LEVEL
+
+    @property
+    def label(self) -> str:
+        """The name and unit, for an axis or a heading."""
+        return f"{self.name} ({self.unit})" if self.unit else self.name
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """`low` and `high`."""
+        return self.low, self.high
+
+    def within(self, bounds: Bounds | None) -> Self:
+        """With the range that a user's `bounds` state for it, if they do."""
+        given = bounds.get(self.name) if isinstance(bounds, Mapping) else bounds
+        low, high = self.range if given is None else as_range(given, "bounds")
+        return self._replace(low=low, high=high)
+
+    def fitting(self, readings: Floats) -> Self:
+        """Without a bound that the readings plainly contradict.
+
+        A name can mislead, as with humidity in tenths of a percent.
+        """
+        values = readings[:: readings.size // _SAMPLE + 1]
+        slack = _OVERSHOOT * (self.high - self.low) if self.high < inf else 0.0
+        few = _CONTRARY_SHARE * np.isfinite(values).sum()
+        below, above = (
+            len(outside) > few and len(np.unique(outside)) > _CONTRARY_VALUES
+            for outside in (values[values < self.low - slack], values[values > self.high + slack])
+        )
+        return self._replace(low=-inf if below else self.low, high=inf if above else self.high)
+
+
+def describe(name: str, unit: str = "", bounds: Bounds | None = None) -> Quantity:
+    """A quantity with its kind, and its stated `bounds` or else those known from its name or unit.
+
+    >>> describe("RelativeHumidity").range, describe("level", "m", bounds=(0, None)).range
+    ((0.0, 100.0), (0.0, inf))
+    """
+    spaced = _plain(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))
+    words = re.findall(r"[a-z0-9]+", spaced.replace("wind speed", "windspeed"))
+    rows = (row for row in _QUANTITIES.values() if any(re.fullmatch(row.words, w) for w in words))
+    ends, _, _, kind = next(rows, _Known(_ANY))
+    measure = measure_of(unit)
+    if any(map(_DIFFERENCE.fullmatch, words)):
+        ends, kind = _ANY, Kind.LEVEL
+    elif measure == "temperature":
+        ends = round(convert(0, "K", unit), 2), inf
+    elif measure == "percentage":
+        ends = _PERCENT
+    # Humidity in a unit other than percent has no ceiling.
+    elif _plain(measure).replace("^", "") in _NEVER_NEGATIVE or (ends == _PERCENT and unit):
+        ends = _POSITIVE
+    return Quantity(name, unit, *ends, kind).within(bounds)
+
+
+def quantity_of(readings: pd.DataFrame, bounds: Bounds | None = None) -> Quantity:
+    """Going: use `Rounds.quantity`."""
+    quantity = describe(
+        str(readings.attrs.get("quantity", UNNAMED)), readings.attrs.get("unit", "")
+    )
+    return quantity.fitting(readings.to_numpy(float)).within(bounds)
+
+
+def column_for(sensors: pd.DataFrame, column: str, quantity: str) -> Floats:
+    """A sensors table's numbers for one quantity: `deadband_co2`, or else `deadband`, or NaN."""
+    values = np.full(len(sensors), np.nan)
+    spelt = {str(name).casefold(): name for name in sensors}
+    for name in (column, f"{column}_{quantity}".casefold()):
+        if name in spelt:
+            given = sensors[spelt[name]].to_numpy(float, na_value=np.nan)
+            values = np.where(np.isnan(given), values, given)
+    return values
+
+
+def as_range(given: Any, what: str) -> tuple[float, float]:
+    """A caller's pair of low and high, with infinities for its open sides."""
+    try:
+        low, high = (np.inf, 0) if isinstance(given, str) else given
+        low, high = -inf if pd.isna(low) else float(low), inf if pd.isna(high) else float(high)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not low < high:
+        raise InputError(f"{what} is {given!r}; give (low, high), with None for an open side")
+    return low, high
+
+
+def _plain(text: str) -> str:
+    """Lower case, without accents, raised or lowered digits, or the micro sign."""
+    letters = unicodedata.normalize("NFKD", text).lower().replace("\u03bc", "u").replace("_", " ")
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))

@@ -1,0 +1,290 @@
+"""The record: every reading as it came, at its own time, with nothing averaged."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.advice import option
+from motewise._runtime.arrays import Array, Bools, Floats
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
+from motewise._runtime.progress import log
+from motewise.readings import steps
+from motewise.readings.error_codes import find_error_codes_long
+from motewise.readings.quantities import UNNAMED, Quantity, describe
+from motewise.readings.rounds import Rounds
+from motewise.readings.times import ascends, distinct, ticks
+
+_SAMPLED_SERIES, _SAMPLED_ROWS, _SAMPLED_ROUNDS = 15, 1_000_000, 20_000
+_NIGHT_HOURS = 4
+"""Clocks go back before this hour."""
+
+
+class Quality(IntEnum):
+    """What is known of a reading. Only good ones are averaged."""
+
+    GOOD = 0
+    CODE = 1
+    """An error code, or a value that the quantity cannot have."""
+    BAD = 2
+    """Its source marked it bad, or said that there is no value. The value may be NaN."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    """One quantity's readings, in the order and the shape in which they came.
+
+    Row r of `values` was read at `times[r]`. `device` gives each value's place among the record's
+    devices by broadcasting: it is (width,) for a wide table, and (rows, 1) for a long one. So a
+    wide table is never melted, unless `Record.of` is asked to.
+    """
+
+    quantity: Quantity
+    times: pd.DatetimeIndex
+    device: Array
+    values: Floats
+    """(rows, width). NaN is no reading, unless it is `stated` to be bad."""
+    stated: Array | None = None
+    """Each value's `Quality` as far as its source tells it; None if all are good."""
+    on_change: bool = False
+    """Whether a value was logged only when it had moved."""
+    polled: bool = False
+    """Whether the rows are rounds even if few sensors are read in each, as in a wide frame."""
+
+    def spread(self, cells: Array, chosen: Bools) -> Array:
+        """Something that broadcasts to `values`, at those that are `chosen`."""
+        return np.asarray(np.broadcast_to(cells, chosen.shape)[chosen])
+
+    @cached_property
+    def trusted(self) -> Floats:
+        """`values`, without those that their source does not call good."""
+        return self.values if self.stated is None else np.where(self.stated, np.nan, self.values)
+
+    @cached_property
+    def quality(self) -> Array:
+        """Each value's `Quality`, with the error codes that only their context reveals."""
+        quality, present = np.zeros(self.values.shape, np.int8), ~np.isnan(self.trusted)
+        devices = self.spread(self.device, present)
+        quality[present] = find_error_codes_long(self.values[present], devices, self.quantity.range)
+        return quality if self.stated is None else np.maximum(quality, self.stated)
+
+
+def samples(quantities: Collection[Measurements]) -> Iterator[tuple[Array, Floats]]:
+    """The `ticks` and values of the first readings of a few series, each in order of time."""
+    for readings in quantities:
+        long = readings.device.ndim > 1
+        most = _SAMPLED_ROWS if long else _SAMPLED_ROUNDS + 100 * len(readings.device)
+        device = readings.device[:most] if long else readings.device
+        moments, values = ticks(readings.times[:most]), readings.trusted[:most]
+        senders = np.flatnonzero(np.bincount(device.ravel()))
+        for one in senders[:: len(senders) * len(quantities) // _SAMPLED_SERIES + 1]:
+            rows = np.flatnonzero(device[:, 0] == one) if long else slice(None)
+            own = values[rows, 0 if long else np.argmax(device == one)]
+            when, own = moments[rows][~np.isnan(own)], own[~np.isnan(own)]
+            order = np.argsort(when, kind="stable")
+            yield when[order], own[order]
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Readings as they came: each with its device, its quantity, its own time and its quality.
+
+    Every job takes a `Record` where it takes readings.
+
+    >>> times = pd.to_datetime(["2024-01-31 10:00", "2024-01-31 10:20"])
+    >>> record = Record.from_arrays(times, ["fridge", "fridge"], [4.0, 12.0], "temperature")
+    >>> record.of("temperature")["value"].tolist()
+    [4.0, 12.0]
+    >>> record.rounds("1h")["temperature"].frame["fridge"].tolist()
+    [8.0]
+    """
+
+    devices: pd.DataFrame
+    """A row for each device under its lasting id, with its `name` and any other facts."""
+    readings: Mapping[str, Measurements]
+    """By the quantity's name."""
+    source: str = "the readings"
+    """What messages call it."""
+    step: str | None = None
+    """The length of a round, if the user chose one."""
+    _rounds: dict[str | None, dict[str, Rounds]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        times: Any,
+        ids: Any,
+        values: Any,
+        quantities: Any = UNNAMED,
+        quality: Any = Quality.GOOD,
+        units: Mapping[str, str] | None = None,
+    ) -> Self:
+        """A record of arrays with an entry for each reading; the last two may be one for all."""
+        rows = pd.DataFrame({"time": times, "id": ids, "value": values})
+        rows["device"], names = pd.factorize(rows["id"])
+        readings = {
+            str(name): Measurements(
+                describe(str(name), (units or {}).get(str(name), "")),
+                pd.DatetimeIndex(own["time"]),
+                own[["device"]].to_numpy(),
+                own[["value"]].to_numpy(float),
+                own[["quality"]].to_numpy(np.int8),
+            )
+            for name, own in rows.assign(of=quantities, quality=quality).groupby("of", sort=False)
+        }
+        return cls(named_devices(names), readings)
+
+    def of(self, quantity: str) -> pd.DataFrame:
+        """A quantity's readings in order of time: `time`, `id`, `value` and `quality`.
+
+        `id` is categorical, and its codes are places among the `devices`.
+        """
+        own = self.readings[quantity]
+        present = ~np.isnan(own.values) | (own.quality > 0)
+        devices: Any = own.spread(own.device, present)
+        columns = {
+            "time": own.times[present.nonzero()[0]],
+            "id": pd.Categorical.from_codes(devices, self.devices.index),
+            "value": own.values[present],
+            "quality": own.quality[present],
+        }
+        return pd.DataFrame(columns).sort_values("time", kind="stable", ignore_index=True)
+
+    def placed(self, ids: Sequence[str], spelt: Mapping[str, str]) -> Self:
+        """With exactly the devices `ids`, of which some are `spelt` differently here."""
+        if list(self.devices.index) == ids:
+            return self
+        devices = self.devices.rename(index=spelt)
+        place = pd.Index(ids).get_indexer(devices.index).astype(np.int32)
+        readings = {name: replace(r, device=place[r.device]) for name, r in self.readings.items()}
+        devices = devices.reindex(ids).fillna(named_devices(ids))
+        return replace(self, devices=devices, readings=readings)
+
+    def rounds(self, step: str | None = None) -> dict[str, Rounds]:
+        """Each quantity's `Rounds`, all with the same times and ids. They are made only once.
+
+        Without a `step` such as `15min`, regular times are kept, and irregular ones are grouped
+        into rounds about as long as a sensor's usual interval.
+        """
+        if (step := step or self.step) not in self._rounds:
+            self._rounds[step] = self._in_rounds(step)
+        return dict(self._rounds[step])
+
+    def _in_rounds(self, chosen: str | None) -> dict[str, Rounds]:
+        # Quantities that were columns of one table share its times.
+        clocks = {id(own.times): own.times for own in self.readings.values()}
+        times = _joined(list(clocks.values()))
+        step = steps.parse_step(chosen) if chosen else self._usual_step(times)
+        moved = steps.round_times(times, step) if step and len(times) else times
+        moment, rounds = distinct(moved)
+        if resampled := not moved.equals(times):
+            log.warning(
+                f"{self.source}: {'' if chosen else 'the times are irregular, so '}{len(times):,} "
+                f"rows were resampled to {len(rounds):,} rounds of "
+                f"{steps.describe_step(step or '')}; "
+                f"choose the length with {option('step', 'LENGTH')}."
+            )
+        series = len(self.devices) * len(self.readings)
+        if any(own.on_change for own in self.readings.values()):
+            every = steps.unbroken(rounds, MAX_READING_CELLS // series)
+            moment, rounds = every.get_indexer(rounds)[moment], every
+        require_at_most(
+            len(rounds) * series, MAX_READING_CELLS, f"times x sensors in {self.source}"
+        )
+        ends = np.cumsum([*map(len, clocks.values())])
+        moments = dict(zip(clocks, np.split(moment, ends), strict=False))
+        return {
+            name: self._gather(own, moments[id(own.times)], rounds.rename("time"), resampled)
+            for name, own in self.readings.items()
+        }
+
+    def _usual_step(self, times: pd.DatetimeIndex) -> steps.Step | None:
+        """The length of a round, or None if the times are rounds already."""
+        quantities = self.readings.values()
+        if not len(times):
+            return None
+        moments, series = steps.sorted_once(times), (when for when, _ in samples(quantities))
+        if all(own.on_change for own in quantities):
+            return steps.step_of_changes(moments, series)
+        # How many sensors report at a time, and how many ever do, by the commonest quantity.
+        own = max(quantities, key=lambda own: own.values.size)
+        if own.device.ndim > 1:
+            count = len(moments if own.times is times else steps.sorted_once(own.times))
+            per_time = len(own.times) / count
+            senders = np.count_nonzero(np.bincount(own.device[:, 0]))
+        else:
+            present = ~np.isnan(own.values[:: own.values.size // _SAMPLED_ROWS + 1])
+            per_time = present.sum() / max(present.any(axis=1).sum(), 1)
+            senders = max(present.any(axis=0).sum(), 1)
+        return steps.find_step(moments, series, per_time, 1 if own.polled else per_time / senders)
+
+    def _gather(
+        self, own: Measurements, moment: Array, rounds: pd.DatetimeIndex, resampled: bool
+    ) -> Rounds:
+        """The rounds of one quantity, given the round in which each row falls."""
+        shape, cells, quality = (len(rounds), len(self.devices)), own.trusted, own.stated
+        in_place = cells.shape == shape and np.array_equal(own.device, np.arange(shape[1]))
+        if not (in_place and ascends(moment, strictly=True)):
+            cells = np.full(shape, np.nan)
+            cells[moment[:, None], own.device] = own.trusted
+            if (present := ~np.isnan(own.trusted)).sum() > np.count_nonzero(~np.isnan(cells)):
+                quality = self._merge(own, present, moment, cells)
+                if not resampled:
+                    self._note_repeats(rounds[own.spread(moment[:, None], present)], own, present)
+        ids, aside = self.devices.index.rename(None), None
+        if quality is not None and (odd := quality > 0).any():
+            marks = np.full(shape, np.nan)
+            where = own.spread(moment[:, None], odd), own.spread(own.device, odd)
+            marks[where] = np.where(quality[odd] == Quality.CODE, own.values[odd], np.inf)
+            aside = pd.DataFrame(marks, rounds, ids, copy=False)
+        frame = pd.DataFrame(cells, rounds, ids, copy=False)
+        return Rounds(frame, own.quantity, own.on_change, aside, self)
+
+    def _merge(
+        self, own: Measurements, present: Bools, moment: Array, cells: Floats
+    ) -> Array | None:
+        """Fill `cells` where readings share a round, and give the quality that was used."""
+        cell = (moment[:, None] * cells.shape[1] + own.device)[present]
+        values = own.values[present]
+        if own.on_change:
+            order = np.argsort(own.spread(ticks(own.times)[:, None], present), kind="stable")
+            cells.put(cell[order], values[order])
+            return own.stated
+        if (codes := own.quality[present] > 0).any():
+            marks = listed(f"{code:g}" for code in np.unique(values[codes]))
+            log.warning(f"{self.source}: {codes.sum():,} error codes ({marks}) were not averaged.")
+        cells.put(cell[codes], values[codes])
+        counts = np.bincount(cell, ~codes, cells.size)
+        sums = np.bincount(cell, np.where(codes, 0, values), cells.size)
+        np.divide(sums, counts, out=cells.ravel(), where=counts > 0)
+        return own.quality
+
+    def _note_repeats(self, times: pd.DatetimeIndex, own: Measurements, present: Bools) -> None:
+        again = pd.MultiIndex.from_arrays([times, own.spread(own.device, present)]).duplicated()
+        first = times[again].min()
+        advice = f" If clocks went back then, add {option('timezone', 'ZONE')}."
+        log.warning(
+            f"{self.source}: {times[again].nunique():,} times are repeated, first {first}; their "
+            f"readings were averaged.{advice if not times.tz and first.hour < _NIGHT_HOURS else ''}"
+        )
+
+
+def named_devices(ids: Any) -> pd.DataFrame:
+    """The `Record.devices` of a source that knows no name but the id."""
+    index = pd.Index(ids, dtype=str, name="id")
+    return pd.DataFrame({"name": index}, index)
+
+
+def _joined(clocks: list[pd.DatetimeIndex]) -> pd.DatetimeIndex:
+    """Times end to end, in UTC if their zones differ."""
+    first, *others = [times for times in clocks if len(times)] or clocks or [pd.DatetimeIndex([])]
+    if len(zones := {times.tz for times in (first, *others)}) > 1:
+        if None in zones:
+            raise InputError("some quantities' times have a zone, and others have none")
+        first, *others = (times.tz_convert("UTC") for times in (first, *others))
+    return pd.DatetimeIndex(first.append([*others])) if others else first
