@@ -54,7 +54,7 @@ class Option(NamedTuple):
         least = 1 if self.name == "threads" else None
         about = typer.Option(flag, metavar=self.metavar, help=self.help, min=least)
         default = inspect.Parameter.empty if self.default is ... else self.default
-        kind = Annotated[self.kind | None, about]
+        kind = Annotated[self.kind | None, about]  # type: ignore[name-defined]
         return inspect.Parameter(
             self.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
         )

@@ -188,7 +188,7 @@ def reporting_table(recording: Recording, design: Design, factor: float = 1) -> 
             heartbeat=np.round(rounds * step, 6),
             offset=np.round(offsets * step, 6),
             least_interval=np.where(np.isnan(deadband), np.nan, round(step, 6)),
-            every=[_span(one, step) if one > 0 else None for one in rounds.tolist()],
+            every=pd.Series(rounds).map(lambda one: _span(one, step), "ignore").to_numpy(),
         )
         frames.append(table[own])
     return pd.concat(frames, ignore_index=True)
