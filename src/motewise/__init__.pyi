@@ -101,6 +101,7 @@ from .files.sensors import read_sensors as read_sensors
 from .files.sensors import read_snapshot as read_snapshot
 from .files.sensors import read_points as read_points
 from .files.sensors import read_hazards as read_hazards
+from .files.readings import read_record as read_record
 from .files.readings import read_readings as read_readings
 from .files.readings import read_quantities as read_quantities
 from .files.network import read_gateways as read_gateways
@@ -108,6 +109,10 @@ from .files.network import read_links as read_links
 from .files.network import read_walls as read_walls
 from .files.alarm_log import read_alarm_log as read_alarm_log
 from .files.plan import read_plan as read_plan
+from .readings.record import Record as Record
+from .readings.rounds import Rounds as Rounds
+from .readings.record import Quality as Quality
+from .readings.quantities import Kind as Kind
 from .files.options import ReadOptions as ReadOptions
 from .network.degrees import to_degrees as to_degrees
 from .files.writing import write_table as write_table

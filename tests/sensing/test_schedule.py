@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import motewise
-from motewise.sensing.reporting.timetable import design_timetable, round_numbers, unit_changes
+from motewise.readings.rounds import round_numbers, usual_step
+from motewise.sensing.reporting.timetable import design_timetable, unit_changes
 
 timed = partial(motewise.schedule_reports, method="timed")
 
@@ -49,7 +50,8 @@ def test_twins_report_in_different_rounds():
 
 
 def test_skipped_rounds_and_months_are_counted():
-    numbers, step = round_numbers(86400.0 * np.array([0, 31, 59, 90, 151, 181]))
+    times = 86400.0 * np.array([0, 31, 59, 90, 151, 181])
+    numbers = round_numbers(times, step := usual_step(times))
     assert list(numbers) == [0, 1, 2, 3, 5, 6]
     assert step == pytest.approx(30.44 * 86400, rel=1e-3)
 

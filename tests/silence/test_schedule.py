@@ -161,3 +161,12 @@ def test_a_quantity_that_never_changed_does_not_report_every_flicker(rooms):
     result = schedule_reports(None, {"air": rooms[:100], "humidity": full})
     assert set(result.intervals.query("quantity == 'humidity'")["deadband"]) == {1}
     assert result.messages_per_round < 2.5
+
+
+@pytest.mark.parametrize(
+    ("quantity", "unit", "band", "change"),
+    [("pressure", "psi", 0.1, 7), ("pressure", "kPa", 0.2, 2), ("temperature", "°F", 0.9, 50)],
+)
+def test_a_band_reaches_zigbee_in_the_attributes_own_unit(quantity, unit, band, change):
+    table = pd.DataFrame({"id": ["a"], "quantity": quantity, "unit": unit, "deadband": band})
+    assert zigbee_requests(table)[0]["reportable_change"] == change

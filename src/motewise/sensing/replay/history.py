@@ -208,7 +208,7 @@ def replay_history(
     named = {"budget": budget, "error": error, "method": method, "history_share": history_share}
     chosen = ReplaySettings.parse(named | settings)
     recording = Recording.read(sensors, readings, read, chosen, limits, walls)
-    errors_by_quantity(chosen.error, list(recording.frames))
+    errors_by_quantity(chosen.error, list(recording.rounds))
     by_themselves = chosen.method in (ON_CHANGE, PREDICTOR)
     methods = _Reports(recording, chosen) if by_themselves else _Polls(recording, chosen, threads)
     count, rounds = len(recording.sensors), _curve_rounds(chosen, recording)

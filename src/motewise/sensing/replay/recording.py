@@ -9,22 +9,22 @@ import pandas as pd
 from pydantic import Field, field_validator
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, log, unseen
 from motewise._runtime.settings import Settings, Share, as_share
 from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
-from motewise.files.readings import held, read_network
+from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
+from motewise.readings.rounds import Rounds, usual_step
 from motewise.sensing.alerts.limits import Limits, require_clear_limits, with_limits
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, usable
 from motewise.sensing.center.reporting import RULES
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.silence.logs import resolution, usual_step
+from motewise.sensing.fusion.silence.logs import resolution
 from motewise.sensing.learn_to_sense.inputs import inferred_positions
-from motewise.sensing.quantities import Quantity, quantity_of
+from motewise.sensing.quantities import Quantity
 from motewise.sensing.replay.policies import CenterPolicy, play_rounds
 from motewise.sensing.replay.scores import Runs, any_of
 from motewise.sensing.times import seconds
@@ -73,8 +73,8 @@ class Recording:
     """
 
     sensors: pd.DataFrame
-    frames: dict[str, pd.DataFrame]
-    """Each quantity's rounds, without error codes. What was logged on change is carried on."""
+    rounds: dict[str, Rounds]
+    """By quantity, without error codes. What was logged on change is carried on."""
     cut: int
     logged: dict[str, Bools]
     """For each quantity that was logged on change, the cells that the log holds."""
@@ -90,39 +90,38 @@ class Recording:
         limits: Limits | None = None,
         walls: Source | None = None,
     ) -> Self:
-        table, given = read_network(sensors, readings, read)
+        table, given = read_rounds(sensors, readings, read)
         table = with_limits(table, limits, read)
         require_clear_limits(table, given)
-        total = len(next(iter(given.values())))
+        total = len(next(iter(given.values())).frame)
         cut = int(chosen.history_share * total)
         end = cut + (chosen.rounds or total)
-        frames = {name: _true_values(frame)[:end] for name, frame in given.items()}
-        for quantity, frame in frames.items():
+        rounds = {n: Rounds(r.like(usable(r.values))[:end], r.quantity) for n, r in given.items()}
+        for quantity, true in rounds.items():
+            frame = true.frame
             for part, use, least in ((frame[:cut], "history", 2), (frame[cut:], "score", 1)):
                 if (found := int(part.notna().any(axis=1).sum())) < least:
-                    of = f"of {quantity} " * (len(frames) > 1)
+                    of = f"of {quantity} " * (len(rounds) > 1)
                     raise InputError(
                         f"a history_share of {chosen.history_share:g} leaves {found} of the "
                         f"{total:,} rounds with readings {of}to use as {use}, and it takes "
                         f"{least}; give more readings, or change that setting"
                     )
-        logs = {
-            name: f[:end].notna().to_numpy() for name, f in given.items() if f.attrs["on_change"]
-        }
+        logs = {n: r.frame[:end].notna().to_numpy() for n, r in given.items() if r.on_change}
         if logs:
             log.info("The readings were logged on change, so errors are measured from that log.")
         return cls(
-            table, frames, cut, logs, None if walls is None else read_walls(walls, table, read)
+            table, rounds, cut, logs, None if walls is None else read_walls(walls, table, read)
         )
 
     @cached_property
     def parts(self) -> dict[str, Self]:
         """The recording of each quantity alone."""
-        return {name: replace(self, frames={name: frame}) for name, frame in self.frames.items()}
+        return {name: replace(self, rounds={name: own}) for name, own in self.rounds.items()}
 
     @cached_property
     def quantity(self) -> Quantity:
-        return quantity_of(self.past)
+        return next(iter(self.rounds.values())).quantity
 
     @property
     def places(self) -> pd.DataFrame:
@@ -138,11 +137,11 @@ class Recording:
 
     @cached_property
     def past(self) -> pd.DataFrame:
-        return next(iter(self.frames.values()))[: self.cut]
+        return self.rounds[self.quantity.name].frame[: self.cut]
 
     @cached_property
     def later(self) -> pd.DataFrame:
-        return next(iter(self.frames.values()))[self.cut :]
+        return self.rounds[self.quantity.name].frame[self.cut :]
 
     @cached_property
     def times(self) -> tuple[Floats, Floats]:
@@ -189,8 +188,10 @@ class Recording:
 
     def first(self, rounds: int) -> Self:
         """The same, with only the first of the later rounds."""
-        frames = {name: frame[: self.cut + rounds] for name, frame in self.frames.items()}
-        return replace(self, frames=frames)
+        end = self.cut + rounds
+        return replace(
+            self, rounds={n: r.with_frame(r.frame[:end]) for n, r in self.rounds.items()}
+        )
 
     def rehearsal(self, rounds: int) -> Self:
         """The history alone, with its last `rounds` as the later ones."""
@@ -199,9 +200,8 @@ class Recording:
     def fit(self, settings: CenterSettings) -> FusionCenter:
         """A fusion center that has seen the past, and knows of no deadband yet."""
         rules = [name for name in map(str, self.sensors) if name.casefold().startswith(RULES)]
-        past = {name: part.past for name, part in self.parts.items()}
         table = self.sensors.drop(columns=rules)
-        return FusionCenter(table, past, walls=self.walls, **settings.model_dump())
+        return FusionCenter(table, self.first(0).rounds, walls=self.walls, **settings.model_dump())
 
     def note_worst_sensor(self, runs: Runs) -> None:
         """Warn if a score is mostly one sensor's, as it is when that sensor failed."""
@@ -236,11 +236,3 @@ class Recording:
             name: policy.watch.run(name, part.truth, heard & np.isfinite(part.truth))
             for name, part in self.parts.items()
         }
-
-
-def _true_values(frame: pd.DataFrame) -> pd.DataFrame:
-    quantity, values = quantity_of(frame), usable(held(frame).to_numpy(float))
-    values[find_error_codes(values, (quantity.low, quantity.high))] = np.nan
-    clean = pd.DataFrame(values, frame.index, frame.columns)
-    clean.attrs = {**frame.attrs, "on_change": False}
-    return clean

@@ -3,11 +3,11 @@
 import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats
+from motewise.readings.rounds import MEAN_MONTH
 from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.fusion.perceptron import train, trust
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.logs import MONTH
 from motewise.sensing.fusion.silence.predictor import (
     GAIN,
     HALVING_AGE,
@@ -72,7 +72,7 @@ def with_predictor(recording: Recording, plain: Devices, share: float) -> Device
 
 def _period(step: float) -> int:
     """The rounds in a day, or in a year if a day has too few; 1 if they make no whole number."""
-    for seconds, tolerance in ((DAY, 1e-5), (12 * MONTH, 0.005)):
+    for seconds, tolerance in ((DAY, 1e-5), (12 * MEAN_MONTH, 0.005)):
         rounds = round(seconds / step)
         if rounds > 2:
             is_whole = np.isclose(rounds * step, seconds, tolerance)

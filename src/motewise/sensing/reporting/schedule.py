@@ -13,11 +13,11 @@ from motewise._runtime.progress import log, track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
+from motewise.readings.rounds import MEAN_MONTH, usual_step
 from motewise.sensing.alerts.limits import Limits
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import Budget, errors_by_quantity
 from motewise.sensing.center.reporting import devices_of
-from motewise.sensing.fusion.silence.logs import MONTH, usual_step
 from motewise.sensing.replay.deadband import held_run
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Runs, any_of, heard
@@ -196,8 +196,8 @@ def reporting_table(recording: Recording, design: Design, factor: float = 1) -> 
 
 def _span(rounds: float, step: float) -> str:
     """A number of rounds as a length of time, such as `4 h 30 min`."""
-    months = round(step / MONTH)
-    if months and abs(step - months * MONTH) < 2.5 * DAY and step % (7 * DAY):
+    months = round(step / MEAN_MONTH)
+    if months and abs(step - months * MEAN_MONTH) < 2.5 * DAY and step % (7 * DAY):
         return f"{rounds * months:g} month{'s' * (rounds * months > 1)}"
     days, hours, minutes, *_ = pd.Timedelta(seconds=(total := round(rounds * step, 6))).components
     parts = {"d": days, "h": hours, "min": minutes, "s": total % 60}
@@ -284,7 +284,7 @@ def note_misses(recording: Recording, chosen: ReportingSettings, runs: Runs) -> 
 def _sent_now(recording: Recording) -> Bools:
     sent = []
     for name, part in recording.parts.items():
-        devices = devices_of(recording.sensors, name, recording.frames)
+        devices = devices_of(recording.sensors, name, recording.rounds)
         ruled = np.isfinite(devices[:2]).any(axis=0)
         if name in recording.logged:
             sent.append(recording.logged[name][recording.cut :])

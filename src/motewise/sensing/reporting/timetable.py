@@ -14,9 +14,9 @@ from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, unseen
 from motewise._runtime.threads import checkpoint
+from motewise.readings.rounds import round_numbers, usual_step
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import pollable_column
-from motewise.sensing.fusion.silence.logs import usual_step
 from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import heard, messages, pooled
@@ -35,12 +35,6 @@ class Timetable(NamedTuple):
     def due(self, rounds: Ints) -> Bools:
         """(rounds, sensors): who reports when."""
         return np.asarray(rounds[:, None] % self.intervals == self.offsets)
-
-
-def round_numbers(times: Floats) -> tuple[Ints, float]:
-    """Each time's round, counting those that a table skips, and the usual step between times."""
-    gaps, step = np.diff(times), usual_step(times)
-    return np.append(0, np.maximum(np.round(gaps / step), 1).cumsum()).astype(np.int64), step
 
 
 def report_rates(weights: Floats, budget: int, slowest: float) -> Floats:
@@ -105,7 +99,8 @@ class Clocks:
     def even(cls, recording: Recording, timed: Bools, reports: int, polls: int) -> "Clocks":
         """With the same interval for all, as near as can be."""
         times = recording.past.index.append(recording.later.index)
-        rounds = pd.Series(round_numbers(np.concatenate(recording.times))[0], times)
+        moments = np.concatenate(recording.times)
+        rounds = pd.Series(round_numbers(moments, usual_step(moments)), times)
         changes = np.vstack([unit_changes(p.history[:, timed]) for p in recording.parts.values()])
         timetable = Timetable(*np.ones((2, 0), np.int64))
         if reports:

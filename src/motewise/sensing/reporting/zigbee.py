@@ -10,6 +10,7 @@ from motewise.files.formats.opening import open_table
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.source import Source
+from motewise.readings.units import convert, measure_of
 from motewise.sensing.quantities import UNNAMED
 
 REQUEST_TOPIC = "bridge/request/device/reporting/configure"
@@ -27,22 +28,21 @@ class Attribute(NamedTuple):
 
     cluster: str
     attribute: str
+    unit: str
     scale: float
-    """The attribute's own units in one unit as Zigbee2MQTT publishes it."""
+    """The attribute's own units in one `unit`."""
     whole: bool = True
 
 
 ATTRIBUTES = {
-    "temperature": Attribute("msTemperatureMeasurement", "measuredValue", 100),
-    "humidity": Attribute("msRelativeHumidity", "measuredValue", 100),
-    "soil_moisture": Attribute("msSoilMoisture", "measuredValue", 100),
-    "pressure": Attribute("msPressureMeasurement", "measuredValue", 1),
-    "co2": Attribute("msCO2", "measuredValue", 1e-6, whole=False),
-    "pm25": Attribute("pm25Measurement", "measuredValue", 1, whole=False),
+    "temperature": Attribute("msTemperatureMeasurement", "measuredValue", "°C", 100),
+    "humidity": Attribute("msRelativeHumidity", "measuredValue", "%", 100),
+    "soil_moisture": Attribute("msSoilMoisture", "measuredValue", "%", 100),
+    "pressure": Attribute("msPressureMeasurement", "measuredValue", "hPa", 1),
+    "co2": Attribute("msCO2", "measuredValue", "ppm", 1e-6, whole=False),
+    "pm25": Attribute("pm25Measurement", "measuredValue", "µg/m³", 1, whole=False),
 }
 """By Zigbee2MQTT's names. Illuminance is left out: its attribute is a logarithm."""
-
-_OTHER_UNITS = {"°f": 1 / 1.8, "degf": 1 / 1.8, "f": 1 / 1.8, "kpa": 10.0, "pa": 0.01, "bar": 1e3}
 
 
 def read_reporting(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
@@ -87,7 +87,9 @@ def zigbee_requests(reporting: Source, endpoint: int = 1) -> list[dict[str, Any]
             continue
         longest = min(max(round(beat), 1), LONGEST_INTERVAL) if pd.notna(beat) else LONGEST_INTERVAL
         least = int(row["least_interval"]) if pd.notna(row["least_interval"]) else 0
-        change = band * known.scale * _OTHER_UNITS.get(row["unit"].casefold(), 1)
+        if measure_of(row["unit"]) == measure_of(known.unit):
+            band = convert(band, row["unit"], known.unit, difference=True)
+        change = band * known.scale
         if pd.isna(band):
             least, change = longest, 0
         elif known.whole:
