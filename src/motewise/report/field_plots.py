@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from motewise._runtime.formatting import number
 from motewise.network.walls import walls_on
+from motewise.readings.quantities import UNNAMED
+from motewise.readings.times import moment
 from motewise.report.figures import INK, PINK, RED, literal, write_files
-from motewise.report.ground import Ground as Ground
+from motewise.report.ground import Ground
 from motewise.report.labels import drawable, label_fonts, label_points, short_labels
-from motewise.sensing.maps.result import FieldMap
-from motewise.sensing.quantities import UNNAMED
-from motewise.sensing.times import moment
+from motewise.sensing.maps.field import FieldMap
 
 MAP_FILES = ("map.png", "grid.csv", "estimates.csv", "sites.csv")
 FIELD_COLOURS = "viridis"
 
 _MOST_NOTES, _NOTE_LETTERS, _NOTE_INCHES = 6, 66, 0.17
+_AMISS = ["alert", "unlike", "left_out"]
 
 
 def dot_size(sensors: int) -> float:
@@ -44,20 +44,21 @@ def map_sentence(result: FieldMap) -> str:
     """The range of one quantity on one floor."""
     (lowest, highest), (name, unit, *_) = result.span, result.quantity
     digits = 5 + int(log10(max(1, abs(highest) / ((highest - lowest) * 10 or inf))))
-    where = "" if result.floor is None else f" on floor {result.floor}"
-    when = "" if result.time is None else f" at {result.time}"
     span = f"from {lowest:.{digits}g} to {highest:.{digits}g} {unit}".rstrip()
-    return f"The {'field' if name == UNNAMED else name}{where}{when} runs {span} at the sensors."
+    return (
+        f"The {_placed('field' if name == UNNAMED else name, result)} runs {span} at the sensors."
+    )
 
 
-def sensor_notes(result: FieldMap) -> "pd.Series[str]":
-    """What is amiss with each of a map's sensors that needs a look, alerts first."""
-    sensors, unit = result.sensors, f" {result.quantity.unit}".rstrip()
-    amiss = sensors[sensors[["alert", "unlike", "left_out"]].any(axis=1)]
-    notes = {}
-    for row, sensor in amiss.sort_values("alert", ascending=False, kind="stable").iterrows():
+def sensor_notes(result: FieldMap, names: "pd.Series[str]", most: int, unit: str) -> list[str]:
+    """A line for each of a map's sensors that needs a look, alerts first, up to `most` of them."""
+    sensors, lines = result.sensors, []
+    amiss = sensors[sensors[_AMISS].any(axis=1)].sort_values(
+        "alert", ascending=False, kind="stable"
+    )
+    for row, sensor in amiss[:most].iterrows():
         words = {
-            f"{number(sensor['mean'], 4)}{unit}": not sensor["error_code"],
+            f"{number(sensor['mean'], 4)} {unit}".rstrip(): not sensor["error_code"],
             "outside its limits": sensor["alert"],
             "unlike its neighbours": sensor["unlike"],
             "drifting": sensor["drift"],
@@ -65,8 +66,10 @@ def sensor_notes(result: FieldMap) -> "pd.Series[str]":
             "stuck": sensor["stuck"],
             "not mapped": sensor["left_out"],
         }
-        notes[row] = ", ".join(word for word, holds in words.items() if holds)
-    return pd.Series(notes, dtype=str)
+        lines.append(f"{names.loc[row]}: {', '.join(filter(words.get, words))}")
+    if len(amiss) > most:
+        lines.append(f"and {len(amiss) - most:,} more; see {MAP_FILES[2]}")
+    return lines
 
 
 def plot_map(result: FieldMap) -> Figure:
@@ -78,13 +81,15 @@ def plot_map(result: FieldMap) -> Figure:
     grid, sensors, ground = result.grid, result.sensors.dropna(subset="x"), Ground(result.grid)
     # Numbers stand in for ids that cannot be drawn. They count the rows of the whole table.
     ids = result.sensors["id"].reindex(range(result.sensors.index.max() + 1), fill_value="")
-    labels = pd.Series(short_labels(ids))
-    caption = _caption(sensor_notes(result), labels[result.sensors.index])
+    labels, unit = pd.Series(short_labels(ids)), literal(result.quantity.unit)
+    lines = sensor_notes(result, labels, _MOST_NOTES, unit)
+    if labels[result.sensors.index].str.startswith("#").any():
+        lines.append(f"#N is the Nth sensor in {MAP_FILES[2]}")
+    caption = [part for line in lines for part in wrap(line, _NOTE_LETTERS, subsequent_indent="  ")]
     figure, (field, doubt) = ground.panels(0.7 + _NOTE_INCHES * len(caption))
     walls, _ = walls_on(result.walls, result.floor)
     crisp = {"interpolation": "nearest"} if len(walls) else {}
     colours = {"cmap": FIELD_COLOURS, "norm": value_range(result.span)}
-    unit = literal(result.quantity.unit)
     figure.colorbar(ground.paint(field, grid, grid["mean"], **colours, **crisp), label=unit)
     ground.veil(field, sensors, walls)
     margin = (grid["high"] - grid["low"]) / 2
@@ -92,12 +97,33 @@ def plot_map(result: FieldMap) -> Figure:
     top = min(margin.max(), 2 * margin.median()) or margin.max() or 1
     shading = ground.paint(doubt, grid, margin, cmap="Oranges", norm=Normalize(0, top), **crisp)
     figure.colorbar(shading, extend="max" if margin.max() > top else "neither", label=unit)
-    for axes in (field, doubt):
+    quantity = (
+        result.quantity._replace(name="Field")
+        if result.quantity.name == UNNAMED
+        else result.quantity
+    )
+    title = "".join(each if drawable(each) else "?" for each in _placed(quantity.label, result))
+    figure.suptitle(literal(title), fontfamily=label_fonts(), wrap=True)
+    size, heard = dot_size(len(sensors)), sensors["reading"].notna() & ~sensors["error_code"]
+    dots: dict[str, Any] = {"c": sensors["reading"][heard], "edgecolors": "white", **colours}
+    ground.mark(field, sensors[heard], "_", s=size, linewidths=size / 50, **dots)
+    ground.mark(doubt, sensors[heard], "sensor", color=INK, s=size / 2, linewidths=0)
+    for axes, name, label, ink in (
+        (field, "Estimate", "_", "white"),
+        (doubt, "Uncertainty (±, 95%)", "no reading", INK),
+    ):
+        axes.set_title(name, fontsize="medium")
         ground.draw_walls(axes, walls)
-    figure.suptitle(_title(result), fontfamily=label_fonts(), wrap=True)
-    field.set_title("Estimate", fontsize="medium")
-    doubt.set_title("Uncertainty (±, 95%)", fontsize="medium")
-    _mark_sensors(ground, field, doubt, sensors, colours)
+        ground.mark(axes, sensors[~heard], label, marker="x", color=ink, s=size, linewidths=1)
+    for label, rows, marker, ink in (
+        ("not mapped", sensors["left_out"], "o", RED),
+        ("unlike its neighbours", sensors["unlike"] & ~sensors["left_out"], "D", PINK),
+        ("outside its limits", sensors["alert"], "s", RED),
+    ):
+        ground.mark(
+            field, sensors[rows], label, s=max(3 * size, 60), linewidths=1.5, marker=marker,
+            color="none", edgecolors=ink,
+        )  # fmt: skip
     ground.mark(doubt, result.sites, "best new sites", s=150, color="white", edgecolors=INK)
     for rank, x, y in result.sites[["rank", "x", "y"]].to_numpy():
         doubt.annotate(f"{rank:.0f}", (x, y), ha="center", va="center_baseline", fontsize=8)
@@ -106,7 +132,7 @@ def plot_map(result: FieldMap) -> Figure:
         loc="outside lower center", ncols=3, frameon=False, prop=text, columnspacing=1,
         handletextpad=0.2, title="\n".join(caption), title_fontproperties=text,
     )  # fmt: skip
-    amiss = sensors[["alert", "unlike", "left_out"]].any(axis=1).to_numpy()
+    amiss = sensors[_AMISS].any(axis=1).to_numpy()
     label_points(field, sensors[["x", "y"]].to_numpy(), labels[sensors.index].tolist(), amiss)
     return figure
 
@@ -125,41 +151,7 @@ def write_map(result: FieldMap, folder: Path) -> list[str]:
     return [*names, *MAP_FILES[1:]]
 
 
-def _title(result: FieldMap) -> str:
-    quantity = result.quantity
-    name = quantity._replace(name="Field") if quantity.name == UNNAMED else quantity
-    floor = "" if result.floor is None else f" on floor {result.floor}"
-    time = "" if result.time is None else f" at {moment(result.time)}"
-    title = name.label + floor + time
-    return literal("".join(letter if drawable(letter) else "?" for letter in title))
-
-
-def _caption(notes: "pd.Series[str]", labels: "pd.Series[str]") -> list[str]:
-    lines = []
-    for row in notes.index[:_MOST_NOTES]:
-        lines += wrap(
-            f"{labels[row]}: {literal(notes[row])}", _NOTE_LETTERS, subsequent_indent="  "
-        )
-    if len(notes) > _MOST_NOTES:
-        lines.append(f"and {len(notes) - _MOST_NOTES:,} more; see {MAP_FILES[2]}")
-    if labels.str.startswith("#").any():
-        lines.append(f"#N is the Nth sensor in {MAP_FILES[2]}")
-    return lines
-
-
-def _mark_sensors(
-    ground: Ground, field: Axes, doubt: Axes, sensors: pd.DataFrame, colours: dict[str, Any]
-) -> None:
-    size, heard = dot_size(len(sensors)), sensors["reading"].notna() & ~sensors["error_code"]
-    rims: dict[str, Any] = {"s": size, "edgecolors": "white", "linewidths": size / 50}
-    ground.mark(field, sensors[heard], "_", c=sensors["reading"][heard], **rims, **colours)
-    ground.mark(field, sensors[~heard], "_", marker="x", color="white", s=size, linewidths=1)
-    ground.mark(doubt, sensors[heard], "sensor", color=INK, s=size / 2, linewidths=0)
-    ground.mark(doubt, sensors[~heard], "no reading", marker="x", color=INK, s=size, linewidths=1)
-    for label, rows, marker, colour in (
-        ("not mapped", sensors["left_out"], "o", RED),
-        ("unlike its neighbours", sensors["unlike"] & ~sensors["left_out"], "D", PINK),
-        ("outside its limits", sensors["alert"], "s", RED),
-    ):
-        ring: dict[str, Any] = {"marker": marker, "color": "none", "edgecolors": colour}
-        ground.mark(field, sensors[rows], label, s=max(3 * size, 60), linewidths=1.5, **ring)
+def _placed(name: str, result: FieldMap) -> str:
+    """A quantity's name, followed by the map's floor and time."""
+    where = "" if result.floor is None else f" on floor {result.floor}"
+    return name + where + ("" if result.time is None else f" at {moment(result.time)}")

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from motewise._runtime.arrays import Floats
 from motewise.network.degrees import LocalMap, has_degrees
@@ -17,7 +17,7 @@ from motewise.report.figures import INK, new_figure
 from motewise.sensing.fusion.spatial.surface import nearest_in_sight
 from motewise.sensing.maps.placement import lattice, remoteness
 
-_MOST_PIXELS, _VEIL_PIXELS = 800, 120
+_MOST_PIXELS, _VEIL_PIXELS = 800, (120, 120)
 _PHONE_INCHES, _DOTS_AN_INCH = 5.2, 170
 _SIDE_BY_SIDE_FROM = 1.8  # height over width
 _FADING = (0.08, 0.18)  # distances outside the network, as shares of its size
@@ -28,9 +28,9 @@ class Ground:
     """The rectangle that some points cover. If they have `lon` and `lat`, the axes show those."""
 
     def __init__(self, points: pd.DataFrame) -> None:
-        self.left, self.right = float(points["x"].min()), float(points["x"].max())
-        self.bottom, self.top = float(points["y"].min()), float(points["y"].max())
-        self.aspect = (self.top - self.bottom) / (self.right - self.left)
+        self.low, self.high = points[["x", "y"]].agg(["min", "max"]).to_numpy(float)
+        width, height = self.high - self.low
+        self.aspect = height / width
         self._map = None
         if has_degrees(points):
             found = LocalMap.of(points.iloc[:: 1 + len(points) // 997])
@@ -52,16 +52,17 @@ class Ground:
 
     def frame(self, axes: Axes) -> None:
         """Set the limits, ticks and names of the axes. What is drawn on them is in metres."""
-        axes.set(xlim=(self.left, self.right), ylim=(self.bottom, self.top), aspect="equal")
+        axes.set_aspect("equal")
         counts = 2 if self.aspect > _SIDE_BY_SIDE_FROM else 4, 3 if self.aspect < 0.5 else 5
         for index, axis in enumerate((axes.xaxis, axes.yaxis)):
+            axes.set(**{f"{'xy'[index]}lim": (self.low[index], self.high[index])})
             locator = MaxNLocator(counts[index], steps=[1, 2, 5, 10])
             if self._map is None:
                 axis.set_major_locator(locator)
-                axis.set_major_formatter(FuncFormatter(lambda tick, _: f"{tick:,.10g}"))
+                axis.set_major_formatter(lambda tick, _: f"{tick:,.10g}")
                 axis.set_label_text(f"{'xy'[index]} (m)")
                 continue
-            metres = np.full((50, 2), [(self.left + self.right) / 2, (self.bottom + self.top) / 2])
+            metres = np.full((50, 2), (self.low + self.high) / 2)
             metres[:, index] = np.linspace(*axis.get_view_interval(), len(metres))
             degrees = np.unwrap(self._map.to_degrees(metres)[:, index], period=360)
             ticks = np.asarray(locator.tick_values(degrees[0], degrees[-1]))
@@ -72,27 +73,27 @@ class Ground:
 
     def paint(self, axes: Axes, grid: pd.DataFrame, values: Any, **style: Any) -> AxesImage:
         """Show one value for each row of `grid`."""
-        columns = int((grid["y"] == grid["y"].iloc[0]).sum())
-        image = np.asarray(values).reshape(-1, columns)
-        across = (self.right - self.left) / (columns - 1) / 2
-        up = (self.top - self.bottom) / (len(image) - 1) / 2
-        extent = (self.left - across, self.right + across, self.bottom - up, self.top + up)
-        image = image[:: 1 + len(image) // _MOST_PIXELS, :: 1 + columns // _MOST_PIXELS]
+        image = np.reshape(values, (-1, (grid["y"] == grid["y"].iloc[0]).sum()))
+        return self._show(axes, image, **style)
+
+    def _show(self, axes: Axes, image: Any, **style: Any) -> AxesImage:
+        """Show an image whose corner pixels are centred on the ground's corners."""
+        rows, columns = image.shape
+        half = (self.high - self.low) / (columns - 1, rows - 1) / 2
+        (left, bottom), (right, top) = self.low - half, self.high + half
+        image = image[:: 1 + rows // _MOST_PIXELS, :: 1 + columns // _MOST_PIXELS]
         style.setdefault("interpolation", "bilinear")
-        return axes.imshow(image, origin="lower", extent=extent, **style)
+        return axes.imshow(image, origin="lower", extent=(left, right, bottom, top), **style)
 
     def veil(self, axes: Axes, sensors: pd.DataFrame, walls: Floats | None = None) -> None:
         """Fade the ground where the field is a guess: far from the sensors, or walled off."""
         positions = sensors[["x", "y"]].dropna().to_numpy(float)
-        xs = np.linspace(self.left, self.right, _VEIL_PIXELS)
-        points = lattice(xs, np.linspace(self.bottom, self.top, _VEIL_PIXELS))
+        points = lattice(self.low, self.high, _VEIL_PIXELS)
         far = remoteness(positions, points)
         if walls is not None and len(walls):
             far = np.where(nearest_in_sight(positions, walls, points) < 0, 1, far / 3)
-        white = np.ones((_VEIL_PIXELS, _VEIL_PIXELS, 4))
-        white[..., 3] = np.interp(far, _FADING, (0, 0.9)).reshape(_VEIL_PIXELS, -1)
-        extent = (self.left, self.right, self.bottom, self.top)
-        axes.imshow(white, origin="lower", extent=extent, interpolation="bilinear")
+        alpha = np.interp(far, _FADING, (0, 0.9)).reshape(_VEIL_PIXELS)
+        self._show(axes, 0 * alpha, cmap="binary", alpha=alpha)
 
     def draw_walls(self, axes: Axes, walls: Floats) -> None:
         """Draw walls (w, 4)."""

@@ -21,6 +21,7 @@ _FONTS = (
     *("Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"),
 )
 _POINTS, _GAP, _MOST_LABELS = 8.0, 5.0, 150
+_LONGEST, _HEAD = 14, 4  # letters of a label, and those kept before a cut
 _LINE_HEIGHT = 1.2  # in font sizes
 _SIDES = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
@@ -37,22 +38,23 @@ def drawable(text: str) -> bool:
     return text.isprintable() and (text.isascii() or set(map(ord, text)) <= _letters())
 
 
-def short_labels(ids: Iterable[object], longest: int = 14) -> list[str]:
+def short_labels(ids: Iterable[object]) -> list[str]:
     """A distinct label for each id, escaped for Matplotlib. Where none can be, `#` and its row.
 
     >>> short_labels(["plant/hall/north/probe", "plant/hall/south/probe", "t1"])
     ['…north…', '…south…', 't1']
     """
     names = [str(name) for name in ids]
-    long = [name for name in names if len(name) > longest]
-    parts = dict(zip(long, _differences(long), strict=True)) if len(long) > 1 else {}
-    labels = [_cut(parts.get(name, name), longest) for name in names]
-    alike = defaultdict(list)
-    for row, label in enumerate(labels):
-        alike[label].append(row)
-    for rows in (rows for rows in alike.values() if len(rows) > 1):
-        for row, part in zip(rows, _differences([names[row] for row in rows]), strict=True):
-            labels[row] = _cut(part, longest)
+    short = {name: name if len(name) <= _LONGEST else "" for name in names}
+    # First all the long names lose what they share, and then those that are still alike.
+    for _ in range(2):
+        alike = defaultdict(list)
+        for name, label in short.items():
+            alike[label].append(name)
+        for label, group in alike.items():
+            if len(group) > 1 or not label:
+                short.update(zip(group, _shortened(group), strict=True))
+    labels = [short[name] for name in names]
     uses = Counter(labels)
     return [
         literal(label) if uses[label] == 1 and drawable(label) and label[:1] != "#" else f"#{row}"
@@ -73,10 +75,14 @@ def label_points(
         engine.execute(figure)
     axes.apply_aspect()
     first = np.zeros(len(places), bool) if first is None else first
-    spots = axes.transData.transform(places) * 72 / figure.dpi
-    corners = axes.bbox.get_points() * 72 / figure.dpi
-    crowded = len(places) > _MOST_LABELS
-    rows = np.flatnonzero(first) if crowded else np.argsort(~first, kind="stable")
+    to_points = 72 / figure.dpi
+    spots, (low, high) = (
+        axes.transData.transform(places) * to_points,
+        axes.bbox.get_points() * to_points,
+    )
+    rows = (
+        np.flatnonzero(first) if len(places) > _MOST_LABELS else np.argsort(~first, kind="stable")
+    )
     # Boxes as their middles and half sizes. The markers are in the way too.
     taken = np.column_stack([spots[rows], np.full((len(rows), 2), _GAP / 2)])
     written = []
@@ -88,11 +94,11 @@ def label_points(
         half = np.array([width + 2, _LINE_HEIGHT * _POINTS]) / 2
         offsets = np.array(_SIDES) * (half + _GAP)
         middles = spots[row] + offsets
-        inside = ((middles - half >= corners[0]) & (middles + half <= corners[1])).all(axis=1)
+        inside = ((middles - half >= low) & (middles + half <= high)).all(axis=1)
         clashes = (np.abs(middles[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2)
-        free = inside & ~clashes.any(axis=1)
-        if free.any() or (first[row] and not clashes[:, len(rows) :].any(axis=1).all()):
-            side = int((2 * free + ~clashes[:, len(rows) :].any(axis=1)).argmax())
+        # A bold label may cover a marker or leave the axes, but never another label.
+        merit = 2 * (inside & ~clashes.any(axis=1)) + ~clashes[:, len(rows) :].any(axis=1)
+        if merit[side := merit.argmax()] + first[row] > 1:
             taken = np.vstack([taken, [*middles[side], *half]])
             written.append(labels[row])
             axes.annotate(
@@ -109,18 +115,15 @@ def _letters() -> set[int]:
     return {code for font in fonts for code in font.get_charmap()}
 
 
-def _cut(name: str, longest: int) -> str:
-    head = (longest - 1) // 3
-    return name if len(name) <= longest else f"{name[:head]}…{name[head + 1 - longest :]}"
-
-
-def _differences(names: list[str]) -> list[str]:
-    """Each name without the words at its start and end that they all share."""
+def _shortened(names: list[str]) -> Iterable[str]:
+    """Each name without the words at its start and end that they all share, and cut to length."""
     start = _shared_words(names)
     end = _shared_words([name[start:][::-1] for name in names])
-    return ["…" * (start > 0) + name[start : len(name) - end] + "…" * (end > 0) for name in names]
+    for name in names:
+        part = "…" * (start > 0) + name[start : len(name) - end] + "…" * (end > 0)
+        yield part if len(part) <= _LONGEST else f"{part[:_HEAD]}…{part[_HEAD + 1 - _LONGEST :]}"
 
 
 def _shared_words(names: list[str]) -> int:
-    """The length of the names' common start, less a short word that it would cut in two."""
-    return len(re.sub(r"[^\W_]{1,4}$", "", commonprefix(names)))  # noqa: RUF071
+    """The length of several names' common start, less a short word that it would cut in two."""
+    return len(re.sub(r"[^\W_]{1,4}$", "", commonprefix(names))) * (len(names) > 1)  # noqa: RUF071

@@ -1,7 +1,6 @@
 """`motewise sense map`."""
 
 from pathlib import Path
-from typing import Any
 
 from motewise._runtime.progress import log
 from motewise.cli import options
@@ -33,30 +32,25 @@ def map_(given: Given, out: Path, json: bool) -> None:
     given.protect(out / name for name in MAP_FILES)
     result = map_field(**given)
     log.info("Wrote %s to %s.", ", ".join(write_map(result, out)), out)
-    maps = [
-        {"quantity": part.quantity.name, "unit": part.quantity.unit, "floor": part.floor}
-        | dict(zip(("lowest", "highest"), part.span, strict=True))
-        for part in result.parts()
-    ]
     if json:
-        facts: dict[str, Any] = {
-            "time": result.time,
-            "grid": result.settings.grid,
-            "sites": result.sites,
-        }
-        if len(result.quantities) == 1:
-            facts |= dict(zip(("lowest", "highest"), result.span, strict=True))
-        show_json(facts | {"maps": maps})
+        maps = [
+            {"quantity": part.quantity.name, "unit": part.quantity.unit, "floor": part.floor}
+            | _span(part.span)
+            for part in result.parts()
+        ]
+        span = _span(result.span) if len(result.quantities) == 1 else {}
+        grid = result.settings.grid
+        show_json({"time": result.time, "grid": grid, "sites": result.sites, **span, "maps": maps})
         return
     for part in result.parts():
-        print(map_sentence(part))
-        notes = sensor_notes(part)
-        for row in notes.index[:_MOST_NOTES]:
-            print(f"  {part.sensors['id'][row]}: {notes[row]}")
-        if len(notes) > _MOST_NOTES:
-            print(f"  and {len(notes) - _MOST_NOTES:,} more; see {MAP_FILES[2]}")
+        notes = sensor_notes(part, part.sensors["id"], _MOST_NOTES, part.quantity.unit)
+        print(map_sentence(part), *notes, sep="\n  ")
     if len(result.sites):
         print("\nThe best places for more sensors, and the share of variance that each removes:")
         degrees = result.sites.filter(["lon", "lat"]).map("{:.6f}".format)
         columns = ["quantity", "rank", "floor", "x", "y", "gain"]
         show_table(result.sites.filter(columns).join(degrees))
+
+
+def _span(span: tuple[float, float]) -> dict[str, float]:
+    return {"lowest": span[0], "highest": span[1]}

@@ -1,32 +1,135 @@
 """A map of the field and its uncertainty at one moment, and the best places for more sensors."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator, Field
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_GRID_POINTS, require_at_most
-from motewise._runtime.progress import Advance, log, track
+from motewise._runtime.progress import log, track
+from motewise._runtime.settings import Settings
 from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
-from motewise.files.readings import read_network
-from motewise.files.sensors import read_points, read_snapshot, require_positions
+from motewise.files.readings import read_rounds
+from motewise.files.sensors import read_points, read_snapshot_rounds, require_positions
 from motewise.files.source import Readings, Source
 from motewise.network.degrees import to_degrees
 from motewise.network.walls import walls_on
+from motewise.readings.quantities import UNNAMED, Bounds, Quantity
+from motewise.readings.rounds import Rounds
 from motewise.sensing.alerts.limits import Limits
 from motewise.sensing.center.building import Building
 from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.spatial.surface import lone_departures
-from motewise.sensing.maps.placement import grid_points, sites_among, with_walls
-from motewise.sensing.maps.result import USUAL_GRID, FieldMap, MapSettings
-from motewise.sensing.quantities import UNNAMED, Bounds, Quantity
+from motewise.sensing.maps.placement import grid_points, sites_among
 
-_POINTS_A_CALL = 250_000
-_NO_TIME = pd.Timestamp("2000-01-01")
+_USUAL_GRID = (100, 100)
+
+
+def _grid_size(value: Any) -> Any:
+    sides = value if isinstance(value, list | tuple) else str(value).lower().split("x")
+    if len(sides) > 2 or not all(str(side).strip().isdecimal() for side in sides) or not sides:
+        raise ValueError(f"{value!r} is no size; give one like 200 or 300x150")
+    columns, rows = int(sides[0]), int(sides[-1])
+    if min(columns, rows) < 2:
+        raise ValueError("it needs at least 2 points along each side")
+    require_at_most(columns * rows, MAX_GRID_POINTS, "points")
+    return columns, rows
+
+
+def _iso_time(value: Any) -> Any:
+    try:
+        return datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError(f"write {value!r} year first, as in '2025-03-09 14:30'") from None
+
+
+class MapSettings(Settings):
+    """The settings of `map_field`.
+
+    >>> MapSettings(grid="300x150").grid
+    (300, 150)
+    """
+
+    time: Annotated[datetime | None, BeforeValidator(_iso_time)] = None
+    """The moment of the history to map, from readings up to it; the latest reading if unset."""
+    grid: Annotated[tuple[int, int], BeforeValidator(_grid_size)] = _USUAL_GRID
+    """Grid points along x and y: one number for both, or two as in 300x150."""
+    sites: int = Field(3, ge=0, le=100)
+    """How many places for more sensors to suggest."""
+    center: CenterSettings = Field(default_factory=CenterSettings)
+
+
+@dataclass(frozen=True)
+class FieldMap:
+    """The result of `map_field`.
+
+    Each frame also has `lon` and `lat` if the input was in degrees, `floor` if there are several,
+    and `quantity` and `unit` if those are known.
+
+    >>> import motewise
+    >>> rooms = {"id": list("ab"), "x": 0, "y": 0, "floor": ["cellar", "hall"], "value": [4, 22]}
+    >>> result = motewise.map_field(snapshot=pd.DataFrame(rooms), grid=2)
+    >>> [(part.floor, part.span) for part in result.parts()]
+    [('cellar', (4.0, 4.0)), ('hall', (22.0, 22.0))]
+    """
+
+    settings: MapSettings
+    time: pd.Timestamp | None
+    """None for a snapshot."""
+    grid: pd.DataFrame
+    """x, y, mean, low, high (95%), row by row from the south-west."""
+    sensors: pd.DataFrame
+    """id, x, y, reading (NaN if it gave none at that time), mean, low, high, and the flags stuck,
+    wild, error_code, drift, unlike (its neighbours), left_out (of the map) and alert."""
+    sites: pd.DataFrame
+    """rank, x, y, gain: the share of the variance between the sensors that each site removes."""
+    quantities: dict[str, Quantity]
+    walls: pd.DataFrame | None
+    floor: str | None = None
+    """Set in the `parts` of a map of several floors."""
+
+    @property
+    def quantity(self) -> Quantity:
+        """The first of `quantities`. Each of the `parts` has only one."""
+        return next(iter(self.quantities.values()))
+
+    @property
+    def faulty(self) -> "pd.Series[bool]":
+        """Which of `sensors` are left out of the map, as stuck or not to be believed yet."""
+        return self.sensors["left_out"]
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The field's lowest and highest value at the sensors that are on the map."""
+        shown = ~self.faulty & self.sensors["x"].notna()
+        values = (self.sensors[shown] if shown.any() else self.grid)["mean"]
+        return float(values.min()), float(values.max())
+
+    def parts(self) -> Iterator["FieldMap"]:
+        """One map for each quantity and floor."""
+        floors = self.grid["floor"].unique().tolist() if "floor" in self.grid else [None]
+        for name, quantity in self.quantities.items():
+            for floor in floors:
+                frames: dict[str, Any] = {
+                    part: _rows(getattr(self, part), quantity=name, floor=floor)
+                    for part in ("grid", "sensors", "sites")
+                }
+                yield replace(self, quantities={name: quantity}, floor=floor, **frames)
+
+
+def _rows(frame: pd.DataFrame, **values: str | None) -> pd.DataFrame:
+    """The rows that have these values, in those of the columns that the frame has."""
+    for column in values.keys() & frame.columns:
+        frame = frame[frame[column] == values[column]]
+    return frame
 
 
 def map_field(
@@ -34,9 +137,6 @@ def map_field(
     readings: Readings | None = None,
     *,
     snapshot: Source | None = None,
-    time: datetime | str | None = None,
-    grid: int | str | tuple[int, int] = USUAL_GRID,
-    sites: int = 3,
     candidates: Source | None = None,
     walls: Source | None = None,
     limits: Limits | None = None,
@@ -48,38 +148,66 @@ def map_field(
 
     Each quantity and floor gets a map. New sites are chosen among `candidates` (x, y), or else
     inside the sensors' convex hull. `walls`, `limits` and `bounds` are as in `FusionCenter`, and
-    the other settings are those of `MapSettings`.
+    the other settings are those of `MapSettings`: `time`, `grid` and `sites`.
 
     >>> table = pd.DataFrame({"id": [*"abc"], "x": [0, 9, 0], "y": [0, 0, 9], "value": [4, 5, 7]})
     >>> result = map_field(snapshot=table, grid=10)
     >>> result.span, len(result.grid)
     ((4.0, 7.0), 100)
     """
-    chosen = MapSettings.parse({"time": time, "grid": grid, "sites": sites, **settings})
+    chosen = MapSettings.parse(settings)
     moment = None
     if snapshot is not None and sensors is None and readings is None:
         if chosen.time is not None:
             raise InputError("a snapshot has no times; drop the time, or give readings")
-        table = read_snapshot(snapshot, read)
+        table, past = read_snapshot_rounds(snapshot, read)
         if table["value"].isna().all():
             raise InputError("the snapshot has no values to map")
-        past = {table.attrs.get("quantity", UNNAMED): _as_round(table, "value")}
     elif snapshot is None and readings is not None:
         if sensors is None:
             raise InputError("a map needs the sensors' positions: give a table of id,x,y too")
-        table, past = read_network(sensors, readings, read)
+        table, past = read_rounds(sensors, readings, read)
         past, moment = _up_to(past, chosen.time)
     else:
         raise InputError("give either a snapshot, or both sensors and readings")
     if "x" not in table:
         require_positions(table, "a map")
     walls = None if walls is None else read_walls(walls, table, read)
-    offered = None if candidates is None else read_points(candidates, table, read)
     center = FusionCenter(
         table, past, walls=walls, limits=limits, bounds=bounds, **chosen.center.model_dump()
     )
-    center.tell(_NO_TIME if moment is None else moment, {})
-    return _map(center, past, chosen, moment, walls, offered)
+    if moment is not None:
+        center.tell(moment, {})
+    table = center.sensors
+    placed = table.dropna(subset="x")
+    if len(placed) < len(table):
+        log.info(f"Not drawn for lack of a position: {listed(table['id'].drop(placed.index))}.")
+    # Each floor's sensors, and what names the floor where there are several.
+    floors: list[tuple[pd.DataFrame, dict[str, Any]]] = [(placed, {})]
+    if len(center.floors) > 1:
+        floors = [(placed[placed["floor"] == name], {"floor": name}) for name in center.floors]
+        floors = [each for each in floors if len(each[0])]
+    points = _frame(grid_points(_places(placed), walls_on(walls, None)[0], chosen.grid))
+    require_at_most(cells := len(points) * len(floors) * len(past), MAX_GRID_POINTS, "points")
+    if candidates is None:
+        offered = _stacked(_frame(sites_among(_places(own))).assign(**at) for own, at in floors)
+    else:
+        offered = read_points(candidates, table, read)
+    building, results = Building(table, walls), []
+    with track("Mapping", cells) as advance:
+        for name, quantity in center.quantities.items():
+            grid = _stacked(_predicted(center, points, name, **at) for _, at in floors)
+            at_sensors = _at_sensors(center, building, past[name].frame, name)
+            frames = grid, at_sensors, _best_sites(center, chosen.sites, offered, name)
+            known = (
+                {"quantity": name, "unit": quantity.unit}
+                if name != UNNAMED or quantity.unit
+                else {}
+            )
+            results.append([to_degrees(frame, table).assign(**known) for frame in frames])
+            advance(len(grid))
+    grid, at_sensors, sites = map(_stacked, zip(*results, strict=True))
+    return FieldMap(chosen, moment, grid, at_sensors, sites, center.quantities, walls)
 
 
 def interpolate(
@@ -89,56 +217,18 @@ def interpolate(
     placed = sensors.dropna(subset="x")
     ends, _ = walls_on(walls, placed["floor"].iloc[0] if "floor" in placed else None)
     own = pd.DataFrame(ends, columns=["x1", "y1", "x2", "y2"]) if len(ends) else None
-    center = FusionCenter(placed[["id", "x", "y"]], _as_round(placed, column), walls=own)
-    points = grid_points(placed[["x", "y"]].to_numpy(float), *USUAL_GRID)
-    return to_degrees(_on_grid(center, points, None, UNNAMED, lambda done: None), placed)
-
-
-def _map(
-    center: FusionCenter,
-    past: dict[str, pd.DataFrame],
-    settings: MapSettings,
-    time: pd.Timestamp | None,
-    walls: pd.DataFrame | None,
-    candidates: pd.DataFrame | None,
-) -> FieldMap:
-    table = center.sensors
-    placed = table.dropna(subset="x")
-    if len(placed) < len(table):
-        log.info(f"Not drawn for lack of a position: {listed(table['id'].drop(placed.index))}.")
-    floors: list[str | None] = [None]
-    if len(center.floors) > 1:
-        floors = [name for name in center.floors if name in set(placed["floor"])]
-    cells = settings.grid[0] * settings.grid[1] * len(floors) * len(past)
-    require_at_most(cells, MAX_GRID_POINTS, "points")
-    points = grid_points(with_walls(placed[["x", "y"]].to_numpy(float), walls), *settings.grid)
-    if candidates is None:
-        candidates = _stacked([_open_ground(placed, floor) for floor in floors])
-    building, results = Building(table, walls), []
-    with track("Mapping", cells) as advance:
-        for name, quantity in center.quantities.items():
-            frames = (
-                _stacked([_on_grid(center, points, floor, name, advance) for floor in floors]),
-                _at_sensors(center, building, past[name], name),
-                _best_sites(center, settings.sites, candidates, name),
-            )
-            results.append([_named(to_degrees(frame, table), quantity) for frame in frames])
-    grid, sensors, sites = (_stacked(list(frames)) for frames in zip(*results, strict=True))
-    return FieldMap(settings, time, grid, sensors, sites, center.quantities, walls)
-
-
-def _as_round(sensors: pd.DataFrame, column: str) -> pd.DataFrame:
-    frame = pd.DataFrame(sensors[[column]].to_numpy(float).T, [_NO_TIME], sensors["id"].array)
-    frame.attrs["unit"] = sensors.attrs.get("unit", "")
-    return frame
+    values = pd.DataFrame([placed[column].to_numpy(float)], pd.to_datetime([0]), placed["id"].array)
+    center = FusionCenter(placed[["id", "x", "y"]], values, walls=own)
+    points = _frame(grid_points(_places(placed), ends[:0], _USUAL_GRID))
+    return to_degrees(_predicted(center, points, UNNAMED), placed)
 
 
 def _up_to(
-    past: dict[str, pd.DataFrame], moment: datetime | None
-) -> tuple[dict[str, pd.DataFrame], pd.Timestamp]:
+    past: dict[str, Rounds], moment: datetime | None
+) -> tuple[dict[str, Rounds], pd.Timestamp]:
     """The rounds up to a moment, ending on one with a reading, and the moment in their zone."""
-    is_read = np.any([frame.notna().any(axis=1) for frame in past.values()], axis=0)
-    times = pd.DatetimeIndex(next(iter(past.values())).index[is_read])
+    is_read = np.any([rounds.frame.notna().any(axis=1) for rounds in past.values()], axis=0)
+    times = next(iter(past.values())).times[is_read]
     if times.empty:
         raise InputError("there are no readings to map")
     time = times[-1] if moment is None else pd.Timestamp(moment)
@@ -152,20 +242,13 @@ def _up_to(
     latest = times[times <= time][-1]
     if latest < time:
         log.info(f"There is no reading at {time}; the map is a forecast from {latest}.")
-    return {name: frame.loc[:latest] for name, frame in past.items()}, time
+    return {name: each.with_frame(each.frame.loc[:latest]) for name, each in past.items()}, time
 
 
-def _on_grid(
-    center: FusionCenter, points: Floats, floor: str | None, quantity: str, advance: Advance
+def _predicted(
+    center: FusionCenter, points: pd.DataFrame, quantity: str, **at: Any
 ) -> pd.DataFrame:
-    cells = np.empty((len(points), 5))
-    cells[:, :2] = points
-    for start in range(0, len(points), _POINTS_A_CALL):
-        block = cells[start : start + _POINTS_A_CALL]
-        block[:, 2:] = center.predict(block[:, :2], floor=floor, quantity=quantity).to_numpy()
-        advance(len(block))
-    grid = pd.DataFrame(cells, columns=["x", "y", "mean", "low", "high"], copy=False)
-    return grid if floor is None else grid.assign(floor=floor)
+    return points.join(center.predict(_places(points), quantity=quantity, **at)).assign(**at)
 
 
 def _at_sensors(
@@ -195,12 +278,6 @@ def _at_sensors(
     return table
 
 
-def _open_ground(sensors: pd.DataFrame, floor: str | None) -> pd.DataFrame:
-    own = sensors if floor is None else sensors[sensors["floor"] == floor]
-    sites = pd.DataFrame(sites_among(own[["x", "y"]].to_numpy(float)), columns=["x", "y"])
-    return sites if floor is None else sites.assign(floor=floor)
-
-
 def _best_sites(
     center: FusionCenter, count: int, candidates: pd.DataFrame, quantity: str
 ) -> pd.DataFrame:
@@ -213,10 +290,13 @@ def _best_sites(
     return sites
 
 
-def _named(frame: pd.DataFrame, quantity: Quantity) -> pd.DataFrame:
-    is_known = quantity.name != UNNAMED or quantity.unit
-    return frame.assign(quantity=quantity.name, unit=quantity.unit) if is_known else frame
+def _places(table: pd.DataFrame) -> Floats:
+    return table[["x", "y"]].to_numpy(float)
 
 
-def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+def _frame(places: Floats) -> pd.DataFrame:
+    return pd.DataFrame(places, columns=["x", "y"])
+
+
+def _stacked(frames: Any) -> pd.DataFrame:
+    return pd.concat(list(frames), ignore_index=True)

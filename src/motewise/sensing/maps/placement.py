@@ -1,7 +1,9 @@
 """The ground that a network covers: a grid to map it on, and places for more sensors."""
 
+from typing import Any
+
 import numpy as np
-import pandas as pd
+from scipy.spatial import ConvexHull, KDTree
 
 from motewise._runtime.arrays import Floats
 
@@ -12,19 +14,17 @@ _CANDIDATES = 1400
 _ON_A_LINE = 200
 
 
-def grid_points(positions: Floats, columns: int, rows: int) -> Floats:
-    """(rows x columns, 2), row by row from the south-west, over the sensors and a margin.
+def grid_points(positions: Floats, walls: Floats, size: tuple[int, int]) -> Floats:
+    """A `lattice` over the sensors, the walls (w, 4) that are near them, and a margin.
 
     A line of sensors gets a strip, and a single spot a square of 12 m.
     """
-    low, high = positions.min(axis=0), positions.max(axis=0)
-    longest = _size(positions)
-    half = np.maximum((high - low) / 2 + _MARGIN * longest, _THINNEST * longest / 2)
-    middle = (low + high) / 2
-    return lattice(
-        np.linspace(middle[0] - half[0], middle[0] + half[0], columns),
-        np.linspace(middle[1] - half[1], middle[1] + half[1], rows),
-    )
+    ends = walls.reshape(-1, 2)
+    outside = np.abs(ends - ends.clip(positions.min(axis=0), positions.max(axis=0))).max(axis=1)
+    places = np.vstack([positions, ends[outside <= _NEAR_WALLS * _size(positions)]])
+    low, high, longest = places.min(axis=0), places.max(axis=0), _size(places)
+    margin = np.maximum(_MARGIN * longest, (_THINNEST * longest - high + low) / 2)
+    return lattice(low - margin, high + margin, size)
 
 
 def sites_among(positions: Floats) -> Floats:
@@ -42,30 +42,16 @@ def sites_among(positions: Floats) -> Floats:
     on_a_line = size[1] < 1e-3 * size[0]
     across = 1 if on_a_line else max(1, round(np.sqrt(_CANDIDATES * size[1] / size[0])))
     along = _ON_A_LINE if on_a_line else _CANDIDATES // across
-    cells = lattice((np.arange(along) + 0.5) / along, (np.arange(across) + 0.5) / across)
-    sites = low + cells * size
+    inset = size / (along, across) / 2
+    sites = lattice(low + inset, low + size - inset, (along, across))
     if not on_a_line:
-        from scipy.spatial import ConvexHull
-
         walls = ConvexHull(turned).equations
         sites = sites[(sites @ walls[:, :2].T + walls[:, 2] <= 0).all(axis=1)]
     return np.asarray(middle + sites @ axes)
 
 
-def with_walls(positions: Floats, walls: pd.DataFrame | None) -> Floats:
-    """The positions, and the ends of the walls that are near enough to belong on their map."""
-    if walls is None:
-        return positions
-    ends = walls[["x1", "y1", "x2", "y2"]].to_numpy(float).reshape(-1, 2)
-    reach = _NEAR_WALLS * _size(positions)
-    near = (ends >= positions.min(axis=0) - reach) & (ends <= positions.max(axis=0) + reach)
-    return np.vstack([positions, ends[near.all(axis=1)]])
-
-
 def remoteness(positions: Floats, points: Floats) -> Floats:
     """About how far each point lies outside the sensors' hull, as a share of the points' size."""
-    from scipy.spatial import KDTree
-
     covered = KDTree(np.vstack([positions, sites_among(positions)]))
     return np.asarray(covered.query(points)[0] / _size(points))
 
@@ -74,6 +60,6 @@ def _size(positions: Floats) -> float:
     return float(np.ptp(positions, axis=0).max()) or _SIZE_OF_A_SPOT
 
 
-def lattice(xs: Floats, ys: Floats) -> Floats:
-    """Every pair of x and y, row by row."""
-    return np.column_stack([np.tile(xs, len(ys)), np.repeat(ys, len(xs))])
+def lattice(low: Any, high: Any, size: tuple[int, int]) -> Floats:
+    """So many points along x and y (x * y, 2), row by row from the corner `low` to `high`."""
+    return np.dstack(np.meshgrid(*map(np.linspace, low, high, size))).reshape(-1, 2)

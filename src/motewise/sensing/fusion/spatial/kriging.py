@@ -1,4 +1,10 @@
-"""A field from one round's readings alone: kriging, averaged over kernels and warps."""
+"""Ordinary kriging, and the kernels and warps that one round's readings make likely.
+
+With C the correlation between the sensors and c theirs with a point, the weights w and the
+variance at the point follow from
+
+    [C 1; 1' 0] [w; m] = [c; 1],    variance = sill (1 + nugget - w'c - m).
+"""
 
 from functools import cache
 from typing import NamedTuple
@@ -7,19 +13,28 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.algebra import whiten
-from motewise.sensing.fusion.geometry import distances, matern, split
-from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.geometry import distances, matern
 from motewise.sensing.fusion.warp import slope, summarise, warp
+from motewise.sensing.series import split
 
-_RULES = TUNING.kriging
-_LENGTHS = np.repeat(_RULES.lengths, 2)
-_SMOOTH = np.tile([0.0, 1.0], len(_RULES.lengths))
-_SHAPE_PRIOR = (
-    -(np.log(_LENGTHS / _RULES.likeliest_length) ** 2) / 2 - _RULES.smooth_penalty * _SMOOTH
-)
-_NUGGETS, _CURVATURES = np.array(_RULES.nuggets), np.array(_RULES.curvatures)
-_SEEDS = 3  # likely kernels that are tried in every direction
+_LENGTHS, _SMOOTH = np.repeat([0.04, 0.08, 0.16, 0.32, 0.64, 1.5], 2), np.tile([0.0, 1.0], 6)
+"""The shapes that are tried: each length in network extents, as Matern 1/2 and as Matern 3/2."""
+
+_SHAPE_PRIOR = -(np.log(_LENGTHS / 0.45) ** 2) / 2 - 0.6 * _SMOOTH
+"""In nats. It is log-normal in the length, and leans toward the rougher kernel."""
+
+_NUGGETS = np.array([0.001, 0.03, 0.12, 0.5])  # over the sill
+_CURVATURES, _CURVATURE_PRIOR = np.array([1e-6, 2, 8]), np.log([0.7, 0.2, 0.1])
+
+_ELLIPSES = (1, 1), (2, 4), (4, 6)
+"""Elongations, each with the number of directions that it is tried in."""
+
+_DIRECTED_READINGS, _SEEDS, _DIRECTION_PENALTY = 16, 3, 3.0
+"""Ellipses are tried from so many readings, on so many likely kernels. Where a single kernel is
+wanted, an ellipse must win by so many nats."""
+
 _BLOCK, _BLOCKS = 56, 4  # the likelihood is that of a few compact blocks of readings
+_LONE_SIZE = 10.0  # with one reading, the deviation is about half of it or of this
 
 
 class Kernels(NamedTuple):
@@ -45,12 +60,12 @@ class Kernels(NamedTuple):
 @cache
 def _stretches(axes: int) -> Floats:
     """Frames of equal area: a circle, then ellipses of two elongations in several directions."""
-    frames = [np.eye(axes)]
-    for ratio, directions in _RULES.ellipses:
-        for angle in np.arange(directions) * np.pi / directions:
-            turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-            frames.append(np.eye(axes))
-            frames[-1][:2, :2] = turn * [ratio**-0.5, ratio**0.5]
+    frames = []
+    for ratio, directions in _ELLIPSES:
+        for turn in np.exp(1j * np.pi * np.arange(directions) / directions):
+            frames.append(frame := np.eye(axes))
+            frame[:2, :2] = [turn.real, -turn.imag], [turn.imag, turn.real]
+            frame[:, :2] *= ratio**-0.5, ratio**0.5
     return np.array(frames)
 
 
@@ -65,77 +80,61 @@ def _draw(scores: Floats, count: int) -> tuple[tuple[Ints, ...], Floats]:
 
 def fit_kernels(positions: Floats, values: Floats, most: int) -> Kernels:
     """Up to `most` kernels that stand for the posterior, given at least one reading."""
-    base = float(values.min())
-    span = float(values.max()) - base
+    base, span, axes = float(values.min()), float(np.ptp(values)), positions.shape[1]
     blocks = split(positions, _BLOCK)
     blocks = blocks[:: -(-len(blocks) // _BLOCKS)]
-    data = [(positions[block], (values[block] - base) / (span or 1.0)) for block in blocks]
-    frame = np.eye(axes := positions.shape[1]) / _LENGTHS[:, None, None]
-    smooth, nuggets = _SMOOTH, _NUGGETS[None].repeat(len(frame), axis=0)
-    scores, sill = _likelihood(data, frame, smooth, nuggets)
+
+    def likelihood(frame: Floats, smooth: Floats, nuggets: Floats) -> tuple[Floats, Floats]:
+        """The log likelihood, with its prior, and the sill, by shape, nugget and curvature."""
+        volume, misfit = np.sum(
+            [_evidence(positions[at] @ frame, scaled[at], smooth, nuggets) for at in blocks], axis=0
+        )
+        sill = misfit.clip(1e-12) / freedom
+        return _CURVATURE_PRIOR - volume - freedom * (np.log(sill) / 2 + stretch), sill
+
+    scaled, used = (values - base) / (span or 1.0), np.concatenate(blocks)
+    stretch = np.log(slope(scaled[used], _CURVATURES[:, None])).mean(axis=1)
+    freedom = max(len(used) - len(blocks), 1)
+    frame, smooth = np.eye(axes) / _LENGTHS[:, None, None], _SMOOTH
+    nuggets = np.tile(_NUGGETS, (len(frame), 1))
+    scores, sill = likelihood(frame, smooth, nuggets)
     scores += _SHAPE_PRIOR[:, None, None]
-    if len(values) >= _RULES.directed_readings:
+    if len(values) >= _DIRECTED_READINGS:
         # Try each likely kernel in every direction; the likelihood ratio corrects its weight.
         (shape, nugget), weight = _draw(np.logaddexp.reduce(scores, axis=2), _SEEDS)
         stretches = _stretches(axes)
         frame = (frame[shape, None] @ stretches).reshape(-1, axes, axes)
-        smooth = np.repeat(smooth[shape], len(stretches))
-        nuggets = np.repeat(_NUGGETS[nugget], len(stretches))[:, None]
-        scores, sill = _likelihood(data, frame, smooth, nuggets)
+        smooth = smooth[shape].repeat(len(stretches))
+        nuggets = _NUGGETS[nugget, None].repeat(len(stretches), 0)
+        scores, sill = likelihood(frame, smooth, nuggets)
         by_seed = scores.reshape(len(shape), len(stretches), -1)
         by_seed += (np.log(weight) - np.logaddexp.reduce(by_seed[:, 0], axis=1))[:, None, None]
         by_seed[:, 1:] -= np.log(len(stretches) - 1)
         # An average over kernels smooths out chance directions, but a single one would show them.
-        by_seed[:, 1:] -= _RULES.direction_penalty * (most == 1)
-    picks, weight = _draw(scores, most)
-    shape, nugget, curvature = picks
-    chosen = frame[shape], smooth[shape], nuggets[shape, nugget]
+        by_seed[:, 1:] -= _DIRECTION_PENALTY * (most == 1)
+    (shape, nugget, curvature), weight = _draw(scores, most)
+    sill = sill[shape, nugget, curvature]
     if len(values) == 1:
         # One reading shows no spread, so the interval is wide enough to claim nothing.
-        span, sill, curvature = (
-            max(abs(base), _RULES.lone_size),
-            np.full(sill.shape, 0.25),
-            0 * curvature,
-        )
-    return Kernels(weight, *chosen, _CURVATURES[curvature], sill[picks], base, span)
+        span, sill[:], curvature[:] = max(abs(base), _LONE_SIZE), 0.25, 0
+    chosen = frame[shape], smooth[shape], nuggets[shape, nugget], _CURVATURES[curvature]
+    return Kernels(weight, *chosen, sill, base, span)
 
 
-def _likelihood(
-    data: list[tuple[Floats, Floats]], frame: Floats, smooth: Floats, nuggets: Floats
-) -> tuple[Floats, Floats]:
-    """The log likelihood, with its prior, and the sill, by shape, nugget and curvature."""
-    parts = [_evidence(places, scaled, frame, smooth, nuggets) for places, scaled in data]
-    used = np.concatenate([scaled for _, scaled in data])
-    freedom = max(len(used) - len(data), 1)
-    sill = np.maximum(sum(misfit for _, misfit in parts), 1e-12) / freedom
-    stretch = np.log(slope(used, _CURVATURES[:, None])).mean(axis=1)
-    volume = sum(volume for volume, _ in parts)
-    prior = np.log(_RULES.curvature_chances)
-    return prior - volume - freedom * (np.log(sill) / 2 + stretch), sill
-
-
-def _evidence(
-    positions: Floats, scaled: Floats, frame: Floats, smooth: Floats, nuggets: Floats
-) -> tuple[Floats, Floats]:
+def _evidence(places: Floats, scaled: Floats, smooth: Floats, nuggets: Floats) -> list[Floats]:
     """Half the log determinant and the squared misfit, by shape, nugget and curvature."""
-    places = positions @ frame
-    correlation = matern(distances(places, places), smooth[:, None, None])
-    table = _whitened(correlation[:, None], nuggets, warp(scaled[:, None], _CURVATURES))
-    sides = table[..., len(scaled) :]
-    products = sides.mT @ sides
+    count = len(scaled)
+    # Each table is [correlation + nugget | ones, for the unknown mean | the warped readings].
+    table = np.ones((*nuggets.shape, count, count + 1 + len(_CURVATURES)))
+    table[..., :count] = matern(distances(places, places), smooth[:, None, None])[:, None]
+    table[..., count + 1 :] = warp(scaled[:, None], _CURVATURES)
+    table.reshape(*nuggets.shape, -1)[..., :: table.shape[-1] + 1] += nuggets[..., None]
+    whiten(table.reshape(nuggets.size, count, -1))
+    products = table[..., count:].mT @ table[..., count:]
     total = products[..., 0, :1]
     misfit = products.diagonal(0, -2, -1)[..., 1:] - products[..., 0, 1:] ** 2 / total
-    return np.log(table.diagonal(0, -2, -1)).sum(axis=-1)[..., None] + np.log(total) / 2, misfit
-
-
-def _whitened(correlation: Floats, nuggets: Floats, sides: Floats) -> Floats:
-    """`whiten` on [correlation + nugget | ones, for the unknown mean | sides], for each nugget."""
-    count = correlation.shape[-1]
-    table = np.empty((*nuggets.shape, count, count + 1 + sides.shape[-1]))
-    table[..., :count], table[..., count], table[..., count + 1 :] = correlation, 1, sides
-    table.reshape(*nuggets.shape, -1)[..., :: table.shape[-1] + 1] += nuggets[..., None]
-    whiten(table.reshape(-1, *table.shape[-2:]))
-    return table
+    volume = np.log(table.diagonal(0, -2, -1)).sum(axis=-1, keepdims=True) + np.log(total) / 2
+    return [volume + 0 * misfit, misfit]
 
 
 def half_width(freedom: int) -> float:
@@ -143,28 +142,27 @@ def half_width(freedom: int) -> float:
 
     It is wider than Student's t: the kernel too is estimated, and real fields have heavy tails.
     """
-    return sum(term / max(freedom, 1) ** power for power, term in enumerate(_RULES.widths))
+    return 2 + 5 / max(freedom, 1) + 10 / max(freedom, 1) ** 2
+
+
+def right_side(correlation: Floats) -> Floats:
+    """[c; 1], for the correlation (..., sensors, points)."""
+    return np.concatenate([correlation, np.ones_like(correlation[..., :1, :])], axis=-2)
+
+
+def system_inverse(correlation: Floats) -> Floats:
+    """The inverse of [C 1; 1' 0], for the correlation (..., sensors, sensors) with its nugget."""
+    matrix = right_side(right_side(correlation).mT)
+    matrix[..., -1, -1] = 0
+    return np.asarray(np.linalg.inv(matrix), float)
 
 
 def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) -> Floats:
-    """Mean, low and high (3, targets) of a reading at each target.
-
-    With K the readings' correlation, k theirs with a target, and u = 1 - 1' inverse(K) k:
-
-        mean = k' inverse(K) z + u (1' inverse(K) z) / (1' inverse(K) 1)
-        variance = sill (1 + nugget - k' inverse(K) k + u^2 / (1' inverse(K) 1))
-    """
-    count, curvature = len(values), kernels.curvature[:, None]
-    warped = warp((values - kernels.base) / (kernels.span or 1.0), curvature)
-    correlation = kernels.correlation(positions, np.concatenate([positions, targets]))
-    sides = np.concatenate([warped[..., None], correlation[..., count:]], axis=2)
-    sides = _whitened(correlation[..., :count], kernels.nugget, sides)[..., count:]
-    ones, readings = (sides[..., :2].mT @ sides).transpose(1, 0, 2)
-    unexplained = 1 - ones[:, 2:]
-    mean = readings[:, 2:] + unexplained * (ones[:, 1:2] / ones[:, :1])
-    variance = 1 + kernels.nugget[:, None] + unexplained**2 / ones[:, :1]
-    variance -= np.einsum("kij,kij->kj", sides, sides)[:, 2:]
-    width = half_width(count - 1)
-    variance *= kernels.sill[:, None]
-    each = summarise(mean, variance, kernels.curvature, width, kernels.base, kernels.span)
-    return kernels.weight @ each
+    """Mean, low and high (3, targets) of a reading at each target, averaged over the kernels."""
+    weight, _, _, nugget, curvature, sill, base, span = kernels
+    among = kernels.correlation(positions, positions) + nugget[:, None, None] * np.eye(len(values))
+    side = right_side(kernels.correlation(positions, targets))
+    solution = system_inverse(among) @ side
+    mean = np.vecmat(warp((values - base) / (span or 1.0), curvature[:, None]), solution[:, :-1])
+    variance = sill[:, None] * (1 + nugget[:, None] - (solution * side).sum(axis=1))
+    return weight @ summarise(mean, variance, curvature, half_width(len(values) - 1), base, span)

@@ -4,7 +4,8 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.network.walls import walled_off
-from motewise.sensing.fusion.geometry import distances, nearest, split
+from motewise.sensing.fusion.geometry import distances
+from motewise.sensing.series import near_groups
 
 _BLOCK = 128
 
@@ -27,16 +28,14 @@ def nearest_seen(points: Floats, places: Floats, seen: Bools) -> Ints:
 
 def find_rooms(positions: Floats, walls: Floats) -> Ints:
     """A number for each sensor, shared by those in one room. The walls need not be closed."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    from scipy.sparse import coo_array, csgraph
 
     pairs = []
-    for block in split(positions, _BLOCK):
-        around = nearest(positions, positions[block], 2 * _BLOCK)
+    for around, _ in near_groups(positions, _BLOCK, _BLOCK, 2 * _BLOCK):
         seen = in_sight(positions[around], positions[around], walls).astype(float)
         views = seen.sum(axis=1)
         shared = seen @ seen.T / np.maximum.outer(views, views)
         pairs.append(around[np.argwhere(seen * shared > _SHARED_VIEW)])
-    rows, columns = np.vstack(pairs).T
-    graph = coo_array((np.ones(len(rows)), (rows, columns)), (len(positions),) * 2)
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+    links = np.vstack(pairs)  # Each sensor is linked to itself, so the graph holds them all.
+    graph = coo_array((np.ones(len(links)), links.T))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)

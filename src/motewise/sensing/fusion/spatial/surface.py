@@ -1,10 +1,5 @@
 """The field between the sensors of one floor, by ordinary kriging.
 
-With C the correlation between the sensors and c theirs with a point, the weights w and the
-variance at the point follow from
-
-    [C 1; 1' 0] [w; m] = [c; 1],    variance = sill (1 + nugget - w'c - m).
-
 A point is kriged only from sensors that no wall hides from it.
 """
 
@@ -12,13 +7,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.geometry import distances, nearest, split
-from motewise.sensing.fusion.spatial.kriging import Kernels, fit_kernels, half_width
+from motewise.sensing.fusion.geometry import distances
+from motewise.sensing.fusion.spatial.kriging import (
+    Kernels,
+    fit_kernels,
+    half_width,
+    right_side,
+    system_inverse,
+)
 from motewise.sensing.fusion.spatial.rooms import in_sight, nearest_seen
 from motewise.sensing.fusion.warp import STRAIGHT, TYPICAL, slope, summarise, warp
+from motewise.sensing.series import nearest, split
 
 _ALL_AT_ONCE, _CORE, _NEIGHBOURS, _LANDMARKS = 160, 16, 72, 40
 _POINTS_A_SOLVE, _POINTS_A_BLOCK = 1024, 16_384
@@ -40,6 +43,9 @@ _FEWEST_CONTRASTS = 3
 
 _PEERS, _LONE = 4, 5.0
 """A value is lone if it is this many upper quartiles of such gaps from each of its peers."""
+
+_Sources = Iterator[tuple[Ints, Ints]]
+"""Pairs of some sensors and the points that are kriged from them."""
 
 
 class Roughness(NamedTuple):
@@ -75,20 +81,16 @@ class Surface(NamedTuple):
 
     def inverse(self, sensors: Floats) -> Floats:
         """The inverse of [C 1; 1' 0]."""
-        matrix = np.ones((len(sensors) + 1,) * 2)
-        matrix[:-1, :-1] = self.correlation(sensors, sensors) + 1e-9 * np.eye(len(sensors))
-        matrix[-1, -1] = 0
-        return np.asarray(np.linalg.inv(matrix), float)
+        return system_inverse(self.correlation(sensors, sensors) + 1e-9 * np.eye(len(sensors)))
 
     def right_side(self, sensors: Floats, points: Floats) -> Floats:
         """[c; 1] for each point."""
-        return np.vstack([self.correlation(sensors, points), np.ones(len(points))])
+        return right_side(self.correlation(sensors, points))
 
 
 def within_rooms(values: Floats, rooms: Ints) -> Floats:
     """Each value less its room's mean."""
-    sizes = np.maximum(np.bincount(rooms), 1)
-    return np.asarray(values - (np.bincount(rooms, values) / sizes)[rooms])
+    return np.asarray(values - np.bincount(rooms, values)[rooms] / np.bincount(rooms)[rooms])
 
 
 def lone_departures(positions: Floats, values: Floats, rooms: Ints) -> Floats:
@@ -96,8 +98,6 @@ def lone_departures(positions: Floats, values: Floats, rooms: Ints) -> Floats:
 
     Kriging would spread such a value over its neighbours, or shrink it to a dot.
     """
-    from scipy.spatial import KDTree
-
     if len(values) <= 2 * _PEERS:
         return np.zeros(len(values))
     apart = positions + _ROOMS_APART * rooms[:, None]
@@ -141,7 +141,7 @@ def predict(surface: Surface, points: Floats) -> Floats:
 def nearest_in_sight(positions: Floats, walls: Floats, points: Floats) -> Ints:
     """For each point, the nearest of `positions` that no wall hides; -1 if there is none."""
     found = np.empty(len(points), np.int64)
-    for sensors, group in _neighbourhoods(positions, points, 0):
+    for sensors, group in _neighbourhoods(positions, points):
         places, block = positions[sensors], points[group]
         closest = nearest_seen(block, places, in_sight(block, places, walls))
         found[group] = np.where(closest < 0, -1, sensors[closest])
@@ -153,8 +153,7 @@ def spread_out(points: Floats, most: int) -> Ints:
     if len(points) <= most:
         return np.arange(len(points))
     cells = split(points, -(-len(points) // most))
-    apart = [((points[cell] - points[cell].mean(axis=0)) ** 2).sum(axis=1) for cell in cells]
-    return np.array([cell[gaps.argmin()] for cell, gaps in zip(cells, apart, strict=True)])
+    return np.array([at[distances(points[at], points[at].mean(0)[None]).argmin()] for at in cells])
 
 
 def _krige(surface: Surface, sensors: Ints, inverse: Floats, points: Floats) -> Floats:
@@ -195,13 +194,13 @@ def _any_room(surface: Surface) -> Floats:
     return np.array([middle, min(middle - margin, low.min()), max(middle + margin, high.max())])
 
 
-def _sources(surface: Surface, points: Floats) -> Iterator[tuple[Ints, Ints]]:
-    """Pairs of sensors and the points that are kriged from them."""
+def _sources(surface: Surface, points: Floats) -> _Sources:
+    """Neighbourhoods, cut up so that all the points of one see all of its sensors."""
     positions, walls, frame = surface.positions, surface.walls, surface.roughness.kernel.frame[0]
     if not len(walls):
         yield from _neighbourhoods(positions @ frame, points @ frame, _LANDMARKS)
         return
-    for sensors, group in _neighbourhoods(positions, points, 0):
+    for sensors, group in _neighbourhoods(positions, points):
         places = positions[sensors]
         seen = in_sight(points[group], places, walls)
         # A sensor glimpsed through a doorway would cast a ray across the room.
@@ -211,26 +210,23 @@ def _sources(surface: Surface, points: Floats) -> Iterator[tuple[Ints, Ints]]:
             yield sensors[seen[same[0]]], group[same]
 
 
-def _neighbourhoods(positions: Floats, points: Floats, landmarks: int) -> list[tuple[Ints, Ints]]:
+def _neighbourhoods(positions: Floats, points: Floats, landmarks: int = 0) -> _Sources:
     """Sensors near enough to matter, and their points. Shared `landmarks` keep the seams faint."""
     if len(positions) <= _ALL_AT_ONCE:
-        blocks = np.array_split(np.arange(len(points)), 1 + len(points) // _POINTS_A_BLOCK)
-        return [(np.arange(len(positions)), block) for block in blocks if len(block)]
-    from scipy.spatial import KDTree
-
+        for block in _groups(np.arange(len(points)) // _POINTS_A_BLOCK):
+            yield np.arange(len(positions)), block
+        return
     cores, core_of = split(positions, _CORE), np.empty(len(positions), np.int64)
     for index, core in enumerate(cores):
         core_of[core] = index
     homes = core_of[KDTree(positions).query(points)[1]]
     shared = spread_out(positions, landmarks) if landmarks else homes[:0]
-    pairs = []
     for group in _groups(homes):
         around = nearest(positions, positions[cores[homes[group[0]]]], _NEIGHBOURS)
-        pairs.append((np.union1d(around, shared), group))
-    return pairs
+        yield np.union1d(around, shared), group
 
 
 def _groups(keys: Array) -> list[Ints]:
     """The indices of each distinct key."""
     order = np.argsort(keys, kind="stable")
-    return np.split(order, np.unique(keys[order], return_index=True)[1][1:]) if len(keys) else []
+    return np.split(order, np.unique(keys[order], return_index=True)[1])[1:]
