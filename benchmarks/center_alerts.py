@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import motewise
-from motewise.sensing.alerts.scoring import score_alerts
+from motewise.sensing.limits.scoring import score_alerts
 
 SERIES = {
     "intel_lab": None,

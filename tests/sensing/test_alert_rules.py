@@ -6,9 +6,9 @@ import pytest
 from scipy.stats import norm
 
 from motewise import InputError
-from motewise.sensing.alerts.limits import limits_of, with_limits
-from motewise.sensing.alerts.rule import alerts_from_readings, probability_outside
-from motewise.sensing.alerts.scoring import score_alerts
+from motewise.sensing.limits.rule import alerts_from_readings, probability_outside
+from motewise.sensing.limits.scoring import score_alerts
+from motewise.sensing.limits.table import limits_of, with_limits
 
 SENSORS = pd.DataFrame(
     {"id": list("abcd"), "zone": ["cold", "cold", "hall", None], "alert_high": [6, *[np.nan] * 3]}

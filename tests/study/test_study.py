@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from motewise import built_in_building, read_plan, run_study, simulate_readings, write_study
-from motewise.study.excursions import find_excursions
+from motewise.sensing.limits.excursions import find_excursions
 from motewise.study.findings import findings
 from motewise.study.guesses import guesses
 from motewise.study.scenario import load_scenario

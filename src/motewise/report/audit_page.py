@@ -85,7 +85,7 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
         locator, formats=_DATES, zero_formats=["", "%Y", "%b %d", *_DATES[2:5]], show_offset=False
     )
     axes.xaxis.set_major_formatter(dates)
-    axes.set_ylabel(literal(_label(name, frame.attrs.get("unit", ""))))
+    axes.set_ylabel(literal(_label(name, audit.units[name])))
     figure.legend(loc="outside upper left", ncols=2, frameon=False)
     return figure
 

@@ -10,7 +10,7 @@ from motewise.files.network import read_gateways, read_links, read_walls
 from motewise.files.readings import Quantities, read_network
 from motewise.files.sensors import read_hazards, read_sensors
 from motewise.plant.building import built_in_building
-from motewise.sensing.alerts.limits import require_clear_limits, with_limits
+from motewise.sensing.limits.table import require_clear_limits, with_limits
 from motewise.study.scenario import Scenario
 
 

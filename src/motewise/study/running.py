@@ -17,20 +17,20 @@ from motewise.alarm.catalogue import BUILT_IN, find_schemes
 from motewise.alarm.compare import AlarmComparison
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.files.options import ReadOptions
-from motewise.files.readings import Quantities
+from motewise.files.readings import Quantities, read_rounds
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.plant.compare import PlantComparison
-from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.audit.audit import Audit, audit_sensors
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
+from motewise.sensing.limits.excursions import find_excursions
+from motewise.sensing.limits.table import limits_of
 from motewise.sensing.maps.field import map_field
 from motewise.sensing.maps.result import FieldMap
 from motewise.sensing.replay.history import replay_history
 from motewise.sensing.replay.recording import RecordingSettings
 from motewise.sensing.replay.result import Replay
 from motewise.sensing.reporting.schedule import Schedule, schedule_reports
-from motewise.study.excursions import find_excursions
 from motewise.study.inputs import Inputs, load_inputs
 from motewise.study.papers import Papers, compare_papers
 from motewise.study.radio import Radio, put_on_the_air, survey_radio
@@ -146,7 +146,7 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     trusted = inputs.readings
     if inputs.readings:
         audit = audit_sensors(inputs.sensors, inputs.readings, ranking=False, threads=threads)
-        excursions = find_excursions(inputs.sensors, audit.readings)
+        excursions = find_excursions(inputs.sensors, read_rounds(None, inputs.readings)[1])
         trusted = _trusted(inputs.readings, audit, excursions)
     else:
         left_out.append("Faults, limits and how to report need a history (--readings).")

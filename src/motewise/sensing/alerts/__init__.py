@@ -1,1 +1,0 @@
-"""Limits on the readings, and the alerts that they raise."""

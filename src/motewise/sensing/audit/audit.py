@@ -1,22 +1,26 @@
 """`audit_sensors`: the faulty and the needless sensors in a history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Bools
+from motewise._runtime.arrays import Bools, Ints
 from motewise._runtime.threads import map_threads, one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
-from motewise.sensing.alerts.limits import limits_of
-from motewise.sensing.audit.checks import LEAST_RUN, find_silences, network_down
-from motewise.sensing.audit.findings import findings_table
-from motewise.sensing.audit.inspection import Inspection, inspect
+from motewise.readings.findings import ALL
+from motewise.readings.quantities import Bounds, Quantity
+from motewise.readings.rounds import Rounds
+from motewise.readings.times import seconds
+from motewise.sensing.audit.ranking import findings_table, weighed
 from motewise.sensing.audit.removal import rank_removals
-from motewise.sensing.quantities import Bounds
-from motewise.sensing.records import read_records
-from motewise.sensing.times import seconds
+from motewise.sensing.limits.excursions import find_excursions
+from motewise.sensing.quality.error_code import find_codes
+from motewise.sensing.quality.fault import LEAST_RUN, Fault
+from motewise.sensing.quality.inspection import Inspection, inspect
+from motewise.sensing.quality.silence import find_silences, network_down
+from motewise.sensing.records import read_past
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Audit:
     """Also without spikes and stuck, noisy or drifting stretches. Steps and offsets may be real."""
     expected: dict[str, pd.DataFrame]
     """What the other sensors imply for each."""
+    units: dict[str, str]
 
     @property
     def sentence(self) -> str:
@@ -80,42 +85,47 @@ def audit_sensors(
     >>> motewise.audit_sensors(None, readings).findings[["id", "kind"]].to_dict("records")
     [{'id': 'T07', 'kind': 'drift'}]
     """
-    table, records = read_records(sensors, readings, read, bounds, keep_codes=True)
-    alive = np.any([record.heard for record in records], axis=0)
-    zones = table["zone"].factorize()[0] if "zone" in table else np.full(len(table), -1)
-    inspections = map_threads(lambda record: inspect(record, alive, zones), records, threads)
-    named = {each.record.quantity.name: each for each in inspections}
+    table, quantities = read_past(sensors, readings, read, bounds)
+    every = list(quantities.values())
+    heard = [(np.isfinite(rounds.values) | rounds.codes).T for rounds in every]
+    alive, first = np.any(heard, axis=0), every[0]
+    zones = table.reindex(columns=["zone"])["zone"].factorize()[0]
+    found = map_threads(
+        lambda k: _inspect(every[k], heard[k], alive, zones), range(len(every)), threads
+    )
+    rows, shown = [], []
+    for rounds, own, (faults, expected, cleaned) in zip(every, heard, found, strict=True):
+        rows += weighed(faults, rounds, own, "silence" if rounds.on_change else "silent_probe")
+        shown.append([rounds.like(cells) for cells in (rounds.values, cleaned.T, expected.T)])
+    device = replace(first, quantity=Quantity(ALL)) if len(every) > 1 else first
+    findings = findings_table(
+        rows, list(weighed(find_silences(alive), device, alive, "silence")), first
+    )
+    # A sensor that crossed a limit, or moved against the rest, has seen what no other did.
+    moved = findings["id"][findings["kind"].isin(["step", "drift"])]
+    keep = table["id"].isin([*moved, *find_excursions(table, quantities)["id"]])
+    keep |= table.get("keep", False) | (not ranking)
+    good, cleaned_frames, implied = (
+        dict(zip(quantities, each, strict=True)) for each in zip(*shown, strict=True)
+    )
+    units = {name: rounds.quantity.unit for name, rounds in quantities.items()}
+    removable = rank_removals(cleaned_frames, units, keep.to_numpy(bool))
     return Audit(
-        findings_table(inspections, list(find_silences(alive))),
-        _removable(inspections, _spared(table, inspections) | (not ranking)),
-        _outages(records[0].times, alive),
-        {name: each.record.frame(each.record.values) for name, each in named.items()},
-        {name: each.record.frame(each.cleaned) for name, each in named.items()},
-        {name: each.record.frame(each.expected) for name, each in named.items()},
+        findings, removable, _outages(first.times, alive), good, cleaned_frames, implied, units
     )
 
 
-def _spared(sensors: pd.DataFrame, inspections: list[Inspection]) -> Bools:
-    """Those marked `keep`, and witnesses, which crossed a limit or moved against the rest."""
-    keep = np.array(sensors.get("keep", [False] * len(sensors)), bool)
-    for each in inspections:
-        keep[[fault.sensor for fault in each.faults if fault.kind in ("step", "drift")]] = True
-        low, high = limits_of(sensors, each.record.quantity.name)
-        keep |= ((low > each.record.values.T) | (high < each.record.values.T)).any(axis=0)
-    return keep
-
-
-def _removable(inspections: list[Inspection], keep: Bools) -> pd.DataFrame:
-    removals = [] if keep.all() else rank_removals([each.cleaned for each in inspections], keep)
-    rows, totals, counts = [], np.zeros(len(inspections)), np.zeros(len(inspections))
-    for rank, removal in enumerate(removals, 1):
-        totals += removal.added
-        counts += np.isfinite(removal.error)
-        for k in np.flatnonzero(np.isfinite(removal.error)):
-            record = inspections[k].record
-            errors = removal.error[k], (totals[k] / counts[k]) ** 0.5
-            rows.append((rank, record.ids[removal.sensor], *record.quantity[:2], *errors))
-    return pd.DataFrame(rows, columns=["rank", "id", "quantity", "unit", "rmse", "rmse_all"])
+def _inspect(rounds: Rounds, heard: Bools, alive: Bools, zones: Ints) -> Inspection:
+    """One quantity's faults. `alive` says when each device sent any quantity."""
+    found, empty = inspect(rounds.values.T, zones), rounds.sent.isna().to_numpy().T
+    for at, (sensor, kind, start, stop, *_) in enumerate(found.faults):
+        # A value that was only carried on is not stuck: its sensor is silent.
+        if kind == "stuck" and empty[sensor, start + 1 : stop].all():
+            found.faults[at] = Fault(sensor, "silence", start + 1, stop)
+    found.faults.extend(find_codes(rounds.sent.where(rounds.codes).to_numpy(float).T))
+    # A sensor that never sent this quantity does not measure it.
+    found.faults.extend(find_silences(heard | ~alive | ~heard.any(axis=1, keepdims=True)))
+    return found
 
 
 def _outages(times: pd.DatetimeIndex, heard: Bools) -> pd.DataFrame:

@@ -7,58 +7,55 @@ sensor j adds (1 + |B[:, j]|^2) / P[j, j] to the total squared error.
 
 from collections.abc import Iterator
 from heapq import merge
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.sensing.series import (
     TINY,
-    alike_groups,
     first_guess,
     interpolate,
     mean_of_readings,
     precision,
     ridge_for,
+    similar_groups,
 )
 
 HISTORY_SHARE, _RIDGE = 0.6, 0.1
 _LEAST_PRESENT, _LEAST_ROUNDS = 0.5, 40
 
 
-class Removal(NamedTuple):
-    """One more sensor taken out. The arrays have an entry for each quantity."""
-
-    cost: float
-    sensor: int
-    error: Floats
-    """The RMS error of its own estimate."""
-    added: Floats
-    """What it adds to the sum of all the removed sensors' mean squared errors."""
-
-
-def rank_removals(quantities: list[Floats], keep: Bools) -> list[Removal]:
-    """Up to half of the sensors, the least missed first. Series are (sensors, rounds)."""
-    if quantities[0].shape[1] < _LEAST_ROUNDS:
-        return []
-    groups = (members[core] for members, core in alike_groups(quantities))
-    ranked = (_removals(quantities, members, keep[members]) for members in groups)
-    return list(merge(*ranked, key=lambda removal: removal.cost))
+def rank_removals(
+    frames: dict[str, pd.DataFrame], units: dict[str, str], keep: Bools
+) -> pd.DataFrame:
+    """`Audit.removable`: up to half of the sensors, the least missed first."""
+    series, rows = [frame.to_numpy().T for frame in frames.values()], []
+    groups = () if keep.all() or series[0].shape[1] < _LEAST_ROUNDS else similar_groups(series)
+    ranked = merge(*(_removals(series, group.own, keep[group.own]) for group in groups))
+    for rank, (_, sensor, errors) in enumerate(ranked, 1):
+        for (name, frame), error in zip(frames.items(), errors, strict=True):
+            rows.append((rank, frame.columns[sensor], name, units[name], *error))
+    table = pd.DataFrame(rows, columns=["rank", "id", "quantity", "unit", "rmse", "rmse_all"])
+    table = table.dropna(ignore_index=True).astype({"rmse_all": float})
+    added = table.groupby("quantity")["rmse_all"]
+    return table.assign(rmse_all=(added.cumsum() / (added.cumcount() + 1)) ** 0.5)
 
 
-def _removals(quantities: list[Floats], members: Ints, keep: Bools) -> Iterator[Removal]:
+def _removals(quantities: list[Floats], members: Ints, keep: Bools) -> Iterator[Any]:
+    """Each removal's cost, its sensor, and what `_Regression.remove` gives for each quantity."""
     models = [_Regression(series[members]) for series in quantities]
     # A sensor is judged only if each quantity that it has can be.
     free = ~keep & np.any([model.left for model in models], axis=0)
     for model, series in zip(models, quantities, strict=True):
         free &= model.left | np.isnan(series[members]).all(axis=1)
     for _ in range(len(members) // 2):
-        costs = np.where(free, np.sum([model.costs() for model in models], axis=0), np.inf)
-        if not np.isfinite(costs[row := int(np.argmin(costs))]):
+        costs = np.where(free, sum(model.costs() for model in models), np.inf)
+        if not np.isfinite(costs[row := int(costs.argmin())]):
             return
         free[row] = False
-        error, added = np.transpose([model.remove(row) for model in models])
-        yield Removal(float(costs[row]), int(members[row]), error, added)
+        yield costs[row], members[row], [model.remove(row) for model in models]
 
 
 class _Regression:

@@ -1,0 +1,107 @@
+"""Findings as data, and the one place that puts them into words.
+
+The audit, the study and the live service all make a `Finding`, and show its `what` and `action`.
+"""
+
+from math import nan
+from typing import Any, NamedTuple
+
+from motewise._runtime.formatting import counted, with_unit
+from motewise.readings.quantities import UNNAMED
+from motewise.readings.times import moment
+
+ALL = "all"
+"""The quantity of a finding that is about a whole device with several."""
+
+_NOW = {
+    "alert": "{id} is {side} its {quantity} limit of {limit}, at {value}",
+    "estimated_alert": "{id} is {side} its {quantity} limit of {limit}, at an estimated {worst}",
+    "silent": "{id} has gone silent",
+    "stuck": "{id} repeats one {quantity} reading while the others move",
+    "wild": "{id} is unlike its neighbours in {quantity}",
+    "error_code": "{id} sends an error code for {quantity}",
+    "drift": "{id} drifts away from its neighbours in {quantity}",
+}
+"""For a finding that has no `start`, because it is beginning as it is told."""
+
+_SEEN = {
+    "alert": "{who} has been {side} {limit} since {start}, and reached {worst}.",
+    "past_alert": "{who} was last {side} {limit} on {end}, and reached {worst}.",
+    "error_code": "{who} gave an error code or an impossible value ({size:g}) in {count}, "
+    "first on {start}.",
+    "spike": "{who} jumped {amount} {side} the readings around it on {start}.{again}",
+    "stuck": "{who} read exactly {value} {span}, although it usually moves.{again}",
+    "step": "{who} stepped {amount} {side} its usual place among the other sensors, {span}.{again}",
+    "drift": "{who} has drifted {amount} {side} what the other sensors imply, "
+    "starting about {start}.",
+    "noise": "{who} jittered by about ±{amount} {span}, which is far too much.",
+    "offset": "{who} reads {amount} {side} the typical sensor throughout.",
+    "silence": "{who} was silent {span}.{again}",
+}
+
+ACTIONS = {
+    "error_code": "Check the probe, its wiring and its battery.",
+    "spike": "If nothing happened there, check the wiring and look for electrical interference.",
+    "stuck": "Restart the sensor and check that the gateway gets fresh values, or replace it.",
+    "step": "See whether the place changed or the sensor was moved. If not, recalibrate it.",
+    "drift": "Compare it with a reference instrument, and recalibrate or replace it.",
+    "noise": "Check its power supply and its contacts, or replace it.",
+    "offset": "If its place does not really differ so much, recalibrate it.",
+    "silence": "Check its battery and its radio link.",
+    "silent_probe": "The device kept sending its other quantities, so check this probe.",
+    "doubtful": "The place itself may have changed so. If it has not, check the sensor's "
+    "calibration.",
+}
+"""What to do about each kind of fault, and about two special cases."""
+
+
+class Finding(NamedTuple):
+    """Something about one sensor that a person should know.
+
+    >>> Finding("alert", "fridge", "temperature", "°C", 9.5, limit=8).what
+    'fridge is above its temperature limit of 8 °C, at 9.5 °C'
+    """
+
+    kind: str
+    id: str
+    quantity: str = UNNAMED
+    unit: str = ""
+    size: float = nan
+    """For an alert the worst value, for a code or a stuck run the value read, else the change."""
+    start: Any = None
+    end: Any = None
+    """Both are timestamps, or None in a live finding."""
+    ongoing: bool = True
+    episodes: int = 1
+    rounds: int = 0
+    """Of all the episodes together."""
+    limit: float = 0.0
+    throughout: bool = False
+    """Whether it lasted from the sensor's first reading to its last."""
+    side: str = ""
+    """Either "above" or "below". By default, the side of `limit` on which `size` lies."""
+
+    @property
+    def what(self) -> str:
+        """The finding as a sentence."""
+        words = self._asdict() | {
+            "side": self.side or ("above" if self.size > self.limit else "below"),
+            "limit": f"{self.limit:g} {self.unit}".rstrip(),
+            "value": f"{self.size:g} {self.unit}".rstrip(),
+            "worst": f"{float(f'{self.size:.4g}'):g} {self.unit}".rstrip(),
+        }
+        if self.start is None:
+            return _NOW[self.kind].format_map(words)
+        start, end = moment(self.start), moment(self.end)
+        span = f"from {start} on" if self.ongoing else f"from {start} to {end}"
+        times = "twice" if self.episodes == 2 else counted(self.episodes, "time")
+        words |= {
+            "who": self.id if self.quantity in (UNNAMED, ALL) else f"{self.id}'s {self.quantity}",
+            "amount": with_unit(float(f"{abs(self.size):.2g}"), self.unit),
+            "start": start,
+            "end": end,
+            "span": "throughout" if self.throughout else span,
+            "count": counted(self.rounds, "round"),
+            "again": f" This happened {times}." * (self.episodes > 1),
+        }
+        return _SEEN[self.kind].format_map(words)

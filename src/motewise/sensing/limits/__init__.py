@@ -1,0 +1,1 @@
+"""Limits on the readings, and the alerts that they raise."""

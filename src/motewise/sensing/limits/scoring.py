@@ -1,0 +1,52 @@
+"""How well alerts followed what really happened."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+
+
+class AlertScore(NamedTuple):
+    """An excursion is one sensor's unbroken run of rounds outside its limits.
+
+    >>> score = AlertScore(excursions=8, missed=2, false_alerts=0, delay_rounds=0.5)
+    >>> score.missed / score.excursions
+    0.25
+    """
+
+    excursions: int
+    missed: int
+    """Excursions during which the sensor's alert was never active."""
+    false_alerts: int
+    """Alerts during which the sensor was read, but never outside its limits."""
+    delay_rounds: float
+    """The mean wait from an excursion's start to its alert; NaN if none was caught."""
+
+
+def score_alerts(truth: Floats, active: Bools, low: Floats, high: Floats) -> AlertScore:
+    """Score alerts (rounds, n) against the true values. A gap in `truth` breaks no excursion.
+
+    >>> truth = np.array([[1.0], [9], [9], [1], [1], [9]])
+    >>> active = np.array([[0], [0], [1], [0], [1], [0]], bool)
+    >>> score_alerts(truth, active, np.array([0.0]), np.array([5.0]))
+    AlertScore(excursions=2, missed=1, false_alerts=1, delay_rounds=1.0)
+    """
+    known, outside = np.isfinite(truth), (truth < low) | (truth > high)
+    latest = np.maximum.accumulate(known * np.arange(len(truth))[:, None])
+    ongoing = np.take_along_axis(outside, latest, axis=0)
+    waits = _waits(ongoing, active)
+    false = (_waits(active, ongoing) < 0) & (_waits(active, known) >= 0)
+    caught = waits[waits >= 0]
+    delay = float(caught.mean()) if len(caught) else np.nan
+    return AlertScore(len(waits), len(waits) - len(caught), int(false.sum()), delay)
+
+
+def _waits(runs: Bools, events: Bools) -> Ints:
+    """For each run in each column, the rounds until its first event, or -1 if it has none."""
+    # A row of padding keeps one sensor's last run apart from the next sensor's first.
+    inside, happens = (np.pad(table, ((0, 1), (0, 0))).T.ravel() for table in (runs, events))
+    starts, ends = np.flatnonzero(np.diff(inside, prepend=False)).reshape(-1, 2).T
+    moments = np.append(np.flatnonzero(happens), len(happens))
+    first = moments[np.searchsorted(moments, starts)]
+    return np.where(first < ends, first - starts, -1)

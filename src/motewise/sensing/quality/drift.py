@@ -1,0 +1,193 @@
+"""Drift: a sensor slowly leaves what the other sensors imply for it.
+
+Each sensor is regressed on the others, with little weight on the slowest changes, so that a drift
+cannot be mistaken for part of the relation. What is left is summed up in a few dozen bins, and
+every ramp and box is fitted to those. The best shape is a fault if it is both large and clear. A
+ramp is a drift, and anything sudden is a step.
+
+A faulty sensor also throws its neighbours' regressions off. So the clearest fault is taken out
+before the next is sought, and each is judged again once all are out.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from scipy.fft import dct
+
+from motewise._runtime.arrays import Array, Floats, Ints
+from motewise.sensing.quality.fault import LEAST_PEERS, Fault, Likeness, in_blocks, quantile
+from motewise.sensing.series import (
+    TINY,
+    Group,
+    blur,
+    contrasts,
+    first_guess,
+    mean_of_readings,
+    ridge_for,
+)
+
+BLOCKS_A_SENSOR, LEAST_BLOCKS, MOST_BLOCKS = 10, 96, 480
+"""Relations are fitted to means of rounds. Longer ones suit a drift, but more sensors need more."""
+
+BINS, LEAST_BINS = 48, 16
+"""Shapes are fitted to this many medians, which pass over short events."""
+
+SLOWEST, SLOW_WEIGHT = 4, 0.2
+"""The cosine terms that count little in a relation, and how little."""
+
+LEAST_SIZE, LEAST_CLARITY, SURE = 0.5, 3.25, 1.4
+"""A change must reach so many deviations of the sensor's own readings, and of its wander about the
+shape. It is doubtful unless it passes both by the last factor."""
+
+OTHER_SHAPE = 1.3
+"""How much better than a slow ramp that goes on to the end any other shape must fit."""
+
+QUICK, PASSING = 1.5, 2.0
+"""How much larger and clearer a change must be if it is quick, or passes, as real events do."""
+
+SLOW, BRIEF, SAME_TIME = 0.18, 0.06, 0.05
+"""The shares of the history in which a change is no longer quick, in which it may yet pass, and
+within which two changes began together."""
+
+CROWD, ABOVE_CROWD = 0.15, 3
+"""If this share of the sensors drift, the places have more likely changed. A drift then stands out
+at so many times the crowd's."""
+
+
+def find_drifts(values: Floats, group: Group, expected: Floats) -> Iterator[Fault]:
+    """A group's own drifts and small steps. It writes what the others imply to `expected`."""
+    members = group.sensors[np.isfinite(values[group.sensors]).sum(axis=1) >= 2 * LEAST_BINS]
+    if len(members) < 3 or values.shape[1] < LEAST_BLOCKS:
+        return
+    search, rows = _Search(values[members]), np.arange(len(members))
+    for _ in range(len(rows) // 2):
+        if not search.take_out_clearest(np.setdiff1d(rows, list(search.faults))):
+            break
+    if search.faults:
+        search.guess_again()
+    for row in list(search.faults):
+        del search.faults[row]
+        search.mend(row, 0.0)
+        search.take_out_clearest(rows[[row]])
+    own = np.isin(members, group.own)
+    residual = search.relation()[own] @ search.mended
+    residual -= quantile(residual + 0 * values[members[own]])[:, None]
+    expected[members[own]] = search.mended[own] - residual
+    yield from (one._replace(sensor=members[row]) for row, one in search.faults.items() if own[row])
+
+
+def with_doubts(changes: list[Fault], values: Floats) -> Iterator[Fault]:
+    """Doubt a change that the most alike sensor made too, and a drift that is one of a crowd."""
+    likeness, by_sensor = Likeness(values), {fault.sensor: fault for fault in changes}
+    drifts = [abs(fault.size) for fault in changes if fault.kind == "drift"]
+    crowded = len(drifts) >= max(CROWD * len(values), LEAST_PEERS)
+    for fault in changes:
+        shared = any(
+            0.5 < twin.size / fault.size < 2
+            and abs(twin.start - fault.start) < SAME_TIME * values.shape[1]
+            for near in likeness.ranked(fault.sensor)[:1]
+            if (twin := by_sensor.get(near))
+        )
+        common = (
+            crowded and fault.kind == "drift" and abs(fault.size) < ABOVE_CROWD * np.median(drifts)
+        )
+        yield fault._replace(doubtful=bool(fault.doubtful or shared or common))
+
+
+@cache
+def _shapes(bins: int) -> tuple[Array, ...]:
+    """Every change from 0 to 1 (shapes, bins), the bins at its ends, and whether it is a box.
+
+    A ramp rises between its two bins and stays. A box is 1 between them, and then returns.
+    """
+    first, last = np.triu_indices(bins + 1)
+    middle = np.arange(bins)[:, None] + 0.5
+    ramps = np.clip((middle - first) / np.maximum(last - first, TINY), 0, 1)
+    shapes = np.hstack([ramps, (first < middle) & (middle < last)]).T
+    kept = np.append(
+        (first < bins - 2) & (last > 2), (first > 0) & (last < bins) & (last > first + 1)
+    )
+    boxes, pairs = np.divmod(np.flatnonzero(kept), len(first))
+    return shapes[kept], first[pairs], last[pairs], boxes > 0
+
+
+class _Search:
+    """A group's series, `mended` of their gaps and of the `faults` found so far, by row."""
+
+    def __init__(self, series: Floats) -> None:
+        self.series, self.deviation = series, np.nanstd(series, axis=1)
+        self.guess = first_guess(series)
+        blocks = np.clip(BLOCKS_A_SENSOR * len(series), LEAST_BLOCKS, MOST_BLOCKS)
+        self.width, self.mended = -(-series.shape[1] // blocks), self.guess.copy()
+        self.blocks, self.present = self._means(self.mended), np.isfinite(self._means(series))
+        self.faults: dict[int, Fault] = {}
+
+    def relation(self) -> Floats:
+        """The matrix that takes from each series what the others imply."""
+
+        def fitted(blocks: Floats) -> Floats:
+            waves = dct(blocks, norm="ortho")
+            waves[:, 0] = 0
+            waves[:, :SLOWEST] *= SLOW_WEIGHT
+            return contrasts(waves, ridge_for(waves))
+
+        relation, present = fitted(self.blocks), self.present
+        # Guesses in a long gap say nothing of how that sensor stands to the others.
+        for row in np.flatnonzero(present.mean(axis=1) < 0.9 * present.any(axis=0).mean()):
+            relation[row] = fitted(self.blocks[:, present[row]])[row]
+        return relation
+
+    def take_out_clearest(self, rows: Ints) -> bool:
+        """Mend the change that stands out most in these rows, if any does."""
+        stride = max(1, round(self.blocks.shape[1] / BINS))
+        residual = np.where(self.present[rows], self.relation()[rows] @ self.blocks, np.nan)
+        levels = quantile(in_blocks(residual, stride))
+        bins, weight, each = levels.shape[1], np.isfinite(levels) * 1.0, np.arange(len(rows))
+        (shapes, first, last, box), counts = _shapes(bins), weight.sum(axis=1, keepdims=True)
+
+        # Least squares of every shape on every row.
+        centred = np.nan_to_num(levels - mean_of_readings(levels, 1))
+        means = weight @ shapes.T / counts
+        norms = weight @ shapes.T**2 - counts * means**2
+        sizes = centred @ shapes.T / np.maximum(norms, TINY) * (norms > 0.5)
+        misfit = (centred**2).sum(axis=1, keepdims=True) - sizes**2 * norms
+        slow = last - first >= SLOW * bins
+        best = np.argmin(misfit * np.where(slow & (last == bins), 1, OTHER_SHAPE), axis=1)
+
+        # How far each row's best shape was seen to go, beside the slow part of what it leaves.
+        size, share = sizes[each, best], means[each, best]
+        fit = weight * (shapes[best] - share[:, None]) * size[:, None]
+        wander = weight * blur(centred - fit, 3) / (blur(weight, 3) + TINY)
+        passing = box[best] | (np.minimum(share, 1 - share) < BRIEF)
+        reached = np.ptp(fit, axis=1) / np.select([passing, ~slow[best]], [PASSING, QUICK], 1)
+        clarity = reached / (LEAST_CLARITY * np.linalg.norm(wander / counts**0.5, axis=1) + TINY)
+        margin = np.minimum(clarity, reached / (LEAST_SIZE * self.deviation[rows] + TINY))
+        passed = (margin > 1) & (counts[:, 0] >= LEAST_BINS)
+        if not passed.any():
+            return False
+
+        at, width, rounds = np.argmax(passed * clarity), stride * self.width, self.guess.shape[1]
+        row, shape = rows[at], best[at]
+        kind, start, stop = "drift", first[shape] * width, last[shape] * width
+        change = np.clip((np.arange(rounds) - start) / max(stop - start, 1), 0, 1)
+        if box[shape] or stop <= start + 2 * width:
+            kind, change = "step", shapes[shape].repeat(width)[:rounds]
+            start = int(np.argmax(change >= 0.5))
+        fault = Fault(row, kind, start, stop if box[shape] else rounds, size[at] * change.max())
+        self.faults[row] = fault._replace(doubtful=margin[at] < SURE)
+        self.mend(row, size[at] * change)
+        return True
+
+    def guess_again(self) -> None:
+        """A fault also spoils the first guesses in the other sensors' gaps."""
+        faulty = self.guess - self.mended
+        self.mended = first_guess(self.series - faulty)
+        self.guess, self.blocks = self.mended + faulty, self._means(self.mended)
+
+    def mend(self, row: int, change: Floats | float) -> None:
+        self.mended[row] = self.guess[row] - change
+        self.blocks[row] = self._means(self.mended[row, None])[0]
+
+    def _means(self, series: Floats) -> Floats:
+        return mean_of_readings(in_blocks(series, self.width), 2)[..., 0]

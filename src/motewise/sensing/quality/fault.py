@@ -1,0 +1,87 @@
+"""What every rule returns, and the robust statistics that the rules share."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise.sensing.series import TINY, changes, interpolate
+
+LEAST_RUN = 6
+"""Rounds. Nothing shorter counts as lasting."""
+
+LEAST_READINGS = 12
+"""A sensor with fewer has shown nothing that could be called usual."""
+
+LEAST_PEERS = 5
+"""A smaller network has no typical sensor."""
+
+LEAST_MOVE = 4
+"""In steps of a sensor's resolution: a smaller move may be mere rounding."""
+
+NTH_WORST = 3
+"""A sensor's habits are judged by its third worst case, so that a fault or two do not set them."""
+
+PEER_FACTOR = 2.5
+"""A jump stands out at this many times the typical sensor's third largest."""
+
+MEDIAN_SIZE = 0.6745
+"""The median size of a standard normal."""
+
+
+class Fault(NamedTuple):
+    """One episode at one sensor, from round `start` up to round `stop`."""
+
+    sensor: int
+    kind: str
+    start: int
+    stop: int
+    size: float = np.nan
+    """In the quantity's unit. For a code or a stuck run it is the value read."""
+    doubtful: bool = False
+    """The place itself may well have changed so."""
+
+
+def runs(marked: Bools) -> Ints:
+    """A row of start and stop for each marked stretch of one series."""
+    return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+
+
+def quantile(values: Array, share: float = 0.5) -> Floats:
+    """A quantile along the last axis without the gaps; NaN, with no warning, where all is gap."""
+    ordered = np.sort(values)
+    place = share * np.maximum(np.isfinite(values).sum(axis=-1, keepdims=True) - 1, 0)
+    below, above = (
+        np.take_along_axis(ordered, side(place).astype(int), -1) for side in (np.floor, np.ceil)
+    )
+    return np.asarray(below + place % 1 * (above - below))[..., 0]
+
+
+def moves_of(values: Floats) -> Floats:
+    """Each reading's change from the sensor's reading before, whatever gap lies between."""
+    return np.asarray(values - pd.DataFrame(values.T).ffill().shift().to_numpy().T)
+
+
+def nth_worst(values: Array) -> Floats:
+    """The `NTH_WORST` largest along the last axis, or 0 if there are fewer."""
+    return np.asarray(np.sort(values)[..., -NTH_WORST : 1 - NTH_WORST].sum(axis=-1))
+
+
+def in_blocks(series: Array, width: int) -> Floats:
+    """(series, blocks, width), with gaps after the end."""
+    padded = np.pad(series, ((0, 0), (0, -series.shape[1] % width)), constant_values=np.nan)
+    return padded.reshape(len(series), -1, width)
+
+
+class Likeness:
+    """Which sensors rise and fall together."""
+
+    def __init__(self, values: Floats) -> None:
+        self.moves = changes(interpolate(values)).astype(np.float32)
+        self.moves /= np.linalg.norm(self.moves, axis=1, keepdims=True) + TINY
+
+    def ranked(self, sensor: int) -> Ints:
+        """The other sensors, the most alike first."""
+        order = np.argsort(-(self.moves @ self.moves[sensor]))
+        return np.asarray(order[order != sensor])
