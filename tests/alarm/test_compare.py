@@ -4,7 +4,7 @@ import pytest
 
 from motewise import InputError, compare_alarms, load_scheme
 from motewise.alarm.schemes.planned import Planned
-from motewise.alarm.simulate.trained import flatten
+from motewise.alarm.stored import flatten
 
 SMALL = {"devices": 12, "channels": 3, "alarms": 1500}
 LEARNERS = "random,mab,nnbb,adaptive"

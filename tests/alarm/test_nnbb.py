@@ -10,8 +10,8 @@ from motewise.alarm.schemes.neural.network import evaluate
 from motewise.alarm.schemes.nnbb import NnbbSettings
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.run import simulate
-from motewise.alarm.simulate.trained import flatten, rebuild
 from motewise.alarm.simulate.world import World
+from motewise.alarm.stored import flatten, rebuild
 
 VARIANTS = ["nnbb", "nnbb-thompson", "nnbb-ucb"]
 SILENCE = np.zeros(2, complex)

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from motewise.alarm.schemes.neural.learner import pick_batch
 from motewise.alarm.schemes.neural.network import LARGEST_INPUT, evaluate, is_dead
-from motewise.alarm.schemes.neural.replay import pick_batch
 from motewise.alarm.schemes.nnbb import Nnbb
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import World

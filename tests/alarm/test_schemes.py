@@ -6,10 +6,10 @@ import pytest
 
 from motewise import compare_alarms
 from motewise.alarm.catalogue import find_scheme
-from motewise.alarm.schemes.arbitration import _Search
-from motewise.alarm.schemes.arbitration_sweep import (
+from motewise.alarm.schemes.arbitration import (
     THRESHOLDS,
     Design,
+    _Search,
     count_misses,
     enter,
     improve,

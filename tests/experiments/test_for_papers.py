@@ -10,8 +10,7 @@ from motewise._runtime.paired import paired_differences
 from motewise.alarm.compare import compare_alarms
 from motewise.experiments.sweep import sweep
 from motewise.report.alarm_plots import COMPARISON_FILES, write_comparison
-from motewise.report.estimate_plots import plot_estimates
-from motewise.report.paper import latex_table
+from motewise.report.paper import latex_table, plot_estimates, result_files
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = {"runs": 4, "settings": {"alarms": 200}}
@@ -54,7 +53,7 @@ def test_both_jobs_write_vector_figures_and_a_table(cli, tmp_path):
     cli("sweep", EXAMPLES / "sweep_alarms.toml", "--baseline", "aloha", "--out", "swept")
     result = compare_alarms(schemes="random,aloha", alarms=200)
     write_comparison(result, "compared", "aloha")
-    assert {path.name for path in Path("compared").iterdir()} == set(COMPARISON_FILES)
+    assert set(Path("compared").iterdir()) == set(result_files("compared", *COMPARISON_FILES))
     for stem in ("swept/summary", "swept/differences", "compared/schemes", "compared/differences"):
         assert Path(f"{stem}.pdf").read_bytes().startswith(b"%PDF")
         assert "<svg" in Path(f"{stem}.svg").read_text()

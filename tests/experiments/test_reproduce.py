@@ -6,18 +6,25 @@ import pandas as pd
 import pytest
 
 from motewise.alarm.compare import compare_alarms
-from motewise.experiments import learn_to_sense
-from motewise.experiments.nnbb_cases import FULL_LENGTH, Case, Design, Measured
-from motewise.experiments.nnbb_claims import judge_claims
-from motewise.experiments.nnbb_evidence import Rate, convergence, quoted
+from motewise.experiments.papers import learn_to_sense, nnbb
+from motewise.experiments.papers.nnbb import FULL_LENGTH, Measured, convergence, judge_rates
+from motewise.experiments.papers.verdicts import (
+    Claim,
+    Drawing,
+    Estimate,
+    alike,
+    apart,
+    combined,
+    leads,
+    matches,
+)
 from motewise.experiments.reproduce import reproduce
-from motewise.experiments.verdicts import Estimate, alike, apart, combined, leads, matches
 from motewise.report.figures import new_figure
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
 HOLDS, PARTLY, FAILS, UNDECIDED = "holds", "partly holds", "does not hold", "undecided"
-ALARMS = np.arange(1, 101) * 400
+ALARMS = np.arange(1, 101)[None] * 400
 
 
 def between(low, high):
@@ -49,39 +56,49 @@ def test_parts_combine():
 
 
 def test_a_percentage_may_mean_points_or_a_ratio():
-    change, base = (Rate(np.array([mean - 0.1, mean + 0.1]), frozenset()) for mean in (10, 25))
-    assert [quoted(change, base, one).verdict for one in (10, 40, 100)] == [HOLDS, HOLDS, FAILS]
+    high, low = np.array([34.9, 35.1]), np.array([25.0, 25.0])
+    gains = [judge_rates(np.array([high, low]), "gains", one)[1] for one in (10, 40, 100)]
+    assert gains == [HOLDS, HOLDS, FAILS]
+    assert "as a ratio 28.6%" in judge_rates(np.array([high, low]), "loses", 30)[0]
 
 
 def test_convergence_is_found_on_a_known_curve():
-    case = Case("nnbb", 40, 5, 3, FULL_LENGTH)
     curves = np.tile(0.8 - 0.4 * np.exp(-ALARMS / 3000), (5, 1))
     runs = Measured(curves[:, -20:].mean(axis=1), ALARMS, curves)
-    found = convergence(case, {case: runs}, 11_000)  # within 0.01 from 3000 ln 40 = 11,067 on
-    assert (found.text[:13], found.verdict) == ("11,200 alarms", HOLDS)
+    found = convergence(runs)  # within 0.01 from 3000 ln 40 = 11,067 on
+    assert (found.mean, matches(found, 11_000)) == (11_200, HOLDS)
 
 
-def invented(design, success, slope=0.0):
+def invented(success, slope=0.0, quick=False):
     """Runs with a little noise around `success(case)`."""
     rng, measured = np.random.default_rng(0), {}
-    for case in sorted({case for cases in design.figures().values() for case in cases}):
+    design = nnbb.figure_axes(quick, FULL_LENGTH)
+    for case in sorted(set(nnbb.cases_of(*design.values()))):
         curves = success(case) + rng.normal(0, 0.001, (20, 1)) + slope * np.linspace(-1, 0, 100)
         measured[case] = Measured(curves[:, -20:].mean(axis=1), ALARMS, curves)
-    return judge_claims(design, measured).set_index("claim")
+    return pd.DataFrame(nnbb.judge_claims(design, measured)).set_index("claim")
 
 
 def test_verdicts_follow_the_measurements():
     claim = "On 2 channels with 60 devices, NNBB beats MAB"
     rates = {"nnbb": 0.7, "mab": 0.6, "mab-slow": 0.8}
-    ahead = invented(Design(), lambda case: rates.get(case.series, 0.5))
+    ahead = invented(lambda case: rates.get(case.series, 0.5))
     assert ahead.loc[claim, "verdict"] == HOLDS
     assert ahead.loc[claim, "measured"].startswith("lead +10.0 (")
     assert ahead.loc[claim, "note"].startswith("With MAB's slow tau: does not hold; lead -10.0")
     assert not ahead["note"].str.contains("Still improving").any()
-    level = invented(Design(), lambda case: 0.5, slope=0.2)
+    level = invented(lambda case: 0.5, slope=0.2)
     assert level["note"].str.contains("Still improving").all()
     holding = level.index[level["verdict"] == HOLDS]
     assert holding.str.contains("close|alike|below 80%|converge").all()
+
+
+def test_a_growing_lead_is_a_difference_of_differences():
+    slopes = {"nnbb": 0.001, "mab": 0.003, "random": 0.005}
+    claims = invented(lambda case: 0.9 - slopes.get(case.series, 0) * case.devices)
+    growth = claims.loc["NNBB's lead over MAB and random selection grows from 10 to 60 devices"]
+    points = [float(mean) for mean in re.findall(r"M=\d (\S+)", growth["measured"])]
+    assert points == pytest.approx([10] * 3 + [20] * 3, abs=0.2)
 
 
 def test_nnbb_gains_from_its_context_only_if_the_fading_lasts():
@@ -97,7 +114,7 @@ def test_nnbb_gains_from_its_context_only_if_the_fading_lasts():
 
 
 def test_quick_mode_gives_no_verdict_from_its_short_runs():
-    claims = invented(Design.of(True, FULL_LENGTH), lambda case: 0.5)
+    claims = invented(lambda case: 0.5, quick=True)
     on_layers = claims.index.str.contains("layers|NNBB 2 x 1|converge")
     assert ((claims["verdict"] == "not tested") == on_layers).all()
 
@@ -141,9 +158,8 @@ def test_learn_to_sense_is_redone_only_if_its_seed_or_files_change(tmp_path, mon
 
     def stand_in(quick, seed, threads):
         seeds.append(seed)
-        claim = {"paper": "Learn to Sense", "claim": "<b>", "measured": "1", "verdict": HOLDS}
-        claim["kind"] = "our question"
-        return {"rho": (new_figure()[0], pd.DataFrame({"rho": [seed]}))}, pd.DataFrame([claim])
+        drawing = Drawing("rho", "Rho", new_figure()[0], pd.DataFrame({"rho": [seed]}))
+        return [drawing], [Claim("<b>", "1", HOLDS, "our question")]
 
     monkeypatch.setattr(learn_to_sense, "reproduce_learn_to_sense", stand_in)
     for seed in (1, 1, 2, 1):

@@ -10,8 +10,8 @@ import pytest
 
 from motewise._runtime.errors import InputError
 from motewise.alarm.compare import compare_alarms
-from motewise.experiments import digests, points, runner
-from motewise.experiments.store import RunStore
+from motewise.experiments import runner
+from motewise.experiments.store import open_store
 from motewise.experiments.sweep import sweep
 from motewise.sensing.learn_to_sense.compare import compare_samplers
 from motewise.sensing.replay.history import replay_history
@@ -74,8 +74,8 @@ def test_an_edited_file_is_run_afresh(project, file, before, after, reused):
 def test_an_edit_to_the_engine_is_run_afresh(tmp_path, monkeypatch):
     scheme = tmp_path / "package/alarm/schemes/mab.py"
     scheme.parent.mkdir(parents=True)
-    monkeypatch.setattr(digests, "_PACKAGE", tmp_path / "package")
-    monkeypatch.setattr(points, "source_digest", digests.source_digest.__wrapped__)
+    monkeypatch.setattr(runner, "_PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(runner, "source_digest", runner.source_digest.__wrapped__)
     for text, reused in (("old", 0), ("old", 2), ("new", 0)):
         scheme.write_text(text)
         assert sweep(small(), out=tmp_path).reused == reused
@@ -186,7 +186,7 @@ def test_an_input_is_never_overwritten(project):
     [("PRAGMA user_version = 2", "format version 2"), ("PRAGMA application_id = 0", "not a store")],
 )
 def test_a_foreign_store_is_refused_and_left_alone(tmp_path, statement, words):
-    with RunStore(tmp_path) as store:
+    with open_store(tmp_path) as store:
         store.put("key", [1])
     with closing(sqlite3.connect(tmp_path / "runs.sqlite")) as database:
         database.execute(statement)
@@ -201,7 +201,7 @@ def test_a_version_1_store_opens_and_keeps_its_runs(tmp_path):
         database.executescript(Path(__file__).with_name("runs_version_1.sql").read_text())
         frozen = dict(database.execute("SELECT key, result FROM runs"))
     assert [sweep(small(devices=[5]), out=tmp_path).reused for _ in range(2)] == [0, 2]
-    with RunStore(tmp_path) as store:
+    with open_store(tmp_path) as store:
         assert [store.get(key) for key in frozen] == list(map(json.loads, frozen.values()))
     assert len(frozen) == 2
 

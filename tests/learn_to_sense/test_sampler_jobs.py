@@ -7,14 +7,18 @@ import pandas as pd
 import pytest
 
 from motewise._runtime.errors import InputError
-from motewise.experiments.learn_to_sense import curvature_claims, limit_claims
-from motewise.experiments.learn_to_sense_lemmas import measure_curvature, measure_limit
+from motewise.experiments.papers.learn_to_sense import (
+    curvature_claims,
+    limit_claims,
+    measure_curvature,
+    measure_limit,
+)
+from motewise.experiments.sweep import sweep
 from motewise.report.pages import data_uri
 from motewise.report.samplers import plot_rebuilt_field
 from motewise.sensing.learn_to_sense.budgeted import rebuild_rounds, train_poller
-from motewise.sensing.learn_to_sense.compare import compare_samplers, run_samplers
+from motewise.sensing.learn_to_sense.compare import compare_samplers, train_sampler
 from motewise.sensing.learn_to_sense.policy import SamplerPolicy
-from motewise.sensing.learn_to_sense.train import train_sampler
 
 BRIEF = {"fields": 16, "scoring_episodes": 16, "validation_episodes": 16, "updates": 6}
 SMALL = BRIEF | {"devices": 60, "centres": 16, "restarts": 2}
@@ -80,9 +84,11 @@ def test_results_do_not_depend_on_threads():
 
 
 def test_each_run_of_a_sweep_differs_and_can_be_repeated():
-    first, second = (run_samplers(run, methods="mixture", **SMALL) for run in (0, 1))
-    again = compare_samplers(methods="mixture", seed=int(second.run_seed[0]), **SMALL).table
-    assert first.cost[0] != second.cost[0] == again.cost[0]
+    runs = sweep(
+        {"job": "sense compare", "runs": 2, "settings": SMALL | {"method": "mixture"}}
+    ).runs
+    again = compare_samplers(methods="mixture", seed=int(runs.run_seed[1]), **SMALL).table
+    assert runs.cost[0] != runs.cost[1] == again.cost[0]
 
 
 @pytest.mark.parametrize(
@@ -202,5 +208,5 @@ def test_the_poller_spends_its_budget_on_unanswered_polls_too():
 def test_only_the_corrected_lemmas_hold():
     claims = [*curvature_claims(measure_curvature(3)), *limit_claims(measure_limit(600, 3, None))]
     assert len(claims) == 8
-    for claim, _, verdict in claims:
+    for claim, _, verdict, *_ in claims:
         assert (verdict == "holds") == ("corrected" in claim), claim

@@ -13,9 +13,8 @@ from motewise.alarm.contract import Scheme, find_class
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import Layout, World
 
-_NNBB = ("nnbb", "nnbb-thompson", "nnbb-ucb")
 _DESIGNED = ("planned", "arbitrated")
-BUILT_IN = ("random", "aloha", "mab", *_NNBB, "adaptive", *_DESIGNED)
+BUILT_IN = ("random", "aloha", "mab", "nnbb", "nnbb-thompson", "nnbb-ucb", "adaptive", *_DESIGNED)
 RIVALS = ("csma", "tsch", "tdma")
 SchemeName = str | type
 """A built-in name, `file.py:Class`, or a class."""
@@ -80,7 +79,7 @@ def find_scheme(name: SchemeName, others: Iterable[str] = ()) -> Entry:
         if name not in BUILT_IN:
             known = (*BUILT_IN, *others)
             raise InputError(f"{unknown('scheme', name, known)} (your own: FILE.py:CLASS)")
-        module = importlib.import_module(f"motewise.alarm.schemes.{name.replace('-', '_')}")
+        module = importlib.import_module(f"motewise.alarm.schemes.{name.partition('-')[0]}")
         return Entry(name, getattr(module, name.title().replace("-", "")))
     scheme = find_class(name, "scheme")
     if scheme.__name__ in BUILT_IN:

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,16 +14,17 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.alarm.catalogue import Entry, SchemeName, find_scheme
 from motewise.alarm.contract import Scheme, observe
+from motewise.alarm.inputs import alarm_settings
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
 from motewise.alarm.simulate.run import compiled_loop
-from motewise.alarm.simulate.trained import flatten, rebuild
 from motewise.alarm.simulate.world import World
-from motewise.network.settings import with_keywords
+from motewise.alarm.stored import flatten, rebuild
 from motewise.streams import generator
 
 # Devices, channels and slots all differ, so that an index along the wrong axis shows.
 _SIZES = ((1, 1, 1), (2, 5, 3), (6, 3, 2))
+_SIZE_NAMES = ("devices", "channels", "slots")
 _ALARMS = range(240)
 _WAKINGS_AT_FULL_SIZE = 4000
 _SHARE_NOTHING = "when the others slept; devices must share no state, not even a random generator"
@@ -32,7 +33,7 @@ Decisions = dict[tuple[int, int], list[int]]
 """By alarm and device: the pilot, and then each slot's pattern."""
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     """The result of one check.
 
     >>> check_scheme("random")[0].outcome
@@ -40,7 +41,7 @@ class Finding(NamedTuple):
     """
 
     check: str
-    outcome: Literal["passed", "failed", "skipped"]
+    outcome: str  # passed, failed or skipped
     detail: str
 
 
@@ -239,22 +240,21 @@ def _compiled(trial: _Trial) -> None:
 
 
 # Each of the first three must pass before the later ones are safe to run or mean anything.
-_BASIC = (_bounds, _masks, _repeatable)
-_CHECKS = (*_BASIC, _isolated, _resumable, _compiled)
+_CHECKS, _BASIC_CHECKS = (_bounds, _masks, _repeatable, _isolated, _resumable, _compiled), 3
 
 
-def _finding(check: Callable[[_Trial], None], trials: list[_Trial]) -> Finding:
-    name = check.__name__.lstrip("_")
+def _outcome(check: Callable[[_Trial], None], trials: list[_Trial]) -> tuple[str, str]:
     for trial in trials:
         try:
             check(trial)
         except _InapplicableError as reason:
-            return Finding(name, "skipped", str(reason))
+            return "skipped", str(reason)
         except Exception as error:
-            settings = trial.world.settings
-            size = f"devices={settings.devices}, channels={settings.channels}"
-            return Finding(name, "failed", f"With {size}, slots={settings.slots}: {_cause(error)}")
-    return Finding(name, "passed", check.__doc__ or "")
+            size = ", ".join(
+                f"{name}={getattr(trial.world.settings, name)}" for name in _SIZE_NAMES
+            )
+            return "failed", f"With {size}: {_cause(error)}"
+    return "passed", check.__doc__ or ""
 
 
 def _cause(error: Exception) -> str:
@@ -264,29 +264,22 @@ def _cause(error: Exception) -> str:
     return f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
 
 
-def examine_scheme(scheme: SchemeName, **settings: Any) -> list[Finding]:
+def examine_scheme(scheme: SchemeName, **settings: Any) -> list[CheckResult]:
     """Each check's finding, on three small networks. `settings` are those of `AlarmSettings`."""
-    entry, parsed = find_scheme(scheme), AlarmSettings.parse(settings)
-    given = parsed.model_dump(include={"devices", "channels", "slots"}, exclude_unset=True)
-    sizes = [dict(zip(("devices", "channels", "slots"), size, strict=True)) for size in _SIZES]
-    trials = [_Trial(entry, World(parsed.replace(**size | given))) for size in sizes]
-    findings: list[Finding] = []
+    entry, parsed = find_scheme(scheme), AlarmSettings.parse(alarm_settings(settings))
+    sizes = (dict(zip(_SIZE_NAMES, size, strict=True)) | parsed.stated() for size in _SIZES)
+    trials = [_Trial(entry, World(parsed.parse(size))) for size in sizes]
+    findings: list[CheckResult] = []
     for check in _CHECKS:
-        if any(finding.outcome == "failed" for finding in findings[: len(_BASIC)]):
-            findings.append(Finding(check.__name__.lstrip("_"), "skipped", "mend the above first"))
-        else:
-            findings.append(_finding(check, trials))
+        blocked = any(finding.outcome == "failed" for finding in findings[:_BASIC_CHECKS])
+        outcome, detail = (
+            ("skipped", "mend the above first") if blocked else _outcome(check, trials)
+        )
+        findings.append(CheckResult(check.__name__[1:], outcome, detail))
     return findings
 
 
-def check_scheme(
-    scheme: SchemeName,
-    *,
-    devices: int | None = None,
-    channels: int | None = None,
-    slots: int | None = None,
-    **settings: Any,
-) -> list[Finding]:
+def check_scheme(scheme: SchemeName, **settings: Any) -> list[CheckResult]:
     """Raise an `AssertionError` unless a scheme keeps the contract; return each check's finding.
 
     `scheme` is a class, `file.py:Class` or a built-in name. A scheme that needs a certain number
@@ -295,8 +288,7 @@ def check_scheme(
     >>> [finding.check for finding in check_scheme("random", devices=3)]
     ['bounds', 'masks', 'repeatable', 'isolated', 'resumable', 'compiled']
     """
-    given = with_keywords(settings, None, devices=devices, channels=channels, slots=slots)
-    findings = examine_scheme(scheme, **given)
+    findings = examine_scheme(scheme, **settings)
     if failed := [f"{one.check}: {one.detail}" for one in findings if one.outcome == "failed"]:
         raise ConformanceError("\n".join(failed))
     return findings

@@ -1,5 +1,6 @@
 """From a user's tables and settings to the network that a simulation runs on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,10 @@ from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.network.coverage import check_coverage
-from motewise.network.settings import RadioModel
+from motewise.network.settings import RadioModel, with_keywords
+
+TABLES = ("sensors", "hazards", "new_hazards", "gateways", "links", "walls")
+PLUG_INS = ("receiver", "traffic")
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ def load_network(
     if unheard := check_coverage(network, settings.channels).out_of_range:
         log.warning(f"No gateway hears {listed(unheard)}. A plan says where another would help.")
     layout = Layout(site, None, load_hazards(new_hazards, table, read, site), network, **own)
-    if settings.snr_db is None and not settings.radio.is_physical:
+    if settings.snr_db is None and not settings.radio.phy.has_range:
         log.info(
             f"No SNR was given, so it is {World(settings, layout).snr_db:.1f} dB at 1 m, which "
             f"leaves the farthest device {FARTHEST_SNR_DB:g} dB. Set yours as snr_db."
@@ -75,3 +79,14 @@ def plug_ins(receiver: SchemeName | None, traffic: SchemeName | None) -> dict[st
     """The classes that were named, as fields of a `Layout`."""
     named = {"receiver": receiver, "traffic": traffic}
     return {kind: find_class(name, kind) for kind, name in named.items() if name is not None}
+
+
+def take_inputs(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Take out of a job's keywords those that `load_network` takes beside the settings."""
+    return {name: keywords.pop(name) for name in (*TABLES, *PLUG_INS, "read") if name in keywords}
+
+
+def alarm_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings among a job's keywords. One that is None keeps its default."""
+    named = dict(keywords)
+    return with_keywords({}, named.pop("radio", None), **named)

@@ -103,11 +103,11 @@ class AlarmSettings(Settings):
         """These settings with their radio settled, and the defaults that follow from it."""
         radio = self.radio.with_default(default)
         changes: dict[str, Any] = {"radio.model": radio.model}
-        if radio.usual_channels != self.channels and "channels" not in self.model_fields_set:
-            changes["channels"] = radio.usual_channels
-        if radio.is_physical and self.snr_db is not None:
+        if radio.phy.usual_channels != self.channels and "channels" not in self.model_fields_set:
+            changes["channels"] = radio.phy.usual_channels
+        if radio.phy.has_range and self.snr_db is not None:
             changes["radio.power_dbm"] = self.snr_db + FIRST_METRE_DB + noise_dbm(radio)
-        if radio.is_physical and self.path_loss_exponent is not None:
+        if radio.phy.has_range and self.path_loss_exponent is not None:
             changes["radio.path_loss_exponent"] = self.path_loss_exponent
         return self.replace(**changes)
 

@@ -1,7 +1,9 @@
-"""Trained schemes on disk."""
+"""A scheme's state after some alarms, and its file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,9 @@ import pandas as pd
 from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError
 from motewise.alarm.catalogue import BUILT_IN, SchemeName, find_scheme, find_schemes
+from motewise.alarm.contract import Scheme
+from motewise.alarm.inputs import PLUG_INS
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.simulate.trained import TrainedScheme, flatten, rebuild
 from motewise.alarm.simulate.world import Layout
 from motewise.files.archive import Facts, load_archive, save_archive
 from motewise.files.writing import PathLike
@@ -24,6 +27,55 @@ _RADIO_COLUMNS = (
     *("source", "target", "rssi", "channel", "pdr"),
     *("x1", "y1", "x2", "y2", "floor", "loss_db"),
 )
+
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class TrainedScheme:
+    """A scheme as the first run left it, with all that it takes to go on or to export it.
+
+    >>> from motewise import compare_alarms
+    >>> compare_alarms(schemes="mab", alarms=100, runs=1).trained["mab"].alarms_seen
+    100
+    """
+
+    name: str
+    state: Scheme
+    ids: tuple[str, ...]
+    settings: AlarmSettings
+    layout: Layout
+    alarms_seen: int
+    plug_ins: tuple[str, ...] = ()
+    """Which of `receiver` and `traffic` were a user's own, and so are not in a file."""
+
+
+def flatten(state: Any, prefix: str) -> dict[str, Array]:
+    """The arrays and numbers of a (nested) `NamedTuple`, by dotted names."""
+    if hasattr(state, "_fields"):
+        parts = (flatten(value, f"{prefix}.{name}") for name, value in state._asdict().items())
+        return {name: array for part in parts for name, array in part.items()}
+    array = np.asarray(state)
+    if array.dtype.kind not in "biufc":
+        raise InputError("only a scheme that is a NamedTuple of arrays and numbers can be saved")
+    return {prefix: array}
+
+
+def rebuild(kind: type[State], arrays: Mapping[str, Array], prefix: str) -> State:
+    """The `NamedTuple` that `flatten` took apart."""
+    values = {}
+    for name, hint in get_type_hints(kind).items():
+        key = f"{prefix}.{name}"
+        if name in getattr(kind, "_field_defaults", ()) and not any(
+            f"{held}.".startswith(f"{key}.") for held in arrays
+        ):
+            continue  # a field that is younger than the file
+        if hasattr(hint, "_fields"):
+            values[name] = rebuild(hint, arrays, key)
+        else:
+            values[name] = arrays[key].copy() if arrays[key].ndim else arrays[key].item()
+    return kind(**values)
 
 
 def save_scheme(trained: TrainedScheme, path: PathLike) -> None:
@@ -53,9 +105,7 @@ def save_scheme(trained: TrainedScheme, path: PathLike) -> None:
         "floor_pitch": layout.site.floor_pitch if layout.site else 0.0,
         "network": layout.network and _network_facts(layout.network),
         "plug_ins": [
-            kind
-            for kind in ("receiver", "traffic")
-            if getattr(layout, kind) or kind in trained.plug_ins
+            kind for kind in PLUG_INS if getattr(layout, kind) or kind in trained.plug_ins
         ],
     }
     save_archive(path, _KIND, _VERSION, facts, arrays)
@@ -115,37 +165,29 @@ def _from_version_1(facts: Facts, arrays: dict[str, Array]) -> tuple[Facts, dict
 
 
 def _network_facts(network: Network) -> Facts:
-    def places(radios: Places) -> Facts:
-        return {"ids": list(radios.ids), "points": radios.points, "levels": radios.levels}
-
-    def columns(table: pd.DataFrame | None) -> Facts | None:
-        if table is None:
-            return None
-        return {
-            name: column.to_numpy(float, na_value=np.nan)
-            if pd.api.types.is_numeric_dtype(column)
-            else np.array(column.fillna("").tolist(), str)
-            for name, column in ((name, table[name]) for name in _RADIO_COLUMNS if name in table)
-        }
-
-    return {
+    facts: Facts = {
         "radio": network.radio.model_dump(mode="json"),
-        "devices": places(network.devices),
-        "gateways": places(network.gateways),
         "floors": [[int(level), name] for level, name in network.floors.items()],
-        "walls": columns(network.walls),
-        "links": columns(network.links),
     }
+    for part in ("devices", "gateways"):
+        places = getattr(network, part)
+        facts[part] = {"ids": list(places.ids), "points": places.points, "levels": places.levels}
+    for part in ("walls", "links"):
+        table = facts[part] = getattr(network, part)
+        if table is not None:
+            facts[part] = {
+                name: column.to_numpy(float, na_value=np.nan)
+                if pd.api.types.is_numeric_dtype(column)
+                else np.array(column.fillna("").tolist(), str)
+                for name, column in table.filter(_RADIO_COLUMNS).items()
+            }
+    return facts
 
 
 def _network_from(facts: Facts) -> Network:
-    devices, gateways = (
-        Places(facts[part]["ids"], facts[part]["points"], facts[part]["levels"])
-        for part in ("devices", "gateways")
-    )
+    devices, gateways = Places(**facts["devices"]), Places(**facts["gateways"])
     walls, links = (
-        None if facts[part] is None else pd.DataFrame(facts[part]).replace("", np.nan)
-        for part in ("walls", "links")
+        facts[part] and pd.DataFrame(facts[part]).replace("", np.nan) for part in ("walls", "links")
     )
     radio = RadioSettings.parse(facts["radio"])
     return Network(radio, devices, gateways, dict(facts["floors"]), walls, links)

@@ -15,39 +15,44 @@ from distributed.utils import LoopRunner, silence_logging_cmgr
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.experiments.digests import source_digest
-from motewise.experiments.points import MOST_QUEUED, Rows, Run, Work
+from motewise.experiments.runner import MOST_QUEUED, Rows, Run, perform, source_digest
 
 _CONNECT_SECONDS = 10
 
 
 def run_on_cluster(runs: Sequence[Run], keep: Callable[[Run, Rows], None], scheduler: str) -> None:
     """Hand each run's rows to `keep` as it ends. The runs of a lost worker go to another."""
-    # Dask logs a traceback for a lost scheduler, which `_result` puts in one line.
+    # Dask logs a traceback for a lost scheduler, which is put in one line here.
     with silence_logging_cmgr(logging.CRITICAL), _connect(scheduler) as client:
         if not client.nthreads():
             log.info(f"Waiting for workers to join {scheduler}.")
         # Tasks, not scattered data: only a task can be done again when its worker is lost.
         inputs = {
             key: client.submit(pickle.loads, pickle.dumps(shared.value), key=f"inputs-{key}")
-            for key, shared in {run.point.inputs.key: run.point.inputs for run in runs}.items()
+            for key, shared in {run.point.shared.key: run.point.shared for run in runs}.items()
         }
         waiting, submitted, finishing = iter(runs), {}, as_completed(loop=client.loop)
 
         def submit(count: int) -> None:
             for run in islice(waiting, count):
-                work, tables = run.point.work, inputs[run.point.inputs.key]
-                arguments = pickle.dumps(work), source_digest(*work.sources), tables, run.number
-                future = client.submit(_perform, *arguments, key=f"motewise-{run.key}")
+                point = run.point
+                task = pickle.dumps(point.work), inputs[point.shared.key], run.number, point.label
+                future = client.submit(_perform, source_digest(), *task, key=f"motewise-{run.key}")
                 submitted[future.key] = run
                 finishing.add(future)
 
         submit(MOST_QUEUED)
-        for future in finishing:
-            run = submitted.pop(future.key)
-            keep(run, _result(future, run, scheduler))
-            future.release()
-            submit(1)
+        try:
+            for future in finishing:
+                keep(submitted.pop(future.key), future.result())
+                future.release()
+                submit(1)
+            return
+        except KilledWorker:
+            problem = "one run brought down several workers in turn; they may need more memory"
+        except CancelledError:
+            problem = f"the scheduler at {scheduler} went away or cancelled the work"
+    raise InputError(f"{problem}. Finished runs are kept: repeat the command to go on")
 
 
 def _connect(scheduler: str) -> Client:
@@ -77,22 +82,8 @@ async def _greet(address: str) -> None:
     await link.close()
 
 
-def _result(future: Any, run: Run, scheduler: str) -> Rows:
-    try:
-        with run.named():
-            rows: Rows = future.result()
-    except KilledWorker:
-        problem = "one run brought down several workers in turn; they may need more memory"
-    except CancelledError:
-        problem = f"the scheduler at {scheduler} went away or cancelled the work"
-    else:
-        return rows
-    raise InputError(f"{problem}. Finished runs are kept: repeat the command to go on")
-
-
-def _perform(packed: bytes, expected_source: str, inputs: Any, number: int) -> Rows:
+def _perform(expected_source: str, work: bytes, *run: Any) -> Rows:
     """One run, on a worker. The work comes packed, so that Dask does not take it apart."""
-    work: Work = pickle.loads(packed)
-    if source_digest(*work.sources) != expected_source:
+    if source_digest() != expected_source:
         raise InputError("a worker has another version of Motewise; install this one there")
-    return work.function(inputs, work.arguments, number)
+    return perform(pickle.loads(work), *run)

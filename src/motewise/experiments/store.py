@@ -4,72 +4,64 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from motewise._runtime.errors import InputError, require_version
 from motewise.files.writing import PathLike
 
-STORE_NAME = "runs.sqlite"
 _APPLICATION, _VERSION = int.from_bytes(b"MWrs"), 1
 
 
 class RunStore:
-    """JSON results by key, in `folder`, or else in memory. Any thread may use it."""
+    """JSON results by key. Any thread may use it."""
 
-    def __init__(self, folder: PathLike | None = None) -> None:
-        self._path: Path | str = ":memory:"
-        if folder is not None:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            self._path = Path(folder) / STORE_NAME
-        self._lock = threading.Lock()
-        with self._exclusive():
-            # The default journal, because a write-ahead log fails on a cluster's network disk.
-            self._database = sqlite3.connect(
-                self._path, timeout=60, isolation_level=None, check_same_thread=False
-            )
-            try:
-                self._prepare()
-            except BaseException:
-                self._database.close()
-                raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._database.close()
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database, self._lock = database, threading.Lock()
 
     def get(self, key: str) -> Any:
         """The result under `key`, or None."""
-        with self._exclusive():
-            row = self._database.execute("SELECT result FROM runs WHERE key = ?", [key]).fetchone()
-        return row and json.loads(row[0])
+        return json.loads(self.execute("SELECT result FROM runs WHERE key = ?", key) or "null")
 
     def put(self, key: str, result: Any) -> None:
         """Keep a result. It is on the disk when this returns."""
-        with self._exclusive():
-            self._database.execute("REPLACE INTO runs VALUES (?, ?)", [key, json.dumps(result)])
+        self.execute("REPLACE INTO runs VALUES (?, ?)", key, json.dumps(result))
 
-    def _prepare(self) -> None:
-        run = self._database.execute
-        run("BEGIN IMMEDIATE")
-        if not run("SELECT 1 FROM sqlite_master").fetchone():
-            run("CREATE TABLE runs (key TEXT PRIMARY KEY, result TEXT NOT NULL)")
-            run(f"PRAGMA application_id = {_APPLICATION}")
-            run(f"PRAGMA user_version = {_VERSION}")
-        run("COMMIT")
-        if run("PRAGMA application_id").fetchone()[0] != _APPLICATION:
-            raise InputError(f"{self._path} is not a store of runs; choose another output folder")
-        version = run("PRAGMA user_version").fetchone()[0]
-        require_version(self._path, version, _VERSION, ", or choose another output folder")
+    def execute(self, statement: str, *values: str) -> Any:
+        """The first value that a statement gives, if any."""
+        with self._lock:
+            row = self._database.execute(statement, values).fetchone()
+        return row and row[0]
 
-    @contextmanager
-    def _exclusive(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except sqlite3.Error as error:
-            raise InputError(f"cannot keep runs in {self._path}: {error}") from None
+    def close(self) -> None:
+        """Wait for a thread that is writing, as one may be after Ctrl-C, and close the file."""
+        with self._lock:
+            self._database.close()
+
+
+@contextmanager
+def open_store(folder: PathLike | None) -> Iterator[RunStore]:
+    """The store in `folder`, which is made if need be, or else one in memory."""
+    path: PathLike = ":memory:"
+    if folder is not None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        path = Path(folder, "runs.sqlite")
+    try:
+        # The default journal, because a write-ahead log fails on a cluster's network disk.
+        database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        with closing(RunStore(database)) as store:
+            run = store.execute
+            run("BEGIN IMMEDIATE")
+            if not run("SELECT 1 FROM sqlite_master"):
+                run("CREATE TABLE runs (key TEXT PRIMARY KEY, result TEXT NOT NULL)")
+                run(f"PRAGMA application_id = {_APPLICATION}")
+                run(f"PRAGMA user_version = {_VERSION}")
+            run("COMMIT")
+            advice = "choose another output folder"
+            if run("PRAGMA application_id") != _APPLICATION:
+                raise InputError(f"{path} is not a store of runs; {advice}")
+            require_version(path, run("PRAGMA user_version"), _VERSION, f", or {advice}")
+            yield store
+    except sqlite3.Error as error:
+        raise InputError(f"cannot keep runs in {path}: {error}") from None

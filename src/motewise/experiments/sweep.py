@@ -12,24 +12,20 @@ import pandas as pd
 from motewise._runtime.errors import InputError
 from motewise._runtime.intervals import mean_interval
 from motewise._runtime.paired import choose_baseline, paired_differences
-from motewise._runtime.progress import log
-from motewise._runtime.settings import Settings, nested
+from motewise._runtime.progress import log, notes_once
+from motewise._runtime.settings import nested
 from motewise.alarm.catalogue import BUILT_IN
 from motewise.experiments.alarm_runs import prepare_alarms
-from motewise.experiments.digests import digest
-from motewise.experiments.grid import Grid, dotted
-from motewise.experiments.points import Point, Rows
-from motewise.experiments.runner import run_points
-from motewise.experiments.store import RunStore
-from motewise.experiments.sweep_files import SweepFiles
+from motewise.experiments.grid import Grid, SweepFiles, dotted
+from motewise.experiments.runner import Point, Rows, Runner, digest
+from motewise.experiments.store import open_store
 from motewise.files.toml import read_toml
-from motewise.files.writing import PathLike, refuse_overwrite, write_table
-from motewise.report.estimate_plots import plot_estimates
-from motewise.report.paper import paper_files, write_for_paper
+from motewise.files.writing import PathLike, refuse_overwrite
+from motewise.report.paper import latex_table, plot_estimates, result_files, write_results
 from motewise.sensing.quantities import UNNAMED
 
 _HEADLINES = {"alarm compare": "success", "sense compare": "cost", "sense replay": "rmse"}
-_FILES = ("runs.csv", "summary.csv", *paper_files("summary", "differences"))
+_FILES = ("runs", "summary", "differences"), ("summary", "differences")  # tables, then figures
 _COMPARED = ["scheme", "method"]
 _ROW_NAMES = ["method", "quantity", "unit"]  # what tells the rows of one run apart
 
@@ -78,33 +74,32 @@ def sweep(
     files = SweepFiles(file.parent if file else Path())
     try:
         parsed = Grid.parse(values if baseline is None else {**values, "baseline": baseline})
-        combinations = list(parsed.combinations())
-        points, settings = zip(*(_prepare(parsed, one, files) for one in combinations), strict=True)
+        combinations = parsed.points()
+        with notes_once():
+            prepared = [_prepare(parsed, varied, files) for varied in combinations]
         _check_baseline(parsed, combinations)
     except InputError as error:
         raise InputError(f"{file}: {error}" if file else str(error)) from None
-    targets = [] if out is None else [Path(out, name) for name in _FILES]
-    refuse_overwrite(targets, [file, *files.tables])
+    if out is not None:
+        refuse_overwrite(result_files(out, *_FILES), [file, *files.tables])
+    points, described = zip(*prepared, strict=True)
 
-    with RunStore(out) as store:
-        results = run_points(points, parsed.runs_each, store, threads, scheduler)
-    runs, summary = _tables(parsed, combinations, settings, results.rows)
+    with open_store(out) as store:
+        results, reused = Runner(store, threads, scheduler).run(points, parsed.runs_each)
     measure = _HEADLINES[parsed.job]
+    varying = [name for varied in combinations for name in varied]
+    runs, summary = _tables(measure, varying, pd.DataFrame(described), results)
     labels = _compared_first(summary, parsed.baseline)
     differences = paired_differences(
         runs, parsed.baseline, measure=measure, compared=labels[0], within=labels[1:]
     )
     if out is not None:
-        for table, target in zip((runs, summary), targets, strict=False):
-            write_table(table, target)
-        tables = {"summary": summary, "differences": differences}
-        figures = {
-            name: plot_estimates(table, labels, measure, summary) for name, table in tables.items()
-        }
-        if figures["summary"] is None:
+        figures = [plot_estimates(one, labels, measure, summary) for one in (summary, differences)]
+        if figures[0] is None:
             log.info("There are too many points for a figure; draw yours from summary.csv.")
-        write_for_paper(Path(out), summary.drop(columns="runs"), differences, measure, **figures)
-    return Sweep(runs, summary, results.reused, differences)
+        latex = latex_table(summary.drop(columns="runs"), differences, measure=measure)
+        write_results(out, *_FILES, runs, summary, differences, *figures, latex=latex)
+    return Sweep(runs, summary, reused, differences)
 
 
 def _check_baseline(grid: Grid, combinations: Sequence[Mapping[str, Any]]) -> None:
@@ -126,21 +121,30 @@ def _compared_first(summary: pd.DataFrame, baseline: object) -> list[str]:
     return [first, *(name for name in labels if name != first)]
 
 
-def _prepare(grid: Grid, varied: Mapping[str, Any], files: SweepFiles) -> tuple[Point, Settings]:
+def _prepare(
+    grid: Grid, varied: Mapping[str, Any], files: SweepFiles
+) -> tuple[Point, dict[str, Any]]:
+    """A point, and every setting that applies to it, with its default where none was given."""
     prepare = prepare_alarms
     if grid.job != "alarm compare":  # slow to import
         from motewise.experiments.sensing_runs import prepare_comparison, prepare_replay
 
         prepare = prepare_comparison if grid.job == "sense compare" else prepare_replay
     where = ", ".join(f"{name} = {_cell(value)}" for name, value in varied.items())
-    values = {**grid.fixed, **varied}
+    given = {**grid.fixed, **varied}
+    values = dict(given)
     if "radio" in values:  # short for its model, which must not displace the rest of the group
         values["radio.model"] = values.pop("radio")
     try:
         point, settings = prepare(nested(values), files)
     except InputError as error:
         raise InputError(f"{error} (at {where})" if where else str(error)) from None
-    return replace(point, label=where), settings
+    # Of the schemes' groups of settings, only the point's own applies. A layout has no `devices`.
+    unused = {"runs", *BUILT_IN} - {given.get("scheme", "").lower().partition("-")[0]}
+    row = dotted(
+        settings.model_dump(exclude=unused | {"devices"} if "sensors" in given else unused)
+    )
+    return replace(point, label=where), {name: _cell(one) for name, one in (given | row).items()}
 
 
 def _cell(value: Any) -> Any:
@@ -152,20 +156,14 @@ def _cell(value: Any) -> Any:
 
 
 def _tables(
-    grid: Grid,
-    combinations: Sequence[Mapping[str, Any]],
-    settings: Sequence[Settings],
-    results: Sequence[Sequence[Rows]],
+    headline: str, varying: list[str], described: pd.DataFrame, results: list[list[Rows]]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The runs and their summary. `described` holds each point's settings."""
     measured = pd.DataFrame(
         {"point": point, "run": run} | row
         for point, runs in enumerate(results)
         for run, rows in enumerate(runs)
         for row in rows
-    )
-    described = pd.DataFrame(
-        _settings_row({**grid.fixed, **varied}, one)
-        for varied, one in zip(combinations, settings, strict=True)
     )
     gapped = described.columns[described.isna().any()]
     described[gapped] = described[gapped].convert_dtypes()  # a gap must not turn 60 into 60.0
@@ -173,36 +171,21 @@ def _tables(
     if "method" in runs and "method" in measured:
         measured["method"] = measured["method"].fillna(runs["method"])
     runs[measured.columns] = measured
-    varying = [name for varied in combinations for name in varied]
     named = ["quantity", "unit"] if set(runs.get("quantity", ())) - {UNNAMED} else []
     labels = list(dict.fromkeys([*varying, *runs.columns.intersection([*_COMPARED, *named])]))
-    headline = _HEADLINES[grid.job]
     others = measured.columns.difference(["point", "run", "run_seed", *_ROW_NAMES], sort=False)
     measures = list(dict.fromkeys([headline, *others]))
     order = dict.fromkeys([*labels, "seed", "run", *measures, *measured, *described])
-    return runs[list(order)].drop(columns="point"), _summary(runs, labels, measures)
-
-
-def _settings_row(given: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-    """Every setting that applies, with its default where none was given."""
-    row = dotted(settings.model_dump(exclude={"runs"}))
-    if "scheme" in given:
-        unused = set(BUILT_IN) - {given["scheme"].lower().partition("-")[0]}
-        row = {name: row[name] for name in row if name.partition(".")[0] not in unused}
-    if "sensors" in given:
-        row.pop("devices", None)
-    return {name: _cell(value) for name, value in {**given, **row}.items()}
-
-
-def _summary(runs: pd.DataFrame, labels: list[str], measures: list[str]) -> pd.DataFrame:
-    keys = ["point", *runs.columns.intersection(_ROW_NAMES)]
-    groups = runs.groupby(keys, sort=False, dropna=False)
-    summary = groups.head(1)[labels].reset_index(drop=True)
+    groups = runs.groupby(
+        ["point", *runs.columns.intersection(_ROW_NAMES)], sort=False, dropna=False
+    )
+    summary = groups.head(1)[labels].reset_index(drop=True).assign(runs=len(results[0]))
     # Each group has one row in each run, so the headline's values form a table (runs, groups).
-    order = np.argsort(groups.ngroup().to_numpy(), kind="stable")
-    headline = runs[measures[0]].to_numpy(float)[order].reshape(len(summary), -1).T
-    summary["runs"] = len(headline)
-    summary[measures[0]], summary["low"], summary["high"] = mean_interval(headline)
-    summary["low"] = summary["low"].clip(lower=0)
-    summary["high"] = summary["high"].clip(upper=1 if measures[0] == "success" else None)
-    return summary.join(groups[measures[1:]].mean().reset_index(drop=True))
+    values = runs.assign(group=groups.ngroup()).pivot(index="run", columns="group", values=headline)
+    summary[headline], low, high = mean_interval(values.to_numpy(float))
+    summary["low"], summary["high"] = (
+        low.clip(0),
+        high.clip(0, 1 if headline == "success" else None),
+    )
+    summary = summary.join(groups[measures[1:]].mean().reset_index(drop=True))
+    return runs[list(order)].drop(columns="point"), summary

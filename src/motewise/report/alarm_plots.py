@@ -1,7 +1,5 @@
 """Plots and files of a comparison of alarm schemes."""
 
-from pathlib import Path
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, StrMethodFormatter
@@ -11,12 +9,14 @@ from motewise._runtime.paired import paired_differences
 from motewise.alarm.compare import AlarmComparison
 from motewise.files.writing import PathLike
 from motewise.report import figures
-from motewise.report.estimate_plots import plot_estimates
-from motewise.report.figures import PHONE_SIZE, literal, new_figure, write_files
-from motewise.report.paper import paper_files, write_for_paper
+from motewise.report.figures import PHONE_SIZE, literal, new_figure
+from motewise.report.paper import latex_table, plot_estimates, write_results
 
-_TABLES = ("summary.csv", "runs.csv", "curves.csv")
-COMPARISON_FILES = (*_TABLES, *paper_files("schemes", "learning", "differences"))
+COMPARISON_FILES = (
+    ("summary", "runs", "curves", "differences"),
+    ("schemes", "learning", "differences"),
+)
+"""The stems of the tables and of the figures."""
 PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
 
 _COLOURS = {
@@ -29,15 +29,11 @@ _COLOURS = {
     "arbitrated": figures.GREEN,
     "tdma": figures.INK,
 }
-_OTHER_COLOURS = ("#7a4fa3", "#8c564b", "#9a9a00", "#00707a")
 
 
 def scheme_colours(names: list[str]) -> dict[str, str]:
     """A colour for each scheme; a built-in one has the same in every plot."""
-    others = [name for name in names if name not in _COLOURS]
-    return _COLOURS | {
-        name: _OTHER_COLOURS[at % len(_OTHER_COLOURS)] for at, name in enumerate(others)
-    }
+    return figures.colours_of(names, _COLOURS)
 
 
 def plot_schemes(result: AlarmComparison) -> Figure:
@@ -68,16 +64,15 @@ def plot_learning_curves(result: AlarmComparison) -> Figure:
     # A stretch with no miss is drawn at half a miss, the least that it could have shown.
     least = 0.5 * curves["alarm"].nunique() / (result.settings.alarms * result.settings.runs)
     for name, curve in curves.groupby("scheme", sort=False):
-        miss, high, low = (np.maximum(1 - curve[key], least) for key in ("success", "low", "high"))
-        axes.plot(curve["alarm"], miss, color=colours[str(name)], lw=1.4, label=literal(name))
-        axes.fill_between(curve["alarm"], low, high, color=colours[str(name)], alpha=0.13, lw=0)
+        miss = (1 - curve[["success", "low", "high"]]).clip(least)
+        line = curve[["alarm"]].join(miss)
+        figures.plot_band(axes, line, "alarm", "success", colours[str(name)], label=literal(name))
     lowest = max(least, 1 - curves["success"].max())
     axes.set(xlabel="Alarms so far", ylabel="Detected alarms missed", yscale="log")
     axes.set_ylim(0.8 * min(lowest, 0.1), 1.05)
     axes.locator_params(axis="x", nbins=5)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.yaxis.set(major_formatter=PERCENT, minor_formatter=NullFormatter())
-    axes.grid(axis="y", alpha=0.3)
     axes.margins(x=0)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
@@ -90,21 +85,16 @@ def write_comparison(
 
     Differences are from `baseline`, by default the first scheme.
 
-    >>> import motewise, tempfile
+    >>> import motewise, pathlib, tempfile
     >>> result = motewise.compare_alarms(schemes="random,aloha", alarms=100)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_comparison(result, folder)
-    ...     Path(folder, "schemes.pdf").exists()
+    ...     pathlib.Path(folder, "schemes.pdf").exists()
     True
     """
     differences = paired_differences(result.runs, baseline)
-    write_files(Path(folder), _TABLES, result.summary, result.runs, result.curves)
-    write_for_paper(
-        Path(folder),
-        result.summary[["scheme", "airtime", "success", "low", "high"]].round({"airtime": 2}),
-        differences,
-        "success",
-        schemes=plot_schemes(result),
-        learning=plot_learning_curves(result),
-        differences=plot_estimates(differences, ["scheme"], "success"),
-    )
+    shown = result.summary[["scheme", "airtime", "success", "low", "high"]].round({"airtime": 2})
+    tables = result.summary, result.runs, result.curves, differences
+    gaps = plot_estimates(differences, ["scheme"], "success")
+    plots = plot_schemes(result), plot_learning_curves(result), gaps
+    write_results(folder, *COMPARISON_FILES, *tables, *plots, latex=latex_table(shown, differences))

@@ -1,12 +1,15 @@
 """The look that all plots share, and their way into files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from motewise._runtime.errors import InputError
 from motewise.files.writing import PathLike, atomic_path, write_table
@@ -15,6 +18,7 @@ from motewise.files.writing import PathLike, atomic_path, write_table
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PINK, SKY, GREY, INK = "#cc79a7", "#56b4e9", "#8a929b", "#1c2530"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY, INK)
+_SPARE_COLOURS = ("#7a4fa3", "#8c564b", "#9a9a00", "#00707a")
 PHONE_SIZE = (5.6, 3.5)
 """Inches. Text in a figure of this width can still be read on a phone."""
 
@@ -30,6 +34,22 @@ def new_figure(
         axes.set_prop_cycle(color=PALETTE)
         axes.set_axisbelow(True)
     return figure, panels
+
+
+def plot_band(
+    axes: Axes, table: pd.DataFrame, along: str, value: str, colour: str, **line: Any
+) -> Line2D:
+    """A line of `value` against `along`, in a band from the column `low` to `high`."""
+    x, mean, low, high = table[[along, value, "low", "high"]].to_numpy(float).T
+    axes.fill_between(x, low, high, color=colour, alpha=0.15, lw=0)
+    axes.grid(visible=True, axis="y", alpha=0.3)
+    return axes.plot(x, mean, color=colour, lw=1.4, **line)[0]
+
+
+def colours_of(names: Iterable[str], fixed: Mapping[str, str]) -> dict[str, str]:
+    """A colour for each name. Those in `fixed` have the same one in every plot."""
+    others = (name for name in dict.fromkeys(names) if name not in fixed)
+    return {**fixed, **dict(zip(others, cycle(_SPARE_COLOURS)))}
 
 
 def literal(text: object) -> str:

@@ -13,47 +13,45 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.formatting import number
 from motewise.report.figures import (
     BLUE,
-    GREEN,
     GREY,
-    INK,
     ORANGE,
+    PALETTE,
     PHONE_SIZE,
-    PINK,
     RED,
-    SKY,
+    colours_of,
     literal,
     new_figure,
-    write_files,
+    plot_band,
 )
-from motewise.report.paper import FORMATS
+from motewise.report.paper import write_results
 from motewise.sensing.learn_to_sense.compare import RebuiltField, SamplerComparison
 
-METHOD_STYLES = {
-    "batch": ("batch, every sensor", INK),
-    "uniform": ("uniform SGD", GREY),
-    "uniform-stopped": ("uniform, stopped early", SKY),
-    "importance": ("importance (oracle)", PINK),
-    "mixture": ("best fixed rho", ORANGE),
-    "poll-replay": ("random polls, then replay", GREEN),
-    "ridge": ("fixed polls, one ridge solve", RED),
-    "meta": ("meta-learner", BLUE),
+METHOD_LABELS = {
+    "meta": "meta-learner",
+    "mixture": "best fixed rho",
+    "poll-replay": "random polls, then replay",
+    "ridge": "fixed polls, one ridge solve",
+    "importance": "importance (oracle)",
+    "uniform-stopped": "uniform, stopped early",
+    "uniform": "uniform SGD",
+    "batch": "batch, every sensor",
 }
-_OWN_COLOURS = ("#7b3294", "#8c510a", "#00707a")
-_TABLES = ("methods.csv", "error_against_polls.csv", "rho_over_time.csv")
-_PLOTS = ("error_against_polls", "rho_over_time", "field")
+"""In the order of the palette's colours."""
+SAMPLER_FILES = (
+    ("methods", "error_against_polls", "rho_over_time"),
+    ("error_against_polls", "rho_over_time", "field"),
+)
+"""The stems of the tables and of the figures."""
 
 
 def plot_error_against_polls(result: SamplerComparison) -> Figure:
     """Each method's error as its polls add up, with a dot where it ends."""
     figure, [axes] = new_figure(size=(PHONE_SIZE[0], 4.4))
-    for index, (method, curve) in enumerate(result.curves.groupby("method", sort=False)):
-        own = (literal(method), _OWN_COLOURS[index % len(_OWN_COLOURS)])
-        label, colour = METHOD_STYLES.get(str(method), own)
+    colours = colours_of(result.curves["method"], dict(zip(METHOD_LABELS, PALETTE, strict=True)))
+    for method, curve in result.curves.groupby("method", sort=False):
+        label, colour = METHOD_LABELS.get(str(method), literal(method)), colours[str(method)]
         if method != "uniform-stopped":  # its path is the start of uniform's
-            axes.plot(curve["polls"], curve["rmse"], color=colour, linewidth=1.3)
-            axes.fill_between(
-                curve["polls"], curve["low"], curve["high"], color=colour, alpha=0.15, linewidth=0
-            )
+            plot_band(axes, curve, "polls", "rmse", colour)
         end = curve.iloc[-1]
         axes.plot(end["polls"], end["rmse"], "o", color=colour, label=label, zorder=3)
     errors = result.curves["rmse"]
@@ -66,7 +64,6 @@ def plot_error_against_polls(result: SamplerComparison) -> Figure:
         axes.set_ylim(bottom=0)
     subject = f" of {literal(result.quantity)}" if result.quantity else ""
     axes.set(xlabel="sensors polled", ylabel=f"RMSE{subject} on unseen fields", xlim=(0, None))
-    axes.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
@@ -76,13 +73,10 @@ def plot_rho_over_time(result: SamplerComparison) -> Figure:
     if result.rho is None:
         raise InputError("rho over time needs the method meta in the comparison")
     figure, [axes] = new_figure()
-    rho = result.rho
-    axes.fill_between(rho["step"], rho["low"], rho["high"], color=BLUE, alpha=0.2, linewidth=0)
-    axes.plot(rho["step"], rho["rho"], color=BLUE, linewidth=1.2, label="meta-learner")
+    plot_band(axes, result.rho, "step", "rho", BLUE, label="meta-learner")
     if result.fixed_rho is not None:
         axes.axhline(result.fixed_rho, color=ORANGE, linestyle="--", label="best fixed rho")
     axes.set(xlabel="step", ylabel="rho, the chance of exploring", xlim=(0, None), ylim=(0, 1.02))
-    axes.grid(alpha=0.3)
     axes.legend(frameon=False)
     return figure
 
@@ -132,17 +126,9 @@ def _plot_along_line(field: RebuiltField, along: Floats) -> Figure:
     return figure
 
 
-def comparison_files(folder: Path) -> list[Path]:
-    """The files that `write_comparison` may write."""
-    plots = (f"{stem}.{ending}" for stem in _PLOTS for ending in FORMATS)
-    return [folder / name for name in (*_TABLES, *plots)]
-
-
-def write_comparison(result: SamplerComparison, folder: Path) -> None:
+def write_samplers(result: SamplerComparison, folder: Path) -> None:
     """Write a comparison's tables as CSV and its plots as PNG, PDF and SVG."""
-    write_files(folder, _TABLES, result.table, result.curves, result.rho)
     field = result.example
     meta = (plot_rho_over_time(result), plot_rebuilt_field(field)) if field else (None, None)
-    plots = plot_error_against_polls(result), *meta
-    for ending in FORMATS:
-        write_files(folder, (f"{stem}.{ending}" for stem in _PLOTS), *plots)
+    tables = result.table, result.curves, result.rho
+    write_results(folder, *SAMPLER_FILES, *tables, plot_error_against_polls(result), *meta)

@@ -1,5 +1,6 @@
-"""The paper's neural network-based bandit (Algorithm 1), epsilon-greedy."""
+"""The paper's neural network-based bandit (Algorithm 1), and its three ways to explore."""
 
+import math
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,16 +10,16 @@ from motewise._runtime.arrays import Complexes
 from motewise.alarm.contract import Setup
 from motewise.alarm.schemes.exploration import Exploration, ExplorationSettings, explores
 from motewise.alarm.schemes.neural.gradient import new_workspace
-from motewise.alarm.schemes.neural.learner import Learner, Learning, RmsProp
+from motewise.alarm.schemes.neural.learner import Learner, Learning, RmsProp, new_replay
 from motewise.alarm.schemes.neural.network import (
     best_pattern,
     count_parameters,
     evaluate,
     new_network,
 )
-from motewise.alarm.schemes.neural.replay import new_replay
-from motewise.streams import generator, next_below
+from motewise.streams import generator, next_below, next_complex_normal, next_uniform
 
+_UNTRIED = 1e200  # the bonus of a pattern with no samples
 LayerSize = Annotated[int, Field(ge=1, le=1024)]
 
 
@@ -118,3 +119,75 @@ class Nnbb(_State, NnbbBase):
             return next_below(streams, device, network.sizes[-1])
         evaluate(network, device, context)
         return best_pattern(network.values)
+
+
+class _ThompsonState(NamedTuple):
+    learner: Learner
+    spread: float
+
+
+class NnbbThompson(_ThompsonState, NnbbBase):
+    """NNBB that explores by Thompson sampling: it sends the pattern with the highest draw of
+
+        N(value, spread^2 / (1 + the pattern's samples in the buffer)).
+
+    Parameters: those of `Nnbb` without epsilon, and `nnbb.thompson_spread`.
+
+    Reference: named as future work in arXiv:2407.16877.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="nnbb-thompson", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.8)
+    True
+    """
+
+    @classmethod
+    def create(cls, setup: Setup) -> "NnbbThompson":
+        return cls(new_learner(setup), setup.options.thompson_spread)
+
+    def act(self, device: int, slot: int, context: Complexes) -> int:
+        evaluate(self.learner.network, device, context)
+        values, tries = self.learner.network.values, self.learner.replay.tries[device]
+        for pattern in range(0, len(values), 2):
+            pair = self.spread * next_complex_normal(self.learner.streams, device)
+            values[pattern] += pair.real * math.sqrt(2 / (1 + tries[pattern]))
+            values[pattern + 1] += pair.imag * math.sqrt(2 / (1 + tries[pattern + 1]))
+        return best_pattern(values)
+
+
+class _UcbState(NamedTuple):
+    learner: Learner
+    bonus: float
+
+
+class NnbbUcb(_UcbState, NnbbBase):
+    """NNBB that explores by UCB1, with the buffer as a sliding window. It sends the pattern that
+
+        maximises  value + bonus sqrt(ln(samples) / the pattern's samples).
+
+    Parameters: those of `Nnbb` without epsilon, and `nnbb.ucb_bonus`.
+
+    Reference: named as future work in arXiv:2407.16877.
+
+    >>> from motewise import compare_alarms
+    >>> result = compare_alarms(schemes="nnbb-ucb", devices=10, alarms=3000, runs=1)
+    >>> bool(result.summary["success"][0] > 0.8)
+    True
+    """
+
+    @classmethod
+    def create(cls, setup: Setup) -> "NnbbUcb":
+        return cls(new_learner(setup), setup.options.ucb_bonus)
+
+    def act(self, device: int, slot: int, context: Complexes) -> int:
+        evaluate(self.learner.network, device, context)
+        values, replay = self.learner.network.values, self.learner.replay
+        confidence = math.log(max(1, min(replay.seen[device], replay.outcomes.shape[1])))
+        for pattern in range(len(values)):
+            tries = replay.tries[device, pattern]
+            if tries > 0:
+                bonus = self.bonus * math.sqrt(confidence / tries)
+            else:  # first, and in random order: devices that tried them in step would collide
+                bonus = _UNTRIED * (1 + next_uniform(self.learner.streams, device))
+            values[pattern] += bonus
+        return best_pattern(values)

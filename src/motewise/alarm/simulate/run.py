@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import specialised
-from motewise._runtime.progress import Advance
+from motewise._runtime.progress import Advance, unseen
 from motewise._runtime.threads import checkpoint
 from motewise.alarm.contract import Scheme
 from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
@@ -19,8 +18,7 @@ _FIRST_BLOCK, _LARGEST_BLOCK = 2, 16_384
 _BLOCK_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
-class RunScore:
+class RunScore(NamedTuple):
     """Means over the scored alarms of one run, and its learning curve."""
 
     success: float
@@ -33,16 +31,19 @@ class RunScore:
     transmissions: float
     pilot_symbols: float
     scored_alarms: int
-    curve_alarms: Ints
+    alarm: list[int]
     """The alarm at which each stretch of the curve ends."""
-    curve_success: Floats
+    curve: list[float]
+
+
+MEASURES = RunScore._fields[:6]
 
 
 def simulate(
     scheme: Scheme,
     world: World,
     first: int = 0,
-    advance: Advance | None = None,
+    advance: Advance = unseen,
     trained_in: World | None = None,
 ) -> RunScore:
     """Play `world.settings.alarms` alarms from number `first` on. `scheme` learns in place.
@@ -53,14 +54,27 @@ def simulate(
     scored = max(1, round(settings.scored_share * settings.alarms))
     points = np.linspace(0, settings.alarms, min(_CURVE_POINTS, settings.alarms) + 1)
     marks = np.append(points.round().astype(np.int64), settings.alarms - scored)
-    switch = int(marks[-1]) if trained_in else 0
-    stretches = (trained_in or world, 0, switch), (world, switch, settings.alarms)
-    totals = sum(
-        _totals_before(np.clip(marks, start, stop) - start, scheme, where, first + start, advance)
-        for where, start, stop in stretches
-        if start < stop
-    )
-    assert isinstance(totals, np.ndarray)
+    # Each outcome, and then the undetected alarms, summed up to each mark.
+    totals = np.zeros((len(OUTCOMES) + 1, len(marks)), np.int64)
+    done, size = 0, _FIRST_BLOCK
+    stretches = [(trained_in, int(marks[-1]))] if trained_in else []
+    for where, stop in (*stretches, (world, settings.alarms)):
+        air, medium, loop = where.air(scheme), where.needed_medium(), compiled_loop(scheme, where)
+        while done < stop:
+            checkpoint()
+            started = time.perf_counter()
+            alarms = where.alarms(first + done, min(size, stop - done))
+            outcomes = np.empty((len(totals), alarms.size), np.int64)
+            outcomes[-1] = alarms.undetected
+            loop(scheme, air, alarms, settings.slots, outcomes, medium)
+            totals[:, marks >= done + alarms.size] += outcomes.sum(axis=1, keepdims=True)
+            for inside in np.flatnonzero((done < marks) & (marks < done + alarms.size)):
+                totals[:, inside] += outcomes[:, : marks[inside] - done].sum(axis=1)
+            done += alarms.size
+            advance(alarms.size)
+            # No result depends on a block's size; it is kept short so that Ctrl-C is prompt.
+            fitting = int(alarms.size * _BLOCK_SECONDS / (time.perf_counter() - started + 1e-9))
+            size = max(1, min(fitting, 32 * size, _LARGEST_BLOCK))
     *means, undetected = (totals[:, -2] - totals[:, -1]) / scored
     mean = dict(zip(OUTCOMES, map(float, means), strict=True))
     return RunScore(
@@ -71,38 +85,11 @@ def simulate(
         transmissions=mean["transmissions"],
         pilot_symbols=mean["pilot_symbols"],
         scored_alarms=scored,
-        curve_alarms=first + marks[1:-1],
-        curve_success=np.diff(totals[0, :-1]) / np.diff(marks[:-1]),
+        alarm=(first + marks[1:-1]).tolist(),
+        curve=(np.diff(totals[0, :-1]) / np.diff(marks[:-1])).tolist(),
     )
 
 
 def compiled_loop(scheme: Scheme, world: World) -> Callable[..., None]:
     """`run_alarms` for this scheme and this world's receiver."""
     return specialised(run_alarms, type(scheme), world.network.receiver, allocates=False)
-
-
-def _totals_before(
-    marks: Ints, scheme: Scheme, world: World, first: int, advance: Advance | None
-) -> Ints:
-    """Each outcome, then the undetected alarms, summed up to each mark: (outcomes + 1, marks)."""
-    air, medium, count = world.air(scheme), world.needed_medium(), int(marks.max())
-    loop = compiled_loop(scheme, world)
-    totals = np.zeros((len(OUTCOMES) + 1, len(marks)), np.int64)
-    done, size = 0, _FIRST_BLOCK
-    while done < count:
-        checkpoint()
-        started = time.perf_counter()
-        alarms = world.alarms(first + done, min(size, count - done))
-        outcomes = np.empty((len(totals), alarms.size), np.int64)
-        outcomes[-1] = alarms.undetected
-        loop(scheme, air, alarms, world.settings.slots, outcomes, medium)
-        totals[:, marks >= done + alarms.size] += outcomes.sum(axis=1, keepdims=True)
-        for inside in np.flatnonzero((done < marks) & (marks < done + alarms.size)):
-            totals[:, inside] += outcomes[:, : marks[inside] - done].sum(axis=1)
-        done += alarms.size
-        if advance:
-            advance(alarms.size)
-        # No result depends on the size of a block; it is kept short so that Ctrl-C is prompt.
-        fitting = int(alarms.size * _BLOCK_SECONDS / (time.perf_counter() - started + 1e-9))
-        size = max(1, min(fitting, 32 * size, _LARGEST_BLOCK))
-    return totals

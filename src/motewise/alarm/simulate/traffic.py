@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import jitable, kernel
 from motewise._runtime.errors import InputError
+from motewise.alarm.contract import TrafficSource
 from motewise.network.site import Epicentres, Site
 from motewise.streams import STRIDE, branch, next_bits, next_uniform, scramble, uniform_of
 
 _FEW_DEVICES = 256
 _NEAR_CELLS, _FAR_TRIES = 4, 2
 _MOST_CELLS_ACROSS = 1024
-_MOST_TRIES = 20_000
+_MOST_TRIES, _MOST_OWN_TRIES = 20_000, 2_000
 _LEAST_DETECTED = 0.005
 _BLOCK_CAPACITY = 2**18
 _CURRENT, _ROOT = 0, 1
@@ -152,14 +153,7 @@ def _fill(
 @jitable
 def _draw_epicentre(epicentres: Epicentres, streams: Streams) -> tuple[float, float]:
     """`epicentres.weights` are cumulative here."""
-    patch, last = 0, len(epicentres.weights) - 1
-    pick = next_uniform(streams, _CURRENT)
-    while patch < last:
-        middle = (patch + last) // 2
-        if pick < epicentres.weights[middle]:
-            last = middle
-        else:
-            patch = middle + 1
+    patch = np.searchsorted(epicentres.weights[:-1], next_uniform(streams, _CURRENT), "right")
     while True:
         across = 2 * next_uniform(streams, _CURRENT) - 1
         up = 2 * next_uniform(streams, _CURRENT) - 1
@@ -241,3 +235,52 @@ def _chance(grid: _Grid, index: int, x: float, y: float) -> float:
 def _draw_gap(streams: Streams, mean: float) -> int:
     """A geometric number of failures: the whole part of an exponential with this mean."""
     return int(min(1e15, -math.log(1 - next_uniform(streams, _CURRENT)) * mean))
+
+
+class OwnTraffic:
+    """The alarms of a user's source. One that wakes no living device is drawn again."""
+
+    def __init__(self, source: TrafficSource, seed: int, alive: Bools) -> None:
+        self._source, self._seed, self._alive = source, seed, alive
+
+    def alarms(self, first: int, most: int) -> Alarms:
+        sets, undetected = zip(*map(self._wake, range(first, first + most)), strict=True)
+        starts = np.cumsum([0, *map(len, sets)])
+        nowhere = np.full((most, 2), np.nan)
+        return Alarms(first, starts, np.concatenate(sets), np.array(undetected), nowhere)
+
+    def _wake(self, number: int) -> tuple[Ints, int]:
+        rng, name = np.random.default_rng([self._seed, number]), type(self._source).__name__
+        for undetected in range(_MOST_OWN_TRIES):
+            woken = np.unique(list(self._source.wake(number, rng)))
+            if not len(woken):
+                continue
+            if woken.dtype.kind not in "iu" or woken[0] < 0 or woken[-1] >= len(self._alive):
+                raise InputError(
+                    f"{name}.wake must give device numbers from 0 to {len(self._alive) - 1}"
+                )
+            if self._alive[woken].any():
+                return woken[self._alive[woken]].astype(np.int64), undetected
+        raise InputError(f"{name}.wake woke nobody in {_MOST_OWN_TRIES:,} tries at alarm {number}")
+
+
+def several_at_once(traffic: Traffic | OwnTraffic, count: int, first: int, most: int) -> Alarms:
+    """Up to `most` alarms, each of `count` detected events. A device reports all in one message."""
+    blocks = [traffic.alarms(first * count, most * count)]
+    while (made := sum(block.size for block in blocks)) < count:
+        blocks.append(traffic.alarms(first * count + made, count - made))
+    size = made // count
+    sizes = np.concatenate([np.diff(block.starts) for block in blocks])[: size * count]
+    woken = np.concatenate([block.woken for block in blocks])[: sizes.sum()]
+    alarm, event = np.divmod(np.repeat(np.arange(size * count), sizes), count)
+    span = woken.max() + 1
+    keys, place = np.unique(alarm * span + woken, return_inverse=True)
+    undetected = np.concatenate([block.undetected for block in blocks])[: size * count]
+    return Alarms(
+        first,
+        np.searchsorted(keys // span, np.arange(size + 1)),
+        keys % span,
+        undetected.reshape(size, count).sum(axis=1),
+        np.full((size, 2), np.nan),
+        np.bincount(place, 1 << event).astype(np.int64),
+    )

@@ -11,11 +11,10 @@ from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise.alarm.contract import Ack, Setup, TrafficSource, needs_shared_ack
 from motewise.alarm.settings import AlarmSettings, noise_dbm
 from motewise.alarm.simulate.air import AIR_STREAMS, Air, Rules, new_air
-from motewise.alarm.simulate.sources import OwnTraffic, several_at_once
-from motewise.alarm.simulate.traffic import Alarms, Traffic
+from motewise.alarm.simulate.traffic import Alarms, OwnTraffic, Traffic, several_at_once
 from motewise.network.model import Network
 from motewise.network.receiver import Capture, Medium, Receiver
-from motewise.network.settings import FIRST_CHANNEL, SLOT_MS
+from motewise.network.settings import SLOT_MS
 from motewise.network.site import PAPER_REACH, Epicentres, Site, disc_site
 from motewise.streams import generator, new_streams
 
@@ -79,7 +78,7 @@ class World:
     @cached_property
     def expected_snr(self) -> Floats:
         """Each link's mean SNR as a factor, (devices,), as the schemes are told it."""
-        if self.network.radio.is_physical:
+        if self.network.radio.phy.has_range:
             return self._best_snr(self.network.expected_uplinks.rssi)
         return self._snr_across(self._offsets)
 
@@ -87,20 +86,20 @@ class World:
     def link_snr(self) -> Floats:
         """Each link's true mean SNR as a factor, (devices,)."""
         settings, snr = self.settings, self.expected_snr
-        if self.network.radio.is_physical:
+        if self.network.radio.phy.has_range:
             snr = self._best_snr(self.network.uplinks(settings.seed, self.run).rssi)
         signs = generator(settings.seed, "link errors", self.run).choice([-1, 1], len(snr))
-        return np.asarray(snr * 10 ** (signs * settings.faults.link_error_db / 10))
+        return snr * _factor(signs * settings.faults.link_error_db)
 
     def snr_between(self, senders: Ints, listeners: Ints) -> Floats:
         """The mean SNR between devices as a factor, (senders, listeners)."""
         network = self.network
-        if not network.radio.is_physical:
+        if not network.radio.phy.has_range:
             points = network.devices.points[:, :2]
             return self._snr_across(points[senders, None] - points[listeners])
-        band = int(self._bands[0])
+        band = int(network.bands(self.settings.channels)[0])
         rssi = network.between(senders, listeners, band, self.settings.seed, self.run)
-        return np.asarray(10 ** ((rssi - noise_dbm(network.radio)) / 10))
+        return _factor(rssi - noise_dbm(network.radio))
 
     @cached_property
     def alive(self) -> Bools:
@@ -121,7 +120,7 @@ class World:
 
     def ack(self, scheme: type = object) -> Ack:
         """The ACK that a scheme of this class gets."""
-        papers = not (self.every_message or self.network.radio.is_physical)
+        papers = not self.every_message and self.network.radio.phy.ack == "shared"
         return self.settings.ack or ("shared" if papers or needs_shared_ack(scheme) else "own")
 
     def air(self, scheme: object = None) -> Air:
@@ -175,20 +174,17 @@ class World:
         return math.inf if limit_db is None else 10 ** (limit_db / 10)
 
     @property
-    def _bands(self) -> Ints:
-        return self.network.channel_numbers(self.settings.channels) - FIRST_CHANNEL
-
-    @property
     def _offsets(self) -> Floats:
         return np.asarray(self.network.devices.points[:, :2] - self.site.base_station)
 
     def _best_snr(self, rssi: Array) -> Floats:
         """Towards the gateway that hears each device best, as a mean over the channels."""
-        snr = 10 ** ((rssi[..., self._bands].astype(float) - noise_dbm(self.network.radio)) / 10)
+        used = rssi[..., self.network.bands(self.settings.channels)].astype(float)
+        snr = _factor(used - noise_dbm(self.network.radio))
         return np.asarray(np.maximum(snr.mean(axis=2).max(axis=1), _UNHEARD_SNR))
 
     def _snr_across(self, offsets: Floats) -> Floats:
-        return np.asarray(10 ** ((self.snr_db - self._path_loss_db(offsets)) / 10))
+        return _factor(self.snr_db - self._path_loss_db(offsets))
 
     def _path_loss_db(self, offsets: Floats) -> Floats:
         """The papers' loss beyond the first metre, between ends that are (..., 2) apart."""
@@ -212,3 +208,7 @@ class World:
 
     def _traffic_at(self, site: Site) -> Traffic:
         return Traffic(site, new_streams(1, self.settings.seed, "waking", self.run), self.alive)
+
+
+def _factor(decibels: Floats) -> Floats:
+    return 10 ** (decibels / 10)

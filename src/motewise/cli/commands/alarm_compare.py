@@ -45,8 +45,9 @@ def compare(
 
     if out:
         from motewise.report.alarm_plots import COMPARISON_FILES, write_comparison
+        from motewise.report.paper import result_files
 
-        given.protect(out / name for name in COMPARISON_FILES)
+        given.protect(result_files(out, *COMPARISON_FILES))
     if baseline and "resume" not in given:
         schemes = find_schemes(given.get("schemes") or DEFAULT_SCHEMES)
         choose_baseline(baseline, (one.name for one in schemes))

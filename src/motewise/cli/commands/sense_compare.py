@@ -35,12 +35,13 @@ def compare(given: Given, out: Path | None, json: bool) -> None:
     from motewise.sensing.learn_to_sense.compare import compare_samplers
 
     if out:
-        from motewise.report.samplers import comparison_files, write_comparison
+        from motewise.report.paper import result_files
+        from motewise.report.samplers import SAMPLER_FILES, write_samplers
 
-        given.protect(comparison_files(out))
+        given.protect(result_files(out, *SAMPLER_FILES))
     result = compare_samplers(**given)
     if out:
-        write_comparison(result, out)
+        write_samplers(result, out)
         log.info("Wrote plots and tables to %s.", out)
     (show_json if json else show_table)(result.table)
 
@@ -50,7 +51,7 @@ def compare(given: Given, out: Path | None, json: bool) -> None:
 )
 def train(given: Given, out: Path, json: bool) -> None:
     """Train Learn to Sense's meta-learner, score it on unseen fields and save it."""
-    from motewise.sensing.learn_to_sense.train import train_sampler
+    from motewise.sensing.learn_to_sense.compare import train_sampler
 
     given.protect([out])
     result = train_sampler(out=out, **given)

@@ -1,13 +1,16 @@
 """Gaussian radial basis functions, on the unit cube or on any layout."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from motewise._runtime.arrays import Floats
 
 WIDTH_IN_SPACINGS = 0.8
+_squared_distances = partial(cdist, metric="sqeuclidean")
 _ROW_ENERGY = 1.5  # the mean |Phi_i|^2 that the default step size suits
 
 
@@ -59,10 +62,3 @@ def spacing(centres: Floats) -> float:
     squares = _squared_distances(centres, centres)
     np.fill_diagonal(squares, np.inf)
     return float(np.sqrt(np.median(squares.min(axis=1))))
-
-
-def _squared_distances(points: Floats, centres: Floats) -> Floats:
-    squares = np.zeros((len(points), len(centres)))
-    for axis in range(points.shape[1]):
-        squares += np.subtract.outer(points[:, axis], centres[:, axis]) ** 2
-    return squares

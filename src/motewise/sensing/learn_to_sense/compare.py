@@ -1,7 +1,7 @@
 """Compare the samplers of Learn to Sense on fields that none of them has seen."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,26 +12,24 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.intervals import mean_interval
 from motewise._runtime.plugins import is_reference, load_class
-from motewise._runtime.progress import track
+from motewise._runtime.progress import log, track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
-from motewise.files.readings import read_network
+from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
-from motewise.files.writing import PathLike
-from motewise.sensing.learn_to_sense.episodes import play
+from motewise.files.writing import PathLike, refuse_overwrite
+from motewise.sensing.learn_to_sense.conformance import prepare_sampler, sampler_name
+from motewise.sensing.learn_to_sense.episodes import Method, Scores, map_episodes, play
 from motewise.sensing.learn_to_sense.inputs import FieldMaker, build_task
-from motewise.sensing.learn_to_sense.methods import METHODS, Method, score_method, tuned_methods
-from motewise.sensing.learn_to_sense.own_samplers import prepare_sampler, sampler_name
+from motewise.sensing.learn_to_sense.methods import METHODS, rising_counts, tuned_methods
 from motewise.sensing.learn_to_sense.policy import SamplerPolicy
-from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture
-from motewise.sensing.learn_to_sense.scoring import Scores, map_episodes
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 from motewise.sensing.learn_to_sense.tasks import Task
 from motewise.sensing.quantities import UNNAMED
-from motewise.streams import generator
 
 _CURVE_POINTS = 24
 _RHO_EPISODES = 400
+_COLUMNS = ["method", "polls", "rmse", "cost", "cost_low", "cost_high", "setting"]
 
 
 @dataclass(frozen=True)
@@ -111,121 +109,121 @@ def compare_samplers(
     main = {"devices": devices, "fields": fields, "poll_cost": poll_cost, "seed": seed}
     settings |= {name: value for name, value in main.items() if value is not None}
     named = methods.split(",") if isinstance(methods, str) else methods
-    built_in, own = _sort_methods([*named, *samplers])
+    built_in, own = sort_methods([*named, *samplers])
     loaded = SamplerPolicy.load(policy) if isinstance(policy, str | os.PathLike) else policy
 
     def compare(history: Readings | None) -> SamplerComparison:
-        task = build_task(sensors, history, settings, quick, read, threads, field)
+        task = build_task(sensors, history, settings, field, quick, read, threads)
         added = {name: Method(task.learner, prepare_sampler(own[name], task)) for name in own}
-        chosen = tuned_methods(task, built_in, loaded.sampler if loaded else None, threads) | added
-        return _compare(task, chosen, loaded, threads)
+        chosen = tuned_methods(task, built_in, loaded.sampler if loaded else None)
+        return _compare(task, chosen | added, loaded)
 
     if readings is None:
         return compare(None)
-    sensors, quantities = read_network(sensors, readings, read)
+    sensors, quantities = read_rounds(sensors, readings, read)
     read = None  # the tables are clean now
-    return gathered(
-        {name: compare({name: frame}) for name, frame in quantities.items()}, quantities
+    parts = [compare({name: rounds}) for name, rounds in quantities.items()]
+    if list(quantities) == [UNNAMED]:
+        return parts[0]
+    tables = (
+        part.table.assign(quantity=name, unit=rounds.quantity.unit)
+        for part, (name, rounds) in zip(parts, quantities.items(), strict=True)
+    )
+    return replace(
+        parts[0], table=pd.concat(tables, ignore_index=True), quantity=next(iter(quantities))
     )
 
 
-def gathered(
-    parts: Mapping[str, SamplerComparison], quantities: Mapping[str, pd.DataFrame]
+def train_sampler(
+    sensors: Source | None = None,
+    readings: Readings | None = None,
+    *,
+    out: PathLike | None = None,
+    **options: Any,
 ) -> SamplerComparison:
-    """The first quantity's comparison, with a table of all that names each and its unit."""
-    name, first = next(iter(parts.items()))
-    if list(parts) == [UNNAMED]:
-        return first
-    tables = [
-        part.table.assign(quantity=name, unit=quantities[name].attrs["unit"])
-        for name, part in parts.items()
-    ]
-    return replace(first, table=pd.concat(tables, ignore_index=True), quantity=name)
+    """Train on synthetic fields or on the early part of a history, and save the policy to `out`.
 
+    The result holds the `policy`, and a `table` of its scores on unseen fields beside those of
+    uniform SGD and the best fixed rho. The other keywords are those of `compare_samplers`.
 
-def run_samplers(run: int = 0, **arguments: Any) -> pd.DataFrame:
-    """One run of a sweep: `compare_samplers(**arguments)` as method, polls, rmse and cost.
-
-    Each `run` of a `seed` has its own network, fields and draws, and `run_seed` repeats it alone.
+    >>> train_sampler(devices=30, quick=True, updates=10).table["method"].tolist()
+    ['uniform', 'mixture', 'meta']
     """
-    seed = SamplerSettings.parse({"seed": arguments.pop("seed", 0)}).seed
-    run_seed = int(generator(seed, "sensing run", run).integers(2**31))
-    table = compare_samplers(seed=run_seed, **arguments).table
-    return table.filter(["method", "quantity", "unit", "polls", "rmse", "cost"]).assign(
-        run_seed=run_seed
-    )
+    refuse_overwrite([out], [sensors, readings])
+    options["methods"], others = "uniform,mixture,meta", None
+    if readings is not None:
+        sensors, others = read_rounds(sensors, readings, options.pop("read", None))
+        first = next(iter(others))
+        readings = {first: others.pop(first)}
+    result = compare_samplers(sensors, readings, **options)
+    if others:
+        log.info(f"The policy is trained on {first}, and scored on every quantity.")
+        rest = compare_samplers(sensors, others, policy=result.policy, **options).table
+        result = replace(result, table=pd.concat([result.table, rest], ignore_index=True))
+    if out is not None:
+        result.save(out)
+    return result
 
 
-def _sort_methods(methods: list[object]) -> tuple[tuple[str, ...], dict[str, object]]:
+def sort_methods(methods: list[object]) -> tuple[list[str], dict[str, object]]:
     """The built-in methods' names, and users' samplers by name."""
-    built_in: dict[str, None] = {}
-    own: dict[str, object] = {}
+    if not methods:
+        raise InputError(f"name at least one method: {', '.join(METHODS)}")
+    built_in, own = [], dict[str, object]()
     for method in methods:
         if isinstance(method, str) and not is_reference(method):
             if method.strip() not in METHODS:
                 raise InputError(unknown("method", method, [*METHODS, "FILE.py:CLASS"]))
-            built_in[method.strip()] = None
+            built_in.append(method.strip())
             continue
-        sampler = load_class(method.strip()) if isinstance(method, str) else method
+        sampler = load_class(method) if isinstance(method, str) else method
         name = sampler_name(sampler)
         own[f"{name}-{len(own) + 1}" if name in own or name in METHODS else name] = sampler
-    if not methods:
-        raise InputError(f"name at least one method: {', '.join(METHODS)}")
-    return tuple(built_in), own
+    return built_in, own
 
 
 def _compare(
-    task: Task, methods: dict[str, Method], policy: SamplerPolicy | None, threads: int | None
+    task: Task, methods: dict[str, Method], policy: SamplerPolicy | None
 ) -> SamplerComparison:
-    scores = {}
+    """Score the methods on the test fields."""
+    test, learner, fields = task.test, task.learner, len(task.test.readings)
+    episodes = fields * max(1, round(task.settings.scoring_episodes / fields))
+    rows, curves, errors = [], [], {}
     with track("Scoring samplers", len(methods)) as advance:
         for name, method in methods.items():
-            scores[name] = score_method(task, method, threads, _CURVE_POINTS)
+            marks = rising_counts(method.learner.rule.steps, _CURVE_POINTS)
+            by_episode = np.array(method.score(test, episodes, marks))
+            scores = Scores(*by_episode.reshape(3, fields, -1, by_episode.shape[2]).mean(axis=2))
+            errors[name], polls = scores.error[:, -1], scores.polls.mean(axis=0)
+            rmse, low, high = task.scale * np.sqrt(np.maximum(mean_interval(scores.error), 0))
+            curves.append({"method": name, "polls": polls, "rmse": rmse, "low": low, "high": high})
+            cost = mean_interval(scores.cost(task.poll_cost))
+            rows.append((name, polls[-1], rmse[-1], *cost, method.setting))
             advance(1)
-    curves = {name: _curve(task, name, scores[name]) for name in methods}
-    rows = []
-    for name, method in methods.items():
-        cost, low, high = map(float, mean_interval(scores[name].cost(task.poll_cost)))
-        end = curves[name].iloc[-1]
-        rows.append((name, end["polls"], end["rmse"], cost, low, high, method.setting))
-    columns = ["method", "polls", "rmse", "cost", "cost_low", "cost_high", "setting"]
-    table = pd.DataFrame(rows, columns=columns)
-    paths = pd.concat(curves.values(), ignore_index=True)
-    rule, width = task.learner.rule, task.learner.basis.width
-    resolved = {"steps": rule.steps, "step_size": rule.step_size, "width": width}
-    settings = task.settings.model_copy(update=resolved | {"poll_cost": task.poll_cost})
-    samplers = {name: method.sampler for name, method in methods.items()}
-    mixture, meta = samplers.get("mixture"), samplers.get("meta")
-    summary = table, paths, settings, mixture.rho if isinstance(mixture, Mixture) else None
-    if not isinstance(meta, MetaSampler):
-        return SamplerComparison(*summary)
-    policy = policy or SamplerPolicy(meta, settings.model_dump())
-    example = _example(task, meta, scores["meta"])
-    return SamplerComparison(*summary, policy, _rho(task, meta, threads), example)
-
-
-def _curve(task: Task, name: str, scores: Scores) -> pd.DataFrame:
-    rmse, low, high = task.scale * np.sqrt(np.maximum(mean_interval(scores.error), 0))
-    polls = scores.polls.mean(axis=0)
-    return pd.DataFrame({"method": name, "polls": polls, "rmse": rmse, "low": low, "high": high})
-
-
-def _rho(task: Task, meta: MetaSampler, threads: int | None) -> pd.DataFrame:
-    episodes = min(_RHO_EPISODES, task.settings.scoring_episodes)
-    blocks = map_episodes(
-        lambda trace, _: trace.rho, task.learner, meta, task.test, episodes, threads
+    resolved = {"steps": learner.rule.steps, "step_size": learner.rule.step_size}
+    resolved |= {"width": learner.basis.width, "poll_cost": task.poll_cost}
+    result = SamplerComparison(
+        pd.DataFrame(rows, columns=_COLUMNS),
+        pd.concat(map(pd.DataFrame, curves), ignore_index=True),
+        task.settings.model_copy(update=resolved),
+        methods["mixture"].sampler.rho if "mixture" in methods else None,
     )
-    rho, low, high = mean_interval(np.concatenate(blocks))
-    return pd.DataFrame({"step": np.arange(1, len(rho) + 1), "rho": rho, "low": low, "high": high})
-
-
-def _example(task: Task, meta: MetaSampler, scores: Scores) -> RebuiltField:
-    test, learner = task.test, task.learner
-    row = int(np.argsort(scores.error[:, -1])[len(scores.error) // 2])
-    trace = play(learner, meta, test.readings[[row]], test.seeds(row + 1)[[row]])
-    return RebuiltField(
-        positions=learner.positions,
-        truth=task.offset + task.scale * test.truth[row],
-        estimate=task.offset + task.scale * trace.estimates(learner)[0, -1],
-        polled=trace.drawn_mask(len(learner.positions))[0],
+    if "meta" not in methods:
+        return result
+    meta, episodes = methods["meta"].sampler, min(_RHO_EPISODES, task.settings.scoring_episodes)
+    rho, low, high = mean_interval(
+        map_episodes(lambda trace, _: trace.rho, learner, meta, test, episodes)
+    )
+    median = np.argsort(errors["meta"])[fields // 2]
+    trace = play(learner, meta, test.readings[[median]], test.seeds(fields)[[median]])
+    return replace(
+        result,
+        policy=policy or SamplerPolicy(meta, result.settings.model_dump()),
+        rho=pd.DataFrame({"step": np.arange(len(rho)) + 1, "rho": rho, "low": low, "high": high}),
+        example=RebuiltField(
+            learner.positions,
+            task.offset + task.scale * test.truth[median],
+            task.offset + task.scale * trace.estimates(learner)[0, -1],
+            trace.drawn_mask(len(learner.positions))[0],
+        ),
     )

@@ -9,14 +9,13 @@ from gymnasium import spaces
 from motewise._runtime.errors import InputError, unknown
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
+from motewise.sensing.learn_to_sense.budgeted import Poller
 from motewise.sensing.learn_to_sense.gateway import RICH_FEATURES, take_step
 from motewise.sensing.learn_to_sense.inputs import FieldMaker, build_task
-from motewise.sensing.learn_to_sense.online import Poller
 from motewise.sensing.learn_to_sense.samplers import Mixture, draw_mixture
-from motewise.sensing.learn_to_sense.tasks import draw_fields
+from motewise.sensing.learn_to_sense.tasks import PURPOSES, draw_fields
 
 Observation = dict[str, Any]
-_SPLITS = ("training", "validation", "test")
 _LARGEST = 1e30
 
 
@@ -45,20 +44,17 @@ class PollingEnv(gymnasium.Env[Observation, Any]):
         *,
         action: Literal["sensor", "rho"] = "sensor",
         field: FieldMaker | str | None = None,
-        devices: int | None = None,
-        seed: int | None = None,
         read: ReadOptions | None = None,
         **settings: Any,
     ) -> None:
         if action not in ("sensor", "rho"):
             raise InputError(unknown("action", action, ("sensor", "rho")))
-        main = {"devices": devices, "seed": seed}
-        settings |= {name: value for name, value in main.items() if value is not None}
-        self.task = build_task(sensors, readings, settings, False, read, None, field)
+        given = {name: value for name, value in settings.items() if value is not None}
+        self.task = build_task(sensors, readings, given, field, read=read)
         self._synthetic = readings is None and field is None
         self._poller = Poller(self.task.learner, Mixture())
+        self._gateway = self._poller.gateway
         count, centres = self.task.learner.matrix.shape
-        self._readings, self._loss = np.full(count, np.nan), 0.0
         self._playing = False
         self.action_space = spaces.Discrete(count) if action == "sensor" else spaces.Box(0, 1, (1,))
         self.observation_space = spaces.Dict(
@@ -75,13 +71,13 @@ class PollingEnv(gymnasium.Env[Observation, Any]):
         """Start on a new field."""
         super().reset(seed=seed)
         split, rng = (options or {}).get("fields", "training"), self.np_random
-        if split not in _SPLITS:
-            raise InputError(unknown("fields", str(split), _SPLITS))
+        if split not in PURPOSES:
+            raise InputError(unknown("fields", str(split), PURPOSES))
         if self._synthetic and split == "training":
-            self._readings = draw_fields(self.task.learner, self.task.settings, 1, rng)[1][0]
+            self._readings = draw_fields(self.task.learner, self.task.settings, 1, rng)[0][0]
         else:
             self._readings = rng.choice(getattr(self.task, split).readings)
-        self._poller.gateway.streams[:] = rng.integers(2**64, size=2, dtype=np.uint64)
+        self._gateway.streams[:] = rng.integers(2**64, size=2, dtype=np.uint64)
         self._poller.start(np.isfinite(self._readings))
         self._playing = True
         return self._observe()
@@ -90,7 +86,7 @@ class PollingEnv(gymnasium.Env[Observation, Any]):
         """Draw a sensor, poll it if it is new, and take one proximal step."""
         if not self._playing:
             raise gymnasium.error.ResetNeeded("call reset() to start an episode")
-        gateway, loss = self._poller.gateway, self._loss
+        gateway, loss = self._gateway, self._loss
         state = gateway.state[0]
         spent, sensor = int(state["spent"]), self._sensor(action)
         take_step(gateway, sensor, float(self._readings[sensor]), True)
@@ -104,11 +100,11 @@ class PollingEnv(gymnasium.Env[Observation, Any]):
             if self.action_space.contains(action):
                 return int(action)
         elif np.size(action) == 1 and 0 <= (rho := float(np.ravel(action)[0])) <= 1:
-            return draw_mixture(self._poller.gateway, rho)
+            return draw_mixture(self._gateway, rho)
         raise InputError(f"action {action!r} is not in {self.action_space}")
 
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
-        gateway, available = self._poller.gateway, np.isfinite(self._readings)
+        gateway, available = self._gateway, np.isfinite(self._readings)
         errors = np.nan_to_num(self._poller.estimate()) - self._readings
         self._loss = float(np.square(errors[available]).mean())
         observation = {

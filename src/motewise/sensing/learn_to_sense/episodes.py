@@ -1,8 +1,12 @@
-"""The one loop that runs every sampler, an episode being T steps on one field."""
+"""The one loop that runs every sampler, and the scores that it gives.
 
+An episode is T steps on one field.
+"""
+
+import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +14,7 @@ import numpy as np
 from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import specialised
 from motewise._runtime.errors import InputError
-from motewise._runtime.threads import checkpoint
+from motewise._runtime.threads import checkpoint, map_threads
 from motewise.sensing.learn_to_sense.basis import Basis
 from motewise.sensing.learn_to_sense.gateway import (
     DRAWS,
@@ -23,9 +27,12 @@ from motewise.sensing.learn_to_sense.gateway import (
     take_step,
 )
 from motewise.sensing.learn_to_sense.samplers import Sampler
+from motewise.streams import new_streams
 
 MAX_EPISODE_WORK = 10**10
-_CALL_WORK = 10**9
+CALL_WORK = 10**9
+"""The multiplications in one compiled call, after which Ctrl-C is heard."""
+_BLOCK = 16  # episodes
 
 
 @dataclass(frozen=True)
@@ -34,13 +41,10 @@ class Learner:
 
     positions: Floats
     basis: Basis
+    matrix: Array
+    """Phi at the sensors, as float32 of shape (n, K)."""
     rule: Rule
     oracle: bool = False
-
-    @cached_property
-    def matrix(self) -> Array:
-        """Phi at the sensors, as float32 of shape (n, K)."""
-        return self.basis.at(self.positions).astype(np.float32)
 
     @property
     def work(self) -> int:
@@ -73,10 +77,11 @@ class Trace(NamedTuple):
     levels: Floats
     """(E, S): the constant that is added to Phi w."""
 
-    def estimates(self, learner: Learner) -> Floats:
+    def estimates(self, learner: Learner, episodes: Any = ...) -> Floats:
         """The rebuilt field at every sensor, of shape (E, S, n)."""
-        flat = self.weights.reshape(-1, self.weights.shape[-1]) @ learner.matrix.T
-        return np.asarray(flat.reshape(*self.levels.shape, -1) + self.levels[..., None])
+        weights, levels = self.weights[episodes], self.levels[episodes]
+        flat = weights.reshape(levels.size, -1) @ learner.matrix.T
+        return np.asarray(flat.reshape(*levels.shape, -1) + levels[..., None])
 
     def drawn_mask(self, sensors: int) -> Bools:
         """(E, n): which sensors each episode drew."""
@@ -138,21 +143,22 @@ def play(
     """
     episodes, steps = len(readings), learner.rule.steps
     marks = np.array([steps]) if marks is None else marks
+    by_step, by_mark = (episodes, steps), (episodes, len(marks))
     trace = Trace(
-        marks=marks,
-        drawn=np.empty((episodes, steps), np.int64),
-        polls=np.empty((episodes, steps), np.int64),
-        rho=np.empty((episodes, steps)),
-        corrections=np.empty((episodes, steps)),
-        features=np.empty((episodes, steps, RICH_FEATURES), np.float32),
-        weights=np.empty((episodes, len(marks), learner.matrix.shape[1]), np.float32),
-        levels=np.empty((episodes, len(marks))),
+        marks,
+        np.empty(by_step, np.int64),
+        np.empty(by_step, np.int64),
+        np.empty(by_step),
+        np.empty(by_step),
+        np.empty((*by_step, RICH_FEATURES), np.float32),
+        np.empty((*by_mark, len(learner.basis.centres)), np.float32),
+        np.empty(by_mark),
     )
     loop = specialised(_play, type(sampler), allocates=False)
     gateway = new_gateway(learner.matrix, learner.rule)
     readings, seeds = np.array(readings, np.float64, order="C"), np.array(seeds, order="C")
     inputs = (sampler, gateway, readings, np.isfinite(readings), seeds, learner.oracle, trace)
-    block = math.ceil(_CALL_WORK / learner.work) if isinstance(sampler, tuple) else 1
+    block = math.ceil(CALL_WORK / learner.work) if isinstance(sampler, tuple) else 1
     for first in range(0, episodes, block):
         checkpoint()
         if not loop(*inputs, first, min(first + block, episodes)):
@@ -161,3 +167,96 @@ def play(
                 f"from 0 to {readings.shape[1] - 1}"
             )
     return trace
+
+
+class Fields(NamedTuple):
+    """`readings` and the noiseless `truth`, each (fields, n). A history is its own truth."""
+
+    readings: Floats
+    truth: Floats
+    seed: int
+    purpose: str
+    threads: int | None = None
+    """The threads on which episodes are played, which change no result."""
+
+    def seeds(self, episodes: int) -> Streams:
+        """Each episode's two seeds, which are the same for every sampler."""
+        return new_streams(2 * episodes, self.seed, "sampling", self.purpose).reshape(-1, 2)
+
+    def rows(self, episodes: int) -> Ints:
+        """Each episode's field: spread evenly over the fields, repeating them if they are few."""
+        return np.arange(episodes) * len(self.readings) // episodes
+
+
+class Scores(NamedTuple):
+    """Each is (episodes, marks): polls, the loss L, and the mean squared error from the truth."""
+
+    polls: Floats
+    loss: Floats
+    error: Floats
+
+    def cost(self, poll_cost: float) -> Floats:
+        """J = L(w_T) + mu |O_T| for each episode."""
+        return self.loss[:, -1] + poll_cost * self.polls[:, -1]
+
+
+def mean_square(estimates: Floats, targets: Floats) -> Floats:
+    """(E, S): the mean squared gap between estimates (E, S, n) and targets (E, n) with gaps."""
+    known = np.isfinite(targets)[:, None]
+    gaps = np.where(known, estimates - targets[:, None], 0.0)
+    return np.asarray(np.einsum("esn,esn->es", gaps, gaps) / known.sum(axis=-1))
+
+
+def map_episodes(
+    summarise: Callable[[Trace, Ints], Array],
+    learner: Learner,
+    sampler: Sampler,
+    fields: Fields,
+    episodes: int,
+    marks: Ints | None = None,
+) -> Array:
+    """Play episodes in blocks, and join the summaries of each block's trace and field rows."""
+    rows, seeds = fields.rows(episodes), fields.seeds(episodes)
+
+    def play_block(first: int) -> Array:
+        block = slice(first, first + _BLOCK)
+        own = copy.deepcopy(sampler)  # a user's sampler may keep state
+        trace = play(learner, own, fields.readings[rows[block]], seeds[block], marks)
+        return summarise(trace, rows[block])
+
+    # Plain Python gains nothing from threads, and may draw from a global generator.
+    threads = fields.threads if isinstance(sampler, tuple) else 1
+    return np.concatenate(map_threads(play_block, range(0, episodes, _BLOCK), threads))
+
+
+class Method(NamedTuple):
+    """A sampler and the learner that it drives, or else a way to `solve` whole fields."""
+
+    learner: Learner
+    sampler: Any
+    setting: str = ""
+    solve: Callable[[Floats], tuple[Floats, Array]] | None = None
+    """From readings (fields, n) to estimates (fields, n) and polls (fields)."""
+
+    def score(self, fields: Fields, episodes: int, marks: Ints | None = None) -> Scores:
+        """A row for each episode, or for each field that is solved.
+
+        An oracle is charged only for the sensors that it draws.
+        """
+
+        def errors(estimates: Floats, rows: Ints) -> list[Floats]:
+            return [mean_square(estimates, goal[rows]) for goal in (fields.readings, fields.truth)]
+
+        def summarise(trace: Trace, rows: Ints) -> Floats:
+            polls = trace.polls[:, trace.marks - 1]
+            if self.learner.oracle:
+                firsts = (np.sort(np.unique(drawn, return_index=True)[1]) for drawn in trace.drawn)
+                polls = np.array([np.searchsorted(first, trace.marks) for first in firsts])
+            return np.stack([polls, *errors(trace.estimates(self.learner), rows)], axis=1)
+
+        if self.solve:
+            rows = np.unique(fields.rows(episodes))
+            estimates, polls = self.solve(fields.readings[rows])
+            return Scores(polls[:, None], *errors(estimates[:, None], rows))
+        scores = map_episodes(summarise, self.learner, self.sampler, fields, episodes, marks)
+        return Scores(*np.ascontiguousarray(scores.swapaxes(0, 1)))

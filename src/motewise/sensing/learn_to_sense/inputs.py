@@ -1,6 +1,7 @@
 """From a user's tables and settings to the task that Learn to Sense is trained and scored on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,11 @@ from motewise._runtime.plugins import UserCode
 from motewise._runtime.progress import log
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
-from motewise.files.readings import held, read_network, read_one_quantity
+from motewise.files.readings import only_quantity, read_rounds
 from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
+from motewise.sensing.learn_to_sense import tasks
 from motewise.sensing.learn_to_sense.settings import SamplerSettings, sized_settings
-from motewise.sensing.learn_to_sense.tasks import (
-    Task,
-    cube_positions,
-    field_counts,
-    history_task,
-    require_room,
-    scaled_task,
-    synthetic_task,
-    usable_rounds,
-)
 from motewise.streams import generator
 
 FieldMaker = Callable[[Floats, np.random.Generator], ArrayLike]
@@ -42,11 +34,11 @@ def build_task(
     sensors: Source | None,
     readings: Readings | None,
     given: Mapping[str, Any],
-    quick: bool,
-    read: ReadOptions | None,
-    threads: int | None,
-    field: FieldMaker | str | None = None,
-) -> Task:
+    field: FieldMaker | str | None,
+    quick: bool = False,
+    read: ReadOptions | None = None,
+    threads: int | None = None,
+) -> tasks.Task:
     """Built-in or a user's fields, in the unit cube or on a layout; or a history split in time."""
     settings = sized_settings(given, quick)
     if field is not None and readings is not None:
@@ -58,7 +50,8 @@ def build_task(
         raise InputError(f"setting {replaced[0]} is for synthetic data, which yours replace")
     table = None
     if readings is not None:
-        table, readings = read_network(sensors, readings, read)
+        table, quantities = read_rounds(sensors, readings, read)
+        history = only_quantity(quantities)
     elif sensors is not None:
         table = read_sensors(sensors, read)
         require_positions(table, "Learn to Sense without readings")
@@ -67,35 +60,30 @@ def build_task(
     if count < 2:
         raise InputError("Learn to Sense needs at least 2 sensors")
     settings, positions = sized_settings(given, quick, count), _positions(table)
-    if readings is not None:
-        rounds = held(read_one_quantity(readings)).to_numpy(float)
-        return _history_task(settings, positions, usable_rounds(rounds), threads)
-    if field is None:
-        return synthetic_task(settings, positions)
-    positions = cube_positions(settings) if positions is None else positions
-    splits = _own_fields(field, positions, settings)
-    return scaled_task(settings, positions, splits[0], splits, settings.noise, None, threads)
-
-
-def _history_task(
-    settings: SamplerSettings, positions: Floats | None, rounds: Floats, threads: int | None
-) -> Task:
+    if field is not None:
+        positions = tasks.cube_positions(settings) if positions is None else positions
+        splits = _own_fields(field, positions, settings)
+        return tasks.scaled_task(
+            settings, positions, splits[0], splits, settings.noise, None, threads
+        )
+    if readings is None:
+        return tasks.synthetic_task(settings, positions, None, threads)
+    rounds = tasks.usable_rounds(history.held().to_numpy(float))
     if len(rounds) < 2:
         raise InputError(
             f"the readings have {len(rounds)} round(s) with two sensors or more; Learn to Sense "
             "needs at least one to train on and a later one to score on"
         )
     split = int(np.clip(settings.history_share * len(rounds), 1, len(rounds) - 1))
+    later = len(rounds) - split
     log.info(
-        "Learn to Sense trains on the first %s rounds and is scored on %s of the %s later ones",
-        f"{split:,}",
-        f"{min(settings.fields, len(rounds) - split):,}",
-        f"{len(rounds) - split:,}",
+        f"Learn to Sense trains on the first {split:,} rounds and is scored on "
+        f"{min(settings.fields, later):,} of the {later:,} later ones"
     )
     if positions is None:
         log.info("Positions are missing, so sensors that read alike are taken to be near.")
         positions = inferred_positions(rounds[:split])
-    return history_task(settings, positions, rounds[:split], rounds[split:], None, threads)
+    return tasks.history_task(settings, positions, rounds[:split], rounds[split:], None, threads)
 
 
 def _positions(sensors: pd.DataFrame | None) -> Floats | None:
@@ -128,16 +116,21 @@ def _own_fields(
     name = getattr(make, "__name__", "field")
 
     def draw(purpose: str, number: int) -> Floats:
-        try:
-            rng = generator(settings.seed, "own field", purpose, number)
+        rng = generator(settings.seed, "own field", purpose, number)
+        with failures_of(f"{name}(positions, rng)"):
             values = np.array(make(positions.copy(), rng), float)
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise InputError(f"{name}(positions, rng) failed: {cause}") from error
         if values.shape != (len(positions),) or not np.isfinite(values).all():
             raise InputError(f"{name} must return a finite number for each of the positions")
         return values
 
-    counts = field_counts(settings)
-    require_room(max(counts.values()), len(positions))
+    counts = tasks.field_counts(settings, len(positions))
     return [np.array([draw(use, at) for at in range(count)]) for use, count in counts.items()]
+
+
+@contextmanager
+def failures_of(call: str, where: str = "") -> Iterator[None]:
+    """A block that runs a user's code, and names the `call` if that raises."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{call} failed{where}: {type(error).__name__}: {error}") from error

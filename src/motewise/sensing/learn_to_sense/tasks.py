@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import starmap
 
 import numpy as np
 
@@ -14,19 +15,20 @@ from motewise.sensing.learn_to_sense.basis import (
     spacing,
     spread_centres,
 )
-from motewise.sensing.learn_to_sense.episodes import MAX_EPISODE_WORK, Learner
+from motewise.sensing.learn_to_sense.episodes import MAX_EPISODE_WORK, Fields, Learner, Method
 from motewise.sensing.learn_to_sense.gateway import Rule
-from motewise.sensing.learn_to_sense.samplers import Mixture, Sampler
-from motewise.sensing.learn_to_sense.scoring import Fields, score
+from motewise.sensing.learn_to_sense.samplers import Mixture
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 from motewise.streams import generator
 
+PURPOSES = ("training", "validation", "test")
 _MOST_TRAINING_FIELDS = 1000
 _MOST_FIELD_CELLS = 50_000_000
 _WIDTH_FACTORS = (0.2, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 4.0)
 _STEP_SIZES = (0.1, 0.3, 0.03)
 _SHARES_POLLED = (0.3, 0.15, 0.6, 0.9)
 _MOST_TUNING_EPISODES = 64
+_LEAST_POLL_COST = 2.5e-4
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,25 @@ class Task:
 
     @property
     def poll_cost(self) -> float:
-        """mu."""
-        return _poll_cost(self.settings, self.learner)
+        """The paper's mu."""
+        # Real fields are rougher: at the synthetic price, it is cheapest to poll nearly everyone.
+        price_of_all = 1.0 if self.learner.rule.centred else 0.25
+        usual = max(price_of_all / len(self.learner.positions), _LEAST_POLL_COST)
+        return usual if self.settings.poll_cost is None else self.settings.poll_cost
 
-    def validation_cost(
-        self, learner: Learner, sampler: Sampler, episodes: int, threads: int | None
-    ) -> float:
-        """The mean of J on the validation fields."""
-        scores = score(learner, sampler, self.validation, episodes, threads)
+    def cost(self, method: Method, episodes: int = 0) -> float:
+        """The mean of J on the validation fields, by default over `validation_episodes`."""
+        scores = method.score(self.validation, episodes or self.settings.validation_episodes)
         return float(scores.cost(self.poll_cost).mean())
+
+    def cheapest(self, grid: Sequence[Method]) -> Method:
+        """The method of the least cost, among those along a fine grid of one setting.
+
+        Every fourth is tried on a few episodes, then all near the best on all episodes.
+        """
+        few = max(4, self.settings.validation_episodes // 4)
+        coarse = min(range(0, len(grid), 4), key=lambda at: self.cost(grid[at], few))
+        return min(grid[max(0, coarse - 3) : coarse + 4], key=self.cost)
 
 
 def cube_positions(settings: SamplerSettings) -> Floats:
@@ -62,7 +74,10 @@ def cube_positions(settings: SamplerSettings) -> Floats:
 
 
 def synthetic_task(
-    settings: SamplerSettings, positions: Floats | None = None, budget: int | None = None
+    settings: SamplerSettings,
+    positions: Floats | None = None,
+    budget: int | None = None,
+    threads: int | None = None,
 ) -> Task:
     """Sparse fields in the learner's own basis, on `positions` (n, d) or in the unit cube."""
     if positions is None:
@@ -73,43 +88,34 @@ def synthetic_task(
     learner = _learner(settings, positions, basis, budget, centred=budget is not None)
 
     def fields(purpose: str, count: int) -> Fields:
-        rng = generator(settings.seed, "fields", purpose)
-        truth, readings = draw_fields(learner, settings, count, rng)
-        return Fields(readings, truth, settings.seed, purpose)
+        drawn = draw_fields(learner, settings, count, generator(settings.seed, "fields", purpose))
+        return Fields(*drawn, settings.seed, purpose, threads)
 
-    training, validation, test = (fields(*split) for split in field_counts(settings).items())
+    training, validation, test = starmap(fields, field_counts(settings, len(positions)).items())
     return Task(settings, learner, training, validation, test)
 
 
-def field_counts(settings: SamplerSettings) -> dict[str, int]:
-    """The fields to draw, by purpose."""
+def field_counts(settings: SamplerSettings, sensors: int) -> dict[str, int]:
+    """The fields to draw, by purpose. More than fit in memory are refused."""
     training = min(max(settings.updates, 1), _MOST_TRAINING_FIELDS)
-    return {
-        "training": training,
-        "validation": settings.validation_episodes,
-        "test": settings.fields,
-    }
-
-
-def require_room(count: int, sensors: int) -> None:
-    """Refuse more fields than fit in memory."""
-    if count * sensors > _MOST_FIELD_CELLS:
+    counts = training, settings.validation_episodes, settings.fields
+    if max(counts) * sensors > _MOST_FIELD_CELLS:
         raise InputError(
-            f"{count:,} fields of {sensors:,} sensors is more than the limit of "
+            f"{max(counts):,} fields of {sensors:,} sensors is more than the limit of "
             f"{_MOST_FIELD_CELLS:,} readings; lower fields or validation_episodes"
         )
+    return dict(zip(PURPOSES, counts, strict=True))
 
 
 def draw_fields(
     learner: Learner, settings: SamplerSettings, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """True fields of RMS 1 and their noisy readings, each (count, n)."""
-    sensors, centres = learner.matrix.shape
-    require_room(count, sensors)
+    """Noisy readings, and the true fields of RMS 1 behind them, each (count, n)."""
+    centres = len(learner.basis.centres)
     active = rng.permuted(np.tile(np.arange(centres), (count, 1)), axis=1) < settings.active_centres
     truth = (active * rng.standard_normal((count, centres))) @ learner.matrix.T
     truth /= np.maximum(np.sqrt(np.square(truth).mean(axis=1, keepdims=True)), 1e-30)
-    return truth, truth + settings.noise * rng.standard_normal(truth.shape)
+    return truth + settings.noise * rng.standard_normal(truth.shape), truth
 
 
 def usable_rounds(rounds: Floats) -> Floats:
@@ -149,53 +155,30 @@ def scaled_task(
         scale = abs(offset) or 1.0
 
     def fields(purpose: str, values: Floats) -> Fields:
-        readings = truth = (values - offset) / scale
-        if noise:
-            rng = generator(settings.seed, "noise", purpose)
-            readings = truth + noise * rng.standard_normal(truth.shape)
-        return Fields(readings, truth, settings.seed, purpose)
+        truth, rng = (values - offset) / scale, generator(settings.seed, "noise", purpose)
+        readings = truth + noise * rng.standard_normal(truth.shape) if noise else truth
+        return Fields(readings, truth, settings.seed, purpose, threads)
 
-    training, validation, test = map(fields, field_counts(settings), splits)
-    learner = _tuned_learner(settings, positions, validation, budget, threads)
-    return Task(settings, learner, training, validation, test, offset, scale)
-
-
-def _tuned_learner(
-    settings: SamplerSettings,
-    positions: Floats,
-    fields: Fields,
-    budget: int | None,
-    threads: int | None,
-) -> Learner:
-    """The width and step size, unless set, that suit random polls and replay on these fields."""
+    # The width and step size, unless set, are those that suit random polls and replay.
     sensors = min(len(positions), 1000)
     counts = [budget] if budget else [max(2, round(share * sensors)) for share in _SHARES_POLLED]
     bases = _layout_bases(settings, positions, counts[0], _WIDTH_FACTORS)
     learners = [_learner(settings, positions, basis, budget, centred=True) for basis in bases]
-    given = "step_size" in settings.model_fields_set
-    sizes = [settings.step_size] if given else list(_STEP_SIZES)
-    episodes = min(settings.validation_episodes, _MOST_TUNING_EPISODES)
+    sizes = (settings.step_size,) if "step_size" in settings.model_fields_set else _STEP_SIZES
+    training, validation, test = map(fields, PURPOSES, splits)
+    task = Task(settings, learners[0], training, validation, test, offset, scale)
 
     @cache
     def cost(width: int, step_size: float, polls: int) -> float:
-        learner = learners[width].with_rule(step_size=step_size, budget=polls)
-        scores = score(learner, Mixture(1.0), fields, episodes, threads)
-        return float(scores.cost(_poll_cost(settings, learner)).mean())
+        method = Method(learners[width].with_rule(step_size=step_size, budget=polls), Mixture(1.0))
+        return task.cost(method, min(settings.validation_episodes, _MOST_TUNING_EPISODES))
 
     size, polls = sizes[0], counts[0]
     for _ in range(2):  # one setting at a time
         _, width = min((cost(each, size, polls), each) for each in range(len(learners)))
         _, polls = min((cost(width, size, each), each) for each in counts)
         _, size = min((cost(width, each, polls), each) for each in sizes)
-    return learners[width].with_rule(step_size=size)
-
-
-def _poll_cost(settings: SamplerSettings, learner: Learner) -> float:
-    if settings.poll_cost is not None:
-        return settings.poll_cost
-    # Real fields are rougher: at the synthetic price, it is cheapest to poll nearly everyone.
-    price_of_all = 1.0 if learner.rule.centred else 0.25
-    return max(price_of_all / len(learner.positions), 2.5e-4)
+    return replace(task, learner=learners[width].with_rule(step_size=size))
 
 
 def _thinned(rounds: Floats, most: int) -> Floats:
@@ -226,7 +209,7 @@ def _learner(
         unbiased=settings.unbiased,
         centred=centred,
     )
-    learner = Learner(positions, basis, rule)
+    learner = Learner(positions, basis, basis.at(positions).astype(np.float32), rule)
     if budget is None and replace(learner, oracle=True).work > MAX_EPISODE_WORK:
         raise InputError(
             f"{rule.steps:,} steps with {sensors:,} sensors and {len(basis.centres):,} centres "

@@ -1,57 +1,50 @@
 """REINFORCE for the meta-learner, and the search for the best fixed rho that it starts from."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.progress import Advance, track
 from motewise._runtime.threads import map_threads
-from motewise.sensing.learn_to_sense.episodes import Trace, play
+from motewise.sensing.fusion.perceptron import Adam
+from motewise.sensing.learn_to_sense.episodes import Method, Trace, mean_square, play
 from motewise.sensing.learn_to_sense.gateway import PAPER_FEATURES, RICH_FEATURES, SHUFFLE
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture
-from motewise.sensing.learn_to_sense.scoring import cheapest, mean_square
 from motewise.sensing.learn_to_sense.tasks import Task
 from motewise.streams import generator
 
-RHO_GRID = tuple(np.geomspace(1 / 512, 1, 45).tolist())
+_RHO_GRID = np.geomspace(1 / 512, 1, 45).tolist()
 """Each fixed rho is 15% above the one before."""
+_WHITENING_EPISODES = 8
 
 
-class _Run(NamedTuple):
-    first: MetaSampler
-    last: MetaSampler
+def best_mixture(task: Task) -> Method:
+    """The fixed rho with the least cost on the validation fields."""
+    return task.cheapest(
+        [Method(task.learner, Mixture(rho), f"rho {rho:.3g}") for rho in _RHO_GRID]
+    )
 
 
-def best_fixed_rho(task: Task, threads: int | None = None) -> float:
-    """The rho of `RHO_GRID` with the least cost on the validation fields."""
-
-    def cost(rho: float, episodes: int) -> float:
-        return task.validation_cost(task.learner, Mixture(rho), episodes, threads)
-
-    return cheapest(RHO_GRID, cost, task.settings.validation_episodes)
-
-
-def train(task: Task, first_rho: float, threads: int | None = None) -> MetaSampler:
+def train(task: Task, first_rho: float) -> MetaSampler:
     """Train from a constant `first_rho`, and keep the policy that validates best."""
-    settings = task.settings
+    settings, whitening = task.settings, _whitening(task, first_rho)
     with track("Training the meta-learner", settings.restarts * settings.updates) as advance:
-        runs = map_threads(
-            lambda restart: _reinforce(task, first_rho, restart, advance),
-            range(settings.restarts),
-            threads,
+        reinforce = partial(_reinforce, task, first_rho, whitening, advance)
+        firsts, lasts = zip(
+            *map_threads(reinforce, range(settings.restarts), task.training.threads), strict=True
         )
     # The constant policy that all start from competes too, so that training cannot do harm.
-    candidates = [runs[0].first, *(run.last for run in runs)]
-    episodes = settings.validation_episodes
-    return min(candidates, key=lambda p: task.validation_cost(task.learner, p, episodes, threads))
+    candidates: list[MetaSampler] = [firsts[0], *lasts]
+    return min(candidates, key=lambda policy: task.cost(Method(task.learner, policy)))
 
 
-def _reinforce(task: Task, first_rho: float, restart: int, advance: Advance) -> _Run:
-    """One training, on whitened features; the policies that it returns take raw ones."""
-    settings, fields = task.settings, task.training.readings
+def _reinforce(
+    task: Task, first_rho: float, whitening: Floats, advance: Advance, restart: int
+) -> tuple[MetaSampler, MetaSampler]:
+    """The policy before and after one training. It learns on whitened features, but takes raw."""
+    settings, learner, fields = task.settings, task.learner, task.training.readings
     rng = generator(settings.seed, "reinforce", restart)
-    whitening = _whitening(task, first_rho)
     units, inputs = settings.hidden_units, len(whitening)
     parameters = np.zeros(units * inputs + units + 1)
     hidden, output = parameters[: units * inputs].reshape(units, -1), parameters[units * inputs :]
@@ -63,48 +56,32 @@ def _reinforce(task: Task, first_rho: float, restart: int, advance: Advance) -> 
         raw = (hidden @ whitening).astype(np.float32)
         return MetaSampler(raw, output.astype(np.float32), settings.min_rho)
 
-    first, (mean, square) = policy(), np.zeros((2, len(parameters)))
-    order = rng.permutation(len(fields))
-    for update in range(settings.updates):
-        readings = np.tile(fields[order[update % len(order)]], (settings.episodes, 1))
+    # Discounting needs the loss at every step, which fits in memory an episode at a time.
+    marks = np.arange(learner.rule.steps) + 1 if settings.discount < 1 else None
+    blocks = [...] if marks is None else [[episode] for episode in range(settings.episodes)]
+    first, adam = policy(), Adam(parameters, settings.learning_rate, settings.updates)
+    for row in np.resize(rng.permutation(len(fields)), settings.updates):
         seeds = rng.integers(2**64, size=(settings.episodes, 2), dtype=np.uint64)
         # Episodes meet new sensors in one order, so that their returns differ by choice alone.
         seeds[:, SHUFFLE] = seeds[0, SHUFFLE]
-        current = policy()
-        marks = np.arange(1, task.learner.rule.steps + 1) if settings.discount < 1 else None
-        trace = play(task.learner, current, readings, seeds, marks)
-        losses = _losses(task, trace, readings)
+        current, field = policy(), fields[[row]]
+        trace = play(learner, current, field.repeat(len(seeds), axis=0), seeds, marks)
+        losses = np.vstack([mean_square(trace.estimates(learner, one), field) for one in blocks])
         returns = discounted_returns(
-            losses, trace.polls, task.poll_cost, settings.discount, np.nanmean(readings[0] ** 2)
+            losses, trace.polls, task.poll_cost, settings.discount, float(np.nanmean(field**2))
         )
         to_hidden, to_output = policy_gradient(current, trace, returns - returns.mean(axis=0))
-        gradient = np.concatenate([(to_hidden @ whitening.T).ravel(), to_output])
-        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2  # Adam
-        size = np.sqrt(square / (1 - 0.99 ** (update + 1))) + 1e-12
-        step = mean / (1 - 0.9 ** (update + 1)) / size
-        parameters += settings.learning_rate * (1 - update / settings.updates) * step
+        adam.descend(-np.append(to_hidden @ whitening.T, to_output))
         advance(1)
-    return _Run(first, policy())
-
-
-def _losses(task: Task, trace: Trace, readings: Floats) -> Floats:
-    """L at each mark, an episode at a time so that marks at every step fit in memory."""
-    if len(trace.marks) == 1:
-        return mean_square(trace.estimates(task.learner), readings)
-    singles = (
-        trace._replace(weights=weights[None], levels=levels[None])
-        for weights, levels in zip(trace.weights, trace.levels, strict=True)
-    )
-    return np.concatenate(
-        [mean_square(one.estimates(task.learner), readings[:1]) for one in singles]
-    )
+    return first, policy()
 
 
 def _whitening(task: Task, rho: float) -> Floats:
     """The affine map that gives each feature zero mean and unit variance under a fixed rho."""
     inputs = PAPER_FEATURES if task.settings.features == "paper" else RICH_FEATURES
-    readings = task.training.readings[task.training.rows(8)]
-    trace = play(task.learner, Mixture(rho), readings, task.training.seeds(8))
+    fields = task.training
+    rows, seeds = fields.rows(_WHITENING_EPISODES), fields.seeds(_WHITENING_EPISODES)
+    trace = play(task.learner, Mixture(rho), fields.readings[rows], seeds)
     seen = trace.features[..., :inputs].reshape(-1, inputs).astype(float)
     spread = np.maximum(seen.std(axis=0), 0.02)
     whitening = np.diag(np.append(1 / spread, 1.0))

@@ -1,7 +1,13 @@
-"""The rules that turn measurements, with their intervals, into verdicts."""
+"""The rules that turn measurements, with their intervals, into verdicts.
+
+The page of a reproduction gives the same rules in words.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.figure import Figure
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.intervals import mean_interval
@@ -10,29 +16,24 @@ HOLDS, PARTLY, FAILS, UNDECIDED = "holds", "partly holds", "does not hold", "und
 CLAIM, QUESTION, CORRECTION = "paper's claim", "our question", "our correction"
 TIE, CLOSE = 1.0, 5.0  # percentage points
 
-RULES = (
-    "Differences are in percentage points, taken run by run, with Student's 95% interval.",
-    f"A lead does not hold if its interval lies below {TIE:g} point, which is a tie or worse. "
-    "Otherwise it holds if the interval lies above 0.",
-    f"Two rates are alike if the interval of their difference lies within {CLOSE:g} points of 0, "
-    "and apart if it lies beyond that.",
-    "A quoted figure does not hold if the interval lies below half of it or above twice it. "
-    "Otherwise, with the interval above 0, it holds if the mean is within a quarter of it, and "
-    "partly holds if not. A percentage may mean points or a ratio; the reading nearer to the "
-    "paper's figure is judged.",
-    "Whatever the interval does not settle is undecided.",
-    "A claim of several parts holds if all do, and partly holds if some do and some do not. If a "
-    "part does not hold and no part does, neither does the claim.",
-    "Training has converged when the smoothed mean curve first comes within a point of its last "
-    "level. That interval is a bootstrap over runs.",
-)
-SAMPLER_RULES = (
-    "One sampler has the lower cost or error if its 95% interval lies below the other's. An "
-    "overlap is undecided.",
-    "A trend, or Lemma 1, holds if it does so in every part or on every network, and partly holds "
-    "if it does so in some.",
-    "A prediction of Lemma 2 holds if it is within 15% of the simulation's last step.",
-)
+
+class Claim(NamedTuple):
+    """A statement beside its measurement. Its `kind` says whose statement it is."""
+
+    claim: str
+    measured: str
+    verdict: str
+    kind: str = CLAIM
+    note: str = ""
+
+
+class Drawing(NamedTuple):
+    """A figure and its data, which are written to files that start with `stem`."""
+
+    stem: str
+    caption: str
+    figure: Figure
+    data: pd.DataFrame
 
 
 class Estimate(NamedTuple):
@@ -82,3 +83,13 @@ def combined(verdicts: Iterable[str]) -> str:
     if PARTLY in found or {HOLDS, FAILS} <= found:
         return PARTLY
     return FAILS if FAILS in found else UNDECIDED if UNDECIDED in found else HOLDS
+
+
+def lower(ours: Estimate, theirs: Estimate) -> str:
+    """Only intervals that lie apart settle which is the lower."""
+    return HOLDS if ours.high < theirs.low else FAILS if ours.low > theirs.high else UNDECIDED
+
+
+def all_hold(*parts: object) -> str:
+    """The verdict on a claim whose parts are each true or false."""
+    return combined(HOLDS if part else FAILS for part in parts)

@@ -1,10 +1,12 @@
-"""The plain rival: poll the same well-chosen sensors each time, and make one ridge solve."""
+"""The rivals that solve for a whole field: batch descent, and one ridge solve on fixed polls."""
 
 import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.compiling import kernel
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.learn_to_sense.episodes import Learner
+from motewise.sensing.learn_to_sense.episodes import CALL_WORK, Learner
+from motewise.sensing.learn_to_sense.gateway import shrink
 
 _CHOSEN_A_CENTRE = 4
 
@@ -37,7 +39,7 @@ def polling_order(learner: Learner, penalty: float) -> Ints:
 
 def ridge_estimates(
     learner: Learner, order: Ints, polls: int, penalty: float, readings: Floats
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Ints]:
     """Each field (fields, n) from the first `polls` sensors of `order` that are up, and its polls.
 
     w = (Phi_O' Phi_O + penalty I)^-1 Phi_O' y_O, over those sensors O.
@@ -55,4 +57,34 @@ def ridge_estimates(
         level = values.mean(axis=1, keepdims=True) if learner.rule.centred else 0.0
         normal = rows.T @ rows + penalty * np.eye(rows.shape[1])
         estimates[fields] = (basis @ np.linalg.solve(normal, rows.T @ (values - level).T)).T + level
-    return estimates, used.sum(axis=1).astype(float)
+    return estimates, used.sum(axis=1)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def _iterate(mixing: Floats, drive: Floats, threshold: float, weights: Floats, steps: int) -> None:
+    """w <- shrink(mixing w + drive, threshold), `steps` times."""
+    moved = np.empty_like(weights)
+    for _ in range(steps):
+        for row in range(len(weights)):
+            total = drive[row]
+            for column in range(len(weights)):
+                total += mixing[row, column] * weights[column]
+            moved[row] = total
+        for row in range(len(weights)):
+            weights[row] = shrink(moved[row], threshold)
+
+
+def batch_estimate(learner: Learner, readings: Floats) -> Floats:
+    """The field (n) after T full-gradient steps, each of the best constant size, 1 / |H|."""
+    known, rule = np.isfinite(readings), learner.rule
+    level = readings[known].mean() if rule.centred else 0.0
+    rows = learner.matrix[known].astype(float)
+    hessian = 2 * rows.T @ rows / len(rows)
+    step_size = 1 / max(np.linalg.eigvalsh(hessian)[-1], 1e-30)
+    mixing = np.eye(len(hessian)) - step_size * hessian
+    drive = step_size * 2 * rows.T @ (readings[known] - level) / len(rows)
+    weights, block = np.zeros(len(hessian)), CALL_WORK // hessian.size
+    for done in range(0, rule.steps, block):
+        checkpoint()
+        _iterate(mixing, drive, step_size * rule.sparsity, weights, min(block, rule.steps - done))
+    return np.asarray(learner.matrix @ weights + level)

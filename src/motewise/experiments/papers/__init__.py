@@ -1,0 +1,1 @@
+"""Each paper's figures and claims, and the rules by which a claim is judged."""

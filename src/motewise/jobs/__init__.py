@@ -1,1 +1,0 @@
-"""Names that the first release documented in this place."""
