@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from motewise._runtime.errors import InputError
-from motewise.files.formats import encoding
+from motewise.files.formats import delimited
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_readings, read_record
 
@@ -61,9 +61,10 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
-def test_spellings_give_the_clean_result(saved, text):
-    assert_same(read_readings(saved(text)), CLEAN)
-    assert_same(read_readings(saved(text), placed("001", "b")), CLEAN)
+def test_spellings_give_the_clean_result(saved, text, request):
+    title = {"named values": "temp", "german": "temperature (°C)"}.get(request.node.callspec.id)
+    assert_same(read_readings(saved(text)), CLEAN.rename_axis(columns=title))
+    assert_same(read_readings(saved(text), placed("001", "b")), CLEAN.rename_axis(columns=title))
 
 
 @pytest.mark.parametrize("frame", [CLEAN.reset_index(), long_form(CLEAN)], ids=["wide", "long"])
@@ -177,7 +178,7 @@ def test_the_result_may_be_changed_and_its_source_is_not(saved):
 
 
 def test_too_many_rows(saved, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_ROWS", 1)
+    monkeypatch.setattr(delimited, "MAX_ROWS", 1)
     with pytest.raises(InputError, match="more rows than the limit"):
         read_readings(saved(SPELLINGS["clean"]))
 

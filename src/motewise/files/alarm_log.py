@@ -1,20 +1,26 @@
-"""Alarm logs."""
+"""Alarm logs, and the journals that also record when alarms are cleared and acknowledged."""
 
+import numpy as np
 import pandas as pd
 
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_DEVICES, require_at_most
+from motewise._runtime.arrays import Bools
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.numbers import other_columns
+from motewise.files.parsing.numbers import other_columns, read_column
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.times import TIME_ROLES, read_times, time_columns
 from motewise.files.source import Source
 from motewise.files.vendors import wincc
-from motewise.files.vendors.journals import raised_alarms
 
 _ROLES = (*TIME_ROLES, "tag", "state")
+
+_RAISED = r"(active|activated|alarm|alm|raised?|came in|coming|incoming|on|set|gekommen)\b.*"
+_OVER = (
+    r"(clear(ed)?|inactive|rtn|return.*|normal|ok|went out|going|outgoing|off|reset|gegangen)\b.*"
+)
+_ACKNOWLEDGED = r"(ack|acked|acknowledged?|quittiert)"
+_PAIRED_SHARE = 0.75
 
 
 def read_alarm_log(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
@@ -27,27 +33,22 @@ def read_alarm_log(source: Source, read: ReadOptions | None = None) -> pd.DataFr
     >>> motewise.read_alarm_log(log)["tag"].tolist()
     ['a', 'b']
     """
-    table = with_index(open_table(source, "alarms", _ROLES, read))
-    if not len(table.cells):
-        raise InputError(f"{table.name} has no rows")
-    table = wincc.without_marks(table)
-    found = table.find(_ROLES)
+    table = with_index(open_table(source, "alarms", _ROLES, read)).with_roles(_ROLES)
+    table, found = wincc.without_marks(table), table.roles
     when = time_columns(table, found)
     tag = _tag_column(table, found, when)
     if found.get("state", tag) != tag:
         table = raised_alarms(table, found["state"], tag)
     table = table.keep(~table.rows_like(tag, ""), f"they have no tag in column {tag!r}")
-    codes, tags = table.labels(tag)
-    require_at_most(len(tags), MAX_DEVICES, f"tags in {table.name}")
-    times = read_times(table, when)
-    columns = {"time": times, "tag": pd.array(tags, dtype="str").take(codes)}
+    times, tags = read_times(table, when), table.ids(tag)
+    columns = {"time": times, "tag": tags.astype("str")}
     alarms = pd.DataFrame({**columns, **other_columns(table, [*when, tag], columns)})
     alarms = alarms.take(times.argsort(kind="stable")).reset_index(drop=True)
     if table.from_file:
         first, last = alarms["time"].iloc[[0, -1]]
         log.info(
-            f"Read {len(alarms):,} alarms of {len(tags):,} tags ({tag!r}) from {table.name}: "
-            f"{first} to {last}."
+            f"Read {len(alarms):,} alarms of {len(tags.categories):,} tags ({tag!r}) "
+            f"from {table.name}: {first} to {last}."
         )
     return alarms
 
@@ -62,3 +63,34 @@ def _tag_column(table: Table, found: dict[str, str], when: list[str]) -> str:
     if numbers_rows and "tag" not in table.read.columns:
         raise table.lacks("tag")
     return tag
+
+
+def raised_alarms(table: Table, state: str, tag: str) -> Table:
+    """Without the rows that clear or acknowledge an alarm."""
+    wincc = table.plain.get("stateafter")
+    rows = table.rows_like(wincc, "1") if wincc else _by_ignition(table)
+    rows = _by_words(table, state, tag) if rows is None else rows
+    return table if rows is None else table.keep(rows, "they do not raise an alarm")
+
+
+def _by_words(table: Table, state: str, tag: str) -> Bools | None:
+    raised, over = table.rows_like(state, _RAISED), table.rows_like(state, _OVER)
+    # A list with one row an alarm shows most of them as cleared; a journal raises each one too.
+    codes, tags = table.labels(tag)
+    raises, ends = (np.bincount(codes[rows], minlength=len(tags)) for rows in (raised, over))
+    if np.minimum(raises, ends).sum() < _PAIRED_SHARE * ends.sum() or not raised.any():
+        return None
+    return ~over & ~table.rows_like(state, _ACKNOWLEDGED)
+
+
+def _by_ignition(table: Table) -> Bools | None:
+    """The rows that raise an alarm and are not the gateway's own events; None for other tables."""
+    names = table.plain
+    if "eventtype" not in names or not names.keys() & {"eventtime", "eventflags"}:
+        return None
+    if not table.rows_like(names["eventtype"], r"\d").all():
+        return None
+    rows = table.rows_like(names["eventtype"], "0")
+    if "eventflags" in names:
+        rows &= np.nan_to_num(read_column(table, names["eventflags"])) % 2 == 0
+    return rows

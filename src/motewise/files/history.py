@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Array, Bools
-from motewise._runtime.limits import MAX_DEVICES, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
@@ -17,17 +16,16 @@ from motewise.files.parsing.columns import (
     sensor_columns,
     value_columns,
 )
-from motewise.files.parsing.numbers import written_unit
+from motewise.files.parsing.numbers import read_values, unit_of, with_unit_column, written_unit
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.series import Series, name_series, usual_unit
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.times import read_times, time_columns
-from motewise.files.parsing.values import read_values, unit_of, with_unit_column
 from motewise.files.source import Source
 from motewise.files.vendors.exports import as_plain_table
 from motewise.files.vendors.quality import quality_columns, without_bad
 from motewise.readings.error_codes import find_error_codes_long
-from motewise.readings.quantities import UNNAMED, Quantity, describe
+from motewise.readings.quantities import UNNAMED, Quantity, describe, from_title
 from motewise.readings.record import Measurements, Quality, Record, named_devices, samples
 from motewise.readings.steps import logged_on_change
 from motewise.readings.times import DAY, ascends, distinct, ticks
@@ -40,12 +38,14 @@ _STRAY_STEPS, _STRAY_SHARE, _LEAST_TIMES = 50, 0.02, 4
 
 def read_history(source: Source, known: Collection[str], read: ReadOptions) -> Record:
     """The record in a table, whose sensors are probably those `known`."""
-    if isinstance(source, pd.DataFrame) and "time" in known and source.index.dtype.kind == "M":
-        source = source.rename_axis(None)
+    title_above = None
+    if isinstance(source, pd.DataFrame):
+        title_above = source.columns.name
+        if "time" in known and source.index.dtype.kind == "M":
+            source = source.rename_axis(None)
     table = with_index(open_table(source, "readings", READING_ROLES, read))
     if not len(table.cells):
-        nothing = Measurements(Quantity(), pd.DatetimeIndex([]), np.arange(0), np.empty((0, 0)))
-        return Record(named_devices([]), {UNNAMED: nothing})
+        return _blank(pd.DatetimeIndex([]), title_above)
     table = as_plain_table(table, known)
     found, marks = find_columns(table, known), quality_columns(table, known)
     when = time_columns(table, found)
@@ -63,19 +63,28 @@ def read_history(source: Source, known: Collection[str], read: ReadOptions) -> R
             Series(title if title in known else name, "", unit or unit_of(table, title))
             for title, (name, unit) in zip(names, names_and_units(names), strict=True)
         ]
+        if any(stated_as := from_title(title_above)):
+            series = [Series(one.id, *stated_as) for one in series]
         table, bad = without_bad(table, marks, names)
+    if not names:
+        return _blank(times, title_above)
     values, codes = read_values(table, names)
-    stated = None
-    for quality, cells in (
-        (Quality.CODE, codes),
-        (Quality.BAD, np.isnan(values) if table.on_change else bad),
-    ):
-        if cells is not None:
-            stated = np.where(cells, np.int8(quality), 0 if stated is None else stated)
+    bad = np.isnan(values) if table.on_change else bad
+    stated = None if bad is None else bad * np.int8(Quality.BAD)
+    if codes is not None:
+        stated = np.where(codes, np.int8(Quality.CODE), 0 if stated is None else stated)
     whole = Measurements(Quantity(), times, group[:, None], values, stated)
     if (stray := _stray_rows(table, times)).any():
         whole = _part(whole, ~stray, slice(None))
     return _by_quantity(table, whole, name_series(series, known))
+
+
+def _blank(times: pd.DatetimeIndex, title: object) -> Record:
+    """The record of a frame with no rows or no sensors."""
+    name, unit = from_title(title)
+    none = np.empty((len(times), 0))
+    own = Measurements(describe(name or UNNAMED, unit), times, np.arange(0), none, polled=True)
+    return Record(named_devices([]), {own.quantity.name: own})
 
 
 def _long_series(
@@ -85,11 +94,8 @@ def _long_series(
     if len(names) == 1 and "unit" not in found and written_unit(table, names[0]):
         found["unit"] = f"unit of {names[0]}"
         table = with_unit_column(table, names[0], found["unit"])
-    group, ids = table.labels(found["id"])
-    if "" in ids:
-        raise table.error(np.argmax(group == ids.index("")), f"no id in column {found['id']!r}")
-    require_at_most(len(ids), MAX_DEVICES, f"ids in {table.name}")
-    groups = [Series(name) for name in ids]
+    ids = table.ids(found["id"])
+    group, groups = ids.codes, [Series(name) for name in ids.categories]
     for role in ("quantity", "unit"):
         if role in found and len(names) == 1:
             codes, words = table.labels(found[role])
@@ -116,10 +122,12 @@ def _long_series(
 
 def _stray_rows(table: Table, times: pd.DatetimeIndex) -> Bools:
     """The few rows whose year is corrupt, or whose clock had been reset."""
-    none = np.zeros(1, bool)
-    if np.ptp(clock := ticks(times)) < _STRAY_GAP or (not table.from_file and ascends(clock)):
-        return none
-    if np.abs(np.diff(clock)).max() < _STRAY_GAP:
+    none, clock = np.zeros(1, bool), ticks(times)
+    if (
+        np.ptp(clock) < _STRAY_GAP
+        or np.abs(np.diff(clock)).max() < _STRAY_GAP
+        or (not table.from_file and ascends(clock))
+    ):
         return none
     position, once = distinct(times)
     gaps = np.diff(moments := ticks(once))
@@ -153,9 +161,7 @@ def _part(whole: Measurements, rows: Bools | slice, columns: Bools | slice) -> M
 
 def _by_quantity(table: Table, whole: Measurements, series: list[Series]) -> Record:
     """The record of a whole table, in which `device` still holds each row's group."""
-    labels = np.array(series, object).reshape(-1, whole.values.shape[1], 3) if series else None
-    if labels is None:
-        return Record(named_devices([]), {UNNAMED: replace(whole, device=np.arange(0))})
+    labels = np.array(series, object).reshape(-1, whole.values.shape[1], 3)
     places, ids = pd.factorize(labels[..., 0].ravel())
     places, parts = places.astype(np.int32).reshape(labels.shape[:2]), {}
     for name in dict.fromkeys(one.quantity for one in series):

@@ -1,17 +1,13 @@
 """Tables that describe the radio network: gateways, measured links and walls."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_DEVICES, require_at_most
+from motewise._runtime.limits import MAX_DEVICES
 from motewise.files.formats.opening import open_table
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.numbers import read_numbers
+from motewise.files.parsing.numbers import read_column
 from motewise.files.parsing.positions import POSITION_ROLES, locate_points, read_lengths
 from motewise.files.parsing.table import Table
 from motewise.files.sensors import assemble, open_network, read_ids
@@ -19,8 +15,9 @@ from motewise.files.source import Source
 
 MAX_GATEWAYS, MAX_WALLS = 1_000, 100_000
 
-_ENDS = ("x1", "y1", "x2", "y2")
-_RSSI_DBM, _CHANNELS, _PERCENT = (-150, 30), (0, 26), 100
+_LINK, _ENDS = ("source", "target", "rssi"), ("x1", "y1", "x2", "y2")
+_PERCENT = 100
+_RANGES = {"rssi": (-150, 30), "channel": (0, 26), "pdr": (0, _PERCENT), "loss_db": (0, 150)}
 
 
 def read_gateways(
@@ -35,12 +32,11 @@ def read_gateways(
         id     x    y
     0  hub  10.0  5.0
     """
-    table, found = open_network(source, "gateways", ("id", *POSITION_ROLES), read)
-    require_at_most(len(table.cells), MAX_GATEWAYS, f"gateways in {table.name}")
-    columns = {"id": read_ids(table, found)}
-    if found.keys() - {"id"}:
-        columns |= locate_points(table, found, sensors)
-    return assemble(table, found, columns, "gateways")
+    table = open_network(source, "gateways", ("id", *POSITION_ROLES), read, MAX_GATEWAYS)
+    columns = {"id": read_ids(table)}
+    if table.roles.keys() - {"id"}:
+        columns |= locate_points(table, sensors)
+    return assemble(table, columns, "gateways")
 
 
 def read_links(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
@@ -53,23 +49,15 @@ def read_links(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
       source target  rssi
     0      a    hub -71.0
     """
-    table, found = _open(source, "links", ("source", "target", "rssi"), ("channel", "pdr"), read)
-    heard = ~np.isnan(read_numbers(table, [found["rssi"]])[:, 0])
-    table = table.keep(heard, "they have no rssi")
-    columns: dict[str, Any] = {}
-    for end in ("source", "target"):
-        codes, ids = table.labels(found[end])
-        if "" in ids:
-            raise table.error(np.argmax(codes == ids.index("")), f"a link has no {end}")
-        require_at_most(len(ids), MAX_DEVICES + MAX_GATEWAYS, f"ids in {table.name}")
-        columns[end] = pd.array(ids, dtype="str").take(codes)
-    columns["rssi"] = _within(table, found["rssi"], *_RSSI_DBM)
-    if "channel" in found:
-        columns["channel"] = _within(table, found["channel"], *_CHANNELS)
-    if "pdr" in found:
-        pdr = _within(table, found["pdr"], 0, _PERCENT)
+    roles = (*_LINK, "channel", "pdr")
+    table = open_table(source, "links", roles, read).with_roles(roles, _LINK)
+    table = table.keep(~np.isnan(read_column(table, table.roles["rssi"])), "they have no rssi")
+    most = MAX_DEVICES + MAX_GATEWAYS
+    columns = {end: table.ids(table.roles[end], most).astype("str") for end in _LINK[:2]}
+    columns |= _measures(table)
+    if (pdr := columns.get("pdr")) is not None:
         columns["pdr"] = pdr / _PERCENT if (pdr > 2).any() else np.minimum(pdr, 1)
-    return assemble(table, found, columns, "links")
+    return assemble(table, columns, "links")
 
 
 def read_walls(
@@ -82,47 +70,24 @@ def read_walls(
         x1   y1   x2   y2
     0  0.0  0.0  0.0  8.0
     """
-    table, found = _open(source, "walls", _ENDS, ("loss_db",), read)
-    require_at_most(len(table.cells), MAX_WALLS, f"walls in {table.name}")
-    names = [found[role] for role in _ENDS]
+    roles = (*_ENDS, "loss_db")
+    table = open_table(source, "walls", roles, read).with_roles(roles, _ENDS, MAX_WALLS)
+    names = [table.roles[role] for role in _ENDS]
     ends = read_lengths(table, names)
-    if not (finite := np.isfinite(ends)).all():
-        row, column = np.argwhere(~finite)[0]
-        raise table.error(row, f"{table.quote(row, names[column])} is not a coordinate")
-    columns = dict(zip(_ENDS, ends.T, strict=True))
-    if "loss_db" in found:
-        columns["loss_db"] = _within(table, found["loss_db"], 0, -_RSSI_DBM[0])
-    walls = assemble(table, found, columns, "walls")
+    table.refuse(~np.isfinite(ends), names, "is not a coordinate")
+    walls = assemble(table, dict(zip(_ENDS, ends.T, strict=True)) | _measures(table), "walls")
+    # Walls on floors that are all spelt unlike the sensors' would silently do nothing.
     if sensors is not None and "floor" in walls and "floor" in sensors:
-        _require_floors(table, walls["floor"], sensors["floor"])
+        floors = walls["floor"]
+        if floors.notna().all() and not floors.isin(sensors["floor"]).any():
+            raise table.error(0, f"no sensor is on the floor {floors[0]!r}, or on any other here")
     return walls
 
 
-def _open(
-    source: Source,
-    what: str,
-    needed: Sequence[str],
-    optional: Sequence[str],
-    read: ReadOptions | None,
-) -> tuple[Table, dict[str, str]]:
-    table = open_table(source, what, (*needed, *optional), read)
-    found = table.find((*needed, *optional))
-    if absent := [role for role in needed if role not in found]:
-        raise table.lacks(absent[0])
-    if not len(table.cells):
-        raise InputError(f"{table.name} has no rows")
-    return table, found
-
-
-def _within(table: Table, name: str, low: float, high: float) -> Floats:
-    numbers = read_numbers(table, [name])[:, 0]
-    if (wrong := (numbers < low) | (numbers > high)).any():
-        row = wrong.argmax()
-        raise table.error(row, f"{table.quote(row, name)} must be from {low} to {high}")
-    return numbers
-
-
-def _require_floors(table: Table, floors: "pd.Series[Any]", known: "pd.Series[Any]") -> None:
-    """Walls on floors that are all spelt unlike the sensors' would silently do nothing."""
-    if floors.notna().all() and not floors.isin(known).any():
-        raise table.error(0, f"no sensor is on the floor {floors.iloc[0]!r}, or on any other here")
+def _measures(table: Table) -> dict[str, Floats]:
+    """The table's columns of numbers that must lie in a known range."""
+    return {
+        role: read_column(table, table.roles[role], *ends)
+        for role, ends in _RANGES.items()
+        if role in table.roles
+    }

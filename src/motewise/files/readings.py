@@ -14,13 +14,13 @@ from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.progress import log
 from motewise.files.history import read_history
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.matching import match_ids
 from motewise.files.parsing.roles import ROLES
+from motewise.files.parsing.series import match_ids
 from motewise.files.parsing.text import as_text
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
-from motewise.readings.quantities import UNNAMED, Bounds, describe
-from motewise.readings.record import Measurements, Record, named_devices
+from motewise.readings.quantities import UNNAMED, Bounds, describe, title_of
+from motewise.readings.record import Record, named_devices
 from motewise.readings.rounds import Rounds
 from motewise.readings.steps import parse_step
 
@@ -35,9 +35,9 @@ def read_record(
 ) -> Record:
     """Every reading at its own time, with its quantity, unit and quality. Nothing is averaged.
 
-    Give a job this, and not a frame, to keep what a frame cannot say: names and units, a logger's
-    error codes, and that values were logged on change. With `sensors`, the devices are exactly its
-    ids, in its order. `bounds` replace the quantities' known ranges.
+    Give a job this, and not a frame, to keep what a frame cannot say: the readings between
+    rounds, a logger's error codes, and that values were logged on change. With `sensors`, the
+    devices are exactly its ids, in its order. `bounds` replace the quantities' known ranges.
 
     >>> import motewise, pandas as pd
     >>> rows = pd.DataFrame({"time": ["2024-01-31"], "id": "a", "air (°C)": 20.5, "co2": 600})
@@ -102,15 +102,19 @@ def read_quantities(
 ) -> dict[str, pd.DataFrame]:
     """A wide frame for each quantity, by name. All have the same times and ids.
 
+    A frame's `columns.name` says what it holds, so a job that is given the frame knows that too.
     `keep_codes` leaves error codes such as -999 among the readings.
 
     >>> import motewise, pandas as pd
     >>> rows = pd.DataFrame({"time": ["2024-01-31"], "id": "a", "air (°C)": 20.5, "co2": 600})
-    >>> list(motewise.read_quantities(rows))
-    ['air', 'co2']
+    >>> {name: frame.columns.name for name, frame in motewise.read_quantities(rows).items()}
+    {'air': 'air (°C)', 'co2': 'co2'}
     """
     quantities = _as_rounds(source, sensors, read or ReadOptions(), None)
-    return {name: _going(r, keep_codes) for name, r in quantities.items()}
+    return {
+        name: _going(rounds, keep_codes).rename_axis(columns=title_of(rounds.quantity))
+        for name, rounds in quantities.items()
+    }
 
 
 def joined(quantities: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -192,8 +196,7 @@ def _named(own: Any, name: str) -> Any:
     """`Measurements` or `Rounds` under a name, with the range that it implies."""
     if own.quantity.name == name:
         return own
-    values = own.values if isinstance(own, Measurements) else own.frame.to_numpy(float)
-    return replace(own, quantity=describe(name, own.quantity.unit).fitting(values))
+    return replace(own, quantity=describe(name, own.quantity.unit).fitting(own.values))
 
 
 def _chosen(

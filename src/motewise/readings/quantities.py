@@ -89,6 +89,7 @@ _DIFFERENCE = re.compile(r"delta|diff\w*|change|anomaly|offset|error|flux|rate|t
 _NEVER_NEGATIVE = ("concentration", "mass concentration", "light", "g/m3", "mg/l", "mg/kg", "ntu")
 """Measures, and units that have none."""
 
+_NO_UNIT = "no unit"
 _SAMPLE = 200_000
 
 _OVERSHOOT = 0.1
@@ -164,6 +165,24 @@ def describe(name: str, unit: str = "", bounds: Bounds | None = None) -> Quantit
     elif _plain(measure).replace("^", "") in _NEVER_NEGATIVE or (ends == _PERCENT and unit):
         ends = _POSITIVE
     return Quantity(name, unit, *ends, kind).within(bounds)
+
+
+def title_of(quantity: Quantity) -> str | None:
+    """What a frame's columns are called, so that `from_title` knows their quantity again.
+
+    >>> title_of(describe("co2", "ppm")), title_of(describe("co2")), title_of(describe("zinc"))
+    ('co2 (ppm)', 'co2', 'zinc (no unit)')
+    """
+    if quantity.unit or quantity.name in SUFFIXES:
+        return quantity.label
+    return None if quantity.name == UNNAMED else f"{quantity.name} ({_NO_UNIT})"
+
+
+def from_title(title: object) -> tuple[str, str]:
+    """The name and unit in a `title_of`. Both are empty for a title such as `id` or `room`."""
+    if found := re.fullmatch(r"(.+) \((.+)\)", str(title)):
+        return found[1], found[2].removeprefix(_NO_UNIT)
+    return str(title) if title in SUFFIXES else "", ""
 
 
 def quantity_of(readings: pd.DataFrame, bounds: Bounds | None = None) -> Quantity:

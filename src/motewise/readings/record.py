@@ -206,22 +206,20 @@ class Record:
     def _usual_step(self, times: pd.DatetimeIndex) -> steps.Step | None:
         """The length of a round, or None if the times are rounds already."""
         quantities = self.readings.values()
-        if not len(times):
+        if not any(own.values.size for own in quantities):
             return None
         moments, series = steps.sorted_once(times), (when for when, _ in samples(quantities))
         if all(own.on_change for own in quantities):
             return steps.step_of_changes(moments, series)
-        # How many sensors report at a time, and how many ever do, by the commonest quantity.
+        # The commonest quantity shows how many sensors report at a time, and how many ever do.
         own = max(quantities, key=lambda own: own.values.size)
-        if own.device.ndim > 1:
-            count = len(moments if own.times is times else steps.sorted_once(own.times))
-            per_time = len(own.times) / count
-            senders = np.count_nonzero(np.bincount(own.device[:, 0]))
-        else:
-            present = ~np.isnan(own.values[:: own.values.size // _SAMPLED_ROWS + 1])
-            per_time = present.sum() / max(present.any(axis=1).sum(), 1)
-            senders = max(present.any(axis=0).sum(), 1)
-        return steps.find_step(moments, series, per_time, 1 if own.polled else per_time / senders)
+        reports, rows = own.values.size, len(moments)
+        if own.device.ndim == 1:
+            heard = ~np.isnan(own.values)
+            reports, rows = int(np.count_nonzero(heard)), max(heard.any(axis=1).sum(), 1)
+        senders = 0 if own.polled else np.count_nonzero(np.bincount(own.device.ravel()))
+        share = reports / rows / senders if senders else 1
+        return steps.find_step(moments, series, reports / rows, share)
 
     def _gather(
         self, own: Measurements, moment: Array, rounds: pd.DatetimeIndex, resampled: bool

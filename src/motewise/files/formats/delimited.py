@@ -1,27 +1,36 @@
-"""Text files of separated cells."""
+"""Text files of separated cells: their encoding, their separator, and their ragged rows."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, read_csv
 from pyarrow.csv import ReadOptions as Blocks
 
+from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError
+from motewise._runtime.limits import MAX_ROWS
 from motewise._runtime.progress import log
-from motewise.files.formats.encoding import TextFile
-from motewise.files.formats.header import DATE, HEAD_ROWS, NUMBER, Header, Row, find_header
-from motewise.files.formats.schema import all_text, typed_readings
-from motewise.files.formats.separators import find_separator, is_aligned, is_spaced, split_line
-from motewise.files.options import ReadOptions
-from motewise.files.parsing.text import PADDING
+from motewise.files.formats.header import HEAD_ROWS, Header, Row, find_header
+from motewise.files.options import ReadOptions, several
+from motewise.files.parsing.numbers import is_no_value
+from motewise.files.parsing.roles import ROLES, plain_name
+from motewise.files.parsing.text import DATE, NUMBER, PADDING
 from motewise.files.vendors import wincc
+
+# A table has too few words to tell code pages apart: given a free choice, detectors take most
+# short Western files for Cyrillic or Chinese.
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_BLOCK_BYTES = 1 << 18
 
 _HEAD_BYTES = _LARGE_BYTES = 1 << 20
 _BLOCK_BYTES_A_COLUMN = 2048
@@ -29,6 +38,70 @@ _NARROW, _SAMPLED_ROWS = 20, 2000
 # A row ends at a line break that is outside quotes.
 _ROW = re.compile(rb'(?!\Z)(?:(?<![^,;|\s])"(?:[^"]+|"")*+"|[^\r\n"]+|")*+(?:\r\n|\r|\n|\Z)')
 _CLOCK = re.compile(r"\d\d?:\d\d.*")
+
+_QUOTED = re.compile(r'"[^"]*"')
+_NO_DECIMAL_MARK = re.compile(r"(?<!\d),|,(?!\d)|,[\d.]+,")
+_SAMPLE_ROWS = 12
+
+_WORDS = pa.dictionary(pa.int32(), pa.string())
+_USUAL_GAPS = (
+    *("", "-", "--", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "unavailable", "unknown"),
+    *("No Data", "Bad", "Bad Input", "I/O Timeout", "Comm Fail", "Shutdown", "Scan Off", "Error"),
+)
+_DECIMALS = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")
+_THOUSANDS = re.compile(r"[+-]?[1-9][.,]\d{3}")
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z?)")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """Text that can be read many times without being held in memory."""
+
+    name: str
+    source: Path | pa.Buffer
+    codec: str
+    lines: int
+    tail: bytes
+
+    @classmethod
+    def scan(cls, name: str, source: Path | pa.Buffer, encoding: str | None) -> Self:
+        """Check the number of rows, and find the encoding. Unicode files ignore `encoding`."""
+        lines, sample, tail = 0, b"", b""
+        with io.BufferedReader(pa.input_stream(source)) as file:
+            while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
+                if not sample and (not block.isascii() or b"\0" in block[:8]):
+                    sample = block
+                end, tail = ord("\n" if b"\n" in block else "\r"), block
+                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == end))
+                if lines > MAX_ROWS + 1:
+                    raise InputError(f"{name} has more rows than the limit of {MAX_ROWS:,}")
+        codec = _find_codec(sample, name, encoding) if sample else "utf-8"
+        tail = tail.replace(b"\0", b"")  # as in UTF-16
+        return cls(name, source, codec, lines + (not tail.endswith((b"\n", b"\r"))), tail)
+
+    def ends_with(self, lines: Sequence[str]) -> bool:
+        """Whether these are known to be the last lines."""
+        return self.tail.splitlines()[-len(lines) :] == [line.encode() for line in lines]
+
+    def open(self) -> pa.NativeFile:
+        """The text from its start."""
+        return pa.transcoding_input_stream(pa.input_stream(self.source), self.codec, "utf-8")
+
+
+def _find_codec(sample: bytes, name: str, encoding: str | None) -> str:
+    import chardet
+
+    choices = [*_UNICODE, encoding or "cp1252"]
+    try:
+        codec = chardet.detect(sample, max_bytes=len(sample), include_encodings=choices)["encoding"]
+    except ValueError:
+        raise InputError(f"unknown encoding {encoding!r}; give a name such as cp1251") from None
+    if codec is None:
+        raise InputError(f"{name} is not text, a workbook or Parquet")
+    if not (encoding or codec.lower().startswith("utf")):
+        advice = option("encoding", "NAME")
+        log.warning(f"{name} is read as {codec}; for another code page, add {advice}.")
+    return codec
 
 
 def read_delimited(
@@ -200,3 +273,104 @@ def _runs_on(cell: object, separator: str) -> bool:
     """Whether a cell has swallowed the rows after it."""
     _, *others = cell.splitlines() if isinstance(cell, str) and cell else [""]
     return bool(others) and all(separator in line for line in others if line)
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """The cells of one line."""
+    cells = next(csv.reader(io.StringIO(line, newline=""), delimiter=separator), [])
+    return [cell.strip(PADDING) for cell in cells]
+
+
+def find_separator(head: Sequence[str]) -> str:
+    """The separator of a file that starts with these lines."""
+    rows = [line.rstrip("\r\n").replace("\0", "") for line in head if line.strip()]
+    # Whole rows, since cut ones look ragged under the true separator.
+    sample = rows[-_SAMPLE_ROWS:]
+    bare = [_QUOTED.sub("", row) for row in sample]
+    # Dates, decimals and names hold commas and spaces, so any other mark in most rows comes first.
+    for marks in (";\t|", "," if any(map(_NO_DECIMAL_MARK.search, rows)) else ", ", " "):
+        if usual := [mark for mark in marks if 2 * sum(mark in row for row in bare) > len(bare)]:
+            break
+    if len(usual) < 2:
+        return next(iter(usual), ",")
+    from clevercsv import Detector
+
+    dialect = Detector().detect("\n".join(sample), delimiters=usual)
+    return (dialect and dialect.delimiter) or usual[0]
+
+
+def is_aligned(head: Sequence[str]) -> bool:
+    """Whether runs of spaces line columns up, and do not stand for empty cells."""
+    rows = [split_line(line, " ") for line in head if line.strip()]
+    even = len(set(map(len, rows))) == 1
+    return not (even and all(rows[0][1:]) and all(row[0] for row in rows[1:]))
+
+
+def is_spaced(head: Sequence[str], separator: str) -> bool:
+    """Whether a space comes between each separator and the quotes of the next cell."""
+    lines = [line.rstrip(PADDING + separator) for line in head if f'{separator} "' in line]
+    bare = (_QUOTED.sub("_", line) for line in lines)
+    return any(0 < line.count(separator) == line.count(f"{separator} ") for line in bare)
+
+
+def all_text(width: int, sample: Sequence[bytes], separator: str) -> ConvertOptions:
+    """Every column is text. Those that repeat themselves in `sample` store each word once."""
+    types = {str(at): pa.large_string() for at in range(width)}
+    mark = separator.encode()
+    rows = (row for line in sample if len(row := line.split(mark)) == width)
+    for at, column in enumerate(zip(*rows, strict=True)):
+        if 2 * len(set(column)) < len(column):
+            types[str(at)] = _WORDS
+    return ConvertOptions(column_types=types)
+
+
+def typed_readings(
+    text: ConvertOptions,
+    names: Row,
+    rows: Sequence[Row],
+    separator: str,
+    wanted: Collection[str],
+    read: ReadOptions,
+) -> ConvertOptions:
+    """`text`, but with numbers for the readings, and times in ISO 8601 or as whole numbers.
+
+    A later cell that fits no such type makes Arrow fail, so nothing is misread.
+    """
+    types, gaps, numeric = text.column_types, {*_USUAL_GAPS, *several(read.missing)}, {}
+    plain = [plain_name(name) for name in names]
+    # Beside a column of values, other numbers may be labels such as 001.
+    values = set(plain).intersection(ROLES["value"]) or set(plain).difference(wanted, [""])
+    for at, (name, cells) in enumerate(zip(plain, zip(*rows, strict=False), strict=False)):
+        if name in ROLES["time"] and (time := _ISO_TIME.fullmatch(cells[0])):
+            types[str(at)] = pa.timestamp("us", "UTC" if time[3] else None)
+        elif name in ROLES["time"] and cells[0].isdecimal():
+            types[str(at)] = pa.int64()
+        elif name in values and _holds_readings(cells, gaps):
+            numeric[str(at)] = cells
+    mark = _decimal_mark(list(numeric.values()), separator, read)
+    types |= dict.fromkeys(numeric, pa.float64() if mark else pa.int64())
+    return ConvertOptions(column_types=types, null_values=sorted(gaps), decimal_point=mark or ".")
+
+
+def _holds_readings(cells: Row, gaps: set[str]) -> bool:
+    """Whether a column starts with numbers or with words for none, which join the `gaps`."""
+    for cell in cells:
+        if NUMBER.fullmatch(cell):
+            return True
+        if cell not in gaps and not is_no_value(cell):
+            return False
+        gaps.add(cell)
+    return not any(cells)
+
+
+def _decimal_mark(columns: Sequence[Row], separator: str, read: ReadOptions) -> str | None:
+    """None if a mark could be grouping thousands. Then only whole numbers can be trusted."""
+    if read.decimal:
+        return "." if read.decimal == "point" else ","
+    clear = (_DECIMALS.fullmatch(cell) for cells in columns for cell in cells)
+    if found := next(filter(None, clear), None):
+        return found[1]
+    whole = any(cell.isdigit() for cells in columns for cell in cells)
+    if whole or any(all(map(_THOUSANDS.fullmatch, cells)) for cells in columns):
+        return None
+    return "," if separator == ";" else "."

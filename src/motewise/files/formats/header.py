@@ -6,15 +6,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from motewise.files.parsing.roles import ROLES, UNITS, plain_name, unit_symbol
+from motewise.files.parsing.text import DATE, NUMBER
 
 Row = Sequence[str]
 
 HEAD_ROWS = 200
-NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
-DATE = re.compile(
-    r"(\w+,? )?(\d{4}[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[-/.]\d\d?[-/.]\d\d?"
-    r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})(,?[ T]+\d\d?:.*)?"
-)
 
 
 @dataclass(frozen=True)

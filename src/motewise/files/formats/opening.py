@@ -1,32 +1,53 @@
-"""From a path or a frame to a `Table`."""
+"""From a path or a frame to a `Table`, without the rows and columns that are not its own."""
 
 import csv
+import io
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from motewise._runtime.advice import option
-from motewise._runtime.errors import InputError
+from motewise._runtime.arrays import Array
+from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_ROWS, require_at_most
 from motewise._runtime.progress import log
-from motewise.files.formats.delimited import read_delimited
-from motewise.files.formats.encoding import TextFile
-from motewise.files.formats.header import Header
-from motewise.files.formats.margins import filled, without_blanks, without_footer
+from motewise.files.formats.delimited import TextFile, read_delimited
+from motewise.files.formats.header import HEAD_ROWS, Header, count_names, find_header
 from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import UNNAMED, cell_text, tidy
+from motewise.files.parsing.text import (
+    INDEX,
+    PADDING,
+    UNNAMED,
+    cell_text,
+    filled,
+    tidy,
+    without_rows,
+)
 from motewise.files.source import Source
 
 MAX_FILE_BYTES = 4 * 2**30
 
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+# Columns that tell one kind of table from the others in a workbook.
+_TELLING = {name for role in ("time", "date", "x", "lon", "slot") for name in ROLES[role]}
+
+_SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|avg|mean):?", re.IGNORECASE)
+_REMARK = re.compile(
+    r"eof$|end of|exported|generated|printed|source:|notes?:|\(?\d+ (rows|records)", re.IGNORECASE
+)
+# These could be ids in a layout.
+_STATISTIC = re.compile(r"(min(imum)?|max(imum)?|median|count|std\.? ?(dev)?):?", re.IGNORECASE)
 
 
 def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOptions | None) -> Table:
@@ -61,7 +82,7 @@ def with_index(table: Table) -> Table:
     if index.name is None and index.nlevels == 1 and pd.api.types.is_integer_dtype(index):
         return table
     levels = {
-        UNNAMED + "index" if name is None else str(name): index.get_level_values(level)
+        INDEX if name is None else str(name): index.get_level_values(level)
         for level, name in enumerate(index.names)
         if name not in table.cells.columns
     }
@@ -94,8 +115,6 @@ def _from_file(path: Path, roles: Sequence[str], read: ReadOptions) -> Table:
         if signature == _PARQUET:
             return _from_frame(_read_parquet(stream, name), name, read, from_file=True)
         if signature in _WORKBOOKS:
-            from motewise.files.formats.workbook import read_workbook
-
             data, sheets = signature + stream.read(), several(read.sheet)
             table = _under_header(name, read, *read_workbook(data, name, wanted, timed, sheets))
         else:
@@ -161,3 +180,92 @@ def _unique(names: Collection[str]) -> tuple[list[str], dict[str, str]]:
     for at, name in enumerate(names):
         unique[f"{name} #{at + 1}" if name in unique else name] = name
     return list(unique), {new: old for new, old in unique.items() if new != old}
+
+
+def read_workbook(
+    data: bytes, name: str, wanted: Collection[str], timed: bool, chosen: Sequence[str]
+) -> tuple[Header, pd.DataFrame]:
+    """The header and the cells below it, indexed by row, of the one sheet that fits."""
+    sheets = _load_sheets(data, name, chosen)
+    headers = {
+        title: find_header(
+            [[cell_text(cell).strip(PADDING) for cell in row] for row in rows[:HEAD_ROWS]],
+            wanted,
+            timed,
+        )
+        for title, rows in sheets.items()
+    }
+    telling = _TELLING.intersection(wanted)
+    fitting = [title for title in sheets if count_names(headers[title].names or (), telling)]
+    titles = fitting or list(sheets)
+    if not titles:
+        raise InputError(f"{name} is empty")
+    advice = option("sheet", "NAME")
+    if len(titles) > 1:
+        raise InputError(f"{name} has the sheets {listed(titles)}; choose one with {advice}")
+    if len(sheets) > 1:
+        log.info(f"{name}: read the sheet {titles[0]!r}; choose another with {advice}.")
+    header, rows = headers[titles[0]], sheets[titles[0]]
+    cells = pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)
+    return header, cells.iloc[header.start :]
+
+
+def _load_sheets(data: bytes, name: str, chosen: Sequence[str]) -> dict[str, list[list[Any]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        titles = [title for title in book.sheet_names if title in chosen]
+        if chosen and not titles and len(book.sheet_names) > 1:
+            raise InputError(
+                f"{name} has no sheet {listed(chosen)}, only {listed(book.sheet_names)}"
+            )
+        sheets = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
+            for title in titles or book.sheet_names
+        }
+    except CalamineError as error:
+        raise InputError(f"{name} is not a workbook that can be read: {error}") from None
+    return {title: rows for title, rows in sheets.items() if rows}
+
+
+def without_blanks(cells: pd.DataFrame, headed: bool) -> pd.DataFrame:
+    """Without empty rows, and the copies of the header that joining files leaves."""
+    first = cells.iloc[:, 0]
+    blank = np.flatnonzero(~filled(first))
+    copies = (
+        np.flatnonzero(first == first.name) if headed and first.dtype.kind == "O" else blank[:0]
+    )
+    for name in cells.columns[1:] if len(blank) or len(copies) else ():
+        if len(blank):
+            blank = blank[~filled(_rows(cells[name], blank))]
+        if len(copies) and not name.startswith(UNNAMED):
+            copies = copies[_rows(cells[name], copies) == name]
+    return without_rows(cells, np.union1d(blank, copies))
+
+
+def _rows(column: pd.Series, rows: Array) -> pd.Series:
+    # Slicing first spares Arrow from joining all its blocks for the sake of the last few rows.
+    return column.iloc[int(rows[0]) : int(rows[-1]) + 1].take(rows - rows[0])
+
+
+def without_footer(name: str, cells: pd.DataFrame, timed: bool) -> pd.DataFrame:
+    """Without the totals and remarks below a table that has no empty rows."""
+    while len(cells) > 1:
+        first = next(text for _, column in cells.items() if (text := _last(column)))
+        if not (_SUMMARY.fullmatch(first) or (timed and _STATISTIC.fullmatch(first))):
+            lone = (
+                _REMARK.match(first)
+                and sum(bool(_last(column)) for _, column in cells.items()) == 1
+            )
+            if not lone:
+                break
+        log.warning(f"{name}: left out the row {first!r} below the table.")
+        cells = cells.iloc[:-1]
+    return cells
+
+
+def _last(column: pd.Series) -> str:
+    return cell_text(column.iloc[-1]).strip(PADDING)

@@ -10,13 +10,12 @@ from motewise._runtime.advice import column_option
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
-from motewise.files.formats.margins import filled
-from motewise.files.parsing.matching import matching
+from motewise.files.parsing.numbers import holds_numbers
 from motewise.files.parsing.roles import ROLES, plain_name
+from motewise.files.parsing.series import matching
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import UNNAMED, cell_text
+from motewise.files.parsing.text import INDEX, UNNAMED, cell_text, filled
 from motewise.files.parsing.times import TIME_ROLES
-from motewise.files.parsing.values import holds_numbers
 
 READING_ROLES = (*TIME_ROLES, "id", "value", "quality", "quantity", "unit")
 
@@ -31,7 +30,7 @@ _COUNTER = re.compile(r"#|\b(no|nr|num|count|sample|scan|sweep|seq|line|record)"
 def find_columns(table: Table, known: Collection[str]) -> dict[str, str]:
     """The columns by role. Only a long table has an `id`."""
     # A sensor may be called "time" only where the times are a frame's index.
-    placed = set(known) - (set() if UNNAMED + "index" in table.names else {"time"})
+    placed = set(known) - (set() if INDEX in table.names else {"time"})
     found = table.find(READING_ROLES, besides=placed)
     if not table.headed and not {"id", "value"} <= found.keys():
         raise InputError(

@@ -19,11 +19,11 @@ _FROM_MINUTES = (
 _SUFFIX = re.compile(
     r"(?:([ap])\.? ?m\.?)? *([a-z]+)? *(?:([+-])(\d\d?):?(\d\d)?)?(?: *(?:[a-z]+|\[.*\]))?"
 )
-_ZONE_HOURS = {
-    "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2,
-    "eet": 2, "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5,
-    "edt": -4, "mdt": -6, "pdt": -7,
+_ZONES = {
+    0: "z utc gmt wet", 1: "west cet mez", 2: "cest mesz eet", 3: "eest msk", 9: "jst kst",
+    10: "aest", 11: "aedt", -5: "est", -4: "edt", -6: "mdt", -7: "pdt",
 }  # fmt: skip
+_ZONE_HOURS = {name: hours for hours, names in _ZONES.items() for name in names.split()}
 """Abbreviations with one meaning. CST, IST, MST, PST, BST and their like have several."""
 _SELF_EVIDENT = (
     *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"),

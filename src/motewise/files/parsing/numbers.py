@@ -1,26 +1,28 @@
-"""Numbers as people and historians write them."""
+"""Numbers as people and historians write them: decimal marks, units, and words for none."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.extensions import ExtensionArray
 
 from motewise._runtime.advice import option
-from motewise._runtime.arrays import Array, Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.options import several
-from motewise.files.parsing.decimals import OTHER_MARK, find_decimal, holds
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import PADDING, as_text, cell_text, matches
-from motewise.readings.units import unit_after
+from motewise.files.parsing.text import NUMBER, PADDING, as_text, cell_text, matches
+from motewise.readings.error_codes import find_placeholders
+from motewise.readings.units import symbol_of, unit_after
 
 Spelt = Callable[[str], float] | None
 
@@ -37,6 +39,17 @@ _NO_VALUE = re.compile(
     r"|disconnected|out of|(over|under) ?(range|flow|ucl|lcl)|unit down|stale|uncertain|nodata"
     r"|calc|inactive|maintenance|calibrat\w*|fehler|ungültig|kein\w*)\b\D*",
     re.IGNORECASE,
+)
+
+MARKS = {"point": ".", "comma": ","}
+OTHER_MARK = {".": ",", ",": "."}
+
+_SAMPLE = 1000
+_EITHER_MARK = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GROUPED_OR_WHOLE = r"^[^.,]*$|" + _EITHER_MARK
+_LOOK_ALIKE = (
+    (r"^[+-]?[1-9][.,]\d{3}$", r"^[+-]?[1-9]\d\d?$"),
+    (r"^[+-]?[1-9]\d?[.,]\d{3}$", r"^[+-]?[1-9]\d\d$"),
 )
 
 
@@ -57,30 +70,29 @@ def read_numbers(table: Table, names: Sequence[str], spelt: Spelt = None) -> Flo
         numbers = cells[list(names)].to_numpy(float, copy=not own)
         numbers.setflags(write=True)
         return numbers
-    values = np.empty((len(names), len(cells)))
+    values = np.full((len(names), len(cells)), np.nan)
     texts: dict[int, pa.Array] = {}
     for at, name in enumerate(names):
-        values[at], text = _split_text(cells[name])
-        if text is not None:
-            unit = "" if spelt else written_unit(table, name)
-            texts[at] = pc.replace_substring(text, unit, "") if unit else text
+        if (column := cells[name]).dtype.kind in "fiub":
+            values[at] = column.to_numpy(float, na_value=np.nan)
+            continue
+        if column.dtype == object:  # a sheet's column may mix true numbers with text
+            numeric = np.array([isinstance(cell, Real) for cell in column], bool)
+            values[at, numeric], column = column[numeric], column.mask(numeric, "")
+        unit = "" if spelt else written_unit(table, name)
+        texts[at] = pc.replace_substring(as_text(column), unit, "") if unit else as_text(column)
     if texts and len(cells):
         parsed = _parse(table, [names[at] for at in texts], list(texts.values()), spelt)
-        for at, column in zip(texts, parsed, strict=True):
-            np.copyto(values[at], column, where=~np.isnan(column))
+        for at, numbers in zip(texts, parsed, strict=True):
+            np.copyto(values[at], numbers, where=~np.isnan(numbers))
     return values.T
 
 
-def _split_text(column: pd.Series) -> tuple[Array | float, pa.Array | None]:
-    """A column's true numbers, and its text, which a sheet or an object column may mix."""
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(float, na_value=np.nan), None
-    if column.dtype != object:
-        return np.nan, as_text(column)
-    cells = column.to_numpy()
-    numeric = np.array([isinstance(cell, float | int | np.number) for cell in cells], bool)
-    text = pa.array([cell_text(cell) for cell in np.where(numeric, "", cells)], pa.large_string())
-    return np.where(numeric, cells, np.nan).astype(float), text
+def read_column(table: Table, name: str, low: float = -np.inf, high: float = np.inf) -> Floats:
+    """One column as floats, which must lie from `low` to `high`."""
+    numbers = read_numbers(table, [name])[:, 0]
+    table.refuse((numbers < low) | (numbers > high), name, f"must be from {low} to {high}")
+    return numbers
 
 
 def _parse(table: Table, names: list[str], columns: list[pa.Array], spelt: Spelt) -> Floats:
@@ -92,11 +104,22 @@ def _parse(table: Table, names: list[str], columns: list[pa.Array], spelt: Spelt
     decimal = None if spelt else find_decimal(table, names, blocks)
     values = np.concatenate([_cast(block, decimal) for block in blocks])
     written = np.concatenate([np.asarray(pc.not_equal(block, "")) for block in blocks])
-    odd = np.isnan(values) & written
-    if odd.any():
-        words = pa.chunked_array(blocks).filter(odd).combine_chunks()
-        values[odd] = _read_words(table, names, words, np.flatnonzero(odd), decimal, spelt)
-    return values.reshape(len(names), len(table.cells))
+    # Cells that are no plain numbers repeat themselves, so each such word is read once.
+    odd = (np.isnan(values) & written).reshape(len(names), -1)
+    distinct = pa.chunked_array(blocks).filter(odd.ravel()).combine_chunks().dictionary_encode()
+    codes, words = np.asarray(distinct.indices), distinct.dictionary.to_pylist()
+    meanings, missing = np.empty(len(words)), several(table.read.missing)
+    for code, word in enumerate(words):
+        if (meaning := _read_word(word, decimal, spelt, missing)) is None:
+            odd[odd] = codes == code
+            advice = f"if it means no value add {option('missing', word[:60])}"
+            table.refuse(odd.T, names, f"is not a number; leave only the number, or {advice}")
+        meanings[code] = meaning
+    if (void := np.isnan(meanings)).any():
+        said = listed(compress(words, void))
+        log.info(f"{table.name}: {void[codes].sum():,} cells hold no value ({said}).")
+    values[odd.ravel()] = meanings[codes]
+    return values.reshape(odd.shape)
 
 
 def written_unit(table: Table, name: str) -> str:
@@ -105,31 +128,6 @@ def written_unit(table: Table, name: str) -> str:
         return ""
     cells = (cell_text(cell).strip() for cell in table.cells[name].iloc[:_UNIT_ROWS])
     return unit_after(next((cell for cell in cells if cell and not is_no_value(cell)), ""))
-
-
-def _read_words(
-    table: Table,
-    names: list[str],
-    cells: pa.Array,
-    places: Array,
-    decimal: str | None,
-    spelt: Spelt,
-) -> Floats:
-    """The cells that are not plain numbers. `places` counts down each column in turn."""
-    distinct = cells.dictionary_encode()
-    codes, words = np.asarray(distinct.indices), distinct.dictionary.to_pylist()
-    meanings = np.empty(len(words))
-    for code, word in enumerate(words):
-        if (meaning := _read_word(word, decimal, spelt, several(table.read.missing))) is None:
-            column, row = divmod(places[np.argmax(codes == code)], len(table.cells))
-            advice = "leave only the number, or if it means no value add "
-            advice += option("missing", word[:60])
-            raise table.error(row, f"{table.quote(row, names[column])} is not a number; {advice}")
-        meanings[code] = meaning
-    if (void := np.isnan(meanings)).any():
-        said = listed(compress(words, void))
-        log.info(f"{table.name}: {void[codes].sum():,} cells hold no value ({said}).")
-    return meanings.take(codes)
 
 
 def _cast(cells: pa.Array, decimal: str | None) -> Floats:
@@ -160,9 +158,7 @@ def _read_word(word: str, decimal: str | None, spelt: Spelt, missing: list[str])
     return None if np.isnan(value) else value
 
 
-def other_columns(
-    table: Table, used: Collection[str], reserved: Collection[str]
-) -> dict[str, ExtensionArray]:
+def other_columns(table: Table, used: Collection[str], reserved: Collection[str]) -> dict[str, Any]:
     """The columns with no role. A file's text becomes numbers where that loses nothing."""
     others = {}
     for name in (name for name in table.names if name not in used):
@@ -172,6 +168,125 @@ def other_columns(
             column = pd.Series(text, dtype=str).replace("", np.nan)
             if matches(text, _COUNT_OR_DECIMAL).all():
                 with suppress(InputError):
-                    column = pd.Series(read_numbers(table, [name])[:, 0])
+                    column = pd.Series(read_column(table, name))
         others[f"{name}_2" if name in reserved else name] = column.array.copy()
     return others
+
+
+def holds(cells: pa.Array, mark: str) -> bool:
+    """Whether a mark may be in the cells. Searching their bytes at once is quickest."""
+    return mark.encode() in cells.buffers()[2].to_pybytes()
+
+
+def find_decimal(table: Table, names: Sequence[str], blocks: Sequence[pa.Array]) -> str:
+    """The decimal mark of the columns `names`, whose cells follow each other in `blocks`."""
+    if table.read.decimal:
+        return MARKS[table.read.decimal]
+    marks = [mark for mark in OTHER_MARK if any(holds(block, mark) for block in blocks)]
+    usual = "," if table.separator == ";" else "."
+    beside_hundreds = marks == [usual] and _beside_hundreds(table, blocks, usual)
+    if not marks or (
+        marks == [usual] and table.separator in (",", ";", "") and not beside_hundreds
+    ):
+        return usual
+    shown: list[str] = []
+    for parts in () if beside_hundreds else _evidence(table, blocks, mixed=len(marks) > 1):
+        if shown := [mark for mark in OTHER_MARK if any(_shows(part, mark) for part in parts)]:
+            break
+    if len(shown) == 1:
+        return shown[0]
+    if marks != [usual] or beside_hundreds:
+        advice = f"name the decimal mark with {option('decimal', *MARKS)}"
+        doubtful = _cells_like(table, blocks, _EITHER_MARK).T
+        table.refuse(doubtful, names, f"may have decimals or group its thousands; {advice}")
+    return usual
+
+
+def _cells_like(table: Table, blocks: Sequence[pa.Array], form: str) -> Bools:
+    """(columns, rows)"""
+    return np.concatenate([matches(b, form) for b in blocks]).reshape(-1, len(table.cells))
+
+
+def _beside_hundreds(table: Table, blocks: Sequence[pa.Array], mark: str) -> bool:
+    """Whether `1,013` stands among `998`, and among no other number with a mark."""
+    # A glance at each block spares the search through a large file of ordinary decimals.
+    if len(blocks) > 1 and not any(matches(b[:_SAMPLE], _GROUPED_OR_WHOLE).all() for b in blocks):
+        return False
+    plausible = _cells_like(table, blocks, _GROUPED_OR_WHOLE).all(axis=1)
+    for forms in _LOOK_ALIKE:
+        has = np.array([_cells_like(table, blocks, form).any(axis=1) for form in forms]) & plausible
+        # Commas group so often that the next column's whole numbers count too.
+        if has.all(axis=0).any() or (mark == "," and plausible.all() and has.any(axis=1).all()):
+            return True
+    return False
+
+
+def _evidence(
+    table: Table, blocks: Sequence[pa.Array], mixed: bool
+) -> Iterator[Sequence[pa.Array]]:
+    """Cells to judge by: a few, unless both marks occur; then all; then the other columns'."""
+    if not mixed:
+        yield [blocks[0][:_SAMPLE]]
+    yield blocks
+    yield [
+        as_text(column[:_SAMPLE])
+        for _, column in table.cells.items()
+        if column.dtype in ("str", "category")
+    ]
+
+
+def _shows(cells: pa.Array, mark: str) -> bool:
+    """Whether some cell is a number only if `mark` is the decimal mark."""
+    other = OTHER_MARK[mark]
+    pattern = rf"^[+-]?([\d{other}' ]*[{mark}]\d+(e[+-]?\d+)?|\d{{1,3}}([{other}]\d{{3}}){{2,}})$"
+    return bool((matches(cells, pattern) & ~matches(cells, _EITHER_MARK)).any())
+
+
+def holds_numbers(table: Table, name: str) -> bool | None:
+    """Whether a column has a number in it; None if it has neither numbers nor other words."""
+    if table.dtypes[name].kind in "fiub":
+        return True
+    column = table.cells[name]
+    if any(NUMBER.fullmatch(cell_text(cell).strip()) for cell in column.iloc[:3]):
+        return True
+    words = [word for word in table.labels(name)[1] if not is_no_value(word)]
+    # A number with a unit or a typing error is for `read_numbers` to report.
+    numeric = column.dtype.kind != "M" and any(NUMBER.match(word) for word in words)
+    return numeric if words else None
+
+
+def unit_of(table: Table, name: str) -> str:
+    """The known unit of a column of readings that stands below its title or after its numbers."""
+    return symbol_of(table.units.get(name, "")) or symbol_of(written_unit(table, name))
+
+
+def with_unit_column(table: Table, name: str, title: str) -> Table:
+    """The table with the units that follow the numbers in a column moved to one of their own."""
+    codes, words = table.labels(name)
+    units = [unit_after(word) for word in words]
+    numbers = [word.removesuffix(unit) for word, unit in zip(words, units, strict=True)]
+    usual = written_unit(table, name)
+    parts = {name: numbers, title: [unit or usual for unit in units]}
+    columns = {key: pd.array(part, dtype="str").take(codes) for key, part in parts.items()}
+    return replace(table, cells=table.cells.assign(**columns))
+
+
+def read_values(table: Table, names: Sequence[str]) -> tuple[Floats, Bools | None]:
+    """Readings (rows, columns), and which of them are a logger's code for none, if any is.
+
+    Infinity and the user's own numbers for no reading become NaN.
+    """
+    values = read_numbers(table, names)
+    void = np.isinf(values)
+    for word in several(table.read.missing):
+        with suppress(ValueError):
+            void |= values == float(word.replace(",", "."))
+    marks, values[void] = values[void], np.nan
+    if (codes := find_placeholders(values) if table.from_file else None) is not None:
+        marks = np.append(marks, values[codes])
+    if len(marks):
+        said = listed(f"{mark:g}" for mark in np.unique(marks))
+        log.warning(
+            f"{table.name}: {len(marks):,} cells hold {said}, which is taken for no reading."
+        )
+    return values, codes

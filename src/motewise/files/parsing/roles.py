@@ -58,21 +58,22 @@ ROLES = {role: names.split() for role, names in _NAMES.items()}
 
 METRES = {"m": 1.0, "km": 1000.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254, "yd": 0.9144}
 SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-_SPELLINGS = {
-    **dict.fromkeys(["metre", "metres", "meter", "meters"], "m"),
-    **dict.fromkeys(["kilometres", "kilometers"], "km"),
-    **dict.fromkeys(["centimetres", "centimeters"], "cm"),
-    **dict.fromkeys(["millimetres", "millimeters"], "mm"),
-    **dict.fromkeys(["foot", "feet"], "ft"),
-    **dict.fromkeys(["inch", "inches"], "in"),
-    **dict.fromkeys(["sec", "seconds"], "s"),
-    **dict.fromkeys(["°", "dd", "degree", "degrees", "wgs84"], "deg"),
-    "yards": "yd",
-    "minutes": "min",
-    "hours": "h",
-    "days": "d",
-    "gmt": "utc",
+_SPELT = {
+    "m": "metre metres meter meters",
+    "km": "kilometres kilometers",
+    "cm": "centimetres centimeters",
+    "mm": "millimetres millimeters",
+    "ft": "foot feet",
+    "in": "inch inches",
+    "yd": "yards",
+    "s": "sec seconds",
+    "min": "minutes",
+    "h": "hours",
+    "d": "days",
+    "deg": "° dd degree degrees wgs84",
+    "utc": "gmt",
 }
+_SPELLINGS = {word: symbol for symbol, words in _SPELT.items() for word in words.split()}
 UNITS = {*METRES, *SECONDS, "deg", "utc"}
 _BRACKETED = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
 _SUFFIXED = re.compile(r"(.+?)(?:[ _/]+(?:in )?)([^ _/]+)")

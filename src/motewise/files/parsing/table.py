@@ -13,11 +13,11 @@ import pyarrow as pa
 from motewise._runtime.advice import column_option
 from motewise._runtime.arrays import Array, Bools
 from motewise._runtime.errors import InputError, listed
+from motewise._runtime.limits import MAX_DEVICES, MAX_ROWS, require_at_most
 from motewise._runtime.progress import log
-from motewise.files.formats.margins import without_rows
 from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.roles import ROLES, plain_name, split_unit, unit_symbol
-from motewise.files.parsing.text import as_text, cell_text, factorized, tidy
+from motewise.files.parsing.text import as_text, cell_text, factorized, tidy, without_rows
 
 _TELLING_COLUMNS = 20
 
@@ -47,11 +47,18 @@ class Table:
     """The name in the header of each column that had to be renamed to be unique."""
     on_change: bool = False
     """Whether the program that wrote it is known to log a value only when it changes."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """The column of each role, once `with_roles` has found them."""
 
     @property
     def names(self) -> list[str]:
         """The columns' names."""
         return self.cells.columns.tolist()
+
+    @property
+    def spare(self) -> list[str]:
+        """The columns that have none of the `roles`."""
+        return [name for name in self.names if name not in self.roles.values()]
 
     @cached_property
     def plain(self) -> dict[str, str]:
@@ -76,6 +83,12 @@ class Table:
         """A cell, for a message."""
         return f"{cell_text(self.cells[name].iloc[int(row)])[:60]!r} in column {name!r}"
 
+    def refuse(self, wrong: Any, names: str | Sequence[str], problem: str) -> None:
+        """Refuse the first cell that is `wrong`: (rows,) in one column, or (rows, columns)."""
+        if wrong.any():
+            row, column = np.argwhere(np.reshape(wrong, (len(wrong), -1)))[0]
+            raise self.error(row, f"{self.quote(row, several(names)[column])} {problem}")
+
     def lacks(self, role: str) -> InputError:
         """An error for a column that was not found."""
         given = self.read.columns.get(role)
@@ -85,17 +98,27 @@ class Table:
             f"name it with {column_option(**{role: 'NAME'})}"
         )
 
+    def with_roles(
+        self, roles: Iterable[str], needed: Iterable[str] = (), most: int = MAX_ROWS
+    ) -> Self:
+        """With its `roles` found. It must have the columns `needed`, and from 1 to `most` rows."""
+        found = self.find(roles)
+        for role in needed:
+            if role not in found:
+                raise self.lacks(role)
+        if not len(self.cells):
+            raise InputError(f"{self.name} has no rows")
+        require_at_most(len(self.cells), most, f"rows in {self.name}")
+        return replace(self, roles=found)
+
     def find(self, roles: Iterable[str], besides: Collection[str] = ()) -> dict[str, str]:
         """The column of each role that has one: as the user named it, or else by a usual name."""
-        roles, names = list(roles), self.names
-        found = {role: name for role in roles if (name := self._named(role, names))}
-        free: dict[str, str] = {}
-        for name in names:
-            if name not in besides and name not in found.values() and name not in self.repeated:
-                free.setdefault(plain_name(name), name)
-        for role in (role for role in roles if role not in found):
-            usual = next((usual for usual in ROLES[role] if usual in free), None)
-            if usual:
+        names = self.names
+        found = {role: name for role in roles if (name := self._named(role))}
+        taken = {*besides, *found.values(), *self.repeated}
+        free = {plain_name(name): name for name in reversed(names) if name not in taken}
+        for role in roles:
+            if role not in found and (usual := next(filter(free.get, ROLES[role]), None)):
                 name = free.pop(usual)
                 found[role] = role if role in names and role == usual else name
                 if self.from_file and role in self.read.columns:
@@ -104,11 +127,11 @@ class Table:
         self.refuse_repeated(found.values())
         return found
 
-    def _named(self, role: str, names: list[str]) -> str | None:
+    def _named(self, role: str) -> str | None:
         for given in several(self.read.columns.get(role, ())):
-            alike = (name for name in names if name.casefold() == given.strip().casefold())
-            if name := given if given in names else next(alike, None):
-                return name
+            for name in [given, *self.names]:
+                if name in self.cells and name.strip().casefold() == given.strip().casefold():
+                    return name
         return None
 
     def refuse_repeated(self, names: Iterable[str]) -> None:
@@ -148,3 +171,11 @@ class Table:
         merged = (cells if self.verbatim else tidy(cells)).dictionary_encode()
         labels = merged.dictionary.to_pylist()
         return (codes if len(labels) == len(cells) else np.asarray(merged.indices)[codes]), labels
+
+    def ids(self, name: str, most: int = MAX_DEVICES) -> Any:
+        """A column of repeating ids, none of them empty, as a `pandas.Categorical`."""
+        codes, ids = self.labels(name)
+        if "" in ids:
+            raise self.error(np.argmax(codes == ids.index("")), f"no id in column {name!r}")
+        require_at_most(len(ids), most, f"ids in {self.name}")
+        return pd.Categorical.from_codes(codes, pd.Index(ids, dtype=str), validate=False)

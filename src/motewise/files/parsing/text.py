@@ -1,5 +1,6 @@
 """Text cells: tidying them, and keeping spreadsheets from running them as formulas."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -11,7 +12,15 @@ from motewise._runtime.arrays import Array, Bools
 
 UNNAMED = "Unnamed: "
 """How the name of a column with no title starts, as in pandas."""
+INDEX = "Unnamed: index"
+"""The column that a frame's index becomes, if it has no name."""
 PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
+NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?")
+DATE = re.compile(
+    r"(\w+,? )?(\d{4}[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[-/.]\d\d?[-/.]\d\d?"
+    r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})(,?[ T]+\d\d?:.*)?"
+)
+_FEW = 100
 # Leading apostrophes count too, so that removing one always undoes `guard`.
 _FORMULA = r"^'*[\s\x{3000}]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^'*[\t\r]"
 _SIGNED_NUMBER = r"^[+-]\d+\.?\d*$"
@@ -90,3 +99,23 @@ def text_blocks(column: pd.Series) -> tuple[pa.ChunkedArray, Array | None]:
 def join(*parts: pa.Array, between: str = "") -> pa.Array:
     """Columns of text, joined row by row."""
     return pc.binary_join_element_wise(*parts, pa.scalar(between, pa.large_string()))
+
+
+def filled(column: pd.Series) -> Bools:
+    """Which cells of a column hold anything."""
+    if column.dtype.kind in "fiM":
+        return column.notna().to_numpy()
+    blocks, codes = text_blocks(column)
+    parts = [pc.not_equal(pc.utf8_trim(block, PADDING), "") for block in blocks.chunks]
+    found = np.asarray(pa.chunked_array(parts, pa.bool_()))
+    return found if codes is None else found.take(codes)
+
+
+def without_rows(cells: pd.DataFrame, dropped: Array) -> pd.DataFrame:
+    """Without the rows at sorted positions. Joining the stretches between a few copies no text."""
+    if not len(dropped) or dropped[0] == len(cells) - len(dropped):
+        return cells.iloc[: len(cells) - len(dropped)]
+    if len(dropped) > _FEW or cells.shape[1] > _FEW:
+        return cells.take(np.delete(np.arange(len(cells)), dropped))
+    stretches = zip([0, *(dropped + 1)], [*dropped, len(cells)], strict=True)
+    return pd.concat([cells.iloc[start:stop] for start, stop in stretches])

@@ -1,7 +1,10 @@
-"""The time of each row of a table."""
+"""The time of each row of a table: from text or from numbers, and in its zone."""
 
 import re
 from collections.abc import Mapping
+from datetime import UTC, timedelta, timezone
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -9,17 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motewise._runtime.advice import option
-from motewise._runtime.arrays import Array
+from motewise._runtime.arrays import Array, Bools, Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.files.formats.header import DATE, NUMBER
 from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps
-from motewise.files.parsing.numbers import read_numbers
-from motewise.files.parsing.roles import plain_name
-from motewise.files.parsing.serials import read_serials
+from motewise.files.parsing.numbers import read_column, read_numbers
+from motewise.files.parsing.roles import SECONDS, plain_name
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import PADDING, UNNAMED, as_text, cell_text, join, text_blocks
-from motewise.files.parsing.zones import abbreviations, in_zone, with_offsets
+from motewise.files.parsing.text import (
+    DATE,
+    INDEX,
+    NUMBER,
+    PADDING,
+    UNNAMED,
+    as_text,
+    cell_text,
+    join,
+    text_blocks,
+)
 from motewise.files.vendors import wincc
 
 TIME_ROLES = ("time", "date", "clock")
@@ -27,6 +37,13 @@ TIME_ROLES = ("time", "date", "clock")
 _ISO_OFFSET = re.compile(r":\d\d[\d.]*(Z|[+-]\d\d(:?\d\d)?)$")
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+_SERIAL_OF_1970 = 25569
+_SAMPLE = 1000
+_UNIX_SECONDS = (2e8, 4e9)
+_PACKED = "%Y%m%d%H%M%S"
+
+_SEASONS = ["2024-01-01", "2024-07-01"]
 
 
 def is_dated(table: Table, name: str) -> bool:
@@ -38,12 +55,8 @@ def is_dated(table: Table, name: str) -> bool:
 
 def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
     """The column of times; or those of dates and clock times; or of years, months and so on."""
-    if (
-        UNNAMED + "index" in table.names
-        and not found.keys() & {"time"}
-        and is_dated(table, UNNAMED + "index")
-    ):
-        return [UNNAMED + "index"]
+    if INDEX in table.names and "time" not in found and is_dated(table, INDEX):
+        return [INDEX]
     named = [found[role] for role in ("date", "time", "clock") if role in found]
     clocks = [name for name in named if 0 < _first(table, name).find(":") <= 2]
     dates = [name for name in named if name not in clocks]
@@ -77,25 +90,26 @@ def read_times(table: Table, names: list[str], series: Array | None = None) -> p
         both = join(dates, as_text(table.cells[names[1]]), between=" ")
         times = _from_text(table, names, pa.chunked_array([both]), None)
     elif plain_name(names[1]) == "hour":
-        hours = read_numbers(table, names[1:])[:, 0]
+        hours = read_column(table, names[1])
         times = _from_column(table, names[0]) + pd.to_timedelta(hours, unit="h")
     else:
         times = _from_parts(table, names)
-    if times.hasnans:
-        raise _not_a_time(table, np.argmax(times.isna()), names)
+    _require_times(table, names, times.isna())
     if times.tz is None and "utc" in (table.unit(names[0]), plain_name(names[0])):
         times = times.tz_localize("UTC")
-    return in_zone(table, times, series)
+    if (zone := _named_zone(table)) is None:
+        return times
+    return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
 
 
 def _first(table: Table, name: str) -> str:
     return cell_text(table.cells[name].iloc[0]).strip()
 
 
-def _not_a_time(table: Table, row: int | np.integer, names: list[str]) -> InputError:
+def _require_times(table: Table, names: list[str], failed: Bools) -> None:
     order = f" with the {_ORDER_NAMES[table.read.date_order]}" if table.read.date_order else ""
-    cells = " with ".join(table.quote(row, name) for name in names)
-    return table.error(row, f"{cells} is not a time{order}; write it as 2024-01-31 14:30")
+    others = "".join(f"with {table.quote(failed.argmax(), name)} " for name in names[1:])
+    table.refuse(failed, names, f"{others}is not a time{order}; write it as 2024-01-31 14:30")
 
 
 def _from_column(table: Table, name: str) -> pd.DatetimeIndex:
@@ -106,8 +120,8 @@ def _from_column(table: Table, name: str) -> pd.DatetimeIndex:
         column = column + pd.Timestamp(0)
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column)
-    if name == "Time_ms" and (exact := wincc.exact_times(table)) is not None:
-        return pd.DatetimeIndex(exact).round("s")
+    if name == "Time_ms" and wincc.is_log(table):
+        return pd.DatetimeIndex(_wincc_times(table)).round("s")
     if NUMBER.fullmatch(first := _first(table, name)) and first.count(".") < 2:
         return read_serials(table, name)
     return _from_text(table, [name], *text_blocks(column))
@@ -115,9 +129,7 @@ def _from_column(table: Table, name: str) -> pd.DatetimeIndex:
 
 def _from_parts(table: Table, names: list[str]) -> pd.DatetimeIndex:
     parts = pd.DataFrame(read_numbers(table, names), columns=list(map(plain_name, names)))
-    plausible = parts["year"].between(1700, 2200) & parts.drop(columns="year").isin(range(61)).all(
-        axis=1
-    )
+    plausible = parts["year"].between(1700, 2200) & parts.iloc[:, 1:].isin(range(61)).all(axis=1)
     parts = parts.assign(day=parts.get("day", 1)).where(plausible, axis=0)
     return pd.DatetimeIndex(pd.to_datetime(parts, errors="coerce"))
 
@@ -130,19 +142,13 @@ def _from_text(
         return times if codes is None else times[codes]
     codes = np.arange(len(cells)) if codes is None else codes
     stamps = split_stamps(pc.utf8_trim(cells.combine_chunks(), PADDING), abbreviations(table))
-    if stamps.unplaced.any():
-        row = np.argmax(stamps.unplaced[codes])
-        problem = "names a zone that is unknown or has several meanings; give a place that uses it"
-        advice = option("timezone", "ZONE")
-        raise table.error(row, f"{table.quote(row, names[-1])} {problem} with {advice}")
+    problem = "names a zone that is unknown or has several meanings; give a place that uses it"
+    table.refuse(stamps.unplaced[codes], names[-1], f"{problem} with {option('timezone', 'ZONE')}")
     local = stamps.times[_settle_order(table, names, stamps, codes)]
-    unstated = np.isnan(stamps.offsets)
-    if unstated.all():
+    if (unstated := np.isnan(stamps.offsets)).all():
         return pd.DatetimeIndex(local.take(codes), copy=False)
-    if unstated.any():
-        row = np.argmax(unstated[codes])
-        problem = "has no offset from UTC, but other times do; give it one"
-        raise table.error(row, f"{table.quote(row, names[-1])} {problem}")
+    problem = "has no offset from UTC, but other times do; give it one"
+    table.refuse(unstated[codes], names[-1], problem)
     return with_offsets(table, (local - stamps.offsets.astype("m8[s]"))[codes], stamps.offsets)
 
 
@@ -170,20 +176,115 @@ def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array) 
     given = table.read.date_order
     tried = [str(given)] if given in stamps.times else list(stamps.times)
     failed = min((np.isnat(stamps.times[order]) for order in tried), key=np.count_nonzero)
-    if failed.any():
-        raise _not_a_time(table, np.argmax(failed[codes]), names)
+    _require_times(table, names, failed[codes])
     if len(tried) == 1:
         return tried[0]
     orders = likely_orders(stamps)
-    if len(orders) > 1 and (exact := wincc.exact_times(table)) is not None:
+    if len(orders) > 1 and "Time_ms" in table.names and wincc.is_log(table):
+        exact = _wincc_times(table)
         errors = {order: abs(stamps.times[order][codes] - exact).max() for order in orders}
         orders = [order for order in orders if errors[order] < np.timedelta64(15, "h")] or orders
     if len(orders) > 1:
-        row = np.argmax((stamps.times[orders[0]] != stamps.times[orders[1]])[codes])
-        options = option("date_order", *orders)
-        raise table.error(
-            row,
-            f"day and month cannot be told apart in {table.quote(row, names[0])}; add {options}",
-        )
+        problem = f"does not tell day from month; add {option('date_order', *orders)}"
+        table.refuse((stamps.times[orders[0]] != stamps.times[orders[1]])[codes], names, problem)
     log.info(f"{table.name}: the dates have the {_ORDER_NAMES[orders[0]]}.")
     return orders[0]
+
+
+def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
+    """Packed digits, a spreadsheet's days, Unix time, or time elapsed in a stated unit."""
+    numbers = read_numbers(table, [name], spelt=lambda word: np.nan)[:, 0]
+    table.refuse(~(np.abs(numbers) < 4e18), name, "is not a time")
+    low, high, unit = numbers.min(), numbers.max(), table.unit(name)
+    usual = np.median(numbers[:: len(numbers) // _SAMPLE + 1])  # a reset clock writes 0
+    if unit not in SECONDS:
+        if (packed := _from_digits(numbers, plain_name(name))) is not None:
+            return packed
+        if low > 10_000 and high < 80_000:
+            log.info(f"{table.name}: column {name!r} is read as a spreadsheet's days.")
+            return pd.DatetimeIndex(from_spreadsheet_days(numbers))
+        earliest, latest = _UNIX_SECONDS
+        fitting = (u for u in ("s", "ms", "us", "ns") if earliest < usual * SECONDS[u] < latest)
+        unit = next(fitting, "")
+    if not unit or max(-low, high) * SECONDS[unit] > _UNIX_SECONDS[1]:
+        advice = "for elapsed time, put its unit in the column's name, as in 'time (s)'"
+        raise table.error(0, f"{table.quote(0, name)} is not a date; {advice}")
+    times = pd.DatetimeIndex((numbers * (SECONDS[unit] * 1e6)).round().astype("M8[us]"))
+    if usual * SECONDS[unit] <= _UNIX_SECONDS[0]:
+        return times
+    log.info(f"{table.name}: column {name!r} is read as Unix time ({unit}).")
+    return times.tz_localize("UTC")
+
+
+def from_spreadsheet_days(days: Floats) -> Array:
+    """A spreadsheet's days, to the second if they have too few decimals to say more."""
+    seconds = (days - _SERIAL_OF_1970) * 86400
+    coarse = np.allclose(days, days.round(6), rtol=0, atol=2e-11, equal_nan=True)
+    return (seconds.round(0 if coarse else 2) * 1e6).round().astype("M8[us]")
+
+
+def _from_digits(numbers: Floats, name: str) -> pd.DatetimeIndex | None:
+    """Times such as 20240131, if every number is one."""
+    width = len(str(int(numbers[0])))
+    if width not in range(4, 15, 2) or (width == 4 and name != "year"):
+        return None
+    first, last = (end // 10 ** (width - 4) for end in (numbers.min(), numbers.max()))
+    if first < (1000 if width == 4 else 1900) or last > 2100 or (numbers % 1).any():
+        return None
+    codes, distinct = pd.factorize(numbers.astype(np.int64))
+    times = pd.to_datetime(distinct.astype(str), format=_PACKED[: width - 2], errors="coerce")
+    return None if times.hasnans else pd.DatetimeIndex(times).as_unit("us")[codes]
+
+
+def _wincc_times(table: Table) -> Array:
+    """The times in WinCC's `Time_ms`, which counts millionths of a spreadsheet's days."""
+    return from_spreadsheet_days(read_column(table, "Time_ms") / 1e6)
+
+
+def with_offsets(table: Table, utc: Array, offsets: Array) -> pd.DatetimeIndex:
+    """Times that were written with `offsets` (seconds): at their one offset, or else in UTC."""
+    changes = offsets.min() != offsets.max()
+    if changes and not table.read.timezone:
+        advice = option("timezone", "ZONE")
+        log.info(f"{table.name}: the offset changes, so times are in UTC; choose with {advice}.")
+    zone = UTC if changes else timezone(timedelta(seconds=float(offsets[0])))
+    return pd.DatetimeIndex(utc, tz=UTC).tz_convert(zone)
+
+
+def abbreviations(table: Table) -> dict[str, float]:
+    """The hours east of UTC of the winter and summer abbreviations of the zone that was named."""
+    zone = _named_zone(table)
+    seasons: Any = pd.DatetimeIndex(_SEASONS, tz=zone) if zone else ()
+    return {day.tzname().lower(): day.utcoffset() / timedelta(hours=1) for day in seasons}
+
+
+def _named_zone(table: Table) -> ZoneInfo | None:
+    name = table.read.timezone
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(
+            f"unknown timezone {name!r}; give a name such as Europe/Berlin or UTC"
+        ) from None
+
+
+def _localise(
+    table: Table, times: pd.DatetimeIndex, zone: ZoneInfo, series: Array | None
+) -> pd.DatetimeIndex:
+    """Clock times in a zone. The order of rows tells a repeated hour's two passes apart."""
+    summer = np.ones(len(times), bool)
+    unclear = np.flatnonzero(times.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").isna())
+    if not len(unclear):
+        return times.tz_localize(zone)
+    unclear = unclear[::-1] if times[0] - times[-1] > timedelta(hours=1) else unclear
+    rows = pd.DataFrame(
+        {"time": times[unclear], "series": 0 if series is None else series[unclear]}
+    )
+    nights = [rows["series"], rows["time"].dt.date]
+    second_pass = (rows["time"] < rows["time"].groupby(nights).cummax()).groupby(nights).cummax()
+    summer[unclear] = ~(second_pass if series is None else second_pass | rows.duplicated())
+    local = times.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
+    if local.hasnans:
+        row = int(np.argmax(local.isna()))
+        raise table.error(row, f"clocks skipped {times[row]} in {zone}; check the timezone")
+    return local

@@ -11,7 +11,6 @@ from motewise._runtime.progress import log
 from motewise.files.parsing.numbers import is_no_value
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.table import Table, rows_where
-from motewise.files.vendors import ignition, opc
 
 _GOOD_FLAGS = ("validity", "good", "isgood", "valid", "isvalid")
 _BAD_FLAGS = ("questionable", "bad", "isbad", "invalid")
@@ -21,6 +20,10 @@ _GOOD_WORD = re.compile(r"(good|ok|valid|gut|bon).*|g|normal|true", re.IGNORECAS
 _BAD_WORD = re.compile(
     r"(bad|error|invalid|fault|fail|uncertain|questionable|suspect|false|stale).*", re.IGNORECASE
 )
+_CLASSIC_GOOD, _SUBSTATUS, _UA_SEVERITY = 192, 0b111111, 0b11 << 30
+"""Classic OPC's quality is a byte. In OPC UA's 32 bits, the top two say bad or uncertain."""
+_IGNITION_GOOD, _IGNITION_OWN = (0, 2, 192, 200, 201, 202, 203), range(256, 1024)
+"""Ignition 8's codes, in the low 16 bits. Version 7 used classic OPC's."""
 _OF_COLUMN = re.compile(r"(.+?)[ _.:]+\(?(quality|status|qc|flag)\)?", re.IGNORECASE)
 
 
@@ -65,17 +68,27 @@ def _bad_rows(table: Table, name: str) -> Bools:
     numbers = {code for code in codes if code is not None}
     # A status of 1 or of "Alarm" may mean anything, but a quality that is not good is bad.
     if vague := plain.endswith(_VAGUE) and not plain.startswith("quality"):
-        numbers = numbers if opc.CLASSIC_GOOD in numbers else set()
+        numbers = numbers if _CLASSIC_GOOD in numbers else set()
     if numbers in ({0, 1}, {0, 100}):  # makers disagree on which is good, so it is the commoner
         usual = codes[int(np.bincount(rows).argmax())]
         return rows_where(rows, [code not in (None, usual) for code in codes])
-    is_bad = ignition.is_bad if ignition.uses_codes(table, numbers) else opc.rule_for(numbers)
+    ignition = any(code & 0xFFFF in _IGNITION_OWN for code in numbers) or (
+        "dataintegrity" in table.plain and _CLASSIC_GOOD not in numbers
+    )
+    # 0 is good in UA, and bad in classic OPC.
+    classic = any(code & ~_SUBSTATUS == _CLASSIC_GOOD for code in numbers)
     strict = not vague and any(map(_GOOD_WORD.fullmatch, words))
-    bad = [
-        _is_bad_word(word, strict) if code is None else is_bad(code)
-        for word, code in zip(words, codes, strict=True)
-    ]
-    return rows_where(rows, bad)
+
+    def is_bad(word: str, code: int | None) -> bool:
+        if code is None:
+            return _is_bad_word(word, strict)
+        if abs(code) > 0xFFFF and code & _UA_SEVERITY:
+            return True
+        if ignition:
+            return code < 0 or code & 0xFFFF not in _IGNITION_GOOD
+        return classic and code & _CLASSIC_GOOD != _CLASSIC_GOOD
+
+    return rows_where(rows, [*map(is_bad, words, codes)])
 
 
 def _is_bad_word(word: str, unless_good: bool) -> bool:

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from motewise import InputError
-from motewise.sensing.quantities import column_for, describe, quantity_of
+from motewise.readings.quantities import column_for, describe
+from motewise.readings.units import convert
 
 
 @pytest.mark.parametrize(
@@ -32,18 +33,36 @@ def test_ranges_known_from_a_name_or_unit(name, unit, ends):
     assert describe(name, unit).range == ends
 
 
-def named(values, name):
-    frame = pd.DataFrame(values)
-    frame.attrs["quantity"] = name
-    return frame
-
-
 def test_readings_overrule_a_name_but_codes_do_not():
-    values = np.random.default_rng(0).uniform(30, 102, (100, 4))
-    assert quantity_of(named(10 * values, "humidity")).range == (0, inf)
-    assert quantity_of(named(10 * values, "humidity"), (0, 100)).range == (0, 100)
+    values, humidity = np.random.default_rng(0).uniform(30, 102, (100, 4)), describe("humidity")
+    assert humidity.fitting(10 * values).range == (0, inf)
+    assert humidity.fitting(10 * values).within((0, 100)).range == (0, 100)
     values[:30] = [-999, 65535, -127, 255]
-    assert quantity_of(named(values, "humidity")).range == (0, 100)
+    assert humidity.fitting(values).range == (0, 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("temperature", "level"),
+        ("Energy", "counter"),
+        ("rainfall", "total"),
+        ("rain_rate", "level"),
+        ("windDirection", "angle"),
+        ("contact", "state"),
+    ],
+)
+def test_kinds_known_from_a_name(name, kind):
+    assert describe(name).kind == kind
+
+
+def test_units_convert_values_and_differences():
+    assert convert(0.1, "psi", "hPa", difference=True) == pytest.approx(6.894757)
+    assert convert(46, "deg F", "celsius") == pytest.approx(70 / 9)
+    assert convert(9, "°F", "K", difference=True) == pytest.approx(5)
+    assert convert(3, "furlong", "furlong") == 3
+    with pytest.raises(InputError, match="'ppm' cannot be converted to '°C'"):
+        convert(1, "ppm", "°C")
 
 
 @pytest.mark.parametrize("bounds", [(5, 1), "01", 3, (1, 2, 3), ("low", 2)])
