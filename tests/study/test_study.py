@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from motewise import built_in_building, read_plan, run_study, simulate_readings, write_study
+from motewise.readings.rounds import Rounds
 from motewise.sensing.limits.excursions import find_excursions
-from motewise.study.findings import findings
+from motewise.study.advice import advise
 from motewise.study.guesses import guesses
 from motewise.study.scenario import load_scenario
 
@@ -45,7 +46,7 @@ def quick_study(**inputs):
 
 
 def said(study):
-    return " ".join(map(str, findings(study)))
+    return " ".join(map(str, advise(study)))
 
 
 def test_the_report_stands_alone_and_its_scenario_repeats_it(cli, files):
@@ -71,7 +72,7 @@ def test_the_report_stands_alone_and_its_scenario_repeats_it(cli, files):
 
 def test_the_built_in_building_shows_its_troubles_and_prints_whole(tmp_path, unprinted):
     study = quick_study()
-    limits, faults, *others = findings(study)
+    limits, faults, *others = advise(study)
     sensors = built_in_building().sensors
     cold = sensors["id"][sensors["zone"] == "cold store"]
     assert all(name in limits.action and name not in faults.text for name in cold)
@@ -107,14 +108,14 @@ def test_alarms_that_wake_nobody_are_not_called_delivered():
     study = quick_study(sensors=SENSORS, reach=1)
     undetected = study.plant.best["undetected"]
     assert undetected > 0.5
-    assert f"{undetected:.0%} of alarms would wake no device" in findings(study)[0].title
+    assert f"{undetected:.0%} of alarms would wake no device" in advise(study)[0].title
     assert not any("reach" in guess for guess in guesses(study))
 
 
 def test_stations_far_apart_are_called_out_of_range_only_of_a_given_gateway():
     stations = SENSORS.assign(x=SENSORS["x"] * 5e3, y=SENSORS["y"] * 5e3)
     study = quick_study(sensors=stations)
-    assert (study.plant, findings(study), guesses(study)) == (None, [], [])
+    assert (study.plant, advise(study), [*guesses(study)]) == (None, [], [])
     assert "too far apart" in " ".join(study.left_out)
     gateways = pd.DataFrame({"id": ["hub"], "x": 0, "y": 0})
     assert "long-range radio" in said(quick_study(sensors=stations, gateways=gateways))
@@ -157,7 +158,7 @@ def test_excursions():
     sensors = pd.DataFrame({"id": ["a", "b", "c"], "alert_low": 0, "alert_high": 8})
     values = {"a": [9, 5, 10, np.nan, 9], "b": [1, -2, 1, 1, 1], "c": 8}
     readings = pd.DataFrame(values, pd.date_range("2024", periods=5), dtype=float)
-    found = find_excursions(sensors, {"value": readings}).drop(columns=["quantity", "unit"])
+    found = find_excursions(sensors, {"value": Rounds(readings)}).drop(columns=["quantity", "unit"])
     day = readings.index
     assert found.to_numpy().tolist() == [
         ["a", 8, 10, day[2], day[4], True, 3],

@@ -78,6 +78,7 @@ class Finding(NamedTuple):
     limit: float = 0.0
     throughout: bool = False
     """Whether it lasted from the sensor's first reading to its last."""
+    zone: str = ""
     side: str = ""
     """Either "above" or "below". By default, the side of `limit` on which `size` lies."""
 
@@ -95,8 +96,9 @@ class Finding(NamedTuple):
         start, end = moment(self.start), moment(self.end)
         span = f"from {start} on" if self.ongoing else f"from {start} to {end}"
         times = "twice" if self.episodes == 2 else counted(self.episodes, "time")
+        who = self.id if self.quantity in (UNNAMED, ALL) else f"{self.id}'s {self.quantity}"
         words |= {
-            "who": self.id if self.quantity in (UNNAMED, ALL) else f"{self.id}'s {self.quantity}",
+            "who": f"{who} ({self.zone})" if self.zone else who,
             "amount": with_unit(float(f"{abs(self.size):.2g}"), self.unit),
             "start": start,
             "end": end,

@@ -9,7 +9,16 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from motewise._runtime.formatting import cell_text, counted, number, percent
+from motewise._runtime.formatting import (
+    cell_text,
+    counted,
+    duration,
+    joined,
+    number,
+    percent,
+    with_unit,
+)
+from motewise.readings.times import moment
 
 _SHORT_CELL = 28
 
@@ -49,6 +58,7 @@ def render_page(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(cell=cell_text, data_uri=data_uri, number=number, percent=percent)
-    environment.filters.update(counted=counted, flags=flags, wordy_columns=wordy_columns)
+    named: Any = counted, data_uri, duration, flags, joined, moment, number, percent, with_unit
+    environment.filters |= {function.__name__: function for function in named}
+    environment.filters.update(cell=cell_text, wordy_columns=wordy_columns)
     return environment.get_template(template).render(**values)

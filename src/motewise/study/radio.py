@@ -1,20 +1,16 @@
 """A study's alarms: who is in range, an access plan, and every way of access on the same air."""
 
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from motewise.alarm.plan.design import plan_from_site
+from motewise.alarm.plan.design import plan_alarms
 from motewise.alarm.plan.result import AlarmPlan
-from motewise.alarm.plan.settings import PlanSettings
-from motewise.alarm.sites import load_radios, load_site
-from motewise.files.readings import Quantities
+from motewise.alarm.sites import load_radios
 from motewise.network.coverage import Coverage, check_coverage
 from motewise.network.model import Network
 from motewise.plant.compare import PlantComparison, simulate_plant
-from motewise.plant.run import PlantSettings, Policy
+from motewise.plant.run import PlantSettings
 from motewise.sensing.reporting.schedule import Schedule
 from motewise.study.inputs import Inputs
 from motewise.study.scenario import StudySettings
@@ -23,18 +19,16 @@ ASSUMED_ROUND = pd.Timedelta("15min")
 _ASSUMED_ROUNDS = 96
 _WORTH_A_GATEWAY = 3
 _EFFORT = 0.3
+_PLANNED_WITH = "channels packet_loss seed radio reach"
 
 
-@dataclass(frozen=True)
-class Radio:
-    """The radio network as given or guessed, and a plan unless range or positions rule one out."""
+class Survey(NamedTuple):
+    """The radio network as given or guessed."""
 
     network: Network
     coverage: Coverage
     gateways: pd.DataFrame | None = None
     """The present and the proposed gateways, if access was studied with both."""
-    reach: float | None = None
-    plan: AlarmPlan | None = None
 
     @property
     def scattered(self) -> bool:
@@ -43,73 +37,45 @@ class Radio:
         return self.coverage.is_poor and not gains.mean() >= _WORTH_A_GATEWAY
 
 
-def survey_radio(inputs: Inputs, settings: StudySettings, threads: int | None) -> Radio | None:
+def survey_radio(inputs: Inputs, settings: StudySettings) -> Survey | None:
     """None if nothing is known of where the devices are, or of who hears them."""
-    if not inputs.placed and inputs.radio_tables["links"] is None:
+    if not inputs.placed and inputs.site["links"] is None:
         return None
     alarm = settings.alarm.on_radio("802.15.4")
-    load = partial(load_radios, inputs.sensors, alarm.radio, "802.15.4", read=None)
-    load = partial(load, **inputs.radio_tables)
-    network = load()
-    radio = Radio(network, check_coverage(network, alarm.channels))
-    if not inputs.placed or radio.scattered:
-        return radio
-    if len(radio.coverage.next_gateways) and (network.gateways_guessed or radio.coverage.is_poor):
-        radio = replace(radio, gateways=_with_next_gateways(network, radio.coverage))
-        network = load(gateways=radio.gateways)
-    site = load_site(inputs.sensors, alarm.reach, inputs.hazards, None)
-    wanted = PlanSettings.parse(
-        {"effort": _EFFORT, **alarm.planned.stated()}
-        | alarm.model_dump(include={"channels", "packet_loss", "seed", "radio"}, exclude_unset=True)
-        | {"slots": settings.plan_slots}
-    )
-    plan = plan_from_site(site, tuple(inputs.sensors["id"]), wanted, threads, network)
-    return replace(radio, reach=site.reach, plan=plan)
-
-
-def _with_next_gateways(network: Network, coverage: Coverage) -> pd.DataFrame:
-    """Each new gateway takes the id of the device beside it, whose measured links it shares."""
+    network = load_radios(inputs.sensors, alarm.radio, "802.15.4", read=None, **inputs.site)
+    survey = Survey(network, coverage := check_coverage(network, alarm.channels))
+    wanted = len(coverage.next_gateways) and (network.gateways_guessed or coverage.is_poor)
+    if not (wanted and inputs.placed) or survey.scattered:
+        return survey
+    # Each new gateway takes the id of the device beside it, whose measured links it shares.
     ids, points, levels = network.gateways
     present = pd.DataFrame({"id": ids, "x": points[:, 0], "y": points[:, 1]})
     if network.floors:
         present["floor"] = [network.floors[level] for level in levels]
     added = coverage.next_gateways.rename(columns={"beside": "id"})
-    table = pd.concat([present, added.filter(list(present))], ignore_index=True)
-    return table if table["x"].notna().all() else table[["id"]]
+    table = pd.concat([present, added], join="inner", ignore_index=True)
+    return survey._replace(gateways=table if table["x"].notna().all() else table[["id"]])
 
 
 def put_on_the_air(
-    inputs: Inputs,
-    radio: Radio,
-    schedule: Schedule | None,
-    readings: Quantities,
-    settings: StudySettings,
+    inputs: Inputs, survey: Survey, schedule: Schedule | None, settings: StudySettings,
     threads: int | None,
-) -> PlantComparison | None:
-    """The plan and its rivals, each beside the very reports that the study recommends."""
-    if (plan := radio.plan) is None:
-        return None
-    tables: dict[str, Any] = inputs.radio_tables | (
-        {} if radio.gateways is None else {"gateways": radio.gateways}
-    )
-    policy: Policy
-    if schedule is None:
+) -> tuple[AlarmPlan, PlantComparison]:  # fmt: skip
+    """A plan, and it and its rivals each beside the very reports that the study recommends."""
+    shared = inputs.site | {"hazards": inputs.hazards, "threads": threads}
+    if survey.gateways is not None:
+        shared["gateways"] = survey.gateways
+    alarm = settings.alarm.on_radio("802.15.4")
+    wanted = {"effort": _EFFORT} | alarm.planned.stated() | {"slots": settings.plan_slots}
+    wanted |= alarm.model_dump(include={*_PLANNED_WITH.split()}, exclude_unset=True)
+    plan = plan_alarms(inputs.sensors, **shared, **wanted)
+    given: dict[str, Any] = settings.stated(PlantSettings)
+    given["alarm"]["slots"] = plan.slots
+    if not schedule:
         times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=ASSUMED_ROUND)
-        policy, now = pd.DataFrame(True, times, inputs.sensors["id"]), None
-        policy.attrs["name"] = "all"
+        given["policy"] = pd.DataFrame(True, times, inputs.sensors["id"])
+    elif schedule.reports == "polled":
+        given |= {"policy": "fusion-center", "now": schedule.sent_now, "readings": inputs.readings}
     else:
-        policy, now = schedule.sent, schedule.sent_now
-    polled = schedule is not None and schedule.reports == "polled"
-    given = settings.stated(PlantSettings)
-    given["alarm"] |= {"slots": plan.slots}
-    return simulate_plant(
-        inputs.sensors,
-        readings if polled else None,
-        policy="fusion-center" if polled else policy,
-        now=now,
-        plan=plan,
-        hazards=inputs.hazards,
-        threads=threads,
-        **tables,
-        **given,
-    )
+        given |= {"policy": schedule.sent, "now": schedule.sent_now}
+    return plan, simulate_plant(inputs.sensors, plan=plan, **shared, **given)

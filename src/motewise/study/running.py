@@ -1,8 +1,7 @@
 """Running every part of a study that its inputs support."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +16,6 @@ from motewise.alarm.catalogue import BUILT_IN, find_schemes
 from motewise.alarm.compare import AlarmComparison
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.files.options import ReadOptions
-from motewise.files.readings import Quantities, read_rounds
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.plant.compare import PlantComparison
@@ -25,16 +23,14 @@ from motewise.sensing.audit.audit import Audit, audit_sensors
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.limits.excursions import find_excursions
 from motewise.sensing.limits.table import limits_of
-from motewise.sensing.maps.field import map_field
-from motewise.sensing.maps.result import FieldMap
-from motewise.sensing.replay.history import replay_history
+from motewise.sensing.maps.field import FieldMap, map_field
+from motewise.sensing.replay.history import Replay, replay_history
 from motewise.sensing.replay.recording import RecordingSettings
-from motewise.sensing.replay.result import Replay
 from motewise.sensing.reporting.schedule import Schedule, schedule_reports
 from motewise.study.inputs import Inputs, load_inputs
-from motewise.study.papers import Papers, compare_papers
-from motewise.study.radio import Radio, put_on_the_air, survey_radio
-from motewise.study.scenario import Scenario, StudySettings, load_scenario
+from motewise.study.papers import compare_papers
+from motewise.study.radio import Survey, put_on_the_air, survey_radio
+from motewise.study.scenario import Scenario, load_scenario
 
 _MAP_GRID = 60
 _OUT_OF_RANGE = (
@@ -50,7 +46,7 @@ _NO_POSITIONS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Study:
     """Everything that a report shows. A part that the inputs cannot support is None.
 
@@ -63,42 +59,35 @@ class Study:
 
     scenario: Scenario
     inputs: Inputs
-    trusted: Quantities
-    """The readings without their faulty stretches."""
-    audit: Audit | None
     excursions: pd.DataFrame
     """The limits that were crossed: id, quantity, limit, worst, start, end, ongoing, rounds."""
-    schedule: Schedule | None
-    field: FieldMap | None
-    radio: Radio | None
-    plant: PlantComparison | None
-    """Each way of access with the recommended reporting, and last TDMA with every reading sent."""
-    papers: Papers | None
+    trusted: dict[str, pd.DataFrame]
+    """The readings without their faulty stretches."""
     left_out: list[str]
     """Why parts are missing."""
+    audit: Audit | None = None
+    schedule: Schedule | None = None
+    field: FieldMap | None = None
+    radio: Survey | None = None
+    plan: AlarmPlan | None = None
+    reach: float | None = None
+    """As given or guessed."""
+    plant: PlantComparison | None = None
+    """Each way of access with the recommended reporting, and last TDMA with every reading sent."""
+    batteries: pd.DataFrame | None = None
+    """Each device's battery life in those designs."""
+    alarms: AlarmComparison | None = None
+    """The papers' alarm schemes and their rivals."""
+    samplers: SamplerComparison | None = None
+    """Learn to Sense and its rivals."""
+    sampled: str = ""
+    """Which of the readings Learn to Sense was given, if not all."""
 
     @cached_property
     def replay(self) -> Replay | None:
         """What polling would do with the same budget. It is replayed when first asked for."""
-        if self.schedule is None:
-            return None
         shared = self.scenario.settings.stated(RecordingSettings)
-        return replay_history(self.inputs.sensors, self.inputs.readings, **shared)
-
-    @property
-    def plan(self) -> AlarmPlan | None:
-        """The access plan."""
-        return self.radio.plan if self.radio else None
-
-    @property
-    def alarms(self) -> AlarmComparison | None:
-        """The papers' alarm schemes and their rivals."""
-        return self.papers.alarms if self.papers else None
-
-    @property
-    def samplers(self) -> SamplerComparison | None:
-        """Learn to Sense and its rivals."""
-        return self.papers.samplers if self.papers else None
+        return self.schedule and replay_history(*self.inputs[:2], **shared)
 
 
 def run_study(
@@ -141,80 +130,55 @@ def run_study(
 def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     """`run_study`, once its inputs are gathered."""
     settings, inputs = scenario.settings, load_inputs(scenario)
-    left_out = [] if inputs.placed else [_NO_POSITIONS]
-    audit, schedule, field, excursions = None, None, None, find_excursions(inputs.sensors, {})
-    trusted = inputs.readings
-    if inputs.readings:
-        audit = audit_sensors(inputs.sensors, inputs.readings, ranking=False, threads=threads)
-        excursions = find_excursions(inputs.sensors, read_rounds(None, inputs.readings)[1])
-        trusted = _trusted(inputs.readings, audit, excursions)
+    sensors, readings = inputs[:2]
+    study = Study(scenario, inputs, find_excursions(sensors, readings), {}, left_out := [])
+    if not inputs.placed:
+        left_out.append(_NO_POSITIONS)
+    if readings:
+        study.audit = audit = audit_sensors(sensors, readings, ranking=False, threads=threads)
+        for name, rounds in readings.items():
+            # A room that leaves its limits may only look like a fault.
+            crossed = sensors["id"].isin(study.excursions.query("quantity == @name")["id"])
+            sound = audit.cleaned[name].notna() | audit.readings[name].notna() & crossed.to_numpy()
+            study.trusted[name] = rounds.frame.where(sound & ~rounds.codes)
     else:
         left_out.append("Faults, limits and how to report need a history (--readings).")
-    with _start_papers(replace(inputs, readings=trusted), settings, threads) as finished:
-        radio = survey_radio(inputs, settings, threads)
-        if inputs.readings:
-            shared = settings.stated(RecordingSettings)
+    trusted = {name: rounds.with_frame(study.trusted[name]) for name, rounds in readings.items()}
+    inputs = inputs._replace(readings=trusted)
+    # Numba compiles on one thread, so the papers' methods get a process of their own.
+    papers: Any = partial(compare_papers, inputs, settings, threads) if inputs.placed else dict
+    entries = find_schemes(settings.schemes) if settings.schemes else []
+    apart = inputs.placed and threads != 1 and all(entry.name in BUILT_IN for entry in entries)
+    with in_process(papers) if apart else nullcontext(papers) as finished:
+        study.radio = radio = survey_radio(inputs, settings)
+        if readings:
             try:
-                schedule = schedule_reports(inputs.sensors, trusted, **shared)
+                study.schedule = schedule_reports(
+                    sensors, trusted, **settings.stated(RecordingSettings)
+                )
             except InputError as error:
                 left_out.append(f"No way of reporting was chosen: {error}.")
-            field = _latest_map(inputs, excursions) if inputs.placed else None
-        plant = (
-            put_on_the_air(inputs, radio, schedule, trusted, settings, threads) if radio else None
-        )
-        papers = finished()
-    if radio and radio.scattered:
-        # Such a site has some other radio, so an assumed gateway says nothing about it.
-        assumed = radio.network.gateways_guessed and inputs.radio_tables["links"] is None
-        left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
-        radio = None if assumed else radio
-    left_out += papers.left_out if papers else []
-    return Study(
-        scenario,
-        inputs,
-        trusted,
-        audit,
-        excursions,
-        schedule,
-        field,
-        radio,
-        plant,
-        papers,
-        left_out,
-    )
+            study.field = _latest_map(study) if inputs.placed else None
+        if radio and radio.scattered:
+            # Such a site has some other radio, so an assumed gateway says nothing about it.
+            assumed = radio.network.gateways_guessed and inputs.site["links"] is None
+            left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
+            study.radio = None if assumed else radio
+        elif radio and inputs.placed:
+            study.plan, study.plant = put_on_the_air(
+                inputs, radio, study.schedule, settings, threads
+            )
+            study.reach, study.batteries = study.plan.site.reach, study.plant.table("devices")
+        compared = finished()
+    left_out += compared.pop("left_out", [])
+    vars(study).update(compared)
+    return study
 
 
-def _trusted(readings: Quantities, audit: Audit, excursions: pd.DataFrame) -> Quantities:
-    """Without the faulty stretches. A room that leaves its limits may only look like a fault."""
-    trusted = {}
-    for name, frame in readings.items():
-        crossed = frame.columns.isin(excursions["id"][excursions["quantity"] == name])
-        sound = audit.cleaned[name].notna() | (audit.readings[name].notna() & crossed)
-        trusted[name] = frame.where(sound)
-    return trusted
-
-
-def _start_papers(
-    inputs: Inputs, settings: StudySettings, threads: int | None
-) -> AbstractContextManager[Callable[[], Papers | None]]:
-    """Numba compiles on one thread, so the papers' methods get a process of their own."""
-    if not inputs.placed:
-        return nullcontext(lambda: None)
-    call = partial(compare_papers, inputs, settings, threads)
-    entries = find_schemes(settings.schemes) if settings.schemes else []
-    own_classes = any(entry.name not in BUILT_IN for entry in entries)
-    return nullcontext(call) if own_classes or threads == 1 else in_process(call)
-
-
-def _latest_map(inputs: Inputs, excursions: pd.DataFrame) -> FieldMap:
+def _latest_map(study: Study) -> FieldMap:
     """The quantity that most needs a look, as it was last read."""
-    name = next(iter([*excursions["quantity"], *inputs.readings]))
-    low, high = limits_of(inputs.sensors, name)
-    places = inputs.sensors.filter(regex="^(?!alert_)")
-    return map_field(
-        places.assign(alert_low=low, alert_high=high),
-        {name: inputs.readings[name]},
-        walls=inputs.radio_tables["walls"],
-        grid=_MAP_GRID,
-        sites=0,
-    )
+    sensors, readings, site, *_ = study.inputs
+    name = [*study.excursions["quantity"], *readings][0]
+    low, high = limits_of(sensors, name)
+    places = sensors.filter(regex="^(?!alert_)").assign(alert_low=low, alert_high=high)
+    return map_field(places, readings[name], walls=site["walls"], grid=_MAP_GRID, sites=0)

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import tomli_w
 from pydantic import Field
@@ -20,7 +19,7 @@ from motewise.plant.run import PlantSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
 TABLES = ("sensors", "readings", "hazards", "gateways", "links", "walls", "limits")
-_BUILT_IN = {"alarm": {"reach": 6.0}}
+_BUILT_IN = {"alarm.reach": 6.0}
 _BRISK = {"rounds": 1000, "alarm": {"runs": 4, "alarms": 20_000}}
 
 
@@ -40,8 +39,7 @@ class StudySettings(PlantSettings):
     learn_to_sense: SamplerSettings = Field(default_factory=SamplerSettings)
 
 
-@dataclass(frozen=True)
-class Scenario:
+class Scenario(NamedTuple):
     """A study's inputs."""
 
     tables: Mapping[str, Any]
@@ -50,17 +48,21 @@ class Scenario:
     settings: StudySettings
 
     @property
-    def unsaved(self) -> list[str]:
-        """The tables that were given as Python objects, which no file can name."""
+    def paths(self) -> dict[str, Path]:
+        """The tables that are files. The others came from Python, and no scenario can name them."""
         given = self.tables.items()
-        return [name for name, one in given if not isinstance(one, str | os.PathLike | None)]
+        return {
+            name: Path(one).resolve() for name, one in given if isinstance(one, str | os.PathLike)
+        }
 
-    def to_toml(self, folder: PathLike) -> str:
-        """A file in `folder` that repeats the study, but for its `unsaved` tables."""
+    def to_toml(self, folder: Path) -> str:
+        """A file in `folder` that repeats the study."""
+        start = folder.resolve()
         paths = {
-            name: _relative(source, folder)
-            for name, source in self.tables.items()
-            if isinstance(source, str | os.PathLike)
+            name: Path(
+                os.path.relpath(path, start) if path.anchor == start.anchor else path
+            ).as_posix()
+            for name, path in self.paths.items()
         }
         read = {"read": given} if (given := _changed(self.read)) else {}
         settings = self.settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
@@ -78,21 +80,18 @@ def load_scenario(
 ) -> Scenario:
     """A scenario file's contents, under whatever is given directly. Its paths start beside it."""
     stored = read_toml(file) if file else {}
-    found: dict[str, Any] = {}
+    found = {name: tables.get(name) for name in TABLES}
     for name in TABLES:
-        path = stored.pop(name, None)
-        if path is not None and not isinstance(path, str):
+        if not isinstance(path := stored.pop(name, ""), str):
             raise InputError(f"{file}: {name} must be a file's path, in quotes")
-        given = tables.get(name)
-        found[name] = Path(file or "").parent / path if given is None and path else given
-    options = ReadOptions.parse(
-        merged({"read": stored.pop("read", {})}, {"read": _changed(read)})["read"]
-    )
-    built_in = found["sensors"] is None and found["readings"] is None
-    values = merged(merged(merged(_BRISK, _BUILT_IN if built_in else {}), stored), settings)
+        if file and path and found[name] is None:
+            found[name] = Path(file).parent / path
+    options = merged({"read": stored.pop("read", {})}, {"read": _changed(read)})["read"]
+    built_in = found["sensors"] is found["readings"] is None
+    values = merged(merged(_BRISK | _BUILT_IN if built_in else _BRISK, stored), settings)
     seed = StudySettings.parse(values).seed
     seeded = merged({"alarm.seed": seed, "learn_to_sense.seed": seed}, values) if seed else values
-    return Scenario(found, options, StudySettings.parse(seeded))
+    return Scenario(found, ReadOptions.parse(options), StudySettings.parse(seeded))
 
 
 def _changed(read: ReadOptions | None) -> dict[str, Any]:
@@ -100,9 +99,3 @@ def _changed(read: ReadOptions | None) -> dict[str, Any]:
     return {
         name: value for name, value in vars(read or ReadOptions()).items() if value != plain[name]
     }
-
-
-def _relative(path: PathLike, folder: PathLike) -> str:
-    target, start = Path(path).resolve(), Path(folder).resolve()
-    same_drive = target.anchor == start.anchor
-    return Path(os.path.relpath(target, start) if same_drive else target).as_posix()

@@ -1,14 +1,16 @@
 """A study's folder: the report, the plan, the tables, and the scenario that repeats it."""
 
+import hashlib
 import itertools
-from collections.abc import Callable
+import json
+from contextlib import suppress
+from functools import reduce
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from motewise._runtime.formatting import counted, duration, joined
+from motewise._runtime.errors import listed
+from motewise._runtime.progress import log
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
 from motewise.report.audit_page import finding_figure
 from motewise.report.field_plots import plot_map
@@ -16,39 +18,39 @@ from motewise.report.pages import render_page
 from motewise.report.plan_plots import plot_plan_map
 from motewise.report.plan_text import gateways_table
 from motewise.report.plant_plots import plot_battery, plot_latency
+from motewise.report.plant_text import ACCESS_NAMES
 from motewise.report.replay_plots import REQUESTS, write_requests
-from motewise.sensing.maps.result import FieldMap
-from motewise.sensing.quantities import UNNAMED
-from motewise.sensing.times import moment
-from motewise.study import tables
-from motewise.study.findings import findings
-from motewise.study.folder import clear_earlier, record_written
+from motewise.study.advice import advise
 from motewise.study.guesses import guesses
+from motewise.study.papers import WITH_PILOTS
 from motewise.study.running import Study
 from motewise.study.scenario import Scenario
 
-REPORT, SCENARIO = "report.html", "as-run.toml"
-_PLOTTED_FAULTS = 2
-_TABLES: dict[str, Callable[[Study], Any]] = {
-    "limits_crossed.csv": lambda study: study.excursions if len(study.excursions) else None,
-    "estimates.csv": lambda study: study.field and study.field.sensors,
-    "faults.csv": lambda study: study.audit and study.audit.findings,
-    "schedule.csv": lambda study: study.schedule and study.schedule.intervals,
-    "coverage.csv": lambda study: study.radio and study.radio.coverage.devices,
-    "proposed_gateways.csv": lambda study: study.radio and study.radio.gateways,
-    "plan.csv": lambda study: study.plan and study.plan.table,
-    "designs.csv": lambda study: study.plant and study.plant.summary,
-    "batteries.csv": lambda study: study.plant and study.plant.table("devices"),
-    "schemes.csv": lambda study: study.alarms and study.alarms.summary,
-    "samplers.csv": lambda study: study.samplers and study.samplers.table,
+_TABLES = {
+    "limits_crossed.csv": "excursions",
+    "estimates.csv": "field.sensors",
+    "faults.csv": "audit.findings",
+    "schedule.csv": "schedule.intervals",
+    "coverage.csv": "radio.coverage.devices",
+    "proposed_gateways.csv": "radio.gateways",
+    "plan.csv": "plan.table",
+    "designs.csv": "plant.summary",
+    "batteries.csv": "batteries",
+    "schemes.csv": "alarms.summary",
+    "samplers.csv": "samplers.table",
 }
+"""Each file, and the part of a study that it holds."""
+
+_WRITTEN = ".motewise-study.json"
+"""It notes what each table held when it was written."""
+
 # The first release wrote these too, and kept no record of it.
 _FORMER = "plan_robustness timelines learning_curves sensing error_against_polls error_by_sensor"
 
 
-def check_folder(scenario: Scenario, folder: PathLike) -> None:
+def check_folder(scenario: Scenario, folder: Path) -> None:
     """Refuse a folder in which the study would write over one of its own tables."""
-    refuse_overwrite([Path(folder) / name for name in _TABLES], scenario.tables.values())
+    refuse_overwrite([folder / name for name in _TABLES], scenario.tables.values())
 
 
 def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None) -> Path:
@@ -63,9 +65,8 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
     ...     motewise.write_study(study, folder).name
     'report.html'
     """
-    folder = Path(folder)
-    check_folder(study.scenario, folder)
-    scenario, toml = folder / SCENARIO, study.scenario.to_toml(folder)
+    check_folder(study.scenario, folder := Path(folder))
+    scenario, toml = folder / "as-run.toml", study.scenario.to_toml(folder)
     if (
         keep
         and scenario.exists()
@@ -74,77 +75,58 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
     ):
         numbered = (folder / f"as-run-{number}.toml" for number in itertools.count(2))
         scenario = next(path for path in numbered if not path.exists())
-    results = {name: table for name, get in _TABLES.items() if (table := get(study)) is not None}
-    requests = study.schedule.requests if study.schedule else []
-    names = [*results, *[REQUESTS] * bool(requests)]
-    contents = _contents(study) | {"toml": toml, "files": [*names, scenario.name]}
-    possible = [*_TABLES, REQUESTS, *(f"{name}.csv" for name in _FORMER.split())]
-    others = [name for name in possible if name not in names]
-    stale = clear_earlier(folder, others, list(study.scenario.tables.values()))
-    page = render_page("study.html", stale=stale, **contents)
+    tables = {
+        name: table for name, at in _TABLES.items() if (table := _part(study, at)) is not None
+    }
+    if study.excursions.empty:
+        del tables["limits_crossed.csv"]
+    requests = _part(study, "schedule.requests")
+    names = [*tables, *[REQUESTS] * bool(requests)]
+    floors = study.field and study.field.parts()
+    page = render_page(
+        "study.html", study=study, advice=advise(study), guesses=[*guesses(study)], toml=toml,
+        files=[*names, scenario.name], stale=_clear_earlier(folder, names, study.scenario),
+        version=version("motewise"), requests=REQUESTS, access_names=ACCESS_NAMES,
+        with_pilots=WITH_PILOTS, gateways_table=gateways_table, finding_figure=finding_figure,
+        map_figure=floors and plot_map(max(floors, key=lambda one: one.sensors["alert"].sum())),
+        plot_plan_map=plot_plan_map, plot_latency=plot_latency, plot_battery=plot_battery,
+    )  # fmt: skip
     if requests:
         write_requests(requests, folder)
-    for name, table in results.items():
+    for name, table in tables.items():
         write_table(table, folder / name)
-    record_written(folder, names)
+    write_text(json.dumps({name: _digest(folder / name) for name in names}), folder / _WRITTEN)
     write_text(toml, scenario)
-    write_text(page, folder / REPORT)
-    return folder / REPORT
+    write_text(page, report := folder / "report.html")
+    return report
 
 
-def _contents(study: Study) -> dict[str, Any]:
-    audit, radio, plant, plan = study.audit, study.radio, study.plant, study.plan
-    faults = audit.findings.query("~minor") if audit else pd.DataFrame()
-    plotted = faults.head(_PLOTTED_FAULTS).to_dict("records")
-    unit = next((frame.attrs.get("unit", "") for frame in study.inputs.readings.values()), "")
-    return {
-        "study": study,
-        "settings": study.scenario.settings,
-        "subject": _subject(study),
-        "findings": findings(study),
-        "guesses": guesses(study),
-        "faults": len(faults),
-        "most_rows": tables.MOST_ROWS,
-        "fault_plots": [(row, finding_figure(audit, row)) for row in plotted if audit],
-        "plots": {
-            "field": study.field and plot_map(_most_urgent(study.field)),
-            "floor": plan and plot_plan_map(plan),
-            "latency": plant and plot_latency(plant),
-            "battery": plant and plot_battery(plant),
-        },
-        "tables": {
-            "limits": tables.limits_table(study.excursions),
-            "faults": audit and tables.faults_table(audit),
-            "reporting": study.schedule and tables.reporting_table(study.schedule),
-            "gateways": gateways_table(radio.coverage) if radio and not radio.scattered else (),
-            "access": plant and tables.access_table(plant, bool(study.schedule)),
-            "schemes": study.alarms and tables.schemes_table(study.alarms),
-            "samplers": study.samplers and tables.samplers_table(study.samplers, unit),
-        },
-        "requests": REQUESTS,
-        "version": version("motewise"),
-    }
+def _part(study: Study, path: str) -> Any:
+    """The attribute at a dotted path, or None if the study left out a part on the way."""
+    return reduce(lambda part, name: part and getattr(part, name), path.split("."), study)
 
 
-def _subject(study: Study) -> str:
-    inputs = study.inputs
-    network = "A simulated building" if inputs.built_in else "Your network"
-    text = f"{network} has {counted(len(inputs.sensors), 'sensor')}."
-    if not inputs.readings:
-        return text
-    times = next(iter(inputs.readings.values())).index
-    what = (
-        "They were read"
-        if UNNAMED in inputs.readings
-        else f"They read {joined([*inputs.readings])}"
-    )
-    text += f" {what} from {moment(times[0])} to {moment(times[-1])}."
-    if len(times) > 1:
-        every = duration(inputs.round_seconds)
-        text += f" A round is one reading of them all, and comes every {every}."
-    return text
+def _clear_earlier(folder: Path, current: list[str], scenario: Scenario) -> list[str]:
+    """Remove an earlier study's other tables, so that none passes for a current one.
+
+    It leaves and returns those that someone else wrote or changed.
+    """
+    written: dict[str, str] = {}
+    with suppress(OSError, ValueError, TypeError):
+        written |= json.loads((folder / _WRITTEN).read_bytes())
+    kept = []
+    for name in [*_TABLES, REQUESTS, *(f"{name}.csv" for name in _FORMER.split())]:
+        path = folder / name
+        if name not in current and path.is_file() and path.resolve() not in scenario.paths.values():
+            if written.get(name) == _digest(path):
+                path.unlink()
+            else:
+                kept.append(name)
+    if kept:
+        log.warning(f"{folder} also holds {listed(kept)}, which this study did not write.")
+    return kept
 
 
-def _most_urgent(field: FieldMap) -> FieldMap:
-    """The floor with the most alerts."""
-    return max(field.parts(), key=lambda part: int(part.sensors["alert"].sum()))
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

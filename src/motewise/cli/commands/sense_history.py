@@ -74,7 +74,7 @@ def audit(given: Given, out: Path, json: bool) -> None:
         show_json({fact: getattr(result, fact) for fact in facts})
         return
     print(result.sentence)
-    shown = result.findings[~result.findings["minor"]].head(_MOST_FINDINGS)
+    shown = result.serious.head(_MOST_FINDINGS)
     for number, (what, action) in enumerate(shown[["what", "action"]].to_numpy(), 1):
         print(f"\n{number}. {what}\n   {action}")
     if rest := len(result.findings) - len(shown):

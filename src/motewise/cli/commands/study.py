@@ -43,7 +43,7 @@ def study(
     json: bool,
 ) -> None:
     """From your files to one report of what to do. With no input, a built-in building."""
-    from motewise.study.findings import findings
+    from motewise.study.advice import advise
     from motewise.study.guesses import guesses
     from motewise.study.running import study_scenario
     from motewise.study.scenario import TABLES, load_scenario
@@ -54,14 +54,14 @@ def study(
     check_folder(loaded, out)
     result = study_scenario(loaded, threads)
     report = write_study(result, out, keep=scenario)
-    found = findings(result)
+    found = advise(result)
     if json:
         show_json(
             {
                 "report": report,
                 "findings": [f"{one.title} {one.text}" for one in found],
                 "recommendation": [one.action for one in found],
-                "guessed": guesses(result),
+                "guessed": [*guesses(result)],
                 "left_out": result.left_out,
                 "designs": result.plant.summary if result.plant else [],
             }

@@ -55,10 +55,15 @@ class Audit:
     units: dict[str, str]
 
     @property
+    def serious(self) -> pd.DataFrame:
+        """The findings that are not minor."""
+        return self.findings.query("~minor")
+
+    @property
     def sentence(self) -> str:
         """How many sensors need attention."""
         count = next(iter(self.readings.values())).shape[1]
-        named = self.findings.loc[~self.findings["minor"], "id"].nunique()
+        named = self.serious["id"].nunique()
         if not named:
             return f"None of the {count:,} sensors needs attention."
         return f"{named:,} of the {count:,} sensors need{'s' * (named == 1)} attention."
