@@ -39,11 +39,11 @@ def best_window(sensors: pd.DataFrame, result: PlantComparison, tuned: float) ->
     settings, alarms = result.settings, result.runs[0].alarms
     network = load_network(settings.alarm, sensors)
     world = World(network.settings, network.layout, every_message=True)
-    hardware = Hardware(world, settings.mac, settings.energy)
+    hardware = Hardware(world, settings)
     bursts, _ = draw_bursts(world, settings.alarm.alarms, 1000 * alarms["seconds"].to_numpy())
     windows = np.unique(np.geomspace(0.15 * tuned, 0.6 * tuned, 12).astype(int))
     rules = [
-        fixed_window(hardware, settings.tsch, int(window), at_once, False)
+        fixed_window(hardware, int(window), at_once, False)
         for window in windows
         for at_once in (True, False)
     ]

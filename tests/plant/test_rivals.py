@@ -6,7 +6,7 @@ import pytest
 
 from motewise import InputError, plan_alarms, simulate_plant
 from motewise.plant import reporting
-from motewise.plant.access import csma, rivals
+from motewise.plant.access import choosing, csma
 
 NO_READINGS = pd.DataFrame(index=pd.date_range("2025-01-01", periods=2))
 ONE_RECEIVER = {"radio": "collision", "channels": 1}
@@ -27,8 +27,8 @@ def runs(sensors, schemes, alarms=1000, **settings):
 
 @pytest.mark.kernel
 def test_every_design_carries_a_small_burst_beside_readings_to_two_gateways(monkeypatch):
-    monkeypatch.setattr(rivals, "_ALARMS", 2)
-    monkeypatch.setattr(rivals, "_WAKINGS_ALL_AWAKE", 1)
+    monkeypatch.setattr(choosing, "_ALARMS", 2)
+    monkeypatch.setattr(choosing, "_WAKINGS_ALL_AWAKE", 1)
     monkeypatch.setattr(reporting, "_LONE_FRAMES", 1)
     sensors = grid(3, 2)
     plan = pd.DataFrame({"id": sensors["id"], "slot": [1, 1, 1, 2, 2, 2], "channel": [1, 2] * 3})
@@ -92,8 +92,8 @@ def test_tsch_backs_off_as_the_standard_says():
 
 
 def test_rivals_are_tuned_on_alarms_that_are_not_scored(monkeypatch):
-    drawn, draw = [], rivals.draw_bursts
-    monkeypatch.setattr(rivals, "draw_bursts", lambda *given: drawn.append(given) or draw(*given))
+    drawn, draw = [], choosing.draw_bursts
+    monkeypatch.setattr(choosing, "draw_bursts", lambda *given: drawn.append(given) or draw(*given))
     found = runs(grid(8, 6), "tsch", reach=3, **ONE_RECEIVER)
     assert [first > 40_000 + 1000 for _, first, *_ in drawn] == [True]
     assert found["tsch-tuned"].summary["own_p99_ms"] < 0.7 * found["tsch"].summary["own_p99_ms"]

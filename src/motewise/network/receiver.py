@@ -114,6 +114,15 @@ def faded_power(
 
 
 @jitable
+def arrives(
+    medium: Medium, device: int, gateway: int, band: int, streams: Streams, stream: int
+) -> bool:
+    """Whether a frame that survived the others escapes its link's own losses too."""
+    chance = medium.arrivals[device, gateway, band]
+    return chance >= 1 or next_uniform(streams, stream) < chance
+
+
+@jitable
 def receive(
     medium: Medium, senders: Ints, patterns: Ints, streams: Streams, stream: int, heard: Ints
 ) -> None:
@@ -140,11 +149,11 @@ def receive(
             if count:
                 medium.receiver.decode(medium.faded[:count], medium.decoded[:count])
             for frame in range(count):
-                if medium.decoded[frame]:
-                    rank = medium.ranks[frame]
-                    arrival = medium.arrivals[senders[rank], gateway, band]
-                    if arrival >= 1 or next_uniform(streams, stream) < arrival:
-                        heard[rank] |= bit
+                rank = medium.ranks[frame]
+                if medium.decoded[frame] and arrives(
+                    medium, senders[rank], gateway, band, streams, stream
+                ):
+                    heard[rank] |= bit
 
 
 @jitable

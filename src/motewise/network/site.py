@@ -11,7 +11,7 @@ from motewise._runtime.arrays import Floats, Ints
 PAPER_DENSITY = 0.2
 PAPER_REACH = 3.0
 FLOOR_GAP = 100.0  # reaches
-_GOLDEN = (math.sqrt(5) - 1) / 2
+GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Epicentres(NamedTuple):
@@ -28,7 +28,7 @@ class Epicentres(NamedTuple):
         counts = np.where(spread, np.ceil(count * self.weights), 1).astype(np.int64)
         patch = np.repeat(np.arange(len(counts)), counts)
         rank = np.arange(len(patch)) - (np.cumsum(counts) - counts)[patch]
-        along, across = (rank + 0.5) / counts[patch], (rank * _GOLDEN + 0.5) % 1
+        along, across = (rank + 0.5) / counts[patch], (rank * GOLDEN + 0.5) % 1
         if self.round:
             turn = 2 * np.pi * across
             offsets = np.sqrt(along)[:, None] * np.column_stack([np.cos(turn), np.sin(turn)])

@@ -1,17 +1,21 @@
 """What a way of access is given, the bursts of alarms and the turns of readings, and gives back."""
 
-from dataclasses import dataclass, field
-from enum import IntEnum, StrEnum
+from collections.abc import Iterable
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.compiling import jitable
 from motewise._runtime.limits import require_at_most
 from motewise.alarm.simulate.world import World
 from motewise.streams import generator
 
 MAX_WAKINGS = 50_000_000
+SENT, DEFERRED, COLLIDED = range(3)
+"""What becomes of a turn."""
+_MOST_LOGGED = 4096
 _ACK_SHARE = 0.25  # of a slot, as a timeline draws it
 
 
@@ -34,6 +38,11 @@ class Bursts(NamedTuple):
             first, times, np.append(0, np.cumsum(sizes)), woken, noticed, np.ones_like(woken)
         )
 
+    @classmethod
+    def alike(cls, world: World, first: int, woken: Ints) -> "Bursts":
+        """Alarms of one size, all at time 0, from a table with a row of devices for each."""
+        return cls.of(world, first, np.zeros(len(woken)), np.full(*woken.shape), woken.ravel())
+
     @property
     def alarms(self) -> Ints:
         """(wakings,): the alarm of each."""
@@ -44,6 +53,10 @@ class Bursts(NamedTuple):
         alarms, sizes = np.unique(self.alarms[kept], return_counts=True)
         parts = self.woken[kept], self.noticed[kept], self.events[kept]
         return Bursts(self.first, self.times[alarms], np.append(0, np.cumsum(sizes)), *parts)
+
+    def latencies(self, arrivals: Floats) -> Floats:
+        """(wakings,): ms after the alarm, from ms on the network's clock, where 0 is never."""
+        return np.where(arrivals, arrivals - self.times[self.alarms], np.inf)
 
     def first_arrivals(self, arrivals: Floats) -> Floats:
         """(alarms,): when each event had been reported, from each waking's own arrival."""
@@ -77,14 +90,6 @@ def draw_bursts(
     return bursts, missed / (missed + made * world.settings.at_once)
 
 
-class Fate(IntEnum):
-    """What becomes of a turn."""
-
-    SENT = 0
-    DEFERRED = 1
-    COLLIDED = 2
-
-
 class Turns(NamedTuple):
     """When and where readings are to be sent, in order of slot. Each array is (turns,)."""
 
@@ -94,10 +99,16 @@ class Turns(NamedTuple):
     opened: Ints  # the slot in which its round began
     fates: Ints
 
+    @classmethod
+    def in_order(cls, kept: Bools, devices: Ints, slots: Ints, *others: Ints) -> "Turns":
+        """The `kept` ones of some turns, sorted and all still to be taken."""
+        order = np.flatnonzero(kept)[slots[kept].argsort(kind="stable")]
+        return cls._make(part[order] for part in (devices, slots, *others, 0 * slots))
+
     def sending(self, first: int, last: int) -> Ints:
         """The turns that are still to be taken from slot `first` to slot `last`."""
         start, stop = self.slots.searchsorted((first, last + 1))
-        return np.asarray(start + np.flatnonzero(self.fates[start:stop] == Fate.SENT))
+        return np.asarray(start + np.flatnonzero(self.fates[start:stop] == SENT))
 
 
 NO_TURNS = Turns(*np.empty((5, 0), np.int64))
@@ -117,18 +128,28 @@ class Activity(StrEnum):
     COLLIDES = "Normal: its answer collides"
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """What became of each waking."""
 
-    arrivals: Floats
-    """Milliseconds from the alarm until the device's own message had arrived; or infinite."""
-    charges: Floats
-    """Microcoulombs."""
-    trace: list[tuple[float, float, int, Activity]] = field(default_factory=list)
+    arrivals: Floats  # ms from the alarm until the device's own message had arrived; or infinite
+    charges: Floats  # microcoulombs
+    trace: list[tuple[float, float, int, Activity]]
     """If it was asked for: (ms on the network's clock, ms that it lasted, device, activity)."""
 
-    def note_slot(self, slot: int, slot_ms: float, device: int, activity: Activity) -> None:
+    def note(self, slot: int, slot_ms: float, devices: Iterable[int], activity: Activity) -> None:
         """Trace what fills a slot, or the ACK that ends one."""
         length = slot_ms * (_ACK_SHARE if activity == Activity.ACKED else 1)
-        self.trace.append(((slot + 1) * slot_ms - length, length, int(device), activity))
+        self.trace.extend(((slot + 1) * slot_ms - length, length, one, activity) for one in devices)
+
+
+def new_log(wanted: bool) -> Ints:
+    """Room for a compiled loop's trace. The first entry counts the rows filled after its own."""
+    return np.zeros((1 + _MOST_LOGGED * wanted, 3), np.int64)
+
+
+@jitable
+def log_frame(log: Ints, time: int, waking: int, ack: bool) -> None:
+    """Add a row to a log, if it has room."""
+    row = log[0, 0] + 1
+    if row < len(log):
+        log[0, 0], log[row, 0], log[row, 1], log[row, 2] = row, time, waking, ack

@@ -1,41 +1,57 @@
 """Ways of access for alarms, beside the readings' traffic, on one network's air."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
-from motewise._runtime.errors import InputError
-from motewise._runtime.progress import track
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log, track
 from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
-from motewise.alarm.catalogue import RIVALS, Entry, SchemeName, find_scheme, find_schemes
+from motewise.alarm.catalogue import Entry, SchemeName, find_scheme, find_schemes
 from motewise.alarm.compare import compare_on
 from motewise.alarm.inputs import AlarmNetwork, load_network
 from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.schemes.planned import Planned
+from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import World
 from motewise.files.options import ReadOptions
+from motewise.files.plan import read_plan
+from motewise.files.readings import read_rounds
+from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
-from motewise.network.settings import Radio, with_keywords
+from motewise.network.settings import with_keywords
+from motewise.network.site import PAPER_DENSITY, disc_site
+from motewise.plant.access import csma, tdma, tsch
+from motewise.plant.access.aloha import aloha_rule
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import PLAN, Cells, Rule, aloha
+from motewise.plant.access.cells import PLAN, Cells, Rule
+from motewise.plant.access.choosing import DESIGNS_TIE, STALLS, tail, tune, tuning_bursts, winner
 from motewise.plant.access.contention import Contention
-from motewise.plant.access.rivals import STALLS, TUNED, Rivals
-from motewise.plant.inputs import as_reports, check_reporting, follow_plan, placed, plant_tables
-from motewise.plant.polling import EVERY_SENSOR
-from motewise.plant.run import PlantModel, PlantRun, PlantSettings, Policy
-from motewise.sensing.replay.history import CENTER
-from motewise.sensing.replay.recording import Recording
+from motewise.plant.built_in import built_in_plant, simulate_readings
+from motewise.plant.polling import EVERY_SENSOR, History
+from motewise.plant.reporting import Policy, Reporting, check_policy, lone_chances
+from motewise.plant.run import PlantRun, run_design, scored_alarms
+from motewise.plant.settings import PlantSettings
+from motewise.sensing.replay.tables import CENTER
+from motewise.streams import generator
 
 SAFE_SLOTS = 2
-PLANNED, ALOHA, TDMA = "planned", "aloha", "tdma"
-_SIMPLEST_FIRST = [name + ending for name in RIVALS for ending in ("", TUNED)]
-_UNSEEN_LOSSES = 3  # a design that lost none may well lose so many in another run
-_LEAST_LOSS, _SAME_TIME = 1e-4, 1.25
+PLANNED, ALOHA, TDMA, TUNED = "planned", "aloha", "tdma", "-tuned"
+RIVALS = {
+    "csma": csma.shipped,
+    "csma-tuned": csma.tuned,
+    "tsch": tsch.shipped,
+    "tsch-tuned": tsch.tuned,
+    "tdma": tdma.shipped,
+    "tdma-tuned": tdma.tuned,
+}
+"""What engineers already have, the simplest to deploy first. Each is made from the hardware."""
 
 
 @dataclass(frozen=True)
@@ -63,26 +79,22 @@ class PlantComparison:
 
     @property
     def best(self) -> Mapping[str, Any]:
-        """The row of the stock design that loses least, and then has every message in soonest.
+        """The row of the stock design that loses least, and then has its messages in soonest.
 
-        Near ties go to the sooner first message, and then to the one that is simplest to deploy.
-        One that stalls when a whole floor wakes is passed over, unless all do.
+        Near ties go to the one that is simplest to deploy. One that stalls when a whole floor
+        wakes is passed over, unless all do.
         """
+        order = [*RIVALS, *self.summary["scheme"]]
         stock = [run for run in self.runs if run.summary["stock"]]
         stock = [run for run in stock if not run.summary["lost_with_all_awake"] > STALLS] or stock
-        lost = np.array(
-            [2 - run.summary["delivered"] - run.summary["own_delivered"] for run in stock]
-        )
-        alarms = self.settings.mac.alarms
-        chance = max(2 * np.sqrt(lost.min() / alarms), _UNSEEN_LOSSES / alarms) + _LEAST_LOSS
-        safe = [stock[at] for at in np.flatnonzero(lost <= lost.min() + chance)]
-        arrived = [run.own_ms[np.isfinite(run.own_ms)] for run in safe]
-        tails = np.array([np.percentile(own, 99) if len(own) else 0.0 for own in arrived])
-        rows = [safe[at].summary for at in np.flatnonzero(tails <= _SAME_TIME * tails.min())]
-        soonest = min(row["p99_ms"] for row in rows)
-        rows = [row for row in rows if row["p99_ms"] <= _SAME_TIME * soonest]
-        order = [*_SIMPLEST_FIRST, *(row["scheme"] for row in rows)]
-        return min(rows, key=lambda row: order.index(row["scheme"]))
+        stock.sort(key=lambda run: order.index(run.summary["scheme"]))
+        # One alarm's messages share their fate, so losses are counted in whole alarms.
+        losses = [
+            len(run.alarms) * (2 - run.summary["delivered"] - run.summary["own_delivered"])
+            for run in stock
+        ]
+        tails = [tail(run.own_ms) + tail(run.alarms["latency_ms"].to_numpy()) for run in stock]
+        return stock[winner(losses, tails, DESIGNS_TIE)].summary
 
     def table(self, part: str) -> pd.DataFrame:
         """Every design's `devices`, `alarms` or `timeline`, after its scheme and policy."""
@@ -97,17 +109,10 @@ def simulate_plant(
     sensors: Source | None = None,
     readings: Readings | None = None,
     *,
-    schemes: SchemeName | Iterable[SchemeName] = (PLANNED, *RIVALS),
+    schemes: SchemeName | Iterable[SchemeName] = "planned,csma,tsch,tdma",
     policy: Policy = CENTER,
     now: Policy | None = None,
     plan: Source | AlarmPlan | None = None,
-    channels: int | None = None,
-    slots: int | None = None,
-    reach: float | None = None,
-    radio: Radio | None = None,
-    packet_loss: float | None = None,
-    budget: int | float | str | None = None,
-    seed: int | None = None,
     hazards: Source | None = None,
     gateways: Source | None = None,
     links: Source | None = None,
@@ -126,59 +131,77 @@ def simulate_plant(
     "fusion-center", "learn-to-sense", "round-robin", "all" or a `PollingPolicy`; or, for devices
     that never listen, "on-change", "predictor", "timed" or a frame (rounds, ids) of who reports.
     `now` is another such, whose battery life is set beside it. With several quantities, polls
-    follow the first. The other keywords are those of `PlantSettings`.
+    follow the first. The other keywords are those of `PlantSettings`, such as `channels`, `slots`,
+    `reach`, `radio`, `packet_loss`, `budget` and `seed`.
 
     >>> result = simulate_plant(schemes="csma", policy="all", rounds=5, mac={"alarms": 200})
     >>> result.summary["scheme"].tolist(), result.best["scheme"]
     (['csma', 'csma-tuned', 'tdma'], 'csma-tuned')
     """
-    named = {"channels": channels, "slots": slots, "reach": reach, "packet_loss": packet_loss}
-    given = with_keywords(settings, radio, seed=seed, budget=budget, **named)
+    given = with_keywords({}, settings.pop("radio", None), **settings)
     parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, given))
     policies = [one for one in (policy, now) if one is not None]
     for one in policies:
-        check_reporting(one)
+        check_policy(one)
     names, entries = _designs(schemes)
     if plan is not None and PLANNED not in names:
         raise InputError("a plan was given, so schemes must include planned")
+    if parsed.mac.deadline_ms < 2 * parsed.mac.slot_ms:
+        raise InputError("mac.deadline_ms must be at least two slots, or no alarm can arrive")
 
-    needs_field = not all(isinstance(one, pd.DataFrame) for one in policies)
-    known, field = plant_tables(sensors, readings, read, parsed.alarm.seed, needs_field)
-    table = placed(known, parsed.alarm.seed)
-    tables = hazards, None, gateways, links, walls
-    network = load_network(parsed.alarm, table, *tables, receiver, traffic, read, "802.15.4")
-    # TSCH and WirelessHART hop over all 16 channels, unless they are held to some.
-    stated = network.settings.radio
-    hops = stated.hopping or (stated.is_physical and not stated.channel_numbers)
-    patterns = None
+    if readings is not None:
+        known, readings = read_rounds(sensors, readings, read)
+    elif sensors is None:
+        known, readings = built_in_plant()
+    else:
+        known, readings = read_sensors(sensors, read), {}
+        if not all(isinstance(one, pd.DataFrame) for one in policies):
+            require_positions(known, "a simulated field")
+            log.info("No readings were given, so a simulated field stands in for them.")
+            readings = simulate_readings(known, seed=parsed.alarm.seed)
+    table = known if "x" in known else _placed_at_random(known, parsed.alarm.seed)
+    network = load_network(
+        parsed.alarm,
+        table,
+        hazards,
+        None,
+        gateways,
+        links,
+        walls,
+        receiver,
+        traffic,
+        read,
+        "802.15.4",
+    )
+    phy, patterns = network.settings.radio.phy, None  # as stated, before a plan names channels
+    if parsed.mac.slot_ms < phy.least_slot_ms:
+        raise InputError(
+            f"mac.slot_ms is too short for a frame and its ACK: {phy.least_slot_ms:g} ms"
+        )
     if plan is not None:
-        patterns, network = follow_plan(plan, network, parsed.alarm, read)
+        patterns, network = _follow_plan(plan, network, parsed.alarm, read)
     parsed = parsed.model_copy(update={"alarm": network.settings})
-    world = World(network.settings, network.layout, every_message=True)
-    hardware = Hardware(world, parsed.mac, parsed.energy, hops)
-    recording = None
-    if needs_field and field is not None:
-        recording = Recording.read(known, field, None, parsed)
-    policy = as_reports(policy, known, field, parsed)
-    model = PlantModel(hardware, table, recording, policy, parsed)
-    today = None if now is None else model.rounds_of(as_reports(now, known, field, parsed))
-    everyone = model.rounds_of(_every_sensor(policy, network.ids))
+    hardware = Hardware(
+        World(network.settings, network.layout, every_message=True), parsed, phy.may_hop
+    )
 
-    rivals = Rivals(hardware, parsed.csma, parsed.tsch, model.first_unscored)
+    context = hardware, History(known, readings, parsed), lone_chances(hardware)
+    reporting = Reporting(policy, *context)
+    today = None if now is None else Reporting(now, *context)
+    alarms = scored_alarms(hardware, reporting)
     ours = _schemes_on_the_air(hardware, network, entries, patterns, threads)
-    ours |= {
-        name: rivals.hopping_if_better(one) for name, one in ours.items() if isinstance(one, Cells)
-    }
-    designs = [(name, model.rounds) for name in names]
-    if model.rounds.name == EVERY_SENSOR and TDMA in names:
-        designs.remove((TDMA, model.rounds))
+    designs = [
+        (name, reporting) for name in names if (name, reporting.name) != (TDMA, EVERY_SENSOR)
+    ]
+    designs.append((TDMA, Reporting(reporting.everyone, *context)))
     runs = []
-    with track("Simulating the plant", len(designs) + 1) as advance:
-        for name, rounds in [*designs, (TDMA, everyone)]:
-            runs.append(model.run(name, ours.get(name) or rivals.make(name), rounds, today))
+    with track("Simulating the plant", len(designs)) as advance:
+        for name, readings_by in designs:
+            access = ours.get(name) or RIVALS[name](hardware)
+            runs.append(run_design(name, access, readings_by, today, table, *alarms))
             advance(1)
-    seconds = model.rounds.seconds
-    return PlantComparison(runs, parsed, seconds, seconds * model.rounds.count, "x" not in known)
+    seconds = reporting.seconds
+    return PlantComparison(runs, parsed, seconds, seconds * reporting.rounds, "x" not in known)
 
 
 def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], list[Entry]]:
@@ -186,25 +209,41 @@ def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], lis
     given = schemes.split(",") if isinstance(schemes, str) else schemes
     names, contending = [], []
     for scheme in [given] if isinstance(given, type) else given:
-        name = str(scheme).strip().lower()
-        if name.removesuffix(TUNED) in RIVALS:
-            names += [name, name.removesuffix(TUNED) + TUNED]
+        if (name := str(scheme).strip().lower()) in RIVALS:
+            names += [rival for rival in RIVALS if rival in (name, name + TUNED)]
         elif name:
-            names.append(find_scheme(scheme, RIVALS).name)
+            names.append(name := find_scheme(scheme, RIVALS).name)
             contending.append(scheme)
-    entries = find_schemes(contending) if contending or not names else []
-    if taken := [entry.name for entry in entries if entry.name in _SIMPLEST_FIRST]:
-        raise InputError(f"rename your class: {taken[0]!r} is a built-in scheme")
-    return list(dict.fromkeys(names)), entries
+            if name in RIVALS:
+                raise InputError(f"rename your class: {name!r} is a built-in scheme")
+    return list(dict.fromkeys(names)), find_schemes(contending) if contending or not names else []
 
 
-def _every_sensor(policy: Policy, ids: Sequence[str]) -> Policy:
-    """Every sensor reporting, in the same rounds."""
-    if not isinstance(policy, pd.DataFrame):
-        return EVERY_SENSOR
-    table = pd.DataFrame(True, policy.index, list(ids))
-    table.attrs = {"name": EVERY_SENSOR}
-    return table
+def _placed_at_random(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
+    log.warning(
+        f"The sensors have no positions, so they are placed at random, {PAPER_DENSITY:g} to a "
+        "square metre. The figures for alarms are not those of your site."
+    )
+    x, y = disc_site(len(sensors), generator(seed, "guessed positions")).positions.T
+    return sensors.assign(x=x, y=y)
+
+
+def _follow_plan(
+    plan: Source | AlarmPlan, network: AlarmNetwork, stated: AlarmSettings, read: ReadOptions | None
+) -> tuple[Ints, AlarmNetwork]:
+    """A given plan's patterns, and the network on its channels. `stated` is what the user set."""
+    table = plan.table if isinstance(plan, AlarmPlan) else read_plan(plan, read)
+    if len(unplanned := pd.Index(network.ids).difference(pd.Index(table["id"]))):
+        raise InputError(f"the plan has no row for sensor {listed(unplanned)}")
+    needed = plan.channels if isinstance(plan, AlarmPlan) else channel_count(table)
+    channels = stated.channels if "channels" in stated.model_fields_set else needed
+    if channels < needed:
+        raise InputError(f"the plan uses {needed} channels, but channels is {channels}")
+    timetable = timetable_of(table, network.ids)
+    assert network.layout.network is not None
+    radio = on_channels_of(table, network.layout.network).radio.stated()
+    settings = network.settings.replace(channels=channels, slots=timetable.slots, radio=radio)
+    return timetable.patterns(len(network.ids)), replace(network, settings=settings)
 
 
 def _schemes_on_the_air(
@@ -221,12 +260,22 @@ def _schemes_on_the_air(
         training = compare_on(network, learners, once, threads, every_message=True)
         found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
     for entry in (entry for entry in entries if entry not in learners):
-        given = None if patterns is None or entry.name != PLANNED else Planned(patterns)
-        state: Any = given or entry.create(world)
+        is_given = patterns is not None and entry.name == PLANNED
+        state: Any = Planned(patterns) if is_given else entry.create(world)
         if world.ack(entry.scheme) == "shared":
             found[entry.name] = Contention(hardware, state)
         elif entry.name == ALOHA:
-            found[entry.name] = aloha(hardware, state.send_probability)
+            found[ALOHA] = _hopping_if_better(
+                hardware, *aloha_rule(hardware, state.send_probability)
+            )
         else:
-            found[entry.name] = Cells(hardware, Rule(PLAN, state.patterns), "a plan")
+            rule = Rule(PLAN, np.ascontiguousarray(state.patterns))
+            found[PLANNED] = _hopping_if_better(hardware, rule, "a plan")
     return found
+
+
+def _hopping_if_better(hardware: Hardware, rule: Rule, settings: str) -> Access:
+    """A plan or ALOHA may hop as the rivals do. Its channels are then offsets, as in TSCH."""
+    choices = {hardware.medium.hopping, hardware.hops or hardware.medium.hopping}
+    ways = [Cells(hardware, rule._replace(hops=hops), settings) for hops in sorted(choices)]
+    return tune(ways, tuning_bursts(hardware, True), first_too=True) if ways[1:] else ways[0]

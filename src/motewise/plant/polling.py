@@ -1,18 +1,19 @@
 """Polling policies, as the plant simulation drives them."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.files.source import Readings
+from motewise.plant.settings import PlantSettings
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.center.inputs import pollable_column
 from motewise.sensing.learn_to_sense.budgeted import train_poller
 from motewise.sensing.learn_to_sense.online import Poller
-from motewise.sensing.replay.policies import CenterPolicy, Poll
-from motewise.sensing.replay.policies import PollingPolicy as PollingPolicy
-from motewise.sensing.replay.recording import Recording, RecordingSettings
+from motewise.sensing.replay.policies import CenterPolicy, Poll, PollingPolicy
+from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import last_readings, take_turns
 from motewise.sensing.replay.tables import CENTER, LEARN_TO_SENSE, ROUND_ROBIN
 
@@ -20,57 +21,56 @@ EVERY_SENSOR = "all"
 POLICIES = (CENTER, LEARN_TO_SENSE, ROUND_ROBIN, EVERY_SENSOR)
 
 
-class _SamplerPolicy:
-    def __init__(self, poller: Poller, held: Floats) -> None:
-        self._poller, self._held = poller, held
+@dataclass
+class _HoldingPolicy:
+    """Polls by a Learn to Sense `poller`, or else in turn. Unknown sensors keep their value."""
+
+    held: Floats
+    budget: int
+    poller: Poller | None
+    turn: int = 0
 
     def play_round(
         self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
     ) -> Floats:
-        self._poller.start(pollable)
-        while (sensor := self._poller.ask()) is not None:
-            self._poller.tell(sensor, poll(np.array([sensor]))[0])
-        field = self._poller.estimate()
-        return np.where(np.isnan(field), self._held, field)
-
-
-class _TurnsPolicy:
-    """The sensors are polled in turn, and the others keep their last value."""
-
-    def __init__(self, held: Floats, budget: int) -> None:
-        self._held, self._budget, self._turn = held, budget, 0
-
-    def play_round(
-        self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
-    ) -> Floats:
+        if self.poller:
+            self.poller.start(pollable)
+            while (sensor := self.poller.ask()) is not None:
+                self.poller.tell(sensor, poll(np.array([sensor]))[0])
+            field = self.poller.estimate()
+            return np.where(np.isnan(field), self.held, field)
         asked, heard = np.zeros_like(pollable), reports.copy()
-        self._turn = take_turns(pollable[None], self._turn, self._budget, asked[None])
+        self.turn = take_turns(pollable[None], self.turn, self.budget, asked[None])
         heard[asked] = poll(np.flatnonzero(asked))
-        self._held = np.where(np.isnan(heard), self._held, heard)
-        return self._held
+        self.held = np.where(np.isnan(heard), self.held, heard)
+        return self.held
 
 
-class Policies:
-    """Makes the built-in policies from one history, fitting what they share once."""
+@dataclass
+class History:
+    """A plant's sensors and readings, from which the built-in policies are made."""
 
-    def __init__(self, recording: Recording, settings: RecordingSettings, seed: int) -> None:
-        self._recording = next(iter(recording.parts.values()))
-        self._settings, self._seed = settings, seed
-        sensors = recording.sensors
-        self._budget = settings.polls(len(sensors))
-        self.pollable = pollable_column(sensors)
+    sensors: pd.DataFrame
+    readings: Readings
+    settings: PlantSettings
+
+    @cached_property
+    def recording(self) -> Recording:
+        """That of the first quantity, which polls follow."""
+        whole = Recording.read(self.sensors, self.readings, None, self.settings)
+        return next(iter(whole.parts.values()))
 
     @cached_property
     def _center(self) -> FusionCenter:
-        return self._recording.fit(self._settings.center)
+        return self.recording.fit(self.settings.center)
 
-    def make(self, name: str) -> PollingPolicy:
+    def policy(self, name: str) -> PollingPolicy:
         """A policy that has seen the history and nothing since."""
-        held = last_readings(self._recording.history)
+        budget, past, poller = self.settings.polls(len(self.sensors)), self.recording.history, None
         if name == CENTER:
-            return CenterPolicy(self._center, self._budget)
+            return CenterPolicy(self._center, budget)
         if name == LEARN_TO_SENSE:
-            positions = self._recording.positions
-            poller = train_poller(positions, self._recording.history, self._budget, seed=self._seed)
-            return _SamplerPolicy(poller, held)
-        return _TurnsPolicy(held, self._budget)
+            poller = train_poller(
+                self.recording.positions, past, budget, seed=self.settings.alarm.seed
+            )
+        return _HoldingPolicy(last_readings(past), budget, poller)

@@ -1,21 +1,31 @@
 """The readings that cross the air between alarms: who sends in which round, and how often."""
 
-from dataclasses import dataclass
+import copy
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.limits import require_at_most
-from motewise._runtime.progress import Advance
+from motewise._runtime.progress import track
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import TSCH, Cells, Rule
+from motewise.plant.access.cells import Cells
+from motewise.plant.access.tsch import shared_cells
 from motewise.plant.bursts import NO_TURNS, Bursts, Turns
+from motewise.plant.polling import EVERY_SENSOR, POLICIES, History
+from motewise.sensing.center.inputs import pollable_column
 from motewise.sensing.replay.policies import PollingPolicy, play_rounds
+from motewise.sensing.replay.recording import RecordingSettings
+from motewise.sensing.reporting.schedule import schedule_reports
 from motewise.streams import generator
 
+Policy = str | PollingPolicy | pd.DataFrame
+"""A polling policy or its name, or a table (rounds, ids) of who reports unasked."""
+
+UNASKED = ("on-change", "predictor", "timed")
 MAX_READINGS_SENT = 30_000_000
 _LONE_FRAMES, _FEWEST_EACH, _MOST_EACH = 100_000, 16, 1000
 
@@ -31,82 +41,102 @@ class Messages(NamedTuple):
     arrived: Bools
 
 
-@dataclass(frozen=True)
+def check_policy(policy: object) -> None:
+    """Refuse what names no way of reporting."""
+    if isinstance(policy, str) and policy not in POLICIES + UNASKED:
+        raise InputError(unknown("policy", policy, POLICIES + UNASKED))
+    if isinstance(policy, type) or not isinstance(policy, Policy):
+        raise InputError("a polling policy is a name, or an object with a play_round method")
+
+
 class Reporting:
-    """What one way of reporting sent. No way of access changes it, if it fits in the rounds."""
+    """One way of reporting, on a network's clock. `chances` are from `lone_chances`."""
 
-    messages: Messages
-    rounds: int
-    listens: Bools
-    """(devices,): those that may be polled."""
-    rmse: float
+    def __init__(
+        self, policy: Policy, hardware: Hardware, history: History, chances: Floats
+    ) -> None:
+        self._hardware, self._history, self._chances = hardware, history, chances
+        self.name, self._rmse = policy if isinstance(policy, str) else type(policy).__name__, np.nan
+        if self.name in UNASKED:
+            shared = hardware.settings.stated(RecordingSettings)
+            schedule = schedule_reports(
+                history.sensors, history.readings, method=self.name, **shared
+            )
+            policy, self.name, self._rmse = schedule.sent, schedule.reports, schedule.rmse
+        elif isinstance(policy, pd.DataFrame):
+            self.name = "reports"
+        self.everyone: Policy = EVERY_SENSOR
+        """The policy by which every sensor reports in each of the same rounds."""
+        self.listens = pollable_column(history.sensors) & (self.name != EVERY_SENSOR)
+        """(devices,): those that may be polled."""
+        if isinstance(policy, pd.DataFrame):
+            self._counts = _report_counts(policy, history.sensors["id"])
+            self.name = (
+                EVERY_SENSOR if self.name == "reports" and (self._counts == 1).all() else self.name
+            )
+            self.everyone = pd.DataFrame(True, policy.index, history.sensors["id"])
+            times, self.rounds, self.listens[:] = policy.index, len(policy), False
+        else:
+            times, self.rounds = history.recording.past.index, len(history.recording.later)
+        step = times.sort_values().to_series().diff().median().total_seconds()
+        self.seconds: float = hardware.mac.poll_every or step
+        if (slots := 1000 * self.seconds / hardware.mac.slot_ms) < 1:
+            raise InputError(f"a round of {self.seconds:g} s is shorter than a slot")
+        self.slots, self._policy, self._played = round(slots), policy, cache(self._play)
 
-    @property
-    def busiest(self) -> int:
-        """The most tries in one round."""
-        return int(np.bincount(self.messages.rounds, self.messages.tries, 1).max())
+    def under(self, access: Access) -> tuple[Messages, float]:
+        """What is sent, and the RMSE. Only rounds too short for it make them depend on access."""
+        free, capacity = self._played(np.inf)[0], access.readings_in(self.slots)
+        fits = np.bincount(free.rounds, free.tries, 1).max() <= capacity
+        return self._played(np.inf if fits else capacity)
 
-    def count(self, weights: Ints | Bools) -> Floats:
-        """(devices,): the sum of a number for each message."""
-        return np.bincount(self.messages.devices, weights, len(self.listens)).astype(float)
-
-    def turns(self, access: Access, round_slots: int) -> Turns:
+    def turns(self, access: Access) -> Turns:
         """Each try that is sent, in its cell."""
-        messages = self.messages
+        messages, _ = self.under(access)
         message = np.repeat(np.arange(len(messages.tries)), messages.tries)
         rounds, devices = messages.rounds[message], messages.devices[message]
-        opened = rounds * round_slots
-        slots, channels = access.timetable(opened, _ranks(rounds), _ranks(message), devices)
-        sent = np.flatnonzero(messages.up[message])
-        sent = sent[np.argsort(slots[sent], kind="stable")]
-        return Turns(devices[sent], slots[sent], channels[sent], opened[sent], np.zeros_like(sent))
+        opened = rounds * self.slots
+        cells = access.timetable(opened, _ranks(rounds), _ranks(message), devices)
+        return Turns.in_order(messages.up[message], devices, *cells, opened)
 
+    def _play(self, capacity: float) -> tuple[Messages, float]:
+        """Carry the readings over the links in turn, up to `capacity` tries a round."""
+        hardware, policy, history = self._hardware, self._policy, self._history
+        rng, most = generator(hardware.seed, "polls"), hardware.mac.poll_tries
+        batches, used = [], np.zeros(self.rounds, np.int64)
 
-class Uplink:
-    """Carries readings over the links, up to `capacity` tries a round. They take turns."""
+        def send(rounds: Ints | int, devices: Ints, up: Bools, asked: bool) -> Bools:
+            """Try each message until it arrives. The gateway cannot know who is down."""
+            rounds, up = np.full(len(devices), rounds), up & hardware.world.alive[devices]
+            chances = self._chances[devices] * up
+            needed = np.where(chances > 0, rng.geometric(np.maximum(chances, 1e-9)), most + 1)
+            tries = np.minimum(needed, most) * (up | asked)
+            if capacity < np.inf:
+                before = np.cumsum(tries) - tries
+                before += used[rounds] - before[rounds.searchsorted(rounds)]
+                tries = np.clip(capacity - before, 0, tries).astype(np.int64)
+                np.add.at(used, rounds, tries)
+            batches.append(
+                Messages(rounds, devices, np.full(len(up), asked), up, tries, needed <= tries)
+            )
+            return needed <= tries
 
-    def __init__(self, hardware: Hardware, chances: Floats, capacity: float) -> None:
-        self._hardware, self._chances, self._capacity = hardware, chances, capacity
-        self._rng = generator(hardware.world.settings.seed, "polls")
-
-    def send(self, rounds: Ints, devices: Ints, up: Bools, asked: bool, used: int = 0) -> Messages:
-        """Try each message until it arrives. The gateway cannot know who is down."""
-        most, up = self._hardware.mac.poll_tries, up & self._hardware.world.alive[devices]
-        chances = self._chances[devices] * up
-        needed = np.where(chances > 0, self._rng.geometric(np.maximum(chances, 1e-9)), most + 1)
-        tries = np.minimum(needed, most) * (up | asked)
-        if self._capacity < np.inf:
-            before = np.cumsum(tries) - tries
-            before -= before[rounds.searchsorted(rounds)] - used
-            tries = np.clip(self._capacity - before, 0, tries).astype(np.int64)
-        return Messages(rounds, devices, np.full(len(up), asked), up, tries, needed <= tries)
-
-    def of_policy(
-        self, policy: PollingPolicy, rounds: pd.DataFrame, pollable: Bools, advance: Advance
-    ) -> Reporting:
-        """Those that are not `pollable` report in every round."""
-        batches: list[Messages] = []
-        used = np.zeros(len(rounds), np.int64)
-
-        def radio(row: int, sensors: Ints, up: Bools, asked: bool) -> Bools:
-            batches.append(self.send(np.full(len(sensors), row), sensors, up, asked, used[row]))
-            used[row] += batches[-1].tries.sum()
-            return batches[-1].arrived
-
-        run = play_rounds(
-            policy, rounds, advance, pollable=pollable, unasked=~pollable, radio=radio
-        )
-        messages = Messages(*map(np.concatenate, zip(*batches, strict=True)))
-        return Reporting(messages, len(rounds), pollable, run.rmse)
-
-    def of_table(self, counts: Ints, rmse: float = np.nan) -> Reporting:
-        """`counts`, (rounds, devices), are the messages that each sends unasked."""
-        require_at_most(int(counts.sum()), MAX_READINGS_SENT, "reports")
-        rounds, devices = np.divmod(
-            np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1]
-        )
-        messages = self.send(rounds, devices, np.ones(len(rounds), bool), False)
-        return Reporting(messages, len(counts), np.zeros(counts.shape[1], bool), rmse)
+        if isinstance(policy, pd.DataFrame):
+            cells = np.repeat(np.arange(self._counts.size), self._counts.ravel())
+            send(*np.divmod(cells, hardware.devices), np.ones(len(cells), bool), False)
+            return batches[0], self._rmse
+        poller = history.policy(policy) if isinstance(policy, str) else copy.deepcopy(policy)
+        with track("Playing the rounds", self.rounds) as advance:
+            # Those that cannot be polled report in every round.
+            run = play_rounds(
+                poller,
+                history.recording.later,
+                advance,
+                pollable=self.listens,
+                unasked=~self.listens,
+                radio=send,
+            )
+        return Messages(*map(np.concatenate, zip(*batches, strict=True))), run.rmse
 
 
 def lone_chances(hardware: Hardware) -> Floats:
@@ -114,29 +144,29 @@ def lone_chances(hardware: Hardware) -> Floats:
     devices, world = hardware.devices, hardware.world
     if world.needed_medium() is None:
         return np.full(devices, 1 - world.settings.packet_loss)
-    each = int(np.clip(_LONE_FRAMES // devices, _FEWEST_EACH, _MOST_EACH))
-    senders = np.repeat(np.arange(devices), each)
-    bursts = Bursts.of(world, 0, np.zeros(len(senders)), np.ones_like(senders), senders)
-    choices = hardware.good_channels(False) @ (1 << np.arange(hardware.channels))
-    once = Cells(
-        hardware, Rule(TSCH, choices[:, None], hops=hardware.medium.hopping, most_sends=1), ""
-    )
-    arrived = np.isfinite(once.play(bursts, NO_TURNS).arrivals)
+    each = np.clip(_LONE_FRAMES // devices, _FEWEST_EACH, _MOST_EACH)
+    bursts = Bursts.alike(world, 0, np.arange(devices).repeat(each)[:, None])
+    once = shared_cells(hardware, hardware.medium.hopping, False)._replace(most_sends=1)
+    arrived = np.isfinite(Cells(hardware, once).play(bursts, NO_TURNS).arrivals)
     return np.asarray(arrived.reshape(devices, each).mean(axis=1))
 
 
-def report_counts(table: pd.DataFrame, ids: tuple[str, ...]) -> Ints:
-    """(rounds, devices), from a user's frame of who sends in which round."""
+def _report_counts(table: pd.DataFrame, ids: pd.Series) -> Ints:
+    """(rounds, devices), from a frame of who sends in which round."""
     if not isinstance(table.index, pd.DatetimeIndex) or table.index.nunique() < 2:
         raise InputError("a table of reports needs a DatetimeIndex of at least two rounds")
     table = table.rename(columns=str)
     if len(strangers := table.columns.difference(list(ids))) or table.columns.has_duplicates:
         raise InputError(f"a table of reports needs a column a sensor, not {listed(strangers)}")
-    counts = table.reindex(columns=list(ids)).apply(pd.to_numeric, errors="coerce")
-    values = counts.to_numpy(float, na_value=0.0)
-    if not (np.isfinite(values) & (values >= 0) & (values == values.round())).all():
+    counts = (
+        table.reindex(columns=ids)
+        .apply(pd.to_numeric, errors="coerce")
+        .to_numpy(float, na_value=0.0)
+    )
+    if not (np.isfinite(counts) & (counts == abs(counts).round())).all():
         raise InputError("a table of reports holds True and False, or counts of messages")
-    return np.asarray(values, np.int64)
+    require_at_most(int(counts.sum()), MAX_READINGS_SENT, "reports")
+    return counts.astype(np.int64)
 
 
 def _ranks(groups: Ints) -> Ints:

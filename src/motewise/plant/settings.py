@@ -1,12 +1,14 @@
 """Settings of the MAC and of the devices' batteries."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from motewise._runtime.settings import Settings
-from motewise.network.settings import SLOT_MS
-from motewise.network.settings import EnergySettings as EnergySettings  # MOVED
+from motewise._runtime.settings import Settings, merged
+from motewise.alarm.settings import AlarmSettings
+from motewise.network.settings import SLOT_MS, EnergySettings
+from motewise.sensing.replay.recording import RecordingSettings
 
 
 class MacSettings(Settings):
@@ -73,3 +75,33 @@ class TschSettings(_Backoff):
     """macMaxBE."""
     retries: int | None = Field(None, ge=0, le=1000)
     """Unlimited by default."""
+
+
+class PlantSettings(RecordingSettings):
+    """One network with both its jobs.
+
+    A setting of `alarm` may also go by the name that it has in `alarm compare`.
+
+    >>> PlantSettings.parse({"radio.capture_db": 6}).alarm.radio.capture_db
+    6.0
+    """
+
+    alarm: AlarmSettings = Field(default_factory=AlarmSettings)
+    mac: MacSettings = Field(default_factory=MacSettings)
+    csma: CsmaSettings = Field(default_factory=CsmaSettings)
+    tsch: TschSettings = Field(default_factory=TschSettings)
+    energy: EnergySettings = Field(default_factory=EnergySettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _alarm_settings_by_their_own_names(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        bare = AlarmSettings.model_fields.keys() - cls.model_fields.keys()
+        given = dict(values)
+        moved = {
+            f"{'mac' if name == 'alarms' else 'alarm'}.{name}": given.pop(name)
+            for name in values
+            if name in bare
+        }
+        return merged(given, moved)

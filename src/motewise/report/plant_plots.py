@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from motewise._runtime.formatting import number
-from motewise.plant.access.rivals import TUNED
 from motewise.plant.bursts import Activity
-from motewise.plant.compare import PlantComparison
+from motewise.plant.compare import TUNED, PlantComparison
 from motewise.plant.run import PlantRun
 from motewise.report.alarm_plots import PERCENT, scheme_colours
 from motewise.report.figures import (

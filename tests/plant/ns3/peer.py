@@ -12,9 +12,9 @@ from motewise.alarm.inputs import load_network
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import World
 from motewise.plant.access.base import Hardware
-from motewise.plant.access.rivals import Rivals
+from motewise.plant.access.csma import shipped
 from motewise.plant.bursts import NO_TURNS, Bursts
-from motewise.plant.settings import CsmaSettings, EnergySettings, MacSettings, TschSettings
+from motewise.plant.settings import CsmaSettings, PlantSettings
 
 LIBRARIES = ("lr-wpan", "spectrum", "propagation", "mobility", "network", "core")
 PAYLOAD_BYTES, MAC_BYTES = 20, 11
@@ -75,15 +75,11 @@ class Scene:
         self.world = World(network.settings, network.layout)
 
     def bursts(self, count):
-        woken = np.tile(np.arange(self.devices), count)
-        return Bursts.of(self.world, 0, np.zeros(count), np.full(count, self.devices), woken)
+        return Bursts.alike(self.world, 0, np.tile(np.arange(self.devices), (count, 1)))
 
     def ours(self, count):
-        hardware = Hardware(self.world, MacSettings(), EnergySettings())
-        access, bursts = (
-            Rivals(hardware, self.csma, TschSettings(), 0).make("csma"),
-            self.bursts(count),
-        )
+        access = shipped(Hardware(self.world, PlantSettings(csma=self.csma)))
+        bursts = self.bursts(count)
         access.play(self.bursts(1), NO_TURNS)  # loads the compiled code
         started = time.process_time()
         arrivals = access.play(bursts, NO_TURNS).arrivals

@@ -50,6 +50,10 @@ class Radio(Protocol):
 
     # Charge.
     def charge(
-        self, energy: EnergySettings, sends: Array, copies: Array | int = 0, checks: Array | int = 0
+        self,
+        energy: EnergySettings,
+        sends: Array | int,
+        copies: Array | int = 0,
+        checks: Array | int = 0,
     ) -> Floats:
         """Microcoulombs for frames that await an ACK, further copies, and channel assessments."""

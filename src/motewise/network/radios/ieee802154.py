@@ -8,6 +8,8 @@ other until that ends, unless a stronger one starts soon enough. Times are in na
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.compiling import jitable
 from motewise.network.links import FIRST_METRE_DB
@@ -43,10 +45,14 @@ class Ieee802154(Radio):
         return self._power_dbm - FIRST_METRE_DB - loss_db
 
     def charge(
-        self, energy: EnergySettings, sends: Array, copies: Array | int = 0, checks: Array | int = 0
+        self,
+        energy: EnergySettings,
+        sends: Array | int,
+        copies: Array | int = 0,
+        checks: Array | int = 0,
     ) -> Floats:
         listening = _ASSESSMENT_SHARE * energy.idle_listen
-        return sends * energy.send_with_ack + copies * energy.send + checks * listening
+        return np.asarray(sends * energy.send_with_ack + copies * energy.send + checks * listening)
 
 
 class Reception(NamedTuple):

@@ -1,94 +1,127 @@
-"""CSMA/CA on a site, as in Zigbee and Thread: who contends with whom, and on which channel."""
+"""Unslotted CSMA/CA of IEEE 802.15.4, event by event.
 
-from collections.abc import Iterator
-from functools import lru_cache
+A device waits a random number of backoff periods below 2^BE, and assesses the channel. If that is
+busy, BE grows by one up to macMaxBE, and after macMaxCSMABackoffs more of those the frame is lost.
+If it is clear, the device turns its radio round and sends. Without an ACK it starts over, up to
+macMaxFrameRetries times. The radio says which frames a gateway hears, and a gateway is deaf while
+it sends an ACK. Inside the loop, times are in nanoseconds.
+"""
+
+from dataclasses import replace
 from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Array, Ints
-from motewise._runtime.compiling import specialised
+from motewise._runtime.arrays import Array, Floats, Ints, Streams
+from motewise._runtime.compiling import jitable, specialised
 from motewise._runtime.limits import require_at_most
 from motewise._runtime.threads import checkpoint
-from motewise.network.receiver import Capture
-from motewise.plant.access.base import Access, Hardware, deal_channels
-from motewise.plant.access.csma_burst import (
+from motewise.network.radios.ieee802154 import (
     ACK,
-    BYTE,
-    PHY_HEADER_BYTES,
-    Contenders,
-    Mac,
-    play_bursts,
+    RECEIVED,
+    SYMBOL,
+    TURNAROUND,
+    UNNOTICED,
+    Reception,
+    ask_receiver,
+    hear_frame,
 )
-from motewise.plant.bursts import Activity, Bursts, Fate, Outcome, Turns
-from motewise.plant.settings import CsmaSettings
-from motewise.streams import new_streams
+from motewise.network.receiver import Capture, Medium, Receiver, arrives, faded_power, survives
+from motewise.network.settings import BANDS, FIRST_CHANNEL
+from motewise.plant.access.base import Access, Hardware, deal_channels
+from motewise.plant.access.choosing import (
+    STALLS,
+    lost_with_all_awake,
+    tune,
+    tuning_bursts,
+    unscored,
+)
+from motewise.plant.bursts import (
+    COLLIDED,
+    DEFERRED,
+    Activity,
+    Bursts,
+    Outcome,
+    Turns,
+    log_frame,
+    new_log,
+)
+from motewise.streams import branch, new_streams, next_below, next_uniform
 
 MAX_CONTENDERS = 5_000
-_NS = 1e6  # in a millisecond
-_BUSY_ABOVE_SENSITIVITY_DB = 10.0
-_ONE_TABLE_UP_TO, _CONTENDERS_A_TABLE = 1024, 128  # devices
-_ASSESSMENT_SHARE = 0.15  # of an idle slot's listening: 0.32 of 2.2 ms
-_WAKINGS_IN_CACHE = 2**15
-_MOST_TRACED = 4096
+_BACKOFF_PERIOD, _ASSESSMENT, _ACK_WAIT = 20 * SYMBOL, 8 * SYMBOL, 54 * SYMBOL
 _MOST_BACKOFFS, _MOST_RETRIES, _MOST_BE = 5, 7, 8  # that the standard allows
+_FADING_MARGIN = 2.0  # as a factor of power
+_NS = 1e6  # in a millisecond
+_ONE_TABLE_UP_TO, _CONTENDERS_A_TABLE, _LARGEST_KEPT = 1024, 128, 512  # devices
+_RANK_BITS = 16  # an event is its time, shifted by this, with its sender's rank in the burst below
+_ASSESSING, _SENDING, _AWAITING_ACK = range(3)
+_ROOT, _DRAWS = 0, 1
+_DONE = 2**62
 
 
-class Peers:
-    """Tables of who hears whom, kept for the candidates that meet the same bursts."""
+class Backoff(NamedTuple):
+    """macMinBE, macMaxBE, macMaxCSMABackoffs and macMaxFrameRetries."""
 
-    def __init__(self, hardware: Hardware) -> None:
-        self._hardware = hardware
-        self._kept = lru_cache(maxsize=256)(self._table)
+    min_be: int
+    max_be: int
+    backoffs: int
+    retries: int
 
-    def powers(self, devices: Ints, channel: int) -> Array:
-        """(devices + gateways, devices): the mW at which each of these devices hears each radio."""
-        small = len(devices) <= _ONE_TABLE_UP_TO // 2 or len(devices) == self._hardware.devices
-        return (self._kept if small else self._table)(devices.tobytes(), channel)
 
-    def _table(self, packed: bytes, channel: int) -> Array:
-        devices, world = np.frombuffer(packed, np.int64), self._hardware.world
-        medium = self._hardware.medium
-        band = int(medium.bands[channel])
-        rssi = world.network.between(devices, devices, band, world.settings.seed, world.run)
-        heard = (medium.listening >> channel & 1) * (~medium.jammed >> band & 1)
-        uplinks = medium.powers[devices, :, band] * heard
-        return np.vstack([10 ** (np.minimum(rssi, 300) / 10), uplinks.T]).astype(np.float32)
+def shipped(hardware: Hardware) -> Access:
+    """One channel for each gateway's devices, however many receivers it has."""
+    medium = hardware.medium
+    lowest = np.array([(mask & -mask).bit_length() - 1 for mask in medium.listening.tolist()])
+    powers = medium.powers[:, np.arange(len(lowest)), medium.bands[lowest]]
+    backoff = Backoff(**hardware.settings.csma.model_dump(exclude={"busy_dbm"}))
+    return Csma(hardware, backoff, lowest[powers.argmax(axis=1)])
+
+
+def tuned(hardware: Hardware) -> Access:
+    """The best window with the most backoffs and retries, and neighbours on all the best channels.
+
+    Its losses come from rare large bursts, so it is tuned with twice the events, among the
+    settings that do not stall.
+    """
+    candidates, surveyed = [shipped(hardware)], _on_best_channels(hardware)
+    x, y = hardware.world.site.positions.T
+    by_strips = np.lexsort((x, np.floor(y / hardware.world.site.reach)))
+    channels, _ = deal_channels(surveyed.good_channels(True), by_strips)
+    for least, most in product(range(2, _MOST_BE + 1), range(5, _MOST_BE + 1)):
+        if least <= most:
+            candidates.append(
+                Csma(surveyed, Backoff(least, most, _MOST_BACKOFFS, _MOST_RETRIES), channels)
+            )
+    sturdy = [one for one in candidates if lost_with_all_awake(one, unscored(hardware)) <= STALLS]
+    return tune(sturdy or candidates, tuning_bursts(surveyed, False, overload=2))
+
+
+def _on_best_channels(hardware: Hardware) -> Hardware:
+    """The same radios on the channels that reach the most devices, as a survey would pick."""
+    medium, world = hardware.medium, hardware.world
+    strong = medium.powers.max(axis=1) >= _FADING_MARGIN * hardware.sensitivity
+    unusual = ~np.isin(np.arange(BANDS), medium.bands)
+    best = np.lexsort((unusual, -strong.sum(axis=0) * hardware.unjammed))[: hardware.channels]
+    if not (hardware.hops and unusual[best].any()):
+        return hardware
+    settings = world.settings.replace(radio={"channel_numbers": sorted(best + FIRST_CHANNEL)})
+    return Hardware(replace(world, settings=settings), hardware.settings)
 
 
 class Csma(Access):
+    """Each device contends on its own one of `channels`."""
+
     keeps_time = False
 
-    def __init__(
-        self, hardware: Hardware, settings: CsmaSettings, channels: Ints, peers: Peers
-    ) -> None:
-        """`channels` holds each device's own."""
-        super().__init__(hardware)
-        self._channels, self._peers = channels, peers
-        radio = hardware.world.network.radio
-        retries = settings.retries if hardware.mac.retries else 0
-        busy_dbm = radio.sensitivity_dbm + _BUSY_ABOVE_SENSITIVITY_DB
-        if settings.busy_dbm is not None:
-            busy_dbm = settings.busy_dbm
-        self._mac = Mac(
-            settings.min_be,
-            settings.max_be,
-            settings.backoffs,
-            retries,
-            (PHY_HEADER_BYTES + radio.frame_bytes) * BYTE,
-            0,
-            10 ** (busy_dbm / 10) if radio.is_physical else 0.5,
-            *Capture.create(radio),
-            round(1000 * radio.capture_us),
-            float(hardware.world.settings.faults.ack_loss),
-        )
-        self._used = np.unique(channels).tolist()
-        numbers = hardware.world.network.channel_numbers(hardware.channels)[self._used]
-        self.settings = (
-            f"macMinBE={settings.min_be}, macMaxBE={settings.max_be}, "
-            f"macMaxCSMABackoffs={settings.backoffs}, macMaxFrameRetries={retries}"
-        )
-        if radio.is_physical or hardware.channels > 1:
+    def __init__(self, hardware: Hardware, backoff: Backoff, channels: Ints) -> None:
+        self.hardware, self._channels, self._used = hardware, channels, np.unique(channels)
+        self._backoff = backoff._replace(retries=backoff.retries * hardware.mac.retries)
+        names = "macMinBE={}, macMaxBE={}, macMaxCSMABackoffs={}, macMaxFrameRetries={}"
+        self.settings = names.format(*self._backoff)
+        if hardware.phy.has_range or hardware.channels > 1:
+            numbers = hardware.medium.bands[self._used] + FIRST_CHANNEL
             self.settings += (
                 f", on channel{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
             )
@@ -102,114 +135,211 @@ class Csma(Access):
         return opened + places // len(self._used), self._channels[devices]
 
     def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Outcome:
-        wakings, energy = len(bursts.woken), self.hardware.energy
-        alarms, devices, noticed = bursts.alarms, bursts.woken, bursts.noticed
-        met, meeting = self._meetings(bursts, turns)
+        hardware, alarms, wakings = self.hardware, bursts.alarms, len(bursts.woken)
+        lead = hardware.mac.slot_ms  # a reading may begin this long before the alarm
+        # The readings that fall within an alarm's deadline contend too, unless their device woke.
+        due = turns.slots * hardware.mac.slot_ms
+        latest = bursts.times.searchsorted(due + lead) - 1
+        late = due - bursts.times[latest]
+        met = np.flatnonzero((latest >= 0) & (late < hardware.mac.deadline_ms))
         if len(met):
-            due = turns.slots[met] * self.hardware.mac.slot_ms - bursts.times[meeting]
-            alarms, devices = np.append(alarms, meeting), np.append(devices, turns.devices[met])
-            noticed = np.append(noticed, due)
-        lead = self.hardware.mac.slot_ms  # a reading may begin this long before the alarm
-        arrivals, charges, frames = np.empty(len(devices)), np.empty(len(devices)), []
-        upset, listening = np.empty(len(devices), bool), _ASSESSMENT_SHARE * energy.idle_listen
-        for channel, part in self._parts(devices, alarms, in_order=not len(met)):
-            numbers = (bursts.first + alarms[part]) * self.hardware.channels + channel
-            ready = ((noticed[part] + lead) * _NS).astype(np.int64)
-            results, log = self._contend(numbers, devices[part], ready, channel, trace)
-            arrived, sends, assessments = results.T
-            arrivals[part] = np.where(arrived < 0, np.inf, arrived / _NS - lead)
-            charges[part] = sends * energy.send_with_ack + assessments * listening
-            upset[part] = (arrived < 0) | (sends > 1)
-            frames += [(ns, np.arange(len(devices))[part][at], ack) for ns, at, ack in log.tolist()]
-        turns.fates[met[upset[wakings:]]] = Fate.COLLIDED
-        outcome = Outcome(arrivals[:wakings], charges[:wakings])
-        for ns, at, ack in frames:
-            length, activity = (ACK, Activity.ACKED) if ack else (self._mac.frame, Activity.SENDS)
-            begin = bursts.times[alarms[at]] + ns / _NS - lead
-            outcome.trace.append((begin, length / _NS, int(devices[at]), activity))
+            woken = np.isin(
+                latest[met] * hardware.devices + turns.devices[met],
+                alarms * hardware.devices + bursts.woken,
+            )
+            turns.fates[met[woken]], met = DEFERRED, met[~woken]
+        alarms, devices = (
+            np.append(alarms, latest[met]),
+            np.append(bursts.woken, turns.devices[met]),
+        )
+        ready = ((np.append(bursts.noticed, late[met]) + lead) * _NS).astype(np.int64)
+        log = new_log(trace)
+        arrived, sends, checks = self._contend(bursts.first, alarms, devices, ready, log)
+        turns.fates[met[(arrived[wakings:] == 0) | (sends[wakings:] > 1)]] = COLLIDED
+        arrivals = np.where(arrived, arrived / _NS - lead, np.inf)
+        charges = hardware.phy.charge(hardware.energy, sends, checks=checks)
+        outcome = Outcome(arrivals[:wakings], charges[:wakings], [])
+        for ns, at, ack in log[1 : 1 + log[0, 0]]:
+            length, activity = (
+                (ACK, Activity.ACKED) if ack else (hardware.phy.frame_ns, Activity.SENDS)
+            )
+            outcome.trace.append(
+                (bursts.times[alarms[at]] + ns / _NS - lead, length / _NS, devices[at], activity)
+            )
         return outcome
 
-    def _meetings(self, bursts: Bursts, turns: Turns) -> tuple[Ints, Ints]:
-        """The turns that fall within an alarm's deadline, and that alarm. Woken devices defer."""
-        mac = self.hardware.mac
-        due = turns.slots * mac.slot_ms
-        alarms = bursts.times.searchsorted(due + mac.slot_ms) - 1
-        met = np.flatnonzero((alarms >= 0) & (due < bursts.times[alarms] + mac.deadline_ms))
-        if not len(met):
-            return met, met
-        span = self.hardware.devices
-        woken = np.isin(
-            alarms[met] * span + turns.devices[met], bursts.alarms * span + bursts.woken
-        )
-        turns.fates[met[woken]] = Fate.DEFERRED
-        return met[~woken], alarms[met[~woken]]
+    def _contend(self, first: int, alarms: Ints, devices: Ints, ready: Ints, log: Ints) -> Ints:
+        """(3, contenders): when each frame arrived (0 if never), its sends, and its assessments.
 
-    def _parts(
-        self, devices: Ints, alarms: Ints, in_order: bool
-    ) -> Iterator[tuple[int, Ints | slice]]:
-        """Each channel's bursts, in groups whose table of who hears whom stays small."""
-        one_table = self.hardware.devices <= _ONE_TABLE_UP_TO
-        if one_table and in_order and len(self._used) == 1:
-            firsts = [*np.unique(alarms.searchsorted(alarms[::_WAKINGS_IN_CACHE])), None]
-            yield from ((self._used[0], slice(*ends)) for ends in pairwise(firsts))
-            return
-        for channel in np.unique(self._channels[devices]).tolist():
-            chosen = np.flatnonzero(self._channels[devices] == channel)
-            chosen = chosen[np.argsort(alarms[chosen], kind="stable")]
-            starts = np.flatnonzero(np.diff(alarms[chosen], prepend=-1))
-            cuts = (
-                starts[:0] if one_table else starts[1:][np.diff(starts // _CONTENDERS_A_TABLE) > 0]
-            )
-            yield from ((channel, part) for part in np.split(chosen, cuts))
-
-    def _contend(
-        self, numbers: Ints, devices: Ints, ready: Ints, channel: int, trace: bool
-    ) -> tuple[Ints, Ints]:
-        checkpoint()
-        hardware, world = self.hardware, self.hardware.world
-        starts = np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))
-        largest = int(np.diff(starts).max())
+        A burst is one alarm's contenders on one channel. A large site plays a few at a time, so
+        that their table of who hears whom stays small.
+        """
+        hardware, radio = self.hardware, self.hardware.world.network.radio
+        key = self._channels[devices] * (alarms.max() + 1) + alarms
+        order = key.argsort(kind="stable")
+        starts = np.flatnonzero(np.diff(key[order], prepend=-1, append=-1))
+        largest, leaders = int(np.diff(starts).max()), order[starts[:-1]]
         require_at_most(largest, MAX_CONTENDERS, "devices that contend by CSMA/CA at one alarm")
-        if hardware.devices <= _ONE_TABLE_UP_TO:
-            members, rows = np.arange(hardware.devices), devices
-        else:
-            members, rows = np.unique(devices, return_inverse=True)
-        powers = self._peers.powers(members, channel)
-        gateways = len(powers) - len(members)
+        channels, is_large = self._channels[devices[leaders]], hardware.devices > _ONE_TABLE_UP_TO
+        numbers = (first + alarms[leaders]) * hardware.channels + channels
+        tables = channels + is_large * (starts[:-1] // _CONTENDERS_A_TABLE)
+        gateways = len(hardware.medium.listening)
         ring = 1 << max(8 * largest, gateways).bit_length()
-        results = np.zeros((len(devices), 3), np.int64)
-        results[:, 0] = -1
-        log = np.zeros((_MOST_TRACED * trace, 3), np.int64)
         medium = hardware.medium._replace(faded=np.zeros(ring), decoded=np.zeros(ring, np.bool_))
-        traced = specialised(play_bursts, type(medium.receiver), allocates=False)(
-            self._mac._replace(band=int(medium.bands[channel])),
-            medium,
-            None if type(medium.receiver) is Capture else medium.receiver,
-            Contenders(numbers[starts[:-1]], starts, devices, rows, ready, powers),
-            new_streams(2, world.settings.seed, "csma", world.run),
-            np.zeros((8, ring), np.int64),
-            np.zeros((ring, gateways)),
-            results,
-            log,
-        )
-        return results, log[:traced]
+        results, rows = np.zeros((3, len(devices)), np.int64), np.zeros(hardware.devices, np.int64)
+        busy_dbm = hardware.settings.csma.busy_dbm
+        for low, high in pairwise(np.flatnonzero(np.diff(tables, prepend=-1, append=-1))):
+            checkpoint()
+            members = (
+                np.unique(devices[order[starts[low] : starts[high]]])
+                if is_large
+                else np.arange(len(rows))
+            )
+            rows[members] = np.arange(len(members))
+            powers = hardware.peer_powers
+            if is_large and len(members) > _LARGEST_KEPT:
+                powers = powers.__wrapped__  # type: ignore[assignment]
+            specialised(_play, type(medium.receiver), allocates=False)(
+                self._backoff,
+                Reception(
+                    hardware.phy.frame_ns, *Capture.create(radio), round(1000 * radio.capture_us)
+                ),
+                medium,
+                None if type(medium.receiver) is Capture else medium.receiver,
+                medium.bands[channels[low]],
+                10 ** ((hardware.phy.busy_dbm if busy_dbm is None else busy_dbm) / 10),
+                hardware.world.settings.faults.ack_loss,
+                (numbers[low:high], starts[low:], order, devices, ready, rows, *results),
+                powers(members.tobytes(), channels[low]),
+                new_streams(2, hardware.seed, "csma", hardware.world.run),
+                tuple(np.zeros((8, ring), np.int64)),
+                np.zeros((ring, gateways)),
+                log,
+            )
+        return results
 
 
-def shipped_csma(hardware: Hardware, settings: CsmaSettings, peers: Peers) -> Csma:
-    """One channel for each gateway's devices, however many receivers it has."""
-    medium = hardware.medium
-    lowest = np.array([(mask & -mask).bit_length() - 1 for mask in medium.listening.tolist()])
-    powers = medium.powers[:, np.arange(len(lowest)), medium.bands[lowest]]
-    return Csma(hardware, settings, lowest[powers.argmax(axis=1)], peers)
+def _play(
+    mac: Backoff,
+    rule: Reception,
+    medium: Medium,
+    own: Receiver | None,
+    band: int,
+    busy: float,
+    ack_loss: float,
+    contenders: tuple[Ints, ...],
+    powers: Array,
+    streams: Streams,
+    work: tuple[Ints, ...],
+    gains: Floats,
+    log: Ints,
+) -> None:
+    """Play bursts on one band, which a device finds busy at `busy` mW.
+
+    The b-th burst has the random stream `numbers[b]` and the contenders
+    `order[starts[b]:starts[b + 1]]`. Each has a device, and is `ready` with its frame at some
+    time. `powers` is a table from `Hardware.peer_powers`, in which `rows` finds each device.
+    Recent frames are kept in a ring: their times, their sources' rows, and their `gains`.
+    """
+    numbers, starts, order, devices, ready, rows, arrived, sends, checks = contenders
+    events, phases, busies, frames, begins, ends, sources, free_at = work
+    ring, gateways, peers = len(gains) - 1, gains.shape[1], powers.shape[1]
+    for burst, number in enumerate(numbers):
+        branch(streams, _DRAWS, _ROOT, number)
+        start = starts[burst]
+        count, logged = starts[burst + 1] - start, 0
+        free_at[:gateways] = -1
+        for rank in range(count - 1, -1, -1):
+            phases[rank], busies[rank] = _ASSESSING, 0
+            due = ready[order[start + rank]] + _backoff(mac.min_be, streams)
+            _sink(events, count, rank, due << _RANK_BITS | rank)
+        while count:
+            now, rank = events[0] >> _RANK_BITS, events[0] & (1 << _RANK_BITS) - 1
+            me, frame, new = order[start + rank], frames[rank], logged & ring
+            device, due, failed = devices[me], _DONE, False
+            row = rows[device]
+            if phases[rank] != _SENDING:
+                # The power at this device during its assessment, or beside its ACK.
+                assessing = phases[rank] == _ASSESSING
+                since, others = now - (_ASSESSMENT if assessing else ACK), 0.0
+                for other in range(logged - 1, -1, -1):
+                    at = other & ring
+                    if begins[at] + rule.frame + ACK <= since:
+                        break
+                    if begins[at] < now and ends[at] > since and (assessing or other != frame):
+                        others += powers[sources[at], row]
+                checks[me] += assessing
+                if not assessing:
+                    ack = powers[sources[frame & ring], row]
+                    failed = not survives(max(ack, rule.sensitivity), others, rule.ratio, 0.0)
+                    failed |= ack_loss > 0 and next_uniform(streams, _DRAWS) < ack_loss
+                    if not failed:
+                        log_frame(log, since, me, True)
+                    now -= TURNAROUND + ACK
+                elif others >= busy:
+                    busies[rank] += 1
+                    if busies[rank] <= mac.backoffs:
+                        due = now + _backoff(min(mac.min_be + busies[rank], mac.max_be), streams)
+                else:
+                    sends[me] += 1
+                    due = now + TURNAROUND + rule.frame
+                    begins[new], ends[new], sources[new] = now + TURNAROUND, due, row
+                    for gateway in range(gateways):
+                        gains[new, gateway] = 0.0
+                        if powers[peers + gateway, row] > 0:
+                            gains[new, gateway] = faded_power(
+                                medium, device, gateway, band, streams, _DRAWS
+                            )
+                    phases[rank], frames[rank] = _SENDING, logged
+                    logged += 1
+                    log_frame(log, begins[new], me, False)
+            else:
+                at, best = frame & ring, -1
+                for gateway in range(gateways):
+                    gains[new, gateway] = 0.0  # in case an ACK follows
+                    if begins[at] < free_at[gateway] or gains[at, gateway] <= 0:
+                        continue
+                    if own is None:
+                        verdict = hear_frame(rule, begins, gains, gateway, frame, logged)
+                    else:
+                        verdict = ask_receiver(
+                            medium, rule.frame, begins, gains, gateway, frame, logged
+                        )
+                    if verdict != UNNOTICED:
+                        free_at[gateway] = now
+                    if (
+                        verdict == RECEIVED
+                        and arrives(medium, device, gateway, band, streams, _DRAWS)
+                        and (best < 0 or gains[at, gateway] > gains[at, best])
+                    ):
+                        best = gateway
+                failed = best < 0
+                if not failed:
+                    arrived[me], due = arrived[me] or now, now + TURNAROUND + ACK
+                    begins[new], ends[new], sources[new] = now + TURNAROUND, due, peers + best
+                    free_at[best] = due + TURNAROUND
+                    phases[rank], frames[rank] = _AWAITING_ACK, logged
+                    logged += 1
+            if failed and sends[me] <= mac.retries:
+                phases[rank], busies[rank] = _ASSESSING, 0
+                due = now + _ACK_WAIT + _backoff(mac.min_be, streams)
+            count -= due == _DONE
+            _sink(events, count, 0, events[count] if due == _DONE else due << _RANK_BITS | rank)
 
 
-def csma_candidates(hardware: Hardware, settings: CsmaSettings, peers: Peers) -> Iterator[Csma]:
-    """The standard's most backoffs and retries with each window, and neighbours on all channels."""
-    x, y = hardware.world.site.positions.T
-    by_strips = np.lexsort((x, np.floor(y / hardware.world.site.reach)))
-    channels, _ = deal_channels(hardware.good_channels(True), by_strips)
-    for least, most in product(range(2, _MOST_BE + 1), range(5, _MOST_BE + 1)):
-        if least <= most:
-            chosen = {"backoffs": _MOST_BACKOFFS, "retries": _MOST_RETRIES}
-            tried = settings.model_copy(update=chosen | {"min_be": least, "max_be": most})
-            yield Csma(hardware, tried, channels, peers)
+@jitable
+def _backoff(exponent: int, streams: Streams) -> int:
+    """The time until the end of the next assessment."""
+    return next_below(streams, _DRAWS, 1 << exponent) * _BACKOFF_PERIOD + _ASSESSMENT
+
+
+@jitable
+def _sink(heap: Ints, count: int, place: int, event: int) -> None:
+    """Put `event` at `place` of a binary heap, and let it sink."""
+    while 2 * place + 1 < count:
+        child = 2 * place + 1
+        child += int(child + 1 < count and heap[child + 1] < heap[child])
+        if heap[child] >= event:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = event
