@@ -229,3 +229,27 @@ def test_the_best_design_is_a_stock_one_that_loses_least_and_then_the_simplest()
         "csma",
         "csma-tuned",
     ]
+
+
+@pytest.mark.parametrize(
+    ("losses", "tails", "among_settings", "among_designs"),
+    [
+        ([0, 0, 0], [100, 96, 97], 0, 0),  # too near to leave the simplest
+        ([0, 0, 0], [200, 110, 100], 2, 1),  # only designs have an order beyond the first
+        ([2, 0, 0], [100, 300, 200], 2, 0),  # two losses may be chance in a single comparison
+        ([125, 105, 100], [100, 100, 500], 0, 0),
+        ([140, 105, 100], [10, 100, 500], 1, 1),  # no speed makes up for clearly more losses
+    ],
+)
+def test_a_simpler_access_wins_unless_it_is_clearly_worse(
+    losses, tails, among_settings, among_designs
+):
+    assert choosing.winner(losses, tails, choosing.SETTINGS_TIE) == among_settings
+    assert choosing.winner(losses, tails, choosing.DESIGNS_TIE) == among_designs
+
+
+def test_a_table_in_which_everyone_always_reports_is_called_all():
+    sensors = grid(2, 1)
+    always = pd.DataFrame(True, NO_READINGS.index, sensors["id"])
+    summary = simulate_plant(sensors, schemes="tsch", policy=always, alarms=5).summary
+    assert set(summary["policy"]) == {"all"}

@@ -79,12 +79,11 @@ class LocalMap:
             raise InputError("the sensors' x,y disagree with their lon,lat; keep one pair")
         return cls(centred.lon, centred.lat, turn, theirs.mean() - turn * ours.mean())
 
-    def _project(self, *places: Floats, inverse: bool = False) -> Any:
+    @property
+    def _project(self) -> Any:
         from pyproj import Proj
 
-        return Proj(proj="aeqd", lon_0=self.lon, lat_0=self.lat, ellps="WGS84")(
-            *places, inverse=inverse
-        )
+        return Proj(proj="aeqd", lon_0=self.lon, lat_0=self.lat, ellps="WGS84")
 
     def to_metres(self, degrees: Floats) -> Floats:
         """(n, 2) metres east and north, from (n, 2) longitudes and latitudes."""

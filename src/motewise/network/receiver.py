@@ -118,7 +118,7 @@ def arrives(
     medium: Medium, device: int, gateway: int, band: int, streams: Streams, stream: int
 ) -> bool:
     """Whether a frame that survived the others escapes its link's own losses too."""
-    chance = medium.arrivals[device, gateway, band]
+    chance: float = medium.arrivals[device, gateway, band]
     return chance >= 1 or next_uniform(streams, stream) < chance
 
 

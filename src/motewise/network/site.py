@@ -61,7 +61,7 @@ class Site:
 def hazard_points(points: Floats, weights: Floats, radii: Floats) -> Epicentres:
     """Alarms that start at, or within a radius of, weighted points (n, 2)."""
     used = weights > 0
-    half_sizes = np.column_stack([radii[used], radii[used]]).astype(float)
+    half_sizes = np.outer(radii[used], np.ones(2))
     centres = np.ascontiguousarray(points[used], dtype=float)
     return Epicentres(centres, half_sizes, weights[used] / weights.sum(), True)
 
@@ -98,19 +98,12 @@ def layout_site(
     positions = np.array(positions, dtype=float, order="C")
     floors = np.zeros(len(positions), np.int64) if floors is None else floors
     plans = [positions[floors == floor] for floor in range(floors.max() + 1)]
-    boxes = [_bounding_box(plan) for plan in plans]
     if not reach:
-        reaches = np.array(list(map(_reach_like_the_papers, plans, boxes)))
-        reach = float(np.sort(reaches[floors])[len(floors) // 2])
+        reaches = np.array([_reach_like_the_papers(plan) for plan in plans])
+        reach = np.sort(reaches[floors])[len(floors) // 2]
     if hazards is None:
-        hazards = Epicentres(
-            np.concatenate([box.centres for box in boxes]),
-            np.concatenate([box.half_sizes for box in boxes]),
-            np.full(len(boxes), 1 / len(boxes)),
-            False,
-        )
-        hazard_floors = np.arange(len(boxes))
-    middle = _bounding_box(positions).centres[0]
+        hazards, hazard_floors = _bounding_boxes(*plans), np.arange(len(plans))
+    middle = _bounding_boxes(positions).centres[0]
     if len(plans) == 1:
         return Site(positions, hazards, float(reach), middle)
     width = np.ptp(np.r_[positions[:, 0], hazards.centres[:, 0]]) + 2 * hazards.half_sizes.max()
@@ -129,13 +122,19 @@ def on_floors(hazards: Epicentres, floors: Ints | None, count: int, pitch: float
     return Epicentres(centres, hazards.half_sizes[patch], weights, hazards.round)
 
 
-def _bounding_box(positions: Floats) -> Epicentres:
-    low, high = positions.min(axis=0), positions.max(axis=0)
-    return Epicentres(((low + high) / 2)[None], ((high - low) / 2)[None], np.ones(1), False)
+def _bounding_boxes(*plans: Floats) -> Epicentres:
+    """Equally likely rectangles, one around each set of positions."""
+    low, high = (np.array([end(plan, axis=0) for plan in plans]) for end in (np.min, np.max))
+    return Epicentres(
+        (low + high) / 2, (high - low) / 2, np.full(len(plans), 1 / len(plans)), False
+    )
 
 
-def _reach_like_the_papers(positions: Floats, box: Epicentres) -> float:
+def _reach_like_the_papers(positions: Floats) -> float:
     """The reach, to three digits, that wakes as many devices as a paper's disc of this size."""
+    from scipy.optimize import brentq
+
+    box = _bounding_boxes(positions)
     if not box.half_sizes.any():
         return PAPER_REACH
     devices = len(positions)
@@ -150,9 +149,6 @@ def _reach_like_the_papers(positions: Floats, box: Epicentres) -> float:
     distances = np.array(
         [np.partition(np.hypot(*(positions - at).T), nearest - 1)[:nearest] for at in points]
     )
-    low, high = box.half_sizes.max() * np.array([1e-6, 1e2])
-    for _ in range(24):
-        reach = math.sqrt(low * high)
-        too_few = np.exp(-distances / reach).sum(axis=1).mean() < wanted
-        low, high = (reach, high) if too_few else (low, reach)
+    bracket = box.half_sizes.max() * np.array([1e-6, 1e2])
+    reach = brentq(lambda reach: np.exp(-distances / reach).sum(axis=1).mean() - wanted, *bracket)
     return float(f"{reach:.3g}")

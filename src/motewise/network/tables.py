@@ -1,7 +1,5 @@
 """From a user's tables to a network, with gateways placed where none are given."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -23,42 +21,42 @@ def network_from_tables(
     """The network of frames from the readers. Any table but the sensors implies a real radio."""
     described = any(table is not None for table in (gateways, links, walls))
     radio = radio.with_default("802.15.4" if described else default)
+    has_range = radio.phy.has_range
+    if described and not has_range:
+        log.warning("The collision radio has one gateway that hears all, whatever the tables say.")
     sensors = with_floors(sensors)
-    if not radio.phy.has_range:
-        if described:
-            log.warning(
-                "The collision radio has one gateway that hears all, whatever the tables say."
-            )
-        floors = floor_levels(sensors)
-        devices = places_of(sensors, floors)
-        return Network(radio, devices, _middles(devices, {}), floors, sensors=sensors)
-    floors = floor_levels(sensors, gateways)
+    floors = floor_levels(sensors, gateways if has_range else None)
     devices = places_of(sensors, floors)
-    if gateways is not None:
-        placed = places_of(gateways, floors, devices)
-    elif links is not None:
-        placed = _best_listeners(devices, links)
-    else:
-        placed = _middles(devices, floors)
+    if not has_range:
+        return Network(radio, devices, _middles(devices, {}), floors, sensors=sensors)
     if links is not None:
         links = _with_real_channels(links)
-        _require_linked(devices, placed, links)
-    else:
-        for places in (devices, placed):
-            if (unplaced := np.isnan(places.points[:, :2]).any(axis=1)).any():
-                names = listed(np.array(places.ids)[unplaced].tolist())
-                raise InputError(f"id {names} has no position; give positions or measured links")
-    network = Network(radio, devices, placed, floors, walls, links, gateways is None, sensors)
-    if gateways is None and links is None:
-        # A few far devices would draw the gateway away from all the others.
-        among = replace(network, gateways=_middles(devices, floors, median=True))
-        return among if _heard(among) > _heard(network) else network
-    return network
-
-
-def _heard(network: Network) -> int:
-    rssi = network.expected_uplinks.rssi[..., 0].max(axis=1)
-    return int((rssi >= network.radio.sensitivity_dbm).sum())
+    if gateways is not None:
+        choices = [places_of(gateways, floors, devices)]
+    elif links is not None:
+        choices = [_best_listeners(devices, links)]
+    else:  # a few far devices would draw a gateway in the middle away from all the others
+        choices = [_middles(devices, floors, median) for median in (False, True)]
+    if links is None:
+        for ids, points, _ in (devices, *choices):
+            if unplaced := np.array(ids)[np.isnan(points[:, :2]).any(axis=1)].tolist():
+                raise InputError(
+                    f"id {listed(unplaced)} has no position; give positions or measured links"
+                )
+    elif not (links["source"].isin(devices.ids) & links["target"].isin(choices[0].ids)).any():
+        raise InputError(
+            f"the links have no row from a sensor to a gateway ({listed(choices[0].ids)}); "
+            "source and target must be their ids"
+        )
+    return max(
+        (
+            Network(radio, devices, one, floors, walls, links, gateways is None, sensors)
+            for one in choices
+        ),
+        key=lambda network: (
+            (network.expected_uplinks.rssi[..., 0] >= radio.sensitivity_dbm).any(axis=1).sum()
+        ),
+    )
 
 
 def _middles(devices: Places, floors: dict[int, str], median: bool = False) -> Places:
@@ -100,11 +98,3 @@ def _with_real_channels(links: pd.DataFrame) -> pd.DataFrame:
     if real.max() >= FIRST_CHANNEL + BANDS:
         raise InputError("the links' channels must be from 11 to 26, or else from 1 to 16")
     return links.assign(channel=real)
-
-
-def _require_linked(devices: Places, gateways: Places, links: pd.DataFrame) -> None:
-    if not (links["source"].isin(devices.ids) & links["target"].isin(gateways.ids)).any():
-        raise InputError(
-            f"the links have no row from a sensor to a gateway ({listed(gateways.ids)}); "
-            "source and target must be their ids"
-        )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.compiling import jitable
 from motewise._runtime.limits import require_at_most
 from motewise.alarm.simulate.world import World
@@ -54,19 +54,17 @@ class Bursts(NamedTuple):
         parts = self.woken[kept], self.noticed[kept], self.events[kept]
         return Bursts(self.first, self.times[alarms], np.append(0, np.cumsum(sizes)), *parts)
 
-    def latencies(self, arrivals: Floats) -> Floats:
+    def latencies(self, arrivals: Array) -> Floats:
         """(wakings,): ms after the alarm, from ms on the network's clock, where 0 is never."""
         return np.where(arrivals, arrivals - self.times[self.alarms], np.inf)
 
     def first_arrivals(self, arrivals: Floats) -> Floats:
         """(alarms,): when each event had been reported, from each waking's own arrival."""
-        firsts = np.zeros(len(self.times))
-        for event in range(int(self.events.max(initial=0)).bit_length()):
-            sensed = self.events >> event & 1 == 1
-            first = np.minimum.reduceat(np.where(sensed, arrivals, np.inf), self.starts[:-1])
-            happened = np.logical_or.reduceat(sensed, self.starts[:-1])
-            firsts = np.maximum(firsts, np.where(happened, first, 0))
-        return firsts
+        sensed = self.events[:, None] >> np.arange(int(self.events.max()).bit_length()) & 1 == 1
+        firsts = np.minimum.reduceat(np.where(sensed, arrivals[:, None], np.inf), self.starts[:-1])
+        return np.asarray(
+            firsts.max(axis=1, where=np.logical_or.reduceat(sensed, self.starts[:-1]), initial=0)
+        )
 
 
 def draw_bursts(

@@ -260,8 +260,9 @@ def _schemes_on_the_air(
         training = compare_on(network, learners, once, threads, every_message=True)
         found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
     for entry in (entry for entry in entries if entry not in learners):
-        is_given = patterns is not None and entry.name == PLANNED
-        state: Any = Planned(patterns) if is_given else entry.create(world)
+        state: Any = (
+            entry.create(world) if patterns is None or entry.name == ALOHA else Planned(patterns)
+        )
         if world.ack(entry.scheme) == "shared":
             found[entry.name] = Contention(hardware, state)
         elif entry.name == ALOHA:

@@ -14,7 +14,7 @@ _USUAL_LISTENING = 1.0  # seconds apart
 
 
 def batteries(
-    access: Access, reporting: Reporting, sensors: pd.DataFrame, charge_an_alarm: Floats
+    access: Access, reporting: Reporting, sensors: pd.DataFrame, charge_an_alarm: Array
 ) -> pd.DataFrame:
     """Each device's `battery_years`, NaN on the mains, and its mean microamperes by cause.
 

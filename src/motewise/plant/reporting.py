@@ -166,7 +166,7 @@ def _report_counts(table: pd.DataFrame, ids: pd.Series) -> Ints:
     if not (np.isfinite(counts) & (counts == abs(counts).round())).all():
         raise InputError("a table of reports holds True and False, or counts of messages")
     require_at_most(int(counts.sum()), MAX_READINGS_SENT, "reports")
-    return counts.astype(np.int64)
+    return np.asarray(counts, np.int64)
 
 
 def _ranks(groups: Ints) -> Ints:

@@ -3,9 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from motewise._runtime.formatting import number
 from motewise.plant.bursts import Activity
@@ -37,18 +35,13 @@ PLANT_FILES = (
 )
 
 _CAUSES = {
-    "sleep": GREY,
-    "sensor": GREEN,
-    "self_discharge": "#d5d9de",
-    "listening": SKY,
-    "keep_alive": ORANGE,
-    "polls": BLUE,
-    "alarms": RED,
-}
-_CAUSE_NAMES = {
-    "polls": "readings",
-    "keep_alive": "keeping time",
-    "self_discharge": "self-discharge",
+    "sleep": ("sleep", GREY),
+    "sensor": ("sensor", GREEN),
+    "self_discharge": ("self-discharge", "#d5d9de"),
+    "listening": ("listening", SKY),
+    "keep_alive": ("keeping time", ORANGE),
+    "polls": ("readings", BLUE),
+    "alarms": ("alarms", RED),
 }
 _RIVAL_COLOURS = {"csma": ORANGE, "tsch": GREEN, "tdma": INK}
 _ACTIVITIES = {
@@ -71,8 +64,10 @@ def plot_latency(result: PlantComparison) -> Figure:
     figure, (firsts, owns) = new_figure(2, 1, (5.6, 5.8))
     runs = {run.summary["scheme"]: run for run in result.runs}
     colours, mac = scheme_colours(list(runs)) | _RIVAL_COLOURS, result.settings.mac
-    arrived = [run.own_ms[np.isfinite(run.own_ms)] for run in runs.values()]
-    latest = max(mac.deadline_ms, *(own.max(initial=0) for own in arrived))
+    latest = max(
+        run.own_ms.max(where=np.isfinite(run.own_ms), initial=mac.deadline_ms)
+        for run in runs.values()
+    )
     for name, run in runs.items():
         kind = name.removesuffix(TUNED)
         colour, line = colours.get(kind, colours[name]), "-" if kind == name else "--"
@@ -87,8 +82,13 @@ def plot_latency(result: PlantComparison) -> Figure:
         "Each woken device's own message",
     )
     for axes, title in zip((firsts, owns), titles, strict=True):
-        axes.set(xscale="log", yscale="log", ylabel="Not yet through")
-        axes.set(xlim=(_EARLIEST_MS, latest), ylim=(0.5 / mac.alarms, 1.3))
+        axes.set(
+            xscale="log",
+            yscale="log",
+            ylabel="Not yet through",
+            xlim=(_EARLIEST_MS, latest),
+            ylim=(0.5 / mac.alarms, 1.3),
+        )
         axes.set_title(title, loc="left")
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.yaxis.set_major_formatter(PERCENT)
@@ -103,8 +103,7 @@ def plot_battery(result: PlantComparison) -> Figure:
     figure, (axes,) = new_figure(size=(5.6, 1.8 + 0.36 * len(result.runs)))
     rows, total = np.arange(len(result.runs)), np.zeros(len(result.runs))
     on_battery = [run.devices.dropna(subset="battery_years") for run in result.runs]
-    for cause, colour in _CAUSES.items():
-        label = _CAUSE_NAMES.get(cause, cause)
+    for cause, (label, colour) in _CAUSES.items():
         current = [devices[f"{cause}_microamps"].mean() for devices in on_battery]
         bars = axes.barh(rows, current, left=total, color=colour, label=label)
         total = total + current
@@ -131,22 +130,20 @@ def plot_timeline(run: PlantRun) -> Figure:
     shown = woken[:_MOST_ROWS] + polled[:_MOST_ROWS]
     events = events[events["id"].isin(shown)]
     figure, (axes,) = new_figure(size=(5.6, 2.2 + 0.2 * len(shown)))
-    legend: list[Artist] = []
     thinnest = (events["ms"] + events["duration_ms"]).max() / 150
     for activity, colour in _ACTIVITIES.items():
         own = events[events["activity"] == activity]
         if len(own):
             rows, lengths = own["id"].map(shown.index), own["duration_ms"].clip(lower=thinnest)
-            axes.barh(rows, lengths, 0.8, own["ms"], color=colour)
             # The paper's phases mean nothing for a stock radio.
             label = activity.partition(": ")[2] if run.summary["stock"] else activity.value
-            legend.append(Patch(color=colour, label=label))
+            axes.barh(rows, lengths, 0.8, own["ms"], color=colour, label=label)
     axes.axhline(min(len(woken), _MOST_ROWS) - 0.5, color=GREY, lw=0.8)
     axes.set_yticks(range(len(shown)), [literal(name[:24]) for name in shown], fontsize=8)
     axes.set(xlabel="Milliseconds", ylim=(len(shown) - 0.4, -0.6))
     axes.set_ylabel("Polled (below) and woken (above)", fontsize=9)
     axes.set_title(f"{_name(run)}: an alarm staged amid polls", loc="left")
-    figure.legend(handles=legend, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     return figure
 
 
@@ -156,6 +153,5 @@ def _name(run: PlantRun) -> str:
 
 def write_plant(result: PlantComparison, folder: Path) -> None:
     """Write `PLANT_FILES`."""
-    timeline = plot_timeline(result.runs[0])
-    plots = plot_latency(result), plot_battery(result), timeline
+    plots = plot_latency(result), plot_battery(result), plot_timeline(result.runs[0])
     write_files(folder, PLANT_FILES, *plots, result.summary, *map(result.table, _TABLES))

@@ -12,10 +12,14 @@ from motewise.network.settings import PAPER_CHANNELS, RadioSettings
 class Collision(Ieee802154):
     """The papers give no airtime or charge, so those of 802.15.4 stand in for them."""
 
+    ack, multi_channel, has_range = "shared", True, False
+
     def __init__(self, settings: RadioSettings) -> None:
         super().__init__(settings)
-        self.usual_channels, self.ack = settings.stated_channels or PAPER_CHANNELS, "shared"
-        self.multi_channel, self.may_hop, self.has_range = True, settings.hopping, False
+        self.usual_channels, self.may_hop = (
+            settings.stated_channels or PAPER_CHANNELS,
+            settings.hopping,
+        )
         self.least_slot_ms = self.exponent = self.fading_db = self.shadowing_db = 0.0
         # Every frame arrives at 0 dBm, so any one of them makes a channel busy.
         self.sensitivity_dbm, self.capture_db, self.busy_dbm = -math.inf, math.inf, -3.0

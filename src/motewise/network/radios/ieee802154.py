@@ -6,7 +6,7 @@ other until that ends, unless a stronger one starts soon enough. Times are in na
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -30,9 +30,11 @@ _ASSESSMENT_SHARE = 0.15  # of an idle slot's listening: 0.32 of 2.2 ms
 class Ieee802154(Radio):
     """Real links, with capture, fading and a limit of sensitivity."""
 
+    ack: Literal["own", "shared"] = "own"
+    multi_channel, has_range = False, True
+
     def __init__(self, settings: RadioSettings) -> None:
-        self.usual_channels, self.ack = settings.stated_channels or 1, "own"
-        self.multi_channel, self.has_range = False, True
+        self.usual_channels = settings.stated_channels or 1
         self.may_hop = settings.hopping or not settings.channel_numbers
         self.frame_ns = (_HEADER_BYTES + settings.frame_bytes) * _BYTE
         self.least_slot_ms = (self.frame_ns + TURNAROUND + ACK) / 1e6

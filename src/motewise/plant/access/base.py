@@ -40,7 +40,7 @@ class Hardware:
         """(devices, channels): those that a device finds strong on joining; at least one each."""
         powers = self._uplink_powers(knows_jammed).max(axis=1)
         near_best = _LEAST_SHARE_OF_BEST * powers.max(axis=1, keepdims=True)
-        return powers >= np.minimum(near_best, _SAFE_MARGIN * self.sensitivity)
+        return np.asarray(powers >= np.minimum(near_best, _SAFE_MARGIN * self.sensitivity))
 
     def in_range(self, hopping: bool = False) -> Bools:
         """(devices,): whether a gateway hears the device on some channel, fading aside."""
