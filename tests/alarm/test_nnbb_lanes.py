@@ -9,7 +9,6 @@ from motewise.alarm.schemes.neural.lanes import COPIES, LANES
 
 def use_every_instruction(values, picks, columns, tables):
     left, right = lanes.load(values, 3), lanes.load(values, 200)
-    lanes.prefetch(values, 400)
     mixed = lanes.multiply_add(left, right, lanes.multiply(lanes.splat(2.0), left))
     lanes.store(values, 400, lanes.where_positive(right, mixed))
     lanes.add_products(values, 600, left, right)

@@ -18,7 +18,7 @@ from motewise.report.pages import data_uri
 from motewise.report.samplers import plot_rebuilt_field
 from motewise.sensing.learn_to_sense.budgeted import rebuild_rounds, train_poller
 from motewise.sensing.learn_to_sense.compare import compare_samplers, train_sampler
-from motewise.sensing.learn_to_sense.policy import SamplerPolicy
+from motewise.sensing.learn_to_sense.training import SamplerPolicy
 
 BRIEF = {"fields": 16, "scoring_episodes": 16, "validation_episodes": 16, "updates": 6}
 SMALL = BRIEF | {"devices": 60, "centres": 16, "restarts": 2}

@@ -11,9 +11,9 @@ from sklearn.linear_model import Lasso, Ridge
 
 from motewise.sensing.learn_to_sense.budgeted import Poller
 from motewise.sensing.learn_to_sense.episodes import play
+from motewise.sensing.learn_to_sense.methods import batch_estimate, polling_order, ridge_estimates
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture, draw_mixture
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
-from motewise.sensing.learn_to_sense.solvers import batch_estimate, polling_order, ridge_estimates
 from motewise.sensing.learn_to_sense.tasks import synthetic_task
 from motewise.sensing.learn_to_sense.training import discounted_returns, policy_gradient
 

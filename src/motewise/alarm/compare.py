@@ -19,8 +19,8 @@ from motewise._runtime.threads import map_threads, once, threads_within_memory
 from motewise.alarm.catalogue import BUILT_IN, Entry, SchemeName, find_schemes
 from motewise.alarm.conformance import require_isolated
 from motewise.alarm.inputs import (
+    PLUG_INS,
     TABLES,
-    AlarmNetwork,
     alarm_settings,
     load_network,
     plug_ins,
@@ -32,6 +32,7 @@ from motewise.alarm.simulate.world import World
 from motewise.alarm.stored import TrainedScheme, load_schemes, save_scheme
 from motewise.files.source import Source
 from motewise.files.writing import PathLike
+from motewise.network.settings import with_keywords
 
 DEFAULT_SCHEMES = ("random", "aloha", "mab", "nnbb", "adaptive", "planned", "arbitrated")
 _TUNED = ("aloha", "planned", "arbitrated")
@@ -94,7 +95,7 @@ def compare_alarms(
     if resume is not None:
         if design or any(inputs.get(name) is not None for name in TABLES):
             raise InputError("a resumed scheme keeps its own layout; give no tables and no design")
-        own = plug_ins(inputs.get("receiver"), inputs.get("traffic"))
+        own = plug_ins(**{kind: inputs.get(kind) for kind in PLUG_INS})
         return _resume(resume, schemes, given, own, threads)
     parsed = AlarmSettings.parse(given)
     entries = find_schemes(DEFAULT_SCHEMES if schemes is None else schemes)
@@ -105,7 +106,7 @@ def compare_alarms(
     return compare_on(network, entries, network.settings, threads, designed_on=designed_on)
 
 
-def _design_network(scored: AlarmNetwork, inputs: dict[str, Any], design: Any) -> AlarmNetwork:
+def _design_network(scored: World, inputs: dict[str, Any], design: Any) -> World:
     """The scored network with `design` laid over it. An empty name takes a table away."""
     if not isinstance(design, Mapping):
         raise InputError("design holds settings and tables, as in design.reach or design.hazards")
@@ -114,7 +115,9 @@ def _design_network(scored: AlarmNetwork, inputs: dict[str, Any], design: Any) -
         inputs[name] = None if isinstance(table, str) and not table else table
     if fixed := sorted(_SAME_IN_A_DESIGN.intersection(changes)):
         raise InputError(f"design cannot change {listed(fixed)}")
-    network = load_network(scored.settings.replace(**alarm_settings(changes)), **inputs)
+    network = load_network(
+        scored.settings.replace(**with_keywords(changes, changes.pop("radio", None))), **inputs
+    )
     if network.ids != scored.ids:
         raise InputError("design.sensors must hold the same ids as sensors, in the same order")
     return network
@@ -150,17 +153,17 @@ def _resume(
     layout = replace(first.layout, **own)
     if lacking := [kind for kind in first.plug_ins if not getattr(layout, kind)]:
         raise InputError(f"{first.name} was trained with your own {lacking[0]}; give it again")
-    return compare_on(AlarmNetwork(first.ids, layout, after), entries, after, threads, chosen)
+    return compare_on(World(after, layout, ids=first.ids), entries, after, threads, chosen)
 
 
 def compare_on(
-    network: AlarmNetwork,
+    network: World,
     entries: Sequence[Entry],
     settings: AlarmSettings,
     threads: int | None = None,
     saved: Mapping[str, TrainedScheme] | None = None,
     *,
-    designed_on: AlarmNetwork | None = None,
+    designed_on: World | None = None,
     every_message: bool = False,
 ) -> AlarmComparison:
     """`compare_alarms`, once its inputs are read."""
@@ -169,15 +172,16 @@ def compare_on(
     if network.layout.receiver and any(one.name == "arbitrated" for one in entries):
         log.warning("arbitrated is designed for collisions, and only scored with your receiver.")
     scored = World(settings, network.layout, 0, every_message)
-    home = World(designed_on.settings, designed_on.layout) if designed_on else scored
+    home = designed_on or scored
     largest = max(entry.state_bytes(settings, len(network.ids)) for entry in entries)
     for entry in entries:
         if entry.name not in BUILT_IN:
             require_isolated(entry, home)
     threads = threads_within_memory(threads, largest)
     tasks = [(entry, run) for run in range(settings.runs) for entry in entries]
-    shared = [entry for entry in entries if entry.is_shared(network.layout)]
-    designs = {e: once(partial(e.create, home)) for e in shared}
+    designs = {
+        one: once(partial(one.create, home)) for one in entries if one.is_shared(home.layout)
+    }
     # A shared design is slow, so it starts first, and the runs that need it come last.
     tasks.sort(key=lambda task: (task[0] in designs) * (1 if task[1] else -1))
     trained: dict[str, TrainedScheme] = {}

@@ -3,12 +3,12 @@
 import math
 import operator
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -48,17 +48,15 @@ class AlarmEnvironment(ParallelEnv):  # type: ignore[misc]
     {'1': 1.0}
     """
 
+    metadata: ClassVar = {"name": "motewise_alarms_v1", "render_modes": []}
     render_mode = None
     _woken: Ints
     _events: Ints
     _senders: dict[int, str]  # by their row in the air
     _delivered: bool
 
-    def __init__(
-        self, world: World, ids: Sequence[str], pilots: Pilots, scaled: bool, feedback: bool
-    ) -> None:
-        self.metadata = {"name": "motewise_alarms_v1", "render_modes": []}
-        self.possible_agents = list(ids)
+    def __init__(self, world: World, pilots: Pilots, scaled: bool, feedback: bool) -> None:
+        ids = self.possible_agents = list(world.ids)
         self.agents: list[str] = []
         self._world, self._episode = world, -1
         self._scales = 1 + world.expected_snr if scaled else np.zeros(0)
@@ -244,6 +242,5 @@ def alarm_environment(
     if render_mode is not None:
         raise InputError("the environment draws nothing, so render_mode must be None")
     inputs = take_inputs(options)
-    network = load_network(AlarmSettings.parse(alarm_settings(options)), sensors, **inputs)
-    world = World(network.settings, network.layout)
-    return AlarmEnvironment(world, network.ids, pilots, scaled, feedback)
+    world = load_network(AlarmSettings.parse(alarm_settings(options)), sensors, **inputs)
+    return AlarmEnvironment(world, pilots, scaled, feedback)

@@ -1,7 +1,6 @@
-"""From a user's tables and settings to the network that a simulation runs on."""
+"""From a user's tables and settings to the world that a simulation runs in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from motewise._runtime.errors import InputError, listed
@@ -10,6 +9,7 @@ from motewise.alarm.catalogue import SchemeName
 from motewise.alarm.contract import find_class
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import FARTHEST_SNR_DB, Layout, World
+from motewise.alarm.simulate.world import World as AlarmNetwork  # noqa: F401  # MOVED
 from motewise.alarm.sites import load_hazards, load_radios, load_site
 from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_sensors
@@ -19,15 +19,6 @@ from motewise.network.settings import RadioModel, with_keywords
 
 TABLES = ("sensors", "hazards", "new_hazards", "gateways", "links", "walls")
 PLUG_INS = ("receiver", "traffic")
-
-
-@dataclass(frozen=True)
-class AlarmNetwork:
-    """The devices' ids, where they and their alarms are, and the settings with the radio known."""
-
-    ids: tuple[str, ...]
-    layout: Layout
-    settings: AlarmSettings
 
 
 def load_network(
@@ -42,11 +33,11 @@ def load_network(
     traffic: SchemeName | None = None,
     read: ReadOptions | None = None,
     default_radio: RadioModel = "collision",
-) -> AlarmNetwork:
+) -> World:
     """A user's layout, or else the paper's disc with ids from 1. It says what it had to choose."""
     physical = any(table is not None for table in (gateways, links, walls))
     settings = settings.on_radio("802.15.4" if physical else default_radio)
-    own = plug_ins(receiver, traffic)
+    own = plug_ins(receiver=receiver, traffic=traffic)
     if traffic and (new_hazards is not None or settings.faults.new_reach):
         raise InputError(
             "your own traffic decides who wakes, so the hazards or reach cannot change"
@@ -58,7 +49,7 @@ def load_network(
             raise InputError("gateways, links and walls belong to a layout; give sensors too")
         ids = tuple(str(number + 1) for number in range(settings.devices))
         before, after = (load_hazards(one, None, read) for one in (hazards, new_hazards))
-        return AlarmNetwork(ids, Layout(None, before, after, **own), settings)
+        return World(settings, Layout(None, before, after, **own), ids=ids)
     table = read_sensors(sensors, read)
     if "devices" in settings.model_fields_set and settings.devices != len(table):
         raise InputError("give either a number of devices or a sensors file, not both")
@@ -67,17 +58,17 @@ def load_network(
     if unheard := check_coverage(network, settings.channels).out_of_range:
         log.warning(f"No gateway hears {listed(unheard)}. A plan says where another would help.")
     layout = Layout(site, None, load_hazards(new_hazards, table, read, site), network, **own)
+    world = World(settings, layout, ids=tuple(table["id"]))
     if settings.snr_db is None and not settings.radio.phy.has_range:
         log.info(
-            f"No SNR was given, so it is {World(settings, layout).snr_db:.1f} dB at 1 m, which "
+            f"No SNR was given, so it is {world.snr_db:.1f} dB at 1 m, which "
             f"leaves the farthest device {FARTHEST_SNR_DB:g} dB. Set yours as snr_db."
         )
-    return AlarmNetwork(tuple(table["id"]), layout, settings)
+    return world
 
 
-def plug_ins(receiver: SchemeName | None, traffic: SchemeName | None) -> dict[str, Any]:
-    """The classes that were named, as fields of a `Layout`."""
-    named = {"receiver": receiver, "traffic": traffic}
+def plug_ins(**named: Any) -> dict[str, Any]:
+    """The receiver and traffic that were named, as fields of a `Layout`."""
     return {kind: find_class(name, kind) for kind, name in named.items() if name is not None}
 
 

@@ -54,15 +54,14 @@ def prepare_alarms(values: dict[str, Any], files: SweepFiles) -> tuple[Point, Se
     settings = AlarmSettings.parse(values)
 
     def rehearse() -> tuple[Shared, str | None]:
-        network = load_network(settings, **tables, **_loaded(own))
-        world = World(network.settings, network.layout)
+        world = load_network(settings, **tables, **_loaded(own))
         world.needed_medium()
         # Before and after the change in mid-run, either of which may have too short a reach.
         for first in (0, settings.change_at):
             world.alarms(first, _REHEARSED_ALARMS)
         # Classes travel as their source, and join the layout in each run.
-        layout = replace(network.layout, receiver=None, traffic=None)
-        return Shared(layout), network.settings.radio.model
+        layout = replace(world.layout, receiver=None, traffic=None)
+        return Shared(layout), world.settings.radio.model
 
     shaping = [*map(values.get, _SHAPING), *(code.version for code in own.values())]
     layout, radio = files.once((tables, shaping, settings.faults.new_reach), rehearse)

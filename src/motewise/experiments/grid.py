@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_SWEEP_RUNS, require_at_most
@@ -37,7 +37,14 @@ def dotted(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _named(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {_SINGULAR.get(name, name): value for name, value in dotted(values).items()}
+    """A table of the grid file by dotted names, with lists in place of arrays."""
+    return {
+        _SINGULAR.get(name, name): value.tolist() if isinstance(value, np.ndarray) else value
+        for name, value in dotted(values).items()
+    }
+
+
+_Values = Annotated[dict[str, Any], AfterValidator(_named)]
 
 
 class Grid(Settings):
@@ -49,22 +56,22 @@ class Grid(Settings):
     """Independent runs of each point: 8 for alarms and 1 for sensing by default."""
     baseline: str | int | float | None = None
     """The scheme, method or other value that differences are taken from; the first by default."""
-    settings: dict[str, Any] = Field(default_factory=dict)
+    settings: _Values = Field({})
     """Settings and input files that every point shares."""
-    grid: dict[str, Any] = Field(default_factory=dict)
+    grid: _Values = Field({})
     """A list of values for each setting or input file that varies; every combination is run."""
-    cases: list[dict[str, Any]] = Field(default_factory=list)
+    cases: list[_Values] = Field([])
     """Values that vary together, such as a layout and its reach. Each case meets the whole grid."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        axes, fixed = self.axes, self.fixed
+        axes, fixed = self.grid, self.settings
         for name, values in axes.items():
             if not isinstance(values, list | tuple | range) or not values:
                 raise InputError(
                     f"grid.{name} needs a list of values; one value goes in [settings]"
                 )
-        in_cases = {name for case in self.cases for name in _named(case)}
+        in_cases = {name for case in self.cases for name in case}
         if twice := axes.keys() & (fixed.keys() | in_cases):
             raise InputError(f"{listed(sorted(twice))} is both in [grid] and outside it")
         if "runs" in {*axes, *fixed, *in_cases}:
@@ -75,23 +82,12 @@ class Grid(Settings):
         return self
 
     @property
-    def axes(self) -> dict[str, Any]:
-        axes = _named(self.grid).items()
-        return {name: one.tolist() if isinstance(one, np.ndarray) else one for name, one in axes}
-
-    @property
-    def fixed(self) -> dict[str, Any]:
-        return _named(self.settings)
-
-    @property
     def runs_each(self) -> int:
         return self.runs or (8 if self.job == "alarm compare" else 1)
 
     def points(self) -> list[dict[str, Any]]:
         """The values that vary, for each point."""
-        return [
-            _named(case) | one for case in self.cases or [{}] for one in combinations(self.axes)
-        ]
+        return [case | one for case in self.cases or [{}] for one in combinations(self.grid)]
 
 
 def combinations(axes: Mapping[str, Any]) -> list[dict[str, Any]]:

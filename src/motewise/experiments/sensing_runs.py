@@ -12,8 +12,8 @@ from motewise.files.readings import read_rounds
 from motewise.files.sensors import read_sensors
 from motewise.sensing.learn_to_sense.compare import compare_samplers, sort_methods
 from motewise.sensing.learn_to_sense.conformance import prepare_sampler
-from motewise.sensing.learn_to_sense.inputs import build_task
 from motewise.sensing.learn_to_sense.settings import sized_settings
+from motewise.sensing.learn_to_sense.tasks import build_task
 from motewise.sensing.replay.history import ReplaySettings, replay_history
 from motewise.sensing.replay.recording import Recording
 from motewise.streams import generator

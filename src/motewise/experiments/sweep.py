@@ -104,9 +104,10 @@ def sweep(
 
 def _check_baseline(grid: Grid, combinations: Sequence[Mapping[str, Any]]) -> None:
     """Refuse an unknown baseline before any work, where the grid names all that is compared."""
-    named = [{name: grid.fixed[name] for name in _COMPARED if name in grid.fixed}, *combinations]
-    if any(name in one for one in named for name in _COMPARED):
-        choose_baseline(grid.baseline, (_cell(value) for one in named for value in one.values()))
+    shared = [grid.settings[name] for name in _COMPARED if name in grid.settings]
+    if shared or any(name in varied for varied in combinations for name in _COMPARED):
+        values = (value for varied in combinations for value in varied.values())
+        choose_baseline(grid.baseline, map(_cell, [*shared, *values]))
 
 
 def _compared_first(summary: pd.DataFrame, baseline: object) -> list[str]:
@@ -121,9 +122,7 @@ def _compared_first(summary: pd.DataFrame, baseline: object) -> list[str]:
     return [first, *(name for name in labels if name != first)]
 
 
-def _prepare(
-    grid: Grid, varied: Mapping[str, Any], files: SweepFiles
-) -> tuple[Point, dict[str, Any]]:
+def _prepare(grid: Grid, varied: dict[str, Any], files: SweepFiles) -> tuple[Point, dict[str, Any]]:
     """A point, and every setting that applies to it, with its default where none was given."""
     prepare = prepare_alarms
     if grid.job != "alarm compare":  # slow to import
@@ -131,7 +130,7 @@ def _prepare(
 
         prepare = prepare_comparison if grid.job == "sense compare" else prepare_replay
     where = ", ".join(f"{name} = {_cell(value)}" for name, value in varied.items())
-    given = {**grid.fixed, **varied}
+    given = grid.settings | varied
     values = dict(given)
     if "radio" in values:  # short for its model, which must not displace the rest of the group
         values["radio.model"] = values.pop("radio")

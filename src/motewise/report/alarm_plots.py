@@ -1,15 +1,13 @@
 """Plots and files of a comparison of alarm schemes."""
 
-import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from motewise._runtime.formatting import percent
 from motewise._runtime.paired import paired_differences
 from motewise.alarm.compare import AlarmComparison
 from motewise.files.writing import PathLike
 from motewise.report import figures
-from motewise.report.figures import PHONE_SIZE, literal, new_figure
 from motewise.report.paper import latex_table, plot_estimates, write_results
 
 COMPARISON_FILES = (
@@ -19,6 +17,7 @@ COMPARISON_FILES = (
 """The stems of the tables and of the figures."""
 PERCENT = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
 
+_MISSED = "detected alarms missed"
 _COLOURS = {
     "random": figures.GREY,
     "aloha": figures.SKY,
@@ -36,45 +35,17 @@ def scheme_colours(names: list[str]) -> dict[str, str]:
     return figures.colours_of(names, _COLOURS)
 
 
-def plot_schemes(result: AlarmComparison) -> Figure:
-    """Each scheme's miss rate with its interval, beside the airtime that it takes."""
-    table = result.summary
-    figure, (misses, airtime) = new_figure(1, 2, (PHONE_SIZE[0], 1.0 + 0.32 * len(table)))
-    names, rows = table["scheme"].tolist(), np.arange(len(table))
-    colours = [scheme_colours(names)[name] for name in names]
-    spread = [table["high"] - table["success"], table["success"] - table["low"]]
-    bars = misses.barh(rows, table["miss"], color=colours, xerr=np.maximum(spread, 0))
-    misses.bar_label(bars, [percent(share) for share in table["miss"]], padding=4)
-    misses.set_yticks(rows, map(literal, names))
-    misses.xaxis.set_major_formatter(PERCENT)
-    misses.set_title("Detected alarms\nmissed", loc="left", size="medium")
-    airtime.bar_label(airtime.barh(rows, table["airtime"], color=colours), fmt="%.3g", padding=4)
-    airtime.set_yticks([])
-    airtime.set_title("Slots an alarm,\npilots included", loc="left", size="medium")
-    for axes in (misses, airtime):
-        axes.invert_yaxis()
-        axes.set_xlim(0, 1.25 * axes.get_xlim()[1])
-    return figure
-
-
-def plot_learning_curves(result: AlarmComparison) -> Figure:
-    """Miss rate against alarms so far, on a log scale, with 95% intervals over runs."""
-    figure, (axes,) = new_figure(size=(PHONE_SIZE[0], 4.0))
-    curves, colours = result.curves, scheme_colours(result.summary["scheme"].tolist())
-    # A stretch with no miss is drawn at half a miss, the least that it could have shown.
-    least = 0.5 * curves["alarm"].nunique() / (result.settings.alarms * result.settings.runs)
-    for name, curve in curves.groupby("scheme", sort=False):
-        miss = (1 - curve[["success", "low", "high"]]).clip(least)
-        line = curve[["alarm"]].join(miss)
-        figures.plot_band(axes, line, "alarm", "success", colours[str(name)], label=literal(name))
-    lowest = max(least, 1 - curves["success"].max())
-    axes.set(xlabel="Alarms so far", ylabel="Detected alarms missed", yscale="log")
-    axes.set_ylim(0.8 * min(lowest, 0.1), 1.05)
-    axes.locator_params(axis="x", nbins=5)
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.yaxis.set(major_formatter=PERCENT, minor_formatter=NullFormatter())
-    axes.margins(x=0)
-    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+def _plot_misses(table: pd.DataFrame, least: float, *labels: str) -> Figure | None:
+    """The miss rates of a table of successes, on a log scale that ends at the rate `least`."""
+    shown = table.copy()
+    shown[[_MISSED, "high", "low"]] = (1 - table[["success", "low", "high"]]).clip(least)
+    figure = plot_estimates(shown, labels, _MISSED)
+    for axes in figure.axes if figure else ():
+        is_curve = axes.get_ylabel() == _MISSED
+        axes.semilogy() if is_curve else axes.semilogx()
+        axis = axes.yaxis if is_curve else axes.xaxis
+        axis.set(major_formatter=PERCENT, minor_formatter=NullFormatter())
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     return figure
 
 
@@ -96,5 +67,10 @@ def write_comparison(
     shown = result.summary[["scheme", "airtime", "success", "low", "high"]].round({"airtime": 2})
     tables = result.summary, result.runs, result.curves, differences
     gaps = plot_estimates(differences, ["scheme"], "success")
-    plots = plot_schemes(result), plot_learning_curves(result), gaps
+    # No miss at all is drawn as half a miss, the least that the runs could have shown.
+    least = 0.5 / (result.settings.alarms * result.settings.runs)
+    names = shown["scheme"] + shown["airtime"].map(" ({:g} slots an alarm)".format)
+    schemes = _plot_misses(shown.assign(scheme=names), least, "scheme")
+    stretches = result.curves["alarm"].nunique()
+    plots = schemes, _plot_misses(result.curves, least * stretches, "scheme", "alarm"), gaps
     write_results(folder, *COMPARISON_FILES, *tables, *plots, latex=latex_table(shown, differences))

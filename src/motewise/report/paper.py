@@ -190,7 +190,7 @@ def _plot_lines(
     figure, grid = new_figure(down, across, (max(PHONE_SIZE[0], 3.2 * across), 0.8 + 2.7 * down))
     looks = zip(itertools.cycle(PALETTE), itertools.cycle(_MARKERS))
     styles, handles = dict(zip(known, looks, strict=False)), {}
-    places = table[along].to_numpy(float)
+    places = table[along]
     for axes, (title, panel) in zip(grid, groups, strict=False):
         for name, rows in panel.sort_values(along).groupby(names, sort=False):
             colour, marker = styles[name]
@@ -200,7 +200,8 @@ def _plot_lines(
             )
         if "baseline" in table:
             axes.axhline(0, color=GREY, lw=1)
-        if 0 < _LOGARITHMIC_SPAN * places.min() <= places.max():
+        # Values that span so much, and that crowd at the low end, get a log scale.
+        if 0 < _LOGARITHMIC_SPAN * places.min() <= places.max() > 3 * places.median():
             axes.set_xscale("log")
         elif table[along].dtype.kind != "f":
             axes.locator_params(axis="x", integer=True)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -82,41 +81,32 @@ def plot_rho_over_time(result: SamplerComparison) -> Figure:
 
 
 def plot_rebuilt_field(field: RebuiltField) -> Figure:
-    """The true and the rebuilt field, with the polled sensors ringed. 3-D is seen from above."""
+    """The true and the rebuilt field at the sensors, the polled ones ringed. Seen from above."""
     centred = field.positions - field.positions.mean(axis=0)
     _, extents, directions = np.linalg.svd(centred, full_matrices=False)
     if len(extents) < 2 or extents[1] <= 0.01 * extents[0]:
-        return _plot_along_line(field, centred @ directions[0])
+        return _plot_along_line(
+            field, centred @ directions[0] * np.copysign(1, directions[0].sum())
+        )
     figure, panels = new_figure(1, 2, size=(PHONE_SIZE[0], 3.2))
     both = np.concatenate([field.truth, field.estimate])
     colours = Normalize(np.nanmin(both), np.nanmax(both))
-    size = float(np.clip(1800 / len(centred), 2, 40))
+    size = float(np.clip(12_000 / len(centred), 2, 60))
     x, y = field.positions[:, 0], field.positions[:, 1]
     titles = "True field", f"Rebuilt from {field.polled.sum():,} of {len(x):,}\nsensors (ringed)"
     for axes, values, title in zip(panels, (field.truth, field.estimate), titles, strict=True):
-        if field.positions.shape[1] == 2:
-            _shade(axes, x, y, values, colours)
-        dots = axes.scatter(x, y, size, values, norm=colours, edgecolors="white", linewidths=0.3)
+        dots = axes.scatter(x, y, size, values, norm=colours, linewidths=0)
         axes.set(title=title, aspect="equal")
         axes.locator_params(nbins=4)
-    rings = x[field.polled], y[field.polled], 2 * size + 8
+    rings = x[field.polled], y[field.polled], size + 8
     panels[1].scatter(*rings, facecolors="none", edgecolors=RED, linewidths=1.1)
     figure.colorbar(dots, ax=panels, shrink=0.8)
     return figure
 
 
-def _shade(axes: Axes, x: Floats, y: Floats, values: Floats, colours: Normalize) -> None:
-    known = np.isfinite(values)
-    x, y = x[known], y[known]
-    if len(x) > 2 and np.linalg.matrix_rank(np.c_[x - x[0], y - y[0]], rtol=1e-3) == 2:
-        axes.tripcolor(x, y, values[known], shading="gouraud", norm=colours, rasterized=True)
-
-
 def _plot_along_line(field: RebuiltField, along: Floats) -> Figure:
     figure, [axes] = new_figure()
-    same_way = along @ field.positions.sum(axis=1) >= 0
-    along = along - along.min() if same_way else along.max() - along
-    order = np.argsort(along)
+    along, order = along - along.min(), np.argsort(along)
     axes.plot(along[order], field.truth[order], ".-", color=GREY, label="true field")
     axes.plot(along[order], field.estimate[order], color=BLUE, label="rebuilt")
     polled = along[field.polled], field.truth[field.polled]

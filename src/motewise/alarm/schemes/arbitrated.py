@@ -4,11 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from motewise._runtime.arrays import Complexes, Floats, Ints
-from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Setup
+from motewise.alarm.schemes.planned import PlannedSettings
 
 _FLOOR = 7.0
 """The energy, in units of its noise, that the gateway takes for a pilot.
@@ -17,13 +16,11 @@ Noise alone passes it once in 1,100 times.
 """
 
 
-class ArbitratedSettings(Settings):
+class ArbitratedSettings(PlannedSettings):
     """The design that `arbitrated` follows."""
 
     multi_channel: bool = True
     """Let a device send on several channels at once; its pilot needs such a radio anyway."""
-    effort: float = Field(1.0, gt=0, le=100)
-    """Time spent on the search, as a multiple of the usual."""
 
 
 class Arbitrated(NamedTuple):

@@ -60,7 +60,9 @@ class NnbbSettings(ExplorationSettings):
         return [2 * channels, *self.hidden, 2**channels]
 
 
-class NnbbBase(Learning):
+class _Variant(Learning):
+    """What the three variants share."""
+
     @staticmethod
     def device_bytes(channels: int, slots: int, options: NnbbSettings) -> int:
         """The memory of one device's buffer, network and optimiser."""
@@ -93,7 +95,7 @@ class _State(NamedTuple):
     exploration: Exploration
 
 
-class Nnbb(_State, NnbbBase):
+class Nnbb(_State, _Variant):
     """Each device trains a small network to value the 2^M patterns, given the pilots that it hears.
 
     It sends the pattern of the highest value, or with chance epsilon a random one. After each slot
@@ -126,7 +128,7 @@ class _ThompsonState(NamedTuple):
     spread: float
 
 
-class NnbbThompson(_ThompsonState, NnbbBase):
+class NnbbThompson(_ThompsonState, _Variant):
     """NNBB that explores by Thompson sampling: it sends the pattern with the highest draw of
 
         N(value, spread^2 / (1 + the pattern's samples in the buffer)).
@@ -160,7 +162,7 @@ class _UcbState(NamedTuple):
     bonus: float
 
 
-class NnbbUcb(_UcbState, NnbbBase):
+class NnbbUcb(_UcbState, _Variant):
     """NNBB that explores by UCB1, with the buffer as a sliding window. It sends the pattern that
 
         maximises  value + bonus sqrt(ln(samples) / the pattern's samples).

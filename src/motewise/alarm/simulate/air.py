@@ -153,8 +153,8 @@ def _acknowledge(air: Air, senders: int, count: int, by_shortcut: bool) -> int:
 
 @kernel(allocates=False)
 def count_channels(mask: int) -> int:
-    """The number of channels in a pattern or pilot of up to 16."""
-    mask -= mask >> 1 & 0x5555
-    mask = (mask & 0x3333) + (mask >> 2 & 0x3333)
-    mask = (mask + (mask >> 4)) & 0x0F0F
-    return (mask + (mask >> 8)) & 0x1F
+    """The number of channels in a pattern or pilot."""
+    count = 0
+    while mask:  # LLVM turns this into one instruction
+        mask, count = mask & (mask - 1), count + 1
+    return count

@@ -18,7 +18,6 @@ OUTCOMES = (
     *("delivered", "data_slots", "transmissions", "pilot_phases", "pilot_symbols"),
     *("woken", "arrived"),
 )
-_DELIVERED, _DATA_SLOTS, _TRANSMISSIONS, _PILOT_PHASES, _PILOT_SYMBOLS, _WOKEN, _ARRIVED = range(7)
 
 
 def run_alarms(
@@ -48,13 +47,9 @@ def run_alarms(
                 break
         for rank in range(len(woken)):
             arrived += int(air.arrived[rank])
-        outcomes[_DELIVERED, alarm] = delivered
-        outcomes[_DATA_SLOTS, alarm] = data_slots
-        outcomes[_TRANSMISSIONS, alarm] = transmissions
-        outcomes[_PILOT_PHASES, alarm] = symbols > 0
-        outcomes[_PILOT_SYMBOLS, alarm] = symbols
-        outcomes[_WOKEN, alarm] = len(woken)
-        outcomes[_ARRIVED, alarm] = arrived
+        sent = int(delivered), data_slots, transmissions, int(symbols > 0), symbols
+        for row, outcome in enumerate((*sent, len(woken), arrived)):
+            outcomes[row, alarm] = outcome
 
 
 @jitable

@@ -48,6 +48,8 @@ class World:
     run: int = 0
     every_message: bool = False
     """Whether ACKs go to their senders alone even on the papers' channel, as in a plant."""
+    ids: tuple[str, ...] = ()
+    """The devices' names, where a user is to see them."""
 
     @cached_property
     def site(self) -> Site:

@@ -116,6 +116,7 @@ def _plot_columns(table: pd.DataFrame, along: str, scale: str, *columns: str) ->
     if scale == "symlog":  # the convexity is zero on a small network, and tiny on a large one
         figure.axes[0].set_yscale("log")
         figure.axes[1].set_yscale(scale, linthresh=1e-7)
+        figure.axes[1].set_ylim(-3e-8, 10)
     return figure
 
 

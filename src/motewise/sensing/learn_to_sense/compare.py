@@ -20,11 +20,10 @@ from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike, refuse_overwrite
 from motewise.sensing.learn_to_sense.conformance import prepare_sampler, sampler_name
 from motewise.sensing.learn_to_sense.episodes import Method, Scores, map_episodes, play
-from motewise.sensing.learn_to_sense.inputs import FieldMaker, build_task
 from motewise.sensing.learn_to_sense.methods import METHODS, rising_counts, tuned_methods
-from motewise.sensing.learn_to_sense.policy import SamplerPolicy
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
-from motewise.sensing.learn_to_sense.tasks import Task
+from motewise.sensing.learn_to_sense.tasks import FieldMaker, Task, build_task
+from motewise.sensing.learn_to_sense.training import SamplerPolicy
 from motewise.sensing.quantities import UNNAMED
 
 _CURVE_POINTS = 24
@@ -84,10 +83,6 @@ def compare_samplers(
     samplers: Sequence[object] = (),
     field: FieldMaker | str | None = None,
     policy: SamplerPolicy | PathLike | None = None,
-    devices: int | None = None,
-    fields: int | None = None,
-    poll_cost: float | None = None,
-    seed: int | None = None,
     quick: bool = False,
     read: ReadOptions | None = None,
     threads: int | None = None,
@@ -98,7 +93,8 @@ def compare_samplers(
     `samplers` adds your own, each a class, an instance or `"file.py:Class"`; they may also stand
     among `methods`. `field(positions, rng)`, or `"file.py:function"`, draws fields of your own.
     The meta-learner is trained first, unless a `policy` is given. `quick` trains and scores on
-    fewer fields. The other keywords are those of `SamplerSettings`.
+    fewer fields. The other keywords are those of `SamplerSettings`, such as `devices`, `fields`,
+    `poll_cost` and `seed`.
 
     >>> def slope(positions, rng):
     ...     return positions @ rng.normal(size=2)
@@ -106,8 +102,6 @@ def compare_samplers(
     >>> result.table.set_index("method")["cost"].idxmin()
     'ridge'
     """
-    main = {"devices": devices, "fields": fields, "poll_cost": poll_cost, "seed": seed}
-    settings |= {name: value for name, value in main.items() if value is not None}
     named = methods.split(",") if isinstance(methods, str) else methods
     built_in, own = sort_methods([*named, *samplers])
     loaded = SamplerPolicy.load(policy) if isinstance(policy, str | os.PathLike) else policy

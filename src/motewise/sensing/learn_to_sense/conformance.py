@@ -12,10 +12,9 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.plugins import load_class
 from motewise.sensing.learn_to_sense.episodes import Learner, play
 from motewise.sensing.learn_to_sense.gateway import Gateway
-from motewise.sensing.learn_to_sense.inputs import failures_of
 from motewise.sensing.learn_to_sense.samplers import Sampler
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
-from motewise.sensing.learn_to_sense.tasks import Task, synthetic_task
+from motewise.sensing.learn_to_sense.tasks import Task, failures_of, synthetic_task
 
 _READ_ONLY = [name for name in Gateway._fields if name not in ("rule", "streams", "state")]
 _READ_ONLY_STATE = ("step", "polled", "reachable", "spent", "stored_step", "level", "loss")

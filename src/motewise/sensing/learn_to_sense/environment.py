@@ -11,9 +11,8 @@ from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.sensing.learn_to_sense.budgeted import Poller
 from motewise.sensing.learn_to_sense.gateway import RICH_FEATURES, take_step
-from motewise.sensing.learn_to_sense.inputs import FieldMaker, build_task
 from motewise.sensing.learn_to_sense.samplers import Mixture, draw_mixture
-from motewise.sensing.learn_to_sense.tasks import PURPOSES, draw_fields
+from motewise.sensing.learn_to_sense.tasks import PURPOSES, FieldMaker, build_task, draw_fields
 
 Observation = dict[str, Any]
 _LARGEST = 1e30
@@ -49,8 +48,7 @@ class PollingEnv(gymnasium.Env[Observation, Any]):
     ) -> None:
         if action not in ("sensor", "rho"):
             raise InputError(unknown("action", action, ("sensor", "rho")))
-        given = {name: value for name, value in settings.items() if value is not None}
-        self.task = build_task(sensors, readings, given, field, read=read)
+        self.task = build_task(sensors, readings, settings, field, read=read)
         self._synthetic = readings is None and field is None
         self._poller = Poller(self.task.learner, Mixture())
         self._gateway = self._poller.gateway

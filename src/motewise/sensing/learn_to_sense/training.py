@@ -1,12 +1,17 @@
-"""REINFORCE for the meta-learner, and the search for the best fixed rho that it starts from."""
+"""The meta-learner: the best fixed rho that it starts from, REINFORCE, and its file."""
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from motewise._runtime.arrays import Array, Floats
+from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, track
 from motewise._runtime.threads import map_threads
+from motewise.files.archive import load_archive, save_archive
+from motewise.files.writing import PathLike
 from motewise.sensing.fusion.perceptron import Adam
 from motewise.sensing.learn_to_sense.episodes import Method, Trace, mean_square, play
 from motewise.sensing.learn_to_sense.gateway import PAPER_FEATURES, RICH_FEATURES, SHUFFLE
@@ -14,6 +19,7 @@ from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture
 from motewise.sensing.learn_to_sense.tasks import Task
 from motewise.streams import generator
 
+_KIND, _VERSION = "Learn to Sense policy", 1
 _RHO_GRID = np.geomspace(1 / 512, 1, 45).tolist()
 """Each fixed rho is 15% above the one before."""
 _WHITENING_EPISODES = 8
@@ -118,3 +124,40 @@ def policy_gradient(policy: MetaSampler, trace: Trace, advantages: Floats) -> tu
     activity = np.tanh(policy.hidden @ inputs)
     to_hidden = policy.output[:-1, None] * ((1 - activity**2) @ (inputs * to_logit).T)
     return to_hidden, np.append(activity @ to_logit, to_logit.sum())
+
+
+@dataclass(frozen=True)
+class SamplerPolicy:
+    """A meta-learner's network, and the settings that it was trained with.
+
+    >>> from motewise import train_sampler
+    >>> train_sampler(devices=30, quick=True, updates=10).policy.settings["devices"]
+    30
+    """
+
+    sampler: MetaSampler
+    settings: dict[str, Any]
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy as an `.npz` file."""
+        facts = {"min_rho": self.sampler.min_rho, "settings": self.settings}
+        arrays = {"hidden": self.sampler.hidden, "output": self.sampler.output}
+        save_archive(path, _KIND, _VERSION, facts, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a policy that `save` wrote."""
+        facts, arrays = load_archive(path, _KIND, _VERSION)
+        damaged = InputError(f"{path} is a damaged {_KIND}; train it again")
+        try:
+            hidden = np.ascontiguousarray(arrays["hidden"], np.float32)
+            output = np.ascontiguousarray(arrays["output"], np.float32)
+            min_rho, settings = float(facts["min_rho"]), dict(facts["settings"])
+        except (KeyError, TypeError, ValueError):
+            raise damaged from None
+        # Compiled code does not check bounds, so the shapes are checked here.
+        fits = hidden.shape[1:] in ((PAPER_FEATURES + 1,), (RICH_FEATURES + 1,))
+        fits = fits and output.shape == (len(hidden) + 1,) and 0 < min_rho < 1
+        if not (fits and np.isfinite(hidden).all() and np.isfinite(output).all()):
+            raise damaged
+        return cls(MetaSampler(hidden, output, min_rho), settings)

@@ -26,7 +26,6 @@ from motewise.alarm.schemes.neural.lanes import (
     load,
     multiply,
     multiply_add,
-    prefetch,
     scatter,
     splat,
     store,
@@ -127,8 +126,6 @@ def live_gradient(
         for unit in range(units):
             target[unit] = source[unit]
 
-    for at in range(0, len(outcomes), LINE):
-        prefetch(outcomes, at)
     for first in range(0, count, LANES):
         picks = work.picks[first:]
         _load_block(sizes[0], inputs, outcomes, picks, count - first, scale, columns, work.patterns)
@@ -163,9 +160,6 @@ def _load_block(
     for column in range(0, width, QUAD):
         for lane in range(0, len(patterns), LINE):  # not LANES: unrolled, it is slow to compile
             gather(columns[(1 + column) * LANES + lane :], inputs[column:], picks[lane:], width)
-    for index in range(LANES, min(left, 2 * LANES)):  # the next block's rows
-        prefetch(inputs, picks[index] * width)
-        prefetch(inputs, picks[index] * width + _round_up(width, QUAD) - 1)
     for lane in range(LANES):
         patterns[lane] = outcomes[picks[lane]]
     constant = columns[(1 + width) * LANES :]

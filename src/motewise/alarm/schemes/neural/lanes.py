@@ -165,11 +165,6 @@ def _scatter(builder: Any, columns: Any, tables: Any, picks: Any, width: Any, si
         _store(builder, tables, at, total)
 
 
-def _prefetch(builder: Any, data: Any, at: Any) -> None:
-    address = builder.bitcast(builder.gep(data, [at]), ir.IntType(8).as_pointer())
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
-
-
 @_lowered(_LANES, _load)
 def load(array: Singles, at: int) -> Lanes:
     return array[at : at + LANES].copy()
@@ -231,8 +226,3 @@ def scatter(columns: Singles, tables: Singles, picks: Indices, width: int, size:
     """The reverse of `gather`, adding into `COPIES` tables of `size` values in turn."""
     for lane, row in enumerate(picks[:LINE]):
         tables[lane % COPIES * size + row * width :][:QUAD] += columns[lane::LANES][:QUAD]
-
-
-@_lowered(types.none, _prefetch)
-def prefetch(array: Singles | Indices, at: int) -> None:
-    """Start to bring `array[at]` into the cache."""
