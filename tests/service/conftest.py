@@ -16,20 +16,19 @@ import pandas as pd
 import pytest
 from paho.mqtt import client as mqtt
 
+from motewise.files.gateways.gateway import Message, Payload
+from motewise.files.live_store import utc_times
 from motewise.files.sensors import read_sensors
 from motewise.plant.built_in import built_in_plant
-from motewise.service.broker.link import Message
-from motewise.service.events import SENSOR_KINDS, Journal, sensor_events
-from motewise.service.gateways.messages import Payload
-from motewise.service.network import Stated, build_network
-from motewise.service.rounds.clock import Round, WallClock
-from motewise.service.rounds.intake import Arrival
-from motewise.service.rounds.open_round import Hearing
-from motewise.service.rounds.rounds import Rounds
+from motewise.readings.rounds import Rounds
+from motewise.service.events import Journal
+from motewise.service.network import Network, Stated
+from motewise.service.rounds.clock import Clock, Round
+from motewise.service.rounds.reports import SENSOR_KINDS
+from motewise.service.rounds.rounds import LiveRounds
 from motewise.service.serving import Service
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
-from motewise.service.store.rounds import Keys, stored_rounds, utc_times
-from motewise.service.store.store import Store
+from motewise.service.store import Reading, Store
 
 PATIENCE = int(os.environ.get("MOTEWISE_PATIENCE", 180))
 STEP = 900
@@ -240,8 +239,8 @@ def impatient(monkeypatch):
     """The service finds its problems sooner, so that tests wait less."""
     for name in (
         "health.watch.STALLED_SECONDS",
-        "health.watch._EMULATOR_SECONDS",
-        "health.claim.ECHO_SECONDS",
+        "rounds.clock._EMULATOR_SECONDS",
+        "health.presence.ECHO_SECONDS",
         "health.reception._SHORTEST_SECONDS",
     ):
         monkeypatch.setattr(f"motewise.service.{name}", 1.0)
@@ -262,7 +261,7 @@ def plant():
 
 
 def network_of(sensors, history, settings):
-    return build_network(Stated(read_sensors(sensors), history), {}, settings)
+    return Network(Stated(read_sensors(sensors), history), settings.gateway.gateway(), settings)
 
 
 @pytest.fixture
@@ -275,14 +274,14 @@ def open_store():
     return opened
 
 
-class Rig(WallClock):
+class Rig(Clock):
     """A service's rounds with no broker, on a clock that the test moves. Refits take no time."""
 
     def __init__(self, path, sensors, readings, history=60, row=60, **settings):
         super().__init__(STEP)
         self.path, self.sensors, self.settings = path, sensors, ServeSettings.parse(settings)
-        self.truth, self.row, self.ear = readings.tz_localize("UTC"), row, Hearing()
-        past = {"value": self.truth.iloc[:history]} if history else {}
+        self.truth, self.row = readings.tz_localize("UTC"), row
+        past = {"value": Rounds(self.truth.iloc[:history])} if history else {}
         self.network = network_of(sensors, past, self.settings)
         self.ids = self.network.ids
         self.start()
@@ -293,7 +292,10 @@ class Rig(WallClock):
     def start(self):
         self.store = Store(self.path, self.network, "real")
         self.journal = Journal(self.store)
-        self.rounds = Rounds(self.network, self.store, self, self.settings, self.ear)
+        gateway = self.settings.gateway.gateway()
+        self.rounds = LiveRounds(
+            self.network, self.store, self.journal, gateway, self, self.settings
+        )
         if not self.rounds.current:
             self.rounds.open(self.read())
         self.settle()
@@ -310,18 +312,16 @@ class Rig(WallClock):
     def next(self):
         self.row += 1
         if report := self.rounds.open(Round(self.now(), STEP)):
-            self.journal.follow(SENSOR_KINDS, sensor_events(report, report.time), report.time)
+            self.journal.follow(SENSOR_KINDS, report.events(report.time), report.time)
         self.settle()
         return report
 
     def arrival(self, name, values, stamp=None, message_id=None, after=10, **delivery):
-        payload = Payload(
-            name, values if isinstance(values, tuple) else (values,), stamp, message_id
-        )
-        return Arrival(Message("", b"", self.now() + after, **delivery), payload)
+        payload = Payload(values if isinstance(values, tuple) else (values,), stamp, message_id)
+        return Reading(name, Message("", b"", self.now() + after, **delivery), payload)
 
     def send(self, *reading, deliveries=1, **how):
-        return self.rounds.take([self.arrival(*reading, **how)], deliveries)[0].status
+        return self.rounds.take([self.arrival(*reading, **how)], deliveries)[0]
 
     def answer(self, names, after=0):
         row, now = self.truth.iloc[self.row], self.now() + after
@@ -331,9 +331,9 @@ class Rig(WallClock):
         return self.rounds.report().frame()
 
     def stored(self):
-        keys = Keys(self.store.quantity_keys, self.store.rows_of(self.ids))
-        times, values = stored_rounds(self.store.db, keys, self.now() + STEP, 100)
-        return pd.DataFrame(values[:, 0], utc_times(times), self.ids)
+        found = self.store.keys.rounds(self.store.db, self.now() + STEP, as_polled=False)
+        times, values = zip(*found, strict=True)
+        return pd.DataFrame([each[0] for each in values], utc_times(times), self.ids)[::-1]
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pandas as pd
 from chirpstack_api import common, integration
 from google.protobuf import json_format
 
-from motewise.service.gateways.messages import Gateway
-from motewise.service.gateways.presets import GatewaySettings
+from motewise.files.gateways.chirpstack import ChirpStack
+from motewise.files.live_store import read_store
 from motewise.service.history import export_history
 
 GATEWAY = {"preset": "chirpstack", "application": "app", "command": "01ff", "port": 10}
@@ -47,6 +47,7 @@ def test_devices_are_found_and_only_class_c_is_polled(bench):
         ("temperature", MAINS),
         ("co2", MAINS),
     }
+    assert read_store(bench.store).devices["identity"].tolist() == [SLEEPER, MAINS]
 
 
 def test_the_servers_time_is_preferred_to_the_radio_gateways():
@@ -54,9 +55,8 @@ def test_the_servers_time_is_preferred_to_the_radio_gateways():
     event.object.update({"temperature": -3})
     event.time.FromSeconds(1_741_003_230)
     event.rx_info.add().ns_time.FromNanoseconds(1_741_003_200_250_000_001)
-    gateway = Gateway(GatewaySettings.parse(GATEWAY), [SLEEPER], ["temperature"])
-    found = gateway.decode(uplink(SLEEPER)[0], json_format.MessageToJson(event).encode())
-    assert found[1:3] == ((-3,), 1_741_003_200.25)
+    found = ChirpStack().decode(json_format.MessageToJson(event).encode(), ["temperature"])
+    assert found[:2] == ((-3,), 1_741_003_200.25)
 
 
 def test_a_gateways_clock_and_a_restart(bench):

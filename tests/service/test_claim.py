@@ -5,10 +5,14 @@ from math import inf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motewise.service.health.claim import BEAT_SECONDS, ECHO_SECONDS, REPLY_SECONDS, Claim
+from motewise.service.health.presence import BEAT_SECONDS, ECHO_SECONDS, REPLY_SECONDS, Claim
 
 SERVICES = range(3)
 STEPS = st.tuples(st.sampled_from(SERVICES), st.sampled_from(["speak", "listen"]))
+
+
+def is_held(claim):
+    return claim.since < inf
 
 
 @given(st.lists(STEPS, max_size=40))
@@ -33,13 +37,13 @@ def test_only_the_first_to_speak_holds_the_prefix(steps):
                 moved.add(who)
                 continue
         claim.settle(now, now)
-        assert not claim.is_held or who == statuses[0][0]
+        assert not is_held(claim) or who == statuses[0][0]
     assert moved == set(SERVICES) - {statuses[0][0]}
 
 
 def holds_at(claim, now):
     claim.settle(now, now)
-    return claim.is_held
+    return is_held(claim)
 
 
 def test_a_holder_that_never_speaks_again_is_waited_out():
@@ -53,7 +57,7 @@ def test_a_holder_that_leaves_is_not_waited_for():
     claim = Claim()
     claim.hear(0, "other", since=inf, is_old=True)
     claim.echo(0, retains=True)
-    claim.forget("other")
+    del claim.awaited["other"]
     assert holds_at(claim, 0)
 
 

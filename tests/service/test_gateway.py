@@ -7,69 +7,67 @@ from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
 from motewise._runtime.errors import InputError
-from motewise.service.gateways.messages import Gateway, UnusableError
-from motewise.service.gateways.presets import PRESETS, GatewaySettings
-from motewise.service.gateways.topics import sender_of, subscription
+from motewise.files.gateways.gateway import UnusableError
+from motewise.files.gateways.known import GATEWAYS, GatewaySettings
 
 NOON = 1_741_003_200  # 2025-03-03 12:00 UTC
-TOPIC = "motewise/sensors/a/reading"
 
 
-def gateway(*ids, **settings):
-    chosen = GatewaySettings.parse(settings)
-    return Gateway(chosen, ids or ["a"], chosen.fields or [chosen.usual_field])
+def gateway(**settings):
+    return GatewaySettings.parse(settings).gateway()
 
 
-def poll(network, name):
-    return json.loads(network.poll_payload(name, network.fields, NOON))
+def poll(network, name, *fields):
+    topic, text = network.poll(name, fields, NOON)
+    return topic, json.loads(text)
 
 
-def outcome(network, topic, payload):
+def outcome(network, payload):
     try:
-        return network.decode(topic, payload).values[0]
+        return network.decode(payload, ["value"]).values[0]
     except UnusableError as reason:
         return str(reason)
 
 
 def test_zigbee2mqtt():
-    network = gateway("hall/50% up", preset="zigbee2mqtt")
-    assert subscription(network.settings, network.settings.reading_topic) == "zigbee2mqtt/#"
+    network, name = gateway(preset="zigbee2mqtt"), "hall/50% up"
+    assert network.subscription() == "zigbee2mqtt/#"
+    assert network.senders([name]) == {f"zigbee2mqtt/{name}": name, f"zigbee2mqtt/{name}/get": ""}
     for seen in (NOON * 1000, "2025-03-03T12:00:00.000Z", "2025-03-03T13:00:00+01:00"):
         text = json.dumps({"humidity": 40, "temperature": 21.5, "last_seen": seen}).encode()
-        assert network.decode("zigbee2mqtt/hall/50% up", text)[:3] == ("hall/50% up", (21.5,), NOON)
-    assert network.poll_topics == {"hall/50% up": "zigbee2mqtt/hall/50% up/get"}
-    assert poll(network, "hall/50% up") == {"temperature": ""}
+        assert network.decode(text, ["temperature"])[:2] == ((21.5,), NOON)
+    assert poll(network, name, "temperature") == (f"zigbee2mqtt/{name}/get", {"temperature": ""})
     for rest in ("bridge/devices", "lamp/set", "lamp/set/state", "lamp/get", "x/availability"):
-        assert outcome(network, f"zigbee2mqtt/{rest}", b"online") == "ignored"
-    assert outcome(network, "zigbee2mqtt/lamp", b"{}") == "unknown_device"
+        assert network.ignores(f"zigbee2mqtt/{rest}")
+        assert network.sender_of(f"zigbee2mqtt/{rest}") is None
+    assert network.sender_of("zigbee2mqtt/lamp") == "lamp"
 
 
 def test_one_message_and_one_poll_carry_several_fields():
-    network = gateway(preset="zigbee2mqtt", field=["temperature", "co2", "humidity"])
-    found = network.decode("zigbee2mqtt/a", b'{"co2": 600, "humidity": "n/a", "temperature": 20}')
+    network, fields = gateway(preset="zigbee2mqtt"), ["temperature", "co2", "humidity"]
+    found = network.decode(b'{"co2": 600, "humidity": "n/a", "temperature": 20}', fields)
     np.testing.assert_array_equal(found.values, [20, 600, np.nan])
-    assert poll(network, "a") == {"temperature": "", "co2": "", "humidity": ""}
+    assert poll(network, "a", *fields)[1] == {"temperature": "", "co2": "", "humidity": ""}
 
 
 def test_things_stack():
-    network = gateway("dev", preset="things-stack", application="app@ttn", command="ff", field="t")
+    network = gateway(preset="things-stack", application="app@ttn", command="ff")
     uplink = {
         "received_at": "2025-03-03T12:00:00.000000000Z",
         "uplink_message": {"decoded_payload": {"t": 0}},
     }
-    found = network.decode("v3/app@ttn/devices/dev/up", json.dumps(uplink).encode())
-    assert found[:3] == ("dev", (0,), NOON)
-    assert network.poll_topics["dev"] == "v3/app@ttn/devices/dev/down/replace"
+    assert network.sender_of("v3/app@ttn/devices/dev/up") == "dev"
+    assert network.parse(uplink, network.fields_in(uplink))[:2] == ((0,), NOON)
     downlink = {"f_port": 1, "frm_payload": "/w==", "priority": "NORMAL"}
-    assert poll(network, "dev") == {"downlinks": [downlink]}
-    assert (network.settings.protocol, network.settings.qos) == ("3.1.1", 0)
+    expected = "v3/app@ttn/devices/dev/down/replace", {"downlinks": [downlink]}
+    assert poll(network, "dev", "t") == expected
+    assert (network.layout.protocol, network.layout.qos) == ("3.1.1", 0)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_an_emulated_reading_is_read_back(preset):
-    network = gateway(preset=preset, application="app")
-    found = network.decode(network.reading_topics["a"], network.encode([1.25], NOON).encode())
-    assert found[:5] == ("a", (1.25,), NOON, None, True)
+@pytest.mark.parametrize("kind", GATEWAYS.values())
+def test_an_emulated_reading_is_read_back_with_no_settings(kind):
+    found = kind().decode(kind().encode({"co2": 1.25}, NOON).encode(), ["co2"])
+    assert found[:4] == ((1.25,), NOON, None, True)
 
 
 @pytest.mark.parametrize(
@@ -97,11 +95,11 @@ def test_an_emulated_reading_is_read_back(preset):
     ids=lambda value: str(value)[:30],
 )
 def test_payloads(payload, expected):
-    assert outcome(gateway(), TOPIC, payload) == expected
+    assert outcome(gateway(), payload) == expected
 
 
 def test_a_path_may_hold_list_positions():
-    assert outcome(gateway(value_path="data.1.v"), TOPIC, b'{"data": [0, {"v": 7}]}') == 7
+    assert outcome(gateway(value_path="data.1.v"), b'{"data": [0, {"v": 7}]}') == 7
 
 
 LEAVES = st.none() | st.booleans() | st.floats() | st.integers() | st.text("1.eT-n")
@@ -112,18 +110,18 @@ KEYS = st.sampled_from(["value", "time", "message_id", "emulated"])
     st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=6)
 )
 def test_any_json_is_a_finite_reading_or_is_counted(document):
-    found = outcome(gateway(), TOPIC, json.dumps(document).encode())
+    found = outcome(gateway(), json.dumps(document).encode())
     assert found in ("malformed", "null", "not_finite") or abs(found) < 1e100
 
 
 @given(st.lists(st.text('+#/$%2BF"\\{}id\0é', min_size=1), min_size=1, unique=True))
 def test_ids_stay_text(ids):
-    network = gateway(*ids, poll_payload='{"to": "{id}"}')
-    for name, topic in network.reading_topics.items():
+    network = gateway(poll_payload='{"to": "{id}"}')
+    for topic, name in list(network.senders(ids).items())[: len(ids)]:
         assert not set(topic) & set("+#$\0")
         assert topic_matches_sub("motewise/sensors/+/reading", topic)
-        assert network.decode(topic, b"1").sensor == sender_of(network.settings, topic) == name
-        assert poll(network, name) == {"to": name}
+        assert network.sender_of(topic) == name
+        assert poll(network, name)[1] == {"to": name}
 
 
 @pytest.mark.parametrize(
@@ -138,4 +136,4 @@ def test_ids_stay_text(ids):
 )
 def test_unusable_topics_are_refused(ids, settings, message):
     with pytest.raises(InputError, match=message):
-        gateway(*ids, **settings)
+        gateway(**settings).senders(ids)

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motewise.service.broker.sequence import Sequence
+from motewise.files.gateways.gateway import Message
+from motewise.service.broker.queues import Inbox
 from motewise.service.emulator import emulate
 from motewise.service.history import export_history
-from motewise.service.rounds.rounds import Rounds
+from motewise.service.rounds.rounds import LiveRounds
 
 LONG, STATUS = "365d", "motewise/status"
 pytestmark = pytest.mark.usefixtures("impatient")
@@ -80,7 +81,7 @@ def test_a_hung_broker(bench, plant):
 def test_a_stalled_loop_says_so_and_loses_nothing(bench, plant, monkeypatch):
     _, peer, release = bench.start_broker(), bench.peer(), threading.Event()
     service = bench.service(plant[0], interval=LONG, budget=0)
-    monkeypatch.setattr(Rounds, "tend", lambda _: release.wait())
+    monkeypatch.setattr(LiveRounds, "tend", lambda _: release.wait())
     try:
         assert "stalled" in bench.problem(service, "stalled")
         peer.send(readings(5), qos=0)
@@ -129,10 +130,10 @@ def test_an_overflowed_queue_is_counted(bench, plant, protocol):
 
 @given(st.integers(1, 65_535), st.integers(0, 60_000), st.booleans())
 def test_packet_ids_count_a_loss_unless_the_broker_reuses_them(first, lost, reuses):
-    sequence = Sequence()
+    inbox = Inbox()
     for number in [*range(50), *(range(20) if reuses else ()), *range(50 + lost, 60 + lost)]:
-        sequence.note((first + number - 1) % 65_535 + 1, redelivered=False)
-    assert sequence.lost == (0 if reuses else lost)
+        inbox.add(Message("", b"", packet=(first + number - 1) % 65_535 + 1))
+    assert inbox.overflowed == (0 if reuses else lost)
 
 
 @pytest.mark.parametrize("queues", [False, True])

@@ -7,13 +7,13 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from paho.mqtt.client import Client
 
 from motewise._runtime.errors import InputError
+from motewise.files.gateways.known import GATEWAYS
 from motewise.sensing.replay.history import replay_history
-from motewise.service.broker import held
-from motewise.service.broker.link import Link
+from motewise.service.broker import queues
 from motewise.service.emulator import emulate
-from motewise.service.gateways.presets import PRESETS
 from motewise.service.history import export_history
 
 LONG = "365d"  # so that a test stays within one round
@@ -48,7 +48,7 @@ def test_live_estimates_are_as_good_as_replays(bench, plant):
     assert rmse == pytest.approx(replay_history(*plant, budget=3, curve_rounds=0).rmse, rel=0.05)
 
 
-@pytest.mark.parametrize("preset", list(PRESETS)[1:])
+@pytest.mark.parametrize("preset", list(GATEWAYS)[1:])
 def test_each_gateway_is_polled(bench, plant, preset):
     bench.start_broker()
     gateway = {"preset": preset, "application": "app", "command": "01"}
@@ -156,7 +156,7 @@ def test_what_does_not_fit_in_memory_is_fetched_again(bench, plant, monkeypatch)
     _, peer = bench.start_broker(), bench.peer()
     bench.service(plant[0], interval=LONG).stop()
     peer.send(reading("T01", str(value)) for value in range(250))
-    monkeypatch.setattr(held, "MOST_HELD", 100)
+    monkeypatch.setattr(queues, "MOST_HELD", 100)
     service = bench.service(plant[0], interval=LONG)
     bench.wait_for(lambda: service.counts["fresh"] == 250)
     assert sorted(stored(bench)["value"]) == list(range(250))
@@ -177,7 +177,7 @@ def test_bare_readings_whose_acknowledgements_were_lost_count_once(
     broker, peer = bench.start_broker(), bench.peer()
     settings = {"interval": LONG, "gateway": {"protocol": protocol}}
     with monkeypatch.context() as patch, bench.service(plant[0], **settings) as service:
-        patch.setattr(Link, "acknowledge", lambda *_: None)
+        patch.setattr(Client, "ack", lambda *_: None)
         peer.send([reading("T01", "20")] * 10)
         bench.wait_for(lambda: service.counts["fresh"] == 10)
     broker.stop()

@@ -56,7 +56,7 @@ def test_a_missed_heartbeat_is_silence(on_change):
 def test_a_gap_ends_the_bound_until_the_next_report(on_change):
     live = on_change(budget=0)
     held = play(live, 3)[2][-1]
-    live.ear.gap_end = live.now()
+    live.gap_end = live.now()
     live.answer(["T01"], after=5)
     held[0] = live.truth["T01"].iloc[live.row]
     for _ in range(8):

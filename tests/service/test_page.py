@@ -8,8 +8,7 @@ from selenium import webdriver
 from selenium.webdriver.support.select import Select
 
 from motewise._runtime.errors import InputError
-from motewise.service.gateways.presets import GatewaySettings
-from motewise.service.gateways.topics import topic_for
+from motewise.files.gateways.gateway import Gateway
 
 IDS = ["<img src=x onerror=alert(1)>", "</script><b>bold", 'a"}\\n{b', "+/#", "$SYS"]
 SENSORS = pd.DataFrame({"id": IDS, "x": [0, 10, 0, 10, 5], "y": [0, 0, 8, 8, 4]})
@@ -76,8 +75,8 @@ def browser(chromium):
 
 
 def reading(name, payload):
-    usual = GatewaySettings.parse({})
-    return topic_for(usual, usual.reading_topic, name), payload
+    usual = Gateway()
+    return usual.topic(usual.layout.reading_topic, name), payload
 
 
 def test_three_commands_reach_a_moving_map(bench, browser):

@@ -36,7 +36,7 @@ def test_only_a_reading_of_this_round_is_fresh(rig):
 
 def test_an_undated_reading_that_waited_less_than_a_round_is_used(rig):
     live = rig()
-    live.rounds.intake.listened_until = live.now() - 60
+    live.listened_until = live.now() - 60
     assert live.send("T01", 21, backlog=True) == "fresh"
 
 
@@ -141,7 +141,7 @@ def test_estimates_go_out_once_when_all_polls_are_answered(rig):
     live.answer([first])
     assert live.rounds.early_report() is None
     live.answer([second])
-    assert live.rounds.early_report().fresh.sum() == 2
+    assert live.rounds.early_report().marks["fresh"].sum() == 2
     assert live.rounds.early_report() is None
 
 
@@ -151,7 +151,7 @@ def test_a_dead_sensor_is_silent_until_it_reports(rig, listen_only):
     for _ in range(8):
         live.answer(set(live.rounds.polls() or live.ids) - {"T06"})
         live.next()
-    live.ear.since = live.now()
+    live.listening_since = live.now()
     live.restart()
     assert live.frame().query("silent").index.tolist() == ["T06"]
     live.answer(["T06"])
@@ -164,9 +164,9 @@ def test_no_sensor_is_blamed_for_the_services_outage(rig, listen_only):
     for row in range(12):
         live.rounds.polls()
         live.answer(live.ids if row < 2 else [])
-        live.ear.since = np.inf if row >= 2 else live.ear.since
+        live.listening_since = np.inf if row >= 2 else live.listening_since
         live.next()
-    live.ear.since = live.now()
+    live.listening_since = live.now()
     assert not live.frame()["silent"].any()
 
 
@@ -241,7 +241,7 @@ def test_a_failed_write_changes_nothing_and_can_be_repeated(rig):
         live.rounds.take(arrivals, 2000)
     assert not live.frame()["fresh"].any()
     live.store.db.execute("PRAGMA max_page_count = 100000")
-    assert [reading.status for reading in live.rounds.take(arrivals, 2000)] == ["fresh"] * 2000
+    assert live.rounds.take(arrivals, 2000) == ["fresh"] * 2000
     assert len(export_history(live.path)) == 2000
 
 

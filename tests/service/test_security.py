@@ -6,9 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from motewise._runtime.errors import InputError
-from motewise.service.broker.dialing import Session
-from motewise.service.broker.link import Link
-from motewise.service.broker.security import credentials
+from motewise.service.broker.link import Link, Session
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
 from motewise.service.web.server import answers_to
 
@@ -58,16 +56,17 @@ def test_a_password_never_leaves_the_machine_in_clear(cli, no_network, login, tm
     assert not list(tmp_path.iterdir())
 
 
-def test_where_a_password_may_go(login):
-    for settings, host in [
-        ({}, "127.0.0.1"),
-        ({}, "::1"),
-        ({"broker": "mqtts://broker.invalid"}, "broker.invalid"),
-        ({"clear_password": True}, "broker.invalid"),
+def test_where_a_password_may_go(login, no_network):
+    """A link that is only made connects to nothing."""
+    for settings in [
+        {},
+        {"broker": "mqtt://[::1]"},
+        {"broker": "mqtts://broker.invalid"},
+        {"broker": "mqtt://broker.invalid", "clear_password": True},
     ]:
-        assert credentials(ServeSettings.parse(settings), host) == ("plant", SECRET.encode())
+        assert Link(ServeSettings.parse(settings), Session(()))._login == ("plant", SECRET.encode())
     with pytest.raises(InputError):
-        credentials(ServeSettings.parse({}), "127.0.0.1.invalid")
+        Link(ServeSettings.parse({"broker": "mqtt://127.0.0.1.invalid"}), Session(()))
 
 
 @pytest.mark.parametrize(

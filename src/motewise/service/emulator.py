@@ -3,27 +3,25 @@
 import heapq
 import secrets
 import threading
-import time
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from math import inf
+from time import monotonic
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.gateways.gateway import iso_time
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.rounds import ticks
-from motewise.files.readings import held, read_network
+from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
 from motewise.plant.built_in import built_in_plant
-from motewise.service.broker.dialing import Session
-from motewise.service.broker.link import Link
-from motewise.service.broker.outbox import Outgoing
-from motewise.service.gateways.messages import Gateway, iso_time
-from motewise.service.gateways.topics import subscription
+from motewise.readings.rounds import Rounds
+from motewise.readings.times import seconds
+from motewise.service.broker.link import Link, Session
+from motewise.service.broker.queues import Outgoing
 from motewise.service.network import fields_for
 from motewise.service.rounds.clock import Round, Tick
 from motewise.service.running import finish, in_background
@@ -53,11 +51,6 @@ def emulate(
     sensors: Source | None = None,
     readings: Readings | None = None,
     *,
-    broker: str | None = None,
-    gateway: str | Mapping[str, Any] | None = None,
-    rounds: int | None = None,
-    speedup: float | None = None,
-    loss: float | None = None,
     read: ReadOptions | None = None,
     stop: threading.Event | None = None,
     **settings: Any,
@@ -65,35 +58,19 @@ def emulate(
     """Play readings as devices that answer polls, until they run out, `stop`, SIGINT or SIGTERM.
 
     Without `readings` it plays the built-in plant, over and over. `sensors` limits it to their ids.
-    The other keywords are those of `EmulateSettings`.
+    The other keywords are those of `EmulateSettings`, such as `broker`, `speedup` and `loss`.
 
     >>> import threading, motewise
     >>> (stop := threading.Event()).set()  # another thread would set it later
     >>> motewise.emulate(speedup=3600, loss=0.1, stop=stop)
     Emulation(rounds=0, polls=0, readings=0, lost=0)
     """
-    named = {
-        "broker": broker,
-        "gateway": gateway,
-        "rounds": rounds,
-        "speedup": speedup,
-        "loss": loss,
-    }
-    settings = given(named, settings, read)
     if readings is None:
         if sensors is not None:
             raise InputError("there is nothing to play for these sensors; give their readings")
         readings, settings = built_in_plant().readings, {"loop": True} | settings
-    chosen, frames = EmulateSettings.parse(settings), read_network(sensors, readings, read)[1]
-    fields = fields_for(list(frames), chosen.gateway) or (chosen.gateway.usual_field,)
-    if len(frames) > 1 or len(fields) > 1:
-        frames = {field: frames[field] for field in fields if field in frames}
-    else:
-        frames = dict(zip(fields, frames.values(), strict=True))
-    if (count := len(next(iter(frames.values())))) < 2:
-        raise InputError(f"there are {count} rounds of readings, and playing takes at least 2")
-    stop = stop or threading.Event()
-    emulator = _Emulator(frames, chosen, stop)
+    chosen, stop = EmulateSettings.parse(given(settings, read)), stop or threading.Event()
+    emulator = _Emulator(read_rounds(sensors, readings, read)[1], chosen, stop)
     if not stop.is_set():
         finish(in_background(emulator.run), stop)
     return emulator.done
@@ -102,108 +79,109 @@ def emulate(
 class _Emulator:
     """Rounds are numbered on past the file's end, where it starts again at a later time."""
 
+    _tick = _beat = ""
+    """The open round's announcement, and its name until the service has replied to it."""
+    _unheard = False
+    """Whether readings have gone out since the last tick."""
+    _began = _repeated = 0.0
+    _service_at = -inf
+
     def __init__(
-        self, frames: dict[str, pd.DataFrame], settings: EmulateSettings, stop: threading.Event
+        self, quantities: dict[str, Rounds], settings: EmulateSettings, stop: threading.Event
     ) -> None:
-        self.done, readings = Emulation(), next(iter(frames.values()))
-        self._settings, self._stop, self._ids = settings, stop, list(readings.columns)
-        self._values = np.dstack([held(frame).to_numpy(float) for frame in frames.values()])
-        self._times = ticks(pd.DatetimeIndex(readings.index)) / 1e6
-        step = float(np.median(np.diff(self._times)))
-        self._span = self._times[-1] - self._times[0] + step
-        self._speedup = settings.speedup or step
-        self._gateway = Gateway(settings.gateway, self._ids, list(frames))
-        self._polled_by = {self._gateway.poll_topics[name]: at for at, name in enumerate(self._ids)}
+        self._settings, self._is_stopped, self.done = settings, stop.is_set, Emulation()
+        self._gateway = gateway = settings.gateway.gateway()
+        fields = fields_for(quantities, gateway) or [gateway.usual_field]
+        first, *_ = quantities.values()
+        if len(quantities) == len(fields) == 1:
+            quantities = {fields[0]: first}
+        self._values = {f: quantities[f].held().to_numpy(float) for f in fields if f in quantities}
+        ids, self._times = list(first.frame.columns), seconds(first.times)
+        if (count := len(self._times)) < 2:
+            raise InputError(f"there are {count} rounds of readings, and playing takes at least 2")
+        step = np.median(np.diff(self._times))
+        self._span, self._speedup = np.ptp(self._times) + step, settings.speedup or step
+        topics = list(gateway.senders(ids))
+        self._topics = topics[: len(ids)]
+        self._polled_by = {topic: at for at, topic in enumerate(topics[len(ids) :])}
         self._replies = f"{settings.clock_topic}/reply"
-        polls = subscription(settings.gateway, settings.gateway.poll_topic)
-        self._link = Link(settings, Session((polls, self._replies)))
+        polls = gateway.subscription(gateway.layout.poll_topic)
+        self._link = Link(settings, Session([polls, self._replies]))
         self._random = generator(settings.seed, "emulator")
-        self._number = int(settings.history_share * len(readings))
         self._on_the_way: list[tuple[float, str, str]] = []
-        self._began, self._beat, self._repeat, self._repeated = 0.0, "", "", 0.0
-        self._unheard = False
-        """Whether readings have gone out since the last tick."""
-        self._service_at = -np.inf
+        self._go_to(int(settings.history_share * count))
 
     def run(self) -> None:
-        settings = self._settings
-        first = iso_time(self._time(self._number))
-        log.info(f"playing {len(self._ids):,} devices from {first}")
+        log.info(f"playing {len(self._topics):,} devices from {iso_time(self._start)}")
         with closing(self._link):
-            while not (self._stop.is_set() or self.done.rounds == settings.rounds or self._ended):
-                self._tick()
-                if self._service_at > self._time(self._number):
+            while not (
+                self._is_stopped() or self.done.rounds == self._settings.rounds or self._ended
+            ):
+                self._announce()
+                if self._service_at > self._start:
                     self._skip_to_service()
-                elif not self._stop.is_set():
+                elif not self._is_stopped():
                     self._play()
             self._on_the_way.clear()
-            self._tick(playing=False)  # closes the last round
+            self._announce(playing=False)  # closes the last round
             self._drain()
 
-    @property
-    def _ended(self) -> bool:
-        return self._number >= len(self._times) and not self._settings.loop
-
-    def _time(self, number: int) -> float:
-        laps, row = divmod(number, len(self._times))
-        return round(float(self._times[row] + laps * self._span), 6)
+    def _go_to(self, number: int) -> None:
+        laps, rows = np.divmod([number, number + 1], len(self._times))
+        self._start, self._end = (self._times[rows] + laps * self._span).round(6).tolist()
+        self._number, self._row, self._ended = number, rows[0], laps[0] and not self._settings.loop
 
     def _skip_to_service(self) -> None:
         """A service's time never goes back, so a restarted emulator joins it where it is."""
         laps, rest = divmod(self._service_at - self._times[0] - 1e-4, self._span)
         row = np.searchsorted(self._times - self._times[0], rest)
-        self._number = max(self._number + 1, int(laps * len(self._times) + row))
+        self._go_to(max(self._number + 1, int(laps * len(self._times) + row)))
         reached = f"the service has already reached {iso_time(self._service_at)}"
         if self._ended:
             raise InputError(f"{reached}, past the last reading; give it a new store, or set loop")
         log.info(f"{reached}; going on from there")
 
     def _play(self) -> None:
-        start, end = self._time(self._number), self._time(self._number + 1)
         if every := self._settings.report_every:
-            for column in range(self._number % every, len(self._ids), every):
+            for column in range(self._number % every, len(self._topics), every):
                 self._measure(column)
-        while (left := self._began + (end - start) / self._speedup - time.monotonic()) > 0:
+        while (left := self._began + (self._end - self._start) / self._speedup - monotonic()) > 0:
             if not self._listen(min(left, _PATIENCE)):
                 return
-        self._deliver(end)
-        while self._settings.wait and self._unheard and not self._stop.is_set():
-            self._tick()  # the answers may call for further polls
-            self._deliver(end)
-        self._number, self.done.rounds = self._number + 1, self.done.rounds + 1
+        while self._deliver(self._end) and self._settings.wait and not self._is_stopped():
+            self._announce()  # the answers may call for further polls
+        self._go_to(self._number + 1)
+        self.done.rounds += 1
         if self.done.rounds == _QUIET_ROUNDS and not (self.done.polls or every):
             log.warning(
                 "no poll has come; give the service the same gateway and sensors, or if it "
                 "only listens, set report_every to 1 here"
             )
 
-    def _tick(self, playing: bool = True) -> None:
-        """Announce the round. A service's reply comes after every poll that it has for now."""
-        settings, start = self._settings, self._time(self._number)
+    def _announce(self, playing: bool = True) -> None:
+        """Send a tick. A service's reply comes after every poll that it has for now."""
         self._drain()
         self._beat, self._unheard = secrets.token_hex(6), False
-        text = Tick(Round(start, self._time(self._number + 1) - start), self._beat, playing).text()
-        self._send(settings.clock_topic, text)
-        self._began = sent = self._repeated = time.monotonic()
-        self._repeat = text
-        while settings.wait and self._beat and self._listen(_PATIENCE):
-            self._began, now = self._repeated, time.monotonic()
-            if now > sent + _REMIND_SECONDS:
-                hint = (
-                    " (with files, it must be set to `emulated`)"
-                    if self._service_at == -np.inf
-                    else ""
-                )
+        self._tick = Tick(Round(self._start, self._end - self._start), self._beat, playing).text()
+        self._send(self._settings.clock_topic, self._tick)
+        self._began = sent = self._repeated = monotonic()
+        while self._settings.wait and self._beat and self._listen():
+            self._began = self._repeated
+            if monotonic() > sent + _REMIND_SECONDS:
+                hint = " (with files, it must be set to `emulated`)" * (self._service_at == -inf)
                 log.info(f"waiting for `motewise serve`{hint}")
-                sent = np.inf
+                sent = inf
 
     def _drain(self) -> None:
-        while (self._link.problem or len(self._link.outbox)) and self._listen(_PATIENCE):
+        while (self._link.problem or self._link.outbox) and self._listen():
             pass
 
-    def _listen(self, patience: float) -> bool:
+    def _listen(self, patience: float = _PATIENCE) -> bool:
         """Answer polls for a moment. False once it is time to stop."""
-        for message in self._link.receive(patience):
+        link = self._link
+        link.receive(patience)
+        link.acknowledge(messages := link.inbox.messages.copy())
+        for message in messages:
             if message.topic == self._replies and (reply := Tick.parse(message)):
                 self._service_at = reply.round.time
                 self._beat = "" if reply.beat == self._beat else self._beat
@@ -212,34 +190,29 @@ class _Emulator:
                 if self._survives():
                     self._measure(self._polled_by[message.topic])
         # The repeats show that the emulator lives. At QoS 0 they fill no absent service's queue.
-        is_due = self._repeat and time.monotonic() > self._repeated + _REPEAT_SECONDS
-        if is_due and not len(self._link.outbox):
-            self._link.publish([Outgoing(self._settings.clock_topic, self._repeat, 0)])
-            self._repeated = time.monotonic()
-        now = self._time(self._number) + (time.monotonic() - self._began) * self._speedup
-        self._deliver(min(now, self._time(self._number + 1)))
-        return not self._stop.is_set()
+        if self._tick and monotonic() > self._repeated + _REPEAT_SECONDS and not link.outbox:
+            link.publish([Outgoing(self._settings.clock_topic, self._tick, 0)])
+            self._repeated = monotonic()
+        self._deliver(min(self._start + (monotonic() - self._began) * self._speedup, self._end))
+        return not self._is_stopped()
 
     def _survives(self) -> bool:
-        lost = self._random.random() < self._settings.loss
-        self.done.lost += lost
+        self.done.lost += (lost := self._random.random() < self._settings.loss)
         return not lost
 
     def _measure(self, column: int) -> None:
-        values = self._values[self._number % len(self._times), column]
-        now = self._time(self._number)
-        if np.isfinite(values).any() and self._survives():
-            due = now + self._random.exponential(self._settings.delay)
-            topic = self._gateway.reading_topics[self._ids[column]]
-            heapq.heappush(
-                self._on_the_way, (due, topic, self._gateway.encode(values.tolist(), now))
-            )
+        values = {field: cells[self._row, column] for field, cells in self._values.items()}
+        if np.isfinite([*values.values()]).any() and self._survives():
+            due = self._start + self._random.exponential(self._settings.delay)
+            text = self._gateway.encode(values, self._start)
+            heapq.heappush(self._on_the_way, (due, self._topics[column], text))
 
-    def _deliver(self, before: float) -> None:
+    def _deliver(self, before: float) -> bool:
+        """Send the readings that are due. True if any has gone out since the last tick."""
         while self._on_the_way and self._on_the_way[0][0] < before:
-            _, topic, payload = heapq.heappop(self._on_the_way)
-            self._send(topic, payload)
+            self._send(*heapq.heappop(self._on_the_way)[1:])
             self.done.readings, self._unheard = self.done.readings + 1, True
+        return self._unheard
 
     def _send(self, topic: str, payload: str) -> None:
         self._link.publish([Outgoing(topic, payload, self._settings.gateway.qos, lasting=True)])

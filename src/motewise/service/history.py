@@ -1,24 +1,23 @@
 """A store's readings, estimates and events as tables."""
 
-import sqlite3
-from pathlib import Path
+from sqlite3 import Connection
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.progress import log
-from motewise.files.parsing.rounds import describe_step
+from motewise.files.live_store import (
+    ESTIMATE,
+    fact,
+    labelled,
+    reading_from,
+    stored_readings,
+    utc_times,
+)
 from motewise.files.writing import PathLike, refuse_overwrite, write_table
-from motewise.service.rounds.clock import Round
-from motewise.service.store.opening import read_fact, reading_from
-from motewise.service.store.rounds import ESTIMATE, stored_estimates, utc_times
-from motewise.service.store.schema import version_of
-
-_STATUSES = ("fresh", "late", "retained", "undated", "future")
-_KINDS = ("readings", "estimates", "events")
+from motewise.readings.steps import describe_step
 
 
 def export_history(
@@ -45,73 +44,47 @@ def export_history(
     ...     list(motewise.export_history(f"{folder}/live.sqlite", what="events"))
     ['began', 'ended', 'kind', 'id', 'quantity', 'value', 'text']
     """
-    if what not in _KINDS:
-        raise InputError(unknown("kind of history", what, _KINDS))
+    if what not in _TABLES:
+        raise InputError(unknown("kind of history", what, _TABLES))
     refuse_overwrite([out], [store])
-    with reading_from(Path(store)) as db:
-        db.execute("BEGIN")
-        if what == "readings":
-            table = _readings(db, everything)
-        elif version_of(db) < 2:
-            raise InputError(f"{store} is from a release that kept no {what}")
-        else:
-            table = _estimates(db) if what == "estimates" else _events(db)
-        clock, latest = read_fact(db, "clock"), read_fact(db, "round")
+    with reading_from(store) as db:
+        db.execute("BEGIN")  # so that all queries see one moment
+        table, latest = _TABLES[what](db), fact(db, "clock") == "real" and fact(db, "round")
+    if what == "readings":
+        counts = table["status"].value_counts()
+        if "undated" in counts:
+            log.info(
+                f"{counts['undated']:,} readings had no time and waited at the broker; "
+                "theirs is estimated"
+            )
+        if not everything:
+            table = table[table.pop("status") != "future"].reset_index(drop=True)
+            if "future" in counts:
+                log.warning(f"left out {counts['future']:,} readings that are dated in the future")
+        if table["quantity"].nunique() < 2:
+            del table["quantity"], table["unit"]
+        if out and latest:
+            # A reader would guess the time between one sensor's polls, which is several rounds.
+            step = describe_step(pd.Timedelta(seconds=latest[1]))
+            log.info(f"to get the service's rounds back, read {out} with a step of {step}")
     if out is not None:
         write_table(table, out)
-        if what == "readings" and clock == "real" and latest:
-            # A reader would guess the time between one sensor's polls, which is several rounds.
-            step = describe_step(pd.Timedelta(seconds=Round(*latest).length))
-            log.info(f"to get the service's rounds back, read {out} with a step of {step}")
     return table
 
 
-def _readings(db: sqlite3.Connection, everything: bool) -> pd.DataFrame:
-    code = " ".join(f"WHEN '{status}' THEN {at}" for at, status in enumerate(_STATUSES))
-    quantity = "quantity" if version_of(db) > 1 else "1"
-    rows = np.fromiter(
-        db.execute(f"SELECT time, sensor, {quantity}, value, CASE status {code} END FROM readings"),
-        [("time", "f8"), ("sensor", "i4"), ("quantity", "i4"), ("value", "f8"), ("status", "i1")],
-    )
-    if not everything and (ahead := rows["status"] == _STATUSES.index("future")).any():
-        log.warning(f"left out {ahead.sum():,} readings that are dated in the future")
-        rows = rows[~ahead]
-    if undated := np.count_nonzero(rows["status"] == _STATUSES.index("undated")):
-        log.info(f"{undated:,} readings had no time and waited at the broker; theirs is estimated")
-    rows = rows[np.argsort(rows["time"], kind="stable")]
-    table = _labels(db, rows["time"], rows["sensor"]).assign(value=rows["value"])
-    if len(np.unique(rows["quantity"])) > 1:
-        table = _with_quantity(db, table, rows["quantity"])
-    if everything:
-        table["status"] = pd.array(_STATUSES, "str").take(rows["status"])
-    return table
+def _estimates(db: Connection) -> pd.DataFrame:
+    stored = pd.read_sql("SELECT * FROM estimates ORDER BY round, quantity", db)
+    rows = np.frombuffer(b"".join(stored["rows"]), ESTIMATE)
+    each = stored.loc[stored.index.repeat([len(blob) // rows.itemsize for blob in stored["rows"]])]
+    low, high = (mean := rows["mean"]) - rows["below"], mean + rows["above"]
+    keys = each["round"], rows["sensor"], each["quantity"]
+    return labelled(db, *keys, mean=mean, low=low, high=high, fresh=rows["read"])
 
 
-def _estimates(db: sqlite3.Connection) -> pd.DataFrame:
-    times, keys, blobs = zip((0.0, 0, np.empty(0, ESTIMATE)), *stored_estimates(db), strict=True)
-    rows, counts = np.concatenate(blobs), [len(blob) for blob in blobs]
-    table = _labels(db, np.repeat(times, counts), rows["sensor"])
-    mean = table["mean"] = rows["mean"]
-    table = table.assign(low=mean - rows["below"], high=mean + rows["above"], fresh=rows["read"])
-    return _with_quantity(db, table, np.repeat(keys, counts))
-
-
-def _events(db: sqlite3.Connection) -> pd.DataFrame:
+def _events(db: Connection) -> pd.DataFrame:
     query = "SELECT began, ended, kind, id, quantity, value, text FROM events ORDER BY key"
-    table = pd.read_sql(query, db, dtype=dict.fromkeys(("began", "ended", "value"), "float64"))
-    for column in ("began", "ended"):
-        table[column] = (
-            pd.to_datetime(table[column], unit="s", utc=True).dt.round("us").dt.as_unit("us")
-        )
-    return table
+    table = pd.read_sql(query, db, dtype={"value": float})
+    return table.assign(began=utc_times(table["began"]), ended=utc_times(table["ended"]))
 
 
-def _labels(db: sqlite3.Connection, times: Array, sensors: Array) -> pd.DataFrame:
-    names = pd.Series(dict(db.execute("SELECT key, id FROM sensors")), dtype="str")
-    return pd.DataFrame({"time": utc_times(times), "id": names.reindex(sensors).array})
-
-
-def _with_quantity(db: sqlite3.Connection, table: pd.DataFrame, keys: Array) -> pd.DataFrame:
-    known = pd.read_sql("SELECT * FROM quantities", db, index_col="key").reindex(keys)
-    table.insert(2, "quantity", known["field"].array)
-    return table.assign(unit=known["unit"].array)
+_TABLES = {"readings": stored_readings, "estimates": _estimates, "events": _events}

@@ -1,313 +1,300 @@
 """The service's one working thread: receive, store, acknowledge, poll, publish."""
 
 import sqlite3
-import threading
-import time
 from contextlib import suppress
 from itertools import compress
-from typing import Any, NamedTuple
+from threading import Event as Signal
+from time import monotonic, time
 
-from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.sensing.center.center import FusionCenter
-from motewise.service.broker.dialing import Session
-from motewise.service.broker.held import Held
-from motewise.service.broker.link import Message
-from motewise.service.broker.outbox import Outgoing
-from motewise.service.events import Journal
-from motewise.service.gateways.applying import Applier
-from motewise.service.gateways.discovery import Discovery
-from motewise.service.gateways.messages import EMULATED, Gateway, UnusableError
-from motewise.service.gateways.topics import subscription, topic_for
-from motewise.service.gateways.zigbee2mqtt import Bridge
-from motewise.service.health.findings import Health, Problem
+from motewise.files.gateways.gateway import EMULATED, Found, Gateway, Message, UnusableError
+from motewise.service.applying import Applier
+from motewise.service.broker.queues import Outgoing
+from motewise.service.events import Event, Journal
 from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
+from motewise.service.health.problems import Problem
 from motewise.service.health.reception import Reception
-from motewise.service.health.watch import examine, present_health
-from motewise.service.network import Stated, build_network
-from motewise.service.outputs.home_assistant import BIRTH_TOPIC
-from motewise.service.outputs.outputs import Outputs
-from motewise.service.rounds.clock import Clock, EmulatedClock, Round
-from motewise.service.rounds.intake import Arrival
-from motewise.service.rounds.reports import Report
-from motewise.service.rounds.rounds import Rounds
+from motewise.service.health.watch import Watch
+from motewise.service.network import Network, Stated
+from motewise.service.rounds.clock import Clock, Round
+from motewise.service.rounds.reports import SENSOR_KINDS, Report
+from motewise.service.rounds.rounds import LiveRounds
 from motewise.service.running import in_background
 from motewise.service.settings import ServeSettings
-from motewise.service.store.store import Store
+from motewise.service.sinks.home_assistant import BIRTH_TOPIC, HomeAssistant
+from motewise.service.sinks.log import Log
+from motewise.service.sinks.topics import Topics
+from motewise.service.store import Reading, Store
 
-_PATIENCE, _RETRY_SECONDS, _WATCH_SECONDS = 0.02, 0.5, 0.2
-_VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE = 0.2, 2.0, 0.05
+_PATIENCE, _RETRY_SECONDS, _WATCH_SECONDS, _BATCH = 0.02, 0.5, 0.2, 1000
+_VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE, _STALEST_ALERT, _ALERT_SHARE = 0.2, 2.0, 0.05, 0.3, 0.3
 """On a large network, showing must not crowd out receiving: it gets such a share of the time."""
 
-_STALEST_ALERT, _ALERT_SHARE = 0.3, 0.3
-_BATCH = 1000
-
-
-class View(NamedTuple):
-    """A copy of the loop's state that other threads may read."""
-
-    report: Report | None = None
-    center: FusionCenter | None = None
-    trend: tuple[tuple[float, Floats], ...] = ()
+_UNRECORDED = ("", "starting", "session", "overflow")
+"""The causes of notices, of problems that are no news, and of those that are kept as gaps."""
 
 
 class Loop:
     """Joins a link to the rounds. No message is acknowledged before it is in the store."""
 
+    report: Report | None = None
+    """The latest, which other threads may read."""
+    polls = closed_rounds = _sessions = 0
+    _unrecorded = 0
+    """Messages since the last that held a reading."""
+    _retry_at = _viewed_at = _view_seconds = _watched_at = 0.0
+    _retired: LiveRounds | None = None
+    """The rounds of the network before, whose fit must end before another starts."""
+
     def __init__(
         self,
         stated: Stated,
         store: Store,
+        gateway: Gateway,
         clock: Clock,
         settings: ServeSettings,
-        requests: list[dict[str, Any]],
+        applier: Applier | None,
     ) -> None:
-        self.store, self.clock, self.settings, self._stated = store, clock, settings, stated
-        self._emulator = clock if isinstance(clock, EmulatedClock) else None
-        gateway = settings.gateway
-        self.discovery = Discovery(gateway, store.fact("found") or {}, stated.is_open)
-        has_bridge = gateway.is_zigbee and not settings.emulated
-        self.bridge = Bridge(gateway.application, self.discovery) if has_bridge else None
-        topics = [subscription(gateway, gateway.reading_topic)]
-        topics += [settings.clock_topic] * settings.emulated
-        topics += [BIRTH_TOPIC] * settings.home_assistant
-        session = Session(tuple(topics), listings=self.bridge.listings if self.bridge else ())
-        self.presence, self.journal = Presence(settings, store, session), Journal(store)
-        self.link = self.presence.link
-        self.outages = Outages(self.link, store, self.journal, clock, settings)
-        self.reception = Reception(settings, store.last_row() > 0)
-        self.applier = None
-        if self.bridge and requests:
-            self.applier = Applier(requests, self.bridge, self.link, store, self.journal)
-        self._outputs = Outputs(self.presence, self.journal, store, settings)
-        self.view, self.findings = View(), Health([Problem("starting", "starting")], [])
-        self.store_problem: str | None = None
-        self.network_problem: str | None = None
-        self.polls = self.closed_rounds = self._sessions = 0
-        self._held = Held()
-        self._unrecorded = 0
-        """Messages since the last that held a reading."""
-        self._retry_at = self._viewed_at = self._view_seconds = self._watched_at = 0.0
-        self.stepped_at, self._changed = time.monotonic(), True
-        self._retired: Rounds | None = None
+        self._stated, self._store, self._gateway, self._clock = stated, store, gateway, clock
+        self.settings, self.applier, self.journal = settings, applier, Journal(store)
+        gateway.found = {name: Found(*facts) for name, facts in (store.fact("found") or {}).items()}
+        topics = [gateway.subscription(), clock.topic, BIRTH_TOPIC * settings.home_assistant]
+        self._presence = presence = Presence(settings, store, gateway, [*filter(None, topics)])
+        self.link = presence.link
+        self._outages = Outages(self.link, store, self.journal, clock, gateway)
+        self.reception = Reception(gateway, clock, store.last_row() > 0)
+        self.watch = Watch(presence, self.reception)
+        self._sinks = [Log(store, self.journal), Topics(store, self.journal, presence)]
+        if settings.home_assistant:
+            self._home = HomeAssistant(store, self.journal, presence)
+            self._sinks.append(self._home)
         self._build(None)
 
-    def run(self, stop: threading.Event) -> None:
-        reason, is_over = "the service has failed", threading.Event()
+    def run(self, stop: Signal) -> None:
+        reason, is_over, watch = "the service has failed", Signal(), self.watch
         keeper = in_background(lambda: self._keep_alive(is_over))
         try:
             while not stop.is_set():
-                listening_at = time.monotonic()
-                for message in self._held.add(self.link.receive(_PATIENCE)):
-                    self.reception.count("dropped", message, self.clock.now())
-                self.stepped_at = time.monotonic()
-                if self.stepped_at >= self._retry_at:
+                listening_at = monotonic()
+                self.link.receive(_PATIENCE)
+                self.reception.counts["dropped"] = self.link.inbox.dropped
+                watch.stepped_at = monotonic()
+                if watch.stepped_at >= self._retry_at:
                     self._try_step(listening_at)
             reason = "the service was stopped"
         finally:
             is_over.set()
             keeper.result()
-            self.presence.leave(reason)
+            self._presence.leave(reason)
             with suppress(sqlite3.Error):
-                self.outages.save()
+                self._outages.save()
+                self._catch_up()
 
     def close(self) -> None:
         self.rounds.close()
         self.link.close()
 
-    def _keep_alive(self, is_over: threading.Event) -> None:
+    def _keep_alive(self, is_over: Signal) -> None:
         """A long step must neither cost the connection nor pass for health."""
         while not is_over.wait(_WATCH_SECONDS):
-            if time.monotonic() > self.stepped_at + _RETRY_SECONDS:
+            if monotonic() > self.watch.stepped_at + _RETRY_SECONDS:
                 self.link.pump()
-            self.presence.beat(present_health(self))
+            self._presence.beat(self.watch.health())
 
     def _try_step(self, heard_until: float) -> None:
+        problem = ""
         try:
             self._step(heard_until)
         except sqlite3.Error as error:
             problem = f"cannot write the store ({error}), so nothing is acknowledged or polled"
-            if not self.store_problem:
-                log.warning(problem)
-            self.store_problem, self._retry_at = problem, time.monotonic() + _RETRY_SECONDS
+            self._retry_at = monotonic() + _RETRY_SECONDS
             self.link.expect_backlog()
-        else:
-            if self.store_problem:
-                log.info("the store can be written again")
-            self.store_problem = None
+        if bool(problem) != bool(self.watch.store_problem):
+            log.warning(problem or "the store can be written again")
+        self.watch.store_problem = problem
 
     def _step(self, heard_until: float) -> None:
-        link = self.link
+        link, clock, presence = self.link, self._clock, self._presence
         if (sessions := link.new_sessions) != self._sessions:
-            with self.store.transaction():
-                self.store.forget_deliveries()
+            with self._store.db as db:
+                db.execute("DELETE FROM deliveries")  # a new session's packet ids are new too
             self._sessions = sessions
-        while self._held.messages:
-            self._advance(self.clock.read(self._held.messages[0]))
-            self._take(self._leading())
-            self.stepped_at = time.monotonic()
+        while waiting := link.inbox.messages[:_BATCH]:
+            self._advance(clock.read(waiting[0]))
+            for at, message in enumerate(waiting):  # a batch ends with the open round
+                if at and (message.topic == clock.topic or self._is_later(clock.read(message))):
+                    del waiting[at:]
+            self._take(waiting)
+            self.watch.stepped_at = monotonic()
             if self.rounds.is_urgent:
                 self._refresh()
-        if self._held.some_left_at_broker:
-            self._held.some_left_at_broker = False
-            link.start_again("messages were left at the broker")
-        self.presence.settle(heard_until)
-        link.look_for_backlog_end()
-        if self.outages.tend():
-            self.presence.repeat()  # its echo shows whether the queue overflowed
-        self._advance(self.clock.read())
-        if not (self._retired and any(refits.is_running for refits in self._retired.refits)):
+        presence.settle(heard_until)
+        link.caught_up()
+        if self._outages.tend():
+            presence.said = None  # the echo of a new status shows whether the queue overflowed
+        self._advance(clock.read())
+        rounds, retired = self.rounds, self._retired
+        if not (retired and any(fits.job and not fits.job.done() for fits in retired.refits)):
             self._retired = None
-            self.rounds.tend()
+            rounds.tend()
         # An undated answer that came behind a backlog could not be told from it.
-        if link.problem is None and not link.in_backlog:
-            self._poll()
-            if self.presence.may_publish:
-                self._outputs.estimates(self.rounds.early_report())
-            self._reply()
+        if link.is_live and (current := rounds.current):
+            self._poll(current)
+            if presence.may_publish:
+                self._send(rounds.early_report())
+                # An emulator waits for a refit too, which in real time would end within the round.
+                if (
+                    (tick := clock.unanswered)
+                    and rounds.center
+                    and not any(fits.busy for fits in rounds.refits)
+                ):
+                    reply, clock.unanswered = tick._replace(round=current).text(), None
+                    link.publish(
+                        [Outgoing(f"{clock.topic}/reply", reply, self.settings.gateway.qos)]
+                    )
         self._refresh()
-        self._watch()
+        if monotonic() >= self._watched_at + _WATCH_SECONDS:
+            self._watched_at = monotonic()
+            self._examine()
 
-    def _build(self, before: Rounds | None) -> None:
+    def _build(self, before: LiveRounds | None) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
-        found = self.discovery.found
-        network = build_network(
-            self._stated, found, self.settings, self.store.fact("applied") or ()
-        )
-        gateway = Gateway(self.settings.gateway, network.ids, network.fields)
-        with self.store.transaction():
-            self.store.set_facts(found=found)
-        if before is None or not network.equals(before.network):
-            self.store.enrol(network)
-            self.rounds = Rounds(network, self.store, self.clock, self.settings, self.outages.ear)
-            self._gateway, self._retired, self._changed = gateway, self._retired or before, True
+        store, gateway = self._store, self._gateway
+        network = Network(self._stated, gateway, self.settings, store.fact("applied") or ())
+        store.remember(found=gateway.found)
+        store.enrol(network)
+        if not (before and network.equals(before.network)):
+            self.rounds = LiveRounds(
+                network, store, self.journal, gateway, self._clock, self.settings
+            )
+            self._retired, self._changed = self._retired or before, True
             if before:
                 before.close()
                 log.info(f"now serving {len(network.ids):,} devices: {', '.join(network.units)}")
-        self._found, self.network_problem = found, None
+        self._found, self._clash = gateway.found, list[Problem]()
 
-    def _poll(self) -> None:
-        present, current, rounds = self.clock.read(), self.rounds.current, self.rounds
-        tick = self._emulator.tick if self._emulator else None
-        on_time = present and current and present.time <= current.time <= self.clock.now()
-        group = topic_for(self.settings.gateway, self.settings.gateway.poll_topic)
-        self.outages.ear.polls_refused = group in self.link.outbox.refusals
-        if current and on_time and (tick is None or tick.playing) and (names := rounds.polls()):
-            network, timeouts = rounds.network, rounds.polling.timeouts(current.length)
-            rows, gateway = [rounds.rows[name] for name in names], self._gateway
-            for name, row in zip(names, rows, strict=True):
-                fields = list(compress(network.fields, network.measures[:, row]))
-                text = gateway.poll_payload(name, fields, time.time() + timeouts[row])
-                # The broker's answer to the first stands for all, which need not wait for theirs.
-                qos = self.settings.gateway.qos * (name == names[0])
-                self.link.publish([Outgoing(gateway.poll_topics[name], text, qos, group=group)])
-            self.reception.polled(int(network.on_demand[rows].sum()), self.clock.now())
+    def _poll(self, current: Round) -> None:
+        rounds, clock, gateway, network = (
+            self.rounds,
+            self._clock,
+            self._gateway,
+            self.rounds.network,
+        )
+        group = gateway.topic(gateway.layout.poll_topic)
+        rounds.polling.are_refused = group in self.link.outbox.refusals
+        on_time = (
+            clock.is_running and current.time <= clock.now() and not self._is_later(clock.read())
+        )
+        if on_time and (names := rounds.polls()):
+            timeouts, rows = (
+                rounds.polling.timeouts(current.length),
+                [network.rows[n] for n in names],
+            )
+            # The broker's answer to the first stands for all, which need not wait for theirs.
+            qos = gateway.layout.qos
+            for row in rows:
+                fields = compress(network.fields, network.measures[:, row])
+                poll = gateway.poll(network.ids[row], fields, time() + timeouts[row])
+                self.link.publish([Outgoing(*poll, qos * (row == rows[0]), group=group)])
+            self.reception.polled(network.on_demand[rows].sum())
             self.polls, self._changed = self.polls + len(names), True
 
     def _is_later(self, other: Round | None) -> bool:
-        current = self.rounds.current
-        return other is not None and (current is None or other.time > current.time)
+        return bool(other and not ((current := self.rounds.current) and other.time <= current.time))
 
     def _advance(self, new: Round | None) -> None:
         if new and self._is_later(new):
             if report := self.rounds.open(new):
                 self.closed_rounds += 1
-                self._outputs.alerts_and_faults(report)
-            self._outputs.estimates(report)
+                self._follow(report)
+            self._send(report)
             self._changed = True
 
-    def _leading(self) -> list[Message]:
-        """The held messages that arrived in the open round."""
-        batch: list[Message] = []
-        for message in self._held.messages:
-            is_tick = self._emulator and message.topic == self._emulator.topic
-            if batch and (is_tick or len(batch) == _BATCH):
-                break
-            if batch and self._is_later(self.clock.read(message)):
-                break
-            batch.append(message)
-        return batch
-
     def _take(self, batch: list[Message]) -> None:
-        messages = self._from_devices(batch)
-        arrivals, skipped, bridge = [], [], self.bridge
-        for message in messages:
-            try:
-                payload = self._gateway.decode(message.topic, message.payload)
-                if payload.emulated and not self._emulator:
-                    raise UnusableError("emulated")
-                repeats = (bridge.caches, bridge.is_replay(message, payload)) if bridge else ()
-                arrivals.append(Arrival(message, payload, *repeats))
-            except UnusableError as reason:
-                if (outcome := str(reason)) == "unknown_device" and self._stated.is_open:
-                    outcome = "emulated" if EMULATED in message.payload else "ignored"
-                skipped.append((outcome, message))
-        deliveries, now = self._unrecorded + len(batch), self.clock.now()
-        self.rounds.intake.listened_until = self.outages.listened_until
-        readings = self.rounds.take(arrivals, deliveries) if arrivals else []
-        self._unrecorded = 0 if arrivals else deliveries
-        self.link.acknowledge(batch)
-        self._held.release(len(batch))
-        for outcome, message in skipped:
-            self.reception.count(outcome, message, now)
-        for reading, arrival in zip(readings, arrivals, strict=True):
-            self.reception.count(reading.status, arrival.message, now)
-        self.outages.hear([arrival.message for arrival in arrivals])
-        self._changed |= bool(arrivals)
-
-    def _from_devices(self, batch: list[Message]) -> list[Message]:
-        """Deal with the messages that are about the service or the network, and return the rest."""
-        rest = []
+        gateway, messages, is_open = self._gateway, [], self._stated.is_open
         for message in batch:
-            if message.topic in self.presence.topics:
-                self.presence.hear(message)
-            elif self._outputs.home and message.topic == BIRTH_TOPIC:
-                self._outputs.home.forget()
-            elif not (self._emulator and message.topic == self._emulator.topic):
-                rest.append(message)
-        if self.bridge:
-            self.bridge.hear(rest)
-        self.discovery.hear(rest)
-        if (self.applier and self.applier.hear(rest)) or self.discovery.found is not self._found:
+            if message.topic in self._presence.topics:
+                self._presence.hear(message)
+            elif message.topic == BIRTH_TOPIC and self.settings.home_assistant:
+                self._home.forget()
+            elif message.topic != self._clock.topic:
+                messages.append(message)
+        gateway.hear(messages, is_open)
+        took_rule = self.applier and self.applier.hear(messages, self._store, self.journal)
+        if took_rule or gateway.found is not self._found:
             try:
                 self._build(self.rounds)
             except InputError as error:
-                self._found = self.discovery.found
-                self.network_problem = f"cannot take the devices that were found: {error}"
-        return rest
-
-    def _reply(self) -> None:
-        """Tell the emulator that all it sent has been dealt with, and which round is open.
-
-        It waits for a refit too, which in real time would be over before the round is.
-        """
-        emulator, rounds = self._emulator, self.rounds
-        if not (emulator and emulator.tick and emulator.owes_reply and self.presence.may_publish):
-            return
-        if rounds.current and rounds.center and not any(refits.busy for refits in rounds.refits):
-            reply = emulator.tick._replace(round=rounds.current).text()
-            qos = self.settings.gateway.qos
-            self.link.publish([Outgoing(f"{emulator.topic}/reply", reply, qos)])
-            emulator.owes_reply = False
+                text = f"cannot take the devices that were found: {error}"
+                self._found, self._clash = gateway.found, [Problem(text, "network", blinds=False)]
+        network, arrivals, skipped = self.rounds.network, [], []
+        for message in messages:
+            try:
+                if not (sensor := network.senders.get(message.topic)):
+                    if sensor == "" or gateway.ignores(message.topic):
+                        raise UnusableError("ignored")
+                    is_emulated = EMULATED in message.payload
+                    raise UnusableError(
+                        ("emulated" if is_emulated else "ignored") if is_open else "unknown_device"
+                    )
+                payload = gateway.decode(message.payload, network.fields)
+                if payload.emulated and not self._clock.topic:
+                    raise UnusableError("emulated")
+                arrivals.append(Reading(sensor, message, payload))
+            except UnusableError as reason:
+                skipped.append((str(reason), message))
+        deliveries, now = self._unrecorded + len(batch), self._clock.now()
+        statuses = self.rounds.take(arrivals, deliveries) if arrivals else []
+        self._unrecorded, messages = 0 if arrivals else deliveries, [a.message for a in arrivals]
+        self.link.acknowledge(batch)
+        for outcome, message in (*skipped, *zip(statuses, messages, strict=True)):
+            self.reception.count(outcome, message, now)
+        self._outages.hear(messages)
+        self._changed |= bool(arrivals)
 
     def _refresh(self) -> None:
-        rounds, began = self.rounds, time.monotonic()
-        if not (rounds.center and self._changed):
-            return
+        rounds, began = self.rounds, monotonic()
         pause = min(max(_VIEW_SECONDS, self._view_seconds / _VIEW_SHARE), _STALEST_VIEW)
-        if rounds.is_urgent:
+        if self._changed and rounds.is_urgent:
             pause = min(self._view_seconds / _ALERT_SHARE, _STALEST_ALERT)
-        if began >= self._viewed_at + pause and (report := rounds.report()):
-            self._outputs.alerts_and_faults(report)
-            self.view = View(report, rounds.center.copy(), tuple(rounds.trend))
-            self._changed, self._viewed_at = False, time.monotonic()
+        if self._changed and began >= self._viewed_at + pause and (report := rounds.report()):
+            self._follow(report)
+            self.report, self._changed, self._viewed_at = report, False, monotonic()
             self._view_seconds = self._viewed_at - began
 
-    def _watch(self) -> None:
-        if time.monotonic() >= self._watched_at + _WATCH_SECONDS:
-            self._watched_at, self.findings = time.monotonic(), examine(self)
-            self._outputs.tend(present_health(self).problems, self.view.report)
-            if self.applier and self.link.problem is None:
-                self.applier.tend()
+    def _examine(self) -> None:
+        """Find the service's own problems, and keep them as events."""
+        found = [
+            *self.watch.examine(self.rounds, self.report),
+            *self._clash,
+            *self._outages.problems(),
+        ]
+        if self.applier:
+            if not self.link.problem:
+                self.applier.tend(self.link)
+            found.append(Problem(self.applier.notice()))
+        self.watch.found, now = found, time()
+        events = [
+            Event("problem", cause, "", now, None, None, text)
+            for text, cause, _ in self.watch.problems()
+            if cause not in _UNRECORDED
+        ]
+        self.journal.follow(["problem"], events, now)
+        self._catch_up()
+
+    def _follow(self, report: Report) -> None:
+        """Keep a report's alerts and faults as events, and tell of those that changed."""
+        now = report.time if self._clock.topic else time()
+        self.journal.follow(SENSOR_KINDS, report.events(now), now)
+        self._catch_up(report)
+
+    def _catch_up(self, report: Report | None = None) -> None:
+        for sink in self._sinks:
+            sink.catch_up(report or self.report)
+
+    def _send(self, report: Report | None) -> None:
+        for sink in self._sinks:
+            if report and sink.is_open():
+                sink.estimates(report)

@@ -1,39 +1,34 @@
 """The live fusion center's entry points."""
 
 import threading
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.rounds import describe_step, ticks
-from motewise.files.readings import read_network
+from motewise.files.readings import read_rounds
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
-from motewise.files.writing import PathLike
 from motewise.plant.built_in import built_in_plant
-from motewise.sensing.alerts.limits import Limits
-from motewise.sensing.center.inputs import Budget
-from motewise.service.broker.dialing import Dialer
-from motewise.service.gateways.applying import read_requests
-from motewise.service.gateways.messages import Gateway
-from motewise.service.health.watch import present_health
+from motewise.readings.rounds import Rounds
+from motewise.readings.steps import describe_step
+from motewise.sensing.limits.table import Limits
+from motewise.service.applying import Applier
+from motewise.service.broker.link import Link, Session
 from motewise.service.loop import Loop
-from motewise.service.network import Stated, build_network, in_utc
-from motewise.service.rounds.clock import EmulatedClock, WallClock
+from motewise.service.network import Network, Stated
+from motewise.service.rounds.clock import Clock, EmulatedClock
 from motewise.service.running import finish, in_background
 from motewise.service.settings import ServeSettings, given
-from motewise.service.store.store import Store
+from motewise.service.store import Store
 from motewise.service.web.server import Page
 
-_USUAL_INTERVAL, _SHORTEST_INTERVAL = 60.0, 0.001
+_USUAL_INTERVAL, _SHORTEST_INTERVAL = pd.Timedelta("1min"), 0.001
 
 
 class Service:
@@ -50,7 +45,8 @@ class Service:
         apply: A reporting table to send to Zigbee2MQTT's devices.
         read: Options for reading files.
         stop: Ends the service when it is set.
-        **settings: Other fields of `ServeSettings`.
+        **settings: Fields of `ServeSettings`, such as `broker`, `gateway`, `interval`, `budget`,
+            `store` and `port`.
 
     >>> import motewise, socket
     >>> from tempfile import TemporaryDirectory
@@ -66,12 +62,6 @@ class Service:
         sensors: Source | None = None,
         readings: Readings | None = None,
         *,
-        broker: str | None = None,
-        gateway: str | Mapping[str, Any] | None = None,
-        interval: float | str | None = None,
-        budget: Budget | None = None,
-        store: PathLike | None = None,
-        port: int | None = None,
         limits: Limits | None = None,
         walls: Source | None = None,
         apply: Source | None = None,
@@ -79,32 +69,39 @@ class Service:
         stop: threading.Event | None = None,
         **settings: Any,
     ) -> None:
-        named = {"broker": broker, "gateway": gateway, "interval": interval, "budget": budget}
-        chosen = ServeSettings.parse(given(named | {"store": store, "port": port}, settings, read))
-        name, is_open = "emulated" if chosen.emulated else "live", chosen.discover
-        if is_open is None:
-            is_open = sensors is None and chosen.gateway.preset != "json" and not chosen.emulated
-        if sensors is None and readings is None and not is_open:
+        chosen, history = ServeSettings.parse(given(settings, read)), dict[str, Rounds]()
+        name, gateway = "emulated" if chosen.emulated else "live", chosen.gateway.gateway()
+        if (is_open := chosen.discover) is None:
+            is_open = sensors is None and gateway.names_its_fields and not chosen.emulated
+        if sensors is readings is None and not is_open:
             (sensors, readings), name = built_in_plant(), "demo"
             chosen = chosen.model_copy(update={"emulated": True})
             log.info("no sensors are given, so serving the built-in plant of `motewise emulate`")
-        if apply is not None and (chosen.emulated or not chosen.gateway.is_zigbee):
+        if apply is not None and (chosen.emulated or not gateway.can_configure):
             raise InputError("a reporting table can be applied only through zigbee2mqtt")
-        stated = _stated(sensors, readings, walls, read, chosen.emulated)
-        stated = stated._replace(limits=limits, is_open=is_open)
-        network = build_network(stated, {}, chosen)
-        requests = [] if apply is None else read_requests(apply, chosen.gateway, read)
-        clock: EmulatedClock | WallClock = EmulatedClock(chosen.clock_topic)
-        if not chosen.emulated:
-            clock = WallClock(chosen.interval or _usual_interval(stated.history))
-        # These refuse bad ids and credentials before any file is made.
-        Gateway(chosen.gateway, network.ids, network.fields)
-        Dialer(chosen)
+        if readings is not None:
+            table, history = read_rounds(sensors, readings, read)
+            history = _in_utc(history, chosen.emulated)
+        elif sensors is not None:
+            table = read_sensors(sensors, read)
+        else:
+            table = pd.DataFrame({"id": []}, dtype="str")
+        walls = None if walls is None else read_walls(walls, table, read)
+        stated = Stated(table, history, read, limits, walls, is_open)
+        # These refuse bad ids, rules and credentials before any file is made.
+        network, _ = Network(stated, gateway, chosen), Link(chosen, Session(()))
+        applier = None if apply is None else Applier(apply, read, gateway)
+        clock = (
+            EmulatedClock(chosen.clock_topic)
+            if chosen.emulated
+            else Clock(chosen.interval or _usual_interval(history))
+        )
         with ExitStack() as stack:
             self.store = chosen.store or Path(f"motewise-{name}.sqlite")
             kept = Store(self.store, network, "emulated" if chosen.emulated else "real")
-            stack.enter_context(closing(kept))
-            self._loop = stack.enter_context(closing(Loop(stated, kept, clock, chosen, requests)))
+            stack.callback(kept.close)
+            self._loop = Loop(stated, kept, gateway, clock, chosen, applier)
+            stack.callback(self._loop.close)
             self.url = stack.enter_context(closing(Page(self._loop))).url
             self._stop, self._resources = stop or threading.Event(), stack.pop_all()
         self._work = in_background(self._run)
@@ -115,12 +112,12 @@ class Service:
         """What `/healthz` lists: why the service is not doing its job."""
         if self._work.done():
             return ["the service has stopped"]
-        return [problem.text for problem in present_health(self._loop).problems]
+        return list(self._loop.watch.health()["problems"])
 
     @property
     def notices(self) -> list[str]:
         """What is worth knowing, but leaves the service healthy."""
-        return list(self._loop.findings.notices)
+        return list(self._loop.watch.health()["notices"])
 
     @property
     def counts(self) -> dict[str, int]:
@@ -132,7 +129,7 @@ class Service:
 
         With several quantities, the index is the quantity and the id.
         """
-        report = self._loop.view.report
+        report = self._loop.report
         return report.frame() if report else None
 
     def applied(self) -> pd.DataFrame | None:
@@ -159,18 +156,7 @@ class Service:
             self._loop.run(self._stop)
 
 
-def serve(
-    sensors: Source | None = None,
-    readings: Readings | None = None,
-    *,
-    broker: str | None = None,
-    gateway: str | Mapping[str, Any] | None = None,
-    interval: float | str | None = None,
-    budget: Budget | None = None,
-    store: PathLike | None = None,
-    port: int | None = None,
-    **settings: Any,
-) -> None:
+def serve(sensors: Source | None = None, readings: Readings | None = None, **options: Any) -> None:
     """Run a `Service`, which takes the same arguments, until `stop`, SIGINT or SIGTERM.
 
     >>> import tempfile, threading, motewise
@@ -178,37 +164,25 @@ def serve(
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     motewise.serve(gateway="zigbee2mqtt", store=f"{folder}/live.sqlite", port=0, stop=stop)
     """
-    Service(
-        sensors, readings, broker=broker, gateway=gateway, interval=interval, budget=budget,
-        store=store, port=port, **settings,
-    ).wait()  # fmt: skip
+    Service(sensors, readings, **options).wait()
 
 
-def _stated(
-    sensors: Source | None,
-    readings: Readings | None,
-    walls: Source | None,
-    read: ReadOptions | None,
-    emulated: bool,
-) -> Stated:
-    history: dict[str, pd.DataFrame] = {}
-    if readings is not None:
-        table, history = read_network(sensors, readings, read)
-        history = in_utc(history, emulated)
-    else:
-        table = (
-            pd.DataFrame({"id": []}, dtype="str")
-            if sensors is None
-            else read_sensors(sensors, read)
-        )
-    return Stated(
-        table, history, read, walls=None if walls is None else read_walls(walls, table, read)
-    )
+def _in_utc(history: dict[str, Rounds], emulated: bool) -> dict[str, Rounds]:
+    """A history with its times in UTC, none in the future, and what was logged on change held."""
+    times = next(iter(history.values())).times
+    if times.tz is None:
+        if not emulated:
+            log.info("the history has no time zone, so it is taken as this computer's")
+        times = times.tz_localize("UTC" if emulated else "tzlocal()", "NaT", "NaT")
+    times, kept = times.tz_convert("UTC"), times.notna()
+    if not emulated and any(ahead := times > pd.Timestamp.now("UTC")):
+        log.warning(f"left out {sum(ahead):,} rounds of history that are in the future")
+        kept &= ~ahead
+    return {name: Rounds(r.held().set_axis(times)[kept], r.quantity) for name, r in history.items()}
 
 
-def _usual_interval(history: dict[str, pd.DataFrame]) -> float:
-    times = next((frame.index for frame in history.values()), pd.DatetimeIndex([]))
-    gaps = np.diff(ticks(pd.DatetimeIndex(times))) / 1e6
-    interval = max(_SHORTEST_INTERVAL, float(np.median(gaps))) if len(gaps) else _USUAL_INTERVAL
-    log.info(f"a round lasts {describe_step(pd.Timedelta(seconds=interval))}")
-    return interval
+def _usual_interval(history: dict[str, Rounds]) -> float:
+    steps = (r.times.to_series().diff().median() for r in history.values() if len(r.times) > 1)
+    step: Any = next(steps, _USUAL_INTERVAL)
+    log.info(f"a round lasts {describe_step(step)}")
+    return float(max(_SHORTEST_INTERVAL, step.total_seconds()))

@@ -5,48 +5,33 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-import pandas as pd
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
-from motewise._runtime.settings import Settings, merged
+from motewise._runtime.settings import Settings, Share, merged
+from motewise.files.gateways.known import GatewaySettings
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.rounds import parse_step
+from motewise.readings.steps import parse_step
 from motewise.sensing.center.inputs import polls_in
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.replay.recording import RecordingSettings
-from motewise.service.gateways.presets import GatewaySettings
 
 USERNAME, PASSWORD = "MOTEWISE_MQTT_USERNAME", "MOTEWISE_MQTT_PASSWORD"
 _USE_THE_ENVIRONMENT = f"set {USERNAME} and {PASSWORD} in the environment instead"
 
 
 def _seconds(length: Any) -> Any:
-    if not isinstance(length, str):
-        return length
-    with suppress(ValueError):
+    with suppress(ValueError, TypeError):
         return float(length)
-    with suppress(ValueError):
-        if isinstance(step := parse_step(length), pd.Timedelta):
-            return step.total_seconds()
+    with suppress(ValueError, AttributeError):
+        return parse_step(length).total_seconds()  # type: ignore[union-attr]
     raise ValueError(f"give seconds, or a length such as 30s, 15min or 1h, not {length!r}")
 
 
-def _share(share: Any) -> float:
-    if str(share).strip("%") in ("0", "0.0"):
-        return 0.0
-    return RecordingSettings.parse({"history_share": share}).history_share
-
-
-def given(
-    named: dict[str, Any], others: dict[str, Any], read: ReadOptions | None
-) -> dict[str, Any]:
+def given(settings: dict[str, Any], read: ReadOptions | None) -> dict[str, Any]:
     """A caller's keywords as settings. A quantity that is picked is also the field."""
-    if isinstance(preset := named["gateway"], str):
-        named = named | {"gateway": {"preset": preset}}
-    picked = {"gateway": {"field": read.quantity}} if read and read.quantity else {}
-    return merged(
-        picked, {key: value for key, value in named.items() if value is not None} | others
-    )
+    settings = {key: value for key, value in settings.items() if value is not None}
+    if isinstance(preset := settings.get("gateway"), str):
+        settings["gateway"] = {"preset": preset}
+    return merged({"gateway.field": read.quantity} if read and read.quantity else {}, settings)
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds)]
@@ -67,7 +52,7 @@ class LinkSettings(Settings):
     """The broker's largest packet in bytes, if it does not say."""
     clock_topic: str = Field("motewise/clock", pattern=r"^[^+#$\x00][^+#\x00]*$")
     """Where the emulator announces its rounds."""
-    gateway: GatewaySettings = Field(default_factory=lambda: GatewaySettings.parse({}))
+    gateway: GatewaySettings = Field(default_factory=GatewaySettings)
 
     @model_validator(mode="before")
     @classmethod
@@ -137,15 +122,9 @@ class ServeSettings(LinkSettings):
     """More host names that the page answers to, such as a reverse proxy's."""
     center: CenterSettings = Field(default_factory=CenterSettings)
 
-    @field_validator("budget")
-    @classmethod
-    def _readable(cls, budget: Any) -> Any:
-        if budget is not None:
-            polls_in(budget, 1)
-        return budget
-
     @model_validator(mode="after")
     def _can_poll(self) -> Self:
+        polls_in(self.budget or 0, 1)  # refuses one that it cannot read
         wanted = self.budget not in (None, 0, "0") or self.error
         if wanted and not self.listen_only and self.gateway.needs_command:
             raise ValueError(
@@ -164,7 +143,7 @@ class EmulateSettings(LinkSettings):
     20.0
     """
 
-    history_share: Annotated[float, BeforeValidator(_share)] = Field(0.6, ge=0, lt=1)
+    history_share: Share = Field(0.6, ge=0, lt=1)
     """The early share of the rounds to leave out, as the service's history."""
     rounds: int | None = Field(None, ge=1)
     """The most rounds to play; all if unset."""

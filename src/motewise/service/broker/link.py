@@ -1,27 +1,35 @@
 """The connection to the broker. One lock guards it, so no acknowledgement races a reconnect."""
 
+import ipaddress
+import os
 import socket
 import ssl
 import threading
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from time import monotonic, sleep, time
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from paho.mqtt import client as mqtt
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.service.broker.dialing import PLAIN_WILL, Dialer, Session
-from motewise.service.broker.outbox import NO_RETAIN, Outbox, Outgoing
-from motewise.service.broker.sequence import Sequence
+from motewise.files.gateways.gateway import Message
+from motewise.service.broker.queues import NO_RETAIN, Inbox, Outbox, Outgoing
 from motewise.service.settings import PASSWORD, USERNAME, LinkSettings
 
 NOT_YET = "not yet connected to the broker"
 
-_BATCH, _MOST_UNREAD, _LARGEST_LISTING = 1000, 50_000, 2**25
-_RETRY_SECONDS, _LONGEST_BACKLOG_SECONDS = 0.5, 30
+_BATCH, _IN_FLIGHT, _LARGEST_LISTING = 1000, 30_000, 2**25
+_SESSION_SECONDS, _KEEPALIVE_SECONDS, _RETRY_SECONDS, _LONGEST_BACKLOG_SECONDS = 604_800, 5, 0.5, 30
 _PROBE_SECONDS, _ANSWER_SECONDS, _PAUSE_SECONDS = 1.0, 3.0, 2.0
+_RETAINED_WILL, _PLAIN_WILL, _NO_WILL, _WILLS = range(4)
+"""A broker that takes no retained will, or none, may only hang up. So each form is tried."""
+
 _REFUSALS = {
     0x84: "this MQTT version; set gateway.protocol to 3.1.1",
     0x85: "the client id; set client_id",
@@ -30,82 +38,107 @@ _REFUSALS = {
 }
 
 
-class Message(NamedTuple):
-    """One delivery. `packet` is its MQTT packet id, which is 0 if it needs no acknowledgement."""
+class Session(NamedTuple):
+    """Who connects. With a `client_id`, the broker keeps what is not acknowledged."""
 
-    topic: str
-    payload: bytes
-    arrival: float
-    packet: int = 0
-    redelivered: bool = False
-    retained: bool = False
-    backlog: bool = False
-    """It may have waited at the broker, so its arrival says nothing about its age."""
-    connection: int = 0
+    topics: Sequence[str]
+    """The first is the one that nothing works without."""
+    listings: Sequence[str] = ()
+    """Topics whose payloads may be far larger than a reading."""
+    client_id: str = ""
+    will: tuple[str, str] | None = None
+    """The topic and text that the broker publishes if the connection breaks."""
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name surely means this computer. Nothing is looked up."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
 
 
 class Link:
-    """Connects, subscribes, and does so again after any failure. Any thread may use it."""
+    """Connects, subscribes, and does so again after any failure. Any thread may use it.
+
+    Making one connects to nothing, but refuses an unsafe login and unusable certificates.
+    """
+
+    _client: mqtt.Client | None = None
+    _farewell: Any = None
+    """The reason that the broker gave for refusing or ending the connection."""
+    _refusal = _fatal = ""
+    _worked = _accepted = _subscribed = _quiet = _buffered = False
+    _packets = _wills_refused = _successes = 0
+    _retry_at = _backlog_until = _probed_at = _pumped_at = _heard_at = 0.0
+
+    problem = NOT_YET
+    """Why there is no working connection; empty while there is one."""
+    connection = new_sessions = 0
+    """The number of connections that the broker has accepted, and how many began afresh."""
+    connected_at = 0.0
+    queued_at_qos_0 = 0
+    """The messages at QoS 0 that came ahead of this connection's subscription."""
 
     def __init__(self, settings: LinkSettings, session: Session) -> None:
-        self.problem: str | None = NOT_YET
-        self.session, self.outbox, self.sequence = session, Outbox(settings.max_packet), Sequence()
-        self.connection, self.connected_at, self.new_sessions = 0, 0.0, 0
-        """The number of connections that the broker has accepted, and how many began afresh."""
-        self.queued_at_qos_0 = 0
-        """The messages at QoS 0 that came ahead of this connection's subscription."""
-        self._settings, self._dialer = settings, Dialer(settings)
-        self._lock, self._inbox = threading.RLock(), list[Message]()
-        self._client: mqtt.Client | None = None
-        self._worked = self._accepted = self._subscribed = self._quiet = self._buffered = False
-        self._refusal: str | None = None
-        self._fatal: str | None = None
-        self._farewell: Any = None
-        self._packets = 0
-        self._retry_at = self._backlog_until = self._probed_at = 0.0
-        self._pumped_at = self._heard_at = time.monotonic()
+        self.session, self.inbox, self.outbox = session, Inbox(), Outbox(settings.max_packet)
+        self._layout, self._url, self._lock = settings.gateway, settings.broker, threading.RLock()
+        self._address = urlsplit(self._url)
+        self._host = self._address.hostname or ""
+        self._tls = _tls_context(settings) if self._address.scheme == "mqtts" else None
+        username, password = os.environ.get(USERNAME), os.environ.get(PASSWORD)
+        if password and not username:
+            raise InputError(f"{PASSWORD} is set, so {USERNAME} must be too")
+        if password and not (self._tls or is_loopback(self._host) or settings.clear_password):
+            raise InputError(
+                f"the password would go to {self._host} unencrypted; use mqtts://, or on a network "
+                "that you trust, set clear_password to true"
+            )
+        self._login: Any = username or None, (password and os.fsencode(password)) or None
 
-    def receive(self, patience: float) -> list[Message]:
-        """The messages that have come, waiting up to `patience` seconds for the first."""
+    def receive(self, patience: float) -> None:
+        """Fill the inbox, waiting up to `patience` seconds for the first message."""
         if self._client is None:
-            time.sleep(patience)
-        with self._lock:
-            self.pump(0 if self._inbox else patience)
-            if self._fatal:
-                raise InputError(self._fatal)
-            messages, self._inbox = self._inbox, []
-        return messages
+            sleep(patience)
+        self.pump(patience)
+        if self._fatal:
+            raise InputError(self._fatal)
 
     def pump(self, patience: float = 0.0) -> None:
-        """Keep the connection alive. What comes waits for `receive`."""
+        """Keep the connection alive, and take what has come."""
         with self._lock:
+            now, first = monotonic(), self._packets
             if (client := self._client) is None:
-                self._connect()
+                if now >= self._retry_at and not self._fatal:
+                    self._connect()
                 return
-            now = time.monotonic()
             if now > self._pumped_at + _PAUSE_SECONDS and self._subscribed:
                 self._heard_at = now  # the process was frozen, and the socket has filled
                 self.expect_backlog()
-            self._pumped_at = now
-            if len(self._inbox) > _MOST_UNREAD:
-                return
-            first = seen = self._packets
-            status = client.loop(patience)
+            self._pumped_at, seen, status = now, first, client.loop(patience)
             while not status and seen < self._packets < first + _BATCH:
                 seen, status = self._packets, client.loop_read()
             if self._refusal or status or client.socket() is None:
                 self._hung_up()
             elif self._subscribed:
                 self.outbox.flush(client)
-                self._check_pulse(self._packets > first)
+                if self._packets > first:
+                    self._heard_at, self.problem = monotonic(), ""
+                elif not self._probed_at and now > self._heard_at + _PROBE_SECONDS:
+                    self._probe()
+                elif (
+                    self._probed_at and now > max(self._probed_at, self._heard_at) + _ANSWER_SECONDS
+                ):
+                    self._note(f"the broker at {self._url} does not answer")
 
-    def acknowledge(self, messages: Iterable[Message]) -> None:
-        """Packet ids of an earlier connection may since have been given to other messages."""
+    def acknowledge(self, messages: list[Message]) -> None:
+        """Let go of the inbox's first messages, which have been dealt with."""
         with self._lock:
-            client = self._client if self._accepted else None
             for message in messages:
-                if client and message.packet and message.connection == self.connection:
-                    client.ack(message.packet, 1)
+                # Packet ids of an earlier connection may since have been given to other messages.
+                is_ours = message.connection == self.connection and self._accepted
+                if self._client and message.packet and is_ours:
+                    self._client.ack(message.packet, 1)
+            self.inbox.release(messages)
 
     def publish(self, messages: Iterable[Outgoing]) -> None:
         """With no connection, only the lasting ones are kept."""
@@ -117,27 +150,32 @@ class Link:
                 self.outbox.flush(self._client)
 
     def expect_backlog(self) -> None:
-        """Mark messages as old until `look_for_backlog_end` finds the broker's queue empty."""
-        self._backlog_until = time.monotonic() + _LONGEST_BACKLOG_SECONDS
+        """Mark messages as old until `caught_up` finds the broker's queue empty."""
+        self._backlog_until = monotonic() + _LONGEST_BACKLOG_SECONDS
         self._quiet, self._buffered = False, True
 
-    def look_for_backlog_end(self) -> None:
-        """Once all is acknowledged, a round trip that meets no message proves the queue empty."""
+    def caught_up(self) -> None:
+        """Call it when all is acknowledged. It fetches what did not fit, and ends a backlog."""
         with self._lock:
-            if self.in_backlog and not (self._probed_at or self._inbox) and self._subscribed:
-                self._quiet = True
+            if self.inbox.some_left_at_broker:
+                self.inbox.some_left_at_broker = False
+                self.start_again("messages were left at the broker", self.session)
+            is_idle = self._subscribed and not (self._probed_at or self.inbox.messages)
+            if is_idle and monotonic() < self._backlog_until:
+                self._quiet = True  # a round trip that meets no message proves the queue empty
                 self._probe()
 
     @property
-    def in_backlog(self) -> bool:
-        return time.monotonic() < self._backlog_until
+    def is_live(self) -> bool:
+        """Whether it is connected, and what comes now has not waited at the broker."""
+        return not self.problem and monotonic() >= self._backlog_until
 
-    def start_again(self, reason: str, session: Session | None = None) -> None:
+    def start_again(self, reason: str, session: Session) -> None:
         """Only a new connection changes the will, or repeats what was not acknowledged."""
         with self._lock:
-            old, self.session = self.session, session or self.session
-            if self._client and (dropped := list(set(old.topics) - set(self.session.topics))):
-                self._client.unsubscribe(dropped)
+            dropped, self.session = {*self.session.topics} - {*session.topics}, session
+            if self._client and dropped:
+                self._client.unsubscribe(list(dropped))
             self._fail(reason)
 
     def close(self) -> None:
@@ -146,61 +184,68 @@ class Link:
             self._accepted = self._subscribed = False
             if client:
                 client.disconnect()
-            if client and (open_socket := client.socket()) is not None:
-                open_socket.close()
+                if open_socket := client.socket():
+                    open_socket.close()
 
     def _connect(self) -> None:
-        if time.monotonic() < self._retry_at or self._fatal:
-            return
-        self._heard_at = time.monotonic()
-        client = self._client = self._dialer.client(self.session, self.outbox.retain)
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message, client.on_unsubscribe = self._on_message, self._on_probe
-        client.on_publish, client.on_disconnect = self._on_publish, self._on_disconnect
+        """Each connection has a new client, so that no stale poll is sent again."""
+        client_id, will, form = *self.session[2:], self._wills_refused % _WILLS
+        is_five, self._heard_at = self._layout.protocol == "5", monotonic()
+        client = self._client = mqtt.Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if is_five else not client_id,
+            protocol=mqtt.MQTTv5 if is_five else mqtt.MQTTv311,
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        client.username_pw_set(*self._login)
+        client.max_inflight_messages, client.connect_timeout = 0, _ANSWER_SECONDS
+        for event in ("connect", "subscribe", "unsubscribe", "message", "publish", "disconnect"):
+            setattr(client, f"on_{event}", getattr(self, f"_on_{event}"))
+        if self._tls:
+            client.tls_set_context(self._tls)
+        if will and form != _NO_WILL:
+            client.will_set(*will, retain=self.outbox.retain and form == _RETAINED_WILL)
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.ReceiveMaximum = _IN_FLIGHT
+        properties.SessionExpiryInterval = _SESSION_SECONDS if client_id else 0
+        options: Any = {"clean_start": not client_id, "properties": properties} if is_five else {}
         try:
-            self._dialer.connect(client, self.session)
+            client.connect(self._host, self._address.port or 0, _KEEPALIVE_SECONDS, **options)
         except ssl.SSLCertVerificationError as error:
             advice = "check the host name, or give its authority as ca_file"
             self._fail(f"the broker is not trusted ({error.verify_message}); {advice}", True)
         except (ssl.SSLError, ConnectionResetError):
             self._hung_up()
         except OSError as error:
-            reason = error.strerror or "timed out"
-            self._fail(f"cannot reach the broker at {self._settings.broker}: {reason}")
-
-    def _check_pulse(self, heard: bool) -> None:
-        now = time.monotonic()
-        if heard:
-            self._heard_at, self.problem = now, None
-        elif not self._probed_at and now > self._heard_at + _PROBE_SECONDS:
-            self._probe()
-        elif self._probed_at and now > max(self._probed_at, self._heard_at) + _ANSWER_SECONDS:
-            self._note(f"the broker at {self._settings.broker} does not answer")
+            self._fail(f"cannot reach the broker at {self._url}: {error.strerror or 'timed out'}")
 
     def _probe(self) -> None:
+        """Ask for a reply that costs the broker nothing."""
         if self._client:
-            self._probed_at = time.monotonic()
+            self._probed_at = monotonic()
             self._client.unsubscribe("motewise/never-subscribed")
 
     def _hung_up(self) -> None:
-        broker, refusal, reason = self._settings.broker, self._refusal, self._farewell
-        self._refusal = self._farewell = None
-        is_hung = time.monotonic() > self._heard_at + _ANSWER_SECONDS
-        if not (self._accepted or is_hung or (reason and reason.value == NO_RETAIN)):
-            self._dialer.refused()
-        self.outbox.lose_connection(0 if is_hung else reason and reason.value)
+        url, refusal, reason = self._url, self._refusal, self._farewell
+        self._refusal, self._farewell = "", None
+        code, is_hung = reason and reason.value, monotonic() > self._heard_at + _ANSWER_SECONDS
+        if not (self._accepted or is_hung or code == NO_RETAIN or self._successes > 1):
+            self._wills_refused += 1
+        self.outbox.lose_connection(0 if is_hung else code)
         if refusal:
-            tried_all = self._accepted or not self.session.will or self._dialer.tried_all
+            tried_all = self._accepted or not self.session.will or self._wills_refused >= _WILLS
             self._fail(f"the broker refused {refusal}", tried_all)
         elif reason:
-            self._fail(f"the broker at {broker} closed the connection: {str(reason).lower()}")
+            self._fail(f"the broker at {url} closed the connection: {str(reason).lower()}")
         elif is_hung:
-            self._fail(f"the broker at {broker} does not answer")
+            self._fail(f"the broker at {url} does not answer")
         elif self._worked:
-            self._fail(f"lost the connection to the broker at {broker}")
+            self._fail(f"lost the connection to the broker at {url}")
         else:
             advice = "check the port, mqtt:// or mqtts://, client_id, and any client certificate"
-            self._fail(f"{broker} did not accept an MQTT connection; {advice}")
+            self._fail(f"{url} did not accept an MQTT connection; {advice}")
 
     def _fail(self, problem: str, lasting: bool = False) -> None:
         """A lasting problem at the start is the user's to fix. All others are waited out."""
@@ -208,7 +253,7 @@ class Link:
             self._fatal = problem
         else:
             self._note(problem)
-        self._retry_at = time.monotonic() + _RETRY_SECONDS
+        self._retry_at = monotonic() + _RETRY_SECONDS
         self.outbox.lose_connection(0)
         self.close()
 
@@ -217,72 +262,73 @@ class Link:
             log.warning(f"{problem}; trying again")
         self.problem = problem
 
-    def _on_connect(
-        self, client: mqtt.Client, _: Any, flags: Any, reason: Any, limits: Any
-    ) -> None:
-        if reason.value == NO_RETAIN:
-            self.outbox.forgo_retain()
+    def _on_connect(self, client: Any, _: Any, flags: Any, reason: Any, limits: Any) -> None:
         if reason.is_failure:
-            self._refusal, self._farewell = _REFUSALS.get(reason.value), reason
+            self._refusal, self._farewell = _REFUSALS.get(reason.value, ""), reason
             return
         self.new_sessions += not flags.session_present
-        self._accepted = True
-        if self.session.will and not self._dialer.accepted():
+        self._accepted, form = True, self.session.will and self._wills_refused % _WILLS
+        if form and not self._successes:
+            # The retained will deserves another try, as the broker may only have been starting.
+            self._wills_refused, self._successes = 0, 1
             client.disconnect()
             return
-        if self.session.will and self._dialer.will == PLAIN_WILL:
+        if form == _PLAIN_WILL:
             self.outbox.forgo_retain()
         with suppress(OSError):
-            raw: Any = client.socket()
-            raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.outbox.obey(limits)
-        self.sequence.restart()
+        self.inbox.restart()
         self._backlog_until = self._probed_at = self.queued_at_qos_0 = 0
-        self._buffered, self._heard_at = False, time.monotonic()
+        self._successes, self._buffered, self._heard_at = 2, False, monotonic()
         if flags.session_present:
             self.expect_backlog()
-        self.connection, self.connected_at = self.connection + 1, time.time()
-        client.subscribe([(topic, self._settings.gateway.qos) for topic in self.session.topics])
+        self.connection, self.connected_at = self.connection + 1, time()
+        client.subscribe([(topic, self._layout.qos) for topic in self.session.topics])
 
-    def _on_subscribe(self, _: Any, data: Any, packet: int, reasons: Any, *rest: Any) -> None:
+    def _on_subscribe(self, *call: Any) -> None:
+        _, _, _, reasons, _ = call
         if reasons[0].is_failure:
             self._refusal = f"a subscription to {self.session.topics[0]}; check its ACL"
-            return
-        self.problem, self._worked, self._subscribed, self._buffered = None, True, True, False
-        log.info(f"connected to {self._settings.broker}")
+        else:
+            self.problem, self._worked, self._subscribed, self._buffered = "", True, True, False
+            log.info(f"connected to {self._url}")
 
-    def _on_disconnect(self, _: Any, data: Any, flags: Any, reason: Any, *rest: Any) -> None:
+    def _on_disconnect(self, *call: Any) -> None:
+        _, _, flags, reason, _ = call
         if flags.is_disconnect_packet_from_server:
             self._farewell = reason
 
-    def _on_publish(self, _: Any, data: Any, packet: int, reason: Any, *rest: Any) -> None:
+    def _on_publish(self, *call: Any) -> None:
+        _, _, packet, reason, _ = call
         self._packets += 1
         self.outbox.confirm(packet, reason)
 
-    def _on_probe(self, *_: Any) -> None:
+    def _on_unsubscribe(self, *_: Any) -> None:
         self._packets, self._probed_at, self._buffered = self._packets + 1, 0.0, False
         if self._quiet:
             self._backlog_until = 0.0
 
-    def _on_message(self, _: Any, data: Any, message: mqtt.MQTTMessage) -> None:
-        kept, topic = message.qos > 0, message.topic
+    def _on_message(self, _: Any, __: Any, message: Any) -> None:
+        packet, topic = message.qos and message.mid, message.topic
         self._packets += 1
-        if kept:
+        if packet:
             self._quiet = False
-            self.sequence.note(message.mid, bool(message.dup))
         else:
             self.queued_at_qos_0 += not self._subscribed
-        is_listing = topic in self.session.listings
-        most = _LARGEST_LISTING if is_listing else self._settings.gateway.largest_payload
-        self._inbox.append(
-            Message(
-                topic,
-                bytes(message.payload[: most + 1]),
-                time.time(),
-                message.mid if kept else 0,
-                bool(message.dup),
-                bool(message.retain),
-                (kept or self._buffered) and self.in_backlog,
-                self.connection,
-            )
-        )
+        most = _LARGEST_LISTING if topic in self.session.listings else self._layout.largest_payload
+        backlog = bool(packet or self._buffered) and monotonic() < self._backlog_until
+        how = (packet, bool(message.dup), bool(message.retain), backlog, self.connection)
+        self.inbox.add(Message(topic, bytes(message.payload[: most + 1]), time(), *how))
+
+
+def _tls_context(settings: LinkSettings) -> ssl.SSLContext:
+    """Verifies the broker's certificate and host name."""
+    try:
+        context = ssl.create_default_context(cafile=(file := settings.ca_file))
+        if file := settings.certificate_file:
+            context.load_cert_chain(file, password="")
+    except OSError as error:
+        reason = "it is no usable PEM file" if isinstance(error, ssl.SSLError) else error.strerror
+        raise InputError(f"{file}: {reason}") from None
+    return context

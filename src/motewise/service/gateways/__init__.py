@@ -1,1 +1,0 @@
-"""What the gateways' topics and payloads mean."""

@@ -1,93 +1,124 @@
-"""The status topic, and what it shows of other services on the same broker."""
+"""The status topic, and which of the services on one broker may publish under a prefix.
+
+The broker gives all services their statuses in one order. So a service whose own status comes back
+before any other's has the prefix, and one that hears of another first waits for it to speak again.
+"""
 
 import json
-import re
 import threading
-import time
+from collections.abc import Iterator
 from contextlib import suppress
 from math import inf
+from time import monotonic, time
 from typing import Any
 
 from motewise._runtime.progress import log
-from motewise.service.broker.dialing import Session
-from motewise.service.broker.link import Link, Message
-from motewise.service.broker.outbox import Outgoing
-from motewise.service.gateways.messages import UNREADABLE, iso_time
-from motewise.service.health.claim import BEAT_SECONDS, REPLY_SECONDS, Claim
-from motewise.service.health.findings import Health, Problem
+from motewise.files.gateways.gateway import UNREADABLE, Gateway, Json, Message, iso_time
+from motewise.service.broker.link import Link, Session
+from motewise.service.broker.queues import Outgoing
+from motewise.service.health.problems import Problem, health_of
 from motewise.service.settings import ServeSettings
-from motewise.service.store.store import Store
+from motewise.service.store import Store
 
-_SHORTEST_PROBLEM, _TWIN_SIGHTINGS, _GOODBYE_SECONDS = 200, 3, 0.5
-_DIED = Problem("offline", "the service has died, hung or lost the broker")
+BEAT_SECONDS = 10.0
+"""A living service repeats its status at least so often."""
+
+ECHO_SECONDS, REPLY_SECONDS, _GOODBYE_SECONDS = 5.0, 2.0, 0.5
+_SHORTEST_PROBLEM, _TWIN_SIGHTINGS, _ANYONE = 200, 3, ""
+
+
+class Claim:
+    """One service's claim to a prefix. Moments called `now` are on a monotonic clock."""
+
+    since = inf
+    """The Unix time from which the prefix is ours. Of two holders, the earlier keeps it."""
+    echo_by, _is_echoed = inf, False
+    """When our status should have come back. An ACL may keep it from ever doing so."""
+
+    def __init__(self) -> None:
+        self.awaited: dict[str, float] = {}
+        """Until when each service that may hold the prefix has to say so, by client id."""
+
+    def announce(self, now: float) -> None:
+        """Our status has gone out."""
+        self.echo_by = min(self.echo_by, now + ECHO_SECONDS)
+
+    def echo(self, now: float, retains: bool) -> None:
+        """Our status has come back. With nothing retained, only a reply shows another service."""
+        if not (self._is_echoed or retains):
+            self.awaited[_ANYONE] = now + REPLY_SECONDS
+        self.echo_by, self._is_echoed = inf, True
+
+    def hear(self, now: float, client_id: str, since: float, is_old: bool) -> bool:
+        """Another service says that it is online. True if we must give way to it."""
+        if self.since == inf and (is_old or not self._is_echoed):
+            self.awaited[client_id] = now + 2 * BEAT_SECONDS
+        return not is_old and since < self.since
+
+    def settle(self, now: float, unix_time: float) -> None:
+        """All that had come by `now` has been heard."""
+        if now >= max(self.awaited.values(), default=now) and (
+            self._is_echoed or now > self.echo_by
+        ):
+            self.since = min(self.since, unix_time)
 
 
 class Presence:
     """Of two services with one prefix or client id, the later one takes another, for good."""
 
-    def __init__(self, settings: ServeSettings, store: Store, base: Session) -> None:
-        self._settings, self._store, self._base = settings, store, base
-        self._may_move = "prefix" not in settings.gateway.model_fields_set
-        self.prefix: str = (self._may_move and store.fact("prefix")) or settings.gateway.prefix
-        self._started, self._lock = time.time(), threading.Lock()
-        self._said: Any = None
-        self._said_at = self._rival_at = self._heard_until = -inf
-        self._claim, self._twin_seen = Claim(), dict[int, float]()
-        self.topics = {self.topic}
-        """Every status topic of this run, as an earlier one's messages may still come."""
-        self.link = Link(settings, self._session())
+    said: Any = None
+    """The last status. Setting it to None has the status sent again."""
+    rival_until = _said_at = _heard_until = -inf
+    """Until then, another service is taken to have a prefix or client id that the user fixed."""
 
-    @property
-    def topic(self) -> str:
-        return self.prefix and f"{self.prefix}/status"
+    def __init__(
+        self, settings: ServeSettings, store: Store, gateway: Gateway, topics: list[str]
+    ) -> None:
+        self._settings, self._store, self.gateway, self._topics = settings, store, gateway, topics
+        self._may_move = "prefix" not in settings.gateway.model_fields_set
+        self._started, self._lock, self.topics = time(), threading.Lock(), set[str]()
+        """Every status topic of this run, as an earlier one's messages may still come."""
+        prefix = (self._may_move and store.fact("prefix")) or settings.gateway.prefix
+        self.link = Link(settings, self._session(prefix))
 
     @property
     def may_publish(self) -> bool:
         """False while another service may have the same topics."""
-        return self._claim.is_held or not self.prefix
+        return self._claim.since < inf or not self.prefix
 
-    @property
-    def has_rival(self) -> bool:
-        """Another service has our prefix or client id, and the user has fixed ours."""
-        return time.monotonic() < self._rival_at + 2 * BEAT_SECONDS
-
-    def beat(self, health: Health) -> None:
+    def beat(self, health: Json) -> None:
         """Publish the status if it is due. Any thread may call it."""
-        if self.topic and self.link.problem is None and self._lock.acquire(blocking=False):
-            now, said = time.monotonic(), (health, self.link.connection, self._claim.since)
-            if said != self._said or now > self._said_at + BEAT_SECONDS:
-                self._said, self._said_at = said, now
+        if self.prefix and not self.link.problem and self._lock.acquire(blocking=False):
+            now, said = monotonic(), (health, self.link.connection, self._claim.since)
+            if said != self.said or now > self._said_at + BEAT_SECONDS:
+                self.said, self._said_at = said, now
                 self._claim.announce(now)
-                self.link.publish([self._status(health, online=True)])
+                self._publish(self._status(health, True))
             self._lock.release()
 
     def settle(self, heard_until: float) -> None:
         """Call it when all that had come by a monotonic time is dealt with."""
         self._heard_until = heard_until
-        if self.link.problem or self.link.in_backlog:
-            self._claim.interrupt()
-        self._claim.settle(heard_until, time.time())
-
-    def repeat(self) -> None:
-        self._said = None
+        if not self.link.is_live:
+            self._claim.echo_by = inf  # the lack of an echo means nothing
+        self._claim.settle(heard_until, time())
 
     def leave(self, reason: str) -> None:
         """A broker drops the will of a client that says goodbye."""
-        if self.topic and self._lock.acquire(timeout=REPLY_SECONDS):
-            self.link.publish([self._status(Health([Problem("offline", reason)], []), False)])
-            deadline = time.monotonic() + _GOODBYE_SECONDS
-            while len(self.link.outbox) and not self.link.problem and time.monotonic() < deadline:
+        if self.prefix and self._lock.acquire(timeout=REPLY_SECONDS):
+            self._publish(self._status(health_of([Problem(reason, "offline")]), False))
+            deadline = monotonic() + _GOODBYE_SECONDS
+            while self.link.outbox and not self.link.problem and monotonic() < deadline:
                 self.link.pump(0.01)
 
     def hear(self, message: Message) -> None:
-        if message.topic != self.topic:
+        if message.topic != self._topic:
             return
         with suppress(*UNREADABLE):
-            status, now = json.loads(message.payload), time.monotonic()
-            started, since = float(status["started"]), float(status["claimed"] or inf)
-            other, is_old = str(status["client_id"]), message.retained or message.backlog
+            status, now, claim = json.loads(message.payload), monotonic(), self._claim
+            started, other = float(status["started"]), str(status["client_id"])
             if started == self._started:
-                self._claim.echo(now, self.link.outbox.retain)
+                claim.echo(now, self.link.outbox.retain)
             elif other == self._client_id:
                 # Twins keep taking each other's session. One sighting is only an earlier run.
                 seen = self._twin_seen | {message.connection: now}
@@ -95,62 +126,64 @@ class Presence:
                 if len(self._twin_seen) >= _TWIN_SIGHTINGS and started < self._started:
                     self._give_way(other)
             elif status["online"] is not True:
-                self._claim.forget(other)
-                self.repeat()  # its last word has replaced ours as the retained status
-            elif self._claim.hear(now, other, since, is_old):
+                claim.awaited.pop(other, None)
+                self.said = None  # its last word has replaced ours as the retained status
+            elif claim.hear(now, other, float(status["claimed"] or inf), message.is_old):
                 self._give_way(other)
-            elif self._claim.is_held:
-                self.repeat()
+            elif self.may_publish:
+                self.said = None
 
-    def findings(self) -> tuple[list[Problem], list[str]]:
-        problems = []
+    def problems(self) -> Iterator[Problem]:
+        layout = self._settings.gateway
         # MQTT 3.1.1 cannot refuse a message, so only a missing echo shows that one was dropped.
-        if self._settings.gateway.protocol != "5" and self._claim.is_unechoed(self._heard_until):
-            text = f"the broker does not pass on {self.topic}; let this client write and read it"
-            problems.append(Problem("denied", text, blinds=False))
-        if self.has_rival:
+        if layout.protocol != "5" and self._heard_until > self._claim.echo_by:
+            text = f"the broker does not pass on {self._topic}; let this client write and read it"
+            yield Problem(text, "denied", blinds=False)
+        if monotonic() < self.rival_until:
             text = "another service has the same client_id or gateway.prefix; change one of them"
-            problems.append(Problem("rival", text, blinds=False))
-        has_moved = self.prefix != self._settings.gateway.prefix
-        notice = f"another service had the usual topics, so this one's start with {self.prefix}/"
-        return problems, [notice] * has_moved
+            yield Problem(text, "rival", blinds=False)
+        if self.prefix != layout.prefix:
+            yield Problem(
+                f"another service had the usual topics, so this one's start with {self.prefix}/"
+            )
 
     def _give_way(self, other: str) -> None:
-        is_twin = other == self._client_id
+        is_twin, usual = other == self._client_id, self._settings.gateway.prefix
         if not self._may_move or (is_twin and self._settings.client_id):
-            self._rival_at = time.monotonic()
-            self._claim.lose(self._rival_at, other)
+            # Hold back for as long as the holder goes on speaking.
+            self.rival_until = self._claim.awaited[other] = monotonic() + 2 * BEAT_SECONDS
+            self._claim.since = inf
             return
-        number = re.search(r"-(\d+)$", self.prefix)
-        prefix = f"{self._settings.gateway.prefix}-{int(number[1]) + 1 if number else 2}"
-        with self._store.transaction():
+        prefix = f"{usual}-{int(self.prefix[len(usual) + 1 :] or 1) + 1}"
+        with self._store.db:
             self._store.set_facts(prefix=prefix)
             if is_twin:
                 self._store.take_new_client_id()
         log.warning(f"another service publishes under {self.prefix}/, so this one uses {prefix}/")
         with self._lock:
-            self.prefix, self._claim, self._twin_seen = prefix, Claim(), {}
-            self.topics.add(self.topic)
-            self.link.start_again("moving to other topics", self._session())
+            self.link.start_again("moving to other topics", self._session(prefix))
 
-    def _session(self) -> Session:
+    def _session(self, prefix: str) -> Session:
+        """Begin to claim a prefix."""
+        self._claim, self._twin_seen = Claim(), dict[int, float]()
+        self.prefix, self._topic = prefix, f"{prefix}/status"
         self._client_id = self._settings.client_id or self._store.fact("client_id")
-        session = self._base._replace(client_id=self._client_id)
-        if not self.topic:
-            return session
-        will = Outgoing(self.topic, json.dumps(self._about(Health([_DIED], []), online=False)))
-        return session._replace(topics=(*session.topics, self.topic), will=will)
+        if not prefix:
+            return Session(self._topics, self.gateway.listings, self._client_id)
+        self.topics.add(self._topic)
+        died = health_of([Problem("the service has died, hung or lost the broker", "offline")])
+        will = self._topic, json.dumps(self._status(died, False))
+        return Session([*self._topics, self._topic], self.gateway.listings, self._client_id, will)
 
-    def _about(self, health: Health, online: bool) -> dict[str, Any]:
-        claimed = self._claim.since if self._claim.is_held else None
+    def _status(self, health: Json, online: bool) -> Json:
+        claimed = self._claim.since if self.may_publish else None
         who = {"client_id": self._client_id, "started": self._started, "claimed": claimed}
-        return {"online": online} | health.as_json() | who
+        return {"online": online} | health | who
 
-    def _status(self, health: Health, online: bool) -> Outgoing:
-        status = self._about(health, online) | {"time": iso_time(time.time())}
-        if len(json.dumps(status)) > self.link.outbox.room(self.topic):
-            status |= {
-                "problems": [p[:_SHORTEST_PROBLEM] for p in status["problems"][:2]],
-                "notices": [],
-            }
-        return Outgoing(self.topic, json.dumps(status), retain=True, urgent=True)
+    def _publish(self, status: Json) -> None:
+        status["time"] = iso_time(time())
+        if len(json.dumps(status)) > self.link.outbox.room(self._topic):
+            status.update(
+                problems=[p[:_SHORTEST_PROBLEM] for p in status["problems"][:2]], notices=[]
+            )
+        self.link.publish([Outgoing(self._topic, json.dumps(status), retain=True, urgent=True)])

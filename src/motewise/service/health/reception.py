@@ -1,25 +1,18 @@
 """What becomes of the messages, and whether readings still come."""
 
+import json
+from contextlib import suppress
 from math import exp, inf
-
-import numpy as np
 
 from motewise._runtime.errors import listed
 from motewise._runtime.progress import log
-from motewise.service.broker.link import Message
-from motewise.service.gateways.messages import fields_in
-from motewise.service.gateways.topics import subscription
-from motewise.service.health.findings import Problem, when
-from motewise.service.rounds.rounds import Rounds
-from motewise.service.settings import ServeSettings
+from motewise.files.gateways.gateway import UNREADABLE, Gateway, Message
+from motewise.service.health.problems import Problem, when
+from motewise.service.rounds.clock import Clock
+from motewise.service.rounds.rounds import LiveRounds
 
 OUTCOMES = {
-    "fresh": None,
-    "cached": None,
-    "duplicate": None,
-    "ignored": None,
-    "retained": None,
-    "undated": None,
+    **dict.fromkeys(("fresh", "cached", "duplicate", "ignored", "retained", "undated")),
     "late": "is from a past round, so it is only history",
     "future": "is dated in the future; check that device's clock",
     "malformed": "is not JSON with a number and a readable time",
@@ -41,15 +34,15 @@ _SHORTEST_SECONDS, _ANSWER_SECONDS, _MEMORY_SECONDS = 3.0, 30.0, 86_400.0
 class Reception:
     """Times are the rounds' clock's."""
 
-    def __init__(self, settings: ServeSettings, has_readings: bool) -> None:
+    _heard, _longest_quiet = -inf, 0.0
+    _polls, _first_poll, _rejected = 0, inf, 0
+    """Since the last reading."""
+    _example: tuple[str, Message] | None = None
+    """The latest message since then that was of no use, and its outcome."""
+
+    def __init__(self, gateway: Gateway, clock: Clock, has_readings: bool) -> None:
+        self._gateway, self._clock, self._has_readings = gateway, clock, has_readings
         self.counts = dict.fromkeys(OUTCOMES, 0)
-        self._settings, self._has_readings = settings, has_readings
-        self._heard, self._longest_quiet = -inf, 0.0
-        self._polls, self._first_poll = 0, inf
-        """Since the last reading."""
-        self._rejected = 0
-        self._example: tuple[str, Message] | None = None
-        """The latest message since then that was of no use, and its outcome."""
 
     def count(self, outcome: str, message: Message, now: float) -> None:
         self.counts[outcome] += 1
@@ -68,47 +61,46 @@ class Reception:
                     f"{self._explain(outcome, message)}. More of the kind are only counted."
                 )
 
-    def polled(self, polls: int, now: float) -> None:
+    def polled(self, polls: int) -> None:
         if polls:
-            self._polls, self._first_poll = self._polls + polls, min(self._first_poll, now)
+            self._polls += polls
+            self._first_poll = min(self._first_poll, self._clock.now())
 
-    def problem(self, rounds: Rounds, now: float, listening_since: float) -> Problem | None:
-        if not rounds.current or listening_since == inf:
+    def problem(self, rounds: LiveRounds) -> Problem | None:
+        clock, now = self._clock, self._clock.now()
+        if not rounds.current or clock.listening_since == inf:
             return None
         example = self._example and self._explain(*self._example)
         if self._rejected >= _ENOUGH and not self._has_readings:
-            return Problem("rejected", f"every message is rejected: {example}")
+            return Problem(f"every message is rejected: {example}", "rejected")
         few_rounds = max(_ENOUGH * rounds.current.length, _SHORTEST_SECONDS)
-        unanswered = now - max(self._first_poll, listening_since)
-        is_unanswered = self._polls >= _ENOUGH and unanswered > min(few_rounds, self._answer_time)
-        since = max(self._heard, listening_since, rounds.began)
+        wait = few_rounds if clock.topic else min(few_rounds, _ANSWER_SECONDS)
+        is_unanswered = (
+            self._polls >= _ENOUGH and now > max(self._first_poll, clock.listening_since) + wait
+        )
+        since = max(self._heard, clock.listening_since, rounds.began)
         if not (is_unanswered or now - since > max(few_rounds, self._usual_quiet(rounds))):
             return None
-        start = when(since, self._settings.emulated)
+        start = when(since, bool(clock.topic))
         if example and (self._rejected or not self._has_readings):
-            return Problem("rejected", f"no usable reading has come since {start}: {example}")
-        topic = subscription(self._settings.gateway, self._settings.gateway.reading_topic)
+            return Problem(f"no usable reading has come since {start}: {example}", "rejected")
+        topic = self._gateway.subscription()
         causes = f"the gateway may be down, or the broker's ACL may deny reading {topic}"
-        return Problem("silent", f"all devices have been silent since {start}: {example or causes}")
+        return Problem(f"all devices have been silent since {start}: {example or causes}", "silent")
 
-    @property
-    def _answer_time(self) -> float:
-        return inf if self._settings.emulated else _ANSWER_SECONDS
-
-    def _usual_quiet(self, rounds: Rounds) -> float:
+    def _usual_quiet(self, rounds: LiveRounds) -> float:
         """The network's own rhythm, once it has shown one; else its most talkative sensor's."""
-        patience = rounds.patience()
-        quiet = float(patience.min()) if np.isfinite(patience).any() else 0.0
+        quiet = 0.0 if (least := float(rounds.patience().min())) == inf else least
         has_rhythm = self.counts["fresh"] >= _PATTERN_MESSAGES and any(rounds.devices.column("gap"))
-        if (rounds.network.listed | rounds.network.on_change).all():
-            has_rhythm = has_rhythm and self._heard - rounds.began > quiet  # a burst is none
+        if all(rounds.network.listed | rounds.network.on_change):
+            has_rhythm &= self._heard - rounds.began > quiet  # a burst is none
         return min(quiet, _ENOUGH * self._longest_quiet) if has_rhythm else quiet
 
     def _explain(self, outcome: str, message: Message) -> str:
-        text = f"a message on {message.topic[:200]!r} {OUTCOMES[outcome]}"
-        if outcome != "null":
-            return text
-        gateway = self._settings.gateway
-        found = [field[:40] for field in fields_in(gateway, message.payload)]
-        wanted = listed(gateway.fields or [gateway.usual_field])
-        return f"{text} {wanted}" + (f", but has {listed(found)}" if found else "")
+        text, gateway = f"a message on {message.topic[:200]!r} {OUTCOMES[outcome]}", self._gateway
+        if outcome == "null":
+            text += " " + listed(gateway.layout.fields or [gateway.usual_field])
+            with suppress(*UNREADABLE):
+                if found := gateway.fields_in(json.loads(message.payload)):
+                    text += f", but has {listed(field[:40] for field in found)}"
+        return text

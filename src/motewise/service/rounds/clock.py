@@ -1,13 +1,15 @@
-"""What time it is: by this computer, or by an emulator. A reading's own time never counts."""
+"""What time it is, by this computer or by an emulator, and when the service was listening."""
 
 import json
-import math
-import time
 from contextlib import suppress
-from typing import NamedTuple, Protocol, Self
+from math import floor, inf
+from time import time
+from typing import NamedTuple, Self
 
-from motewise.service.broker.link import Message
-from motewise.service.gateways.messages import UNREADABLE, iso_time, parse_time
+from motewise.files.gateways.gateway import UNREADABLE, Message, iso_time, parse_time
+from motewise.service.health.problems import Problem
+
+_EMULATOR_SECONDS = 5.0
 
 
 class Round(NamedTuple):
@@ -15,33 +17,6 @@ class Round(NamedTuple):
 
     time: float
     length: float
-
-
-class Clock(Protocol):
-    def read(self, message: Message | None = None) -> Round | None:
-        """The round in which a message arrived, or else the present one; None if unknown."""
-
-    def now(self) -> float:
-        """Seconds since 1970."""
-
-    def round_of(self, past: float) -> float:
-        """The start of the round that held a past time."""
-
-
-class WallClock:
-    """Rounds start at whole multiples of the interval since 1970."""
-
-    def __init__(self, interval: float) -> None:
-        self._interval = interval
-
-    def read(self, message: Message | None = None) -> Round:
-        return Round(self.round_of(message.arrival if message else self.now()), self._interval)
-
-    def now(self) -> float:
-        return time.time()
-
-    def round_of(self, past: float) -> float:
-        return round(math.floor(past / self._interval) * self._interval, 6)
 
 
 class Tick(NamedTuple):
@@ -54,35 +29,81 @@ class Tick(NamedTuple):
     """False when the emulator leaves, and no poll would be answered."""
 
     def text(self) -> str:
-        when = {"time": iso_time(self.round.time), "seconds": self.round.length}
-        return json.dumps(when | {"beat": self.beat, "playing": self.playing})
+        (start, seconds), beat, playing = self
+        return json.dumps(
+            {"time": iso_time(start), "seconds": seconds, "beat": beat, "playing": playing}
+        )
 
     @classmethod
     def parse(cls, message: Message) -> Self | None:
         """None for a retained or unreadable message."""
         with suppress(*UNREADABLE):
             tick = json.loads(message.payload)
-            if not message.retained and 0 < (length := float(tick["seconds"])) < math.inf:
-                current = Round(parse_time(tick["time"]), length)
-                return cls(current, str(tick["beat"]), bool(tick["playing"]))
+            if not message.retained and 0 < (length := float(tick["seconds"])) < inf:
+                return cls(
+                    Round(parse_time(tick["time"]), length), str(tick["beat"]), tick["playing"]
+                )
         return None
 
 
-class EmulatedClock:
+class Clock:
+    """This computer's clock. Rounds start at whole multiples of the interval since 1970."""
+
+    topic = ""
+    """Where an emulator's ticks come, if it sets the time."""
+    unanswered: Tick | None = None
+    """An emulator's tick that awaits its reply."""
+    is_running = True
+
+    listening_since = -inf
+    """The service has listened without a break since then; infinite while it does not."""
+    listened_until = -inf
+    """By this computer's clock. Nothing that waited at the broker is older."""
+    gap_end = -inf
+    """Reports before then may have been lost."""
+
+    def __init__(self, interval: float) -> None:
+        self.interval = interval
+
+    def read(self, message: Message | None = None) -> Round | None:
+        """The round in which a message arrived, or else the present one; None if unknown."""
+        return Round(self.round_of(message.arrival if message else self.now()), self.interval)
+
+    def now(self) -> float:
+        """Seconds since 1970."""
+        return time()
+
+    def round_of(self, past: float) -> float:
+        """The start of the round that held a past time."""
+        return round(floor(past / self.interval) * self.interval, 6)
+
+    def problem(self, is_connected: bool) -> Problem | None:
+        return None
+
+
+class EmulatedClock(Clock):
     """Stands still between an emulator's ticks."""
 
+    _round: Round | None = None
+
     def __init__(self, topic: str) -> None:
-        self.topic = topic
-        self.tick: Tick | None = None
-        self.owes_reply, self.ticked_at = False, -math.inf
+        self.topic, self.interval = topic, 0
 
     def read(self, message: Message | None = None) -> Round | None:
         if message and message.topic == self.topic and (tick := Tick.parse(message)):
-            self.tick, self.owes_reply, self.ticked_at = tick, True, message.arrival
-        return self.tick.round if self.tick else None
+            self._round, _, self.is_running = self.unanswered = tick
+            self._ticked_at = message.arrival
+        return self._round
 
     def now(self) -> float:
-        return self.tick.round.time if self.tick else -math.inf
+        return self._round.time if self._round else -inf
 
     def round_of(self, past: float) -> float:
         return past
+
+    def problem(self, is_connected: bool) -> Problem | None:
+        if not self._round:
+            return Problem("waiting for `motewise emulate` to start its clock", "starting")
+        if not self.is_running or (is_connected and time() > self._ticked_at + _EMULATOR_SECONDS):
+            return Problem("the emulator has stopped", "emulator")
+        return None

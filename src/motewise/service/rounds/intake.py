@@ -1,112 +1,185 @@
 """What a message is worth: its true time, its new values, and whether it belongs to this round."""
 
 from math import inf, isnan
+from sqlite3 import Connection
 from typing import NamedTuple
 
-from motewise.service.broker.link import Message
-from motewise.service.gateways.messages import Payload
+import numpy as np
+
+from motewise._runtime.arrays import Floats
+from motewise.files.gateways.gateway import Gateway
 from motewise.service.network import Network
-from motewise.service.rounds.cached import without_cached
 from motewise.service.rounds.clock import Clock, Round
-from motewise.service.rounds.devices import ANSWER_SECONDS, hearing
-from motewise.service.rounds.skews import Skews
-from motewise.service.settings import ServeSettings
-from motewise.service.store.store import Device, Reading
+from motewise.service.store import Reading
+
+ANSWER_SECONDS = 10.0
+"""A device that is awake answers a poll within this time."""
+
+_JITTER_SECONDS = 1.0
+"""Stamps are often whole seconds."""
+
+_ORDINARY_SKEW = 60.0
+"""A larger skew, in seconds, is believed only when a second reading shows it."""
+
+_GAP_MEMORY = 0.9
 
 
-class Arrival(NamedTuple):
-    message: Message
-    payload: Payload
-    may_repeat: bool = False
-    """The gateway adds cached values to its messages."""
-    is_replay: bool = False
-    """It holds nothing else."""
+class Device(NamedTuple):
+    """What is known of a sensor's traffic. Times are seconds since 1970, or minus infinity."""
+
+    polled: float
+    waiting: bool
+    unanswered: int
+    heard: float
+    gap: float
+    """The longest of its recent silences."""
+    skew: float
+    """How far its clock is ahead."""
+    cache: str | None
+    """What its gateway would repeat for it."""
+
+    def hearing(self, time: float, answers: bool) -> "Device":
+        """The device after a message that it sent at `time`."""
+        polled, waiting, unanswered, heard, gap, *rest = self
+        if answers:
+            waiting, unanswered = False, 0
+        if time > heard > -inf:
+            # An outage must not pass for the device's habit.
+            gap = max(_GAP_MEMORY * gap, min(time - heard, 2 * gap or inf))
+        return Device._make((polled, waiting, unanswered, max(heard, time), gap, *rest))
 
 
-class Verdict(NamedTuple):
-    """A reading, its device after it, and whether a poll caused it."""
+class Devices(dict[str, Device]):
+    """Each sensor's state, in the order of the sensors table. A change is stored first."""
 
-    reading: Reading
-    device: Device
-    is_answer: bool = False
+    def __init__(self, db: Connection, ids: list[str]) -> None:
+        rows = db.execute(
+            "SELECT id, coalesce(polled, -9e999), waiting, unanswered, coalesce(heard, -9e999), "
+            "gap, skew, cache FROM sensors"
+        )
+        self._db, known = db, {name: Device(*state) for name, *state in rows}
+        self.update({name: known[name] for name in ids})
+
+    def column(self, name: str) -> Floats:
+        """One field of every device."""
+        return np.array([getattr(device, name) for device in self.values()], float)
+
+    def commit(self, changes: dict[str, Device]) -> None:
+        """Store changes, end the transaction that is open, and only then make them."""
+        with self._db:
+            self._db.executemany(
+                "UPDATE sensors SET (polled, waiting, unanswered, heard, gap, skew, cache) = "
+                "(?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+                [(*state, name) for name, state in changes.items()],
+            )
+        self.update(changes)
 
 
 class Intake:
-    def __init__(self, network: Network, clock: Clock, settings: ServeSettings) -> None:
-        self.listened_until = -inf
-        """Nothing that waited at the broker is older."""
-        self._clock, self._settings, self._fields = clock, settings, network.fields
-        self._on_demand = dict(zip(network.ids, network.on_demand.tolist(), strict=True))
-        self._heartbeats = dict(zip(network.ids, network.heartbeats.T.tolist(), strict=True))
-        self._network, self._rows = network, {name: row for row, name in enumerate(network.ids)}
+    _shared_skew = inf
+    """The skew that was last believed. Devices often share a gateway's clock."""
+
+    def __init__(self, network: Network, gateway: Gateway, clock: Clock, tolerance: float) -> None:
+        self._network, self._gateway, self._clock = network, gateway, clock
+        self._tolerance = tolerance
+        self._beats = [
+            dict(zip(network.fields, b, strict=True)) for b in network.heartbeats.T.tolist()
+        ]
         self._outside_in: dict[str, Round] = {}
-        self._skews = Skews()
+        self._suspected: dict[str | None, tuple[float, float]] = {}
+        """By sensor: a skew that one reading showed, and when."""
 
     def judge(
-        self, arrival: Arrival, device: Device, current: Round | None, first: float
-    ) -> Verdict:
-        """`first` is the start of the store's first round."""
-        message, payload, settings = arrival.message, arrival.payload, self._settings
-        name, stamp = payload.sensor, payload.stamp
-        now = current.time if current and settings.emulated else message.arrival
-        tolerance = min(settings.clock_tolerance, current.length / 2 if current else 0)
-        waited = message.backlog or message.redelivered
-        polled = device.polled if self._on_demand[name] else None
-        just_polled = polled if polled is not None and now - polled <= ANSWER_SECONDS else None
+        self, reading: Reading, device: Device, current: Round | None, first: float
+    ) -> tuple[Reading, Device]:
+        """The reading with its time, status and round, and its device after it.
 
-        def verdict(status: str, time: float, in_round: float | None = None) -> Verdict:
-            reading = Reading(payload, time, status, in_round, message.packet, message.redelivered)
-            return Verdict(reading, device)
+        `first` is the start of the store's first round.
+        """
+        (name, message, payload), network, clock = reading[:3], self._network, self._clock
+        row, stamp, waited = (
+            network.rows[name],
+            payload.stamp,
+            message.backlog or message.redelivered,
+        )
+        now = current.time if current and clock.topic else message.arrival
+        tolerance = min(self._tolerance, current.length / 2 if current else 0)
+        polled = device.polled if network.on_demand[row] else -inf
+        just_polled, is_answer = now - polled <= ANSWER_SECONDS, device.waiting and polled > -inf
 
-        if arrival.is_replay:
-            return verdict("cached", now)
-        if stamp is not None and not (waited or message.retained or settings.emulated):
-            answers = device.waiting and just_polled is not None
-            skew = self._skews.learn(name, device.skew, stamp, now, tolerance, answers)
-            device = device if skew == device.skew else device._replace(skew=skew)
-        time = now if stamp is None else stamp - device.skew
+        def verdict(status: str, in_round: float | None = None) -> tuple[Reading, Device]:
+            return Reading(name, message, payload, time, status, in_round, is_answer), device
+
+        time = now
+        if self._gateway.is_replay(name, message, payload):
+            return verdict("replayed")
+        if stamp is not None:
+            if not (waited or message.retained or clock.topic):
+                skew = self._skew(
+                    name, device.skew, stamp - now, now, tolerance, is_answer and just_polled
+                )
+                device = device if skew == device.skew else device._replace(skew=skew)
+            time = stamp - device.skew
         if time > now + tolerance:
             if not waited or message.retained:
-                return verdict("future", time)
+                return verdict("future")
             stamp, time = None, now
         if message.retained:
-            return verdict("retained", time)
-        is_answer = device.waiting and polled is not None
-        if arrival.may_repeat:
-            beats = self._heartbeats[name]
-            values, cache = without_cached(
-                payload, self._fields, device.cache, now, just_polled, beats
-            )
-            payload, device = payload._replace(values=values), device._replace(cache=cache)
-            if all(map(isnan, values)):
-                device = hearing(device, time, answers=False)
-                return verdict("cached", time)
-            is_answer |= just_polled is not None  # each quantity is answered by itself
-        is_undated = stamp is None and waited
-        if current is None:
-            return verdict("undated" if stamp is None else "late", time)
-        if is_undated and message.arrival - self.listened_until > current.length:
+            return verdict("retained")
+        asked = polled if just_polled else -inf
+        payload, cache = self._gateway.without_repeats(
+            payload, self._beats[row], device.cache, now, asked
+        )
+        if cache:
+            device = device._replace(cache=cache)
+            if all(map(isnan, payload.values)):
+                device, is_answer = device.hearing(time, answers=False), False
+                return verdict("cached")
+            is_answer |= just_polled  # each quantity is answered by itself
+        if not current:
+            return verdict("undated" if stamp is None else "late")
+        status = "fresh" if time >= current.time - tolerance else "late"
+        if stamp is None and waited and message.arrival > clock.listened_until + current.length:
             status = "undated"
-        else:
-            status = "fresh" if time >= current.time - tolerance else "late"
-        is_latest = time >= (device.heard or -inf)
-        stands = status != "fresh" and is_latest and self._stands(payload, current, time >= first)
+        # A sensor's latest reading is taken into the open round, however old, if the sensor
+        # reports on change and so stands by it. A value past a limit must raise its alert, and
+        # the old readings that follow it must then be able to end that.
+        if not (stands := status == "fresh") and time >= device.heard:
+            low, high = network.limits[..., row]
+            if time >= first and any((payload.values < low) | (payload.values > high)):
+                self._outside_in[name] = current
+            stands = network.on_change[row] or self._outside_in.get(name) == current
         if status == "undated" and not stands:
-            return verdict(status, time)
-        ends_poll = status == "fresh" or device.polled is None or time >= device.polled - tolerance
-        device = hearing(device, time, ends_poll)
-        in_round = self._clock.round_of(time) if time >= first else None
-        in_round = current.time if status == "fresh" or stands else in_round
-        return verdict(status, time, in_round)._replace(is_answer=is_answer and ends_poll)
+            return verdict(status)
+        ends_poll = status == "fresh" or time >= device.polled - tolerance
+        device, is_answer = device.hearing(time, ends_poll), is_answer and ends_poll
+        return verdict(
+            status, current.time if stands else clock.round_of(time) if time >= first else None
+        )
 
-    def _stands(self, payload: Payload, current: Round, is_recent: bool) -> bool:
-        """Whether a sensor's latest reading is taken into the open round, though it is old.
+    def _skew(
+        self, sensor: str, skew: float, seen: float, now: float, tolerance: float, answers: bool
+    ) -> float:
+        """A sensor's `skew` after a reading that came straight through, `seen` seconds ahead.
 
-        One that reports on change stands by it. A value past a limit must raise its alert, and
-        the old readings that follow it must then be able to end that.
+        Such a reading was taken a moment ago, so its stamp less its arrival is the clock's skew.
+        But one that looks old may really be old, unless it `answers` a poll of a moment ago, and
+        one wild stamp may be a glitch. Old readings that are sent in a burst differ in skew, while
+        a slow clock's keep theirs over a span of time.
         """
-        row = self._rows[payload.sensor]
-        low, high = self._network.limits[:, :, row]
-        if is_recent and ((payload.values < low) | (payload.values > high)).any():
-            self._outside_in[payload.sensor] = current
-        return self._network.on_change[row] or self._outside_in.get(payload.sensor) == current
+        if abs(seen) <= tolerance:
+            return 0.0
+        is_ahead, margin = seen > 0, max(tolerance, _JITTER_SECONDS)
+        key = None if is_ahead else sensor  # any second sensor can confirm a fast clock
+        earlier, when = self._suspected.get(key, (inf, now))
+        repeats = abs(seen - earlier) <= margin
+        if (
+            min(abs(seen - (skew or inf)), abs(seen - self._shared_skew)) <= margin
+            or (abs(seen) <= _ORDINARY_SKEW and (is_ahead or answers))
+            or (repeats and (is_ahead or now - when > 2 * margin))
+        ):
+            self._suspected.pop(key, None)
+            skew = self._shared_skew = seen
+        elif not repeats:
+            self._suspected[key] = seen, now
+        return skew

@@ -2,11 +2,12 @@
 
 import os
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,183 +15,159 @@ import pandas as pd
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.process import in_process
 from motewise._runtime.progress import log
-from motewise.files.readings import held
+from motewise.files.live_store import reading_from, utc_times
+from motewise.readings.quantities import describe
+from motewise.readings.rounds import Rounds
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.service.network import Network, history_of
+from motewise.service.network import Network
 from motewise.service.running import in_background
-from motewise.service.store.opening import reading_from
-from motewise.service.store.rounds import Keys, stored_rounds, utc_times
+from motewise.service.store import Keys, Store
 
 TREND_ROUNDS = 96
 _FEWEST_NEW_ROUNDS, _ROUNDS_AT_A_TIME, _NICENESS = 4, 3, 10
 _LARGEST_FIT_ON_A_THREAD, _SMALLEST_SIZE = 100_000, 500
 """Quantities x sensors x rounds. Even a short history costs as much as that many rounds."""
 
-
-class Task(NamedTuple):
-    """What to fit on: the given history until `history_end`, and the store's rounds `before`."""
-
-    network: Network
-    store: Path
-    keys: Keys
-    settings: CenterSettings
-    as_polled: bool = False
-    before: float = 0.0
-    history_end: float = 0.0
-
-
-class Fit(NamedTuple):
-    """A center, the number of rounds behind it, and the last of them by time."""
-
-    center: FusionCenter
-    rounds: int
-    latest: dict[float, Floats]
+Fit = tuple[FusionCenter, int, dict[float, Floats]]
+"""A center, the number of rounds behind it, and the readings of the last of them by time."""
 
 
 def moment(center: FusionCenter, time: float) -> pd.Timestamp:
     """A round's time for `center`, which may have moved an irregular history's last row later."""
     stamp = pd.Timestamp(round(time * 1e6), unit="us", tz="UTC")
-    return stamp if center.time is None else max(stamp, center.time)
+    return max(stamp, center.time or stamp)
 
 
 def tell(
-    center: FusionCenter, network: Network, time: float, readings: Floats, down: Bools | None = None
+    center: FusionCenter, ids: list[str], time: float, readings: Floats, down: Bools | bool = False
 ) -> None:
     """Give a center readings (quantities, sensors), NaN for none, and who is `down`."""
     stamp = moment(center, time)
-    for quantity, row in zip(network.units, readings, strict=True):
-        rows = np.flatnonzero(np.isfinite(row) if down is None else np.isfinite(row) | down)
-        if len(rows) or center.time != stamp:
-            names = [network.ids[at] for at in rows.tolist()]
-            center.tell(stamp, dict(zip(names, row[rows].tolist(), strict=True)), quantity=quantity)
+    for quantity, row in zip(center.quantities, readings, strict=True):
+        told = {ids[at]: float(row[at]) for at in np.flatnonzero(np.isfinite(row) | down).tolist()}
+        if told or center.time != stamp:
+            center.tell(stamp, told, quantity=quantity)
 
 
-def fit(task: Task) -> Fit:
-    network = task.network
-    with reading_from(task.store) as db:
-        times, stored = stored_rounds(
-            db, task.keys, task.before, task.settings.memory, task.as_polled
-        )
-    end, history = utc_times(np.array([task.history_end]))[0], {}
-    for at, quantity in enumerate(network.units):
-        frame = pd.DataFrame(stored[:, at], utc_times(times), network.ids)
-        if (given := history_of(network.stated, quantity, len(network.units))) is not None:
-            frame = frame.combine_first(held(given[given.index < end])).reindex(columns=network.ids)
-        history[quantity] = frame
-    joined = pd.concat(history, axis=1, sort=True).dropna(how="all")
-    for quantity, unit in network.units.items():
-        history[quantity] = pd.DataFrame(joined[quantity])
-        history[quantity].attrs = {"quantity": quantity, "unit": unit, "on_change": False}
+def _fit(
+    network: Network,
+    store: Path,
+    keys: Keys,
+    settings: CenterSettings,
+    as_polled: bool,
+    before: float,
+    history_end: float,
+) -> Fit:
+    """Fit on the given history until `history_end`, and on the store's rounds `before`."""
+    with reading_from(store) as db:
+        stored = dict(islice(keys.rounds(db, before, as_polled), settings.memory))
+    shape = (-1, *network.measures.shape)
+    columns = pd.MultiIndex.from_product([list(network.units), network.ids])
+    cells = np.reshape([*stored.values()], (len(stored), len(columns)))
+    joined = pd.DataFrame(cells, utc_times([*stored]), columns)
+    if network.history:
+        given = pd.concat(network.history, axis=1, sort=True).reindex(columns=columns)
+        joined = joined.combine_first(given[given.index < utc_times([history_end])[0]])
+    joined = joined.reindex(columns=columns).sort_index().dropna(how="all")
+    history = {
+        q: Rounds(pd.DataFrame(joined[q]), describe(q, unit)) for q, unit in network.units.items()
+    }
     center = FusionCenter(
         network.sensors,
         history if len(joined) else None,
         quantities=network.units,
         walls=network.stated.walls,
-        **task.settings.replace(refit=False).model_dump(),
+        **settings.replace(refit=False).model_dump(),
     )
+    center.flags()  # its first call audits the past, for which no alert should wait
     tail = joined.tail(TREND_ROUNDS)
-    rounds = tail.to_numpy(float).reshape(len(tail), len(network.units), len(network.ids))
-    return Fit(
-        center, len(joined), {t.timestamp(): r for t, r in zip(tail.index, rounds, strict=True)}
-    )
+    times = map(pd.Timestamp.timestamp, tail.index)
+    return center, len(joined), dict(zip(times, tail.to_numpy(float).reshape(shape), strict=True))
 
 
-def _fit_gently(task: Task) -> Fit:
+def _gently(fit: Callable[[], Fit]) -> Fit:
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
-    return fit(task)
+    return fit()
 
 
 @cache
 def _compile() -> None:
     """A new installation compiles the center's code on first use, which must hold up no reading."""
-    places = np.random.default_rng(0).random((12, 2))
-    center = FusionCenter(pd.DataFrame(places, columns=["x", "y"]).reset_index(names="id"))
-    for number, time in enumerate(utc_times(np.arange(3.0))):
+    x, y = np.random.default_rng(0).random((2, 12))
+    center = FusionCenter(pd.DataFrame({"id": range(12), "x": x, "y": y}))
+    for number, time in enumerate(utc_times(range(3))):
         center.ask(time, 3)
-        center.tell(time, dict(enumerate(np.sin(places.sum(axis=1) + number))))
+        center.tell(time, dict(enumerate(np.sin(x + y + number))))
         center.estimate()
 
 
 class Refits:
     """Starts a fit whenever the history has grown by half, and brings its result up to date."""
 
-    def __init__(self, task: Task) -> None:
-        self.count = 0
-        self._task, self._settings = task, task.settings
-        self._job: Future[Fit] | None = None
-        self._child = ExitStack()
-        self._missed: deque[tuple[float, Floats]] = deque(maxlen=task.settings.memory)
-        self._due_in, self._fitted, self._closed = 0, 0, False
+    center: FusionCenter | None = None
+    job: Future[Fit] | None = None
+    count = _due_in = _fitted = 0
+    _closed = False
+
+    def __init__(
+        self, network: Network, store: Store, settings: CenterSettings, as_polled: bool
+    ) -> None:
+        """With `as_polled`, it sees only what a service that listens would have polled."""
+        self._fit = partial(_fit, network, store.path, store.keys, settings, as_polled)
+        self._network, self._settings, self._child = network, settings, ExitStack()
+        self._missed = deque[tuple[float, Floats]](maxlen=settings.memory)
+
+    @property
+    def busy(self) -> bool:
+        """Whether a fit is running, or has yet to be told of rounds that closed meanwhile."""
+        return bool(self.job and (self._missed or not self.job.done()))
 
     def round_closed(self, time: float, readings: Floats) -> None:
         if np.isfinite(readings).any():
             self._due_in -= 1
-            if self._job:
+            if self.job:
                 self._missed.append((time, readings))
 
-    def tend(self, open_round: float, history_end: float) -> None:
-        """Do a moment's work. Of the given history, only what is before `history_end` is used."""
-        if self._job is None:
-            if self._due_in <= 0 and (self._settings.refit or not self.count):
-                task = self._task._replace(before=open_round, history_end=history_end)
-                self._job = in_background(lambda: self._run(task))
-        elif self._job.done() and (error := self._job.exception()):
-            if not self.count:
-                raise error
-            log.warning(f"a refit failed, so the last model stays: {error}")
-            self._rest()
-        else:
-            self._catch_up()
+    def start(self, open_round: float, history_end: float) -> None:
+        """Start a fit if one is due."""
+        if not self.job and self._due_in <= 0 and (self._settings.refit or not self.center):
+            self.job = in_background(
+                partial(self._run, partial(self._fit, open_round, history_end))
+            )
 
-    @property
-    def ready(self) -> bool:
-        """Whether there is a new fit, which has been told every closed round."""
-        job = self._job
-        return bool(job and job.done() and not job.exception() and not self._missed)
-
-    @property
-    def busy(self) -> bool:
-        return self._job is not None and not self.ready
-
-    @property
-    def is_running(self) -> bool:
-        return self._job is not None and not self._job.done()
-
-    def take(self) -> Fit | None:
-        """The new fit, if it can be made ready now."""
-        self._catch_up()
-        if not (self._job and self.ready):
+    def tend(self, may_replace: bool) -> dict[float, Floats] | None:
+        """Do a moment's work. If a new center is then in use, give its last rounds' readings."""
+        if not (self.job and self.job.done()):
             return None
-        result = self._job.result()
-        self.count, self._fitted = self.count + 1, result.rounds
-        self._rest()
-        return result
+        latest = None
+        if self.center and (error := self.job.exception()):
+            log.warning(f"a refit failed, so the last model stays: {error}")
+        else:
+            center, self._fitted, latest = self.job.result()
+            for _ in range(min(_ROUNDS_AT_A_TIME, len(self._missed))):
+                tell(center, self._network.ids, *self._missed.popleft())
+            if self._missed or (self.center and not may_replace):
+                return None
+            self.center, self.count = center, self.count + 1
+        self.job = None
+        self._missed.clear()
+        self._due_in = max(_FEWEST_NEW_ROUNDS, min(self._fitted // 2, self._settings.memory))
+        return latest
 
     def close(self) -> None:
         self._closed = True
         self._child.close()
 
-    def _catch_up(self) -> None:
-        if self._job and self._job.done() and not self._job.exception():
-            center = self._job.result().center
-            for _ in range(min(_ROUNDS_AT_A_TIME, len(self._missed))):
-                tell(center, self._task.network, *self._missed.popleft())
-
-    def _rest(self) -> None:
-        self._job = None
-        self._missed.clear()
-        self._due_in = max(_FEWEST_NEW_ROUNDS, min(self._fitted // 2, self._settings.memory))
-
-    def _run(self, task: Task) -> Fit:
+    def _run(self, fit: Callable[[], Fit]) -> Fit:
         """A large refit gets a process, as a busy thread would starve the receiving one."""
-        size = max(self._fitted, _SMALLEST_SIZE) * task.network.measures.size
         _compile()
-        if not self.count or size <= _LARGEST_FIT_ON_A_THREAD:
-            return fit(task)
+        size = max(self._fitted, _SMALLEST_SIZE) * self._network.measures.size
+        if not self.center or size <= _LARGEST_FIT_ON_A_THREAD:
+            return fit()
         with self._child:
-            result = self._child.enter_context(in_process(partial(_fit_gently, task)))
+            result = self._child.enter_context(in_process(partial(_gently, fit)))
             if self._closed:
                 self._child.close()
             return result()

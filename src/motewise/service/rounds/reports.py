@@ -1,87 +1,100 @@
 """What the service knows in a round, as it is published and shown."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.readings.findings import Finding
 from motewise.sensing.center.center import FusionCenter
+from motewise.service.events import Event
 from motewise.service.network import Network
 
 FLAGS = ("silent", "stuck", "wild", "error_code", "drift")
+SENSOR_KINDS = ("alert", *FLAGS)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Report:
     """One round's estimates. Arrays are (quantities, sensors, ...), or else (sensors)."""
 
     time: float
     final: bool
     network: Network
+    center: FusionCenter
+    """A copy, for drawing maps on another thread."""
+    trend: tuple[tuple[float, Floats], ...]
+    """The times and the `summary` of the rounds before."""
     estimates: Floats
     """Its last axis is mean, low and high."""
-    flags: Bools
-    """Its last axis is in the order of `FLAGS`."""
+    marks: dict[str, Bools]
+    """`fresh`, each of the `FLAGS`, and `alert`."""
     readings: Floats
-    """The round's own; NaN where there is none."""
+    """The round's own, without error codes; NaN where there is none."""
+    codes: Floats
+    """The same with the error codes."""
     probability: Floats
     """Of being outside the limits."""
-    alerts: Bools
     waiting: Bools
     heard: Floats
     """The time of each sensor's latest message; NaN if none has come."""
 
-    def flag(self, name: str) -> Bools:
-        return self.flags[..., FLAGS.index(name)]
-
     @property
-    def fresh(self) -> Bools:
-        return np.isfinite(self.readings)
+    def summary(self) -> Floats:
+        """`estimates` with a fourth number, which is 1 where the round has a reading."""
+        return np.dstack([self.estimates, np.isfinite(self.readings)])
 
-    @property
-    def sound(self) -> Bools:
-        """Read in this round, and no error code."""
-        return self.fresh & ~self.flag("error_code")
-
-    def rows(self, quantity: int) -> Iterator[dict[str, Any]]:
+    def rows(self, quantity: int) -> list[dict[str, Any]]:
         """The estimate of each sensor that measures a quantity, ready for JSON."""
-        keys = ("id", "mean", "low", "high", "fresh", *FLAGS, "alert")
-        marks = np.column_stack([self.fresh[quantity], self.flags[quantity], self.alerts[quantity]])
-        numbers, marked = nullable(self.estimates[quantity]), marks.tolist()
-        for at in np.flatnonzero(self.network.measures[quantity]).tolist():
-            yield dict(zip(keys, (self.network.ids[at], *numbers[at], *marked[at]), strict=True))
+        keys, network = ("id", "mean", "low", "high", *self.marks), self.network
+        marks = (marked[quantity].tolist() for marked in self.marks.values())
+        rows = zip(network.ids, *nullable(self.estimates[quantity].T), *marks, strict=True)
+        measured = compress(rows, network.measures[quantity])
+        return [dict(zip(keys, row, strict=True)) for row in measured]
 
     def frame(self) -> pd.DataFrame:
         """`rows`, indexed by id, or by quantity and id if there are several."""
-        numbers = dict.fromkeys(("mean", "low", "high"), float)
-        frames = {
-            name: pd.DataFrame(self.rows(at)).set_index("id").astype(numbers).assign(unit=unit)
+        rows = [
+            row | {"quantity": name, "unit": unit}
             for at, (name, unit) in enumerate(self.network.units.items())
-            if self.network.measures[at].any()
-        }
-        if len(self.network.units) == 1:
-            return frames.popitem()[1]
-        return pd.concat(frames, names=["quantity"])
+            for row in self.rows(at)
+        ]
+        frame = pd.DataFrame(rows).astype(dict.fromkeys(("mean", "low", "high"), float))
+        frame = frame.set_index(["quantity", "id"])
+        return frame.droplevel(0) if len(self.network.units) == 1 else frame
+
+    def shown(self, kind: str) -> Bools:
+        """Where an alert or a fault is told of. An error code is not also wild."""
+        return self.marks[kind] & ~self.marks["error_code"] if kind == "wild" else self.marks[kind]
+
+    def events(self, now: float) -> list[Event]:
+        """The alerts and faults, as if each began now. Silence is a whole device's."""
+        network, events, units = self.network, [], list(self.network.units.items())
+        for kind in SENSOR_KINDS:
+            for at, row in np.argwhere(self.shown(kind)):
+                (quantity, unit), name = (
+                    units[at] if kind != "silent" else ("", ""),
+                    network.ids[row],
+                )
+                finding = Finding(
+                    kind, name, quantity, unit, self.codes[at, row] if quantity else np.nan
+                )
+                if kind == "alert":
+                    value, sides = self.estimates[at, row, 0], network.limits[:, at, row]
+                    nearest = abs(sides - value).argmin()
+                    words = kind if np.isfinite(self.readings[at, row]) else "estimated_alert"
+                    side = ("below", "above")[nearest]
+                    finding = Finding(
+                        words, name, quantity, unit, value, limit=sides[nearest], side=side
+                    )
+                value = nullable(finding.size)
+                events.append(Event(kind, name, quantity, now, None, value, finding.what))
+        return events
 
 
-def read_center(
-    center: FusionCenter, network: Network, silent: Bools
-) -> tuple[Floats, Bools, Floats]:
-    """A report's estimates, flags and probabilities. The service knows better who is `silent`."""
-    estimates = np.array([center.estimate(quantity=name) for name in network.units], float)
-    estimates[~network.measures] = np.nan
-    flags = np.array([center.flags(quantity=name)[list(FLAGS)] for name in network.units])
-    flags[..., FLAGS.index("silent")] = silent
-    probability = np.zeros(network.measures.shape)
-    for at, name in enumerate(network.units):
-        if np.isfinite(network.limits[:, at]).any():
-            probability[at] = center.alerts(quantity=name)["probability"]
-    return estimates, flags & network.measures[..., None], probability
-
-
-def nullable(values: Floats) -> Any:
+def nullable(values: Any) -> Any:
     """Nested lists with None for NaN, which JSON lacks."""
     return np.where(np.isfinite(values), values, np.array(None)).tolist()

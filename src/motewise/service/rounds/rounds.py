@@ -1,262 +1,306 @@
 """The service's rounds, with no broker in sight.
 
 Each change is stored before it is made in memory, so a call that raises `sqlite3.Error` can
-simply be made again, and a new `Rounds` on the same store goes on where this one was.
+simply be made again, and new `LiveRounds` on the same store go on where these were.
 """
 
 from collections import deque
-from collections.abc import Sequence
-from math import inf
+from math import inf, nan
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.sensing.alerts.rule import AlertState
+from motewise.files.gateways.gateway import Gateway
 from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.limits.rule import AlertState
+from motewise.sensing.quality.silence import patience
+from motewise.service.events import Journal
 from motewise.service.network import Network
 from motewise.service.rounds.clock import Clock, Round
-from motewise.service.rounds.devices import Devices
-from motewise.service.rounds.intake import Arrival, Intake, Verdict
-from motewise.service.rounds.open_round import Hearing, OpenRound
+from motewise.service.rounds.intake import ANSWER_SECONDS, Device, Devices, Intake
 from motewise.service.rounds.polls import Polls
-from motewise.service.rounds.refits import TREND_ROUNDS, Refits, Task, tell
-from motewise.service.rounds.reports import FLAGS, Report, read_center
-from motewise.service.rounds.savings import Savings, Traffic
-from motewise.service.rounds.shadow import Shadowed, shadow_round
+from motewise.service.rounds.refits import TREND_ROUNDS, Refits, tell
+from motewise.service.rounds.reports import FLAGS, Report
+from motewise.service.rounds.savings import MESSAGES_OF_A_POLL, Savings, Traffic
 from motewise.service.settings import ServeSettings
-from motewise.service.store.rounds import (
-    Keys,
-    keep_estimates,
-    keep_shadow,
-    latest_estimates,
-    readings_of,
-)
-from motewise.service.store.store import Device, Reading, Store
+from motewise.service.store import Reading, Store
+
+_LISTED_GAP_SECONDS = 3600.0
+"""Zigbee sensors report on change, in bursts, and usually once an hour if nothing changes."""
 
 
-class Rounds:
-    """Opens rounds, takes readings, chooses polls and reports estimates."""
+class LiveRounds:
+    """Opens rounds, takes readings, chooses polls and reports estimates.
+
+    Arrays are (quantities, sensors), or else (sensors).
+    """
 
     def __init__(
-        self, network: Network, store: Store, clock: Clock, settings: ServeSettings, ear: Hearing
+        self,
+        network: Network,
+        store: Store,
+        journal: Journal,
+        gateway: Gateway,
+        clock: Clock,
+        settings: ServeSettings,
     ) -> None:
-        self.network, self.polling = network, Polls(network, settings)
-        self.intake, self.began = Intake(network, clock, settings), clock.now()
-        self._store, self._clock, self._settings, self._ear = store, clock, settings, ear
-        self._keys = keys = Keys(store.quantity_keys, store.rows_of(network.ids))
-        self.rows = {name: row for row, name in enumerate(network.ids)}
-        task = Task(network, store.path, keys, settings.center)
-        self.refits = [Refits(task)]
+        self.network, self._store, self.clock, self.settings = network, store, clock, settings
+        self.polling, self.devices = Polls(network, settings), Devices(store.db, network.ids)
+        self._intake = Intake(network, gateway, clock, settings.clock_tolerance)
+        self.refits = [Refits(network, store, settings.center, as_polled=False)]
+        """A service that only listens has a second center, which shows what polling would do."""
         if settings.listen_only and self.polling.budget:
-            self.refits.append(Refits(task._replace(as_polled=True)))
-        self.center: FusionCenter | None = None
-        self._shadow: FusionCenter | None = None
-        self.trend = deque(latest_estimates(store.db, keys, TREND_ROUNDS).items(), TREND_ROUNDS)
-        """The closed rounds' times, and their estimates as `latest_estimates` gives them."""
-        known = store.devices()
-        self.devices = Devices((name, known[name]) for name in network.ids)
+            self.refits.append(Refits(network, store, settings.center, as_polled=True))
+        self.trend = deque(store.summaries(TREND_ROUNDS).items(), TREND_ROUNDS)
         regime = [settings.listen_only, self.polling.budget, settings.error, settings.interval]
-        self.savings = Savings(store, [*regime, list(network.fields)])
+        self.savings, self.began = Savings(store, [*regime, list(network.fields)]), clock.now()
         self.current = Round(*stored) if (stored := store.fact("round")) else None
         self._first: float = store.fact("first_round") or inf
-        self._silent: Bools = np.asarray(self._ongoing("silent").any(axis=0))
-        self._alerts = AlertState(
-            self._ongoing("alert").ravel(), np.zeros(network.measures.size, int)
-        )
+        self._silent = np.array([("silent", i, "") in journal.ongoing for i in network.ids], bool)
+        alerts = [("alert", i, q) in journal.ongoing for q in network.units for i in network.ids]
+        self._alerts = AlertState.none(len(alerts))._replace(active=np.array(alerts, bool))
         self._reset(is_whole=False)
+
+    @property
+    def center(self) -> FusionCenter | None:
+        return self.refits[0].center
 
     @property
     def is_urgent(self) -> bool:
         """Whether a reading that the center has not seen may raise an alert."""
-        (low, high), untold = self.network.limits, self._open.untold
-        return bool((((untold < low) | (untold > high)).ravel() & ~self._alerts.active).any())
+        low, high = self.network.limits
+        return bool(
+            np.any(((self._untold < low) | (self._untold > high)).ravel() & ~self._alerts.active)
+        )
 
     def open(self, new: Round) -> Report | None:
         """Start a later round. Returns the last word on the one that it closes."""
-        report = self.report(final=True)
-        shadowed = self._shadowed(report) if report else None
-        traffic = shadowed.traffic if shadowed else self._traffic()
-        blamed_from = inf if self._ear.polls_refused else self._ear.since
-        expired = self.devices.timing_out(new.time - self.polling.timeouts(new.length), blamed_from)
-        first, db = min(self._first, new.time), self._store.db
-        seen = shadowed.seen if shadowed else ~self.polling.among
-        with self._store.transaction():
-            self._store.set_devices(expired)
-            self._store.set_facts(round=new, first_round=first)
+        report, polling, store = self.report(final=True), self.polling, self._store
+        shadow, seen, traffic = None, ~polling.among, None
+        # A round that began before this start says nothing about what polling saves.
+        if self._is_whole and not self.settings.listen_only:
+            traffic = self._traffic() if self._done_asking else None
+        elif (
+            self._is_whole
+            and report
+            and self.refits[1:]
+            and self.refits[1].center
+            and report.marks["fresh"].any()
+        ):
+            shadow = self.refits[1].center.copy()
+            seen = polling.rehearse(shadow, self._time, self._readings)
+            traffic = self._rehearsed(shadow, seen, report)
+        # Polls from before an outage, and those that the broker refused, are nobody's fault.
+        blamed_from = inf if polling.are_refused else self.clock.listening_since
+        expired = {
+            name: d._replace(waiting=False, unanswered=d.unanswered + (d.polled >= blamed_from))
+            for (name, d), timeout in zip(
+                self.devices.items(), polling.timeouts(new.length).tolist(), strict=True
+            )
+            if d.waiting and d.polled <= new.time - timeout
+        }
+        first = min(self._first, new.time)
+        with store.db as db:
+            store.set_facts(round=new, first_round=first)
             if report:
-                keep_estimates(db, self._keys, report.time, report.estimates, report.sound)
-            if self.current and len(self.refits) > 1 and not self._open.polled:
-                keep_shadow(db, self.current.time, np.array(self._keys.sensors)[seen].tolist())
+                store.keep_estimates(report.time, report.summary)
+            if self.current and self.refits[1:] and not self._polled:
+                sensors = np.array(store.keys.sensors, "<i4")[seen].tobytes()
+                db.execute("REPLACE INTO shadow VALUES (?, ?)", (self._time, sensors))
             if traffic:
                 self.savings.keep(traffic)
-        self.devices.update(expired)
-        if self.current:
-            views = (self._open.readings, np.where(seen, self._open.readings, np.nan))
-            for refits, readings in zip(self.refits, views, strict=False):
-                refits.round_closed(self.current.time, readings)
+            self.devices.commit(expired)
+        views = self._readings, np.where(seen, self._readings, nan)
+        for refits, readings in zip(self.refits, views, strict=False):
+            refits.round_closed(self._time, readings)
         if report:
-            summary = np.dstack([report.estimates, report.sound]).astype("f4")
-            self.trend.append((report.time, summary))
-            self._alerts = self._alerts_after(report.probability, report.sound)
+            self.trend.append((report.time, report.summary.astype("f4")))
+            self._alerts = self._alerts_after(report.probability, report.readings)
         if traffic:
-            self.savings.add(traffic)
+            self.savings.append(traffic)
+        if shadow:
+            self.refits[1].center = shadow
         self.current, self._first = new, first
-        self._shadow = shadowed.center if shadowed else self._shadow
         self._reset(is_whole=True)
-        self._adopt()
+        self._adopt(may_replace=True)
         return report
 
     def tend(self) -> None:
         """Keep the fits going. The first is used at once, later ones from a round's start."""
         if self.current and self.network.ids:
-            # An emulator plays the rest of the very file that is the history.
-            end = self._first if self._settings.emulated else self.current.time
             for refits in self.refits:
-                refits.tend(self.current.time, end)
-            self._adopt(only_first=True)
+                # An emulator plays the rest of the very file that is the history.
+                refits.start(self._time, self._first if self.clock.topic else self._time)
+            self._adopt(may_replace=False)
 
-    def take(self, arrivals: Sequence[Arrival], deliveries: int) -> list[Reading]:
+    def take(self, arrivals: list[Reading], deliveries: int) -> list[str]:
         """Store readings, and say what became of each. They are durable when it returns."""
-        verdicts, changes = list[Verdict](), dict[str, Device]()
-        with self._store.transaction():
+        readings, changes = [], dict[str, Device]()
+        with self._store.db:
             number = self._store.count_deliveries(deliveries)
-            for arrival in arrivals:
-                name = arrival.payload.sensor
-                device = changes.get(name) or self.devices[name]
-                verdict = self.intake.judge(arrival, device, self.current, self._first)
-                reading = verdict.reading
+            for reading in arrivals:
+                device = changes.get(name := reading.sensor) or self.devices[name]
+                reading, device = self._intake.judge(reading, device, self.current, self._first)
                 # An undated retained value would come again, as good as new, with every start.
                 is_stale = reading.status == "retained" and reading.payload.stamp is None
-                if is_stale or reading.status == "cached" or self._store.add(reading, number):
-                    changes[name] = verdict.device
+                if (
+                    is_stale
+                    or reading.status in ("cached", "replayed")
+                    or self._store.add(reading, number)
+                ):
+                    changes[name] = device
                 else:
-                    verdict = Verdict(reading._replace(status="duplicate"), device)
-                verdicts.append(verdict)
-            self._store.set_devices(changes)
-        self.devices.update(changes)
-        for verdict, arrival in zip(verdicts, arrivals, strict=True):
-            reading = verdict.reading
-            is_current = reading.round == self._open.time and reading.status != "duplicate"
-            if is_current or (reading.status in ("late", "cached") and not arrival.is_replay):
-                self._silent[row := self.rows[reading.payload.sensor]] = False
-                self._open.hear(row, verdict)
-        return [verdict.reading for verdict in verdicts]
+                    reading = reading._replace(status="duplicate", round=None)
+                readings.append(reading)
+            self.devices.commit(changes)
+        for name, _, payload, time, status, in_round, is_answer in readings:
+            if in_round == self._time or status in ("late", "cached"):
+                self._silent[row := self.network.rows[name]] = False
+                (self._answers if is_answer else self._unasked)[row] += 1
+                for at, value in enumerate(payload.values if in_round == self._time else ()):
+                    if value == value and time >= self._times[at, row]:
+                        self._readings[at, row] = self._untold[at, row] = value
+                        self._times[at, row] = time
+        return [reading.status.replace("replayed", "cached") for reading in readings]
 
     def polls(self) -> list[str]:
         """The ids to poll now, which are then outstanding. Call it as often as you like."""
-        round_, error = self._open, self._settings.error
-        if not (self.center and self.current) or round_.done_asking or (error and self._awaiting()):
+        error, center = self.settings.error, self.center
+        if not center or self._done_asking or (error and self._awaiting()):
             return []
-        self._tell(self.center, self.current)
-        time, now = self.current.time, max(self._clock.now(), self.current.time)
-        names = self.polling.choose(self.center, time, now, self.devices, self._ear.gap_end)
-        changes = self.devices.polling(names, now)
-        with self._store.transaction():
-            self._store.set_devices(changes)
-        self.devices.update(changes)
-        round_.polled += names
-        round_.done_asking = not (error and names)
+        self._tell(center)
+        now = max(self.clock.now(), self._time)
+        names = self.polling.choose(center, self._time, now, self.devices, self.clock.gap_end)
+        self.devices.commit({n: self.devices[n]._replace(polled=now, waiting=True) for n in names})
+        self._polled += names
+        self._done_asking = not (error and names)
         return names
 
     def early_report(self) -> Report | None:
         """The estimates, once in a round: as soon as all its polls are answered."""
-        round_ = self._open
-        if round_.reported or not (round_.polled and round_.done_asking) or self._awaiting():
+        if self._reported or not (self._polled and self._done_asking) or self._awaiting():
             return None
-        round_.reported = True
+        self._reported = True
         return self.report()
 
     def report(self, final: bool = False) -> Report | None:
         """The open round's estimates; None until there is a model."""
-        if not ((center := self.center) and self.current):
+        if not (center := self.center):
             return None
-        network, readings = self.network, self._open.readings.copy()
-        self._tell(center, self.current, final)
-        self._silent = self._find_silent(self.current)
-        estimates, flags, probability = read_center(center, network, self._silent)
-        sound = np.isfinite(readings) & ~flags[..., FLAGS.index("error_code")]
+        self._tell(center, final)
+        network, column, names = self.network, self.devices.column, self.network.units
+        # One that was silent stays so until it is heard, whatever outages come between.
+        since = max(self._first, self.clock.listening_since, self.began)
+        self._silent |= np.where(
+            self.polling.sole & (not self.settings.listen_only),
+            column("unanswered") >= self.settings.center.silent_after,
+            np.maximum(heard := column("heard"), since) < self._time - self.patience(),
+        )
+        estimates = np.array([center.estimate(quantity=name) for name in names], float)
+        estimates[~network.measures] = nan
+        flags = np.array([center.flags(quantity=name)[list(FLAGS)] for name in names])
+        marks = dict(zip(FLAGS, np.moveaxis(flags, -1, 0), strict=True)) | {"silent": self._silent}
+        marks = {"fresh": np.isfinite(self._readings)} | {
+            k: m & network.measures for k, m in marks.items()
+        }
+        probability = np.zeros(network.measures.shape)
+        for at, name in enumerate(names):
+            if np.isfinite(network.limits[:, at]).any():
+                probability[at] = center.alerts(quantity=name)["probability"]
+        readings = np.where(marks["error_code"], nan, self._readings)
         # The alerts' state is kept here, since it must outlast refits and restarts.
-        self._alerts = self._alerts._replace(active=self._alerts_after(probability, sound).active)
-        alerts = self._alerts.active.reshape(sound.shape)
-        waiting, heard = self.devices.column("waiting") > 0, self.devices.column("heard")
-        results = (estimates, flags, readings, probability, alerts, waiting, heard)
-        return Report(self.current.time, final, network, *results)
+        self._alerts = self._alerts._replace(
+            active=self._alerts_after(probability, readings).active
+        )
+        marks["alert"] = self._alerts.active.reshape(readings.shape)
+        waiting, heard = column("waiting") > 0, np.where(heard > -inf, heard, nan)
+        results = estimates, marks, readings, self._readings.copy(), probability, waiting, heard
+        return Report(self._time, final, network, center.copy(), tuple(self.trend), *results)
 
     def patience(self) -> Floats:
         """How long each sensor may say nothing before it is silent."""
-        length = self.current.length if self.current else inf
-        return self.devices.patience(self.network, length, self._settings.center.silent_after)
+        gaps = self.devices.column("gap")
+        usual = np.where(gaps > 0, gaps, np.median(gaps[gaps > 0]) if gaps.any() else inf)
+        usual = np.where(self.network.listed, np.maximum(gaps, _LISTED_GAP_SECONDS), usual)
+        length, beats = self.current.length if self.current else inf, self.network.heartbeats
+        usual = self.settings.center.silent_after * np.maximum(usual, length)
+        return patience(np.fmin.reduce(beats) + length, usual)
 
     def close(self) -> None:
         for refits in self.refits:
             refits.close()
 
-    def _ongoing(self, kind: str) -> Bools:
-        query = "SELECT id, quantity FROM events WHERE ended IS NULL AND kind = ?"
-        found = set(self._store.db.execute(query, (kind,)))
-        network = self.network
-        rows = [[(i, q) in found or (i, "") in found for i in network.ids] for q in network.units]
-        return np.array(rows, bool)
-
     def _reset(self, is_whole: bool) -> None:
-        time = self.current.time if self.current else inf
-        readings = readings_of(self._store.db, self._keys, time)
-        polled = np.array(self.network.ids, object)[self.devices.column("polled") >= time].tolist()
-        self._open = OpenRound(time, readings, polled, is_whole)
-        self._open.done_asking = self._settings.listen_only
+        """Start the account of the open round from the store. It is whole if it begins now."""
+        self._time, self._is_whole = self.current.time if self.current else inf, is_whole
+        self._readings = self._store.keys.readings(self._store.db, self._time)
+        self._untold = self._readings.copy()
+        """The readings that the center has not seen."""
+        self._times = np.full_like(self._readings, -inf)
+        self._polled = [
+            name for name, device in self.devices.items() if device.polled >= self._time
+        ]
+        self._answers, self._unasked = np.zeros((2, len(self.devices)), int)
+        self._done_asking, self._reported, self._told_down = self.settings.listen_only, False, False
 
     def _awaiting(self) -> bool:
-        return any(self.devices[name].waiting for name in self._open.polled)
+        return any(self.devices[name].waiting for name in self._polled)
 
-    def _tell(self, center: FusionCenter, current: Round, final: bool = False) -> None:
-        """Readings wait until the center is needed, which spares it an update for each batch."""
-        round_, down = self._open, None
-        if self.network.on_change.any():
-            lost_until = inf if final and self._ear.since == inf else self._ear.gap_end
-            unsure = self._silent | ~self.devices.reported_since(lost_until)
-            down = self.network.on_change & unsure & np.isnan(round_.readings).all(axis=0)
-            down = down if down.any() and (final or not round_.told_down) else None
-            round_.told_down |= down is not None
-        tell(center, self.network, current.time, round_.untold, down)
-        round_.untold.fill(np.nan)
+    def _tell(self, center: FusionCenter, final: bool = False) -> None:
+        """Readings wait until the center is needed, which spares it an update for each batch.
 
-    def _find_silent(self, current: Round) -> Bools:
-        """One that was silent stays so until it is heard, whatever outages come between."""
-        polled = self.polling.sole & (not self._settings.listen_only)
-        overdue = current.time - self.patience()
-        since = max(self._first, self._ear.since, self.began)
-        after = self._settings.center.silent_after
-        return self._silent | self.devices.silent(polled, after, overdue, since)
+        A sensor that reports on change is down to the center if its last report may be lost. A
+        poll's answer is no report: the device goes on measuring its deadband from the one before.
+        """
+        down: Bools | bool = False
+        if self.network.on_change.any() and (final or not self._told_down):
+            lost_until = inf if final and self.clock.listening_since == inf else self.clock.gap_end
+            heard, polled = map(self.devices.column, ("heard", "polled"))
+            answered = (polled > -inf) & (heard >= polled) & (heard <= polled + ANSWER_SECONDS)
+            unsure = self._silent | (heard < lost_until) | answered
+            down = self.network.on_change & unsure & np.isnan(self._readings).all(axis=0)
+            self._told_down |= bool(np.any(down))
+        tell(center, self.network.ids, self._time, self._untold, down)
+        self._untold.fill(nan)
 
-    def _alerts_after(self, probability: Floats, sound: Bools) -> AlertState:
-        readings = np.where(sound, self._open.readings, np.nan).ravel()
+    def _alerts_after(self, probability: Floats, readings: Floats) -> AlertState:
         return self._alerts.after(
-            probability.ravel(), readings, *self.network.limits.reshape(2, -1)
+            probability.ravel(), readings.ravel(), *self.network.limits.reshape(2, -1)
         )
 
-    def _adopt(self, only_first: bool = False) -> None:
-        if not (only_first and self.center) and (fitted := self.refits[0].take()):
-            if self.center is None:
-                past = {t: np.dstack([r, r, r, np.isfinite(r)]) for t, r in fitted.latest.items()}
+    def _adopt(self, may_replace: bool) -> None:
+        latest, *_ = [refits.tend(may_replace) for refits in self.refits]
+        if latest is not None:
+            self._untold = self._readings.copy()
+            if self.refits[0].count == 1:
+                past = {t: np.dstack([r, r, r, np.isfinite(r)]) for t, r in latest.items()}
                 self.trend = deque(sorted((past | dict(self.trend)).items()), TREND_ROUNDS)
-            self.center, self._open.untold = fitted.center, self._open.readings.copy()
-        for refits in self.refits[1:]:
-            if not (only_first and self._shadow) and (fitted := refits.take()):
-                self._shadow = fitted.center
 
-    def _traffic(self) -> Traffic | None:
-        round_ = self._open
-        if self._settings.listen_only or not (round_.is_whole and round_.done_asking):
-            return None
-        polled = self.devices.column("polled") >= round_.time
-        return round_.traffic(self.polling.sole, polled, self._silent)
+    def _traffic(self) -> Traffic:
+        """Only sensors that sent nothing, and would have answered a poll, count as spared.
 
-    def _shadowed(self, report: Report) -> Shadowed | None:
-        round_, polling = self._open, self.polling
-        # A round that an earlier start polled in says nothing about what polling would save.
-        if round_.polled or not (self._shadow and round_.is_whole and report.fresh.any()):
-            return None
-        return shadow_round(
-            self._shadow, self.network, report.time, report.readings, report.sound,
-            round_.unasked, polling.among, polling.budget, self._settings.error,
-        )  # fmt: skip
+        So a poll of a device that reports anyway saves nothing, and neither does a dead network.
+        """
+        polls, answers = len(self._polled), self._answers.sum()
+        needed, polled = (
+            self.polling.sole & (self._unasked == 0),
+            self.devices.column("polled") >= self._time,
+        )
+        cost = max(MESSAGES_OF_A_POLL, 1 + answers / polls) if polls and answers else 0
+        uplinks = answers + self._unasked.sum()
+        baseline = (
+            uplinks + np.sum(needed & polled) + cost * np.sum(needed & ~polled & ~self._silent)
+        )
+        return Traffic(self._time, polls, uplinks, baseline)
+
+    def _rehearsed(self, shadow: FusionCenter, seen: Bools, report: Report) -> Traffic:
+        """What polling would have taken, and how far its estimates would be from the readings."""
+        among, means = (
+            self.polling.among,
+            [shadow.estimate(quantity=q)["mean"] for q in self.network.units],
+        )
+        squares, polls = (means - report.readings)[:, among] ** 2, np.sum(seen & among)
+        errors = np.nansum(squares, 1).tolist(), np.isfinite(squares).sum(1).tolist()
+        return Traffic(
+            self._time, polls, polls + sum(self._unasked[~among]), sum(self._unasked), *errors
+        )

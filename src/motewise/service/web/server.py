@@ -1,6 +1,5 @@
 """The web server: the live page, `/healthz` and `/metrics`. Nothing on it changes anything."""
 
-import asyncio
 import ipaddress
 import socket
 from concurrent.futures import wait
@@ -8,9 +7,8 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 import uvicorn
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from starlette.applications import Starlette
-from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
@@ -19,14 +17,14 @@ from starlette.staticfiles import StaticFiles
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.service.broker.security import is_loopback
-from motewise.service.health.watch import present_health
+from motewise.service.broker.link import is_loopback
 from motewise.service.loop import Loop
 from motewise.service.running import in_background
 from motewise.service.settings import ServeSettings
 from motewise.service.web.metrics import Metrics
-from motewise.service.web.state import Choices, PageState
+from motewise.service.web.state import page_state
 
+_METRICS = "text/plain; version=0.0.4"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -55,19 +53,32 @@ class Page:
     """Serves from its own thread until `close`."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._settings = loop, (settings := loop.settings)
-        self._state = PageState(loop)
-        self._registry = CollectorRegistry()
-        self._registry.register(Metrics(loop))
+        settings, host = loop.settings, loop.settings.host
+
+        async def health(request: Request) -> Response:
+            """It needs no worker thread, so slow maps never hold it up."""
+            return JSONResponse(found := loop.watch.health(), 200 if found["ok"] else 503)
+
+        async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
+            if answers_to(request.headers.get("host", ""), settings):
+                response = await call_next(request)
+            else:
+                response = PlainTextResponse(
+                    "Unknown host name; see the allowed_hosts setting.", 400
+                )
+            response.headers.update(_HEADERS)
+            return response
+
         routes = [
-            Route("/state.json", self._state_json),
-            Route("/healthz", self._health),
-            Route("/metrics", self._metrics),
+            Route("/healthz", health),
+            Route("/state.json", lambda asked: JSONResponse(page_state(loop, asked.query_params))),
+            Route(
+                "/metrics", lambda _: Response(generate_latest(Metrics(loop)), media_type=_METRICS)
+            ),
             Mount("/", StaticFiles(packages=[("motewise.service.web", "assets")], html=True)),
         ]
-        guard = Middleware(BaseHTTPMiddleware, dispatch=self._guard)
         config = uvicorn.Config(
-            Starlette(routes=routes, middleware=[guard]),
+            BaseHTTPMiddleware(Starlette(routes=routes), guard),
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -75,7 +86,15 @@ class Page:
             server_header=False,
             limit_concurrency=200,
         )
-        host, listener = settings.host, _listen(settings.host, settings.port)
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, settings.port), family=family)
+        except OSError as error:
+            reason = (error.strerror or "").partition(" (")[0]
+            raise InputError(
+                f"cannot serve the page on {host}:{settings.port}: {reason}; "
+                "choose another port or host"
+            ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         if not is_loopback(host):
             log.warning(f"the page has no login, and anyone who can reach {host} can read it")
@@ -85,34 +104,3 @@ class Page:
     def close(self) -> None:
         self._server.should_exit = self._server.force_exit = True
         wait([self._work], 5)
-
-    async def _guard(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        if answers_to(request.headers.get("host", ""), self._settings):
-            response = await call_next(request)
-        else:
-            response = PlainTextResponse("Unknown host name; see the allowed_hosts setting.", 400)
-        response.headers.update(_HEADERS)
-        return response
-
-    async def _health(self, request: Request) -> Response:
-        health = present_health(self._loop).as_json()
-        return JSONResponse(health, 200 if health["ok"] else 503)
-
-    async def _state_json(self, request: Request) -> Response:
-        choices = {name: request.query_params.get(name, "") for name in Choices._fields}
-        work = in_background(lambda: JSONResponse(self._state(Choices(**choices))))
-        return await asyncio.wrap_future(work)
-
-    async def _metrics(self, request: Request) -> Response:
-        text = await asyncio.wrap_future(in_background(lambda: generate_latest(self._registry)))
-        return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
-    except OSError as error:
-        reason = (error.strerror or "").partition(" (")[0]
-        advice = "choose another port or host"
-        raise InputError(f"cannot serve the page on {host}:{port}: {reason}; {advice}") from None

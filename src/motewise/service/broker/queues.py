@@ -1,12 +1,11 @@
-"""What goes to the broker: in order, within its limits, and with its refusals remembered."""
+"""The messages that have come from the broker, and those that wait to go to it."""
 
-import time
 from collections import deque
+from time import monotonic
 from typing import Any, NamedTuple
 
-from paho.mqtt import client as mqtt
-
 from motewise._runtime.progress import log
+from motewise.files.gateways.gateway import Message
 
 TOO_LARGE, NO_RETAIN = 0x95, 0x9A
 """MQTT 5's reason codes."""
@@ -14,6 +13,57 @@ TOO_LARGE, NO_RETAIN = 0x95, 0x9A
 _HEADER_BYTES, _SMALLEST_LIMIT, _LARGEST_PACKET = 16, 1024, 2**28 - 1
 _MOST_IN_FLIGHT, _MOST_WAITING, _RETRY_SECONDS = 100, 100_000, 5.0
 _ABOUT_AS_LARGE = 1.1
+MOST_HELD, _MOST_BYTES, _PACKET_IDS, _ENOUGH_IN_ORDER = 50_000, 2**26, 65_535, 8
+
+
+class Inbox:
+    """Messages that are not yet acknowledged, and counts of those that were lost.
+
+    What does not fit is left at the broker, which can only keep messages at QoS 1.
+    """
+
+    some_left_at_broker = _reuses_ids = False
+    dropped = 0
+    """Messages at QoS 0 that did not fit."""
+    overflowed = 0
+    """Messages that the broker dropped from a full queue.
+
+    MQTT has no word for that. But Mosquitto numbers a message before it decides to drop it, so a
+    jump in packet ids counts the loss. Brokers that use ids again at once are recognised.
+    """
+    _bytes = _last = _seen = _in_order = 0
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+
+    def restart(self) -> None:
+        """A new connection begins with whatever was not acknowledged."""
+        self._last = self._seen = 0
+
+    def add(self, message: Message) -> None:
+        if packet := message.packet:
+            skipped = (packet - self._last - 1) % _PACKET_IDS
+            if self._last and not message.redelivered:
+                goes_back = _PACKET_IDS - skipped <= min(self._seen, _PACKET_IDS // 2)
+                if not skipped:
+                    self._in_order += 1
+                elif self._in_order < _ENOUGH_IN_ORDER or goes_back:
+                    self._reuses_ids = True
+                elif not self._reuses_ids:
+                    self.overflowed += skipped
+            self._last, self._seen = packet, self._seen + 1
+        has_room = len(self.messages) < MOST_HELD and self._bytes < _MOST_BYTES
+        if has_room and not (self.some_left_at_broker and packet):
+            self.messages.append(message)
+            self._bytes += len(message.payload)
+        elif packet:
+            self.some_left_at_broker = True
+        else:
+            self.dropped += 1
+
+    def release(self, first: list[Message]) -> None:
+        del self.messages[: len(first)]
+        self._bytes -= sum(len(message.payload) for message in first)
 
 
 class Outgoing(NamedTuple):
@@ -37,19 +87,20 @@ class Outgoing(NamedTuple):
 
 
 class Outbox:
-    """An MQTT 5 broker states its limits, which the client library does not enforce."""
+    """Sends in order and within the broker's limits, and remembers its refusals.
+
+    An MQTT 5 broker states its limits, which the client library does not enforce.
+    """
+
+    retain, _qos, _window, _retry_at, _suspect = True, 1, _MOST_IN_FLIGHT, 0.0, 0
 
     def __init__(self, largest_packet: int | None) -> None:
         self.largest_packet = self._learnt = largest_packet or _LARGEST_PACKET
-        self.retain = True
         self.refusals: dict[str, str] = {}
         """The broker's reason, by topic or group. Replaced whole, so any thread may read it."""
-        self._qos, self._window = 1, _MOST_IN_FLIGHT
-        self._waiting: deque[Outgoing] = deque(maxlen=_MOST_WAITING)
-        self._urgent: deque[Outgoing] = deque(maxlen=_MOST_WAITING)
+        self._waiting, self._urgent = (deque[Outgoing](maxlen=_MOST_WAITING) for _ in range(2))
         self._in_flight: dict[int, Outgoing] = {}
         self._refused: dict[str, Outgoing] = {}
-        self._retry_at, self._suspect = 0.0, 0
 
     def __len__(self) -> int:
         return len(self._urgent) + len(self._waiting) + len(self._in_flight)
@@ -75,12 +126,12 @@ class Outbox:
         self._refused.pop(message.group or message.topic, None)  # a retry would now be stale
         (self._urgent if message.urgent else self._waiting).append(message)
 
-    def flush(self, client: mqtt.Client) -> None:
+    def flush(self, client: Any) -> None:
         """Send what the broker's window allows."""
-        if self._refused and time.monotonic() > self._retry_at:
+        if self._refused and monotonic() > self._retry_at:
             for message in list(self._refused.values()):
                 self.put(message)
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._retry_at = monotonic() + _RETRY_SECONDS
         while (queue := self._urgent or self._waiting) and len(self._in_flight) < self._window:
             message = queue.popleft()
             if message.size > self.largest_packet:
@@ -97,11 +148,10 @@ class Outbox:
             return
         if message.size >= self._suspect:
             self._suspect = 0
-        if reason.value == TOO_LARGE and self._shrink(message.size):
-            return
-        self._judge(message, str(reason).lower() if reason.is_failure else None)
+        if not (reason.value == TOO_LARGE and self._shrink(message.size)):
+            self._judge(message, str(reason).lower() * reason.is_failure)
 
-    def lose_connection(self, reason: int | None = None) -> None:
+    def lose_connection(self, reason: int | None) -> None:
         """Keep only what lasts. MQTT 3.1.1 gives no reason: a size that fails twice is blamed."""
         size = max((message.size for message in self._in_flight.values()), default=0)
         again = reason is None and 0 < self._suspect <= _ABOUT_AS_LARGE * size
@@ -125,7 +175,7 @@ class Outbox:
         log.warning(f"the broker refused {refused:,} bytes, so messages are now half that size")
         return True
 
-    def _judge(self, message: Outgoing, refusal: str | None) -> None:
+    def _judge(self, message: Outgoing, refusal: str) -> None:
         key = message.group or message.topic
         self._refused.pop(key, None)
         if refusal:

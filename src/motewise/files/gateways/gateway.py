@@ -1,0 +1,347 @@
+"""The interface of every gateway. Its own behaviour is that of plain JSON on a broker.
+
+A gateway has four jobs: it knows devices' identities, parses their messages, writes polls and
+configures reporting. It holds no connection, so a log can be parsed as a broker's messages are.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from math import isfinite, nan
+from typing import Any, ClassVar, NamedTuple
+from urllib.parse import quote, unquote
+
+from motewise._runtime.errors import InputError
+from motewise._runtime.limits import MAX_FUSED_SENSORS
+from motewise.files.gateways.layout import Layout
+
+Json = dict[str, Any]
+
+UNREADABLE = (
+    ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, OSError,
+)  # fmt: skip
+"""What reading a stranger's JSON can raise."""
+
+EMULATED = b'"emulated": true'
+"""What marks the emulator's payloads."""
+
+USUAL_FIELDS = (
+    "value", "temperature", "humidity", "co2", "pressure", "pm25", "pm10", "voc", "tvoc",
+    "voc_index", "illuminance", "soil_moisture",
+)  # fmt: skip
+"""What is served unless fields are named: quantities that vary smoothly over a site."""
+
+_LARGEST_VALUE, _LARGEST_TIME, _MOST_OTHER_FIELDS = 1e100, 9e9, 30
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_NEVER_IN_TOPICS = r"+#\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff"
+_IN_A_LEVEL, _IN_A_PATH = f"[{_NEVER_IN_TOPICS}/%$]", rf"[{_NEVER_IN_TOPICS}]|^\$"
+
+
+class UnusableError(ValueError):
+    """A message holds no reading. The text is the name under which it is counted."""
+
+
+class Message(NamedTuple):
+    """One delivery. `packet` is its MQTT packet id, which is 0 if it needs no acknowledgement."""
+
+    topic: str
+    payload: bytes
+    arrival: float = 0.0
+    packet: int = 0
+    redelivered: bool = False
+    retained: bool = False
+    backlog: bool = False
+    """It may have waited at the broker, so its arrival says nothing about its age."""
+    connection: int = 0
+
+    @property
+    def is_old(self) -> bool:
+        return self.retained or self.backlog
+
+
+class Payload(NamedTuple):
+    """What a device's message says. `stamp` is in seconds since 1970."""
+
+    values: tuple[float, ...]
+    """One for each field; NaN where the message has none."""
+    stamp: float | None = None
+    message_id: str | None = None
+    emulated: bool = False
+    document: Any = None
+
+
+class Found(NamedTuple):
+    """What a gateway has told of one device. It is kept in the store as JSON."""
+
+    units: dict[str, str]
+    """By field; empty text if unknown."""
+    on_demand: bool | None = None
+    """Whether it is awake to answer a poll."""
+    reporting: Json = {}  # noqa: RUF012
+    """By field: the deadband, and the heartbeat in seconds."""
+    listed: bool = False
+    """It is in the gateway's own list of devices."""
+    identity: str | None = None
+    """Its IEEE address or EUI, which outlasts its name."""
+
+
+class Answer(NamedTuple):
+    """What came of a request to configure a device."""
+
+    transaction: str
+    refusal: str = ""
+    """Empty if the device took the rule."""
+    is_final: bool = True
+    """False if it may only have been asleep."""
+
+
+class Gateway:
+    """Plain JSON, and the base of the other gateways.
+
+    >>> Gateway().parse({"co2": 640, "time": 60}, ["co2"])[:2]
+    ((640.0,), 60.0)
+    """
+
+    defaults: ClassVar[Json] = {}
+    """How its layout differs from plain JSON's."""
+    usual_field = "value"
+    """The field to take if none is named or found."""
+    qos_advice = "Publish and subscribe at QoS 1"
+    """How to make it publish so that a broker keeps its messages."""
+    has_class_a = False
+    """Unless a device is known to be awake, it gets a poll only after its next uplink."""
+    names_its_fields = False
+    """Its fields have their quantities' usual names, and it is worth searching for devices."""
+    describes_senders = False
+    """Its messages tell of their senders, so they are heard even if no device may join."""
+    can_configure = False
+    """It takes reporting rules."""
+    listings: tuple[str, ...] = ()
+    """Its own topics whose payloads may be far larger than a reading."""
+    problem = ""
+    """Why it says that it does not work."""
+
+    def __init__(self, layout: Layout | None = None) -> None:
+        self.layout = layout or Layout.model_construct(**self.defaults)
+        self.found: dict[str, Found] = {}
+        """The devices by name. It is replaced whenever it changes."""
+        self.other_fields = set[str]()
+        """Some that were seen and are not served, to help with a misspelt one."""
+
+    # Identity. An id stays text: it never becomes a wildcard or a level of its own.
+
+    def fold(self, name: str) -> str:
+        """An id as the gateway spells it."""
+        return name.lower() if self.layout.ids == "lowercase" else name
+
+    def topic(self, template: str, name: str = "{id}") -> str:
+        """A template's topic for one sensor."""
+        spelt = level(self.fold(name), _IN_A_PATH if self.layout.ids == "path" else _IN_A_LEVEL)
+        return template.replace("{application}", self.layout.application).replace("{id}", spelt)
+
+    def subscription(self, template: str = "") -> str:
+        """The filter that matches a template for any id; by default that of readings."""
+        rest, wildcard = (".*", "#") if self.layout.ids == "path" else ("[^/]*", "+")
+        return re.sub(
+            "[^/]*{id}" + rest, wildcard, self.topic(template or self.layout.reading_topic)
+        )
+
+    def senders(self, ids: Sequence[str]) -> dict[str, str]:
+        """Each id by the topic of its readings, and empty text by the topics of polls."""
+        owners: dict[str, str] = {}
+        for template in (self.layout.reading_topic, self.layout.poll_topic):
+            for name in ids:
+                if (topic := self.topic(template, name)) in owners:
+                    raise InputError(
+                        f"the topic {topic!r} would have two meanings, for sensors "
+                        f"{owners[topic]!r} and {name!r}; change an id or the topics"
+                    )
+                owners[topic] = name
+        return owners | dict.fromkeys(list(owners)[len(ids) :], "")
+
+    def sender_of(self, topic: str) -> str | None:
+        """The id whose readings would come on `topic`, if there is one."""
+        template = self.layout.reading_topic
+        before, after = self.topic(template).split("{id}")
+        name = topic.removeprefix(before).removesuffix(after)
+        name = name if self.layout.ids == "path" else unquote(name)
+        fits = name == name.strip() != "" and self.topic(template, name) == topic
+        return name if fits and not self.ignores(topic) else None
+
+    def ignores(self, topic: str) -> bool:
+        return bool((pattern := self.layout.ignored_topics) and pattern.search(topic))
+
+    def describe(self, document: Any, units: dict[str, str]) -> Found:
+        """What a device's own message shows of it."""
+        return Found(units)
+
+    def hear(self, messages: list[Message], adding: bool) -> None:
+        """Learn of devices from their own messages. `adding` says that new ones may join."""
+        if not (adding or self.describes_senders):
+            return
+        for message in messages:
+            if (name := self.sender_of(message.topic)) and EMULATED not in message.payload:
+                before = self.found.get(name)
+                with suppress(*UNREADABLE):
+                    document = json.loads(message.payload)
+                    units = dict.fromkeys(filter(self.wants, self.fields_in(document)), "")
+                    device = self.describe(document, units | (before.units if before else {}))
+                    has_room = before or len(self.found) < MAX_FUSED_SENSORS
+                    if units and device != before and has_room:
+                        self.found = self.found | {name: device}
+
+    def wants(self, field: str) -> bool:
+        """Whether a field that has turned up is to be served."""
+        named = self.layout.fields
+        is_wanted = field in named if named else field.lower() in USUAL_FIELDS
+        if not is_wanted and len(self.other_fields) < _MOST_OTHER_FIELDS:
+            self.other_fields.add(field[:40])
+        return is_wanted
+
+    # Parsing.
+
+    def decode(self, payload: bytes, fields: Sequence[str]) -> Payload:
+        """The reading in a payload. Raises `UnusableError`."""
+        if len(payload) > self.layout.largest_payload:
+            raise UnusableError("oversized")
+        try:
+            return self.parse(json.loads(payload), fields)
+        except UnusableError:
+            raise
+        except UNREADABLE:
+            raise UnusableError("malformed") from None
+
+    def parse(self, document: Any, fields: Sequence[str]) -> Payload:
+        """The reading in parsed JSON. One bad field does not spoil the others."""
+        layout, values, trouble = self.layout, [nan] * len(fields), "null"
+        for path in layout.time_path.split("|"):
+            if (stamp := find(document, path)) is not None:
+                stamp = parse_time(stamp)
+                break
+        is_bare = len(fields) == 1 and not isinstance(document, dict | list)
+        for at, field in enumerate(fields):
+            item = document if is_bare else self._value(document, field)
+            try:
+                if abs(value := float("" if isinstance(item, bool) else item)) < _LARGEST_VALUE:
+                    values[at] = value
+                else:
+                    trouble = "not_finite"
+            except UNREADABLE:
+                trouble = trouble if item is None else "malformed"
+        if not any(map(isfinite, values)):
+            raise UnusableError(trouble)
+        if isinstance(number := find(document, layout.id_path), dict | list):
+            raise UnusableError("malformed")
+        message_id = None if number in (None, "") else ascii(number)
+        emulated = isinstance(document, dict) and document.get("emulated") is True
+        return Payload(tuple(values), stamp, message_id, emulated, document)
+
+    def fields_in(self, document: Any) -> list[str]:
+        """The fields for which parsed JSON holds a number."""
+        if type(document) in (int, float):
+            return [*self.layout.fields, self.usual_field][:1]
+        parent = self.layout.value_path.partition("{field}")[0].strip(".")
+        branch = find(document, parent) if parent else document
+        keys = branch if isinstance(branch, dict) else ()
+        return [key for key in keys if type(self._value(document, key)) in (int, float)]
+
+    def is_replay(self, sensor: str, message: Message, payload: Payload) -> bool:
+        """Whether the gateway sent a message from its memory, with no word from the device."""
+        return False
+
+    def without_repeats(
+        self, payload: Payload, beats: dict[str, float], cache: Any, now: float, asked: float
+    ) -> tuple[Payload, str | None]:
+        """The payload with NaN for values that the gateway only repeats, and the cache after it.
+
+        Args:
+            beats: The device's heartbeat in seconds for each of the payload's fields, or NaN.
+            cache: What this method last returned for the device, or None.
+            asked: The time of a poll of a moment ago, or minus infinity.
+
+        The new cache is None if the gateway repeats nothing.
+        """
+        return payload, None
+
+    def encode(self, values: Mapping[str, float], time: float) -> str:
+        """A reading as the gateway would send it, marked as emulated."""
+        document: Json = {"emulated": True}
+        path = self.layout.value_path.replace
+        leaves: Json = {path("{field}", f): value for f, value in values.items() if isfinite(value)}
+        leaves[self.layout.time_path.split("|")[-1]] = iso_time(time)
+        for place, leaf in leaves.items():
+            branch, (*keys, last) = document, place.split(".")
+            for key in keys:
+                branch = branch.setdefault(key, {})
+            branch[last] = leaf
+        return json.dumps(document)
+
+    def _value(self, document: Any, field: str) -> Any:
+        return find(document, self.layout.value_path.replace("{field}", field))
+
+    # Polling.
+
+    def poll(self, sensor: str, fields: Iterable[str], expires: float) -> tuple[str, str]:
+        """The topic and the one text that ask `sensor` for all these fields."""
+        layout = self.layout
+        fills = {
+            "id": self.fold(sensor),
+            "field": ",".join(fields),
+            "port": str(layout.port),
+            "command": base64.b64encode(bytes.fromhex(layout.command)).decode(),
+            "expires": iso_time(round(expires)),
+        }
+
+        def fill(match: re.Match[str]) -> str:
+            if match[1]:  # as a key, `{field}` is repeated with its value for each field
+                return ", ".join(json.dumps(key) + match[1] for key in fills["field"].split(","))
+            return json.dumps(fills[match[2]])[1:-1]
+
+        pattern = r'"{field}"(:\s*(?:"[^"{]*"|\w+))|{(id|field|port|command|expires)}'
+        return self.topic(layout.poll_topic, sensor), re.sub(pattern, fill, layout.poll_payload)
+
+    # Configuring.
+
+    def request(self, rule: Json, transaction: str) -> tuple[str, str] | None:
+        """The topic and text that give a device a reporting rule; None if it cannot be sent now."""
+        return None
+
+    def answer(self, message: Message) -> Answer | None:
+        """What a message says of a `request`, if anything. Raises one of `UNREADABLE`."""
+        return None
+
+
+def level(name: str, special: str = _IN_A_LEVEL) -> str:
+    """A name as one level of a topic."""
+    return re.sub(special, lambda match: quote(match[0], safe=""), name)
+
+
+def find(document: Any, path: str) -> Any:
+    """What JSON holds at keys or list positions that are joined by dots; None if nothing."""
+    try:
+        for key in path.split("."):
+            document = document[int(key)] if isinstance(document, list) else document.get(key)
+    except UNREADABLE:
+        return None
+    return document if path else None
+
+
+def iso_time(seconds: float) -> str:
+    """A time as messages carry it."""
+    return (_EPOCH + timedelta(seconds=seconds)).isoformat()
+
+
+def parse_time(given: Any) -> float:
+    """Seconds since 1970, from ISO 8601 (local time if it has no offset), or s or ms since 1970."""
+    if isinstance(given, str):
+        try:
+            given = datetime.fromisoformat(given).timestamp()
+        except ValueError:
+            given = float(given)
+    seconds = float(given / 1000 if given > 1e11 else given)
+    if isinstance(given, bool) or not abs(seconds) < _LARGEST_TIME:
+        raise ValueError("not a time")
+    return seconds

@@ -1,0 +1,1 @@
+"""Where events and estimates go: one file for each destination, behind `Sink`."""

@@ -1,0 +1,50 @@
+"""The interface of every destination, and the cursor that lets it miss no event."""
+
+from motewise.files.live_store import one
+from motewise.service.events import Event, Journal
+from motewise.service.rounds.reports import Report
+from motewise.service.store import Store
+
+_LATEST = "SELECT coalesce(max(key), 0) FROM changes"
+
+
+class Sink:
+    """A destination. It is told of every change to an event at least once, and in order.
+
+    Its cursor in the store moves only when the destination has all that was sent. So after an
+    outage or a restart it goes on from there. A new sink starts with the next change.
+    """
+
+    name: str
+    """What its cursor is stored under."""
+
+    def __init__(self, store: Store, journal: Journal) -> None:
+        self._store, self._journal = store, journal
+        with store.db as db:
+            db.execute(f"INSERT OR IGNORE INTO cursors VALUES (?, ({_LATEST}))", [self.name])
+        self._sent = self._kept = one(db, "SELECT change FROM cursors WHERE sink = ?", self.name)
+
+    def is_open(self) -> bool:
+        """Whether it can send now."""
+        return True
+
+    def is_settled(self) -> bool:
+        """Whether the destination has all that was sent."""
+        return True
+
+    def events(self, news: list[Event], report: Report | None) -> None:
+        """Send the events that have begun or ended. It is called often, also with none."""
+
+    def estimates(self, report: Report) -> None:
+        """Send a round's estimates. A later round's replace them, so they have no cursor."""
+
+    def catch_up(self, report: Report | None) -> None:
+        """Send the changes that it has not, and store how far they are known to have arrived."""
+        if self.is_open():
+            if self._kept < self._sent and self.is_settled():
+                with self._store.db as db:
+                    db.execute("REPLACE INTO cursors VALUES (?, ?)", (self.name, self._sent))
+                self._kept = self._sent
+            news = self._journal.select("WHERE changes.key > ? ORDER BY changes.key", self._sent)
+            self.events(news, report)
+            self._sent += len(news)  # changes are numbered without gaps
