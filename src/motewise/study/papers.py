@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from motewise._runtime.errors import InputError
+from motewise._runtime.settings import merged
 from motewise.alarm.catalogue import find_schemes
 from motewise.alarm.compare import AlarmComparison, compare_alarms
 from motewise.alarm.settings import AlarmSettings
@@ -45,7 +46,7 @@ def _in_equal_air(inputs: Inputs, settings: StudySettings, threads: int | None) 
         groups.setdefault(alarm.slots + extra, []).append(name)
     given |= {"hazards": inputs.hazards, "threads": threads}
     parts = [
-        compare_alarms(inputs.sensors, schemes=schemes, **given | {"slots": slots})
+        compare_alarms(inputs.sensors, schemes=schemes, **merged(given, {"slots": slots}))
         for slots, schemes in groups.items()
     ]
     tables: dict[str, Any] = {
@@ -67,7 +68,7 @@ def _learn_to_sense(
     if "floor" in sensors and sensors["floor"].nunique() > 1:
         floor = sensors["floor"].mode().iloc[-1]
         sensors, sampled = sensors[sensors["floor"] == floor], f"{sampled} on floor {floor}"
-    given = {"history_share": settings.history_share} | settings.learn_to_sense.stated()
+    given = merged({"history_share": settings.history_share}, settings.learn_to_sense.stated())
     own = readings.with_frame(readings.frame[sensors["id"]])
     result = compare_samplers(sensors[["id", "x", "y"]], own, quick=True, threads=threads, **given)
     return result, sampled

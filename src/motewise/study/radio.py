@@ -62,14 +62,14 @@ def put_on_the_air(
     threads: int | None,
 ) -> tuple[AlarmPlan, PlantComparison]:  # fmt: skip
     """A plan, and it and its rivals each beside the very reports that the study recommends."""
-    shared = inputs.site | {"hazards": inputs.hazards, "threads": threads}
+    shared: dict[str, Any] = inputs.site | {"hazards": inputs.hazards, "threads": threads}
     if survey.gateways is not None:
         shared["gateways"] = survey.gateways
     alarm = settings.alarm.on_radio("802.15.4")
-    wanted = {"effort": _EFFORT} | alarm.planned.stated() | {"slots": settings.plan_slots}
+    wanted: Any = {"effort": _EFFORT} | alarm.planned.stated() | {"slots": settings.plan_slots}
     wanted |= alarm.model_dump(include={*_PLANNED_WITH.split()}, exclude_unset=True)
     plan = plan_alarms(inputs.sensors, **shared, **wanted)
-    given: dict[str, Any] = settings.stated(PlantSettings)
+    given = settings.stated(PlantSettings)
     given["alarm"]["slots"] = plan.slots
     if not schedule:
         times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=ASSUMED_ROUND)

@@ -87,7 +87,7 @@ class Study:
     def replay(self) -> Replay | None:
         """What polling would do with the same budget. It is replayed when first asked for."""
         shared = self.scenario.settings.stated(RecordingSettings)
-        return self.schedule and replay_history(*self.inputs[:2], **shared)
+        return replay_history(*self.inputs[:2], **shared) if self.schedule else None
 
 
 def run_study(
@@ -168,7 +168,8 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
             study.plan, study.plant = put_on_the_air(
                 inputs, radio, study.schedule, settings, threads
             )
-            study.reach, study.batteries = study.plan.site.reach, study.plant.table("devices")
+            study.reach = study.plan.site.reach if study.plan.site else None
+            study.batteries = study.plant.table("devices")
         compared = finished()
     left_out += compared.pop("left_out", [])
     vars(study).update(compared)

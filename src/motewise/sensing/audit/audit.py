@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Bools, Ints
+from motewise._runtime.arrays import Bools
 from motewise._runtime.threads import map_threads, one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.readings.findings import ALL
 from motewise.readings.quantities import Bounds, Quantity
-from motewise.readings.rounds import Rounds
+from motewise.readings.rounds import usual_step
 from motewise.readings.times import seconds
-from motewise.sensing.audit.ranking import findings_table, weighed
+from motewise.sensing.audit.ranking import Row, findings_table, weighed
 from motewise.sensing.audit.removal import rank_removals
 from motewise.sensing.limits.excursions import find_excursions
 from motewise.sensing.quality.error_code import find_codes
 from motewise.sensing.quality.fault import LEAST_RUN, Fault
-from motewise.sensing.quality.inspection import Inspection, inspect
+from motewise.sensing.quality.inspection import inspect
 from motewise.sensing.quality.silence import find_silences, network_down
 from motewise.sensing.records import read_past
 
@@ -91,55 +91,47 @@ def audit_sensors(
     [{'id': 'T07', 'kind': 'drift'}]
     """
     table, quantities = read_past(sensors, readings, read, bounds)
-    every = list(quantities.values())
-    heard = [(np.isfinite(rounds.values) | rounds.codes).T for rounds in every]
-    alive, first = np.any(heard, axis=0), every[0]
-    zones = table.reindex(columns=["zone"])["zone"].factorize()[0]
-    found = map_threads(
-        lambda k: _inspect(every[k], heard[k], alive, zones), range(len(every)), threads
-    )
-    rows, shown = [], []
-    for rounds, own, (faults, expected, cleaned) in zip(every, heard, found, strict=True):
-        rows += weighed(faults, rounds, own, "silence" if rounds.on_change else "silent_probe")
-        shown.append([rounds.like(cells) for cells in (rounds.values, cleaned.T, expected.T)])
-    device = replace(first, quantity=Quantity(ALL)) if len(every) > 1 else first
+    heard = {name: (np.isfinite(one.values) | one.codes).T for name, one in quantities.items()}
+    alive, zones = np.any([*heard.values()], axis=0), table.reindex(columns=["zone"])["zone"]
+    # Threads end in any order, so each quantity's place is made beforehand.
+    good, cleaned, expected = (dict.fromkeys(quantities, pd.DataFrame()) for _ in range(3))
+
+    def audit(name: str) -> list[Row]:
+        rounds, own = quantities[name], heard[name]
+        faults, implied, sound = inspect(rounds.values.T, zones.factorize()[0])
+        good[name], cleaned[name], expected[name] = map(
+            rounds.like, (rounds.values, sound.T, implied.T)
+        )
+        for at, (sensor, kind, start, stop, *_) in enumerate(faults):
+            # A value that was only carried on is not stuck: its sensor is silent.
+            if kind == "stuck" and not rounds.sent.iloc[start + 1 : stop, sensor].count():
+                faults[at] = Fault(sensor, "silence", start + 1, stop)
+        # A sensor that never sent this quantity does not measure it.
+        faults += (
+            *find_codes(rounds),
+            *find_silences(own | ~alive | ~own.any(axis=1, keepdims=True)),
+        )
+        return [*weighed(faults, rounds, own, "silence" if rounds.on_change else "silent_probe")]
+
+    rows, (first, *others) = map_threads(audit, [*quantities], threads), quantities.values()
+    device = replace(first, quantity=Quantity(ALL)) if others else first
     findings = findings_table(
-        rows, list(weighed(find_silences(alive), device, alive, "silence")), first
+        rows, [*weighed(find_silences(alive), device, alive, "silence")], first
     )
     # A sensor that crossed a limit, or moved against the rest, has seen what no other did.
-    moved = findings["id"][findings["kind"].isin(["step", "drift"])]
+    moved = findings.query("kind in ['step', 'drift']")["id"]
     keep = table["id"].isin([*moved, *find_excursions(table, quantities)["id"]])
     keep |= table.get("keep", False) | (not ranking)
-    good, cleaned_frames, implied = (
-        dict(zip(quantities, each, strict=True)) for each in zip(*shown, strict=True)
-    )
     units = {name: rounds.quantity.unit for name, rounds in quantities.items()}
-    removable = rank_removals(cleaned_frames, units, keep.to_numpy(bool))
-    return Audit(
-        findings, removable, _outages(first.times, alive), good, cleaned_frames, implied, units
-    )
-
-
-def _inspect(rounds: Rounds, heard: Bools, alive: Bools, zones: Ints) -> Inspection:
-    """One quantity's faults. `alive` says when each device sent any quantity."""
-    found, empty = inspect(rounds.values.T, zones), rounds.sent.isna().to_numpy().T
-    for at, (sensor, kind, start, stop, *_) in enumerate(found.faults):
-        # A value that was only carried on is not stuck: its sensor is silent.
-        if kind == "stuck" and empty[sensor, start + 1 : stop].all():
-            found.faults[at] = Fault(sensor, "silence", start + 1, stop)
-    found.faults.extend(find_codes(rounds.sent.where(rounds.codes).to_numpy(float).T))
-    # A sensor that never sent this quantity does not measure it.
-    found.faults.extend(find_silences(heard | ~alive | ~heard.any(axis=1, keepdims=True)))
-    return found
+    removable = rank_removals(cleaned, units, keep.to_numpy(bool))
+    return Audit(findings, removable, _outages(first.times, alive), good, cleaned, expected, units)
 
 
 def _outages(times: pd.DatetimeIndex, heard: Bools) -> pd.DataFrame:
     """Long stretches without a round in which the network was up, be they empty or absent."""
-    spacing = np.diff(seconds(times))
-    step = np.median(spacing) if len(spacing) else 0.0
-    up = np.flatnonzero(~network_down(heard))
-    pause = pd.Timedelta(seconds=step).as_unit(times.unit)
-    edges = times[up].insert(0, times[0] - pause).insert(len(up) + 1, times[-1] + pause)
+    step = np.nan_to_num(usual_step(seconds(times)))
+    up, pause = times[~network_down(heard)], pd.Timedelta(seconds=step).as_unit(times.unit)
+    edges = up.insert(0, times[0] - pause).insert(len(up) + 1, times[-1] + pause)
     waits = np.diff(seconds(edges))
     long = waits > LEAST_RUN * max(step, np.median(waits))
     return pd.DataFrame({"start": edges[:-1][long] + pause, "end": edges[1:][long] - pause})

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -61,13 +62,13 @@ def weighed(faults: Iterable[Fault], rounds: Rounds, heard: Bools, silence: str)
         }
 
 
-def findings_table(rows: list[Row], silent: list[Row], rounds: Rounds) -> pd.DataFrame:
-    """`silent` are the rows of whole devices' silences."""
+def findings_table(rows: list[list[Row]], silent: list[Row], rounds: Rounds) -> pd.DataFrame:
+    """`rows` has a list for each quantity. `silent` are the rows of whole devices' silences."""
     lengths = [row["rounds"] for row in silent]
     usual = np.median(np.pad(lengths, (0, rounds.frame.shape[1] - len(silent))))
     for row in silent:
         row["minor"] |= not row["ongoing"] and row["rounds"] < _UNUSUAL * usual
-    table = pd.DataFrame(rows + silent, columns=_COLUMNS.split())
+    table = pd.DataFrame(chain(*rows, silent), columns=_COLUMNS.split())
     kinds: Row = dict.fromkeys(["start", "end"], rounds.times.dtype)
     kinds |= {"ongoing": bool, "minor": bool, "episodes": int, "rounds": int}
     table = table.astype(kinds | {"size": float, "weight": float})

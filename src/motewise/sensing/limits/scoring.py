@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.sensing.quality.fault import runs
 
 
 class AlertScore(NamedTuple):
@@ -42,11 +43,7 @@ def score_alerts(truth: Floats, active: Bools, low: Floats, high: Floats) -> Ale
     return AlertScore(len(waits), len(waits) - len(caught), int(false.sum()), delay)
 
 
-def _waits(runs: Bools, events: Bools) -> Ints:
+def _waits(marked: Bools, events: Bools) -> Ints:
     """For each run in each column, the rounds until its first event, or -1 if it has none."""
-    # A row of padding keeps one sensor's last run apart from the next sensor's first.
-    inside, happens = (np.pad(table, ((0, 1), (0, 0))).T.ravel() for table in (runs, events))
-    starts, ends = np.flatnonzero(np.diff(inside, prepend=False)).reshape(-1, 2).T
-    moments = np.append(np.flatnonzero(happens), len(happens))
-    first = moments[np.searchsorted(moments, starts)]
-    return np.where(first < ends, first - starts, -1)
+    spans = (own[a:b] for row, own in zip(marked.T, events.T, strict=True) for a, b in runs(row))
+    return np.array([span.argmax() if span.any() else -1 for span in spans], int)

@@ -14,7 +14,7 @@ from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.source import Source
-from motewise.sensing.quantities import UNNAMED, Range, as_range, column_for
+from motewise.readings.quantities import UNNAMED, Range, as_range, column_for
 
 Limits = Source | Mapping[str, Range] | Mapping[str, Mapping[str, Range]]
 """A table with `zone` or `id`, `alert_low`, `alert_high` and perhaps `quantity`.
@@ -47,26 +47,21 @@ def with_limits(
     rows = {key: sensors.groupby(key).indices for key in ("zone", "id") if key in sensors}
     columns: dict[str, Floats] = {}
     for key, name, column, limit in sorted(rules, key=lambda rule: rule[0] == "id"):
-        if name not in rows.get(key, {}):
-            if strict:
-                known = [str(other) for other in rows.get(key, rows["id"])]
-                close = "".join(f"; did you mean {n!r}?" for n in get_close_matches(name, known, 1))
-                raise InputError(
-                    f"the limits name {name!r}, but no sensor has that id or zone{close}"
-                )
-            continue
-        if column not in columns:
-            columns[column] = column_for(sensors, column, "")
-        chosen = np.asarray(rows[key][name])
-        if key == "zone":
-            chosen = chosen[np.isnan(columns[column][chosen])]
-        columns[column][chosen] = limit
+        if name in rows.get(key, ()):
+            if column not in columns:
+                columns[column] = column_for(sensors, column, "")
+            own = columns[column][chosen := rows[key][name]]
+            columns[column][chosen] = np.where(np.isnan(own) | (key == "id"), limit, own)
+        elif strict:
+            known = map(str, rows.get(key, rows["id"]))
+            close = "".join(f"; did you mean {n!r}?" for n in get_close_matches(name, [*known], 1))
+            raise InputError(f"the limits name {name!r}, but no sensor has that id or zone{close}")
     return sensors.assign(**columns)
 
 
 def limits_of(sensors: pd.DataFrame, quantity: str) -> tuple[Floats, Floats]:
     """Each sensor's low and high limit for a quantity, infinite where it has none."""
-    low, high = _laid_over(np.array([-np.inf, np.inf]), sensors, quantity)
+    low, high = _laid_over(np.array([[-np.inf], [np.inf]]), sensors, quantity)
     return low, high
 
 
@@ -95,17 +90,16 @@ def require_clear_limits(sensors: pd.DataFrame, quantities: Collection[str]) -> 
 
 
 def _laid_over(sides: Floats, sensors: pd.DataFrame, quantity: str) -> Floats:
-    low, high = (column_for(sensors, side, quantity) for side in SIDES)
-    low, high = np.where(np.isnan(low), sides[0], low), np.where(np.isnan(high), sides[1], high)
-    if (crossed := low >= high).any():
-        names = listed(sensors["id"][crossed])
-        raise InputError(f"alert_low must be below alert_high; see sensor {names}")
-    return np.array([low, high])
+    given = np.array([column_for(sensors, side, quantity) for side in SIDES])
+    sides = np.where(np.isnan(given), sides, given)
+    if crossed := listed(sensors["id"][sides[0] >= sides[1]]):
+        raise InputError(f"alert_low must be below alert_high; see sensor {crossed}")
+    return sides
 
 
 def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule]:
     ids, rules = set(sensors["id"]), []
-    for name, given in ((str(name), given) for name, given in limits.items()):
+    for name, given in zip(map(str, limits), limits.values(), strict=True):
         if isinstance(given, Mapping):
             rules += _from_mapping(given, sensors, f"_{name}")
             continue

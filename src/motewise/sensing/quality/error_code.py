@@ -8,14 +8,12 @@ with codes is one fault.
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from motewise._runtime.arrays import Floats
+from motewise.readings.rounds import Rounds
 from motewise.sensing.quality.fault import Fault, runs
 
 
-def find_codes(codes: Floats) -> Iterator[Fault]:
-    """`codes` holds the code that was sent in each round, and NaN where there was none."""
-    for sensor, row in enumerate(codes):
-        for start, stop in runs(~np.isnan(row)):
-            yield Fault(sensor, "error_code", start, stop, row[start])
+def find_codes(rounds: Rounds) -> Iterator[Fault]:
+    sent = rounds.sent.to_numpy()
+    for sensor, row in enumerate(rounds.codes.T):
+        for start, stop in runs(row):
+            yield Fault(sensor, "error_code", start, stop, sent[start, sensor])

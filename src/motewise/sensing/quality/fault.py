@@ -50,12 +50,13 @@ def runs(marked: Bools) -> Ints:
 
 def quantile(values: Array, share: float = 0.5) -> Floats:
     """A quantile along the last axis without the gaps; NaN, with no warning, where all is gap."""
-    ordered = np.sort(values)
-    place = share * np.maximum(np.isfinite(values).sum(axis=-1, keepdims=True) - 1, 0)
-    below, above = (
-        np.take_along_axis(ordered, side(place).astype(int), -1) for side in (np.floor, np.ceil)
+    ordered = np.sort(values.reshape(-1, values.shape[-1]))
+    place, rows = (
+        share * np.maximum(np.isfinite(ordered).sum(axis=1) - 1, 0),
+        np.arange(len(ordered)),
     )
-    return np.asarray(below + place % 1 * (above - below))[..., 0]
+    below, above = ordered[rows, place.astype(int)], ordered[rows, np.ceil(place).astype(int)]
+    return np.reshape(below + place % 1 * (above - below), values.shape[:-1])
 
 
 def moves_of(values: Floats) -> Floats:

@@ -90,12 +90,15 @@ def outliers(layout: Placed, rounds: Floats) -> Bools:
         (low, high), seen = usual_range(usual), np.isfinite(levels)
         if not high > low:
             # A flat field gives no scale, so only a lone dissenter in a single round is set aside.
-            differs: Bools = np.abs(levels - low) > 0
-            return differs & (len(levels) == differs.sum() == 1)
+            differs = np.abs(levels - low) > 0
+            return np.asarray(differs & (len(levels) == differs.sum() == 1))
         excess = (levels - levels.clip(low, high)) / (high - low)
         wild: Bools = np.abs(excess) > fence * (1 + (2 * FEWEST / seen.sum()) ** 3)
         for sensor in np.flatnonzero(wild.any(axis=0)):
-            places, others = layout.stacked(), np.setdiff1d(seen.any(axis=0).nonzero(), sensor)
+            places, others = (
+                layout.stacked(),
+                np.setdiff1d(np.flatnonzero(seen.any(axis=0)), sensor),
+            )
             near = others[np.linalg.norm(places[others] - places[sensor], axis=1).argmin()]
             rows = np.flatnonzero(wild[:, sensor])
             ratio = excess[rows, near] / excess[rows, sensor]

@@ -29,7 +29,7 @@ def find_steps(values: Floats) -> Iterator[Fault]:
     far = np.abs(moves) > np.maximum(usual, LEAST_SIZE * joined.std(axis=1))[:, None] + TINY
     level = quantile(joined.T) * (count > 2)
     for sensor in np.flatnonzero(far.any(axis=1)).tolist():
-        times, apart = np.flatnonzero(far[sensor]), values[sensor] - level
+        times, apart = np.flatnonzero(far[sensor]).tolist(), values[sensor] - level
         sizes = moves[sensor, times]
         if len(times) == 2 and abs(sizes.sum()) < abs(sizes[0]) / 2:
             yield Fault(sensor, "step", times[0], times[1], sizes[0])
