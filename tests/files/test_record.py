@@ -116,6 +116,11 @@ def test_frames_with_their_own_times_and_ids_are_aligned():
         read_readings(frames | {"q": frames["q"].tz_localize(None)})
 
 
+def test_an_empty_cell_does_not_replace_a_reading_at_its_time(notes):
+    frame = pd.DataFrame({"a": [1.0, np.nan]}, [START, START])
+    assert read_readings(frame)["a"].tolist() == [1] and "averaged" not in notes.text
+
+
 def test_regrid_restores_skipped_rounds_and_cuts_long_breaks():
     grid = regrid(60.0 * np.array([0, 1, 2, 4, 5, 50]), np.arange(6.0)[:, None], longest_skip=3)
     assert (grid.step, grid.rows.tolist()) == (60, [0, 1, 2, 4, 5, 8])

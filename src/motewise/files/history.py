@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -148,7 +149,7 @@ def _stray_rows(table: Table, times: pd.DatetimeIndex) -> Bools:
     return rows
 
 
-def _part(whole: Measurements, rows: Bools | slice, columns: Bools | slice) -> Measurements:
+def _part(whole: Measurements, rows: Bools | slice, columns: Any) -> Measurements:
     """Some rows and columns. What is taken whole is not copied."""
     return replace(
         whole,
@@ -162,11 +163,13 @@ def _part(whole: Measurements, rows: Bools | slice, columns: Bools | slice) -> M
 def _by_quantity(table: Table, whole: Measurements, series: list[Series]) -> Record:
     """The record of a whole table, in which `device` still holds each row's group."""
     labels = np.array(series, object).reshape(-1, whole.values.shape[1], 3)
-    places, ids = pd.factorize(labels[..., 0].ravel())
-    places, parts = places.astype(np.int32).reshape(labels.shape[:2]), {}
+    codes, ids = pd.factorize(labels[..., 0].ravel())
+    places, parts = codes.astype(np.int32).reshape(labels.shape[:2]), {}
     for name in dict.fromkeys(one.quantity for one in series):
         own = labels[..., 1] == name
-        groups, columns = own.any(axis=1), slice(None) if own.any(axis=0).all() else own.any(axis=0)
+        groups, columns = own.any(axis=1), own.any(axis=0).nonzero()[0]
+        if np.ptp(columns) < len(columns):  # neighbours need no copy
+            columns = slice(columns[0], columns[-1] + 1)
         part = _part(whole, slice(None) if groups.all() else groups[whole.device[:, 0]], columns)
         group = part.device[:, 0] if len(labels) > 1 else 0
         part = replace(part, device=places[:, columns][group])

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from motewise.readings.record import Record, named_devices
 from motewise.readings.rounds import Rounds
 from motewise.readings.steps import parse_step
 
+Held = TypeVar("Held")
 Quantities = dict[str, pd.DataFrame]
 
 
@@ -126,7 +127,7 @@ def joined(quantities: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return frame
 
 
-def only_quantity(quantities: Mapping[str, Any]) -> Any:
+def only_quantity(quantities: Mapping[str, Held]) -> Held:
     """What a job that takes one quantity was given for it."""
     if len(quantities) > 1:
         raise InputError(
@@ -144,7 +145,7 @@ def _ids_of(sensors: Source | None, read: ReadOptions) -> list[str] | None:
     return list(as_text(sensors["id"]).to_pylist())
 
 
-def _as_record(source: Readings, known: list[str], read: ReadOptions) -> Record:
+def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
     """The record in any source, with its ids as they are spelt there."""
     if isinstance(source, Record):
         return source
@@ -183,7 +184,7 @@ def _as_rounds(
     quantities = _chosen({n: _named(r, n) for n, r in given.items()}, read.quantity, bounds)
     frames = [rounds.frame.rename(columns=str) for rounds in quantities.values()]
     times = reduce(pd.Index.union, (frame.index for frame in frames))
-    ids = list(dict.fromkeys(name for frame in frames for name in frame))
+    ids = list(dict.fromkeys(name for frame in frames for name in frame.columns))
     spelt = match_ids("the readings", ids, known := _ids_of(sensors, read))
     for (name, rounds), frame in zip(quantities.items(), frames, strict=True):
         if list(rounds.frame) != (known or ids) or not frame.index.equals(times):

@@ -1,6 +1,7 @@
 """The record: every reading as it came, at its own time, with nothing averaged."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -155,7 +156,7 @@ class Record:
         }
         return pd.DataFrame(columns).sort_values("time", kind="stable", ignore_index=True)
 
-    def placed(self, ids: Sequence[str], spelt: Mapping[str, str]) -> Self:
+    def placed(self, ids: list[str], spelt: Mapping[str, str]) -> Self:
         """With exactly the devices `ids`, of which some are `spelt` differently here."""
         if list(self.devices.index) == ids:
             return self
@@ -215,8 +216,8 @@ class Record:
         own = max(quantities, key=lambda own: own.values.size)
         reports, rows = own.values.size, len(moments)
         if own.device.ndim == 1:
-            heard = ~np.isnan(own.values)
-            reports, rows = int(np.count_nonzero(heard)), max(heard.any(axis=1).sum(), 1)
+            heard = ~np.isnan(own.values[:: reports // _SAMPLED_ROWS + 1])
+            reports, rows = heard.sum(), max(heard.any(axis=1).sum(), 1)
         senders = 0 if own.polled else np.count_nonzero(np.bincount(own.device.ravel()))
         share = reports / rows / senders if senders else 1
         return steps.find_step(moments, series, reports / rows, share)
@@ -225,51 +226,57 @@ class Record:
         self, own: Measurements, moment: Array, rounds: pd.DatetimeIndex, resampled: bool
     ) -> Rounds:
         """The rounds of one quantity, given the round in which each row falls."""
-        shape, cells, quality = (len(rounds), len(self.devices)), own.trusted, own.stated
-        in_place = cells.shape == shape and np.array_equal(own.device, np.arange(shape[1]))
-        if not (in_place and ascends(moment, strictly=True)):
-            cells = np.full(shape, np.nan)
-            cells[moment[:, None], own.device] = own.trusted
-            if (present := ~np.isnan(own.trusted)).sum() > np.count_nonzero(~np.isnan(cells)):
-                quality = self._merge(own, present, moment, cells)
-                if not resampled:
-                    self._note_repeats(rounds[own.spread(moment[:, None], present)], own, present)
-        ids, aside = self.devices.index.rename(None), None
-        if quality is not None and (odd := quality > 0).any():
-            marks = np.full(shape, np.nan)
-            where = own.spread(moment[:, None], odd), own.spread(own.device, odd)
-            marks[where] = np.where(quality[odd] == Quality.CODE, own.values[odd], np.inf)
-            aside = pd.DataFrame(marks, rounds, ids, copy=False)
-        frame = pd.DataFrame(cells, rounds, ids, copy=False)
+        ids, cells, quality = self.devices.index.rename(None), own.trusted, own.stated
+        shape, aside = (len(rounds), len(ids)), None
+        # Each value's place among the cells. A complete table in order is its own rounds.
+        whole = cells.shape == shape and np.array_equal(own.device, np.arange(len(ids)))
+        if not (whole and quality is None and ascends(moment, strictly=True)):
+            place = moment[:, None] * len(ids) + own.device
+            if not (place.size == math.prod(shape) and ascends(place.ravel(), strictly=True)):
+                cells = np.full(math.prod(shape), np.nan)
+                cells[place] = own.trusted
+                if _count(own.trusted) > _count(cells):
+                    quality = self._merge(own, place, cells)
+                    if not resampled:
+                        self._note_repeats(rounds, place[~np.isnan(own.trusted)])
+            if quality is not None and (odd := quality > 0).any():
+                marks = np.full(shape, np.nan)
+                marks.put(place[odd], np.where(quality == Quality.CODE, own.values, np.inf)[odd])
+                aside = pd.DataFrame(marks, rounds, ids, copy=False)
+        frame = pd.DataFrame(cells.reshape(shape), rounds, ids, copy=False)
         return Rounds(frame, own.quantity, own.on_change, aside, self)
 
-    def _merge(
-        self, own: Measurements, present: Bools, moment: Array, cells: Floats
-    ) -> Array | None:
+    def _merge(self, own: Measurements, place: Array, cells: Floats) -> Array | None:
         """Fill `cells` where readings share a round, and give the quality that was used."""
-        cell = (moment[:, None] * cells.shape[1] + own.device)[present]
-        values = own.values[present]
+        present = ~np.isnan(own.trusted)
+        place, values = place[present], own.values[present]
         if own.on_change:
             order = np.argsort(own.spread(ticks(own.times)[:, None], present), kind="stable")
-            cells.put(cell[order], values[order])
+            cells[place[order]] = values[order]
             return own.stated
         if (codes := own.quality[present] > 0).any():
             marks = listed(f"{code:g}" for code in np.unique(values[codes]))
             log.warning(f"{self.source}: {codes.sum():,} error codes ({marks}) were not averaged.")
-        cells.put(cell[codes], values[codes])
-        counts = np.bincount(cell, ~codes, cells.size)
-        sums = np.bincount(cell, np.where(codes, 0, values), cells.size)
-        np.divide(sums, counts, out=cells.ravel(), where=counts > 0)
+        cells[place] = values
+        counts = np.bincount(place, ~codes, cells.size)
+        sums = np.bincount(place, np.where(codes, 0, values), cells.size)
+        np.divide(sums, counts, out=cells, where=counts > 0)
         return own.quality
 
-    def _note_repeats(self, times: pd.DatetimeIndex, own: Measurements, present: Bools) -> None:
-        again = pd.MultiIndex.from_arrays([times, own.spread(own.device, present)]).duplicated()
-        first = times[again].min()
-        advice = f" If clocks went back then, add {option('timezone', 'ZONE')}."
+    def _note_repeats(self, rounds: pd.DatetimeIndex, place: Array) -> None:
+        times = rounds[np.unique(np.flatnonzero(np.bincount(place) > 1) // len(self.devices))]
+        if not len(times):  # a reading shared its time only with an empty cell
+            return
+        night = not times.tz and times[0].hour < _NIGHT_HOURS
+        advice = f" If clocks went back then, add {option('timezone', 'ZONE')}." if night else ""
         log.warning(
-            f"{self.source}: {times[again].nunique():,} times are repeated, first {first}; their "
-            f"readings were averaged.{advice if not times.tz and first.hour < _NIGHT_HOURS else ''}"
+            f"{self.source}: {len(times):,} times are repeated, first {times[0]}; "
+            f"their readings were averaged.{advice}"
         )
+
+
+def _count(values: Floats) -> int:
+    return values.size - int(np.count_nonzero(np.isnan(values)))
 
 
 def named_devices(ids: Any) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """How long a round is, and in which round a time falls."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError
-from motewise.readings.times import ascends, ticks
+from motewise.readings.times import DAY, ascends, ticks
 
 MONTH = "month"
 Step = pd.Timedelta | str
@@ -31,7 +32,7 @@ def parse_step(text: str) -> Step:
     if str(text).removeprefix("1").strip() in (MONTH, "mo", "MS", "ME", "M"):
         return MONTH
     try:
-        spelt = str(text).replace("d", "D") if str(text).endswith("d") else str(text)
+        spelt = re.sub("d$", "D", str(text))
         step = pd.Timedelta(spelt if spelt[:1].isdigit() else f"1{spelt}")
     except (ValueError, OverflowError):
         step = pd.Timedelta(0)
@@ -63,7 +64,7 @@ def find_step(times: Array, series: Iterable[Array], per_time: float, fill: floa
     """
     stride = len(times) // _SAMPLED_GAPS + 1
     gaps = times[1::stride] - times[:-1:stride]
-    if len(gaps) < 2 or gaps.min() >= 27 * 86400 * _SECOND:
+    if len(gaps) < 2 or gaps.min() >= 27 * DAY * _SECOND:
         return None
     unit = int(np.gcd.reduce(gaps))
     # Whole hours allow for the long and the short day of daylight saving.
@@ -86,7 +87,7 @@ def step_of_changes(times: Array, series: Iterable[Array]) -> Step | None:
 
 def _usual_step(typical: float, grid: float) -> Step | None:
     """The round figure nearest to an interval, unless the times' own `grid` is about as long."""
-    if typical > 21 * 86400 * _SECOND:
+    if typical > 21 * DAY * _SECOND:
         return MONTH
     nearest = _USUAL_SECONDS[np.abs(np.log(_USUAL_SECONDS * _SECOND / typical)).argmin()]
     step = round(nearest * _SECOND)
@@ -95,31 +96,26 @@ def _usual_step(typical: float, grid: float) -> Step | None:
 
 def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
     """The round of each time. Readings that cluster, a little early or late, stay together."""
-    zone = times.tz
+    zone, local = times.tz, times.tz_localize(None) if times.tz else times
     by_calendar = isinstance(step, str) or step >= _DAY
-    local = times.tz_localize(None) if zone else times
     if isinstance(step, str):
-        rounds = pd.DatetimeIndex(local.to_numpy().astype("M8[M]").astype("M8[us]"))
+        marks = ticks(local.to_numpy().astype("M8[M]"))
     else:
-        length = step // pd.Timedelta(microseconds=1)
-        first = [int(ticks(times).argmin())]
-        shift = 0 if by_calendar else ticks(local[first])[0] - ticks(times[first])[0]
+        length, clock = step // pd.Timedelta(microseconds=1), ticks(local if by_calendar else times)
         # Count from the first midnight, so that weeks start on the record's own weekday.
-        origin = ticks(local[first].normalize())[0] - shift
-        marks = ticks(local if by_calendar else times) - origin
+        first = ticks(times).argmin()
+        origin = clock[first] - ticks(local)[first] % (DAY * _SECOND)
+        marks = clock - origin
         # In place, since a large file has tens of millions of times.
         marks += _earliest(np.unique(marks[:: len(marks) // _SAMPLED_GAPS + 1]), length)
         marks //= length
         marks *= length
         marks += origin
-        rounds = pd.DatetimeIndex(marks.view("M8[us]"), copy=False)
-    if zone is None:
-        return rounds
-    if by_calendar:
-        return rounds.tz_localize(
-            zone, ambiguous=np.ones(len(rounds), bool), nonexistent="shift_forward"
-        )
-    return rounds.tz_localize("UTC").tz_convert(zone)
+    rounds = pd.DatetimeIndex(marks.view("M8[us]"), copy=False)
+    if zone and not by_calendar:
+        return rounds.tz_localize("UTC").tz_convert(zone)
+    summer = np.ones(len(rounds), bool)
+    return rounds.tz_localize(zone, summer, "shift_forward") if zone else rounds
 
 
 def _earliest(moments: Array, length: int) -> int:

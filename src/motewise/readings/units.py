@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from motewise._runtime.errors import InputError
@@ -71,6 +72,7 @@ def symbol_of(text: str) -> str:
     return text and _SYMBOLS.get(_key(text.strip("()[] ")), "")
 
 
+@lru_cache
 def measure_of(unit: str) -> str:
     """What a unit measures. An unknown unit stands for itself."""
     return _UNITS.get(symbol_of(unit), Unit(unit)).measure
@@ -93,7 +95,7 @@ def names_and_units(titles: Sequence[str]) -> list[tuple[str, str]]:
         else (name, unit)
         for name, unit in pairs
     ]
-    names, units = ({pair[side] for pair in lettered} for side in (0, 1))
+    names, units = {name for name, _ in lettered}, {unit for _, unit in lettered}
     scales = {unit for unit in units if measure_of(unit) == "temperature"}
     return lettered if len(scales) > 1 and len(names) == len(titles) and "" not in units else pairs
 

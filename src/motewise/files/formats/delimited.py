@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ from motewise._runtime.limits import MAX_ROWS
 from motewise._runtime.progress import log
 from motewise.files.formats.header import HEAD_ROWS, Header, Row, find_header
 from motewise.files.options import ReadOptions, several
-from motewise.files.parsing.numbers import is_no_value
+from motewise.files.parsing.numbers import MARKS, is_no_value
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.text import DATE, NUMBER, PADDING
 from motewise.files.vendors import wincc
@@ -53,8 +53,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9][.,]\d{3}")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z?)")
 
 
-@dataclass(frozen=True)
-class TextFile:
+class TextFile(NamedTuple):
     """Text that can be read many times without being held in memory."""
 
     name: str
@@ -119,7 +118,7 @@ def read_delimited(
     if not first_rows:
         return header, pd.DataFrame(), separator
     if separator == " " and header.names:
-        header = replace(header, names=_align_names(header.names, first_rows[0]))
+        header = header._replace(names=_align_names(header.names, first_rows[0]))
     width = max(len(header.names or ()), Counter(map(len, first_rows)).most_common(1)[0][0])
     whole = [row for row in first_rows if len(row) == width]
     readings, large = timed and "value" in wanted, len(sample) >= _LARGE_BYTES
@@ -139,8 +138,7 @@ def read_delimited(
     return header, body.cells(text, quickly=False), separator
 
 
-@dataclass(frozen=True)
-class _Body:
+class _Body(NamedTuple):
     """The rows below the lines `above`. If they must be `exact`, short ones are left out."""
 
     file: TextFile
@@ -174,9 +172,8 @@ class _Body:
                 extra, _ = self._parse(pa.BufferReader(rows.getvalue().encode()), types, False)
                 table, lines = pa.concat_tables([table, extra]), lines.append(pd.Index(mended))
         cells: pd.DataFrame = table.to_pandas().set_axis(lines).sort_index()
-        unclosed = len(cells) and not self.file.tail.rstrip().endswith(b'"')
-        if unclosed and _runs_on(cells.iloc[-1, -1], self.separator):
-            raise self._error(cells.index[-1], "a quotation mark is never closed")
+        if len(cells) and not self.file.tail.rstrip().endswith(b'"'):
+            self._refuse_runaway(cells.index[-1], str(cells.iloc[-1, -1]))
         return cells
 
     def _parse(
@@ -207,13 +204,13 @@ class _Body:
         for line, text in ragged.items():
             if not text.strip(PADDING + separator + "\x1a") or text.startswith(("#", "```")):
                 continue
-            if text.count('"') % 2 and _runs_on(text, separator):
-                raise self._error(line, "a quotation mark is never closed")
+            if text.count('"') % 2:
+                self._refuse_runaway(line, text)
             row = split_line(text, separator)
             if any(row[width:]) or (separator == " " and len(row) < width):
                 advice = f"put quotes around any cell that holds {separator!r}"
                 raise self._error(line, f"{len(row)} cells where the table has {width}; {advice}")
-            if not wincc.is_mark(row[0]):
+            if not re.match(wincc.MARK, row[0]):
                 rows[line] = row[:width] + [""] * (width - len(row))
                 short += [line] * (1 < len(row) < width - (self.closed and bool(row[-1])))
         if short:
@@ -225,6 +222,12 @@ class _Body:
         for line in short if self.exact else ():
             del rows[line]
         return rows
+
+    def _refuse_runaway(self, line: int, cell: str) -> None:
+        """Refuse a cell that has swallowed the rows after it."""
+        others = cell.splitlines()[1:]
+        if others and all(self.separator in row for row in others if row):
+            raise self._error(line, "a quotation mark is never closed")
 
     def _error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.file.name}, line {line}: {problem}")
@@ -242,7 +245,7 @@ def _head(file: TextFile) -> tuple[list[str], bytes]:
         sample = stream.read(_HEAD_BYTES)
         if sample.count(b"\n") < 10:
             sample += stream.read(16 * _HEAD_BYTES)
-    lines = [line[0] for line, _ in zip(_ROW.finditer(sample), range(HEAD_ROWS), strict=False)]
+    lines = [line[0] for line in islice(_ROW.finditer(sample), HEAD_ROWS)]
     if sum(map(len, lines)) >= _HEAD_BYTES and len(lines) > 2:
         del lines[-1]  # it may be cut short
     return [line.decode() for line in lines], sample
@@ -250,7 +253,7 @@ def _head(file: TextFile) -> tuple[list[str], bytes]:
 
 def _without_alignment(file: TextFile, separator: str) -> TextFile:
     with file.open() as stream:
-        text = b"".join(iter(lambda: stream.read(_HEAD_BYTES), b""))
+        text = stream.read()
     if separator == " ":
         text = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
     else:
@@ -267,12 +270,6 @@ def _align_names(names: Row, row: Row) -> Row:
             if DATE.fullmatch(row[at - 1]) and _CLOCK.fullmatch(row[at]):
                 return [*names[:at], "time of day", *names[at:]]
     return names
-
-
-def _runs_on(cell: object, separator: str) -> bool:
-    """Whether a cell has swallowed the rows after it."""
-    _, *others = cell.splitlines() if isinstance(cell, str) and cell else [""]
-    return bool(others) and all(separator in line for line in others if line)
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -366,11 +363,10 @@ def _holds_readings(cells: Row, gaps: set[str]) -> bool:
 def _decimal_mark(columns: Sequence[Row], separator: str, read: ReadOptions) -> str | None:
     """None if a mark could be grouping thousands. Then only whole numbers can be trusted."""
     if read.decimal:
-        return "." if read.decimal == "point" else ","
-    clear = (_DECIMALS.fullmatch(cell) for cells in columns for cell in cells)
-    if found := next(filter(None, clear), None):
+        return MARKS[read.decimal]
+    cells = list(chain(*columns))
+    if found := next(filter(None, map(_DECIMALS.fullmatch, cells)), None):
         return found[1]
-    whole = any(cell.isdigit() for cells in columns for cell in cells)
-    if whole or any(all(map(_THOUSANDS.fullmatch, cells)) for cells in columns):
+    if any(map(str.isdigit, cells)) or any(all(map(_THOUSANDS.fullmatch, c)) for c in columns):
         return None
     return "," if separator == ";" else "."

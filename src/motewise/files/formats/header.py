@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
+from typing import NamedTuple
 
 from motewise.files.parsing.roles import ROLES, UNITS, plain_name, unit_symbol
 from motewise.files.parsing.text import DATE, NUMBER
@@ -13,8 +13,7 @@ Row = Sequence[str]
 HEAD_ROWS = 200
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     """The columns' names and units, and the position of the first row of data."""
 
     names: Row | None

@@ -96,11 +96,9 @@ def _from_frame(frame: pd.DataFrame, name: str, read: ReadOptions, from_file: bo
     # `pivot` leaves the name of the values above the ids.
     while isinstance(columns, pd.MultiIndex) and len(columns.unique(0)) == 1 < columns.nlevels:
         columns = columns.droplevel(0)
-    given = columns.tolist()
-    names, repeated = _unique([cell_text(name) for name in given])
-    if names != given or columns is not frame.columns:
-        frame = frame.set_axis(names, axis="columns")
-    return Table(name, frame, read, from_file, verbatim=True, repeated=repeated)
+    names, repeated = _unique([*map(cell_text, columns.tolist())])
+    frame = frame.set_axis(names, axis="columns")
+    return Table(name, frame, read, repeated, from_file=from_file, verbatim=True)
 
 
 def _from_file(path: Path, roles: Sequence[str], read: ReadOptions) -> Table:
@@ -150,23 +148,12 @@ def _under_header(
     names, repeated = _unique(
         [titles[at] or f"{UNNAMED}{at}" if headed else str(n + 1) for n, at in enumerate(used)]
     )
-    units = {
-        title: header.units[at]
-        for title, at in zip(names, used, strict=True)
-        if at < len(header.units)
-    }
+    units = dict(
+        zip(names, (header.units[at] for at in used if at < len(header.units)), strict=False)
+    )
     cells = (cells if len(used) == len(titles) else cells.iloc[:, used]).set_axis(names, axis=1)
     cells = without_blanks(cells, headed)
-    table = Table(
-        name,
-        cells,
-        read,
-        from_file=True,
-        headed=headed,
-        separator=separator,
-        units=units,
-        repeated=repeated,
-    )
+    table = Table(name, cells, read, repeated, units, separator, headed, from_file=True)
     unnamed_last = separator and header.names and used[-1] >= len(header.names)
     if unnamed_last and (spilt := filled(cells.iloc[:, -1])).any():
         advice = f"put quotes around any cell that holds {separator!r}"
@@ -235,10 +222,8 @@ def without_blanks(cells: pd.DataFrame, headed: bool) -> pd.DataFrame:
     """Without empty rows, and the copies of the header that joining files leaves."""
     first = cells.iloc[:, 0]
     blank = np.flatnonzero(~filled(first))
-    copies = (
-        np.flatnonzero(first == first.name) if headed and first.dtype.kind == "O" else blank[:0]
-    )
-    for name in cells.columns[1:] if len(blank) or len(copies) else ():
+    copies = np.flatnonzero(headed and first.dtype.kind == "O" and first == first.name)
+    for name in cells.columns[1:]:
         if len(blank):
             blank = blank[~filled(_rows(cells[name], blank))]
         if len(copies) and not name.startswith(UNNAMED):
@@ -255,13 +240,9 @@ def without_footer(name: str, cells: pd.DataFrame, timed: bool) -> pd.DataFrame:
     """Without the totals and remarks below a table that has no empty rows."""
     while len(cells) > 1:
         first = next(text for _, column in cells.items() if (text := _last(column)))
-        if not (_SUMMARY.fullmatch(first) or (timed and _STATISTIC.fullmatch(first))):
-            lone = (
-                _REMARK.match(first)
-                and sum(bool(_last(column)) for _, column in cells.items()) == 1
-            )
-            if not lone:
-                break
+        remark = _REMARK.match(first) and sum(bool(_last(c)) for _, c in cells.items()) == 1
+        if not (remark or _SUMMARY.fullmatch(first) or (timed and _STATISTIC.fullmatch(first))):
+            break
         log.warning(f"{name}: left out the row {first!r} below the table.")
         cells = cells.iloc[:-1]
     return cells

@@ -277,6 +277,8 @@ def read_values(table: Table, names: Sequence[str]) -> tuple[Floats, Bools | Non
     Infinity and the user's own numbers for no reading become NaN.
     """
     values = read_numbers(table, names)
+    if find_placeholders(values) is None and not table.read.missing:
+        return values, None
     void = np.isinf(values)
     for word in several(table.read.missing):
         with suppress(ValueError):

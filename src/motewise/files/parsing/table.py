@@ -35,16 +35,16 @@ class Table:
     name: str
     cells: pd.DataFrame
     read: ReadOptions
+    repeated: Mapping[str, str] = field(default_factory=dict)
+    """The name in the header of each column that had to be renamed to be unique."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """From a row of units below the header."""
+    separator: str = ""
+    headed: bool = True
+    """Without a header, the columns are named `1`, `2` and so on."""
     from_file: bool = False
     verbatim: bool = False
     """Whether text is taken exactly as it is, as in a frame or Parquet."""
-    headed: bool = True
-    """Without a header, the columns are named `1`, `2` and so on."""
-    separator: str = ""
-    units: Mapping[str, str] = field(default_factory=dict)
-    """From a row of units below the header."""
-    repeated: Mapping[str, str] = field(default_factory=dict)
-    """The name in the header of each column that had to be renamed to be unique."""
     on_change: bool = False
     """Whether the program that wrote it is known to log a value only when it changes."""
     roles: dict[str, str] = field(default_factory=dict)

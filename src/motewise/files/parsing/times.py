@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motewise._runtime.advice import option
-from motewise._runtime.arrays import Array, Bools, Floats
+from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps
@@ -106,7 +106,7 @@ def _first(table: Table, name: str) -> str:
     return cell_text(table.cells[name].iloc[0]).strip()
 
 
-def _require_times(table: Table, names: list[str], failed: Bools) -> None:
+def _require_times(table: Table, names: list[str], failed: Any) -> None:
     order = f" with the {_ORDER_NAMES[table.read.date_order]}" if table.read.date_order else ""
     others = "".join(f"with {table.quote(failed.argmax(), name)} " for name in names[1:])
     table.refuse(failed, names, f"{others}is not a time{order}; write it as 2024-01-31 14:30")

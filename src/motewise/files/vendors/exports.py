@@ -36,11 +36,7 @@ def as_plain_table(table: Table, known: Collection[str]) -> Table:
 def stack_pairs(table: Table) -> Table:
     """A table of such pairs with a row for each reading; any other table as it is."""
     times, values = table.names[::2], table.names[1::2]
-    if (
-        len(times) < 2
-        or len(times) != len(values)
-        or not all(is_dated(table, name) for name in times)
-    ):
+    if not (1 < len(times) == len(values) and all(is_dated(table, name) for name in times)):
         return table
     ids = [_pair_id(table, *pair) for pair in zip(times, values, strict=True)]
     if len(set(ids)) < len(ids) or any(is_dated(table, name) for name in values):

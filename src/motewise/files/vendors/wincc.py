@@ -1,6 +1,9 @@
 """Siemens WinCC's tag logs and alarm logs."""
 
-from motewise.files.parsing.table import Table, rows_where
+from motewise.files.parsing.table import Table
+
+MARK = r"\$RT_.*"
+"""The first cell of a row that is one of WinCC's own marks, such as `$RT_OFF$`."""
 
 
 def is_log(table: Table) -> bool:
@@ -8,15 +11,9 @@ def is_log(table: Table) -> bool:
     return bool(table.plain.keys() & {"varname", "msgnumber"})
 
 
-def is_mark(cell: str) -> bool:
-    """Whether a row's first cell is one of WinCC's own marks, such as `$RT_OFF$`."""
-    return cell.startswith("$RT_")
-
-
 def without_marks(table: Table) -> Table:
     """Without the rows in which WinCC marks a stop or counts its records."""
     if not is_log(table):
         return table
-    codes, names = table.labels(table.plain.get("varname", table.names[0]))
-    marks = rows_where(codes, [is_mark(name) for name in names])
+    marks = table.rows_like(table.plain.get("varname", table.names[0]), MARK)
     return table.keep(~marks, "WinCC's own marks, such as $RT_OFF$")
