@@ -1,5 +1,6 @@
 """The base of every group of settings."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -19,7 +20,7 @@ def as_seconds(value: Any) -> Any:
     import pandas as pd
 
     is_words = isinstance(value, str) and any(map(str.isalpha, value))
-    return pd.Timedelta(value).total_seconds() if is_words else value
+    return pd.Timedelta(re.sub("d$", "D", value)).total_seconds() if is_words else value
 
 
 Share = Annotated[float, BeforeValidator(as_share)]

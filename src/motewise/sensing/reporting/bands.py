@@ -11,11 +11,11 @@ at one price. Both terms are measured by running the devices on the history at m
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.files.gateways.zigbee2mqtt import LONGEST_INTERVAL
 from motewise.sensing.alerts.limits import limits_of
 from motewise.sensing.fusion.silence.devices import Devices, Played
 from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.reporting.zigbee import LONGEST_INTERVAL
 
 _MOST_CELLS, _LEAST_ROUNDS = 200_000, 300
 _WIDTHS = np.geomspace(0.2, 5, 15)

@@ -1,48 +1,21 @@
 """A reporting table as the requests that make Zigbee2MQTT set it on stock devices."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise.files.formats.opening import open_table
+from motewise.files.gateways.zigbee2mqtt import ATTRIBUTES, LONGEST_INTERVAL
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.source import Source
 from motewise.readings.units import convert, measure_of
 from motewise.sensing.quantities import UNNAMED
 
-REQUEST_TOPIC = "bridge/request/device/reporting/configure"
-"""Under the bridge's base topic, which is `zigbee2mqtt` by default."""
-
-LONGEST_INTERVAL = 65_534
-"""Seconds. The next number up would switch reporting off."""
-
 _LARGEST_CHANGE = 32_767
 _NUMBERS = ("deadband", "heartbeat", "least_interval")
-
-
-class Attribute(NamedTuple):
-    """Where Zigbee keeps a quantity."""
-
-    cluster: str
-    attribute: str
-    unit: str
-    scale: float
-    """The attribute's own units in one `unit`."""
-    whole: bool = True
-
-
-ATTRIBUTES = {
-    "temperature": Attribute("msTemperatureMeasurement", "measuredValue", "°C", 100),
-    "humidity": Attribute("msRelativeHumidity", "measuredValue", "%", 100),
-    "soil_moisture": Attribute("msSoilMoisture", "measuredValue", "%", 100),
-    "pressure": Attribute("msPressureMeasurement", "measuredValue", "hPa", 1),
-    "co2": Attribute("msCO2", "measuredValue", "ppm", 1e-6, whole=False),
-    "pm25": Attribute("pm25Measurement", "measuredValue", "µg/m³", 1, whole=False),
-}
-"""By Zigbee2MQTT's names. Illuminance is left out: its attribute is a logarithm."""
 
 
 def read_reporting(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
@@ -71,7 +44,7 @@ def read_reporting(source: Source, read: ReadOptions | None = None) -> pd.DataFr
 
 
 def zigbee_requests(reporting: Source, endpoint: int = 1) -> list[dict[str, Any]]:
-    """One payload for `REQUEST_TOPIC` for each row of a reporting table that Zigbee can take.
+    """One request to Zigbee2MQTT for each row of a reporting table that Zigbee can take.
 
     Rows for polled sensors, for predictors and for quantities not in `ATTRIBUTES` give none.
 
