@@ -63,6 +63,7 @@ def test_each_reading_has_its_quality(saved):
     np.testing.assert_array_equal(rounds.sent["a"], [20, -999, 21, nan, 85, 22])
     np.testing.assert_array_equal(rounds.values[:, 0], [20, nan, 21, nan, nan, 22])
     assert np.flatnonzero(rounds.codes).tolist() == [1, 4]
+    assert read_rounds(pd.DataFrame({"id": ["A"]}), rounds)[1]["value"].codes.sum() == 2
     assert np.flatnonzero(rounds.with_frame(rounds.frame[1:3]).codes).tolist() == [0]
 
 
@@ -90,6 +91,8 @@ def test_rounds_pass_through_in_the_order_of_the_sensors():
     assert rounds.on_change and rounds.quantity[:4] == ("co2", "ppm", 0, 9)
     with pytest.raises(InputError, match="no sensor is called 'a'"):
         read_rounds(sensors[:2], given)
+    with pytest.raises(InputError, match="distinct times in order"):
+        read_rounds(sensors, given.with_frame(given.frame[::-1]))
 
 
 @pytest.mark.parametrize("title", ["co2 (ppm)", "humidity", "zinc", "value (°F)"])

@@ -150,7 +150,10 @@ def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
     if isinstance(source, Record):
         return source
     if isinstance(source, Rounds):
-        record = source.record or read_history(source.sent, set(known), read)
+        title = title_of(source.quantity)
+        record = source.record or read_history(
+            source.sent.rename_axis(columns=title), {*known}, read
+        )
         own = record.readings.get(source.quantity.name) or only_quantity(record.readings)
         own = replace(own, quantity=source.quantity, on_change=source.on_change)
         return replace(record, readings={source.quantity.name: own})
@@ -182,14 +185,22 @@ def _as_rounds(
             _note(source, quantities)
         return quantities
     quantities = _chosen({n: _named(r, n) for n, r in given.items()}, read.quantity, bounds)
-    frames = [rounds.frame.rename(columns=str) for rounds in quantities.values()]
+    frames = [rounds.frame for rounds in quantities.values()]
     times = reduce(pd.Index.union, (frame.index for frame in frames))
-    ids = list(dict.fromkeys(name for frame in frames for name in frame.columns))
+    in_order = times.dtype.kind == "M" and times.is_monotonic_increasing and times.is_unique
+    if len(times) and not in_order:
+        raise InputError("Rounds need a frame with distinct times in order; use read_readings")
+    ids = list(dict.fromkeys(str(name) for frame in frames for name in frame))
     spelt = match_ids("the readings", ids, known := _ids_of(sensors, read))
-    for (name, rounds), frame in zip(quantities.items(), frames, strict=True):
-        if list(rounds.frame) != (known or ids) or not frame.index.equals(times):
-            frame = frame.rename(columns=spelt).reindex(index=times, columns=known or ids)
-            quantities[name] = replace(rounds, frame=frame)
+
+    def aligned(frame: Any) -> Any:
+        respelt = frame.rename(columns=str).rename(columns=spelt)
+        return respelt.reindex(index=times, columns=known or ids)
+
+    for name, rounds in quantities.items():
+        if list(rounds.frame) != (known or ids) or not rounds.frame.index.equals(times):
+            aside = None if rounds.set_aside is None else aligned(rounds.set_aside)
+            quantities[name] = replace(rounds, frame=aligned(rounds.frame), set_aside=aside)
     return quantities
 
 

@@ -32,7 +32,7 @@ from motewise.files.parsing.positions import (
 )
 from motewise.files.parsing.roles import SECONDS, plain_name, split_unit
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import UNNAMED, as_text, matches
+from motewise.files.parsing.text import UNTITLED, as_text, matches
 from motewise.files.source import Source
 from motewise.readings.quantities import Bounds, describe
 from motewise.readings.rounds import Rounds
@@ -112,7 +112,7 @@ def read_snapshot_rounds(
 
 def _value_column(table: Table) -> str:
     """The only column of numbers that has no role."""
-    left = [name for name in table.spare if not name.startswith(UNNAMED)]
+    left = [name for name in table.spare if not name.startswith(UNTITLED)]
     numeric = [name for name in left if holds_numbers(table, name)]
     if not numeric or "value" in table.read.columns:
         raise table.lacks("value")
@@ -203,7 +203,7 @@ def read_ids(table: Table) -> Any:
                 raise table.lacks("id")
         elif not matches(table.text(first), r"^-?\d*[.,]\d+$").any():
             found["id"] = first
-            if not first.startswith(UNNAMED):
+            if not first.startswith(UNTITLED):
                 log.info(f"{table.name}: the ids are in column {first!r}.")
     if "id" in found:
         cells = table.text(found["id"])

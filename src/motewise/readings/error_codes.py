@@ -31,7 +31,7 @@ _PLAIN_CODE = 3000  # a listed code this large, or negative, needs no context to
 _SHARED_CODE = 100  # an unlisted code is a whole number this large, that several sensors send
 _FAR_BELOW = -500
 _HUGE, _ABSURD = 1e6, 1e30
-_OVERSHOOT = 0.1  # of the bounds' width or the readings' size, which calibration may explain
+OVERSHOOT = 0.1  # of the bounds' width or the readings' size, which calibration may explain
 _SAMPLE = 20_000
 
 
@@ -73,7 +73,7 @@ def judge(values: Floats, shared: Bools, usual: Usual, bounds: Bounds) -> Bools:
     listed, (least, most) = is_listed(values), usual.network if usual.readings else (0.0, 0.0)
     size, width = max(abs(least), abs(most)), bounds[1] - bounds[0]
     outside = np.maximum(bounds[0] - values, values - bounds[1])
-    slack = _OVERSHOOT * (width if np.isfinite(width) else size or np.inf)
+    slack = OVERSHOOT * (width if np.isfinite(width) else size or np.inf)
     errors = (outside > np.where(listed | (values == -1), 0, slack)) | (np.abs(values) > _ABSURD)
     if not usual.readings:
         return errors | listed & ((values < 0) | (values > _PLAIN_CODE))

@@ -15,6 +15,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
+from motewise.readings.error_codes import OVERSHOOT
 from motewise.readings.units import convert, measure_of
 
 UNNAMED = "value"
@@ -92,9 +93,6 @@ _NEVER_NEGATIVE = ("concentration", "mass concentration", "light", "g/m3", "mg/l
 _NO_UNIT = "no unit"
 _SAMPLE = 200_000
 
-_OVERSHOOT = 0.1
-"""How far a real sensor may read past a closed range, as a share of the range."""
-
 _CONTRARY_SHARE, _CONTRARY_VALUES = 0.05, 10
 """A bound is dropped if this share of the readings pass it, with more values than codes have."""
 
@@ -135,7 +133,7 @@ class Quantity(NamedTuple):
         A name can mislead, as with humidity in tenths of a percent.
         """
         values = readings[:: readings.size // _SAMPLE + 1]
-        slack = _OVERSHOOT * (self.high - self.low) if self.high < inf else 0.0
+        slack = OVERSHOOT * (self.high - self.low) if self.high < inf else 0.0
         few = _CONTRARY_SHARE * np.isfinite(values).sum()
         below, above = (
             len(outside) > few and len(np.unique(outside)) > _CONTRARY_VALUES

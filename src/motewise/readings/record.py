@@ -192,7 +192,7 @@ class Record:
             )
         series = len(self.devices) * len(self.readings)
         if any(own.on_change for own in self.readings.values()):
-            every = steps.unbroken(rounds, MAX_READING_CELLS // series)
+            every = steps.unbroken(rounds, MAX_READING_CELLS // max(series, 1))
             moment, rounds = every.get_indexer(rounds)[moment], every
         require_at_most(
             len(rounds) * series, MAX_READING_CELLS, f"times x sensors in {self.source}"

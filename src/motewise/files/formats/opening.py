@@ -26,7 +26,7 @@ from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import (
     INDEX,
     PADDING,
-    UNNAMED,
+    UNTITLED,
     cell_text,
     filled,
     tidy,
@@ -146,7 +146,7 @@ def _under_header(
         log.info(f"{name}: left out the rows above the table, from {header.skipped!r} on.")
     headed = header.names is not None
     names, repeated = _unique(
-        [titles[at] or f"{UNNAMED}{at}" if headed else str(n + 1) for n, at in enumerate(used)]
+        [titles[at] or f"{UNTITLED}{at}" if headed else str(n + 1) for n, at in enumerate(used)]
     )
     units = dict(
         zip(names, (header.units[at] for at in used if at < len(header.units)), strict=False)
@@ -226,7 +226,7 @@ def without_blanks(cells: pd.DataFrame, headed: bool) -> pd.DataFrame:
     for name in cells.columns[1:]:
         if len(blank):
             blank = blank[~filled(_rows(cells[name], blank))]
-        if len(copies) and not name.startswith(UNNAMED):
+        if len(copies) and not name.startswith(UNTITLED):
             copies = copies[_rows(cells[name], copies) == name]
     return without_rows(cells, np.union1d(blank, copies))
 

@@ -14,7 +14,7 @@ from motewise.files.parsing.numbers import holds_numbers
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.series import matching
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import INDEX, UNNAMED, cell_text, filled
+from motewise.files.parsing.text import INDEX, UNTITLED, cell_text, filled
 from motewise.files.parsing.times import TIME_ROLES
 
 READING_ROLES = (*TIME_ROLES, "id", "value", "quality", "quantity", "unit")
@@ -92,7 +92,7 @@ def value_columns(table: Table, found: Mapping[str, str], used: Collection[str])
         name
         for name in table.names
         if name not in used
-        and not name.startswith(UNNAMED)
+        and not name.startswith(UNTITLED)
         and plain_name(name) not in _ABOUT_THE_SENSOR
         and holds_numbers(table, name)
         and (not table.from_file or filled(table.cells[name]).any())
@@ -109,7 +109,7 @@ def sensor_columns(
     spare = {*used, *table.find((*TIME_ROLES, "id"), besides=known).values()}
     names = [name for name in table.names if name not in spare]
     doubtful = [name for name in names if name not in known]
-    unnamed = [name for name in doubtful if name.startswith(UNNAMED)]
+    unnamed = [name for name in doubtful if name.startswith(UNTITLED)]
     if stray := [name for name in unnamed if name != table.names[0] and holds_numbers(table, name)]:
         raise InputError(
             f"{table.name}: column {table.names.index(stray[0]) + 1} has numbers but no id"

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from motewise._runtime.arrays import Array, Bools
 
-UNNAMED = "Unnamed: "
+UNTITLED = "Unnamed: "
 """How the name of a column with no title starts, as in pandas."""
 INDEX = "Unnamed: index"
 """The column that a frame's index becomes, if it has no name."""

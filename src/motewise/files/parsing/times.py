@@ -24,7 +24,7 @@ from motewise.files.parsing.text import (
     INDEX,
     NUMBER,
     PADDING,
-    UNNAMED,
+    UNTITLED,
     as_text,
     cell_text,
     join,
@@ -73,7 +73,7 @@ def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
         if clocks:
             raise table.error(0, f"{table.quote(0, clocks[0])} has no date; add a column of dates")
         raise table.lacks("time")
-    if table.from_file and not dated[0].startswith(UNNAMED):
+    if table.from_file and not dated[0].startswith(UNTITLED):
         log.info(f"{table.name}: the times are in column {dated[0]!r}.")
     return [*dated, *clocks[:1]]
 

@@ -11,7 +11,7 @@ from motewise._runtime.progress import log
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.series import matching
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import UNNAMED, filled
+from motewise.files.parsing.text import UNTITLED, filled
 from motewise.files.parsing.times import is_dated
 from motewise.files.vendors import hobo, home_assistant, influx, wincc
 
@@ -55,6 +55,6 @@ def stack_pairs(table: Table) -> Table:
 def _pair_id(table: Table, time: str, value: str) -> str:
     """The sensor's name, which may stand above either column."""
     name = table.repeated.get(value, value)
-    if name.startswith(UNNAMED) or plain_name(name) in ROLES["value"]:
+    if name.startswith(UNTITLED) or plain_name(name) in ROLES["value"]:
         name = table.repeated.get(time, time)
     return _SUFFIX.sub("", name)

@@ -7,7 +7,7 @@ from functools import reduce
 import pandas as pd
 
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import UNNAMED
+from motewise.files.parsing.text import UNTITLED
 
 _FLUX_OWN = ("result", "table", "_start", "_stop")
 _FLUX_ROLES = {"_time": "time", "_value": "value", "_field": "quantity", "_measurement": "name"}
@@ -18,7 +18,7 @@ def plain(table: Table, known: Collection[str]) -> Table:
     if {"result", "table", "_time"} <= set(table.names):
         data = table.rows_like("table", r"\d+") & ~table.rows_like(table.names[0], "#.*")
         table = table.keep(data, "they annotate")
-        own = [name for name in table.names if name in _FLUX_OWN or name.startswith(UNNAMED)]
+        own = [name for name in table.names if name in _FLUX_OWN or name.startswith(UNTITLED)]
         cells = table.cells.drop(columns=own)
         if "_value" not in cells:
             return replace(table, cells=cells.drop(columns="_measurement", errors="ignore"))
