@@ -129,7 +129,7 @@ class Network:
     @property
     def is_uncertain(self) -> bool:
         """Whether the links are modelled, and not exactly so."""
-        return bool(self.shadowing_db) or self.in_building(0.0) is not self
+        return self.links is None and (self.shadowing_db > 0 or self.radio.phy.exponent is None)
 
     def uplinks(self, seed: int = 0, run: int = 0) -> Links:
         """From each device to each gateway in one run."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
@@ -14,7 +13,7 @@ from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
 from motewise.alarm.catalogue import Entry, SchemeName, find_scheme, find_schemes
 from motewise.alarm.compare import compare_on
-from motewise.alarm.inputs import AlarmNetwork, load_network
+from motewise.alarm.inputs import alarm_settings, load_network
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.schemes.planned import Planned
@@ -25,14 +24,14 @@ from motewise.files.plan import read_plan
 from motewise.files.readings import read_rounds
 from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
-from motewise.network.settings import with_keywords
 from motewise.network.site import PAPER_DENSITY, disc_site
 from motewise.plant.access import csma, tdma, tsch
 from motewise.plant.access.aloha import aloha_rule
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import PLAN, Cells, Rule
+from motewise.plant.access.cells import Cells, Rule
 from motewise.plant.access.choosing import DESIGNS_TIE, STALLS, tail, tune, tuning_bursts, winner
 from motewise.plant.access.contention import Contention
+from motewise.plant.access.plan import plan_rule
 from motewise.plant.built_in import built_in_plant, simulate_readings
 from motewise.plant.polling import EVERY_SENSOR, History
 from motewise.plant.reporting import Policy, Reporting, check_policy, lone_chances
@@ -138,8 +137,7 @@ def simulate_plant(
     >>> result.summary["scheme"].tolist(), result.best["scheme"]
     (['csma', 'csma-tuned', 'tdma'], 'csma-tuned')
     """
-    given = with_keywords({}, settings.pop("radio", None), **settings)
-    parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, given))
+    parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, alarm_settings(settings)))
     policies = [one for one in (policy, now) if one is not None]
     for one in policies:
         check_policy(one)
@@ -181,15 +179,13 @@ def simulate_plant(
     if plan is not None:
         patterns, network = _follow_plan(plan, network, parsed.alarm, read)
     parsed = parsed.model_copy(update={"alarm": network.settings})
-    hardware = Hardware(
-        World(network.settings, network.layout, every_message=True), parsed, phy.may_hop
-    )
+    hardware = Hardware(replace(network, every_message=True), parsed, phy.may_hop)
 
     context = hardware, History(known, readings, parsed), lone_chances(hardware)
     reporting = Reporting(policy, *context)
     today = None if now is None else Reporting(now, *context)
     alarms = scored_alarms(hardware, reporting)
-    ours = _schemes_on_the_air(hardware, network, entries, patterns, threads)
+    ours = _schemes_on_the_air(hardware, entries, patterns, threads)
     designs = [
         (name, reporting) for name in names if (name, reporting.name) != (TDMA, EVERY_SENSOR)
     ]
@@ -229,8 +225,8 @@ def _placed_at_random(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def _follow_plan(
-    plan: Source | AlarmPlan, network: AlarmNetwork, stated: AlarmSettings, read: ReadOptions | None
-) -> tuple[Ints, AlarmNetwork]:
+    plan: Source | AlarmPlan, network: World, stated: AlarmSettings, read: ReadOptions | None
+) -> tuple[Ints, World]:
     """A given plan's patterns, and the network on its channels. `stated` is what the user set."""
     table = plan.table if isinstance(plan, AlarmPlan) else read_plan(plan, read)
     if len(unplanned := pd.Index(network.ids).difference(pd.Index(table["id"]))):
@@ -240,15 +236,13 @@ def _follow_plan(
     if channels < needed:
         raise InputError(f"the plan uses {needed} channels, but channels is {channels}")
     timetable = timetable_of(table, network.ids)
-    assert network.layout.network is not None
-    radio = on_channels_of(table, network.layout.network).radio.stated()
+    radio = on_channels_of(table, network.network).radio.stated()
     settings = network.settings.replace(channels=channels, slots=timetable.slots, radio=radio)
     return timetable.patterns(len(network.ids)), replace(network, settings=settings)
 
 
 def _schemes_on_the_air(
     hardware: Hardware,
-    network: AlarmNetwork,
     entries: Sequence[Entry],
     patterns: Ints | None,
     threads: int | None,
@@ -257,7 +251,7 @@ def _schemes_on_the_air(
     world, found = hardware.world, dict[str, Access]()
     if learners := [entry for entry in entries if entry.name not in (PLANNED, ALOHA)]:
         once = world.settings.replace(runs=1)
-        training = compare_on(network, learners, once, threads, every_message=True)
+        training = compare_on(world, learners, once, threads, every_message=True)
         found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
     for entry in (entry for entry in entries if entry not in learners):
         state: Any = (
@@ -265,18 +259,23 @@ def _schemes_on_the_air(
         )
         if world.ack(entry.scheme) == "shared":
             found[entry.name] = Contention(hardware, state)
-        elif entry.name == ALOHA:
-            found[ALOHA] = _hopping_if_better(
-                hardware, *aloha_rule(hardware, state.send_probability)
-            )
         else:
-            rule = Rule(PLAN, np.ascontiguousarray(state.patterns))
-            found[PLANNED] = _hopping_if_better(hardware, rule, "a plan")
+            rule = (
+                aloha_rule(hardware, state.send_probability)
+                if entry.name == ALOHA
+                else plan_rule(state.patterns)
+            )
+            found[entry.name] = _hopping_if_better(hardware, *rule)
     return found
 
 
 def _hopping_if_better(hardware: Hardware, rule: Rule, settings: str) -> Access:
     """A plan or ALOHA may hop as the rivals do. Its channels are then offsets, as in TSCH."""
-    choices = {hardware.medium.hopping, hardware.hops or hardware.medium.hopping}
-    ways = [Cells(hardware, rule._replace(hops=hops), settings) for hops in sorted(choices)]
-    return tune(ways, tuning_bursts(hardware, True), first_too=True) if ways[1:] else ways[0]
+    fixed, hopping = (Cells(hardware, rule._replace(hops=hops), settings) for hops in (False, True))
+    if hardware.medium.hopping:
+        return hopping
+    return (
+        tune([fixed, hopping], tuning_bursts(hardware, True), first_too=True)
+        if hardware.hops
+        else fixed
+    )

@@ -56,27 +56,25 @@ class Reporting:
         self, policy: Policy, hardware: Hardware, history: History, chances: Floats
     ) -> None:
         self._hardware, self._history, self._chances = hardware, history, chances
-        self.name, self._rmse = policy if isinstance(policy, str) else type(policy).__name__, np.nan
+        self.name, self._rmse = policy if isinstance(policy, str) else "", np.nan
         if self.name in UNASKED:
             shared = hardware.settings.stated(RecordingSettings)
             schedule = schedule_reports(
                 history.sensors, history.readings, method=self.name, **shared
             )
             policy, self.name, self._rmse = schedule.sent, schedule.reports, schedule.rmse
-        elif isinstance(policy, pd.DataFrame):
-            self.name = "reports"
         self.everyone: Policy = EVERY_SENSOR
         """The policy by which every sensor reports in each of the same rounds."""
-        self.listens = pollable_column(history.sensors) & (self.name != EVERY_SENSOR)
+        self.listens = np.zeros(hardware.devices, bool)
         """(devices,): those that may be polled."""
         if isinstance(policy, pd.DataFrame):
             self._counts = _report_counts(policy, history.sensors["id"])
-            self.name = (
-                EVERY_SENSOR if self.name == "reports" and (self._counts == 1).all() else self.name
-            )
+            self.name = self.name or (EVERY_SENSOR if (self._counts == 1).all() else "reports")
             self.everyone = pd.DataFrame(True, policy.index, history.sensors["id"])
-            times, self.rounds, self.listens[:] = policy.index, len(policy), False
+            times, self.rounds = policy.index, len(policy)
         else:
+            self.name = self.name or type(policy).__name__
+            self.listens |= pollable_column(history.sensors) & (policy != EVERY_SENSOR)
             times, self.rounds = history.recording.past.index, len(history.recording.later)
         step = times.sort_values().to_series().diff().median().total_seconds()
         self.seconds: float = hardware.mac.poll_every or step

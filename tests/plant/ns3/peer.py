@@ -10,7 +10,6 @@ import pandas as pd
 
 from motewise.alarm.inputs import load_network
 from motewise.alarm.settings import AlarmSettings
-from motewise.alarm.simulate.world import World
 from motewise.plant.access.base import Hardware
 from motewise.plant.access.csma import shipped
 from motewise.plant.bursts import NO_TURNS, Bursts
@@ -72,7 +71,7 @@ class Scene:
             links=pd.DataFrame(links),
         )
         self.devices, self.csma = devices, CsmaSettings(**csma)
-        self.world = World(network.settings, network.layout)
+        self.world = network
 
     def bursts(self, count):
         return Bursts.alike(self.world, 0, np.tile(np.arange(self.devices), (count, 1)))

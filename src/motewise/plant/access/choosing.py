@@ -74,8 +74,13 @@ def unscored(hardware: Hardware) -> int:
 def tuning_bursts(hardware: Hardware, hopping: bool, overload: int = 1) -> Bursts:
     """Alarms with `overload` times the events, less the devices that no setting brings in range."""
     world = hardware.world
-    at_once = {"at_once": overload * world.settings.at_once}
-    world = replace(world, settings=world.settings.model_copy(update=at_once))
+    if overload > 1:
+        world = replace(
+            world,
+            settings=world.settings.model_copy(
+                update={"at_once": overload * world.settings.at_once}
+            ),
+        )
     times = np.sort(generator(hardware.seed, "tuning").uniform(0, 1e9, _ALARMS))
     bursts, _ = draw_bursts(world, unscored(hardware), times, _WAKINGS)
     return bursts.only(hardware.in_range(hopping)[bursts.woken])
