@@ -41,7 +41,8 @@ class Bursts(NamedTuple):
     @classmethod
     def alike(cls, world: World, first: int, woken: Ints) -> "Bursts":
         """Alarms of one size, all at time 0, from a table with a row of devices for each."""
-        return cls.of(world, first, np.zeros(len(woken)), np.full(*woken.shape), woken.ravel())
+        count, size = woken.shape
+        return cls.of(world, first, np.zeros(count), np.full(count, size), woken.ravel())
 
     @property
     def alarms(self) -> Ints:

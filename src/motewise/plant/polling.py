@@ -33,7 +33,7 @@ class _HoldingPolicy:
     def play_round(
         self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
     ) -> Floats:
-        if self.poller:
+        if self.poller is not None:
             self.poller.start(pollable)
             while (sensor := self.poller.ask()) is not None:
                 self.poller.tell(sensor, poll(np.array([sensor]))[0])
