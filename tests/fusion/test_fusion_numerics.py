@@ -11,13 +11,13 @@ from motewise import FusionCenter
 from motewise.sensing.fusion import kalman
 from motewise.sensing.fusion.fitting.fit import sketch_model, sketch_moments
 from motewise.sensing.fusion.fitting.spectrum import cut_bands, fill_gaps
-from motewise.sensing.fusion.geometry import cut_patches
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Scale
 from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.spatial.kriging import Kernels, half_width, krige
 from motewise.sensing.fusion.tracking import assimilate, forecast, stationary
 from motewise.sensing.fusion.warp import STRAIGHT, unwarp, warp
+from motewise.sensing.series import near_groups
 
 
 def covariance_of(size, random):
@@ -33,15 +33,12 @@ def removed(covariance, polls):
 @given(st.integers(0, 1000))
 def test_polls_against_brute_force(seed):
     covariance, known = covariance_of(9, np.random.default_rng(seed)), np.arange(9)[None] == 4
-    (greedy, gains, had), (polls, *_) = (
-        choose(np.tile(covariance, (1, 1, 2)), 1.0 - known, known, 3, swaps) for swaps in (0, 1)
-    )
+    greedy, gains, had = choose(np.tile(covariance, (1, 1, 2)), 1.0 - known, known, 3)
     assert gains.sum() + had.sum() == pytest.approx(removed(covariance, [4, *greedy]))
     others = [sensor for sensor in range(9) if sensor != 4]
     assert greedy[0] == max(others, key=lambda sensor: removed(covariance, [4, sensor]))
-    swapped = removed(covariance, [4, *polls])
     best = max(removed(covariance, [4, *polls]) for polls in combinations(others, 3))
-    assert swapped >= max(removed(covariance, [4, *greedy]) - 1e-6, 0.9 * best)
+    assert removed(covariance, [4, *greedy]) >= 0.9 * best
 
 
 @given(st.floats(-5, 5), st.sampled_from([STRAIGHT, 1.0, 25.0]))
@@ -51,7 +48,7 @@ def test_unwarp_undoes_warp(value, curvature):
 
 @given(st.integers(1, 900))
 def test_patch_cores_hold_each_sensor_once(count):
-    patches = cut_patches(np.random.default_rng(count).random((count, 2)).round(1))
+    patches = near_groups(np.random.default_rng(count).random((count, 2)).round(1), 64, 24, 256)
     assert sorted(np.concatenate([patch.own for patch in patches])) == list(range(count))
     assert all(len(set(patch.sensors)) == len(patch.sensors) for patch in patches)
 
@@ -134,9 +131,9 @@ def test_predict_and_update_against_the_textbook():
 def test_a_poll_for_several_quantities_against_brute_force(seed):
     random = np.random.default_rng(seed)
     covariances, given = [covariance_of(7, random) for _ in "ab"], np.zeros((2, 7), bool)
-    appeal, given[1, 2] = np.outer([1, 3], np.ones(7)), True
+    weights, given[1, 2] = np.outer([1, 3], np.ones(7)), True
     tables = np.array([np.hstack([covariance] * 2) for covariance in covariances])
-    polls, gains, _ = choose(tables, appeal * ~given, given, 1)
+    polls, gains, _ = choose(tables, weights * ~given, given, 1)
     each = [
         (
             removed(covariances[0], [i]),

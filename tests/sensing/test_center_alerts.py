@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,13 +78,11 @@ def test_unmeasured_sensors_get_probabilities_that_hold(plant, fitted):
 
 
 def test_polls_favour_a_sensor_near_its_limit(plant, fitted):
-    later, counts = plant[1][HISTORY : HISTORY + 30].copy(), []
-    name = later.columns[7]
-    for offset in (0.05, 30):
-        center, polls = fitted.copy(), 0
+    later, counts = plant[1][HISTORY : HISTORY + 30].copy(), [0, 0]
+    for name, (case, offset) in product(later.columns[1::3], enumerate((0.05, 30))):
+        center = fitted.copy()
         for time, row in later.iterrows():
             center.set_limits({name: (None, row[name] + offset)})
             center.tell(time, row[ids := center.ask(time, 3)])
-            polls += name in ids
-        counts.append(polls)
+            counts[case] += name in ids
     assert counts[0] > 3 * counts[1]

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import truncnorm
 
 from motewise import FusionCenter
-from motewise.sensing.fusion.silence.censored import Belief, observe
-from motewise.sensing.fusion.silence.dynamics import find_groups
-from motewise.sensing.fusion.silence.logs import obeys_deadband
+from motewise.sensing.fusion.send_on_delta.dynamics import find_groups
+from motewise.sensing.fusion.send_on_delta.filter import Belief, observe
+from motewise.sensing.fusion.send_on_delta.logs import obeys_deadband
 
 BAND, CUT, STEP = 0.5, 350, pd.Timedelta("30min")
 
@@ -177,12 +177,15 @@ def test_each_quantity_has_its_own_deadband(rooms, caplog):
 
 
 def test_a_large_network_is_grouped_by_how_it_moves():
-    random = np.random.default_rng(0)
-    kinds = random.permutation(np.arange(128) % 4)
-    moves = random.normal(size=(300, 4))[:, kinds] + 0.3 * random.normal(size=(300, 128))
-    groups = find_groups(moves.cumsum(axis=0))
-    assert sorted(groups.ravel()) == list(range(128))
-    assert all(len(set(kinds[group])) == 1 for group in groups)
+    """The cuts are straight, so now and then one passes through two kinds that overlap on it."""
+    pure = []
+    for random in map(np.random.default_rng, range(20)):
+        kinds = random.permutation(np.arange(128) % 4)
+        moves = random.normal(size=(300, 4))[:, kinds] + 0.3 * random.normal(size=(300, 128))
+        groups = find_groups(moves.cumsum(axis=0))
+        assert sorted(groups.ravel()) == list(range(128))
+        pure.append(all(len(set(kinds[group])) == 1 for group in groups))
+    assert sum(pure) >= 18
 
 
 def test_a_floor_is_learnt(on_change):

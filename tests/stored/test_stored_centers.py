@@ -10,7 +10,6 @@ import pytest
 
 from motewise import FusionCenter, InputError
 from motewise.files.archive import load_archive, save_archive
-from motewise.sensing.center.stored import _KEYS
 
 FOLDER = Path(__file__).parent / "version_1"
 SHOWN = json.loads((FOLDER / "centers.json").read_text(encoding="utf-8"))
@@ -44,9 +43,9 @@ def test_a_center_of_version_1_opens_whole(name, tmp_path):
 
 def test_a_center_with_a_part_missing_is_refused(tmp_path):
     FusionCenter.load(FOLDER / "center-rain.npz").save(path := tmp_path / "center.npz")
-    facts, _ = load_archive(path, "fusion center", 2)
-    del facts["quantities"][0]["engine"]["tracks"][0]["model"]["layers"]
-    save_archive(path, "fusion center", 2, facts, {})
+    facts, _ = load_archive(path, "fusion center", 3)
+    del facts["quantities"][0]["model.covariances"]
+    save_archive(path, "fusion center", 3, facts, {})
     with pytest.raises(InputError, match="damaged"):
         FusionCenter.load(path)
 
@@ -57,11 +56,52 @@ def test_a_center_of_version_2_keeps_its_keys_and_their_meaning(tmp_path):
     expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
     assert center.estimate().to_numpy() == pytest.approx(np.array(expected), abs=1e-5)
     center.save(tmp_path / "center.npz")
-    old, new = (load_archive(at / "center.npz", "fusion center", 2)[0] for at in (folder, tmp_path))
-    np.testing.assert_equal(new["quantities"][0]["engine"], old["quantities"][0]["engine"])
+    old = load_archive(folder / "center.npz", "fusion center", 2)[0]["quantities"][0]["engine"]
+    new = load_archive(tmp_path / "center.npz", "fusion center", 3)[0]["quantities"][0]
+    np.testing.assert_equal(new["rounds.history"], old["history"])
+    np.testing.assert_equal(new["model.covariances"], [old["tracks"][0]["model"]["layers"]])
+    np.testing.assert_equal(new["wild.offset"], [old["tracks"][0]["outliers"]["offset"]])
 
 
-@pytest.mark.parametrize("record", _KEYS, ids=lambda record: record.__name__)
-def test_every_field_has_a_key(record):
-    names = [f for f in fields(record) if f.init] if is_dataclass(record) else record._fields
-    assert len(_KEYS[record].split()) == len(names)
+@pytest.mark.parametrize("name", ["deadband", "predictor"])
+def test_devices_of_version_2_go_on_as_they_did(name):
+    folder = FOLDER.with_name("version_2")
+    shown = json.loads((folder / "centers.json").read_text(encoding="utf-8"))[name]
+    center = FusionCenter.load(folder / f"center-{name}.npz")
+    assert center.estimate().to_numpy() == pytest.approx(np.array(shown["estimate"]), abs=1e-5)
+    assert center.alerts()["active"].tolist() == shown["active"]
+    center.tell(shown["next_time"], shown["next_readings"])
+    assert center.estimate().to_numpy() == pytest.approx(np.array(shown["next_estimate"]), abs=1e-5)
+
+
+def test_an_optional_entry_may_be_missing_and_an_unknown_one_is_ignored(tmp_path):
+    center = FusionCenter(pd.DataFrame({"id": ["a"]}), quantities=["rain"])
+    center.save(path := tmp_path / "center.npz")
+    assert FusionCenter.load(path).quantities == center.quantities
+    facts, _ = load_archive(path, "fusion center", 3)
+    facts["quantities"][0]["later.entry"] = facts["quantities"][0].pop("quantity.kind")
+    save_archive(path, "fusion center", 3, facts, {})
+    assert FusionCenter.load(path).quantities["rain"].kind == "level"
+
+
+def assert_same_state(left, right):
+    """Every field of every record, but for those that only save work."""
+    if is_dataclass(left):
+        for name in (one.name for one in fields(left)):
+            if name != "offers" and not name.startswith("_"):
+                assert_same_state(getattr(left, name), getattr(right, name))
+    elif isinstance(left, tuple):
+        for pair in zip(left, right, strict=True):
+            assert_same_state(*pair)
+    else:
+        np.testing.assert_equal(left, right)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.parent.glob("*/center*.npz")), ids=lambda p: p.stem)
+def test_every_field_has_an_entry(path, tmp_path):
+    center = FusionCenter.load(path)
+    time = (center.time or pd.Timestamp("2025")) + pd.Timedelta("1h")
+    center.tell(time, {name: 20.0 + len(name) for name in center.ask(time, "50%")})
+    center.save(tmp_path / "center.npz")
+    loaded = FusionCenter.load(tmp_path / "center.npz")
+    assert_same_state(center._series["value"], loaded._series["value"])

@@ -7,7 +7,6 @@ from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError, listed
 from motewise.sensing.center.building import Building, Points
 from motewise.sensing.fusion.engine import Engine
-from motewise.sensing.fusion.geometry import nearest
 from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.spatial.surface import (
     Surface,
@@ -18,6 +17,7 @@ from motewise.sensing.fusion.spatial.surface import (
     spread_out,
     within_rooms,
 )
+from motewise.sensing.series import nearest
 
 _MOST_CANDIDATES = 1500
 _FLOORS_APART = 0.5  # in network extents
@@ -51,7 +51,7 @@ def _on_their_floors(building: Building, engine: Engine, points: Points) -> Floa
     if points.heights is not None:
         result += per_metre * _above_usual(building, points.heights, points.floors)[:, None]
     # A sensor that is unlike the others may lie beyond the range that they show.
-    (low, high), means = engine.bounds(), engine.summary()[0, engine.outcome().confirmed]
+    (low, high), means = engine.bounds(), engine.summary()[0, engine.outcome.confirmed]
     return np.clip(result, means.min(initial=low), means.max(initial=high), out=result)
 
 
@@ -82,8 +82,8 @@ def best_sites(building: Building, engine: Engine, candidates: Points, count: in
                 surface, anchors, places[inside]
             )
     covariance += 1e-6 * sill * np.eye(len(kept))
-    table, appeal = np.tile(covariance, (1, 1, 2)), np.ones((1, len(kept)))
-    picks, gains, _ = choose(table, appeal, appeal == 0, count)
+    table, weights = np.tile(covariance, (1, 1, 2)), np.ones((1, len(kept)))
+    picks, gains, _ = choose(table, weights, weights == 0, count)
     sites = pd.DataFrame(candidates.metres[kept[picks]], candidates.labels[kept[picks]], ["x", "y"])
     if len(building.floors) > 1:
         sites["floor"] = np.array(building.floors)[floors[picks]]
@@ -105,7 +105,7 @@ def _surfaces(
     """The floors' surfaces, and the change per metre of height that was taken out of them."""
     if not (informed := engine.informed() & building.placed).any():
         raise InputError("there are no readings to map yet; give a history, or call tell")
-    outcome = engine.outcome()
+    outcome = engine.outcome
     summary = np.where(outcome.confirmed, engine.summary(), outcome.field)
     field, rooms, per_metre = outcome.field[0].copy(), building.rooms[informed], 0.0
     field[informed] -= lone_departures(building.positions[informed], field[informed], rooms)

@@ -1,6 +1,7 @@
 """The fusion center: whom to poll, and what the whole network would have read."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -8,32 +9,49 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import require_at_most
+from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
 from motewise._runtime.threads import one_thread
 from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
+from motewise.files.readings import read_rounds
+from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
-from motewise.sensing.alerts.limits import SIDES, Limits, changed_limits, with_limits
+from motewise.readings.quantities import UNNAMED, Bounds, Quantity, describe
+from motewise.readings.rounds import Rounds
+from motewise.readings.times import seconds
 from motewise.sensing.center import inputs
 from motewise.sensing.center.between import best_sites, predict_at
 from motewise.sensing.center.building import Building
 from motewise.sensing.center.inputs import Budget, Time, Told
-from motewise.sensing.center.polls import choose_polls, tell_all
-from motewise.sensing.center.reporting import changed_devices, decode_reports
+from motewise.sensing.center.polls import choose_polls, measuring
+from motewise.sensing.center.reporting import (
+    changed_devices,
+    decode_reports,
+    devices_of,
+    history_of,
+)
 from motewise.sensing.center.series import Series, estimates, pick, tabulate
-from motewise.sensing.center.starting import described, read_inputs, start_series
-from motewise.sensing.center.stored import Saved, load_center, save_center
-from motewise.sensing.fusion.engine import FLAGS
+from motewise.sensing.center.stored import load_center, save_center
+from motewise.sensing.fusion.engine import FLAGS, Engine
+from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.quantities import Bounds, Quantity
+from motewise.sensing.limits.rule import AlertState
+from motewise.sensing.limits.table import (
+    SIDES,
+    Limits,
+    changed_limits,
+    limits_of,
+    require_clear_limits,
+    with_limits,
+)
 from motewise.sensing.reporting.zigbee import read_reporting
-from motewise.sensing.times import seconds
 
 _FLAGS = pd.Index(FLAGS)
-_MAX_SITES = 200
+_MAX_SITES, _MAX_QUANTITIES = 200, 64
+_DESCRIPTION = ["id", "x", "y", "lon", "lat", "z", "floor", "zone"]
 
 
 class FusionCenter:
@@ -43,8 +61,8 @@ class FusionCenter:
     goes back. A call that raises `InputError` changes nothing. Any thread may use a center, but
     one at a time: give other threads a `copy`.
 
-    Results are indexed by id, and their `attrs` name the quantity and its unit. With several
-    quantities they are indexed by quantity and id, unless `quantity` picks one.
+    Results are indexed by id. With several quantities they are indexed by quantity and id, unless
+    `quantity` picks one. `quantities` gives the units.
 
     Args:
         sensors: A table of `id`, and optionally positions, floors, zones, costs and limits.
@@ -84,15 +102,36 @@ class FusionCenter:
         **settings: Any,
     ) -> None:
         chosen = CenterSettings.parse({"refit": refit, **settings})
-        table, past = read_inputs(sensors, history, quantities, read)
-        table = with_limits(table, limits, read)
-        self._place(described(table), None if walls is None else read_walls(walls, table, read))
+        table, past = _read_past(sensors, history, quantities, read)
+        require_at_most(len(table), MAX_FUSED_SENSORS, "sensors")
+        require_at_most(len(past), _MAX_QUANTITIES, "quantities")
+        require_clear_limits(table := with_limits(table, limits, read), past)
+        if not isinstance(bounds, Mapping):
+            if bounds is not None and len(past) > 1:
+                raise InputError(
+                    f"bounds does not say which of {listed(past)} it is for; give it by name"
+                )
+        elif not (read and read.quantity) and (strangers := set(bounds) - set(past)):
+            raise InputError("bounds: " + unknown("quantity", str(strangers.pop()), past))
+        self._place(
+            table.filter(_DESCRIPTION), None if walls is None else read_walls(walls, table, read)
+        )
         self._costs, self._pollable = np.ones(len(table)), inputs.pollable_column(table)
         if "cost" in table:
             self.set_costs(table["cost"].set_axis(self._ids).dropna())
-        self._series = start_series(chosen, self._building, table, past, bounds, read)
-        times = next(iter(past.values())).index
-        self._time: pd.Timestamp | None = times[-1] if len(times) else None
+        self._series: dict[str, Series] = {}
+        layout, patches = Layout(self._building.in_space(), self._building.rooms), None
+        for name, rounds in past.items():
+            quantity, sides = rounds.quantity.within(bounds), np.array(limits_of(table, name))
+            times, devices = seconds(rounds.times), devices_of(table, name, past)
+            readings, logged = history_of(rounds, times, devices)
+            engine = Engine.start(chosen, layout, quantity.range, times, readings, patches)
+            engine.set_devices(devices, is_true := bool(logged.mean() < 0.5))
+            self._series[name] = Series(
+                quantity, engine, sides, AlertState.none(len(table)), is_true
+            )
+            patches = engine.patches
+        self._time: pd.Timestamp | None = rounds.times[-1] if len(times) else None
 
     @property
     def sensors(self) -> pd.DataFrame:
@@ -156,7 +195,8 @@ class FusionCenter:
         if available is not None:
             free = free & (np.bincount(inputs.places_of(available, self._places), None, total) > 0)
         self._open(time)
-        rows = choose_polls(list(self._series.values()), count, free, self._costs, errors or ())
+        targets = {q: one for q, one in enumerate(errors or ()) if one is not None}
+        rows = choose_polls(list(self._series.values()), count, free, self._costs, targets)
         return [self._names[row] for row in rows.tolist()]
 
     def tell(self, time: Time, readings: Told, *, quantity: str | None = None) -> None:
@@ -170,7 +210,11 @@ class FusionCenter:
         names = list(pick(self._series, quantity))
         told = inputs.readings_by_quantity(readings, names, self._places)
         self._open(time)
-        tell_all(self._series, told)
+        measures = dict(zip(self._series, measuring(list(self._series.values())), strict=True))
+        for name, (rows, values) in told.items():
+            # A sensor is not silent for lacking a quantity that it never had.
+            kept = measures[name][rows] | np.isfinite(values)
+            self._series[name].engine.tell(rows[kept], values[kept])
 
     def tell_reports(
         self, time: Time, reports: Mapping[Any, bytes], *, quantity: str | None = None
@@ -179,11 +223,9 @@ class FusionCenter:
         series, *others = pick(self._series, quantity).values()
         if others:
             raise InputError(f"say which quantity the reports are for: {listed(self._series)}")
-        rows, values, forecasts = decode_reports(reports, self._places, series.devices)
+        told = decode_reports(reports, self._places, series.devices)
         self._open(time)
-        silence = series.engine.silence
-        series.engine.set_silence(silence and silence.expecting(rows, forecasts))
-        series.engine.tell(rows, values)
+        series.engine.tell(*told)
 
     @one_thread()
     def estimate(self, time: Time | None = None, *, quantity: str | None = None) -> pd.DataFrame:
@@ -271,7 +313,11 @@ class FusionCenter:
 
     def set_costs(self, costs: "Mapping[Any, float] | pd.Series[Any]") -> None:
         """Change these sensors' poll costs (1 at first). Twice the cost needs twice the gain."""
-        self._costs = inputs.changed_costs(self._costs, costs, self._places)
+        rows, values = inputs.numbers_by_sensor(costs, self._places, "cost")
+        if len(bad := rows[~(values > 0)]):
+            raise InputError(f"the cost of {listed(self._ids[bad])} must be a number above 0")
+        self._costs = self._costs.copy()
+        self._costs[rows] = values
 
     def set_pollable(self, ids: Iterable[Any], pollable: bool) -> None:
         """Bar these sensors from polling, or allow them again. Their readings still count."""
@@ -295,7 +341,8 @@ class FusionCenter:
             before = {name: series.devices for name, series in self._series.items()}
             reporting = changed_devices(before, read_reporting(reporting), self._places)
         for name, devices in reporting.items():
-            pick(self._series, name)[name].set_devices(devices)
+            series = pick(self._series, name)[name]
+            series.engine.set_devices(devices, series.is_true)
 
     def copy(self) -> Self:
         """An independent center in the same state. It costs microseconds."""
@@ -309,14 +356,16 @@ class FusionCenter:
     def save(self, path: PathLike) -> None:
         """Write the whole state to one `.npz` file, atomically."""
         places = self._building.sensors, self._building.walls
-        save_center(path, Saved(*places, self._costs, self._pollable, self._time, self._series))
+        save_center(path, *places, self._costs, self._pollable, self._time, self._series)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """A saved center, which goes on exactly as the original would have."""
-        saved, center = load_center(path), object.__new__(cls)
-        center._place(saved.sensors, saved.walls)
-        center._costs, center._pollable, center._time, center._series = saved[2:]
+        center = object.__new__(cls)
+        sensors, walls, center._costs, center._pollable, center._time, center._series = load_center(
+            path
+        )
+        center._place(sensors, walls)
         return center
 
     def _place(self, sensors: pd.DataFrame, walls: pd.DataFrame | None) -> None:
@@ -334,3 +383,38 @@ class FusionCenter:
 
     def _seconds(self, time: Time | None) -> float | None:
         return None if time is None else float(seconds(inputs.timestamp(time, self._time).asm8))
+
+
+def _read_past(
+    sensors: Source | None, history: Any, quantities: Iterable[str] | None, read: ReadOptions | None
+) -> tuple[pd.DataFrame, dict[str, Rounds]]:
+    """The sensors table, and each quantity's rounds, which are blank if the history lacks it."""
+    if not _is_empty(history):
+        table, past = read_rounds(sensors, history, read)
+    elif sensors is None:
+        raise InputError("a center needs sensors, a history of their readings, or both")
+    else:
+        table = read_sensors(sensors, read)
+        past = {UNNAMED: Rounds(pd.DataFrame(np.nan, pd.DatetimeIndex([]), table["id"]))}
+    if quantities is None:
+        return table, past
+    names = [quantities] if isinstance(quantities, str) else list(quantities)
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise InputError(f"quantities is {quantities!r}; give their names, or their units by name")
+    first, named = next(iter(past.values())), {}
+    if list(past) == [UNNAMED] and len(names) == 1:
+        past = {names[0]: first}
+    if len(first.frame) and past.keys().isdisjoint(names):
+        raise InputError(f"the history has {listed(past)}, and none of {listed(names)}")
+    for name in names:
+        own = past.get(name, Rounds(first.frame * np.nan))
+        unit = (isinstance(quantities, Mapping) and quantities[name]) or own.quantity.unit
+        named[name] = replace(own, quantity=describe(name, unit).fitting(own.frame.to_numpy(float)))
+    return table, named
+
+
+def _is_empty(history: Any) -> bool:
+    if isinstance(history, Mapping):
+        return all(map(_is_empty, history.values()))
+    frame = history.frame if isinstance(history, Rounds) else history
+    return frame is None or (isinstance(frame, pd.DataFrame) and frame.empty)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, listed, unknown
-from motewise.sensing.quantities import UNNAMED
+from motewise.readings.quantities import UNNAMED
 
 Budget = int | float | str
 Time = pd.Timestamp | date | np.datetime64 | str
@@ -54,7 +54,12 @@ def errors_by_quantity(error: Any, names: Sequence[str]) -> list[float | None] |
 
 def timestamp(time: Time, reached: pd.Timestamp | None = None) -> pd.Timestamp:
     """A caller's time, which may not be before the one that the center has `reached`."""
-    stamp = _as_timestamp(time)
+    stamp: Any = time
+    if not isinstance(time, pd.Timestamp | Real):  # a bare number has no unit
+        with suppress(TypeError, ValueError):
+            stamp = pd.Timestamp(time)
+    if not isinstance(stamp, pd.Timestamp):
+        raise InputError(f"{time!r} is not a time; give a pandas.Timestamp")
     if reached is not None and (stamp.tz is None) != (reached.tz is None):
         raise InputError(
             f"{stamp} and the center's time, {reached}, cannot be compared; "
@@ -65,21 +70,9 @@ def timestamp(time: Time, reached: pd.Timestamp | None = None) -> pd.Timestamp:
     return stamp
 
 
-def _as_timestamp(time: Time) -> pd.Timestamp:
-    """A bare number is refused, since it has no unit."""
-    if isinstance(time, pd.Timestamp):
-        return time
-    with suppress(TypeError, ValueError):
-        if not isinstance(time, Real) and isinstance(stamp := pd.Timestamp(time), pd.Timestamp):
-            return stamp
-    raise InputError(f"{time!r} is not a time; give a pandas.Timestamp")
-
-
 def places_of(ids: Iterable[Any], places: Mapping[str, int]) -> Ints:
     """Each id's row in the sensors table."""
-    if isinstance(ids, str):
-        ids = [ids]
-    names = ids.tolist() if hasattr(ids, "tolist") else list(ids)
+    names = [ids] if isinstance(ids, str) else ids.tolist() if hasattr(ids, "tolist") else list(ids)
     try:
         return np.array([places[str(name)] for name in names], np.int64)
     except KeyError:
@@ -108,16 +101,6 @@ def _number(item: Any, what: str) -> float:
         return np.nan if item is None or item is pd.NA else float(item)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{what} is {item!r}, which is no number") from None
-
-
-def changed_costs(costs: Floats, changes: Any, places: Mapping[str, int]) -> Floats:
-    """A copy of `costs` with some changed by id."""
-    rows, values = numbers_by_sensor(changes, places, "cost")
-    if len(bad := rows[~(values > 0)]):
-        raise InputError(f"the cost of {listed(np.array([*places])[bad])} must be a number above 0")
-    changed = costs.copy()
-    changed[rows] = values
-    return changed
 
 
 def readings_by_quantity(

@@ -1,6 +1,6 @@
-"""One list of polls for all of a center's quantities, and for its limits; and their answers."""
+"""One list of polls for all of a center's quantities, and for its limits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -29,20 +29,9 @@ def measuring(series: Sequence[Series]) -> Bools:
     return np.asarray(heard | ~heard.any(axis=0) | ~heard.any(axis=1, keepdims=True))
 
 
-def tell_all(every: dict[str, Series], told: dict[str, tuple[Ints, Floats]]) -> None:
-    """Take each quantity's answers. A sensor is not silent for lacking one that it never had."""
-    if len(every) > 1:
-        measures = dict(zip(every, measuring(list(every.values())), strict=True))
-        for name, (rows, values) in told.items():
-            kept = measures[name][rows] | np.isfinite(values)
-            told[name] = rows[kept], values[kept]
-    for name, (rows, values) in told.items():
-        every[name].engine.tell(rows, values)
-
-
 def choose_polls(
     series: Sequence[Series], count: int, available: Bools, costs: Floats,
-    errors: Sequence[float | None],
+    errors: Mapping[int, float],
 ) -> Ints:  # fmt: skip
     """Up to `count` polls, of which at most half are urgent."""
     measures, engines = measuring(series), [one.engine for one in series]
@@ -57,7 +46,7 @@ def choose_polls(
         rows = np.flatnonzero(risks > _URGENT)
         most = (count + engines[0].rounds % 2) // 2  # an odd poll goes to each purpose in turn
         urgent = sorted(rows[np.argsort(-(risks / costs)[rows], kind="stable")[:most]].tolist())
-    return ask(engines, count, available, costs, measures, importance, urgent, errors)
+    return ask(engines, count, available, costs, importance, urgent, errors)
 
 
 def _risk(series: Series) -> tuple[Floats, Floats]:

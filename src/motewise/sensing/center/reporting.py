@@ -9,12 +9,12 @@ import pandas as pd
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
-from motewise.files.readings import held
+from motewise.readings.quantities import UNNAMED, column_for
+from motewise.readings.rounds import Rounds
 from motewise.sensing.center.inputs import places_of, usable
-from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.logs import obeys_deadband, unlogged
-from motewise.sensing.fusion.silence.predictor import REPORT
-from motewise.sensing.quantities import UNNAMED, column_for
+from motewise.sensing.fusion.send_on_delta.devices import Devices
+from motewise.sensing.fusion.send_on_delta.logs import obeys_deadband, unlogged
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT
 
 RULES = ("deadband", "heartbeat")
 
@@ -31,10 +31,10 @@ def devices_of(sensors: pd.DataFrame, quantity: str, quantities: Collection[str]
     return Devices(_or_never(deadband), _or_never(heartbeat))
 
 
-def history_of(frame: pd.DataFrame, times: Floats, devices: Devices) -> tuple[Floats, Bools]:
+def history_of(rounds: Rounds, times: Floats, devices: Devices) -> tuple[Floats, Bools]:
     """A quantity's past with its silences filled in, and the sensors that it logged on change."""
-    readings = usable(held(frame).to_numpy(float))
-    logged = obeys_deadband(times, readings, *devices[:2]) | bool(frame.attrs.get("on_change"))
+    readings = usable(rounds.held().to_numpy(float))
+    logged = obeys_deadband(times, readings, *devices[:2]) | rounds.on_change
     return unlogged(times, readings, logged, *devices[:2]), logged
 
 

@@ -10,11 +10,10 @@ from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[im
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, unknown
-from motewise.sensing.alerts.rule import AlertState, probability_outside
+from motewise.readings.quantities import Quantity
 from motewise.sensing.fusion.engine import Engine
-from motewise.sensing.fusion.rounds import advance
-from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.quantities import Quantity
+from motewise.sensing.fusion.send_on_delta.devices import Devices
+from motewise.sensing.limits.rule import AlertState, probability_outside
 
 _ESTIMATE = pd.Index(["mean", "low", "high"])
 
@@ -37,7 +36,7 @@ class Series:
 
     @property
     def has_limits(self) -> bool:
-        return bool(np.count_nonzero(np.isfinite(self.limits)))
+        return bool(np.isfinite(self.limits).any())
 
     @property
     def heard(self) -> Bools:
@@ -48,20 +47,12 @@ class Series:
     @property
     def devices(self) -> Devices:
         never = np.full(len(self.engine.received), np.inf)
-        return self.engine.silence.devices if self.engine.silence else Devices(never, never)
-
-    def set_devices(self, devices: Devices) -> None:
-        """Have the sensors report in this way. Only a new kind of rule takes any learning."""
-        engine, before = self.engine, self.engine.silence
-        if before and (retuned := before.retuned(devices)):
-            engine.set_silence(retuned)
-        elif before or np.isfinite(devices[:2]).any():
-            engine.set_devices(devices, self.is_true and not (before and engine.recent))
+        return rule.devices if (rule := self.engine.send_on_delta) else Devices(never, never)
 
     def advance(self, time: float) -> None:
         if self.engine.time is not None and time > self.engine.time and self.has_limits:
             self.earlier = self.alerts()[1]
-        advance(self.engine, time)
+        self.engine.advance(time)
 
     def alerts(self) -> tuple[Floats, AlertState]:
         """The probability that each sensor is outside its limits, and the alerts that follow."""
@@ -75,7 +66,7 @@ class Series:
         if time is None:
             return self.engine
         engine = self.engine.copy()
-        advance(engine, time, is_real=False)
+        engine.advance(time, is_real=False)
         return engine
 
 
@@ -93,10 +84,7 @@ def tabulate(
 ) -> pd.DataFrame:
     """One quantity's frame, or every quantity's under its name."""
     if len(every) == 1:
-        (series,) = every.values()
-        frame = make(series)
-        frame.attrs = {"quantity": series.quantity.name, "unit": series.quantity.unit}
-        return frame
+        return make(*every.values())
     frame = pd.concat({name: make(series) for name, series in every.items()}, names=["quantity"])
     if with_unit:
         units = np.array([series.quantity.unit for series in every.values()], object)

@@ -1,117 +1,74 @@
-"""The file of a saved fusion center. Its keys are spelt out here, and never follow a rename."""
+"""The file of a saved fusion center.
 
-from functools import cache
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+Each quantity is a flat set of named entries, which `format.csv` lists with their meanings. The
+names are the format, and never change. The table's other columns say where an entry is held in
+today's objects, and where version 2 had it, so those objects may be rearranged freely.
+
+A new entry needs no new version. Give its field a default and leave its `version_2` empty: a file
+without the entry then opens with that default, and an entry that is not listed is ignored.
+"""
+
+import csv
+from collections import defaultdict
+from importlib.resources import files
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError
-from motewise.files.archive import load_archive, save_archive
+from motewise.files.archive import Facts, load_archive, save_archive
 from motewise.files.writing import PathLike
-from motewise.sensing.alerts.rule import AlertState
+from motewise.readings.quantities import Kind
 from motewise.sensing.center.series import Series
 from motewise.sensing.center.version_1 import upgrade
-from motewise.sensing.fusion.adaptation import Adaptation, Habits
-from motewise.sensing.fusion.engine import Engine
-from motewise.sensing.fusion.faults.outliers import Outliers
-from motewise.sensing.fusion.faults.stuck import Repeats
-from motewise.sensing.fusion.geometry import Patch
-from motewise.sensing.fusion.kalman import Gaussian, Prediction
-from motewise.sensing.fusion.layout import Layout
-from motewise.sensing.fusion.model import Model, Origin, Scale
-from motewise.sensing.fusion.polls.ledger import Ledger
-from motewise.sensing.fusion.ranges import Ranges
-from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.silence import habits
-from motewise.sensing.fusion.silence.censored import Belief
-from motewise.sensing.fusion.silence.devices import Devices, Memory
-from motewise.sensing.fusion.silence.dynamics import Dynamics
-from motewise.sensing.fusion.silence.features import Trail
-from motewise.sensing.fusion.silence.learning import Learnt
-from motewise.sensing.fusion.silence.predictor import Predictor
-from motewise.sensing.fusion.silence.state import Silence
-from motewise.sensing.fusion.spatial.kriging import Kernels
-from motewise.sensing.fusion.tracking import Track
-from motewise.sensing.fusion.trend import Trend
-from motewise.sensing.quantities import Quantity
 
-_KIND, _VERSION = "fusion center", 2
-
+_KIND, _VERSION = "fusion center", 3
 _WALLS = ("x1", "y1", "x2", "y2", "floor")
-
-_KEYS: dict[Any, str] = {
-    Adaptation: "volatility persistence width corrections habits",
-    AlertState: "active calm_rounds",
-    Engine: "settings layout bounds patches ledger repeats ranges received history recent time "
-    "rounds next_fit stale tracks correlation kernels kernel_readings silence",
-    Gaussian: "mean covariance",
-    Habits: "volatility signs runs bias",
-    Kernels: "weight frame smooth nugget curvature sill base span",
-    Layout: "positions floors",
-    Ledger: "waits misses pace coded recheck offered sent blank",
-    Model: "scale layout rounds curvature frequencies cycle rates layers mean_variance horizons "
-    "origin",
-    Origin: "level scatter deviation",
-    Outliers: "offset trust streak recheck changes age reading",
-    Patch: "sensors core",
-    Prediction: "state readings cross",
-    Quantity: "name unit low high",
-    Ranges: "least ties moments",
-    Repeats: "last length evidence rate repeats changes",
-    Scale: "base span step",
-    Series: "quantity engine limits alerts true_history",
-    Track: "model prediction adaptation outliers trend idle",
-    Trend: "level swing",
-    # Of the sensors that report on change:
-    Belief: "mean covariance volatility",
-    Devices: "deadband heartbeat predictor",
-    Dynamics: "scale level reach gains cycle noise habits",
-    habits.Habits: "quantiles likeness by_level by_move",
-    Learnt: "groups home step frequencies dynamics weights resolution rounds",
-    Memory: "value time forecast latest means",
-    Predictor: "unit step origin period cycle limits hidden output",
-    Silence: "devices memory forecasts time learnt trail needless",
-    Trail: "belief jumps ages activity since middle",
-}
-"""Each record's keys in the file, in the order of its fields."""
+_FORMAT = list(
+    csv.DictReader(files(__package__).joinpath("format.csv").read_text("utf-8").splitlines())
+)
 
 
-class Saved(NamedTuple):
-    """All that a center holds."""
-
-    sensors: pd.DataFrame
-    walls: pd.DataFrame | None
-    costs: Floats
-    pollable: Bools
-    time: pd.Timestamp | None
-    series: dict[str, Series]
-
-
-def save_center(path: PathLike, saved: Saved) -> None:
-    sensors, walls, costs, pollable, time, series = saved
+def save_center(
+    path: PathLike, sensors: pd.DataFrame, walls: pd.DataFrame | None, costs: Floats,
+    pollable: Bools, time: pd.Timestamp | None, series: dict[str, Series],
+) -> None:  # fmt: skip
+    quantities = [_entries(one, "attribute") for one in series.values()]
+    for entries in quantities:  # one array, where each round would be a member of its own
+        entries["rounds.recent"] = np.array(entries["rounds.recent"])
     facts = {
         "sensors": _columns(sensors),
         "walls": None if walls is None else _columns(walls.filter(_WALLS)),
         "costs": costs,
         "pollable": pollable,
         "time": time and [time.isoformat(), getattr(time.tz, "key", None)],
-        "quantities": _plain(tuple(series.values())),
+        "quantities": quantities,
     }
     save_archive(path, _KIND, _VERSION, facts, {})
 
 
-def load_center(path: PathLike) -> Saved:
-    """What `save_center` wrote, in this version or an earlier one."""
-    facts, _ = load_archive(path, _KIND, _VERSION, {1: upgrade})
+def load_center(path: PathLike) -> tuple[Any, ...]:
+    """The arguments of `save_center` after the path, from this version or an earlier one."""
+    facts, _ = load_archive(path, _KIND, _VERSION, {1: upgrade, 2: _from_version_2})
     try:
-        series = {one.quantity.name: one for one in _built(tuple[Series, ...], facts["quantities"])}
+        series = {}
+        for entries in facts["quantities"]:
+            rows = (row for row in _FORMAT if row["version_2"] or row["entry"] in entries)
+            one = _built(Series, {row["attribute"]: entries[row["entry"]] for row in rows})
+            series[one.quantity.name] = one
         time = facts["time"] and pd.Timestamp(facts["time"][0], tz=facts["time"][1])
         sensors, walls = _frame(facts["sensors"]), facts["walls"] and _frame(facts["walls"])
-        return Saved(sensors, walls, facts["costs"], facts["pollable"], time, series)
+        return sensors, walls, facts["costs"], facts["pollable"], time, series
     except (LookupError, TypeError, ValueError):
         raise InputError(f"{path} is a damaged {_KIND}") from None
+
+
+def _from_version_2(facts: Facts, arrays: Any) -> tuple[Facts, Any]:
+    return facts | {
+        "quantities": [_entries(one, "version_2") for one in facts["quantities"]]
+    }, arrays
 
 
 def _columns(table: pd.DataFrame) -> dict[Any, Any]:
@@ -123,30 +80,34 @@ def _frame(columns: dict[str, Any]) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(c, dtype=kind) for name, (kind, c) in columns.items()})
 
 
-@cache
-def _fields(record: type) -> list[tuple[str, str, Any]]:
-    """The key, name and type of each field that is stored. Caches come after them."""
-    pairs = zip(_KEYS[record].split(), get_type_hints(record).items(), strict=False)
-    return [(key, name, kind) for key, (name, kind) in pairs]
+def _entries(quantity: Any, column: str) -> Facts:
+    """One quantity's entries, from the dotted paths in a column of the format."""
+    return {row["entry"]: _found(quantity, row[column]) for row in _FORMAT if row[column]}
 
 
-def _plain(value: Any) -> Any:
-    record: type = type(value)
-    if record in _KEYS:
-        return {key: _plain(getattr(value, name)) for key, name, _ in _fields(record)}
-    if isinstance(value, tuple):
-        is_rows = value and isinstance(value[0], np.ndarray) and value[0].ndim == 1
-        return np.array(value) if is_rows else list(map(_plain, value))
-    return value.model_dump() if isinstance(value, CenterSettings) else value
+def _found(node: Any, path: str) -> Any:
+    """What lies at a dotted `path`. A star stands for each patch, and gives a list."""
+    if node is None or not path:
+        return node
+    step, _, rest = path.partition(".")
+    if step == "*":
+        return [_found(item, rest) for item in node]
+    return _found(node[step] if isinstance(node, dict) else getattr(node, step), rest)
 
 
-def _built(kind: Any, plain: Any) -> Any:
-    """The inverse of `_plain`, for a value of this type."""
-    if get_origin(kind) is tuple:
-        return tuple(_built(get_args(kind)[0], item) for item in plain)
-    if not isinstance(plain, dict):
-        return plain
-    if kind is CenterSettings:
-        return CenterSettings(**plain)
-    record = (*get_args(kind), kind)[0]  # an optional record's type is a union
-    return record(*(_built(own, plain[key]) for key, _, own in _fields(record)))
+def _built(kind: Any, values: Facts) -> Any:
+    """The object of type `kind` that holds these values by their paths; None if all are None."""
+    if "" in values:
+        return kind(values[""]) if kind is Kind or get_origin(kind) is tuple else values[""]
+    if all(value is None for value in values.values()):
+        return None
+    # The type of an optional part, or of a tuple's items, is its first argument.
+    kind, parts = (*get_args(kind), kind)[0], defaultdict[str, Facts](dict)
+    for path, value in values.items():
+        step, _, rest = path.partition(".")
+        parts[step][rest] = value
+    if each := parts.get("*"):
+        patches = zip(*each.values(), strict=True)
+        return tuple(_built(kind, dict(zip(each, one, strict=True))) for one in patches)
+    hints = get_type_hints(kind)
+    return kind(**{name: _built(hints[name], part) for name, part in parts.items()})

@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 
 from motewise._runtime.arrays import Array
-from motewise._runtime.error_codes import UNBOUNDED, find_error_codes
 from motewise.files.archive import Facts
-from motewise.sensing.alerts.rule import AlertState
-from motewise.sensing.fusion.coupling import patch_correlation
-from motewise.sensing.fusion.faults.stuck import Repeats
-from motewise.sensing.fusion.geometry import Patch
+from motewise.readings.error_codes import UNBOUNDED, find_error_codes
+from motewise.readings.quantities import Quantity
+from motewise.sensing.fusion.fitting.fit import HORIZON_MARGIN
 from motewise.sensing.fusion.ranges import Ranges
-from motewise.sensing.fusion.tuning import TUNING
-from motewise.sensing.quantities import Quantity
+from motewise.sensing.limits.rule import AlertState
+from motewise.sensing.quality.stuck import Repeats
 
 _RENAMED = {
     "bend": "curvature", "doubt": "mean_variance", "floor": "base", "jumps": "changes",
@@ -47,13 +45,12 @@ def _add_what_the_rounds_show(engine: Facts) -> None:
     rounds[errors := find_error_codes(rounds)] = np.nan
     if errors.any():  # the model may have learnt them
         engine["next_fit"] = engine["rounds"]
-    count, patches = rounds.shape[1], tuple(Patch(**patch) for patch in engine["patches"])
+    count = rounds.shape[1]
     runs, _ = Repeats.none(count).after(rounds, engine["settings"]["stuck_after"])
     engine["repeats"] |= {"repeats": runs.repeats, "changes": runs.changes}
     engine["ledger"] |= dict.fromkeys(("coded", "recheck"), np.zeros(count, bool))
     engine["ranges"] = Ranges.none(count).after(rounds)._asdict()
     engine["layout"], engine["bounds"] = _one_floor(engine), UNBOUNDED
-    engine["correlation"] = patch_correlation(patches, rounds)
     engine["silence"] = None
 
 
@@ -68,12 +65,10 @@ def _rearrange(track: Facts) -> None:
     track |= {"trend": {"level": zeros, "swing": zeros}, "idle": 0.0}
     # A full fit made the slow layer last for 0.75 of its rounds, and a sketch knew its means.
     rounds = round(1 / (0.75 * model["rates"][0])) if model["mean_variance"].any() else 0
-    deviation = np.sqrt(np.einsum("lii->i", model["layers"]))
     model |= {
         "layout": _one_floor(model),
         "rounds": rounds,
-        "origin": {"level": zeros * np.nan, "scatter": zeros, "deviation": deviation},
-        "horizons": np.array([TUNING.fit.horizon_margin]),
+        "horizons": np.array([HORIZON_MARGIN]),
     }
 
 

@@ -1,4 +1,8 @@
-"""How a patch's noise and intervals follow its recent residuals. The filter itself is fixed."""
+"""How a patch's noise and intervals follow its recent residuals. The filter itself is fixed.
+
+A memory is the share of an old value that outlasts one update, and a prior's weight is in readings.
+A pair gives the least and the greatest.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,18 +11,31 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import kernel
-from motewise.sensing.fusion.faults.screening import Screening
-from motewise.sensing.fusion.model import Model
-from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.gating import FIRST_WIDTH, SHIFTED_RUN, Screening
+from motewise.sensing.fusion.model import TREND_STEPS, Model
 
-_RULES = TUNING.adaptation
-_PERSISTENCE_POWERS = np.array(_RULES.persistence_powers)
-_MEMORY, _POWER, _LARGEST_SQUARE = _RULES.sensor_memory, _RULES.sensor_power, _RULES.largest_square
-_LARGEST_STEP, _ALLOWANCE = _RULES.largest_step, _RULES.run_allowance
-_BIASED_RUN, _SHIFTED_RUN = _RULES.biased_run, TUNING.faults.shifted_run
+_MEMORY = 0.9  # of the patch's volatility
+_LARGEST_MISFIT = 20.0  # of one round, as a factor on the volatility
+_SUDDEN_READINGS = 30.0  # with many more, one round sets the volatility
+_VOLATILITIES, _NOISE_SCALES = (1e-4, 1e12), (0.2, 10.0)
+_SENSOR_MEMORY = 0.85  # of a sensor's volatility, at each of its readings
+_SENSOR_FADE = 0.98  # the power that takes it toward 1 in each round
+_LARGEST_SQUARE = 15.0  # of a residual, for that volatility
+_SENSOR_POWER = 0.15  # of that volatility, which scales the sensor's noise
+_CORRECTION_MEMORY = 0.95
+_CORRECTION_SHARE = 0.25  # of the corrections' covariance, added to the noise
+_PERSISTENCE_MEMORY, _PERSISTENCE_PRIOR, _PERSISTENCES = 0.98, 10.0, (-1.0, 6.0)
+_PERSISTENCE_POWERS = np.array([0.5, 0.5, 0.0, -0.5])  # slow, middle, fast, white
+_WIDTHS, _WIDTH_PRIOR = (1.9, 3.0), 15.0  # deviations in half a 95% interval
+_MISS_RATE = 0.04  # that the width is steered to
+_WIDTH_RATE = 0.3  # deviations that it moves if every reading misses
+_LARGEST_STEP = 2.0  # deviations that one residual adds to a run of one sign
+_RUN_ALLOWANCE = 0.5  # deviations that are taken off the run again
+_BIASED_RUN = 1.2  # the run past which an interval takes in the sensor's last error
+_SWING_MARGIN = 1.5  # on the swings, whose mean lags a rough spell
 
 
-class Habits(NamedTuple):
+class Residuals(NamedTuple):
     """How each sensor's residuals have run of late. Each is (n)."""
 
     volatility: Floats
@@ -42,17 +59,17 @@ class Adaptation(NamedTuple):
     """Half a 95% interval, in standard deviations."""
     corrections: Floats
     """(n, n): the covariance of the filter's recent corrections, less their common part."""
-    habits: Habits
+    recent: Residuals
 
     @classmethod
     def neutral(cls, count: int) -> "Adaptation":
-        habits = Habits(np.ones(count), *np.zeros((3, count)))
-        return cls(1.0, 0.0, _RULES.first_width, np.zeros((count, count)), habits)
+        recent = Residuals(np.ones(count), *np.zeros((3, count)))
+        return cls(1.0, 0.0, FIRST_WIDTH, np.zeros((count, count)), recent)
 
     @property
     def noise_scale(self) -> float:
         """The part of the volatility that scales Q and R."""
-        return _clip(math.sqrt(self.volatility), *_RULES.noise_scales)
+        return _clip(math.sqrt(self.volatility), *_NOISE_SCALES)
 
     @property
     def variance_scale(self) -> float:
@@ -67,22 +84,22 @@ class Adaptation(NamedTuple):
         """
         tilt = np.exp(self.persistence * _PERSISTENCE_POWERS)
         weights = self.noise_scale * tilt * (1 - decay * decay)
-        share = _RULES.correction_share * min(steps, 1) / (tilt @ model.local_shares)
-        gains, noise = self.habits.volatility**_RULES.sensor_power, np.empty(model.layers.shape)
+        share = _CORRECTION_SHARE * min(steps, 1) / (tilt @ model.local_shares)
+        gains, noise = self.recent.volatility**_SENSOR_POWER, np.empty(model.layers.shape)
         shares = share * tilt * model.local_shares
         _mix_noise(model.layers, model.row_means, weights, gains, self.corrections, shares, noise)
         return noise
 
-    def habits_after(self, seen: Screening) -> Habits:
-        """Each sensor's habits, with the residuals of a round."""
-        volatility, signs, runs, bias = self.habits
-        habits = Habits(volatility**_RULES.sensor_fade, signs.copy(), runs.copy(), bias.copy())
+    def residuals_after(self, seen: Screening) -> Residuals:
+        """Each sensor's recent residuals, with those of a round."""
+        volatility, signs, runs, bias = self.recent
+        recent = Residuals(volatility**_SENSOR_FADE, signs.copy(), runs.copy(), bias.copy())
         told, _, _, precision, residuals = seen.innovation
-        _follow(told, residuals, precision, seen.scale, seen.typical, seen.level, *habits)
-        return habits
+        _follow(told, residuals, precision, seen.scale, seen.typical, seen.level, *recent)
+        return recent
 
     def after(
-        self, seen: Screening, habits: Habits, misfit: float, correction: Floats
+        self, seen: Screening, recent: Residuals, misfit: float, correction: Floats
     ) -> "Adaptation":
         """After a round with these readings.
 
@@ -90,30 +107,56 @@ class Adaptation(NamedTuple):
         moved each estimate.
         """
         told, count, scale = seen.told, len(seen.told), seen.scale
-        memory = _RULES.volatility_memory
-        gradual = memory + (1 - memory) * min(misfit / scale, _RULES.largest_misfit)
-        sudden = min(misfit, seen.typical) / scale / (1 + _RULES.sudden_readings / count)
-        volatility = _clip(self.volatility * max(gradual, sudden), *_RULES.volatilities)
+        gradual = _MEMORY + (1 - _MEMORY) * min(misfit / scale, _LARGEST_MISFIT)
+        sudden = min(misfit, seen.typical) / scale / (1 + _SUDDEN_READINGS / count)
+        volatility = _clip(self.volatility * max(gradual, sudden), *_VOLATILITIES)
 
-        repeated = float(habits.signs[told] @ self.habits.signs[told])
-        persistence = _RULES.persistence_memory * self.persistence
-        persistence += repeated / (count + _RULES.persistence_prior)
+        repeated = float(recent.signs[told] @ self.recent.signs[told])
+        persistence = _PERSISTENCE_MEMORY * self.persistence
+        persistence += repeated / (count + _PERSISTENCE_PRIOR)
 
         margin = self.width * math.sqrt(scale)
         misses = sum(abs(residual) > margin for residual in seen.innovation.residuals.tolist())
-        surplus = (misses - _RULES.miss_rate * count) / (count + _RULES.width_prior)
-        width = _clip(self.width + _RULES.width_rate * surplus, *_RULES.widths)
+        surplus = (misses - _MISS_RATE * count) / (count + _WIDTH_PRIOR)
+        width = _clip(self.width + _WIDTH_RATE * surplus, *_WIDTHS)
 
-        local = correction - sum(correction.tolist()) / len(correction)
-        weight = (1 - _RULES.correction_memory) * self.noise_scale / volatility
-        corrections = (weight * local)[:, None] * local
-        corrections += _RULES.correction_memory * self.corrections
-        persistence = _clip(persistence, *_RULES.persistences)
-        return Adaptation(volatility, persistence, width, corrections, habits)
+        local = correction - correction.mean()
+        weight = (1 - _CORRECTION_MEMORY) * self.noise_scale / volatility
+        corrections = (weight * local)[:, None] * local + _CORRECTION_MEMORY * self.corrections
+        persistence = _clip(persistence, *_PERSISTENCES)
+        return Adaptation(volatility, persistence, width, corrections, recent)
+
+
+class Trend(NamedTuple):
+    """Exponential means (n) of each sensor's departure x from its fitted cycles."""
+
+    level: Floats
+    """Of x. It shows a drift."""
+    swing: Floats
+    """Of (x - level)^2. It shows a spell that is rougher than the history."""
+
+    def after(self, departures: Floats, steps: float) -> "Trend":
+        share, change = -math.expm1(-steps / TREND_STEPS), departures - self.level
+        return Trend(self.level + share * change, self.swing + share * (change**2 - self.swing))
+
+    def forecast_margin(self, model: Model, steps: float) -> Floats:
+        """(n): the least half-width of an interval so many steps after the last reading.
+
+        A calm spell says little of the time after it, so this holds 95% of the history's changes
+        over that horizon, and more if the history had room for few. It also grows by as much as the
+        swings pass the model's: C r / (r + 1 / T) for a layer of variance C and rate r.
+        """
+        lags = np.log2([steps, TREND_STEPS])
+        usual, usual_swing = np.interp(lags, range(len(model.horizons)), model.horizons)
+        swing = self.swing / (model.rates / (model.rates + 1 / TREND_STEPS) @ model.variances[:-1])
+        excess = np.maximum(_SWING_MARGIN * (swing + swing.mean()) / 2 - usual_swing, 0)
+        factor = usual * (1 + steps / max(model.rounds, steps)) + excess
+        variance = factor * ((1 - model.decay(steps) ** 2) @ model.variances)
+        return np.asarray(2 * np.sqrt(variance * (1 - 1 / steps)))
 
 
 def _clip(value: float, low: float, high: float) -> float:
-    return low if value < low else high if value > high else value
+    return min(max(value, low), high)
 
 
 @kernel(allocates=False)
@@ -121,16 +164,16 @@ def _follow(
     told: Ints, residuals: Floats, precision: Floats, scale: float, typical: float, level: float,
     volatility: Floats, signs: Floats, runs: Floats, bias: Floats,
 ) -> None:  # fmt: skip
-    """Take the residuals of the sensors `told` into the four arrays of their `Habits`."""
+    """Take the residuals of the sensors `told` into the four arrays of their `Residuals`."""
     for k in range(len(told)):
         i, residual = told[k], residuals[k]
-        square = residual * residual / scale * volatility[i] ** (2 * _POWER - 1)
-        volatility[i] *= _MEMORY + (1 - _MEMORY) * min(square, _LARGEST_SQUARE)
+        square = residual * residual / scale * volatility[i] ** (2 * _SENSOR_POWER - 1)
+        volatility[i] *= _SENSOR_MEMORY + (1 - _SENSOR_MEMORY) * min(square, _LARGEST_SQUARE)
         signs[i] = math.tanh(residual / math.sqrt(max(scale, typical)))
         sign, step = math.copysign(1, residual), abs(residual) / math.sqrt(level)
-        run = max(max(runs[i] * sign, 0.0) + min(step, _LARGEST_STEP) - _ALLOWANCE, 0.0)
+        run = max(max(runs[i] * sign, 0.0) + min(step, _LARGEST_STEP) - _RUN_ALLOWANCE, 0.0)
         # After a longer run, the filter itself takes the sensor's level to have shifted.
-        share = min(max(run - _BIASED_RUN, 0.0), 1.0) if run < _SHIFTED_RUN else 0.0
+        share = min(max(run - _BIASED_RUN, 0.0), 1.0) if run < SHIFTED_RUN else 0.0
         runs[i], bias[i] = sign * run, share * residual / math.sqrt(precision[k])
 
 
@@ -142,9 +185,8 @@ def _mix_noise(
     """weight A C A' + share corrections, for A = diag(gains) + (1 - gains) 1' / n."""
     count = len(gains)
     for layer in range(4):
-        mean, middle, weight, share = means[layer], 0.0, weights[layer], shares[layer]
-        for i in range(count):
-            middle += mean[i] / count
+        mean, weight, share = means[layer], weights[layer], shares[layer]
+        middle = mean.mean()
         for i in range(count):
             gain, rest, row, source = gains[i], 1 - gains[i], noise[layer, i], layers[layer, i]
             lead, extra = gain * mean[i] + rest * middle, corrections[i]

@@ -1,46 +1,60 @@
 """The fusion center for one quantity, on plain arrays: its state, and the open round's result.
 
-The readings pass through these steps, each in its own module:
+A round passes through these steps, each in its own module:
 
     ranges          error codes are dropped
-    faults.stuck    so are the readings of stuck sensors
-    tracking        each patch screens the rest, updates its Kalman filter and adapts its noise
+    quality.stuck   so are the readings of stuck sensors
+    send_on_delta   a sensor that is silent within its deadband gets a value and a margin
+    tracking        each patch gates all those values, updates its filter and adapts its noise
     outcome         the patches' estimates are joined, and wild sensors get their own
 
-Until there is a model, `spatial` kriges the round alone. `rounds` makes and renews the models.
+So one source answers for each sensor in a round: its reading, or else its silence, or else the
+field. Until there is a model, `spatial` kriges the round alone.
 """
 
 from copy import copy
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.error_codes import Bounds
-from motewise.sensing.fusion.coupling import coupled
-from motewise.sensing.fusion.faults.drift import drifting, erratic
-from motewise.sensing.fusion.faults.extremes import beyond_belief
-from motewise.sensing.fusion.faults.stuck import Repeats
-from motewise.sensing.fusion.geometry import Patch
-from motewise.sensing.fusion.kalman import summed
+from motewise._runtime.progress import Tracker, silent, track
+from motewise.readings.error_codes import Bounds, find_error_codes
+from motewise.sensing.fusion.fitting.learning import (
+    FEWEST_ROUNDS,
+    SKETCH_READINGS,
+    learn,
+    training_rounds,
+)
+from motewise.sensing.fusion.fitting.locating import locate
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
 from motewise.sensing.fusion.polls.ledger import Ledger
-from motewise.sensing.fusion.polls.planning import Offers, Prospect, prospect
 from motewise.sensing.fusion.ranges import Ranges
+from motewise.sensing.fusion.send_on_delta.devices import Devices
+from motewise.sensing.fusion.send_on_delta.state import SendOnDelta, Silences
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.state import Settled, Silence, start_silence
 from motewise.sensing.fusion.spatial.kriging import Kernels
 from motewise.sensing.fusion.spatial.snapshot import planning_kernels, prior_covariance
-from motewise.sensing.fusion.tracking import Track, blurred, forecast
-from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.fusion.tracking import Prospect, Track, forecast, prospect, with_margins
+from motewise.sensing.quality.review import Review, review_age, unless_whole_room
+from motewise.sensing.quality.spike import outliers
+from motewise.sensing.quality.stuck import Repeats
+from motewise.sensing.series import Group, near_groups
 
 FLAGS = ("stuck", "wild", "silent", "error_code", "drift")
-_POLLS = TUNING.polls
 
-_SILENT_TURNS = 2
-"""A silent sensor's estimate enters the filter once in so many rounds, since its error lasts."""
+_WHOLE, _CORE, _HALO = 256, 64, 24  # the most sensors in one patch; else a patch's own, and others
+_MOST_ROUNDS, _MOST_CELLS, _LEAST_KEPT = 20_000, 2_000_000, 1000  # of history that are kept
+_SKETCHED_ROUNDS = 32  # without history, the rounds until the first full fit
+_REFIT_ROUNDS, _REFIT_FULL_ROUNDS = 2, 3  # the wait until a refit: a round so far, and a full one
+_RENEWAL_ROUNDS = 9  # that a renewal of all the patches' sketches is spread over
+FIRST_READINGS = 6  # the fewest that say how much a field varies
+_KERNEL_GROWTH = 1.25  # of a first round's readings, at which its kernels are refitted
+_REUSED_READINGS = 32  # from which those kernels also serve the estimates
+_SILENT_TURNS = 2  # a silent sensor's value enters the field once in so many rounds, as errors last
+_DRIFT_ROUNDS = 100  # that a model must have been fitted to, to show a young drift
 
 
 @dataclass
@@ -50,7 +64,7 @@ class Engine:
     settings: CenterSettings
     layout: Layout
     stated_bounds: Bounds
-    patches: tuple[Patch, ...]
+    patches: tuple[Group, ...]
     ledger: Ledger
     repeats: Repeats
     ranges: Ranges
@@ -59,106 +73,155 @@ class Engine:
     """The open round's values, error codes included; NaN where there is none."""
     history: Floats
     """Rows of a time, in seconds, and each sensor's reading."""
+    rounds: int
     recent: tuple[Floats, ...] = ()
     time: float | None = None
-    rounds: int = 0
     next_fit: int = 1
     stale: int = 0
     """How many patches still await the refit that is under way."""
     tracks: tuple[Track, ...] = ()
     """Empty until earlier rounds have shown some variation."""
-    correlation: Floats = field(default_factory=lambda: np.eye(1))
-    """Between the levels of the patches."""
     kernels: Kernels | None = None
     """What the open round's polls are planned on while there are no tracks."""
     kernel_readings: int = 0
-    silence: Silence | None = None
+    send_on_delta: SendOnDelta | None = None
     """None unless some sensor has a deadband or a heartbeat."""
-    offers: Offers = field(default_factory=dict, init=False)
-    _priors: dict[int, Prospect] = field(default_factory=dict, init=False)
-    _readings: Floats | None = field(default=None, init=False)
-    _heard: Settled | None = field(default=None, init=False)
-    _outcome: tuple[Repeats, Ranges, Outcome] | None = field(default=None, init=False)
+    # The rest only saves work.
+    offers: dict[int, Any] = field(default_factory=dict)
+    """Each patch's last offer of polls in the open round, with what it was made for."""
+    _priors: dict[int, Prospect] = field(default_factory=dict)
+    _reviews: dict[int, tuple[int, Review]] = field(default_factory=dict)
+    _readings: Floats | None = None
+    _silences: Silences | None = None
+    _outcome: tuple[Repeats, Ranges, Outcome] | None = None
 
-    def copy(self) -> "Engine":
+    @classmethod
+    def start(
+        cls, settings: CenterSettings, layout: Layout, bounds: Bounds, times: Floats,
+        history: Floats, patches: tuple[Group, ...] | None,
+    ) -> Self:  # fmt: skip
+        """An engine fitted to `history` (rounds, n), whose last round stays open."""
+        count = history.shape[1]
+        kept = min(_MOST_ROUNDS, max(_MOST_CELLS // count, _LEAST_KEPT))
+        busy = np.flatnonzero(np.isfinite(history[:-1]).any(axis=1))[-kept:]
+        rows = np.ascontiguousarray(np.column_stack([times[busy], history[busy]]))
+        past, ledger, ranges, located = rows[:, 1:], Ledger.new(count), Ranges.none(count), layout
+        if len(rows):
+            latest = len(past) - 1 - np.isfinite(past[::-1]).argmax(axis=0)
+            past[errors := find_error_codes(past, bounds)] = np.nan
+            ledger = ledger._replace(coded=errors[latest, np.arange(count)])
+            believed = np.where(outliers(layout, past), np.nan, past)
+            ranges = ranges.after(believed)
+            if count > _WHOLE and not patches:
+                located = locate(layout, believed)
+        patches = patches or near_groups(located.stacked(), _CORE, _HALO, _WHOLE)
+        repeats, _ = Repeats.none(count).after(past, settings.stuck_after)
+        received = history[-1].copy() if len(times) else np.full(count, np.nan)
+        engine = cls(
+            settings, layout, bounds, patches, ledger, repeats, ranges, received, rows, len(rows),
+            time=float(times[-1]) if len(times) else None,
+        )  # fmt: skip
+        if len(rows):
+            engine._learn_all(times[-1], len(rows) >= FEWEST_ROUNDS, track)
+        return engine
+
+    def copy(self) -> Self:
         twin = copy(self)
         twin.offers, twin._priors = {}, {}
         return twin
+
+    # What moves the state on.
+
+    def advance(self, time: float, is_real: bool = True) -> None:
+        """Open the round at `time`, unless it is open. One that is only forecast gets no fit."""
+        if self.time is not None:
+            if time <= self.time:
+                return
+            self._close(self.time, time)
+        # Nobody has been silent yet at the time of a forecast.
+        refit, rule = is_real and self.settings.refit, self.send_on_delta if is_real else None
+        if refit and rule and rule.is_outgrown(self.rounds):
+            rule = rule.relearnt(self.rows())
+        self.time, is_due = time, self.rounds >= self.next_fit
+        self._set_rule(rule)
+        if not self.tracks:
+            if is_due or self.repeats.varied():
+                self._learn_all(time)
+        elif is_due and not self.stale and self._is_sparse():
+            self._learn_all(time)
+        elif is_due or self.stale:
+            self._renew(time, refit)
+
+    def tell(self, sensors: Ints, values: Floats, forecasts: Floats | None = None) -> None:
+        """Take readings for the open round, and what predictors sent too. NaN is no answer."""
+        answered, blank = np.isfinite(values), self.ledger.blank.copy()
+        self.received = self.received.copy()
+        self.received[sensors[answered]], blank[sensors[~answered]] = values[answered], True
+        self.ledger = self.ledger._replace(sent=self.ledger.sent | self.ledger.offered, blank=blank)
+        if self.send_on_delta and forecasts is not None:
+            self.send_on_delta = self.send_on_delta.expecting(sensors, forecasts)
+        self._readings = self._outcome = self._silences = None
+
+    def offer(self, polls: Ints) -> None:
+        """Note the latest list of polls."""
+        self.ledger = self.ledger._replace(offered=np.bincount(polls, None, len(self.received)) > 0)
+
+    def set_devices(self, devices: Devices, is_true: bool) -> None:
+        """Have the sensors report in this way. `is_true` if the history was not filled in."""
+        before = self.send_on_delta
+        rule = before and before.retuned(devices)
+        if not rule and np.isfinite(devices[:2]).any():
+            rows = self.rows()
+            if self.time is not None:
+                rows = np.vstack([rows, np.append(self.time, self.readings)])
+            rule = SendOnDelta.start(devices, rows, is_true and not (before and self.recent))
+        self._set_rule(rule)
+
+    def prepare_polls(self) -> None:
+        """Refit the kernels that polls are planned on, whenever the readings have grown enough."""
+        count = 0 if self.tracks else int(np.count_nonzero(np.isfinite(self.readings)))
+        if count >= max(FIRST_READINGS, _KERNEL_GROWTH * self.kernel_readings):
+            wild = outliers(self.layout, self.readings[None])[0]
+            self.kernels = planning_kernels(self.layout, np.where(wild, np.nan, self.readings))
+            self.kernel_readings, self._outcome, self._priors = count, None, {}
+
+    # What the open round shows. Asking for it changes nothing that follows.
 
     @property
     def readings(self) -> Floats:
         """The open round's readings: what was received, without the error codes."""
         if self._readings is None:
-            told = np.isfinite(self.received).nonzero()[0]
-            self._readings = self.received
-            if len(told):
+            self._readings = self.received.copy()
+            if len(told := np.isfinite(self.received).nonzero()[0]):
                 last, bounds = self.repeats.last, self.stated_bounds
                 errors = self.ranges.error_codes(told, self.received[told], last, bounds)
-                if np.count_nonzero(errors):
-                    self._readings = self.received.copy()
-                    self._readings[told[errors]] = np.nan
+                self._readings[told[errors]] = np.nan
         return self._readings
 
-    def open(self, time: float, is_real: bool) -> None:
-        """Close the open round, if any, and open the one at a later `time`."""
-        if self.time is None:
-            self.time, self._heard, self._outcome = time, None, None
-            return
-        elapsed = time - self.time
-        told, heard = np.isfinite(self.readings), self._silences()
-        self.repeats, self.ranges, outcome = self._settled()
-        self.tracks = tuple([forecast(done, time, elapsed) for done in outcome.updates])
-        known = told | heard.bounded if heard else told
-        self.ledger = self.ledger.closed(known, self._coded(), outcome.surprising & told)
-        # Nobody has been silent yet at the time of a forecast.
-        self.set_silence(heard.after if heard and is_real else None)
-        if np.count_nonzero(told):
-            row = np.concatenate([[self.time], self.readings])
-            self.recent = (*self.recent[1 - self.settings.memory :], row)
-            self.rounds += 1
-        self.time, self.kernels, self.kernel_readings = time, None, 0
-        self.offers, self._priors = {}, {}
-        self.received = self._readings = np.full(len(told), np.nan)
+    @property
+    def silences(self) -> Silences:
+        """What the silence of sensors that report by themselves shows."""
+        if self._silences is None:
+            coded, rule = np.isfinite(self.received) & np.isnan(self.readings), self.send_on_delta
+            self._silences = Silences(rule, nobody := coded & False, nobody, self.readings[None])
+            if rule and self.time is not None:
+                self._silences = rule.settle(self.time, self.readings, self.ledger.blank, coded)
+        return self._silences
 
-    def tell(self, sensors: Ints, values: Floats) -> None:
-        """Take readings for the open round; NaN is no answer."""
-        answered, blank = np.isfinite(values), self.ledger.blank
-        if np.count_nonzero(answered) < len(values):
-            blank = blank.copy()
-            blank[sensors[~answered]], sensors, values = True, sensors[answered], values[answered]
-        self.received = self.received.copy()
-        self.received[sensors] = values
-        self.ledger = self.ledger._replace(sent=self.ledger.sent | self.ledger.offered, blank=blank)
-        self._readings = self._outcome = self._heard = None
-
-    def set_devices(self, devices: Devices, is_true: bool) -> None:
-        """Learn what these devices' silence means. `is_true` if the past was not filled in."""
-        rows = self.rows()
-        if self.time is not None:
-            rows = np.vstack([rows, np.append(self.time, self.readings)])
-        self.set_silence(start_silence(devices, rows[:, 0], rows[:, 1:], is_true))
-
-    def set_silence(self, silence: Silence | None) -> None:
-        self.silence, self._heard, self._outcome = silence, None, None
+    @property
+    def outcome(self) -> Outcome:
+        return self._settled()[2]
 
     def accounted_for(self) -> Bools:
         """The sensors that have sent a value in the open round, or are silent in their bands."""
-        sent, heard = np.isfinite(self.received), self._silences()
-        return sent | heard.bounded if heard else sent
-
-    def outcome(self) -> Outcome:
-        """The open round's result. Asking for it changes nothing that follows."""
-        return self._settled()[2]
+        return np.isfinite(self.received) | self.silences.bounded
 
     def summary(self) -> Floats:
         """Each sensor's mean, low and high (3, n). One that has reported shows its reading."""
-        (low, high), outcome = self.bounds(), self.outcome()
-        summary = np.minimum(np.maximum(outcome.summary, low), high)
-        if np.count_nonzero(wild := outcome.wild):  # the others' range does not hide a wild one
-            last = np.clip(self._settled()[0].last[wild], *self.stated_bounds)
-            sides = np.fmin(low, last), np.fmax(high, last)
-            summary[:, wild] = np.clip(outcome.summary[:, wild], *sides)
-        return summary
+        (low, high), (repeats, _, outcome) = self.bounds(), self._settled()
+        # The others' range does not hide a wild reading.
+        last = np.where(outcome.wild, repeats.last.clip(*self.stated_bounds), np.nan)
+        return np.minimum(np.maximum(outcome.summary, np.fmin(low, last)), np.fmax(high, last))
 
     def bounds(self) -> Bounds:
         """The least and greatest that the quantity can be: as stated, or as the readings show."""
@@ -166,20 +229,21 @@ class Engine:
 
     def flags(self) -> Bools:
         """(n, 5): the `FLAGS`. A sensor that sends an error code is wild too."""
-        outcome, coded = self.outcome(), self._coded()
-        quiet = (self.ledger.misses >= self.settings.silent_after) & np.isnan(self.readings)
-        if heard := self._silences():
-            quiet = quiet & ~heard.bounded | heard.overdue
-        noisy, drift = np.zeros((2, len(coded)), bool)
-        for patch, done in zip(self.patches, outcome.updates, strict=False):
-            noisy[patch.own] = erratic(done.model)[: patch.core]
-            leaving = drifting(done.model, done.trend.level, summed(done.state.mean))
-            drift[patch.own] = leaving[: patch.core]
+        outcome, coded, (_, bounded, overdue, _) = self.outcome, self._coded(), self.silences
+        unanswered = (self.ledger.misses >= self.settings.silent_after) & np.isnan(self.readings)
+        quiet, (noisy, drift) = unanswered & ~bounded | overdue, np.zeros((2, len(coded)), bool)
         stuck = outcome.stuck & ~coded
+        for index, (patch, done) in enumerate(zip(self.patches, outcome.updates, strict=False)):
+            past, model = self._review(index), done.model
+            named = past.drifted
+            if model.rounds >= _DRIFT_ROUNDS:
+                unit = model.unit_at(model.cycle[0])
+                young = past.departing(done.trend.level, model.level_precision, unit)
+                named = named | young & ~(stuck | quiet | coded)[patch.sensors]
+            noisy[patch.own] = past.noisy[: patch.core]
+            drift[patch.own] = unless_whole_room(named, model.layout.floors)[: patch.core]
         wild = (outcome.wild | noisy | coded) & ~stuck
-        return np.column_stack(
-            [stuck, wild, quiet & ~coded, coded, drift & ~(stuck | quiet | coded)]
-        )
+        return np.column_stack([stuck, wild, quiet & ~coded, coded, drift])
 
     def informed(self) -> Bools:
         """The sensors whose estimates show how rough the field is."""
@@ -191,14 +255,6 @@ class Engine:
         stuck, steady = self.repeats.frozen(self.settings.stuck_after)
         return stuck | steady | (np.isfinite(self.received) ^ np.isfinite(self.readings))
 
-    def prepare_polls(self) -> None:
-        """Refit the kernels that polls are planned on, whenever the readings have grown enough."""
-        count = 0 if self.tracks else int(np.count_nonzero(np.isfinite(self.readings)))
-        if count >= max(_POLLS.first, _POLLS.refit_growth * self.kernel_readings):
-            wild = beyond_belief(self.layout, self.readings[None])[0]
-            self.kernels = planning_kernels(self.layout, np.where(wild, np.nan, self.readings))
-            self.kernel_readings, self._outcome, self._priors = count, None, {}
-
     def prospect(self, index: int) -> Prospect:
         """What polls in a patch would tell, with or without a model."""
         if self.tracks:
@@ -206,60 +262,113 @@ class Engine:
         if index not in self._priors:
             layout = self.layout.take(self.patches[index].sensors)
             covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
-            self._priors[index] = Prospect(covariance, np.ones(len(covariance)), None)
+            self._priors[index] = Prospect(covariance, np.ones(len(covariance)))
         return self._priors[index]
 
     def rows(self) -> Floats:
         """The rounds that are kept, each as its time and every sensor's reading."""
-        if self.silence and self.recent:
-            return np.vstack([self.history, self.silence.completed(np.array(self.recent))])
+        if self.send_on_delta and self.recent:
+            return np.vstack([self.history, self.send_on_delta.completed(np.array(self.recent))])
         return np.vstack([self.history, *self.recent])
-
-    def _silences(self) -> Settled | None:
-        if self.silence and self.time is not None and self._heard is None:
-            coded = np.isfinite(self.received) & np.isnan(self.readings)
-            self._heard = self.silence.settle(self.time, self.readings, self.ledger.blank, coded)
-        return self._heard
-
-    def _known(self, turns: int = 1) -> Floats:
-        """The open round's readings, and the estimates of one bounded sensor in `turns`."""
-        if not (heard := self._silences()):
-            return self.readings
-        is_turn = np.arange(len(heard.bounded)) % turns == self.rounds % turns
-        return np.where(heard.bounded & is_turn, heard.field[0], self.readings)
 
     def _coded(self) -> Bools:
         """The sensors whose latest value was an error code."""
         return (self.ledger.coded | np.isfinite(self.received)) & np.isnan(self.readings)
 
+    def _review(self, index: int) -> Review:
+        """The audit of a patch's past. It is slow, so it is kept, and the patches take turns."""
+        age = min(review_age(self.rounds, index), len(self.recent))
+        if index not in self._reviews or self._reviews[index][0] != self.rounds - age:
+            review = Review.of(self.rows()[: -age or None, 1 + self.patches[index].sensors])
+            self._reviews = self._reviews | {index: (self.rounds - age, review)}
+        return self._reviews[index][1]
+
     def _settled(self) -> tuple[Repeats, Ranges, Outcome]:
         if self._outcome is None:
             readings, shortest = self.readings, self.settings.stuck_after
             repeats, _ = self.repeats.after(readings[None], shortest)
+            _, bounded, _, values = self.silences
             if self.tracks:
-                stuck, steady = repeats.frozen(shortest)
-                known, tracks = self._known(_SILENT_TURNS), self.tracks
-                if (silent := self._silences()) and silent.bounded.any():
-                    margins = np.where(silent.bounded, silent.field[2] - silent.field[1], 0) / 2
+                known, tracks = readings, self.tracks
+                if np.count_nonzero(bounded):
+                    waits = (np.arange(len(bounded)) - self.rounds) % _SILENT_TURNS
+                    known = np.where(bounded & (waits > 0), np.nan, values[0])
+                    margins = np.where(bounded, values[2] - values[1], 0) / 2
                     pairs = zip(tracks, self.patches, strict=True)
-                    tracks = tuple(blurred(one, margins[patch.sensors]) for one, patch in pairs)
-                if len(tracks) > 1:
-                    sound = np.where(stuck | steady, np.nan, known)
-                    tracks = coupled(self.patches, tracks, self.correlation, sound)
+                    tracks = tuple(with_margins(one, margins[at.sensors]) for one, at in pairs)
+                stuck, steady = repeats.frozen(shortest)
                 outcome = filtered(self.patches, tracks, known, repeats.last, stuck, steady)
             else:
                 heard, fitted = np.count_nonzero(repeats.length), self.kernel_readings
-                is_fresh = fitted >= _POLLS.reused_readings and heard < _POLLS.refit_growth * fitted
+                is_fresh = fitted >= _REUSED_READINGS and heard < _KERNEL_GROWTH * fitted
                 kernels = self.kernels if is_fresh else None
                 outcome = kriged(self.layout, self.patches, self._snapshot(repeats), kernels)
-            if silent := self._silences():
-                for table in (outcome.field, outcome.summary):
-                    np.copyto(table, silent.field, where=silent.bounded)
+            for table in outcome[:2]:
+                np.copyto(table, values, where=bounded)
             believed = np.where(outcome.wild & ~outcome.confirmed, np.nan, readings)
             self._outcome = repeats, self.ranges.after(believed[None]), outcome
         return self._outcome
 
     def _snapshot(self, repeats: Repeats) -> Floats:
-        """The readings to krige from. Earlier rounds' count only while nothing has varied."""
-        known = self._known()
+        """The values to krige from. Earlier rounds' count only while nothing has varied."""
+        known: Floats = self.silences.values[0]
         return known if repeats.varied() and np.isfinite(known).any() else repeats.last
+
+    # From one round to the next.
+
+    def _close(self, time: float, next_time: float) -> None:
+        told, (self.send_on_delta, bounded, *_) = np.isfinite(self.readings), self.silences
+        self.repeats, self.ranges, outcome = self._settled()
+        self.tracks = tuple(forecast(done, next_time, next_time - time) for done in outcome.updates)
+        self.ledger = self.ledger.closed(told | bounded, self._coded(), outcome.surprising & told)
+        if np.count_nonzero(told):
+            self.recent = (*self.recent[1 - self.settings.memory :], np.append(time, self.readings))
+            self.rounds += 1
+        self.kernels, self.kernel_readings, self.offers, self._priors = None, 0, {}, {}
+        self.received = self._readings = np.full(len(told), np.nan)
+
+    def _set_rule(self, rule: SendOnDelta | None) -> None:
+        self.send_on_delta, self._silences, self._outcome = rule, None, None
+
+    def _learn_all(self, now: float, thorough: bool = False, tracker: Tracker = silent) -> None:
+        """Make every patch's model anew. Unless `thorough`, they are only sketched."""
+        if data := training_rounds(self.layout, self.rows(), now, self.settings.stuck_after):
+            tracks = []
+            with tracker("Fitting the history", len(self.patches)) as count:
+                for patch in self.patches:
+                    tracks.append(learn(data, patch.sensors, now, thorough))
+                    count(1)
+            self.tracks = tuple(tracks)
+        self._plan_fit(thorough)
+
+    def _is_sparse(self) -> bool:
+        """Whether the patches have too few readings to be learnt one by one."""
+        counts = self.repeats.repeats + self.repeats.changes + (self.repeats.length > 0)
+        return bool(counts.sum() < 2 * SKETCH_READINGS * (len(self.patches) - 1))
+
+    def _renew(self, now: float, refit: bool) -> None:
+        """Renew a few patches' models in each round, so that no round takes long."""
+        thorough, tracks = self.rounds >= _SKETCHED_ROUNDS, list(self.tracks)
+        if not self.stale:
+            self.stale = len(tracks)
+            self._plan_fit(thorough)
+        if thorough and not refit:
+            return
+        rows = self.rows()
+        for _ in range(1 if thorough else min(self.stale, len(tracks) // _RENEWAL_ROUNDS + 1)):
+            self.stale -= 1
+            sensors = self.patches[self.stale].sensors
+            layout, own = self.layout.take(sensors), rows[:, np.append(0, 1 + sensors)]
+            if data := training_rounds(layout, own, now, self.settings.stuck_after):
+                tracks[self.stale] = learn(data, np.arange(len(sensors)), now, thorough)
+        self.tracks = tuple(tracks)
+
+    def _plan_fit(self, thorough: bool) -> None:
+        """A sketch is soon redone. A fit lasts until much is new, or the `memory` turns over."""
+        rounds, history = self.rounds, self.history[:, 1:]
+        self.next_fit = rounds + min(3 * rounds + 1, _SKETCHED_ROUNDS // 2)
+        if thorough:  # a full round of history outweighs several rounds of polls
+            full_rounds = int(np.isfinite(history).sum()) // history.shape[1]
+            wait = _REFIT_ROUNDS * rounds + _REFIT_FULL_ROUNDS * full_rounds
+            wait = min(wait, max(self.settings.memory, len(history)))
+            self.next_fit = max(rounds + wait, _SKETCHED_ROUNDS)

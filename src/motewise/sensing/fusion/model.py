@@ -14,8 +14,10 @@ import numpy as np
 from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.seasons import waves
-from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import slope_at_warped, warp
+
+TREND_STEPS = 24.0  # the time scale of a `Trend`
+_NEIGHBOURS = 6  # that may bear out an event at a sensor
 
 
 class Scale(NamedTuple):
@@ -24,17 +26,6 @@ class Scale(NamedTuple):
     base: float
     span: float
     step: float
-
-
-class Origin(NamedTuple):
-    """What a drift is measured against. Each is (n), scaled but not warped; NaN if unknown."""
-
-    level: Floats
-    """Each sensor's, in the first rounds of the fit."""
-    scatter: Floats
-    """Its standard deviation about the others in those rounds."""
-    deviation: Floats
-    """Its standard deviation over all rounds."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,6 @@ class Model:
     """(n): how uncertain each sensor's fitted mean is."""
     horizons: Floats
     """At lags of 1, 2, 4, ... steps: the variance of the history's changes over the model's."""
-    origin: Origin
 
     def mean_at(self, time: float) -> Floats:
         return waves(time, self.frequencies) @ self.cycle
@@ -78,7 +68,7 @@ class Model:
     def neighbours(self) -> Ints:
         """(n, a few): each sensor's nearest others."""
         ranges = self.layout.walks().round(9) - np.eye(len(self.mean_variance))
-        return np.argsort(ranges, axis=1, kind="stable")[:, 1 : 1 + TUNING.faults.neighbours].copy()
+        return np.argsort(ranges, axis=1, kind="stable")[:, 1 : 1 + _NEIGHBOURS].copy()
 
     @cached_property
     def variances(self) -> Floats:
@@ -86,14 +76,9 @@ class Model:
         return self.layers.diagonal(0, 1, 2).copy()
 
     @cached_property
-    def lookahead(self) -> Floats:
-        """(3): how much of each layer a poll should help with a little later."""
-        return TUNING.polls.lookahead * np.exp(-self.rates * TUNING.polls.horizon)
-
-    @cached_property
     def level_precision(self) -> Floats:
         """(n, n): the inverse covariance of `Trend.level`."""
-        passed = 1 / (1 + np.append(self.rates, 2) * TUNING.trend.steps)
+        passed = 1 / (1 + np.append(self.rates, 2) * TREND_STEPS)
         covariance = np.tensordot(passed, self.layers, 1) + np.diag(self.mean_variance)
         covariance += 100 * covariance.max()  # any change that all share is the field's
         return np.asarray(np.linalg.inv(covariance), float)

@@ -1,17 +1,24 @@
 """What the open round's readings, so far, make of the whole network."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.sensing.fusion.faults.extremes import beyond_belief
-from motewise.sensing.fusion.geometry import Patch
+from motewise.sensing.fusion.gating import ODD
+from motewise.sensing.fusion.kalman import with_average
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.spatial.kriging import Kernels
 from motewise.sensing.fusion.spatial.snapshot import krige_floors
 from motewise.sensing.fusion.tracking import Track, Update, assimilate
-from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.quality.spike import outliers
+from motewise.sensing.series import Group
+
+_CACHE_STEPS = 15.0  # that a patch has heard nothing new, once most of it is stuck
+_STARVED = 4  # a patch with fewer readings hears from the others
+_CORRELATION = 0.9  # between the moves of the patches' levels
+_UNHEARD_MARGIN = 0.35  # the share added to the intervals of a patch with no reading
 
 
 class Outcome(NamedTuple):
@@ -31,22 +38,24 @@ class Outcome(NamedTuple):
 
 
 def filtered(
-    patches: tuple[Patch, ...], tracks: tuple[Track, ...], readings: Floats, last: Floats,
+    patches: Sequence[Group], tracks: Sequence[Track], readings: Floats, last: Floats,
     stuck: Bools, steady: Bools,
 ) -> Outcome:  # fmt: skip
     """The outcome by each patch's filter. `last` is each sensor's last reading."""
     total, frozen, updates = len(readings), stuck | steady, []
     used, any_frozen = np.where(frozen, np.nan, readings), np.count_nonzero(frozen)
     field, lone, surprising = np.empty((3, total)), np.zeros((3, total)), np.empty(total, bool)
+    if len(patches) > 1:
+        tracks = _with_common_level(patches, tracks, used)
     for (sensors, core), track in zip(patches, tracks, strict=True):
         if any_frozen and 2 * np.count_nonzero(stuck[sensors]) > len(sensors):
             # The filter took stale readings for some time before they were known as such.
-            track = track._replace(idle=max(track.idle, TUNING.faults.cache_steps))
+            track = track._replace(idle=max(track.idle, _CACHE_STEPS))
         done, local, odd = assimilate(track, used[sensors])
         updates.append(done)
         if done.idle and len(patches) > 1 and np.isfinite(used).any():
             # News from other patches moves this one's level alone, and says nothing of its shape.
-            local[1:] += TUNING.coupling.unheard_margin * (local[1:] - local[0])
+            local[1:] += _UNHEARD_MARGIN * (local[1:] - local[0])
         field[:, sensors[:core]], surprising[sensors[:core]] = local[:, :core], odd[:core]
         if known := done.outliers:
             span = track.model.scale.span
@@ -65,6 +74,40 @@ def filtered(
     return Outcome(field, np.where(apart, own, field), stuck, wild, surprising, confirmed, updates)
 
 
+def _with_common_level(
+    patches: Sequence[Group], tracks: Sequence[Track], readings: Floats
+) -> Sequence[Track]:
+    """The tracks, once each patch with hardly a reading has heard how the others' levels moved.
+
+    Each reading shows by how many deviations its patch's level is off the prediction. A starved
+    patch takes the median of all the others as one noisy observation of its own level.
+    """
+    told, moves = np.isfinite(readings), np.full(len(readings), np.nan)
+    starved = [at for at, patch in enumerate(patches) if told[patch.sensors].sum() < _STARVED]
+    if not starved:
+        return tracks
+    deviations, result = [], list(tracks)
+    for (sensors, core), (model, (_, (mean, covariance), _), adaptation, wild, *_) in zip(
+        patches, tracks, strict=True
+    ):
+        deviations.append(np.sqrt(covariance.mean() * adaptation.variance_scale))
+        errors = model.to_warped(readings[sensors]) - mean
+        if wild:
+            errors[wild.offset != 0] = np.nan
+        shares = covariance.mean(axis=1) / covariance.diagonal()
+        moves[sensors[:core]] = (errors * shares / deviations[-1])[:core]
+    for at in starved:
+        others = np.delete(moves, patches[at].sensors)
+        if len(others := others[np.isfinite(others)]):
+            # One or two wild readings must not move the network.
+            move = np.median(others * ((np.abs(others) < ODD) | (len(others) > 2)))
+            # An observation as noisy as the level is unsure moves it halfway.
+            prior, innovation = tracks[at].prediction, 2 * _CORRELATION * move * deviations[at]
+            prior = with_average(prior, innovation, prior.readings.covariance.mean())
+            result[at] = tracks[at]._replace(prediction=prior)
+    return result
+
+
 def _apart(field: Floats, lone: Floats, shown: Floats, other: Floats, doubted: Bools) -> Floats:
     """The summary of sensors apart from the field: what is `shown`, or else field plus offset.
 
@@ -80,10 +123,10 @@ def _apart(field: Floats, lone: Floats, shown: Floats, other: Floats, doubted: B
 
 
 def kriged(
-    layout: Layout, patches: tuple[Patch, ...], latest: Floats, kernels: Kernels | None
+    layout: Layout, patches: tuple[Group, ...], latest: Floats, kernels: Kernels | None
 ) -> Outcome:
     """The outcome from each sensor's `latest` reading alone; all NaN if there is none."""
-    nobody, wild = np.zeros(len(latest), bool), beyond_belief(layout, latest[None])[0]
+    nobody, wild = np.zeros(len(latest), bool), outliers(layout, latest[None])[0]
     sound, field = np.where(wild, np.nan, latest), np.full((3, len(latest)), np.nan)
     if np.count_nonzero(known := np.isfinite(sound)):
         field = np.where(known, latest, krige_floors(layout, patches, sound, kernels))

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.compiling import kernel
-from motewise._runtime.error_codes import (
+from motewise.readings.error_codes import (
     Bounds,
     Usual,
     find_error_codes_long,
@@ -15,9 +14,9 @@ from motewise._runtime.error_codes import (
     is_shared,
     judge,
 )
-from motewise.sensing.fusion.tuning import TUNING
 
-_RULES = TUNING.bounds
+_FEWEST_TIES, _TIED_SHARE = 10, 0.025  # the count and share of readings that show a bound
+_APPROACH = 0.25  # deviations within which the readings must come to 0 or 100
 _SIGNS = np.array([[1.0], [-1.0]])
 _NATURAL_EDGES = (0.0, -100.0)  # nothing, and a full percentage, with those signs
 
@@ -44,9 +43,13 @@ class Ranges(NamedTuple):
     def after(self, rounds: Floats) -> "Ranges":
         """With more readings (rounds, n). Any that may be a code is left out, to prove nothing."""
         kept = np.where(is_listed(rounds), np.nan, rounds)
-        least, ties, moments = self.least.copy(), self.ties.copy(), self.moments.copy()
-        _extend(np.ascontiguousarray(kept), least, ties, moments)
-        return Ranges(least, ties, moments)
+        signed = _SIGNS[..., None] * kept
+        least = np.fmin(self.least, np.fmin.reduce(signed, axis=1, initial=np.inf))
+        ties = self.ties * (least == self.least) + (signed == least[:, None]).sum(axis=1)
+        values = kept[np.isfinite(kept)]
+        return Ranges(
+            least, ties, self.moments + np.array([len(values), values.sum(), values @ values])
+        )
 
     def error_codes(self, sensors: Ints, values: Floats, last: Floats, bounds: Bounds) -> Bools:
         """Which `values` of these `sensors` are errors. `last` is each sensor's last reading."""
@@ -76,30 +79,14 @@ class Ranges(NamedTuple):
             ties = self.ties[side][self.least[side] == edge].tolist()
             # One steady sensor makes no pile, unless it is alone.
             pile = sum(ties) - max(ties) * (self.ties.shape[1] > 1)
-            fewest = 1 if edge == natural else _RULES.fewest_ties
-            if pile >= max(fewest, _RULES.tied_share * count):
+            fewest = 1 if edge == natural else _FEWEST_TIES
+            if pile >= max(fewest, _TIED_SHARE * count):
                 shown[side] = max(shown[side], edge)
-            elif edges[0] >= 0 and 0 <= edge - natural < _RULES.approach * deviation:
+            elif edges[0] >= 0 and 0 <= edge - natural < _APPROACH * deviation:
                 # So many readings would have passed it, were they normal.
                 missing = ndtr((natural - _SIGNS[side, 0] * total / count) / deviation)
-                if missing >= max(_RULES.fewest_ties / count, _RULES.tied_share):
+                if missing >= max(_FEWEST_TIES / count, _TIED_SHARE):
                     shown[side] = max(shown[side], natural)
         if shown[1] == _NATURAL_EDGES[1] and edges[0] >= 0:  # a percentage has both bounds
             shown[0] = max(shown[0], 0.0)
         return shown[0], -shown[1]
-
-
-@kernel(allocates=False)
-def _extend(rounds: Floats, least: Floats, ties: Ints, moments: Floats) -> None:
-    for row in range(len(rounds)):
-        for i in range(rounds.shape[1]):
-            value = rounds[row, i]
-            if not np.isnan(value):
-                moments[0] += 1
-                moments[1] += value
-                moments[2] += value * value
-                for side in range(2):
-                    signed = -value if side else value
-                    if signed < least[side, i]:
-                        least[side, i], ties[side, i] = signed, 0
-                    ties[side, i] += signed == least[side, i]

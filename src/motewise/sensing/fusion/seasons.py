@@ -3,11 +3,12 @@
 import numpy as np
 
 from motewise._runtime.arrays import Floats
-from motewise.sensing.fusion.tuning import TUNING
-from motewise.sensing.times import DAY
+from motewise.readings.times import DAY
 
 _CYCLES = ((DAY, 4, 1.0), (7 * DAY, 3, 4.0), (365.2425 * DAY, 4, 1.0))
 """Each cycle's period, its harmonics, and how many periods a history must span."""
+
+_COMMON_SHRINKAGE, _OWN_SHRINKAGE = 3.0, 2.4  # James and Stein's, for the network and a sensor
 
 
 def supported_frequencies(times: Floats, step: float) -> Floats:
@@ -48,9 +49,8 @@ def fit_cycles(design: Floats, rounds: Floats, noise: Floats | None) -> Floats:
     own = pairs - common
     common_size = (common**2).sum(axis=(1, 2)) / error.mean(axis=(1, 2))
     own_size = (own * np.linalg.solve(error, own)).sum(axis=(1, 2))
-    for_all, for_each = TUNING.fit.cycle_shrinkage
-    keep_common = np.maximum(1 - for_all / (common_size + 1e-9), 0)[:, None, None]
-    keep_own = np.maximum(1 - for_each * sensors / (own_size + 1e-9), 0)[:, None, None]
+    keep_common = np.maximum(1 - _COMMON_SHRINKAGE / (common_size + 1e-9), 0)[:, None, None]
+    keep_own = np.maximum(1 - _OWN_SHRINKAGE * sensors / (own_size + 1e-9), 0)[:, None, None]
     cycles[1:] = (keep_common * common + keep_own * own).transpose(2, 0, 1).reshape(-1, sensors)
     cycles[0] = rounds.mean(axis=0) - design[:, 1:].mean(axis=0) @ cycles[1:]
     return cycles

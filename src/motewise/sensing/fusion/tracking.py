@@ -7,13 +7,13 @@ from scipy.linalg import block_diag
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.fusion import kalman
-from motewise.sensing.fusion.adaptation import Adaptation
-from motewise.sensing.fusion.faults.outliers import Outliers
-from motewise.sensing.fusion.faults.screening import Screening
+from motewise.sensing.fusion.adaptation import Adaptation, Trend
+from motewise.sensing.fusion.gating import Outliers, Screening
 from motewise.sensing.fusion.model import Model
-from motewise.sensing.fusion.trend import Trend
-from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import slope, summarise
+
+_LEAST_VOLATILITY = 0.8  # while estimates stand in for readings
+_HORIZON, _LOOKAHEAD = 2.0, 1.2  # steps ahead that a poll should also help, and the weight then
 
 
 class Track(NamedTuple):
@@ -59,12 +59,12 @@ def forecast(last: Update, time: float, elapsed: float) -> Track:
     return Track(model, prediction, adaptation, outliers, trend, idle + steps)
 
 
-def blurred(track: Track, margins: Floats) -> Track:
+def with_margins(track: Track, margins: Floats) -> Track:
     """The track for values that are only estimates, with these 95% `margins` (n).
 
     Estimates are smoother than readings, so their calm is not believed.
     """
-    volatility = max(track.adaptation.volatility, TUNING.adaptation.least_blurred)
+    volatility = max(track.adaptation.volatility, _LEAST_VOLATILITY)
     adaptation = track.adaptation._replace(volatility=volatility)
     mean, covariance = track.prediction.readings
     deviations = margins / (adaptation.width * track.model.unit_at(mean))
@@ -74,6 +74,28 @@ def blurred(track: Track, margins: Floats) -> Track:
     return track._replace(
         prediction=track.prediction._replace(readings=readings), adaptation=adaptation
     )
+
+
+class Prospect(NamedTuple):
+    """What a patch's readings would tell, before any is taken."""
+
+    covariance: Floats
+    """(n, n): of the readings, each in a unit of its own."""
+    unit: Floats
+    """(n): the size of that unit."""
+    later: Floats | None = None
+    """(n, n): the readings' covariance with the field a little later, if there is a model."""
+
+
+def prospect(track: Track) -> Prospect:
+    model, (_, (mean, covariance), cross), wild = track.model, track.prediction, track.outliers
+    unit = model.unit_at(mean) * track.adaptation.variance_scale**0.5
+    later = _LOOKAHEAD * np.exp(-model.rates * _HORIZON) @ cross.reshape(len(mean), 3, -1)
+    if wild:  # a wild sensor tells nothing of the others, and is polled for its own sake
+        pairs = np.outer(*[np.where(wild.offset, 1e-6, 1)] * 2)
+        own = np.diag(wild.worth_a_poll() * (model.scale.span / unit) ** 2)
+        covariance, later = covariance * pairs + own, later * pairs
+    return Prospect(covariance, unit, later)
 
 
 def screen(track: Track, readings: Floats) -> Screening:
@@ -90,14 +112,14 @@ def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
     model, prior, adaptation, outliers, trend, idle = track
     seen, (base, span, _) = screen(track, readings), model.scale
     if len(told := seen.told):
-        habits = adaptation.habits_after(seen)
-        prior, innovation = seen.softened(habits.runs)
+        recent = adaptation.residuals_after(seen)
+        prior, innovation = seen.softened(recent.runs)
         state, mean, variance = kalman.update(prior, innovation)
         correction = mean - prior.readings.mean
         if innovation is not seen.innovation:  # an odd reading's own part is no trend
             correction[told] -= seen.warped[told] - mean[told]
         misfit = float(innovation.whitened @ innovation.whitened) / len(told)
-        adaptation, idle = adaptation.after(seen, habits, misfit, correction), 0
+        adaptation, idle = adaptation.after(seen, recent, misfit, correction), 0
     else:
         state, mean = kalman.Filtered.unobserved(prior.state), prior.readings.mean
         variance = prior.readings.covariance.diagonal()
@@ -108,7 +130,7 @@ def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
         )
     curvature = np.array([model.curvature])
     field = summarise(mean[None], variance[None], curvature, adaptation.width, base, span)[:, 0]
-    if np.count_nonzero(bias := adaptation.habits.bias):
+    if np.count_nonzero(bias := adaptation.recent.bias):
         bias = bias * span * slope((field[0] - base) / span, model.curvature)
         field[1] += np.minimum(bias, 0)
         field[2] += np.maximum(bias, 0)

@@ -6,20 +6,28 @@ layers' covariances times their spectral densities there, it is the sum over the
     -size (log det S + trace(inverse(S) W)) / 2
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.fitting.spectrum import Bands, mix
 from motewise.sensing.fusion.geometry import matern
 from motewise.sensing.fusion.layout import Layout
-from motewise.sensing.fusion.tuning import TUNING
 
-_RULES = TUNING.fit
+_LENGTHS = 0.04, 0.12, 0.35, 1.0  # of the kernels, in extents of the patch
+_LENGTH_SHARES = np.array([0.12, 0.25, 0.35, 0.3])  # their first variances
+NUGGET_SHARE = 0.3  # the first variance of a sensor alone
+_ACROSS_FLOORS = 0.2  # the first share of each kernel that passes through floors
+_VARIANCE_DAMPING, _FACTOR_DAMPING = 0.8, 0.45  # the powers of a multiplicative step
+_WEIGHT_PRIOR = 0.2  # samples that keep a variance from vanishing on thin evidence
+_SENSOR_PRIOR, _LAYER_PRIOR = 3, 8  # samples that hold the nuggets of sensors, and layers, alike
+_LEAST_STRENGTH = 0.25  # samples a sensor that the smooth form is always worth
+_STRENGTH_SHARE = 0.5  # of the worth that the evidence gives that form
+_REFINING_PRIOR = 0.3  # samples a sensor, added to each band's weight
+_REFINEMENTS = 5  # steps beyond the smooth form
 
 
 class Shapes(NamedTuple):
@@ -34,15 +42,17 @@ class Shapes(NamedTuple):
     def of(cls, layout: Layout) -> "Shapes":
         """With several floors, each kernel comes both within a floor and across them."""
         ranges, together = layout.ranges(), layout.together()
-        matrices = [matern(ranges / length, 1.0) for length in _RULES.lengths]
-        shares, across = np.array(_RULES.length_shares), _RULES.across_floors
+        matrices = [matern(ranges / length, 1.0) for length in _LENGTHS]
+        shares = _LENGTH_SHARES
         if not together.all():
             matrices = [
                 *(matrix * together for matrix in matrices),
                 *matrices,
                 together.astype(float),
             ]
-            shares = np.concatenate([(1 - across) * shares, across * shares, shares[-1:]])
+            shares = np.concatenate(
+                [(1 - _ACROSS_FLOORS) * shares, _ACROSS_FLOORS * shares, shares[-1:]]
+            )
         return cls(np.array([*matrices, np.ones_like(ranges)]), shares)
 
 
@@ -67,74 +77,47 @@ def _invertible(matrices: Floats, share: float = 1e-6) -> Floats:
     return matrices
 
 
-@dataclass
 class SmoothForm:
-    """Each layer is a mix of kernels, scaled for each sensor, plus each sensor's own variance."""
+    """Each layer is a mix of kernels, plus a nugget: each sensor's own variance.
 
-    shapes: Floats
-    weights: Floats
-    """(layers, shapes)"""
-    gains: Floats
-    """(layers, n): the log of each sensor's scale."""
-    nugget: Floats
-    """(layers, 1)"""
-    noisiness: Floats
-    """(n): each sensor's factor on the nugget of all layers."""
-    layer_noisiness: Floats
-    """(layers, n): its further factor in each."""
+    It starts from each layer's variance in single sensors (`local`) and in the whole patch.
+    """
 
-    @classmethod
-    def guess(cls, shapes: Shapes, local: Floats, common: Floats) -> "SmoothForm":
-        """A start from each layer's variance in single sensors and in the whole patch."""
-        weights = np.column_stack([np.outer(local, shapes.shares), common])
-        flat = np.ones((len(local), shapes.matrices.shape[1]))
-        return cls(
-            shapes.matrices, weights, 0 * flat, _RULES.nugget_share * local[:, None], flat[0], flat
-        )
-
-    def parts(self) -> tuple[Floats, Floats, Floats]:
-        """The sensors' scales in pairs, the shared covariances, and the own variances."""
-        scales = np.exp(self.gains)
-        pairs = scales[:, :, None] * scales[:, None]
-        own = self.nugget * self.noisiness * self.layer_noisiness
-        return pairs, mix(self.weights, self.shapes) * pairs, own
+    def __init__(self, shapes: Shapes, local: Floats, common: Floats) -> None:
+        self.shapes = shapes.matrices
+        self.weights = np.column_stack([np.outer(local, shapes.shares), common])
+        """(layers, shapes)"""
+        self.nugget = NUGGET_SHARE * local[:, None]
+        self.by_sensor = np.ones(self.shapes.shape[1])
+        """(n): each sensor's factor on the nugget of all layers."""
+        self.by_layer = np.ones((len(local), 1)) * self.by_sensor
+        """(layers, n): its further factor in each."""
 
     def layers(self) -> Floats:
-        _, shared, own = self.parts()
-        _diagonal(shared)[:] += own
-        return _invertible(shared)
+        layers = mix(self.weights, self.shapes)
+        _diagonal(layers)[:] += self.nugget * self.by_sensor * self.by_layer
+        return _invertible(layers)
 
     def improve(self, bands: Bands, scatter: Floats) -> None:
         """One multiplicative step, with weak priors that hold sensors and layers alike."""
-        pairs, shared, own = self.parts()
-        up, down = _gradient(self.layers(), bands, scatter, bands.sizes)
-        flat = self.shapes.reshape(len(self.shapes), -1).T
-        rise, fall = ((term * pairs).reshape(len(term), -1) @ flat for term in (up, down))
-        self.weights = self.weights * _step(self.weights * rise, self.weights * fall)
-        rise, fall = own * _diagonal(up), own * _diagonal(down)
-        self.nugget = self.nugget * _step(rise.sum(axis=1), fall.sum(axis=1))[:, None]
-        by_sensor, by_layer = _RULES.noisiness_priors
-        self.noisiness = _factor(self.noisiness, rise.sum(0), fall.sum(0), by_sensor)
-        self.layer_noisiness = _factor(self.layer_noisiness, rise, fall, by_layer)
-        rise, fall = (up * shared).sum(axis=2), (down * shared).sum(axis=2)
-        usual, (by_sensor, by_layer) = self.gains.mean(axis=0), _RULES.gain_priors
-        slope = rise - fall - by_sensor * usual - by_layer * (self.gains - usual)
-        stiffness = _diagonal(down) * _diagonal(shared) + np.abs(fall) + np.abs(rise)
-        stiffness += by_sensor + by_layer
-        share, limit = _RULES.gain_step
-        self.gains = self.gains + np.clip(share * slope / stiffness, -limit, limit)
+        terms = np.array(_gradient(self.layers(), bands, scatter, bands.sizes))
+        self.weights *= _step(*self.weights * np.tensordot(terms, self.shapes.T))
+        own = self.nugget * self.by_sensor * self.by_layer * _diagonal(terms)
+        self.nugget *= _step(*own.sum(axis=2, keepdims=True))
+        self.by_sensor = _factor(self.by_sensor, own.sum(axis=1), _SENSOR_PRIOR)
+        self.by_layer = _factor(self.by_layer, own, _LAYER_PRIOR)
 
 
 def _step(rise: Floats, fall: Floats) -> Floats:
     """The factor on a variance. Its prior keeps it from vanishing on thin evidence."""
-    ratio = (rise + _RULES.weight_prior) / (fall + _RULES.weight_prior / 2)
-    return np.asarray(np.clip(ratio, 0.1, 10) ** _RULES.step_powers[0])
+    ratio = (rise + _WEIGHT_PRIOR) / (fall + _WEIGHT_PRIOR / 2)
+    return np.asarray(np.clip(ratio, 0.1, 10) ** _VARIANCE_DAMPING)
 
 
-def _factor(factor: Floats, rise: Floats, fall: Floats, prior: float) -> Floats:
+def _factor(factor: Floats, terms: Floats, prior: float) -> Floats:
     """A factor that is 1 beforehand, after a damped step."""
-    ratio = (rise + prior / factor) / (fall + prior)
-    return np.asarray(factor * np.clip(ratio, 0.1, 10) ** _RULES.step_powers[1])
+    ratio = (terms[0] + prior / factor) / (terms[1] + prior)
+    return np.asarray(factor * np.clip(ratio, 0.1, 10) ** _FACTOR_DAMPING)
 
 
 def _prior_strength(whitened: Floats, size: float) -> float:
@@ -145,22 +128,20 @@ def _prior_strength(whitened: Floats, size: float) -> float:
     half = (strength + count + 1 - np.arange(count)) / 2
     evidence = gammaln(half + size / 2) - gammaln(half) - size / 2 * np.log(strength)
     evidence -= (strength + count + 1 + size) / 2 * np.log1p(roots / strength)
-    total = evidence.sum(axis=1)
-    chance = np.exp(total - total.max())
-    return float(np.exp(chance @ np.log(strength[:, 0]) / chance.sum()))
+    return float(np.exp(softmax(evidence.sum(axis=1)) @ np.log(strength[:, 0])))
 
 
-def refine(layers: Floats, bands: Bands, scatter: Floats, steps: int) -> Floats:
+def refine(layers: Floats, bands: Bands, scatter: Floats) -> Floats:
     """Layers that follow the sample covariances as far as the evidence goes."""
     count = layers.shape[1]
     smooth = bands.spectra(layers)
     whiten = np.linalg.inv(np.linalg.cholesky(smooth))
     strengths = np.array(list(map(_prior_strength, whiten @ scatter @ whiten.mT, bands.sizes)))
-    strengths = _RULES.strength_share * (strengths + _RULES.least_strength * count)
+    strengths = _STRENGTH_SHARE * (strengths + _LEAST_STRENGTH * count)
     share = (bands.sizes / (bands.sizes + strengths))[:, None, None]
     blended = share * scatter + (1 - share) * smooth
-    for _ in range(steps):
-        up, down = _gradient(layers, bands, blended, bands.sizes + _RULES.refining_prior * count)
+    for _ in range(_REFINEMENTS):
+        up, down = _gradient(layers, bands, blended, bands.sizes + _REFINING_PRIOR * count)
         # The minorise-maximise step: the new layer X solves X down X = layer up layer.
         root = np.linalg.cholesky(_invertible((down + down.mT) / 2, 1e-11))
         side = root.mT @ layers

@@ -1,28 +1,33 @@
 """From stored rounds to a patch's model, with its filter brought up to the present."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
-from motewise._runtime.error_codes import find_error_codes
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.faults.extremes import beyond_belief, lone_noise, own_levels
-from motewise.sensing.fusion.faults.stuck import PROVEN, Repeats
+from motewise.readings.error_codes import find_error_codes
 from motewise.sensing.fusion.fitting.fit import fit_model, sketch_model, sketch_moments
 from motewise.sensing.fusion.fitting.locating import locate
 from motewise.sensing.fusion.fitting.moments import Moments
+from motewise.sensing.fusion.gating import FIRST_WIDTH
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.tracking import Track, assimilate, forecast, stationary
-from motewise.sensing.fusion.tuning import TUNING
+from motewise.sensing.quality.noise import lone_noise
+from motewise.sensing.quality.offset import own_levels
+from motewise.sensing.quality.spike import outliers
+from motewise.sensing.quality.stuck import PROVEN, Repeats
 
-_RULES = TUNING.fit
+FEWEST_ROUNDS = 8  # for a full fit; fewer are only sketched from their moments
+SKETCH_READINGS = 40  # a patch with fewer is sketched from the whole network's moments
+_REPLAYED_ROUNDS = 100  # the most that a new filter is run over
+_REPLAYED_READINGS = 30  # a sensor, which are enough for that
 
 
 @dataclass(frozen=True)
-class Record:
+class Training:
     """Rounds to learn from."""
 
     layout: Layout
@@ -30,7 +35,7 @@ class Record:
     readings: Floats
     """What a filter would have been given: all but error codes and runs known to be stuck."""
     typical: Floats
-    """What is fitted: without whole stuck runs, and without what is beyond belief."""
+    """What is fitted: without whole stuck runs, and without outliers."""
     scale: Scale
 
     @cached_property
@@ -41,13 +46,13 @@ class Record:
         return levels, sketch_moments(self.times[busy], rest[busy], self.scale)
 
 
-def clean_record(layout: Layout, rows: Floats, now: float, stuck_after: int) -> Record | None:
-    """The record in `rows` of a time and each sensor's reading; None if nothing ever varied."""
+def training_rounds(layout: Layout, rows: Floats, now: float, stuck_after: int) -> Training | None:
+    """What to learn from in `rows` of a time and each reading; None if nothing ever varied."""
     # The first rounds of a center without history had no context to show their codes.
     times, readings = rows[:, 0], np.where(find_error_codes(rows[:, 1:]), np.nan, rows[:, 1:])
     _, marks = Repeats.none(len(layout.floors)).after(readings, stuck_after)
     typical, readings[marks == PROVEN] = np.where(marks, np.nan, readings), np.nan
-    typical[beyond_belief(layout, typical)] = np.nan
+    typical[outliers(layout, typical)] = np.nan
     seen = np.isfinite(typical)
     values = typical[seen]
     if not len(values) or values.min() == values.max():
@@ -57,45 +62,44 @@ def clean_record(layout: Layout, rows: Floats, now: float, stuck_after: int) -> 
     busy = np.isfinite(readings).any(axis=1)
     step = np.median(np.diff(times[busy])) if busy.sum() > 1 else now - times[busy][0]
     scale = Scale(float(base), span, float(step))
-    return Record(layout, times[busy], readings[busy], typical[busy], scale)
+    return Training(layout, times[busy], readings[busy], typical[busy], scale)
 
 
-def learn(record: Record, sensors: Ints, now: float, thorough: bool) -> Track:
+def learn(data: Training, sensors: Ints, now: float, thorough: bool) -> Track:
     """Fit the patch of these `sensors`, or only sketch it, and replay its latest rounds."""
-    model, readings = _fit(record, sensors, thorough), record.readings[:, sensors]
+    model, readings = _fit(data, sensors, thorough), data.readings[:, sensors]
     counts = np.isfinite(readings).sum(axis=1)
-    times, readings, counts = record.times[counts > 0], readings[counts > 0], counts[counts > 0]
-    replayed = np.cumsum(counts[::-1]) <= _RULES.replayed_readings * len(sensors)
-    first = len(times) - min(int(replayed.sum()), _RULES.replayed_rounds)
+    times, readings, counts = data.times[counts > 0], readings[counts > 0], counts[counts > 0]
+    replayed = np.cumsum(counts[::-1]) <= _REPLAYED_READINGS * len(sensors)
+    first = len(times) - min(int(replayed.sum()), _REPLAYED_ROUNDS)
     done, last = stationary(model), times[first] if len(times) else now
     for time, row in zip(times[first:], readings[first:], strict=True):
         checkpoint()
         done, last = assimilate(forecast(done, time, time - last), row)[0], time
     # The model was fitted to these very rounds, so their calm proves little, unless they are
     # mostly gaps: then it owes more to its cautious priors.
-    least = np.isfinite(record.typical[:, sensors]).mean() if model.rounds else 1.0
+    least = np.isfinite(data.typical[:, sensors]).mean() if model.rounds else 1.0
     wary = done.adaptation._replace(
         volatility=max(done.adaptation.volatility, float(least)),
-        width=TUNING.adaptation.first_width,
+        width=FIRST_WIDTH,
     )
     return forecast(done._replace(adaptation=wary), now, now - last)
 
 
-def _fit(record: Record, sensors: Ints, thorough: bool) -> Model:
+def _fit(data: Training, sensors: Ints, thorough: bool) -> Model:
     """A patch's model. A lone noisy sensor is added afterwards, or all would seem noisy."""
-    layout, typical, scale = record.layout.take(sensors), record.typical[:, sensors], record.scale
-    if (count := np.isfinite(typical).sum()) < _RULES.sketch_readings:
-        levels, pooled = record.pooled
+    layout, typical, scale = data.layout.take(sensors), data.typical[:, sensors], data.scale
+    if (count := np.isfinite(typical).sum()) < SKETCH_READINGS:
+        levels, pooled = data.pooled
         return sketch_model(layout, typical, scale, levels[sensors], *pooled)
     levels, noise = own_levels(layout.floors, typical), lone_noise(typical)
     quiet = np.where(noise > 0, np.nan, typical)
     busy = np.isfinite(quiet).any(axis=1)
-    times, quiet = record.times[busy], quiet[busy]
-    if thorough and len(times) >= _RULES.fewest_rounds and count >= len(sensors):
+    times, quiet = data.times[busy], quiet[busy]
+    if thorough and len(times) >= FEWEST_ROUNDS and count >= len(sensors):
         model = fit_model(locate(layout, quiet), times, quiet, scale, levels)
     else:
         rough = sketch_moments(times, quiet - levels, scale)
         model = sketch_model(layout, quiet, scale, levels, *rough)
-    layers = model.layers.copy()
-    layers[3] += np.diag((noise / model.unit_at(model.cycle[0])) ** 2)
-    return replace(model, layers=layers)
+    model.layers[3] += np.diag((noise / model.unit_at(model.cycle[0])) ** 2)
+    return model

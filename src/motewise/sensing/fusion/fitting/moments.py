@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Floats
-from motewise.sensing.fusion.tuning import TUNING
 
 TINY = 1e-10
 """The least variance, in scaled units."""
 
-_GUESS = TUNING.fit.guess_share
+_GUESS = 0.3
+"""The share of a total variance that a part of it is guessed at, and the weight of that guess."""
 
 
 class Moments(NamedTuple):

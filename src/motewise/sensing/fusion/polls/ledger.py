@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise.sensing.fusion.tuning import TUNING
+
+_IMPATIENCE = 1.5  # the weight that a sensor gains by its waiting limit
 
 _MOST_HALVINGS = 20
 
@@ -46,15 +47,13 @@ class Ledger(NamedTuple):
         recheck = (surprising | coded & ~self.coded) & ~self.recheck
         return Ledger(waits, misses, pace, coded, recheck, nobody, nobody, nobody)
 
-    def appeal(self, limit: float) -> Floats:
+    def weights(self, limit: float) -> Floats:
         """The factor on each sensor's gain: less while it is silent, more as it nears `limit`.
 
         The model is surest of what it polls most, so some polls are worth spending on doubt.
         """
-        appeal = 1 + TUNING.polls.impatience / limit**2 * np.minimum(self.waits, limit) ** 2
-        if np.count_nonzero(self.misses):
-            appeal *= 0.5 ** np.minimum(self.misses, _MOST_HALVINGS)
-        return np.asarray(appeal)
+        weights = 1 + _IMPATIENCE / limit**2 * np.minimum(self.waits, limit) ** 2
+        return np.asarray(weights * 0.5 ** np.minimum(self.misses, _MOST_HALVINGS))
 
     def overdue(self, free: Bools, limit: float, pace: int) -> Ints:
         """The free sensors to poll now, longest wait first, so that none waits past `limit`."""

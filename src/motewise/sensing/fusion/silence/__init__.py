@@ -1,1 +1,3 @@
-"""What the silence of a sensor that reports on change says about its reading."""
+"""Moved."""
+
+from motewise.sensing.fusion.send_on_delta import predictor as predictor  # MOVED

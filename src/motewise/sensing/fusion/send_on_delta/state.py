@@ -5,14 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise.sensing.fusion.silence.correction import place_in_band
-from motewise.sensing.fusion.silence.devices import Devices, Memory
-from motewise.sensing.fusion.silence.features import Heard, Trail, follow
-from motewise.sensing.fusion.silence.learning import Learnt, learn
-from motewise.sensing.fusion.silence.logs import on_grid, unlogged
+from motewise.readings.rounds import regrid
+from motewise.sensing.fusion.send_on_delta.correction import place_in_band
+from motewise.sensing.fusion.send_on_delta.devices import Devices, Memory
+from motewise.sensing.fusion.send_on_delta.features import Heard, Recent, follow
+from motewise.sensing.fusion.send_on_delta.learning import Learnt, learn
+from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, unlogged
+from motewise.sensing.quality.silence import patience
 
-_EARLY, _GRACE = 0.9, 1.02
-"""A heartbeat may come between these shares of its time, since clocks differ."""
+_EARLY = 0.9
+"""A heartbeat may come at this share of its time, since clocks differ."""
 
 _INSIDE, _NARROWEST = 0.999, 1e-12
 """The share of a band that no rounding can put outside it, and the least deadband."""
@@ -24,7 +26,7 @@ _WELL_LEARNT, _FIRST_RELEARNING, _GROWTH = 600, 48, 2
 """Until it has seen so many rounds, the model is learnt anew each time that they have grown so."""
 
 
-class Silence(NamedTuple):
+class SendOnDelta(NamedTuple):
     """The state before the open round. Nothing in it is ever written to."""
 
     devices: Devices
@@ -35,7 +37,7 @@ class Silence(NamedTuple):
     time: float
     """Of the last closed round; NaN before the first."""
     learnt: Learnt | None
-    trail: Trail | None
+    recent: Recent | None
     """Both are None if there are only heartbeats."""
     needless: float = np.nan
     """The recent share of reports that came from inside their bands, as after a lost one.
@@ -43,7 +45,21 @@ class Silence(NamedTuple):
     It is NaN until the first round closes, since that one holds a history's readings.
     """
 
-    def settle(self, time: float, readings: Floats, down: Bools, faulty: Bools) -> "Settled":
+    @classmethod
+    def start(cls, devices: Devices, rows: Floats, is_true: bool) -> "SendOnDelta":
+        """The state before the last of `rows`, which hold a time and each sensor's reading.
+
+        Each sensor's last reading in them counts as its last report.
+        """
+        devices, times, history = _above_zero(devices), rows[:, 0], rows[:, 1:]
+        past, learnt, recent = (times[:-1], history[:-1]), None, None
+        if np.isfinite(devices.deadband).any():
+            learnt, recent = learn(devices, *past, is_true)
+        pending = devices.after(times, history).forecast * (1 if len(times) else np.nan)
+        time = float(times[-2]) if len(times) > 1 else np.nan
+        return cls(devices, devices.after(*past), pending, time, learnt, recent)
+
+    def settle(self, time: float, readings: Floats, down: Bools, faulty: Bools) -> "Silences":
         """What a round's `readings` (n) and silences show.
 
         A sensor that is `down` has no band in this round. One that is `faulty` has sent something
@@ -53,7 +69,7 @@ class Silence(NamedTuple):
         middle, half = self.devices.band(time, memory)
         # The wait for a first report starts with the first round.
         last = np.where(sent | faulty | np.isnan(memory.time), time, memory.time)
-        overdue = time - last > _GRACE * self.devices.heartbeat
+        overdue = time - last > patience(self.devices.heartbeat)
         middle = np.where((down | faulty | overdue) & ~sent, np.nan, middle)
         bounded = ~sent & np.isfinite(middle + half)
         value = np.where(sent | faulty, readings, memory.value)
@@ -64,46 +80,31 @@ class Silence(NamedTuple):
             memory = memory._replace(forecast=np.where(sent[:, None], news, memory.forecast))
             forecasts = forecasts * np.nan
         early = sent & (time - self.memory.time < _EARLY * self.devices.heartbeat)
-        needless = self._needless((np.abs(readings - middle) / half)[early & np.isfinite(half)])
-        after = Silence(self.devices, memory, forecasts, time, self.learnt, self.trail, needless)
-        field = np.full((3, len(sent)), np.nan)
-        if self.learnt:
-            rows = np.flatnonzero(bounded)
-            trail, offsets = self._estimate(time, Heard(readings, middle, half), rows, needless)
-            after, field[:, rows] = after._replace(trail=trail), middle[rows] + offsets
-        return Settled(after, bounded, overdue, field)
+        jumps = (np.abs(readings - middle) / half)[early & np.isfinite(half)]
+        surplus = np.count_nonzero(jumps < _INSIDE) - len(jumps) * self.needless
+        needless = float(np.fmax(self.needless + surplus / (_NEEDLESS_SPAN + len(jumps)), 0))
+        values, recent = np.tile(readings, (3, 1)), self.recent
+        if (learnt := self.learnt) and recent:
+            heard = Heard(*np.array([readings, middle, half])[:, learnt.groups])
+            rounds, rows = (time - self.time) / learnt.step, np.flatnonzero(bounded)
+            rounds, half = rounds if rounds > 0 else 1, half[rows]
+            recent, features = follow(learnt.dynamics, recent, heard, learnt.waves(time), rounds)
+            features = features[np.divmod(learnt.home[rows], learnt.groups.shape[1])]
+            places = place_in_band(learnt.weights, features)
+            places[1:] += _WIDENING * min(needless / _LOSSY, 1) * ([[-1], [1]] - places[1:])
+            # A stock sensor that cannot show a change smaller than its band has not changed at all.
+            can_move = bool(own) | (half >= _INSIDE * learnt.resolution[rows])
+            values[:, rows] = middle[rows] + places * half * can_move
+        after = SendOnDelta(self.devices, memory, forecasts, time, learnt, recent, needless)
+        return Silences(after, bounded, overdue, values)
 
-    def _estimate(
-        self, time: float, heard: Heard, rows: Ints, needless: float
-    ) -> tuple[Trail, Floats]:
-        """The next trail, and these sensors' mean, low and high (3, rows) from their middles."""
-        learnt, half = self.learnt, heard.half[rows]
-        assert learnt and self.trail
-        rounds, grouped = (time - self.time) / learnt.step, (one[learnt.groups] for one in heard)
-        with np.errstate(invalid="ignore"):
-            trail, features = follow(
-                learnt.dynamics, self.trail, Heard(*grouped), learnt.waves(time),
-                rounds if rounds > 0 else 1,
-            )  # fmt: skip
-        features = features[np.divmod(learnt.home[rows], learnt.groups.shape[1])]
-        places = place_in_band(learnt.weights, features)
-        places[1:] += _WIDENING * min(needless / _LOSSY, 1) * ([[-1], [1]] - places[1:])
-        # A stock sensor that cannot show a change smaller than its band has not changed at all.
-        can_move = bool(self.devices.predictor) | (half >= _INSIDE * learnt.resolution[rows])
-        return trail, places * half * can_move
-
-    def _needless(self, jumps: Floats) -> float:
-        news = np.count_nonzero(jumps < _INSIDE) - len(jumps) * self.needless
-        share = float(self.needless + news / (_NEEDLESS_SPAN + len(jumps)))
-        return share if share > 0 else 0.0
-
-    def expecting(self, sensors: Ints, forecasts: Floats) -> "Silence":
+    def expecting(self, sensors: Ints, forecasts: Floats) -> "SendOnDelta":
         """With the bands, slopes and gains that these predictors have sent in the open round."""
         changed = self.forecasts.copy()
         changed[sensors] = forecasts
         return self._replace(forecasts=changed)
 
-    def retuned(self, devices: Devices) -> "Silence | None":
+    def retuned(self, devices: Devices) -> "SendOnDelta | None":
         """With these deadbands and heartbeats; None if they are too new for what was learnt."""
         is_same = np.array_equal(np.isinf(devices.deadband), np.isinf(self.devices.deadband))
         is_same &= devices.predictor is self.devices.predictor
@@ -112,7 +113,7 @@ class Silence(NamedTuple):
     def completed(self, rows: Floats) -> Floats:
         """Rows of a time and its reports, with plausible readings in place of the silences."""
         deadband, heartbeat, _ = self.devices
-        times, reports, _ = on_grid(rows[:, 0], rows[:, 1:])
+        times, reports, *_ = regrid(rows[:, 0], rows[:, 1:], LONGEST_SKIP)
         readings = unlogged(times, reports, np.isfinite(deadband), deadband, heartbeat)
         return np.column_stack([times, readings])
 
@@ -121,42 +122,23 @@ class Silence(NamedTuple):
         known = self.learnt.rounds if self.learnt and not self.learnt.weights else _WELL_LEARNT
         return known < _WELL_LEARNT and rounds >= max(_FIRST_RELEARNING, _GROWTH * known)
 
-    def relearnt(self, rows: Floats) -> "Silence":
+    def relearnt(self, rows: Floats) -> "SendOnDelta":
         """Fitted anew to rows of a time and each sensor's reading."""
-        learnt, trail = learn(self.devices, rows[:, 0], rows[:, 1:], is_true=False)
-        return self._replace(learnt=learnt, trail=trail)
+        learnt, recent = learn(self.devices, rows[:, 0], rows[:, 1:], is_true=False)
+        return self._replace(learnt=learnt, recent=recent)
 
 
-class Settled(NamedTuple):
+class Silences(NamedTuple):
     """The open round's result."""
 
-    after: Silence
+    after: SendOnDelta | None
     """The state once the round closes."""
     bounded: Bools
     """The sensors that are silent, and known to be within their bands."""
     overdue: Bools
     """Those that have missed a heartbeat."""
-    field: Floats
-    """(3, n): the mean, low and high of the bounded; NaN for the others."""
-
-
-def start_silence(
-    devices: Devices, times: Floats, history: Floats, is_true: bool = True
-) -> Silence | None:
-    """The state before the last round of `history`, which is open; None if no device has a rule.
-
-    Each sensor's last reading in the history counts as its last report.
-    """
-    if not np.isfinite(devices[:2]).any():
-        return None
-    devices = _above_zero(devices)
-    learnt, trail = None, None
-    if np.isfinite(devices.deadband).any():
-        learnt, trail = learn(devices, times[:-1], history[:-1], is_true)
-    memory, forecasts = devices.after(times[:-1], history[:-1]), devices.after(times, history)
-    time = float(times[-2]) if len(times) > 1 else np.nan
-    pending = forecasts.forecast * (1 if len(times) else np.nan)
-    return Silence(devices, memory, pending, time, learnt, trail)
+    values: Floats
+    """(3, n): the mean, low and high of the bounded, and the readings of the others."""
 
 
 def _above_zero(devices: Devices) -> Devices:

@@ -1,20 +1,108 @@
-"""Innovation gating: wild readings are set aside, and real events are let through."""
+"""Innovation gating: wild readings are kept from the filter, and real events are let through.
+
+Sizes are in standard deviations of a reading's residual, given all else that is known.
+"""
 
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats
-from motewise._runtime.error_codes import is_listed, is_shared
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.readings.error_codes import is_listed, is_shared
 from motewise.sensing.fusion import kalman
-from motewise.sensing.fusion.faults.extremes import MEDIAN_SIZE
-from motewise.sensing.fusion.faults.outliers import Outliers, alike
 from motewise.sensing.fusion.geometry import matern
 from motewise.sensing.fusion.model import Model
-from motewise.sensing.fusion.tuning import TUNING
 from motewise.sensing.fusion.warp import unwarp, warp
 
-_RULES = TUNING.faults
+FIRST_WIDTH = 2.2  # deviations in half a 95% interval, until the residuals show better
+ODD = 3.5  # past which a reading counts for less
+_SURPRISING = 4.0  # past which it is polled again at once
+WILD, _STILL_WILD = 7.0, 4.0  # past which it is withheld, and within which it must come back
+_MEDIAN_SQUARE = 0.6745**2  # of a standard normal
+SHIFTED_RUN = 6.0  # a run of residuals past which a sensor's level has shifted
+_SHIFT_SHARE = 0.5  # of the squared residual, that the slow layer then takes
+_LONE_DOUBT = 4.0  # on the variance that a round's only reading is judged by
+_TWIN_MARGIN = 0.25  # ranges outside the history's, past which a shared value is wild
+_BRIEF_STREAK = 3  # readings, up to which the senders of such a value recover together
+_OUTVOTING = 0.25  # the share of wild sensors past which one or two readings are believed
+_EVENT = 4.0  # given the past alone, past which a reading may be part of an event
+_AGREEMENT = 0.3, 3.0  # a neighbour bears an event out by moving this many times as far
+_EVENT_NUGGET = 0.02  # of the bump in covariance that makes room for an event
+_LARGEST_EVENT = 100.0  # in ranges of the whole history
+_RELAPSE = 0.1  # the chance a round that a change ends, over its readings squared
+_RECHECK_SHARE = 0.125  # of a new offset's square, that a poll near it is worth
+_CHANGE_MEMORY = 0.7  # of the variance of a wild sensor's changes
+
+
+class Outliers(NamedTuple):
+    """One entry a sensor of a patch; 0 for those that are not wild."""
+
+    offset: Floats
+    """Its last reading less the field, in scaled units."""
+    trust: Floats
+    """The share of that which it is expected to show again: 1 once a reading confirms it."""
+    streak: Floats
+    """How many readings in a row have shown about that offset."""
+    recheck: Floats
+    """The variance that one more poll, of it or of a neighbour, would settle."""
+    changes: Floats
+    """The variance of its offset's recent changes, for one round."""
+    age: Floats
+    """Rounds since its last reading."""
+    reading: Floats
+    """That reading."""
+
+    @classmethod
+    def none(cls, count: int) -> "Outliers":
+        return cls(*np.zeros((len(cls._fields), count)))
+
+    def margin(self) -> Floats:
+        """Half the 95% interval of each offset."""
+        return FIRST_WIDTH * np.sqrt(self.changes * self.age)
+
+    def worth_a_poll(self) -> Floats:
+        """The variance that a poll would settle. No offset counts as over the whole range."""
+        square = np.minimum(self.offset**2, 1)
+        relapse = _RELAPSE * square / np.maximum(self.streak, 1) ** 2
+        # One poll would show whether all the twins have recovered.
+        twins = (self.reading[:, None] == self.reading).sum(axis=1)
+        relapse *= np.where(self.streak <= _BRIEF_STREAK, np.maximum(twins, 1), 1)
+        drift = (np.minimum(self.changes, square) * (self.streak > 2) + relapse) * (self.age + 1)
+        return np.asarray(self.recheck + self.trust * ((1 - self.trust) * square / 4 + drift))
+
+    def after(
+        self, readings: Floats, offsets: Floats, believed: Bools, neighbours: Ints
+    ) -> "Outliers | None":
+        """After a round's `readings`, which lie `offsets` from the field; None if all is well."""
+        was_wild, wild = self.offset != 0, np.isfinite(readings) & ~believed
+        # Sensors that have just failed with one and the same value also recover together.
+        twins = np.isin(self.reading, self.reading[was_wild & believed])
+        kept = ~(believed | twins & ~wild & (self.streak <= _BRIEF_STREAK))
+        offset = np.where(wild, offsets, self.offset * kept)
+        # A change that goes on growing confirms itself too.
+        grows = (offset * self.offset > self.offset**2) & (self.streak > 1)
+        agrees = _agree(offset, self.offset) | grows
+        streak = np.where(wild, 1 + agrees * self.streak, self.streak * kept)
+        # An offset that nothing confirms is soon forgotten, and a huge one is not believed at all.
+        trust = np.where(streak > 1, 1, np.where(wild, np.abs(offset) < 1, self.trust) / 2) * kept
+        recheck = self.recheck * np.isnan(readings)
+        for sensor in np.flatnonzero(wild & ~was_wild):
+            near = [sensor, *neighbours[sensor, :1]]
+            recheck[near] = _RECHECK_SHARE * min(offset[sensor] ** 2, 1)
+        if not (offset.any() or recheck.any()):
+            return None
+        change = (offset - self.offset) ** 2 * was_wild / (self.age + 1)
+        fading = _CHANGE_MEMORY * self.changes
+        changes = np.where(wild, np.maximum(fading, change), self.changes * kept)
+        reading = np.where(wild, readings, self.reading * kept)
+        return Outliers(offset, trust, streak, recheck, changes, (self.age + 1) * ~wild, reading)
+
+
+def _agree(moved: Floats, size: Floats | float) -> Bools:
+    """Whether each has `moved` the same way as `size`, and about as far."""
+    least, most = _AGREEMENT
+    return (moved * size > least * size**2) & (np.abs(moved) < most * np.abs(size))
 
 
 class Screening:
@@ -44,7 +132,7 @@ class Screening:
         self.in_event, self.is_calm = np.zeros(len(readings), bool), True
         self.offsets = known.offset if known else np.zeros(len(readings))
         # One or two readings cannot outvote the model, but a run of wild sensors can.
-        many_are_wild = np.count_nonzero(self.offsets) > max(1, _RULES.outvoting * len(readings))
+        many_are_wild = np.count_nonzero(self.offsets) > max(1, _OUTVOTING * len(readings))
         self.outvoted = self.heard < 3 and many_are_wild
         if known or len(set(readings[self.told].tolist())) < self.heard:
             self._drop_twins(known)
@@ -66,7 +154,7 @@ class Screening:
             return self.in_event
         far = np.ones(len(self.readings), bool)
         if len(self.told):
-            far[self.told] = self.innovation.residuals**2 > self.level * _RULES.surprising**2
+            far[self.told] = self.innovation.residuals**2 > self.level * _SURPRISING**2
         far |= self.in_event
         far &= np.isfinite(self.readings) & (self.offsets == 0)
         return far
@@ -78,12 +166,12 @@ class Screening:
         long `runs` (n) of residuals, it is the sensor's level that has shifted for good.
         """
         prior, (told, _, _, precision, residuals) = self.prior, self.innovation
-        shifted = np.abs(runs[told]) >= _RULES.shifted_run
-        if self._largest < self.level * _RULES.odd**2 and not np.count_nonzero(shifted):
+        shifted = np.abs(runs[told]) >= SHIFTED_RUN
+        if self._largest < self.level * ODD**2 and not np.count_nonzero(shifted):
             return prior, self.innovation
         squares = residuals**2 / (precision * self.level)
-        shift = _RULES.shift_share * shifted * squares
-        own = np.maximum(squares / _RULES.odd**2 - 1 / precision - shift, 0) / 2
+        shift = _SHIFT_SHARE * shifted * squares
+        own = np.maximum(squares / ODD**2 - 1 / precision - shift, 0) / 2
         for layer, variances in ((kalman.SLOW, shift), (kalman.MIDDLE, own)):
             if variances.any():
                 noise = np.zeros(prior.readings.covariance.shape)
@@ -94,10 +182,10 @@ class Screening:
     def _drop_twins(self, known: Outliers | None) -> None:
         """Withhold what several sensors send exactly, if it is far out or may be a code."""
         base, span, _ = self.model.scale
-        far = np.abs(self.readings - (base + span / 2)) > (0.5 + _RULES.twin_margin) * span
+        far = np.abs(self.readings - (base + span / 2)) > (0.5 + _TWIN_MARGIN) * span
         if (far := far | is_listed(self.readings)).any():
             variance = self.prior.readings.covariance.diagonal() * self.scale
-            sensors = np.flatnonzero(far & (self.errors**2 > _RULES.odd**2 * variance))
+            sensors = np.flatnonzero(far & (self.errors**2 > ODD**2 * variance))
             earlier = np.flatnonzero(self.offsets)
             values = np.append(self.readings[sensors], known.reading[earlier] if known else [])
             shared = is_shared(values, np.append(sensors, earlier))[: len(sensors)]
@@ -110,18 +198,18 @@ class Screening:
         squares = sorted((self.innovation.residuals**2).tolist())
         # One wild reading raises every residual, but no other sensor's own error.
         alone = sorted((errors * errors / self._variance).tolist())
-        self.typical = min(squares[middle], 2 * alone[middle]) / MEDIAN_SIZE**2
+        self.typical = min(squares[middle], 2 * alone[middle]) / _MEDIAN_SQUARE
         is_lone = len(told) == 1 and not self.outvoted
-        self.level = _RULES.lone_doubt * self.scale if is_lone else max(self.scale, self.typical)
+        self.level = _LONE_DOUBT * self.scale if is_lone else max(self.scale, self.typical)
         self._largest = squares[-1]
-        self._event_square = max(self.scale, alone[middle] / MEDIAN_SIZE**2) * _RULES.event**2
-        self.is_calm = squares[-1] < self.level * _RULES.still_wild**2
+        self._event_square = max(self.scale, alone[middle] / _MEDIAN_SQUARE) * _EVENT**2
+        self.is_calm = squares[-1] < self.level * _STILL_WILD**2
         self.is_calm &= alone[-1] < self._event_square
 
     def _examine_worst(self, examined: Bools) -> bool:
         """Admit or drop the reading that most needs explaining; False if none does."""
         told, _, _, precision, residuals = self.innovation
-        limits = np.where(self.offsets[told], _RULES.still_wild**2, _RULES.wild**2)
+        limits = np.where(self.offsets[told], _STILL_WILD**2, WILD**2)
         wild = (residuals**2 > self.level * limits) & ~self.in_event[told]
         # Sensors in one event excuse each other, so it shows only against the whole patch.
         moves = self.errors - median([0.0, *self.errors[told].tolist()])
@@ -142,15 +230,15 @@ class Screening:
         model, near, size = self.model, self.model.neighbours[sensor], moves[sensor]
         expected = self.prior.readings.mean[near]
         last = warp(unwarp(expected, model.curvature) + self.offsets[near], model.curvature)
-        agrees = alike(np.where(np.isnan(moves[near]), last - expected, moves[near]), size)
+        agrees = _agree(np.where(np.isnan(moves[near]), last - expected, moves[near]), size)
         # A neighbour that joined the event in an earlier round is no longer a surprise.
         held = kalman.summed(self.prior.state.mean)
         held -= np.median(held)
-        held *= held**2 > _RULES.event**2 * (model.variances.sum(axis=0) + model.mean_variance)
-        agrees |= alike(held[near], size)
+        held *= held**2 > _EVENT**2 * (model.variances.sum(axis=0) + model.mean_variance)
+        agrees |= _agree(held[near], size)
         # Two sensors that fail alike give the very same value, which a real event does not.
         agrees &= self.readings[near] != self.readings[sensor]
-        is_event = agrees.any() and abs(size) <= _RULES.largest_event
+        is_event = agrees.any() and abs(size) <= _LARGEST_EVENT
         return int(near[agrees.argmax()]) if is_event else None
 
     def _admit_event(self, pair: list[int], size: float) -> None:
@@ -160,6 +248,6 @@ class Screening:
         bump = size * np.exp(-0.5 * (walks[pair].min(axis=0) / spacing) ** 2)
         bump *= np.isin(layout.floors, layout.floors[pair])
         shape = matern(layout.ranges() / (2 * spacing), 1.0)
-        shape += _RULES.event_nugget * np.eye(len(bump))
+        shape += _EVENT_NUGGET * np.eye(len(bump))
         noise = np.outer(bump, bump) * shape / self.level
         self.prior, self.in_event[pair] = kalman.with_noise(self.prior, kalman.MIDDLE, noise), True

@@ -16,7 +16,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.compiling import kernel
-from motewise.sensing.fusion.silence.dynamics import KEEP, Dynamics
+from motewise.sensing.fusion.send_on_delta.dynamics import KEEP, Dynamics
 
 _ODD = 6.0
 """A squared miss of over this many variances is a jump of that sensor alone."""
@@ -47,17 +47,14 @@ def predict(dynamics: Dynamics, belief: Belief, waves: Floats, rounds: float) ->
     """The belief `rounds` later. `waves` (groups, waves) are those of the new time."""
     (mean, covariance, volatility), (groups, size) = belief, belief.volatility.shape
     repeats = min(max(round(rounds), 1), _MOST_STEPS)
-    share, deviations = (
-        min(rounds / repeats, 1.0),
-        np.exp(volatility / 2) * (rounds / repeats) ** 0.5,
-    )
+    share = min(rounds / repeats, 1.0)
+    deviations = np.exp(volatility / 2) * (rounds / repeats) ** 0.5
     noise = dynamics.noise * (deviations[:, :, None] * deviations[:, None])
     gains, keep = dynamics.gains * share, (KEEP**share).repeat(size)
     cycle = share * np.matvec(dynamics.cycle, waves)
     for _ in range(repeats):
-        within = np.minimum(np.maximum(mean, -dynamics.reach), dynamics.reach)
-        step = np.matvec(gains, within) + cycle
-        mean = (mean.reshape(groups, 3, size) + step[:, None]).reshape(groups, -1) * keep
+        step = np.matvec(gains, mean.clip(-dynamics.reach, dynamics.reach)) + cycle
+        mean = (mean + np.tile(step, 3)) * keep
         # All three parts of the state take the same step s, so P becomes P + C + C' + Var(s).
         cross = gains @ covariance
         variance = cross @ gains.mT + noise
@@ -83,7 +80,7 @@ def observe(belief: Belief, middle: Floats, half: Floats) -> tuple[Belief, Float
     surprise = np.minimum(surprise, _ODD) - 1
     shared = _GROUP_PACE / size * surprise.sum(axis=1, keepdims=True)
     volatility = _FADE * volatility + _OWN_PACE * surprise + shared
-    return Belief(mean, covariance, np.minimum(np.maximum(volatility, -_WILDEST), _WILDEST)), before
+    return Belief(mean, covariance, volatility.clip(-_WILDEST, _WILDEST)), before
 
 
 @kernel(allocates=False)
@@ -109,8 +106,8 @@ def _absorb(
                 for j in range(3 * size):
                     row[j] -= factor * source[j]
             before[group, i] = mean[group, i]
-            variance, miss = row[i] if row[i] > 1e-6 else 1e-6, middle[group, i] - mean[group, i]
-            outside = abs(miss) - reach if abs(miss) > reach else 0.0
+            variance, miss = max(row[i], 1e-6), middle[group, i] - mean[group, i]
+            outside = max(abs(miss) - reach, 0.0)
             surprise[group, i] = outside * outside / variance
             if surprise[group, i] > _ODD:
                 variance = outside * outside / _ODD

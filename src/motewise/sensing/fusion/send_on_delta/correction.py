@@ -8,7 +8,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Floats
 from motewise.sensing.fusion.perceptron import Weights, outputs, train
-from motewise.sensing.fusion.silence.features import SIGNED
+from motewise.sensing.fusion.send_on_delta.features import FEATURES, SIGNED
 
 _TAIL = 0.017
 """The share of readings beyond each end of an interval. It leaves room for lost reports."""
@@ -21,16 +21,20 @@ _LEAST_STEPS = 200
 _PLAIN_WIDTH, _PLAIN_LEAST = 2.0, 0.7
 """Uncorrected, an interval reaches this many deviations, and at least this share of the band."""
 
+_ESTIMATE, _LOG_DEVIATION = map(FEATURES.index, ("estimate", "log_deviation"))
+_TURN = np.where(np.isin(FEATURES, [*SIGNED, "upright"]), -1, 1).astype(np.float32)
+"""The factor on each feature that turns the readings upside down."""
+
 
 def place_in_band(weights: Weights, features: Array) -> Floats:
     """The mean, low and high (3, ...) as offsets from the middle, in half-widths."""
     places = _uncorrected(features)
     if weights:
         inputs = np.arcsinh(features)
-        upright, turned = outputs(weights, np.array([inputs, _turned(inputs)]))
+        upright, turned = outputs(weights, np.array([inputs, inputs * _TURN]))
         places += (upright - turned[..., [0, 2, 1]]) / 2
     mean, low, high = np.moveaxis(places, -1, 0)
-    mean = np.minimum(np.maximum(mean, -_EDGE), _EDGE)
+    mean = mean.clip(-_EDGE, _EDGE)
     low, high = np.where(low < -_EDGE, -1, low), np.where(high > _EDGE, 1, high)
     return np.array([mean, np.minimum(low, mean), np.maximum(high, mean)], float)
 
@@ -38,12 +42,12 @@ def place_in_band(weights: Weights, features: Array) -> Floats:
 def learn_correction(features: Array, offsets: Floats, importance: Floats) -> Weights:
     """Fit the mean by least squares weighted by `importance`, and the ends by the pinball loss.
 
-    Half of the samples are turned upside down, and the last feature says which. What holds both
-    ways is thus learnt from twice the samples.
+    Half of the samples are turned upside down, and the feature `upright` says which. What holds
+    both ways is thus learnt from twice the samples.
     """
     order = np.random.default_rng(0).permutation(len(features))
     features, offsets = features[order], offsets[order].astype(np.float32)
-    features[::2], offsets[::2] = _turned(features[::2]), -offsets[::2]
+    features[::2], offsets[::2] = features[::2] * _TURN, -offsets[::2]
     targets = offsets[:, None] - _uncorrected(features)
     importance = (importance[order] / importance.mean()).astype(np.float32)
     levels = np.array([0, _TAIL, 1 - _TAIL], np.float32)
@@ -59,12 +63,6 @@ def learn_correction(features: Array, offsets: Floats, importance: Floats) -> We
 
 
 def _uncorrected(features: Array) -> Array:
-    mean = np.minimum(np.maximum(features[..., 0], -1), 1)
-    reach = np.maximum(_PLAIN_WIDTH * np.exp(features[..., SIGNED]), _PLAIN_LEAST)
+    mean = features[..., _ESTIMATE].clip(-1, 1)
+    reach = np.maximum(_PLAIN_WIDTH * np.exp(features[..., _LOG_DEVIATION]), _PLAIN_LEAST)
     return np.stack([mean, np.maximum(mean - reach, -1), np.minimum(mean + reach, 1)], axis=-1)
-
-
-def _turned(features: Array) -> Array:
-    signs = np.ones(features.shape[-1], np.float32)
-    signs[:SIGNED] = signs[-1] = -1
-    return np.asarray(features * signs)
