@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from motewise import FusionCenter, InputError, replay_history, schedule_reports
+from motewise.readings.rounds import Rounds
 from motewise.sensing.reporting.zigbee import read_reporting, zigbee_requests
 
 CUT = 300
@@ -123,8 +124,7 @@ def test_several_quantities_without_sensors(cli, rooms, tmp_path, method):
 
 def test_a_log_on_change_is_what_they_do_now(rooms, on_change):
     log, _ = on_change(rooms[:250], rooms.iloc[0] * np.nan, 0.2)
-    log.attrs["on_change"] = True
-    result = schedule_reports(None, log, budget="90%")
+    result = schedule_reports(None, Rounds(log, on_change=True), budget="90%")
     assert result.messages_now == log[150:].count().sum() / 100
     assert result.intervals["deadband"].min() >= 0.2
 
