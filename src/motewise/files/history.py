@@ -19,7 +19,7 @@ from motewise.files.parsing.columns import (
 )
 from motewise.files.parsing.numbers import read_values, unit_of, with_unit_column, written_unit
 from motewise.files.parsing.roles import ROLES, plain_name
-from motewise.files.parsing.series import Series, name_series, usual_unit
+from motewise.files.parsing.series import SeriesKey, name_series, usual_unit
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.times import read_times, time_columns
 from motewise.files.source import Source
@@ -61,11 +61,11 @@ def read_history(source: Source, known: Collection[str], read: ReadOptions) -> R
         times = read_times(table, when, group)
         names = sensor_columns(table, [*when, *marks], known, times)
         series = [
-            Series(title if title in known else name, "", unit or unit_of(table, title))
+            SeriesKey(title if title in known else name, "", unit or unit_of(table, title))
             for title, (name, unit) in zip(names, names_and_units(names), strict=True)
         ]
         if any(stated_as := from_title(title_above)):
-            series = [Series(one.id, *stated_as) for one in series]
+            series = [SeriesKey(one.id, *stated_as) for one in series]
         table, bad = without_bad(table, marks, names)
     if not names:
         return _blank(times, title_above)
@@ -90,13 +90,13 @@ def _blank(times: pd.DatetimeIndex, title: object) -> Record:
 
 def _long_series(
     table: Table, found: dict[str, str], names: list[str]
-) -> tuple[Table, Array, list[Series]]:
+) -> tuple[Table, Array, list[SeriesKey]]:
     """A long table, each of its rows' group, and the series of all groups."""
     if len(names) == 1 and "unit" not in found and written_unit(table, names[0]):
         found["unit"] = f"unit of {names[0]}"
         table = with_unit_column(table, names[0], found["unit"])
     ids = table.ids(found["id"])
-    group, groups = ids.codes, [Series(name) for name in ids.categories]
+    group, groups = ids.codes, [SeriesKey(name) for name in ids.categories]
     for role in ("quantity", "unit"):
         if role in found and len(names) == 1:
             codes, words = table.labels(found[role])
@@ -114,7 +114,7 @@ def _long_series(
         for title, (name, unit) in zip(names, map(name_and_unit, names), strict=True)
     ]
     series = [
-        Series(one.id, one.quantity or quantity, one.unit or unit)
+        SeriesKey(one.id, one.quantity or quantity, one.unit or unit)
         for one in groups
         for quantity, unit in columns
     ]
@@ -160,7 +160,7 @@ def _part(whole: Measurements, rows: Bools | slice, columns: Any) -> Measurement
     )
 
 
-def _by_quantity(table: Table, whole: Measurements, series: list[Series]) -> Record:
+def _by_quantity(table: Table, whole: Measurements, series: list[SeriesKey]) -> Record:
     """The record of a whole table, in which `device` still holds each row's group."""
     labels = np.array(series, object).reshape(-1, whole.values.shape[1], 3)
     codes, ids = pd.factorize(labels[..., 0].ravel())

@@ -25,7 +25,6 @@ from motewise.readings.rounds import Rounds
 from motewise.readings.steps import parse_step
 
 Held = TypeVar("Held")
-Quantities = dict[str, pd.DataFrame]
 
 
 def read_record(
@@ -113,8 +112,8 @@ def read_quantities(
     """
     quantities = _as_rounds(source, sensors, read or ReadOptions(), None)
     return {
-        name: _going(rounds, keep_codes).rename_axis(columns=title_of(rounds.quantity))
-        for name, rounds in quantities.items()
+        name: (r.sent if keep_codes else r.frame).rename_axis(columns=title_of(r.quantity))
+        for name, r in quantities.items()
     }
 
 
@@ -122,9 +121,7 @@ def joined(quantities: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The only quantity's frame, or all of them side by side under (quantity, id)."""
     if len(quantities) == 1:
         return next(iter(quantities.values()))
-    frame = pd.concat(quantities, axis="columns", names=["quantity", "id"], sort=False)
-    frame.attrs = {"quantities": {name: one.attrs for name, one in quantities.items()}}  # going
-    return frame
+    return pd.concat(quantities, axis="columns", names=["quantity", "id"], sort=False)
 
 
 def only_quantity(quantities: Mapping[str, Held]) -> Held:
@@ -159,12 +156,9 @@ def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
         return replace(record, readings={source.quantity.name: own})
     if isinstance(source, pd.DataFrame) and source.columns.nlevels == 2:
         level = int(source.columns.names[0] == "id" or str(source.columns[0][0]) in known)
-        facts = source.attrs  # going
         source = {name: source.xs(name, 1, level) for name in source.columns.unique(level)}
-        for name, part in source.items():  # going
-            part.attrs = facts.get("quantities", {}).get(name, facts)
     if not isinstance(source, Mapping):
-        return _going_facts(source, read_history(source, set(known), read))
+        return read_history(source, {*known}, read)
     parts = {str(name): _as_record(part, known, read) for name, part in source.items()}
     ids = list(dict.fromkeys(name for part in parts.values() for name in part.devices.index))
     readings = {
@@ -245,49 +239,3 @@ def _note(path: object, quantities: dict[str, Rounds]) -> None:
         f"Read {len(first.frame):,} times{what} for {first.frame.shape[1]:,} sensors from {path}: "
         f"{first.times[0]} to {first.times[-1]}, {gaps}."
     )
-
-
-# Everything below is going, once its callers use `Rounds`.
-
-
-def _going(rounds: Rounds, keep_codes: bool) -> pd.DataFrame:
-    frame = (rounds.sent if keep_codes else rounds.frame).copy(deep=False)
-    name, unit = rounds.quantity[:2]
-    frame.attrs = {"quantity": name, "unit": unit, "on_change": rounds.on_change}
-    return frame
-
-
-def _going_facts(source: Any, record: Record) -> Record:
-    facts = source.attrs if isinstance(source, pd.DataFrame) else {}
-    if len(record.readings) > 1 or not facts:
-        return record
-    own = only_quantity(record.readings)
-    name = facts.get("quantity", own.quantity.name)
-    quantity = describe(name, facts.get("unit", own.quantity.unit)).fitting(own.values)
-    own = replace(own, quantity=quantity, on_change=facts.get("on_change") or own.on_change)
-    return replace(record, readings={name: own})
-
-
-def read_one_quantity(
-    source: Readings, sensors: Source | None = None, read: ReadOptions | None = None
-) -> pd.DataFrame:
-    """Going: use `only_quantity`."""
-    frame: pd.DataFrame = only_quantity(read_quantities(source, sensors, read))
-    return frame
-
-
-def read_network(
-    sensors: Source | None,
-    readings: Readings,
-    read: ReadOptions | None = None,
-    *,
-    keep_codes: bool = False,
-) -> tuple[pd.DataFrame, Quantities]:
-    """Going: use `read_rounds`."""
-    table, quantities = read_rounds(sensors, readings, read)
-    return table, {name: _going(r, keep_codes) for name, r in quantities.items()}
-
-
-def held(frame: pd.DataFrame) -> pd.DataFrame:
-    """Going: use `Rounds.held`."""
-    return frame.ffill() if frame.attrs.get("on_change") else frame

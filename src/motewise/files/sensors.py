@@ -85,12 +85,7 @@ def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFra
       id    x    y  value
     0  a  0.0  5.0  120.0
     """
-    table, rounds = read_snapshot_rounds(source, read)
-    table.attrs = {
-        "quantity": next(iter(rounds)),
-        "unit": next(iter(rounds.values())).quantity.unit,
-    }
-    return table
+    return read_snapshot_rounds(source, read)[0]
 
 
 def read_snapshot_rounds(

@@ -183,14 +183,6 @@ def from_title(title: object) -> tuple[str, str]:
     return str(title) if title in SUFFIXES else "", ""
 
 
-def quantity_of(readings: pd.DataFrame, bounds: Bounds | None = None) -> Quantity:
-    """Going: use `Rounds.quantity`."""
-    quantity = describe(
-        str(readings.attrs.get("quantity", UNNAMED)), readings.attrs.get("unit", "")
-    )
-    return quantity.fitting(readings.to_numpy(float)).within(bounds)
-
-
 def column_for(sensors: pd.DataFrame, column: str, quantity: str) -> Floats:
     """A sensors table's numbers for one quantity: `deadband_co2`, or else `deadband`, or NaN."""
     values = np.full(len(sensors), np.nan)

@@ -96,7 +96,7 @@ class Rounds:
         return self.set_aside.reindex_like(self.frame).to_numpy()
 
 
-class Grid(NamedTuple):
+class EvenRounds(NamedTuple):
     """Evenly spaced rounds."""
 
     times: Floats
@@ -123,7 +123,7 @@ def round_numbers(times: Floats, step: float, longest_skip: float = np.inf) -> I
 
 def regrid(
     times: Floats, values: Floats, longest_skip: float = np.inf, step: float | None = None
-) -> Grid:
+) -> EvenRounds:
     """Rounds (rounds, sensors) at `times` in seconds, spaced evenly at their usual step.
 
     Skipped rounds become gaps, and a break of more than `longest_skip` rounds is cut short.
@@ -134,7 +134,7 @@ def regrid(
     step = step or usual_step(times)
     rows = round_numbers(times, step, longest_skip)
     if len(times) < 2:
-        return Grid(times, values, step, rows)
+        return EvenRounds(times, values, step, rows)
     grid = np.full((rows[-1] + 1, values.shape[1]), np.nan, values.dtype)
     grid[rows] = values
-    return Grid(np.interp(np.arange(len(grid)), rows, times), grid, step, rows)
+    return EvenRounds(np.interp(np.arange(len(grid)), rows, times), grid, step, rows)

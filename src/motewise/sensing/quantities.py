@@ -7,4 +7,3 @@ from motewise.readings.quantities import Range as Range  # MOVED
 from motewise.readings.quantities import as_range as as_range  # MOVED
 from motewise.readings.quantities import column_for as column_for  # MOVED
 from motewise.readings.quantities import describe as describe  # MOVED
-from motewise.readings.quantities import quantity_of as quantity_of  # MOVED

@@ -22,7 +22,7 @@ _WORD_FIRST = re.compile(rf"(?P<word>{_WORD}){_GAP}(?P<sensor>.+)", re.IGNORECAS
 _NEEDLESS = re.compile(r"^0+(?=\d+$)|^sensor\.|_(Avg|Smp)$")
 
 
-class Series(NamedTuple):
+class SeriesKey(NamedTuple):
     """One column of readings. An empty quantity or unit is one that the file does not state."""
 
     id: str
@@ -30,7 +30,7 @@ class Series(NamedTuple):
     unit: str = ""
 
 
-def name_series(series: Sequence[Series], known: Collection[str]) -> list[Series]:
+def name_series(series: Sequence[SeriesKey], known: Collection[str]) -> list[SeriesKey]:
     """Give every series a quantity, by the words in the ids or else by the units."""
     if not any(one.quantity for one in series):
         series = _by_words(series, known)
@@ -54,7 +54,7 @@ def usual_unit(units: Iterable[str]) -> str:
     return max(counts, key=counts.__getitem__, default="")
 
 
-def _by_words(series: Sequence[Series], known: Collection[str]) -> Sequence[Series]:
+def _by_words(series: Sequence[SeriesKey], known: Collection[str]) -> Sequence[SeriesKey]:
     """Split ids such as `hall_temperature` and `hall_co2`, where the words name quantities."""
     parts = [_split(one.id) for one in series]
     pairs = {(sensor, quantity) for sensor, quantity in parts if quantity}
@@ -65,7 +65,7 @@ def _by_words(series: Sequence[Series], known: Collection[str]) -> Sequence[Seri
         return series
     splits = len(quantities) > 1 or not sensors.isdisjoint(known)
     return [
-        Series(sensor if splits and one.id not in known else one.id, quantity, one.unit)
+        SeriesKey(sensor if splits and one.id not in known else one.id, quantity, one.unit)
         for one, (sensor, quantity) in zip(series, parts, strict=True)
     ]
 
