@@ -21,7 +21,8 @@ from motewise.files.live_store import utc_times
 from motewise.files.sensors import read_sensors
 from motewise.plant.built_in import built_in_plant
 from motewise.readings.rounds import Rounds
-from motewise.service.events import Journal
+from motewise.service.broker.link import Link
+from motewise.service.context import Context
 from motewise.service.network import Network, Stated
 from motewise.service.rounds.clock import Clock, Round
 from motewise.service.rounds.reports import SENSOR_KINDS
@@ -291,11 +292,9 @@ class Rig(Clock):
 
     def start(self):
         self.store = Store(self.path, self.network, "real")
-        self.journal = Journal(self.store)
-        gateway = self.settings.gateway.gateway()
-        self.rounds = LiveRounds(
-            self.network, self.store, self.journal, gateway, self, self.settings
-        )
+        self.journal, gateway = self.store.journal, self.settings.gateway.gateway()
+        context = Context(self.settings, gateway, self, self.store, Link(self.settings))
+        self.rounds = LiveRounds(context, self.network)
         if not self.rounds.current:
             self.rounds.open(self.read())
         self.settle()

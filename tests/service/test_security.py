@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from motewise._runtime.errors import InputError
-from motewise.service.broker.link import Link, Session
+from motewise.service.broker.link import Link
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
 from motewise.service.web.server import answers_to
 
@@ -64,9 +64,9 @@ def test_where_a_password_may_go(login, no_network):
         {"broker": "mqtts://broker.invalid"},
         {"broker": "mqtt://broker.invalid", "clear_password": True},
     ]:
-        assert Link(ServeSettings.parse(settings), Session(()))._login == ("plant", SECRET.encode())
+        assert Link(ServeSettings.parse(settings))._login == ("plant", SECRET.encode())
     with pytest.raises(InputError):
-        Link(ServeSettings.parse({"broker": "mqtt://127.0.0.1.invalid"}), Session(()))
+        Link(ServeSettings.parse({"broker": "mqtt://127.0.0.1.invalid"}))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_host_names():
 
 def test_a_connection_that_times_out_says_so(monkeypatch):
     monkeypatch.setattr(socket, "create_connection", Mock(side_effect=TimeoutError("timed out")))
-    link = Link(ServeSettings.parse({}), Session(("unused",)))
+    link = Link(ServeSettings.parse({}), "unused")
     link.receive(0)
     assert link.problem.endswith(": timed out")
 
@@ -133,7 +133,7 @@ def test_tls_and_login(bench, program, plant, login, cli, monkeypatch, caplog):
         assert (outcome.status, SECRET in outcome.err) == (2, False)
         return outcome.err
 
-    with closing(Link(ServeSettings.parse({"broker": broker.url}), Session(("unused",)))) as plain:
+    with closing(Link(ServeSettings.parse({"broker": broker.url}), "unused")) as plain:
         bench.wait_for(lambda: plain.receive(0.05) or "mqtt:// or mqtts://" in plain.problem)
     assert "not trusted" in refusal(url)
     assert "not trusted" in refusal(url.replace("127.0.0.1", "localhost"), *trusted)

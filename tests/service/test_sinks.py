@@ -6,6 +6,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
+from motewise.service.context import Context
 from motewise.service.events import Event, Journal
 from motewise.service.history import export_history
 from motewise.service.sinks.sink import Sink
@@ -17,8 +18,8 @@ class Mailbox(Sink):
     name, is_up = "mailbox", True
 
     def __init__(self, store):
-        self.journal, self.on_the_way = Journal(store), []
-        super().__init__(store, self.journal)
+        store.journal, self.on_the_way = Journal(store.db), []
+        super().__init__(Context(None, None, None, store, None))
 
     def is_open(self):
         return self.is_up
@@ -38,7 +39,7 @@ def alerts(names, now):
 def test_every_change_arrives_in_order(tmp_path, open_store, seed):
     rng, since, expected, arrived = random.Random(seed), {}, [], []
     with closing(open_store(tmp_path / "store", pd.DataFrame({"id": ["a"]}))) as store:
-        Journal(store).record(Event("gap", "before the sink", "", 0, 0, None, ""))
+        store.journal.record(Event("gap", "before the sink", "", 0, 0, None, ""))
         sink = Mailbox(store)
         for now in range(100):
             if (name := rng.choice("abc")) in since:

@@ -17,7 +17,7 @@ from motewise.readings.quantities import UNNAMED
 from motewise.sensing.reporting.zigbee import read_reporting, zigbee_requests
 from motewise.service.broker.link import Link
 from motewise.service.broker.queues import Outgoing
-from motewise.service.events import Event, Journal
+from motewise.service.events import Event
 from motewise.service.store import Store
 
 _AT_A_TIME, _MOST_TRIES, _ANSWER_SECONDS = 4, 5, 60.0
@@ -51,7 +51,7 @@ class Applier:
         self._rules = [_Rule(each["id"], names[each["cluster"]], each) for each in requests]
         self._gateway, self._waiting = gateway, {secrets.token_hex(6): r for r in self._rules}
 
-    def hear(self, messages: list[Message], store: Store, journal: Journal) -> bool:
+    def hear(self, messages: list[Message], store: Store) -> bool:
         """Take the devices' answers, and note who is awake. True if a device has taken a rule."""
         took = False
         for message in messages:
@@ -66,7 +66,7 @@ class Applier:
                         store.remember(applied=sorted({*(store.fact("applied") or ()), rule.id}))
                         took, text = True, f"{rule.id} took its reporting rule for {rule.quantity}"
                     if is_final or rule.tries >= _MOST_TRIES:
-                        journal.record(
+                        store.journal.record(
                             Event("reporting", rule.id, rule.quantity, now, now, not refusal, text)
                         )
                         self._waiting.pop(transaction).state = "refused" if refusal else "took"

@@ -1,6 +1,7 @@
 """A readings file, played as devices on a broker."""
 
 import heapq
+import json
 import secrets
 import threading
 from contextlib import closing
@@ -20,7 +21,7 @@ from motewise.files.source import Readings, Source
 from motewise.plant.built_in import built_in_plant
 from motewise.readings.rounds import Rounds
 from motewise.readings.times import seconds
-from motewise.service.broker.link import Link, Session
+from motewise.service.broker.link import Link
 from motewise.service.broker.queues import Outgoing
 from motewise.service.network import fields_for
 from motewise.service.rounds.clock import Round, Tick
@@ -106,7 +107,7 @@ class _Emulator:
         self._polled_by = {topic: at for at, topic in enumerate(topics[len(ids) :])}
         self._replies = f"{settings.clock_topic}/reply"
         polls = gateway.subscription(gateway.layout.poll_topic)
-        self._link = Link(settings, Session([polls, self._replies]))
+        self._link = Link(settings, polls, self._replies)
         self._random = generator(settings.seed, "emulator")
         self._on_the_way: list[tuple[float, str, str]] = []
         self._go_to(int(settings.history_share * count))
@@ -162,7 +163,9 @@ class _Emulator:
         """Send a tick. A service's reply comes after every poll that it has for now."""
         self._drain()
         self._beat, self._unheard = secrets.token_hex(6), False
-        self._tick = Tick(Round(self._start, self._end - self._start), self._beat, playing).text()
+        self._tick = json.dumps(
+            Tick(Round(self._start, self._end - self._start), self._beat, playing)
+        )
         self._send(self._settings.clock_topic, self._tick)
         self._began = sent = self._repeated = monotonic()
         while self._settings.wait and self._beat and self._listen():

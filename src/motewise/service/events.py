@@ -1,9 +1,8 @@
 """Alerts, faults and outages. The store keeps each, and sinks tell of its beginning and its end."""
 
 from collections.abc import Collection
-from typing import NamedTuple
-
-from motewise.service.store import Store
+from sqlite3 import Connection
+from typing import Any, NamedTuple
 
 _RECENT = 12
 _EVENT = "kind, id, quantity, began, changes.ended, value, text"
@@ -24,17 +23,17 @@ class Event(NamedTuple):
 class Journal:
     """Keeps events. `ongoing` and `recent` are replaced whole, so any thread may read them."""
 
-    def __init__(self, store: Store) -> None:
-        self._db = store.db
+    def __init__(self, db: Connection) -> None:
+        self._db = db
         self._read()
 
-    def record(self, *begun: Event, ended: Collection[object] = ()) -> None:
+    def record(self, *begun: Event, ended: Collection[Any] = ()) -> None:
         """Keep new events, and end those named by a kind, an id, a quantity and a time."""
         with self._db as db:
             db.executemany(
                 "UPDATE events SET ended = max(began, ?4) "
                 "WHERE ended IS NULL AND (kind, id, quantity) = (?1, ?2, ?3)",
-                ended,  # type: ignore[arg-type]
+                ended,
             )
             db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", begun)
         if begun or ended:

@@ -1,5 +1,6 @@
 """The service's one working thread: receive, store, acknowledge, poll, publish."""
 
+import json
 import sqlite3
 from contextlib import suppress
 from itertools import compress
@@ -8,25 +9,24 @@ from time import monotonic, time
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.files.gateways.gateway import EMULATED, Found, Gateway, Message, UnusableError
+from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableError
 from motewise.service.applying import Applier
 from motewise.service.broker.queues import Outgoing
-from motewise.service.events import Event, Journal
+from motewise.service.context import Context, Part
+from motewise.service.events import Event
 from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
 from motewise.service.health.problems import Problem
-from motewise.service.health.reception import Reception
 from motewise.service.health.watch import Watch
 from motewise.service.network import Network, Stated
-from motewise.service.rounds.clock import Clock, Round
+from motewise.service.rounds.clock import Round
 from motewise.service.rounds.reports import SENSOR_KINDS, Report
 from motewise.service.rounds.rounds import LiveRounds
 from motewise.service.running import in_background
-from motewise.service.settings import ServeSettings
 from motewise.service.sinks.home_assistant import BIRTH_TOPIC, HomeAssistant
 from motewise.service.sinks.log import Log
 from motewise.service.sinks.topics import Topics
-from motewise.service.store import Reading, Store
+from motewise.service.store import Reading
 
 _PATIENCE, _RETRY_SECONDS, _WATCH_SECONDS, _BATCH = 0.02, 0.5, 0.2, 1000
 _VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE, _STALEST_ALERT, _ALERT_SHARE = 0.2, 2.0, 0.05, 0.3, 0.3
@@ -36,7 +36,7 @@ _UNRECORDED = ("", "starting", "session", "overflow")
 """The causes of notices, of problems that are no news, and of those that are kept as gaps."""
 
 
-class Loop:
+class Loop(Part):
     """Joins a link to the rounds. No message is acknowledged before it is in the store."""
 
     report: Report | None = None
@@ -48,27 +48,17 @@ class Loop:
     _retired: LiveRounds | None = None
     """The rounds of the network before, whose fit must end before another starts."""
 
-    def __init__(
-        self,
-        stated: Stated,
-        store: Store,
-        gateway: Gateway,
-        clock: Clock,
-        settings: ServeSettings,
-        applier: Applier | None,
-    ) -> None:
-        self._stated, self._store, self._gateway, self._clock = stated, store, gateway, clock
-        self.settings, self.applier, self.journal = settings, applier, Journal(store)
-        gateway.found = {name: Found(*facts) for name, facts in (store.fact("found") or {}).items()}
-        topics = [gateway.subscription(), clock.topic, BIRTH_TOPIC * settings.home_assistant]
-        self._presence = presence = Presence(settings, store, gateway, [*filter(None, topics)])
-        self.link = presence.link
-        self._outages = Outages(self.link, store, self.journal, clock, gateway)
-        self.reception = Reception(gateway, clock, store.last_row() > 0)
-        self.watch = Watch(presence, self.reception)
-        self._sinks = [Log(store, self.journal), Topics(store, self.journal, presence)]
-        if settings.home_assistant:
-            self._home = HomeAssistant(store, self.journal, presence)
+    def __init__(self, context: Context, stated: Stated, applier: Applier | None) -> None:
+        super().__init__(context)
+        self._stated, self.applier, found = stated, applier, self.store.fact("found") or {}
+        self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
+        birth = BIRTH_TOPIC * self.settings.home_assistant
+        topics = self.gateway.subscription(), self.clock.topic, birth
+        self._presence = presence = Presence(context, [*filter(None, topics)])
+        self._outages, self.watch = Outages(context), Watch(presence)
+        self.reception, self._sinks = self.watch.reception, [Log(context), Topics(presence)]
+        if self.settings.home_assistant:
+            self._home = HomeAssistant(presence)
             self._sinks.append(self._home)
         self._build(None)
 
@@ -79,7 +69,8 @@ class Loop:
             while not stop.is_set():
                 listening_at = monotonic()
                 self.link.receive(_PATIENCE)
-                self.reception.counts["dropped"] = self.link.inbox.dropped
+                while dropped := self.link.inbox.dropped:
+                    self.reception.count("dropped", dropped.pop(), self.clock.now())
                 watch.stepped_at = monotonic()
                 if watch.stepped_at >= self._retry_at:
                     self._try_step(listening_at)
@@ -91,10 +82,8 @@ class Loop:
             with suppress(sqlite3.Error):
                 self._outages.save()
                 self._catch_up()
-
-    def close(self) -> None:
-        self.rounds.close()
-        self.link.close()
+            self.rounds.close()
+            self.link.close()
 
     def _keep_alive(self, is_over: Signal) -> None:
         """A long step must neither cost the connection nor pass for health."""
@@ -116,9 +105,9 @@ class Loop:
         self.watch.store_problem = problem
 
     def _step(self, heard_until: float) -> None:
-        link, clock, presence = self.link, self._clock, self._presence
+        link, clock, presence = self.link, self.clock, self._presence
         if (sessions := link.new_sessions) != self._sessions:
-            with self._store.db as db:
+            with self.store.db as db:
                 db.execute("DELETE FROM deliveries")  # a new session's packet ids are new too
             self._sessions = sessions
         while waiting := link.inbox.messages[:_BATCH]:
@@ -126,6 +115,7 @@ class Loop:
             for at, message in enumerate(waiting):  # a batch ends with the open round
                 if at and (message.topic == clock.topic or self._is_later(clock.read(message))):
                     del waiting[at:]
+                    break
             self._take(waiting)
             self.watch.stepped_at = monotonic()
             if self.rounds.is_urgent:
@@ -145,15 +135,10 @@ class Loop:
             if presence.may_publish:
                 self._send(rounds.early_report())
                 # An emulator waits for a refit too, which in real time would end within the round.
-                if (
-                    (tick := clock.unanswered)
-                    and rounds.center
-                    and not any(fits.busy for fits in rounds.refits)
-                ):
-                    reply, clock.unanswered = tick._replace(round=current).text(), None
-                    link.publish(
-                        [Outgoing(f"{clock.topic}/reply", reply, self.settings.gateway.qos)]
-                    )
+                is_ready = rounds.center and not any(fits.busy for fits in rounds.refits)
+                if is_ready and (tick := clock.unanswered):
+                    reply, clock.unanswered = json.dumps(tick._replace(round=current)), None
+                    link.publish([Outgoing(f"{clock.topic}/reply", reply, self.gateway.layout.qos)])
         self._refresh()
         if monotonic() >= self._watched_at + _WATCH_SECONDS:
             self._watched_at = monotonic()
@@ -161,14 +146,12 @@ class Loop:
 
     def _build(self, before: LiveRounds | None) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
-        store, gateway = self._store, self._gateway
+        store, gateway = self.store, self.gateway
         network = Network(self._stated, gateway, self.settings, store.fact("applied") or ())
         store.remember(found=gateway.found)
         store.enrol(network)
         if not (before and network.equals(before.network)):
-            self.rounds = LiveRounds(
-                network, store, self.journal, gateway, self._clock, self.settings
-            )
+            self.rounds = LiveRounds(self.context, network)
             self._retired, self._changed = self._retired or before, True
             if before:
                 before.close()
@@ -176,22 +159,15 @@ class Loop:
         self._found, self._clash = gateway.found, list[Problem]()
 
     def _poll(self, current: Round) -> None:
-        rounds, clock, gateway, network = (
-            self.rounds,
-            self._clock,
-            self._gateway,
-            self.rounds.network,
-        )
+        rounds, clock, gateway = self.rounds, self.clock, self.gateway
         group = gateway.topic(gateway.layout.poll_topic)
         rounds.polling.are_refused = group in self.link.outbox.refusals
         on_time = (
             clock.is_running and current.time <= clock.now() and not self._is_later(clock.read())
         )
         if on_time and (names := rounds.polls()):
-            timeouts, rows = (
-                rounds.polling.timeouts(current.length),
-                [network.rows[n] for n in names],
-            )
+            network, timeouts = rounds.network, rounds.polling.timeouts(current.length)
+            rows = [network.rows[name] for name in names]
             # The broker's answer to the first stands for all, which need not wait for theirs.
             qos = gateway.layout.qos
             for row in rows:
@@ -213,16 +189,16 @@ class Loop:
             self._changed = True
 
     def _take(self, batch: list[Message]) -> None:
-        gateway, messages, is_open = self._gateway, [], self._stated.is_open
+        gateway, messages, is_open = self.gateway, [], self._stated.is_open
         for message in batch:
             if message.topic in self._presence.topics:
                 self._presence.hear(message)
             elif message.topic == BIRTH_TOPIC and self.settings.home_assistant:
                 self._home.forget()
-            elif message.topic != self._clock.topic:
+            elif message.topic != self.clock.topic:
                 messages.append(message)
         gateway.hear(messages, is_open)
-        took_rule = self.applier and self.applier.hear(messages, self._store, self.journal)
+        took_rule = self.applier and self.applier.hear(messages, self.store)
         if took_rule or gateway.found is not self._found:
             try:
                 self._build(self.rounds)
@@ -240,12 +216,12 @@ class Loop:
                         ("emulated" if is_emulated else "ignored") if is_open else "unknown_device"
                     )
                 payload = gateway.decode(message.payload, network.fields)
-                if payload.emulated and not self._clock.topic:
+                if payload.emulated and not self.clock.topic:
                     raise UnusableError("emulated")
                 arrivals.append(Reading(sensor, message, payload))
             except UnusableError as reason:
                 skipped.append((str(reason), message))
-        deliveries, now = self._unrecorded + len(batch), self._clock.now()
+        deliveries, now = self._unrecorded + len(batch), self.clock.now()
         statuses = self.rounds.take(arrivals, deliveries) if arrivals else []
         self._unrecorded, messages = 0 if arrivals else deliveries, [a.message for a in arrivals]
         self.link.acknowledge(batch)
@@ -286,7 +262,7 @@ class Loop:
 
     def _follow(self, report: Report) -> None:
         """Keep a report's alerts and faults as events, and tell of those that changed."""
-        now = report.time if self._clock.topic else time()
+        now = report.time if self.clock.topic else time()
         self.journal.follow(SENSOR_KINDS, report.events(now), now)
         self._catch_up(report)
 

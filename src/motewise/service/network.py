@@ -56,7 +56,7 @@ class Network:
         self.rows = {name: row for row, name in enumerate(self.ids)}
         self.senders = gateway.senders(self.ids)
         devices = [gateway.found.get(gateway.fold(name), Found({})) for name in self.ids]
-        self.identities = [device.identity for device in devices]
+        self.identities: Any = [device.identity for device in devices]
         self._name_quantities(devices, gateway, settings.units)
 
         if any(device.reporting for device in devices):

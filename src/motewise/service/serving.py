@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
@@ -19,7 +20,8 @@ from motewise.readings.rounds import Rounds
 from motewise.readings.steps import describe_step
 from motewise.sensing.limits.table import Limits
 from motewise.service.applying import Applier
-from motewise.service.broker.link import Link, Session
+from motewise.service.broker.link import Link
+from motewise.service.context import Context
 from motewise.service.loop import Loop
 from motewise.service.network import Network, Stated
 from motewise.service.rounds.clock import Clock, EmulatedClock
@@ -89,7 +91,7 @@ class Service:
         walls = None if walls is None else read_walls(walls, table, read)
         stated = Stated(table, history, read, limits, walls, is_open)
         # These refuse bad ids, rules and credentials before any file is made.
-        network, _ = Network(stated, gateway, chosen), Link(chosen, Session(()))
+        network, link = Network(stated, gateway, chosen), Link(chosen)
         applier = None if apply is None else Applier(apply, read, gateway)
         clock = (
             EmulatedClock(chosen.clock_topic)
@@ -100,8 +102,7 @@ class Service:
             self.store = chosen.store or Path(f"motewise-{name}.sqlite")
             kept = Store(self.store, network, "emulated" if chosen.emulated else "real")
             stack.callback(kept.close)
-            self._loop = Loop(stated, kept, gateway, clock, chosen, applier)
-            stack.callback(self._loop.close)
+            self._loop = Loop(Context(chosen, gateway, clock, kept, link), stated, applier)
             self.url = stack.enter_context(closing(Page(self._loop))).url
             self._stop, self._resources = stop or threading.Event(), stack.pop_all()
         self._work = in_background(self._run)
@@ -174,10 +175,10 @@ def _in_utc(history: dict[str, Rounds], emulated: bool) -> dict[str, Rounds]:
         if not emulated:
             log.info("the history has no time zone, so it is taken as this computer's")
         times = times.tz_localize("UTC" if emulated else "tzlocal()", "NaT", "NaT")
-    times, kept = times.tz_convert("UTC"), times.notna()
+    times, kept = times.tz_convert("UTC"), np.asarray(times.notna())
     if not emulated and any(ahead := times > pd.Timestamp.now("UTC")):
         log.warning(f"left out {sum(ahead):,} rounds of history that are in the future")
-        kept &= ~ahead
+        kept = kept & ~ahead
     return {name: Rounds(r.held().set_axis(times)[kept], r.quantity) for name, r in history.items()}
 
 

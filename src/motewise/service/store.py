@@ -19,6 +19,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import Message, Payload
 from motewise.files.live_store import ESTIMATE, explained, fact, migrate, one, version_of
+from motewise.service.events import Journal
 from motewise.service.network import Network
 
 _REMEMBERED_DELIVERIES, _SMALL_MOVE = 20_000, 0.05
@@ -110,6 +111,7 @@ class Store:
                 self._settle()
                 self.set_facts(clock=clock)
             self.enrol(network)
+            self.journal = Journal(self.db)
             self.close = stack.pop_all().close
 
     def fact(self, name: str) -> Any:

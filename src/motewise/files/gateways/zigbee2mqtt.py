@@ -164,7 +164,7 @@ class Zigbee2MQTT(Gateway):
                     endpoints[name, cluster] = int(number)
                 for rule in end.get("configured_reportings", []):
                     rules[rule["cluster"], rule["attribute"]] = rule
-            units, reporting = {}, {}
+            units, reporting = {}, Json()
             is_awake = str(device.get("power_source")).startswith(("Mains", "DC"))
             for each in find(device, "definition.exposes") or []:
                 for value in (each, *each.get("features", [])):

@@ -79,8 +79,12 @@ class Link:
     queued_at_qos_0 = 0
     """The messages at QoS 0 that came ahead of this connection's subscription."""
 
-    def __init__(self, settings: LinkSettings, session: Session) -> None:
-        self.session, self.inbox, self.outbox = session, Inbox(), Outbox(settings.max_packet)
+    def __init__(self, settings: LinkSettings, *topics: str) -> None:
+        self.session, self.inbox, self.outbox = (
+            Session(topics),
+            Inbox(),
+            Outbox(settings.max_packet),
+        )
         self._layout, self._url, self._lock = settings.gateway, settings.broker, threading.RLock()
         self._address = urlsplit(self._url)
         self._host = self._address.hostname or ""

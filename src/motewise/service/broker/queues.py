@@ -17,14 +17,12 @@ MOST_HELD, _MOST_BYTES, _PACKET_IDS, _ENOUGH_IN_ORDER = 50_000, 2**26, 65_535, 8
 
 
 class Inbox:
-    """Messages that are not yet acknowledged, and counts of those that were lost.
+    """Messages that are not yet acknowledged, and a record of those that were lost.
 
     What does not fit is left at the broker, which can only keep messages at QoS 1.
     """
 
     some_left_at_broker = _reuses_ids = False
-    dropped = 0
-    """Messages at QoS 0 that did not fit."""
     overflowed = 0
     """Messages that the broker dropped from a full queue.
 
@@ -35,6 +33,8 @@ class Inbox:
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
+        self.dropped = deque[Message](maxlen=MOST_HELD)
+        """Those at QoS 0 that did not fit, without their payloads."""
 
     def restart(self) -> None:
         """A new connection begins with whatever was not acknowledged."""
@@ -59,7 +59,7 @@ class Inbox:
         elif packet:
             self.some_left_at_broker = True
         else:
-            self.dropped += 1
+            self.dropped.append(message._replace(payload=b""))
 
     def release(self, first: list[Message]) -> None:
         del self.messages[: len(first)]

@@ -5,13 +5,11 @@ from math import inf
 from time import time
 
 from motewise._runtime.formatting import duration
-from motewise.files.gateways.gateway import Gateway, Message
+from motewise.files.gateways.gateway import Message
 from motewise.files.live_store import one
-from motewise.service.broker.link import Link
-from motewise.service.events import Event, Journal
+from motewise.service.context import Context, Part
+from motewise.service.events import Event
 from motewise.service.health.problems import Problem, when
-from motewise.service.rounds.clock import Clock
-from motewise.service.store import Store
 
 _SAVE_SECONDS, _NOTICE_SECONDS = 10.0, 86_400.0
 _PROBLEM_ROUNDS, _SHORTEST_PROBLEM, _LONGEST_PROBLEM = 3, 15.0, 300.0
@@ -27,17 +25,15 @@ _SPREAD_UNDATED = """
 """Dates the readings after a row that waited at the broker evenly over an outage, in order."""
 
 
-class Outages:
+class Outages(Part):
     """Keeps the clock's account of when the service listened. Times are this computer's."""
 
     _connection = _new_sessions = _overflowed = 0
     _began = _saved_at = -inf
 
-    def __init__(
-        self, link: Link, store: Store, journal: Journal, clock: Clock, gateway: Gateway
-    ) -> None:
-        self._link, self._store, self._journal, self._clock = link, store, journal, clock
-        self._gateway, self._row = gateway, store.last_row()
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        store, clock, self._row = self.store, self.clock, self.store.last_row()
         before = store.fact("session") or {}
         heard = None if clock.topic else one(store.db, "SELECT max(heard) FROM sensors")
         clock.listening_since, clock.gap_end = inf, before.get("gap_end", -inf)
@@ -46,7 +42,9 @@ class Outages:
         self._is_lossy = before.get("is_lossy", False)
         """The gateway publishes at QoS 0."""
         self._messages, self._seconds = before.get("rate", (0, 0.0))
-        gaps = journal.select("WHERE kind = 'gap' AND changes.ended > ?", time() - _NOTICE_SECONDS)
+        gaps = self.journal.select(
+            "WHERE kind = 'gap' AND changes.ended > ?", time() - _NOTICE_SECONDS
+        )
         self._latest = {event.id: event for event in gaps}
 
     def hear(self, messages: list[Message]) -> None:
@@ -58,7 +56,7 @@ class Outages:
 
     def tend(self) -> bool:
         """Call it when all that has come is stored. True if an outage has just ended."""
-        link, clock, now, start = self._link, self._clock, time(), self._clock.listened_until
+        link, clock, now, start = self.link, self.clock, time(), self.clock.listened_until
         if not (link.is_live and clock.read()):
             clock.listening_since = inf
             return False
@@ -66,7 +64,7 @@ class Outages:
         if has_ended := is_new or clock.listening_since == inf:
             end = max(start, link.connected_at) if is_new else now
             if start > -inf:
-                with self._store.db as db:
+                with self.store.db as db:
                     db.execute(_SPREAD_UNDATED, (start, end, self._row))
                 if is_new:
                     self._report_gap(start, end)
@@ -83,7 +81,7 @@ class Outages:
             )
             self._report(Event("gap", "overflow", "", max(began, 0), now, lost, text))
             self._overflowed += lost
-        clock.listened_until, self._row = now, self._store.last_row()
+        clock.listened_until, self._row = now, self.store.last_row()
         if now > self._saved_at + _SAVE_SECONDS:
             self.save()
         return has_ended
@@ -92,43 +90,41 @@ class Outages:
         if self._connection:
             session = {
                 "client_id": self._client_id,
-                "until": self._clock.listened_until,
-                "gap_end": self._clock.gap_end,
+                "until": self.clock.listened_until,
+                "gap_end": self.clock.gap_end,
                 "rate": (self._messages, self._seconds),
                 "is_lossy": self._is_lossy,
             }
-            self._store.remember(session=session)
+            self.store.remember(session=session)
             self._saved_at = time()
 
     def problems(self) -> Iterator[Problem]:
-        lasts = min(
-            max(_PROBLEM_ROUNDS * self._clock.interval, _SHORTEST_PROBLEM), _LONGEST_PROBLEM
-        )
+        lasts = min(max(_PROBLEM_ROUNDS * self.clock.interval, _SHORTEST_PROBLEM), _LONGEST_PROBLEM)
         for cause, event in self._latest.items():
             if (age := time() - (event.ended or 0)) < _NOTICE_SECONDS:
                 is_problem = cause in ("session", "overflow") and age < lasts
                 yield Problem(event.text, cause * is_problem, blinds=False)
 
     def _report_gap(self, start: float, end: float) -> None:
-        link = self._link
+        link = self.link
         missed = round(self._messages * (end - start) / self._seconds) if self._seconds else None
         count = f", about {missed:,} messages" if missed and missed > 1 else ""
         span = f"any readings in the {duration(end - start)} from {when(start)} are missing{count}"
         is_fresh = link.new_sessions != self._new_sessions
         if is_fresh and link.session.client_id != self._client_id:
             cause, text = "client_id", f"{span}: the client id, and so the session, is new"
-        elif is_fresh and self._gateway.layout.qos:
+        elif is_fresh and self.gateway.layout.qos:
             cause = "session"
             text = f"the broker lost our session, so {span}. For Mosquitto, set persistence true"
         elif self._is_lossy and 2 * link.queued_at_qos_0 <= (missed or 0):
             cause, text = (
                 "qos",
-                f"{span}: the gateway publishes at QoS 0. {self._gateway.qos_advice}",
+                f"{span}: the gateway publishes at QoS 0. {self.gateway.qos_advice}",
             )
         else:
             return
         self._report(Event("gap", cause, "", start, end, missed, text))
 
     def _report(self, gap: Event) -> None:
-        self._journal.record(gap)
-        self._latest[gap.id], self._clock.gap_end = gap, self._clock.now()
+        self.journal.record(gap)
+        self._latest[gap.id], self.clock.gap_end = gap, self.clock.now()

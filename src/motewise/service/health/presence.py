@@ -13,18 +13,18 @@ from time import monotonic, time
 from typing import Any
 
 from motewise._runtime.progress import log
-from motewise.files.gateways.gateway import UNREADABLE, Gateway, Json, Message, iso_time
-from motewise.service.broker.link import Link, Session
+from motewise.files.gateways.gateway import UNREADABLE, Json, Message, iso_time
+from motewise.service.broker.link import Session
 from motewise.service.broker.queues import Outgoing
+from motewise.service.context import Context, Part
 from motewise.service.health.problems import Problem, health_of
-from motewise.service.settings import ServeSettings
-from motewise.service.store import Store
 
 BEAT_SECONDS = 10.0
 """A living service repeats its status at least so often."""
 
 ECHO_SECONDS, REPLY_SECONDS, _GOODBYE_SECONDS = 5.0, 2.0, 0.5
 _SHORTEST_PROBLEM, _TWIN_SIGHTINGS, _ANYONE = 200, 3, ""
+_DIED = Problem("the service has died, hung or lost the broker", "offline")
 
 
 class Claim:
@@ -63,23 +63,26 @@ class Claim:
             self.since = min(self.since, unix_time)
 
 
-class Presence:
+class Presence(Part):
     """Of two services with one prefix or client id, the later one takes another, for good."""
 
+    _topic: str
+    _client_id: str
+    _twin_seen: dict[int, float]
     said: Any = None
     """The last status. Setting it to None has the status sent again."""
     rival_until = _said_at = _heard_until = -inf
     """Until then, another service is taken to have a prefix or client id that the user fixed."""
 
-    def __init__(
-        self, settings: ServeSettings, store: Store, gateway: Gateway, topics: list[str]
-    ) -> None:
-        self._settings, self._store, self.gateway, self._topics = settings, store, gateway, topics
-        self._may_move = "prefix" not in settings.gateway.model_fields_set
+    def __init__(self, context: Context, topics: list[str]) -> None:
+        super().__init__(context)
+        self._topics, self._usual = topics, self.gateway.layout.prefix
+        self._may_move = "prefix" not in self.gateway.layout.model_fields_set
         self._started, self._lock, self.topics = time(), threading.Lock(), set[str]()
         """Every status topic of this run, as an earlier one's messages may still come."""
-        prefix = (self._may_move and store.fact("prefix")) or settings.gateway.prefix
-        self.link = Link(settings, self._session(prefix))
+        self.link.session = self._session(
+            (self._may_move and self.store.fact("prefix")) or self._usual
+        )
 
     @property
     def may_publish(self) -> bool:
@@ -93,7 +96,7 @@ class Presence:
             if said != self.said or now > self._said_at + BEAT_SECONDS:
                 self.said, self._said_at = said, now
                 self._claim.announce(now)
-                self._publish(self._status(health, True))
+                self._publish(health, online=True)
             self._lock.release()
 
     def settle(self, heard_until: float) -> None:
@@ -106,7 +109,7 @@ class Presence:
     def leave(self, reason: str) -> None:
         """A broker drops the will of a client that says goodbye."""
         if self.prefix and self._lock.acquire(timeout=REPLY_SECONDS):
-            self._publish(self._status(health_of([Problem(reason, "offline")]), False))
+            self._publish(health_of([Problem(reason, "offline")]), online=False)
             deadline = monotonic() + _GOODBYE_SECONDS
             while self.link.outbox and not self.link.problem and monotonic() < deadline:
                 self.link.pump(0.01)
@@ -134,56 +137,64 @@ class Presence:
                 self.said = None
 
     def problems(self) -> Iterator[Problem]:
-        layout = self._settings.gateway
         # MQTT 3.1.1 cannot refuse a message, so only a missing echo shows that one was dropped.
-        if layout.protocol != "5" and self._heard_until > self._claim.echo_by:
+        if self.gateway.layout.protocol != "5" and self._heard_until > self._claim.echo_by:
             text = f"the broker does not pass on {self._topic}; let this client write and read it"
             yield Problem(text, "denied", blinds=False)
         if monotonic() < self.rival_until:
             text = "another service has the same client_id or gateway.prefix; change one of them"
             yield Problem(text, "rival", blinds=False)
-        if self.prefix != layout.prefix:
+        if self.prefix != self._usual:
             yield Problem(
                 f"another service had the usual topics, so this one's start with {self.prefix}/"
             )
 
     def _give_way(self, other: str) -> None:
-        is_twin, usual = other == self._client_id, self._settings.gateway.prefix
-        if not self._may_move or (is_twin and self._settings.client_id):
+        is_twin = other == self._client_id
+        if not self._may_move or (is_twin and self.settings.client_id):
             # Hold back for as long as the holder goes on speaking.
             self.rival_until = self._claim.awaited[other] = monotonic() + 2 * BEAT_SECONDS
             self._claim.since = inf
             return
-        prefix = f"{usual}-{int(self.prefix[len(usual) + 1 :] or 1) + 1}"
-        with self._store.db:
-            self._store.set_facts(prefix=prefix)
+        prefix = f"{self._usual}-{int(self.prefix[len(self._usual) + 1 :] or 1) + 1}"
+        with self.store.db:
+            self.store.set_facts(prefix=prefix)
             if is_twin:
-                self._store.take_new_client_id()
+                self.store.take_new_client_id()
         log.warning(f"another service publishes under {self.prefix}/, so this one uses {prefix}/")
         with self._lock:
             self.link.start_again("moving to other topics", self._session(prefix))
 
     def _session(self, prefix: str) -> Session:
         """Begin to claim a prefix."""
-        self._claim, self._twin_seen = Claim(), dict[int, float]()
+        self._claim, self._twin_seen = Claim(), {}
         self.prefix, self._topic = prefix, f"{prefix}/status"
-        self._client_id = self._settings.client_id or self._store.fact("client_id")
+        self._client_id = self.settings.client_id or self.store.fact("client_id")
+        session = Session(self._topics, self.gateway.listings, self._client_id)
         if not prefix:
-            return Session(self._topics, self.gateway.listings, self._client_id)
+            return session
         self.topics.add(self._topic)
-        died = health_of([Problem("the service has died, hung or lost the broker", "offline")])
-        will = self._topic, json.dumps(self._status(died, False))
-        return Session([*self._topics, self._topic], self.gateway.listings, self._client_id, will)
+        will = self._status(health_of([_DIED]), False)
+        return session._replace(topics=[*self._topics, self._topic], will=will)
 
-    def _status(self, health: Json, online: bool) -> Json:
+    def _status(self, health: Json, online: bool) -> tuple[str, str]:
+        """The status topic and its text, which is cut short if the broker would not take it."""
         claimed = self._claim.since if self.may_publish else None
         who = {"client_id": self._client_id, "started": self._started, "claimed": claimed}
-        return {"online": online} | health | who
-
-    def _publish(self, status: Json) -> None:
-        status["time"] = iso_time(time())
+        status = {"online": online, **health, **who}
         if len(json.dumps(status)) > self.link.outbox.room(self._topic):
             status.update(
-                problems=[p[:_SHORTEST_PROBLEM] for p in status["problems"][:2]], notices=[]
+                problems=[p[:_SHORTEST_PROBLEM] for p in health["problems"][:2]], notices=[]
             )
-        self.link.publish([Outgoing(self._topic, json.dumps(status), retain=True, urgent=True)])
+        return self._topic, json.dumps(status)
+
+    def _publish(self, health: Json, online: bool) -> None:
+        self.link.publish(
+            [
+                Outgoing(
+                    *self._status(health | {"time": iso_time(time())}, online),
+                    retain=True,
+                    urgent=True,
+                )
+            ]
+        )

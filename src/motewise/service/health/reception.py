@@ -6,9 +6,9 @@ from math import exp, inf
 
 from motewise._runtime.errors import listed
 from motewise._runtime.progress import log
-from motewise.files.gateways.gateway import UNREADABLE, Gateway, Message
+from motewise.files.gateways.gateway import UNREADABLE, Message
+from motewise.service.context import Context, Part
 from motewise.service.health.problems import Problem, when
-from motewise.service.rounds.clock import Clock
 from motewise.service.rounds.rounds import LiveRounds
 
 OUTCOMES = {
@@ -31,7 +31,7 @@ _ENOUGH, _PATTERN_MESSAGES = 3, 10
 _SHORTEST_SECONDS, _ANSWER_SECONDS, _MEMORY_SECONDS = 3.0, 30.0, 86_400.0
 
 
-class Reception:
+class Reception(Part):
     """Times are the rounds' clock's."""
 
     _heard, _longest_quiet = -inf, 0.0
@@ -40,8 +40,9 @@ class Reception:
     _example: tuple[str, Message] | None = None
     """The latest message since then that was of no use, and its outcome."""
 
-    def __init__(self, gateway: Gateway, clock: Clock, has_readings: bool) -> None:
-        self._gateway, self._clock, self._has_readings = gateway, clock, has_readings
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._has_readings = self.store.last_row() > 0
         self.counts = dict.fromkeys(OUTCOMES, 0)
 
     def count(self, outcome: str, message: Message, now: float) -> None:
@@ -64,10 +65,10 @@ class Reception:
     def polled(self, polls: int) -> None:
         if polls:
             self._polls += polls
-            self._first_poll = min(self._first_poll, self._clock.now())
+            self._first_poll = min(self._first_poll, self.clock.now())
 
     def problem(self, rounds: LiveRounds) -> Problem | None:
-        clock, now = self._clock, self._clock.now()
+        clock, now = self.clock, self.clock.now()
         if not rounds.current or clock.listening_since == inf:
             return None
         example = self._example and self._explain(*self._example)
@@ -84,7 +85,7 @@ class Reception:
         start = when(since, bool(clock.topic))
         if example and (self._rejected or not self._has_readings):
             return Problem(f"no usable reading has come since {start}: {example}", "rejected")
-        topic = self._gateway.subscription()
+        topic = self.gateway.subscription()
         causes = f"the gateway may be down, or the broker's ACL may deny reading {topic}"
         return Problem(f"all devices have been silent since {start}: {example or causes}", "silent")
 
@@ -97,7 +98,7 @@ class Reception:
         return min(quiet, _ENOUGH * self._longest_quiet) if has_rhythm else quiet
 
     def _explain(self, outcome: str, message: Message) -> str:
-        text, gateway = f"a message on {message.topic[:200]!r} {OUTCOMES[outcome]}", self._gateway
+        text, gateway = f"a message on {message.topic[:200]!r} {OUTCOMES[outcome]}", self.gateway
         if outcome == "null":
             text += " " + listed(gateway.layout.fields or [gateway.usual_field])
             with suppress(*UNREADABLE):

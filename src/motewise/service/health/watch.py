@@ -10,6 +10,7 @@ from motewise._runtime.errors import listed
 from motewise._runtime.formatting import duration
 from motewise.files.gateways.gateway import Json, iso_time
 from motewise.service.broker.link import NOT_YET
+from motewise.service.context import Part
 from motewise.service.health.presence import Presence
 from motewise.service.health.problems import Problem, health_of
 from motewise.service.health.reception import Reception
@@ -19,13 +20,14 @@ from motewise.service.rounds.rounds import LiveRounds
 STALLED_SECONDS, _LISTING_SECONDS, _MISSING_ROUNDS = 5.0, 2.0, 3
 
 
-class Watch:
+class Watch(Part):
     """The working thread tells it what it finds, and any thread may ask for the health."""
 
     store_problem = ""
 
-    def __init__(self, presence: Presence, reception: Reception) -> None:
-        self._presence, self._link, self._reception = presence, presence.link, reception
+    def __init__(self, presence: Presence) -> None:
+        super().__init__(presence.context)
+        self._presence, self.reception = presence, Reception(self.context)
         self.stepped_at, self.found = monotonic(), [Problem("starting", "starting")]
 
     def problems(self) -> list[Problem]:
@@ -38,7 +40,7 @@ class Watch:
     def examine(self, rounds: LiveRounds, report: Report | None) -> Iterator[Problem]:
         """What the rounds show. Only the working thread may call it."""
         network, among = rounds.network, rounds.polling.among
-        if first := rounds.clock.problem(not self._link.problem) or self._first(rounds, report):
+        if first := rounds.clock.problem(not self.link.problem) or self._first(rounds, report):
             yield first
         yield from self._presence.problems()
         if any(skews := abs(rounds.devices.column("skew"))):
@@ -59,14 +61,14 @@ class Watch:
             unheard = np.array(network.fields)[np.isnan(report.estimates).all(axis=(1, 2))]
             if 0 < len(unheard) < len(network.fields):
                 yield Problem(f"no message has held {listed(unheard)} yet")
-        if not self._link.outbox.retain:
+        if not self.link.outbox.retain:
             yield Problem("the broker retains no messages, so readers wait for the next status")
 
     def _urgent(self) -> Iterator[Problem]:
-        presence, refusals = self._presence, self._link.outbox.refusals
+        presence, refusals = self._presence, self.link.outbox.refusals
         if self.store_problem:
             yield Problem(self.store_problem, "store")
-        if problem := self._link.problem:
+        if problem := self.link.problem:
             yield Problem(problem, "starting" if problem == NOT_YET else "broker")
         elif monotonic() > self.stepped_at + STALLED_SECONDS:
             yield Problem("the service has stalled, and takes no readings", "stalled")
@@ -80,7 +82,7 @@ class Watch:
 
     def _first(self, rounds: LiveRounds, report: Report | None) -> Problem | None:
         """Each of these explains those after it."""
-        now, current, gateway = rounds.clock.now(), rounds.current, self._presence.gateway
+        now, current, gateway = rounds.clock.now(), rounds.current, self.gateway
         if current and now < current.time - current.length:
             return Problem(
                 f"the clock is behind the store, which is at {iso_time(current.time)}", "clock"
@@ -88,7 +90,7 @@ class Watch:
         if gateway.problem:
             return Problem(gateway.problem, "gateway")
         if not rounds.network.ids:
-            if time() < (self._link.connected_at or inf) + _LISTING_SECONDS:
+            if time() < (self.link.connected_at or inf) + _LISTING_SECONDS:
                 return Problem("looking for devices", "starting")
             text = f"no device has been found on {gateway.subscription()}"
             if others := sorted(gateway.other_fields):
@@ -97,4 +99,4 @@ class Watch:
             return Problem(text, "no_devices")
         if not report or (not rounds.center and now > rounds.began + STALLED_SECONDS):
             return Problem("fitting the first model of these sensors", "starting")
-        return self._reception.problem(rounds)
+        return self.reception.problem(rounds)

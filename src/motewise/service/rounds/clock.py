@@ -6,7 +6,7 @@ from math import floor, inf
 from time import time
 from typing import NamedTuple, Self
 
-from motewise.files.gateways.gateway import UNREADABLE, Message, iso_time, parse_time
+from motewise.files.gateways.gateway import UNREADABLE, Message, parse_time
 from motewise.service.health.problems import Problem
 
 _EMULATOR_SECONDS = 5.0
@@ -20,7 +20,10 @@ class Round(NamedTuple):
 
 
 class Tick(NamedTuple):
-    """An emulator's word that a round is open, or the service's reply with its own round."""
+    """An emulator's word that a round is open, or the service's reply with its own round.
+
+    It travels as a JSON list.
+    """
 
     round: Round
     beat: str
@@ -28,21 +31,13 @@ class Tick(NamedTuple):
     playing: bool = True
     """False when the emulator leaves, and no poll would be answered."""
 
-    def text(self) -> str:
-        (start, seconds), beat, playing = self
-        return json.dumps(
-            {"time": iso_time(start), "seconds": seconds, "beat": beat, "playing": playing}
-        )
-
     @classmethod
     def parse(cls, message: Message) -> Self | None:
         """None for a retained or unreadable message."""
         with suppress(*UNREADABLE):
-            tick = json.loads(message.payload)
-            if not message.retained and 0 < (length := float(tick["seconds"])) < inf:
-                return cls(
-                    Round(parse_time(tick["time"]), length), str(tick["beat"]), tick["playing"]
-                )
+            (start, length), beat, playing = json.loads(message.payload)
+            if not message.retained and 0 < length < inf:
+                return cls(Round(parse_time(start), length), beat, playing)
         return None
 
 

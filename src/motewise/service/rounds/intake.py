@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Floats
-from motewise.files.gateways.gateway import Gateway
+from motewise.service.context import Context, Part
 from motewise.service.network import Network
-from motewise.service.rounds.clock import Clock, Round
+from motewise.service.rounds.clock import Round
 from motewise.service.store import Reading
 
 ANSWER_SECONDS = 10.0
@@ -75,13 +75,13 @@ class Devices(dict[str, Device]):
         self.update(changes)
 
 
-class Intake:
+class Intake(Part):
     _shared_skew = inf
     """The skew that was last believed. Devices often share a gateway's clock."""
 
-    def __init__(self, network: Network, gateway: Gateway, clock: Clock, tolerance: float) -> None:
-        self._network, self._gateway, self._clock = network, gateway, clock
-        self._tolerance = tolerance
+    def __init__(self, context: Context, network: Network) -> None:
+        super().__init__(context)
+        self._network = network
         self._beats = [
             dict(zip(network.fields, b, strict=True)) for b in network.heartbeats.T.tolist()
         ]
@@ -96,14 +96,14 @@ class Intake:
 
         `first` is the start of the store's first round.
         """
-        (name, message, payload), network, clock = reading[:3], self._network, self._clock
+        (name, message, payload), network, clock = reading[:3], self._network, self.clock
         row, stamp, waited = (
             network.rows[name],
             payload.stamp,
             message.backlog or message.redelivered,
         )
         now = current.time if current and clock.topic else message.arrival
-        tolerance = min(self._tolerance, current.length / 2 if current else 0)
+        tolerance = min(self.settings.clock_tolerance, current.length / 2 if current else 0)
         polled = device.polled if network.on_demand[row] else -inf
         just_polled, is_answer = now - polled <= ANSWER_SECONDS, device.waiting and polled > -inf
 
@@ -111,7 +111,7 @@ class Intake:
             return Reading(name, message, payload, time, status, in_round, is_answer), device
 
         time = now
-        if self._gateway.is_replay(name, message, payload):
+        if self.gateway.is_replay(name, message, payload):
             return verdict("replayed")
         if stamp is not None:
             if not (waited or message.retained or clock.topic):
@@ -127,7 +127,7 @@ class Intake:
         if message.retained:
             return verdict("retained")
         asked = polled if just_polled else -inf
-        payload, cache = self._gateway.without_repeats(
+        payload, cache = self.gateway.without_repeats(
             payload, self._beats[row], device.cache, now, asked
         )
         if cache:

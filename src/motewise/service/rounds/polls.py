@@ -40,7 +40,7 @@ class Polls:
         free = network.pollable & (devices.column("waiting") == 0) & (polled < time)
         if downlinks := self._settings.gateway.downlinks:
             free &= now - polled > DAY / downlinks
-        left = max(0, self.budget - np.count_nonzero(polled >= time))
+        left = max(0, self.budget - int(np.sum(polled >= time)))
         is_behind = np.maximum(devices.column("heard"), polled) < gap_end
         most = left if self._is_capped else polls_in(USUAL_BUDGET, len(free))
         behind = np.flatnonzero(free & is_behind & network.on_change & network.on_demand)[:most]

@@ -20,9 +20,10 @@ from motewise.readings.quantities import describe
 from motewise.readings.rounds import Rounds
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.fusion.settings import CenterSettings
+from motewise.service.context import Context
 from motewise.service.network import Network
 from motewise.service.running import in_background
-from motewise.service.store import Keys, Store
+from motewise.service.store import Keys
 
 TREND_ROUNDS = 96
 _FEWEST_NEW_ROUNDS, _ROUNDS_AT_A_TIME, _NICENESS = 4, 3, 10
@@ -111,13 +112,13 @@ class Refits:
     count = _due_in = _fitted = 0
     _closed = False
 
-    def __init__(
-        self, network: Network, store: Store, settings: CenterSettings, as_polled: bool
-    ) -> None:
+    def __init__(self, context: Context, network: Network, as_polled: bool) -> None:
         """With `as_polled`, it sees only what a service that listens would have polled."""
-        self._fit = partial(_fit, network, store.path, store.keys, settings, as_polled)
-        self._network, self._settings, self._child = network, settings, ExitStack()
-        self._missed = deque[tuple[float, Floats]](maxlen=settings.memory)
+        self._network, self._settings, self._child = network, context.settings.center, ExitStack()
+        self._fit = partial(
+            _fit, network, context.store.path, context.store.keys, self._settings, as_polled
+        )
+        self._missed = deque[tuple[float, Floats]](maxlen=self._settings.memory)
 
     @property
     def busy(self) -> bool:

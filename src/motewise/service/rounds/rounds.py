@@ -10,54 +10,48 @@ from math import inf, nan
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.files.gateways.gateway import Gateway
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.limits.rule import AlertState
 from motewise.sensing.quality.silence import patience
-from motewise.service.events import Journal
+from motewise.service.context import Context, Part
 from motewise.service.network import Network
-from motewise.service.rounds.clock import Clock, Round
+from motewise.service.rounds.clock import Round
 from motewise.service.rounds.intake import ANSWER_SECONDS, Device, Devices, Intake
 from motewise.service.rounds.polls import Polls
 from motewise.service.rounds.refits import TREND_ROUNDS, Refits, tell
 from motewise.service.rounds.reports import FLAGS, Report
 from motewise.service.rounds.savings import MESSAGES_OF_A_POLL, Savings, Traffic
-from motewise.service.settings import ServeSettings
-from motewise.service.store import Reading, Store
+from motewise.service.store import Reading
 
 _LISTED_GAP_SECONDS = 3600.0
 """Zigbee sensors report on change, in bursts, and usually once an hour if nothing changes."""
 
 
-class LiveRounds:
+class LiveRounds(Part):
     """Opens rounds, takes readings, chooses polls and reports estimates.
 
     Arrays are (quantities, sensors), or else (sensors).
     """
 
-    def __init__(
-        self,
-        network: Network,
-        store: Store,
-        journal: Journal,
-        gateway: Gateway,
-        clock: Clock,
-        settings: ServeSettings,
-    ) -> None:
-        self.network, self._store, self.clock, self.settings = network, store, clock, settings
+    _done_asking: bool
+    _reported: bool
+
+    def __init__(self, context: Context, network: Network) -> None:
+        super().__init__(context)
+        settings, store, ongoing = self.settings, self.store, self.journal.ongoing
+        self.network, self._intake = network, Intake(context, network)
         self.polling, self.devices = Polls(network, settings), Devices(store.db, network.ids)
-        self._intake = Intake(network, gateway, clock, settings.clock_tolerance)
-        self.refits = [Refits(network, store, settings.center, as_polled=False)]
+        self.refits = [Refits(context, network, as_polled=False)]
         """A service that only listens has a second center, which shows what polling would do."""
         if settings.listen_only and self.polling.budget:
-            self.refits.append(Refits(network, store, settings.center, as_polled=True))
+            self.refits.append(Refits(context, network, as_polled=True))
         self.trend = deque(store.summaries(TREND_ROUNDS).items(), TREND_ROUNDS)
         regime = [settings.listen_only, self.polling.budget, settings.error, settings.interval]
-        self.savings, self.began = Savings(store, [*regime, list(network.fields)]), clock.now()
+        self.savings, self.began = Savings(store, [*regime, list(network.fields)]), self.clock.now()
         self.current = Round(*stored) if (stored := store.fact("round")) else None
         self._first: float = store.fact("first_round") or inf
-        self._silent = np.array([("silent", i, "") in journal.ongoing for i in network.ids], bool)
-        alerts = [("alert", i, q) in journal.ongoing for q in network.units for i in network.ids]
+        self._silent = np.array([("silent", i, "") in ongoing for i in network.ids], bool)
+        alerts = [("alert", i, q) in ongoing for q in network.units for i in network.ids]
         self._alerts = AlertState.none(len(alerts))._replace(active=np.array(alerts, bool))
         self._reset(is_whole=False)
 
@@ -75,19 +69,14 @@ class LiveRounds:
 
     def open(self, new: Round) -> Report | None:
         """Start a later round. Returns the last word on the one that it closes."""
-        report, polling, store = self.report(final=True), self.polling, self._store
+        report, polling, store = self.report(final=True), self.polling, self.store
         shadow, seen, traffic = None, ~polling.among, None
+        second = self.refits[1] if self.refits[1:] else None
         # A round that began before this start says nothing about what polling saves.
-        if self._is_whole and not self.settings.listen_only:
-            traffic = self._traffic() if self._done_asking else None
-        elif (
-            self._is_whole
-            and report
-            and self.refits[1:]
-            and self.refits[1].center
-            and report.marks["fresh"].any()
-        ):
-            shadow = self.refits[1].center.copy()
+        if self._is_whole and self._done_asking and not self.settings.listen_only:
+            traffic = self._traffic()
+        elif self._is_whole and report and second and second.center and report.marks["fresh"].any():
+            shadow = second.center.copy()
             seen = polling.rehearse(shadow, self._time, self._readings)
             traffic = self._rehearsed(shadow, seen, report)
         # Polls from before an outage, and those that the broker refused, are nobody's fault.
@@ -104,7 +93,7 @@ class LiveRounds:
             store.set_facts(round=new, first_round=first)
             if report:
                 store.keep_estimates(report.time, report.summary)
-            if self.current and self.refits[1:] and not self._polled:
+            if self.current and second and not self._polled:
                 sensors = np.array(store.keys.sensors, "<i4")[seen].tobytes()
                 db.execute("REPLACE INTO shadow VALUES (?, ?)", (self._time, sensors))
             if traffic:
@@ -118,8 +107,8 @@ class LiveRounds:
             self._alerts = self._alerts_after(report.probability, report.readings)
         if traffic:
             self.savings.append(traffic)
-        if shadow:
-            self.refits[1].center = shadow
+        if second and shadow:
+            second.center = shadow
         self.current, self._first = new, first
         self._reset(is_whole=True)
         self._adopt(may_replace=True)
@@ -136,8 +125,8 @@ class LiveRounds:
     def take(self, arrivals: list[Reading], deliveries: int) -> list[str]:
         """Store readings, and say what became of each. They are durable when it returns."""
         readings, changes = [], dict[str, Device]()
-        with self._store.db:
-            number = self._store.count_deliveries(deliveries)
+        with self.store.db:
+            number = self.store.count_deliveries(deliveries)
             for reading in arrivals:
                 device = changes.get(name := reading.sensor) or self.devices[name]
                 reading, device = self._intake.judge(reading, device, self.current, self._first)
@@ -146,7 +135,7 @@ class LiveRounds:
                 if (
                     is_stale
                     or reading.status in ("cached", "replayed")
-                    or self._store.add(reading, number)
+                    or self.store.add(reading, number)
                 ):
                     changes[name] = device
                 else:
@@ -198,11 +187,12 @@ class LiveRounds:
         )
         estimates = np.array([center.estimate(quantity=name) for name in names], float)
         estimates[~network.measures] = nan
-        flags = np.array([center.flags(quantity=name)[list(FLAGS)] for name in names])
-        marks = dict(zip(FLAGS, np.moveaxis(flags, -1, 0), strict=True)) | {"silent": self._silent}
-        marks = {"fresh": np.isfinite(self._readings)} | {
-            k: m & network.measures for k, m in marks.items()
-        }
+        flags = [center.flags(quantity=name)[list(FLAGS)] for name in names]
+        marks = {"fresh": np.isfinite(self._readings)}
+        marks.update(
+            zip(FLAGS, np.transpose(flags, (2, 0, 1)) & network.measures, strict=True),
+            silent=self._silent & network.measures,
+        )
         probability = np.zeros(network.measures.shape)
         for at, name in enumerate(names):
             if np.isfinite(network.limits[:, at]).any():
@@ -233,7 +223,7 @@ class LiveRounds:
     def _reset(self, is_whole: bool) -> None:
         """Start the account of the open round from the store. It is whole if it begins now."""
         self._time, self._is_whole = self.current.time if self.current else inf, is_whole
-        self._readings = self._store.keys.readings(self._store.db, self._time)
+        self._readings = self.store.keys.readings(self.store.db, self._time)
         self._untold = self._readings.copy()
         """The readings that the center has not seen."""
         self._times = np.full_like(self._readings, -inf)
@@ -282,24 +272,20 @@ class LiveRounds:
         So a poll of a device that reports anyway saves nothing, and neither does a dead network.
         """
         polls, answers = len(self._polled), self._answers.sum()
-        needed, polled = (
-            self.polling.sole & (self._unasked == 0),
-            self.devices.column("polled") >= self._time,
-        )
+        needed = self.polling.sole & (self._unasked == 0)
+        polled = self.devices.column("polled") >= self._time
         cost = max(MESSAGES_OF_A_POLL, 1 + answers / polls) if polls and answers else 0
         uplinks = answers + self._unasked.sum()
-        baseline = (
-            uplinks + np.sum(needed & polled) + cost * np.sum(needed & ~polled & ~self._silent)
+        spared = np.sum(needed & ~polled & ~self._silent)
+        return Traffic(
+            self._time, polls, uplinks, uplinks + np.sum(needed & polled) + spared * cost
         )
-        return Traffic(self._time, polls, uplinks, baseline)
 
     def _rehearsed(self, shadow: FusionCenter, seen: Bools, report: Report) -> Traffic:
         """What polling would have taken, and how far its estimates would be from the readings."""
-        among, means = (
-            self.polling.among,
-            [shadow.estimate(quantity=q)["mean"] for q in self.network.units],
-        )
-        squares, polls = (means - report.readings)[:, among] ** 2, np.sum(seen & among)
+        among = self.polling.among
+        means = [shadow.estimate(quantity=name)["mean"] for name in self.network.units]
+        squares, polls = (means - report.readings)[:, among] ** 2, int(np.sum(seen & among))
         errors = np.nansum(squares, 1).tolist(), np.isfinite(squares).sum(1).tolist()
         return Traffic(
             self._time, polls, polls + sum(self._unasked[~among]), sum(self._unasked), *errors

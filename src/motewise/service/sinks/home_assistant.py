@@ -11,7 +11,7 @@ from motewise.files.gateways.gateway import Json
 from motewise.service.broker.queues import Outgoing
 from motewise.service.events import Event
 from motewise.service.network import Network
-from motewise.service.rounds.reports import FLAGS, Report, nullable
+from motewise.service.rounds.reports import FLAGS, Report
 from motewise.service.sinks.topics import BrokerSink
 
 BIRTH_TOPIC = "homeassistant/status"
@@ -42,11 +42,11 @@ class HomeAssistant(BrokerSink):
         """Make the entities if that is due, and remove those of sensors that have gone."""
         if not report:
             return
-        if (state := (self._presence.prefix, self._link.connection, report.network)) != self._told:
+        if (state := (self._presence.prefix, self.link.connection, report.network)) != self._told:
             configs = dict(_configs(self._presence.prefix, report.network))
-            gone = dict.fromkeys(self._store.fact("home_assistant") or (), "")
-            self._store.remember(home_assistant=list(configs))
-            self._link.publish(
+            gone = dict.fromkeys(self.store.fact("home_assistant") or (), "")
+            self.store.remember(home_assistant=list(configs))
+            self.link.publish(
                 Outgoing(*message, retain=True, group="homeassistant/device/#")
                 for message in (gone | configs).items()
             )
@@ -56,17 +56,16 @@ class HomeAssistant(BrokerSink):
             self.estimates(report, {event.id for event in news})
 
     def estimates(self, report: Report, only: Collection[str] = ()) -> None:
-        network, topic, texts = report.network, f"{self._presence.prefix}/state/", {}
-        keys, numbers = list(map(slug, network.units)), nullable(report.estimates)
-        for row, name in enumerate(network.ids):
-            if name in only or not only:
-                state: Json = {"faults": [f for f in FLAGS if report.marks[f][:, row].any()]}
-                for at in np.flatnonzero(network.measures[:, row]):
-                    values = (*numbers[at][row], bool(report.marks["alert"][at, row]))
-                    state[keys[at]] = dict(
-                        zip(("mean", "low", "high", "alert"), values, strict=True)
-                    )
-                texts[topic + slug(name)] = dumps(state)
+        states: Json = {}
+        for at, quantity in enumerate(map(slug, report.network.units)):
+            for row in report.rows(at):
+                state = states.setdefault(row["id"], {"faults": []})
+                state["faults"] = [flag for flag in FLAGS if row[flag] or flag in state["faults"]]
+                state[quantity] = {key: row[key] for key in ("mean", "low", "high", "alert")}
+        topic = f"{self._presence.prefix}/state/"
+        texts = {
+            topic + slug(name): dumps(states[name]) for name in only or states if name in states
+        }
         self._retain(texts, topic + "#")
 
 

@@ -1,14 +1,14 @@
 """The interface of every destination, and the cursor that lets it miss no event."""
 
 from motewise.files.live_store import one
-from motewise.service.events import Event, Journal
+from motewise.service.context import Context, Part
+from motewise.service.events import Event
 from motewise.service.rounds.reports import Report
-from motewise.service.store import Store
 
 _LATEST = "SELECT coalesce(max(key), 0) FROM changes"
 
 
-class Sink:
+class Sink(Part):
     """A destination. It is told of every change to an event at least once, and in order.
 
     Its cursor in the store moves only when the destination has all that was sent. So after an
@@ -18,9 +18,9 @@ class Sink:
     name: str
     """What its cursor is stored under."""
 
-    def __init__(self, store: Store, journal: Journal) -> None:
-        self._store, self._journal = store, journal
-        with store.db as db:
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        with self.store.db as db:
             db.execute(f"INSERT OR IGNORE INTO cursors VALUES (?, ({_LATEST}))", [self.name])
         self._sent = self._kept = one(db, "SELECT change FROM cursors WHERE sink = ?", self.name)
 
@@ -42,9 +42,9 @@ class Sink:
         """Send the changes that it has not, and store how far they are known to have arrived."""
         if self.is_open():
             if self._kept < self._sent and self.is_settled():
-                with self._store.db as db:
+                with self.store.db as db:
                     db.execute("REPLACE INTO cursors VALUES (?, ?)", (self.name, self._sent))
                 self._kept = self._sent
-            news = self._journal.select("WHERE changes.key > ? ORDER BY changes.key", self._sent)
+            news = self.journal.select("WHERE changes.key > ? ORDER BY changes.key", self._sent)
             self.events(news, report)
             self._sent += len(news)  # changes are numbered without gaps

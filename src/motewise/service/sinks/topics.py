@@ -5,11 +5,10 @@ from typing import Any
 
 from motewise.files.gateways.gateway import Json, iso_time, level
 from motewise.service.broker.queues import Outgoing
-from motewise.service.events import Event, Journal
+from motewise.service.events import Event
 from motewise.service.health.presence import Presence
 from motewise.service.rounds.reports import FLAGS, Report
 from motewise.service.sinks.sink import Sink
-from motewise.service.store import Store
 
 _PART_BYTES = 48
 """Room for a part's number, in its topic and its payload."""
@@ -21,21 +20,21 @@ class BrokerSink(Sink):
     _told: Any = None
     """The circumstances in which it last sent all its retained messages."""
 
-    def __init__(self, store: Store, journal: Journal, presence: Presence) -> None:
-        super().__init__(store, journal)
-        self._presence, self._link = presence, presence.link
+    def __init__(self, presence: Presence) -> None:
+        super().__init__(presence.context)
+        self._presence = presence
         self._parts: dict[str, int] = {}
         """The number of messages that each retained list last took."""
 
     def is_open(self) -> bool:
-        return not self._link.problem and self._presence.may_publish
+        return not self.link.problem and self._presence.may_publish
 
     def is_settled(self) -> bool:
-        return not self._link.outbox
+        return not self.link.outbox
 
     def _retain(self, texts: dict[str, str], group: str) -> None:
         """Only the first goes at QoS 1: the broker's answer to it stands for all."""
-        self._link.publish(
+        self.link.publish(
             Outgoing(*message, int(not number), retain=True, group=group)
             for number, message in enumerate(texts.items())
         )
@@ -46,7 +45,7 @@ class Topics(BrokerSink):
 
     def estimates(self, report: Report) -> None:
         """Each quantity has its own topic. Only a lone quantity's need not name it."""
-        network, prefix, gateway = report.network, self._presence.prefix, self._presence.gateway
+        network, prefix, gateway = report.network, self._presence.prefix, self.gateway
         if not (template := gateway.layout.estimate_topic) or (
             "{prefix}" in template and not prefix
         ):
@@ -73,20 +72,20 @@ class Topics(BrokerSink):
         """Each change, and the retained lists of what is going on."""
         if not (prefix := self._presence.prefix):
             return
-        self._link.publish(
+        self.link.publish(
             Outgoing(f"{prefix}/events", dumps(_json(e)), lasting=True, urgent=e.kind == "alert")
             for e in news
         )
-        state = (prefix, self._link.connection, self._link.outbox.largest_packet)
+        state = (prefix, self.link.connection, self.link.outbox.largest_packet)
         for name, kinds in (("alerts", ["alert"]), ("faults", FLAGS)):
             if state != self._told or any(event.kind in kinds for event in news):
-                rows = [_json(e) for e in self._journal.ongoing.values() if e.kind in kinds]
+                rows = [_json(e) for e in self.journal.ongoing.values() if e.kind in kinds]
                 self._list(f"{prefix}/{name}", {}, name, rows)
         self._told = state
 
     def _list(self, topic: str, head: Json, key: str, rows: list[Json]) -> None:
         """A list that is too long for the broker goes in parts: the second to `TOPIC/part/2`."""
-        texts, room = [dumps(head | {key: rows})], self._link.outbox.room(topic)
+        texts, room = [dumps(head | {key: rows})], self.link.outbox.room(topic)
         if len(texts[0]) > room and rows:
             room -= len(dumps(head | {key: []})) + _PART_BYTES
             size = max(1, room // max(len(dumps([row])) for row in rows))
@@ -96,7 +95,7 @@ class Topics(BrokerSink):
                 for number, part in enumerate(parts, 1)
             ]
         before, self._parts[topic] = self._parts.get(topic, 0), len(texts)
-        self._link.publish(
+        self.link.publish(
             Outgoing(
                 topic + f"/part/{number}" * (number > 1),
                 text,

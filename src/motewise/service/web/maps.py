@@ -8,12 +8,10 @@ import pandas as pd
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
+from motewise.sensing.maps.placement import grid_points
 from motewise.service.rounds.reports import Report, nullable
 
-_GRID_SIDE, _LEVELS = 56, 1000
-_NARROWEST, _MARGIN = 0.3, 0.1
-"""Shares of the longer side."""
-
+_GRID_SIDE, _LEVELS = 48, 1000
 _FLAT = 1e-6
 """A layer whose range is under this share of its size is one colour."""
 
@@ -28,28 +26,22 @@ def floor_map(
     placed = places[np.isfinite(places).all(axis=1)]
     if not len(placed) or np.isnan(report.estimates[quantity, shown]).all():
         return None
-    low, high = placed.min(axis=0), placed.max(axis=0)
-    side = (high - low).max() or 1.0
-    size = np.maximum(high - low, _NARROWEST * side) + _MARGIN * side
-    corner = (low + high - size) / 2
-    columns, lines = np.round(_GRID_SIDE * size / size.max()).astype(int).tolist()
-    across, up = np.meshgrid(np.linspace(0, 1, columns), np.linspace(1, 0, lines))
-    points = corner + size * np.column_stack([across.ravel(), up.ravel()])
+    walls = pd.DataFrame(network.stated.walls).reindex(columns=["x1", "y1", "x2", "y2", "floor"])
+    on_floor = (floors := walls.pop("floor")).isna() | (floors == floor) | (floor is None)
+    ends = walls[on_floor].to_numpy(float)
+    points = grid_points(placed, ends, (_GRID_SIDE, _GRID_SIDE))
     try:
         field = report.center.predict(points, quantity=list(network.units)[quantity], floor=floor)
     except InputError:
         return None  # this floor has no reading yet
-    mean, lowest, highest = field.to_numpy(float).T
-    walls = pd.DataFrame(network.stated.walls).reindex(columns=["x1", "y1", "x2", "y2", "floor"])
-    on_floor = (floors := walls.pop("floor")).isna() | (floors == floor) | (floor is None)
+    (mean, lowest, highest), corner = field.to_numpy(float).T, points[0]
     return {
-        "size": size.tolist(),
-        "columns": columns,
-        "rows": lines,
+        "size": (points[-1] - corner).tolist(),
+        "side": _GRID_SIDE,
         "mean": _layer(mean),
         "spread": _layer((highest - lowest) / 2),
         "places": nullable((places - corner).round(3)),
-        "walls": (walls[on_floor].to_numpy(float) - np.tile(corner, 2)).tolist(),
+        "walls": (ends - np.tile(corner, 2)).tolist(),
     }
 
 

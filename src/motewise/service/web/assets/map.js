@@ -24,12 +24,13 @@ function paint(canvas, stops, level) {
   canvas.getContext("2d").putImageData(image, 0, 0);
 }
 
-function bilinear({ columns, rows }, levels) {
+// The grid's rows run upwards, and a canvas's downwards.
+function bilinear({ side }, levels) {
   return (x, y) => {
-    const u = x * (columns - 1), v = y * (rows - 1), du = u % 1, dv = v % 1;
-    const at = Math.floor(v) * columns + Math.floor(u);
+    const u = x * (side - 1), v = (1 - y) * (side - 1), du = u % 1, dv = v % 1;
+    const at = Math.floor(v) * side + Math.floor(u);
     const along = (i) => levels[i] * (1 - du) + levels[i + 1] * du;
-    return (along(at) * (1 - dv) + along(at + columns) * dv) / LEVELS;
+    return (along(at) * (1 - dv) + (dv && along(at + side) * dv)) / LEVELS;
   };
 }
 

@@ -1,0 +1,25 @@
+"""What all parts of a running service share."""
+
+from typing import NamedTuple
+
+from motewise.files.gateways.gateway import Gateway
+from motewise.service.broker.link import Link
+from motewise.service.rounds.clock import Clock
+from motewise.service.settings import ServeSettings
+from motewise.service.store import Store
+
+
+class Context(NamedTuple):
+    settings: ServeSettings
+    gateway: Gateway
+    clock: Clock
+    store: Store
+    link: Link
+
+
+class Part:
+    """A part of the service, which has each member of the `Context` as an attribute."""
+
+    def __init__(self, context: Context) -> None:
+        self.settings, self.gateway, self.clock, self.store, self.link = self.context = context
+        self.journal = self.store.journal
