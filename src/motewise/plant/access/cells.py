@@ -118,20 +118,20 @@ def _play(
         branch(streams, _DRAWS, _ROOT, bursts.first + alarm)
         count, first, turn = 0, NEVER, first_turns[alarm]
         for me in range(bursts.starts[alarm], bursts.starts[alarm + 1]):
-            active[count], first = me, min(first, due[me])
+            active[count], first, awake[bursts.woken[me]] = me, min(first, due[me]), 1
             count += 1
         while True:
             now, kept = NEVER, 0
             for me in active[:count]:
-                device = bursts.woken[me]
                 if masks[me] == 0:
                     due[me], masks[me] = _next_send(
-                        rule, device, begun[me], due[me], sends[me], streams
+                        rule, bursts.woken[me], begun[me], due[me], sends[me], streams
                     )
-                awake[device] = masks[me] > 0 and due[me] < first + give_up
-                if awake[device]:
+                if masks[me] > 0 and due[me] < first + give_up:
                     active[kept], now = me, min(now, due[me])
                     kept += 1
+                else:
+                    awake[bursts.woken[me]] = 0
             count = kept
             if count == 0:
                 break
@@ -162,7 +162,8 @@ def _play(
             receive(medium, senders[:total], patterns[:total], streams, _DRAWS, heard)
             for at in range(sending, total):
                 turns.fates[owners[at]] = SENT if heard[at] else COLLIDED
-            for at, me in enumerate(owners[:sending]):
+            for at in range(sending):
+                me = owners[at]
                 if heard[at] and not ends[me]:
                     ends[me] = slot + 1
                 sends[me] += 1
