@@ -1,7 +1,7 @@
 """What a user may say about a file that does not explain itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self, get_args
 
 from motewise._runtime.errors import InputError, unknown
@@ -10,6 +10,7 @@ from motewise.files.parsing.roles import ROLES
 Coordinates = Literal["metres", "degrees"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Decimal = Literal["point", "comma"]
+_CHOICES = {"coordinates": Coordinates, "date_order": DateOrder, "decimal": Decimal}
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,9 @@ class ReadOptions:
         for role in self.columns:
             if role not in ROLES:
                 raise InputError(unknown("column role", role, ROLES))
-        for name, kind in [
-            ("coordinates", Coordinates),
-            ("date_order", DateOrder),
-            ("decimal", Decimal),
-        ]:
-            if (value := getattr(self, name)) not in (None, *get_args(kind)):
-                raise InputError(unknown(name, str(value), get_args(kind)))
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *get_args(choices)):
+                raise InputError(unknown(name, str(value), get_args(choices)))
 
     @classmethod
     def parse(cls, values: Any) -> Self:
@@ -64,9 +61,8 @@ class ReadOptions:
 
         if not isinstance(values, Mapping):
             raise InputError('read is a group of options, such as read.timezone = "UTC"')
-        names = [option.name for option in fields(cls)]
-        if strange := sorted(values.keys() - set(names)):
-            raise InputError(unknown("read option", strange[0], names))
+        if strange := values.keys() - cls.__annotations__.keys():
+            raise InputError(unknown("read option", min(strange), cls.__annotations__))
         listed = {name: several(values[name]) for name in ("missing", "sheet") if name in values}
         try:
             return TypeAdapter(cls).validate_python({**values, **listed})

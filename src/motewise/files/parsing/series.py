@@ -37,15 +37,13 @@ def name_series(series: Sequence[SeriesKey], known: Collection[str]) -> list[Ser
     measures: defaultdict[str, set[str]] = defaultdict(set)
     for one in series:
         measures[one.quantity] |= {measure_of(one.unit)} - {""}
-    named = []
-    for one in series:
-        found = measures[one.quantity]
-        if len(found) > 1:
-            quantity = f"{one.quantity} {measure_of(one.unit)}".strip()
-        else:
-            quantity = one.quantity or next(iter(found), "")
-        named.append(one._replace(quantity=quantity or UNNAMED))
-    return named
+
+    def name(one: SeriesKey) -> str:
+        if len(found := measures[one.quantity]) > 1:
+            return f"{one.quantity} {measure_of(one.unit)}".strip()
+        return one.quantity or min(found, default="")
+
+    return [one._replace(quantity=name(one) or UNNAMED) for one in series]
 
 
 def usual_unit(units: Iterable[str]) -> str:
@@ -58,7 +56,7 @@ def _by_words(series: Sequence[SeriesKey], known: Collection[str]) -> Sequence[S
     """Split ids such as `hall_temperature` and `hall_co2`, where the words name quantities."""
     parts = [_split(one.id) for one in series]
     pairs = {(sensor, quantity) for sensor, quantity in parts if quantity}
-    sensors, quantities = ({pair[side] for pair in pairs} for side in (0, 1))
+    sensors, quantities = {sensor for sensor, _ in pairs}, {quantity for _, quantity in pairs}
     # One stray `light_well` among the rooms is a room, so a word alone proves nothing.
     several = len(pairs) > len(sensors)
     if not (several or all(quantity for _, quantity in parts)):
