@@ -23,6 +23,9 @@ _UNSURE, _ENDED, _DOUBTFUL, _MINOR = 0.5, 0.6, 0.1, 0.15
 """Factors on the weight of an offset or a spike, of a fault that is over, and of a doubtful one;
 and the weight below which a finding is minor."""
 
+_SAMPLED = 2000
+"""Rounds, which are enough to show the typical sensor's deviation."""
+
 _UNUSUAL = 3
 """A device that was silent stands out at this many times the typical device's silence."""
 
@@ -34,7 +37,11 @@ def weighed(faults: Iterable[Fault], rounds: Rounds, heard: Bools, silence: str)
 
     `heard` is (sensors, rounds), and `silence` names the action for a silence.
     """
-    episodes, times, values = defaultdict(list), rounds.times, rounds.values.T
+    episodes, times, values = (
+        defaultdict(list),
+        rounds.times,
+        rounds.values.T[:, :: len(heard.T) // _SAMPLED + 1],
+    )
     for fault in faults:
         episodes[fault.sensor, fault.kind].append(fault)
     deviation = quantile(quantile(values, 0.84) - quantile(values, 0.16)) / 2 + TINY

@@ -23,6 +23,7 @@ from motewise.sensing.series import (
     blur,
     contrasts,
     first_guess,
+    interpolate,
     mean_of_readings,
     ridge_for,
 )
@@ -79,7 +80,9 @@ def find_drifts(values: Floats, group: Group, expected: Floats) -> Iterator[Faul
 
 def with_doubts(changes: list[Fault], values: Floats) -> Iterator[Fault]:
     """Doubt a change that the most alike sensor made too, and a drift that is one of a crowd."""
-    likeness, by_sensor = Likeness(values), {fault.sensor: fault for fault in changes}
+    if not changes:
+        return
+    likeness, by_sensor = Likeness(interpolate(values)), {fault.sensor: fault for fault in changes}
     drifts = [abs(fault.size) for fault in changes if fault.kind == "drift"]
     crowded = len(drifts) >= max(CROWD * len(values), LEAST_PEERS)
     for fault in changes:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
-from motewise.sensing.series import TINY, changes, interpolate
+from motewise.sensing.series import TINY, changes
 
 LEAST_RUN = 6
 """Rounds. Nothing shorter counts as lasting."""
@@ -76,10 +76,10 @@ def in_blocks(series: Array, width: int) -> Floats:
 
 
 class Likeness:
-    """Which sensors rise and fall together."""
+    """Which sensors rise and fall together, in series without gaps."""
 
-    def __init__(self, values: Floats) -> None:
-        self.moves = changes(interpolate(values)).astype(np.float32)
+    def __init__(self, joined: Floats) -> None:
+        self.moves = changes(joined).astype(np.float32)
         self.moves /= np.linalg.norm(self.moves, axis=1, keepdims=True) + TINY
 
     def ranked(self, sensor: int) -> Ints:

@@ -36,7 +36,7 @@ def find_silences(heard: Bools) -> Iterator[Fault]:
     for sensor, row in enumerate(heard):
         gaps, longest = runs(~row), 0.0
         lengths = np.diff(up[gaps])[:, 0]
-        if row.any():
+        if len(gaps) and row.any():
             # Most readings come after no gap at all, unless the sensor reports seldom.
             waits = np.pad(lengths, (0, max(row.sum() - len(gaps), 0)))
             longest = LEAST_RUN * (1 + np.quantile(waits, USUAL_GAP))

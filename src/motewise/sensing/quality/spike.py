@@ -67,10 +67,10 @@ def find_spikes(values: Floats, resolution: Floats) -> Iterator[Fault]:
     for row, jump in zip(values, jumps, strict=True):
         if (seen := np.isfinite(row)).sum() >= LEAST_READINGS:
             jump[seen] = row[seen] - median_filter(row[seen], 5, mode="mirror")
-    deviation, sizes = interpolate(values - jumps).std(axis=1), np.abs(jumps)
+    level, sizes = interpolate(values - jumps), np.abs(jumps)
+    deviation, likeness = level.std(axis=1), Likeness(level)
     least = np.clip(PEER_FACTOR * np.median(nth_worst(sizes)), *np.outer(DEVIATIONS, deviation))
     far = sizes > np.maximum(least, LEAST_MOVE * resolution)[:, None]
-    likeness = Likeness(values - jumps)
     for sensor in np.flatnonzero(far.any(axis=1)).tolist():
         alike = likeness.ranked(sensor)[:WITNESSES]
         for at in np.flatnonzero(far[sensor]).tolist():
