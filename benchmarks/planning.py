@@ -16,13 +16,13 @@ import numpy as np
 import pandas as pd
 
 from motewise import RadioSettings, plan_alarms, read_sensors, score_plan
-from motewise.alarm.plan.appraisal import Appraisal
 from motewise.alarm.plan.design import plan_from_site
-from motewise.alarm.plan.search.drawing import site_sample
-from motewise.alarm.plan.search.planner import Planner, planning_scenes
-from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.search.planner import Planner
+from motewise.alarm.plan.search.scenes import planning_scenes, site_sample
+from motewise.alarm.plan.search.trial import Appraisal, Trial
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.alarm.sites import load_radios, load_site
+from motewise.network.model import Network
 from motewise.network.site import disc_site
 from motewise.streams import generator
 
@@ -71,8 +71,8 @@ def accuracy(data):
 
     for devices, channels, slots, runs in DISCS:
         settings = PlanSettings(channels=channels, slots=slots, **PAPERS)
-        ids = [str(device) for device in range(devices)]
-        plans = [plan_from_site(disc(devices, run), ids, settings) for run in range(runs)]
+        sites, radio = (disc(devices, run) for run in range(runs)), settings.radio
+        plans = [plan_from_site(site, Network.around(site, radio), settings) for site in sites]
         report(f"disc of {devices}, mean of {runs} layouts", plans)
     for name, reach in LAYOUTS.items():
         for channels in (4, 8):
@@ -124,18 +124,16 @@ def links(data):
 def first_slot(sensors, gateway, measured, reach, channels):
     """Misses over ALOHA's, of plans from links and from positions; and if the range held."""
     sensors = read_sensors(sensors)
-    site, goal = load_site(sensors, reach, None, None), PlanSettings(slots=1).goal(channels)
+    site = load_site(sensors, reach, None, None)
     known, blind = (
         load_radios(sensors, RadioSettings(), "802.15.4", gateway, links, None, None)
         for links in (measured, None)
     )
-    truth, scenes = Appraisal(site, Trial(known, channels, 1, 0, 0), 0.3), planning_scenes(site)
-    plans = [
-        Planner(scenes, one, 0, 1).begin(goal).patterns(len(sensors)) for one in (known, blind)
-    ]
+    truth, scenes = Appraisal(site, Trial(known, channels, 1, effort=0.3)), planning_scenes(site)
+    plans = [Planner(scenes, Trial(one, channels, 1)).first for one in (known, blind)]
     misses = np.array([truth.miss(plan).miss for plan in plans])
     sample, _ = site_sample(site, 1.2e6, generator(0, "score"))
-    low, high = Trial(blind, channels, 1, 0, 0).miss_range(sample, plans[1])
+    low, high = Trial(blind, channels, 1).miss_range(sample, plans[1])
     return *misses / truth.aloha_miss(truth.best_send_chance()), low <= misses[1] <= high
 
 

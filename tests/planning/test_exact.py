@@ -9,14 +9,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motewise import InputError, compare_alarms, plan_alarms
+from motewise import InputError, RadioSettings, compare_alarms, plan_alarms
 from motewise.alarm.plan.score import score_patterns, score_plan
-from motewise.alarm.plan.search.aloha import aloha_miss, best_send_probability, crowd_sizes
-from motewise.alarm.plan.search.exact import scenes_miss, site_miss
-from motewise.alarm.plan.search.sampling import list_senders
+from motewise.alarm.plan.search.exact import (
+    aloha_miss,
+    crowd_sizes,
+    list_senders,
+    missed_alarms,
+    scenes_miss,
+    site_miss,
+)
 from motewise.alarm.plan.search.scenes import Scenes, scene_blocks
+from motewise.alarm.plan.search.trial import best_send_probability
+from motewise.network.model import Network
 from motewise.network.site import disc_site, hazard_points, layout_site
-from motewise.streams import new_streams
 
 
 def brute_force(wake, patterns, chances, loss):
@@ -38,7 +44,7 @@ def brute_force(wake, patterns, chances, loss):
 
 def one_scene_miss(wake, senders, loss, work=1e9, seed=0):
     scene = Scenes(np.array([0, len(wake)]), np.arange(len(wake), dtype=np.int32), wake, np.ones(1))
-    return scenes_miss(lambda: [scene], senders, loss, work, new_streams(1, seed))
+    return scenes_miss(lambda: [scene], senders, loss, work, np.random.default_rng(seed))
 
 
 def frame(positions):
@@ -88,15 +94,30 @@ def test_aloha_matches_brute_force():
     wake = np.exp(-np.hypot(*(positions - 1).T) / 3)
     patterns = np.array(list(itertools.product([0, 1, 2], repeat=2)))
     chances = np.tile(np.outer([0.3, 0.35, 0.35], [0.3, 0.35, 0.35]).ravel(), (4, 1))
-    miss = aloha_miss(crowd_sizes(site, 100), np.array([0.7]), 2, 2, 0.1)[0]
+    miss = aloha_miss(crowd_sizes(site, 100), 0.7, 2, 2, 0.1)
     assert miss == pytest.approx(brute_force(wake, patterns, chances, 0.1))
 
 
 def test_aloha_in_a_crowd_sends_one_packet_a_channel():
-    assert best_send_probability(layout_site(np.zeros((200, 2))), 4, 1, 0.0) == pytest.approx(
-        4 / 200, rel=0.02
+    def best(devices):
+        site = layout_site(np.zeros((devices, 2)))
+        network = Network.around(site, RadioSettings(model="collision"))
+        return best_send_probability(site, 4, 1, 0.0, network)
+
+    assert best(200) == pytest.approx(4 / 200, rel=0.02)
+    assert best(1) == 1
+
+
+def test_the_listed_misses_are_those_that_happen_and_as_often():
+    wake = np.array([0.6, 0.3, 0.1])
+    scene = Scenes(np.array([0, 3]), np.arange(3, dtype=np.int32), wake, np.ones(1))
+    missed = missed_alarms(
+        scene, np.array([[1], [1], [0]]), 0.0, 1e9, 2e5, np.random.default_rng(0)
     )
-    assert best_send_probability(layout_site(np.zeros((1, 2))), 4, 1, 0.0) == 1
+    sets = np.bincount(np.add.reduceat(1 << missed.devices, missed.starts[:-1])) / missed.size
+    chances = np.where(np.arange(8)[:, None] >> np.arange(3) & 1, wake, 1 - wake).prod(axis=1)
+    chances[[0, 1, 2, 5, 6]] = 0  # nobody wakes, or just one of the two that send
+    assert sets == pytest.approx(chances / chances.sum(), abs=0.006)
 
 
 def test_two_devices_on_a_line_match_the_closed_form():

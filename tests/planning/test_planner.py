@@ -5,9 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from motewise.alarm.plan.search.exact import site_miss
+from motewise.alarm.plan.search.exact import list_senders, site_miss
 from motewise.alarm.plan.search.planner import plan_site
-from motewise.alarm.plan.search.sampling import list_senders
 from motewise.network.site import disc_site, hazard_points, layout_site
 
 

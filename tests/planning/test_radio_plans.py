@@ -11,9 +11,8 @@ import pytest
 from motewise import InputError, RadioSettings, plan_alarms, read_plan, save_plan, score_plan
 from motewise._runtime.plugins import load_class
 from motewise.alarm.plan.search.backlog import Uplinks
-from motewise.alarm.plan.search.drawing import draw_alarms
-from motewise.alarm.plan.search.playing import NEVER, arrival_slots
-from motewise.alarm.plan.search.scenes import Scenes
+from motewise.alarm.plan.search.scenes import Scenes, draw_alarms
+from motewise.alarm.plan.search.trial import NEVER, arrival_slots
 from motewise.network.tables import network_from_tables
 from motewise.report.plan_text import plan_findings
 
@@ -161,7 +160,9 @@ def test_the_search_hears_what_the_receiver_does(own):
     patterns = np.where(chosen < 0, 0, 1 << chosen.clip(0))[:, None]
     arrived = arrival_slots(network.medium(2), sample, patterns, 1, rng) != NEVER
     assert 0.1 < arrived.mean() < 0.9
-    assert np.array_equal(backlog.play(chosen), arrived[np.argsort(sample.devices, kind="stable")])
+    assert np.array_equal(
+        backlog.play(patterns[:, 0]), arrived[np.argsort(sample.devices, kind="stable")]
+    )
 
 
 @pytest.mark.kernel
@@ -209,7 +210,7 @@ def test_keep_adds_devices_and_moves_none(cli):
 
 
 def test_a_plan_that_aloha_beats_is_not_recommended():
-    plan = plan_alarms(ROOM, radio="collision", channels=1, reach=9, ack="shared", effort=0.1)
+    plan = plan_alarms(ROOM, radio="collision", channels=1, reach=6, ack="shared", effort=0.1)
     assert plan.aloha_miss < plan.miss
     assert not plan.summary()["recommended"]
     assert any("not recommended" in finding for finding in plan_findings(plan))

@@ -39,7 +39,7 @@ def load_radios(
         None if links is None else read_links(links, read),
         None if walls is None else read_walls(walls, sensors, read),
     )
-    if network.radio.is_physical and network.gateways_guessed:
+    if network.gateways_guessed:
         middle = "in the middle of " + ("each floor" if len(network.floors) > 1 else "the site")
         where = middle if links is None else f"at {listed(network.gateways.ids)}"
         log.info(f"No gateways were given, so one is taken to stand {where}.")
@@ -55,16 +55,15 @@ def load_hazards(
     """The hazard points of a table, if there is one, on the floors of the sensors' `site`."""
     if hazards is None:
         return None
-    points, floors = _hazards(hazards, sensors, read)
-    if site is None or sensors is None:
-        return points
-    return on_floors(points, floors, len(_floors(sensors)[1]) or 1, site.floor_pitch)
+    count, (points, floors) = len(_floors(sensors)[1]), _hazards(hazards, sensors, read)
+    return on_floors(points, floors, count or 1, site.floor_pitch) if site else points
 
 
-def _floors(sensors: pd.DataFrame) -> tuple[Ints, list[str]]:
+def _floors(sensors: pd.DataFrame | None) -> tuple[Ints | None, list[str]]:
     """Each sensor's floor, counted from 0, and the floors' names."""
-    sensors = with_floors(sensors)
-    names = floor_levels(sensors)
+    if sensors is None:
+        return None, []
+    names = floor_levels(sensors := with_floors(sensors))
     return np.searchsorted(list(names), places_of(sensors, names).levels), list(names.values())
 
 
@@ -72,11 +71,9 @@ def _hazards(
     hazards: Source, sensors: pd.DataFrame | None, read: ReadOptions | None
 ) -> tuple[Epicentres, Ints | None]:
     """The points, and the floor of each, or -1 for all floors."""
-    table = read_hazards(hazards, sensors, read)
-    table = table[table["weight"] > 0]
+    table, names = read_hazards(hazards, sensors, read).query("weight > 0"), _floors(sensors)[1]
     columns = table[["x", "y", "weight", "radius"]].to_numpy(float)
-    points = hazard_points(columns[:, :2], columns[:, 2], columns[:, 3])
-    names = [] if sensors is None else _floors(sensors)[1]
+    points = hazard_points(columns[:, :2], *columns.T[2:])
     if not names or "floor" not in table:
         return points, None
     named = table["floor"].astype("string").str.removesuffix(".0").replace({"": pd.NA})

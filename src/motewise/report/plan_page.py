@@ -1,6 +1,5 @@
 """The files of an access plan: its table, page and map."""
 
-import base64
 import io
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,15 @@ import pandas as pd
 from motewise._runtime.errors import InputError
 from motewise._runtime.formatting import percent
 from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.search.floor import FloorMap
 from motewise.files.writing import PathLike, atomic_path, write_table, write_text
 from motewise.network.degrees import has_degrees
-from motewise.network.receiver import Capture
-from motewise.report.pages import render_page
+from motewise.report.pages import png_uri, render_page
 from motewise.report.plan_text import (
     gateways_table,
     plan_findings,
     robustness_table,
-    waits_table,
+    wait,
     with_places,
 )
 
@@ -49,61 +48,57 @@ def save_plan(plan: AlarmPlan, target: PathLike) -> list[Path]:
     write_table(plan.table, table)
     if plan.log:
         write_table(plan.log.tags, extra)
-    settings = plan.settings.model_dump(exclude_defaults=True)
-    settings["seed"] = plan.settings.seed
-    radio = settings.pop("radio", {}) | {"model": plan.network.radio.model}
-    settings |= {f"radio.{name}": value for name, value in radio.items()}
-    if plan.network.receiver is not Capture:
-        settings["receiver"] = plan.network.receiver.__name__
     text = render_page(
         "plan.html",
         plan=plan,
         findings=plan_findings(plan),
-        maps=[] if plan.log else _maps(plan, extra),
-        waits=waits_table(plan),
+        maps=[_map(plan, floor, extra) for floor in plan.floors],
+        wait=wait,
         gateways=gateways_table(plan.coverage),
         robustness=robustness_table(plan),
         devices=_devices_table(plan),
         table_name=table.name,
         extra_name=extra.name,
-        settings=settings | ({"reach": plan.site.reach} if plan.site else {}),
     )
     write_text(text, page)
     return [table, page, extra]
 
 
-def _maps(plan: AlarmPlan, worst_to: Path) -> list[dict[str, Any]]:
-    """Each floor's picture, and where its devices' rows are on it, in percent of its sides."""
+def _map(plan: AlarmPlan, floor: FloorMap, worst_to: Path) -> dict[str, Any]:
+    """A floor's picture, and where its devices' rows are on it, in percent of its sides."""
     from motewise.report.plan_plots import plot_plan_map
 
-    maps, devices = [], plan.network.devices
-    for floor in plan.floors:
-        figure, picture = plot_plan_map(plan, floor), io.BytesIO()
-        figure.set_layout_engine("none")  # the labels have laid it out
-        figure.savefig(picture, format="png", pil_kwargs={"compress_level": 3})
-        if floor is plan.floor:
-            with atomic_path(worst_to) as scratch:
-                scratch.write_bytes(picture.getvalue())
-        rows = np.flatnonzero(devices.levels == floor.level)
-        spots = figure.axes[0].transData.transform(devices.points[rows, :2]) / figure.bbox.size
-        maps.append(
-            {
-                "picture": base64.b64encode(picture.getvalue()).decode(),
-                "name": plan.network.floors.get(floor.level),
-                "spots": dict(zip(rows.tolist(), (100 * spots).round(2).tolist(), strict=True)),
-            }
-        )
-    return maps
+    figure, picture, devices = plot_plan_map(plan, floor), io.BytesIO(), plan.network.devices
+    figure.set_layout_engine("none")  # the labels have laid it out
+    figure.savefig(picture, format="png", pil_kwargs={"compress_level": 3})
+    if floor is plan.floor:
+        with atomic_path(worst_to) as scratch:
+            scratch.write_bytes(picture.getvalue())
+    rows = np.flatnonzero(devices.levels == floor.level)
+    spots = figure.axes[0].transData.transform(devices.points[rows, :2]) / figure.bbox.size
+    return {
+        "picture": png_uri(picture.getvalue()),
+        "name": plan.network.floors.get(floor.level),
+        "spots": dict(zip(rows.tolist(), (100 * spots).round(2).tolist(), strict=True)),
+    }
 
 
 def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
-    network, table = plan.network, pd.DataFrame({"id": plan.ids})
+    network, sent = plan.network, plan.table.dropna(subset="slot")
+    tries = sent["slot"].astype(str)
+    if plan.channels > 1:
+        tries += "\u00a0(" + sent["radio_channel"].fillna(sent["channel"]).astype(str) + ")"
+    listed = (
+        tries.groupby(sent["id"]).agg(list).map(_abridged).reindex([*plan.ids], fill_value="none")
+    )
+    table = pd.DataFrame({"id": plan.ids, "sends in slots": listed.array})
     if plan.log:
         tags = plan.log.tags
         table["incidents"] = tags["incidents"]
         table["own message arrives"] = tags["delivered"].map(percent)
         table["in later incidents"] = tags["later_delivered"].map(percent, na_action="ignore")
         table["longest wait (slots)"] = tags["most_slots"]
+        table["sends in slots"] = table.pop("sends in slots")
     else:
         from motewise.report.labels import short_labels
 
@@ -112,25 +107,17 @@ def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
             table["on the map"] = labels
         if len(network.floors) > 1:
             table["floor"] = [network.floors[level] for level in network.devices.levels]
+        table[["x", "y"]] = network.devices.points[:, :2]
         if network.sensors is not None and has_degrees(network.sensors):
             table[["lon", "lat"]] = network.sensors[["lon", "lat"]].to_numpy()
-        else:
-            table[["x", "y"]] = network.devices.points[:, :2]
-    if network.radio.is_physical:
+    if network.radio.phy.has_range:
         links = plan.coverage.devices
         table["link (dBm)"] = links["rssi"].map("{:.0f}".format).where(links["in_range"], "no link")
-    table.insert(len(table.columns) if plan.log else 1, "sends in slots", _tries(plan))
     return with_places(table)
 
 
-def _tries(plan: AlarmPlan) -> list[str]:
-    """Each device's slots, the middle ones of a long list left out."""
-    listed: dict[str, list[str]] = {name: [] for name in plan.ids}
-    column = "radio_channel" if plan.channel_numbers else "channel"
-    sent = plan.table[["id", "slot", column]].dropna()
-    for name, slot, channel in zip(*(sent[each].tolist() for each in sent), strict=True):
-        listed[name].append(f"{slot}\u00a0({channel})" if plan.channels > 1 else str(slot))
-    for tries in listed.values():
-        if len(tries) > _MOST_TRIES_LISTED:
-            tries[_MOST_TRIES_LISTED - 2 : -1] = ["…"]
-    return [", ".join(tries) or "none" for tries in listed.values()]
+def _abridged(tries: list[str]) -> str:
+    """A device's slots, the middle ones of a long list left out."""
+    if len(tries) > _MOST_TRIES_LISTED:
+        tries[_MOST_TRIES_LISTED - 2 : -1] = ["…"]
+    return ", ".join(tries)

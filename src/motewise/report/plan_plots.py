@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from motewise._runtime.errors import InputError
 from motewise.alarm.plan.result import AlarmPlan
@@ -35,9 +35,8 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
     devices = _on_floor(network.devices, floor).assign(label=pd.Series(short_labels(plan.ids)))
     lost = devices["id"].isin(plan.coverage.out_of_range)
     silent = devices["id"].isin(plan.silenced) & ~lost
-    gateways = _on_floor(network.gateways, floor).dropna()[
-        : None if network.radio.is_physical else 0
-    ]
+    gateways = _on_floor(network.gateways, floor).dropna()
+    gateways = gateways if network.radio.phy.has_range else gateways[:0]
     suggested = plan.coverage.next_gateways[:_MOST_SUGGESTED]
     suggested = suggested[suggested["floor"] == name] if name else suggested
 
@@ -50,14 +49,12 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
     size = float(np.clip(1200 / len(devices), 0.3, 16))
     for axes, (title, shares, colours) in zip(panels, layers, strict=True):
         top = max(float(shares.max()), _FAINTEST_SCALE)
-        left, right, bottom, upper = floor.corners.T.ravel()
         # The darkest quarter of the colours is left out, so that labels stay legible.
         image = axes.imshow(
             shares, colours, vmin=0, vmax=top / 0.75, origin="lower",
-            extent=(left, right, bottom, upper), interpolation="bilinear",
+            extent=tuple(floor.corners.T.flat), interpolation="bilinear",
         )  # fmt: skip
-        percents = FuncFormatter(lambda share, _: f"{100 * share:.3g}%")
-        figure.colorbar(image, ticks=MaxNLocator(4), format=percents).ax.set_ylim(0, top)
+        figure.colorbar(image, ticks=MaxNLocator(4), format=PercentFormatter(1)).ax.set_ylim(0, top)
         where = f", floor {literal(name)}" if len(plan.floors) > 1 and drawable(name or "") else ""
         axes.set_title(title + where)
         ground.draw_walls(axes, walls_on(network.walls, name)[0])
@@ -67,11 +64,12 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
         ground.mark(axes, devices[lost], "out of range", s=1.5 * size, color=RED, marker="x")
         ground.mark(axes, gateways, "gateway", s=70, color=GREEN, marker="^", edgecolors="white")
         if "x" in suggested:
-            style = {"s": 120, "color": "none", "marker": "^", "edgecolors": PINK, "linewidths": 2}
-            ground.mark(axes, suggested, "add a gateway", **style)
-    handles, labels = panels[0].get_legend_handles_labels()
+            ground.mark(
+                axes, suggested, "add a gateway", s=120, fc="none", marker="^", ec=PINK, lw=2
+            )
+    entries = panels[0].get_legend_handles_labels()
     key = "#N is the device in row N" if devices["label"].str.startswith("#").any() else None
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False, title=key)
+    figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False, title=key)
     places = devices[["x", "y"]].to_numpy()
     bold = lost.to_numpy() & (lost.sum() <= _MOST_IN_BOLD)  # more would hide the map
     label_points(panels[0], places, devices["label"].tolist(), bold)
@@ -79,7 +77,7 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
 
 
 def _on_floor(places: Places, floor: FloorMap) -> pd.DataFrame:
-    table = pd.DataFrame({"id": places.ids, "x": places.points[:, 0], "y": places.points[:, 1]})
+    table = pd.DataFrame(places.points[:, :2], columns=["x", "y"]).assign(id=places.ids)
     return table.iloc[np.flatnonzero(places.levels == floor.level)]
 
 

@@ -1,6 +1,5 @@
 """An access plan's findings in plain sentences."""
 
-import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import listed
@@ -13,6 +12,7 @@ from motewise.network.settings import SLOT_MS
 _MOST_LISTED = 20
 _NOTABLE_SHARE = 0.001
 _SLIM_LEAD = 0.85  # of ALOHA's misses; on measured links, such plans from positions can trail it
+_AXES = {"x": "x (m)", "y": "y (m)", "lon": "longitude (°)", "lat": "latitude (°)"}
 _SCATTERED = 2  # devices a gateway, or fewer, are too far apart for this radio
 
 
@@ -57,50 +57,32 @@ def coverage_finding(coverage: Coverage) -> str:
 
 def gateways_table(coverage: Coverage) -> pd.DataFrame:
     """`Coverage.next_gateways` with units."""
-    table = coverage.next_gateways[:_MOST_LISTED]
-    table = table.drop(columns=["x", "y"]) if "lon" in table else table
-    return with_places(table).rename(columns={"gained": "devices gained"})
+    table = with_places(coverage.next_gateways[:_MOST_LISTED])
+    return table.rename(columns={"gained": "devices gained"})
 
 
 def with_places(table: pd.DataFrame) -> pd.DataFrame:
-    """A table with its coordinates as text, under names that give their units."""
-    names = {"x": "x (m)", "y": "y (m)", "lon": "longitude (°)", "lat": "latitude (°)"}
-    texts = {
-        axis: table[axis].map(f"{{:.{1 if axis in 'xy' else 5}f}}".format, na_action="ignore")
-        for axis in names
-        if axis in table
-    }
-    return table.assign(**texts).rename(columns=names)
-
-
-def waits_table(plan: AlarmPlan) -> pd.DataFrame:
-    """An alarm's first message beside each device's own."""
-    own = plan.score.own
-    assert own
-    waits = [[own.first_median_slots, own.first_p99_slots], [own.median_slots, own.p99_slots]]
-    table = pd.DataFrame(waits, columns=["half within", "99% within"]).map(_wait)
-    table.insert(0, "message", ["an alarm's first", "a device's own"])
-    table.insert(1, "arrives", [percent(own.first_delivered), percent(own.delivered)])
-    return table
+    """A table with its degrees, or else its metres, as text under names that give their units."""
+    table = table.drop(columns=["x", "y"] * ("lon" in table))
+    for axis in table.columns.intersection(list(_AXES)):
+        table[axis] = table[axis].map(f"{{:.{1 if axis in 'xy' else 5}f}}".format, "ignore")
+    return table.rename(columns=_AXES)
 
 
 def robustness_table(plan: AlarmPlan) -> pd.DataFrame:
     """`AlarmPlan.robustness` in percentages."""
-    cases = plan.robustness
-    table = pd.DataFrame({"case": cases["case"]})
-    table["lost in all"] = cases["lost"].map(_share)
-    table["undetected"] = cases["undetected"].map(_share)
-    table["missed if detected"] = cases["miss"].map(_share)
-    table["ALOHA misses"] = cases["aloha_miss"].map(_share)
-    return table
+    shares = plan.robustness.set_index("case")[["lost", "undetected", "miss", "aloha_miss"]]
+    names = ["lost in all", "undetected", "missed if detected", "ALOHA misses"]
+    return shares.map(_share).set_axis(names, axis=1).reset_index()
 
 
 def _share(share: float) -> str:
     return "under 0.00001%" if 0 < share < 1e-7 else percent(share)
 
 
-def _wait(slots: float) -> str:
-    return "-" if np.isnan(slots) else f"{slots * SLOT_MS:,.0f} ms"
+def wait(slots: float) -> str:
+    """Slots as time."""
+    return "-" if pd.isna(slots) else f"{slots * SLOT_MS:,.0f} ms"
 
 
 def _interval(plan: AlarmPlan) -> str:
@@ -142,12 +124,12 @@ def _layout_findings(plan: AlarmPlan) -> list[str]:
             f"weakens signals badly, the plan misses {interval} of detected alarms. Measured links "
             "would narrow that."
         )
-    if network.radio.is_physical and len(plan.channel_numbers) == 1:
+    if network.radio.phy.has_range and len(plan.channel_numbers) == 1:
         findings.append(
             f"Every try is on channel {plan.channel_numbers[0]}, so interference there stops them "
             "all. Use more receivers, or let the one hop with radio.hopping."
         )
-    if not network.radio.is_physical:
+    if not network.radio.phy.has_range:
         findings.append("The collision radio takes every device to be in range.")
     return findings
 
@@ -204,7 +186,7 @@ def _own(plan: AlarmPlan) -> str:
     return (
         f"Each {noun} goes on until it has its own acknowledgement (ACK). Then "
         f"{percent(own.delivered)} of the woken {noun}s' messages arrive, and 99% of those take at "
-        f"most {counted(int(own.p99_slots), 'slot')} ({_wait(own.p99_slots)}). If every {noun} "
+        f"most {counted(int(own.p99_slots), 'slot')} ({wait(own.p99_slots)}). If every {noun} "
         f"wakes, the plan gives each a turn within {counted(plan.timetable.tries.length, 'slot')}."
     )
 
@@ -234,7 +216,7 @@ def _target(plan: AlarmPlan) -> str:
     if plan.miss <= 1 - target:
         return f"{wanted} cannot be confirmed: the plan is too near it for the sample to tell."
     cures = ["more slots"] * (plan.slots < MAX_SLOTS and not plan.coverage.out_of_range)
-    cures += ["a gateway nearer the weakest links"] * plan.network.radio.is_physical
+    cures += ["a gateway nearer the weakest links"] * plan.network.radio.phy.has_range
     return (
         f"{wanted} is not reached with up to {counted(plan.network.most_channels, 'channel')}. "
         f"This plan, with {plan.channels}, does about as well as any, and delivers "

@@ -1,26 +1,19 @@
 """An access plan from a floor plan or an alarm log."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import track
 from motewise._runtime.threads import map_threads, one_thread
-from motewise.alarm.plan.appraisal import Appraisal, require_detection
 from motewise.alarm.plan.from_log import plan_from_log
-from motewise.alarm.plan.patterns import Kept, Timetable
-from motewise.alarm.plan.result import DEAD_SHARE, AlarmPlan, Choice, case_row, fewest_channels
-from motewise.alarm.plan.search.exact import MissRate
-from motewise.alarm.plan.search.exact_scenes import detection
+from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept
+from motewise.alarm.plan.result import DEAD_SHARE, AlarmPlan
 from motewise.alarm.plan.search.floor import map_floors
-from motewise.alarm.plan.search.planner import Planner, planning_scenes
-from motewise.alarm.plan.search.scenes import thinned
-from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.search.scenes import planning_scenes
+from motewise.alarm.plan.search.trial import Appraisal, require_detection
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.alarm.plan.table import in_order_of, keep_plan
 from motewise.alarm.sites import load_radios, load_site
@@ -30,7 +23,7 @@ from motewise.files.plan import read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.network.model import Network
-from motewise.network.settings import Radio, RadioModel, with_keywords
+from motewise.network.settings import RadioChoice, RadioModel, with_keywords
 from motewise.network.site import Site
 
 _LOG_SETTINGS = {"window", "group", "held_out", "refit"}
@@ -51,7 +44,7 @@ def plan_alarms(
     channels: int | None = None,
     target: float | None = None,
     slots: int | None = None,
-    radio: Radio | None = None,
+    radio: RadioChoice | None = None,
     packet_loss: float | None = None,
     seed: int | None = None,
     read: ReadOptions | None = None,
@@ -73,19 +66,18 @@ def plan_alarms(
     """
     named = {"channels": channels, "target": target, "slots": slots, "reach": reach, "seed": seed}
     parsed = PlanSettings.parse(with_keywords(settings, radio, packet_loss=packet_loss, **named))
-    if (sensors is None) == (log is None):
-        raise InputError("give either sensors, for a layout, or an alarm log")
-    default: RadioModel = "collision" if sensors is None or parsed.multi_channel else "802.15.4"
-    if log is not None:
-        if hazards is not None or parsed.reach:
-            raise InputError("reach and hazards apply to a layout, not to an alarm log")
-        alarms = read_alarm_log(log, read)
-        layout = pd.DataFrame({"id": pd.factorize(alarms["tag"], sort=True)[1]})
-    else:
-        assert sensors is not None
+    if sensors is not None and log is None:
         if misplaced := sorted(_LOG_SETTINGS & set(parsed.model_dump(exclude_defaults=True))):
             raise InputError(f"{misplaced[0]} applies to an alarm log, not to a layout")
         layout = read_sensors(sensors, read)
+    elif sensors is not None or log is None:
+        raise InputError("give either sensors, for a layout, or an alarm log")
+    elif hazards is not None or parsed.reach:
+        raise InputError("reach and hazards apply to a layout, not to an alarm log")
+    else:
+        alarms = read_alarm_log(log, read)
+        layout = pd.DataFrame({"id": pd.factorize(alarms["tag"], sort=True)[1]})
+    default: RadioModel = "collision" if sensors is None or parsed.multi_channel else "802.15.4"
     earlier = None if keep is None else read_plan(keep, read)
     layout = layout if earlier is None else in_order_of(earlier, layout)
     site = None if sensors is None else load_site(layout, parsed.reach, hazards, read)
@@ -95,100 +87,60 @@ def plan_alarms(
             "802.15.4 radios and your own receiver are planned one channel at a time; drop "
             "multi_channel"
         )
-    kept = None
+    kept = NOTHING_KEPT
     if earlier is not None:
         kept, network, parsed = keep_plan(earlier, network, parsed)
     if site is None:
         return plan_from_log(alarms, network, parsed, kept)
-    return plan_from_site(site, network.devices.ids, parsed, threads, network, kept)
+    return plan_from_site(site, network, parsed, kept, threads)
 
 
 @one_thread()
 def plan_from_site(
     site: Site,
-    ids: Sequence[str],
+    network: Network,
     settings: PlanSettings,
+    kept: Kept = NOTHING_KEPT,
     threads: int | None = None,
-    network: Network | None = None,
-    kept: Kept | None = None,
 ) -> AlarmPlan:
-    """`plan_alarms`, once a layout is read. By default the radio is `collision`."""
-    network = network or Network.around(site, settings.radio.with_default("collision"))
-    network = replace(network, devices=network.devices._replace(ids=ids))
-    planner = Planner(planning_scenes(site), network, settings.seed, settings.effort, kept)
-    require_detection(float(planner.scenes.weights @ detection(planner.scenes)), site)
-
-    def appraisal(channels: int) -> Appraisal:
-        trial = Trial(network, channels, settings.slots, settings.packet_loss, settings.seed)
-        return Appraisal(site, trial, settings.effort)
-
-    def judge(first: Timetable, channels: int) -> float:
-        return appraisal(channels).miss(first.patterns(len(ids))).high
-
+    """`plan_alarms`, once a layout is read."""
+    planner, met = settings.planner(planning_scenes(site), network, kept), None
+    require_detection(planner.scenes.detected, site)
     if settings.target:
-        counts = range(1, network.most_channels + 1)
-        choice = fewest_channels(settings, counts, planner.begin, judge)
-    else:
-        channels = settings.channels or network.radio.usual_channels
-        with track("Planning", 1):
-            choice = Choice(channels, planner.begin(settings.goal(channels)), None)
-    return _complete(planner, choice, appraisal(choice.channels), settings, threads)
+        planner, met = planner.with_fewest_channels(
+            settings.target, lambda tried: Appraisal(site, tried.trial).miss(tried.first).high
+        )
+    with track("Planning", 1):
+        trial, first = planner.trial, planner.first
 
-
-def _complete(
-    planner: Planner, choice: Choice, usual: Appraisal, settings: PlanSettings, threads: int | None
-) -> AlarmPlan:
-    """Add the later slots, while the first ones are tested on other threads."""
-    site, first = usual.site, choice.first.patterns(len(usual.site.positions))
+    usual, quick = Appraisal(site, trial), replace(trial, effort=trial.effort * _STRESS_EFFORT)
+    changes = {
+        f"reach x{factor}": Appraisal(replace(site, reach=site.reach * factor), quick)
+        for factor in (0.5, 1.5)
+    }
+    changes["a tenth dead"] = Appraisal(site, quick, 1 - DEAD_SHARE)
+    if network.radio.phy.has_range:
+        number = int(network.channel_numbers(trial.channels)[0])
+        changes[f"channel {number} jammed"] = Appraisal(site, quick.jammed(number))
     chance = usual.best_send_chance()
 
-    def finish() -> tuple[Timetable, MissRate]:
-        timetable = planner.finish(choice.first, settings.goal(choice.channels))
-        return timetable, usual.score(timetable, settings.ack == "shared")
-
-    def stress(case: str, changed: Appraisal) -> dict[str, Any]:
+    # The later slots are planned while the first ones are tested on other threads.
+    tasks: list[Any] = [
+        lambda: usual.score(planner.timetable, planner.every_message),
+        lambda: usual.aloha_miss(chance),
+        lambda: map_floors(site, first, trial),
         # ALOHA keeps its send probability, as the plan keeps its patterns.
-        return case_row(case, changed.miss(first), changed.aloha_miss(chance))
-
-    quick = replace(usual, effort=settings.effort * _STRESS_EFFORT)
-    cases = {
-        "reach x0.5": quick.stretched(0.5),
-        "reach x1.5": quick.stretched(1.5),
-        "a tenth dead": replace(quick, alive=1 - DEAD_SHARE),
-    }
-    if planner.network.radio.is_physical:
-        number = planner.network.channel_numbers(choice.channels)[0]
-        cases[f"channel {number} jammed"] = replace(quick, trial=quick.trial.jammed())
-    tasks: list[Callable[[], Any]] = [
-        finish,
-        partial(usual.aloha_miss, chance),
-        partial(map_floors, site, first, usual.trial, settings.effort),
-        *(partial(stress, *case) for case in cases.items()),
+        *(lambda one=one: (one.miss(first), one.aloha_miss(chance)) for one in changes.values()),
     ]
     with track("Testing the plan", len(tasks)) as advance:
 
-        def run(task: Callable[[], Any]) -> Any:
+        def run(task: Any) -> Any:
             result = task()
             advance(1)
             return result
 
-        (timetable, score), aloha, floors, *rows = map_threads(run, tasks, threads)
-    scenes = planner.scenes
-    sends = np.bincount(timetable.tries.devices, minlength=len(first)) > 0
-    heard = detection(thinned(scenes, sends.astype(float)))
-    silenced = 1 - float(scenes.weights @ heard) / float(scenes.weights @ detection(scenes))
-    return AlarmPlan(
-        network=planner.network,
-        timetable=timetable,
-        channels=choice.channels,
-        score=score,
-        aloha_miss=aloha,
-        aloha_probability=chance,
-        only_silenced=silenced,
-        robustness=pd.DataFrame([case_row("as planned", score, aloha), *rows]),
-        settings=settings,
-        target_met=choice.target_met,
-        kept=int((~planner.kept.free).sum()) if planner.kept else 0,
-        site=site,
-        floors=floors,
+        score, aloha, floors, *stressed = map_threads(run, tasks, threads)
+    cases = {"as planned": (score, aloha), **dict(zip(changes, stressed, strict=True))}
+    return AlarmPlan.of(
+        planner, planner.scenes, cases, chance, settings, met, site=site, floors=floors
     )

@@ -4,7 +4,7 @@ A device's row has an entry for each slot: a mask of channels. To keep long plan
 above the mask count silent slots that come before the entry. All rows span the same slots.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,11 @@ MASK = 2**MAX_CHANNELS - 1
 FIRST_WINDOW, LAST_WINDOW = 8, 2**16
 """Slots. After the plan a device tries once in each window, and each is twice the one before."""
 MIXER = 0x45D9F3B
+
+
+def channel_bits(masks: Ints, channels: int = MAX_CHANNELS) -> Bools:
+    """Masks with a last axis of their channels."""
+    return (masks[..., None] >> np.arange(channels) & 1).astype(bool)
 
 
 class Tries(NamedTuple):
@@ -35,30 +40,30 @@ class Tries(NamedTuple):
         return cls(pd.Index(ids).get_indexer(pd.Index(sent["id"])), slots, channels)
 
     @classmethod
-    def of_patterns(cls, patterns: Ints) -> "Tries":
-        """In order of device, then of slot."""
-        rows, columns = np.nonzero(patterns & MASK)
-        slots = np.cumsum(1 + (patterns >> MAX_CHANNELS), axis=1)[rows, columns] - 1
-        sent, channels = np.nonzero(patterns[rows, columns, None] >> np.arange(MAX_CHANNELS) & 1)
-        return cls(rows[sent], slots[sent], channels)
+    def of_patterns(cls, patterns: Ints, start: int = 0) -> "Tries":
+        """In order of device, then of slot. The rows begin at slot `start`."""
+        slots = start - 1 + np.cumsum(1 + (patterns >> MAX_CHANNELS), axis=1)
+        rows, columns, channels = channel_bits(patterns).nonzero()
+        return cls(rows, slots[rows, columns], channels)
 
-    @classmethod
-    def joined(cls, parts: Iterable["Tries"]) -> "Tries":
-        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    def plus(self, more: "Tries") -> "Tries":
+        return Tries(*map(np.append, self, more))
 
     @property
     def length(self) -> int:
         """The slots up to the last one used."""
         return int(self.slots.max(initial=-1)) + 1
 
-    def where(self, kept: Bools) -> "Tries":
-        return Tries(*(column[kept] for column in self))
+    def masks_in(self, slot: int, devices: int) -> Ints:
+        """Each device's channels in a slot."""
+        sent = self.slots == slot
+        return np.bincount(self.devices[sent], 1 << self.channels[sent], devices).astype(int)
 
-    def chosen_in(self, slot: int, devices: int) -> Ints:
-        """Each device's channel in a slot, or -1."""
-        chosen, sent = np.full(devices, -1), self.where(self.slots == slot)
-        chosen[sent.devices] = sent.channels
-        return chosen
+    def last_masks(self, devices: int) -> Ints:
+        """The channel of each device's last try in this list, as a mask."""
+        masks = np.zeros(devices, int)
+        masks[self.devices] = 1 << self.channels
+        return masks
 
     def patterns(self, devices: int, plain: int = 0, length: int = 1) -> Ints:
         """A row a device, of at least `length` slots, whose first `plain` entries have no wait."""
@@ -96,8 +101,12 @@ class Timetable(NamedTuple):
 class Kept(NamedTuple):
     """An earlier plan, to which devices are added."""
 
-    timetable: Timetable
-    free: Bools  # (devices,): those that it lacks
+    tries: Tries
+    roll_call: int | None
+    devices: Ints  # those that it names
+
+
+NOTHING_KEPT = Kept(Tries(*np.zeros((3, 0), int)), None, np.zeros(0, int))
 
 
 @jitable

@@ -1,27 +1,30 @@
 """The result of planning alarm access."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
-from motewise._runtime.progress import track
 from motewise.alarm.plan.patterns import Timetable
 from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.floor import FloorMap
-from motewise.alarm.plan.search.slots import Goal
+from motewise.alarm.plan.search.planner import Planner
+from motewise.alarm.plan.search.scenes import Scenes
 from motewise.alarm.plan.settings import PlanSettings
-from motewise.alarm.plan.table import plan_table
+from motewise.alarm.plan.table import plan_table, real_numbers
 from motewise.network.coverage import Coverage, check_coverage
 from motewise.network.model import Network
 from motewise.network.site import Site
 
 DEAD_SHARE = 0.1
-_NEAR_BEST = 0.8  # if no plan meets a target, more receivers must cut misses to this share
+_SUMMARY = (
+    *("channels", "slots", "miss", "aloha_miss", "aloha_probability", "recommended"),
+    *("channel_numbers", "silenced", "only_silenced", "robustness"),
+)
 _TIE = 0.98  # ALOHA wins if it misses less than this share of what the plan does
 
 
@@ -74,6 +77,35 @@ class AlarmPlan:
     log: LogEvidence | None = None
     """With an alarm log."""
 
+    @classmethod
+    def of(
+        cls,
+        planner: Planner,
+        scenes: Scenes,
+        cases: dict[str, tuple[MissRate, float]],
+        chance: float,
+        settings: PlanSettings,
+        target_met: bool | None,
+        **evidence: Any,
+    ) -> "AlarmPlan":
+        """From the plan's and ALOHA's miss rates in some `cases`, the one planned for first."""
+        trial, timetable = planner.trial, planner.timetable
+        heard = scenes.thinned(np.isin(scenes.devices, timetable.tries.devices))
+        rows = [(case, *score[:4], score.lost, aloha) for case, (score, aloha) in cases.items()]
+        return cls(
+            trial.network,
+            timetable,
+            trial.channels,
+            *next(iter(cases.values())),
+            chance,
+            1 - heard.detected / scenes.detected,
+            pd.DataFrame(rows, columns=["case", *MissRate._fields[:4], "lost", "aloha_miss"]),
+            settings,
+            target_met,
+            len(planner.kept.devices),
+            **evidence,
+        )
+
     @property
     def ids(self) -> Sequence[str]:
         return self.network.devices.ids
@@ -81,8 +113,7 @@ class AlarmPlan:
     @property
     def floor(self) -> FloorMap | None:
         """The map of the floor on which most alarms are lost; None for a log."""
-        losses = [np.mean(floor.missed + floor.undetected) for floor in self.floors]
-        return self.floors[int(np.argmax(losses))] if losses else None
+        return max(self.floors, key=lambda one: (one.missed + one.undetected).mean(), default=None)
 
     @property
     def slots(self) -> int:
@@ -116,8 +147,7 @@ class AlarmPlan:
     @property
     def channel_numbers(self) -> list[int]:
         """The real number, 11 to 26, of each channel; none if they hop."""
-        numbers = self.network.channel_numbers(self.channels)
-        return [] if self.network.radio.hopping else [*map(int, numbers)]
+        return real_numbers(self.network, self.channels)
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -134,31 +164,22 @@ class AlarmPlan:
 
     def summary(self) -> dict[str, Any]:
         """The figures, as plain values and frames."""
-        facts: dict[str, Any] = {"channels": self.channels, "slots": self.slots}
-        facts |= score_facts(self.score)
-        if self.site:
-            facts["reach"] = self.site.reach
-        else:
-            del facts["undetected"], facts["lost"]
-        if self.settings.target:
-            facts |= {"target": self.settings.target, "target_met": self.target_met}
+        facts = {name: getattr(self, name) for name in _SUMMARY} | score_facts(self.score)
+        tries = self.timetable.tries
         facts |= {
-            "aloha_miss": self.aloha_miss,
-            "aloha_probability": self.aloha_probability,
-            "recommended": self.recommended,
             "plan": self.identifier,
             "radio": self.network.radio.model,
-            "channel_numbers": self.channel_numbers,
-            "all_slots": self.timetable.tries.length,
-            "transmissions_per_device": np.sum(self.timetable.tries.slots < self.slots).item()
-            / len(self.ids),
-            "silenced": self.silenced,
-            "only_silenced": self.only_silenced,
+            "all_slots": tries.length,
+            "transmissions_per_device": int(np.sum(tries.slots < self.slots)) / len(self.ids),
             "out_of_range": self.coverage.out_of_range,
             "next_gateways": self.coverage.next_gateways,
-            "robustness": self.robustness,
         }
+        if self.settings.target:
+            facts |= {"target": self.settings.target, "target_met": self.target_met}
+        if self.site:
+            facts["reach"] = self.site.reach
         if self.log:
+            del facts["undetected"], facts["lost"]
             facts |= {"earlier_incidents": self.log.earlier, "later_incidents": self.log.later}
             facts |= {"unseen_tags": self.log.unseen_tags, "tags": self.log.tags}
         return facts
@@ -171,43 +192,3 @@ def score_facts(score: MissRate) -> dict[str, Any]:
     for name, value in score.own._asdict().items() if score.own else ():
         facts[name if name.startswith("first") else f"own_{name}"] = value
     return facts
-
-
-def case_row(case: str, score: MissRate, aloha: float) -> dict[str, Any]:
-    """One row of `AlarmPlan.robustness`."""
-    figures = ("miss", "low", "high", "undetected", "lost")
-    return {"case": case, **{name: getattr(score, name) for name in figures}, "aloha_miss": aloha}
-
-
-class Choice(NamedTuple):
-    """A plan's first slots, once its channels are settled."""
-
-    channels: int
-    first: Timetable
-    target_met: bool | None
-
-
-def fewest_channels(
-    settings: PlanSettings,
-    counts: range,
-    begin: Callable[[Goal], Timetable],
-    judge: Callable[[Timetable, int], float],
-) -> Choice:
-    """The fewest of `counts` channels whose miss rate, as judged, meets the target.
-
-    If none does, the result is the best of the plans tried; of near equals, the smallest.
-    """
-    assert settings.target
-    tried, misses = {}, {}
-    too_few, enough = counts.start - 1, counts.stop
-    with track("Trying channels", len(counts).bit_length()) as advance:
-        while enough - too_few > 1:
-            channels = (too_few + enough) // 2
-            tried[channels] = begin(settings.goal(channels))
-            misses[channels] = judge(tried[channels], channels)
-            met = misses[channels] <= 1 - settings.target
-            too_few, enough = (too_few, channels) if met else (channels, enough)
-            advance(1)
-    near_best = (count for count in tried if _NEAR_BEST * misses[count] <= min(misses.values()))
-    best = enough if enough in tried else min(near_best)
-    return Choice(best, tried[best], enough in tried)

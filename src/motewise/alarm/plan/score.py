@@ -10,10 +10,8 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.progress import log
 from motewise._runtime.threads import one_thread
-from motewise.alarm.plan.appraisal import Appraisal, require_detection
-from motewise.alarm.plan.search.exact import MissRate, site_miss
-from motewise.alarm.plan.search.sampling import list_senders
-from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.search.exact import MissRate, list_senders, site_miss
+from motewise.alarm.plan.search.trial import Appraisal, Trial, require_detection
 from motewise.alarm.plan.settings import ScoreSettings
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.sites import load_radios, load_site
@@ -22,7 +20,7 @@ from motewise.files.plan import read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.network.coverage import check_coverage
-from motewise.network.settings import Radio, RadioModel, with_keywords
+from motewise.network.settings import RadioChoice, RadioModel, with_keywords
 
 _COLLISION = {"model": "collision"}
 
@@ -39,7 +37,7 @@ def score_plan(
     receiver: str | type | None = None,
     reach: float | None = None,
     slots: int | None = None,
-    radio: Radio | None = None,
+    radio: RadioChoice | None = None,
     packet_loss: float | None = None,
     seed: int | None = None,
     read: ReadOptions | None = None,
@@ -64,14 +62,16 @@ def score_plan(
     multi_channel = rows.duplicated(["id", "slot"]).any()
     default: RadioModel = "collision" if multi_channel else "802.15.4"
     network = load_radios(layout, parsed.radio, default, gateways, links, walls, read, receiver)
-    if multi_channel and network.radio.is_physical:
+    if multi_channel and not network.radio.phy.multi_channel:
         raise InputError("the plan sends on several channels at once, which 802.15.4 radios cannot")
     network, channels = on_channels_of(rows, network), channel_count(rows)
     if lost := check_coverage(network, channels).out_of_range:
         log.warning(f"No gateway hears {listed(lost)}.")
     timetable = timetable_of(rows, network.devices.ids, parsed.slots)
-    trial = Trial(network, channels, timetable.slots, parsed.packet_loss, parsed.seed)
-    return Appraisal(site, trial, parsed.effort).score(timetable)
+    trial = Trial(
+        network, channels, timetable.slots, parsed.packet_loss, parsed.seed, parsed.effort
+    )
+    return Appraisal(site, trial).score(timetable)
 
 
 @one_thread()
@@ -117,8 +117,7 @@ def score_patterns(
         raise InputError(
             f"the probabilities of {listed(layout['id'][wrong])} must be at least 0 and sum to 1"
         )
-    masks = np.arange(chances.shape[1]) if patterns is None else np.asarray(patterns)
-    masks = masks[:, None] if masks.ndim == 1 else masks
+    masks = np.atleast_2d(np.transpose(range(chances.shape[1]) if patterns is None else patterns)).T
     if masks.ndim != 2 or len(masks) != chances.shape[1] or not 1 <= masks.shape[1] <= MAX_SLOTS:
         raise InputError(
             f"patterns needs a row for each of the {chances.shape[1]:,} columns of probabilities, "
@@ -128,7 +127,7 @@ def score_patterns(
         raise InputError(f"a pattern's mask must be a whole number from 0 to {2**MAX_CHANNELS - 1}")
     senders = list_senders(masks.astype(np.int64), chances)
     site = load_site(layout, parsed.reach, hazards, read)
-    score = site_miss(site, senders, parsed.packet_loss, seed=parsed.seed, effort=parsed.effort)
+    score = site_miss(site, senders, parsed.packet_loss, parsed.seed, parsed.effort)
     require_detection(1 - score.undetected, site)
     return score
 

@@ -7,7 +7,11 @@ from pydantic import Field, model_validator
 from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Ack
-from motewise.alarm.plan.search.slots import Goal
+from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept
+from motewise.alarm.plan.search.planner import Planner
+from motewise.alarm.plan.search.scenes import Scenes
+from motewise.alarm.plan.search.trial import Trial
+from motewise.network.model import Network
 from motewise.network.settings import RadioSettings
 
 DEFAULT_SLOTS = 2
@@ -65,6 +69,8 @@ class PlanSettings(ScoreSettings):
             raise ValueError("give channels or a target, not both")
         return self
 
-    def goal(self, channels: int) -> Goal:
-        """What the planner needs to know of these settings."""
-        return Goal(channels, self.slots, self.multi_channel, self.packet_loss, self.ack == "own")
+    def planner(self, scenes: Scenes, network: Network, kept: Kept = NOTHING_KEPT) -> Planner:
+        """The search that these settings ask for."""
+        channels = self.channels or network.radio.phy.usual_channels
+        trial = Trial(network, channels, self.slots, self.packet_loss, self.seed, self.effort)
+        return Planner(scenes, trial, self.ack == "own", self.multi_channel, kept)

@@ -18,23 +18,24 @@ from motewise.network.settings import BANDS, FIRST_CHANNEL
 STAGES = ("first", "later", "roll call")
 
 
+def real_numbers(network: Network, channels: int) -> list[int]:
+    """The real number of each channel; none if they hop."""
+    return [] if network.radio.hopping else [*map(int, network.channel_numbers(channels))]
+
+
 def plan_table(timetable: Timetable, ids: Sequence[str], real: Sequence[int]) -> pd.DataFrame:
     """A row a transmission, or an empty one for a silent device."""
-    quiet = np.setdiff1d(np.arange(len(ids)), timetable.tries.devices)
-    tries = Tries.joined([timetable.tries, Tries(quiet, *np.full((2, len(quiet)), -1))])
-    devices, slots, channels = np.array(tries)[:, np.lexsort(tries[::-1])]
-    silent = slots < 0
+    sent = pd.DataFrame(timetable.tries._asdict(), dtype="Int64").sort_values(list(Tries._fields))
+    rows = pd.DataFrame({"id": ids}, dtype="str").join(sent.set_index("devices"))
+    slots, channels = rows.pop("slots"), rows.pop("channels")
     stages = (slots >= timetable.slots) * 1 + (slots >= (timetable.roll_call or np.inf))
-    table = pd.DataFrame(
-        {
-            "id": pd.array(ids, dtype="str").take(devices),
-            "slot": pd.arrays.IntegerArray(slots + 1, silent),
-            "channel": pd.arrays.IntegerArray(channels + 1, silent),
-            "radio_channel": pd.Series(real, dtype="Int64").reindex(channels).array,
-            "stage": pd.Series(np.take(STAGES, stages), dtype="str").mask(silent),
-        }
+    table = rows.assign(
+        slot=slots + 1,
+        channel=channels + 1,
+        radio_channel=channels.map(dict(enumerate(real))).astype("Int64"),
+        stage=stages.map(dict(enumerate(STAGES))).astype("str"),
     )
-    return table.assign(plan=identifier(table))
+    return table.assign(plan=identifier(table)).reset_index(drop=True)
 
 
 def identifier(table: pd.DataFrame) -> str:
@@ -67,9 +68,7 @@ def channel_count(table: pd.DataFrame) -> int:
 
 def real_channels(table: pd.DataFrame) -> dict[int, int]:
     """The real number of each channel, from 1, for which a plan states one."""
-    if "radio_channel" not in table:
-        return {}
-    pairs = table[["channel", "radio_channel"]].dropna().drop_duplicates()
+    pairs = table.reindex(columns=["channel", "radio_channel"]).dropna().drop_duplicates()
     real = pd.to_numeric(pairs["radio_channel"], errors="coerce")
     is_real = real.isin(range(FIRST_CHANNEL, FIRST_CHANNEL + BANDS)).all()
     if not (is_real and real.is_unique and pairs["channel"].is_unique):
@@ -78,22 +77,23 @@ def real_channels(table: pd.DataFrame) -> dict[int, int]:
 
 
 def on_channels_of(table: pd.DataFrame, network: Network) -> Network:
-    """The network on a plan's real channels, unless its own settings name others."""
+    """The network on a plan's real channels, unless its own settings name others.
+
+    A plan that hops leaves them empty.
+    """
     stated = real_channels(table)
     if network.radio.channel_numbers or "radio_channel" not in table:
         return network
-    if not stated:  # a plan that hops leaves them empty
-        return replace(network, radio=network.radio.replace(hopping=True))
     spare = (number for number in network.preferred_numbers if number not in stated.values())
     numbers = [stated.get(channel + 1) or next(spare) for channel in range(BANDS)]
-    return replace(network, radio=network.radio.replace(channel_numbers=numbers))
+    changes = {"channel_numbers": numbers} if stated else {"hopping": True}
+    return replace(network, radio=network.radio.replace(**changes))
 
 
 def in_order_of(table: pd.DataFrame, sensors: pd.DataFrame) -> pd.DataFrame:
     """The sensors as a plan lists them, new ones last, so that each keeps its exported number."""
     ranks = pd.Index(table["id"].unique()).get_indexer(pd.Index(sensors["id"]))
-    order = np.argsort(np.where(ranks < 0, len(table), ranks), kind="stable")
-    return sensors.iloc[order].reset_index(drop=True)
+    return sensors.iloc[np.argsort(ranks % (len(table) + 1), kind="stable")].reset_index(drop=True)
 
 
 def keep_plan(
@@ -101,8 +101,8 @@ def keep_plan(
 ) -> tuple[Kept, Network, PlanSettings]:
     """The part of an earlier plan that stays, and the network and settings that go with it."""
     ids = pd.Index(network.devices.ids)
-    free = ~ids.isin(table["id"])
-    if free.all():
+    named = np.flatnonzero(ids.isin(table["id"]))
+    if not len(named):
         raise InputError("the plan to keep names none of these devices")
     if len(gone := table["id"][~table["id"].isin(ids)].unique()):
         log.warning(
@@ -114,12 +114,13 @@ def keep_plan(
     used = channel_count(table)
     if (settings.channels or used) < used:
         raise InputError(f"the plan to keep uses {used} channels, so channels cannot be fewer")
-    stated = settings.slots if "slots" in settings.model_fields_set else None
-    timetable = timetable_of(table, network.devices.ids, stated)
-    if timetable.roll_call is None and settings.ack == "own":
+    tries, slots, roll_call = timetable_of(
+        table, network.devices.ids, settings.stated().get("slots")
+    )
+    if roll_call is None and settings.ack == "own":
         log.warning(
             "The plan to keep has no roll call, so its devices deliver their own messages only by "
             "backing off. A new plan would be quicker."
         )
-    settings = settings.replace(channels=settings.channels or used, slots=timetable.slots)
-    return Kept(timetable, np.asarray(free)), on_channels_of(table, network), settings
+    settings = settings.replace(channels=settings.channels or used, slots=slots)
+    return Kept(tries, roll_call, named), on_channels_of(table, network), settings

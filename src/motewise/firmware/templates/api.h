@@ -24,7 +24,7 @@ extern "C" {
 {% endif %}
 {% endif %}
 {% if learns %}
-#define {{ NAME }}_STATE_BYTES {{ state_bytes }}u
+#define {{ NAME }}_STATE_BYTES {{ trained.shape[1] }}u
 {% endif %}
 
 /* All of one device's memory. */

@@ -1,12 +1,13 @@
 {% extends "fixed.c" %}
 {% block tables %}
+{% set mask = "uint8_t" if channels <= 8 else "uint16_t" %}
 static const uint8_t groups[{{ NAME }}_DEVICES] = {{ state.groups | array }};
 
 static const double thresholds[{{ NAME }}_DEVICES] = {{ state.thresholds | array }};
 
-static const {{ mask_type }} patterns[{{ NAME }}_DEVICES][{{ NAME }}_SLOTS] = {{ state.patterns | array }};
+static const {{ mask }} patterns[{{ NAME }}_DEVICES][{{ NAME }}_SLOTS] = {{ state.patterns | array }};
 
-static const {{ mask_type }} yielded_patterns[{{ NAME }}_DEVICES][{{ NAME }}_SLOTS] = {{ state.yielded_patterns | array }};
+static const {{ mask }} yielded_patterns[{{ NAME }}_DEVICES][{{ NAME }}_SLOTS] = {{ state.yielded_patterns | array }};
 {% endblock %}
 {% block pilot %}(uint16_t)((1ul << {{ NAME }}_CHANNELS) - (1ul << groups[device->index])){% endblock %}
 {% block act %}

@@ -1,12 +1,12 @@
 {% extends "fixed.c" %}
 {% block tables %}
-#define MIXER UINT32_C({{ mixer }})
+#define MIXER UINT32_C({{ backoff.MIXER }})
 
 /* A cell is slot * CHANNELS + channel. Each device has the gaps between its cells, 7 bits to a
  * byte, lowest first; the top bit says that another byte follows. */
 static const uint8_t gaps[] = {{ gaps | array }};
 
-static const {{ start_type }} starts[{{ NAME }}_DEVICES + 1] = {{ starts | array }};
+static const {{ "uint16_t" if starts[-1] < 2**16 else "uint32_t" }} starts[{{ NAME }}_DEVICES + 1] = {{ starts | array }};
 
 /* The device's first try from `*slot` on, after skipping `skipped` of them; 0 if there is none. */
 static uint16_t planned_try(uint32_t index, uint32_t *slot, uint32_t skipped)
@@ -38,7 +38,7 @@ static uint32_t pause_of(uint32_t index, uint32_t turn)
 uint16_t {{ name }}_next(const {{ name }}_device *device, uint32_t *slot)
 {
     const uint32_t index = device->index;
-    uint32_t start = {{ NAME }}_SLOTS, window = {{ first_window }}u, turn = 0, tries = 0, at = 0;
+    uint32_t start = {{ NAME }}_SLOTS, window = {{ backoff.FIRST_WINDOW }}u, turn = 0, tries = 0, at = 0;
     if (index >= {{ NAME }}_DEVICES || *slot >> 31) return 0;
     const uint16_t pattern = planned_try(index, slot, 0);
     if (pattern) return pattern;
@@ -48,7 +48,7 @@ uint16_t {{ name }}_next(const {{ name }}_device *device, uint32_t *slot)
     if (!tries) return 0;
     for (; start + pause_of(index, turn) % window < *slot; turn++) {
         start += window;
-        if (window < UINT32_C({{ last_window }})) window *= 2;
+        if (window < UINT32_C({{ backoff.LAST_WINDOW }})) window *= 2;
     }
     *slot = start + pause_of(index, turn) % window;
     at = 0;

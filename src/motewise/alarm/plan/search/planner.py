@@ -1,37 +1,64 @@
 """The paper's problem 9: a fixed pattern for each device that misses the fewest alarms.
 
 Success is linear in each device's probabilities, so some fixed plan is as good as any random one.
-On the papers' channel the planner starts with one transmission a device, then tries repeats, then
-several channels at once. It keeps a step only if the step wins beyond doubt, so fewer transmissions
-win ties. A real radio, and the later slots, are planned on samples of alarms.
+A plan has three stages. The first slots get one message through. The later slots carry the others.
+A roll call gives each device a cell to itself, so that all arrive even if every device wakes.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Ints, Streams
-from motewise.alarm.plan.patterns import Kept, Timetable, Tries
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.progress import track
+from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept, Timetable, Tries
 from motewise.alarm.plan.search.backlog import Uplinks
 from motewise.alarm.plan.search.cells import assign_cells
-from motewise.alarm.plan.search.exact import MissRate, scenes_miss
-from motewise.alarm.plan.search.exact_scenes import detection
-from motewise.alarm.plan.search.first import first_slots
-from motewise.alarm.plan.search.later import later_slots, roll_call
-from motewise.alarm.plan.search.sampling import WORD, list_senders
-from motewise.alarm.plan.search.scenes import Scenes, epicentre_points, joined, scene_blocks
-from motewise.alarm.plan.search.slots import Goal, refine_slot
+from motewise.alarm.plan.search.exact import MissRate, list_senders, missed_alarms, scenes_miss
+from motewise.alarm.plan.search.scenes import (
+    Sample,
+    Scenes,
+    draw_messages,
+    joined,
+    mean_woken,
+    planning_scenes,
+)
+from motewise.alarm.plan.search.senders import Aim
+from motewise.alarm.plan.search.trial import Trial
 from motewise.network.model import Network
 from motewise.network.receiver import Capture
 from motewise.network.settings import RadioSettings
 from motewise.network.site import Site
-from motewise.streams import generator, new_streams
+from motewise.streams import generator
 
-_SELDOM = 1e-4  # below this miss rate, samples say too little to find repeats from scratch
-_ROUND_SWEEPS, _MOST_LATER_SLOTS = 500, 600
-_SPARE_LOSS = 0.25  # later slots on real links allow for this, so that weak ones get spare tries
 _OWN_RECEIVER_COSTS = (200, 3)  # the search shrinks so much for a user's: plain, and compiled
+_NEAR_BEST = 0.8  # if no plan meets a target, more receivers must cut misses to this share
+
+# The first slots. Sizes are for 60 devices with one link each.
+_FIRST_MESSAGES, _REPEAT_DRAWS = 1e6, 4e6
+# The rarer the misses, the more of the alarms that bear on a slot it takes to see some.
+_REPEAT_MISSES, _REPEAT_MESSAGES = 1000, (1.5e5, 1e6)
+_MOST_MESSAGES, _MOST_LINKS = 8e6, 4e7  # bound the memory
+_VISITS, _FIRST_SHARE = 8, 0.05
+_ONE_CELL_VISITS = 20  # with only silence to move to, the search is slow to leave a poor plan
+_HOTTEST, _REPEAT_HOTTEST, _COLDEST = 0.035, 0.01, 0.003
+_OWN_WEIGHT = 0.01  # of each further message beside an alarm's first; it breaks ties
+_INERTIA = 0.5  # of an alarm; it keeps a device where it is when the sample has nothing to say
+_CLEAR_WIN = 0.99  # more transmissions must miss less than this share, beyond doubt
+
+# The later slots.
+_LATER_MESSAGES, _SMALL_CROWD, _MOST_DRAWN = 1.2e5, 32, 1.5e7
+_STALE = 1 / 3  # of a backlog is left when it is drawn anew, before the plan fits it too well
+_CROWDING = 2.5  # a message weighs as its alarm's backlog, to this power
+_FROZEN = np.zeros(3)
+_SPARE_LOSS = 0.25  # real links are planned for this, so that weak ones get spare tries
+_LEFT_TO_ROLL_CALL = 0.002  # of all messages
+_BEATS_ROLL_CALL = 1.5  # a slot must clear this many times what one of the roll call would
+_SPARE_SLOTS, _SLOTS_A_MESSAGE = 12, 5  # or else links at the edge of range would take them all
+_MOST_LATER_SLOTS = 600
 
 
 def plan_site(
@@ -51,144 +78,183 @@ def plan_site(
     Its first `slots` columns are plain masks. Only `every_message` adds others.
     """
     network = network or Network.around(site, RadioSettings(model="collision"))
-    goal = Goal(channels, slots, multi_channel, float(packet_loss), every_message)
-    planner = Planner(planning_scenes(site), network, seed, effort)
-    return planner.finish(planner.begin(goal), goal).patterns(len(site.positions))
+    trial = Trial(network, channels, slots, float(packet_loss), seed, effort)
+    planner = Planner(planning_scenes(site), trial, every_message, multi_channel)
+    return planner.timetable.patterns(trial.devices)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Planner:
-    """Plans for some scenes on one network, from scratch or around a plan that is `kept`."""
+    """The plan for some scenes in one air, from scratch or around a plan that is `kept`."""
 
     scenes: Scenes
-    network: Network
-    seed: int
-    effort: float
-    kept: Kept | None = None
+    trial: Trial
+    every_message: bool = False
+    multi_channel: bool = False
+    kept: Kept = NOTHING_KEPT
 
-    def begin(self, goal: Goal) -> Timetable:
-        """The first slots."""
-        free, scale = self._free, self._scale
-        if self.kept is None and self.network.only_collides:
-            search = _Search(self.scenes, len(free), goal, scale, new_streams(1, self.seed, "plan"))
-            return Timetable(Tries.of_patterns(search.best_plan()), goal.slots, None)
-        nothing = Timetable(Tries.of_patterns(np.zeros((0, 0), np.int64)), goal.slots, None)
-        fixed, slots, start = self.kept.timetable if self.kept else nothing
-        uplinks = Uplinks(self.network, goal.channels, goal.packet_loss)
-        rng = generator(self.seed, "first slots")
-        added = first_slots(self.scenes, uplinks, fixed, free, slots, scale, rng)
-        return Timetable(Tries.joined([fixed, added]), slots, start)
+    @cached_property
+    def first(self) -> Ints:
+        """Channel masks (devices, slots) of the first slots."""
+        rng = generator(self.trial.seed, "first slots")
+        if self.trial.network.only_collides and self._free.all():
+            return self._first_on_collisions(rng)
+        return self._first_on_links(rng)
 
-    def finish(self, first: Timetable, goal: Goal) -> Timetable:
-        """Those, the later slots and the roll call, if the goal is every message."""
-        (tries, slots, start), free = first, self._free
-        if not (goal.every_message and free.any()):
-            return first
-        loss = max(goal.packet_loss, _SPARE_LOSS * self.network.radio.is_physical)
-        uplinks = Uplinks(self.network, goal.channels, loss)
-        rng = generator(self.seed, "later slots")
-        room = range(slots, slots + _MOST_LATER_SLOTS if start is None else start)
-        tries = later_slots(self.scenes, uplinks, tries, free, room, self._scale, rng)
-        end = max(slots, tries.length)
-        tries = roll_call(tries, uplinks, free, end)
-        return Timetable(tries, slots, end if start is None else start)
+    @cached_property
+    def timetable(self) -> Timetable:
+        """Those and, for `every_message`, the later slots and the roll call."""
+        trial, (tries, start, _) = self.trial, self.kept
+        tries = tries.plus(Tries.of_patterns(self.first * self._free[:, None]))
+        if self.every_message and self._free.any():
+            loss = max(trial.packet_loss, _SPARE_LOSS * trial.network.radio.phy.has_range)
+            uplinks = Uplinks(trial.network, trial.channels, loss)
+            tries = self._with_later_slots(tries, uplinks, start or trial.slots + _MOST_LATER_SLOTS)
+            end = max(trial.slots, tries.length)
+            tries, start = tries.plus(self._roll_call(tries, uplinks, end)), start or end
+        return Timetable(tries, trial.slots, start)
 
-    @property
+    def with_fewest_channels(
+        self, target: float, judge: Callable[["Planner"], float]
+    ) -> tuple["Planner", bool]:
+        """On the fewest channels whose miss rate, as judged, meets the target; and if any does.
+
+        If none does, the result is the best of the plans tried; of near equals, the smallest.
+        """
+        counts, misses = range(1, self.trial.network.most_channels + 1), {}
+
+        def is_enough(channels: int) -> bool:
+            tried = replace(self, trial=replace(self.trial, channels=channels))
+            misses[tried] = judge(tried)
+            advance(1)
+            return misses[tried] <= 1 - target
+
+        with track("Trying channels", len(counts).bit_length()) as advance:
+            met = bisect_left(counts, True, key=is_enough) < len(counts)
+        most = 1 - target if met else min(misses.values()) / _NEAR_BEST
+        good = (tried for tried in misses if misses[tried] <= most)
+        return min(good, key=lambda tried: tried.trial.channels), met
+
+    def _first_on_links(self, rng: np.random.Generator) -> Ints:
+        """Each slot is annealed in turn on the alarms of one sample that the others miss."""
+        trial, uplinks = self.trial, self._uplinks
+        masks = np.array([self.kept.tries.masks_in(at, trial.devices) for at in range(trial.slots)])
+        # Each device alone is among the alarms, so that none is silenced for want of evidence.
+        alone = Sample.of_pairs(*np.tile(np.arange(trial.devices), (2, 1)))
+        sample = joined([draw_messages(self.scenes, self._messages, rng), alone])
+        whole = uplinks.backlog(sample, rng)
+        for slot, others, share, heats in self._visits(masks, _HOTTEST):
+            backlog = whole.only((rng.random(sample.size) < share).take(whole.alarms))
+            for senders in others:
+                backlog = backlog.missed(senders)
+            allowed = self._free * uplinks.other_than(np.bitwise_or.reduce(others))
+            backlog.play(slot, allowed, heats, _OWN_WEIGHT, Aim(1.0))
+        return masks.T.copy()
+
+    def _first_on_collisions(self, rng: np.random.Generator) -> Ints:
+        """One transmission a device, then repeats, then several channels at once.
+
+        A step is kept only if it wins beyond doubt, so fewer transmissions win ties. Each visit to
+        a slot draws a fresh sample of the alarms that the other slots miss, so a miss rate of
+        0.001 costs little more than one of 0.1.
+        """
+        trial, scenes, work = self.trial, self.scenes, _REPEAT_DRAWS * self._scale
+        channels, slots, loss = trial.channels, trial.slots, trial.packet_loss
+        must_send = slots > 1 and not self.every_message  # as no later slot will carry it
+        cells = assign_cells(
+            scenes, trial.devices, channels * slots, must_send, loss, self._scale, rng
+        )[:, None]
+        best: Ints = (cells // channels == np.arange(slots)) << cells % channels
+
+        def scored(plan: Ints) -> MissRate:
+            return scenes_miss(lambda: [scenes], list_senders(plan), loss, work, rng)
+
+        for multi_channel in [False] * (slots > 1) + [True] * self.multi_channel:
+            masks, to_beat = best.T.copy(), _CLEAR_WIN * scored(best).low
+            if not to_beat:
+                break
+            most = np.clip(_REPEAT_MISSES * channels**multi_channel / to_beat, *_REPEAT_MESSAGES)
+            most = min(most * self._scale, _MOST_LINKS / channels)
+            for slot, others, share, heats in self._visits(masks, _REPEAT_HOTTEST):
+                missed = missed_alarms(scenes, others.T, loss, share * work, share * most, rng)
+                needed = must_send & ~others.any(axis=0)
+                backlog = self._uplinks.backlog(missed, rng)
+                aim = Aim(1.0, _INERTIA, multi_channel)
+                backlog.play(slot, 2**channels - 1, heats, 0.0, aim, needed)
+            best = masks.T.copy() if scored(masks.T).high < to_beat else best
+        return best
+
+    def _visits(self, masks: Ints, hottest: float) -> Iterator[tuple[Ints, Ints, float, Floats]]:
+        """One slot's masks, the other slots', a share of the full sample, and two heats.
+
+        The share grows, so the noise falls with the heat. Each slot's last visit ends frozen.
+        """
+        slots = len(masks)
+        visits = _VISITS + 2 * (slots - 1) if slots * self.trial.channels > 1 else _ONE_CELL_VISITS
+        shares = np.pad(np.geomspace(_FIRST_SHARE, 1, visits - slots + 1), (0, slots - 1), "edge")
+        heats = np.geomspace(hottest, _COLDEST, visits + 1)
+        for visit, share in enumerate(shares):
+            slot, cooling = visit % slots, heats[visit : visit + 2] * [1, share < 1]
+            yield masks[slot], np.delete(masks, slot, axis=0), share, cooling
+
+    def _with_later_slots(self, tries: Tries, uplinks: Uplinks, end: int) -> Tries:
+        """Each slot gets the senders that clear most of a sample's backlog, while that pays.
+
+        A message counts for more the more others wait with it, since crowded alarms make the
+        longest waits.
+        """
+        trial, scenes, free = self.trial, self.scenes, self._free
+        rng = generator(trial.seed, "later slots")
+        # A message is priced in each slot that it waits, so a crowd gets a smaller sample.
+        waits = float(scenes.weights @ mean_woken(scenes) ** 2) / scenes.woken / trial.channels
+        cost = max(trial.playing_cost, uplinks.width * max(1, waits) / _SMALL_CROWD)
+        size, fresh = min(self._scale * _LATER_MESSAGES / cost, _MOST_DRAWN), np.inf
+        left = 0
+        for slot in range(trial.slots, end)[: _SPARE_SLOTS + int(_SLOTS_A_MESSAGE * waits)]:
+            if left < _STALE * fresh:
+                backlog = uplinks.backlog(draw_messages(scenes, size, rng), rng).hopeful()
+                for earlier in range(slot):
+                    backlog = backlog.only(~backlog.play(tries.masks_in(earlier, len(free))))
+                left = fresh = len(backlog.devices)
+            if left < _LEFT_TO_ROLL_CALL * size or not free[backlog.devices].any():
+                break
+            masks = tries.masks_in(slot, len(free))
+            allowed = free * uplinks.other_than(tries.last_masks(len(free)))
+            heard = backlog.play(masks, allowed, _FROZEN, np.bincount(backlog.alarms) ** _CROWDING)
+            if free.all() and heard.mean() < _BEATS_ROLL_CALL * trial.channels / len(free):
+                break
+            backlog, left = backlog.only(~heard), left - heard.sum()
+            tries = tries.plus(Tries.of_patterns((masks * free)[:, None], slot))
+        return tries
+
+    def _roll_call(self, tries: Tries, uplinks: Uplinks, start: int) -> Tries:
+        """From slot `start` on, a cell of its own for each free device in turn."""
+        # Those with the fewest tries so far are the likeliest to be waiting still.
+        called = np.bincount(tries.devices, minlength=self.trial.devices).argsort(kind="stable")
+        called = called[self._free[called]]
+        next_slots, cells = [start] * uplinks.channels, []
+        for mask in uplinks.other_than(tries.last_masks(self.trial.devices))[called].tolist():
+            cells.append(min((at, each) for each, at in enumerate(next_slots) if mask >> each & 1))
+            next_slots[cells[-1][1]] += 1
+        return Tries(called, *np.transpose(cells))
+
+    @cached_property
+    def _uplinks(self) -> Uplinks:
+        return Uplinks(self.trial.network, self.trial.channels, self.trial.packet_loss)
+
+    @cached_property
     def _free(self) -> Bools:
-        return self.kept.free if self.kept else np.ones(len(self.network.devices.ids), bool)
+        return ~np.isin(np.arange(self.trial.devices), self.kept.devices)
 
     @property
     def _scale(self) -> float:
         """The work allowed, as a multiple of that for 60 devices."""
-        receiver = self.network.receiver
+        receiver = self.trial.network.receiver
         cost = 1 if receiver is Capture else _OWN_RECEIVER_COSTS[issubclass(receiver, tuple)]
-        return self.effort / cost * min(float(max(len(self._free) / 60, 0.25) ** 0.85), 25.0)
+        return float(self.trial.effort / cost * min(max(self.trial.devices / 60, 0.25) ** 0.85, 25))
 
-
-def planning_scenes(site: Site) -> Scenes:
-    """A layout's scenes on coarser points than, and none of, those that score a plan."""
-    points, weights = epicentre_points(site, 1.6, 250, 100_000)
-    scenes = joined(list(scene_blocks(site, points, weights, horizon=6.5)))
-    if scenes.weights @ detection(scenes) < 0.05:  # then faint alarms are the ones that count
-        scenes = joined(list(scene_blocks(site, points, weights)))
-    return scenes
-
-
-class _Scored(NamedTuple):
-    plan: Ints
-    score: MissRate
-
-
-@dataclass(frozen=True)
-class _Search:
-    scenes: Scenes
-    devices: int
-    goal: Goal
-    scale: float
-    streams: Streams
-
-    def best_plan(self) -> Ints:
-        """Channel masks (devices, slots) for the papers' channel."""
-        goal = self.goal
-        plan = self.send_once(goal.slots, goal.must_send)
-        if goal.slots == 1 and not goal.multi_channel:
-            return plan
-        best = self.scored(plan)
-        if goal.slots > 1:
-            if goal.packet_loss or 0 < best.score.miss < _SELDOM:
-                best = self.better(best, self.send_in_each_slot())
-            best = self.refined(best, multi_channel=False)
-        if goal.multi_channel and goal.channels > 1:
-            best = self.refined(best, multi_channel=True)
-        return best.plan
-
-    def send_once(self, slots: int, must_send: bool, share: float = 1.0) -> Ints:
-        """A plan of this many slots with one transmission a device at most."""
-        cells, loss = self.goal.channels * slots, self.goal.packet_loss
-        sweep_cost = (len(self.scenes.devices) + 20 * self.devices) * (1 + cells / 12)
-        sweeps = max(4, int(share * self.scale * min(3.3e7 / sweep_cost, 5000)))
-        rounds = max(1, sweeps // min(20 + 8 * self.devices, _ROUND_SWEEPS))
-
-        def anneal(hottest: float) -> tuple[float, Ints]:
-            heats = np.concatenate([np.geomspace(hottest, 0.008, sweeps // rounds), [0, 0, 0]])
-            return assign_cells(
-                self.scenes, self.devices, cells, must_send, loss, heats, self.streams
-            )
-
-        # Small problems get several rounds, and the hotter ones leave the greedy start behind.
-        tries = map(anneal, np.resize([0.18, 0.18, 0.6], rounds))
-        _, chosen = min(tries, key=lambda tried: tried[0])
-        plan = np.zeros((self.devices, slots), np.int64)
-        sending = np.flatnonzero(chosen >= 0)
-        slot, channel = np.divmod(chosen[sending], self.goal.channels)
-        plan[sending, slot] = 1 << channel
-        return plan
-
-    def send_in_each_slot(self) -> Ints:
-        """Slots planned apart, by short searches, so that the same devices seldom collide twice."""
-        slots, must_send = self.goal.slots, self.goal.must_send
-        musts = [must_send and slot == 0 for slot in range(slots)]
-        return np.hstack([self.send_once(1, must, 0.2 / slots) for must in musts])
-
-    def refined(self, start: _Scored, multi_channel: bool) -> _Scored:
-        """The plan after annealing on samples, if these hold enough misses to learn from."""
-        work = 4e6 * self.scale
-        alarms = WORD * work / (1 + self.scenes.weights @ np.diff(self.scenes.starts))
-        if start.score.miss * alarms < self.devices / 10:
-            return start
-        plan, goal = start.plan.copy(), self.goal._replace(multi_channel=multi_channel)
-        visits = int(np.clip(5 * goal.slots, 10, 16))
-        works, heats = np.geomspace([work / 4, 0.01], [work, 0.001], visits).T
-        for visit in range(visits):
-            slot = (visit + 1) % goal.slots
-            refine_slot(self.scenes, plan, slot, goal, works[visit], heats[visit], self.streams)
-        return self.better(start, plan)
-
-    def scored(self, plan: Ints) -> _Scored:
-        senders, loss, work = list_senders(plan), self.goal.packet_loss, 4e6 * self.scale
-        return _Scored(plan, scenes_miss(lambda: [self.scenes], senders, loss, work, self.streams))
-
-    def better(self, holder: _Scored, plan: Ints) -> _Scored:
-        """`plan` if it beats the holder beyond doubt, or else the holder."""
-        rival = self.scored(plan)
-        return rival if rival.score.high < 0.99 * holder.score.low else holder
+    @property
+    def _messages(self) -> float:
+        """In the full sample for the first slots."""
+        most, width = min(self._scale * _FIRST_MESSAGES, _MOST_MESSAGES), self._uplinks.width
+        return float(min(most / width**0.5, _MOST_LINKS / width))

@@ -1,187 +1,177 @@
-"""Who sends in one slot, annealed on sampled alarms.
+"""Who sends in one slot, priced on sampled alarms.
 
-Any receiver can be asked about each alarm, and `sweep_any` does so. The built-in one needs only the
-sum and the two strongest of the frames on each channel at each gateway, which makes `sweep` many
-times faster. A frame that would be lost anyway has a negative power: it still interferes.
+A device's choices are silence, then each channel. One that may use several channels drops a random
+one, and then may switch any one on or off. A frame that would be lost anyway
+has a negative power: it still interferes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import jitable, kernel
-from motewise.alarm.plan.search.annealing import draw_choice
-from motewise.network.receiver import Capture, Receiver, survives
+from motewise.alarm.plan.search.exact import count_bits
+from motewise.alarm.plan.search.scenes import span
+from motewise.network.receiver import survives
+from motewise.streams import next_below
 
 _SUM, _STRONGEST, _SECOND = range(3)
-_TIE_BREAK = 1e-9  # so that devices with nothing to choose by do not all take one channel
 _ROUNDING = 1e-12
 
 
-class Contest(NamedTuple):
-    """One slot. An entry is one woken device in one alarm, and entries are in order of device."""
+class Aim(NamedTuple):
+    """What counts in a slot, beside the messages that are left waiting."""
+
+    miss_weight: float = 0.0  # of each alarm of which no message arrives
+    inertia: float = 0.0  # the cost of any change
+    multi_channel: bool = False
+
+
+class Slot(NamedTuple):
+    """A `Landscape` for the built-in receiver, `Capture`.
+
+    That needs only the sum and the two strongest of the frames on each channel at each gateway,
+    which makes it many times faster than `AnySlot`. An entry is one woken device in one alarm, and
+    entries are in order of device.
+    """
 
     starts: Ints  # (devices + 1,)
     alarms: Array  # (entries,), uint32
     powers: Array  # (entries, channels, gateways), float32 mW
     weights: Floats  # (alarms,), of each message that does not arrive
-    miss_weight: float  # of each alarm of which none does
-    toll: float  # a try must save this share of its device's cost
-    order: Ints  # the devices that choose anew,
-    heats: Floats  # once at each of these
-    allowed: Ints  # (devices,), a mask of the channels that each may take
-    chosen: Ints  # (devices,), a channel, or -1 for silence
-    costs: Floats  # (1 + channels,), of one device's silence and of each channel
+    aim: Aim
+    masks: Ints  # (devices,), of the channels on which each sends
+    offered: Ints  # (1 + channels,), the masks that the choices stand for
     streams: Streams
     heard: Bools  # (entries,), those that arrive in the end
+    receiver: Any
+    air: Any  # (alarms, channels, gateways, 3)
+
+    def price(self, device: int, costs: Floats) -> None:
+        _, channels, gateways = self.powers.shape
+        _offer(self, device, costs)
+        for entry in span(self.starts, device):
+            alarm = self.alarms[entry]
+            without = joined = 0  # the channels that deliver without this device, and with it
+            for channel in range(channels):
+                is_on = self.masks[device] >> channel & 1
+                for gateway in range(gateways):
+                    power = self.powers[entry, channel, gateway]
+                    air = self.air[alarm, channel, gateway]
+                    total = air[_SUM] - abs(power) * is_on
+                    rival = air[_STRONGEST + (is_on & (power == air[_STRONGEST]))]
+                    winner = power if abs(power) > abs(rival) else rival
+                    without |= _arrives(self, rival, total) << channel
+                    joined |= _arrives(self, winner, total + abs(power)) << channel
+            for choice, mask in enumerate(self.offered):
+                arrived = count_bits(np.uint64(without & ~mask | joined & mask))
+                costs[choice] += _loss(self, alarm, arrived, count_bits(np.uint64(without)))
+
+    def move(self, device: int, choice: int) -> None:
+        own, mask = self.masks[device], self.offered[choice]
+        _shift(self, device, own & ~mask, -1)
+        _shift(self, device, mask & ~own, 1)
+        self.masks[device] = mask
+
+    def settle(self, last: bool) -> None:
+        self.air.fill(0.0)  # a frame that was taken out left a guess behind
+        for device, mask in enumerate(self.masks):
+            _shift(self, device, mask, 1)
+        for device, mask in enumerate(self.masks):
+            if last:
+                _shift(self, device, mask, 0)
 
 
-class Woken(NamedTuple):
-    """A contest's entries by alarm, and room for one receiver's work."""
+class AnySlot(Slot):
+    """The same for any receiver, which is asked about each alarm.
 
-    starts: Ints  # (alarms + 1,)
-    devices: Array  # (entries,)
-    entries: Array  # (entries,)
-    frames: Ints  # (devices,), the entries on the air
-    powers: Floats  # (devices,)
-    decoded: Bools  # (devices,)
+    Its `air` holds the entries by alarm, as `by_device` gives them. Then come three arrays
+    (devices,) for the frames on one channel: their entries, their powers, and which are decoded.
+    """
 
+    def price(self, device: int, costs: Floats) -> None:
+        _offer(self, device, costs)
+        for entry in span(self.starts, device):
+            alarm, without = self.alarms[entry], 0
+            for choice, mask in enumerate(self.offered):
+                self.masks[device] = mask
+                arrived = _play_alarm(self, alarm)
+                without = without if choice else arrived
+                costs[choice] += _loss(self, alarm, arrived, without)
 
-@kernel(allocates=False)
-def sweep(contest: Contest, receiver: Capture, air: Floats) -> None:
-    """Play a contest. `air` is zeros, (alarms, channels, gateways, 3)."""
-    chosen = contest.chosen
-    for turn in range(len(contest.heats) + 1):
-        if turn:  # a frame that was taken out left a guess behind
-            air.fill(0.0)
-        for device in range(len(chosen)):
-            _shift(contest, air, device, chosen[device], 1.0)
-        for device in contest.order[: len(contest.order) * (turn < len(contest.heats))]:
-            _price(contest, receiver, air, device)
-            channel = _choose(contest, device, contest.heats[turn])
-            if channel != chosen[device]:
-                _shift(contest, air, device, chosen[device], -1.0)
-                _shift(contest, air, device, channel, 1.0)
-                chosen[device] = channel
-    for device in range(len(chosen)):
-        channel = chosen[device]
-        for entry in range(contest.starts[device], contest.starts[device + 1] * (channel >= 0)):
-            for gateway in range(contest.powers.shape[2]):
-                power, alarm = contest.powers[entry, channel, gateway], contest.alarms[entry]
-                strongest = power == air[alarm, channel, gateway, _STRONGEST]
-                total = air[alarm, channel, gateway, _SUM]
-                contest.heard[entry] |= strongest & _arrives(receiver, power, total)
+    def move(self, device: int, choice: int) -> None:
+        self.masks[device] = self.offered[choice]
 
-
-def sweep_any(contest: Contest, receiver: Receiver, woken: Woken) -> None:
-    """`sweep`, for any receiver."""
-    costs, chosen = contest.costs, contest.chosen
-    for heat in contest.heats:
-        for device in contest.order:
-            costs.fill(0.0)
-            for alarm in contest.alarms[contest.starts[device] : contest.starts[device + 1]]:
-                silent = 0
-                for choice in range(len(costs)):
-                    chosen[device] = choice - 1
-                    arrived = _play_alarm(contest, receiver, woken, alarm)
-                    silent = silent if choice else arrived
-                    costs[choice] += contest.weights[alarm] * (1 + silent - arrived)
-                    costs[choice] += contest.miss_weight * (arrived == 0)
-            chosen[device] = _choose(contest, device, heat)
-    for alarm in range(len(woken.starts) - 1):
-        _play_alarm(contest, receiver, woken, alarm)
-
-
-@jitable
-def _choose(contest: Contest, device: int, heat: float) -> int:
-    """A channel by its cost, or -1."""
-    costs, channels = contest.costs, len(contest.costs) - 1
-    for channel in range(channels):
-        barred = not contest.allowed[device] >> channel & 1
-        toll = contest.toll + _TIE_BREAK * ((channel + device) % channels)
-        costs[channel + 1] = np.inf if barred else costs[channel + 1] * (1 + toll)
-    return draw_choice(costs, channels + 1, heat, contest.streams) - 1
+    def settle(self, last: bool) -> None:
+        for alarm in range(len(self.weights) * last):
+            _play_alarm(self, alarm)
 
 
 @jitable
-def _play_alarm(contest: Contest, receiver: Receiver, woken: Woken, alarm: int) -> int:
-    """Mark the alarm's entries that arrive, and count them."""
-    first, last, arrived = woken.starts[alarm], woken.starts[alarm + 1], 0
-    for entry in woken.entries[first:last]:
-        contest.heard[entry] = False
-    for channel in range(contest.powers.shape[1]):
-        for gateway in range(contest.powers.shape[2]):
-            count = 0
-            for at in range(first, last):
-                entry = woken.frames[count] = woken.entries[at]
-                woken.powers[count] = abs(contest.powers[entry, channel, gateway])
-                woken.decoded[count] = False
-                count += contest.chosen[woken.devices[at]] == channel and woken.powers[count] > 0
-            if count:
-                receiver.decode(woken.powers[:count], woken.decoded[:count])
-            for frame in range(count):
-                entry = woken.frames[frame]
-                if woken.decoded[frame] and contest.powers[entry, channel, gateway] > 0:
-                    arrived += not contest.heard[entry]
-                    contest.heard[entry] = True
-    return arrived
+def _offer(slot: Slot, device: int, costs: Floats) -> None:
+    own, dropped = slot.masks[device], 1 << next_below(slot.streams, 0, len(costs) - 1)
+    for choice in range(len(costs)):
+        mask = slot.offered[choice] = own * slot.aim.multi_channel & ~dropped ^ 1 << choice >> 1
+        costs[choice] = slot.aim.inertia * (mask != own)
 
 
 @jitable
-def _arrives(receiver: Capture, strongest: float, total: float) -> bool:
-    others = total * (1 - _ROUNDING) - strongest
-    return (strongest > 0) & survives(strongest, others, receiver.ratio, receiver.sensitivity)
+def _loss(slot: Slot, alarm: int, arrived: int, without: int) -> float:
+    """If so many of an alarm's messages arrive, and so many `without` the device."""
+    return float(
+        slot.weights[alarm] * (1 + without - arrived) + slot.aim.miss_weight * (arrived == 0)
+    )
 
 
 @jitable
-def _price(contest: Contest, receiver: Capture, air: Floats, device: int) -> None:
-    """The cost of a device's alarms if it stays silent, then if it takes each channel."""
-    _, channels, gateways = contest.powers.shape
-    costs, own, silent = contest.costs, contest.chosen[device], 0.0
-    for channel in range(channels):
-        costs[channel + 1] = 0.0
-    for entry in range(np.uint64(contest.starts[device]), np.uint64(contest.starts[device + 1])):
-        alarm = contest.alarms[entry]
-        before = after = 0
-        for channel in range(channels):
-            for gateway in range(gateways):
-                power = contest.powers[entry, channel, gateway]
-                total = air[alarm, channel, gateway, _SUM] - abs(power) * (channel == own)
-                is_ours = (channel == own) & (power == air[alarm, channel, gateway, _STRONGEST])
-                strongest = air[alarm, channel, gateway, np.uint64(_STRONGEST + is_ours)]
-                winner = power if abs(power) > abs(strongest) else strongest
-                before |= _arrives(receiver, strongest, total) << channel
-                after |= _arrives(receiver, winner, total + abs(power)) << channel
-        weight = contest.weights[alarm]
-        silent += weight + contest.miss_weight * (before == 0)
-        for channel in range(channels):
-            bit = 1 << channel
-            gain = (after >> channel & 1) - (before >> channel & 1)
-            missed = before & ~bit | after & bit == 0
-            costs[channel + 1] += weight * (1 - gain) + contest.miss_weight * missed
-    costs[0] = silent
+def _arrives(slot: Slot, strongest: float, total: float) -> bool:
+    others, (ratio, sensitivity) = total * (1 - _ROUNDING) - strongest, slot.receiver
+    return (strongest > 0) & survives(strongest, others, ratio, sensitivity)
 
 
 @kernel(allocates=False, forceinline=False)
-def _shift(contest: Contest, air: Floats, device: int, channel: int, sign: float) -> None:
-    """Add a device's frames to a channel (sign 1) or take them out (sign -1)."""
-    for entry in range(contest.starts[device], contest.starts[device + 1] * (channel >= 0)):
-        alarm = contest.alarms[entry]
-        for gateway in range(contest.powers.shape[2]):
-            power = float(contest.powers[entry, channel, gateway])
-            total = air[alarm, channel, gateway, _SUM] + sign * abs(power)
-            first = air[alarm, channel, gateway, _STRONGEST]
-            second = air[alarm, channel, gateway, _SECOND]
-            if sign > 0:
-                weaker = first if abs(power) > abs(first) else power
-                first = power if abs(power) > abs(first) else first
-                second = weaker if abs(weaker) > abs(second) else second
-            elif total <= _ROUNDING * abs(power):
-                total = first = second = 0.0
-            elif abs(power) >= abs(second):  # the new second is a guess, right if no third is left
-                first = second if abs(power) >= abs(first) else first
-                second = min(abs(second), total - abs(first))
-            air[alarm, channel, gateway, _SUM] = total
-            air[alarm, channel, gateway, _STRONGEST] = first
-            air[alarm, channel, gateway, _SECOND] = second
+def _shift(slot: Slot, device: int, mask: int, sign: int) -> None:
+    """Add a device's frames to some channels (1), take them out (-1), or mark those heard (0)."""
+    _, channels, gateways = slot.powers.shape
+    for channel in range(channels):
+        for entry in span(slot.starts, device) if mask >> channel & 1 else range(0):
+            for gateway in range(gateways):
+                power = float(slot.powers[entry, channel, gateway])
+                air = slot.air[slot.alarms[entry], channel, gateway]
+                total, first, second = air[_SUM] + sign * abs(power), air[_STRONGEST], air[_SECOND]
+                if sign > 0:
+                    first, weaker = (power, first) if abs(power) > abs(first) else (first, power)
+                    second = weaker if abs(weaker) > abs(second) else second
+                elif not sign:
+                    slot.heard[entry] |= (power == first) & _arrives(slot, power, total)
+                elif total <= _ROUNDING * abs(power):
+                    total = first = second = 0.0
+                elif abs(power) >= abs(second):  # the new second is a guess, right if none is left
+                    first = second if abs(power) >= abs(first) else first
+                    second = min(abs(second), total - abs(first))
+                air[_SUM], air[_STRONGEST], air[_SECOND] = total, first, second
+
+
+@jitable
+def _play_alarm(slot: Slot, alarm: int) -> int:
+    """Mark the alarm's entries that arrive, and count them."""
+    starts, devices, entries, frames, powers, decoded = slot.air
+    _, channels, gateways = slot.powers.shape
+    arrived = 0
+    for at in span(starts, alarm):
+        slot.heard[entries[at]] = False
+    for channel in range(channels):
+        for gateway in range(gateways):
+            count = 0
+            for at in span(starts, alarm):
+                entry = frames[count] = entries[at]
+                powers[count], decoded[count] = abs(slot.powers[entry, channel, gateway]), False
+                count += slot.masks[devices[at]] >> channel & (powers[count] > 0)
+            if count:
+                slot.receiver.decode(powers[:count], decoded[:count])
+            for frame, entry in enumerate(frames[:count]):
+                if decoded[frame] and slot.powers[entry, channel, gateway] > 0:
+                    arrived += not slot.heard[entry]
+                    slot.heard[entry] = True
+    return arrived

@@ -1,50 +1,61 @@
-"""Plans and ALOHA tried on sampled alarms, in the same air."""
+"""How a plan and ALOHA fare: by formula on the papers' channel, and else on sampled alarms."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats, Ints
-from motewise._runtime.intervals import share_interval
-from motewise.alarm.plan.search.drawing import Sample
-from motewise.alarm.plan.search.playing import NEVER, arrival_slots, first_arrivals
+from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
+from motewise._runtime.compiling import specialised
+from motewise._runtime.errors import InputError
+from motewise.alarm.plan.patterns import Timetable, next_try
+from motewise.alarm.plan.search.exact import (
+    MissRate,
+    OwnDelivery,
+    aloha_miss,
+    crowd_sizes,
+    list_senders,
+    site_miss,
+)
+from motewise.alarm.plan.search.scenes import Sample, site_sample, slices, span, stream_from
 from motewise.network.model import Network
-from motewise.network.receiver import Medium
+from motewise.network.receiver import Medium, receive
 from motewise.network.settings import SLOT_MS
+from motewise.network.site import Site
 from motewise.streams import generator
 
+NEVER = 2**40
+"""The slot of a message that does not arrive."""
+
+_MESSAGES, _MOST_MESSAGES, _OWN_MESSAGES, _TUNING_MESSAGES = 1.2e6, 2e7, 2e5, 1e5
+_LEAST_DETECTED = 1e-5
+_ALOHA_POINTS = 20_000
+_FEW_GATEWAYS = 12
+_PLAIN_PYTHON = 20  # such a receiver is slower still, but smaller samples would say too little
 _BACKOFF_SLOTS = 248  # five windows after the plan's end
 _MOST_BUILDINGS, _FEWEST_BUILDINGS, _LINKS_DRAWN = 48, 2, 3e7
 _RANGE_BUILDINGS = 3  # times as many
 _ALOHA_ROWS = 2**15
 
 
-class OwnDelivery(NamedTuple):
-    """How the woken devices' own messages fare, beside each alarm's first."""
-
-    delivered: float
-    """The share that arrive, by the plan or in the first tries after it."""
-    median_slots: float
-    """Slots from the alarm until one arrives, of those that do."""
-    p99_slots: float
-    first_delivered: float
-    """The same three for each alarm's first message."""
-    first_median_slots: float
-    first_p99_slots: float
-
-
 @dataclass(frozen=True)
 class Trial:
-    """One air. Where links are not measured, a sample's alarms are dealt to many buildings."""
+    """One air. Where links are not measured, a sample's alarms are dealt to many buildings.
+
+    ALOHA is judged on the alarms of a `Sample` or, if the air `has_formula`, on `crowd_sizes`.
+    """
 
     network: Network
     channels: int
     slots: int
-    packet_loss: float
-    seed: int
+    packet_loss: float = 0.0
+    seed: int = 0
+    effort: float = 1.0
+
+    @property
+    def devices(self) -> int:
+        return len(self.network.devices.ids)
 
     @property
     def has_formula(self) -> bool:
@@ -52,104 +63,261 @@ class Trial:
         radio = self.network.radio
         return self.network.only_collides and not (radio.jammed or radio.detection_ms)
 
-    def jammed(self) -> "Trial":
-        """The same air with its first channel jammed."""
-        radio, first = self.network.radio, int(self.network.channel_numbers(self.channels)[0])
-        jammed = radio.model_copy(update={"jammed": (*radio.jammed, first)})
-        return replace(self, network=replace(self.network, radio=jammed))
+    @property
+    def playing_cost(self) -> float:
+        """That of a message, over what it is with a few gateways. Samples shrink by this."""
+        slowness = 1 if issubclass(self.network.receiver, tuple) else _PLAIN_PYTHON
+        return slowness * max(1, len(self.network.gateways.ids) / _FEW_GATEWAYS)
 
-    def arrivals(
-        self, sample: Sample, patterns: Ints, slots: int, rows: Ints | None = None
-    ) -> Ints:
-        """The slot in which each entry's own message arrives, or NEVER."""
-        media = (medium.unshared() for medium in self._media)
-        parts, rng = sample.parts(self._buildings), generator(self.seed, "trial")
-        cuts = np.cumsum([len(part.devices) for part in parts])[:-1]
-        spread = self.network.radio.detection_ms / SLOT_MS
-        own_rows = np.split(sample.devices if rows is None else rows, cuts)
+    def jammed(self, number: int) -> "Trial":
+        """The same air with one more real channel jammed."""
+        radio = self.network.radio
+        radio = radio.replace(jammed=(*radio.jammed, number))
+        return replace(self, network=replace(self.network, radio=radio))
+
+    def arrivals(self, sample: Sample, patterns: Ints, slots: int, at_random: bool = False) -> Ints:
+        """`arrival_slots` over all buildings."""
+        rng, parts = generator(self.seed, "trial"), sample.parts(len(self._media))
         return np.concatenate(
             [
-                arrival_slots(medium, part, patterns, slots, rng, rows=own, spread=spread)
-                for medium, part, own in zip(media, parts, own_rows, strict=True)
+                arrival_slots(
+                    medium.unshared(), part, patterns, slots, rng, self._spread, at_random
+                )
+                for medium, part in zip(self._media, parts, strict=True)
             ]
         )
 
-    def missed(self, sample: Sample, patterns: Ints) -> Floats:
-        """1 for each alarm of which no message arrives in the first slots, or else 0."""
+    def missed(self, sample: Sample, patterns: Ints) -> Bools:
+        """The alarms of which no message arrives in the first slots."""
         return _missed(sample, self.arrivals(sample, patterns, self.slots))
 
     def miss_range(self, sample: Sample, patterns: Ints) -> tuple[float, float]:
         """The miss rates in the best and worst of some buildings, from mild ones to harsh."""
         rng, bounds = generator(self.seed, "range"), []
-        spread = self.network.radio.detection_ms / SLOT_MS
-        count = min(_RANGE_BUILDINGS * self._buildings, sample.size)
+        count = min(_RANGE_BUILDINGS * len(self._media), sample.size)
         for run, part in enumerate(sample.parts(count)):
             # The extreme buildings set the range, so they are drawn most often.
             ends = np.sin(np.pi / 2 * np.array([run / max(1, count - 1), rng.random()])) ** 2
-            building = self.network.in_building(*ends.tolist())
-            medium = self._medium(building, self._buildings + run)
-            arrived = arrival_slots(medium, part, patterns, self.slots, rng, spread=spread)
-            bounds.append(share_interval(float(_missed(part, arrived).mean()), part.size))
+            medium = self._medium(self.network.in_building(*ends.tolist()), len(self._media) + run)
+            arrived = arrival_slots(medium, part, patterns, self.slots, rng, self._spread)
+            bounds.append(MissRate.observed(_missed(part, arrived).sum(), part.size)[1:3])
         return float(np.min(bounds)), float(np.max(bounds))
 
-    def own_arrivals(self, sample: Sample, patterns: Ints, length: int, shared_ack: bool) -> Ints:
-        """`arrivals` for a plan of `length` slots. A shared ACK stops all at the first one."""
-        if not shared_ack:
-            return self.arrivals(sample, patterns, length + _BACKOFF_SLOTS)
-        arrived = self.arrivals(sample, patterns, self.slots)
-        return np.where(arrived == first_arrivals(sample, arrived)[sample.alarms], arrived, NEVER)
+    def own_arrivals(self, sample: Sample, timetable: Timetable, own_ack: bool = True) -> Ints:
+        """`arrivals` for a whole plan. A shared ACK stops all at the first one."""
+        slots = timetable.tries.length + _BACKOFF_SLOTS if own_ack else self.slots
+        arrived = self.arrivals(sample, timetable.patterns(self.devices), slots)
+        return np.where(
+            own_ack | (arrived == _first(sample, arrived)[sample.alarms]), arrived, NEVER
+        )
 
-    def aloha_missed(self, sample: Sample, chance: float, slots: int | None = None) -> Floats:
-        """`missed` for ALOHA: in each slot, with this `chance`, on a random channel."""
-        rng, shape = generator(self.seed, "aloha"), (_ALOHA_ROWS, slots or self.slots)
-        patterns = (rng.random(shape) < chance) << rng.integers(self.channels, size=shape)
-        rows = rng.integers(_ALOHA_ROWS, size=len(sample.devices))
-        return _missed(sample, self.arrivals(sample, patterns, shape[1], rows))
+    def own_delivery(self, sample: Sample, timetable: Timetable, own_ack: bool) -> OwnDelivery:
+        """A summary of `own_arrivals`."""
+        arrived, figures = self.own_arrivals(sample, timetable, own_ack), []
+        for slots in arrived, _first(sample, arrived):
+            waits = slots[slots != NEVER] + 1.0
+            figures.append(len(waits) / max(1, len(slots)))
+            known = waits if len(waits) else [np.nan]
+            figures += np.quantile(known, (0.5, 0.99), method="inverted_cdf").tolist()
+        return OwnDelivery(*figures)
 
-    def best_send_chance(self, sample: Sample) -> float:
-        """ALOHA's best chance. Misses in one slot, by the size of the crowd, tell it soonest."""
-        sizes = np.diff(sample.starts)
-        crowds = (3 * np.log2(sizes)).astype(np.int64)
+    def aloha_miss(self, alarms: Sample | Array, chance: float) -> float:
+        """ALOHA's miss rate. In each slot it sends with this `chance`, on a random channel."""
+        if not isinstance(alarms, Sample):
+            return aloha_miss(alarms, chance, self.channels, self.slots, self.packet_loss)
+        return float(self._aloha_missed(alarms, chance, self.slots).sum() / max(1, alarms.size))
+
+    def best_send_chance(self, alarms: Sample | Array) -> float:
+        """ALOHA's best chance. One sender a slot is never too many, so the search starts there."""
+        if not isinstance(alarms, Sample):
+            largest = np.flatnonzero(alarms).max(initial=1)
+            return _lowest(lambda chance: self.aloha_miss(alarms, chance), 1 / largest, 21, 21, 21)
+        # Misses in one slot, by the size of the crowd, tell it soonest.
+        crowds = (3 * np.log2(alarms.sizes)).astype(int)
         counts = np.bincount(crowds)
 
         def miss(chance: float) -> float:
-            each = np.bincount(crowds, self.aloha_missed(sample, chance, 1)) / counts.clip(1)
+            each = np.bincount(crowds, self._aloha_missed(alarms, chance, 1)) / counts.clip(1)
             return float(counts @ each**self.slots)
 
-        low, high = min(1.0, self.channels / sizes.max(initial=1)), 1.0
-        for count in (6, 4):
-            tried = np.geomspace(high, low, count)
-            best = int(np.argmin([miss(chance) for chance in tried]))
-            low, high = tried[min(best + 1, count - 1)], tried[max(best - 1, 0)]
-        return float(tried[best])
+        return _lowest(miss, min(1, self.channels / alarms.sizes.max(initial=1)), 6, 4)
+
+    def _aloha_missed(self, sample: Sample, chance: float, slots: int) -> Bools:
+        rng, shape = generator(self.seed, "aloha"), (_ALOHA_ROWS, slots)
+        patterns = (rng.random(shape) < chance) << rng.integers(self.channels, size=shape)
+        return _missed(sample, self.arrivals(sample, patterns, slots, at_random=True))
+
+    @property
+    def _spread(self) -> float:
+        return self.network.radio.detection_ms / SLOT_MS
 
     @cached_property
     def _media(self) -> list[Medium]:
-        return [self._medium(self.network, run) for run in range(self._buildings)]
-
-    @property
-    def _buildings(self) -> int:
-        if not self.network.is_uncertain:
-            return 1
-        affordable = _LINKS_DRAWN / self.network.expected_uplinks.rssi.size
-        return int(np.clip(affordable, _FEWEST_BUILDINGS, _MOST_BUILDINGS))
+        affordable = _LINKS_DRAWN // self.network.expected_uplinks.rssi.size
+        count = int(np.clip(affordable, _FEWEST_BUILDINGS, _MOST_BUILDINGS))
+        runs = range(count if self.network.is_uncertain else 1)
+        return [self._medium(self.network, run) for run in runs]
 
     def _medium(self, network: Network, run: int) -> Medium:
         return network.medium(self.channels, self.seed, run, self.packet_loss)
 
 
-def _missed(sample: Sample, arrived: Ints) -> Floats:
-    return np.asarray(first_arrivals(sample, arrived) == NEVER, float)
+@dataclass(frozen=True)
+class Appraisal:
+    """One site in one air, where each device works with the chance `alive`."""
+
+    site: Site
+    trial: Trial
+    alive: float = 1.0
+
+    def miss(self, patterns: Ints) -> MissRate:
+        """In the first slots. Where links are not measured, it is that of the usual building."""
+        trial = self.trial
+        if trial.has_formula:
+            senders, loss = list_senders(patterns[:, : trial.slots]), trial.packet_loss
+            return site_miss(self.site, senders, loss, trial.seed, trial.effort, self.alive)
+        sample, undetected = self._drawn
+        return MissRate.observed(trial.missed(sample, patterns).sum(), sample.size, undetected)
+
+    def score(self, timetable: Timetable, own_ack: bool = True) -> MissRate:
+        """`miss` with its range over plausible buildings, and each device's own message."""
+        trial = self.trial
+        score = self.miss(patterns := timetable.patterns(trial.devices))
+        require_detection(1 - score.undetected, self.site)
+        if trial.network.is_uncertain:
+            low, high = trial.miss_range(self._drawn[0], patterns)
+            score = score._replace(low=min(low, score.low), high=max(high, score.high))
+        sample = self._some(_OWN_MESSAGES)
+        return score._replace(own=trial.own_delivery(sample, timetable, own_ack))
+
+    def best_send_chance(self) -> float:
+        """ALOHA's."""
+        alarms = self._crowds if self.trial.has_formula else self._some(_TUNING_MESSAGES)
+        return self.trial.best_send_chance(alarms)
+
+    def aloha_miss(self, chance: float) -> float:
+        alarms = self._crowds if self.trial.has_formula else self._drawn[0]
+        return self.trial.aloha_miss(alarms, chance)
+
+    @cached_property
+    def _crowds(self) -> Floats:
+        return crowd_sizes(self.site, _ALOHA_POINTS, self.alive)
+
+    @cached_property
+    def _drawn(self) -> tuple[Sample, float]:
+        trial = self.trial
+        wanted = _OWN_MESSAGES if trial.has_formula else _MESSAGES
+        messages = min(trial.effort * wanted / trial.playing_cost, _MOST_MESSAGES)
+        return site_sample(self.site, messages, generator(trial.seed, "score"), self.alive)
+
+    def _some(self, messages: float) -> Sample:
+        sample = self._drawn[0]
+        return sample.take(np.flatnonzero(sample.starts[:-1] < messages * self.trial.effort))
 
 
-def summarise(sample: Sample, arrived: Ints) -> OwnDelivery:
-    """Of the slots in which a sample's messages arrive."""
+def require_detection(detected: float, site: Site) -> None:
+    """Refuse a site on which a miss rate would mean nothing."""
+    if detected < _LEAST_DETECTED:
+        raise InputError(
+            f"with a reach of {site.reach:g} m, almost no alarm wakes a device; raise the reach, "
+            "and check that positions and hazards are in metres"
+        )
 
-    def figures(slots: Ints) -> list[float]:
-        waits = slots[slots != NEVER] + 1.0
-        if not len(waits):
-            return [0.0, math.nan, math.nan]
-        median, p99 = np.quantile(waits, (0.5, 0.99), method="inverted_cdf")
-        return [len(waits) / len(slots), float(median), float(p99)]
 
-    return OwnDelivery(*figures(arrived), *figures(first_arrivals(sample, arrived)))
+def best_send_probability(
+    site: Site, channels: int, slots: int, packet_loss: float, network: Network
+) -> float:
+    """The chance with which ALOHA misses the fewest of this site's alarms."""
+    trial = Trial(network, channels, slots, packet_loss)
+    if network.only_collides:
+        return trial.best_send_chance(crowd_sizes(site, 400))
+    return trial.best_send_chance(site_sample(site, _TUNING_MESSAGES, generator(0, "aloha"))[0])
+
+
+def _lowest(miss: Callable[[float], float], low: float, *counts: int) -> float:
+    """The best chance from `low` to 1, on ever finer grids, as there may be several dips."""
+    high = 1.0
+    for count in counts:
+        tried = np.geomspace(high, low, count).tolist()
+        best = tried.index(min(tried, key=miss))
+        low, high = tried[min(best + 1, count - 1)], tried[max(best - 1, 0)]
+    return float(tried[best])
+
+
+def _first(sample: Sample, slots: Ints) -> Ints:
+    """The earliest of each alarm's entries."""
+    return np.minimum.reduceat(slots, sample.starts[:-1])
+
+
+def _missed(sample: Sample, arrived: Ints) -> Bools:
+    return np.equal(_first(sample, arrived), NEVER)
+
+
+def arrival_slots(
+    medium: Medium,
+    sample: Sample,
+    patterns: Ints,
+    slots: int,
+    rng: np.random.Generator,
+    spread: float = 0.0,
+    at_random: bool = False,
+) -> Ints:
+    """The slot, from 0, in which each entry's own message arrives; NEVER if not within `slots`.
+
+    An entry follows its device's row of `patterns`, or one drawn `at_random`, until it is heard.
+    Devices notice an alarm within `spread` slots, and each counts from the next slot to begin.
+    """
+    entries, sizes = len(sample.devices), sample.sizes
+    late, arrived = np.zeros(entries, int), np.full(entries, NEVER)
+    if spread:
+        late = (rng.random(sample.size).repeat(sizes) + spread * rng.random(entries)).astype(int)
+        late -= _first(sample, late).repeat(sizes)
+    rows = rng.integers(len(patterns), size=entries) if at_random else sample.devices
+    play = specialised(_play, type(medium.receiver), allocates=False)
+    scratch = tuple(np.empty((7, sizes.max(initial=0)), int))
+    for part in slices(sizes * np.minimum(sizes, slots), 5e6):
+        starts, streams = sample.starts[part.start : part.stop + 1], stream_from(rng)
+        play(medium, starts, sample.devices, rows, late, patterns, slots, streams, scratch, arrived)
+    return arrived
+
+
+def _play(
+    medium: Medium,
+    starts: Ints,
+    devices: Ints,
+    rows: Ints,
+    late: Ints,
+    patterns: Ints,
+    slots: int,
+    streams: Streams,
+    scratch: tuple[Array, ...],
+    arrived: Ints,
+) -> None:
+    # The first three are of the messages that wait, and the others of those that are on the air.
+    entries, due, masks, ranks, senders, sent, heard = scratch
+    for alarm in range(len(starts) - 1):
+        waiting = count = len(span(starts, alarm))
+        for rank in range(waiting):  # as if all had failed just before the first slot
+            entries[rank], ranks[rank], heard[rank] = starts[alarm] + rank, rank, 0
+        slot = -1
+        while slot < slots:
+            for at in range(count):
+                rank = ranks[at]
+                entry, due[rank] = entries[rank], NEVER
+                if heard[at]:
+                    arrived[entry] = slot
+                elif slot + 1 < slots:
+                    age, masks[rank] = next_try(patterns, rows[entry], slot + 1 - late[entry])
+                    due[rank] = age + late[entry] if masks[rank] else NEVER
+            # These two loops pick without branching, which the processor could not predict.
+            slot, kept, count = NEVER, 0, 0
+            for rank in range(waiting):
+                slot = min(slot, due[rank])
+                entries[kept], due[kept], masks[kept] = entries[rank], due[rank], masks[rank]
+                kept += due[rank] < slots
+            waiting = kept
+            for rank in range(waiting):
+                ranks[count], sent[count] = rank, masks[rank]
+                senders[count] = devices[entries[rank]]
+                count += due[rank] == slot
+            receive(medium, senders[:count], sent[:count], streams, 0, heard)
