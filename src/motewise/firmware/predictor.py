@@ -7,8 +7,8 @@ import numpy as np
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise.files.writing import PathLike, write_text
-from motewise.firmware.export import Export, c_name, render
-from motewise.firmware.sizes import measure
+from motewise.firmware.export import Export
+from motewise.firmware.sources import c_name, measure, render
 from motewise.sensing.fusion.silence import predictor as model
 from motewise.sensing.fusion.silence.devices import Devices, Memory
 from motewise.sensing.replay.history import Replay

@@ -1,1 +1,0 @@
-from motewise.firmware.sources import measure as measure  # MOVED
