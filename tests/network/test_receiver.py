@@ -14,6 +14,7 @@ from motewise import RadioSettings
 from motewise.alarm.plan.search.drawing import Sample
 from motewise.alarm.plan.search.playing import arrival_slots
 from motewise.network.receiver import lone_channels, receive
+from motewise.network.settings import EnergySettings
 from motewise.network.tables import network_from_tables
 from motewise.streams import new_streams
 
@@ -99,3 +100,15 @@ def test_a_users_receiver_stands_in_for_ours():
             decoded[:] = True
 
     assert heard(replace(measured([-60, -60]), receiver=HearsAll).medium(1), [1, 1]) == [1, 1]
+
+
+def test_each_radio_states_its_airtime_charge_and_range():
+    real, papers = (
+        RadioSettings(model=name, frame_bytes=50).phy for name in ("802.15.4", "collision")
+    )
+    assert real.frame_ns == papers.frame_ns == (6 + 50) * 8 / 250e3 * 1e9
+    assert real.least_slot_ms == pytest.approx(1.792 + 0.192 + 0.352)
+    assert real.charge(EnergySettings(), 2, copies=1, checks=10) == pytest.approx(109 + 49.5 + 9.6)
+    far = np.array([80.0])
+    assert real.rssi(far) == -120 < real.sensitivity_dbm
+    assert papers.rssi(far) > papers.busy_dbm > papers.sensitivity_dbm

@@ -59,27 +59,19 @@ def measured_links(links: pd.DataFrame, sources: Sequence[str], targets: Sequenc
     """
     source = pd.Index(sources).get_indexer(pd.Index(links["source"]))
     target = pd.Index(targets).get_indexer(pd.Index(links["target"]))
-    used = (source >= 0) & (target >= 0)
-    rssi, pdr, band = links.reindex(columns=["rssi", "pdr", "channel"])[used].astype(float).values.T
-    # One more band holds the rows that name no channel.
-    band = np.nan_to_num(band - FIRST_CHANNEL, nan=BANDS).astype(np.int64)
-    pairs, pair = np.unique(source[used] * len(targets) + target[used], return_inverse=True)
-    cell, cells = pair * (BANDS + 1) + band, len(pairs) * (BANDS + 1)
-    rows, rssi, pdr = (
-        np.bincount(cell, values, cells).reshape(-1, BANDS + 1)
-        for values in (np.ones(len(cell)), rssi, np.nan_to_num(pdr, nan=1.0))
-    )
-    surveyed = np.isin(np.arange(BANDS), surveyed_bands(links))
-    borrows = (rows[:, :BANDS] == 0) & (~surveyed | (rows[:, BANDS:] > 0))
-
-    def filled(sums: Array, unheard: float) -> Array:
-        means = sums.sum(axis=1, keepdims=True) / rows.sum(axis=1, keepdims=True)
-        own = np.where(rows > 0, sums / np.maximum(rows, 1), unheard)[:, :BANDS]
-        table = np.full((len(sources) * len(targets), BANDS), unheard, np.float32)
-        table[pairs] = np.where(borrows, means, own)
-        return table.reshape(len(sources), len(targets), BANDS)
-
-    return Links(filled(rssi, -np.inf), filled(pdr, 0.0))
+    rows = links.reindex(columns=["rssi", "pdr", "channel"]).astype(float).fillna({"pdr": 1.0})
+    # Each row is indexed by where its pair's bands start in the flattened tables.
+    rows = rows.set_index((source * len(targets) + target) * BANDS)[(source >= 0) & (target >= 0)]
+    bands = rows.pop("channel").to_numpy() - FIRST_CHANNEL
+    means, own = rows.groupby(level=0).mean(), rows.groupby(rows.index + bands).mean()
+    on_all = means.index.isin(rows.index[np.isnan(bands)])
+    pair, band = np.nonzero(on_all[:, None] | ~np.isin(np.arange(BANDS), surveyed_bands(links)))
+    shape = len(sources), len(targets), BANDS
+    tables = Links(np.full(shape, -np.inf, np.float32), np.zeros(shape, np.float32))
+    for table, column in zip(tables, Links._fields, strict=True):
+        table.put(means.index[pair] + band, means[column].iloc[pair])
+        table.put(own.index.astype(int), own[column])
+    return tables
 
 
 def surveyed_bands(links: pd.DataFrame | None) -> Ints:
