@@ -1,6 +1,6 @@
 """Who is heard. This is the one rule; the planner's closed forms are held to it by tests."""
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -87,19 +87,18 @@ class Medium(NamedTuple):
         )
 
 
+@lru_cache
 def fading_factors(radio: RadioSettings) -> Array:
-    """Equally likely factors on a frame's power, float32. Without fading there is just 1."""
+    """Equally likely factors on a frame's power, float32. Without fading there is just 1.
+
+    They reach four standard deviations. Picking one is several times faster than a draw.
+    """
     if not radio.phy.fading_db:
         return np.ones(1, np.float32)
-    return np.asarray(10 ** (_normal_quantiles() * (radio.fading_db / 10)), np.float32)
-
-
-@cache
-def _normal_quantiles() -> Array:
-    """They reach four standard deviations. Picking one is several times faster than a draw."""
     from scipy.special import ndtri
 
-    return np.asarray(ndtri((np.arange(_FADING_STEPS) + 0.5) / _FADING_STEPS), np.float32)
+    quantiles = ndtri((np.arange(_FADING_STEPS) + 0.5) / _FADING_STEPS).astype(np.float32)
+    return np.asarray(10 ** (quantiles * (radio.phy.fading_db / 10)))
 
 
 @jitable

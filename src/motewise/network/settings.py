@@ -91,17 +91,9 @@ class RadioSettings(Settings):
         return self.receivers or len(self.channel_numbers)
 
     @property
-    def is_physical(self) -> bool:
-        return self.phy.has_range
-
-    @property
     def sensitivity_mw(self) -> float:
         """The weakest frame that is received; the papers' channel has no such limit."""
         return 10 ** (self.phy.sensitivity_dbm / 10)
-
-    @property
-    def usual_channels(self) -> int:
-        return self.phy.usual_channels
 
     def with_default(self, model: RadioModel) -> Self:
         """These settings with a model: the one named, the one that they imply, or else `model`."""
@@ -144,7 +136,6 @@ class EnergySettings(Settings):
 
 RadioChoice = RadioModel | RadioSettings | Mapping[str, Any]
 """A radio as a keyword: its model's name, or its settings."""
-Radio = RadioChoice
 
 
 def with_keywords(
