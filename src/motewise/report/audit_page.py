@@ -49,7 +49,7 @@ def finding_figure(audit: Audit, finding: Any) -> Figure:
     )
     if kind == "offset":
         others, rival = frame.median(axis="columns"), "the typical sensor"
-    first, last = frame.index.searchsorted([start, end])
+    first, last = map(int, frame.index.searchsorted([start, end]))
     margin = max(_CONTEXT, (last - first) * (4 if kind in ("drift", "step") else 1))
     shown = pd.DataFrame({rival: others, "read": frame[sensor]}).tz_localize(None)
     shown, label = shown.iloc[max(first - margin, 0) : last + margin + 1], "read"

@@ -8,7 +8,7 @@ from motewise._runtime.errors import InputError
 from motewise.files.network import read_gateways, read_links, read_walls
 from motewise.files.readings import read_rounds
 from motewise.files.sensors import read_hazards, read_sensors
-from motewise.plant.building import _UNITS, built_in_building
+from motewise.plant.built_in import UNITS, built_in_building
 from motewise.readings.quantities import describe
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
@@ -51,7 +51,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
         tables |= built_in_building(scenario.settings.seed)._asdict()
         frame = tables["readings"]
         tables["readings"] = {
-            name: Rounds(frame[name], describe(name, unit)) for name, unit in _UNITS.items()
+            name: Rounds(frame[name], describe(name, unit)) for name, unit in UNITS.items()
         }
     read = scenario.read
     if "readings" in tables:
