@@ -9,12 +9,13 @@ from scipy.fft import irfft, rfft
 
 import motewise
 from motewise._runtime.errors import InputError
-from motewise.sensing.fill import corrector, smoother
+from motewise.sensing.fill import spectra
+from motewise.sensing.fill.corrector import Corrector
+from motewise.sensing.fill.features import Table
 from motewise.sensing.fill.fill import fill_gaps
 from motewise.sensing.fill.gaps import Gaps
 from motewise.sensing.fill.guesses import from_like_rounds, guess_gaps
-from motewise.sensing.fill.table import Table
-from motewise.sensing.series import alike_groups
+from motewise.sensing.series import similar_groups
 
 TRUTH = motewise.built_in_plant().readings.iloc[:300, :12]
 SMALL = TRUTH.iloc[:60, :4]
@@ -54,10 +55,11 @@ def test_gaps_are_filled_better_than_by_interpolation_with_honest_intervals():
 
 
 def test_the_smoother_gives_the_gaussian_conditional_mean(monkeypatch):
-    monkeypatch.setattr(smoother, "_TOLERANCE", 1e-5)
+    monkeypatch.setattr(spectra, "_TOLERANCE", 1e-5)
+    monkeypatch.setattr(spectra, "_STEPS", 40)
     part = TRUTH.iloc[:256, :3]
     ring = (part - part.mean()).to_numpy("f4").T.copy()
-    model = smoother.Spectra(ring, smoother.View(0.5, 0.5))
+    model = spectra.Spectra(ring, spectra.View(0.5, 0.5))
     waves = rfft(model.rotation @ np.eye(ring.size).reshape(-1, *ring.shape)) * model.gains
     ((band, inverse),) = model.bands
     waves[..., band] = inverse @ waves[..., band]
@@ -65,19 +67,9 @@ def test_the_smoother_gives_the_gaussian_conditional_mean(monkeypatch):
     covariance = np.linalg.inv(precision.reshape(ring.size, -1))
     hidden = gaps(part.shape).T.ravel()
     weights = np.linalg.solve(covariance[~hidden][:, ~hidden], ring.ravel()[~hidden])
-    solved = model.solve(ring * ~hidden.reshape(ring.shape), np.flatnonzero(hidden))
+    solved = model.solve(ring * ~hidden.reshape(ring.shape), hidden.reshape(ring.shape))
     assert solved.ravel()[hidden] == pytest.approx(
         covariance[hidden][:, ~hidden] @ weights, abs=1e-3
-    )
-
-
-def test_the_cubic_across_a_gap_is_scipys():
-    series, wanted = TRUTH.iloc[:, :1], np.arange(300) % 10 // 3 == 1
-    cells = Gaps.of(wanted[None], ~wanted[None])
-    values = series.to_numpy().T.copy()
-    cubic = cells.at(values) - cells.bulge(values) + cells.bend(values)
-    assert cubic == pytest.approx(
-        series.mask(wanted[:, None]).interpolate("pchip")[wanted]["T01"].to_numpy(), abs=1e-4
     )
 
 
@@ -86,7 +78,8 @@ def test_one_sensors_spike_does_not_reach_the_others_gaps():
     hidden[1:4, 150] = True
     spiked = np.where(hidden, np.nan, truth)
     spiked[0, 150] += 5
-    without_jumps, plain = guess_gaps(spiked, np.random.default_rng(0))[:2]
+    guesses = guess_gaps(spiked, np.random.default_rng(0))
+    without_jumps, plain = guesses["without jumps"], guesses["on levels"]
     assert np.abs(without_jumps - truth)[1:].max() < 0.6 * np.abs(plain - truth)[1:].max()
 
 
@@ -108,14 +101,21 @@ def test_a_jump_is_put_where_the_activity_was():
     assert Gaps.of(wanted, ~wanted).paced(values, activity) == pytest.approx([1, 1, 3])
 
 
-@pytest.mark.parametrize(("noise", "share"), [(False, 1), (True, 0)])
-def test_at_jumps_only_a_proven_departure_from_the_straight_line_is_kept(noise, share):
-    rounds, (shift, chance) = np.arange(1000), np.random.default_rng(0).normal(size=(2, 1000))
-    scale, span = np.where(rounds % 50 == 0, 9.0, 1), np.where(rounds == 0, 40, 2)
-    trials = Table(0 * rounds, rounds, span, 0 * shift, scale, *np.zeros((2, 1000, 1)))
-    caution = corrector._Caution.learnt(trials, shift, chance if noise else shift)
-    kept = np.where((scale > 1) & (span == 2), share, 1)
-    assert caution.tempered(trials, shift) == pytest.approx(kept * shift)
+def test_the_corrector_learns_a_weighted_difference_and_the_size_of_its_errors():
+    random, count = np.random.default_rng(0), 12_000
+    differences, context = random.normal(size=(2, count, 2)).astype("f4")
+    noisy, rows = context[:, 0] > 0, np.arange(count)
+    expected = np.where(context[:, 1] > 0, *differences.T)
+    truth = (expected + random.normal(size=count) * np.where(noisy, 1, 0.3)).astype("f4")
+    # Real features come as many near copies, and the weight decay is set for that.
+    features = differences.repeat(30, 1), context.repeat(15, 1)
+    table = Table(0 * rows, rows, 0 * truth, 1 + 0 * truth, *features)
+    seen = rows < 10_000
+    corrector = Corrector(table.part(seen), truth[seen], np.zeros(1, int), 0, 1)
+    mean, low, high = corrector.estimate(table.part(~seen))
+    assert np.std(mean - expected[~seen]) < 0.5  # a fixed blend leaves 0.71
+    assert 0.93 < np.mean((low < truth[~seen]) & (truth[~seen] < high)) < 0.97
+    assert (high - low)[noisy[~seen]].mean() > 1.5 * (high - low)[~noisy[~seen]].mean()
 
 
 def test_another_quantity_of_the_same_sensor_helps():
@@ -209,9 +209,9 @@ def test_a_large_network_is_cut_into_groups_of_alike_sensors():
     random = np.random.default_rng(0)
     kinds = random.permutation(np.arange(160) % 4)
     series = random.normal(size=(4, 300)).cumsum(axis=1)[kinds] + random.normal(0, 0.3, (160, 300))
-    groups = alike_groups([series])
-    assert sorted(np.concatenate([members[core] for members, core in groups])) == list(range(160))
-    assert all(len(set(kinds[members[core]])) == 1 for members, core in groups)
+    groups = similar_groups([series])
+    assert sorted(np.concatenate([group.own for group in groups])) == list(range(160))
+    assert all(len(set(kinds[group.own])) == 1 for group in groups)
 
 
 @pytest.mark.parametrize(

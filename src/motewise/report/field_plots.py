@@ -66,7 +66,7 @@ def sensor_notes(result: FieldMap, names: "pd.Series[str]", most: int, unit: str
             "stuck": sensor["stuck"],
             "not mapped": sensor["left_out"],
         }
-        lines.append(f"{names.loc[row]}: {', '.join(filter(words.get, words))}")
+        lines.append(f"{names.get(row)}: {', '.join(filter(words.get, words))}")
     if len(amiss) > most:
         lines.append(f"and {len(amiss) - most:,} more; see {MAP_FILES[2]}")
     return lines

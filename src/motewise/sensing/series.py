@@ -175,13 +175,3 @@ def similar_groups(
         points -= points.mean(axis=0)
         points = points @ np.linalg.eigh(points.T @ points)[1][:, -_AXES:]
     return near_groups(points, size, halo, whole)
-
-
-class _Masked(NamedTuple):
-    members: Ints
-    core: Bools
-
-
-def alike_groups(quantities: list[Array]) -> list[_Masked]:
-    """`similar_groups`, with each core as a mask."""
-    return [_Masked(s, np.arange(len(s)) < core) for s, core in similar_groups(quantities)]

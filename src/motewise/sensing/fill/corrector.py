@@ -1,162 +1,118 @@
-"""What trial gaps teach: how to correct the smoothers, and how wrong the result may still be."""
+"""What trial gaps teach: how to correct the smoothers, and how wrong the result may still be.
 
-from typing import Any, NamedTuple
+A neural network weighs a gap's differences, afresh for each gap. The correction is the sum of
+weight[k] * difference[k], so it follows a jump that is larger than any in the trials. One more
+output is the logarithm of the mean error that is left. Errors are in units of a row's scale.
+"""
 
-import lightgbm
 import numpy as np
 
-from motewise._runtime.arrays import Array, Bools, Floats, Ints
-from motewise._runtime.threads import checkpoint, map_threads
-from motewise.sensing.fill.blend import Blend
-from motewise.sensing.fill.table import Table
+from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.threads import map_threads
+from motewise.sensing.fill.features import Table
+from motewise.sensing.fusion.perceptron import Weights, outputs, train
 from motewise.sensing.series import TINY
 from motewise.streams import generator
 
-_TAIL = 0.025
-_FOLDS, _BLOCKS = 6, 18
-"""Trials are held out in blocks of rounds, because errors close in time are alike."""
+_ENDS, _LEAST_CALIBRATION = (0.025, 0.975), 200
+_NETWORKS, _FOLDS, _BLOCKS = 4, 6, 18
+"""Each network is spared one fold: some blocks of rounds, as errors close in time are alike."""
 
-_WORK = 1_500_000
-"""Rows to learn from, over all the folds' models."""
+_HIDDEN, _BATCH, _EPOCHS, _STEPS = (64, 64), 256, 2.5, (100, 6000)
+_DECAY = 40
+"""Weight decay, over the square root of the steps."""
 
-_KNEE = 2.0
+_MIRRORED = 30_000
+"""Rows that are learnt upside down, up to half. While data are few, a rise teaches of a fall."""
+
+_KNEE = 0.5
 """Huber's loss is squared up to this many mean errors, and absolute beyond."""
 
-_SHORT, _LIVELIEST, _EVENT_ROUNDS, _STANDARD_ERRORS = 6, 0.03, 20, 2
-"""Of a caution: its gaps' longest span, their share, and the rounds that count as one event."""
+_INPUT_SIZE, _TERM_SIZE, _LARGEST, _CONSTANT = 0.3, 0.02, 8, 0.15
+"""The usual size of an input and of a difference, the most usual sizes that a difference or an
+error counts for, and the free term."""
 
-_TREES, _PATIENCE, _SPREAD_TREES = 250, 25, 40
-_LEAST_CALIBRATION = 200
+_SPREAD_WEIGHT, _LOG_SPREADS = 0.05, (-6, 4)
+"""The weight of the mean error's own loss, and the range of its logarithm."""
 
-# One thread a model makes the result the same on any machine.
-_COMMON = {"num_threads": 1, "verbose": -1, "force_col_wise": True, "max_bin": 63}
-_CORRECTION = {"objective": "huber", "learning_rate": 0.08, "feature_fraction": 0.2}
-_SPREAD = {"objective": "gamma", "num_leaves": 12, "feature_fraction": 0.3, "max_delta_step": 1}
+_SAMPLE = 20_000
 
 
-class _Models(NamedTuple):
-    """Two kinds of learner. Their mean is better than either."""
+class Corrector:
+    """Learnt from `trials` and their `truth`. `quantity` is that of each series."""
 
-    trees: lightgbm.Booster
-    blend: Blend
+    def __init__(
+        self, trials: Table, truth: Array, quantity: Ints, seed: int, threads: int
+    ) -> None:
+        errors, weight = (truth - trials.base) / trials.scale, trials.scale / trials.scale.mean()
+        knee = _KNEE * float(np.mean(np.abs(errors) * weight)) + TINY
+        self.usual = float(np.abs(errors).mean()) + TINY
+        self.sizes = np.abs(trials.differences).mean(axis=0).clip(self.usual / 2)
+        sample = _inputs(trials.part(np.arange(0, len(errors), len(errors) // _SAMPLE + 1)))
+        self.centre, self.deviation = sample.mean(axis=0), (sample.std(axis=0) + 1e-3) / _INPUT_SIZE
+        folds = (
+            np.argsort(np.argsort(trials.round, kind="stable")) * _BLOCKS // len(errors) % _FOLDS
+        )
 
-    def predict(self, table: Table) -> Floats:
-        return np.asarray((_predict(self.trees, table) + self.blend.predict(table)) / 2)
+        def fit(fold: int) -> Weights:
+            random = generator(seed, "corrector", fold)
+            rows = random.permutation(np.flatnonzero(folds != fold))
+            mirrored = random.random(len(rows)) < min(_MIRRORED / len(rows), 0.5)
+            signs = np.where(mirrored, -1, 1).astype(np.float32)
+            part, wanted, weights = trials.part(rows), errors[rows] * signs, weight[rows]
+            part.differences[:] *= signs[:, None]
+            inputs, terms = self._encoded(part)
 
+            def slope(found: Array, batch: slice) -> Array:
+                shift, spread = self._decoded(found, terms[batch])
+                misses = shift - wanted[batch]
+                huber = (misses.clip(-knee, knee) * weights[batch])[:, None] * terms[batch]
+                laplace = _SPREAD_WEIGHT * (1 - np.minimum(np.abs(misses) / spread, _LARGEST))
+                return np.column_stack([huber, laplace])
 
-class _Caution(NamedTuple):
-    """How far to leave the straight line in a short gap at a jump, where `scale` is exceeded.
+            steps = int(np.clip(_EPOCHS * len(rows) / _BATCH, *_STEPS))
+            sizes = (*_HIDDEN, terms.shape[1] + 1)
+            return train(inputs, sizes, slope, steps, _BATCH, _DECAY / steps**0.5)
 
-    Such gaps are few, yet hold most of the squared error. So only the `share` of the departure is
-    kept that the trials prove: its least-squares value, less two standard errors.
-    """
+        self.networks = map_threads(fit, range(_NETWORKS), threads)
+        for fold, network in enumerate(self.networks):
+            shift, spread = self._predict([network], trials.part(folds == fold))
+            errors[folds == fold] = (errors[folds == fold] - shift) / spread
+        held, ends = folds < _NETWORKS, []
+        for each in range(quantity.max() + 1):
+            own = held & (quantity[trials.series] == each)
+            ends.append(
+                np.quantile(errors[own if own.sum() >= _LEAST_CALIBRATION else held], _ENDS)
+            )
+        self.ends = np.insert(ends, 0, 0, axis=1).clip([0, -np.inf, 0], [0, 0, np.inf])[quantity]
+        """(series, 3): 0 and an interval's two ends, in units of the mean error."""
 
-    scale: float
-    share: float = 1.0
+    def estimate(self, table: Table) -> Floats:
+        """Mean, low and high (3, rows)."""
+        shift, spread = self._predict(self.networks, table)
+        return np.asarray(table.base + table.scale * (shift + self.ends[table.series].T * spread))
 
-    @classmethod
-    def learnt(cls, trials: Table, shift: Floats, errors: Array) -> "_Caution":
-        caution = cls(float(np.quantile(trials.scale, 1 - _LIVELIEST)))
-        rows, line = caution.applies(trials), trials.differences[:, 0]
-        made, needed = (((each - line) * trials.scale)[rows] for each in (shift, errors))
-        events = trials.round[rows] // _EVENT_ROUNDS
-        gains, sizes = np.bincount(events, made * needed), np.bincount(events, made**2)
-        share = gains.sum() / (sizes.sum() + TINY)
-        error = np.linalg.norm(gains - share * sizes) / (sizes.sum() + TINY)
-        return caution._replace(share=float(np.clip(share - _STANDARD_ERRORS * error, 0, 1)))
-
-    def applies(self, table: Table) -> Bools:
-        return (table.span <= _SHORT) & (table.scale > self.scale)
-
-    def tempered(self, table: Table, shift: Floats) -> Floats:
-        return shift + (1 - self.share) * self.applies(table) * (table.differences[:, 0] - shift)
-
-
-class Corrector(NamedTuple):
-    """Errors are in units of a row's scale."""
-
-    models: list[_Models]
-    spreads: list[lightgbm.Booster]
-    cautions: list[_Caution]
-    ends: list[Floats]
-    """By quantity, as `cautions` are: a 95% interval's ends, in units of the predicted spread."""
-
-    def estimate(self, table: Table, quantity: int) -> Floats:
-        """Mean, low and high (3, rows) in some gaps of one quantity."""
-        shift = np.mean([each.predict(table) for each in self.models], axis=0)
-        spread = np.mean([_predict(each, table) for each in self.spreads], axis=0)
-        low, high = shift + np.outer(self.ends[quantity], spread)
-        shift = self.cautions[quantity].tempered(table, shift)
+    def _predict(self, networks: list[Weights], table: Table) -> Array:
+        inputs, terms = self._encoded(table)
         return np.asarray(
-            table.base + table.scale * [shift, np.minimum(low, shift), np.maximum(high, shift)]
+            np.mean([self._decoded(outputs(each, inputs), terms) for each in networks], 0)
         )
 
+    def _encoded(self, table: Table) -> tuple[Array, Array]:
+        """The network's inputs, and the terms that its outputs weigh."""
+        inputs = _inputs(table)
+        inputs -= self.centre
+        inputs /= self.deviation
+        terms = _TERM_SIZE * (table.differences / self.sizes).clip(-_LARGEST, _LARGEST)
+        return inputs, np.pad(terms, ((0, 0), (0, 1)), constant_values=_CONSTANT)
 
-def learn(
-    trials: Table, truth: Array, cost: Array, kinds: Ints, seed: int, threads: int | None
-) -> Corrector:
-    """Learn from trial gaps and their `truth`.
-
-    `cost` is what each row's error is worth, and `kinds` is each series' quantity.
-    """
-    errors, weight = (truth - trials.base) / trials.scale, cost * trials.scale
-    weight /= weight.mean()
-    knee = _KNEE * float(np.mean(np.abs(errors) * weight)) + TINY
-    settings = _COMMON | _CORRECTION | {"alpha": knee, "min_data_in_leaf": 50}
-    settings["num_leaves"] = int(np.clip(np.sqrt(len(errors)) / 8, 8, 63))
-    data = lightgbm.Dataset(
-        _columns(trials), errors, weight=weight, categorical_feature=[0], params=settings
-    ).construct()
-    ranks = np.argsort(np.argsort(trials.round, kind="stable"))
-    folds = ranks * _BLOCKS // len(ranks) % _FOLDS
-
-    def fit(fold: int) -> tuple[_Models, Ints, Floats]:
-        random = generator(seed, "corrector", fold)
-        rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        trees = lightgbm.train(
-            settings | {"seed": int(random.integers(2**31))},
-            data.subset(rows.tolist()),
-            _TREES,
-            [data.subset(held.tolist())],
-            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False), _stop_if_abandoned],
-        )
-        models = _Models(trees, Blend(trials, rows, errors, weight, knee, random))
-        return models, held, models.predict(trials.part(held))
-
-    count = int(np.clip(_WORK // len(errors) // 2 * 2, 2, _FOLDS))
-    models, rows, shifts = zip(*map_threads(fit, range(count), threads), strict=True)
-    held, shift = np.concatenate(rows), np.concatenate(shifts)
-    trials, errors = trials.part(held), errors[held]
-    spreads, ratios = _spreads(trials, errors - shift, folds[held] % 2 == 0)
-    cautions, ends = [], []
-    for kind in range(kinds.max() + 1):
-        own = kinds[trials.series] == kind
-        own |= own.sum() < _LEAST_CALIBRATION
-        cautions.append(_Caution.learnt(trials.part(own), shift[own], errors[own]))
-        ends.append(np.quantile(ratios[own], [_TAIL, 1 - _TAIL]))
-    return Corrector(list(models), spreads, cautions, ends)
+    def _decoded(self, found: Array, terms: Array) -> tuple[Array, Array]:
+        """The correction, and the mean error that it leaves."""
+        spread = self.usual * np.exp(found[:, -1].clip(*_LOG_SPREADS))
+        return np.vecdot(found[:, :-1], terms), spread
 
 
-def _spreads(trials: Table, errors: Floats, half: Bools) -> tuple[list[lightgbm.Booster], Floats]:
-    """A model of the errors' size from each half, and each error over the other half's guess."""
-    sizes = np.clip(np.abs(errors), 1e-3, np.quantile(np.abs(errors), 0.995) + 1e-3)
-    settings = _COMMON | _SPREAD | {"min_data_in_leaf": max(100, len(errors) // 400)}
-    models, ratios = [], np.empty(len(errors))
-    for rows in (half, ~half):
-        data = lightgbm.Dataset(_columns(trials.part(rows)), sizes[rows], params=settings)
-        models.append(lightgbm.train(settings, data, _SPREAD_TREES))
-        ratios[~rows] = errors[~rows] / _predict(models[-1], trials.part(~rows))
-    return models, ratios
-
-
-def _columns(table: Table) -> Array:
-    parts = (table.series[:, None], table.differences, table.circumstances)
-    return np.hstack(parts, dtype=np.float32)
-
-
-def _predict(trees: lightgbm.Booster, table: Table) -> Floats:
-    return np.asarray(trees.predict(_columns(table), num_threads=1))
-
-
-def _stop_if_abandoned(_: Any) -> None:
-    checkpoint()
+def _inputs(table: Table) -> Array:
+    """Each difference and its size, and the context, with their long tails drawn in."""
+    signed, sizes = np.arcsinh(table.differences), np.log(np.abs(table.differences) + 0.2)
+    return np.hstack([signed, sizes, np.arcsinh(3 * table.context)])

@@ -7,14 +7,14 @@ from scipy.special import stdtrit
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.progress import track
 from motewise._runtime.threads import map_threads, usable_cores
-from motewise.sensing.fill.corrector import learn
-from motewise.sensing.fill.table import History, Table, tabulate
-from motewise.sensing.fill.trials import LEAST_READINGS, SHARE, trial_gaps
-from motewise.sensing.series import TINY, alike_groups, first_guess
+from motewise.sensing.fill.corrector import Corrector
+from motewise.sensing.fill.features import Table, tabulate
+from motewise.sensing.fill.gaps import LEAST_READINGS, SHARE, trial_gaps
+from motewise.sensing.series import TINY, first_guess, similar_groups
 from motewise.streams import generator
 
-_ROWS_A_GAP, _LEAST_ROWS, _MOST_ROWS, _MOST_TRIALS = 25, 8_000, 500_000, 20
-"""How many trial gaps to learn from, and in how many copies of the history."""
+_ROWS_A_GAP, _ROWS, _MOST_TRIALS, _ENOUGH_TRIALS = 13, (8_000, 500_000), 20, 50
+"""How many trial gaps to learn from, and in how many copies: of one group, and of all."""
 
 _MOST_THREADS = 4
 """Unless more are asked for, since each holds a group's tables in memory."""
@@ -24,117 +24,64 @@ _LEAST_ROUNDS = 16
 _PEERS, _MOST_PEERS = 8, 200
 
 
-class Units:
-    """A quantity's working scale: unit variance, on square roots if it is skewed like dust."""
-
-    def __init__(self, values: Array) -> None:
-        self.roots = bool(values.min() >= 0 and values.std() > values.mean() / 2)
-        warped = np.sqrt(values) if self.roots else values
-        self.mean, self.deviation = float(warped.mean()), float(warped.std()) or 1.0
-
-    def inward(self, values: Array) -> Array:
-        warped = np.sqrt(values) if self.roots else values
-        return np.asarray((warped - self.mean) / self.deviation, np.float32)
-
-    def outward(self, working: Array) -> Floats:
-        warped = working.astype(float) * self.deviation + self.mean
-        return np.asarray(np.maximum(warped, 0) ** 2 if self.roots else warped)
-
-    def slope(self, working: Array) -> Array:
-        """What a small error at these values is worth, beside one at the mean."""
-        return np.asarray(1 + self.roots * working * self.deviation / (self.mean or 1)).clip(0.1)
-
-
 def estimate_gaps(
-    history: History,
-    wanted: Bools,
-    units: list[Units],
-    positions: Floats,
-    seed: int,
-    threads: int | None,
+    history: Array, wanted: Bools, day: int, positions: Floats, seed: int, threads: int | None
 ) -> Array:
-    """Mean, low and high (3, series, rounds) on the working scale, in the `wanted` cells.
+    """Mean, low and high (3, *shape) in the `wanted` cells of (quantities, sensors, rounds).
 
+    The rounds are evenly spaced, so many to a `day`, and each quantity has about unit variance.
     `positions` (sensors, 2) may be NaN. They matter only to a sensor that has no reading.
     """
-    result = np.zeros((3, *wanted.shape), np.float32)
-    seen = np.isfinite(history.values)
-    modelled = (seen.sum(axis=1) >= LEAST_READINGS) & (wanted.shape[1] >= _LEAST_ROUNDS)
-    if (wanted[modelled]).any():
-        threads = threads or min(usable_cores(), _MOST_THREADS)
-        job = _Job(history, wanted, modelled, seed, threads)
-        modelled &= job.run(units, result)
-    for kind in np.unique(history.quantity[~modelled]):
-        rows = history.quantity == kind
-        few = np.flatnonzero(~modelled[rows])
-        result[:, rows & ~modelled] = _rough(history.values[rows], few, positions)
-    return result
+    result = np.zeros((3, *history.shape), np.float32)
+    _, count, rounds = history.shape
+    series, wanted = history.reshape(-1, rounds), wanted.reshape(-1, rounds)
+    quantity, sensor = np.divmod(np.arange(len(series)), count)
+    modelled = (np.isfinite(series).sum(axis=1) >= LEAST_READINGS) & (rounds >= _LEAST_ROUNDS)
+    groups = []  # Each group's series, and which of them it fills.
+    for group in similar_groups(list(history)):
+        rows = np.flatnonzero(np.isin(sensor, group.sensors) & modelled)
+        if wanted[rows[own := np.isin(sensor[rows], group.own)]].any():
+            groups.append((rows, own[:, None]))
+    size = np.clip(_ROWS_A_GAP * wanted.sum(), *_ROWS)
+    cells = SHARE * rounds * sum(len(rows) for rows, _ in groups)
+    copies = min(size // (cells + 1), _MOST_TRIALS - 1, _ENOUGH_TRIALS // (len(groups) + 1)) + 1
+    tasks = range(len(groups) * int(copies))
+    threads = threads or min(usable_cores(), _MOST_THREADS)
 
+    def trial(task: int) -> list[Table]:
+        (rows, own), random = groups[task % len(groups)], generator(seed, "trial gaps", task)
+        hidden = trial_gaps(
+            wanted[rows], np.isfinite(series[rows]), quantity[rows], sensor[rows], random
+        )
+        left = np.where(hidden, np.nan, series[rows])
+        hidden &= own
+        hidden &= random.random(left.shape, np.float32) * hidden.sum() < 1.2 * size / len(tasks)
+        advance(1)
+        return [*tabulate(left, hidden, rows, quantity[rows], day, random)] if hidden.any() else []
 
-class _Job:
-    """Trials, learning and filling, a group of sensors at a time."""
+    def fill(group: int) -> None:
+        (rows, own), random = groups[group], generator(seed, "fill", group)
+        for table in tabulate(series[rows], wanted[rows] & own, rows, quantity[rows], day, random):
+            result[:, *np.divmod(table.series, count), table.round] = corrector.estimate(table)
+        advance(1)
 
-    def __init__(
-        self, history: History, wanted: Bools, modelled: Bools, seed: int, threads: int
-    ) -> None:
-        self.history, self.wanted, self.seed, self.threads = history, wanted, seed, threads
-        by_quantity = [history.values[history.quantity == k] for k in np.unique(history.quantity)]
-        self.groups: list[tuple[Ints, Bools]] = []
-        """Each group's series, and which of them it fills."""
-        for members, core in alike_groups(by_quantity):
-            rows = np.flatnonzero(np.isin(history.sensor, members) & modelled)
-            own = np.isin(history.sensor[rows], members[core])
-            if wanted[rows[own]].any():
-                self.groups.append((rows, own))
-
-    def run(self, units: list[Units], result: Array) -> bool:
-        """Fill `result`, unless the history is too small to learn from."""
-        cells = sum(len(rows) for rows, _ in self.groups) * self.wanted.shape[1]
-        rows = np.clip(_ROWS_A_GAP * np.count_nonzero(self.wanted), _LEAST_ROWS, _MOST_ROWS)
-        repeats = int(np.clip(np.ceil(rows / (SHARE * cells)), 1, _MOST_TRIALS))
-        tasks = [(group, trial) for group in range(len(self.groups)) for trial in range(repeats)]
-        with track("Filling gaps", 2 * len(tasks) + len(self.groups)) as advance:
-
-            def attempt(task: tuple[int, int]) -> Table | None:
-                table = self._trial(*task, int(1.2 * rows / len(tasks)))
-                advance(1)
-                return table
-
-            tables = [table for table in map_threads(attempt, tasks, self.threads) if table]
-            if sum(len(table.base) for table in tables) < _LEAST_TRIAL_ROWS:
-                return False
+    with track("Filling gaps", 2 * len(tasks) + len(groups)) as advance:
+        tables = [table for each in map_threads(trial, tasks, threads) for table in each]
+        if sum(len(table.base) for table in tables) < _LEAST_TRIAL_ROWS:
+            modelled[:] = False
+        else:
             trials = Table.joined(tables)
             del tables
-            truth = self.history.values[trials.series, trials.round]
-            quantity, cost = self.history.quantity[trials.series], np.ones_like(truth)
-            for kind, unit in enumerate(units):
-                cost[quantity == kind] = unit.slope((truth + trials.base)[quantity == kind] / 2)
-            corrector = learn(trials, truth, cost, self.history.quantity, self.seed, self.threads)
+            corrector = Corrector(
+                trials, series[trials.series, trials.round], quantity, seed, threads
+            )
             del trials
             advance(len(tasks))
-
-            def fill(group: int) -> None:
-                rows, own = self.groups[group]
-                wanted = self.wanted[rows] & own[:, None]
-                random = generator(self.seed, "fill", group)
-                for table in tabulate(self.history.part(rows), wanted, rows, random):
-                    estimates = corrector.estimate(table, self.history.quantity[table.series[0]])
-                    result[:, table.series, table.round] = estimates
-                advance(1)
-
-            map_threads(fill, range(len(self.groups)), self.threads)
-        return True
-
-    def _trial(self, group: int, trial: int, most: int) -> Table | None:
-        rows, own = self.groups[group]
-        part, random = self.history.part(rows), generator(self.seed, "trial gaps", group, trial)
-        hidden = trial_gaps(self.wanted[rows], np.isfinite(part.values), part.sensor, random)
-        part.values[hidden] = np.nan
-        hidden &= own[:, None]
-        if not hidden.any():
-            return None
-        hidden &= random.random(hidden.shape, np.float32) < most / np.count_nonzero(hidden)
-        return Table.joined(list(tabulate(part, hidden, rows, random)))
+            map_threads(fill, range(len(groups)), threads)
+    for each in np.unique(quantity[~modelled]):
+        few = sensor[(quantity == each) & ~modelled]
+        result[:, each, few] = _rough(history[each], few, positions)
+    return result
 
 
 def _rough(series: Array, rows: Ints, positions: Floats) -> Floats:
@@ -162,4 +109,4 @@ def _rough(series: Array, rows: Ints, positions: Floats) -> Floats:
         misses = series[sample] - from_others(sample)
     count = max(int(count), 2)
     width = stdtrit(count - 1, 0.975) * np.sqrt(np.nanmean(misses**2) * (count + 1) / (count - 1))
-    return np.array([guess[rows], guess[rows] - width, guess[rows] + width])
+    return np.add.outer([0, -width, width], guess[rows])

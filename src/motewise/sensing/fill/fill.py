@@ -12,11 +12,11 @@ from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.readings import joined
 from motewise.files.source import Readings, Source
-from motewise.sensing.fill.estimate import Units, estimate_gaps
-from motewise.sensing.fill.table import History
-from motewise.sensing.quantities import Bounds, column_for
-from motewise.sensing.records import Record, read_records
-from motewise.sensing.times import DAY, seconds
+from motewise.readings.quantities import Bounds, column_for, title_of
+from motewise.readings.rounds import Rounds, round_numbers, usual_step
+from motewise.readings.times import DAY, seconds
+from motewise.sensing.fill.estimate import estimate_gaps
+from motewise.sensing.records import least_steps, read_past, shown_bounds
 
 _CYCLES = (DAY, 7 * DAY, 365.25 * DAY)
 _STRETCH = 3
@@ -47,22 +47,15 @@ class Filled:
 
     def table(self) -> pd.DataFrame:
         """A row for each cell: time, id, quantity, unit, value, low, high and filled."""
+        frames = {"value": self.mean, "low": self.low, "high": self.high, "filled": self.filled}
         parts = []
         for quantity, unit in self.summary[["quantity", "unit"]].to_numpy():
-            mean, low, high, filled = (
-                frame[quantity] if frame.columns.nlevels > 1 else frame
-                for frame in (self.mean, self.low, self.high, self.filled)
+            own = {name: f[quantity] if f.columns.nlevels > 1 else f for name, f in frames.items()}
+            cells = pd.MultiIndex.from_product(
+                [*own["value"].axes, [quantity], [unit]], names=["time", "id", "quantity", "unit"]
             )
-            rounds, ids = mean.shape
-            cells = {"value": mean, "low": low, "high": high, "filled": filled}
-            names = {"id": mean.columns.take(np.tile(np.arange(ids), rounds))}
-            parts.append(
-                pd.DataFrame(
-                    {"time": mean.index.repeat(ids), **names, "quantity": quantity, "unit": unit}
-                    | {name: frame.to_numpy().ravel() for name, frame in cells.items()}
-                )
-            )
-        return pd.concat(parts, ignore_index=True)
+            parts.append(pd.DataFrame({name: np.ravel(f) for name, f in own.items()}, cells))
+        return pd.concat(part.reset_index() for part in parts).reset_index(drop=True)
 
 
 @one_thread()
@@ -89,28 +82,54 @@ def fill_gaps(
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"setting seed is {seed!r}, but it should be a whole number from 0 up")
-    table, records = read_records(sensors, readings, read, bounds, keep_codes=False)
-    if empty := [record.quantity.name for record in records if np.isnan(record.values).all()]:
+    table, quantities = read_past(sensors, readings, read, bounds)
+    if empty := [name for name, rounds in quantities.items() if np.isnan(rounds.values).all()]:
         raise InputError(f"there is no good reading of {listed(empty)} to fill from")
-    units = [Units(record.values[np.isfinite(record.values)]) for record in records]
-    history, places = _history(records, units)
-    wanted = np.zeros(history.values.shape, bool)
-    wanted[:, places] = np.isnan(history.values[:, places])
+    scales = [_Level(rounds) for rounds in quantities.values()]
+    places, day = _grid(seconds(scales[0].rounds.times))
+    history = np.full((len(scales), len(table), places[-1] + 1), np.nan, np.float32)
+    history[..., places] = [scale.inward() for scale in scales]
+    wanted = np.isnan(history) & np.isin(np.arange(places[-1] + 1), places)
     positions = table.reindex(columns=["x", "y"]).to_numpy(float)
-    estimates = estimate_gaps(history, wanted, units, positions, int(seed), threads)
-    frames: list[dict[str, pd.DataFrame]] = [{}, {}, {}, {}]
-    facts = []
-    for kind, (record, unit) in enumerate(zip(records, units, strict=True)):
-        working = estimates[:, history.quantity == kind][:, :, places]
-        cells = _completed(record, unit, working, table)
-        filled = np.isnan(record.values) | record.held
-        for part, values in zip(frames, (*cells, filled), strict=True):
-            part[record.quantity.name] = record.frame(values)
+    estimates = estimate_gaps(history, wanted, day, positions, int(seed), threads)
+    frames, facts = {}, []
+    for scale, working in zip(scales, estimates.swapaxes(0, 1), strict=True):
+        rounds, (name, unit, *_) = scale.rounds, scale.rounds.quantity
+        *cells, filled = _completed(scale, working[..., places].mT, table)
+        frames[name] = [
+            rounds.like(each).rename_axis(columns=title_of(rounds.quantity))
+            for each in (*cells, filled)
+        ]
         width = (cells[2] - cells[1])[filled].mean() / 2 if filled.any() else np.nan
-        facts.append((*record.quantity[:2], filled.size, filled.sum(), width))
+        facts.append((name, unit, filled.size, filled.sum(), width))
+    mean, low, high, marks = (
+        _labelled_as(readings, joined({name: each[part] for name, each in frames.items()}))
+        for part in range(4)
+    )
     names = ["quantity", "unit", "cells", "filled", "half_width"]
-    mean, low, high, marks = (_labelled_as(readings, joined(part)) for part in frames)
     return Filled(mean, low, high, marks, pd.DataFrame(facts, columns=names))
+
+
+class _Level:
+    """The working scale of a level: unit variance, on square roots if it is skewed like dust.
+
+    The estimators know nothing of a quantity but the series that its scale gives them.
+    """
+
+    def __init__(self, rounds: Rounds) -> None:
+        self.rounds, values = rounds, rounds.values
+        self.roots = np.nanmin(values) >= 0 and np.nanstd(values) > np.nanmean(values) / 2
+        self.warped = np.sqrt(values) if self.roots else values
+        self.mean, self.deviation = np.nanmean(self.warped), np.nanstd(self.warped) or 1.0
+
+    def inward(self) -> Floats:
+        """The good readings (sensors, rounds) on this scale."""
+        return np.asarray((self.warped.T - self.mean) / self.deviation)
+
+    def outward(self, working: Array) -> Floats:
+        """Estimates in the quantity's own unit."""
+        warped = working.astype(float) * self.deviation + self.mean
+        return np.asarray(warped.clip(0) ** 2 if self.roots else warped)
 
 
 def _labelled_as(readings: Readings, frame: pd.DataFrame) -> pd.DataFrame:
@@ -123,48 +142,35 @@ def _labelled_as(readings: Readings, frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _history(records: list[Record], units: list[Units]) -> tuple[History, Ints]:
-    """The records on evenly spaced rounds, and the place of each of their rounds there."""
-    times, count = records[0].times, len(records[0].values)
-    spacing = np.diff(seconds(times))
-    step = float(np.median(spacing)) if len(spacing) else DAY
-    strides = np.maximum(np.round(spacing / step), 1).astype(np.int64)
-    while strides.sum() > _STRETCH * len(times):
-        strides = np.minimum(strides, (strides.max() + 1) // 2)
-    places = np.concatenate([[0], np.cumsum(strides)])
-    values = np.full((count * len(records), places[-1] + 1), np.nan, np.float32)
-    for kind, (record, unit) in enumerate(zip(records, units, strict=True)):
-        values[kind * count : (kind + 1) * count, places] = unit.inward(record.values)
-    cycle = next((cycle for cycle in _CYCLES if cycle > 3 * step), step)
-    local = seconds(times.tz_localize(None))
-    angles = np.outer([1, 2], 2 * np.pi * local / cycle)
-    calendar = np.zeros((6, values.shape[1]), np.float32)
-    calendar[:, places] = (
-        *np.sin(angles),
-        *np.cos(angles),
-        times.day_of_week,
-        places / places[-1:].clip(1),
-    )
-    quantity, sensor = np.divmod(np.arange(len(values)), count)
-    return History(values, quantity, sensor, calendar, round(cycle / step)), places
+def _grid(times: Floats) -> tuple[Ints, int]:
+    """Each round's place among evenly spaced ones, and the rounds in the first cycle they resolve.
+
+    The longest outages are cut short where they would make the history too long.
+    """
+    step, longest = usual_step(times) if len(times) > 1 else DAY, np.inf
+    while (places := round_numbers(times, step, longest))[-1] > _STRETCH * len(times):
+        longest = (np.diff(places).max() + 1) // 2
+    return places, round(next((cycle / step for cycle in _CYCLES if cycle > 3 * step), 1))
 
 
-def _completed(record: Record, units: Units, working: Array, sensors: pd.DataFrame) -> Floats:
-    """Mean, low and high (3, sensors, rounds) in the quantity's own unit."""
-    gaps, quantity = np.isnan(record.values), record.quantity
-    if record.codes.any():
-        log.warning(f"Error codes in {quantity.name}, taken for gaps: {record.codes.sum():,}.")
-    if unheard := list(record.ids[np.flatnonzero(gaps.all(axis=1))]):
+def _completed(scale: _Level, working: Array, sensors: pd.DataFrame) -> list[Array]:
+    """Mean, low and high (rounds, sensors) in the quantity's own unit, and which are estimates."""
+    rounds = scale.rounds
+    gaps, name, (least, most) = np.isnan(rounds.values), rounds.quantity.name, shown_bounds(rounds)
+    if codes := (rounds.codes & gaps).sum():
+        log.warning(f"Error codes in {name}, taken for gaps: {codes:,}.")
+    if unheard := list(rounds.frame.columns[np.flatnonzero(gaps.all(axis=0))]):
         log.warning(
-            f"No good reading of {quantity.name} from {listed(unheard)}: filled from the "
+            f"No good reading of {name} from {listed(unheard)}: filled from the "
             "other sensors alone, with wide intervals."
         )
-    cells = np.array([record.values] * 3)
-    cells[:, gaps] = np.clip(units.outward(working[:, gaps]), *record.bounds)
-    if record.held.any():
-        band = column_for(sensors, "deadband", quantity.name)
-        band = np.where(np.isnan(band), record.least_steps(), band)[np.nonzero(record.held)[0]]
-        held = record.values[record.held]
-        cells[1, record.held] = np.maximum(held - band, np.minimum(held, record.bounds[0]))
-        cells[2, record.held] = np.minimum(held + band, np.maximum(held, record.bounds[1]))
-    return cells
+    mean, low, high = cells = np.array([rounds.values] * 3)
+    cells[:, gaps] = scale.outward(working[:, gaps]).clip(least, most)
+    if (held := rounds.frame.isna().to_numpy() & ~gaps).any():
+        band = column_for(sensors, "deadband", name)
+        band = held * np.where(np.isnan(band), least_steps(rounds), band)
+        low, high = (
+            np.maximum(low - band, low.clip(max=least)),
+            np.minimum(high + band, high.clip(most)),
+        )
+    return [mean, low, high, gaps | held]

@@ -1,12 +1,19 @@
-"""Empty cells, and ways to read any series at them and across them."""
+"""Gaps: ways to read any series at and across them, and trial gaps in their pattern."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Ints
 from motewise.sensing.series import TINY, nearest_readings
+
+LEAST_READINGS = 8
+"""A series is modelled only if it has this many."""
+
+SHARE = 0.1
+"""Of the readings. More would make the trials much harder than the real gaps."""
+
+_MOST_COPIES = 200
 
 
 class Gaps(NamedTuple):
@@ -29,24 +36,21 @@ class Gaps(NamedTuple):
         progress = np.clip((round_ - before) / np.maximum(after - before, 1), 0, 1)
         return cls(series, round_, before, after, progress.astype(np.float32))
 
-    def batches(self, size: int) -> Iterator["Gaps"]:
-        for start in range(0, len(self.series), size):
-            yield Gaps(*(field[start : start + size] for field in self))
+    def at(self, values: Array, rounds: Ints | None = None) -> Array:
+        """`values` (n, rounds) at each gap, or in other `rounds` of its series."""
+        count, rounds = values.shape[1], self.round if rounds is None else rounds
+        return np.asarray(values.take(self.series * count + rounds.clip(0, count - 1)))
 
-    def at(self, values: Array, rows: Ints | None = None, shift: int = 0) -> Array:
-        """`values` (n, rounds) at each gap, or in other `rows`, or `shift` rounds later."""
-        return self._pick(values, rows, self.round + shift)
+    def sides(self, values: Array, outward: int = 0) -> Array:
+        """`values` (2, gaps) at the readings before and after, or further out."""
+        return self.at(values, np.array([self.before - outward, self.after + outward]))
 
-    def sides(self, values: Array, rows: Ints | None = None, outward: int = 0) -> list[Array]:
-        """`values` at the two nearest readings, or further out."""
-        return [
-            self._pick(values, rows, at) for at in (self.before - outward, self.after + outward)
-        ]
-
-    def bulge(self, values: Array, rows: Ints | None = None, shift: int = 0) -> Array:
-        """How far `values` lie above their own straight line across the gap."""
-        start, end = (self._pick(values, rows, at + shift) for at in (self.before, self.after))
-        return np.asarray(self.at(values, rows, shift) - start - self.progress * (end - start))
+    def bulge(self, values: Array, shift: int = 0) -> Array:
+        """How far `values` lie above their own straight line across the gap, `shift` rounds on."""
+        start, now, end = (
+            self.at(values, k + shift) for k in (self.before, self.round, self.after)
+        )
+        return np.asarray(now - start - self.progress * (end - start))
 
     def paced(self, values: Array, activity: Array) -> Array:
         """Interpolation that moves in step with `activity`, and not evenly in time."""
@@ -55,22 +59,28 @@ class Gaps(NamedTuple):
         done = np.clip((self.at(clock) - first) / (last - first + TINY), 0, 1)
         return np.asarray(start + done * (end - start))
 
-    def bend(self, values: Array) -> Array:
-        """How far a monotone cubic (Fritsch and Butland's) lies above the straight line."""
-        (start, end), (earlier, later) = self.sides(values), self.sides(values, outward=1)
-        rise, length, done = end - start, self.after - self.before, self.progress
 
-        def excess(step: Array) -> Array:
-            """The cubic's slope at an edge, over the whole gap, less the line's."""
-            weighted = (2 + 1 / length.clip(1)) * rise + (length + 2) * step
-            mean = 3 * (length + 1) * rise * step / np.where(rise * step > 0, weighted, np.inf)
-            return np.asarray(mean - rise)
+def trial_gaps(
+    gaps: Bools, seen: Bools, quantity: Ints, sensor: Ints, random: np.random.Generator
+) -> Bools:
+    """Some `seen` cells (series, rounds), under copies of `gaps` that are moved in time.
 
-        return np.asarray(
-            done * (1 - done) * ((1 - done) * excess(start - earlier) - done * excess(later - end))
-        )
-
-    def _pick(self, values: Array, rows: Ints | None, rounds: Ints) -> Array:
-        rows = self.series if rows is None else rows
-        count = values.shape[1]
-        return np.asarray(values.reshape(-1)[rows * count + np.clip(rounds, 0, count - 1)])
+    These trial gaps are like the real ones, but their true values are known. A copy keeps whole
+    rounds and runs together. Where gaps are many, it keeps those that begin in some of the rounds.
+    """
+    rounds = gaps.shape[1]
+    hidden, readings = np.zeros_like(gaps), np.count_nonzero(seen)
+    starts = nearest_readings(~gaps)[0] + 1
+    copies = min(int(np.ceil(0.7 * SHARE / gaps.mean())), _MOST_COPIES)
+    for _ in range(copies):
+        copy = gaps & (random.random(rounds + 1) < SHARE / gaps.mean())[starts]
+        # One sensor's troubles cannot fill a trial, so its copies move to other sensors. Its
+        # quantities move together.
+        if hidden.any() or gaps.any(axis=1).mean() < 0.5:
+            copy = copy[np.lexsort((random.permutation(sensor.max() + 1)[sensor], quantity))]
+        hidden |= np.roll(copy, random.integers(1, rounds), axis=1)
+    hidden &= seen
+    hidden[(seen & ~hidden).sum(axis=1) < LEAST_READINGS // 2] = False
+    if np.count_nonzero(hidden) > readings / 2:
+        hidden &= random.random(hidden.shape) < 0.5
+    return hidden

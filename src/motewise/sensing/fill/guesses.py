@@ -4,18 +4,14 @@ The smoother takes every series for Gaussian and equally lively at all times. Re
 at a floor, and have calm nights. So it is also run on versions of the series without those traits.
 """
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 from scipy.linalg import inv
 
 from motewise._runtime.arrays import Array, Bools
-from motewise.sensing.fill.smoother import View, smooth
+from motewise.sensing.fill.spectra import View, smooth
 from motewise.sensing.series import TINY, blur, changes, first_guess, interpolate, residuals
 
-Smoother = Callable[[Array, Bools], Array]
-"""From a guess (n, rounds) and its gaps to a better guess."""
+MIDDLE_VIEW = View(0.5, 0.5)
 
 _RIDGE = 0.3
 _RESTLESS, _RESTLESS_ROUNDS, _JUMP = 2.0, 5, 3.0
@@ -34,23 +30,29 @@ _NUGGET, _OFFSET, _EXPLAINED = 0.003, 3, 0.8
 """Of `from_like_rounds`: rounds, variances, and the share of the regression that is taken out."""
 
 
-def guess_gaps(series: Array, random: np.random.Generator) -> list[Array]:
+def guess_gaps(series: Array, random: np.random.Generator) -> dict[str, Array]:
     """`series` (n, rounds), each with some readings, with its gaps filled in several ways."""
-
-    def smoother(differencing: float, evening: float) -> Smoother:
-        return partial(smooth, view=View(differencing, evening), random=random)
-
-    gaps = np.isnan(series)
-    first = _without_jumps(smoother(0.5, 1), first_guess(series), gaps)
-    levels = smoother(0, 0.5)(first, gaps)
-    return [
-        first,
-        levels,
-        smoother(1, 0.5)(first, gaps),
-        _without_jumps(smoother(0.25, 0), levels, gaps),
-        _on_logarithms(smoother(0.5, 0.5), levels, gaps),
-        _without_jumps(partial(_at_even_volatility, smoother(0.5, 0.5)), levels, gaps),
-    ]
+    gaps, start = np.isnan(series), first_guess(series)
+    # What one restless sensor does alone is only interpolated, so that it misleads no other.
+    alone = _lone_jumps(start, gaps)
+    calm = smooth(start - alone, gaps, View(0.5, 1), random) + alone
+    levels = smooth(calm, gaps, View(0, 0.5), random)
+    # A series may rise from a resting level and decay to it, as CO2 does in a room.
+    floor = np.quantile(levels, _FLOOR, axis=1, keepdims=True)
+    unit = levels.std(axis=1, keepdims=True) / 2 + TINY
+    logs = np.arcsinh((levels - floor) / unit)
+    logs = smooth(logs, gaps, MIDDLE_VIEW, random).clip(logs.min() - 1, logs.max() + 1)
+    # A sensor follows the others further while it is lively than while it is calm.
+    moves = changes(levels - _lone_jumps(levels, gaps))
+    size = 1 + _volatility(moves, gaps, _VOLATILITY_ROUNDS)
+    even = np.cumsum(moves / size, axis=1)
+    return {
+        "without jumps": calm,
+        "on levels": levels,
+        "on changes": smooth(calm, gaps, View(1, 0.5), random),
+        "on logarithms": floor + unit * np.sinh(logs),
+        "at even volatility": levels + size * (smooth(even, gaps, MIDDLE_VIEW, random) - even),
+    }
 
 
 def _volatility(moves: Array, gaps: Bools, rounds: int) -> Array:
@@ -61,34 +63,16 @@ def _volatility(moves: Array, gaps: Bools, rounds: int) -> Array:
     return np.asarray((blur(sizes, rounds) + _USUAL_WEIGHT) / (blur(known, rounds) + _USUAL_WEIGHT))
 
 
-def _without_jumps(smoother: Smoother, guess: Array, gaps: Bools) -> Array:
-    """What one restless sensor does alone is only interpolated, so it misleads no other."""
+def _lone_jumps(guess: Array, gaps: Bools) -> Array:
+    """The sum of the moves that each series made alone while it was restless."""
     moves = changes(guess)
     own = residuals(moves, _RIDGE)
     jumps = np.abs(own) / (_JUMP * np.abs(own).mean(axis=1, keepdims=True) + TINY)
-    unrest = np.maximum(_volatility(own, gaps, _RESTLESS_ROUNDS), jumps)
-    unrest /= _RESTLESS * np.maximum(np.median(unrest, axis=0), 1)
+    excess = np.maximum(_volatility(own, gaps, _RESTLESS_ROUNDS), jumps)
+    excess /= _RESTLESS * np.maximum(np.median(excess, axis=0), 1)
     own = np.clip(own, np.minimum(moves, 0), np.maximum(moves, 0))
-    alone = np.cumsum(own * (1 - np.maximum(unrest, 1) ** -2), axis=1)
-    alone = interpolate(np.where(gaps, np.nan, alone))
-    return np.asarray(smoother(guess - alone, gaps) + alone)
-
-
-def _at_even_volatility(smoother: Smoother, guess: Array, gaps: Bools) -> Array:
-    """A sensor follows the others further while it is lively than while it is calm."""
-    moves = changes(guess)
-    size = 1 + _volatility(moves, gaps, _VOLATILITY_ROUNDS)
-    even = np.cumsum(moves / size, axis=1)
-    return np.asarray(guess + size * (smoother(even, gaps) - even))
-
-
-def _on_logarithms(smoother: Smoother, guess: Array, gaps: Bools) -> Array:
-    """For a series that rises from a resting level and decays to it, as CO2 does in a room."""
-    floor = np.quantile(guess, _FLOOR, axis=1, keepdims=True).astype(np.float32)
-    unit = guess.std(axis=1, keepdims=True) / 2 + TINY
-    logarithms = np.arcsinh((guess - floor) / unit)
-    better = np.clip(smoother(logarithms, gaps), logarithms.min() - 1, logarithms.max() + 1)
-    return np.asarray(floor + unit * np.sinh(better))
+    alone = np.cumsum(own * (1 - np.maximum(excess, 1) ** -2), axis=1)
+    return interpolate(np.where(gaps, np.nan, alone))
 
 
 def from_like_rounds(guess: Array, gaps: Bools) -> Array:

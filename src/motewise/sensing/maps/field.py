@@ -1,6 +1,6 @@
 """A map of the field and its uncertainty at one moment, and the best places for more sensors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Any
@@ -298,5 +298,5 @@ def _frame(places: Floats) -> pd.DataFrame:
     return pd.DataFrame(places, columns=["x", "y"])
 
 
-def _stacked(frames: Any) -> pd.DataFrame:
-    return pd.concat(list(frames), ignore_index=True)
+def _stacked(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True)
