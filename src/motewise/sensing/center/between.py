@@ -5,7 +5,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError, listed
-from motewise.sensing.center.building import Building, Points
+from motewise.sensing.center.floor_plan import FloorPlan, Points
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.spatial.surface import (
@@ -26,7 +26,7 @@ _ENOUGH_FOR_A_FIT = 8
 """With fewer differences within its rooms, a floor is taken to be as rough as the building."""
 
 
-def predict_at(building: Building, engine: Engine, points: Points) -> Floats:
+def predict_at(building: FloorPlan, engine: Engine, points: Points) -> Floats:
     """Mean, low and high (points, 3).
 
     A point with no floor gets the mean over the floors, and an interval that holds each floor's.
@@ -41,7 +41,7 @@ def predict_at(building: Building, engine: Engine, points: Points) -> Floats:
     return np.column_stack([means.mean(axis=1), lows.min(axis=1), highs.max(axis=1)])
 
 
-def _on_their_floors(building: Building, engine: Engine, points: Points) -> Floats:
+def _on_their_floors(building: FloorPlan, engine: Engine, points: Points) -> Floats:
     """Heights add a linear trend, if the points have them."""
     surfaces, per_metre = _surfaces(building, engine, points.floors, points.heights is not None)
     result, places = np.empty((len(points.metres), 3)), building.scaled(points.metres)
@@ -55,7 +55,7 @@ def _on_their_floors(building: Building, engine: Engine, points: Points) -> Floa
     return np.clip(result, means.min(initial=low), means.max(initial=high), out=result)
 
 
-def best_sites(building: Building, engine: Engine, candidates: Points, count: int) -> pd.DataFrame:
+def best_sites(building: FloorPlan, engine: Engine, candidates: Points, count: int) -> pd.DataFrame:
     """Candidates in order of merit, and the share of the candidates' variance that each removes."""
     if not len(candidates.metres):
         raise InputError("there are no candidate sites; give at least one point")
@@ -100,7 +100,7 @@ def _unexplained(surface: Surface, anchors: Floats, sites: Floats) -> Floats:
 
 
 def _surfaces(
-    building: Building, engine: Engine, floors: Ints, with_heights: bool
+    building: FloorPlan, engine: Engine, floors: Ints, with_heights: bool
 ) -> tuple[dict[int, Surface], float]:
     """The floors' surfaces, and the change per metre of height that was taken out of them."""
     if not (informed := engine.informed() & building.placed).any():
@@ -127,7 +127,7 @@ def _surfaces(
     return surfaces, per_metre
 
 
-def _above_usual(building: Building, heights: Floats, floors: Ints) -> Floats:
+def _above_usual(building: FloorPlan, heights: Floats, floors: Ints) -> Floats:
     """Metres above the median height of the floor's sensors; 0 where either is unknown."""
     usual = np.full(building.floor_of.max() + 1, np.nan)
     known = np.isfinite(building.heights)

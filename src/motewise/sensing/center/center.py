@@ -23,16 +23,22 @@ from motewise.readings.rounds import Rounds
 from motewise.readings.times import seconds
 from motewise.sensing.center import inputs
 from motewise.sensing.center.between import best_sites, predict_at
-from motewise.sensing.center.building import Building
+from motewise.sensing.center.floor_plan import FloorPlan
 from motewise.sensing.center.inputs import Budget, Time, Told
-from motewise.sensing.center.polls import choose_polls, measuring
 from motewise.sensing.center.reporting import (
     changed_devices,
     decode_reports,
     devices_of,
     history_of,
 )
-from motewise.sensing.center.series import Series, estimates, pick, tabulate
+from motewise.sensing.center.series import (
+    Series,
+    choose_polls,
+    estimates,
+    measuring,
+    pick,
+    tabulate,
+)
 from motewise.sensing.center.stored import load_center, save_center
 from motewise.sensing.fusion.engine import FLAGS, Engine
 from motewise.sensing.fusion.layout import Layout
@@ -49,7 +55,6 @@ from motewise.sensing.limits.table import (
 )
 from motewise.sensing.reporting.zigbee import read_reporting
 
-_FLAGS = pd.Index(FLAGS)
 _MAX_SITES, _MAX_QUANTITIES = 200, 64
 _DESCRIPTION = ["id", "x", "y", "lon", "lat", "z", "floor", "zone"]
 
@@ -210,10 +215,10 @@ class FusionCenter:
         names = list(pick(self._series, quantity))
         told = inputs.readings_by_quantity(readings, names, self._places)
         self._open(time)
-        measures = dict(zip(self._series, measuring(list(self._series.values())), strict=True))
+        measures = measuring(self._series.values())
         for name, (rows, values) in told.items():
             # A sensor is not silent for lacking a quantity that it never had.
-            kept = measures[name][rows] | np.isfinite(values)
+            kept = measures[[*self._series].index(name), rows] | np.isfinite(values)
             self._series[name].engine.tell(rows[kept], values[kept])
 
     def tell_reports(
@@ -268,8 +273,8 @@ class FusionCenter:
         what its past and its neighbours allow. `silent`: it has stopped answering. `error_code`:
         that wild reading is no measurement. `drift`: it is slowly leaving its neighbours.
         """
-        picked, columns = pick(self._series, quantity), _FLAGS.view()
-        return tabulate(picked, lambda s: pd.DataFrame(s.engine.flags(), self._ids.view(), columns))
+        picked = pick(self._series, quantity)
+        return tabulate(picked, lambda s: pd.DataFrame(s.engine.flags(), self._ids.view(), FLAGS))
 
     @one_thread()
     def alerts(self, *, quantity: str | None = None) -> pd.DataFrame:
@@ -290,8 +295,7 @@ class FusionCenter:
         """Each sensor's `alert_low` and `alert_high`; NaN where it has none."""
 
         def frame(series: Series) -> pd.DataFrame:
-            sides = np.where(np.isinf(series.limits), np.nan, series.limits)
-            return pd.DataFrame(sides.T, self._ids.view(), [*SIDES])
+            return pd.DataFrame(series.limits.T, self._ids.view(), [*SIDES]).where(np.isfinite)
 
         return tabulate(pick(self._series, quantity), frame, with_unit=True)
 
@@ -347,7 +351,9 @@ class FusionCenter:
     def copy(self) -> Self:
         """An independent center in the same state. It costs microseconds."""
         twin = object.__new__(type(self))
-        series = {name: series.copy() for name, series in self._series.items()}
+        series = {
+            name: replace(one, engine=one.engine.copy()) for name, one in self._series.items()
+        }
         twin.__dict__ = self.__dict__ | {"_series": series}
         return twin
 
@@ -369,7 +375,7 @@ class FusionCenter:
         return center
 
     def _place(self, sensors: pd.DataFrame, walls: pd.DataFrame | None) -> None:
-        self._building = Building(sensors, walls)
+        self._building = FloorPlan(sensors, walls)
         self._ids = pd.Index(sensors["id"], name="id")
         self._names: list[str] = self._ids.tolist()
         self._places = {name: row for row, name in enumerate(self._names)}

@@ -1,19 +1,32 @@
-"""One of a center's quantities: its engine, its limits and its alerts."""
+"""A center's quantities, each with its engine, limits and alerts; and the polls for them all."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
-from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, unknown
 from motewise.readings.quantities import Quantity
 from motewise.sensing.fusion.engine import Engine
+from motewise.sensing.fusion.polls.asking import ask
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.limits.rule import AlertState, probability_outside
+
+_MISSED_ALERT = 20.0
+"""A missed alert weighs as much as this many sensors' usual squared errors."""
+
+_LATE_ENDING = 0.05
+"""An alert that ends late weighs this share of a missed one."""
+
+_URGENT = 0.3
+"""A sensor this likely to be outside its limits, with no alert, is polled before others."""
+
+_QUIETEST = 0.01
+"""The least variance that a sensor is weighed by, as a share of the usual one."""
 
 _ESTIMATE = pd.Index(["mean", "low", "high"])
 
@@ -31,18 +44,9 @@ class Series:
     is_true: bool
     """False if most of the history was logged on change, and has been filled in."""
 
-    def copy(self) -> "Series":
-        return replace(self, engine=self.engine.copy())
-
     @property
     def has_limits(self) -> bool:
         return bool(np.isfinite(self.limits).any())
-
-    @property
-    def heard(self) -> Bools:
-        """Which sensors have ever sent this quantity."""
-        engine = self.engine
-        return (engine.repeats.length > 0) | engine.ledger.coded | np.isfinite(engine.received)
 
     @property
     def devices(self) -> Devices:
@@ -96,3 +100,39 @@ def estimates(summary: Floats, index: "pd.Index[Any]") -> pd.DataFrame:
     """The frame of a mean, low and high (3, n). `pd.DataFrame` would take a tenth of a round."""
     blocks = [(summary, np.arange(3))]
     return cast(pd.DataFrame, create_dataframe_from_blocks(blocks, index.view(), _ESTIMATE.view()))
+
+
+def measuring(series: Collection[Series]) -> Bools:
+    """(quantities, n): who measures what. Until it is heard, a sensor may measure anything."""
+    heard = np.array([one.engine.ever_heard() for one in series])
+    if len(heard) == 1:
+        return heard | True
+    return np.asarray(heard | ~heard.any(axis=0) | ~heard.any(axis=1, keepdims=True))
+
+
+def choose_polls(
+    series: Sequence[Series], count: int, available: Bools, costs: Floats,
+    errors: Mapping[int, float],
+) -> Ints:  # fmt: skip
+    """Up to `count` polls, of which at most half are urgent."""
+    measures, engines = measuring(series), [one.engine for one in series]
+    importance, pressing, urgent = measures.astype(float), [], []
+    for q, one in enumerate(series):
+        if one.has_limits:
+            (risk, variance), ledger = _risk(one), one.engine.ledger
+            importance[q] *= 1 + _MISSED_ALERT * risk / np.maximum(variance, _QUIETEST)
+            pressing.append(risk * (measures[q] & available & ~ledger.sent) * 0.5**ledger.misses)
+    if pressing:
+        risks = np.fmax.reduce(pressing)
+        rows = np.flatnonzero(risks > _URGENT)
+        most = (count + engines[0].rounds % 2) // 2  # an odd poll goes to each purpose in turn
+        urgent = sorted(rows[np.argsort(-(risks / costs)[rows], kind="stable")[:most]].tolist())
+    return ask(engines, count, available, costs, importance, urgent, errors)
+
+
+def _risk(series: Series) -> tuple[Floats, Floats]:
+    """The expected cost of each standing alert being wrong, and variances over their mean."""
+    probability, (_, low, high) = series.alerts()[0], series.engine.summary()
+    risk = np.where(series.earlier.active, _LATE_ENDING * (1 - probability), probability)
+    variance = np.nan_to_num(high - low) ** 2
+    return risk * np.isnan(series.engine.readings), variance / (variance.mean() or 1.0)

@@ -2,7 +2,7 @@
 
 Each quantity is a flat set of named entries, which `format.csv` lists with their meanings. The
 names are the format, and never change. The table's other columns say where an entry is held in
-today's objects, and where version 2 had it, so those objects may be rearranged freely.
+today's objects, and where earlier versions had it, so those objects may be rearranged freely.
 
 A new entry needs no new version. Give its field a default and leave its `version_2` empty: a file
 without the entry then opens with that default, and an entry that is not listed is ignored.
@@ -20,9 +20,12 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError
 from motewise.files.archive import Facts, load_archive, save_archive
 from motewise.files.writing import PathLike
-from motewise.readings.quantities import Kind
+from motewise.readings.error_codes import UNBOUNDED, find_error_codes
+from motewise.readings.quantities import UNNAMED, Kind
 from motewise.sensing.center.series import Series
-from motewise.sensing.center.version_1 import upgrade
+from motewise.sensing.fusion.fitting.fit import HORIZON_MARGIN
+from motewise.sensing.fusion.ranges import Ranges
+from motewise.sensing.quality.stuck import Repeats
 
 _KIND, _VERSION = "fusion center", 3
 _WALLS = ("x1", "y1", "x2", "y2", "floor")
@@ -51,7 +54,7 @@ def save_center(
 
 def load_center(path: PathLike) -> tuple[Any, ...]:
     """The arguments of `save_center` after the path, from this version or an earlier one."""
-    facts, _ = load_archive(path, _KIND, _VERSION, {1: upgrade, 2: _from_version_2})
+    facts, _ = load_archive(path, _KIND, _VERSION, {1: _from_version_1, 2: _from_version_2})
     try:
         series = {}
         for entries in facts["quantities"]:
@@ -65,10 +68,61 @@ def load_center(path: PathLike) -> tuple[Any, ...]:
         raise InputError(f"{path} is a damaged {_KIND}") from None
 
 
+def _from_version_1(facts: Facts, arrays: Any) -> tuple[Facts, Any]:
+    """Straight to today's entries. What it lacked is found from its rounds, or starts afresh."""
+
+    def unpacked(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(unpacked, node))
+        if not isinstance(node, dict):
+            return node
+        if "parts" in node:
+            return {name: unpacked(part) for name, part in node["parts"].items()}
+        return arrays[node.get("rows", node)["array"]]
+
+    engine, count = unpacked(facts["engine"]), len(facts["ids"])
+    old, nobody = _entries(engine, "version_1"), np.zeros(count, bool)
+    rounds = np.vstack([engine["history"], *engine["recent"]])[:, 1:]
+    rounds[errors := find_error_codes(rounds)] = np.nan
+    runs, _ = Repeats.none(count).after(rounds, old["settings.stuck_after"])
+    least, ties, moments = Ranges.none(count).after(rounds)
+    zeros = [0 * mean for mean in old["filter.readings_mean"]]
+    wild, fits = (
+        old["wild.offset"],
+        zip(old["model.decay_rates"], old["model.mean_variance"], strict=True),
+    )
+    new = {
+        "quantity.name": UNNAMED, "quantity.unit": "", "quantity.low": -np.inf,
+        "quantity.high": np.inf, "rounds.bounds": UNBOUNDED, "rounds.measured": True,
+        "limits.sides": np.outer(UNBOUNDED, ~nobody), "layout.rooms": 0 * nobody,
+        "alerts.active": nobody, "alerts.calm_rounds": 0 * nobody,
+        "polls.sent_code": nobody, "polls.recheck": nobody,
+        "stuck.repeats": runs.repeats, "stuck.changes": runs.changes,
+        "extremes.values": least, "extremes.ties": ties, "extremes.moments": moments,
+        # A model that may have learnt error codes is soon refitted.
+        "fit.next_round": engine["rounds" if errors.any() else "next_fit"],
+        "model.rooms": [one.astype(int) for one in zeros],
+        "model.horizon_factors": [np.array([HORIZON_MARGIN])] * len(zeros),
+        # A full fit made the slow layer last for 0.75 of its rounds, and a sketch knew its means.
+        "model.fitted_rounds": [round(doubt.any() / (0.75 * rates[0])) for rates, doubt in fits],
+        "filter.idle_steps": [0.0] * len(zeros), "filter.slow_mean": zeros,
+        "filter.slow_variance": zeros, "noise.residual_runs": zeros, "noise.bias": zeros,
+        "wild.age": [None if one is None else 0 * one for one in wild],
+        "wild.reading": [None if one is None else np.nan * one for one in wild],
+    }  # fmt: skip
+    places = zip(("x", "y", "lon", "lat"), arrays["places"].T, strict=False)
+    return {
+        "sensors": {"id": ["str", facts["ids"]]} | {name: ["float64", c] for name, c in places},
+        "walls": None, "costs": engine["costs"], "pollable": engine["pollable"],
+        "time": facts["time"] and [facts["time"], facts["zone"]],
+        "quantities": [{row["entry"]: None for row in _FORMAT if row["version_2"]} | old | new],
+    }, {}  # fmt: skip
+
+
 def _from_version_2(facts: Facts, arrays: Any) -> tuple[Facts, Any]:
-    return facts | {
-        "quantities": [_entries(one, "version_2") for one in facts["quantities"]]
-    }, arrays
+    """What came from version 1 has no "engine", and passes through."""
+    flat = [_entries(one, "version_2") if "engine" in one else one for one in facts["quantities"]]
+    return facts | {"quantities": flat}, arrays
 
 
 def _columns(table: pd.DataFrame) -> dict[Any, Any]:

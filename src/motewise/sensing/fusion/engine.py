@@ -212,6 +212,9 @@ class Engine:
     def outcome(self) -> Outcome:
         return self._settled()[2]
 
+    def ever_heard(self) -> Bools:
+        return (self.repeats.length > 0) | self.ledger.coded | np.isfinite(self.received)
+
     def accounted_for(self) -> Bools:
         """The sensors that have sent a value in the open round, or are silent in their bands."""
         return np.isfinite(self.received) | self.silences.bounded
@@ -219,9 +222,10 @@ class Engine:
     def summary(self) -> Floats:
         """Each sensor's mean, low and high (3, n). One that has reported shows its reading."""
         (low, high), (repeats, _, outcome) = self.bounds(), self._settled()
-        # The others' range does not hide a wild reading.
-        last = np.where(outcome.wild, repeats.last.clip(*self.stated_bounds), np.nan)
-        return np.minimum(np.maximum(outcome.summary, np.fmin(low, last)), np.fmax(high, last))
+        if np.count_nonzero(outcome.wild):  # the others' range does not hide a wild reading
+            last = np.where(outcome.wild, repeats.last.clip(*self.stated_bounds), np.nan)
+            return outcome.summary.clip(np.fmin(low, last), np.fmax(high, last))
+        return np.minimum(np.maximum(outcome.summary, low), high)
 
     def bounds(self) -> Bounds:
         """The least and greatest that the quantity can be: as stated, or as the readings show."""

@@ -3,9 +3,6 @@
 import numpy as np
 
 from motewise._runtime.arrays import Floats
-from motewise.sensing.series import Group as Patch  # noqa: F401  # MOVED
-from motewise.sensing.series import nearest as nearest  # MOVED
-from motewise.sensing.series import split as split  # MOVED
 
 
 def distances(left: Floats, right: Floats) -> Floats:

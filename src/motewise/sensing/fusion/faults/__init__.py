@@ -1,1 +1,0 @@
-"""Readings that say nothing about the field, and the sensors that send them."""
