@@ -23,9 +23,11 @@ from motewise.files.writing import PathLike
 from motewise.readings.error_codes import UNBOUNDED, find_error_codes
 from motewise.readings.quantities import UNNAMED, Kind
 from motewise.sensing.center.series import Series
+from motewise.sensing.fusion.coupling import patch_correlation
 from motewise.sensing.fusion.fitting.fit import HORIZON_MARGIN
 from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.quality.stuck import Repeats
+from motewise.sensing.series import Group
 
 _KIND, _VERSION = "fusion center", 3
 _WALLS = ("x1", "y1", "x2", "y2", "floor")
@@ -86,6 +88,7 @@ def _from_version_1(facts: Facts, arrays: Any) -> tuple[Facts, Any]:
     rounds[errors := find_error_codes(rounds)] = np.nan
     runs, _ = Repeats.none(count).after(rounds, old["settings.stuck_after"])
     least, ties, moments = Ranges.none(count).after(rounds)
+    patches = tuple(Group(**one) for one in engine["patches"])
     zeros = [0 * mean for mean in old["filter.readings_mean"]]
     wild, fits = (
         old["wild.offset"],
@@ -101,6 +104,7 @@ def _from_version_1(facts: Facts, arrays: Any) -> tuple[Facts, Any]:
         "extremes.values": least, "extremes.ties": ties, "extremes.moments": moments,
         # A model that may have learnt error codes is soon refitted.
         "fit.next_round": engine["rounds" if errors.any() else "next_fit"],
+        "patch.correlation": patch_correlation(patches, rounds),
         "model.rooms": [one.astype(int) for one in zeros],
         "model.horizon_factors": [np.array([HORIZON_MARGIN])] * len(zeros),
         # A full fit made the slow layer last for 0.75 of its rounds, and a sketch knew its means.

@@ -21,6 +21,7 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.progress import Tracker, silent, track
 from motewise.readings.error_codes import Bounds, find_error_codes
+from motewise.sensing.fusion.coupling import coupled, patch_correlation
 from motewise.sensing.fusion.fitting.learning import (
     FEWEST_ROUNDS,
     SKETCH_READINGS,
@@ -81,6 +82,8 @@ class Engine:
     """How many patches still await the refit that is under way."""
     tracks: tuple[Track, ...] = ()
     """Empty until earlier rounds have shown some variation."""
+    correlation: Floats = field(default_factory=lambda: np.eye(1))
+    """Between the levels of the patches."""
     kernels: Kernels | None = None
     """What the open round's polls are planned on while there are no tracks."""
     kernel_readings: int = 0
@@ -301,6 +304,9 @@ class Engine:
                     pairs = zip(tracks, self.patches, strict=True)
                     tracks = tuple(with_margins(one, margins[at.sensors]) for one, at in pairs)
                 stuck, steady = repeats.frozen(shortest)
+                if len(tracks) > 1:
+                    sound = np.where(stuck | steady, np.nan, known)
+                    tracks = coupled(self.patches, tracks, self.correlation, sound)
                 outcome = filtered(self.patches, tracks, known, repeats.last, stuck, steady)
             else:
                 heard, fitted = np.count_nonzero(repeats.length), self.kernel_readings
@@ -343,6 +349,7 @@ class Engine:
                     tracks.append(learn(data, patch.sensors, now, thorough))
                     count(1)
             self.tracks = tuple(tracks)
+            self.correlation = patch_correlation(self.patches, data.typical)
         self._plan_fit(thorough)
 
     def _is_sparse(self) -> bool:
@@ -355,6 +362,7 @@ class Engine:
         thorough, tracks = self.rounds >= _SKETCHED_ROUNDS, list(self.tracks)
         if not self.stale:
             self.stale = len(tracks)
+            self.correlation = patch_correlation(self.patches, self.rows()[:, 1:])
             self._plan_fit(thorough)
         if thorough and not refit:
             return

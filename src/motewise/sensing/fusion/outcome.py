@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.sensing.fusion.gating import ODD
-from motewise.sensing.fusion.kalman import with_average
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.spatial.kriging import Kernels
 from motewise.sensing.fusion.spatial.snapshot import krige_floors
@@ -16,8 +14,6 @@ from motewise.sensing.quality.spike import outliers
 from motewise.sensing.series import Group
 
 _CACHE_STEPS = 15.0  # that a patch has heard nothing new, once most of it is stuck
-_STARVED = 4  # a patch with fewer readings hears from the others
-_CORRELATION = 0.9  # between the moves of the patches' levels
 _UNHEARD_MARGIN = 0.35  # the share added to the intervals of a patch with no reading
 
 
@@ -45,8 +41,6 @@ def filtered(
     total, frozen, updates = len(readings), stuck | steady, []
     used, any_frozen = np.where(frozen, np.nan, readings), np.count_nonzero(frozen)
     field, lone, surprising = np.empty((3, total)), np.zeros((3, total)), np.empty(total, bool)
-    if len(patches) > 1:
-        tracks = _with_common_level(patches, tracks, used)
     for (sensors, core), track in zip(patches, tracks, strict=True):
         if any_frozen and 2 * np.count_nonzero(stuck[sensors]) > len(sensors):
             # The filter took stale readings for some time before they were known as such.
@@ -72,40 +66,6 @@ def filtered(
     other = np.where(np.isfinite(readings) | stuck, last, field[0] + lone[0])
     own = _apart(field, lone, shown, other, doubted=stuck | ~confirmed)
     return Outcome(field, np.where(apart, own, field), stuck, wild, surprising, confirmed, updates)
-
-
-def _with_common_level(
-    patches: Sequence[Group], tracks: Sequence[Track], readings: Floats
-) -> Sequence[Track]:
-    """The tracks, once each patch with hardly a reading has heard how the others' levels moved.
-
-    Each reading shows by how many deviations its patch's level is off the prediction. A starved
-    patch takes the median of all the others as one noisy observation of its own level.
-    """
-    told, moves = np.isfinite(readings), np.full(len(readings), np.nan)
-    starved = [at for at, patch in enumerate(patches) if told[patch.sensors].sum() < _STARVED]
-    if not starved:
-        return tracks
-    deviations, result = [], list(tracks)
-    for (sensors, core), (model, (_, (mean, covariance), _), adaptation, wild, *_) in zip(
-        patches, tracks, strict=True
-    ):
-        deviations.append(np.sqrt(covariance.mean() * adaptation.variance_scale))
-        errors = model.to_warped(readings[sensors]) - mean
-        if wild:
-            errors[wild.offset != 0] = np.nan
-        shares = covariance.mean(axis=1) / covariance.diagonal()
-        moves[sensors[:core]] = (errors * shares / deviations[-1])[:core]
-    for at in starved:
-        others = np.delete(moves, patches[at].sensors)
-        if len(others := others[np.isfinite(others)]):
-            # One or two wild readings must not move the network.
-            move = np.median(others * ((np.abs(others) < ODD) | (len(others) > 2)))
-            # An observation as noisy as the level is unsure moves it halfway.
-            prior, innovation = tracks[at].prediction, 2 * _CORRELATION * move * deviations[at]
-            prior = with_average(prior, innovation, prior.readings.covariance.mean())
-            result[at] = tracks[at]._replace(prediction=prior)
-    return result
 
 
 def _apart(field: Floats, lone: Floats, shown: Floats, other: Floats, doubted: Bools) -> Floats:
