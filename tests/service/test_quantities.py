@@ -8,6 +8,8 @@ import pytest
 
 from motewise.files.readings import read_quantities
 from motewise.plant.building import built_in_building
+from motewise.readings.quantities import describe
+from motewise.readings.rounds import Rounds
 from motewise.service.emulator import emulate
 from motewise.service.history import export_history
 
@@ -19,11 +21,13 @@ def test_one_poll_brings_every_quantity_to_its_own_topic(bench):
     sensors, readings, _ = built_in_building()
     sensors, readings = sensors.iloc[::6], read_quantities(readings)
     readings = {name: readings[name][sensors["id"]].iloc[:50] for name in ("temperature", "co2")}
-    service = bench.service(sensors, readings, emulated=True, ready=False, budget=2)
+    units = {"temperature": "°C", "co2": "ppm"}
+    history = {name: Rounds(readings[name], describe(name, unit)) for name, unit in units.items()}
+    service = bench.service(sensors, history, emulated=True, ready=False, budget=2)
     done = emulate(sensors, readings, broker=bench.broker.url, speedup=1e9, rounds=5)
     assert (done.polls, done.readings, service.counts["fresh"]) == (10, 10, 10)
     stored = export_history(bench.store).set_index(["quantity", "time", "id"]).sort_index()
-    for name, unit in (("temperature", "°C"), ("co2", "ppm")):
+    for name, unit in units.items():
         topic, truth = f"motewise/estimates/{name}", readings[name].tz_localize("UTC")
         bench.wait_for(lambda topic=topic: sum(each["final"] for each in peer.read(topic)) == 5)
         report = peer.last(topic)
