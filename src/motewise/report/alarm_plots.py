@@ -69,7 +69,7 @@ def write_comparison(
     gaps = plot_estimates(differences, ["scheme"], "success")
     # No miss at all is drawn as half a miss, the least that the runs could have shown.
     least = 0.5 / (result.settings.alarms * result.settings.runs)
-    names = shown["scheme"] + shown["airtime"].map(" ({:g} slots an alarm)".format)
+    names = shown["scheme"] + shown["airtime"].map(" (airtime {:g})".format)
     schemes = _plot_misses(shown.assign(scheme=names), least, "scheme")
     stretches = result.curves["alarm"].nunique()
     plots = schemes, _plot_misses(result.curves, least * stretches, "scheme", "alarm"), gaps
