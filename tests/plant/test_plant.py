@@ -75,8 +75,9 @@ def test_devices_that_miss_the_pilots_collide_with_the_alarm():
 
 @pytest.mark.parametrize("scheme", ["planned", "tsch", "aloha"])
 def test_alarms_meet_polls_unless_slots_are_reserved_which_costs_them_time(scheme):
-    open_air = crowded(scheme, **{"mac.poll_every": 0.2})
-    reserved = crowded(scheme, **{"mac.poll_every": 0.2, "mac.poll_slots": 1})
+    given = {"mac.poll_every": 0.2, "mac.alarms": 700}
+    open_air = crowded(scheme, **given)
+    reserved = crowded(scheme, **given, **{"mac.poll_slots": 1})
     assert open_air["reserved_slots"] == 0 < open_air["polls_collided"]
     assert (reserved["polls_collided"], reserved["reserved_slots"]) == (0, 0.5)
     assert reserved["p50_ms"] > open_air["p50_ms"] + 2
