@@ -16,7 +16,7 @@ from motewise.sensing.quality.inspection import inspect
 from motewise.sensing.quality.noise import lone_noise
 from motewise.sensing.series import mean_of_readings
 
-LEAST_WAIT = 24
+LEAST_WAIT = 96
 """Rounds between two reviews. A long past is reviewed once in each of the drift rule's bins."""
 
 YOUNG_SIZE, YOUNG_DEVIATIONS, MOST_USUAL = 0.4, 4.0, 3.0
