@@ -26,7 +26,9 @@ SHARE = 0.2
 
 
 def is_long(file):
-    return list(pd.read_csv(file, nrows=0))[:2] == ["time", "id"]
+    """Whether a file is a long table, or a log that comes with no sensors table."""
+    is_log = file.name == "readings.csv" and not file.with_name("sensors.csv").exists()
+    return is_log or list(pd.read_csv(file, nrows=0))[:2] == ["time", "id"]
 
 
 def load(folder):

@@ -13,9 +13,9 @@ from scipy.special import gammaln, softmax
 
 from motewise._runtime.arrays import Floats
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.fitting.spectrum import Bands, mix
 from motewise.sensing.fusion.geometry import matern
 from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.smoother import Bands, mix
 
 _LENGTHS = 0.04, 0.12, 0.35, 1.0  # of the kernels, in extents of the patch
 _LENGTH_SHARES = np.array([0.12, 0.25, 0.35, 0.3])  # their first variances

@@ -7,10 +7,10 @@ from motewise._runtime.arrays import Floats
 from motewise.readings.rounds import regrid
 from motewise.sensing.fusion.fitting.covariance import NUGGET_SHARE, Shapes, SmoothForm, refine
 from motewise.sensing.fusion.fitting.moments import TINY, Moments, levels_and_offsets, moments
-from motewise.sensing.fusion.fitting.spectrum import cut_bands, density, fill_gaps, mix
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.seasons import fit_cycles, supported_frequencies, waves
+from motewise.sensing.fusion.smoother import cut_bands, density, fill_by_bands, mix
 from motewise.sensing.fusion.warp import STRAIGHT, slope, warp
 
 _LONGEST_GAP = 6  # steps; a longer break is cut to this
@@ -144,7 +144,7 @@ def _stochastic_em(
         if gaps.any():
             base = design[:, 1:] @ cycle[1:] + cycle[0].mean()
             spectra = np.concatenate([means[None], bands.spectra(form.layers())])
-            filled = base + fill_gaps(filled - base, gaps, bands, spectra, random, _SWEEPS)
+            filled = base + fill_by_bands(filled - base, gaps, bands, spectra, random, _SWEEPS)
         fresh = bands.scatter(filled - design @ cycle)
         # Averaging the last draws takes their noise out of the fit.
         scatter = fresh if turn < passes - 2 else (scatter + fresh) / 2
