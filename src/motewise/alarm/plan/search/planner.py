@@ -44,13 +44,14 @@ _REPEAT_MISSES, _REPEAT_MESSAGES = 1000, (1.5e5, 1e6)
 _MOST_MESSAGES, _MOST_LINKS = 8e6, 4e7  # bound the memory
 _VISITS, _FIRST_SHARE = 8, 0.05
 _ONE_CELL_VISITS = 20  # with only silence to move to, the search is slow to leave a poor plan
-_HOTTEST, _REPEAT_HOTTEST, _COLDEST = 0.035, 0.01, 0.003
+_HOTTEST, _COLDEST = 0.035, 0.003
+_REPEAT_HOTTEST = (0.01, 0.15)  # for repeats; and for several channels, which must leave that plan
 _OWN_WEIGHT = 0.01  # of each further message beside an alarm's first; it breaks ties
 _INERTIA = 0.5  # of an alarm; it keeps a device where it is when the sample has nothing to say
 _CLEAR_WIN = 0.99  # more transmissions must miss less than this share, beyond doubt
 
 # The later slots.
-_LATER_MESSAGES, _SMALL_CROWD, _MOST_DRAWN = 1.2e5, 32, 1.5e7
+_LATER_MESSAGES, _SMALL_CROWD, _MOST_DRAWN = 1.6e5, 32, 1.5e7
 _STALE = 1 / 3  # of a backlog is left when it is drawn anew, before the plan fits it too well
 _CROWDING = 2.5  # a message weighs as its alarm's backlog, to this power
 _FROZEN = np.zeros(3)
@@ -175,7 +176,7 @@ class Planner:
                 break
             most = np.clip(_REPEAT_MISSES * channels**multi_channel / to_beat, *_REPEAT_MESSAGES)
             most = min(most * self._scale, _MOST_LINKS / channels)
-            for slot, others, share, heats in self._visits(masks, _REPEAT_HOTTEST):
+            for slot, others, share, heats in self._visits(masks, _REPEAT_HOTTEST[multi_channel]):
                 missed = missed_alarms(scenes, others.T, loss, share * work, share * most, rng)
                 needed = must_send & ~others.any(axis=0)
                 backlog = self._uplinks.backlog(missed, rng)
