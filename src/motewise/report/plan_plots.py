@@ -49,10 +49,11 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
     size = float(np.clip(1200 / len(devices), 0.3, 16))
     for axes, (title, shares, colours) in zip(panels, layers, strict=True):
         top = max(float(shares.max()), _FAINTEST_SCALE)
+        left, right, bottom, upper = floor.corners.T.flat
         # The darkest quarter of the colours is left out, so that labels stay legible.
         image = axes.imshow(
             shares, colours, vmin=0, vmax=top / 0.75, origin="lower",
-            extent=tuple(floor.corners.T.flat), interpolation="bilinear",
+            extent=(left, right, bottom, upper), interpolation="bilinear",
         )  # fmt: skip
         figure.colorbar(image, ticks=MaxNLocator(4), format=PercentFormatter(1)).ax.set_ylim(0, top)
         where = f", floor {literal(name)}" if len(plan.floors) > 1 and drawable(name or "") else ""

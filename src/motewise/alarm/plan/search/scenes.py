@@ -246,7 +246,8 @@ def draw_alarms(scenes: Scenes, count: float, rng: np.random.Generator) -> Sampl
 
 def share_out(weights: Floats, count: float, rng: np.random.Generator) -> Ints:
     """Whole numbers for each scene, which on average are `count` times its weight."""
-    return np.diff((weights.cumsum() * count + rng.random()) // 1, prepend=0).astype(int)
+    ends: Ints = (weights.cumsum() * count + rng.random()).astype(int)
+    return np.diff(ends, prepend=0)
 
 
 def stream_from(rng: np.random.Generator) -> Streams:
@@ -263,8 +264,8 @@ Table = TypeVar("Table", Scenes, Sample)
 def joined(tables: Iterable[Table]) -> Table:
     """Several as one, without the rows that are empty."""
     parts: list[Any] = list(tables)
-    columns = zip(*((part.sizes, *part[1:]) for part in parts), strict=True)
-    sizes, *entries, rows = map(np.concatenate, columns)
+    own: list[Any] = [(np.diff(starts), *rest) for starts, *rest in parts]
+    sizes, *entries, rows = map(np.concatenate, zip(*own, strict=True))
     whole: Table = parts[0]._make([starts_of(sizes[sizes > 0]), *entries, rows[sizes > 0]])
     return whole
 
