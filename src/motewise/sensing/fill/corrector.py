@@ -19,8 +19,8 @@ _NETWORKS, _FOLDS, _BLOCKS = 4, 6, 18
 """Each network is spared one fold: some blocks of rounds, as errors close in time are alike."""
 
 _HIDDEN, _BATCH, _EPOCHS, _STEPS = (64, 64), 256, 2.5, (100, 6000)
-_DECAY = 40
-"""Weight decay, over the square root of the steps."""
+_DECAY, _DECAY_POWER = 150, 0.75
+"""Weight decay, over this power of the steps."""
 
 _MIRRORED = 30_000
 """Rows that are learnt upside down, up to half. While data are few, a rise teaches of a fall."""
@@ -32,19 +32,25 @@ _INPUT_SIZE, _TERM_SIZE, _LARGEST, _CONSTANT = 0.3, 0.02, 8, 0.15
 """The usual size of an input and of a difference, the most usual sizes that a difference or an
 error counts for, and the free term."""
 
-_SPREAD_WEIGHT, _LOG_SPREADS = 0.05, (-6, 4)
+_SPREAD_WEIGHT, _LOG_SPREADS = 0.005, (-6, 4)
 """The weight of the mean error's own loss, and the range of its logarithm."""
 
-_SAMPLE = 20_000
+_SAMPLE, _LEAST_WORTH = 20_000, 0.1
 
 
 class Corrector:
-    """Learnt from `trials` and their `truth`. `quantity` is that of each series."""
+    """Learnt from `trials` and their `truth`. `quantity` is that of each series.
+
+    An error at the value v is worth 1 + v * `skew`, which is given for each quantity.
+    """
 
     def __init__(
-        self, trials: Table, truth: Array, quantity: Ints, seed: int, threads: int
+        self, trials: Table, truth: Array, skew: Floats, quantity: Ints, seed: int, threads: int
     ) -> None:
-        errors, weight = (truth - trials.base) / trials.scale, trials.scale / trials.scale.mean()
+        errors = (truth - trials.base) / trials.scale
+        worth = 1 + skew[quantity[trials.series]] * (truth + trials.base) / 2
+        weight = trials.scale * worth.clip(_LEAST_WORTH).astype(np.float32)
+        weight /= weight.mean()
         knee = _KNEE * float(np.mean(np.abs(errors) * weight)) + TINY
         self.usual = float(np.abs(errors).mean()) + TINY
         self.sizes = np.abs(trials.differences).mean(axis=0).clip(self.usual / 2)
@@ -72,7 +78,7 @@ class Corrector:
 
             steps = int(np.clip(_EPOCHS * len(rows) / _BATCH, *_STEPS))
             sizes = (*_HIDDEN, terms.shape[1] + 1)
-            return train(inputs, sizes, slope, steps, _BATCH, _DECAY / steps**0.5)
+            return train(inputs, sizes, slope, steps, _BATCH, _DECAY / steps**_DECAY_POWER)
 
         self.networks = map_threads(fit, range(_NETWORKS), threads)
         for fold, network in enumerate(self.networks):

@@ -25,11 +25,18 @@ _PEERS, _MOST_PEERS = 8, 200
 
 
 def estimate_gaps(
-    history: Array, wanted: Bools, day: int, positions: Floats, seed: int, threads: int | None
+    history: Array,
+    wanted: Bools,
+    day: int,
+    skew: Floats,
+    positions: Floats,
+    seed: int,
+    threads: int | None,
 ) -> Array:
     """Mean, low and high (3, *shape) in the `wanted` cells of (quantities, sensors, rounds).
 
     The rounds are evenly spaced, so many to a `day`, and each quantity has about unit variance.
+    `skew` is as in `Corrector`.
     `positions` (sensors, 2) may be NaN. They matter only to a sensor that has no reading.
     """
     result = np.zeros((3, *history.shape), np.float32)
@@ -73,7 +80,7 @@ def estimate_gaps(
             trials = Table.joined(tables)
             del tables
             corrector = Corrector(
-                trials, series[trials.series, trials.round], quantity, seed, threads
+                trials, series[trials.series, trials.round], skew, quantity, seed, threads
             )
             del trials
             advance(len(tasks))

@@ -91,7 +91,8 @@ def fill_gaps(
     history[..., places] = [scale.inward() for scale in scales]
     wanted = np.isnan(history) & np.isin(np.arange(places[-1] + 1), places)
     positions = table.reindex(columns=["x", "y"]).to_numpy(float)
-    estimates = estimate_gaps(history, wanted, day, positions, int(seed), threads)
+    skew = np.array([scale.skew for scale in scales])
+    estimates = estimate_gaps(history, wanted, day, skew, positions, int(seed), threads)
     frames, facts = {}, []
     for scale, working in zip(scales, estimates.swapaxes(0, 1), strict=True):
         rounds, (name, unit, *_) = scale.rounds, scale.rounds.quantity
@@ -121,6 +122,8 @@ class _Level:
         self.roots = np.nanmin(values) >= 0 and np.nanstd(values) > np.nanmean(values) / 2
         self.warped = np.sqrt(values) if self.roots else values
         self.mean, self.deviation = np.nanmean(self.warped), np.nanstd(self.warped) or 1.0
+        self.skew = self.deviation / self.mean if self.roots else 0.0
+        """How fast the worth of an error grows with the working value."""
 
     def inward(self) -> Floats:
         """The good readings (sensors, rounds) on this scale."""
