@@ -22,7 +22,7 @@ from scipy.signal import lfilter
 from scipy.stats import gmean
 
 import motewise
-from motewise.sensing.fusion.silence.predictor import REPORT
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT
 
 ROUNDS, LOSS = 2000, 0.05
 ALONE = ("beijing_pm25", "intel_lab", "intel_lab_30s", "irish_wind", "molene_temperature")

@@ -2,13 +2,13 @@
 from .study.running import run_study as run_study
 from .study.writing import write_study as write_study
 from .plant.compare import simulate_plant as simulate_plant
-from .plant.building import built_in_building as built_in_building
+from .plant.built_in import built_in_building as built_in_building
 from .plant.built_in import built_in_plant as built_in_plant
 from .plant.built_in import simulate_readings as simulate_readings
 from .study.running import Study as Study
 from .plant.compare import PlantComparison as PlantComparison
 from .study.scenario import StudySettings as StudySettings
-from .plant.run import PlantSettings as PlantSettings
+from .plant.settings import PlantSettings as PlantSettings
 
 # Alarms
 from .alarm.compare import compare_alarms as compare_alarms
@@ -20,7 +20,7 @@ from .alarm.plan.score import score_plan as score_plan
 from .alarm.plan.score import score_patterns as score_patterns
 from .firmware.export import export_firmware as export_firmware
 from .alarm.compare import AlarmComparison as AlarmComparison
-from .alarm.simulate.trained import TrainedScheme as TrainedScheme
+from .alarm.stored import TrainedScheme as TrainedScheme
 from .alarm.plan.result import AlarmPlan as AlarmPlan
 from .alarm.plan.search.exact import MissRate as MissRate
 from .network.coverage import Coverage as Coverage
@@ -41,19 +41,19 @@ from .sensing.maps.field import map_field as map_field
 from .sensing.fill.fill import fill_gaps as fill_gaps
 from .sensing.audit.audit import audit_sensors as audit_sensors
 from .report.audit_page import write_audit as write_audit
-from .sensing.alerts.scoring import score_alerts as score_alerts
-from .sensing.quantities import Quantity as Quantity
+from .sensing.limits.scoring import score_alerts as score_alerts
+from .readings.quantities import Quantity as Quantity
 from .sensing.reporting.budget import BudgetKeeper as BudgetKeeper
 from .sensing.reporting.schedule import Schedule as Schedule
 from .sensing.replay.history import Replay as Replay
-from .sensing.maps.result import FieldMap as FieldMap
+from .sensing.maps.field import FieldMap as FieldMap
 from .sensing.fill.fill import Filled as Filled
 from .sensing.audit.audit import Audit as Audit
-from .sensing.alerts.scoring import AlertScore as AlertScore
+from .sensing.limits.scoring import AlertScore as AlertScore
 from .sensing.fusion.settings import CenterSettings as CenterSettings
 from .sensing.reporting.schedule import ScheduleSettings as ScheduleSettings
 from .sensing.replay.history import ReplaySettings as ReplaySettings
-from .sensing.maps.result import MapSettings as MapSettings
+from .sensing.maps.field import MapSettings as MapSettings
 
 # Live
 from .service.serving import serve as serve
@@ -63,7 +63,7 @@ from .service.history import export_history as export_history
 from .service.emulator import Emulation as Emulation
 from .service.settings import ServeSettings as ServeSettings
 from .service.settings import EmulateSettings as EmulateSettings
-from .service.gateways.presets import GatewaySettings as GatewaySettings
+from .files.gateways.known import GatewaySettings as GatewaySettings
 
 # Research
 from .experiments.reproduce import reproduce as reproduce
@@ -76,14 +76,14 @@ from .streams import next_uniform as next_uniform
 from .streams import next_below as next_below
 from .alarm.environment import alarm_environment as alarm_environment
 from .sensing.learn_to_sense.compare import compare_samplers as compare_samplers
-from .sensing.learn_to_sense.train import train_sampler as train_sampler
+from .sensing.learn_to_sense.compare import train_sampler as train_sampler
 from .sensing.learn_to_sense.conformance import check_sampler as check_sampler
 from .sensing.learn_to_sense.budgeted import rebuild_rounds as rebuild_rounds
 from .sensing.learn_to_sense.budgeted import train_poller as train_poller
-from .sensing.learn_to_sense.policy import SamplerPolicy as SamplerPolicy
+from .sensing.learn_to_sense.training import SamplerPolicy as SamplerPolicy
 from .sensing.learn_to_sense.environment import PollingEnv as PollingEnv
-from .sensing.learn_to_sense.online import Poller as Poller
-from .alarm.simulate.parallel_env import AlarmEnvironment as AlarmEnvironment
+from .sensing.learn_to_sense.budgeted import Poller as Poller
+from .alarm.environment import AlarmEnvironment as AlarmEnvironment
 from .alarm.contract import Scheme as Scheme
 from .alarm.contract import Setup as Setup
 from .network.receiver import Receiver as Receiver

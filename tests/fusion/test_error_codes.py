@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from motewise._runtime.error_codes import find_error_codes, find_error_codes_long
+from motewise.readings.error_codes import find_error_codes, find_error_codes_long
 
 
 def wandering(level, size, digits=2):

@@ -10,10 +10,11 @@ from scipy.linalg import block_diag
 from motewise import FusionCenter
 from motewise.sensing.fusion import kalman
 from motewise.sensing.fusion.fitting.fit import sketch_model, sketch_moments
-from motewise.sensing.fusion.fitting.spectrum import cut_bands, fill_gaps
 from motewise.sensing.fusion.layout import Layout
 from motewise.sensing.fusion.model import Scale
 from motewise.sensing.fusion.polls.greedy import choose
+from motewise.sensing.fusion.smoother import cut_bands
+from motewise.sensing.fusion.smoother import fill_by_bands as fill_gaps
 from motewise.sensing.fusion.spatial.kriging import Kernels, half_width, krige
 from motewise.sensing.fusion.tracking import assimilate, forecast, stationary
 from motewise.sensing.fusion.warp import STRAIGHT, unwarp, warp

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from motewise import RadioSettings
-from motewise.alarm.plan.search.drawing import Sample
-from motewise.alarm.plan.search.playing import arrival_slots
+from motewise.alarm.plan.search.scenes import Sample
+from motewise.alarm.plan.search.trial import arrival_slots
 from motewise.network.receiver import lone_channels, receive
 from motewise.network.settings import EnergySettings
 from motewise.network.tables import network_from_tables

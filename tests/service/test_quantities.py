@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from motewise.files.readings import read_quantities
-from motewise.plant.building import built_in_building
+from motewise.plant.built_in import built_in_building
 from motewise.readings.quantities import describe
 from motewise.readings.rounds import Rounds
 from motewise.service.emulator import emulate

@@ -8,8 +8,8 @@ import pytest
 from motewise import FusionCenter, InputError, schedule_reports
 from motewise.files.archive import load_archive
 from motewise.firmware.predictor import export_predictor
-from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.predictor import REPORT, Predictor
+from motewise.sensing.fusion.send_on_delta.devices import Devices
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT, Predictor
 
 CUT = 300
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]

@@ -9,7 +9,6 @@ from motewise.alarm.catalogue import SchemeName
 from motewise.alarm.contract import find_class
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import FARTHEST_SNR_DB, Layout, World
-from motewise.alarm.simulate.world import World as AlarmNetwork  # noqa: F401  # MOVED
 from motewise.alarm.sites import load_hazards, load_radios, load_site
 from motewise.files.options import ReadOptions
 from motewise.files.sensors import read_sensors

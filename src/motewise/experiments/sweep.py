@@ -21,8 +21,8 @@ from motewise.experiments.runner import Point, Rows, Runner, digest
 from motewise.experiments.store import open_store
 from motewise.files.toml import read_toml
 from motewise.files.writing import PathLike, refuse_overwrite
+from motewise.readings.quantities import UNNAMED
 from motewise.report.paper import latex_table, plot_estimates, result_files, write_results
-from motewise.sensing.quantities import UNNAMED
 
 _HEADLINES = {"alarm compare": "success", "sense compare": "cost", "sense replay": "rmse"}
 _FILES = ("runs", "summary", "differences"), ("summary", "differences")  # tables, then figures

@@ -10,8 +10,7 @@ import pandas as pd
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_TEST_VECTORS
 from motewise.alarm.plan.result import AlarmPlan
-from motewise.alarm.simulate.trained import TrainedScheme
-from motewise.alarm.stored import load_scheme
+from motewise.alarm.stored import TrainedScheme, load_scheme
 from motewise.files.options import ReadOptions
 from motewise.files.plan import read_plan
 from motewise.files.source import Source

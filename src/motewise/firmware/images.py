@@ -29,8 +29,8 @@ from motewise.alarm.schemes.adaptive import Adaptive
 from motewise.alarm.schemes.neural.network import LARGEST_INPUT, Network, best_pattern, evaluate
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
-from motewise.alarm.simulate.trained import TrainedScheme
 from motewise.alarm.simulate.world import World
+from motewise.alarm.stored import TrainedScheme
 from motewise.streams import branch
 
 Image = dict[str, Any]

@@ -9,8 +9,8 @@ from motewise._runtime.errors import InputError
 from motewise.files.writing import PathLike, write_text
 from motewise.firmware.export import Export
 from motewise.firmware.sources import c_name, measure, render
-from motewise.sensing.fusion.silence import predictor as model
-from motewise.sensing.fusion.silence.devices import Devices, Memory
+from motewise.sensing.fusion.send_on_delta import predictor as model
+from motewise.sensing.fusion.send_on_delta.devices import Devices, Memory
 from motewise.sensing.replay.history import Replay
 from motewise.sensing.reporting.schedule import Schedule
 

@@ -7,7 +7,7 @@ from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError
 from motewise.plant.access.base import Access
 from motewise.plant.reporting import Reporting
-from motewise.sensing.times import DAY
+from motewise.readings.times import DAY
 
 _HOURS_A_YEAR = 365.25 * 24
 _USUAL_LISTENING = 1.0  # seconds apart

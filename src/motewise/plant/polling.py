@@ -10,8 +10,7 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise.files.source import Readings
 from motewise.plant.settings import PlantSettings
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.learn_to_sense.budgeted import train_poller
-from motewise.sensing.learn_to_sense.online import Poller
+from motewise.sensing.learn_to_sense.budgeted import Poller, train_poller
 from motewise.sensing.replay.policies import CenterPolicy, Poll, PollingPolicy
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import last_readings, take_turns

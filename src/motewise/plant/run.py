@@ -13,9 +13,7 @@ from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.choosing import lost_with_all_awake
 from motewise.plant.bursts import COLLIDED, DEFERRED, Activity, Bursts, Turns, draw_bursts
 from motewise.plant.energy import batteries
-from motewise.plant.reporting import Policy as Policy  # MOVED
 from motewise.plant.reporting import Reporting
-from motewise.plant.settings import PlantSettings as PlantSettings  # MOVED
 from motewise.streams import generator
 
 _SLOTS_OF_POLLS = 4  # around a staged alarm

@@ -13,6 +13,8 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.formatting import number
 from motewise.files.writing import write_text
 from motewise.network.walls import walls_on
+from motewise.readings.quantities import UNNAMED
+from motewise.readings.times import moment
 from motewise.report.field_plots import FIELD_COLOURS, dot_size, value_range
 from motewise.report.figures import (
     BLUE,
@@ -27,12 +29,10 @@ from motewise.report.figures import (
     write_files,
 )
 from motewise.report.ground import Ground
-from motewise.sensing.quantities import UNNAMED
 from motewise.sensing.replay.history import Replay
 from motewise.sensing.replay.tables import DEADBAND, LEARN_TO_SENSE, METHOD_NAMES, ROUND_ROBIN
 from motewise.sensing.reporting.schedule import Schedule
 from motewise.sensing.reporting.zigbee import zigbee_requests
-from motewise.sensing.times import moment
 
 _TABLE, REQUESTS, _CENTER = "schedule.csv", "zigbee2mqtt.jsonl", "center.npz"
 _SCORES = ("methods.csv", "by_sensor.csv", "alerts.csv", _TABLE, REQUESTS)

@@ -9,9 +9,9 @@ from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
+from motewise.readings.quantities import Bounds
 from motewise.readings.rounds import Rounds
 from motewise.sensing.fusion.ranges import Ranges
-from motewise.sensing.quantities import Bounds
 
 MAX_CELLS, _BLOCK = 50_000_000, 1_000_000
 

@@ -10,7 +10,7 @@ from motewise.alarm.sites import load_radios
 from motewise.network.coverage import Coverage, check_coverage
 from motewise.network.model import Network
 from motewise.plant.compare import PlantComparison, simulate_plant
-from motewise.plant.run import PlantSettings
+from motewise.plant.settings import PlantSettings
 from motewise.sensing.reporting.schedule import Schedule
 from motewise.study.inputs import Inputs
 from motewise.study.scenario import StudySettings

@@ -15,7 +15,7 @@ from motewise.files.options import ReadOptions
 from motewise.files.toml import read_toml
 from motewise.files.writing import PathLike
 from motewise.plant.compare import SAFE_SLOTS
-from motewise.plant.run import PlantSettings
+from motewise.plant.settings import PlantSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
 TABLES = ("sensors", "readings", "hazards", "gateways", "links", "walls", "limits")

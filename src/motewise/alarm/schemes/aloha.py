@@ -36,7 +36,7 @@ class Aloha(NamedTuple):
 
     @classmethod
     def create(cls, setup: Setup) -> "Aloha":
-        from motewise.alarm.plan.search.aloha import best_send_probability
+        from motewise.alarm.plan.search.trial import best_send_probability
 
         chance = setup.options.send_probability or best_send_probability(
             setup.site, setup.channels, setup.slots, setup.packet_loss, setup.network

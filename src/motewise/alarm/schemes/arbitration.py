@@ -22,11 +22,10 @@ from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.compiling import jitable, kernel
 from motewise._runtime.threads import checkpoint
 from motewise.alarm.contract import Setup
-from motewise.alarm.plan.appraisal import require_detection
-from motewise.alarm.plan.search.drawing import draw_messages, mean_woken
-from motewise.alarm.plan.search.exact_scenes import detection
-from motewise.alarm.plan.search.planner import plan_site, planning_scenes
-from motewise.alarm.plan.search.scenes import by_device
+from motewise.alarm.plan.search.planner import plan_site
+from motewise.alarm.plan.search.scenes import planning_scenes
+from motewise.alarm.plan.search.scenes import by_device, detection, draw_messages, mean_woken
+from motewise.alarm.plan.search.trial import require_detection
 from motewise.network.receiver import add_sender
 from motewise.streams import generator
 

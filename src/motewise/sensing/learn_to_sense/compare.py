@@ -18,13 +18,13 @@ from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike, refuse_overwrite
+from motewise.readings.quantities import UNNAMED
 from motewise.sensing.learn_to_sense.conformance import prepare_sampler, sampler_name
 from motewise.sensing.learn_to_sense.episodes import Method, Scores, map_episodes, play
 from motewise.sensing.learn_to_sense.methods import METHODS, rising_counts, tuned_methods
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 from motewise.sensing.learn_to_sense.tasks import FieldMaker, Task, build_task
 from motewise.sensing.learn_to_sense.training import SamplerPolicy
-from motewise.sensing.quantities import UNNAMED
 
 _CURVE_POINTS = 24
 _RHO_EPISODES = 400

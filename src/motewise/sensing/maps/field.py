@@ -23,11 +23,11 @@ from motewise.network.degrees import to_degrees
 from motewise.network.walls import walls_on
 from motewise.readings.quantities import UNNAMED, Bounds, Quantity
 from motewise.readings.rounds import Rounds
-from motewise.sensing.alerts.limits import Limits
-from motewise.sensing.center.building import Building
 from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.center.floor_plan import FloorPlan
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.spatial.surface import lone_departures
+from motewise.sensing.limits.table import Limits
 from motewise.sensing.maps.placement import grid_points, sites_among
 
 _USUAL_GRID = (100, 100)
@@ -193,7 +193,7 @@ def map_field(
         offered = _stacked(_frame(sites_among(_places(own))).assign(**at) for own, at in floors)
     else:
         offered = read_points(candidates, table, read)
-    building, results = Building(table, walls), []
+    building, results = FloorPlan(table, walls), []
     with track("Mapping", cells) as advance:
         for name, quantity in center.quantities.items():
             grid = _stacked(_predicted(center, points, name, **at) for _, at in floors)
@@ -252,7 +252,7 @@ def _predicted(
 
 
 def _at_sensors(
-    center: FusionCenter, building: Building, past: pd.DataFrame, quantity: str
+    center: FusionCenter, building: FloorPlan, past: pd.DataFrame, quantity: str
 ) -> pd.DataFrame:
     places = center.sensors.filter(["id", "x", "y", *["floor"] * (len(center.floors) > 1)])
     flags = center.flags(quantity=quantity).drop(columns="silent")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Run, Runs, messages
 

@@ -16,11 +16,11 @@ from motewise._runtime.progress import Advance, track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
-from motewise.sensing.alerts.limits import Limits
+from motewise.readings.quantities import Quantity
 from motewise.sensing.center.inputs import Budget, errors_by_quantity, pollable_column
 from motewise.sensing.learn_to_sense.budgeted import rebuild_rounds
+from motewise.sensing.limits.table import Limits
 from motewise.sensing.maps.field import interpolate
-from motewise.sensing.quantities import Quantity
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import (
     Run,

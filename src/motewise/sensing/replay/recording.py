@@ -16,18 +16,18 @@ from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
+from motewise.readings.quantities import Quantity
 from motewise.readings.rounds import Rounds, usual_step
-from motewise.sensing.alerts.limits import Limits, require_clear_limits, with_limits
+from motewise.readings.times import seconds
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, usable
 from motewise.sensing.center.reporting import RULES
+from motewise.sensing.fusion.send_on_delta.logs import resolution
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.silence.logs import resolution
-from motewise.sensing.learn_to_sense.inputs import inferred_positions
-from motewise.sensing.quantities import Quantity
+from motewise.sensing.learn_to_sense.tasks import inferred_positions
+from motewise.sensing.limits.table import Limits, require_clear_limits, with_limits
 from motewise.sensing.replay.policies import CenterPolicy, play_rounds
 from motewise.sensing.replay.scores import Runs, any_of
-from motewise.sensing.times import seconds
 
 _PLACE = ("id", "x", "y", "lon", "lat", "floor")
 _LATTICE_ROUNDS, _SMALL_CHANGE = 2000, 0.1

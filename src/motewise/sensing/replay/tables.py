@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.formatting import joined, with_unit
-from motewise.sensing.alerts.limits import limits_of
-from motewise.sensing.alerts.rule import alerts_from_readings
-from motewise.sensing.alerts.scoring import AlertScore, score_alerts
-from motewise.sensing.quantities import UNNAMED
+from motewise.readings.quantities import UNNAMED
+from motewise.sensing.limits.rule import alerts_from_readings
+from motewise.sensing.limits.scoring import AlertScore, score_alerts
+from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.deadband import plain_deadbands
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Run, Runs, messages

@@ -12,8 +12,8 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.files.gateways.zigbee2mqtt import LONGEST_INTERVAL
-from motewise.sensing.alerts.limits import limits_of
-from motewise.sensing.fusion.silence.devices import Devices, Played
+from motewise.sensing.fusion.send_on_delta.devices import Devices, Played
+from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
 

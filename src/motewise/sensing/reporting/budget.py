@@ -1,7 +1,7 @@
 """Holding deadbands to a budget of messages when the field grows busier or calmer."""
 
 from motewise._runtime.errors import InputError
-from motewise.sensing.times import DAY
+from motewise.readings.times import DAY
 
 AIM = 0.86
 """The share of the budget that a table is made for, since later rounds may be busier."""

@@ -9,10 +9,11 @@ from pydantic import Field, PositiveFloat
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, unseen
 from motewise._runtime.settings import Seconds
-from motewise.sensing.alerts.limits import limits_of
+from motewise.readings.times import DAY
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
-from motewise.sensing.fusion.silence.devices import Devices
+from motewise.sensing.fusion.send_on_delta.devices import Devices
+from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.deadband import bracket, held_run
 from motewise.sensing.replay.recording import Recording, RecordingSettings
 from motewise.sensing.replay.scores import pooled
@@ -22,7 +23,6 @@ from motewise.sensing.reporting.budget import AIM
 from motewise.sensing.reporting.fleet import Fleet, listen, scaled, senders
 from motewise.sensing.reporting.forecasts import with_predictor
 from motewise.sensing.reporting.timetable import Clocks, split_budget
-from motewise.sensing.times import DAY
 
 _TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
 _RECENT_SHARE, _FEWEST_RECENT, _LONGEST_WEEK = 1 / 3, 100, 2100

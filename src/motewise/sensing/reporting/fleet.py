@@ -8,8 +8,8 @@ from motewise._runtime.arrays import Bools
 from motewise._runtime.progress import Advance
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.fusion.silence.devices import Devices, Played
-from motewise.sensing.fusion.silence.predictor import REPORT
+from motewise.sensing.fusion.send_on_delta.devices import Devices, Played
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT
 from motewise.sensing.replay.policies import Watch
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import any_of

@@ -4,11 +4,11 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.readings.rounds import MEAN_MONTH
-from motewise.sensing.alerts.limits import limits_of
+from motewise.readings.times import DAY
 from motewise.sensing.fusion.perceptron import train, trust
 from motewise.sensing.fusion.seasons import waves
-from motewise.sensing.fusion.silence.devices import Devices
-from motewise.sensing.fusion.silence.predictor import (
+from motewise.sensing.fusion.send_on_delta.devices import Devices
+from motewise.sensing.fusion.send_on_delta.predictor import (
     GAIN,
     HALVING_AGE,
     KNOTS,
@@ -22,9 +22,9 @@ from motewise.sensing.fusion.silence.predictor import (
     WEIGHT_ONE,
     Predictor,
 )
+from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.reporting.bands import latest
-from motewise.sensing.times import DAY
 
 _HARMONICS, _LONGEST_PERIOD, _MOST_PERIODS = 5, 300_000, 90
 _COUNTS = 128

@@ -14,10 +14,11 @@ from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.readings.rounds import MEAN_MONTH, usual_step
-from motewise.sensing.alerts.limits import Limits
+from motewise.readings.times import DAY
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import Budget, errors_by_quantity
 from motewise.sensing.center.reporting import devices_of
+from motewise.sensing.limits.table import Limits
 from motewise.sensing.replay.deadband import held_run
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Runs, any_of, heard
@@ -34,7 +35,6 @@ from motewise.sensing.replay.tables import (
 from motewise.sensing.reporting.budget import OVER, UNDER
 from motewise.sensing.reporting.design import Design, ReportingSettings, design
 from motewise.sensing.reporting.zigbee import zigbee_requests
-from motewise.sensing.times import DAY
 
 _A_MISS = 1.1
 """A stated error counts as missed at this multiple of it."""

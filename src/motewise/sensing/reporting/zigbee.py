@@ -11,8 +11,8 @@ from motewise.files.gateways.zigbee2mqtt import ATTRIBUTES, LONGEST_INTERVAL
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.source import Source
+from motewise.readings.quantities import UNNAMED
 from motewise.readings.units import convert, measure_of
-from motewise.sensing.quantities import UNNAMED
 
 _LARGEST_CHANGE = 32_767
 _NUMBERS = ("deadband", "heartbeat", "least_interval")

@@ -1,1 +1,0 @@
-from motewise.alarm.plan.search.trial import require_detection as require_detection  # MOVED

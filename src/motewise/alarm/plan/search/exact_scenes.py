@@ -1,1 +1,0 @@
-from motewise.alarm.plan.search.scenes import detection as detection  # MOVED

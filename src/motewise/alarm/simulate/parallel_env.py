@@ -1,1 +1,0 @@
-from motewise.alarm.environment import AlarmEnvironment as AlarmEnvironment  # MOVED

@@ -1,1 +1,0 @@
-from motewise.alarm.stored import TrainedScheme as TrainedScheme  # MOVED

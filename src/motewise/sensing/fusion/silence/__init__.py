@@ -1,3 +1,0 @@
-"""Moved."""
-
-from motewise.sensing.fusion.send_on_delta import predictor as predictor  # MOVED

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from motewise.sensing.fusion.send_on_delta.logs import resolution as resolution  # MOVED

@@ -1,1 +1,0 @@
-from motewise.sensing.learn_to_sense.tasks import inferred_positions as inferred_positions  # MOVED

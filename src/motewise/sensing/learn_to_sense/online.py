@@ -1,1 +1,0 @@
-from motewise.sensing.learn_to_sense.budgeted import Poller as Poller  # MOVED

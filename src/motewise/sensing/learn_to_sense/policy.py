@@ -1,1 +1,0 @@
-from motewise.sensing.learn_to_sense.training import SamplerPolicy as SamplerPolicy  # MOVED

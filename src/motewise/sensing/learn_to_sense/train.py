@@ -1,1 +1,0 @@
-from motewise.sensing.learn_to_sense.compare import train_sampler as train_sampler  # MOVED

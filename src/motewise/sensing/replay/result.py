@@ -1,1 +1,0 @@
-from motewise.sensing.replay.history import Replay  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from motewise.files.gateways.known import GatewaySettings as GatewaySettings  # MOVED
