@@ -19,7 +19,7 @@ from motewise import RadioSettings, plan_alarms, read_sensors, score_plan
 from motewise.alarm.plan.design import plan_from_site
 from motewise.alarm.plan.search.planner import Planner
 from motewise.alarm.plan.search.scenes import planning_scenes, site_sample
-from motewise.alarm.plan.search.trial import Appraisal, Trial
+from motewise.alarm.plan.search.trial import Appraisal, PlanTrial
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.alarm.sites import load_radios, load_site
 from motewise.network.model import Network
@@ -129,11 +129,14 @@ def first_slot(sensors, gateway, measured, reach, channels):
         load_radios(sensors, RadioSettings(), "802.15.4", gateway, links, None, None)
         for links in (measured, None)
     )
-    truth, scenes = Appraisal(site, Trial(known, channels, 1, effort=0.3)), planning_scenes(site)
-    plans = [Planner(scenes, Trial(one, channels, 1)).first for one in (known, blind)]
+    truth, scenes = (
+        Appraisal(site, PlanTrial(known, channels, 1, effort=0.3)),
+        planning_scenes(site),
+    )
+    plans = [Planner(scenes, PlanTrial(one, channels, 1)).first for one in (known, blind)]
     misses = np.array([truth.miss(plan).miss for plan in plans])
     sample, _ = site_sample(site, 1.2e6, generator(0, "score"))
-    low, high = Trial(blind, channels, 1).miss_range(sample, plans[1])
+    low, high = PlanTrial(blind, channels, 1).miss_range(sample, plans[1])
     return *misses / truth.aloha_miss(truth.best_send_chance()), low <= misses[1] <= high
 
 

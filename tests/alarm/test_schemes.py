@@ -8,7 +8,7 @@ from motewise import compare_alarms
 from motewise.alarm.catalogue import find_scheme
 from motewise.alarm.schemes.arbitration import (
     THRESHOLDS,
-    Design,
+    Arbitration,
     _Search,
     count_misses,
     enter,
@@ -124,7 +124,7 @@ def test_the_design_predicts_what_the_simulator_finds():
     sample = _Search(setup, state.broadcast_floor, state.broadcast_limit).sample(10_000)
     sample = sample._replace(snr=world.link_snr[sample.woken])
     levels = np.searchsorted(THRESHOLDS, state.thresholds)
-    design, costs = Design(state.groups, levels, state.patterns[:, 0].copy()), np.eye(16)[0]
+    design, costs = Arbitration(state.groups, levels, state.patterns[:, 0].copy()), np.eye(16)[0]
     enter(design, sample)
     predicted = count_misses(sample, costs) / len(sample.uplink)
     assert state.groups.any()
@@ -168,11 +168,11 @@ def test_a_device_whose_sending_pays_mostly_sends(name):
 def test_each_step_of_the_design_is_the_devices_best_choice():
     world = World(AlarmSettings(devices=4, channels=2, snr_db=25))
     sample = _Search(world.setup("check", world.settings.arbitrated), 7.0, 1.0).sample(40)
-    design = Design(*np.array([[0, 1, 1, 0], [2, 2, 2, 2], [1, 1, 2, 3]]))
+    design = Arbitration(*np.array([[0, 1, 1, 0], [2, 2, 2, 2], [1, 1, 2, 3]]))
     costs, tables = np.array([1, 0.1, 0.1, 0.01]), new_tables(4, 2, 4, 4)
 
     def misses_with(*choice):
-        changed = Design(*np.array(design))
+        changed = Arbitration(*np.array(design))
         changed.groups[3], changed.levels[3], changed.patterns[3] = choice
         enter(changed, sample)
         return count_misses(sample, costs)

@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 
 from motewise import FusionCenter
 from motewise.sensing.fusion.fitting.locating import locate
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 
 
 def without_positions(sensors, share):
@@ -22,7 +22,7 @@ def test_a_history_stands_in_for_positions(plant, center, later, share):
 
 def test_inferred_distances_follow_the_true_ones(network):
     net = network(count=300, rounds=200)
-    unknown = Layout(np.full((300, 2), np.nan), np.zeros(300, int))
+    unknown = SensorLayout(np.full((300, 2), np.nan), np.zeros(300, int))
     found = locate(unknown, net.readings.to_numpy()).positions
     assert np.corrcoef(pdist(found), pdist(net.sensors[["x", "y"]]))[0, 1] > 0.8
 

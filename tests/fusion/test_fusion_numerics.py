@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from motewise import FusionCenter
 from motewise.sensing.fusion import kalman
 from motewise.sensing.fusion.fitting.fit import sketch_model, sketch_moments
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.model import Scale
 from motewise.sensing.fusion.polls.greedy import choose
 from motewise.sensing.fusion.smoother import cut_bands
@@ -90,7 +90,7 @@ def test_gaps_against_the_dense_conditional_law():
 def test_the_filter_against_conditioning_in_space_and_time():
     random = np.random.default_rng(0)
     places, past = random.random((5, 2)), random.random((6, 5))
-    layout, scale = Layout(places, np.zeros(5, int)), Scale(0.0, 1.0, 1.0)
+    layout, scale = SensorLayout(places, np.zeros(5, int)), Scale(0.0, 1.0, 1.0)
     rough = sketch_moments(np.arange(6.0), past, scale)
     model = sketch_model(layout, past, scale, np.zeros(5), *rough)
     first = np.array([0.55, np.nan, 0.45, 0.5, np.nan])

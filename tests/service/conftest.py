@@ -23,7 +23,7 @@ from motewise.plant.built_in import built_in_plant
 from motewise.readings.rounds import Rounds
 from motewise.service.broker.link import Link
 from motewise.service.context import Context
-from motewise.service.network import Network, Stated
+from motewise.service.network import ServedNetwork, Stated
 from motewise.service.rounds.clock import Clock, Round
 from motewise.service.rounds.reports import SENSOR_KINDS
 from motewise.service.rounds.rounds import LiveRounds
@@ -262,7 +262,9 @@ def plant():
 
 
 def network_of(sensors, history, settings):
-    return Network(Stated(read_sensors(sensors), history), settings.gateway.gateway(), settings)
+    return ServedNetwork(
+        Stated(read_sensors(sensors), history), settings.gateway.gateway(), settings
+    )
 
 
 @pytest.fixture

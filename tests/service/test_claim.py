@@ -5,7 +5,7 @@ from math import inf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motewise.service.health.presence import BEAT_SECONDS, ECHO_SECONDS, REPLY_SECONDS, Claim
+from motewise.service.health.presence import BEAT_SECONDS, ECHO_SECONDS, REPLY_SECONDS, PrefixClaim
 
 SERVICES = range(3)
 STEPS = st.tuples(st.sampled_from(SERVICES), st.sampled_from(["speak", "listen"]))
@@ -17,7 +17,7 @@ def is_held(claim):
 
 @given(st.lists(STEPS, max_size=40))
 def test_only_the_first_to_speak_holds_the_prefix(steps):
-    claims, inboxes, statuses, moved = [Claim() for _ in SERVICES], {}, [], set()
+    claims, inboxes, statuses, moved = [PrefixClaim() for _ in SERVICES], {}, [], set()
     to_the_end = [(who, step) for step in ["speak", *["listen"] * 50] * 2 for who in SERVICES]
     for number, (who, step) in enumerate(steps + to_the_end):
         claim, now = claims[who], number / 1000
@@ -47,14 +47,14 @@ def holds_at(claim, now):
 
 
 def test_a_holder_that_never_speaks_again_is_waited_out():
-    claim = Claim()
+    claim = PrefixClaim()
     assert not claim.hear(0, "gone", since=-100, is_old=True)
     claim.echo(0, retains=True)
     assert [holds_at(claim, beats * BEAT_SECONDS) for beats in (1.5, 2.5)] == [False, True]
 
 
 def test_a_holder_that_leaves_is_not_waited_for():
-    claim = Claim()
+    claim = PrefixClaim()
     claim.hear(0, "other", since=inf, is_old=True)
     claim.echo(0, retains=True)
     del claim.awaited["other"]
@@ -62,12 +62,12 @@ def test_a_holder_that_leaves_is_not_waited_for():
 
 
 def test_with_nothing_retained_a_reply_is_waited_for():
-    claim = Claim()
+    claim = PrefixClaim()
     claim.echo(0, retains=False)
     assert [holds_at(claim, share * REPLY_SECONDS) for share in (0.5, 1.5)] == [False, True]
 
 
 def test_a_status_that_cannot_be_read_back_stops_nothing():
-    claim = Claim()
+    claim = PrefixClaim()
     claim.announce(0)
     assert [holds_at(claim, share * ECHO_SECONDS) for share in (0.5, 1.5)] == [False, True]

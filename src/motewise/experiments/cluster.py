@@ -15,12 +15,14 @@ from distributed.utils import LoopRunner, silence_logging_cmgr
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.experiments.runner import MOST_QUEUED, Rows, Run, perform, source_digest
+from motewise.experiments.runner import MOST_QUEUED, Rows, SweepRun, perform, source_digest
 
 _CONNECT_SECONDS = 10
 
 
-def run_on_cluster(runs: Sequence[Run], keep: Callable[[Run, Rows], None], scheduler: str) -> None:
+def run_on_cluster(
+    runs: Sequence[SweepRun], keep: Callable[[SweepRun, Rows], None], scheduler: str
+) -> None:
     """Hand each run's rows to `keep` as it ends. The runs of a lost worker go to another."""
     # Dask logs a traceback for a lost scheduler, which is put in one line here.
     with silence_logging_cmgr(logging.CRITICAL), _connect(scheduler) as client:

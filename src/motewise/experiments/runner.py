@@ -91,7 +91,7 @@ class Point:
         return digest(self.work.func.__name__, source_digest(), self.shared.key, self.identity)
 
 
-class Run(NamedTuple):
+class SweepRun(NamedTuple):
     point: Point
     number: int
 
@@ -118,18 +118,18 @@ class Runner(NamedTuple):
     def run(self, points: Sequence[Point], runs: int) -> tuple[list[list[Rows]], int]:
         """The rows by point and then by run, and how many runs the store already held."""
         # Run by run, so that an interrupted experiment has as many of each point.
-        every = (Run(point, number) for number in range(runs) for point in points)
+        every = (SweepRun(point, number) for number in range(runs) for point in points)
         distinct, stored = {run.key: run for run in every}, self.store.get
         missing = [run for key, run in distinct.items() if stored(key) is None]
         if reused := len(distinct) - len(missing):
             log.info(f"{reused:,} of {len(distinct):,} runs are done already.")
         with track("Running", len(missing)) as advance:
 
-            def keep(run: Run, rows: Rows) -> None:
+            def keep(run: SweepRun, rows: Rows) -> None:
                 self.store.put(run.key, rows)
                 advance(1)
 
-            def run_here(run: Run) -> None:
+            def run_here(run: SweepRun) -> None:
                 point = run.point
                 keep(run, perform(point.work, point.shared.value, run.number, point.label))
 
@@ -141,4 +141,4 @@ class Runner(NamedTuple):
                 threads = threads_within_memory(self.threads, max(p.state_bytes for p in points))
                 for first in range(0, len(missing), MOST_QUEUED):
                     map_threads(run_here, missing[first : first + MOST_QUEUED], threads)
-        return [[stored(Run(point, at).key) for at in range(runs)] for point in points], reused
+        return [[stored(SweepRun(point, at).key) for at in range(runs)] for point in points], reused

@@ -26,7 +26,12 @@ from motewise.alarm.plan.table import (
 )
 from motewise.alarm.schemes import adaptive
 from motewise.alarm.schemes.adaptive import Adaptive
-from motewise.alarm.schemes.neural.network import LARGEST_INPUT, Network, best_pattern, evaluate
+from motewise.alarm.schemes.neural.network import (
+    LARGEST_INPUT,
+    NeuralNetwork,
+    best_pattern,
+    evaluate,
+)
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.simulate.loop import OUTCOMES, run_alarms
 from motewise.alarm.simulate.world import World
@@ -47,7 +52,7 @@ _FIXED_POINT = (
 class FrozenNetwork(NamedTuple):
     """NNBB once it has stopped learning and exploring."""
 
-    network: Network
+    network: NeuralNetwork
 
     def pilot(self, device: int) -> int:
         return int(self.network.sizes[-1] - 1)
@@ -101,7 +106,7 @@ def scheme_image(scheme: TrainedScheme, count: int) -> Image:
     channels, slots = scheme.settings.channels, scheme.settings.slots
     image: Image = {"ids": scheme.ids, "channels": channels, "slots": slots, "listens": True}
     if isinstance(state, Planned):
-        timetable = patterns.Timetable(patterns.Tries.of_patterns(state.patterns), slots, None)
+        timetable = patterns.SlotTable(patterns.Tries.of_patterns(state.patterns), slots, None)
         table = plan_table(timetable, scheme.ids, real_numbers(world.network, channels))
         return plan_image(table, count, channels, slots)
     if isinstance(state, Adaptive):

@@ -127,7 +127,7 @@ class Activity(StrEnum):
     COLLIDES = "Normal: its answer collides"
 
 
-class Outcome(NamedTuple):
+class Deliveries(NamedTuple):
     """What became of each waking."""
 
     arrivals: Floats  # ms from the alarm until the device's own message had arrived; or infinite

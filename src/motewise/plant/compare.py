@@ -28,7 +28,7 @@ from motewise.network.site import PAPER_DENSITY, disc_site
 from motewise.plant.access import csma, tdma, tsch
 from motewise.plant.access.aloha import aloha_rule
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import Cells, Rule
+from motewise.plant.access.cells import CellRule, Cells
 from motewise.plant.access.choosing import DESIGNS_TIE, STALLS, tail, tune, tuning_bursts, winner
 from motewise.plant.access.contention import Contention
 from motewise.plant.access.plan import plan_rule
@@ -269,7 +269,7 @@ def _schemes_on_the_air(
     return found
 
 
-def _hopping_if_better(hardware: Hardware, rule: Rule, settings: str) -> Access:
+def _hopping_if_better(hardware: Hardware, rule: CellRule, settings: str) -> Access:
     """A plan or ALOHA may hop as the rivals do. Its channels are then offsets, as in TSCH."""
     fixed, hopping = (Cells(hardware, rule._replace(hops=hops), settings) for hops in (False, True))
     if hardware.medium.hopping:

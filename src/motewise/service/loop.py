@@ -18,7 +18,7 @@ from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
 from motewise.service.health.problems import Problem
 from motewise.service.health.watch import Watch
-from motewise.service.network import Network, Stated
+from motewise.service.network import ServedNetwork, Stated
 from motewise.service.rounds.clock import Round
 from motewise.service.rounds.reports import SENSOR_KINDS, Report
 from motewise.service.rounds.rounds import LiveRounds
@@ -147,7 +147,7 @@ class Loop(Part):
     def _build(self, before: LiveRounds | None) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
         store, gateway = self.store, self.gateway
-        network = Network(self._stated, gateway, self.settings, store.fact("applied") or ())
+        network = ServedNetwork(self._stated, gateway, self.settings, store.fact("applied") or ())
         store.remember(found=gateway.found)
         store.enrol(network)
         if not (before and network.equals(before.network)):

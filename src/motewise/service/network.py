@@ -31,7 +31,7 @@ class Stated(NamedTuple):
     """Devices that are found join it."""
 
 
-class Network:
+class ServedNetwork:
     """Arrays are (sensors) or (quantities, sensors). There may be no sensors yet.
 
     The table's cells win over the gateway's word, except where a new rule was `applied`.
@@ -104,7 +104,7 @@ class Network:
             table.set_index("id").reindex(columns=axes).set_axis(["x", "y"], axis=1).astype(float)
         )
 
-    def equals(self, other: "Network") -> bool:
+    def equals(self, other: "ServedNetwork") -> bool:
         names = ("measures", "on_demand", "listed", "units")
         same = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
         return same and self.sensors.equals(other.sensors)

@@ -23,7 +23,7 @@ from motewise.service.applying import Applier
 from motewise.service.broker.link import Link
 from motewise.service.context import Context
 from motewise.service.loop import Loop
-from motewise.service.network import Network, Stated
+from motewise.service.network import ServedNetwork, Stated
 from motewise.service.rounds.clock import Clock, EmulatedClock
 from motewise.service.running import finish, in_background
 from motewise.service.settings import ServeSettings, given
@@ -91,7 +91,7 @@ class Service:
         walls = None if walls is None else read_walls(walls, table, read)
         stated = Stated(table, history, read, limits, walls, is_open)
         # These refuse bad ids, rules and credentials before any file is made.
-        network, link = Network(stated, gateway, chosen), Link(chosen)
+        network, link = ServedNetwork(stated, gateway, chosen), Link(chosen)
         applier = None if apply is None else Applier(apply, read, gateway)
         clock = (
             EmulatedClock(chosen.clock_topic)

@@ -20,7 +20,7 @@ from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import Message, Payload
 from motewise.files.live_store import ESTIMATE, explained, fact, migrate, one, version_of
 from motewise.service.events import Journal
-from motewise.service.network import Network
+from motewise.service.network import ServedNetwork
 
 _REMEMBERED_DELIVERIES, _SMALL_MOVE = 20_000, 0.05
 
@@ -83,7 +83,7 @@ def _places(wanted: list[int], keys: Any) -> Any:
 class Store:
     """`with store.db` is a transaction: it ends on the disk, or raises `sqlite3.Error`."""
 
-    def __init__(self, path: Path, network: Network, clock: str) -> None:
+    def __init__(self, path: Path, network: ServedNetwork, clock: str) -> None:
         self.path = path.resolve()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack, explained(path):
@@ -131,7 +131,7 @@ class Store:
         """The broker then keeps another session, which starts empty."""
         self.set_facts(client_id="motewise" + secrets.token_hex(7))
 
-    def enrol(self, network: Network) -> None:
+    def enrol(self, network: ServedNetwork) -> None:
         """Give the network's sensors and quantities their keys. Those that left keep theirs."""
         with self.db as db:
             db.executemany(
@@ -228,7 +228,7 @@ class Store:
             self.take_new_client_id()
         self.set_facts(file=here)
 
-    def _difference(self, network: Network, clock: str) -> str | None:
+    def _difference(self, network: ServedNetwork, clock: str) -> str | None:
         """Sensors and quantities may come, go and move, but most must be those of before."""
         found, run = self.fact("clock"), self.db.execute
         if not self.last_row():

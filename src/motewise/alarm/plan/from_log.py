@@ -10,13 +10,13 @@ from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.intervals import mean_interval
 from motewise._runtime.progress import log, track
 from motewise._runtime.threads import one_thread
-from motewise.alarm.plan.patterns import Kept, Timetable
+from motewise.alarm.plan.patterns import Kept, SlotTable
 from motewise.alarm.plan.result import DEAD_SHARE, AlarmPlan, LogEvidence
 from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.incidents import first_rows, likely_incidents
 from motewise.alarm.plan.search.planner import Planner
 from motewise.alarm.plan.search.scenes import Sample, draw_messages
-from motewise.alarm.plan.search.trial import NEVER, Trial
+from motewise.alarm.plan.search.trial import NEVER, PlanTrial
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.network.model import Network
 from motewise.streams import generator
@@ -77,7 +77,7 @@ def plan_from_log(
     return AlarmPlan.of(final, incidents.as_scenes(), cases, chance, settings, met, log=evidence)
 
 
-def _replayed(incidents: Sample, trial: Trial) -> Sample:
+def _replayed(incidents: Sample, trial: PlanTrial) -> Sample:
     """The incidents, many times over if chance has a part in what arrives."""
     is_random = trial.packet_loss > 0 or not trial.has_formula
     times = 1 + is_random * _REPLAYED_MESSAGES // len(incidents.devices)
@@ -115,7 +115,7 @@ def _find_incidents(alarms: pd.DataFrame, tags: Sequence[str], settings: PlanSet
     return incidents
 
 
-def _observed_miss(incidents: Sample, patterns: Ints, trial: Trial) -> MissRate:
+def _observed_miss(incidents: Sample, patterns: Ints, trial: PlanTrial) -> MissRate:
     """Misses come in bursts, so the interval also spans the spread between stretches of the log."""
     missed = trial.missed(_replayed(incidents, trial), patterns)
     shares = missed.reshape(-1, incidents.size).mean(axis=0)
@@ -128,7 +128,7 @@ def _observed_miss(incidents: Sample, patterns: Ints, trial: Trial) -> MissRate:
 
 
 def _tag_rates(
-    incidents: Sample, timetable: Timetable, trial: Trial, own_ack: bool
+    incidents: Sample, timetable: SlotTable, trial: PlanTrial, own_ack: bool
 ) -> pd.DataFrame:
     """By tag: its incidents, the share in which its own message arrives, and the longest wait."""
     sample = _replayed(incidents, trial)

@@ -85,7 +85,7 @@ class Tries(NamedTuple):
         return patterns
 
 
-class Timetable(NamedTuple):
+class SlotTable(NamedTuple):
     """Who sends where, and which slots serve what."""
 
     tries: Tries

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
-from motewise.alarm.plan.patterns import Timetable
+from motewise.alarm.plan.patterns import SlotTable
 from motewise.alarm.plan.search.exact import MissRate
 from motewise.alarm.plan.search.floor import FloorMap
 from motewise.alarm.plan.search.planner import Planner
@@ -56,7 +56,7 @@ class AlarmPlan:
     """
 
     network: Network
-    timetable: Timetable
+    timetable: SlotTable
     channels: int
     score: MissRate
     aloha_miss: float

@@ -11,7 +11,7 @@ from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.progress import log
 from motewise._runtime.threads import one_thread
 from motewise.alarm.plan.search.exact import MissRate, list_senders, site_miss
-from motewise.alarm.plan.search.trial import Appraisal, Trial, require_detection
+from motewise.alarm.plan.search.trial import Appraisal, PlanTrial, require_detection
 from motewise.alarm.plan.settings import ScoreSettings
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.sites import load_radios, load_site
@@ -68,7 +68,7 @@ def score_plan(
     if lost := check_coverage(network, channels).out_of_range:
         log.warning(f"No gateway hears {listed(lost)}.")
     timetable = timetable_of(rows, network.devices.ids, parsed.slots)
-    trial = Trial(
+    trial = PlanTrial(
         network, channels, timetable.slots, parsed.packet_loss, parsed.seed, parsed.effort
     )
     return Appraisal(site, trial).score(timetable)

@@ -10,7 +10,7 @@ from motewise.alarm.contract import Ack
 from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept
 from motewise.alarm.plan.search.planner import Planner
 from motewise.alarm.plan.search.scenes import Scenes
-from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.search.trial import PlanTrial
 from motewise.network.model import Network
 from motewise.network.settings import RadioSettings
 
@@ -72,5 +72,5 @@ class PlanSettings(ScoreSettings):
     def planner(self, scenes: Scenes, network: Network, kept: Kept = NOTHING_KEPT) -> Planner:
         """The search that these settings ask for."""
         channels = self.channels or network.radio.phy.usual_channels
-        trial = Trial(network, channels, self.slots, self.packet_loss, self.seed, self.effort)
+        trial = PlanTrial(network, channels, self.slots, self.packet_loss, self.seed, self.effort)
         return Planner(scenes, trial, self.ack == "own", self.multi_channel, kept)

@@ -10,7 +10,7 @@ import pandas as pd
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.progress import log
-from motewise.alarm.plan.patterns import Kept, Timetable, Tries
+from motewise.alarm.plan.patterns import Kept, SlotTable, Tries
 from motewise.alarm.plan.settings import DEFAULT_SLOTS, PlanSettings
 from motewise.network.model import Network
 from motewise.network.settings import BANDS, FIRST_CHANNEL
@@ -23,7 +23,7 @@ def real_numbers(network: Network, channels: int) -> list[int]:
     return [] if network.radio.hopping else [*map(int, network.channel_numbers(channels))]
 
 
-def plan_table(timetable: Timetable, ids: Sequence[str], real: Sequence[int]) -> pd.DataFrame:
+def plan_table(timetable: SlotTable, ids: Sequence[str], real: Sequence[int]) -> pd.DataFrame:
     """A row a transmission, or an empty one for a silent device."""
     sent = pd.DataFrame(timetable.tries._asdict(), dtype="Int64").sort_values(list(Tries._fields))
     rows = pd.DataFrame({"id": ids}, dtype="str").join(sent.set_index("devices"))
@@ -46,7 +46,7 @@ def identifier(table: pd.DataFrame) -> str:
     return "P" + hashlib.sha256(repr(rows).encode()).hexdigest()[:8]
 
 
-def timetable_of(table: pd.DataFrame, ids: Sequence[str], slots: int | None = None) -> Timetable:
+def timetable_of(table: pd.DataFrame, ids: Sequence[str], slots: int | None = None) -> SlotTable:
     """Of the rows from `read_plan` whose ids are among `ids`.
 
     Unless `slots` or the stages say otherwise, all slots of a short plan are its first ones.
@@ -58,7 +58,7 @@ def timetable_of(table: pd.DataFrame, ids: Sequence[str], slots: int | None = No
         slots = int(later.min()) - 1 if len(later) else length
         slots = slots if 1 <= slots <= MAX_SLOTS else DEFAULT_SLOTS
     start = max(slots, int(called.min()) - 1) if len(called) else None
-    return Timetable(Tries.of_table(table, ids), slots, start)
+    return SlotTable(Tries.of_table(table, ids), slots, start)
 
 
 def channel_count(table: pd.DataFrame) -> int:

@@ -23,8 +23,13 @@ from motewise._runtime.compiling import jitable, kernel
 from motewise._runtime.threads import checkpoint
 from motewise.alarm.contract import Setup
 from motewise.alarm.plan.search.planner import plan_site
-from motewise.alarm.plan.search.scenes import planning_scenes
-from motewise.alarm.plan.search.scenes import by_device, detection, draw_messages, mean_woken
+from motewise.alarm.plan.search.scenes import (
+    by_device,
+    detection,
+    draw_messages,
+    mean_woken,
+    planning_scenes,
+)
 from motewise.alarm.plan.search.trial import require_detection
 from motewise.network.receiver import add_sender
 from motewise.streams import generator
@@ -49,7 +54,7 @@ MOST_GROUPS = 6  # so that there are 32 broadcasts
 _REPEATS = (2**32 - 1) // (2**2 ** np.arange(MOST_GROUPS) - 1)
 
 
-class Design(NamedTuple):
+class Arbitration(NamedTuple):
     """The first slot of every device, each array (devices,)."""
 
     groups: Ints
@@ -57,7 +62,7 @@ class Design(NamedTuple):
     patterns: Ints
 
 
-class Sample(NamedTuple):
+class ArbitrationSample(NamedTuple):
     """Alarms, and the exponentials of their pilots. A waking is one device at one alarm."""
 
     starts: Ints  # (alarms + 1,)
@@ -129,11 +134,11 @@ class _Search:
             effort=effort,
         )
 
-    def optimise(self) -> Design:
+    def optimise(self) -> Arbitration:
         setup = self.setup
         # The strongest pilots are the surest to be heard, so they start in the highest group.
         rank = np.argsort(np.argsort(-setup.link_snr, kind="stable"))
-        design = Design(
+        design = Arbitration(
             rank * self.groups // setup.devices,
             np.full(setup.devices, len(THRESHOLDS) // 2),
             1 << self.rng.integers(self.channels, size=setup.devices),
@@ -155,7 +160,7 @@ class _Search:
                 improve(design, sample, devices, choices, costs, tables)
         return design
 
-    def miss_ratio(self, design: Design, plan: Ints) -> float:
+    def miss_ratio(self, design: Arbitration, plan: Ints) -> float:
         """The design's misses over a plain one-slot plan's, on fresh alarms."""
         sample = self.sample(2 * _MOST_WAKINGS)
         plain = design._replace(groups=np.zeros_like(design.groups), patterns=plan.copy())
@@ -166,7 +171,7 @@ class _Search:
             misses.append(1 + count_misses(sample, self.setup.packet_loss**widths))
         return misses[0] / misses[1]
 
-    def sample(self, wakings_each: float) -> Sample:
+    def sample(self, wakings_each: float) -> ArbitrationSample:
         devices = self.setup.devices
         wanted = min(
             wakings_each * devices,
@@ -177,7 +182,7 @@ class _Search:
         alarms, wakings, channels = len(starts) - 1, len(woken), self.groups - 1
         errors = 10 ** (np.array([-1, 0, 1]) * LINK_ERROR_DB / 10)
         links = np.minimum(np.outer(self.setup.link_snr, errors), _SURE_SNR)
-        return Sample(
+        return ArbitrationSample(
             starts,
             woken,
             links[woken, self.rng.integers(len(errors), size=wakings)],
@@ -199,7 +204,7 @@ def new_tables(devices: int, groups: int, masks: int, choices: int) -> Tables:
 
 
 @kernel(allocates=False)
-def enter(design: Design, sample: Sample) -> None:
+def enter(design: Arbitration, sample: ArbitrationSample) -> None:
     """Let a sample's devices follow a design."""
     sample.pilots.fill(0.0)
     for alarm in range(len(sample.uplink)):
@@ -208,7 +213,7 @@ def enter(design: Design, sample: Sample) -> None:
 
 
 @jitable
-def _follow(design: Design, sample: Sample, alarm: int, waking: int) -> None:
+def _follow(design: Arbitration, sample: ArbitrationSample, alarm: int, waking: int) -> None:
     device = sample.woken[waking]
     group, threshold = design.groups[device], THRESHOLDS[design.levels[device]]
     sample.pilots[alarm, group] += sample.snr[waking]
@@ -224,13 +229,13 @@ def _follow(design: Design, sample: Sample, alarm: int, waking: int) -> None:
 
 
 @jitable
-def _energy(sample: Sample, waking: int, channel: int, broadcast: int) -> float:
+def _energy(sample: ArbitrationSample, waking: int, channel: int, broadcast: int) -> float:
     heard = sample.snr[waking] * sample.power * (broadcast >> channel & 1)
     return float(sample.downlink[waking, channel] * (1 + heard))
 
 
 @jitable
-def _broadcasts(sample: Sample, alarm: int, group: int, snr: float) -> tuple[int, int]:
+def _broadcasts(sample: ArbitrationSample, alarm: int, group: int, snr: float) -> tuple[int, int]:
     """The broadcast without one device of this group and SNR, and with it in the highest group."""
     total, without, highest = 1.0, 0, 0
     for channel in range(sample.uplink.shape[1]):
@@ -241,7 +246,7 @@ def _broadcasts(sample: Sample, alarm: int, group: int, snr: float) -> tuple[int
 
 
 @jitable
-def _others(sample: Sample, alarm: int, own: int, broadcast: int) -> tuple[int, int]:
+def _others(sample: ArbitrationSample, alarm: int, own: int, broadcast: int) -> tuple[int, int]:
     """The channels that all wakings but one use and crowd, after a broadcast."""
     used = crowded = 0
     for waking in range(sample.starts[alarm], sample.starts[alarm + 1]):
@@ -251,7 +256,7 @@ def _others(sample: Sample, alarm: int, own: int, broadcast: int) -> tuple[int, 
 
 
 @kernel(allocates=False)
-def count_misses(sample: Sample, costs: Floats) -> float:
+def count_misses(sample: ArbitrationSample, costs: Floats) -> float:
     """The expected misses. `costs[mask]` is their chance if the channels in `mask` are clear."""
     misses = 0.0
     for alarm in range(len(sample.uplink)):
@@ -262,7 +267,12 @@ def count_misses(sample: Sample, costs: Floats) -> float:
 
 @kernel(allocates=False)
 def improve(
-    design: Design, sample: Sample, devices: Ints, choices: Ints, costs: Floats, tables: Tables
+    design: Arbitration,
+    sample: ArbitrationSample,
+    devices: Ints,
+    choices: Ints,
+    costs: Floats,
+    tables: Tables,
 ) -> None:
     """Move each device in turn to its best group, level and pattern among `choices`."""
     tally, seen, groups, masks = tables.tally, tables.seen, sample.pilots.shape[1], len(costs)
@@ -305,7 +315,7 @@ def improve(
 
 
 @jitable
-def _take_best(design: Design, device: int, extra: Array, choices: Ints) -> None:
+def _take_best(design: Arbitration, device: int, extra: Array, choices: Ints) -> None:
     """A device sends at the alarms of its own level and below, so their `extra` costs add up."""
     least = np.inf
     for group in range(len(extra)):

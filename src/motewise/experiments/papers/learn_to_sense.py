@@ -18,7 +18,7 @@ from motewise.report.paper import plot_estimates
 from motewise.report.samplers import METHOD_LABELS, plot_error_against_polls, plot_rho_over_time
 from motewise.sensing.learn_to_sense.basis import Basis
 from motewise.sensing.learn_to_sense.compare import SamplerComparison, compare_samplers
-from motewise.sensing.learn_to_sense.episodes import Fields, Learner, map_episodes
+from motewise.sensing.learn_to_sense.episodes import Fields, MetaLearner, map_episodes
 from motewise.sensing.learn_to_sense.gateway import Rule, step_size_at
 from motewise.sensing.learn_to_sense.methods import rising_counts
 from motewise.sensing.learn_to_sense.samplers import Mixture
@@ -228,7 +228,9 @@ def measure_limit(runs: int, seed: int, threads: int | None) -> pd.DataFrame:
     rng, sensors = generator(seed, "lemma 2"), _LIMIT_RULE.budget
     positions = ((np.arange(sensors) + rng.random(sensors)) / sensors)[:, None]
     basis = Basis(Basis.on_grid(4, 1, None).centres, width=0.08, height=3.5)
-    learner = Learner(positions, basis, basis.at(positions).astype(np.float32), _LIMIT_RULE, True)
+    learner = MetaLearner(
+        positions, basis, basis.at(positions).astype(np.float32), _LIMIT_RULE, True
+    )
     matrix = learner.matrix.astype(float)
     readings = matrix @ rng.standard_normal(4) + 0.5 * rng.standard_normal(sensors)
     optimum, hessian = np.linalg.lstsq(matrix, readings)[0], _hessian(matrix)

@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_FUSED_SENSORS
-from motewise.files.gateways.layout import Layout
+from motewise.files.gateways.layout import MessageLayout
 
 Json = dict[str, Any]
 
@@ -124,8 +124,8 @@ class Gateway:
     problem = ""
     """Why it says that it does not work."""
 
-    def __init__(self, layout: Layout | None = None) -> None:
-        self.layout = layout or Layout.model_construct(**self.defaults)
+    def __init__(self, layout: MessageLayout | None = None) -> None:
+        self.layout = layout or MessageLayout.model_construct(**self.defaults)
         self.found: dict[str, Found] = {}
         """The devices by name. It is replaced whenever it changes."""
         self.other_fields = set[str]()

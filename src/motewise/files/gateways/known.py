@@ -8,7 +8,7 @@ from pydantic import model_validator
 from motewise._runtime.errors import unknown
 from motewise.files.gateways.chirpstack import ChirpStack
 from motewise.files.gateways.gateway import Gateway
-from motewise.files.gateways.layout import Layout
+from motewise.files.gateways.layout import MessageLayout
 from motewise.files.gateways.things_stack import ThingsStack
 from motewise.files.gateways.zigbee2mqtt import Zigbee2MQTT
 
@@ -20,7 +20,7 @@ GATEWAYS = {
 }
 
 
-class GatewaySettings(Layout):
+class GatewaySettings(MessageLayout):
     """Topics and payloads. The defaults are plain JSON's, and a preset replaces some.
 
     >>> GatewaySettings.parse({"preset": "zigbee2mqtt"}).poll_topic

@@ -16,7 +16,7 @@ _FILLS = {
 }
 
 
-class Layout(Settings):
+class MessageLayout(Settings):
     """Topics and payloads. The defaults are plain JSON's, and each other gateway replaces some."""
 
     preset: str = "json"

@@ -16,7 +16,7 @@ from motewise.files.gateways.gateway import (
     Payload,
     find,
 )
-from motewise.files.gateways.layout import Layout
+from motewise.files.gateways.layout import MessageLayout
 
 REQUEST_TOPIC = "bridge/request/device/reporting/configure"
 """Under the bridge's base topic, which is `zigbee2mqtt` by default."""
@@ -72,7 +72,7 @@ class Zigbee2MQTT(Gateway):
     qos_advice = "Set `qos: 1` under `device_options` in Zigbee2MQTT"
     names_its_fields = can_configure = True
 
-    def __init__(self, layout: Layout | None = None) -> None:
+    def __init__(self, layout: MessageLayout | None = None) -> None:
         super().__init__(layout)
         self._base = f"{self.layout.application}/"
         self.listings = (self._base + "bridge/devices", self._base + "bridge/info")

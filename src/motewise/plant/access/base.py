@@ -9,7 +9,7 @@ import numpy as np
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise.alarm.simulate.world import World
 from motewise.network.settings import BANDS
-from motewise.plant.bursts import Bursts, Outcome, Turns
+from motewise.plant.bursts import Bursts, Deliveries, Turns
 from motewise.plant.settings import PlantSettings
 
 _SAFE_MARGIN, _LEAST_SHARE_OF_BEST = 10.0, 0.5  # as factors of power
@@ -105,7 +105,7 @@ class Access(ABC):
         return (opened // self.cycle + cycles) * self.cycle + self.alarm_slots + within, channels
 
     @abstractmethod
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Outcome:
+    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
         """Play each alarm to its end, and set the fates of the turns that it upsets."""
 
 

@@ -1,7 +1,7 @@
 """Stock radios in slots: a plan, TDMA, TSCH's shared cells and ALOHA, through one loop.
 
-They differ only in when a device without its own ACK sends next, which a `Rule` holds as data so
-that the loop is compiled once. Idle slots are skipped.
+They differ only in when a device without its own ACK sends next, which a `CellRule` holds as data
+so that the loop is compiled once. Idle slots are skipped.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from motewise.plant.bursts import (
     SENT,
     Activity,
     Bursts,
-    Outcome,
+    Deliveries,
     Turns,
     log_frame,
     new_log,
@@ -33,7 +33,7 @@ _ROOT, _DRAWS = 0, 1
 _GIVE_UP_MS, _GIVE_UP_SLOTS_A_DEVICE = 30_000.0, 8
 
 
-class Rule(NamedTuple):
+class CellRule(NamedTuple):
     """When a device sends."""
 
     kind: int
@@ -49,7 +49,7 @@ class Rule(NamedTuple):
 class Cells(Access):
     """A rule on the air."""
 
-    def __init__(self, hardware: Hardware, rule: Rule, settings: str = "") -> None:
+    def __init__(self, hardware: Hardware, rule: CellRule, settings: str = "") -> None:
         self.hardware, self.settings = hardware, settings + rule.hops * ", hopping"
         limit = {"most_sends": 1}
         if rule.kind in (PLAN, ALOHA):
@@ -60,7 +60,7 @@ class Cells(Access):
         if rule.kind != TDMA:
             self.reserve()
 
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Outcome:
+    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
         hardware, slot_ms = self.hardware, self.hardware.mac.slot_ms
         open_slots = self.alarm_slots or 1
         cycles, offsets = np.divmod(hardware.first_slots(bursts), self.cycle)
@@ -85,7 +85,7 @@ class Cells(Access):
             log,
         )
         arrivals = bursts.latencies(ends * slot_ms)
-        outcome = Outcome(arrivals, hardware.phy.charge(hardware.energy, sends, copies), [])
+        outcome = Deliveries(arrivals, hardware.phy.charge(hardware.energy, sends, copies), [])
         for slot, waking, acked in log[1 : 1 + log[0, 0]]:
             for activity in (Activity.SENDS, Activity.ACKED)[: 1 + acked]:
                 outcome.note(slot, slot_ms, [bursts.woken[waking]], activity)
@@ -93,7 +93,7 @@ class Cells(Access):
 
 
 def _play(
-    rule: Rule,
+    rule: CellRule,
     medium: Medium,
     clock: tuple[int, int, int],
     ack_loss: float,
@@ -175,7 +175,7 @@ def _play(
 
 @spliced
 def _next_send(
-    rule: Rule, device: int, begun: int, slot: int, sends: int, streams: Streams
+    rule: CellRule, device: int, begun: int, slot: int, sends: int, streams: Streams
 ) -> tuple[int, int]:
     """The first slot from `slot` on in which a device sends, and its channels; 0 if it gives up."""
     if rule.kind == PLAN:

@@ -13,7 +13,7 @@ from motewise.alarm.contract import Scheme
 from motewise.alarm.simulate.air import begin_alarm, resolve_slot
 from motewise.alarm.simulate.loop import choose_patterns, hear_ack, send_pilots
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.bursts import COLLIDED, DEFERRED, Activity, Bursts, Outcome, Turns
+from motewise.plant.bursts import COLLIDED, DEFERRED, Activity, Bursts, Deliveries, Turns
 from motewise.streams import generator
 
 _PATIENCE = 64  # slots past the deadline in which no further message arrives
@@ -35,7 +35,7 @@ class Contention(Access):
         self._length = max(self.cycle, self._lead + self.opening_slots)
         self.scan_slots = has_pilots * (self._length - 1)
 
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Outcome:
+    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
         """The alarms in turn, for a copy of the scheme that goes on learning."""
         world, mac, energy = self.hardware.world, self.hardware.mac, self.hardware.energy
         scheme, medium, lead = copy.deepcopy(self._scheme), world.needed_medium(), self._lead
@@ -43,7 +43,7 @@ class Contention(Access):
         air = air._replace(rules=air.rules._replace(detection_slots=0.0))  # the bursts have theirs
         rng = generator(self.hardware.seed, "contention", world.run)
         ends, charges = np.zeros((2, len(bursts.woken)))  # the slot after the arrival, or 0
-        outcome = Outcome(ends, charges, [])
+        outcome = Deliveries(ends, charges, [])
 
         def clear_air(wakings: Ints, devices: Ints, start: int) -> None:
             """Phases 2 and 3a: pilots go up, polled devices go quiet, the context comes down."""

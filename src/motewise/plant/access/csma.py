@@ -42,7 +42,7 @@ from motewise.plant.bursts import (
     DEFERRED,
     Activity,
     Bursts,
-    Outcome,
+    Deliveries,
     Turns,
     log_frame,
     new_log,
@@ -134,7 +134,7 @@ class Csma(Access):
     ) -> tuple[Ints, Ints]:
         return opened + places // len(self._used), self._channels[devices]
 
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Outcome:
+    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
         hardware, alarms, wakings = self.hardware, bursts.alarms, len(bursts.woken)
         lead = hardware.mac.slot_ms  # a reading may begin this long before the alarm
         # The readings that fall within an alarm's deadline contend too, unless their device woke.
@@ -158,7 +158,7 @@ class Csma(Access):
         turns.fates[met[(arrived[wakings:] == 0) | (sends[wakings:] > 1)]] = COLLIDED
         arrivals = np.where(arrived, arrived / _NS - lead, np.inf)
         charges = hardware.phy.charge(hardware.energy, sends, checks=checks)
-        outcome = Outcome(arrivals[:wakings], charges[:wakings], [])
+        outcome = Deliveries(arrivals[:wakings], charges[:wakings], [])
         for ns, at, ack in log[1 : 1 + log[0, 0]]:
             length, activity = (
                 (ACK, Activity.ACKED) if ack else (hardware.phy.frame_ns, Activity.SENDS)

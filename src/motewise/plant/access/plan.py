@@ -6,9 +6,9 @@ A device that is still without its ACK when the plan runs out backs off, as `nex
 import numpy as np
 
 from motewise._runtime.arrays import Ints
-from motewise.plant.access.cells import PLAN, Rule
+from motewise.plant.access.cells import PLAN, CellRule
 
 
-def plan_rule(patterns: Ints) -> tuple[Rule, str]:
+def plan_rule(patterns: Ints) -> tuple[CellRule, str]:
     """The rule for a row of patterns a device, and its settings in words."""
-    return Rule(PLAN, np.ascontiguousarray(patterns)), "a plan"
+    return CellRule(PLAN, np.ascontiguousarray(patterns)), "a plan"

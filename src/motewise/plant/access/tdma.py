@@ -11,7 +11,7 @@ import numpy as np
 from motewise._runtime.arrays import Ints
 from motewise.network.site import GOLDEN
 from motewise.plant.access.base import Access, Hardware, deal_channels
-from motewise.plant.access.cells import TDMA, Cells, Rule
+from motewise.plant.access.cells import TDMA, CellRule, Cells
 from motewise.plant.access.choosing import tune, tuning_bursts
 
 _USUAL_STRIP, _STRIPS = 2.0, (1.0, 2.0, 3.0, 4.5)  # reaches
@@ -33,7 +33,9 @@ class Tdma(Cells):
         rank = np.argsort(np.lexsort((np.where(strip % 2, -along, along), strip)))
         order = np.argsort(rank * GOLDEN % 1)
         self._channels, slots = deal_channels(hardware.good_channels(knows_jammed), order)
-        rule = Rule(TDMA, np.column_stack([slots, 1 << self._channels]), hops, int(slots.max()) + 1)
+        rule = CellRule(
+            TDMA, np.column_stack([slots, 1 << self._channels]), hops, int(slots.max()) + 1
+        )
         super().__init__(hardware, rule, f"a superframe of {rule.period} slots")
 
     def timetable(

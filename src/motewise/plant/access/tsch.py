@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import NEVER, TSCH, Cells, Rule
+from motewise.plant.access.cells import NEVER, TSCH, CellRule, Cells
 from motewise.plant.access.choosing import tune, tuning_bursts
 
 _WINDOWS = np.geomspace(0.15, 1.7, 8)  # as multiples of a large burst's devices on a channel
@@ -43,9 +43,9 @@ def fixed_window(hardware: Hardware, window: int, at_once: bool, hops: bool) -> 
 
 def shared_cells(
     hardware: Hardware, hops: bool, knows_jammed: bool, windows: tuple[int, int, int] = (1, 1, 1)
-) -> Rule:
+) -> CellRule:
     """The rule by which each try takes one of the device's good channels at random."""
     choices = hardware.good_channels(knows_jammed) @ (1 << np.arange(hardware.channels))
     retries = hardware.settings.tsch.retries
     sends = NEVER if retries is None else retries + 1
-    return Rule(TSCH, choices[:, None], hops, windows=windows, most_sends=sends)
+    return CellRule(TSCH, choices[:, None], hops, windows=windows, most_sends=sends)

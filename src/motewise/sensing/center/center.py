@@ -41,7 +41,7 @@ from motewise.sensing.center.series import (
 )
 from motewise.sensing.center.stored import load_center, save_center
 from motewise.sensing.fusion.engine import FLAGS, Engine
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.limits.rule import AlertState
@@ -125,7 +125,7 @@ class FusionCenter:
         if "cost" in table:
             self.set_costs(table["cost"].set_axis(self._ids).dropna())
         self._series: dict[str, Series] = {}
-        layout, patches = Layout(self._building.in_space(), self._building.rooms), None
+        layout, patches = SensorLayout(self._building.in_space(), self._building.rooms), None
         for name, rounds in past.items():
             quantity, sides = rounds.quantity.within(bounds), np.array(limits_of(table, name))
             times, devices = seconds(rounds.times), devices_of(table, name, past)

@@ -29,7 +29,7 @@ from motewise.sensing.fusion.fitting.learning import (
     training_rounds,
 )
 from motewise.sensing.fusion.fitting.locating import locate
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
 from motewise.sensing.fusion.polls.ledger import Ledger
 from motewise.sensing.fusion.ranges import Ranges
@@ -63,7 +63,7 @@ class Engine:
     """The whole state. Its arrays are replaced and never written to, so copies share them."""
 
     settings: CenterSettings
-    layout: Layout
+    layout: SensorLayout
     stated_bounds: Bounds
     patches: tuple[Group, ...]
     ledger: Ledger
@@ -100,7 +100,7 @@ class Engine:
 
     @classmethod
     def start(
-        cls, settings: CenterSettings, layout: Layout, bounds: Bounds, times: Floats,
+        cls, settings: CenterSettings, layout: SensorLayout, bounds: Bounds, times: Floats,
         history: Floats, patches: tuple[Group, ...] | None,
     ) -> Self:  # fmt: skip
         """An engine fitted to `history` (rounds, n), whose last round stays open."""

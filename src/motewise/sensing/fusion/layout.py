@@ -10,14 +10,14 @@ from motewise.sensing.fusion.geometry import distances, extent
 _FAR = 50.0  # extents, at which no kernel is left
 
 
-class Layout(NamedTuple):
+class SensorLayout(NamedTuple):
     positions: Floats
     """(n, 2 or more), centred and of about unit extent. A row is NaN where it is not known."""
     floors: Ints
     """(n): sensors with the same number share a floor or a room, which has a level of its own."""
 
-    def take(self, rows: Ints | Bools) -> "Layout":
-        return Layout(self.positions[rows], self.floors[rows])
+    def take(self, rows: Ints | Bools) -> "SensorLayout":
+        return SensorLayout(self.positions[rows], self.floors[rows])
 
     @property
     def placed(self) -> Bools:

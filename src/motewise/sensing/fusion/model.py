@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.seasons import waves
 from motewise.sensing.fusion.warp import slope_at_warped, warp
 
@@ -33,7 +33,7 @@ class Model:
     """What a fit finds."""
 
     scale: Scale
-    layout: Layout
+    layout: SensorLayout
     """With inferred positions where none was given."""
     rounds: int
     """How many it was fitted to; 0 for a sketch."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.spatial.kriging import Kernels
 from motewise.sensing.fusion.spatial.snapshot import krige_floors
 from motewise.sensing.fusion.tracking import Track, Update, assimilate
@@ -83,7 +83,7 @@ def _apart(field: Floats, lone: Floats, shown: Floats, other: Floats, doubted: B
 
 
 def kriged(
-    layout: Layout, patches: tuple[Group, ...], latest: Floats, kernels: Kernels | None
+    layout: SensorLayout, patches: tuple[Group, ...], latest: Floats, kernels: Kernels | None
 ) -> Outcome:
     """The outcome from each sensor's `latest` reading alone; all NaN if there is none."""
     nobody, wild = np.zeros(len(latest), bool), outliers(layout, latest[None])[0]

@@ -8,9 +8,9 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.compiling import specialised
 from motewise._runtime.errors import InputError
-from motewise.sensing.learn_to_sense.episodes import Fields, Learner, Trace, map_episodes
+from motewise.sensing.learn_to_sense.episodes import Fields, MetaLearner, Trace, map_episodes
 from motewise.sensing.learn_to_sense.gateway import (
-    Gateway,
+    Aggregator,
     needs_poll,
     new_gateway,
     open_round,
@@ -35,7 +35,7 @@ _FIRST_RHO = 0.8
 _USUAL_POLLS = 100
 
 
-def _replay_until_poll(sampler: Sampler, gateway: Gateway) -> int:
+def _replay_until_poll(sampler: Sampler, gateway: Aggregator) -> int:
     """Step on stored readings until the sampler wants a poll; -1 when the steps run out."""
     state = gateway.state[0]
     while state["step"] < gateway.rule.steps and state["reachable"] > 0:
@@ -62,7 +62,7 @@ class Poller:
 
     def __init__(
         self,
-        learner: Learner,
+        learner: MetaLearner,
         sampler: Sampler,
         offset: float = 0.0,
         scale: float = 1.0,

@@ -20,7 +20,7 @@ from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike, refuse_overwrite
 from motewise.readings.quantities import UNNAMED
 from motewise.sensing.learn_to_sense.conformance import prepare_sampler, sampler_name
-from motewise.sensing.learn_to_sense.episodes import Method, Scores, map_episodes, play
+from motewise.sensing.learn_to_sense.episodes import EpisodeScores, Method, map_episodes, play
 from motewise.sensing.learn_to_sense.methods import METHODS, rising_counts, tuned_methods
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 from motewise.sensing.learn_to_sense.tasks import FieldMaker, Task, build_task
@@ -187,7 +187,9 @@ def _compare(
         for name, method in methods.items():
             marks = rising_counts(method.learner.rule.steps, _CURVE_POINTS)
             by_episode = np.array(method.score(test, episodes, marks))
-            scores = Scores(*by_episode.reshape(3, fields, -1, by_episode.shape[2]).mean(axis=2))
+            scores = EpisodeScores(
+                *by_episode.reshape(3, fields, -1, by_episode.shape[2]).mean(axis=2)
+            )
             errors[name], polls = scores.error[:, -1], scores.polls.mean(axis=0)
             rmse, low, high = task.scale * np.sqrt(np.maximum(mean_interval(scores.error), 0))
             curves.append({"method": name, "polls": polls, "rmse": rmse, "low": low, "high": high})

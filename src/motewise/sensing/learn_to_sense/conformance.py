@@ -10,13 +10,13 @@ import numpy as np
 from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.plugins import load_class
-from motewise.sensing.learn_to_sense.episodes import Learner, play
-from motewise.sensing.learn_to_sense.gateway import Gateway
+from motewise.sensing.learn_to_sense.episodes import MetaLearner, play
+from motewise.sensing.learn_to_sense.gateway import Aggregator
 from motewise.sensing.learn_to_sense.samplers import Sampler
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 from motewise.sensing.learn_to_sense.tasks import Task, failures_of, synthetic_task
 
-_READ_ONLY = [name for name in Gateway._fields if name not in ("rule", "streams", "state")]
+_READ_ONLY = [name for name in Aggregator._fields if name not in ("rule", "streams", "state")]
 _READ_ONLY_STATE = ("step", "polled", "reachable", "spent", "stored_step", "level", "loss")
 # Devices, dimensions, centres and the budget of polls.
 _TRIAL_SIZES = ((40, 2, 16, 40), (2, 1, 3, 2), (25, 3, 8, 5))
@@ -35,7 +35,7 @@ class _Watched:
     strict: bool
     """Whether to refuse a draw that would only lose its step."""
 
-    def choose(self, gateway: Gateway, step: int, polled: int) -> int:
+    def choose(self, gateway: Aggregator, step: int, polled: int) -> int:
         call, sensors = f"{sampler_name(self.sampler)}.choose", len(gateway.order)
         before = _contents(gateway)
         with failures_of(call, f" at step {step}, with {polled} of {sensors} sensors polled"):
@@ -54,12 +54,12 @@ class _Watched:
         return int(sensor)
 
 
-def _contents(gateway: Gateway) -> dict[str, Any]:
+def _contents(gateway: Aggregator) -> dict[str, Any]:
     contents: dict[str, Any] = {name: getattr(gateway, name).tobytes() for name in _READ_ONLY}
     return contents | {"state": [gateway.state[0][name] for name in _READ_ONLY_STATE]}
 
 
-def _instance(given: Any, learner: Learner) -> Any:
+def _instance(given: Any, learner: MetaLearner) -> Any:
     name = sampler_name(given)
     if not callable(getattr(given, "choose", None)):
         raise InputError(f"{name} is no sampler: it needs choose(self, gateway, step, polled)")

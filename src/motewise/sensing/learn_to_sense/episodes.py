@@ -20,7 +20,7 @@ from motewise.sensing.learn_to_sense.gateway import (
     DRAWS,
     RICH_FEATURES,
     SHUFFLE,
-    Gateway,
+    Aggregator,
     Rule,
     new_gateway,
     open_round,
@@ -36,7 +36,7 @@ _BLOCK = 16  # episodes
 
 
 @dataclass(frozen=True)
-class Learner:
+class MetaLearner:
     """The base learner on one network. With `oracle`, it reads every sensor before step 0."""
 
     positions: Floats
@@ -77,7 +77,7 @@ class Trace(NamedTuple):
     levels: Floats
     """(E, S): the constant that is added to Phi w."""
 
-    def estimates(self, learner: Learner, episodes: Any = ...) -> Floats:
+    def estimates(self, learner: MetaLearner, episodes: Any = ...) -> Floats:
         """The rebuilt field at every sensor, of shape (E, S, n)."""
         weights, levels = self.weights[episodes], self.levels[episodes]
         flat = weights.reshape(levels.size, -1) @ learner.matrix.T
@@ -92,7 +92,7 @@ class Trace(NamedTuple):
 
 def _play(
     sampler: Sampler,
-    gateway: Gateway,
+    gateway: Aggregator,
     readings: Floats,
     available: Bools,
     seeds: Streams,
@@ -131,7 +131,7 @@ def _play(
 
 
 def play(
-    learner: Learner,
+    learner: MetaLearner,
     sampler: Sampler,
     readings: Floats,
     seeds: Streams,
@@ -188,7 +188,7 @@ class Fields(NamedTuple):
         return np.arange(episodes) * len(self.readings) // episodes
 
 
-class Scores(NamedTuple):
+class EpisodeScores(NamedTuple):
     """Each is (episodes, marks): polls, the loss L, and the mean squared error from the truth."""
 
     polls: Floats
@@ -209,7 +209,7 @@ def mean_square(estimates: Floats, targets: Floats) -> Floats:
 
 def map_episodes(
     summarise: Callable[[Trace, Ints], Array],
-    learner: Learner,
+    learner: MetaLearner,
     sampler: Sampler,
     fields: Fields,
     episodes: int,
@@ -232,13 +232,13 @@ def map_episodes(
 class Method(NamedTuple):
     """A sampler and the learner that it drives, or else a way to `solve` whole fields."""
 
-    learner: Learner
+    learner: MetaLearner
     sampler: Any
     setting: str = ""
     solve: Callable[[Floats], tuple[Floats, Array]] | None = None
     """From readings (fields, n) to estimates (fields, n) and polls (fields)."""
 
-    def score(self, fields: Fields, episodes: int, marks: Ints | None = None) -> Scores:
+    def score(self, fields: Fields, episodes: int, marks: Ints | None = None) -> EpisodeScores:
         """A row for each episode, or for each field that is solved.
 
         An oracle is charged only for the sensors that it draws.
@@ -257,6 +257,6 @@ class Method(NamedTuple):
         if self.solve:
             rows = np.unique(fields.rows(episodes))
             estimates, polls = self.solve(fields.readings[rows])
-            return Scores(polls[:, None], *errors(estimates[:, None], rows))
+            return EpisodeScores(polls[:, None], *errors(estimates[:, None], rows))
         scores = map_episodes(summarise, self.learner, self.sampler, fields, episodes, marks)
-        return Scores(*np.ascontiguousarray(scores.swapaxes(0, 1)))
+        return EpisodeScores(*np.ascontiguousarray(scores.swapaxes(0, 1)))

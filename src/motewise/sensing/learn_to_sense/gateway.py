@@ -36,7 +36,7 @@ class Rule(NamedTuple):
     centred: bool
 
 
-class Gateway(NamedTuple):
+class Aggregator(NamedTuple):
     """All that a sampler may see, for n sensors and K basis functions. Samplers only read it.
 
     - `basis` (n, K) is Phi, and `weights` (K) is the current w.
@@ -65,11 +65,11 @@ class Gateway(NamedTuple):
     """The basis at the polled sensors, transposed; then their centred readings and their norms."""
 
 
-def new_gateway(basis: Array, rule: Rule) -> Gateway:
+def new_gateway(basis: Array, rule: Rule) -> Aggregator:
     """A gateway for a float32 basis matrix. Call `open_round` before any step."""
     sensors, centres = basis.shape
     room = -(-sensors // _LANES) * _LANES
-    return Gateway(
+    return Aggregator(
         rule=rule,
         basis=basis,
         norms=np.sqrt(np.einsum("ik,ik->i", basis, basis)),
@@ -108,7 +108,7 @@ def _move(order: Ints, place: Ints, sensor: int, slot: int) -> None:
 
 
 @kernel(allocates=False)
-def open_round(gateway: Gateway, available: Bools) -> None:
+def open_round(gateway: Aggregator, available: Bools) -> None:
     """Forget the last round, and shuffle the sensors that can be polled in this one."""
     state, order, place = gateway.state[0], gateway.order, gateway.place
     for sensor in range(len(order)):
@@ -174,7 +174,7 @@ def _settle(
 
 
 @kernel(allocates=False)
-def _receive(gateway: Gateway, sensor: int, reading: float, is_last: bool) -> None:
+def _receive(gateway: Aggregator, sensor: int, reading: float, is_last: bool) -> None:
     """Spend a poll on a sensor that can be polled. NaN is no answer: it is not asked again.
 
     In a burst of polls, only the last centres the earlier readings anew.
@@ -201,14 +201,14 @@ def _receive(gateway: Gateway, sensor: int, reading: float, is_last: bool) -> No
 
 
 @jitable
-def needs_poll(gateway: Gateway, sensor: int) -> bool:
+def needs_poll(gateway: Aggregator, sensor: int) -> bool:
     """Whether a draw of this sensor sends a poll, as it has not been polled and can be."""
     state = gateway.state[0]
     return bool(state["polled"] <= gateway.place[sensor] < state["reachable"])
 
 
 @kernel(allocates=False, forceinline=False)
-def take_step(gateway: Gateway, sensor: int, reading: float, descends: bool) -> None:
+def take_step(gateway: Aggregator, sensor: int, reading: float, descends: bool) -> None:
     """One proximal step on a drawn sensor i: w <- shrink(w - 2 eta r_i Phi_i, eta gamma).
 
     Its `reading` reaches the gateway only if the draw is a poll. Without any, the step is lost.

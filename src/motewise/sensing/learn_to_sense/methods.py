@@ -9,7 +9,7 @@ import numpy as np
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import kernel
 from motewise._runtime.threads import checkpoint, map_threads
-from motewise.sensing.learn_to_sense.episodes import CALL_WORK, Learner, Method
+from motewise.sensing.learn_to_sense.episodes import CALL_WORK, MetaLearner, Method
 from motewise.sensing.learn_to_sense.gateway import shrink
 from motewise.sensing.learn_to_sense.samplers import MetaSampler, Mixture
 from motewise.sensing.learn_to_sense.tasks import Task
@@ -86,7 +86,7 @@ def tuned_methods(
     return {name: makers[name]() for name in names}
 
 
-def polling_order(learner: Learner, penalty: float) -> Ints:
+def polling_order(learner: MetaLearner, penalty: float) -> Ints:
     """The sensors, each the one whose poll would most lower the field's mean variance.
 
     With P the weights' covariance, which starts as I, and G = Phi'Phi, polling sensor i gains
@@ -113,7 +113,7 @@ def polling_order(learner: Learner, penalty: float) -> Ints:
 
 
 def ridge_estimates(
-    learner: Learner, order: Ints, polls: int, penalty: float, readings: Floats
+    learner: MetaLearner, order: Ints, polls: int, penalty: float, readings: Floats
 ) -> tuple[Floats, Ints]:
     """Each field (fields, n) from the first `polls` sensors of `order` that are up, and its polls.
 
@@ -149,7 +149,7 @@ def _iterate(mixing: Floats, drive: Floats, threshold: float, weights: Floats, s
             weights[row] = shrink(moved[row], threshold)
 
 
-def batch_estimate(learner: Learner, readings: Floats) -> Floats:
+def batch_estimate(learner: MetaLearner, readings: Floats) -> Floats:
     """The field (n) after T full-gradient steps, each of the best constant size, 1 / |H|."""
     known, rule = np.isfinite(readings), learner.rule
     level = readings[known].mean() if rule.centred else 0.0

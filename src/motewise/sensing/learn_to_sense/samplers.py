@@ -7,7 +7,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Array
 from motewise._runtime.compiling import expose_methods, kernel
-from motewise.sensing.learn_to_sense.gateway import DRAWS, Gateway
+from motewise.sensing.learn_to_sense.gateway import DRAWS, Aggregator
 from motewise.streams import next_below, next_uniform
 
 
@@ -24,7 +24,7 @@ class Sampler(Protocol):
     >>> check_sampler(Unpolled)
     """
 
-    def choose(self, gateway: Gateway, step: int, polled: int) -> int:
+    def choose(self, gateway: Aggregator, step: int, polled: int) -> int:
         """A sensor's index. One of `gateway.order[:polled]` is replayed, and costs no poll."""
         ...
 
@@ -33,7 +33,7 @@ expose_methods(Sampler)
 
 
 @kernel(allocates=False)
-def draw_mixture(gateway: Gateway, rho: float) -> int:
+def draw_mixture(gateway: Aggregator, rho: float) -> int:
     """Draw uniformly with chance `rho`, and otherwise a polled sensor by its gradient's norm.
 
         P(i) = rho / n + (1 - rho) |grad L_i| / (the sum of |grad L_j| over the polled sensors)
@@ -66,7 +66,7 @@ class Mixture(NamedTuple):
     rho: float = 0.1
     first_polls: int = 0
 
-    def choose(self, gateway: Gateway, step: int, polled: int) -> int:
+    def choose(self, gateway: Aggregator, step: int, polled: int) -> int:
         return draw_mixture(gateway, 1.0 if polled < self.first_polls else self.rho)
 
 
@@ -80,7 +80,7 @@ class MetaSampler(NamedTuple):
     output: Array
     min_rho: float
 
-    def choose(self, gateway: Gateway, step: int, polled: int) -> int:
+    def choose(self, gateway: Aggregator, step: int, polled: int) -> int:
         units, inputs = self.hidden.shape[0], self.hidden.shape[1] - 1
         logit = self.output[units]
         for unit in range(units):

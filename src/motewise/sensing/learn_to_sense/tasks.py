@@ -27,7 +27,7 @@ from motewise.sensing.learn_to_sense.basis import (
     spacing,
     spread_centres,
 )
-from motewise.sensing.learn_to_sense.episodes import MAX_EPISODE_WORK, Fields, Learner, Method
+from motewise.sensing.learn_to_sense.episodes import MAX_EPISODE_WORK, Fields, MetaLearner, Method
 from motewise.sensing.learn_to_sense.gateway import Rule
 from motewise.sensing.learn_to_sense.samplers import Mixture
 from motewise.sensing.learn_to_sense.settings import SamplerSettings, sized_settings
@@ -53,7 +53,7 @@ class Task:
     """What samplers are trained and scored on. A user's value is `offset + scale * value`."""
 
     settings: SamplerSettings
-    learner: Learner
+    learner: MetaLearner
     training: Fields
     validation: Fields
     test: Fields
@@ -125,7 +125,7 @@ def field_counts(settings: SamplerSettings, sensors: int) -> dict[str, int]:
 
 
 def draw_fields(
-    learner: Learner, settings: SamplerSettings, count: int, rng: np.random.Generator
+    learner: MetaLearner, settings: SamplerSettings, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Noisy readings, and the true fields of RMS 1 behind them, each (count, n)."""
     centres = len(learner.basis.centres)
@@ -215,7 +215,7 @@ def _layout_bases(
 
 def _learner(
     settings: SamplerSettings, positions: Floats, basis: Basis, budget: int | None, centred: bool
-) -> Learner:
+) -> MetaLearner:
     sensors = len(positions)
     rule = Rule(
         steps=settings.steps or max(200, min(2 * sensors, 2000), min(10 * (budget or 0), 20_000)),
@@ -226,7 +226,7 @@ def _learner(
         unbiased=settings.unbiased,
         centred=centred,
     )
-    learner = Learner(positions, basis, basis.at(positions).astype(np.float32), rule)
+    learner = MetaLearner(positions, basis, basis.at(positions).astype(np.float32), rule)
     if budget is None and replace(learner, oracle=True).work > MAX_EPISODE_WORK:
         raise InputError(
             f"{rule.steps:,} steps with {sensors:,} sensors and {len(basis.centres):,} centres "

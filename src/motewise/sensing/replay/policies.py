@@ -42,7 +42,7 @@ class PollingPolicy(Protocol):
         """
 
 
-class Watch:
+class EstimateLog:
     """Notes a center's estimates and alerts, round after round."""
 
     def __init__(self, center: FusionCenter) -> None:
@@ -79,7 +79,7 @@ class CenterPolicy:
         self._center, self._budget, self._error = center.copy(), budget, error
         self._ids, self._names = center.sensors["id"].to_numpy(object), list(center.quantities)
         self._rows = {name: row for row, name in enumerate(self._ids)}
-        self.watch = Watch(self._center)
+        self.watch = EstimateLog(self._center)
 
     def play_round(
         self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll

@@ -10,7 +10,7 @@ from motewise._runtime.threads import checkpoint
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Played
 from motewise.sensing.fusion.send_on_delta.predictor import REPORT
-from motewise.sensing.replay.policies import Watch
+from motewise.sensing.replay.policies import EstimateLog
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import any_of
 from motewise.sensing.replay.tables import Trial
@@ -40,7 +40,7 @@ def listen(
     `BudgetKeeper` scales them by downlinks.
     """
     (past, later), parts = recording.times, recording.parts
-    ids, watch = recording.sensors["id"].to_numpy(object), Watch(center)
+    ids, watch = recording.sensors["id"].to_numpy(object), EstimateLog(center)
     keeper = BudgetKeeper(budget, len(ids), recording.step) if budget else None
     now = known = scaled(fleet, 1, recording)
     center.set_reporting(now)

@@ -27,7 +27,7 @@ _SHORTEST_PROBLEM, _TWIN_SIGHTINGS, _ANYONE = 200, 3, ""
 _DIED = Problem("the service has died, hung or lost the broker", "offline")
 
 
-class Claim:
+class PrefixClaim:
     """One service's claim to a prefix. Moments called `now` are on a monotonic clock."""
 
     since = inf
@@ -167,7 +167,7 @@ class Presence(Part):
 
     def _session(self, prefix: str) -> Session:
         """Begin to claim a prefix."""
-        self._claim, self._twin_seen = Claim(), {}
+        self._claim, self._twin_seen = PrefixClaim(), {}
         self.prefix, self._topic = prefix, f"{prefix}/status"
         self._client_id = self.settings.client_id or self.store.fact("client_id")
         session = Session(self._topics, self.gateway.listings, self._client_id)

@@ -31,7 +31,7 @@ _ENOUGH, _PATTERN_MESSAGES = 3, 10
 _SHORTEST_SECONDS, _ANSWER_SECONDS, _MEMORY_SECONDS = 3.0, 30.0, 86_400.0
 
 
-class Reception(Part):
+class MessageCounts(Part):
     """Times are the rounds' clock's."""
 
     _heard, _longest_quiet = -inf, 0.0

@@ -13,7 +13,7 @@ from motewise.service.broker.link import NOT_YET
 from motewise.service.context import Part
 from motewise.service.health.presence import Presence
 from motewise.service.health.problems import Problem, health_of
-from motewise.service.health.reception import Reception
+from motewise.service.health.reception import MessageCounts
 from motewise.service.rounds.reports import Report
 from motewise.service.rounds.rounds import LiveRounds
 
@@ -27,7 +27,7 @@ class Watch(Part):
 
     def __init__(self, presence: Presence) -> None:
         super().__init__(presence.context)
-        self._presence, self.reception = presence, Reception(self.context)
+        self._presence, self.reception = presence, MessageCounts(self.context)
         self.stepped_at, self.found = monotonic(), [Problem("starting", "starting")]
 
     def problems(self) -> list[Problem]:

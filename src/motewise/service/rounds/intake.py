@@ -8,7 +8,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats
 from motewise.service.context import Context, Part
-from motewise.service.network import Network
+from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
 from motewise.service.store import Reading
 
@@ -49,7 +49,7 @@ class Device(NamedTuple):
         return Device._make((polled, waiting, unanswered, max(heard, time), gap, *rest))
 
 
-class Devices(dict[str, Device]):
+class DeviceStates(dict[str, Device]):
     """Each sensor's state, in the order of the sensors table. A change is stored first."""
 
     def __init__(self, db: Connection, ids: list[str]) -> None:
@@ -79,7 +79,7 @@ class Intake(Part):
     _shared_skew = inf
     """The skew that was last believed. Devices often share a gateway's clock."""
 
-    def __init__(self, context: Context, network: Network) -> None:
+    def __init__(self, context: Context, network: ServedNetwork) -> None:
         super().__init__(context)
         self._network = network
         self._beats = [

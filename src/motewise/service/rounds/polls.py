@@ -6,8 +6,8 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise.readings.times import DAY
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in
-from motewise.service.network import Network
-from motewise.service.rounds.intake import Devices
+from motewise.service.network import ServedNetwork
+from motewise.service.rounds.intake import DeviceStates
 from motewise.service.rounds.refits import moment, tell
 from motewise.service.settings import ServeSettings
 
@@ -20,7 +20,7 @@ class Polls:
     are_refused = False
     """The broker refuses polls, so no sensor is to blame for not answering."""
 
-    def __init__(self, network: Network, settings: ServeSettings) -> None:
+    def __init__(self, network: ServedNetwork, settings: ServeSettings) -> None:
         self._network, self._settings, self._ids = network, settings, np.array(network.ids, object)
         self._is_capped = settings.budget is not None
         is_stated = self._is_capped or settings.error is not None
@@ -33,7 +33,7 @@ class Polls:
         self.budget = min(budget, int(sum(self.among)))
 
     def choose(
-        self, center: FusionCenter, time: float, now: float, devices: Devices, gap_end: float
+        self, center: FusionCenter, time: float, now: float, devices: DeviceStates, gap_end: float
     ) -> list[str]:
         """Further polls for the round at `time`. Reports before `gap_end` may have been lost."""
         network, polled = self._network, devices.column("polled")

@@ -21,7 +21,7 @@ from motewise.readings.rounds import Rounds
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.service.context import Context
-from motewise.service.network import Network
+from motewise.service.network import ServedNetwork
 from motewise.service.running import in_background
 from motewise.service.store import Keys
 
@@ -52,7 +52,7 @@ def tell(
 
 
 def _fit(
-    network: Network,
+    network: ServedNetwork,
     store: Path,
     keys: Keys,
     settings: CenterSettings,
@@ -112,7 +112,7 @@ class Refits:
     count = _due_in = _fitted = 0
     _closed = False
 
-    def __init__(self, context: Context, network: Network, as_polled: bool) -> None:
+    def __init__(self, context: Context, network: ServedNetwork, as_polled: bool) -> None:
         """With `as_polled`, it sees only what a service that listens would have polled."""
         self._network, self._settings, self._child = network, context.settings.center, ExitStack()
         self._fit = partial(

@@ -11,7 +11,7 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise.readings.findings import Finding
 from motewise.sensing.center.center import FusionCenter
 from motewise.service.events import Event
-from motewise.service.network import Network
+from motewise.service.network import ServedNetwork
 
 FLAGS = ("silent", "stuck", "wild", "error_code", "drift")
 SENSOR_KINDS = ("alert", *FLAGS)
@@ -23,7 +23,7 @@ class Report:
 
     time: float
     final: bool
-    network: Network
+    network: ServedNetwork
     center: FusionCenter
     """A copy, for drawing maps on another thread."""
     trend: tuple[tuple[float, Floats], ...]

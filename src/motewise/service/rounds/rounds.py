@@ -14,13 +14,13 @@ from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.limits.rule import AlertState
 from motewise.sensing.quality.silence import patience
 from motewise.service.context import Context, Part
-from motewise.service.network import Network
+from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
-from motewise.service.rounds.intake import ANSWER_SECONDS, Device, Devices, Intake
+from motewise.service.rounds.intake import ANSWER_SECONDS, Device, DeviceStates, Intake
 from motewise.service.rounds.polls import Polls
 from motewise.service.rounds.refits import TREND_ROUNDS, Refits, tell
 from motewise.service.rounds.reports import FLAGS, Report
-from motewise.service.rounds.savings import MESSAGES_OF_A_POLL, Savings, Traffic
+from motewise.service.rounds.savings import MESSAGES_OF_A_POLL, MessageTraffic, Savings
 from motewise.service.store import Reading
 
 _LISTED_GAP_SECONDS = 3600.0
@@ -36,11 +36,11 @@ class LiveRounds(Part):
     _done_asking: bool
     _reported: bool
 
-    def __init__(self, context: Context, network: Network) -> None:
+    def __init__(self, context: Context, network: ServedNetwork) -> None:
         super().__init__(context)
         settings, store, ongoing = self.settings, self.store, self.journal.ongoing
         self.network, self._intake = network, Intake(context, network)
-        self.polling, self.devices = Polls(network, settings), Devices(store.db, network.ids)
+        self.polling, self.devices = Polls(network, settings), DeviceStates(store.db, network.ids)
         self.refits = [Refits(context, network, as_polled=False)]
         """A service that only listens has a second center, which shows what polling would do."""
         if settings.listen_only and self.polling.budget:
@@ -266,7 +266,7 @@ class LiveRounds(Part):
                 past = {t: np.dstack([r, r, r, np.isfinite(r)]) for t, r in latest.items()}
                 self.trend = deque(sorted((past | dict(self.trend)).items()), TREND_ROUNDS)
 
-    def _traffic(self) -> Traffic:
+    def _traffic(self) -> MessageTraffic:
         """Only sensors that sent nothing, and would have answered a poll, count as spared.
 
         So a poll of a device that reports anyway saves nothing, and neither does a dead network.
@@ -277,16 +277,16 @@ class LiveRounds(Part):
         cost = max(MESSAGES_OF_A_POLL, 1 + answers / polls) if polls and answers else 0
         uplinks = answers + self._unasked.sum()
         spared = np.sum(needed & ~polled & ~self._silent)
-        return Traffic(
+        return MessageTraffic(
             self._time, polls, uplinks, uplinks + np.sum(needed & polled) + spared * cost
         )
 
-    def _rehearsed(self, shadow: FusionCenter, seen: Bools, report: Report) -> Traffic:
+    def _rehearsed(self, shadow: FusionCenter, seen: Bools, report: Report) -> MessageTraffic:
         """What polling would have taken, and how far its estimates would be from the readings."""
         among = self.polling.among
         means = [shadow.estimate(quantity=name)["mean"] for name in self.network.units]
         squares, polls = (means - report.readings)[:, among] ** 2, int(np.sum(seen & among))
         errors = np.nansum(squares, 1).tolist(), np.isfinite(squares).sum(1).tolist()
-        return Traffic(
+        return MessageTraffic(
             self._time, polls, polls + sum(self._unasked[~among]), sum(self._unasked), *errors
         )

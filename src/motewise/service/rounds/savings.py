@@ -12,7 +12,7 @@ from motewise.service.store import Store
 MESSAGES_OF_A_POLL, _ROUNDS = 2, 1000
 
 
-class Traffic(NamedTuple):
+class MessageTraffic(NamedTuple):
     """One round's messages. When only listening, they are those that polling would have taken."""
 
     time: float
@@ -25,7 +25,7 @@ class Traffic(NamedTuple):
     readings: Sequence[int] = ()
 
 
-class Savings(deque[Traffic]):
+class Savings(deque[MessageTraffic]):
     """The latest rounds. Those under another `regime`, such as another budget, are forgotten."""
 
     def __init__(self, store: Store, regime: list[Any]) -> None:
@@ -34,9 +34,9 @@ class Savings(deque[Traffic]):
                 self._db.execute("DELETE FROM traffic")
                 store.set_facts(regime=regime)
         rows = self._db.execute("SELECT counts FROM traffic ORDER BY round")
-        super().__init__((Traffic(*json.loads(row)) for (row,) in rows), _ROUNDS)
+        super().__init__((MessageTraffic(*json.loads(row)) for (row,) in rows), _ROUNDS)
 
-    def keep(self, traffic: Traffic) -> None:
+    def keep(self, traffic: MessageTraffic) -> None:
         """Write a round within the caller's transaction. Append it once that has ended."""
         self._db.execute(
             "REPLACE INTO traffic VALUES (?, ?)", (traffic.time, json.dumps(traffic, default=int))

@@ -10,7 +10,7 @@ import numpy as np
 from motewise.files.gateways.gateway import Json
 from motewise.service.broker.queues import Outgoing
 from motewise.service.events import Event
-from motewise.service.network import Network
+from motewise.service.network import ServedNetwork
 from motewise.service.rounds.reports import FLAGS, Report
 from motewise.service.sinks.topics import BrokerSink
 
@@ -69,7 +69,7 @@ class HomeAssistant(BrokerSink):
         self._retain(texts, topic + "#")
 
 
-def _configs(prefix: str, network: Network) -> Iterator[tuple[str, str]]:
+def _configs(prefix: str, network: ServedNetwork) -> Iterator[tuple[str, str]]:
     status = f"{prefix}/status"
 
     def config(key: str, name: str, topic: str, needs: str, parts: Json) -> tuple[str, str]:

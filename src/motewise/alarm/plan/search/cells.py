@@ -18,7 +18,7 @@ _HOTTEST, _COLDEST = 0.18, 0.008
 _STEPS, _MOST_SWEEPS, _ROUND_SWEEPS = 3.3e7, 5000, 500
 
 
-class Cells(NamedTuple):
+class CellLandscape(NamedTuple):
     """A `Landscape` whose choices are the cells and, last, silence."""
 
     starts: Ints  # (devices + 1,)
@@ -59,7 +59,7 @@ class Cells(NamedTuple):
 
 
 @jitable
-def _shift(cells: Cells, device: int, sign: int) -> None:
+def _shift(cells: CellLandscape, device: int, sign: int) -> None:
     """Add a device to its cell (sign 1) or take it out (sign -1)."""
     if cells.chosen[device] == cells.empty.shape[1]:
         return
@@ -98,12 +98,12 @@ def assign_cells(
     rounds = max(1, sweeps // min(20 + 8 * devices, _ROUND_SWEEPS))  # small problems start anew
     heats = np.append(np.geomspace(_HOTTEST, _COLDEST, sweeps // rounds), [0, 0, 0])
 
-    def annealed(_: int) -> Cells:
+    def annealed(_: int) -> CellLandscape:
         empty, odds, spoil = (
             np.full((len(scenes.weights), count), at) for at in (1.0, 0.0, packet_loss)
         )
         silent = np.full(devices, count)
-        cells = Cells(
+        cells = CellLandscape(
             starts,
             rows,
             chances,

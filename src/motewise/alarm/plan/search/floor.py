@@ -6,7 +6,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise.alarm.plan.search.scenes import detection, draw_alarms, scene_blocks
-from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.search.trial import PlanTrial
 from motewise.network.site import FLOOR_GAP, Epicentres, Site
 from motewise.streams import generator
 
@@ -26,7 +26,7 @@ class FloorMap(NamedTuple):
     sources: Epicentres  # where alarms do start on this floor
 
 
-def map_floors(site: Site, patterns: Ints, trial: Trial) -> list[FloorMap]:
+def map_floors(site: Site, patterns: Ints, trial: PlanTrial) -> list[FloorMap]:
     """A map of each floor that covers its devices and every place where its alarms start."""
     from scipy.ndimage import gaussian_filter
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.progress import track
-from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept, Timetable, Tries
+from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept, SlotTable, Tries
 from motewise.alarm.plan.search.backlog import Uplinks
 from motewise.alarm.plan.search.cells import assign_cells
 from motewise.alarm.plan.search.exact import MissRate, list_senders, missed_alarms, scenes_miss
@@ -27,7 +27,7 @@ from motewise.alarm.plan.search.scenes import (
     planning_scenes,
 )
 from motewise.alarm.plan.search.senders import Aim
-from motewise.alarm.plan.search.trial import Trial
+from motewise.alarm.plan.search.trial import PlanTrial
 from motewise.network.model import Network
 from motewise.network.receiver import Capture
 from motewise.network.settings import RadioSettings
@@ -79,7 +79,7 @@ def plan_site(
     Its first `slots` columns are plain masks. Only `every_message` adds others.
     """
     network = network or Network.around(site, RadioSettings(model="collision"))
-    trial = Trial(network, channels, slots, float(packet_loss), seed, effort)
+    trial = PlanTrial(network, channels, slots, float(packet_loss), seed, effort)
     planner = Planner(planning_scenes(site), trial, every_message, multi_channel)
     return planner.timetable.patterns(trial.devices)
 
@@ -89,7 +89,7 @@ class Planner:
     """The plan for some scenes in one air, from scratch or around a plan that is `kept`."""
 
     scenes: Scenes
-    trial: Trial
+    trial: PlanTrial
     every_message: bool = False
     multi_channel: bool = False
     kept: Kept = NOTHING_KEPT
@@ -103,7 +103,7 @@ class Planner:
         return self._first_on_links(rng)
 
     @cached_property
-    def timetable(self) -> Timetable:
+    def timetable(self) -> SlotTable:
         """Those and, for `every_message`, the later slots and the roll call."""
         trial, (tries, start, _) = self.trial, self.kept
         tries = tries.plus(Tries.of_patterns(self.first * self._free[:, None]))
@@ -113,7 +113,7 @@ class Planner:
             tries = self._with_later_slots(tries, uplinks, start or trial.slots + _MOST_LATER_SLOTS)
             end = max(trial.slots, tries.length)
             tries, start = tries.plus(self._roll_call(tries, uplinks, end)), start or end
-        return Timetable(tries, trial.slots, start)
+        return SlotTable(tries, trial.slots, start)
 
     def with_fewest_channels(
         self, target: float, judge: Callable[["Planner"], float]

@@ -9,7 +9,7 @@ import numpy as np
 from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import specialised
 from motewise._runtime.errors import InputError
-from motewise.alarm.plan.patterns import Timetable, next_try
+from motewise.alarm.plan.patterns import SlotTable, next_try
 from motewise.alarm.plan.search.exact import (
     MissRate,
     OwnDelivery,
@@ -40,7 +40,7 @@ _ALOHA_ROWS = 2**15
 
 
 @dataclass(frozen=True)
-class Trial:
+class PlanTrial:
     """One air. Where links are not measured, a sample's alarms are dealt to many buildings.
 
     ALOHA is judged on the alarms of a `Sample` or, if the air `has_formula`, on `crowd_sizes`.
@@ -69,7 +69,7 @@ class Trial:
         slowness = 1 if issubclass(self.network.receiver, tuple) else _PLAIN_PYTHON
         return slowness * max(1, len(self.network.gateways.ids) / _FEW_GATEWAYS)
 
-    def jammed(self, number: int) -> "Trial":
+    def jammed(self, number: int) -> "PlanTrial":
         """The same air with one more real channel jammed."""
         radio = self.network.radio
         radio = radio.replace(jammed=(*radio.jammed, number))
@@ -103,7 +103,7 @@ class Trial:
             bounds.append(MissRate.observed(_missed(part, arrived).sum(), part.size)[1:3])
         return float(np.min(bounds)), float(np.max(bounds))
 
-    def own_arrivals(self, sample: Sample, timetable: Timetable, own_ack: bool = True) -> Ints:
+    def own_arrivals(self, sample: Sample, timetable: SlotTable, own_ack: bool = True) -> Ints:
         """`arrivals` for a whole plan. A shared ACK stops all at the first one."""
         slots = timetable.tries.length + _BACKOFF_SLOTS if own_ack else self.slots
         arrived = self.arrivals(sample, timetable.patterns(self.devices), slots)
@@ -111,7 +111,7 @@ class Trial:
             own_ack | (arrived == _first(sample, arrived)[sample.alarms]), arrived, NEVER
         )
 
-    def own_delivery(self, sample: Sample, timetable: Timetable, own_ack: bool) -> OwnDelivery:
+    def own_delivery(self, sample: Sample, timetable: SlotTable, own_ack: bool) -> OwnDelivery:
         """A summary of `own_arrivals`."""
         arrived, figures = self.own_arrivals(sample, timetable, own_ack), []
         for slots in arrived, _first(sample, arrived):
@@ -167,7 +167,7 @@ class Appraisal:
     """One site in one air, where each device works with the chance `alive`."""
 
     site: Site
-    trial: Trial
+    trial: PlanTrial
     alive: float = 1.0
 
     def miss(self, patterns: Ints) -> MissRate:
@@ -179,7 +179,7 @@ class Appraisal:
         sample, undetected = self._drawn
         return MissRate.observed(trial.missed(sample, patterns).sum(), sample.size, undetected)
 
-    def score(self, timetable: Timetable, own_ack: bool = True) -> MissRate:
+    def score(self, timetable: SlotTable, own_ack: bool = True) -> MissRate:
         """`miss` with its range over plausible buildings, and each device's own message."""
         trial = self.trial
         score = self.miss(patterns := timetable.patterns(trial.devices))
@@ -228,7 +228,7 @@ def best_send_probability(
     site: Site, channels: int, slots: int, packet_loss: float, network: Network
 ) -> float:
     """The chance with which ALOHA misses the fewest of this site's alarms."""
-    trial = Trial(network, channels, slots, packet_loss)
+    trial = PlanTrial(network, channels, slots, packet_loss)
     if network.only_collides:
         return trial.best_send_chance(crowd_sizes(site, 400))
     return trial.best_send_chance(site_sample(site, _TUNING_MESSAGES, generator(0, "aloha"))[0])

@@ -9,7 +9,7 @@ from motewise._runtime.arrays import Complexes, Floats, Ints, Streams
 from motewise._runtime.compiling import jitable, kernel
 from motewise.alarm.schemes.neural.gradient import Workspace, dead_gradient, live_gradient
 from motewise.alarm.schemes.neural.lanes import Indices, Singles
-from motewise.alarm.schemes.neural.network import Network, is_dead, show_context
+from motewise.alarm.schemes.neural.network import NeuralNetwork, is_dead, show_context
 from motewise.streams import STRIDE, scramble
 
 _RESCALE, _LEAST_SCALE = 2.0**-16, 2.0**-112
@@ -20,7 +20,7 @@ _LEAST_SQUARE, _LEAST_WEIGHT = 1e-100, 1e-30
 _HALF, _LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
 
 
-class Replay(NamedTuple):
+class ReplayMemory(NamedTuple):
     """Rings of samples: a device's n-th sample is in row n modulo the capacity."""
 
     inputs: Singles  # (devices, (capacity + 1) * 2M): vector loads run into the spare row
@@ -30,8 +30,8 @@ class Replay(NamedTuple):
     batch: int  # the paper's B
 
 
-def new_replay(devices: int, channels: int, capacity: int, batch: int) -> Replay:
-    return Replay(
+def new_replay(devices: int, channels: int, capacity: int, batch: int) -> ReplayMemory:
+    return ReplayMemory(
         np.zeros((devices, (capacity + 1) * 2 * channels), np.float32),
         np.zeros((devices, capacity), np.uint32),
         np.zeros((devices, 2**channels), np.int64),
@@ -84,8 +84,8 @@ class Learner(NamedTuple):
     """All that the variants of NNBB share."""
 
     streams: Streams
-    network: Network
-    replay: Replay
+    network: NeuralNetwork
+    replay: ReplayMemory
     optimiser: RmsProp
     work: Workspace
 

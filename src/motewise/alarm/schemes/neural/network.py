@@ -17,7 +17,7 @@ LARGEST_INPUT = 2.0**50
 """Inputs are clamped here, 100,000 times the strongest mean context in the paper's disc."""
 
 
-class Network(NamedTuple):
+class NeuralNetwork(NamedTuple):
     """Dense layers, with ReLU after all but the last."""
 
     sizes: Ints  # 2M inputs, each hidden layer's units, 2^M outputs
@@ -34,7 +34,7 @@ def count_parameters(sizes: Sequence[int]) -> int:
 
 def new_network(
     sizes: Sequence[int], gains: Floats, logarithmic: bool, rng: np.random.Generator
-) -> Network:
+) -> NeuralNetwork:
     """A network for each of `gains`, with Glorot-uniform weights and zero biases."""
     layers = []
     for inputs, units in pairwise(sizes):
@@ -43,7 +43,7 @@ def new_network(
         layer[..., :-1] = rng.uniform(-limit, limit, (len(gains), units, inputs))
         layers.append(layer.reshape(len(gains), -1))
     working = np.zeros(sum(sizes[:-1])), np.zeros(sizes[-1])
-    return Network(np.array(sizes, np.int64), np.hstack(layers), gains, logarithmic, *working)
+    return NeuralNetwork(np.array(sizes, np.int64), np.hstack(layers), gains, logarithmic, *working)
 
 
 @kernel(allocates=False)
@@ -67,7 +67,7 @@ def show_context(context: Complexes, gain: float, logarithmic: bool, inputs: Flo
 
 
 @kernel(allocates=False)
-def evaluate(network: Network, device: int, context: Complexes) -> None:
+def evaluate(network: NeuralNetwork, device: int, context: Complexes) -> None:
     """Fill `network.values`. A unit is b + w_1 x_1 + w_2 x_2 + ..., added in that order."""
     sizes, weights, activations = network.sizes, network.weights[device], network.activations
     show_context(context, network.gains[device], network.logarithmic, activations)

@@ -14,7 +14,7 @@ from scipy.special import gammaln, softmax
 from motewise._runtime.arrays import Floats
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.geometry import matern
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.smoother import Bands, mix
 
 _LENGTHS = 0.04, 0.12, 0.35, 1.0  # of the kernels, in extents of the patch
@@ -39,7 +39,7 @@ class Shapes(NamedTuple):
     """(shapes - 1): the first share of each but the last in what sets the sensors apart."""
 
     @classmethod
-    def of(cls, layout: Layout) -> "Shapes":
+    def of(cls, layout: SensorLayout) -> "Shapes":
         """With several floors, each kernel comes both within a floor and across them."""
         ranges, together = layout.ranges(), layout.together()
         matrices = [matern(ranges / length, 1.0) for length in _LENGTHS]

@@ -7,7 +7,7 @@ from motewise._runtime.arrays import Floats
 from motewise.readings.rounds import regrid
 from motewise.sensing.fusion.fitting.covariance import NUGGET_SHARE, Shapes, SmoothForm, refine
 from motewise.sensing.fusion.fitting.moments import TINY, Moments, levels_and_offsets, moments
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.seasons import fit_cycles, supported_frequencies, waves
 from motewise.sensing.fusion.smoother import cut_bands, density, fill_by_bands, mix
@@ -35,7 +35,7 @@ def _static(shapes: Shapes, variance: float) -> Floats:
     return np.asarray(variance * (local + NUGGET_SHARE * np.eye(len(local)) + 1))
 
 
-def _unheard_floors(layout: Layout, grid: Floats, levels: Floats) -> Floats:
+def _unheard_floors(layout: SensorLayout, grid: Floats, levels: Floats) -> Floats:
     """(n, n): the covariance of the levels of floors that have had no reading."""
     unheard = ~np.isin(layout.floors, layout.floors[np.isfinite(grid).any(axis=0)])
     return np.asarray(
@@ -50,7 +50,12 @@ def sketch_moments(times: Floats, readings: Floats, scale: Scale) -> tuple[float
 
 
 def sketch_model(
-    layout: Layout, readings: Floats, scale: Scale, levels: Floats, mean: float, rough: Moments
+    layout: SensorLayout,
+    readings: Floats,
+    scale: Scale,
+    levels: Floats,
+    mean: float,
+    rough: Moments,
 ) -> Model:
     """A model from `sketch_moments` alone, while readings are few. The filter learns the means.
 
@@ -66,7 +71,7 @@ def sketch_model(
 
 
 def fit_model(
-    layout: Layout, times: Floats, readings: Floats, scale: Scale, levels: Floats
+    layout: SensorLayout, times: Floats, readings: Floats, scale: Scale, levels: Floats
 ) -> Model:
     """Fit a patch's readings (rounds, n), which may have any gaps, by stochastic EM."""
     times, grid, *_ = regrid(times, (readings - scale.base) / scale.span, _LONGEST_GAP, scale.step)

@@ -12,7 +12,7 @@ from motewise.sensing.fusion.fitting.fit import fit_model, sketch_model, sketch_
 from motewise.sensing.fusion.fitting.locating import locate
 from motewise.sensing.fusion.fitting.moments import Moments
 from motewise.sensing.fusion.gating import FIRST_WIDTH
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.tracking import Track, assimilate, forecast, stationary
 from motewise.sensing.quality.noise import lone_noise
@@ -30,7 +30,7 @@ _REPLAYED_READINGS = 30  # a sensor, which are enough for that
 class Training:
     """Rounds to learn from."""
 
-    layout: Layout
+    layout: SensorLayout
     times: Floats
     readings: Floats
     """What a filter would have been given: all but error codes and runs known to be stuck."""
@@ -46,7 +46,9 @@ class Training:
         return levels, sketch_moments(self.times[busy], rest[busy], self.scale)
 
 
-def training_rounds(layout: Layout, rows: Floats, now: float, stuck_after: int) -> Training | None:
+def training_rounds(
+    layout: SensorLayout, rows: Floats, now: float, stuck_after: int
+) -> Training | None:
     """What to learn from in `rows` of a time and each reading; None if nothing ever varied."""
     # The first rounds of a center without history had no context to show their codes.
     times, readings = rows[:, 0], np.where(find_error_codes(rows[:, 1:]), np.nan, rows[:, 1:])

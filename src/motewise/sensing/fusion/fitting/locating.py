@@ -6,7 +6,7 @@ from scipy.special import softmax
 from motewise._runtime.arrays import Floats
 from motewise.sensing.fusion.fitting.moments import levels_and_offsets
 from motewise.sensing.fusion.geometry import extent
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.series import interpolate
 
 _ROUNDS = 2000  # the latest, that sensors without a position are compared on
@@ -19,7 +19,7 @@ _PLACED_SHARE = 0.4  # of the sensors, from which the given positions are kept
 _SHARPNESS = 12.0  # of a placed sensor's pull, in nats over the correlation
 
 
-def locate(layout: Layout, readings: Floats) -> Layout:
+def locate(layout: SensorLayout, readings: Floats) -> SensorLayout:
     """`layout`, with a position for each sensor that has enough `readings` (rounds, n)."""
     placed, readings = layout.placed, readings[-_ROUNDS:]
     heard = np.isfinite(readings).sum(axis=0) >= _FEWEST_READINGS

@@ -4,7 +4,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise.sensing.fusion.geometry import distances, matern
-from motewise.sensing.fusion.layout import Layout
+from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.spatial.kriging import Kernels, fit_kernels, krige
 from motewise.sensing.fusion.warp import TYPICAL, slope
 from motewise.sensing.series import Group, nearest
@@ -22,7 +22,7 @@ _PLAN_PRIOR = 12.0
 
 
 def krige_floors(
-    layout: Layout, patches: tuple[Group, ...], readings: Floats, kernels: Kernels | None
+    layout: SensorLayout, patches: tuple[Group, ...], readings: Floats, kernels: Kernels | None
 ) -> Floats:
     """Mean, low and high (3, n). A floor that has a reading keeps its own level."""
     places, known = layout.stacked(), np.isfinite(readings)
@@ -51,14 +51,14 @@ def krige_floors(
     return np.where(np.isfinite(levels), within[0] + levels + margins, field)
 
 
-def planning_kernels(layout: Layout, readings: Floats) -> Kernels:
+def planning_kernels(layout: SensorLayout, readings: Floats) -> Kernels:
     """A few kernels for how the readings vary within floors."""
     known, (levels, freedom) = np.isfinite(readings), _levels(layout.floors, readings)
     values = readings - levels if layout.floors.any() and freedom >= _LEAST_FREEDOM else readings
     return fit_kernels(layout.apart()[known], values[known], _FEWER_KERNELS)
 
 
-def prior_covariance(kernels: Kernels | None, readings: int, layout: Layout) -> Floats:
+def prior_covariance(kernels: Kernels | None, readings: int, layout: SensorLayout) -> Floats:
     """The covariance that polls are planned on; in no particular unit without `kernels`.
 
     `readings` is how many they were fitted to.
