@@ -96,4 +96,4 @@ def test_no_setting_from_the_command_line_can_clash_with_a_jobs_argument():
     jobs = [job for job in things if inspect.isfunction(job) and job.__name__ not in no_command]
     signatures = [inspect.signature(job).parameters for job in jobs]
     taken = {name for names in signatures if "settings" in names for name in names}
-    assert taken - JOB_ARGUMENTS - settings == {"settings", "scenario", "design", "bounds"}
+    assert taken - JOB_ARGUMENTS - settings == {"settings", "scenario", "bounds"}

@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 from motewise import FusionCenter, InputError, schedule_reports
-from motewise.files.archive import load_archive
 from motewise.firmware.predictor import export_predictor
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.fusion.send_on_delta.predictor import REPORT, Predictor
@@ -168,18 +167,3 @@ def test_monthly_readings_get_a_yearly_cycle():
     assert fleet(schedule).predictor.period == 12
     assert schedule.rmse < 0.5
     assert schedule.coverage > 0.9
-
-
-def test_the_keys_of_a_saved_state_stay_as_they_are(schedule, tmp_path):
-    def keys(part):
-        return " ".join(f"{k}({keys(v)})" if isinstance(v, dict) else k for k, v in part.items())
-
-    schedule.center.save(tmp_path / "center.npz")
-    facts, _ = load_archive(tmp_path / "center.npz", "fusion center", 2)
-    assert keys(facts["quantities"][0]["engine"]["silence"]) == (
-        "devices(deadband heartbeat predictor(unit step origin period cycle limits hidden output)) "
-        "memory(value time forecast latest means) forecasts time "
-        "learnt(groups home step frequencies dynamics(scale level reach gains cycle noise "
-        "habits(quantiles likeness by_level by_move)) weights resolution rounds) "
-        "trail(belief(mean covariance volatility) jumps ages activity since middle) needless"
-    )

@@ -29,7 +29,11 @@ Bounds = Range | Mapping[str, Range]
 
 
 class Kind(StrEnum):
-    """How a quantity's readings combine over time."""
+    """How a quantity's readings combine over time.
+
+    >>> describe("rainfall").kind == Kind.TOTAL
+    True
+    """
 
     LEVEL = "level"
     """It has a value at every moment, as a temperature has."""

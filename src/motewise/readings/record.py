@@ -27,7 +27,12 @@ _NIGHT_HOURS = 4
 
 
 class Quality(IntEnum):
-    """What is known of a reading. Only good ones are averaged."""
+    """What is known of a reading. Only good ones are averaged.
+
+    >>> record = Record.from_arrays(pd.date_range("2024", periods=3), "probe", [4.0, -999, 4.1])
+    >>> [Quality(mark).name for mark in record.of("value")["quality"]]
+    ['GOOD', 'CODE', 'GOOD']
+    """
 
     GOOD = 0
     CODE = 1
