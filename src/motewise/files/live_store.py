@@ -67,11 +67,22 @@ _STEPS = (
     # were stored. A sink's cursor is the key of the last change that it has delivered.
     """
     ALTER TABLE sensors ADD COLUMN identity TEXT;
+    ALTER TABLE events ADD COLUMN worst REAL;
+    ALTER TABLE events ADD COLUMN "limit" REAL;
+    ALTER TABLE events ADD COLUMN zone TEXT NOT NULL DEFAULT '';
+    ALTER TABLE events ADD COLUMN acknowledged_by TEXT;
+    UPDATE events SET worst = value WHERE kind = 'alert';
+    CREATE INDEX by_sensor ON events (id, quantity, ended);
+    CREATE TABLE acts (
+        key INTEGER PRIMARY KEY, time REAL NOT NULL, act TEXT NOT NULL, id TEXT NOT NULL,
+        quantity TEXT NOT NULL, "by" TEXT NOT NULL, note TEXT NOT NULL, until REAL, details TEXT
+    );
     CREATE TABLE changes (key INTEGER PRIMARY KEY, event INTEGER REFERENCES events, ended REAL);
     INSERT INTO changes SELECT NULL, key, ended FROM events ORDER BY key;
     CREATE TRIGGER begun AFTER INSERT ON events
         BEGIN INSERT INTO changes VALUES (NULL, new.key, new.ended); END;
     CREATE TRIGGER ended AFTER UPDATE OF ended ON events
+        WHEN (old.ended IS NULL) != (new.ended IS NULL)
         BEGIN INSERT INTO changes VALUES (NULL, new.key, new.ended); END;
     CREATE TABLE cursors (sink TEXT PRIMARY KEY, change INTEGER NOT NULL);
     DROP INDEX open_events;

@@ -4,8 +4,14 @@ from collections.abc import Collection
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+ALARMS = ("alert", "unknown", "warning")
+"""The kinds of event that say that a watched sensor is not known to be inside its limits.
+
+Readings were outside; or they are missing or cannot be believed; or only an estimate is outside.
+An alert that later readings disprove keeps its row, and gets the kind `withdrawn`.
+"""
+
 _RECENT = 12
-_EVENT = "kind, id, quantity, began, changes.ended, value, text"
 
 
 class Event(NamedTuple):
@@ -18,6 +24,18 @@ class Event(NamedTuple):
     ended: float | None
     value: float | None
     text: str
+    worst: float | None = None
+    """An alert's furthest reading so far. Its `value` is the reading that raised it."""
+    limit: float | None = None
+    zone: str = ""
+    acknowledged_by: str | None = None
+    key: int | None = None
+    """Its row in the store, once it has one."""
+
+
+_COLUMNS = ", ".join(f'"{name}"' for name in Event._fields)
+_AT_A_CHANGE = _COLUMNS.replace('"ended"', "changes.ended").replace('"key"', "events.key")
+_INSERT = f"INSERT INTO events ({_COLUMNS}) VALUES ({', '.join('?' * len(Event._fields))})"
 
 
 class Journal:
@@ -35,7 +53,7 @@ class Journal:
                 "WHERE ended IS NULL AND (kind, id, quantity) = (?1, ?2, ?3)",
                 ended,
             )
-            db.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", begun)
+            db.executemany(_INSERT, begun)
         if begun or ended:
             self._read()
 
@@ -47,15 +65,28 @@ class Journal:
 
     def select(self, rest: str, *values: object) -> list[Event]:
         """Events as they were at each of the changes that the `rest` of a query picks."""
-        query = f"SELECT {_EVENT} FROM changes JOIN events ON event = events.key {rest}"
+        query = f"SELECT {_AT_A_CHANGE} FROM changes JOIN events ON event = events.key {rest}"
         return list(map(Event._make, self._db.execute(query, values)))
 
+    def acknowledge(self, sensor: str, by: str) -> int:
+        """Put a name to a sensor's alarms that have none, over or not. Returns how many."""
+        with self._db as db:
+            query = f"""UPDATE events SET acknowledged_by = ?
+                WHERE id = ? AND kind IN {ALARMS} AND acknowledged_by IS NULL"""
+            count = db.execute(query, (by, sensor)).rowcount
+        self._read()
+        return count
+
     def _read(self) -> None:
-        query = f"SELECT {', '.join(Event._fields)} FROM events WHERE ended IS NULL"
-        self.ongoing = {row[:3]: Event(*row) for row in self._db.execute(query)}
+        self.ongoing = {event[:3]: event for event in read_events(self._db, "WHERE ended IS NULL")}
         # An event has two changes at most, and the one with the largest key speaks for it.
         self.recent = self.select(
             "WHERE changes.key > (SELECT max(key) FROM changes) - 2 * ?1 "
             "GROUP BY event ORDER BY max(changes.key) DESC LIMIT ?1",
             _RECENT,
         )
+
+
+def read_events(db: Connection, rest: str, *values: object) -> list[Event]:
+    """The events that the `rest` of a query picks, as they are now. Any connection will do."""
+    return list(map(Event._make, db.execute(f"SELECT {_COLUMNS} FROM events {rest}", values)))

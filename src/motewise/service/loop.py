@@ -2,10 +2,14 @@
 
 import json
 import sqlite3
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from itertools import compress
 from threading import Event as Signal
 from time import monotonic, time
+from typing import Any
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
@@ -52,15 +56,19 @@ class Loop(Part):
         super().__init__(context)
         self._stated, self.applier, found = stated, applier, self.store.fact("found") or {}
         self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
-        birth = BIRTH_TOPIC * self.settings.home_assistant
-        topics = self.gateway.subscription(), self.clock.topic, birth
+        self._submitted = deque[tuple[Callable[[], Any], Future[Any]]]()
+        self._handlers: dict[str, Callable[[Message], object]] = {}
+        """Who takes the messages on each topic that is no gateway's."""
+        if self.settings.home_assistant:
+            self._handlers[BIRTH_TOPIC] = lambda _: self._home.forget()
+        topics = self.gateway.subscription(), self.clock.topic, *self._handlers
         self._presence = presence = Presence(context, [*filter(None, topics)])
         self._outages, self.watch = Outages(context), Watch(presence)
         self.reception, self._sinks = self.watch.reception, [Log(context), Topics(presence)]
         if self.settings.home_assistant:
             self._home = HomeAssistant(presence)
             self._sinks.append(self._home)
-        self._build(None)
+        self._build(None, stated)
 
     def run(self, stop: Signal) -> None:
         reason, is_over, watch = "the service has failed", Signal(), self.watch
@@ -84,6 +92,18 @@ class Loop(Part):
                 self._catch_up()
             self.rounds.close()
             self.link.close()
+
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        """Have the working thread, which alone may use the store, do something. Any thread may."""
+        self._submitted.append((work, future := Future[Any]()))
+        return future
+
+    def restate(self, **changes: Any) -> None:
+        """Change parts of what the user `Stated`, such as the limits, on the working thread.
+
+        After an `InputError` all stays as it was.
+        """
+        self._build(self.rounds, self._stated._replace(**changes))
 
     def _keep_alive(self, is_over: Signal) -> None:
         """A long step must neither cost the connection nor pass for health."""
@@ -120,6 +140,12 @@ class Loop(Part):
             self.watch.stepped_at = monotonic()
             if self.rounds.is_urgent:
                 self._refresh()
+        while self._submitted:
+            work, future = self._submitted.popleft()
+            try:
+                future.set_result(work())
+            except (InputError, sqlite3.Error) as error:
+                future.set_exception(error)
         presence.settle(heard_until)
         link.caught_up()
         if self._outages.tend():
@@ -144,10 +170,10 @@ class Loop(Part):
             self._watched_at = monotonic()
             self._examine()
 
-    def _build(self, before: LiveRounds | None) -> None:
+    def _build(self, before: LiveRounds | None, stated: Stated) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
         store, gateway = self.store, self.gateway
-        network = ServedNetwork(self._stated, gateway, self.settings, store.fact("applied") or ())
+        network = ServedNetwork(stated, gateway, self.settings, store.fact("applied") or ())
         store.remember(found=gateway.found)
         store.enrol(network)
         if not (before and network.equals(before.network)):
@@ -156,7 +182,7 @@ class Loop(Part):
             if before:
                 before.close()
                 log.info(f"now serving {len(network.ids):,} devices: {', '.join(network.units)}")
-        self._found, self._clash = gateway.found, list[Problem]()
+        self._stated, self._found, self._clash = stated, gateway.found, list[Problem]()
 
     def _poll(self, current: Round) -> None:
         rounds, clock, gateway = self.rounds, self.clock, self.gateway
@@ -193,15 +219,15 @@ class Loop(Part):
         for message in batch:
             if message.topic in self._presence.topics:
                 self._presence.hear(message)
-            elif message.topic == BIRTH_TOPIC and self.settings.home_assistant:
-                self._home.forget()
+            elif handler := self._handlers.get(message.topic):
+                handler(message)
             elif message.topic != self.clock.topic:
                 messages.append(message)
         gateway.hear(messages, is_open)
         took_rule = self.applier and self.applier.hear(messages, self.store)
         if took_rule or gateway.found is not self._found:
             try:
-                self._build(self.rounds)
+                self._build(self.rounds, self._stated)
             except InputError as error:
                 text = f"cannot take the devices that were found: {error}"
                 self._found, self._clash = gateway.found, [Problem(text, "network", blinds=False)]

@@ -29,6 +29,8 @@ class Stated(NamedTuple):
     walls: pd.DataFrame | None = None
     is_open: bool = False
     """Devices that are found join it."""
+    set_limits: tuple[Limits, ...] = ()
+    """The limits that an operator has set since, oldest first. They win over all others."""
 
 
 class ServedNetwork:
@@ -71,6 +73,8 @@ class ServedNetwork:
             table = table.drop(columns=_RULES, errors="ignore").assign(**columns)
         if stated.limits is not None and self.ids:
             table = with_limits(table, stated.limits, stated.read, strict=not stated.is_open)
+        for limits in stated.set_limits if self.ids else ():
+            table = with_limits(table, limits, strict=False)
         require_clear_limits(table, self.units)
 
         marked, mains = (

@@ -16,7 +16,7 @@ class Log(Sink):
 
     def events(self, news: list[Event], report: Report | None) -> None:
         others = 0
-        for kind, name, _, _, ended, value, text in news:
+        for kind, name, _, _, ended, value, text, *_ in news:
             others += kind != "alert"
             if kind == "alert" or (
                 others <= _MOST_LOGGED and (kind, name, ended) not in _LOGGED_AT_SOURCE
