@@ -72,10 +72,13 @@ _STEPS = (
     ALTER TABLE events ADD COLUMN zone TEXT NOT NULL DEFAULT '';
     ALTER TABLE events ADD COLUMN acknowledged_by TEXT;
     UPDATE events SET worst = value WHERE kind = 'alert';
-    CREATE INDEX by_sensor ON events (id, quantity, ended);
+    CREATE INDEX events_by_id ON events (id, began);
+    CREATE INDEX events_by_time ON events (began);
+    CREATE INDEX by_sensor ON readings (sensor, time);
     CREATE TABLE acts (
-        key INTEGER PRIMARY KEY, time REAL NOT NULL, act TEXT NOT NULL, id TEXT NOT NULL,
-        quantity TEXT NOT NULL, "by" TEXT NOT NULL, note TEXT NOT NULL, until REAL, details TEXT
+        key INTEGER PRIMARY KEY, time REAL, act TEXT, sensor INTEGER REFERENCES sensors,
+        quantity TEXT, "by" TEXT, note TEXT, until REAL, alert_low REAL, alert_high REAL,
+        alert_delay REAL
     );
     CREATE TABLE changes (key INTEGER PRIMARY KEY, event INTEGER REFERENCES events, ended REAL);
     INSERT INTO changes SELECT NULL, key, ended FROM events ORDER BY key;

@@ -43,7 +43,7 @@ class Journal:
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._read()
+        self.refresh()
 
     def record(self, *begun: Event, ended: Collection[Any] = ()) -> None:
         """Keep new events, and end those named by a kind, an id, a quantity and a time."""
@@ -55,7 +55,7 @@ class Journal:
             )
             db.executemany(_INSERT, begun)
         if begun or ended:
-            self._read()
+            self.refresh()
 
     def follow(self, kinds: Collection[str], present: list[Event], now: float) -> None:
         """Begin the `present` events that are new, and end the others of these kinds."""
@@ -68,16 +68,8 @@ class Journal:
         query = f"SELECT {_AT_A_CHANGE} FROM changes JOIN events ON event = events.key {rest}"
         return list(map(Event._make, self._db.execute(query, values)))
 
-    def acknowledge(self, sensor: str, by: str) -> int:
-        """Put a name to a sensor's alarms that have none, over or not. Returns how many."""
-        with self._db as db:
-            query = f"""UPDATE events SET acknowledged_by = ?
-                WHERE id = ? AND kind IN {ALARMS} AND acknowledged_by IS NULL"""
-            count = db.execute(query, (by, sensor)).rowcount
-        self._read()
-        return count
-
-    def _read(self) -> None:
+    def refresh(self) -> None:
+        """Read `ongoing` and `recent` again, after a change to the events table."""
         self.ongoing = {event[:3]: event for event in read_events(self._db, "WHERE ended IS NULL")}
         # An event has two changes at most, and the one with the largest key speaks for it.
         self.recent = self.select(
