@@ -26,8 +26,15 @@ from motewise.files.source import Source
 from motewise.files.vendors.exports import as_plain_table
 from motewise.files.vendors.quality import quality_columns, without_bad
 from motewise.readings.error_codes import find_error_codes_long
-from motewise.readings.quantities import UNNAMED, Quantity, describe, from_title
-from motewise.readings.record import Measurements, Quality, Record, named_devices, samples
+from motewise.readings.quantities import UNNAMED, Kind, Quantity, describe, from_title
+from motewise.readings.record import (
+    Measurements,
+    Quality,
+    Record,
+    described,
+    named_devices,
+    samples,
+)
 from motewise.readings.steps import logged_on_change
 from motewise.readings.times import DAY, ascends, distinct, ticks
 from motewise.readings.units import convert, name_and_unit, names_and_units, symbol_of
@@ -177,8 +184,9 @@ def _by_quantity(table: Table, whole: Measurements, series: list[SeriesKey]) -> 
         for other in sorted({*labels[own, 2]} - {unit, ""}):
             log.info(f"{table.name}: readings in {other} are converted to {unit}.")
             part = _converted(part, (labels[:, columns, 2] == other)[group], other, unit)
-        parts[name] = replace(part, quantity=describe(name, unit).fitting(part.values))
-    on_change = table.on_change or logged_on_change(samples(parts.values()))
+        parts[name] = described(part, name, unit)
+    levels = [part for part in parts.values() if part.quantity.kind == Kind.LEVEL]
+    on_change = table.on_change or logged_on_change(samples(levels))
     polled = len(labels) == 1 and not table.from_file
     parts = {name: replace(p, on_change=on_change, polled=polled) for name, p in parts.items()}
     return Record(named_devices(ids), parts, table.name)

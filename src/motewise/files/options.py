@@ -45,6 +45,8 @@ class ReadOptions:
     """Average readings into rounds of this length, such as `15min`, `1d` or `month`."""
     quantity: str | None = None
     """The one quantity to read, of a table that has several."""
+    query: str | None = None
+    """The SQL that selects the readings, when they are given as the URL of a database."""
 
     def __post_init__(self) -> None:
         for role in self.columns:

@@ -14,15 +14,15 @@ from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.progress import log
 from motewise.files.history import read_history
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.roles import ROLES
 from motewise.files.parsing.series import match_ids
 from motewise.files.parsing.text import as_text
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
-from motewise.readings.quantities import UNNAMED, Bounds, describe, title_of
+from motewise.readings.quantities import UNNAMED, Bounds, describe, describes_device, title_of
 from motewise.readings.record import Record, named_devices
-from motewise.readings.rounds import Rounds
+from motewise.readings.rounds import Rounds, round_numbers, usual_step
 from motewise.readings.steps import parse_step
+from motewise.readings.times import seconds
 
 Held = TypeVar("Held")
 
@@ -51,7 +51,11 @@ def read_record(
     record = _as_record(source, known or [], read)
     spelt = match_ids(record.source, list(record.devices.index), known)
     record = record if known is None else record.placed(known, spelt)
-    readings, step = _chosen(record.readings, read.quantity, bounds), read.step or record.step
+    if not record.readings and record.uplinks is not None and not read.quantity:
+        return record
+    every = {**record.readings, **record.figures}
+    readings = _chosen(every if read.quantity else record.readings, read.quantity, bounds)
+    step = read.step or record.step
     if (readings, step) == (record.readings, record.step):
         return record
     return replace(record, readings=readings, step=step)
@@ -158,7 +162,7 @@ def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
         level = int(source.columns.names[0] == "id" or str(source.columns[0][0]) in known)
         source = {name: source.xs(name, 1, level) for name in source.columns.unique(level)}
     if not isinstance(source, Mapping):
-        return read_history(source, {*known}, read)
+        return _with_figures(read_history(source, {*known}, read))
     parts = {str(name): _as_record(part, known, read) for name, part in source.items()}
     ids = list(dict.fromkeys(name for part in parts.values() for name in part.devices.index))
     readings = {
@@ -169,14 +173,29 @@ def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
     return replace(first.placed(ids, {}), readings=readings)
 
 
+def _with_figures(record: Record) -> Record:
+    """With what describes the devices set apart, unless nothing else was measured."""
+    figures = {n: own for n, own in record.readings.items() if describes_device(n, own.values)}
+    if not figures or (len(figures) == len(record.readings) and record.uplinks is None):
+        return record
+    log.info(f"{record.source}: left out {listed(figures, 20)}, which describes the devices.")
+    readings = {name: own for name, own in record.readings.items() if name not in figures}
+    return replace(record, readings=readings, figures=figures)
+
+
 def _as_rounds(
     source: Readings, sensors: Source | None, read: ReadOptions, bounds: Bounds | None
 ) -> dict[str, Rounds]:
     given: Any = {source.quantity.name: source} if isinstance(source, Rounds) else source
     if not (isinstance(given, Mapping) and {*map(type, given.values())} == {Rounds}):
-        quantities = read_record(source, sensors, read, bounds).rounds()
+        if not (record := read_record(source, sensors, read, bounds)).readings:
+            raise InputError(
+                f"{record.source} has uplinks but no decoded readings; "
+                "give the devices a payload decoder on the network server"
+            )
+        quantities = record.rounds()
         if isinstance(source, str | os.PathLike):
-            _note(source, quantities)
+            _note(record.source, quantities)
         return quantities
     quantities = _chosen({n: _named(r, n) for n, r in given.items()}, read.quantity, bounds)
     frames = [rounds.frame for rounds in quantities.values()]
@@ -211,17 +230,15 @@ def _chosen(
     """The quantity asked for, within its `bounds`. Asking names one that has no name."""
     if not quantities:
         raise InputError("the readings hold no quantity")
-    if wanted is None:
-        spare = [name for name in quantities if name in ROLES["bookkeeping"]]
-        if 0 < len(spare) < len(quantities):
-            log.info(f"Left out {listed(spare)}, which describes the devices.")
-            quantities = {name: own for name, own in quantities.items() if name not in spare}
-    elif list(quantities) == [UNNAMED]:
-        quantities = {wanted: _named(quantities[UNNAMED], wanted)}
-    elif names := [name for name in quantities if name.casefold() == wanted.casefold()]:
-        quantities = {names[0]: quantities[names[0]]}
-    else:
-        raise InputError(unknown("quantity", wanted, quantities))
+    if wanted is not None:
+        if names := [name for name in quantities if name.casefold() == wanted.casefold()]:
+            quantities = {names[0]: quantities[names[0]]}
+        elif [n for n, own in quantities.items() if not describes_device(n, own.values)] == [
+            UNNAMED
+        ]:
+            quantities = {wanted: _named(quantities[UNNAMED], wanted)}
+        else:
+            raise InputError(unknown("quantity", wanted, quantities))
     if bounds is None:
         return dict(quantities)
     return {n: replace(own, quantity=own.quantity.within(bounds)) for n, own in quantities.items()}
@@ -229,10 +246,14 @@ def _chosen(
 
 def _note(path: object, quantities: dict[str, Rounds]) -> None:
     """Say what a file held."""
-    missing = np.mean([np.isnan(rounds.frame.to_numpy()).mean() for rounds in quantities.values()])
-    if missing == 1:
+    counts = np.concatenate([rounds.frame.count() for rounds in quantities.values()])
+    if not counts.any():
         raise InputError(f"{path} has no readings: every value is missing")
     first = next(iter(quantities.values()))
+    # Skipped rounds are missing too, but a quantity that a device does not measure is not.
+    times = seconds(first.times)
+    due = round_numbers(times, usual_step(times))[-1] + 1
+    missing = 1 - counts[(counts > 0) | (len(quantities) == 1)].mean() / due
     what = "" if UNNAMED in quantities else f" of {listed(quantities, 8)}"
     gaps = "logged on change" if first.on_change else f"{missing:.1%} missing"
     log.info(

@@ -1,6 +1,7 @@
 """Where a table comes from."""
 
 import os
+import re
 from collections.abc import Mapping
 
 import pandas as pd
@@ -11,3 +12,24 @@ from motewise.readings.rounds import Rounds
 Source = str | os.PathLike[str] | pd.DataFrame
 Readings = Source | Record | Rounds | Mapping[str, pd.DataFrame | Rounds]
 """Readings may also come as they were read before, or as a frame for each quantity."""
+
+# A password may hold any character, since people seldom escape them.
+SECRETS = re.compile(
+    r"(://[^:/]*):(.*)(?=@)|(?<=[?&;])(?=[^&;]*(?:pass|pwd|secret|token))[^&;=]*=([^&;]*)[&;]?",
+    re.IGNORECASE,
+)
+"""The password of a URL, after its user or among its parameters."""
+
+
+def is_url(source: object) -> bool:
+    """Whether a source is the URL of a database, and so no path."""
+    return isinstance(source, str) and bool(re.match(r"[a-z][\w+]+://", source, re.IGNORECASE))
+
+
+def shown(source: object) -> str:
+    """A source as it may be shown or saved: a URL has no password.
+
+    >>> shown("postgresql://ada:s3@cret@db/plant?password=x&sslmode=require")
+    'postgresql://ada@db/plant?sslmode=require'
+    """
+    return SECRETS.sub(r"\1", str(source)) if is_url(source) else str(source)

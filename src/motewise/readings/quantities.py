@@ -77,18 +77,28 @@ _QUANTITIES = {
     "o3": _Known(_POSITIVE, "o3", "o3|ozone"),
     "concentration": _Known(_POSITIVE, "", "concentration|so2|nh3|ch4|h2s|radon|aqi|turbidity"),
     "light": _Known(_POSITIVE, "illuminance_lux illuminance light lux", "light|lux|illuminance"),
-    "rain": _Known(_POSITIVE, "", "rain|rainfall|precipitation", Kind.TOTAL),
-    "wind speed": _Known(_POSITIVE, "", "windspeed"),
+    "rain": _Known(_POSITIVE, "rainfall rain precipitation", r"rain(fall)?|precip\w*", Kind.TOTAL),
+    "wind direction": _Known(
+        _ANY, "wind_direction wind_dir winddir", "dir|direction|winddir|bearing|azimuth", Kind.ANGLE
+    ),
+    "wind speed": _Known(_POSITIVE, "wind_speed windspeed", "windspeed"),
     "count": _Known(_POSITIVE, "", "occupancy|count"),
     "ph": _Known((0.0, 14.0), "", "ph"),
-    "direction": _Known(_ANY, "", "direction|winddir|bearing|azimuth", Kind.ANGLE),
-    "contact": _Known(_ANY, "", "contact", Kind.STATE),
-    "energy": _Known(_ANY, "energy", "energy", Kind.COUNTER),
+    "contact": _Known(_ANY, "contact", "contact|open|leak|motion|presence", Kind.STATE),
+    "energy": _Known(_ANY, "energy", "energy|kwh|pulses?|consumption", Kind.COUNTER),
     "linkquality": _Known(_ANY, "linkquality lqi"),
 } | {name: _Known(_ANY, name) for name in "pressure moisture power battery voltage rssi".split()}  # noqa: SIM905
 
 SUFFIXES = {word: name for name, known in _QUANTITIES.items() for word in known.suffixes.split()}
 """The quantity that each ending of a column's name stands for."""
+
+_ABOUT_THE_DEVICE = re.compile(
+    r"\b(v?bat(t|tery)?v?|vdd|vcc|rssi|snr|lqi|linkquality|link quality|signal|tx|uptime|tamper"
+    r"|seq|sequence|f ?cnt|f ?port|messages?|msg|(movement|frame|packet|accumulation) count(er)?"
+    r"|firmware|hardware|version|protocol|sub ?band|downlink|ptemp|(device|cpu|mcu) temp\w*)\b"
+    r"|^(counter|(acceleration|accel) [xyz])$"
+)
+_CELL_VOLTS = (0.8, 6.5)
 
 _DIFFERENCE = re.compile(r"delta|diff\w*|change|anomaly|offset|error|flux|rate|trend|log\d*")
 _NEVER_NEGATIVE = ("concentration", "mass concentration", "light", "g/m3", "mg/l", "mg/kg", "ntu")
@@ -152,8 +162,8 @@ def describe(name: str, unit: str = "", bounds: Bounds | None = None) -> Quantit
     >>> describe("RelativeHumidity").range, describe("level", "m", bounds=(0, None)).range
     ((0.0, 100.0), (0.0, inf))
     """
-    spaced = _plain(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))
-    words = re.findall(r"[a-z0-9]+", spaced.replace("wind speed", "windspeed"))
+    words = words_of(name)
+    words += ["windspeed"] * ({"wind", "speed"} <= {*words})
     rows = (row for row in _QUANTITIES.values() if any(re.fullmatch(row.words, w) for w in words))
     ends, _, _, kind = next(rows, _Known(_ANY))
     measure = measure_of(unit)
@@ -163,10 +173,32 @@ def describe(name: str, unit: str = "", bounds: Bounds | None = None) -> Quantit
         ends = round(convert(0, "K", unit), 2), inf
     elif measure == "percentage":
         ends = _PERCENT
+    elif measure == "energy":
+        kind = Kind.COUNTER
     # Humidity in a unit other than percent has no ceiling.
     elif _plain(measure).replace("^", "") in _NEVER_NEGATIVE or (ends == _PERCENT and unit):
         ends = _POSITIVE
     return Quantity(name, unit, *ends, kind).within(bounds)
+
+
+def words_of(name: str) -> list[str]:
+    """The plain words of a name such as `lastDownlinkRssi` or `Hum_SHT`."""
+    return re.findall(r"[a-z0-9]+", _plain(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)))
+
+
+def describes_device(name: str, values: Floats) -> bool:
+    """Whether a quantity tells of the device, as its battery and signal do, and not of the field.
+
+    A plain `voltage` is the battery's if it is that of a cell or two, in volts or millivolts.
+
+    >>> [describes_device("voltage", np.array([usual])) for usual in (3.1, 2950, 230)]
+    [True, True, False]
+    """
+    words = " ".join(words_of(name))
+    if not re.fullmatch("(supply )?volt(age|s)?( m?v)?", words):
+        return bool(_ABOUT_THE_DEVICE.search(words))
+    usual = pd.Series(values.flat[:: values.size // _SAMPLE + 1]).median()
+    return any(_CELL_VOLTS[0] < usual / scale < _CELL_VOLTS[1] for scale in (1, 1000))
 
 
 def title_of(quantity: Quantity) -> str | None:

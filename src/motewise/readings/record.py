@@ -13,17 +13,22 @@ import pandas as pd
 from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array, Bools, Floats
 from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
+from motewise._runtime.limits import MAX_READING_CELLS
 from motewise._runtime.progress import log
 from motewise.readings import steps
 from motewise.readings.error_codes import find_error_codes_long
-from motewise.readings.quantities import UNNAMED, Quantity, describe
+from motewise.readings.kinds import combine, kind_shown
+from motewise.readings.quantities import UNNAMED, Kind, Quantity, describe
 from motewise.readings.rounds import Rounds
 from motewise.readings.times import ascends, distinct, ticks
 
 _SAMPLED_SERIES, _SAMPLED_ROWS, _SAMPLED_ROUNDS = 15, 1_000_000, 20_000
 _NIGHT_HOURS = 4
 """Clocks go back before this hour."""
+_SMALL_CELLS, _CELLS_A_READING = 20_000_000, 100
+"""Rounds of more cells than the first number may have at most the second for each reading."""
+_MOST_ADDED = 20
+"""Rounds in which nobody reported are added only up to this multiple of the others."""
 
 
 class Quality(IntEnum):
@@ -96,6 +101,13 @@ def samples(quantities: Collection[Measurements]) -> Iterator[tuple[Array, Float
             yield when[order], own[order]
 
 
+def described(own: Measurements, name: str, unit: str) -> Measurements:
+    """With the quantity that a name and a unit imply, as far as the values bear it out."""
+    quantity = describe(name, unit).fitting(own.values)
+    kind = kind_shown(quantity.kind, (values for _, values in samples([own])))
+    return replace(own, quantity=quantity._replace(kind=kind))
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """Readings as they came: each with its device, its quantity, its own time and its quality.
@@ -111,13 +123,26 @@ class Record:
     """
 
     devices: pd.DataFrame
-    """A row for each device under its lasting id, with its `name` and any other facts."""
+    """A row for each sensor under its id, with its `name`.
+
+    Where the source tells them, it also has the `identity` (an EUI or IEEE address), the `model`,
+    the `application`, and for each of several probes the `device` that it belongs to.
+    """
     readings: Mapping[str, Measurements]
     """By the quantity's name."""
     source: str = "the readings"
     """What messages call it."""
     step: str | None = None
     """The length of a round, if the user chose one."""
+    figures: Mapping[str, Measurements] = field(default_factory=dict)
+    """What describes the devices and not the field: batteries, signals and counts of messages."""
+    uplinks: pd.DataFrame | None = None
+    """From a LoRaWAN server's log, a row for each time that a gateway heard a frame.
+
+    The columns are `time`, `id`, `frame_counter`, `spreading_factor`, `frequency` (Hz),
+    `payload_bytes`, `region`, `gateway`, `rssi`, `snr`, `gateway_lat` and `gateway_lon`. The
+    receptions of one frame share its time. What the log does not tell is NaN or empty text.
+    """
     _rounds: dict[str | None, dict[str, Rounds]] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -146,11 +171,11 @@ class Record:
         return cls(named_devices(names), readings)
 
     def of(self, quantity: str) -> pd.DataFrame:
-        """A quantity's readings in order of time: `time`, `id`, `value` and `quality`.
+        """A quantity's or a figure's readings in order: `time`, `id`, `value` and `quality`.
 
         `id` is categorical, and its codes are places among the `devices`.
         """
-        own = self.readings[quantity]
+        own = {**self.figures, **self.readings}[quantity]
         present = ~np.isnan(own.values) | (own.quality > 0)
         devices: Any = own.spread(own.device, present)
         columns = {
@@ -167,15 +192,20 @@ class Record:
             return self
         devices = self.devices.rename(index=spelt)
         place = pd.Index(ids).get_indexer(devices.index).astype(np.int32)
-        readings = {name: replace(r, device=place[r.device]) for name, r in self.readings.items()}
+        readings, figures = (
+            {name: replace(own, device=place[own.device]) for name, own in part.items()}
+            for part in (self.readings, self.figures)
+        )
+        uplinks = self.uplinks if self.uplinks is None else self.uplinks.replace({"id": spelt})
         devices = devices.reindex(ids).fillna(named_devices(ids))
-        return replace(self, devices=devices, readings=readings)
+        return replace(self, devices=devices, readings=readings, figures=figures, uplinks=uplinks)
 
     def rounds(self, step: str | None = None) -> dict[str, Rounds]:
         """Each quantity's `Rounds`, all with the same times and ids. They are made only once.
 
         Without a `step` such as `15min`, regular times are kept, and irregular ones are grouped
-        into rounds about as long as a sensor's usual interval.
+        into rounds about as long as a sensor's usual interval. An outage of the whole network is
+        a run of empty rounds, except in a wide frame, which keeps its own rows.
         """
         if (step := step or self.step) not in self._rounds:
             self._rounds[step] = self._in_rounds(step)
@@ -196,12 +226,18 @@ class Record:
                 f"choose the length with {option('step', 'LENGTH')}."
             )
         series = len(self.devices) * len(self.readings)
-        if any(own.on_change for own in self.readings.values()):
-            every = steps.unbroken(rounds, MAX_READING_CELLS // max(series, 1))
+        readings = sum(own.values.size for own in self.readings.values())
+        held = any(own.on_change for own in self.readings.values())
+        polled = any(own.polled for own in self.readings.values())
+        if held or (not polled and steps.has_outage(rounds)):
+            most = _most_cells(readings) // max(series, 1)
+            every = steps.unbroken(rounds, most if held else min(most, _MOST_ADDED * len(rounds)))
             moment, rounds = every.get_indexer(rounds)[moment], every
-        require_at_most(
-            len(rounds) * series, MAX_READING_CELLS, f"times x sensors in {self.source}"
-        )
+        if (cells := len(rounds) * series) > _most_cells(readings):
+            raise InputError(
+                f"{self.source}: {readings:,} readings would need {cells:,} cells of times x "
+                f"sensors, past the limit; choose longer rounds with {option('step', 'LENGTH')}"
+            )
         ends = np.cumsum([*map(len, clocks.values())])
         moments = dict(zip(clocks, np.split(moment, ends), strict=False))
         return {
@@ -255,17 +291,19 @@ class Record:
         """Fill `cells` where readings share a round, and give the quality that was used."""
         present = ~np.isnan(own.trusted)
         place, values = place[present], own.values[present]
-        if own.on_change:
-            order = np.argsort(own.spread(ticks(own.times)[:, None], present), kind="stable")
+        kind, when = own.quantity.kind, own.spread(ticks(own.times)[:, None], present)
+        if own.on_change or kind in (Kind.COUNTER, Kind.STATE):
+            order = np.argsort(when, kind="stable")
             cells[place[order]] = values[order]
             return own.stated
         if (codes := own.quality[present] > 0).any():
             marks = listed(f"{code:g}" for code in np.unique(values[codes]))
             log.warning(f"{self.source}: {codes.sum():,} error codes ({marks}) were not averaged.")
         cells[place] = values
-        counts = np.bincount(place, ~codes, cells.size)
-        sums = np.bincount(place, np.where(codes, 0, values), cells.size)
-        np.divide(sums, counts, out=cells, where=counts > 0)
+        if kind == Kind.TOTAL:  # a row that was exported twice fell only once
+            codes |= pd.MultiIndex.from_arrays([place, when]).duplicated()
+        combined = combine(kind, values[~codes], place[~codes], cells.size)
+        np.copyto(cells, combined, where=~np.isnan(combined))
         return own.quality
 
     def _note_repeats(self, rounds: pd.DatetimeIndex, place: Array) -> None:
@@ -278,6 +316,11 @@ class Record:
             f"{self.source}: {len(times):,} times are repeated, first {times[0]}; "
             f"their readings were averaged.{advice}"
         )
+
+
+def _most_cells(readings: int) -> int:
+    """The largest rounds that are allowed. Emptier ones would only fill the memory."""
+    return min(MAX_READING_CELLS, max(_SMALL_CELLS, _CELLS_A_READING * readings))
 
 
 def _count(values: Floats) -> int:

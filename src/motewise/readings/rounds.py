@@ -33,8 +33,9 @@ class Rounds:
     """
 
     frame: pd.DataFrame
-    """Each sensor's mean reading in each round, or its latest if it was logged on change.
+    """Each sensor's mean reading in each round, or the sum of a total.
 
+    A counter, a state and whatever was logged on change have their latest reading instead.
     An error code is never averaged in, but stands here if its round has nothing else.
     """
     quantity: Quantity = Quantity()  # noqa: RUF009

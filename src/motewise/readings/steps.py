@@ -17,6 +17,7 @@ _DAY = pd.Timedelta(days=1)
 _SECOND = 10**6
 _SHORT_SILENCE = 0.1
 _LEAST_CHANGES = 30
+_OUTAGE_STEPS = 6
 _SAMPLED_GAPS = 100_000
 _USUAL_SECONDS = np.concatenate(
     [
@@ -125,6 +126,14 @@ def _earliest(moments: Array, length: int) -> int:
         return 0
     phase = (float(np.angle(centre)) / (2 * np.pi) + 0.25) % 1 - 0.25
     return round((0.5 - phase) * length)
+
+
+def has_outage(rounds: pd.DatetimeIndex) -> bool:
+    """Whether rounds mostly follow each other at one step, and somewhere skip several."""
+    gaps = np.diff(ticks(rounds))
+    return bool(
+        len(gaps) and gaps.max() > _OUTAGE_STEPS * np.median(gaps) == _OUTAGE_STEPS * gaps.min()
+    )
 
 
 def unbroken(rounds: pd.DatetimeIndex, most: int) -> pd.DatetimeIndex:

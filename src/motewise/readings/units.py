@@ -47,6 +47,9 @@ _UNITS = {
     "kW": Unit("power", "", 1000),
     "kWh": Unit("energy"),
     "Wh": Unit("energy", "", 0.001),
+    "mm": Unit("length"),
+    "cm": Unit("length", "", 10),
+    "°": Unit("degrees", "deg"),
 }
 _BRACKETED = re.compile(r"(.+?)\s*[(\[\uff08]([^()\[\]]*)[)\]\uff09]")
 _TRAILING = re.compile(
