@@ -3,7 +3,7 @@
 The audit, the study and the live service all make a `Finding`, and show its `what` and `action`.
 """
 
-from math import nan
+from math import isfinite, nan
 from typing import Any, NamedTuple
 
 from motewise._runtime.formatting import counted, with_unit
@@ -21,6 +21,9 @@ _NOW = {
     "wild": "{id} is unlike its neighbours in {quantity}",
     "error_code": "{id} sends an error code for {quantity}",
     "drift": "{id} drifts away from its neighbours in {quantity}",
+    "unknown": "{id}'s {quantity} is unknown, because {reason}",
+    "low_battery": "{id}'s battery is low, at {value}",
+    "outage": "The network {reason}",
 }
 """For a finding that has no `start`, because it is beginning as it is told."""
 
@@ -29,14 +32,21 @@ _SEEN = {
     "past_alert": "{who} was last {side} {limit} on {end}, and reached {worst}.",
     "error_code": "{who} gave an error code or an impossible value ({size:g}) in {count}, "
     "first on {start}.",
-    "spike": "{who} jumped {amount} {side} the readings around it on {start}.{again}",
-    "stuck": "{who} read exactly {value} {span}, although it usually moves.{again}",
-    "step": "{who} stepped {amount} {side} its usual place among the other sensors, {span}.{again}",
+    "spike": "{who} jumped {amount} {side} the readings around it on {start}.{again}{peak}",
+    "stuck": "{who} read exactly {value} {span}, when it should have moved.{again}",
+    "step": "{who} stepped {amount} {side} its usual level {span}.{again}{peak}",
+    "event": "{who} was {amount} {side} its usual level {span}, and came back.{again}{peak}",
+    "daily": "{who} read up to {amount} {side} the sensors that it follows on {days}, {reason}.",
+    "dropout": "{who} dropped to {value} for a moment on {start}, and came back.{again}",
+    "reset": "{who} counted back by {amount} on {start}, and went on from there.{again}",
+    "blocked": "{who} counted nothing {span}, while the typical sensor counted {amount}.",
     "drift": "{who} has drifted {amount} {side} what the other sensors imply, "
     "starting about {start}.",
-    "noise": "{who} jittered by about ±{amount} {span}, which is far too much.",
-    "offset": "{who} reads {amount} {side} the typical sensor throughout.",
-    "silence": "{who} was silent {span}.{again}",
+    "noise": "{who} jittered by about ±{amount} {span}, which is far too much.{peak}",
+    "offset": "{who} reads {amount} {side} the sensors that it follows throughout.",
+    "silence": "{who} was silent {span}.{again}{reason}",
+    "low_battery": "{who} has had a low battery since {start}, and last reported {value}.",
+    "outage": "{reason} {span}.{again}",
 }
 
 ACTIONS = {
@@ -48,6 +58,13 @@ ACTIONS = {
     "noise": "Check its power supply and its contacts, or replace it.",
     "offset": "If its place does not really differ so much, recalibrate it.",
     "silence": "Check its battery and its radio link.",
+    "event": "This is more likely a real event than a fault. Find out what happened there.",
+    "daily": "Look for sunlight or a heater at those hours, and shade or move the sensor.",
+    "dropout": "These readings are false, so leave them out. Check the probe's cable and supply.",
+    "reset": "Unless the meter was replaced, check its supply. Add up increments, not its ends.",
+    "blocked": "Check that nothing blocks it and that it is connected.",
+    "low_battery": "Replace the battery.",
+    "outage": "Check the gateway, the server and the logger. The sensors need nothing.",
     "silent_probe": "The device kept sending its other quantities, so check this probe.",
     "doubtful": "The place itself may have changed so. If it has not, check the sensor's "
     "calibration.",
@@ -81,6 +98,10 @@ class Finding(NamedTuple):
     zone: str = ""
     side: str = ""
     """Either "above" or "below". By default, the side of `limit` on which `size` lies."""
+    reason: str = ""
+    """The words that only the finder knows: a cause, the hours of the day, or who was affected."""
+    peak: float = nan
+    """The most extreme reading during a fault."""
 
     @property
     def what(self) -> str:
@@ -104,6 +125,8 @@ class Finding(NamedTuple):
             "end": end,
             "span": "throughout" if self.throughout else span,
             "count": counted(self.rounds, "round"),
+            "days": counted(self.episodes, "day"),
+            "peak": f" At worst it read {with_unit(self.peak, self.unit)}." * isfinite(self.peak),
             "again": f" This happened {times}." * (self.episodes > 1),
         }
         return _SEEN[self.kind].format_map(words)
