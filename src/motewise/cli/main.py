@@ -16,6 +16,7 @@ from motewise.cli.terminal import listen
 
 _INTERRUPTED = 130
 _EXTRAS = {
+    "apprise": "live",
     "distributed": "cluster",
     "paho": "live",
     "prometheus_client": "live",

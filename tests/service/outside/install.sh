@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs Zigbee2MQTT under build/tools, for the tests. With `home-assistant`, that too (630 MB).
+# Installs Zigbee2MQTT, ntfy and Mailpit under build/tools, for the tests. With `home-assistant`, that
+# too (630 MB).
 # It needs micromamba. The fake radio replaces internal modules, so the versions are pinned.
 set -euo pipefail
 tools="$(cd "$(dirname "$0")/../../.." && pwd)/build/tools"
@@ -10,6 +11,7 @@ environment() {
     micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "${@:2}"
 }
 
+environment notify ntfy mailpit
 environment node nodejs=22.22.3
 PATH="$tools/node/bin:$PATH" npm install --prefix "$tools/zigbee2mqtt" --silent --ignore-scripts \
   --no-package-lock --no-audit --no-fund --save-exact zigbee2mqtt@2.14.1
