@@ -1,5 +1,6 @@
-"""A store's readings, estimates and events as tables."""
+"""A store's readings, estimates, events and acts as tables."""
 
+from datetime import date, datetime, time
 from sqlite3 import Connection
 from typing import Literal
 
@@ -18,13 +19,18 @@ from motewise.files.live_store import (
 )
 from motewise.files.writing import PathLike, refuse_overwrite, write_table
 from motewise.readings.steps import describe_step
+from motewise.service.acts import ACTS, LIMITS
+
+_FOREVER = 1e18
 
 
 def export_history(
     store: PathLike,
     out: PathLike | None = None,
     *,
-    what: Literal["readings", "estimates", "events"] = "readings",
+    what: Literal["readings", "estimates", "events", "acts"] = "readings",
+    start: str | date | None = None,
+    end: str | date | None = None,
     everything: bool = False,
 ) -> pd.DataFrame:
     """What a store holds, as a long table with times in UTC. The service may be running.
@@ -34,20 +40,31 @@ def export_history(
         out: A CSV or Parquet file to write it to.
         what: `readings` are `time`, `id`, `value`, and with several quantities `quantity` and
             `unit`. `estimates` are each closed round's `mean`, `low`, `high` and `fresh`.
-            `events` are alerts, faults and outages, with when they `began` and `ended`.
+            `events` are alerts, faults and outages, with when they `began` and `ended`, an
+            alert's `worst` reading, and who it was `acknowledged_by`. `acts` are the operators'.
+        start: Leave out what is earlier. A time without a zone is in UTC.
+        end: Leave out what is later. A date includes its whole day. An event is kept if any part
+            of it lies between the two.
         everything: Add the readings that are dated in the future, and a `status` column.
 
     >>> import tempfile, threading, motewise
     >>> (stop := threading.Event()).set()
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     motewise.serve(store=f"{folder}/live.sqlite", port=0, stop=stop)
-    ...     list(motewise.export_history(f"{folder}/live.sqlite", what="events"))
-    ['began', 'ended', 'kind', 'id', 'quantity', 'value', 'text']
+    ...     list(motewise.export_history(f"{folder}/live.sqlite", what="events"))[:4]
+    ['began', 'ended', 'kind', 'id']
     """
     if what not in _TABLES:
         raise InputError(unknown("kind of history", what, _TABLES))
     refuse_overwrite([out], [store])
+    first, last = period(start, end)
     with reading_from(store) as db:
+        # A temporary view hides the table of its name, so only the period is ever in memory.
+        begins, ends = _PERIODS.get(what, ("time", "time"))
+        db.execute(
+            f"CREATE TEMP VIEW {what} AS SELECT * FROM main.{what} "
+            f"WHERE {ends} >= {first} AND {begins} <= {last}"
+        )
         db.execute("BEGIN")  # so that all queries see one moment
         table, latest = _TABLES[what](db), fact(db, "clock") == "real" and fact(db, "round")
     if what == "readings":
@@ -72,6 +89,26 @@ def export_history(
     return table
 
 
+def period(start: str | date | None, end: str | date | None) -> tuple[float, float]:
+    """The first and the last moment of a period, in seconds since 1970."""
+    first, last = _moment(start, time.min, -_FOREVER), _moment(end, time.max, _FOREVER)
+    if first > last:
+        raise InputError(f"the period would end on {end}, before it starts on {start}")
+    return first, last
+
+
+def _moment(given: str | date | None, clock: time, otherwise: float) -> float:
+    if given is None:
+        return otherwise
+    try:
+        moment = datetime.fromisoformat(text := str(given).strip())
+    except ValueError:
+        raise InputError(f"{given!r} is no time; write 2025-03-07 or 2025-03-07T14:30") from None
+    if len(text) <= len("2025-03-07"):
+        moment = datetime.combine(moment, clock)
+    return pd.Timestamp(moment).timestamp()
+
+
 def _estimates(db: Connection) -> pd.DataFrame:
     stored = pd.read_sql("SELECT * FROM estimates ORDER BY round, quantity", db)
     rows = np.frombuffer(b"".join(stored["rows"]), ESTIMATE)
@@ -82,9 +119,17 @@ def _estimates(db: Connection) -> pd.DataFrame:
 
 
 def _events(db: Connection) -> pd.DataFrame:
-    query = "SELECT began, ended, kind, id, quantity, value, text FROM events ORDER BY key"
-    table = pd.read_sql(query, db, dtype={"value": float})
+    query = """SELECT began, ended, kind, id, quantity, value, text, worst, "limit", zone,
+        acknowledged_by FROM events ORDER BY key"""
+    table = pd.read_sql(query, db, dtype=dict.fromkeys(("value", "worst", "limit"), float))
     return table.assign(began=utc_times(table["began"]), ended=utc_times(table["ended"]))
 
 
-_TABLES = {"readings": stored_readings, "estimates": _estimates, "events": _events}
+def _acts(db: Connection) -> pd.DataFrame:
+    table = pd.read_sql(f"{ACTS} ORDER BY acts.key", db, dtype=dict.fromkeys(LIMITS, float))
+    return table.assign(time=utc_times(table["time"]), until=utc_times(table["until"]))
+
+
+_TABLES = {"readings": stored_readings, "estimates": _estimates, "events": _events, "acts": _acts}
+_PERIODS = {"estimates": ("round", "round"), "events": ("began", f"coalesce(ended, {_FOREVER})")}
+"""When a row of each table begins and ends, unless that is its `time`."""

@@ -1,11 +1,19 @@
-"""The settings of the service and the emulator. Secrets are never among them."""
+"""The settings of the service and the emulator. No message quotes a secret."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from motewise._runtime.settings import Settings, Share, merged
 from motewise.files.gateways.known import GatewaySettings
@@ -15,6 +23,7 @@ from motewise.sensing.center.inputs import polls_in
 from motewise.sensing.fusion.settings import CenterSettings
 
 USERNAME, PASSWORD = "MOTEWISE_MQTT_USERNAME", "MOTEWISE_MQTT_PASSWORD"
+NOTIFY, PAGE_PASSWORD = "MOTEWISE_NOTIFY", "MOTEWISE_PAGE_PASSWORD"
 _USE_THE_ENVIRONMENT = f"set {USERNAME} and {PASSWORD} in the environment instead"
 
 
@@ -24,6 +33,10 @@ def _seconds(length: Any) -> Any:
     with suppress(ValueError, AttributeError):
         return parse_step(length).total_seconds()  # type: ignore[union-attr]
     raise ValueError(f"give seconds, or a length such as 30s, 15min or 1h, not {length!r}")
+
+
+def _several(urls: Any) -> Any:
+    return [urls] if isinstance(urls, str) else urls
 
 
 def given(settings: dict[str, Any], read: ReadOptions | None) -> dict[str, Any]:
@@ -53,6 +66,11 @@ class LinkSettings(Settings):
     clock_topic: str = Field("motewise/clock", pattern=r"^[^+#$\x00][^+#\x00]*$")
     """Where the emulator announces its rounds."""
     gateway: GatewaySettings = Field(default_factory=GatewaySettings)
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        is_url = "://" in repr(problem["input"])  # which may hold a secret
+        return super()._explain({**problem, "input": "a URL"} if is_url else problem)
 
     @model_validator(mode="before")
     @classmethod
@@ -114,8 +132,14 @@ class ServeSettings(LinkSettings):
     """How long a poll stays outstanding; one and a half rounds, or a day for class A."""
     clock_tolerance: Seconds = Field(5.0, ge=0)
     """Clocks that are further off are corrected."""
+    notify: Annotated[tuple[SecretStr, ...], BeforeValidator(_several)] = ()
+    """Apprise URLs that get a message for each alert, besides those in `MOTEWISE_NOTIFY`."""
+    notify_repeat: Seconds = Field(1800.0, gt=0)
+    """How often a message is repeated until someone acknowledges it."""
+    retention: Seconds | None = Field(None, gt=0)
+    """Readings, estimates and events are deleted at this age, as in `730d`; never if unset."""
     host: str = "127.0.0.1"
-    """The address that the page listens on. The page has no login."""
+    """The address that the page listens on. Beyond loopback, acting needs a password."""
     port: int = Field(8050, ge=0, le=65535)
     """The page's port; 0 takes a free one."""
     allowed_hosts: tuple[str, ...] = ()

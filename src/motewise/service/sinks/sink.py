@@ -3,6 +3,7 @@
 from motewise.files.live_store import one
 from motewise.service.context import Context, Part
 from motewise.service.events import Event
+from motewise.service.health.problems import Problem
 from motewise.service.rounds.reports import Report
 
 _LATEST = "SELECT coalesce(max(key), 0) FROM changes"
@@ -32,6 +33,14 @@ class Sink(Part):
         """Whether the destination has all that was sent."""
         return True
 
+    def is_behind(self) -> bool:
+        """Whether there are changes that it has not sent."""
+        return bool(one(self.store.db, _LATEST) > self._sent)
+
+    def problems(self) -> list[Problem]:
+        """What keeps it from delivering."""
+        return []
+
     def events(self, news: list[Event], report: Report | None) -> None:
         """Send the events that have begun or ended. It is called often, also with none."""
 
@@ -41,10 +50,16 @@ class Sink(Part):
     def catch_up(self, report: Report | None) -> None:
         """Send the changes that it has not, and store how far they are known to have arrived."""
         if self.is_open():
-            if self._kept < self._sent and self.is_settled():
-                with self.store.db as db:
-                    db.execute("REPLACE INTO cursors VALUES (?, ?)", (self.name, self._sent))
-                self._kept = self._sent
+            if self.is_settled():
+                self.keep()
             news = self.journal.select("WHERE changes.key > ? ORDER BY changes.key", self._sent)
             self.events(news, report)
-            self._sent += len(news)  # changes are numbered without gaps
+            if news:
+                self._sent = one(self.store.db, _LATEST)
+
+    def keep(self) -> None:
+        """Store that the destination has all that was sent."""
+        if self._kept < self._sent:
+            with self.store.db as db:
+                db.execute("REPLACE INTO cursors VALUES (?, ?)", (self.name, self._sent))
+            self._kept = self._sent
