@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import norm
 
 from motewise import InputError
-from motewise.sensing.limits.rule import alerts_from_readings, probability_outside
+from motewise.sensing.limits.estimates import alerts_from_readings, probability_outside
 from motewise.sensing.limits.scoring import score_alerts
 from motewise.sensing.limits.table import limits_of, with_limits
 
@@ -41,8 +41,8 @@ def test_the_probability_is_that_of_a_normal_distribution():
 @pytest.mark.parametrize(
     ("values", "active"),
     [
-        ([7.9, 8.1, 7.95, 8.05, 7.9, 5, 7.9], [0, 1, 1, 1, 1, 0, 0]),
-        ([9, 7.95, 7.95, 7.95, 7.95], [1, 1, 1, 1, 0]),
+        ([8.1, 7.95, 8.05, 7.9, 8.1, 5, 7.9], [1, 0, 1, 1, 1, 0, 0]),
+        ([9, 7.95, 7.95, 7.95, 7.95], [1, 0, 0, 0, 0]),
         ([1, *[np.nan] * 5, 4], [1, 1, 1, 1, 1, 1, 0]),
     ],
 )

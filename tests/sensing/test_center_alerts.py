@@ -32,7 +32,7 @@ def test_limits_come_from_columns_and_zones(plant):
     assert center.limits()[:3].fillna(0).to_numpy().tolist() == [[5, 25], [0, 0], [5, 30]]
     center.set_limits({"east": (None, 40)})
     assert center.limits()[:3].fillna(0).to_numpy().tolist() == [[0, 40], [0, 0], [0, 40]]
-    assert list(center.alerts()) == ["probability", "active"]
+    assert list(center.alerts()) == ["probability", "active", "state", "estimated"]
     assert not active(center)
 
 
@@ -70,7 +70,7 @@ def test_unmeasured_sensors_get_probabilities_that_hold(plant, fitted):
     center.set_limits({name: (None, limit) for name, limit in limits.items()})
     for time, row in later.iterrows():
         center.tell(time, row[ids := center.ask(time)])
-        rows.append(center.alerts().assign(outside=row > limits).drop(ids))
+        rows.append(center.alerts().drop(columns="state").assign(outside=row > limits).drop(ids))
     table = pd.concat(rows)
     bins = table.groupby(pd.cut(table["probability"], [-1, 0.1, 0.5, 0.9, 1])).mean()
     assert bins["outside"].to_numpy() == pytest.approx(bins["probability"].to_numpy(), abs=0.12)

@@ -161,8 +161,9 @@ def test_excursions():
     found = find_excursions(sensors, {"value": Rounds(readings)}).drop(columns=["quantity", "unit"])
     day = readings.index
     assert found.to_numpy().tolist() == [
-        ["a", 8, 10, day[2], day[4], True, 3],
-        ["b", 0, -2, day[1], day[1], False, 1],
+        ["a", day[2], day[4], 10, 8, True],
+        ["a", day[0], day[1], 9, 8, False],
+        ["b", day[1], day[2], -2, 0, False],
     ]
 
 

@@ -14,6 +14,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_GRID_POINTS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
+from motewise.files.limits import limit_columns, read_durations
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import (
     holds_numbers,
@@ -30,7 +31,7 @@ from motewise.files.parsing.positions import (
     locate_sensors,
     read_lengths,
 )
-from motewise.files.parsing.roles import SECONDS, plain_name, split_unit
+from motewise.files.parsing.roles import plain_name, split_unit
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNTITLED, as_text, matches
 from motewise.files.source import Source
@@ -46,9 +47,8 @@ _PLAIN_TRAITS = {
     plain_name(name): name for name in (*_FLAG_DEFAULTS, "cost", "battery_mah", "sensor_microamps")
 }
 _LABELS = ("floor", "zone")
-_FOR_QUANTITY = re.compile(
-    r"(deadband|heartbeat|alert[ _]?low|alert[ _]?high)(?:[ _]+(.+))?", re.IGNORECASE
-)
+_MODEL = ("model", "devicemodel")
+_FOR_QUANTITY = re.compile(r"(deadband|heartbeat)(?:[ _]+(.+))?", re.IGNORECASE)
 
 
 def read_sensors(source: Source, read: ReadOptions | None = None) -> pd.DataFrame:
@@ -223,11 +223,12 @@ def assemble(table: Table, columns: dict[str, Any], what: str) -> pd.DataFrame:
     used = {name for role, name in table.roles.items() if role not in lone}
     traits = _find_traits(table, used)
     columns = columns | {clean: _read_trait(table, clean, name) for clean, name in traits.items()}
-    for clean, name in traits.items():
-        if clean.startswith("alert_low"):
-            high = columns.get(clean.replace("low", "high", 1), np.inf)
-            table.refuse(columns[clean] >= high, name, "must be below the sensor's alert_high")
-    columns |= other_columns(table, used.union(traits.values()), columns)
+    used |= {*traits.values()}
+    limits, named = limit_columns(
+        table, [n for n in table.names if n not in used and "id" in columns]
+    )
+    columns |= limits
+    columns |= other_columns(table, used.union(named), columns)
     if table.from_file:
         log.info(f"Read {len(table.cells):,} {what} from {table.name}.")
     return pd.DataFrame(columns, copy=False)
@@ -279,8 +280,10 @@ def _find_traits(table: Table, used: Collection[str]) -> dict[str, str]:
     for name in (name for name in table.names if name not in used):
         if clean := _PLAIN_TRAITS.get(plain_name(name)):
             traits[clean] = name
+        elif plain_name(name) in _MODEL:
+            traits["model"] = name
         elif found := _FOR_QUANTITY.fullmatch(split_unit(name)[0].strip()):
-            role = re.sub("alert[ _]?", "alert_", found[1].lower())
+            role = found[1].lower()
             traits[f"{role}_{found[2]}" if found[2] else role] = name
     return traits
 
@@ -297,8 +300,11 @@ def _read_trait(table: Table, clean: str, name: str) -> Any:
         yes, no, empty = (table.rows_like(name, words) for words in (_YES, _NO, ""))
         table.refuse(~(yes | no | empty), name, "must be true or false")
         return yes | (empty & _FLAG_DEFAULTS[clean])
+    if clean == "model":
+        return pd.Series(table.text(name), dtype=str).replace("", np.nan).array
     if clean.startswith("heartbeat"):
-        return _read_durations(table, name)
+        table.refuse((seconds := read_durations(table, name)) <= 0, name, "must be above 0")
+        return seconds
     return _sizes(table, name) if clean.startswith("deadband") else read_column(table, name)
 
 
@@ -306,16 +312,3 @@ def _sizes(table: Table, name: str, parse: Callable[..., Floats] = read_numbers)
     sizes = parse(table, [name])[:, 0]
     table.refuse((sizes < 0) | np.isinf(sizes), name, "must be 0 or more, and finite")
     return sizes
-
-
-def _read_durations(table: Table, name: str) -> Floats:
-    """Seconds, from lengths such as `15min` or `0:15:00`, or from numbers in the title's unit."""
-    cells = pd.Series(table.text(name), dtype=str).str.replace(r"(?<=[\d ])d$", "D", regex=True)
-    spelt = pd.to_timedelta(cells.where(cells.str.contains("[A-Za-z:]")), errors="coerce")
-    lengths = spelt.dt.total_seconds().to_numpy()
-    bare = replace(
-        table, cells=table.cells[[name]].astype(object).mask(~np.isnan(lengths)[:, None])
-    )
-    seconds = np.fmax(lengths, SECONDS.get(table.unit(name), 1) * read_column(bare, name))
-    table.refuse(seconds <= 0, name, "must be above 0")
-    return np.where(np.isinf(seconds), np.nan, seconds)

@@ -77,7 +77,7 @@ def _limits(study: Study) -> Advice | None:
         return None
     named, text = crossed.head(_FEW), ""
     zones = study.inputs.sensors.set_index("id").reindex(columns=["zone"])["zone"].dropna()
-    for name, quantity, unit, limit, worst, start, end, ongoing, _ in named.to_numpy():
+    for name, quantity, unit, start, end, worst, limit, ongoing in named.to_numpy():
         found = Finding(
             "alert" if ongoing else "past_alert", name, quantity, unit, worst, start, end
         )

@@ -44,12 +44,13 @@ from motewise.sensing.fusion.engine import FLAGS, Engine
 from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.limits.rule import AlertState
+from motewise.sensing.limits.estimates import Warnings
+from motewise.sensing.limits.excursions import readings_of
 from motewise.sensing.limits.table import (
+    NO_RULES,
     SIDES,
     Limits,
-    changed_limits,
-    limits_of,
+    laid_over,
     require_clear_limits,
     with_limits,
 )
@@ -127,14 +128,14 @@ class FusionCenter:
         self._series: dict[str, Series] = {}
         layout, patches = SensorLayout(self._building.in_space(), self._building.rooms), None
         for name, rounds in past.items():
-            quantity, sides = rounds.quantity.within(bounds), np.array(limits_of(table, name))
+            rules = laid_over(NO_RULES, table, quantity := rounds.quantity.within(bounds))
             times, devices = seconds(rounds.times), devices_of(table, name, past)
             readings, logged = history_of(rounds, times, devices)
             engine = Engine.start(chosen, layout, quantity.range, times, readings, patches)
             engine.set_devices(devices, is_true := bool(logged.mean() < 0.5))
-            self._series[name] = Series(
-                quantity, engine, sides, AlertState.none(len(table)), is_true
-            )
+            series = Series(quantity, engine, rules[:2], Warnings.none(len(table)), is_true)
+            series.recall(rules[2], *_good_readings(replace(rounds, quantity=quantity)))
+            self._series[name] = series
             patches = engine.patches
         self._time: pd.Timestamp | None = rounds.times[-1] if len(times) else None
 
@@ -219,7 +220,7 @@ class FusionCenter:
         for name, (rows, values) in told.items():
             # A sensor is not silent for lacking a quantity that it never had.
             kept = measures[[*self._series].index(name), rows] | np.isfinite(values)
-            self._series[name].engine.tell(rows[kept], values[kept])
+            self._series[name].tell(rows[kept], values[kept])
 
     def tell_reports(
         self, time: Time, reports: Mapping[Any, bytes], *, quantity: str | None = None
@@ -230,7 +231,7 @@ class FusionCenter:
             raise InputError(f"say which quantity the reports are for: {listed(self._series)}")
         told = decode_reports(reports, self._places, series.devices)
         self._open(time)
-        series.engine.tell(*told)
+        series.tell(*told)
 
     @one_thread()
     def estimate(self, time: Time | None = None, *, quantity: str | None = None) -> pd.DataFrame:
@@ -278,18 +279,16 @@ class FusionCenter:
 
     @one_thread()
     def alerts(self, *, quantity: str | None = None) -> pd.DataFrame:
-        """The `probability` that each sensor is outside its limits, and whether it is `active`.
+        """Each sensor's `state`, whether its alert is `active`, and its `probability` outside.
 
-        A reading outside raises the alert at once, but an error code never does. The alert lasts
-        until a reading is plainly inside, or the sensor has seemed inside for four rounds.
+        The `state` is "outside" from a reading outside a limit until readings are inside again,
+        whatever the estimate says. It is "unknown" if the sensor is silent, stuck or sending error
+        codes, and otherwise "inside". The alert is active once the sensor has been outside for
+        its `alert_delay`. It is also active, and marked `estimated`, if a sensor that was not read
+        in this round is probably outside.
         """
-
-        def frame(series: Series) -> pd.DataFrame:
-            probability, state = series.alerts()
-            columns = {"probability": probability, "active": state.active}
-            return pd.DataFrame(columns, self._ids.view())
-
-        return tabulate(pick(self._series, quantity), frame)
+        picked = pick(self._series, quantity)
+        return tabulate(picked, lambda one: pd.DataFrame(one.alerts(), self._ids.view()))
 
     def limits(self, *, quantity: str | None = None) -> pd.DataFrame:
         """Each sensor's `alert_low` and `alert_high`; NaN where it has none."""
@@ -331,9 +330,13 @@ class FusionCenter:
 
     def set_limits(self, limits: Limits) -> None:
         """Change the limits of these zones or ids, as in `{"cold store": (2, 8)}`."""
-        before = {name: one.limits for name, one in self._series.items()}
-        for name, sides in changed_limits(self._building.sensors, before, limits).items():
-            self._series[name].limits = sides
+        changes = with_limits(self._building.sensors.filter(["id", "zone"]), limits)
+        require_clear_limits(changes, self._series)
+        every = [
+            (one, laid_over(one.rules, changes, one.quantity)) for one in self._series.values()
+        ]
+        for series, rules in every:
+            series.set_rules(rules)
 
     @one_thread()
     def set_reporting(self, reporting: Source | Mapping[str, Devices]) -> None:
@@ -417,6 +420,14 @@ def _read_past(
         unit = (isinstance(quantities, Mapping) and quantities[name]) or own.quantity.unit
         named[name] = replace(own, quantity=describe(name, unit).fitting(own.frame.to_numpy(float)))
     return table, named
+
+
+def _good_readings(rounds: Rounds) -> tuple[Any, Any, Any]:
+    """The sensor, time and value of each, as they were before any rounds were made."""
+    rows = readings_of(rounds)
+    rows = rows[(rows["quality"] == 0) & np.isfinite(inputs.usable(rows["value"].to_numpy(float)))]
+    values = rows["value"].to_numpy(float, copy=True)
+    return rows["id"].cat.codes.to_numpy(np.int64, copy=True), seconds(rows["time"].array), values
 
 
 def _is_empty(history: Any) -> bool:

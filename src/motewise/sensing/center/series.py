@@ -1,7 +1,7 @@
 """A center's quantities, each with its engine, limits and alerts; and the polls for them all."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,10 @@ from motewise.readings.quantities import Quantity
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.polls.asking import ask
 from motewise.sensing.fusion.send_on_delta.devices import Devices
-from motewise.sensing.limits.rule import AlertState, probability_outside
+from motewise.sensing.limits.estimates import Warnings, probability_outside
+from motewise.sensing.limits.excursions import LONE_GAP, MISSED_READINGS, usual_gap
+from motewise.sensing.limits.watch import END, FRESH, HOVERS, SIDE, State, alerting, follow
+from motewise.sensing.quality.silence import patience
 
 _MISSED_ALERT = 20.0
 """A missed alert weighs as much as this many sensors' usual squared errors."""
@@ -28,6 +31,11 @@ _URGENT = 0.3
 _QUIETEST = 0.01
 """The least variance that a sensor is weighed by, as a share of the usual one."""
 
+_PACE_READINGS = 200
+_PACE_GROWTH, _PACE_DECAY = 2.0, 0.98
+"""One reading changes a sensor's usual gap by at most these factors, so an outage or a burst of
+readings hardly does."""
+
 _ESTIMATE = pd.Index(["mean", "low", "high"])
 
 
@@ -39,10 +47,58 @@ class Series:
     engine: Engine
     limits: Floats
     """(2, n): each sensor's low and high limit; infinite where it has none."""
-    earlier: AlertState
-    """The alerts as they stood before the open round."""
+    earlier: Warnings
+    """The warnings from estimates, as they stood before the open round."""
     is_true: bool
     """False if most of the history was logged on change, and has been filled in."""
+    delays: Floats = field(default_factory=lambda: np.zeros(0))
+    """Each sensor's `alert_delay`. This and the rest are empty until `recall` is called."""
+    standing: Floats = field(default_factory=lambda: np.zeros(0))
+    """What each sensor's readings have shown against its limits."""
+    heard: Floats = field(default_factory=lambda: np.zeros(0))
+    """The time of its latest good reading; NaN before the first."""
+    latest: Floats = field(default_factory=lambda: np.zeros(0))
+    """That reading."""
+    pace: Floats = field(default_factory=lambda: np.zeros(0))
+    """Its usual gap between readings; NaN before the second."""
+
+    @property
+    def rules(self) -> Floats:
+        return np.vstack([self.limits, self.delays])
+
+    def recall(self, delays: Floats, sensors: Ints, times: Floats, values: Floats) -> None:
+        """Start watching from past good readings, which are in order of time."""
+        self.delays, self.standing = delays, np.tile(FRESH, (len(delays), 1))
+        self.heard, self.latest, self.pace = np.full((3, len(delays)), np.nan)
+        for sensor, rows in pd.Series(sensors).groupby(sensors).indices.items():
+            at: Any = sensor
+            self.heard[at], self.latest[at] = times[rows[-1]], values[rows[-1]]
+            self.pace[at] = usual_gap(times[rows[-_PACE_READINGS:]])
+        self._follow(sensors, times, values)
+
+    def tell(self, rows: Ints, values: Floats, forecasts: Floats | None = None) -> None:
+        """Take readings for the open round, and judge each good one at once."""
+        self.engine.tell(rows, values, forecasts)
+        rows = rows[np.isfinite(values + self.engine.readings[rows])]
+        self.heard, self.latest, self.pace = map(np.copy, (self.heard, self.latest, self.pace))
+        pace, gap = self.pace[rows], (self.engine.time or 0.0) - self.heard[rows]
+        changed = np.fmax(np.fmin(gap, _PACE_GROWTH * pace), _PACE_DECAY * pace)
+        self.pace[rows] = np.where(gap > 0, changed, pace)
+        self.heard[rows] = np.fmax(self.heard[rows], self.engine.time or 0.0)
+        self.latest[rows] = self.engine.readings[rows]
+        self._follow(rows, self.heard[rows], self.latest[rows])
+
+    def set_rules(self, rules: Floats) -> None:
+        """Take new limits and delays, and judge the latest readings by them."""
+        rows = np.flatnonzero((rules != self.rules).any(axis=0) & np.isfinite(self.heard))
+        self.limits, self.delays, self.standing = rules[:2], rules[2], self.standing.copy()
+        self.standing[rows, HOVERS] = 0
+        follow(self.standing, rules, rows, self.heard[rows], self.latest[rows])
+
+    def _follow(self, rows: Ints, times: Floats, values: Floats) -> None:
+        if self.has_limits:
+            self.standing = self.standing.copy()
+            follow(self.standing, self.rules, rows, times, values)
 
     @property
     def has_limits(self) -> bool:
@@ -55,15 +111,40 @@ class Series:
 
     def advance(self, time: float) -> None:
         if self.engine.time is not None and time > self.engine.time and self.has_limits:
-            self.earlier = self.alerts()[1]
+            self.earlier = self.warnings()[1]
         self.engine.advance(time)
 
-    def alerts(self) -> tuple[Floats, AlertState]:
-        """The probability that each sensor is outside its limits, and the alerts that follow."""
-        # Error codes are NaN here, so they raise no alert.
-        known = self.engine.readings, self.limits[0], self.limits[1]
-        probability = probability_outside(self.engine.summary(), *known)
-        return probability, self.earlier.after(probability, *known)
+    def warnings(self) -> tuple[Floats, Warnings]:
+        """The model's probability that each sensor is outside, and the warnings that follow.
+
+        An estimate speaks only of a sensor that has been read, but not within its `alert_delay`.
+        """
+        probability = probability_outside(self.engine.summary(), self.engine.readings, *self.limits)
+        unread = (self.engine.time or 0.0) - self.heard > self.delays
+        watched = np.isfinite(self.limits).any(axis=0) & (self.standing[:, SIDE] == 0)
+        return probability, self.earlier.after(probability, unread & watched)
+
+    def alerts(self) -> dict[str, Any]:
+        """The columns of `FusionCenter.alerts`."""
+        probability, (estimated, _) = self.warnings()
+        outside = self.standing[:, SIDE] != 0
+        state = np.where(self._is_known() & ~estimated, State.INSIDE, State.UNKNOWN)
+        return {
+            "probability": np.where(outside & np.isnan(self.standing[:, END]), 1, probability),
+            "active": alerting(self.standing, self.delays, self.engine.time or 0.0) | estimated,
+            "state": np.where(outside, State.OUTSIDE, state),
+            "estimated": estimated,
+        }
+
+    def _is_known(self) -> Bools:
+        """Who has sent a good reading lately, or is trusted to be silent within its deadband."""
+        engine, (deadband, heartbeat, *_) = self.engine, self.devices
+        age = (engine.time or 0.0) - self.heard
+        fresh = age <= patience(heartbeat, MISSED_READINGS * np.nan_to_num(self.pace, nan=LONE_GAP))
+        fresh &= np.isinf(deadband) & (engine.ledger.misses < engine.settings.silent_after)
+        coded = (engine.ledger.coded | np.isfinite(engine.received)) & np.isnan(engine.readings)
+        lately = fresh | (age <= 0) | engine.silences.bounded & np.isfinite(age)
+        return np.asarray(lately & ~coded & ~engine.outcome.stuck)
 
     def engine_at(self, time: float | None) -> Engine:
         """The engine, or a copy that forecasts a later `time`."""
@@ -132,7 +213,8 @@ def choose_polls(
 
 def _risk(series: Series) -> tuple[Floats, Floats]:
     """The expected cost of each standing alert being wrong, and variances over their mean."""
-    probability, (_, low, high) = series.alerts()[0], series.engine.summary()
-    risk = np.where(series.earlier.active, _LATE_ENDING * (1 - probability), probability)
+    probability, (_, low, high) = series.warnings()[0], series.engine.summary()
+    active = series.earlier.active | alerting(series.standing, series.delays, -np.inf)
+    risk = np.where(active, _LATE_ENDING * (1 - probability), probability)
     variance = np.nan_to_num(high - low) ** 2
     return risk * np.isnan(series.engine.readings), variance / (variance.mean() or 1.0)

@@ -62,12 +62,23 @@ def load_center(path: PathLike) -> tuple[Any, ...]:
         for entries in facts["quantities"]:
             rows = (row for row in _FORMAT if row["version_2"] or row["entry"] in entries)
             one = _built(Series, {row["attribute"]: entries[row["entry"]] for row in rows})
+            if not len(one.standing):
+                _recall_rounds(one)
             series[one.quantity.name] = one
         time = facts["time"] and pd.Timestamp(facts["time"][0], tz=facts["time"][1])
         sensors, walls = _frame(facts["sensors"]), facts["walls"] and _frame(facts["walls"])
         return sensors, walls, facts["costs"], facts["pollable"], time, series
     except (LookupError, TypeError, ValueError):
         raise InputError(f"{path} is a damaged {_KIND}") from None
+
+
+def _recall_rounds(series: Series) -> None:
+    """Earlier versions kept no standing against the limits, so it is found from their rounds."""
+    engine = series.engine
+    past = np.vstack([engine.history, *engine.recent, np.append(engine.time or 0, engine.readings)])
+    rounds, sensors = np.isfinite(past[:, 1:]).nonzero()
+    delays = np.zeros(len(engine.received))
+    series.recall(delays, sensors.copy(), past[rounds, 0], past[rounds, sensors + 1])
 
 
 def _from_version_1(facts: Facts, arrays: Any) -> tuple[Facts, Any]:

@@ -1,30 +1,153 @@
-"""The times at which a history's readings were outside their limits."""
+"""A history against its limits: each excursion, each gap, and each watched sensor's record."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.arrays import Floats
+from motewise.readings.quantities import Quantity, column_for
+from motewise.readings.record import Quality
 from motewise.readings.rounds import Rounds
-from motewise.sensing.limits.table import limits_of
-from motewise.sensing.quality.fault import runs
+from motewise.readings.times import seconds
+from motewise.readings.units import convert, measure_of
+from motewise.sensing.limits.table import NO_RULES, laid_over
+from motewise.sensing.limits.watch import STUCK, judge
+from motewise.sensing.quality.fault import LEAST_RUN
+from motewise.sensing.quality.silence import USUAL_GAP, patience
 
-_COLUMNS = ["id", "quantity", "unit", "limit", "worst", "start", "end", "ongoing", "rounds"]
+MISSED_READINGS = 3
+"""A sensor with no heartbeat is unknown after this many of its usual gaps."""
+
+LONE_GAP = 1200.0
+"""The usual gap, in seconds, of a sensor that has not been read twice."""
+
+_ACTIVATION = 10_000.0
+"""Kelvin: the customary 83.144 kJ/mol of the mean kinetic temperature, over the gas constant."""
+
+_EXCURSION = ["id", "quantity", "unit", "start", "end", "worst", "limit", "ongoing"]
+_GAP = ["id", "quantity", "start", "end", "cause", "ongoing"]
+_SENSOR = "id quantity unit alert_low alert_high alert_delay state last_read least greatest mean"
+_SENSOR += " mean_kinetic hours_outside hours_unknown"
 
 
-def find_excursions(sensors: pd.DataFrame, quantities: dict[str, Rounds]) -> pd.DataFrame:
-    """A row for each sensor and limit that it crossed, with those still outside first.
+class Watched(NamedTuple):
+    """What the readings of the sensors with limits show."""
 
-    An excursion is an unbroken run of readings outside; a gap does not end it. `start` and `end`
-    are those of the latest excursion. `worst` and `rounds` cover them all.
+    excursions: pd.DataFrame
+    """A row for each, with the ongoing ones first, and then the longest."""
+    gaps: pd.DataFrame
+    """A row for each time in which a sensor's value was unknown, with its cause."""
+    sensors: pd.DataFrame
+    """A row for each sensor and quantity, with its state at the end and its statistics.
+
+    Each reading stands for the time until the next, or until the sensor is overdue. Means are
+    weighted by that time, and the hours outside include those within the `alert_delay`.
     """
-    rows = []
+
+
+def readings_of(rounds: Rounds) -> pd.DataFrame:
+    """The readings behind rounds, as `Record.of` gives them; their cells if there is no record."""
+    if rounds.record and rounds.quantity.name in rounds.record.readings:
+        return rounds.record.of(rounds.quantity.name)
+    rows, places = np.nonzero(rounds.sent.notna().to_numpy())
+    ids = pd.Categorical.from_codes(places, rounds.frame.columns)  # type: ignore[arg-type]
+    values, quality = (
+        rounds.sent.to_numpy()[rows, places],
+        rounds.codes[rows, places] * Quality.CODE,
+    )
+    return pd.DataFrame(
+        {"time": rounds.times[rows], "id": ids, "value": values, "quality": quality}
+    )
+
+
+def usual_gap(times: Floats) -> float:
+    """Between one sensor's readings, in seconds; NaN if it has not been read twice."""
+    gaps = np.diff(np.unique(times))
+    return float(np.quantile(gaps, USUAL_GAP, method="lower")) if len(gaps) else np.nan
+
+
+def find_excursions(sensors: pd.DataFrame, quantities: Mapping[str, Rounds]) -> pd.DataFrame:
+    """A row for each time that a sensor's readings were outside a limit."""
+    return watch_history(sensors, quantities).excursions
+
+
+def watch_history(
+    sensors: pd.DataFrame, quantities: Mapping[str, Rounds], stuck: pd.DataFrame | None = None,
+    span: tuple[Any, Any] = (None, None),
+) -> Watched:  # fmt: skip
+    """Judge every reading of the sensors that have limits, at its own time.
+
+    `stuck` has the `id`, `quantity`, `start` and `end` of runs that are not to be trusted. `span`
+    is the first and last time to account for; by default those of the readings.
+    """
+    rows: tuple[list[Any], list[Any], list[Any]] = [], [], []
+    zone = None
     for name, rounds in quantities.items():
-        for sign, limits in zip((-1, 1), limits_of(sensors, name), strict=True):
-            excess = rounds.like(sign * (rounds.values - limits))
-            for at in np.flatnonzero(excess.max() > 0).tolist():
-                own = excess.iloc[:, at].dropna()
-                start, stop = runs(own.to_numpy() > 0)[-1]
-                worst = np.nanmax(sign * rounds.values[:, at]) * sign
-                facts = *own.index[[start, stop - 1]], stop == len(own), (own > 0).sum()
-                rows.append((own.name, name, rounds.quantity.unit, limits[at], worst, *facts))
-    table = pd.DataFrame(rows, columns=_COLUMNS).astype({"ongoing": bool})
-    return table.sort_values(["ongoing", "rounds"], ascending=False, ignore_index=True)
+        zone = rounds.times.tz
+        for excursions, gaps, sensor in _watch(sensors, rounds, stuck, span):
+            rows[0].extend((sensor[0], name, rounds.quantity.unit, *one) for one in excursions)
+            rows[1].extend((sensor[0], name, *one) for one in gaps)
+            rows[2].append(sensor)
+    tables = []
+    for own, columns in zip(rows, (_EXCURSION, _GAP, _SENSOR.split()), strict=True):
+        table = pd.DataFrame(own, columns=columns)
+        if "ongoing" in table:
+            order = np.lexsort((table["start"] - table["end"], ~table["ongoing"].astype(bool)))
+            table = table.astype({"ongoing": bool}).take(order).reset_index(drop=True)
+        for column in table.columns.intersection(["start", "end", "last_read"]):
+            moments = (table[column].astype(float) * 1e6).round()
+            table[column] = pd.to_datetime(moments, unit="us", utc=True).dt.tz_convert(zone)
+        tables.append(table)
+    return Watched(*tables)
+
+
+def _watch(
+    sensors: pd.DataFrame, rounds: Rounds, stuck: pd.DataFrame | None, span: tuple[Any, Any],
+) -> Iterator[tuple[Any, Any, tuple[Any, ...]]]:  # fmt: skip
+    """Each watched sensor's excursions, gaps and row of statistics, for one quantity."""
+    quantity = rounds.quantity
+    rules = laid_over(NO_RULES, sensors, quantity)
+    if not len(watched := np.flatnonzero(np.isfinite(rules[:2]).any(axis=0))):
+        return
+    readings = readings_of(rounds)
+    times, values = seconds(readings["time"].array), readings["value"].to_numpy()
+    marks, own_rows = readings["quality"].to_numpy(np.int8), readings.groupby("id").indices
+    first, last = np.append(times, seconds(rounds.times))[[0, len(times) - 1]]
+    first, last = (t.timestamp() if t else end for t, end in zip(span, (first, last), strict=True))
+    heartbeats = column_for(sensors, "heartbeat", quantity.name)
+    resting = np.isfinite(column_for(sensors, "deadband", quantity.name)) | rounds.on_change
+    for at in watched.tolist():
+        rows = own_rows.get(name := sensors["id"].iloc[at], [])
+        when, read, quality = times[rows], values[rows], marks[rows]
+        if stuck is not None:
+            runs = stuck[(stuck["id"] == name) & (stuck["quantity"] == quantity.name)]
+            for start, end in zip(*(seconds(runs[n].array) for n in ("start", "end")), strict=True):
+                quality[(start < when) & (when <= end) & (quality == 0)] = STUCK
+        missed = LEAST_RUN if resting[at] else MISSED_READINGS
+        usual = np.nan_to_num(usual_gap(when), nan=LONE_GAP)
+        silence = float(patience(heartbeats[at], missed * usual))
+        low, high, delay = rules[:, at].tolist()
+        since = first if len(rows) else first - silence
+        found = judge(when, read, quality, low, high, delay, silence, last, since)
+        outside = (quality <= 0) & ((read < low) | (read > high))
+        good = (quality == 0) | outside
+        lasts = np.minimum(np.diff(when, append=last), silence)
+        unknown = sum(gap.end - gap.start for gap in found.gaps)
+        facts = name, quantity.name, quantity.unit, low, high, delay, str(found.state)
+        figures = _statistics(when[good], read[good], lasts[good], quantity)
+        hours = lasts[outside].sum() / 3600, unknown / 3600
+        yield found.excursions, found.gaps, (*facts, *figures, *hours)
+
+
+def _statistics(when: Floats, read: Floats, lasts: Floats, quantity: Quantity) -> tuple[float, ...]:
+    """The last time, the least, the greatest, the mean, and the mean kinetic temperature."""
+    if not len(read):
+        return (np.nan,) * 5
+    weights, kinetic = lasts if lasts.any() else lasts + 1, np.nan
+    if measure_of(quantity.unit) == "temperature":
+        rates = -_ACTIVATION / convert(read, quantity.unit, "K")
+        mean_rate = np.log(np.average(np.exp(rates), weights=weights))
+        kinetic = convert(-_ACTIVATION / mean_rate, "K", quantity.unit)
+    return when[-1], read.min(), read.max(), float(np.average(read, weights=weights)), kinetic

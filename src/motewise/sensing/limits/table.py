@@ -1,8 +1,8 @@
 """Each sensor's limits, from the sensors table and from a table of zones or ids."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,21 +11,39 @@ from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
+from motewise.files.limits import LIMIT_WORD, UNIT_OF, limit_columns
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.numbers import read_numbers
+from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.source import Source
-from motewise.readings.quantities import UNNAMED, Range, as_range, column_for
+from motewise.readings.quantities import SUFFIXES, UNNAMED, Quantity, Range, as_range, column_for
+from motewise.readings.units import convert, measure_of, symbol_of
 
 Limits = Source | Mapping[str, Range] | Mapping[str, Mapping[str, Range]]
-"""A table with `zone` or `id`, `alert_low`, `alert_high` and perhaps `quantity`.
+"""A table with `zone` or `id`, `alert_low`, `alert_high` and perhaps `quantity`, `unit` and
+`alert_delay`.
 
 Or (low, high) by zone or id, or one such mapping for each quantity.
 """
 
 SIDES = ("alert_low", "alert_high")
 
-_Rule = tuple[str, str, str, float]
-"""`zone` or `id`, its name, a column of the sensors table, and the limit to put there."""
+DELAY = "alert_delay"
+
+NO_RULES = np.array([[-np.inf], [np.inf], [0.0]])
+"""The low limit, high limit and delay of a sensor that is not watched."""
+
+_LIMIT_ROLES = ("id", "zone", "quantity", "unit")
+_NOT_UNDERSTOOD = "The column {!r} is unused. If it is a limit, call it alert_low or alert_high."
+
+
+class _Rule(NamedTuple):
+    """A number for the sensors whose `key`, which is `zone` or `id`, is `name`."""
+
+    key: str
+    name: str
+    column: str
+    value: float
+    unit: str = ""
 
 
 def with_limits(
@@ -40,61 +58,123 @@ def with_limits(
     A limit for an id wins over one for its zone. So does one that the table already has. Unless
     `strict`, the limits may name zones and ids that no sensor has.
     """
-    if limits is None:
-        return sensors
-    is_mapping = isinstance(limits, Mapping)
-    rules = _from_mapping(limits, sensors, "") if is_mapping else _from_table(limits, read)
     rows = {key: sensors.groupby(key).indices for key in ("zone", "id") if key in sensors}
-    columns: dict[str, Floats] = {}
-    for key, name, column, limit in sorted(rules, key=lambda rule: rule[0] == "id"):
+    columns: dict[str, Any] = {}
+    for key, name, column, value, unit in _rules(sensors, limits, read):
         if name in rows.get(key, ()):
             if column not in columns:
                 columns[column] = column_for(sensors, column, "")
-            own = columns[column][chosen := rows[key][name]]
-            columns[column][chosen] = np.where(np.isnan(own) | (key == "id"), limit, own)
+                columns[UNIT_OF + column] = _units(sensors, column)
+            chosen = rows[key][name]
+            chosen = chosen[np.isnan(columns[column][chosen]) | (key == "id")]
+            columns[column][chosen], columns[UNIT_OF + column][chosen] = value, unit
         elif strict:
             known = map(str, rows.get(key, rows["id"]))
             close = "".join(f"; did you mean {n!r}?" for n in get_close_matches(name, [*known], 1))
             raise InputError(f"the limits name {name!r}, but no sensor has that id or zone{close}")
-    return sensors.assign(**columns)
+    stated = {n: c for n, c in columns.items() if c.dtype != object or any(c) or n in sensors}
+    return sensors.assign(**stated) if stated else sensors
 
 
-def limits_of(sensors: pd.DataFrame, quantity: str) -> tuple[Floats, Floats]:
-    """Each sensor's low and high limit for a quantity, infinite where it has none."""
-    low, high = _laid_over(np.array([[-np.inf], [np.inf]]), sensors, quantity)
+def limits_of(
+    sensors: pd.DataFrame, quantity: str | Quantity, unit: str = ""
+) -> tuple[Floats, Floats]:
+    """Each sensor's low and high limit in the readings' `unit`, infinite where it has none."""
+    own = Quantity(quantity, unit) if isinstance(quantity, str) else quantity
+    low, high, _ = laid_over(NO_RULES, sensors, own)
     return low, high
 
 
-def changed_limits(
-    sensors: pd.DataFrame, before: Mapping[str, Floats], limits: Limits
-) -> dict[str, Floats]:
-    """Each quantity's limits, with those that `limits` gives in place of the earlier ones."""
-    changes = with_limits(sensors.filter(["id", "zone"]), limits)
-    require_clear_limits(changes, before)
-    return {name: _laid_over(sides, changes, name) for name, sides in before.items()}
+def delays_of(sensors: pd.DataFrame, quantity: str) -> Floats:
+    """Each sensor's `alert_delay` in seconds."""
+    return np.nan_to_num(_given(sensors, DELAY, Quantity(quantity)))
+
+
+def laid_over(rules: Floats, sensors: pd.DataFrame, quantity: Quantity) -> Floats:
+    """(3, n): the table's low limits, high limits and delays, and `rules` where it has none."""
+    given = np.array([_given(sensors, role, quantity) for role in (*SIDES, DELAY)])
+    rules = np.where(np.isnan(given), rules, given)
+    if crossed := listed(sensors["id"][rules[0] >= rules[1]]):
+        raise InputError(f"alert_low must be below alert_high; see sensor {crossed}")
+    return rules
 
 
 def require_clear_limits(sensors: pd.DataFrame, quantities: Collection[str]) -> None:
-    """Refuse limits that do not say which of several quantities they are for."""
+    """Refuse limits that do not say which of several quantities they are for; name unused ones."""
     for side in SIDES:
         if len(quantities) > 1 and np.isfinite(column_for(sensors, side, "")).any():
             raise InputError(
                 f"{side} does not say which of {listed(quantities)} it is for; "
                 f"name it as in {side}_{next(iter(quantities))}, or choose one quantity"
             )
-    known = {f"{side}_{name}".casefold() for side in SIDES for name in quantities} | {*SIDES}
-    given = [name for name in map(str, sensors) if name.casefold().startswith(SIDES)]
-    # Limits for other quantities are in order, so long as one that is in use has some.
-    if given and known.isdisjoint(map(str.casefold, given)) and list(quantities) != [UNNAMED]:
-        log.warning(f"The limits {listed(given)} are not for {listed(quantities)}, so are unused.")
+    for sentence in unused_limits(sensors, None, quantities):
+        log.warning(sentence)
 
 
-def _laid_over(sides: Floats, sensors: pd.DataFrame, quantity: str) -> Floats:
-    given = np.array([column_for(sensors, side, quantity) for side in SIDES])
-    sides = np.where(np.isnan(given), sides, given)
-    if crossed := listed(sensors["id"][sides[0] >= sides[1]]):
-        raise InputError(f"alert_low must be below alert_high; see sensor {crossed}")
-    return sides
+def unused_limits(
+    sensors: pd.DataFrame, limits: Limits | None, quantities: Collection[str],
+    read: ReadOptions | None = None,
+) -> list[str]:  # fmt: skip
+    """A sentence for each limit that nothing is judged by: it fits no sensor, or no quantity."""
+    rules = _rules(sensors, limits, read)
+    known = {key: {*sensors.get(key, ())} for key in ("zone", "id")}
+    sentences = [
+        f"The limit for {name!r} is unused, as no sensor has that {key}."
+        for key, name, *_ in rules
+        if name not in known[key]
+    ]
+    names = [*map(str, sensors.dropna(axis="columns", how="all")), *(rule.column for rule in rules)]
+    roles = (*SIDES, DELAY)
+    used = {c for one in quantities for role in roles for c in _columns(names, role, one)}
+    for name in names:
+        if name.startswith(roles) and name not in used:
+            sentences += [f"The limit {name!r} is unused, as it is not for {listed(quantities)}."]
+        elif LIMIT_WORD.search(name) and not name.startswith((*roles, UNIT_OF)):
+            sentences += [_NOT_UNDERSTOOD.format(name)] * (sensors[name].dtype.kind in "fi")
+    return list(dict.fromkeys(sentences))
+
+
+def _columns(names: Collection[Any], role: str, quantity: str) -> list[str]:
+    """The columns with a role for a quantity, the most particular last.
+
+    Readings with no name take a limit that has one, unless limits name several quantities.
+    """
+
+    def key(name: str) -> str:
+        return SUFFIXES.get(name.casefold(), plain_name(name))
+
+    named = {n: key(n[len(role) + 1 :]) for n in map(str, names) if n.startswith(f"{role}_")}
+    stated = (n.split("_", 2) for n in map(str, names) if n.startswith(SIDES))
+    is_only = quantity == UNNAMED and len({key(n[2]) for n in stated if n[2:]}) == 1
+    return [role] * (role in names) + [n for n in named if is_only or named[n] == key(quantity)]
+
+
+def _given(sensors: pd.DataFrame, role: str, quantity: Quantity) -> Floats:
+    """A role's numbers in the quantity's unit, or NaN. Without that unit they stay as they are."""
+    values, wanted = np.full(len(sensors), np.nan), quantity.unit
+    for column in _columns(sensors.columns, role, quantity.name):
+        given = sensors[column].to_numpy(float, copy=True, na_value=np.nan)
+        for unit in {*(units := _units(sensors, column))} - {"", wanted} if wanted else ():
+            if measure_of(unit) != measure_of(wanted):
+                raise InputError(f"{column} is in {unit}, but {quantity.name} is in {wanted}")
+            # Rounding keeps a reading of exactly 46.4 °F inside a limit of 8 °C.
+            given[units == unit] = np.round(convert(given[units == unit], unit, wanted), 9)
+        values = np.where(np.isnan(given), values, given)
+    return values
+
+
+def _units(sensors: pd.DataFrame, column: str) -> Any:
+    units = sensors.get(UNIT_OF + column, pd.Series("", sensors.index))
+    return units.astype(object).fillna("").to_numpy(copy=True)
+
+
+def _rules(sensors: pd.DataFrame, limits: Limits | None, read: ReadOptions | None) -> list[_Rule]:
+    """Those for zones come first."""
+    if limits is None:
+        return []
+    is_mapping = isinstance(limits, Mapping)
+    rules = _from_mapping(limits, sensors, "") if is_mapping else _from_table(limits, read)
+    return sorted(rules, key=lambda rule: rule.key == "id")
 
 
 def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule]:
@@ -105,25 +185,27 @@ def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule
             continue
         pair = zip(SIDES, as_range(given, f"the limit of {name!r}"), strict=True)
         key = "id" if name in ids else "zone"
-        rules += [(key, name, side + suffix, limit) for side, limit in pair]
+        rules += [_Rule(key, name, side + suffix, limit) for side, limit in pair]
     return rules
 
 
-def _from_table(source: Any, read: ReadOptions | None) -> list[_Rule]:
+def _from_table(source: Any, read: ReadOptions | None) -> Iterator[_Rule]:
     table = with_index(open_table(source, "limits", ("id",), read))
-    names = {name.strip().casefold(): name for name in table.names}
-    sides = [name for name in names if name.startswith(SIDES)]
-    if not sides or not {"id", "zone"} & set(names):
+    columns, used = limit_columns(table, table.names)
+    names = {plain_name(name): name for name in table.names if name not in used}
+    roles = [next(filter(None, map(names.get, ROLES[role])), "") for role in _LIMIT_ROLES]
+    if not columns or not any(roles[:2]):
         raise InputError(f"{table.name} needs a column zone or id, and alert_low or alert_high")
-    ids, zones, quantities = (
-        table.text(names[name]).to_pylist() if name in names else [""] * len(table.cells)
-        for name in ("id", "zone", "quantity")
-    )
-    values, rules = read_numbers(table, [names[side] for side in sides]), []
-    for row, column in np.argwhere(~np.isnan(values)):
-        if not (ids[row] or zones[row]):
-            raise table.error(row, "a limit has no zone and no id")
-        key, name = ("id", ids[row]) if ids[row] else ("zone", zones[row])
-        suffix = f"_{quantities[row]}" if quantities[row] and sides[column] in SIDES else ""
-        rules.append((key, name, sides[column] + suffix, float(values[row, column])))
-    return rules
+    if unclear := [name for name in names.values() if LIMIT_WORD.search(name)]:
+        log.warning(_NOT_UNDERSTOOD.format(unclear[0]))
+    blank = [""] * len(table.cells)
+    ids, zones, quantities, units = (table.text(n).to_pylist() if n else blank for n in roles)
+    for column in (name for name in columns if not name.startswith(UNIT_OF)):
+        for row in np.flatnonzero(~np.isnan(columns[column])).tolist():
+            if not (ids[row] or zones[row]):
+                raise table.error(row, "a limit has no zone and no id")
+            key, name = ("id", ids[row]) if ids[row] else ("zone", zones[row])
+            suffix = f"_{quantities[row]}" if quantities[row] and column in (*SIDES, DELAY) else ""
+            unit = columns.get(UNIT_OF + column, blank)[row] or symbol_of(units[row]) or units[row]
+            unit = "" if column.startswith(DELAY) else str(unit)
+            yield _Rule(key, name, column + suffix, float(columns[column][row]), unit)
