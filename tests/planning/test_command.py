@@ -191,7 +191,32 @@ def test_a_tag_is_listed_as_delivered_only_if_its_own_message_arrives(tmp_path, 
     plan = plan_alarms(log=journal([["a", "b"]] * 20), channels=1, ack=ack)
     assert sorted(plan.log.tags["delivered_before_ack"]) == [0, 1]
     page = save_plan(plan, tmp_path / "p.csv")[1].read_text()
-    assert sorted(re.findall(r"<td>[ab]</td><td>20</td><td>(.*?)</td>", page)) == shares
+    assert re.findall(r"<td>[ab]</td><td>20</td><td>8</td><td>(.*?)</td>", page) == shares
+
+
+def test_a_logs_page_ranks_the_tags_by_their_waits_in_incidents_that_the_plan_never_saw(tmp_path):
+    tags = [f"t{number}" for number in range(12)]
+    plan = plan_alarms(log=journal([[tag] for tag in tags] * 5 + [tags] * 40), channels=1)
+    page = save_plan(plan, tmp_path / "p.csv")[1].read_text()
+    rows = re.findall(r"<td>(t\d+)</td><td>45</td><td>40</td><td>100%</td><td>(\d+)</td>", page)
+    waits = [int(wait) for _, wait in rows]
+    assert len(waits) == 12
+    assert waits == sorted(waits, reverse=True)
+    assert waits[0] == plan.log.tags["later_most_slots"].max() > plan.log.tags["most_slots"].max()
+    assert f"later incidents are &#39;{rows[0][0]}&#39; (waits up to {waits[0]} slots)" in page
+
+
+def test_an_assumed_gateway_is_called_so_and_every_proposed_one_is_on_the_map():
+    from motewise.report.plan_plots import plot_plan_map
+    from motewise.report.plan_text import plan_findings
+
+    turns = np.arange(5) * 2 * np.pi / 5
+    far = pd.DataFrame({"id": [*"abcde"], "x": 400 * np.cos(turns), "y": 400 * np.sin(turns)})
+    plan = plan_alarms(far, reach=100, effort=0.01)
+    assert "1 assumed gateway" in plan_findings(plan)[0]
+    marks = {one.get_label(): one for one in plot_plan_map(plan).axes[0].collections}
+    assert len(marks["add a gateway"].get_offsets()) == len(plan.coverage.next_gateways) > 3
+    assert "assumed gateway" in marks
 
 
 def test_a_logs_later_incidents_do_not_choose_the_channels():

@@ -12,10 +12,10 @@ from motewise._runtime.limits import MAX_TEST_VECTORS
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.stored import TrainedScheme, load_scheme
 from motewise.files.options import ReadOptions
-from motewise.files.plan import read_plan
+from motewise.files.plan import is_lorawan, read_plan
 from motewise.files.source import Source
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
-from motewise.firmware.images import plan_image, scheme_image
+from motewise.firmware.images import frames_image, plan_image, scheme_image
 from motewise.firmware.sources import c_name, measure, render
 
 
@@ -37,6 +37,7 @@ class Export:
     devices: int
     channels: int
     slots: int
+    """0 for a LoRaWAN plan, which has none."""
     flash_bytes: int | None
     """Runtime and tables on a Cortex-M3; None if the cross-compiler is not installed."""
     ram_bytes: int | None
@@ -74,8 +75,9 @@ def export_firmware(
     if isinstance(exported, TrainedScheme):
         image = scheme_image(exported, vectors)
     else:
-        plan = exported.table if isinstance(exported, AlarmPlan) else exported
-        image = plan_image(read_plan(plan, read), vectors)
+        rows = exported.table if isinstance(exported, AlarmPlan) else exported
+        plan = read_plan(rows, read)
+        image = (frames_image if is_lorawan(plan) else plan_image)(plan, vectors)
     kind, ids, trained = image["kind"], image["ids"], image.get("trained")
     name = name or c_name(f"{folder.resolve().name}_{path.stem if path else kind}")
     image |= {
@@ -86,6 +88,8 @@ def export_firmware(
     }
     templates = {".h": "api.h", ".c": f"{kind}.c"}
     templates |= {f"_{part}": part for part in ("directory.c", "selftest.c", "main.c")}
+    if kind == "lorawan":
+        templates |= {".h": "lorawan.h", "_selftest.c": "lorawan_selftest.c"}
     texts = {folder / (name + ending): render(templates[ending], image) for ending in templates}
     files = [*texts, folder / f"{name}_devices.csv"]
     refuse_overwrite(files, [source])
@@ -95,5 +99,5 @@ def export_firmware(
     if trained is not None:
         table["trained_state"] = [f"0x{bytes(row).hex()}" for row in trained.tolist()]
     write_table(table, files[-1])
-    flash, ram = measure(folder, name) or (None, None)
+    flash, ram = measure(folder, name, kind != "lorawan") or (None, None)
     return Export(name, kind, len(ids), image["channels"], image["slots"], flash, ram, files)

@@ -99,6 +99,28 @@ def plan_image(plan: pd.DataFrame, count: int, channels: int = 0, least_slots: i
     }
 
 
+def frames_image(plan: pd.DataFrame, count: int) -> Image:
+    """A LoRaWAN plan as each device's frames in order of time, with delays in whole milliseconds.
+
+    Its `count` vectors are evenly spread over those frames, and the end of each device's list.
+    """
+    owners, ids = pd.factorize(plan["id"])
+    frames = plan[["delay_ms", "spreading_factor", "channel"]].fillna(0).round().astype(int)
+    frames = frames.set_axis(owners).sort_values("delay_ms").sort_index(kind="stable")
+    listed = pd.concat([frames, pd.DataFrame(0, range(len(ids)), frames.columns)])
+    vectors = np.column_stack([listed.index, listed.groupby(level=0).cumcount(), listed])
+    return {
+        "kind": "lorawan",
+        "ids": ids.tolist(),
+        "channels": channel_count(plan),
+        "slots": 0,
+        "frames": frames.to_numpy(),
+        "starts": np.searchsorted(frames.index, np.arange(len(ids) + 1)),
+        "vectors": vectors[np.arange(count) * len(vectors) // count],
+        "identifier": identifier(plan),
+    }
+
+
 def scheme_image(scheme: TrainedScheme, count: int) -> Image:
     """A trained scheme, which is left as it is. Its vectors are on the alarms that come next."""
     state: Any = scheme.state

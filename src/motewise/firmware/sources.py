@@ -51,7 +51,7 @@ def render(template: str, values: dict[str, Any]) -> str:
     return environment.get_template(template).render(values)
 
 
-def measure(folder: Path, name: str) -> tuple[int, int] | None:
+def measure(folder: Path, name: str, has_state: bool = True) -> tuple[int, int] | None:
     """Bytes of flash for the runtime and its tables, and of RAM for one device's state.
 
     They are those of a Cortex-M3, and None without its compiler.
@@ -59,7 +59,7 @@ def measure(folder: Path, name: str) -> tuple[int, int] | None:
     if not (shutil.which(_COMPILER) and shutil.which(_SIZE_TOOL)):
         log.info(f"Install {_COMPILER} to have the export's flash and RAM measured.")
         return None
-    program = f'#include "{name}.c"\n{name}_device the_device;\n'
+    program = f'#include "{name}.c"\n' + has_state * f"{name}_device the_device;\n"
     with tempfile.TemporaryDirectory() as scratch:
         command = [_COMPILER, "-I", str(folder.resolve()), *_FLAGS.split(), "-o", "device.o"]
         subprocess.run(command, input=program, text=True, check=True, cwd=scratch)

@@ -17,6 +17,7 @@ from motewise.report.pages import png_uri, render_page
 from motewise.report.plan_text import (
     gateways_table,
     plan_findings,
+    ranked_tags,
     robustness_table,
     wait,
     with_places,
@@ -95,9 +96,9 @@ def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
     if plan.log:
         tags = plan.log.tags
         table["incidents"] = tags["incidents"]
-        table["own message arrives"] = tags["delivered"].map(percent)
-        table["in later incidents"] = tags["later_delivered"].map(percent, na_action="ignore")
-        table["longest wait (slots)"] = tags["most_slots"]
+        table["later incidents"] = tags["later_incidents"]
+        table["own message arrives"] = tags["later_delivered"].map(percent, na_action="ignore")
+        table["longest wait (slots)"] = tags["later_most_slots"]
         table["sends in slots"] = table.pop("sends in slots")
     else:
         from motewise.report.labels import short_labels
@@ -113,7 +114,7 @@ def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
     if network.radio.phy.has_range:
         links = plan.coverage.devices
         table["link (dBm)"] = links["rssi"].map("{:.0f}".format).where(links["in_range"], "no link")
-    return with_places(table)
+    return with_places(table.loc[ranked_tags(plan.log).index] if plan.log else table)
 
 
 def _abridged(tries: list[str]) -> str:

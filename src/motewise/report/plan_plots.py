@@ -20,7 +20,7 @@ from motewise.report.ground import Ground
 from motewise.report.labels import drawable, label_points, short_labels
 
 _FAINTEST_SCALE = 1e-5
-_MOST_SUGGESTED, _MOST_IN_BOLD = 3, 12
+_MOST_IN_BOLD = 12
 
 
 def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
@@ -37,7 +37,7 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
     silent = devices["id"].isin(plan.silenced) & ~lost
     gateways = _on_floor(network.gateways, floor).dropna()
     gateways = gateways if network.radio.phy.has_range else gateways[:0]
-    suggested = plan.coverage.next_gateways[:_MOST_SUGGESTED]
+    suggested = plan.coverage.next_gateways
     suggested = suggested[suggested["floor"] == name] if name else suggested
 
     ground = _ground(network, floor, gateways)
@@ -63,7 +63,8 @@ def plot_plan_map(plan: AlarmPlan, floor: FloorMap | None = None) -> Figure:
         ground.mark(axes, devices[~lost & ~silent], "device", s=size, color=INK, linewidths=0)
         ground.mark(axes, devices[silent], "silenced", s=size, color="white", edgecolors=INK)
         ground.mark(axes, devices[lost], "out of range", s=1.5 * size, color=RED, marker="x")
-        ground.mark(axes, gateways, "gateway", s=70, color=GREEN, marker="^", edgecolors="white")
+        stands = "assumed gateway" if network.gateways_guessed else "gateway"
+        ground.mark(axes, gateways, stands, s=70, color=GREEN, marker="^", edgecolors="white")
         if "x" in suggested:
             ground.mark(
                 axes, suggested, "add a gateway", s=120, fc="none", marker="^", ec=PINK, lw=2

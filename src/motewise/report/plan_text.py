@@ -3,13 +3,14 @@
 import pandas as pd
 
 from motewise._runtime.errors import listed
-from motewise._runtime.formatting import counted, number, percent
+from motewise._runtime.formatting import counted, joined, number, percent
 from motewise._runtime.limits import MAX_SLOTS
 from motewise.alarm.plan.result import AlarmPlan, LogEvidence
 from motewise.network.coverage import Coverage
+from motewise.network.model import Network
 from motewise.network.settings import SLOT_MS
 
-_MOST_LISTED = 20
+_MOST_LISTED, _WORST_NAMED = 20, 3
 _NOTABLE_SHARE = 0.001
 _SLIM_LEAD = 0.85  # of ALOHA's misses; on measured links, such plans from positions can trail it
 _AXES = {"x": "x (m)", "y": "y (m)", "lon": "longitude (°)", "lat": "latitude (°)"}
@@ -19,7 +20,8 @@ _SCATTERED = 2  # devices a gateway, or fewer, are too far apart for this radio
 def plan_findings(plan: AlarmPlan) -> list[str]:
     """What an engineer must know, the total lost first."""
     first, *rest = _log_findings(plan, plan.log) if plan.log else _layout_findings(plan)
-    urgent = [first, _target(plan), _undetected(plan), coverage_finding(plan.coverage)]
+    urgent = [first, _target(plan), _undetected(plan), assumed_gateways(plan.network)]
+    urgent += [coverage_finding(plan.coverage), _worst_tags(plan.log) if plan.log else ""]
     return [*filter(None, [*urgent, _aloha(plan), _own(plan), _silence(plan), *rest, _kept(plan)])]
 
 
@@ -28,6 +30,34 @@ def plan_warnings(plan: AlarmPlan) -> list[str]:
     target = _target(plan) if plan.target_met is False else ""
     rival = "" if plan.recommended else _aloha(plan)
     return [*filter(None, [target, coverage_finding(plan.coverage), rival])]
+
+
+def assumed_gateways(network: Network) -> str:
+    """Says so if the gateways are a guess; otherwise empty."""
+    if not (network.gateways_guessed and network.radio.phy.has_range):
+        return ""
+    where = "in the middle of " + ("each floor" if len(network.floors) > 1 else "the site")
+    where = where if network.links is None else f"at {listed(network.gateways.ids)}"
+    return (
+        f"No gateways were given, so one is assumed to stand {where}. Who is in range, and every "
+        "figure here, rests on that guess. Give the real ones (--gateways)."
+    )
+
+
+def ranked_tags(log: LogEvidence) -> pd.DataFrame:
+    """`LogEvidence.tags`, those served worst in the later incidents first."""
+    order = ["later_delivered", "later_most_slots", "delivered"]
+    return log.tags.sort_values(order, ascending=[True, False, True], kind="stable")
+
+
+def _worst_tags(log: LogEvidence) -> str:
+    worst = [
+        f"{tag.tag!r} ({percent(tag.later_delivered)} of its messages arrive)"
+        if tag.later_delivered < 1
+        else f"{tag.tag!r} (waits up to {counted(int(tag.later_most_slots), 'slot')})"
+        for tag in ranked_tags(log).dropna(subset="later_delivered")[:_WORST_NAMED].itertuples()
+    ]
+    return f"The tags served worst in the later incidents are {joined(worst)}."
 
 
 def coverage_finding(coverage: Coverage) -> str:
@@ -94,7 +124,8 @@ def _interval(plan: AlarmPlan) -> str:
 def _radio(plan: AlarmPlan) -> str:
     network, loss = plan.network, plan.settings.packet_loss
     receivers = min(network.radio.receivers or plan.channels, plan.channels)
-    gateways = counted(len(network.gateways.ids), "gateway")
+    assumed = "assumed " * bool(assumed_gateways(network))
+    gateways = counted(len(network.gateways.ids), f"{assumed}gateway")
     each = " each" if len(network.gateways.ids) > 1 else ""
     lossy = f" and {percent(loss)} of packets lost" if loss else ""
     return (
@@ -118,9 +149,8 @@ def _layout_findings(plan: AlarmPlan) -> list[str]:
     if plan.coverage.is_poor:
         return findings
     if network.is_uncertain and (interval := _interval(plan)):
-        guessed = ", and the gateway's place is a guess" if network.gateways_guessed else ""
         findings.append(
-            f"The links are modelled from positions{guessed}. From open space to a building that "
+            "The links are modelled from positions. From open space to a building that "
             f"weakens signals badly, the plan misses {interval} of detected alarms. Measured links "
             "would narrow that."
         )

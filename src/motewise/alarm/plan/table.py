@@ -12,6 +12,7 @@ from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.progress import log
 from motewise.alarm.plan.patterns import Kept, SlotTable, Tries
 from motewise.alarm.plan.settings import DEFAULT_SLOTS, PlanSettings
+from motewise.files.plan import is_lorawan
 from motewise.network.model import Network
 from motewise.network.settings import BANDS, FIRST_CHANNEL
 
@@ -40,7 +41,8 @@ def plan_table(timetable: SlotTable, ids: Sequence[str], real: Sequence[int]) ->
 
 def identifier(table: pd.DataFrame) -> str:
     """A name such as `P1f0c9a3e`, which any change to who sends where alters."""
-    sent = table.reindex(columns=["id", "slot", "channel", "radio_channel"])
+    where = ("spreading_factor", "delay_ms") if is_lorawan(table) else ("slot", "radio_channel")
+    sent = table.reindex(columns=["id", where[0], "channel", where[1]])
     numbers = sent.iloc[:, 1:].astype(float).fillna(0).to_numpy(np.int64).tolist()
     rows = sorted(zip(sent["id"], numbers, strict=True))
     return "P" + hashlib.sha256(repr(rows).encode()).hexdigest()[:8]

@@ -40,6 +40,8 @@ _NAMES = {
     "zone": "zone",
     "state": "eventtype stateafter eventstate transition event alarmstate state",
     "slot": "slot timeslot",
+    "spreading_factor": "spreadingfactor sf",
+    "delay_ms": "delay delayms",
     "channel": "channel chan ch",
     "weight": "weight",
     "radius": "radius",
