@@ -144,3 +144,44 @@ def test_the_map_command_draws_each_quantity(cli, fitted, truth, tmp_path):
     assert pd.read_csv("out/grid.csv")["unit"].value_counts().tolist() == [25, 25]
     picked = motewise.map_field(*files[1::2], grid=5, read=motewise.ReadOptions(quantity="co2"))
     assert picked.span == pytest.approx((shown["maps"][1]["lowest"], shown["maps"][1]["highest"]))
+
+
+def told_in_turns(name, truth, history=200):
+    """The estimates of a center that hears each sensor in every third round, with the truth."""
+    times = pd.date_range("2025", periods=len(truth), freq="h")
+    truth = pd.DataFrame(truth, times, list("abcdef"))
+    center, rows = FusionCenter(None, truth[:history], quantities=[name]), []
+    for turn, (time, row) in enumerate(truth[history:].iterrows()):
+        center.tell(time, row[turn % 3 :: 3])
+        rows.append(center.estimate().assign(truth=row))
+    return center, pd.concat(rows)
+
+
+def test_a_wind_that_swings_about_north_is_never_estimated_in_the_south():
+    random = np.random.default_rng(0)
+    swing = 40 * np.sin(np.arange(260) / 5)[:, None] + random.normal(0, 4, (260, 6))
+    _, rows = told_in_turns("wind_direction", swing % 360)
+    errors = (rows["mean"] - rows["truth"] + 180) % 360 - 180
+    assert errors.abs().max() < 25
+    assert rows["mean"].between(0, 360).all()
+    assert (rows["mean"] + errors.abs() <= rows["high"] + 1e-9).mean() > 0.9
+
+
+def test_a_counter_is_estimated_by_its_increments_and_goes_on_from_a_reset(tmp_path):
+    random = np.random.default_rng(0)
+    load = 5 + 3 * np.sin(np.arange(260) * np.pi / 12)[:, None] + random.normal(0, 0.2, (260, 6))
+    truth = load.cumsum(axis=0) + 1e4 * np.arange(6)
+    truth[231:, 1] -= truth[230, 1]
+    center, rows = told_in_turns("energy", truth)
+    assert (rows["mean"] - rows["truth"]).abs().drop("b").max() < 4
+    assert rows["truth"].between(rows["low"], rows["high"]).mean() > 0.9
+    center.save(tmp_path / "center.npz")
+    estimate = FusionCenter.load(tmp_path / "center.npz").estimate()
+    assert estimate["mean"].to_numpy() == pytest.approx(truth[-1], abs=4)
+
+
+def test_a_state_is_held_and_never_interpolated():
+    doors = (np.random.default_rng(0).random((26, 6)) < 0.5).repeat(10, axis=0)
+    _, rows = told_in_turns("contact", doors.astype(float))
+    assert {*rows["mean"]} == {0, 1}
+    assert rows["truth"].between(rows["low"], rows["high"]).all()

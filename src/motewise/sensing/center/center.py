@@ -18,13 +18,15 @@ from motewise.files.readings import read_rounds
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
-from motewise.readings.quantities import UNNAMED, Bounds, Quantity, describe
+from motewise.readings.kinds import kind_shown
+from motewise.readings.quantities import UNNAMED, Bounds, Kind, Quantity, describe
 from motewise.readings.rounds import Rounds
 from motewise.readings.times import seconds
 from motewise.sensing.center import inputs
 from motewise.sensing.center.between import best_sites, predict_at
 from motewise.sensing.center.floor_plan import FloorPlan
 from motewise.sensing.center.inputs import Budget, Time, Told
+from motewise.sensing.center.kinds import UNMAPPED, past_levels, wrapped
 from motewise.sensing.center.reporting import (
     changed_devices,
     decode_reports,
@@ -57,6 +59,7 @@ from motewise.sensing.limits.table import (
 from motewise.sensing.reporting.zigbee import read_reporting
 
 _MAX_SITES, _MAX_QUANTITIES = 200, 64
+_LEVEL_RANGES = {Kind.COUNTER: (0.0, np.inf), Kind.ANGLE: (-np.inf, np.inf)}
 _DESCRIPTION = ["id", "x", "y", "lon", "lat", "z", "floor", "zone"]
 
 
@@ -131,9 +134,11 @@ class FusionCenter:
             rules = laid_over(NO_RULES, table, quantity := rounds.quantity.within(bounds))
             times, devices = seconds(rounds.times), devices_of(table, name, past)
             readings, logged = history_of(rounds, times, devices)
-            engine = Engine.start(chosen, layout, quantity.range, times, readings, patches)
-            engine.set_devices(devices, is_true := bool(logged.mean() < 0.5))
+            levels, is_true = past_levels(quantity, times, readings), bool(logged.mean() < 0.5)
+            ends = _LEVEL_RANGES.get(quantity.kind, quantity.range)
+            engine = Engine.start(chosen, layout, ends, times, levels, patches)
             series = Series(quantity, engine, rules[:2], Warnings.none(len(table)), is_true)
+            series.set_devices(devices)
             series.recall(rules[2], *_good_readings(replace(rounds, quantity=quantity)))
             self._series[name] = series
             patches = engine.patches
@@ -241,7 +246,7 @@ class FusionCenter:
         A later `time` gives a forecast, and leaves the round open.
         """
         at, picked = self._seconds(time), pick(self._series, quantity)
-        return tabulate(picked, lambda one: estimates(one.engine_at(at).summary(), self._ids), True)
+        return tabulate(picked, lambda one: estimates(one.summary(at), self._ids), True)
 
     @one_thread()
     def predict(
@@ -257,14 +262,20 @@ class FusionCenter:
         `points` is a table with the sensors' kind of coordinates, or an array (points, 2) of x, y.
         With no `floor` or `z`, a point's interval covers every floor. The map passes through every
         sensor's estimate, except that faulty and unconfirmed readings are left out of it.
+        Counters and states have no value between the sensors, so they are left out too.
         """
         places, at = self._building.locate(points, floor), self._seconds(time)
 
         def frame(series: Series) -> pd.DataFrame:
-            summary = predict_at(self._building, series.engine_at(at), places)
-            return estimates(summary.T, places.labels)
+            summary = predict_at(self._building, series.engine_at(at), places).T
+            is_angle = series.quantity.kind == Kind.ANGLE
+            return estimates(wrapped(summary) if is_angle else summary, places.labels)
 
-        return tabulate(pick(self._series, quantity), frame, with_unit=True)
+        picked = pick(self._series, quantity)
+        mapped = {n: one for n, one in picked.items() if one.quantity.kind not in UNMAPPED}
+        if not mapped:
+            raise InputError(f"{listed(picked)} has no value between the sensors, so it has no map")
+        return tabulate(mapped, frame, with_unit=True)
 
     @one_thread()
     def flags(self, *, quantity: str | None = None) -> pd.DataFrame:
@@ -348,8 +359,7 @@ class FusionCenter:
             before = {name: series.devices for name, series in self._series.items()}
             reporting = changed_devices(before, read_reporting(reporting), self._places)
         for name, devices in reporting.items():
-            series = pick(self._series, name)[name]
-            series.engine.set_devices(devices, series.is_true)
+            pick(self._series, name)[name].set_devices(devices)
 
     def copy(self) -> Self:
         """An independent center in the same state. It costs microseconds."""
@@ -418,7 +428,9 @@ def _read_past(
     for name in names:
         own = past.get(name, Rounds(first.frame * np.nan))
         unit = (isinstance(quantities, Mapping) and quantities[name]) or own.quantity.unit
-        named[name] = replace(own, quantity=describe(name, unit).fitting(own.frame.to_numpy(float)))
+        quantity = describe(name, unit).fitting(own.frame.to_numpy(float))
+        kind = kind_shown(quantity.kind, (one.dropna().to_numpy() for _, one in own.frame.items()))
+        named[name] = replace(own, quantity=quantity._replace(kind=kind))
     return table, named
 
 

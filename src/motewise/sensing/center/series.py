@@ -10,7 +10,9 @@ from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[im
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, unknown
-from motewise.readings.quantities import Quantity
+from motewise.readings.error_codes import is_listed
+from motewise.readings.quantities import Kind, Quantity
+from motewise.sensing.center.kinds import unwrapped, wrapped
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.polls.asking import ask
 from motewise.sensing.fusion.send_on_delta.devices import Devices
@@ -35,6 +37,9 @@ _PACE_READINGS = 200
 _PACE_GROWTH, _PACE_DECAY = 2.0, 0.98
 """One reading changes a sensor's usual gap by at most these factors, so an outage or a burst of
 readings hardly does."""
+
+_LIKELY_GAIN = 0.1
+"""A counter passes through the values of error codes. Within this share of its last, it has."""
 
 _ESTIMATE = pd.Index(["mean", "low", "high"])
 
@@ -61,6 +66,8 @@ class Series:
     """That reading."""
     pace: Floats = field(default_factory=lambda: np.zeros(0))
     """Its usual gap between readings; NaN before the second."""
+    counted: Floats = field(default_factory=lambda: np.zeros(0))
+    """(4, n): a counter's mean, low and high before the open round, and their time."""
 
     @property
     def rules(self) -> Floats:
@@ -75,18 +82,57 @@ class Series:
             self.heard[at], self.latest[at] = times[rows[-1]], values[rows[-1]]
             self.pace[at] = usual_gap(times[rows[-_PACE_READINGS:]])
         self._follow(sensors, times, values)
+        self.counted = np.array([self.latest, self.latest, self.latest, self.heard])
 
     def tell(self, rows: Ints, values: Floats, forecasts: Floats | None = None) -> None:
         """Take readings for the open round, and judge each good one at once."""
-        self.engine.tell(rows, values, forecasts)
-        rows = rows[np.isfinite(values + self.engine.readings[rows])]
+        if self.quantity.kind == Kind.COUNTER:
+            good = self._tell_counter(rows, values)
+        else:
+            levels = values
+            if self.quantity.kind == Kind.ANGLE:
+                levels = unwrapped(values[None], self.engine.summary()[0].mean())[0]
+            self.engine.tell(rows, levels, forecasts)
+            good = np.isfinite(levels + self.engine.readings[rows])
+        rows, values = rows[good], values[good]
         self.heard, self.latest, self.pace = map(np.copy, (self.heard, self.latest, self.pace))
         pace, gap = self.pace[rows], (self.engine.time or 0.0) - self.heard[rows]
         changed = np.fmax(np.fmin(gap, _PACE_GROWTH * pace), _PACE_DECAY * pace)
         self.pace[rows] = np.where(gap > 0, changed, pace)
         self.heard[rows] = np.fmax(self.heard[rows], self.engine.time or 0.0)
-        self.latest[rows] = self.engine.readings[rows]
+        self.latest[rows] = values
         self._follow(rows, self.heard[rows], self.latest[rows])
+
+    def _tell_counter(self, rows: Ints, values: Floats) -> Bools:
+        """Give the engine the rates, and say which of the `values` are readings."""
+        now, latest = self.engine.time or 0.0, self.latest[rows]
+        codes = is_listed(values) & ~(np.abs(values - latest) < _LIKELY_GAIN * latest)
+        waited = np.where(now > self.heard[rows], now - self.heard[rows], np.nan)
+        rates = np.where(codes, -1, (values - latest) / waited)
+        told = np.isfinite(rates) | np.isnan(values)
+        self.engine.tell(rows[told], rates[told])
+        good, self.counted = np.isfinite(values) & ~codes, self.counted.copy()
+        self.counted[:3, rows[good]], self.counted[3, rows[good]] = values[good], now
+        return np.asarray(good)
+
+    def set_devices(self, devices: Devices) -> None:
+        """A counter's deadband says nothing of its rate, so its silence is not relied on."""
+        if self.quantity.kind == Kind.COUNTER:
+            devices = Devices(np.full(len(devices.deadband), np.inf), devices.heartbeat)
+        self.engine.set_devices(devices, self.is_true)
+
+    def summary(self, time: float | None = None) -> Floats:
+        """Each sensor's mean, low and high (3, n) as the quantity itself, now or at `time`."""
+        engine, kind = self.engine_at(time), self.quantity.kind
+        levels = engine.summary()
+        if kind == Kind.COUNTER:
+            waited = (engine.time or 0.0) - self.counted[3]
+            return np.asarray(self.counted[:3] + np.where(waited > 0, levels * waited, 0))
+        if kind == Kind.STATE:
+            (least, most), sure = engine.ranges.edges, engine.accounted_for()
+            ends = np.fmin(least, self.latest), np.fmax(-most, self.latest)
+            return np.array([self.latest, *np.where(sure, self.latest, ends)])
+        return wrapped(levels) if kind == Kind.ANGLE else levels
 
     def set_rules(self, rules: Floats) -> None:
         """Take new limits and delays, and judge the latest readings by them."""
@@ -112,6 +158,10 @@ class Series:
     def advance(self, time: float) -> None:
         if self.engine.time is not None and time > self.engine.time and self.has_limits:
             self.earlier = self.warnings()[1]
+        if self.quantity.kind == Kind.COUNTER:
+            now = np.full(len(self.heard), self.engine.time or 0.0)
+            ends = self.summary()
+            self.counted = np.where(np.isnan(ends[0]), self.counted, [*ends, now])
         self.engine.advance(time)
 
     def warnings(self) -> tuple[Floats, Warnings]:
@@ -119,7 +169,8 @@ class Series:
 
         An estimate speaks only of a sensor that has been read, but not within its `alert_delay`.
         """
-        probability = probability_outside(self.engine.summary(), self.engine.readings, *self.limits)
+        readings = np.where(np.isnan(self.engine.readings), np.nan, self.latest)
+        probability = probability_outside(self.summary(), readings, *self.limits)
         unread = (self.engine.time or 0.0) - self.heard > self.delays
         watched = np.isfinite(self.limits).any(axis=0) & (self.standing[:, SIDE] == 0)
         return probability, self.earlier.after(probability, unread & watched)
