@@ -14,6 +14,7 @@ from typing import Any
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableError
+from motewise.service.acts import Act, Acts, set_limits
 from motewise.service.applying import Applier
 from motewise.service.broker.queues import Outgoing
 from motewise.service.context import Context, Part
@@ -29,6 +30,7 @@ from motewise.service.rounds.rounds import LiveRounds
 from motewise.service.running import in_background
 from motewise.service.sinks.home_assistant import BIRTH_TOPIC, HomeAssistant
 from motewise.service.sinks.log import Log
+from motewise.service.sinks.sink import Sink
 from motewise.service.sinks.topics import Topics
 from motewise.service.store import Reading
 
@@ -64,10 +66,13 @@ class Loop(Part):
         topics = self.gateway.subscription(), self.clock.topic, *self._handlers
         self._presence = presence = Presence(context, [*filter(None, topics)])
         self._outages, self.watch = Outages(context), Watch(presence)
-        self.reception, self._sinks = self.watch.reception, [Log(context), Topics(presence)]
+        self.reception = self.watch.reception
+        self.sinks: list[Sink] = [Log(context), Topics(presence)]
         if self.settings.home_assistant:
             self._home = HomeAssistant(presence)
-            self._sinks.append(self._home)
+            self.sinks.append(self._home)
+        self._acts, self.outside = Acts(presence, self.restate), dict[str, Problem]()
+        """The problems that are found outside the loop, by any name."""
         self._build(None, stated)
 
     def run(self, stop: Signal) -> None:
@@ -97,6 +102,14 @@ class Loop(Part):
         """Have the working thread, which alone may use the store, do something. Any thread may."""
         self._submitted.append((work, future := Future[Any]()))
         return future
+
+    def act(self, act: Act) -> Future[str]:
+        """Have an operator's act carried out. Any thread may."""
+        return self.submit(lambda: self._acts.do(act, self.rounds.network))
+
+    def _hear_act(self, message: Message) -> None:
+        """An act waits for the readings that came before it."""
+        self.submit(lambda: self._acts.hear(message, self.rounds.network))
 
     def restate(self, **changes: Any) -> None:
         """Change parts of what the user `Stated`, such as the limits, on the working thread.
@@ -173,6 +186,7 @@ class Loop(Part):
     def _build(self, before: LiveRounds | None, stated: Stated) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
         store, gateway = self.store, self.gateway
+        stated = stated._replace(set_limits=set_limits(store.db))
         network = ServedNetwork(stated, gateway, self.settings, store.fact("applied") or ())
         store.remember(found=gateway.found)
         store.enrol(network)
@@ -219,6 +233,8 @@ class Loop(Part):
         for message in batch:
             if message.topic in self._presence.topics:
                 self._presence.hear(message)
+            elif message.topic in self._presence.act_topics:
+                self._hear_act(message)
             elif handler := self._handlers.get(message.topic):
                 handler(message)
             elif message.topic != self.clock.topic:
@@ -271,6 +287,8 @@ class Loop(Part):
         found = [
             *self.watch.examine(self.rounds, self.report),
             *self._clash,
+            *self.outside.values(),
+            *(problem for sink in self.sinks for problem in sink.problems()),
             *self._outages.problems(),
         ]
         if self.applier:
@@ -293,10 +311,10 @@ class Loop(Part):
         self._catch_up(report)
 
     def _catch_up(self, report: Report | None = None) -> None:
-        for sink in self._sinks:
+        for sink in self.sinks:
             sink.catch_up(report or self.report)
 
     def _send(self, report: Report | None) -> None:
-        for sink in self._sinks:
+        for sink in self.sinks:
             if report and sink.is_open():
                 sink.estimates(report)

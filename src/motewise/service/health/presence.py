@@ -170,12 +170,13 @@ class Presence(Part):
         self._claim, self._twin_seen = PrefixClaim(), {}
         self.prefix, self._topic = prefix, f"{prefix}/status"
         self._client_id = self.settings.client_id or self.store.fact("client_id")
+        self.act_topics = [f"{prefix}/{act}" for act in ("acknowledge", "mute", "limit") if prefix]
         session = Session(self._topics, self.gateway.listings, self._client_id)
         if not prefix:
             return session
         self.topics.add(self._topic)
         will = self._status(health_of([_DIED]), False)
-        return session._replace(topics=[*self._topics, self._topic], will=will)
+        return session._replace(topics=[*self._topics, *self.act_topics, self._topic], will=will)
 
     def _status(self, health: Json, online: bool) -> tuple[str, str]:
         """The status topic and its text, which is cut short if the broker would not take it."""
