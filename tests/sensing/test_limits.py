@@ -117,3 +117,11 @@ def test_a_limit_that_cannot_be_used_is_named():
     assert all(name in said for name in ("'gone'", "'threshold'", "'alert_high_co2'"))
     with pytest.raises(InputError, match="is in hPa, but temperature is in °C"):
         limits_of(read_sensors(pd.DataFrame({"id": ["a"], "alert_high": "8 hPa"})), CELSIUS)
+
+
+def test_a_limit_follows_a_sensors_other_names_and_its_own_name_wins():
+    sensors, aliases = pd.DataFrame({"id": ["new", "b"]}), {"old": "new", "0x01": "b"}
+    limits = {"b": (None, 5), "old": (None, 8), "0x01": (1, 9)}
+    _, high = limits_of(with_limits(sensors, limits, aliases=aliases), CELSIUS)
+    assert high.tolist() == [8, 5]
+    assert unused_limits(sensors, limits, ["temperature"], aliases=aliases) == []

@@ -52,15 +52,17 @@ def with_limits(
     read: ReadOptions | None = None,
     *,
     strict: bool = True,
+    aliases: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """The sensors table with `limits` in its `alert_low` and `alert_high` columns.
 
     A limit for an id wins over one for its zone. So does one that the table already has. Unless
-    `strict`, the limits may name zones and ids that no sensor has.
+    `strict`, the limits may name zones and ids that no sensor has. `aliases` gives the id for
+    each other name of a sensor, such as its EUI or its former name.
     """
     rows = {key: sensors.groupby(key).indices for key in ("zone", "id") if key in sensors}
     columns: dict[str, Any] = {}
-    for key, name, column, value, unit in _rules(sensors, limits, read):
+    for key, name, column, value, unit in _rules(sensors, limits, read, aliases or {}):
         if name in rows.get(key, ()):
             if column not in columns:
                 columns[column] = column_for(sensors, column, "")
@@ -113,10 +115,10 @@ def require_clear_limits(sensors: pd.DataFrame, quantities: Collection[str]) -> 
 
 def unused_limits(
     sensors: pd.DataFrame, limits: Limits | None, quantities: Collection[str],
-    read: ReadOptions | None = None,
+    read: ReadOptions | None = None, aliases: Mapping[str, str] | None = None,
 ) -> list[str]:  # fmt: skip
     """A sentence for each limit that nothing is judged by: it fits no sensor, or no quantity."""
-    rules = _rules(sensors, limits, read)
+    rules = _rules(sensors, limits, read, aliases or {})
     known = {key: {*sensors.get(key, ())} for key in ("zone", "id")}
     sentences = [
         f"The limit for {name!r} is unused, as no sensor has that {key}."
@@ -168,13 +170,22 @@ def _units(sensors: pd.DataFrame, column: str) -> Any:
     return units.astype(object).fillna("").to_numpy(copy=True)
 
 
-def _rules(sensors: pd.DataFrame, limits: Limits | None, read: ReadOptions | None) -> list[_Rule]:
-    """Those for zones come first."""
+def _rules(
+    sensors: pd.DataFrame, limits: Limits | None, read: ReadOptions | None,
+    aliases: Mapping[str, str],
+) -> list[_Rule]:  # fmt: skip
+    """Those for zones come first, then those for a sensor's other names, then those for its id."""
     if limits is None:
         return []
     is_mapping = isinstance(limits, Mapping)
     rules = _from_mapping(limits, sensors, "") if is_mapping else _from_table(limits, read)
-    return sorted(rules, key=lambda rule: rule.key == "id")
+    known, ranked = {*sensors["id"], *sensors.get("zone", ())}, []
+    for rule in rules:
+        if rule.name in aliases:
+            ranked.append((1, rule._replace(key="id", name=aliases[rule.name])))
+        if rule.name in known or rule.name not in aliases:
+            ranked.append((2 * (rule.key == "id"), rule))
+    return [rule for _, rule in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule]:
