@@ -10,7 +10,7 @@ from scipy.fft import irfft, rfft
 import motewise
 from motewise._runtime.errors import InputError
 from motewise.sensing.fill import spectra
-from motewise.sensing.fill.corrector import Corrector
+from motewise.sensing.fill.corrector import Corrector, Losses
 from motewise.sensing.fill.features import Table
 from motewise.sensing.fill.fill import fill_gaps
 from motewise.sensing.fill.gaps import Gaps
@@ -111,7 +111,7 @@ def test_the_corrector_learns_a_weighted_difference_and_the_size_of_its_errors()
     features = differences.repeat(30, 1), context.repeat(15, 1)
     table = Table(0 * rows, rows, 0 * truth, 1 + 0 * truth, *features)
     seen = rows < 10_000
-    corrector = Corrector(table.part(seen), truth[seen], np.zeros(1), np.zeros(1, int), 0, 1)
+    corrector = Corrector(table.part(seen), truth[seen], Losses(*np.zeros((2, 1))), 0 * rows, 0, 1)
     mean, low, high = corrector.estimate(table.part(~seen))
     assert np.std(mean - expected[~seen]) < 0.5  # a fixed blend leaves 0.71
     assert 0.93 < np.mean((low < truth[~seen]) & (truth[~seen] < high)) < 0.97

@@ -5,9 +5,11 @@ weight[k] * difference[k], so it follows a jump that is larger than any in the t
 output is the logarithm of the mean error that is left. Errors are in units of a row's scale.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.threads import map_threads
 from motewise.sensing.fill.features import Table
 from motewise.sensing.fusion.perceptron import Weights, outputs, train
@@ -38,20 +40,28 @@ _SPREAD_WEIGHT, _LOG_SPREADS = 0.005, (-6, 4)
 _SAMPLE, _LEAST_WORTH = 20_000, 0.1
 
 
-class Corrector:
-    """Learnt from `trials` and their `truth`. `quantity` is that of each series.
+class Losses(NamedTuple):
+    """What an error costs, for each quantity."""
 
-    An error at the value v is worth 1 + v * `skew`, which is given for each quantity.
-    """
+    skew: Floats
+    """An error at the value v is worth 1 + v * skew."""
+    summed: Bools
+    """Estimates that will be added up must be means, so their loss is squared throughout."""
+
+
+class Corrector:
+    """Learnt from `trials` and their `truth`. `quantity` is that of each series."""
 
     def __init__(
-        self, trials: Table, truth: Array, skew: Floats, quantity: Ints, seed: int, threads: int
+        self, trials: Table, truth: Array, losses: Losses, quantity: Ints, seed: int, threads: int
     ) -> None:
         errors = (truth - trials.base) / trials.scale
-        worth = 1 + skew[quantity[trials.series]] * (truth + trials.base) / 2
+        skew, summed = (each[quantity[trials.series]] for each in losses)
+        worth = 1 + skew * (truth + trials.base) / 2
         weight = trials.scale * worth.clip(_LEAST_WORTH).astype(np.float32)
         weight /= weight.mean()
         knee = _KNEE * float(np.mean(np.abs(errors) * weight)) + TINY
+        knees = np.where(summed, np.inf, knee).astype(np.float32)
         self.usual = float(np.abs(errors).mean()) + TINY
         self.sizes = np.abs(trials.differences).mean(axis=0).clip(self.usual / 2)
         sample = _inputs(trials.part(np.arange(0, len(errors), len(errors) // _SAMPLE + 1)))
@@ -67,12 +77,13 @@ class Corrector:
             signs = np.where(mirrored, -1, 1).astype(np.float32)
             part, wanted, weights = trials.part(rows), errors[rows] * signs, weight[rows]
             part.differences[:] *= signs[:, None]
-            inputs, terms = self._encoded(part)
+            (inputs, terms), most = self._encoded(part), knees[rows]
 
             def slope(found: Array, batch: slice) -> Array:
                 shift, spread = self._decoded(found, terms[batch])
                 misses = shift - wanted[batch]
-                huber = (misses.clip(-knee, knee) * weights[batch])[:, None] * terms[batch]
+                pull = misses.clip(-most[batch], most[batch])
+                huber = (pull * weights[batch])[:, None] * terms[batch]
                 laplace = _SPREAD_WEIGHT * (1 - np.minimum(np.abs(misses) / spread, _LARGEST))
                 return np.column_stack([huber, laplace])
 

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.progress import track
 from motewise._runtime.threads import map_threads, usable_cores
-from motewise.sensing.fill.corrector import Corrector
+from motewise.sensing.fill.corrector import Corrector, Losses
 from motewise.sensing.fill.features import Table, tabulate
 from motewise.sensing.fill.gaps import LEAST_READINGS, SHARE, trial_gaps
 from motewise.sensing.series import TINY, first_guess, similar_groups
@@ -28,7 +28,7 @@ def estimate_gaps(
     history: Array,
     wanted: Bools,
     day: int,
-    skew: Floats,
+    losses: Losses,
     positions: Floats,
     seed: int,
     threads: int | None,
@@ -36,7 +36,6 @@ def estimate_gaps(
     """Mean, low and high (3, *shape) in the `wanted` cells of (quantities, sensors, rounds).
 
     The rounds are evenly spaced, so many to a `day`, and each quantity has about unit variance.
-    `skew` is as in `Corrector`.
     `positions` (sensors, 2) may be NaN. They matter only to a sensor that has no reading.
     """
     result = np.zeros((3, *history.shape), np.float32)
@@ -80,7 +79,7 @@ def estimate_gaps(
             trials = Table.joined(tables)
             del tables
             corrector = Corrector(
-                trials, series[trials.series, trials.round], skew, quantity, seed, threads
+                trials, series[trials.series, trials.round], losses, quantity, seed, threads
             )
             del trials
             advance(len(tasks))

@@ -12,11 +12,13 @@ from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.readings import joined
 from motewise.files.source import Readings, Source
-from motewise.readings.quantities import Bounds, column_for, title_of
-from motewise.readings.rounds import Rounds, round_numbers, usual_step
+from motewise.readings.quantities import Bounds, Kind, column_for, title_of
+from motewise.readings.rounds import round_numbers, usual_step
 from motewise.readings.times import DAY, seconds
+from motewise.sensing.fill.corrector import Losses
 from motewise.sensing.fill.estimate import estimate_gaps
-from motewise.sensing.records import least_steps, read_past, shown_bounds
+from motewise.sensing.fill.scales import Level, scale_of
+from motewise.sensing.records import least_steps, read_past
 
 _CYCLES = (DAY, 7 * DAY, 365.25 * DAY)
 _STRETCH = 3
@@ -71,7 +73,8 @@ def fill_gaps(
     """Fill every gap from both sides, and from the other sensors and quantities.
 
     Error codes count as gaps. No estimate leaves `bounds`, or else the quantity's known range.
-    `sensors` may be None.
+    Each kind of quantity is filled in its own way: see `motewise.sensing.fill.scales`. `sensors`
+    may be None.
 
     >>> import motewise
     >>> readings = motewise.built_in_plant().readings.iloc[:48, :6].copy()
@@ -85,14 +88,14 @@ def fill_gaps(
     table, quantities = read_past(sensors, readings, read, bounds)
     if empty := [name for name, rounds in quantities.items() if np.isnan(rounds.values).all()]:
         raise InputError(f"there is no good reading of {listed(empty)} to fill from")
-    scales = [_Level(rounds) for rounds in quantities.values()]
+    scales = [scale_of(rounds) for rounds in quantities.values()]
     places, day = _grid(seconds(scales[0].rounds.times))
     history = np.full((len(scales), len(table), places[-1] + 1), np.nan, np.float32)
     history[..., places] = [scale.inward() for scale in scales]
     wanted = np.isnan(history) & np.isin(np.arange(places[-1] + 1), places)
     positions = table.reindex(columns=["x", "y"]).to_numpy(float)
-    skew = np.array([scale.skew for scale in scales])
-    estimates = estimate_gaps(history, wanted, day, skew, positions, int(seed), threads)
+    losses = Losses(*map(np.array, zip(*(scale.loss for scale in scales), strict=True)))
+    estimates = estimate_gaps(history, wanted, day, losses, positions, int(seed), threads)
     frames, facts = {}, []
     for scale, working in zip(scales, estimates.swapaxes(0, 1), strict=True):
         rounds, (name, unit, *_) = scale.rounds, scale.rounds.quantity
@@ -109,30 +112,6 @@ def fill_gaps(
     )
     names = ["quantity", "unit", "cells", "filled", "half_width"]
     return Filled(mean, low, high, marks, pd.DataFrame(facts, columns=names))
-
-
-class _Level:
-    """The working scale of a level: unit variance, on square roots if it is skewed like dust.
-
-    The estimators know nothing of a quantity but the series that its scale gives them.
-    """
-
-    def __init__(self, rounds: Rounds) -> None:
-        self.rounds, values = rounds, rounds.values
-        self.roots = np.nanmin(values) >= 0 and np.nanstd(values) > np.nanmean(values) / 2
-        self.warped = np.sqrt(values) if self.roots else values
-        self.mean, self.deviation = np.nanmean(self.warped), np.nanstd(self.warped) or 1.0
-        self.skew = self.deviation / self.mean if self.roots else 0.0
-        """How fast the worth of an error grows with the working value."""
-
-    def inward(self) -> Floats:
-        """The good readings (sensors, rounds) on this scale."""
-        return np.asarray((self.warped.T - self.mean) / self.deviation)
-
-    def outward(self, working: Array) -> Floats:
-        """Estimates in the quantity's own unit."""
-        warped = working.astype(float) * self.deviation + self.mean
-        return np.asarray(warped.clip(0) ** 2 if self.roots else warped)
 
 
 def _labelled_as(readings: Readings, frame: pd.DataFrame) -> pd.DataFrame:
@@ -156,10 +135,10 @@ def _grid(times: Floats) -> tuple[Ints, int]:
     return places, round(next((cycle / step for cycle in _CYCLES if cycle > 3 * step), 1))
 
 
-def _completed(scale: _Level, working: Array, sensors: pd.DataFrame) -> list[Array]:
+def _completed(scale: Level, working: Array, sensors: pd.DataFrame) -> list[Array]:
     """Mean, low and high (rounds, sensors) in the quantity's own unit, and which are estimates."""
     rounds = scale.rounds
-    gaps, name, (least, most) = np.isnan(rounds.values), rounds.quantity.name, shown_bounds(rounds)
+    gaps, name, (least, most) = np.isnan(scale.known), rounds.quantity.name, scale.bounds
     if codes := (rounds.codes & gaps).sum():
         log.warning(f"Error codes in {name}, taken for gaps: {codes:,}.")
     if unheard := list(rounds.frame.columns[np.flatnonzero(gaps.all(axis=0))]):
@@ -167,9 +146,9 @@ def _completed(scale: _Level, working: Array, sensors: pd.DataFrame) -> list[Arr
             f"No good reading of {name} from {listed(unheard)}: filled from the "
             "other sensors alone, with wide intervals."
         )
-    mean, low, high = cells = np.array([rounds.values] * 3)
-    cells[:, gaps] = scale.outward(working[:, gaps]).clip(least, most)
-    if (held := rounds.frame.isna().to_numpy() & ~gaps).any():
+    mean, low, high = np.where(gaps, scale.outward(working).clip(least, most), scale.known)
+    held = rounds.frame.isna().to_numpy() & ~gaps
+    if held.any() and rounds.quantity.kind != Kind.STATE:
         band = column_for(sensors, "deadband", name)
         band = held * np.where(np.isnan(band), least_steps(rounds), band)
         low, high = (
