@@ -29,3 +29,11 @@ def test_labels_are_drawn_in_real_letters_and_do_not_overlap():
     assert len(written) > 25
     boxes = [text.get_window_extent().shrunk(0.9, 0.9) for text in axes.texts]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+def test_no_name_of_a_quantity_is_drawn_as_boxes():
+    figure, (axes,) = new_figure()
+    axes.set(ylabel="温度 (°C)", title="\U000e0100\U0010fffd")
+    with warnings.catch_warnings(action="error"):  # Matplotlib warns of each missing letter
+        figure.draw_without_rendering()
+    assert axes.get_ylabel().endswith(" (°C)") and axes.get_title().endswith("?")

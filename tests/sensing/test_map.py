@@ -147,3 +147,28 @@ def test_a_wild_sensor_is_named_and_kept_out_of_the_colours(caplog):
 def test_a_large_offset_does_not_hide_the_range(cli):
     snapshot([0, 9, 0], [0, 0, 9], [1e6 + 1.5, 1e6 + 2, 1e6 + 3.25]).to_csv("a.csv", index=False)
     assert "from 1000001.5 to 1000003.25" in cli("sense", "map", "--snapshot", "a.csv").out
+
+
+def test_doubt_falls_away_all_round_a_sensor_that_stands_alone():
+    x, y = np.mgrid[0:51:10, 0:51:10].reshape(2, -1)
+    table = snapshot(x, y, 20 + x / 50 + 6 * ((x == 20) & (y == 20)))
+    center, noise = motewise.FusionCenter(table.drop(columns="value")), np.random.default_rng(0)
+    for time in pd.date_range("2025", periods=4):
+        center.tell(time, table.set_index("id")["value"] + noise.normal(0, 0.02, len(x)))
+    metres = np.array([1.5, 4, 6, 8])[:, None]
+    along, across = (center.predict(20 + metres * way) for way in ([1, 0], [0.5**0.5] * 2))
+    along, across = (each["high"] - each["low"] for each in (along, across))
+    assert (np.diff(along) < 0).all() and along.iloc[0] > 6
+    assert np.allclose(along, across, rtol=0.1)
+
+
+def test_directions_are_mapped_across_north_and_meters_are_not_mapped():
+    table = snapshot([0, 10, 0, 10], [0, 0, 10, 10], 0).drop(columns="value")
+    times = pd.date_range("2025", periods=1)
+    wind = pd.DataFrame([[350.0, 10, 352, 8]], times, table["id"].array)
+    readings = {"wind direction": wind, "energy": wind}
+    result = motewise.map_field(table, readings, grid=8)
+    assert list(result.quantities) == ["wind direction"]
+    assert (np.abs((result.grid["mean"] + 180) % 360 - 180) < 15).all()
+    with pytest.raises(motewise.InputError, match="no value between sensors: 'energy'"):
+        motewise.map_field(table, {"energy": wind})

@@ -14,17 +14,20 @@ from matplotlib.figure import Figure
 
 from motewise._runtime.formatting import number
 from motewise.network.walls import walls_on
-from motewise.readings.quantities import UNNAMED
+from motewise.readings.kinds import TURN
+from motewise.readings.quantities import UNNAMED, Kind
 from motewise.readings.times import moment
 from motewise.report.figures import INK, PINK, RED, literal, write_files
 from motewise.report.ground import Ground
-from motewise.report.labels import drawable, label_fonts, label_points, short_labels
+from motewise.report.labels import label_points, short_labels
 from motewise.sensing.maps.field import FieldMap
 
 MAP_FILES = ("map.png", "grid.csv", "estimates.csv", "sites.csv")
 FIELD_COLOURS = "viridis"
 
 _MOST_NOTES, _NOTE_LETTERS, _NOTE_INCHES = 6, 66, 0.17
+_OFF_SITE = "#b8bec4"  # white would read as certain
+_CRISP = {"interpolation": "nearest"}
 _AMISS = ["alert", "unlike", "left_out"]
 
 
@@ -88,29 +91,31 @@ def plot_map(result: FieldMap) -> Figure:
     caption = [part for line in lines for part in wrap(line, _NOTE_LETTERS, subsequent_indent="  ")]
     figure, (field, doubt) = ground.panels(0.7 + _NOTE_INCHES * len(caption))
     walls, _ = walls_on(result.walls, result.floor)
-    crisp = {"interpolation": "nearest"} if len(walls) else {}
+    crisp = _CRISP if len(walls) else {}
     colours = {"cmap": FIELD_COLOURS, "norm": value_range(result.span)}
+    if result.quantity.kind == Kind.ANGLE:  # a scale whose ends meet
+        colours, crisp = {"cmap": "twilight", "norm": Normalize(0, TURN)}, _CRISP
     figure.colorbar(ground.paint(field, grid, grid["mean"], **colours, **crisp), label=unit)
     ground.veil(field, sensors, walls)
     margin = (grid["high"] - grid["low"]) / 2
     # The far corners would wash out the differences between the sensors.
     top = min(margin.max(), 2 * margin.median()) or margin.max() or 1
     shading = ground.paint(doubt, grid, margin, cmap="Oranges", norm=Normalize(0, top), **crisp)
+    ground.veil(doubt, sensors, colour=_OFF_SITE)
     figure.colorbar(shading, extend="max" if margin.max() > top else "neither", label=unit)
     quantity = (
         result.quantity._replace(name="Field")
         if result.quantity.name == UNNAMED
         else result.quantity
     )
-    title = "".join(each if drawable(each) else "?" for each in _placed(quantity.label, result))
-    figure.suptitle(literal(title), fontfamily=label_fonts(), wrap=True)
+    figure.suptitle(literal(_placed(quantity.label, result)), wrap=True)
     size, heard = dot_size(len(sensors)), sensors["reading"].notna() & ~sensors["error_code"]
     dots: dict[str, Any] = {"c": sensors["reading"][heard], "edgecolors": "white", **colours}
     ground.mark(field, sensors[heard], "_", s=size, linewidths=size / 50, **dots)
     ground.mark(doubt, sensors[heard], "sensor", color=INK, s=size / 2, linewidths=0)
     for axes, name, label, ink in (
         (field, "Estimate", "_", "white"),
-        (doubt, "Uncertainty (±, 95%)", "no reading", INK),
+        (doubt, "Uncertainty (±, 95%); grey is outside the network", "no reading", INK),
     ):
         axes.set_title(name, fontsize="medium")
         ground.draw_walls(axes, walls)
@@ -127,10 +132,9 @@ def plot_map(result: FieldMap) -> Figure:
     ground.mark(doubt, result.sites, "best new sites", s=150, color="white", edgecolors=INK)
     for rank, x, y in result.sites[["rank", "x", "y"]].to_numpy():
         doubt.annotate(f"{rank:.0f}", (x, y), ha="center", va="center_baseline", fontsize=8)
-    text = {"family": label_fonts(), "size": 9}
     figure.legend(
-        loc="outside lower center", ncols=3, frameon=False, prop=text, columnspacing=1,
-        handletextpad=0.2, title="\n".join(caption), title_fontproperties=text,
+        loc="outside lower center", ncols=3, frameon=False, fontsize=9, columnspacing=1,
+        handletextpad=0.2, title="\n".join(caption), title_fontsize=9,
     )  # fmt: skip
     amiss = sensors[_AMISS].any(axis=1).to_numpy()
     label_points(field, sensors[["x", "y"]].to_numpy(), labels[sensors.index].tolist(), amiss)

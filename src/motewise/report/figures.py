@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from motewise._runtime.errors import InputError
 from motewise.files.writing import PathLike, atomic_path, write_table
+from motewise.report.fonts import LetteredFigure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -27,7 +28,7 @@ def new_figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = PHONE_SIZE
 ) -> tuple[Figure, list[Axes]]:
     """A figure and its axes in reading order. It leaves Matplotlib's global state alone."""
-    figure = Figure(figsize=size, dpi=150, layout="constrained")
+    figure = LetteredFigure(figsize=size, dpi=150, layout="constrained")
     panels: list[Axes] = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

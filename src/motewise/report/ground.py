@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patheffects import withStroke
@@ -85,7 +86,9 @@ class Ground:
         style.setdefault("interpolation", "bilinear")
         return axes.imshow(image, origin="lower", extent=(left, right, bottom, top), **style)
 
-    def veil(self, axes: Axes, sensors: pd.DataFrame, walls: Floats | None = None) -> None:
+    def veil(
+        self, axes: Axes, sensors: pd.DataFrame, walls: Floats | None = None, colour: str = "white"
+    ) -> None:
         """Fade the ground where the field is a guess: far from the sensors, or walled off."""
         positions = sensors[["x", "y"]].dropna().to_numpy(float)
         points = lattice(self.low, self.high, _VEIL_PIXELS)
@@ -93,7 +96,7 @@ class Ground:
         if walls is not None and len(walls):
             far = np.where(nearest_in_sight(positions, walls, points) < 0, 1, far / 3)
         alpha = np.interp(far, _FADING, (0, 0.9)).reshape(_VEIL_PIXELS)
-        self._show(axes, 0 * alpha, cmap="binary", alpha=alpha)
+        self._show(axes, 0 * alpha, cmap=ListedColormap([colour]), alpha=alpha)
 
     def draw_walls(self, axes: Axes, walls: Floats) -> None:
         """Draw walls (w, 4)."""

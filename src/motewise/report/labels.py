@@ -3,11 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
 from os.path import commonprefix
 
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.patheffects import withStroke
@@ -15,27 +13,12 @@ from matplotlib.textpath import text_to_path
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.report.figures import INK, literal
+from motewise.report.fonts import choose_fonts, drawable, label_fonts
 
-_FONTS = (
-    *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "Noto Sans Thai"),
-    *("Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"),
-)
 _POINTS, _GAP, _MOST_LABELS = 8.0, 5.0, 150
 _LONGEST, _HEAD = 14, 4  # letters of a label, and those kept before a cut
 _LINE_HEIGHT = 1.2  # in font sizes
 _SIDES = ((0, 1), (0, -1), (1, 0), (-1, 0))
-
-
-@cache
-def label_fonts() -> list[str]:
-    """The installed fonts that labels may be drawn in, as Matplotlib's `fontfamily`."""
-    installed = set(font_manager.get_font_names())
-    return [name for name in _FONTS if name in installed]
-
-
-def drawable(text: str) -> bool:
-    """Whether `label_fonts` have every letter."""
-    return text.isprintable() and (text.isascii() or set(map(ord, text)) <= _letters())
 
 
 def short_labels(ids: Iterable[object]) -> list[str]:
@@ -71,6 +54,7 @@ def label_points(
     """
     figure = axes.get_figure(root=True)
     assert figure is not None
+    choose_fonts(figure)
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     axes.apply_aspect()
@@ -107,12 +91,6 @@ def label_points(
                 path_effects=[withStroke(linewidth=2.6, foreground="white")],
             )  # fmt: skip
     return written
-
-
-@cache
-def _letters() -> set[int]:
-    fonts = (font_manager.get_font(font_manager.findfont(name)) for name in label_fonts())
-    return {code for font in fonts for code in font.get_charmap()}
 
 
 def _shortened(names: list[str]) -> Iterable[str]:

@@ -25,6 +25,7 @@ from motewise.readings.quantities import UNNAMED, Bounds, Quantity
 from motewise.readings.rounds import Rounds
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.floor_plan import FloorPlan
+from motewise.sensing.center.kinds import UNMAPPED
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.spatial.surface import lone_departures
 from motewise.sensing.limits.table import Limits
@@ -170,6 +171,11 @@ def map_field(
         past, moment = _up_to(past, chosen.time)
     else:
         raise InputError("give either a snapshot, or both sensors and readings")
+    if unmapped := [name for name, each in past.items() if each.quantity.kind in UNMAPPED]:
+        why = f"counters and states have no value between sensors: {listed(unmapped)}"
+        if not (past := {name: each for name, each in past.items() if name not in unmapped}):
+            raise InputError(f"there is nothing to map, as {why}")
+        log.info(f"Not everything is mapped, as {why}.")
     if "x" not in table:
         require_positions(table, "a map")
     walls = None if walls is None else read_walls(walls, table, read)

@@ -44,6 +44,9 @@ _FEWEST_CONTRASTS = 3
 _PEERS, _LONE = 4, 5.0
 """A value is lone if it is this many upper quartiles of such gaps from each of its peers."""
 
+_DOUBTED = 0.8
+"""How far a sensor's own departure casts doubt, as a share of the way to its neighbours."""
+
 _Sources = Iterator[tuple[Ints, Ints]]
 """Pairs of some sensors and the points that are kriged from them."""
 
@@ -176,12 +179,17 @@ def _krige(surface: Surface, sensors: Ints, inverse: Floats, points: Floats) -> 
     shares = np.maximum(weights, 0)
     inherited = np.array([mean - low, high - mean]) ** 2 @ shares / shares.sum(axis=0)
     squares = (ends - middle) ** 2 + inherited
-    if departures.any():
+    if (own := departures != 0).any() and len(places) > 1:
         # Inverse distance weights reach 0 at the next sensor and, unlike kriging, never overshoot.
-        reach = (distances(places, points) + 1e-12) ** -4.0
-        reach /= reach.sum(axis=0)
-        middle += departures @ reach
-        squares += departures**2 @ (3 * reach * (1 - reach)) ** 2  # its edge could be anywhere
+        reach = ((apart := distances(places, points)) + 1e-12) ** -4.0
+        middle += departures @ (reach / reach.sum(axis=0))
+        # The sensor may be wrong or the place unusual, so all the ground around it is in doubt.
+        spacing = np.sort(distances(places[own], places))[:, 1:_PEERS].mean(axis=1)[:, None] + 1e-9
+        disc = np.exp(-((apart[own] / (_DOUBTED * spacing)) ** 4))
+        off_sensor = np.minimum(apart.min(axis=0) / (_NUGGET_RANGE * spacing), 1)
+        squares += departures[own] ** 2 @ (disc * off_sensor) ** 2
+    elif own.any():
+        middle += departures
     below, above = np.sqrt(squares)
     return np.column_stack([middle, middle - below, middle + above])
 
