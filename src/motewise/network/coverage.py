@@ -72,13 +72,10 @@ def _next_gateways(network: Network, lost: Ints, bands: Ints) -> pd.DataFrame:
 
     def margins_of(devices: Ints, spots: Places) -> Floats:
         """dB above the sensitivity (devices, spots), if a gateway stood at each spot."""
-        senders = network.devices.take(devices)
+        senders, least = network.devices.take(devices), network.radio.phy.sensitivity_dbm
         if network.links is None or not len(devices):
-            return network.modelled_rssi(senders, spots) - network.radio.sensitivity_dbm
-        return (
-            _strongest(network.expected_links(senders, spots), bands)
-            - network.radio.sensitivity_dbm
-        )
+            return network.modelled_rssi(senders, spots) - least
+        return _strongest(network.expected_links(senders, spots), bands) - least
 
     spots = np.union1d(_some(lost), _some(np.arange(len(network.devices.ids))))
     margins, rows, gains = margins_of(_some(lost), network.devices.take(spots)), [], []

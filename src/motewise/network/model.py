@@ -26,7 +26,7 @@ from motewise.streams import generator, new_streams
 
 MAX_UPLINKS = 2_000_000
 MAX_PEERS = 2_000
-_OPEN_EXPONENT, _WALLED_EXPONENT = 3.0, 2.0
+_WALLED_EXPONENT = 2.0
 # The span of indoor surveys, and what antennas and mounting may cost besides.
 _OPEN_EXPONENTS, _WALLED_EXPONENTS, _HARSHEST_EXTRA_DB = (2.0, 5.0), (2.0, 3.0), 10.0
 _SHADOWINGS_DB = (5.0, 10.0)
@@ -69,7 +69,7 @@ class Network:
 
     @property
     def _exponent(self) -> float:
-        usual = _OPEN_EXPONENT if self.walls is None else _WALLED_EXPONENT
+        usual = self.radio.phy.open_exponent if self.walls is None else _WALLED_EXPONENT
         return usual if (known := self.radio.phy.exponent) is None else known
 
     def modelled_rssi(self, sources: Places, targets: Places) -> Floats:

@@ -10,21 +10,28 @@ from motewise._runtime.settings import Settings, merged
 if TYPE_CHECKING:
     from motewise.network.radios import base
 
-RadioModel = Literal["collision", "802.15.4"]
+RadioModel = Literal["collision", "802.15.4", "lorawan"]
 PAPER_CHANNELS = 4
 SLOT_MS = 10.0
 """The length of a TSCH slot."""
 FIRST_CHANNEL, BANDS = 11, 16
 """802.15.4 numbers its 2.4 GHz channels from 11. Arrays count them from 0, as bands."""
 
-_OF_EITHER_MODEL = {
-    "receivers",
-    "channel_numbers",
-    "hopping",
-    "jammed",
-    "frame_bytes",
-    "detection_ms",
+_OF_SLOTS = {"receivers", "channel_numbers", "hopping", "jammed", "frame_bytes"}
+_OF_EITHER_MODEL, _OF_802154 = (
+    {*_OF_SLOTS, "detection_ms"},
+    {*_OF_SLOTS, "capture_db", "capture_us"},
+)
+_OF_LORAWAN = {
+    "region",
+    "demodulators",
+    "payload_bytes",
+    "listen",
+    "interference",
+    "rx1_delay",
+    "uplinks_per_hour",
 }
+_LORAWAN_DEFAULTS = {"power_dbm": 14, "sensitivity_dbm": -124.5, "fading_db": 3, "detection_ms": 10}
 _ChannelNumbers = Annotated[
     tuple[Annotated[int, Field(ge=FIRST_CHANNEL, lt=FIRST_CHANNEL + BANDS)], ...],
     BeforeValidator(lambda value: (value,) if isinstance(value, int) else value),
@@ -39,7 +46,7 @@ class RadioSettings(Settings):
     """
 
     model: RadioModel | None = None
-    """`collision`, the papers' channel, or `802.15.4`, which the settings below describe."""
+    """`collision`, which is the papers' channel, `802.15.4` or `lorawan`."""
     receivers: int | None = Field(None, ge=1, le=BANDS)
     """Receivers in each gateway; one for each channel by default."""
     channel_numbers: _ChannelNumbers = ()
@@ -49,33 +56,57 @@ class RadioSettings(Settings):
     jammed: _ChannelNumbers = ()
     """Real channels on which nothing is received. No plan or scheme is told."""
     power_dbm: float = Field(0.0, ge=-200, le=400)
-    """Transmit power, where links are not measured."""
+    """Transmit power, where links are not measured; 14 on LoRaWAN."""
     sensitivity_dbm: float = Field(-95.0, ge=-200, le=0)
-    """The weakest frame that is received."""
+    """The weakest frame that is received. On LoRaWAN it is that of SF7, -124.5 by default."""
     capture_db: float = Field(3.0, ge=-10, le=200)
     """A frame this much stronger than all others together survives them."""
     capture_us: float = Field(64.0, ge=0, le=10_000)
     """Without slots: how late the stronger frame may start."""
     fading_db: float = Field(2.0, ge=0, le=30)
-    """Standard deviation from packet to packet."""
+    """Standard deviation from packet to packet; 3 on LoRaWAN."""
     shadowing_db: float = Field(7.0, ge=0, le=30)
     """Standard deviation from link to link."""
     path_loss_exponent: float | None = Field(None, ge=0, le=8)
-    """3 by default, or 2 where walls are given."""
+    """3 by default, 3.5 on LoRaWAN, or 2 where walls are given."""
     frame_bytes: int = Field(20, ge=1, le=127)
     """The length of an alarm's frame."""
-    detection_ms: float = Field(0.0, ge=0, le=10_000)
-    """Devices notice an alarm at random times within this spread."""
+    detection_ms: float = Field(0.0, ge=0, le=600_000)
+    """Devices notice an alarm at random times within this spread; 10 on LoRaWAN."""
+    region: Literal["EU868", "US915"] = "EU868"
+    """LoRaWAN: the region, which sets the rates, the channels and the limits on airtime."""
+    demodulators: int = Field(8, ge=1, le=1024)
+    """LoRaWAN: frames that a gateway receives at once; 8 on an SX1301, and 16 on an SX1302."""
+    payload_bytes: int = Field(10, ge=1, le=242)
+    """LoRaWAN: the application's part of an uplink."""
+    listen: bool = False
+    """LoRaWAN: whether a plan's devices listen before they send, as in TR013."""
+    interference: Literal["goursaud", "croce"] = "goursaud"
+    """LoRaWAN: whose table says how much stronger a frame must be to survive another."""
+    rx1_delay: int = Field(1, ge=1, le=15)
+    """LoRaWAN: seconds from an uplink to its first receive window; 5 on The Things Stack."""
+    uplinks_per_hour: float | None = Field(None, ge=0, le=3600)
+    """LoRaWAN: each device's routine uplinks. By default those of the readings, or else none."""
 
     @model_validator(mode="before")
     @classmethod
     def _named_by_model(cls, value: Any) -> Any:
-        return {"model": value} if isinstance(value, str) else value
+        value = {"model": value} if isinstance(value, str) else value
+        if not isinstance(value, Mapping):
+            return value
+        if not value.get("model") and value.keys() & _OF_LORAWAN:
+            value = {**value, "model": "lorawan"}
+        return {**_LORAWAN_DEFAULTS, **value} if value.get("model") == "lorawan" else value
 
     @model_validator(mode="after")
-    def _distinct_channels(self) -> Self:
+    def _consistent(self) -> Self:
         if len(set(self.channel_numbers)) < len(self.channel_numbers):
             raise ValueError("channel_numbers names a channel twice")
+        of_others = self.model_dump(
+            include=_OF_802154 if self.model == "lorawan" else _OF_LORAWAN, exclude_defaults=True
+        )
+        if of_others:
+            raise ValueError(f"{min(of_others)} does not apply to the {self.model} radio")
         return self
 
     @property

@@ -30,7 +30,10 @@ def network_from_tables(
     if not has_range:
         return Network(radio, devices, _middles(devices, {}), floors, sensors=sensors)
     if links is not None:
-        links = _with_real_channels(links)
+        by_channel = radio.phy.slotted
+        links = _with_real_channels(
+            links if by_channel else links.drop(columns="channel", errors="ignore")
+        )
     if gateways is not None:
         choices = [places_of(gateways, floors, devices)]
     elif links is not None:
@@ -54,7 +57,7 @@ def network_from_tables(
             for one in choices
         ),
         key=lambda network: (
-            (network.expected_uplinks.rssi[..., 0] >= radio.sensitivity_dbm).any(axis=1).sum()
+            (network.expected_uplinks.rssi[..., 0] >= radio.phy.sensitivity_dbm).any(axis=1).sum()
         ),
     )
 

@@ -32,13 +32,13 @@ class Alarms(NamedTuple):
     first: int  # the number of the first one in its run
     starts: Ints  # (alarms + 1,)
     woken: Ints
-    undetected: Ints  # (alarms,): the alarms that woke nobody just before each
-    epicentres: Floats  # (alarms, 2), metres; NaN where there is no single one
+    undetected: Ints = np.zeros(0, np.int64)  # (alarms,): those that woke nobody just before each
+    epicentres: Floats = np.zeros((0, 2))  # (alarms, 2), metres; NaN where there is no single one
     events: Ints = np.zeros(0, np.int64)  # beside `woken`, if several start at once: those sensed
 
     @property
     def size(self) -> int:
-        return len(self.undetected)
+        return len(self.starts) - 1
 
 
 class _Bands(NamedTuple):

@@ -22,6 +22,8 @@ class Radio(Protocol):
     """Whether a design may leave the network's channels for any others of the band."""
 
     # Airtime.
+    slotted: bool
+    """Whether a plan counts in slots, and links differ by channel. LoRaWAN has neither."""
     frame_ns: int
     """How long an alarm's frame is on the air."""
     least_slot_ms: float
@@ -34,6 +36,8 @@ class Radio(Protocol):
     """Whether it matters where devices and gateways stand."""
     exponent: float | None
     """The exponent of path loss, if that is known and need not be guessed from the building."""
+    open_exponent: float
+    """The usual exponent where no walls are given."""
     sensitivity_dbm: float
     """The weakest frame that a gateway receives."""
     busy_dbm: float

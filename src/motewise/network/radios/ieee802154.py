@@ -31,7 +31,7 @@ class Ieee802154(Radio):
     """Real links, with capture, fading and a limit of sensitivity."""
 
     ack: Literal["own", "shared"] = "own"
-    multi_channel, has_range = False, True
+    multi_channel, has_range, slotted, open_exponent = False, True, True, 3.0
 
     def __init__(self, settings: RadioSettings) -> None:
         self.usual_channels = settings.stated_channels or 1

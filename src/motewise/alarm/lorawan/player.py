@@ -1,0 +1,284 @@
+"""The compiled loop that plays bursts of LoRaWAN uplinks, event by event.
+
+A sender is one device in one burst. It has one next event at a time: a look at the channel, the
+start of a frame, or a receive window. Gateways follow the rules in `network.radios.lorawan`.
+Rates count from SF7, powers are in mW, and times are in milliseconds.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.compiling import jitable, kernel
+from motewise.streams import STRIDE, scramble
+
+SENDER = np.dtype(
+    [
+        *((name, "u8") for name in ("key", "bits")),
+        *((name, "i4") for name in ("row", "step", "channel", "looks", "backoff", "hops", "frame")),
+    ],
+    align=True,
+)
+FRAME = np.dtype(
+    [
+        *((name, "f8") for name in ("start", "end", "busy_until")),
+        *((name, "i4") for name in ("place", "device", "rate", "before", "after")),
+    ],
+    align=True,
+)
+"""`before` and `after` link the frames of a channel, which is in use until `busy_until`."""
+
+_SEND, _LISTEN, _RX1, _RX2 = range(4)
+# TR013: two looks of two symbols, one to six more as a backoff, and up to four changes of channel.
+_FIRST_LOOKS, _BACKOFFS, _MOST_HOPS = 2, 6, 4
+_NONE, _DRAW_BITS = -1, 21
+_DRAWS = 1 << _DRAW_BITS
+
+
+class Rules(NamedTuple):
+    """The radio and the links of one run."""
+
+    channels: int
+    airtimes: Floats  # (rates,)
+    symbols: Floats  # (rates,)
+    acks: Floats  # (rates,): how long an ACK is on the air
+    sensitivities: Floats  # (rates,)
+    least_sir: Floats  # (wanted rate, interfering rate), as factors
+    powers: Floats  # (devices, gateways): the mean
+    arrivals: Floats  # (devices, gateways): the chance that a frame which survives is not lost
+    fading: Array  # from `fading_factors`
+    peers: Array  # (devices, devices), int8: dBm from a sender to a listener
+    audible_dbm: Floats  # (rates,): the weakest frame that a listening device notices
+    rx1: float  # after a frame's end, as are the next two
+    rx2: float
+    pause: float
+    deadline: float
+
+
+class Script(NamedTuple):
+    """What each device sends: rows `firsts[device]` up to `firsts[device + 1]`, in turn.
+
+    Device `devices + d` stands for device d when it sends a routine uplink.
+    """
+
+    firsts: Ints
+    rates: Ints
+    channels: Ints  # negative for any
+    delays: Floats
+    jitters: Floats
+    listen: bool
+    confirmed: bool
+
+
+class Room(NamedTuple):
+    """Scratch space for the largest burst."""
+
+    senders: Array  # of SENDER
+    times: Floats  # the senders' next events, with the soonest last
+    queue: Ints  # beside `times`: whose they are
+    frames: Array  # of FRAME, in order of their start
+    powers: Floats  # (frames, gateways)
+    locked: Array  # (frames, gateways), bool: whether the gateway is receiving it
+    latest: Ints  # (channels,): the last frame on each
+    free_at: Floats  # (gateways, demodulators)
+    sending_until: Floats  # (gateways,)
+    energies: Floats  # (rates,)
+
+
+@kernel(allocates=False)
+def play_bursts(
+    rules: Rules,
+    script: Script,
+    room: Room,
+    starts: Ints,
+    woken: Ints,
+    noticed: Floats,
+    seed: np.uint64,
+    results: Floats,
+) -> None:
+    """Burst b has the senders `woken[starts[b]:starts[b + 1]]`, who notice it at `noticed`.
+
+    `results` (3, len(woken)) gets when each message first arrived, counted from its own
+    detection, the airtime begun by the deadline, and all its airtime. It starts as inf, 0 and 0.
+    """
+    devices, gateways = rules.powers.shape
+    frames, times, queue = room.frames, room.times, room.queue
+    for burst in range(len(starts) - 1):
+        first, count = starts[burst], starts[burst + 1] - starts[burst]
+        burst_key = scramble(seed + np.uint64(burst) * STRIDE)
+        for channel in range(rules.channels):
+            room.latest[channel] = _NONE
+        for gateway in range(gateways):
+            room.sending_until[gateway] = -np.inf
+            for demodulator in range(room.free_at.shape[1]):
+                room.free_at[gateway, demodulator] = -np.inf
+
+        waiting = sent = entered = 0
+        while entered < count or waiting:
+            entering = entered < count
+            if entering:
+                who, now, entered = entered, -np.inf, entered + 1
+            else:
+                waiting -= 1
+                who, now = queue[waiting], times[waiting]
+            sender, place = room.senders[who], first + who
+            role = woken[place]
+            device, is_alarm = (role, True) if role < devices else (role - devices, False)
+            next_row = entering
+
+            if entering:
+                sender.key = burst_key + (np.uint64(role) << np.uint64(32))
+                sender.row = script.firsts[role] - 1
+            elif sender.step >= _RX1:
+                if _acknowledge(rules, room, sender, sent, now):
+                    continue
+                end, next_row = frames[sender.frame].end, sender.step == _RX2
+                sender.step, now = _RX2, end + (rules.pause if next_row else rules.rx2)
+            else:
+                rate = script.rates[sender.row]
+                if sender.step == _LISTEN and _must_wait(rules, room, sender, device, rate, now):
+                    now += 2 * rules.symbols[rate]
+                else:
+                    _transmit(rules, room, sender, sent, device, rate, now)
+                    frames[sent].place, sender.frame, sent = place, sent, sent + 1
+                    airtime = rules.airtimes[rate]
+                    results[1, place] += airtime * (now - noticed[place] < rules.deadline)
+                    results[2, place] += airtime
+                    next_row = not script.confirmed
+                    sender.step, now = (
+                        _RX1,
+                        now + airtime + (rules.pause if next_row else rules.rx1),
+                    )
+
+            if next_row:
+                row = sender.row = sender.row + 1
+                if row == script.firsts[role + 1]:
+                    continue
+                bits = sender.bits = scramble(sender.key + np.uint64(row - script.firsts[role]))
+                now = max(now, noticed[place] + script.delays[row])
+                now += script.jitters[row] * _below(bits, 0, _DRAWS) / _DRAWS
+                channel = script.channels[row]
+                sender.channel = channel if channel >= 0 else _below(bits, 1, rules.channels)
+                sender.step = _SEND
+                if script.listen and is_alarm:
+                    sender.step, sender.hops = _LISTEN, 0
+                    sender.looks, sender.backoff = _FIRST_LOOKS, 1 + _below(bits, 2, _BACKOFFS)
+                    now += 2 * rules.symbols[script.rates[row]]
+
+            slot = waiting
+            while slot and times[slot - 1] <= now:
+                times[slot], queue[slot] = times[slot - 1], queue[slot - 1]
+                slot -= 1
+            times[slot], queue[slot], waiting = now, who, waiting + 1
+
+        for frame in range(sent):
+            place = frames[frame].place
+            if results[0, place] == np.inf and woken[place] < devices:
+                for gateway in range(gateways):
+                    if room.locked[frame, gateway] and _survives(rules, room, frame, gateway):
+                        results[0, place] = frames[frame].end - noticed[place]
+                        break
+
+
+@jitable
+def _below(bits: np.uint64, part: int, bound: int) -> int:
+    """An integer in [0, bound) from the first, second or third part of 64 random bits."""
+    draw = np.int64(bits >> np.uint64(part * _DRAW_BITS)) & _DRAWS - 1
+    return int(draw * bound >> _DRAW_BITS)
+
+
+@jitable
+def _must_wait(rules: Rules, room: Room, sender: Any, device: int, rate: int, now: float) -> bool:
+    """End one look at the channel, and say whether another must follow.
+
+    A look notices an audible frame of the same rate that was on the air in its middle. A device
+    then moves to another channel and starts again, with what is left of its backoff. Once it may
+    move no more, it sends all the same.
+    """
+    middle, other, busy = now - rules.symbols[rate], room.latest[sender.channel], False
+    while other != _NONE and room.frames[other].busy_until > middle and not busy:
+        frame = room.frames[other]
+        on_air = frame.rate == rate and frame.start <= middle < frame.end
+        busy = on_air and rules.peers[frame.device, device] >= rules.audible_dbm[rate]
+        other = frame.before
+    if not busy:
+        sender.backoff -= sender.looks == 0
+        sender.looks -= sender.looks > 0
+        return bool(sender.backoff > 0)
+    if sender.hops == _MOST_HOPS:
+        return False
+    sender.bits, sender.looks, sender.hops = scramble(sender.bits), _FIRST_LOOKS, sender.hops + 1
+    onward = 1 + _below(sender.bits, 0, rules.channels - 1)
+    sender.channel = (sender.channel + onward) % rules.channels
+    return True
+
+
+@jitable
+def _transmit(
+    rules: Rules, room: Room, sender: Any, sent: int, device: int, rate: int, now: float
+) -> None:
+    """Put frame number `sent` on the air, and give it a demodulator wherever it gets one."""
+    frame, before, end = room.frames[sent], room.latest[sender.channel], now + rules.airtimes[rate]
+    frame.start, frame.end, frame.busy_until = now, end, end
+    frame.device, frame.rate, frame.before, frame.after = device, rate, before, _NONE
+    room.latest[sender.channel] = sent
+    if before != _NONE:
+        room.frames[before].after = sent
+        frame.busy_until = max(end, room.frames[before].busy_until)
+    for gateway in range(rules.powers.shape[1]):
+        bits = scramble(sender.bits + np.uint64(gateway))
+        power = rules.powers[device, gateway] * rules.fading[_below(bits, 0, len(rules.fading))]
+        room.powers[sent, gateway], room.locked[sent, gateway] = power, False
+        if power >= rules.sensitivities[rate] and room.sending_until[gateway] <= now:
+            for demodulator in range(room.free_at.shape[1]):
+                if room.free_at[gateway, demodulator] <= now:
+                    room.free_at[gateway, demodulator] = end
+                    luck = _below(bits, 1, _DRAWS) / _DRAWS
+                    room.locked[sent, gateway] = luck < rules.arrivals[device, gateway]
+                    break
+
+
+@jitable
+def _survives(rules: Rules, room: Room, wanted: int, gateway: int) -> bool:
+    """Whether a frame that has ended outweighed all that overlapped it on its channel."""
+    frames, frame = room.frames, room.frames[wanted]
+    other = wanted
+    while frames[other].before != _NONE and frames[frames[other].before].busy_until > frame.start:
+        other = frames[other].before
+    for rate in range(len(room.energies)):
+        room.energies[rate] = 0.0
+    own = room.powers[wanted, gateway] * (frame.end - frame.start)
+    while other != _NONE and frames[other].start < frame.end:
+        rival = frames[other]
+        overlap = min(rival.end, frame.end) - max(rival.start, frame.start)
+        if other != wanted and overlap > 0:
+            room.energies[rival.rate] += room.powers[other, gateway] * overlap
+            if own < room.energies[rival.rate] * rules.least_sir[frame.rate, rival.rate]:
+                return False
+        other = rival.after
+    return True
+
+
+@jitable
+def _acknowledge(rules: Rules, room: Room, sender: Any, sent: int, now: float) -> bool:
+    """Answer in the window that opens now, from the nearest free gateway that got the frame.
+
+    That gateway loses every frame that it was receiving. RX2 uses the slowest rate.
+    """
+    best, strongest = _NONE, 0.0
+    for gateway in range(len(room.sending_until)):
+        power = room.powers[sender.frame, gateway] * room.locked[sender.frame, gateway]
+        is_free = room.sending_until[gateway] <= now
+        if is_free and power > strongest and _survives(rules, room, sender.frame, gateway):
+            best, strongest = gateway, power
+    if best == _NONE:
+        return False
+    rate = room.frames[sender.frame].rate if sender.step == _RX1 else -1
+    room.sending_until[best] = now + rules.acks[rate]
+    for demodulator in range(room.free_at.shape[1]):
+        room.free_at[best, demodulator] = now
+    while sent and room.frames[sent - 1].start + rules.airtimes[-1] > now:
+        sent -= 1
+        room.locked[sent, best] &= room.frames[sent].end <= now
+    return True

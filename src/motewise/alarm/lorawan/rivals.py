@@ -1,0 +1,140 @@
+"""What a LoRaWAN site can do about alarm bursts without a plan, each at its best.
+
+Each rival takes the air and some alarms to tune on, which must not be those that score it.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Ints
+from motewise.alarm.lorawan.air import HOUR_MS, Air, Frames
+from motewise.alarm.simulate.traffic import Alarms
+from motewise.network.radios.lorawan import ADR_MARGIN_DB, FASTEST, symbol_ms
+from motewise.streams import generator
+
+_TIE = 1.03  # a design must miss so many times less to displace a simpler one
+_MARGINS_DB = ADR_MARGIN_DB, 5.0
+_COPIES, _CONFIRMED_TRIES = (1, 2, 3, 5), (2, 4, 8)
+_ACK_TIMEOUT_SPAN_MS = 2000.0
+_WINDOW_SHARES = 1.0, 0.75, 0.5, 0.25
+_LISTENING_SYMBOLS = 16, 24, 32  # left before the deadline; a look takes 6 to 32
+
+
+class Design(NamedTuple):
+    """One way to send alarms."""
+
+    frames: Frames
+    settings: str
+    """What to set, in words."""
+    server: pd.DataFrame | None = None
+    """For devices as sold: each one's id, spreading_factor, data_rate, nb_trans and confirmed."""
+
+
+def shipped(air: Air, _: Alarms | None = None) -> Design:
+    """One unconfirmed frame at once, on a random channel, at the rate that ADR gave."""
+    return _stock(air, air.spreading_factors, 1, False, "as shipped")
+
+
+def tuned(air: Air, alarms: Alarms) -> Design:
+    """The settings of devices as sold that miss least: copies, ACKs, and a spread of rates.
+
+    Rates are spread by moving devices, at random and in equal shares, to the few fastest ones.
+    None is moved to a rate that its link cannot bear, or whose frame outlasts the deadline.
+    """
+    phy, designs = air.phy, [shipped(air)]
+    fitting = 1 + air.deadline_ms // (phy.airtimes_ms[0] + phy.pause_ms)
+    tries = [(count, False) for count in _COPIES if count <= fitting]
+    tries += [(count, True) for count in _CONFIRMED_TRIES if 1 + count // 2 <= fitting]
+    turns = generator(air.seed, "spread rates").permutation(len(air.rssi))
+    spreads = range(1, _slowest(air) - FASTEST + 2)
+    for (count, confirmed), spread, margin in product(tries, spreads, _MARGINS_DB):
+        factors = np.maximum(_rates(air, margin), FASTEST + turns % spread)
+        words = [
+            f"devices spread over SF7 to SF{FASTEST + spread - 1}" * (spread > 1),
+            f"confirmed, with up to {count} tries" if confirmed else f"NbTrans {count}",
+            _margin_words(margin),
+        ]
+        designs.append(_stock(air, factors, count, confirmed, ", ".join(filter(None, words))))
+    return _best(air, alarms, designs)
+
+
+def random_delay(air: Air, alarms: Alarms, listen: bool = False) -> Design:
+    """One frame after a random delay, from the window and at the rates that miss least."""
+    designs = []
+    for margin, share, symbols in product(
+        _MARGINS_DB, _WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0]
+    ):
+        factors = _rates(air, margin)
+        needed = air.phy.airtimes_ms[factors - FASTEST] + symbols * symbol_ms(factors)
+        windows = share * np.maximum(air.deadline_ms - needed, 0)
+        frames = Frames(np.arange(len(factors)), factors, jitter_ms=windows, listen=listen)
+        words = f"a delay of up to {windows.max():,.0f} ms", "TR013" * listen, _margin_words(margin)
+        designs.append(Design(frames, ", ".join(filter(None, words))))
+    return _best(air, alarms, designs)
+
+
+RIVALS: dict[str, Callable[[Air, Alarms], Design]] = {
+    "lorawan": shipped,
+    "lorawan-tuned": tuned,
+    "random-delay": random_delay,
+    "random-delay-csma": lambda air, alarms: random_delay(air, alarms, listen=True),
+}
+"""The simplest to deploy comes first. The first two need no firmware of one's own."""
+
+
+def _best(air: Air, alarms: Alarms, designs: Iterable[Design]) -> Design:
+    """The first design that misses nearly as few messages as any."""
+    scored = [(air.play(one.frames, alarms).missed, one) for one in designs]
+    least = min(missed for missed, _ in scored)
+    return next(one for missed, one in scored if missed <= _TIE * least)
+
+
+def _allowance_ms(air: Air) -> float:
+    """The airtime that the duty cycle leaves for each message, in an hour with one alarm."""
+    return air.phy.region.duty_cycle * HOUR_MS / (1 + (air.network.radio.uplinks_per_hour or 0))
+
+
+def _slowest(air: Air) -> int:
+    """The slowest spreading factor whose frame fits both the deadline and the duty cycle."""
+    allowed = air.phy.spreading_factors
+    fits = air.phy.airtimes_ms[allowed - FASTEST] <= min(air.deadline_ms, _allowance_ms(air))
+    return int(allowed[fits].max(initial=FASTEST))
+
+
+def _rates(air: Air, margin_db: float) -> Ints:
+    """Today's spreading factors, made faster where a smaller margin or the deadline calls for it.
+
+    A device that a rate fast enough for the deadline would cut off keeps its own.
+    """
+    best, factors = air.rssi.max(axis=1), air.spreading_factors
+    if margin_db < ADR_MARGIN_DB:
+        factors = np.minimum(factors, air.phy.adr(best, margin_db))
+    hurried = np.minimum(factors, _slowest(air))
+    return np.where(hurried >= air.phy.adr(best, 0), hurried, factors)
+
+
+def _margin_words(margin_db: float) -> str:
+    return f"a link margin of {margin_db:g} dB" * (margin_db < ADR_MARGIN_DB)
+
+
+def _stock(air: Air, factors: Ints, tries: int, confirmed: bool, settings: str) -> Design:
+    """Every uplink is sent so many times, or as often as the duty cycle lets its device."""
+    region = air.phy.region
+    counts = np.clip(_allowance_ms(air) // air.phy.airtimes_ms[factors - FASTEST], 1, tries)
+    device = np.arange(len(factors)).repeat(counts := counts.astype(np.int64))
+    timeouts = confirmed * _ACK_TIMEOUT_SPAN_MS * (np.diff(device, prepend=-1) == 0)
+    frames = Frames(
+        device, factors[device], jitter_ms=timeouts, confirmed=confirmed, routine_too=True
+    )
+    server = {
+        "id": air.network.devices.ids,
+        "spreading_factor": factors,
+        "data_rate": region.data_rates[0] - (factors - FASTEST),
+        "nb_trans": counts,
+        "confirmed": confirmed,
+    }
+    return Design(frames, settings, pd.DataFrame(server))

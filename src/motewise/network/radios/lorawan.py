@@ -1,0 +1,152 @@
+"""LoRaWAN: a device sends at once, on one of a few channels, at one of six spreading factors.
+
+Arrays with an entry for each spreading factor count from SF7. Times are in milliseconds.
+
+A gateway follows the rules of ns-3's `lorawan` module:
+
+1. A frame takes a demodulator at its first instant, if one is free and the frame is above the
+   sensitivity. It holds the demodulator to its end.
+2. Every frame interferes on its own channel, with or without a demodulator.
+3. For each interfering spreading factor, power times overlap is summed. A frame survives if its
+   own power times airtime, over each sum, meets the least signal-to-interference ratio.
+4. A gateway hears nothing while it sends.
+"""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.errors import InputError
+from motewise.network.links import FIRST_METRE_DB
+from motewise.network.radios.base import Radio
+from motewise.network.settings import EnergySettings, RadioSettings
+
+FASTEST, SLOWEST = 7, 12
+SPREADING_FACTORS = np.arange(FASTEST, SLOWEST + 1)
+LEAST_SNR_DB = -7.5 - 2.5 * (SPREADING_FACTORS - FASTEST)
+ADR_MARGIN_DB = 10.0
+"""What ChirpStack's ADR keeps in hand."""
+_HEADER_BYTES, _PREAMBLE_SYMBOLS, _SLOW_SYMBOL_MS = 13, 12.25, 16
+_ACK_PAYLOAD = -3  # an empty downlink has neither an uplink's port nor its two bytes of CRC
+_RX2_AFTER_RX1_MS, _RX2_OPEN_MS = 1000.0, 52.0  # as LoRaMac-node was seen to keep them
+_WINDOW_SYMBOLS, _RECEIVE_MILLIAMPS, _WAKING_MICROCOULOMBS = 8, 4.6, 5000.0
+_FACTS = tomllib.loads(Path(__file__).with_name("lorawan.toml").read_text(encoding="utf-8"))
+
+
+class Region(NamedTuple):
+    """What the law and the regional parameters allow."""
+
+    spreading_factors: list[int]
+    data_rates: list[int]  # beside the spreading factors
+    max_payloads: list[int]  # bytes, beside the spreading factors
+    channels_mhz: list[float]
+    sub_bands: list[int]  # beside the channels
+    least_channels: int  # that a device accepts
+    duty_cycle: float  # of an hour, in each sub-band
+    dwell_ms: float  # the longest frame
+    downlink_khz: int
+    send_milliamps: float
+
+
+REGIONS = {name: Region(**facts) for name, facts in _FACTS["regions"].items()}
+
+
+def symbol_ms(spreading_factor: ArrayLike, bandwidth_khz: ArrayLike = 125) -> Floats:
+    """How long one chirp lasts."""
+    return np.asarray(np.exp2(spreading_factor, dtype=float) / np.asarray(bandwidth_khz))
+
+
+def airtime_ms(
+    spreading_factor: ArrayLike, payload_bytes: ArrayLike, bandwidth_khz: ArrayLike = 125
+) -> Floats:
+    """How long an uplink with this application payload is on the air, at coding rate 4/5.
+
+    >>> airtime_ms([7, 12], 10).round(1).tolist()
+    [61.7, 1482.8]
+    """
+    factor, symbol = np.asarray(spreading_factor, float), symbol_ms(spreading_factor, bandwidth_khz)
+    bits = 8 * (np.asarray(payload_bytes, float) + _HEADER_BYTES) - 4 * factor + 44
+    blocks = np.ceil(bits / (4 * (factor - 2 * (symbol > _SLOW_SYMBOL_MS))))
+    return np.asarray((_PREAMBLE_SYMBOLS + 8 + 5 * np.maximum(blocks, 0)) * symbol)
+
+
+def uplink_charge(spreading_factor: ArrayLike, payload_bytes: ArrayLike, region: str) -> Floats:
+    """Microcoulombs to wake, measure, send one uplink and open both receive windows."""
+    facts = REGIONS[region]
+    windows = symbol_ms(spreading_factor, facts.downlink_khz) + symbol_ms(
+        SLOWEST, facts.downlink_khz
+    )
+    sending = facts.send_milliamps * airtime_ms(spreading_factor, payload_bytes)
+    return sending + _RECEIVE_MILLIAMPS * _WINDOW_SYMBOLS * windows + _WAKING_MICROCOULOMBS
+
+
+class LoRaWAN(Radio):
+    """Class A devices in one region. Its `Radio` members describe the slowest rate allowed."""
+
+    ack: Literal["own", "shared"] = "own"
+    multi_channel, may_hop, has_range, slotted = False, False, True, False
+    open_exponent, least_slot_ms = 3.5, 0.0
+
+    def __init__(self, settings: RadioSettings) -> None:
+        self.settings, self.region = settings, REGIONS[settings.region]
+        self.airtimes_ms = airtime_ms(SPREADING_FACTORS, settings.payload_bytes)
+        self.spreading_factors = np.array(
+            [
+                factor
+                for factor, most in zip(
+                    self.region.spreading_factors, self.region.max_payloads, strict=True
+                )
+                if settings.payload_bytes <= most
+                and self.airtimes_ms[factor - FASTEST] <= self.region.dwell_ms
+            ]
+        )
+        """Those that can carry the payload in this region, from the fastest."""
+        self.sensitivities_dbm = settings.sensitivity_dbm + LEAST_SNR_DB - LEAST_SNR_DB[0]
+        self.least_sir_db = np.array(_FACTS["least_sir_db"][settings.interference], float)
+        """A row for each wanted spreading factor, and a column for each interfering one."""
+        self.windows_ms = 1000.0 * settings.rx1_delay + np.array([0, _RX2_AFTER_RX1_MS])
+        """When RX1 and RX2 open, after an uplink's end."""
+        self.pause_ms = float(self.windows_ms[1] + _RX2_OPEN_MS)
+        """From an uplink's end until RX2 closes. A device cannot send again sooner."""
+        self.acks_ms = airtime_ms(SPREADING_FACTORS, _ACK_PAYLOAD, self.region.downlink_khz)
+
+        slowest = self.spreading_factors[-1] - FASTEST
+        self.usual_channels = len(self.region.channels_mhz)
+        self.frame_ns = round(1e6 * self.airtimes_ms[slowest])
+        self.sensitivity_dbm = self.busy_dbm = float(self.sensitivities_dbm[slowest])
+        self.exponent, self.capture_db = settings.path_loss_exponent, self.least_sir_db[0, 0]
+        self.fading_db, self.shadowing_db = settings.fading_db, settings.shadowing_db
+
+    def check_channels(self, channels: int) -> None:
+        """Refuse a number of channels that the region or a gateway does not have."""
+        if not self.region.least_channels <= channels <= self.usual_channels:
+            raise InputError(
+                f"a gateway in {self.settings.region} has {self.region.least_channels} to "
+                f"{self.usual_channels} channels, but channels is {channels}"
+            )
+
+    def adr(self, rssi: Array, margin_db: float = ADR_MARGIN_DB) -> Ints:
+        """The fastest spreading factor that leaves each link the margin, or else the slowest."""
+        too_weak = rssi[:, None] - margin_db < self.sensitivities_dbm
+        return np.asarray(np.minimum(FASTEST + too_weak.sum(axis=1), self.spreading_factors[-1]))
+
+    def rssi(self, loss_db: Floats) -> Floats:
+        # Free space loses 9 dB less here than at 2.4 GHz, and small antennas give that back.
+        return self.settings.power_dbm - FIRST_METRE_DB - loss_db
+
+    def charge(
+        self,
+        energy: EnergySettings,
+        sends: Array | int,
+        copies: Array | int = 0,
+        checks: Array | int = 0,
+    ) -> Floats:
+        factor, settings = self.spreading_factors[-1], self.settings
+        uplink = uplink_charge(factor, settings.payload_bytes, settings.region)
+        return np.asarray(
+            (sends + copies) * uplink + checks * _RECEIVE_MILLIAMPS * symbol_ms(factor)
+        )
