@@ -39,7 +39,7 @@ class Act(Settings):
 
     act: Literal["acknowledge", "mute", "limit"]
     id: str
-    """A sensor, a zone for all its sensors, or "" for the service's own problems."""
+    """A sensor, a zone, "*" for every sensor, or "" for the service's own problems."""
     by: str = Field(pattern=r"\S")
     note: str = ""
     length: Seconds | None = Field(None, ge=0, le=_YEAR, alias="for")
@@ -88,7 +88,7 @@ def mutes(db: Connection) -> dict[str, float]:
 
 def subject(event: Event) -> str:
     """The id by which an event is acknowledged or muted."""
-    return "" if event.kind == "problem" else event.id
+    return "" if event.kind in ("problem", "gap") else event.id
 
 
 class Acts(Part):
@@ -116,7 +116,8 @@ class Acts(Part):
         """Store an act and carry it out. Returns a sentence that says what was done."""
         zones = network.sensors.reindex(columns=["zone"])["zone"]
         is_one = act.id in network.rows or not act.id
-        if not (names := [act.id] if is_one else [*network.sensors["id"][zones == act.id]]):
+        among = network.sensors["id"][(zones == act.id) | (act.id == "*")]
+        if not (names := [act.id] if is_one else [*among]):
             raise InputError(unknown("sensor or zone", act.id, network.ids))
         quantity, limits, now = "", dict.fromkeys(names, (None,) * len(LIMITS)), time()
         if act.act == "limit":
@@ -142,7 +143,7 @@ class Acts(Part):
                 with db:
                     db.execute("DELETE FROM acts WHERE key > ?", [before])
                 raise
-        who = act.id or "the service's problems"
+        who = {"": "the service's problems", "*": "all sensors"}.get(act.id, act.id)
         done = {
             "acknowledge": f"acknowledged {who}",
             "mute": f"muted {who} for {duration(act.length)}" if act.length else f"unmuted {who}",

@@ -1,6 +1,6 @@
 """A store's readings, estimates, events and acts as tables."""
 
-from datetime import date, datetime, time
+from datetime import date
 from sqlite3 import Connection
 from typing import Literal
 
@@ -18,10 +18,9 @@ from motewise.files.live_store import (
     utc_times,
 )
 from motewise.files.writing import PathLike, refuse_overwrite, write_table
+from motewise.readings.period import period
 from motewise.readings.steps import describe_step
 from motewise.service.acts import ACTS, LIMITS
-
-_FOREVER = 1e18
 
 
 def export_history(
@@ -89,26 +88,6 @@ def export_history(
     return table
 
 
-def period(start: str | date | None, end: str | date | None) -> tuple[float, float]:
-    """The first and the last moment of a period, in seconds since 1970."""
-    first, last = _moment(start, time.min, -_FOREVER), _moment(end, time.max, _FOREVER)
-    if first > last:
-        raise InputError(f"the period would end on {end}, before it starts on {start}")
-    return first, last
-
-
-def _moment(given: str | date | None, clock: time, otherwise: float) -> float:
-    if given is None:
-        return otherwise
-    try:
-        moment = datetime.fromisoformat(text := str(given).strip())
-    except ValueError:
-        raise InputError(f"{given!r} is no time; write 2025-03-07 or 2025-03-07T14:30") from None
-    if len(text) <= len("2025-03-07"):
-        moment = datetime.combine(moment, clock)
-    return pd.Timestamp(moment).timestamp()
-
-
 def _estimates(db: Connection) -> pd.DataFrame:
     stored = pd.read_sql("SELECT * FROM estimates ORDER BY round, quantity", db)
     rows = np.frombuffer(b"".join(stored["rows"]), ESTIMATE)
@@ -131,5 +110,5 @@ def _acts(db: Connection) -> pd.DataFrame:
 
 
 _TABLES = {"readings": stored_readings, "estimates": _estimates, "events": _events, "acts": _acts}
-_PERIODS = {"estimates": ("round", "round"), "events": ("began", f"coalesce(ended, {_FOREVER})")}
+_PERIODS = {"estimates": ("round", "round"), "events": ("began", "coalesce(ended, 9e999)")}
 """When a row of each table begins and ends, unless that is its `time`."""

@@ -3,6 +3,7 @@
 import threading
 from contextlib import ExitStack, closing
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
+from motewise.files.writing import PathLike
 from motewise.plant.built_in import built_in_plant
 from motewise.readings.rounds import Rounds
 from motewise.readings.steps import describe_step
@@ -26,11 +28,13 @@ from motewise.service.loop import Loop
 from motewise.service.network import ServedNetwork, Stated
 from motewise.service.rounds.clock import Clock, EmulatedClock
 from motewise.service.running import finish, in_background
-from motewise.service.settings import ServeSettings, given
+from motewise.service.settings_file import SettingsFile
+from motewise.service.sinks.notify import Notifier, destinations
 from motewise.service.store import Store
 from motewise.service.web.server import Page
 
 _USUAL_INTERVAL, _SHORTEST_INTERVAL = pd.Timedelta("1min"), 0.001
+_WATCH_SECONDS, _HUNG_SECONDS = 0.5, 60.0
 
 
 class Service:
@@ -44,11 +48,15 @@ class Service:
         readings: Its history. Rows from the first live round on are never used.
         limits: Alert limits by zone or id, as for `FusionCenter`.
         walls: Walls that the map does not blend across.
-        apply: A reporting table to send to Zigbee2MQTT's devices.
+        apply: A reporting table to send to the devices, through Zigbee2MQTT, ChirpStack or The
+            Things Stack. Or the folder that `sense schedule` wrote, which also makes the service
+            take the predictors' reports.
         read: Options for reading files.
+        settings_file: A TOML file with any of these tables' paths, and any settings. The
+            arguments win over it. Its limits, and a limits file's, are read again when they change.
         stop: Ends the service when it is set.
         **settings: Fields of `ServeSettings`, such as `broker`, `gateway`, `interval`, `budget`,
-            `store` and `port`.
+            `store`, `port` and `notify`.
 
     >>> import motewise, socket
     >>> from tempfile import TemporaryDirectory
@@ -68,10 +76,15 @@ class Service:
         walls: Source | None = None,
         apply: Source | None = None,
         read: ReadOptions | None = None,
+        settings_file: PathLike | None = None,
         stop: threading.Event | None = None,
         **settings: Any,
     ) -> None:
-        chosen, history = ServeSettings.parse(given(settings, read)), dict[str, Rounds]()
+        tables = {"sensors": sensors, "readings": readings, "limits": limits, "walls": walls}
+        self._file = file = SettingsFile(settings_file, tables | {"apply": apply}, read, settings)
+        sensors, readings, limits, walls, apply = file.tables.values()
+        chosen, read, history = file.settings, file.read, dict[str, Rounds]()
+        people = destinations(chosen)
         name, gateway = "emulated" if chosen.emulated else "live", chosen.gateway.gateway()
         if (is_open := chosen.discover) is None:
             is_open = sensors is None and gateway.names_its_fields and not chosen.emulated
@@ -79,8 +92,10 @@ class Service:
             (sensors, readings), name = built_in_plant(), "demo"
             chosen = chosen.model_copy(update={"emulated": True})
             log.info("no sensors are given, so serving the built-in plant of `motewise emulate`")
-        if apply is not None and (chosen.emulated or not gateway.can_configure):
-            raise InputError("a reporting table can be applied only through zigbee2mqtt")
+        if apply is not None and chosen.emulated:
+            raise InputError(
+                "a reporting table is for real devices, on zigbee2mqtt, chirpstack or things-stack"
+            )
         if readings is not None:
             table, history = read_rounds(sensors, readings, read)
             history = _in_utc(history, chosen.emulated)
@@ -103,9 +118,12 @@ class Service:
             kept = Store(self.store, network, "emulated" if chosen.emulated else "real")
             stack.callback(kept.close)
             self._loop = Loop(Context(chosen, gateway, clock, kept, link), stated, applier)
+            self._notifiers = [Notifier(self._loop.context, *each) for each in enumerate(people, 1)]
+            self._loop.sinks += self._notifiers
             self.url = stack.enter_context(closing(Page(self._loop))).url
             self._stop, self._resources = stop or threading.Event(), stack.pop_all()
         self._work = in_background(self._run)
+        in_background(self._supervise)
         log.info(f"the live page is at {self.url}; readings go to {self.store}")
 
     @property
@@ -155,6 +173,16 @@ class Service:
     def _run(self) -> None:
         with self._resources:
             self._loop.run(self._stop)
+
+    def _supervise(self) -> None:
+        """Watch the limits' files, and tell people what the working thread cannot tell them."""
+        watch = self._loop.watch
+        while not (self._stop.wait(_WATCH_SECONDS) or self._work.done()):
+            self._file.watch(self._loop)
+            is_hung = monotonic() > watch.stepped_at + _HUNG_SECONDS
+            if trouble := watch.store_problem or "it has stalled, and takes no readings" * is_hung:
+                for notifier in self._notifiers:
+                    notifier.cry(f"No alert can be raised: {trouble}.")
 
 
 def serve(sensors: Source | None = None, readings: Readings | None = None, **options: Any) -> None:

@@ -69,8 +69,8 @@ class LinkSettings(Settings):
 
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
-        is_url = "://" in repr(problem["input"])  # which may hold a secret
-        return super()._explain({**problem, "input": "a URL"} if is_url else problem)
+        text, quoted = super()._explain(problem), repr(problem["input"])
+        return text.replace(quoted, "a URL") if "://" in quoted else text  # it may hold a secret
 
     @model_validator(mode="before")
     @classmethod

@@ -4,8 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument
+import typer
 
+from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.cli import options
 from motewise.cli.command import Given, Option, app, command
@@ -42,7 +43,8 @@ _LINK = (
     options.LIMITS,
     options.WALLS,
     Option("client_id", str, "ID", "For MQTT; the store's own by default."),
-    options.file("apply", "Send this reporting table to Zigbee2MQTT's devices."),
+    options.file("apply", "A reporting table, or a schedule's folder, to send to the devices."),
+    Option("notify", list[str], "URL", "Send messages to this Apprise URL; repeatable."),
     options.flag("home_assistant", "Show estimates, alerts and faults there."),
     Option("command", str, "HEX", "What makes a LoRaWAN device report.", "gateway.command"),
     Option("interval", str, "LENGTH", "A round, as in 15min; the history's by default."),
@@ -56,16 +58,24 @@ _LINK = (
     *options.SETTINGS,
     *options.READING,
 )
-def serve(given: Given) -> None:
+def serve(
+    given: Given,
+    settings: Path | None,
+    stray: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+) -> None:
     """Run the fusion center on an MQTT broker, with a live page.
 
     With a --gateway and no --sensors it finds the devices itself. With neither it serves the
     built-in plant, which `motewise emulate` plays. The broker's login comes from
-    MOTEWISE_MQTT_USERNAME and MOTEWISE_MQTT_PASSWORD.
+    MOTEWISE_MQTT_USERNAME and MOTEWISE_MQTT_PASSWORD, more URLs to notify from MOTEWISE_NOTIFY,
+    and the password for acting on the page from MOTEWISE_PAGE_PASSWORD. The --settings file may
+    also name the tables and hold the limits, which are read again whenever they change.
     """
     from motewise.service import serving
 
-    serving.serve(**given)
+    if stray:  # the usual message would quote it, and it may be a URL with a secret
+        raise InputError("serve takes only options; give --settings FILE, and one --notify a URL")
+    serving.serve(**given, settings_file=settings)
 
 
 @command(
@@ -109,7 +119,7 @@ def emulate(given: Given, no_wait: bool, json: bool) -> None:
     options.output("CSV or Parquet.", "motewise-history.csv", "FILE"),
     Option(
         "what",
-        Literal["readings", "estimates", "events"],
+        Literal["readings", "estimates", "events", "acts"],
         None,
         "What to write.",
         default="readings",
@@ -120,12 +130,18 @@ def emulate(given: Given, no_wait: bool, json: bool) -> None:
 )
 def history(
     given: Given,
-    store: Annotated[Path, Argument(metavar="STORE", help="The service's SQLite file.")] = Path(
-        "motewise-live.sqlite"
-    ),
+    store: Annotated[
+        Path, typer.Argument(metavar="STORE", help="The service's SQLite file.")
+    ] = Path("motewise-live.sqlite"),
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="TIME", help="A date or time; UTC by default.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="A date includes its whole day.")
+    ] = None,
 ) -> None:
-    """Write the readings, estimates or events that `motewise serve` has stored."""
+    """Write the readings, estimates, events or acts that `motewise serve` has stored."""
     from motewise.service.history import export_history
 
-    table = export_history(store, **given)
+    table = export_history(store, **given, start=start, end=end)
     log.info(f"wrote {len(table):,} {given['what']} to {given['out']}")

@@ -77,7 +77,11 @@ class Topics(BrokerSink):
             for e in news
         )
         state = (prefix, self.link.connection, self.link.outbox.largest_packet)
-        for name, kinds in (("alerts", ["alert"]), ("faults", FLAGS)):
+        for name, kinds in (
+            ("alerts", ["alert"]),
+            ("unknown", ["unknown"]),
+            ("faults", (*FLAGS, "low_battery")),
+        ):
             if state != self._told or any(event.kind in kinds for event in news):
                 rows = [_json(e) for e in self.journal.ongoing.values() if e.kind in kinds]
                 self._list(f"{prefix}/{name}", {}, name, rows)

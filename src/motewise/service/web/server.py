@@ -1,4 +1,4 @@
-"""The web server: the live page, `/healthz` and `/metrics`. Nothing on it changes anything."""
+"""The web server: the live page and its acts, `/healthz` and `/metrics`."""
 
 import ipaddress
 import socket
@@ -21,7 +21,9 @@ from motewise.service.broker.link import is_loopback
 from motewise.service.loop import Loop
 from motewise.service.running import in_background
 from motewise.service.settings import ServeSettings
+from motewise.service.web.acting import Acting
 from motewise.service.web.metrics import Metrics
+from motewise.service.web.past import past_events
 from motewise.service.web.state import page_state
 
 _METRICS = "text/plain; version=0.0.4"
@@ -69,16 +71,27 @@ class Page:
             response.headers.update(_HEADERS)
             return response
 
+        def state(request: Request) -> Response:
+            return JSONResponse(page_state(loop, request.query_params) | {"acting": acting.mode})
+
+        def refuse(request: Request, error: Exception) -> Response:
+            return JSONResponse({"error": str(error)}, 400)
+
+        acting = Acting(loop)
         routes = [
             Route("/healthz", health),
-            Route("/state.json", lambda asked: JSONResponse(page_state(loop, asked.query_params))),
+            Route("/state.json", state),
+            Route("/events.json", lambda r: JSONResponse(past_events(loop, r.query_params))),
+            Route("/act", acting.answer, methods=["POST"]),
             Route(
                 "/metrics", lambda _: Response(generate_latest(Metrics(loop)), media_type=_METRICS)
             ),
             Mount("/", StaticFiles(packages=[("motewise.service.web", "assets")], html=True)),
         ]
         config = uvicorn.Config(
-            BaseHTTPMiddleware(Starlette(routes=routes), guard),
+            BaseHTTPMiddleware(
+                Starlette(routes=routes, exception_handlers={InputError: refuse}), guard
+            ),
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -97,7 +110,7 @@ class Page:
             ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         if not is_loopback(host):
-            log.warning(f"the page has no login, and anyone who can reach {host} can read it")
+            log.warning(f"anyone who can reach {host} can read the page")
         self._server = uvicorn.Server(config)
         self._work = in_background(lambda: self._server.run([listener]))
 

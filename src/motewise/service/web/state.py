@@ -21,12 +21,11 @@ def page_state(loop: Loop, choices: Mapping[str, str]) -> Json:
     report, rounds = loop.report, loop.rounds
     # Alerts come first, at their present values. Of a common kind, there are a few and a count.
     ongoing = [event for event in loop.journal.ongoing.values() if event.kind in SENSOR_KINDS]
-    texts = {event[:3]: event.text for event in report.events(0)} if report else {}
     counts, listed = Counter[str](), []
     for event in sorted(ongoing, key=lambda event: (SENSOR_KINDS.index(event.kind), -event.began)):
         counts[event.kind] += 1
         if counts[event.kind] <= _MOST_OF_A_KIND:
-            listed.append(event._asdict() | {"text": texts.get(event[:3], event.text)})
+            listed.append(event._asdict())
     return {
         "counts": loop.reception.counts,
         "emulated": loop.settings.emulated,

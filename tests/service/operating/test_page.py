@@ -1,10 +1,8 @@
-import os
 import signal
 
 import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from selenium import webdriver
 from selenium.webdriver.support.select import Select
 
 from motewise._runtime.errors import InputError
@@ -13,65 +11,6 @@ from motewise.files.gateways.gateway import Gateway
 IDS = ["<img src=x onerror=alert(1)>", "</script><b>bold", 'a"}\\n{b', "+/#", "$SYS"]
 SENSORS = pd.DataFrame({"id": IDS, "x": [0, 10, 0, 10, 5], "y": [0, 0, 8, 8, 4]})
 LONG, DESKTOP, PHONE = "365d", 1280, 360
-
-
-class Browser(webdriver.Chrome):
-    def open(self, url, width=DESKTOP):
-        size = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-        self.get("about:blank")
-        self.get_log("browser")
-        self.get(url)
-
-    def each(self, selector, expression):
-        script = f"return [...document.querySelectorAll(arguments[0])].map((n) => {expression})"
-        return self.execute_script(script, selector)
-
-    def texts(self, selector):
-        return self.each(selector, "n.textContent")
-
-    def in_view(self, selector):
-        boxes = self.each(selector, "n.getBoundingClientRect().toJSON()")
-        width, height = self.execute_script("return [innerWidth, innerHeight]")
-        return boxes and all(
-            0 <= box["left"] < box["right"] <= width and 0 <= box["top"] < box["bottom"] <= height
-            for box in boxes
-        )
-
-    def tap(self, selector):
-        """At a place, as a finger would: the element there may be redrawn at any moment."""
-        (box, *_) = self.each(
-            selector, "(n.scrollIntoView({block: 'center'}), n.getBoundingClientRect().toJSON())"
-        )
-        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        for kind in ("mousePressed", "mouseReleased"):
-            self.execute_cdp_cmd(
-                "Input.dispatchMouseEvent",
-                place | {"type": kind, "button": "left", "clickCount": 1},
-            )
-
-
-@pytest.fixture(scope="module")
-def chromium(program, tmp_path_factory):
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    quiet = "disable-background-networking disable-component-update disable-sync no-first-run"
-    for switch in f"headless disable-gpu disable-dev-shm-usage {quiet}".split():
-        options.add_argument(f"--{switch}")
-    options.add_argument(f"--user-data-dir={tmp_path_factory.mktemp('profile')}")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SE_OFFLINE", "true")
-        with Browser(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-            yield driver
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    chromium.get("about:blank")
 
 
 def reading(name, payload):

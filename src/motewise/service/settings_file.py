@@ -1,0 +1,103 @@
+"""The one TOML file that holds a service's tables and settings, and watching its limits."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import counted
+from motewise._runtime.progress import log
+from motewise._runtime.settings import merged
+from motewise.files.options import ReadOptions
+from motewise.files.toml import read_toml
+from motewise.files.writing import PathLike
+from motewise.service.health.problems import Problem
+from motewise.service.loop import Loop
+from motewise.service.settings import ServeSettings, given
+
+TABLES = ("sensors", "readings", "limits", "walls", "apply")
+_PATHS = (*TABLES, "store", "ca_file", "certificate_file")
+
+
+def _load(file: Path | None) -> dict[str, Any]:
+    """A file's contents. Its paths start beside it, and its `[[limits]]` are a table's rows."""
+    stored = read_toml(file) if file else {}
+    # An id may hold a dot, which in a setting's name would part a group from its member.
+    stored = given(stored | {"limits": None}, None) | {"limits": stored.get("limits", [])}
+    for table in ("limits", "units"):  # TOML gives a line to the table above, however far down
+        rows = stored.get(table, {})
+        rows = rows if isinstance(rows, list) else [rows]
+        names = (name for row in rows if isinstance(row, dict) for name in row)
+        if strays := {*ServeSettings.model_fields, *TABLES}.intersection(names):
+            raise InputError(f"{file}: put {min(strays)} at the top, above the table of {table}")
+    for name, value in stored.items():
+        if file and name in _PATHS and isinstance(value, str) and "://" not in value:
+            stored[name] = file.parent / Path(value).expanduser()
+        elif name == "limits" and isinstance(value, list) and {*map(type, value)} <= {dict}:
+            stored[name] = pd.DataFrame(value, dtype=object).astype("str") if value else None
+        elif name in TABLES and not isinstance(value, dict if name == "limits" else str):
+            raise InputError(f"{file}: {name} must be a file's path, in quotes")
+    return stored
+
+
+class SettingsFile:
+    """A file's contents, under whatever is given directly. There may be no file."""
+
+    def __init__(
+        self,
+        file: PathLike | None,
+        tables: Mapping[str, Any],
+        read: ReadOptions | None,
+        settings: dict[str, Any],
+    ) -> None:
+        self._file, self._limits = Path(file) if file else None, tables["limits"]
+        self._first, usual = _load(self._file), asdict(ReadOptions())
+        stored = dict(self._first)
+        found = {name: stored.pop(name, None) for name in TABLES}
+        self.tables = found | {name: one for name, one in tables.items() if one is not None}
+        if options := stored.pop("read", None):
+            stated = {k: v for k, v in (asdict(read) if read else usual).items() if v != usual[k]}
+            read = ReadOptions(**asdict(ReadOptions.parse(options)) | stated)
+        self.read, self.settings = read, ServeSettings.parse(merged(stored, given(settings, read)))
+        self._used = self._seen = self._stamps()
+        self._sensors_stamp = _stamp(self.tables["sensors"])
+
+    def watch(self, loop: Loop) -> None:
+        """Put changed limits into force. A file that has rested between two calls is whole."""
+        before, self._seen = self._seen, self._stamps()
+        if self._used != self._seen == before:
+            self._used = self._seen
+            loop.submit(lambda: self._reload(loop))
+
+    def _reload(self, loop: Loop) -> None:
+        try:
+            stored = _load(self._file)
+            limits = stored.get("limits") if self._limits is None else self._limits
+            self.tables["limits"] = limits
+            loop.restate(limits=limits)
+        except InputError as error:
+            text = f"the changed limits cannot be used, so the old ones stay in force: {error}"
+            loop.outside["limits"] = Problem(text, "limits", blinds=False)
+        else:
+            watched = np.isfinite(loop.rounds.network.limits).any(axis=(0, 1)).sum()
+            log.info(f"the limits were read again, and watch {counted(watched, 'sensor')}")
+            loop.outside.pop("limits", None)
+            is_same = stored | {"limits": None} == self._first | {"limits": None}
+            if not is_same or self._sensors_stamp != _stamp(self.tables["sensors"]):
+                text = "the settings or the sensors table have changed, and need a restart"
+                loop.outside["limits"] = Problem(text)
+
+    def _stamps(self) -> list[object]:
+        return list(map(_stamp, (self._file, self.tables["limits"], self.tables["sensors"])))
+
+
+def _stamp(table: Any) -> object:
+    """What changes when a file is saved; None if the table is no file."""
+    try:
+        return (status := Path(table).stat()).st_mtime_ns, status.st_size
+    except (TypeError, OSError):
+        return None

@@ -1,0 +1,86 @@
+"""What the page reads from the store: past events, and a sensor's readings and acts."""
+
+from collections.abc import Mapping
+from sqlite3 import Connection, Row
+
+from motewise.files.gateways.gateway import Json
+from motewise.files.live_store import reading_from
+from motewise.readings.period import period
+from motewise.service.acts import ACTS
+from motewise.service.events import ALARMS
+from motewise.service.loop import Loop
+
+_MOST_EVENTS, _MOST_ACTS, _MOST_GAPS, _COLUMNS, _SPARK_READINGS = 100, 20, 1000, 500, 48
+
+_KINDS = {
+    "alerts": f"kind IN {(*ALARMS, 'withdrawn')}",
+    "service": "kind IN ('problem', 'gap', 'reporting')",
+    "faults": f"kind NOT IN {(*ALARMS, 'withdrawn', 'problem', 'gap', 'reporting')}",
+}
+_EVENTS = f"""
+    SELECT *, kind IN {ALARMS} AND acknowledged_by IS NULL AS is_waiting, (
+        SELECT note FROM acts WHERE act = 'acknowledge' AND "by" = acknowledged_by
+        AND time >= began AND sensor IS (SELECT key FROM sensors WHERE id = events.id)
+        ORDER BY time LIMIT 1
+    ) AS note
+    FROM events WHERE {{}} AND began <= :last AND coalesce(ended, :last) >= :first
+    AND (:sensor = '' OR id = :sensor) AND instr(folded(id || ' ' || zone || ' ' || text), :find)
+    ORDER BY began DESC, key DESC LIMIT :most
+"""
+_OWN = """
+    sensor = (SELECT key FROM sensors WHERE id = :id) AND status != 'future'
+    AND quantity = (SELECT key FROM quantities WHERE field = :field)
+"""
+_LATEST = f"SELECT time, value FROM readings WHERE {_OWN} ORDER BY time DESC LIMIT :most"
+_COLUMNS_OF_READINGS = f"""
+    SELECT min(time), max(time), min(value), max(value) FROM readings WHERE {_OWN}
+    AND time >= coalesce((SELECT max(time) FROM readings WHERE {_OWN} AND time <= :since), :since)
+    GROUP BY CAST((time - :since) / :width + 1 AS INTEGER) ORDER BY 1
+"""
+_UNSEEN = """
+    SELECT kind, began, ended FROM events WHERE coalesce(ended, :since) >= :since AND (
+        kind = 'gap'
+        OR kind IN ('unknown', 'silent', 'error_code') AND id = :id AND quantity IN ('', :name)
+    ) ORDER BY began DESC LIMIT :most
+"""
+
+
+def past_events(loop: Loop, choices: Mapping[str, str]) -> Json:
+    """The latest events that fit a `kind`, a `sensor`, a text to `find`, `from` and `to`."""
+    first, last = period(choices.get("from") or None, choices.get("to") or None)
+    with reading_from(loop.store.path) as db:
+        db.create_function("folded", 1, str.casefold)
+        rows = _rows(
+            db,
+            _EVENTS.format(_KINDS.get(choices.get("kind", "alerts"), "TRUE")),
+            first=first,
+            last=last,
+            sensor=choices.get("sensor", ""),
+            find=choices.get("find", "").casefold(),
+            most=_MOST_EVENTS + 1,
+        )
+    return {"events": rows[:_MOST_EVENTS], "more": len(rows) > _MOST_EVENTS}
+
+
+def latest_readings(db: Connection, keys: Json) -> list[list[float]]:
+    """The times and values for a sparkline. `keys` has the sensor's `id` and the `field`."""
+    return db.execute(_LATEST, keys | {"most": _SPARK_READINGS}).fetchall()[::-1]
+
+
+def sensor_past(db: Connection, keys: Json, since: float, now: float) -> Json:
+    """A chart's `readings` and `unseen` times, and the `acts`. `keys` also has a quantity's `name`.
+
+    Nothing is averaged. Each column of the chart has its first and last time, and its least and
+    greatest reading. They start with the last reading before `since`.
+    """
+    values = keys | {"since": since, "width": (now - since) / _COLUMNS, "most": _MOST_GAPS}
+    return {
+        "readings": db.execute(_COLUMNS_OF_READINGS, values).fetchall(),
+        "unseen": _rows(db, _UNSEEN, **values),
+        "acts": _rows(db, f"{ACTS} WHERE id = :id ORDER BY time DESC LIMIT {_MOST_ACTS}", **keys),
+    }
+
+
+def _rows(db: Connection, query: str, **values: object) -> list[Json]:
+    cursor = db.execute(query, values)
+    return [dict(Row(cursor, row)) for row in cursor]
