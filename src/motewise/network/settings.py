@@ -29,6 +29,7 @@ _OF_LORAWAN = {
     "listen",
     "interference",
     "rx1_delay",
+    "margin_db",
     "uplinks_per_hour",
 }
 _LORAWAN_DEFAULTS = {"power_dbm": 14, "sensitivity_dbm": -124.5, "fading_db": 3, "detection_ms": 10}
@@ -83,6 +84,8 @@ class RadioSettings(Settings):
     """LoRaWAN: whether a plan's devices listen before they send, as in TR013."""
     interference: Literal["goursaud", "croce"] = "goursaud"
     """LoRaWAN: whose table says how much stronger a frame must be to survive another."""
+    margin_db: float = Field(10.0, ge=0, le=40)
+    """LoRaWAN: the margin that a device's rate leaves its link; 15 on The Things Stack."""
     rx1_delay: int = Field(1, ge=1, le=15)
     """LoRaWAN: seconds from an uplink to its first receive window; 5 on The Things Stack."""
     uplinks_per_hour: float | None = Field(None, ge=0, le=3600)

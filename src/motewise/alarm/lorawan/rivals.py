@@ -1,6 +1,8 @@
 """What a LoRaWAN site can do about alarm bursts without a plan, each at its best.
 
 Each rival takes the air and some alarms to tune on, which must not be those that score it.
+None spends the link margin, which guards against changes that no simulation here has, unless the
+deadline cannot be met otherwise.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,11 +15,10 @@ import pandas as pd
 from motewise._runtime.arrays import Ints
 from motewise.alarm.lorawan.air import HOUR_MS, Air, Frames
 from motewise.alarm.simulate.traffic import Alarms
-from motewise.network.radios.lorawan import ADR_MARGIN_DB, FASTEST, symbol_ms
+from motewise.network.radios.lorawan import FASTEST, symbol_ms
 from motewise.streams import generator
 
 _TIE = 1.03  # a design must miss so many times less to displace a simpler one
-_MARGINS_DB = ADR_MARGIN_DB, 5.0
 _COPIES, _CONFIRMED_TRIES = (1, 2, 3, 5), (2, 4, 8)
 _ACK_TIMEOUT_SPAN_MS = 2000.0
 _WINDOW_SHARES = 1.0, 0.75, 0.5, 0.25
@@ -51,29 +52,25 @@ def tuned(air: Air, alarms: Alarms) -> Design:
     tries += [(count, True) for count in _CONFIRMED_TRIES if 1 + count // 2 <= fitting]
     turns = generator(air.seed, "spread rates").permutation(len(air.rssi))
     spreads = range(1, _slowest(air) - FASTEST + 2)
-    for (count, confirmed), spread, margin in product(tries, spreads, _MARGINS_DB):
-        factors = np.maximum(_rates(air, margin), FASTEST + turns % spread)
+    for (count, confirmed), spread in product(tries, spreads):
+        factors = np.maximum(_rates(air), FASTEST + turns % spread)
         words = [
             f"devices spread over SF7 to SF{FASTEST + spread - 1}" * (spread > 1),
             f"confirmed, with up to {count} tries" if confirmed else f"NbTrans {count}",
-            _margin_words(margin),
         ]
         designs.append(_stock(air, factors, count, confirmed, ", ".join(filter(None, words))))
     return _best(air, alarms, designs)
 
 
 def random_delay(air: Air, alarms: Alarms, listen: bool = False) -> Design:
-    """One frame after a random delay, from the window and at the rates that miss least."""
-    designs = []
-    for margin, share, symbols in product(
-        _MARGINS_DB, _WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0]
-    ):
-        factors = _rates(air, margin)
+    """One frame after a random delay, from the window that misses least."""
+    designs, factors = [], _rates(air)
+    for share, symbols in product(_WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0]):
         needed = air.phy.airtimes_ms[factors - FASTEST] + symbols * symbol_ms(factors)
         windows = share * np.maximum(air.deadline_ms - needed, 0)
         frames = Frames(np.arange(len(factors)), factors, jitter_ms=windows, listen=listen)
-        words = f"a delay of up to {windows.max():,.0f} ms", "TR013" * listen, _margin_words(margin)
-        designs.append(Design(frames, ", ".join(filter(None, words))))
+        words = f"a delay of up to {windows.max():,.0f} ms" + listen * ", then TR013's listening"
+        designs.append(Design(frames, words))
     return _best(air, alarms, designs)
 
 
@@ -105,20 +102,14 @@ def _slowest(air: Air) -> int:
     return int(allowed[fits].max(initial=FASTEST))
 
 
-def _rates(air: Air, margin_db: float) -> Ints:
-    """Today's spreading factors, made faster where a smaller margin or the deadline calls for it.
+def _rates(air: Air) -> Ints:
+    """Today's spreading factors, made faster where a frame would outlast the deadline.
 
     A device that a rate fast enough for the deadline would cut off keeps its own.
     """
     best, factors = air.rssi.max(axis=1), air.spreading_factors
-    if margin_db < ADR_MARGIN_DB:
-        factors = np.minimum(factors, air.phy.adr(best, margin_db))
     hurried = np.minimum(factors, _slowest(air))
     return np.where(hurried >= air.phy.adr(best, 0), hurried, factors)
-
-
-def _margin_words(margin_db: float) -> str:
-    return f"a link margin of {margin_db:g} dB" * (margin_db < ADR_MARGIN_DB)
 
 
 def _stock(air: Air, factors: Ints, tries: int, confirmed: bool, settings: str) -> Design:

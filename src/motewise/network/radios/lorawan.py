@@ -28,8 +28,6 @@ from motewise.network.settings import EnergySettings, RadioSettings
 FASTEST, SLOWEST = 7, 12
 SPREADING_FACTORS = np.arange(FASTEST, SLOWEST + 1)
 LEAST_SNR_DB = -7.5 - 2.5 * (SPREADING_FACTORS - FASTEST)
-ADR_MARGIN_DB = 10.0
-"""What ChirpStack's ADR keeps in hand."""
 _HEADER_BYTES, _PREAMBLE_SYMBOLS, _SLOW_SYMBOL_MS = 13, 12.25, 16
 _ACK_PAYLOAD = -3  # an empty downlink has neither an uplink's port nor its two bytes of CRC
 _RX2_AFTER_RX1_MS, _RX2_OPEN_MS = 1000.0, 52.0  # as LoRaMac-node was seen to keep them
@@ -129,8 +127,9 @@ class LoRaWAN(Radio):
                 f"{self.usual_channels} channels, but channels is {channels}"
             )
 
-    def adr(self, rssi: Array, margin_db: float = ADR_MARGIN_DB) -> Ints:
+    def adr(self, rssi: Array, margin_db: float | None = None) -> Ints:
         """The fastest spreading factor that leaves each link the margin, or else the slowest."""
+        margin_db = self.settings.margin_db if margin_db is None else margin_db
         too_weak = rssi[:, None] - margin_db < self.sensitivities_dbm
         return np.asarray(np.minimum(FASTEST + too_weak.sum(axis=1), self.spreading_factors[-1]))
 
