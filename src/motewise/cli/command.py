@@ -87,8 +87,12 @@ def command(
         keywords = {option.name: option.keyword or option.name for option in options}
 
         def run(**values: Any) -> None:
+            from motewise.files.source import is_url
+
             named = {keywords.get(name, name): value for name, value in values.items()}
             mine = {name: named.pop(name) for name in own if name in named}
+            if named.get("readings") and not is_url(named["readings"]):
+                named["readings"] = Path(named["readings"])
             inputs = list(named.values())
             given = _gather(named, allowed)
             given.inputs = [value for value in inputs if isinstance(value, Path)]

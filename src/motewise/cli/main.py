@@ -20,6 +20,7 @@ _EXTRAS = {
     "distributed": "cluster",
     "paho": "live",
     "prometheus_client": "live",
+    "sqlalchemy": "database",
     "starlette": "live",
     "uvicorn": "live",
 }

@@ -23,7 +23,7 @@ def flag(name: str, help: str) -> Option:
 
 
 SENSORS = file("sensors", "Sensors: id, and x,y or lon,lat.")
-READINGS = file("readings", "History, wide or long.")
+READINGS = Option("readings", str, "SOURCE", "A table, JSON, folder, live store or database URL.")
 HISTORY = SENSORS, READINGS._replace(default=...)
 """For the commands that cannot work without readings."""
 
@@ -37,11 +37,12 @@ SLOTS = Option("slots", int, "K", "Slots for an alarm's first message.")
 REACH = Option("reach", float, "METRES", "A device wakes with chance exp(-distance/reach).")
 RADIO = Option(
     "radio",
-    Literal["collision", "802.15.4"],
+    Literal["collision", "802.15.4", "lorawan"],
     None,
-    "The papers' channel, or real links with capture.",
+    "The papers' channel, or a real radio with its links and capture.",
     "radio.model",
 )
+DEADLINE = Option("deadline", str, "TIME", "How soon a message must arrive, as in 2s.")
 SEED = Option("seed", int, "S", "Seed of every random stream.")
 ALARM_SITE = (
     *(REACH, HAZARDS, RADIO, GATEWAYS, LINKS, WALLS, SEED),
@@ -70,6 +71,7 @@ READING = tuple(
         Option("timezone", str, "ZONE", "Of local times: Europe/Berlin."),
         Option("step", str, "LENGTH", "Average readings into rounds: 15min."),
         Option("quantity", str, "NAME", "One of several quantities: co2."),
+        Option("query", str, "SQL", "What to select, if the readings are a database."),
     )
 )
 """The fields of `ReadOptions`, which the job gets as `read`."""

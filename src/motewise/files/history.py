@@ -13,19 +13,21 @@ from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.columns import (
     READING_ROLES,
+    Logger,
     find_columns,
     sensor_columns,
     value_columns,
 )
 from motewise.files.parsing.numbers import read_values, unit_of, with_unit_column, written_unit
 from motewise.files.parsing.roles import ROLES, plain_name
-from motewise.files.parsing.series import SeriesKey, name_series, usual_unit
+from motewise.files.parsing.series import SeriesKey, name_series
 from motewise.files.parsing.table import Table
+from motewise.files.parsing.text import UNTITLED
 from motewise.files.parsing.times import read_times, time_columns
 from motewise.files.source import Source
 from motewise.files.vendors.exports import as_plain_table
 from motewise.files.vendors.quality import quality_columns, without_bad
-from motewise.readings.error_codes import find_error_codes_long
+from motewise.readings.merging import converted
 from motewise.readings.quantities import UNNAMED, Kind, Quantity, describe, from_title
 from motewise.readings.record import (
     Measurements,
@@ -37,26 +39,36 @@ from motewise.readings.record import (
 )
 from motewise.readings.steps import logged_on_change
 from motewise.readings.times import DAY, ascends, distinct, ticks
-from motewise.readings.units import convert, name_and_unit, names_and_units, symbol_of
+from motewise.readings.units import name_and_unit, names_and_units, symbol_of, usual_unit
 
 _STRAY_GAP, _REMOTE_GAP, _REMOTE_SHARE = 300e6 * DAY, 15 * 365e6 * DAY, 0.4
 """In `ticks`: rows beyond such a gap are corrupt if they are few, or remote and a minority."""
 _STRAY_STEPS, _STRAY_SHARE, _LEAST_TIMES = 50, 0.02, 4
 
 
-def read_history(source: Source, known: Collection[str], read: ReadOptions) -> Record:
-    """The record in a table, whose sensors are probably those `known`."""
+def read_history(
+    source: Source | Table, known: Collection[str], read: ReadOptions, logger: Logger | None = None
+) -> Record:
+    """The record in a table, whose sensors are probably those `known`.
+
+    A table with no ids is that of one `logger` if its columns are quantities.
+    """
     title_above = None
     if isinstance(source, pd.DataFrame):
         title_above = source.columns.name
         if "time" in known and source.index.dtype.kind == "M":
             source = source.rename_axis(None)
-    table = with_index(open_table(source, "readings", READING_ROLES, read))
+    if not isinstance(source, Table):
+        source = open_table(source, "readings", READING_ROLES, read)
+    table = with_index(source)
     if not len(table.cells):
         return _blank(pd.DatetimeIndex([]), title_above)
     table = as_plain_table(table, known)
     found, marks = find_columns(table, known), quality_columns(table, known)
     when = time_columns(table, found)
+    if logger and "id" not in found and logger.wrote(table, found, known):
+        found["id"] = f"{UNTITLED}id"
+        table = replace(table, cells=table.cells.assign(**{found["id"]: logger.id}))
     # Row r holds the series `group[r] * len(names)` and onward. A wide table is one group.
     if "id" in found:
         names = value_columns(table, found, [*when, *found.values(), *marks])
@@ -183,19 +195,10 @@ def _by_quantity(table: Table, whole: Measurements, series: list[SeriesKey]) -> 
         unit = usual_unit(labels[own, 2])
         for other in sorted({*labels[own, 2]} - {unit, ""}):
             log.info(f"{table.name}: readings in {other} are converted to {unit}.")
-            part = _converted(part, (labels[:, columns, 2] == other)[group], other, unit)
+            part = converted(part, (labels[:, columns, 2] == other)[group], other, unit)
         parts[name] = described(part, name, unit)
     levels = [part for part in parts.values() if part.quantity.kind == Kind.LEVEL]
     on_change = table.on_change or logged_on_change(samples(levels))
     polled = len(labels) == 1 and not table.from_file
     parts = {name: replace(p, on_change=on_change, polled=polled) for name, p in parts.items()}
     return Record(named_devices(ids), parts, table.name)
-
-
-def _converted(part: Measurements, cells: Bools, unit: str, wanted: str) -> Measurements:
-    """With some cells in another unit. Their error codes stay as they are, to be recognised."""
-    cells = cells & ~np.isnan(part.trusted)
-    values = part.values[cells]
-    codes = find_error_codes_long(values, part.spread(part.device, cells))
-    part.values[cells] = np.where(codes, values, convert(values, unit, wanted))
-    return replace(part)

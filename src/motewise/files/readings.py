@@ -16,6 +16,7 @@ from motewise.files.history import read_history
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.series import match_ids
 from motewise.files.parsing.text import as_text
+from motewise.files.routing import read_source
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
 from motewise.readings.quantities import UNNAMED, Bounds, describe, describes_device, title_of
@@ -162,7 +163,7 @@ def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
         level = int(source.columns.names[0] == "id" or str(source.columns[0][0]) in known)
         source = {name: source.xs(name, 1, level) for name in source.columns.unique(level)}
     if not isinstance(source, Mapping):
-        return _with_figures(read_history(source, {*known}, read))
+        return _with_figures(read_source(source, {*known}, read))
     parts = {str(name): _as_record(part, known, read) for name, part in source.items()}
     ids = list(dict.fromkeys(name for part in parts.values() for name in part.devices.index))
     readings = {
@@ -178,7 +179,7 @@ def _with_figures(record: Record) -> Record:
     figures = {n: own for n, own in record.readings.items() if describes_device(n, own.values)}
     if not figures or (len(figures) == len(record.readings) and record.uplinks is None):
         return record
-    log.info(f"{record.source}: left out {listed(figures, 20)}, which describes the devices.")
+    log.info(f"{record.source}: these describe the devices, not the field: {listed(figures, 40)}.")
     readings = {name: own for name, own in record.readings.items() if name not in figures}
     return replace(record, readings=readings, figures=figures)
 

@@ -95,8 +95,10 @@ SUFFIXES = {word: name for name, known in _QUANTITIES.items() for word in known.
 _ABOUT_THE_DEVICE = re.compile(
     r"\b(v?bat(t|tery)?v?|vdd|vcc|rssi|snr|lqi|linkquality|link quality|signal|tx|uptime|tamper"
     r"|seq|sequence|f ?cnt|f ?port|messages?|msg|(movement|frame|packet|accumulation) count(er)?"
-    r"|firmware|hardware|version|protocol|sub ?band|downlink|ptemp|(device|cpu|mcu) temp\w*)\b"
-    r"|^(counter|(acceleration|accel) [xyz])$"
+    r"|firmware|hardware|version|protocol|sub ?band|downlink|ptemp|(device|cpu|mcu) temp\w*"
+    r"|supervisory|comm error|interval|calibration|sensitivity|timeout|threshold|outage count"
+    r"|spreading factor|boot count|(device|event|sensor|node) (type|model))\b"
+    r"|^(counter|(acceleration|accel) [xyz]|sf|dr|freq[12]?|noise floor|channel|port|mic)$"
 )
 _CELL_VOLTS = (0.8, 6.5)
 

@@ -126,7 +126,8 @@ class Record:
     """A row for each sensor under its id, with its `name`.
 
     Where the source tells them, it also has the `identity` (an EUI or IEEE address), the `model`,
-    the `application`, and for each of several probes the `device` that it belongs to.
+    the `application`, all the `names` that it has had, and for each of several probes the `device`
+    that it belongs to.
     """
     readings: Mapping[str, Measurements]
     """By the quantity's name."""
@@ -139,9 +140,10 @@ class Record:
     uplinks: pd.DataFrame | None = None
     """From a LoRaWAN server's log, a row for each time that a gateway heard a frame.
 
-    The columns are `time`, `id`, `frame_counter`, `spreading_factor`, `frequency` (Hz),
-    `payload_bytes`, `region`, `gateway`, `rssi`, `snr`, `gateway_lat` and `gateway_lon`. The
-    receptions of one frame share its time. What the log does not tell is NaN or empty text.
+    The columns are `time`, `id`, `frame_counter`, `spreading_factor`, `bandwidth` and `frequency`
+    (Hz), `payload_bytes`, `region`, `gateway`, `rssi`, `snr`, `gateway_lat` and `gateway_lon`. The
+    rows are in order of time, and the receptions of one frame share its time. What the log does
+    not tell is NaN or empty text.
     """
     _rounds: dict[str | None, dict[str, Rounds]] = field(default_factory=dict, init=False)
 
@@ -214,7 +216,7 @@ class Record:
     def _in_rounds(self, chosen: str | None) -> dict[str, Rounds]:
         # Quantities that were columns of one table share its times.
         clocks = {id(own.times): own.times for own in self.readings.values()}
-        times = _joined(list(clocks.values()))
+        times = joined_times(list(clocks.values()))
         step = steps.parse_step(chosen) if chosen else self._usual_step(times)
         moved = steps.round_times(times, step) if step and len(times) else times
         moment, rounds = distinct(moved)
@@ -333,7 +335,7 @@ def named_devices(ids: Any) -> pd.DataFrame:
     return pd.DataFrame({"name": index}, index)
 
 
-def _joined(clocks: list[pd.DatetimeIndex]) -> pd.DatetimeIndex:
+def joined_times(clocks: list[pd.DatetimeIndex]) -> pd.DatetimeIndex:
     """Times end to end, in UTC if their zones differ."""
     first, *others = [times for times in clocks if len(times)] or clocks or [pd.DatetimeIndex([])]
     if len(zones := {times.tz for times in (first, *others)}) > 1:

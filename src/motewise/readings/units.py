@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -79,6 +80,12 @@ def symbol_of(text: str) -> str:
 def measure_of(unit: str) -> str:
     """What a unit measures. An unknown unit stands for itself."""
     return _UNITS.get(symbol_of(unit), Unit(unit)).measure
+
+
+def usual_unit(units: Iterable[str]) -> str:
+    """The unit that most series state, or the first among equals."""
+    counts = Counter(filter(None, units))
+    return max(counts, key=counts.__getitem__, default="")
 
 
 def name_and_unit(title: str) -> tuple[str, str]:

@@ -22,7 +22,7 @@ from motewise.files.formats.delimited import TextFile, read_delimited
 from motewise.files.formats.header import HEAD_ROWS, Header, count_names, find_header
 from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.roles import ROLES, plain_name
-from motewise.files.parsing.table import Table
+from motewise.files.parsing.table import NoSuchTableError, Table
 from motewise.files.parsing.text import (
     INDEX,
     PADDING,
@@ -54,7 +54,7 @@ def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOption
     """The table of `what`, whose header is recognised by the names of `roles`."""
     read = read or ReadOptions()
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, f"the {what} frame", read, from_file=False)
+        return frame_table(source, f"the {what} frame", read, from_file=False)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"{what} must be a path or a pandas DataFrame, not {type(source).__name__}"
@@ -72,7 +72,7 @@ def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOption
     except (pa.ArrowException, csv.Error) as error:
         raise InputError(f"{source} cannot be read as a table: {str(error)[:200]}") from None
     if table.cells.empty:
-        raise InputError(f"{source} is empty: it has no rows of {what}")
+        raise NoSuchTableError(f"{source} is empty: it has no rows of {what}")
     return table
 
 
@@ -90,7 +90,8 @@ def with_index(table: Table) -> Table:
     return replace(table, cells=cells)
 
 
-def _from_frame(frame: pd.DataFrame, name: str, read: ReadOptions, from_file: bool) -> Table:
+def frame_table(frame: pd.DataFrame, name: str, read: ReadOptions, from_file: bool) -> Table:
+    """A frame as a table. One that is `from_file` is tidied as a file's would be."""
     require_at_most(len(frame), MAX_ROWS, f"rows in {name}")
     columns = frame.columns
     # `pivot` leaves the name of the values above the ids.
@@ -111,7 +112,7 @@ def _from_file(path: Path, roles: Sequence[str], read: ReadOptions) -> Table:
     with pa.input_stream(source) as stream:
         signature = stream.read(4)
         if signature == _PARQUET:
-            return _from_frame(_read_parquet(stream, name), name, read, from_file=True)
+            return frame_table(_read_parquet(stream, name), name, read, from_file=True)
         if signature in _WORKBOOKS:
             data, sheets = signature + stream.read(), several(read.sheet)
             table = _under_header(name, read, *read_workbook(data, name, wanted, timed, sheets))

@@ -10,20 +10,27 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from math import isfinite, nan
+from math import inf, isfinite, nan
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import quote, unquote
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_FUSED_SENSORS
+from motewise.files.gateways.documents import (
+    LARGEST_VALUE,
+    Leaf,
+    find_each,
+    hexadecimal,
+    leaves,
+    number_and_unit,
+)
+from motewise.files.gateways.documents import UNREADABLE as UNREADABLE
+from motewise.files.gateways.documents import Json as Json
+from motewise.files.gateways.documents import find as find
+from motewise.files.gateways.documents import parse_time as parse_time
 from motewise.files.gateways.layout import MessageLayout
-
-Json = dict[str, Any]
-
-UNREADABLE = (
-    ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, OSError,
-)  # fmt: skip
-"""What reading a stranger's JSON can raise."""
+from motewise.readings.fields import read_field
+from motewise.readings.units import convert, measure_of
 
 EMULATED = b'"emulated": true'
 """What marks the emulator's payloads."""
@@ -34,7 +41,8 @@ USUAL_FIELDS = (
 )  # fmt: skip
 """What is served unless fields are named: quantities that vary smoothly over a site."""
 
-_LARGEST_VALUE, _LARGEST_TIME, _MOST_OTHER_FIELDS = 1e100, 9e9, 30
+_MOST_OTHER_FIELDS = 30
+_USUAL_UNITS = {"temperature": "°C", "pressure": "hPa"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NEVER_IN_TOPICS = r"+#\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff"
 _IN_A_LEVEL, _IN_A_PATH = f"[{_NEVER_IN_TOPICS}/%$]", rf"[{_NEVER_IN_TOPICS}]|^\$"
@@ -86,6 +94,8 @@ class Found(NamedTuple):
     """It is in the gateway's own list of devices."""
     identity: str | None = None
     """Its IEEE address or EUI, which outlasts its name."""
+    name: str | None = None
+    """What its owner calls it, where its topic holds something else."""
 
 
 class Answer(NamedTuple):
@@ -107,6 +117,10 @@ class Gateway:
 
     defaults: ClassVar[Json] = {}
     """How its layout differs from plain JSON's."""
+    marks: tuple[str, ...] = ()
+    """Its events in a log have one of the keys in each of these lists."""
+    paths: ClassVar[dict[str, str]] = {}
+    """Where a message tells of its device and its frame. `|` divides the places to try."""
     usual_field = "value"
     """The field to take if none is named or found."""
     qos_advice = "Publish and subscribe at QoS 1"
@@ -176,7 +190,12 @@ class Gateway:
 
     def describe(self, document: Any, units: dict[str, str]) -> Found:
         """What a device's own message shows of it."""
-        return Found(units)
+        identity, name = (
+            find_each([document], self.paths.get(key, ""))[0] for key in ("identity", "name")
+        )
+        identity = identity and hexadecimal(identity)
+        # Half a letter raises here, before it can reach the store.
+        return Found(units, identity=identity, name=name and str(name).encode().decode())
 
     def hear(self, messages: list[Message], adding: bool) -> None:
         """Learn of devices from their own messages. `adding` says that new ones may join."""
@@ -204,15 +223,43 @@ class Gateway:
     # Parsing.
 
     def decode(self, payload: bytes, fields: Sequence[str]) -> Payload:
-        """The reading in a payload. Raises `UnusableError`."""
+        """The latest reading in a payload. Raises `UnusableError`."""
+        return self.decode_all(payload, fields)[-1]
+
+    def decode_all(self, payload: bytes, fields: Sequence[str]) -> list[Payload]:
+        """Every reading in a payload, the oldest first. Raises `UnusableError` if it has none.
+
+        A payload may be a list of messages, and a message may hold buffered readings.
+        """
         if len(payload) > self.layout.largest_payload:
             raise UnusableError("oversized")
+        found, trouble = [], "null"
         try:
-            return self.parse(json.loads(payload), fields)
-        except UnusableError:
-            raise
+            whole = json.loads(payload)
+            is_batch = type(whole) is list and not self.layout.value_path[:1].isdigit()
+            for document in whole if is_batch and dict in map(type, whole) else [whole]:
+                found += self._buffered(document, fields) if b"[" in payload else []
+                try:
+                    found.append(self.parse(document, fields))
+                except UnusableError as error:
+                    trouble = str(error)
         except UNREADABLE:
             raise UnusableError("malformed") from None
+        if not found:
+            raise UnusableError(trouble)
+        return sorted(found, key=lambda one: one.stamp or inf) if len(found) > 1 else found
+
+    def _buffered(self, document: Any, fields: Sequence[str]) -> list[Payload]:
+        """The readings in a message that have times of their own."""
+        by_time: dict[float, Json] = {}
+        for name, value, stamp in leaves(self.decoded(document)):
+            with suppress(*UNREADABLE):
+                by_time.setdefault(parse_time(stamp), {})[name] = value
+        rows = {
+            stamp: tuple(number_and_unit(_field(own, field))[0] for field in fields)
+            for stamp, own in by_time.items()
+        }
+        return [Payload(row, stamp) for stamp, row in rows.items() if any(map(isfinite, row))]
 
     def parse(self, document: Any, fields: Sequence[str]) -> Payload:
         """The reading in parsed JSON. One bad field does not spoil the others."""
@@ -225,7 +272,7 @@ class Gateway:
         for at, field in enumerate(fields):
             item = document if is_bare else self._value(document, field)
             try:
-                if abs(value := float("" if isinstance(item, bool) else item)) < _LARGEST_VALUE:
+                if abs(value := float("" if isinstance(item, bool) else item)) < LARGEST_VALUE:
                     values[at] = value
                 else:
                     trouble = "not_finite"
@@ -243,10 +290,31 @@ class Gateway:
         """The fields for which parsed JSON holds a number."""
         if type(document) in (int, float):
             return [*self.layout.fields, self.usual_field][:1]
+        own = {name: value for name, value, _ in leaves(self.decoded(document))}
+        own |= {key: self._value(document, key) for key in self.decoded(document)}
+        names = [
+            name
+            for name, value in own.items()
+            if type(value) is not bool and isfinite(number_and_unit(value)[0])
+        ]
+        named = self.layout.fields
+        usual = (one if one in named else read_field(one).quantity for one in names)
+        return list(dict.fromkeys(usual))
+
+    def decoded(self, document: Any) -> Json:
+        """The part of a message that holds the device's own fields."""
         parent = self.layout.value_path.partition("{field}")[0].strip(".")
         branch = find(document, parent) if parent else document
-        keys = branch if isinstance(branch, dict) else ()
-        return [key for key in keys if type(self._value(document, key)) in (int, float)]
+        return branch if isinstance(branch, dict) else {}
+
+    def readings_in(self, document: Any) -> list[Leaf]:
+        """Every field of a message, with its nested and its buffered ones."""
+        return leaves(self.decoded(document))
+
+    def heard_at(self, document: Any) -> Any:
+        """The time that one of the radios which heard a message gave it, or None."""
+        heard = find_each([document], self.paths.get("receptions", ""))[0]
+        return next(filter(None, find_each(heard if type(heard) is list else [], "time")), None)
 
     def is_replay(self, sensor: str, message: Message, payload: Payload) -> bool:
         """Whether the gateway sent a message from its memory, with no word from the device."""
@@ -270,9 +338,9 @@ class Gateway:
         """A reading as the gateway would send it, marked as emulated."""
         document: Json = {"emulated": True}
         path = self.layout.value_path.replace
-        leaves: Json = {path("{field}", f): value for f, value in values.items() if isfinite(value)}
-        leaves[self.layout.time_path.split("|")[-1]] = iso_time(time)
-        for place, leaf in leaves.items():
+        places: Json = {path("{field}", f): value for f, value in values.items() if isfinite(value)}
+        places[self.layout.time_path.split("|")[-1]] = iso_time(time)
+        for place, leaf in places.items():
             branch, (*keys, last) = document, place.split(".")
             for key in keys:
                 branch = branch.setdefault(key, {})
@@ -280,7 +348,11 @@ class Gateway:
         return json.dumps(document)
 
     def _value(self, document: Any, field: str) -> Any:
-        return find(document, self.layout.value_path.replace("{field}", field))
+        """What a message holds for a field, under that name or under its decoder's own."""
+        if (value := find(document, self.layout.value_path.replace("{field}", field))) is None:
+            fresh = {key: one for key, one, stamp in leaves(self.decoded(document)) if not stamp}
+            return _field(fresh, field)
+        return value
 
     # Polling.
 
@@ -314,34 +386,28 @@ class Gateway:
         return None
 
 
+def _field(values: Json, field: str) -> Any:
+    """The value of a field, or of the first other spelling of it, in the quantity's usual unit.
+
+    >>> _field({"TempF_SHT": "50"}, "temperature")
+    10.0
+    """
+    if field in values:
+        return values[field]
+    for name in sorted(values):
+        quantity, _, unit = read_field(name)
+        if quantity == field and values[name] is not None:
+            number, written = number_and_unit(values[name])
+            unit = written or unit
+            return convert(number, unit, _USUAL_UNITS.get(measure_of(unit), unit))
+    return None
+
+
 def level(name: str, special: str = _IN_A_LEVEL) -> str:
     """A name as one level of a topic."""
     return re.sub(special, lambda match: quote(match[0], safe=""), name)
 
 
-def find(document: Any, path: str) -> Any:
-    """What JSON holds at keys or list positions that are joined by dots; None if nothing."""
-    try:
-        for key in path.split("."):
-            document = document[int(key)] if isinstance(document, list) else document.get(key)
-    except UNREADABLE:
-        return None
-    return document if path else None
-
-
 def iso_time(seconds: float) -> str:
     """A time as messages carry it."""
     return (_EPOCH + timedelta(seconds=seconds)).isoformat()
-
-
-def parse_time(given: Any) -> float:
-    """Seconds since 1970, from ISO 8601 (local time if it has no offset), or s or ms since 1970."""
-    if isinstance(given, str):
-        try:
-            given = datetime.fromisoformat(given).timestamp()
-        except ValueError:
-            given = float(given)
-    seconds = float(given / 1000 if given > 1e11 else given)
-    if isinstance(given, bool) or not abs(seconds) < _LARGEST_TIME:
-        raise ValueError("not a time")
-    return seconds

@@ -1,6 +1,7 @@
 """The gateways by name, and the settings that choose one."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from pydantic import model_validator
@@ -18,6 +19,15 @@ GATEWAYS = {
     "chirpstack": ChirpStack,
     "things-stack": ThingsStack,
 }
+
+
+@lru_cache
+def writer_of(*keys: str) -> str | None:
+    """The name of the gateway whose events have these keys, if there is one."""
+    for name, kind in GATEWAYS.items():
+        if kind.marks and all({*keys} & {*some.split()} for some in kind.marks):
+            return name
+    return None
 
 
 class GatewaySettings(MessageLayout):

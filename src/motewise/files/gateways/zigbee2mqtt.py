@@ -68,6 +68,12 @@ class Zigbee2MQTT(Gateway):
         "id_path": "",
         "ids": "path",
     }
+    marks = ("last_seen", "linkquality")
+    paths: ClassVar[dict[str, str]] = {
+        "identity": "device.ieeeAddr|ieee_address",
+        "name": "device.friendlyName|friendly_name|name|id|topic",
+        "model": "device.model",
+    }
     usual_field = "temperature"
     qos_advice = "Set `qos: 1` under `device_options` in Zigbee2MQTT"
     names_its_fields = can_configure = True
@@ -99,6 +105,11 @@ class Zigbee2MQTT(Gateway):
                         self._started, self._replays = message.arrival, {}
         if not (self._endpoints or any(device.listed for device in self.found.values())):
             super().hear(messages, adding)
+
+    def decoded(self, document: Any) -> Json:
+        """Without what the bridge adds, except for the link's quality."""
+        added = _ABOUT_THE_MESSAGE - {"linkquality"}
+        return {key: one for key, one in super().decoded(document).items() if key not in added}
 
     def is_replay(self, sensor: str, message: Message, payload: Payload) -> bool:
         """On starting, the bridge sends what it last knew of each device, with no link quality."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from motewise.files.parsing.series import matching
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import INDEX, UNTITLED, cell_text, filled
 from motewise.files.parsing.times import TIME_ROLES
+from motewise.readings.fields import KNOWN_FIELDS, read_field
 
 READING_ROLES = (*TIME_ROLES, "id", "value", "quality", "quantity", "unit")
 
@@ -25,6 +27,19 @@ _ABOUT_THE_SENSOR = {
 _DISTINCT_TIMES_IF_WIDE = 0.7
 _MOST_LABELS, _FIRST_ROWS, _LEAST_COUNTED = 20, 200, 4
 _COUNTER = re.compile(r"#|\b(no|nr|num|count|sample|scan|sweep|seq|line|record)", re.IGNORECASE)
+
+
+class Logger(NamedTuple):
+    """The one sensor whose file has no ids, and how many quantities must show that it is one."""
+
+    id: "str | pd.Series[str]"
+    least_quantities: int = 2
+
+    def wrote(self, table: Table, found: Mapping[str, str], known: Collection[str]) -> bool:
+        """Whether a table's columns are named after quantities, and not after sensors."""
+        fields = {read_field(name).quantity for name in table.names} & KNOWN_FIELDS.keys()
+        shown = len(fields) + ("value" in found)
+        return shown >= self.least_quantities and not matching(table.names, known)
 
 
 def find_columns(table: Table, known: Collection[str]) -> dict[str, str]:

@@ -1,8 +1,8 @@
 """Which sensor, quantity and unit each series of readings belongs to."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -44,12 +44,6 @@ def name_series(series: Sequence[SeriesKey], known: Collection[str]) -> list[Ser
         return one.quantity or min(found, default="")
 
     return [one._replace(quantity=name(one) or UNNAMED) for one in series]
-
-
-def usual_unit(units: Iterable[str]) -> str:
-    """The unit that most series state, or the first among equals."""
-    counts = Counter(filter(None, units))
-    return max(counts, key=counts.__getitem__, default="")
 
 
 def _by_words(series: Sequence[SeriesKey], known: Collection[str]) -> Sequence[SeriesKey]:

@@ -22,6 +22,10 @@ from motewise.files.parsing.text import as_text, cell_text, factorized, tidy, wi
 _TELLING_COLUMNS = 20
 
 
+class NoSuchTableError(InputError):
+    """A file is empty or lacks a column, so it may be a table of something else."""
+
+
 def rows_where(codes: Array, chosen: Sequence[bool]) -> Bools:
     """The rows whose label is `chosen`."""
     alike = len(set(chosen)) == 1
@@ -93,7 +97,7 @@ class Table:
         """An error for a column that was not found."""
         given = self.read.columns.get(role)
         what = f"no column {listed(several(given))}" if given else f"no {role} column"
-        return InputError(
+        return NoSuchTableError(
             f"{self.name} has {what} among {listed(self.names, 8)}; "
             f"name it with {column_option(**{role: 'NAME'})}"
         )

@@ -15,6 +15,7 @@ from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.options import ReadOptions
 from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps
 from motewise.files.parsing.numbers import read_column, read_numbers
 from motewise.files.parsing.roles import SECONDS, plain_name
@@ -97,7 +98,7 @@ def read_times(table: Table, names: list[str], series: Array | None = None) -> p
     _require_times(table, names, times.isna())
     if times.tz is None and "utc" in (table.unit(names[0]), plain_name(names[0])):
         times = times.tz_localize("UTC")
-    if (zone := _named_zone(table)) is None:
+    if (zone := named_zone(table.read)) is None:
         return times
     return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
 
@@ -253,13 +254,14 @@ def with_offsets(table: Table, utc: Array, offsets: Array) -> pd.DatetimeIndex:
 
 def abbreviations(table: Table) -> dict[str, float]:
     """The hours east of UTC of the winter and summer abbreviations of the zone that was named."""
-    zone = _named_zone(table)
+    zone = named_zone(table.read)
     seasons: Any = pd.DatetimeIndex(_SEASONS, tz=zone) if zone else ()
     return {day.tzname().lower(): day.utcoffset() / timedelta(hours=1) for day in seasons}
 
 
-def _named_zone(table: Table) -> ZoneInfo | None:
-    name = table.read.timezone
+def named_zone(read: ReadOptions) -> ZoneInfo | None:
+    """The zone that the user named, if any."""
+    name = read.timezone
     try:
         return None if name is None else ZoneInfo(name)
     except (KeyError, ValueError, OSError):

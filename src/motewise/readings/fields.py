@@ -1,0 +1,70 @@
+"""What a field's name says: its quantity, its probe and its unit, however a decoder spells them."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from motewise.readings.quantities import words_of
+from motewise.readings.units import name_and_unit, symbol_of
+
+KNOWN_FIELDS = {
+    "temperature": "te?mp(eratur[ea]?)?|4097",
+    "humidity": "(rel(ative)? ?)?(hum|humi|humid|humidity)|rh|(luft)?feuchte|humidite|4098",
+    "pressure": "(baro(metric)? |atmospheric )?press(ure)?|baro(meter)?|luftdruck|4101",
+    "co2": "co ?2|carbon dioxide|4100",
+    "pm25": "pm ?2 ?5",
+    "pm10": "pm ?10",
+    "voc": "voc",
+    "tvoc": "tvoc",
+    "illuminance": "illuminance|illumination|illum|lux|4099",
+    "light": "light",
+    "dew_point": "dew ?(point|pt)",
+    "soil_moisture": "soil moist(ure)?|water soil|vwc|4103",
+    "soil_temperature": "soil temp(erature)?|temp soil|4102",
+    "moisture": "moisture",
+    "distance": "dist(ance)?",
+    "rain": "rain(fall)?|precipitation",
+    "wind_speed": "wind ?speed",
+    "wind_direction": "wind ?dir(ection)?",
+    "power": "power",
+    "energy": "energy",
+}
+"""The words that name each quantity. The numbers are SenseCAP's ids of measurements."""
+
+_PROBE = re.compile(
+    r"\d\d?|(ch|channel|probe|ds|sht|bm[ep]|dht|scd|hdc|tmp|ntc|pt)\d\w*"
+    r"|ch|chn|channel|probe|ds|sht|bm[ep]|dht|ntc|(in|ex)t(ernal)?|ambient|air"
+)
+_FILLERS = {"sensor", "sensors", "value", "data", "decoded", "payload", "measurements", "deg"}
+_JOINED = re.compile(r"(?<=temp)(?=[cf](?![a-z]))|(?<=[a-z]{3})(?=\d\d?\b)", re.IGNORECASE)
+
+
+class Field(NamedTuple):
+    """A field of an unknown quantity keeps its own name."""
+
+    quantity: str
+    probe: str = ""
+    unit: str = ""
+
+
+@lru_cache(maxsize=4096)
+def read_field(title: str) -> Field:
+    """The meaning of a field's name, or of the title of a long table's column.
+
+    >>> read_field("TempC_SHT")
+    Field(quantity='temperature', probe='sht', unit='°C')
+    >>> [read_field(name).quantity for name in ("pm2_5", "temperature_3", "temp_change_1")]
+    ['pm25', 'temperature', 'temp_change_1']
+    """
+    name, unit = name_and_unit(title)
+    words = [word for word in words_of(_JOINED.sub(" ", name)) if word not in _FILLERS]
+    if units := [word for word in words[1:] if symbol_of(word)]:
+        unit = unit or symbol_of(units[0])
+        words.remove(units[0])
+    probe = [word for word in words if _PROBE.fullmatch(word)]
+    for left_out in ([], probe):
+        stem = " ".join(word for word in words if word not in left_out)
+        for quantity, spellings in KNOWN_FIELDS.items():
+            if re.fullmatch(spellings, stem):
+                return Field(quantity, " ".join(left_out), unit)
+    return Field(name, "", name_and_unit(title)[1])

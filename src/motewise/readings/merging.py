@@ -1,0 +1,132 @@
+"""One record from many fields and files: each quantity has one name and one unit."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Bools
+from motewise._runtime.errors import listed
+from motewise._runtime.progress import log
+from motewise.readings.error_codes import find_error_codes_long
+from motewise.readings.fields import Field, read_field
+from motewise.readings.quantities import describes_device
+from motewise.readings.record import Measurements, Record, described, joined_times
+from motewise.readings.units import convert, measure_of, usual_unit
+
+_AIR_HPA = (780, 1090)
+"""The air's pressure wherever sensors are likely to stand."""
+_AIR_UNITS = ("hPa", "kPa", "Pa", "inHg")
+
+
+def merged(records: Sequence[Record], source: str) -> Record:
+    """The records of several files as one. Sensors with the same id are the same sensor."""
+    devices = pd.concat([record.devices for record in records]).groupby("id", sort=False).last()
+    ids = list(devices.index)
+    parts = [own for record in records for own in record.placed(ids, {}).readings.values()]
+    frames = [record.uplinks for record in records if record.uplinks is not None]
+    uplinks = pd.concat(frames, ignore_index=True) if frames else None
+    return by_quantity(Record(devices, {}, source, uplinks=uplinks), parts)
+
+
+def by_quantity(record: Record, parts: Iterable[Measurements], rename: bool = False) -> Record:
+    """The record with `parts` as its readings, those of one quantity being joined.
+
+    A quantity takes its usual name if it is spelt in several ways, or if `rename` asks for it.
+    Where a device has several probes of a quantity, each becomes a sensor, as in `fridge 2`.
+    """
+    groups: defaultdict[tuple[str, str], list[tuple[Field, Measurements]]] = defaultdict(list)
+    for own in parts:
+        name, unit = own.quantity[:2]
+        field = Field(name) if describes_device(name, own.values) else read_field(name)
+        field = field._replace(unit=unit or field.unit)
+        # A name that stands for two measures, as a level in % and in cm does, is two quantities.
+        measure = measure_of(field.unit)
+        rivals = {
+            measure_of(other.unit) for other, _ in groups.get((field.quantity.casefold(), ""), ())
+        }
+        clashes = bool(measure and rivals - {"", measure})
+        groups[field.quantity.casefold(), measure * clashes].append((field, own))
+    devices, readings = record.devices, {}
+    for (_, measure), members in groups.items():
+        field, own = members[0]
+        alike = not rename and len({own.quantity.name for _, own in members}) == 1
+        name = f"{own.quantity.name if alike else field.quantity} {measure}".strip()
+        unit = usual_unit(field.unit for field, _ in members)
+        if len(members) > 1:
+            devices, own = _joined(record.source, devices, members, unit)
+        if field.quantity == "pressure":
+            own, unit = _in_one_scale(record.source, own, unit)
+        if len(members) > 1 or (name, unit) != own.quantity[:2]:
+            own = described(own, name, unit)
+        readings[name] = own
+    return replace(record, devices=devices, readings=readings)
+
+
+def converted(own: Measurements, cells: Bools, unit: str, wanted: str) -> Measurements:
+    """With some cells in another unit. Their error codes stay as they are, to be recognised."""
+    cells, values = cells & ~np.isnan(own.trusted), own.values.copy()
+    codes = find_error_codes_long(values[cells], own.spread(own.device, cells))
+    values[cells] = np.where(codes, values[cells], convert(values[cells], unit, wanted))
+    return replace(own, values=values)
+
+
+def _joined(
+    source: str, devices: pd.DataFrame, members: list[tuple[Field, Measurements]], unit: str
+) -> tuple[pd.DataFrame, Measurements]:
+    """The devices with their probes, and the readings of all `members` in one `unit`."""
+    tables, clocks = [], []
+    for field, own in members:
+        if other := field.unit not in ("", unit):
+            own = converted(own, np.ones(1, bool), field.unit, unit)
+        stated: Any = np.int8(0) if own.stated is None else own.stated
+        present = ~np.isnan(own.values) | (stated > 0)
+        columns = {"device": own.device, "value": own.values, "stated": stated}
+        table = pd.DataFrame({key: own.spread(cells, present) for key, cells in columns.items()})
+        tables.append(table.assign(probe=field.probe, converted=other))
+        clocks.append(own.times[present.nonzero()[0]])
+    if others := {field.unit for field, _ in members} - {"", unit}:
+        log.info(f"{source}: readings in {listed(sorted(others))} are converted to {unit}.")
+    rows = pd.concat(tables, ignore_index=True).assign(time=joined_times(clocks))
+    pairs = rows.groupby(["device", "probe"]).indices
+    probes = np.bincount([device for device, _ in pairs], minlength=1)
+    sensor = rows["device"].to_numpy(np.int32, copy=True)
+    for (device, probe), places in pairs.items():
+        if probe and probes[device] > 1:
+            name = f"{(owner := devices.index[device])} {probe}"
+            if name not in devices.index:
+                row = devices.iloc[[device]].assign(name=name, device=owner)
+                devices = pd.concat([devices, row.rename(index={owner: name})])
+            sensor[places] = devices.index.get_loc(name)
+    rows["device"] = sensor
+    # Exports overlap, and some decoders give each reading in two units.
+    twice = rows["converted"] & rows.duplicated(["device", "time"], keep=False)
+    rows = rows[~(twice | rows.duplicated(["device", "time", "value"]))]
+    rows = rows.sort_values("time", kind="stable")
+    whole = Measurements(
+        members[0][1].quantity,
+        pd.DatetimeIndex(rows["time"]),
+        *(rows[[column]].to_numpy() for column in ("device", "value", "stated")),
+        on_change=all(own.on_change for _, own in members),
+    )
+    return devices, whole
+
+
+def _in_one_scale(source: str, own: Measurements, unit: str) -> tuple[Measurements, str]:
+    """Pressures in hPa, if their sizes show that the sensors give the air's in different units."""
+    present = ~np.isnan(own.trusted)
+    usual = pd.Series(own.values[present]).groupby(own.spread(own.device, present)).median()
+    senders = {
+        one: usual.index[convert(usual, one, "hPa").between(*_AIR_HPA)] for one in _AIR_UNITS
+    }
+    senders = {one: devices for one, devices in senders.items() if len(devices)}
+    # Other pressures among them show that these are pipes' or vessels', which may really differ.
+    if len(senders) < 2 or 2 * sum(map(len, senders.values())) <= len(usual):
+        return own, unit
+    for one, devices in senders.items():
+        own = converted(own, np.isin(own.device, devices), one, "hPa")
+    log.info(f"{source}: the pressures are in {listed(senders)}, and are all converted to hPa.")
+    return own, "hPa"
