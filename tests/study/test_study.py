@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise import built_in_building, read_plan, run_study, simulate_readings, write_study
+from motewise import read_plan, run_study, simulate_readings, write_study
 from motewise.readings.rounds import Rounds
 from motewise.sensing.limits.excursions import find_excursions
 from motewise.study.advice import advise
@@ -70,14 +70,13 @@ def test_the_report_stands_alone_and_its_scenario_repeats_it(cli, files):
     assert reseeded.settings.alarm.seed == 4
 
 
-def test_the_built_in_building_shows_its_troubles_and_prints_whole(tmp_path, unprinted):
+def test_the_simulated_site_shows_its_troubles_and_prints_whole(tmp_path, unprinted):
     study = quick_study()
-    limits, faults, *others = advise(study)
-    sensors = built_in_building().sensors
-    cold = sensors["id"][sensors["zone"] == "cold store"]
-    assert all(name in limits.action and name not in faults.text for name in cold)
-    assert all(name in faults.text for name in ("S010", "S107", "S115"))
-    assert len(others) <= 3
+    limits, faults, *_ = advise(study)
+    cold = study.inputs.sensors.query("zone == 'cold store'")["id"]
+    assert limits.action == "Go and check cold store now."
+    assert all(name in limits.text and name not in faults.text for name in cold)
+    assert all(name in faults.text for name in ("S010", "S107"))
     assert unprinted(write_study(study, tmp_path)) == []
 
 
@@ -86,7 +85,7 @@ def test_readings_alone_say_nothing_of_alarms(tmp_path):
     assert (study.plan, study.plant, study.alarms) == (None, None, None)
     assert study.replay.polls_per_round == 3
     page = write_study(study, tmp_path).read_text()
-    assert 'each with a position (<code class="flag">--sensors' in page and "CSMA" not in page
+    assert 'with a position (<code class="flag">--sensors' in page and "CSMA" not in page
     assert len(pd.read_csv(tmp_path / "schedule.csv")) == len(IDS)
 
 

@@ -1,26 +1,28 @@
-"""What a study advises: at most five points, in plain words, each with what to do."""
+"""What a study advises. Each point is a headline, two or three sentences and one action."""
 
-import math
-from enum import IntEnum
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.formatting import counted, duration, joined, number, percent, with_unit
-from motewise.readings.findings import Finding
 from motewise.readings.quantities import UNNAMED
-from motewise.readings.times import DAY
+from motewise.readings.times import DAY, moment
 from motewise.report.plant_text import ACCESS_NAMES
-from motewise.study.radio import Survey
+from motewise.study.points import FEW, Advice, Urgency
+from motewise.study.radio_advice import about_the_radio
 from motewise.study.running import Study
 
-_FEW, _MOST_NAMED = 3, 5
-"""The findings that are worded, or sensors that can be compared; and the devices that are named."""
-
-_WORTH_SAVING, _WORTH_LIFE, _NOTABLE_LOSS = 0.1, 0.05, 0.001
+_WORTH_SAVING, _WORTH_LIFE = 0.1, 0.05
 _SHELF_YEARS, _SHORT_RECORD_DAYS = 20, 3
-# Even a sound layout leaves a few alarms undetected at the reach that is guessed for it.
-_FEW_UNDETECTED, _FEW_IF_GUESSED = 0.01, 0.1
+
+_UNKNOWN = {
+    "silent": ("has sent nothing", "battery and radio link"),
+    "stuck": ("has repeated one value", "probe"),
+    "error_code": ("has sent only error codes", "probe, which may also be at the end of its scale"),
+}
+"""For each cause of a gap, what the sensor did and what to check."""
 
 _REPORTING = {
     "on-change": (
@@ -39,87 +41,121 @@ _REPORTING = {
         "Set the sensors to answer when they are asked.",
     ),
 }
-_ACCESS = {
-    "csma": "In CSMA/CA, the way of Zigbee and Thread, a device listens before it sends.",
-    "tsch": "In TSCH, devices share time slots, and back off after a collision.",
-    "tdma": "In TDMA, each device has a time slot of its own.",
-    "planned": "The plan tells each device in which time slots to send after an alarm.",
-}
-
-
-class Urgency(IntEnum):
-    """The order of a report. A gap that rests on a guess waits behind what the readings prove."""
-
-    OUTSIDE_NOW, FAULTS, WAS_OUTSIDE, KNOWN_GAP, REPORTING, GUESSED_GAP, ACCESS, ALL_WELL = range(8)
-
-
-class Advice(NamedTuple):
-    """A headline, its evidence, and what to do."""
-
-    urgency: Urgency
-    title: str
-    text: str
-    action: str
-
-    def __str__(self) -> str:
-        return f"{self.title} {self.text} What to do: {self.action}"
 
 
 def advise(study: Study) -> list[Advice]:
     """What the inputs support, the most urgent first."""
-    return sorted(
-        filter(None, (find(study) for find in (_limits, _faults, _reporting, _gaps, _access)))
-    )
+    finders = _outages, _excursions, _unknown, _faults, _reporting, about_the_radio
+    return sorted(point for find in finders for point in find(study))
 
 
-def _limits(study: Study) -> Advice | None:
-    if (crossed := study.excursions).empty or not study.audit:
-        return None
-    named, text = crossed.head(_FEW), ""
-    zones = study.inputs.sensors.set_index("id").reindex(columns=["zone"])["zone"].dropna()
-    for name, quantity, unit, start, end, worst, limit, ongoing in named.to_numpy():
-        found = Finding(
-            "alert" if ongoing else "past_alert", name, quantity, unit, worst, start, end
+def _outages(study: Study) -> Iterator[Advice]:
+    if study.audit and len(outages := study.audit.serious.query("kind == 'outage'")):
+        lost = (
+            outages["end"] - outages["start"]
+        ).max().total_seconds() + study.inputs.round_seconds
+        title = f"The network was out for {duration(lost)}."
+        text = " ".join(outages["what"][:2])
+        yield Advice(Urgency.OUTAGE, title, text, outages["action"].iloc[0])
+
+
+def _excursions(study: Study) -> Iterator[Advice]:
+    """Who is outside at the end, who was outside when it was lost, and who came back."""
+    crossed, sensors = study.excursions, study.inputs.sensors
+    zones = sensors.set_index("id").reindex(columns=["zone"])["zone"].dropna()
+    lost = _among(crossed, study.watched.gaps.query("ongoing")) & crossed["ongoing"]
+
+    def worst_of(rows: pd.DataFrame) -> tuple[str, str, list[str]]:
+        """The count of sensors, the farthest excursion in words, and the places to visit."""
+        row = rows.iloc[np.argmax((rows["worst"] - rows["limit"]).abs().fillna(0))]
+        side = "above" if row.worst > row.limit else "below"
+        who = _who(row) + (f" ({zones[row.id]})" if row.id in zones else "")
+        limit = f"{side} {with_unit(row.limit, row.unit, 4)}" if row.limit < np.inf else "outside"
+        until = f"for {duration((row.end - row.start).total_seconds())} " * (row.end > row.start)
+        text = f"{who} was {limit} {until}from {moment(row.start)}, and reached "
+        text += f"{with_unit(row.worst, row.unit, 4)}."
+        if others := [name for name in rows["id"].unique() if name != row.id]:
+            text += f" {joined(others, FEW)} {'was' if len(others) == 1 else 'were'} outside too."
+        places = [*dict.fromkeys(zones.get(name, name) for name in [row.id, *others])]
+        return counted(len(others) + 1, "sensor"), text, places
+
+    if len(rows := crossed[crossed["ongoing"] & ~lost]):
+        count, text, places = worst_of(rows)
+        title = f"{count} ended the record outside a limit."
+        yield Advice(Urgency.OUTSIDE_NOW, title, text, f"Go and check {joined(places, FEW)} now.")
+    if len(rows := crossed[lost]):
+        count, text, places = worst_of(rows)
+        quiet = duration((study.inputs.span[1] - rows["end"].max()).total_seconds())
+        text += f" No good reading came in the last {quiet}, so nobody knows whether it is over."
+        title = f"{count} went outside a limit, and then stopped giving good readings."
+        yield Advice(Urgency.OUTSIDE_NOW, title, text, f"Go and check {joined(places, FEW)} now.")
+    if len(rows := crossed[~crossed["ongoing"]]):
+        count, text, places = worst_of(rows)
+        text += f" There were {len(rows):,} such excursions in all." * (len(rows) > 1)
+        action = f"Find out what happened at {joined(places, FEW)}."
+        if len(rows) > FEW * rows["id"].nunique():
+            action = "If these are doors or defrosts, set an alert_delay that waits them out."
+        yield Advice(Urgency.WAS_OUTSIDE, f"{count} crossed a limit, and came back.", text, action)
+
+
+def _who(row: Any) -> str:
+    return str(row.id if row.quantity == UNNAMED else f"{row.id}'s {row.quantity}")
+
+
+def _among(rows: pd.DataFrame, others: pd.DataFrame) -> "pd.Series[bool]":
+    """Which rows have the id and quantity of one of the `others`."""
+    own, theirs = (pd.MultiIndex.from_frame(one[["id", "quantity"]]) for one in (rows, others))
+    return pd.Series(own.isin(theirs), rows.index)
+
+
+def _unknown(study: Study) -> Iterator[Advice]:
+    """Limits that nothing is judged by, now or ever; or else that all of them held."""
+    if unused := study.inputs.unused:
+        title = f"{counted(len(unused), 'limit')} could not be used."
+        action = "Correct the names in the limits, and repeat the study."
+        yield Advice(Urgency.UNKNOWN_NOW, title, " ".join(unused[:FEW]), action)
+    gaps, watched = study.watched.gaps.query("ongoing"), study.watched.sensors
+    if len(gaps := gaps[~_among(gaps, study.excursions.query("ongoing"))]):
+        gap, names = gaps.iloc[0], [*gaps["id"].unique()]
+        did, part = _UNKNOWN[gap.cause]
+        title = f"{counted(len(names), 'watched sensor')} ended the record in an unknown state."
+        text = f"{_who(gap)} {did} since {moment(gap.start)}, "
+        text += "so nobody knows whether it is inside its limits."
+        text += f" Nor is that known of {joined(names[1:], FEW)}." if names[1:] else ""
+        action = f"Check the place of {gap.id} by hand, and then the sensor's {part}."
+        yield Advice(Urgency.UNKNOWN_NOW, title, text, action)
+    elif len(watched) and study.excursions.empty:
+        hours = watched["hours_unknown"].max()
+        text = f"Every reading of {counted(watched['id'].nunique(), 'watched sensor')} was judged."
+        text += " Time outside that was shorter than the alert_delay does not count." * bool(
+            watched["hours_outside"].any()
         )
-        text += f"{found._replace(limit=limit, zone=zones.get(name, '')).what} "
-    if len(crossed) > _FEW:
-        text += f"The table of limits has {len(crossed) - _FEW:,} more."
-    urgency, action = Urgency.WAS_OUTSIDE, "Find out what happened then."
-    title = f"{counted(crossed['id'].nunique(), 'sensor')} crossed a limit, and came back."
-    if now := [*crossed.query("ongoing")["id"].unique()]:
-        title = f"{counted(len(now), 'sensor')} ended the record outside a limit."
-        urgency = Urgency.OUTSIDE_NOW
-        action = f"Check what is happening at {joined(now, _FEW)} now."
-    if doubtful := [*study.audit.serious.merge(named, on=["id", "quantity"])["id"].unique()]:
-        action += (
-            f" The faults below also name {joined(doubtful)}. Suspect the sensor only if its "
-            "place is in order."
-        )
-    return Advice(urgency, title, text.strip(), action)
+        text += f" A sensor's value was unknown for up to {duration(3600 * hours)}." * bool(hours)
+        yield Advice(Urgency.ALL_WELL, "No excursion was seen.", text, "Change nothing.")
 
 
-def _faults(study: Study) -> Advice | None:
+def _faults(study: Study) -> Iterator[Advice]:
     if not study.audit:
-        return None
-    if (faults := study.audit.serious.drop_duplicates("id")).empty:
+        return
+    faults = study.audit.serious.query("kind != 'outage'").drop_duplicates("id")
+    if faults.empty:
         text = "No error code, stuck run, step, drift, added noise or long silence stands out."
-        if len(study.inputs.sensors) < _FEW:
+        if len(study.inputs.sensors) < FEW:
             text = "No error code, stuck run or long silence stands out. To show a step or a drift "
             text += "takes more sensors."
-        return Advice(Urgency.ALL_WELL, "No sensor needs attention.", text, "Nothing.")
-    text = " ".join(faults["what"][:_FEW])
-    if rest := [*faults["id"][_FEW:]]:
-        text += f" The table of faults also names {joined(rest, 2 * _FEW)}."
-    action = " ".join(
-        f"For {'each of ' * (len(ids) > 1)}{joined([*ids])}: {step}"
-        for step, ids in faults[:_FEW].groupby("action", sort=False)["id"]
-    )
-    return Advice(Urgency.FAULTS, study.audit.sentence, text, action)
+        yield Advice(Urgency.ALL_WELL, "No sensor is faulty.", text, "Change nothing.")
+        return
+    worst, kinds = faults.iloc[0], faults["kind"].str.replace("_", " ")
+    text = worst["what"]
+    if rest := [*(faults["id"] + " (" + kinds + ")")[1:]]:
+        text += f" The table of faults also names {joined(rest, 2 * FEW)}."
+    step = worst["action"]
+    yield Advice(Urgency.FAULTS, study.audit.sentence, text, f"Start with {worst['id']}. {step}")
 
 
-def _reporting(study: Study) -> Advice | None:
+def _reporting(study: Study) -> Iterator[Advice]:
     if not (schedule := study.schedule):
-        return None
+        return
     inputs, every = study.inputs, study.scenario.settings.mac.poll_every
     # Only the sound sensors were scored, but those at fault send messages too.
     sound, read = (
@@ -143,13 +179,14 @@ def _reporting(study: Study) -> Advice | None:
     )
     if schedule.saved < _WORTH_SAVING:
         action = "This budget saves little or nothing. To send less, try a smaller budget."
-        return Advice(Urgency.REPORTING, "Keep the sensors reporting as they do.", text, action)
+        yield Advice(Urgency.REPORTING, "Keep the sensors reporting as they do.", text, action)
+        return
     advice, meaning, action = _REPORTING[schedule.reports]
     action += " Then let motewise serve receive the messages and make the estimates."
-    if (inputs.times[-1] - inputs.times[0]).days < _SHORT_RECORD_DAYS:
+    if (inputs.span[1] - inputs.span[0]).days < _SHORT_RECORD_DAYS:
         action = f"This record is short, so first repeat the study with a week's readings. {action}"
     title = f"{advice}, which saves {percent(schedule.saved)} of the messages."
-    return Advice(Urgency.REPORTING, title, f"{meaning} {text}", action)
+    yield Advice(Urgency.REPORTING, title, f"{meaning} {text}", action)
 
 
 def _batteries(study: Study) -> str:
@@ -173,85 +210,3 @@ def _batteries(study: Study) -> str:
         text += f" {ACCESS_NAMES[scheme]} would give {number(longest)} years, but its alarms are "
         text += "slower or less sure."
     return text
-
-
-def _gaps(study: Study) -> Advice | None:
-    """The devices that no gateway hears, and the alarms that wake no device."""
-    gaps = [_out_of_range(study.radio)] if study.radio and study.radio.coverage.out_of_range else []
-    guessed = study.scenario.settings.alarm.reach is None
-    few = _FEW_IF_GUESSED if guessed else _FEW_UNDETECTED
-    if study.plant and (share := study.plant.best["undetected"]) >= few:
-        text = (
-            f"A device is {'guessed' if guessed else 'taken'} to sense about a third of the events "
-            f"that start {study.reach:g} m away. This distance is its reach. No radio can deliver "
-            "an alarm that nobody senses."
-        )
-        verb = "Give your sensors' real reach (--reach). If this holds, add" if guessed else "Add"
-        action = f"{verb} sensors where the map of undetected alarms is darkest."
-        urgency = Urgency.GUESSED_GAP if guessed else Urgency.KNOWN_GAP
-        gaps += [Advice(urgency, f"{percent(share)} of alarms would wake no device.", text, action)]
-    if len(gaps) < 2:
-        return min(gaps, default=None)
-    first, second = sorted(gaps)
-    text = f"{first.text} Besides, {second.title[0].lower()}{second.title[1:]} {second.text}"
-    return first._replace(text=text, action=f"{first.action} {second.action}")
-
-
-def _out_of_range(radio: Survey) -> Advice:
-    lost, places = radio.coverage.out_of_range, radio.coverage.next_gateways
-    guessed, total = radio.network.gateways_guessed, len(radio.coverage.devices)
-    present = counted(len(radio.network.gateways.ids), "assumed gateway" if guessed else "gateway")
-    share = f"{'all' if len(lost) == total else f'{len(lost):,} of the'} {total:,} devices"
-    title = f"With {present}, {share} {'is' if len(lost) == 1 else 'are'} out of radio range."
-    text = f"No gateway hears {joined(lost, _MOST_NAMED)}."
-    if places.empty:
-        text += " Nor does any other measured place."
-        action = "move the devices, or measure again."
-    elif radio.scattered:
-        text += " They stand so far apart that a further 802.15.4 gateway would gain almost none."
-        action = "use a long-range radio, such as LoRaWAN or a mobile network."
-    else:
-        best = places.iloc[0]
-        rest = f", and {len(places):,} new gateways would reach {places['gained'].sum():,}"
-        text += f" A gateway beside {best['beside']} would reach {best['gained']:,} of them"
-        text += f"{rest * (len(places) > 1)}."
-        action = "add the gateways in the table below."
-    if guessed:
-        action = f"If you have gateways, list them (--gateways). If not, {action}"
-        return Advice(Urgency.GUESSED_GAP, title, text, action)
-    return Advice(Urgency.KNOWN_GAP, title, text, action[0].upper() + action[1:])
-
-
-def _access(study: Study) -> Advice | None:
-    """The best way of access on stock radios, beside the one that most sites have."""
-    if not (study.plant and study.radio):
-        return None
-    best, rows = study.plant.best, {run.summary["scheme"]: run.summary for run in study.plant.runs}
-    family = (scheme := best["scheme"]).removesuffix("-tuned")
-    verb, name = "keep your" if family == "csma" else "use", ACCESS_NAMES[family].split()[0]
-    how = " as shipped" if scheme == family else ", with these settings"
-    title, action = {
-        "planned": (
-            "Send alarms by Motewise's plan.",
-            "Give plan.csv to motewise alarm export, which makes its firmware.",
-        ),
-        "csma": (f"For alarms, keep your {name} as it is.", "Change nothing."),
-    }.get(scheme, (f"For alarms, {verb} {name}{how}.", f"Set {best['settings']}."))
-    if family != "csma":
-        action += f" If your devices only have CSMA/CA, set {rows['csma-tuned']['settings']}."
-    proposed = "" if study.radio.gateways is None else ", with the new gateways"
-    count = len(study.plant.runs[0].alarms)
-    text = f"{_ACCESS[family]} {count:,} alarms that woke a device were simulated{proposed}."
-    for rival in dict.fromkeys([scheme, "csma-tuned", "csma", "planned"]):
-        text += _delivery(rows[rival])
-    return Advice(Urgency.ACCESS, title, text, action)
-
-
-def _delivery(row: Any) -> str:
-    share, slow, flooded = row["own_delivered"], row["own_p99_ms"], row["lost_with_all_awake"]
-    text = f" {ACCESS_NAMES[row['scheme']]} delivered "
-    text += "every message" if share == 1 else f"{percent(share)} of the messages"
-    text += f", 99% within {slow:,.0f} ms" * math.isfinite(slow)
-    if flooded >= _NOTABLE_LOSS:
-        text += f", and loses {percent(flooded)} if a whole floor wakes at once"
-    return f"{text}."

@@ -26,7 +26,7 @@ def guesses(study: Study) -> Iterator[str]:
         )
     if study.schedule and settings.budget is None:
         yield "The budget is one message for every five readings (--budget)."
-    if inputs.readings and not has("alert_").any():
+    if inputs.readings and study.watched.sensors.empty and not inputs.unused:
         yield "No limits were given, so none were checked (--limits)."
     if not study.radio:
         return

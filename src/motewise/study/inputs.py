@@ -2,18 +2,27 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
+from motewise._runtime.progress import log
 from motewise.files.network import read_gateways, read_links, read_walls
-from motewise.files.readings import read_rounds
+from motewise.files.readings import read_record, read_rounds
 from motewise.files.sensors import read_hazards, read_sensors
-from motewise.plant.built_in import UNITS, built_in_building
-from motewise.readings.quantities import describe
+from motewise.readings.period import period, within
+from motewise.readings.record import Record
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
-from motewise.sensing.limits.table import require_clear_limits, with_limits
+from motewise.sensing.limits.table import (
+    SIDES,
+    require_clear_limits,
+    unused_limits,
+    with_limits,
+)
 from motewise.study.scenario import Scenario
+from motewise.study.site import simulated_site
+from motewise.study.store import Stored, read_stored
 
 
 class Inputs(NamedTuple):
@@ -25,46 +34,67 @@ class Inputs(NamedTuple):
     """`gateways`, `links` and `walls`, each a frame or None."""
     hazards: pd.DataFrame | None
     built_in: bool
+    record: Record | None
+    span: tuple[Any, Any]
+    """The first and the last time that the study accounts for; None without readings."""
+    stored: Stored | None
+    unused: list[str]
+    """A sentence for each limit that nothing is judged by."""
+
+    @property
+    def on_site(self) -> pd.DataFrame:
+        """The sensors that have a position."""
+        return self.sensors[self.sensors.reindex(columns=["x"])["x"].notna()].reset_index(drop=True)
 
     @property
     def placed(self) -> bool:
-        """Whether there are several sensors, and each has a position."""
-        return "x" in self.sensors and self.sensors["x"].count() == len(self.sensors) > 1
+        """Whether several sensors have a position."""
+        return len(self.on_site) > 1
 
     @property
-    def times(self) -> pd.DatetimeIndex:
-        """Of the rounds of readings."""
-        return next(iter(self.readings.values())).times
+    def uplinks(self) -> pd.DataFrame | None:
+        """The frames in a LoRaWAN server's log."""
+        return self.record.uplinks if self.record else None
 
     @property
     def round_seconds(self) -> float:
-        """The usual time between them."""
-        return usual_step(seconds(self.times))
+        """The usual time between rounds of readings."""
+        return usual_step(seconds(next(iter(self.readings.values())).times))
 
 
 def load_inputs(scenario: Scenario) -> Inputs:
     """Read every table, so that bad input is refused before any slow work."""
     tables = {name: table for name, table in scenario.tables.items() if table is not None}
+    read, settings = scenario.read, scenario.settings
     if built_in := tables.keys().isdisjoint(["sensors", "readings"]):
         if tables.keys() & {"gateways", "links", "walls"}:
             raise InputError("gateways, links and walls belong to a network; give its sensors too")
-        tables |= built_in_building(scenario.settings.seed)._asdict()
-        frame = tables["readings"]
-        tables["readings"] = {
-            name: Rounds(frame[name], describe(name, unit)) for name, unit in UNITS.items()
-        }
-    read = scenario.read
+        tables |= simulated_site(settings.seed)
+    sensors: Any = read_sensors(tables["sensors"], read) if "sensors" in tables else None
+    record, stored, span, readings, aliases = None, None, (None, None), {}, {}
     if "readings" in tables:
-        sensors, readings = read_rounds(tables.get("sensors"), tables["readings"], read)
-    else:
-        sensors, readings = read_sensors(tables["sensors"], read), {}
-        if len(sensors) < 2:
-            raise InputError("a study needs readings, or at least 2 sensors")
-    sensors = with_limits(sensors, tables.get("limits"), read)
-    if readings:
-        require_clear_limits(sensors, readings)
+        record, span = _dated(read_record(tables["readings"], sensors, read), scenario)
+        stored = read_stored(tables["readings"], (span[0].timestamp(), span[1].timestamp()))
+        if sensors is None:
+            ids = dict.fromkeys([*record.devices.index, *(stored.limits["id"] if stored else ())])
+            record, sensors = record.placed([*ids], {}), pd.DataFrame({"id": [*ids]})
+        readings = read_rounds(sensors, record, read)[1] if record.readings else {}
+        names = record.devices.reindex(columns=["identity"])["identity"].dropna()
+        aliases = {str(identity): str(name) for name, identity in names.items()}
+    elif len(sensors) < 2:
+        raise InputError("a study needs readings, or at least 2 sensors")
     elif "x" not in sensors and "links" not in tables:
         raise InputError("a study needs readings, or the sensors' positions, or measured links")
+
+    given, limits = sensors, tables.get("limits")
+    sensors = with_limits(given, limits, read, strict=False, aliases=aliases)
+    if sensors is given:  # limits that fit no sensor at all are a mistake, which is refused
+        with_limits(given, limits, read, aliases=aliases)
+    if stored and not sensors.columns.str.startswith(SIDES).any():
+        sensors = stored.laid_on(sensors)
+    unused = unused_limits(given, limits, readings, read, aliases) if readings else []
+    if readings:
+        require_clear_limits(sensors, readings)
 
     def optional(name: str, reader: Any, *context: Any) -> Any:
         return reader(tables[name], *context, read) if name in tables else None
@@ -74,4 +104,40 @@ def load_inputs(scenario: Scenario) -> Inputs:
         "links": optional("links", read_links),
         "walls": optional("walls", read_walls, sensors),
     }
-    return Inputs(sensors, readings, site, optional("hazards", read_hazards, sensors), built_in)
+    hazards = optional("hazards", read_hazards, sensors)
+    return Inputs(sensors, readings, site, hazards, built_in, record, span, stored, unused)
+
+
+def _dated(record: Record, scenario: Scenario) -> tuple[Record, tuple[Any, Any]]:
+    """The record within the study's dates, and those dates. Without any, they are its own.
+
+    Time that was asked for and has no readings is unknown, but time still to come is left out.
+    """
+    times = _times(record)
+    first, last = period(scenario.settings.start, scenario.settings.end, times.tz)
+    if not len(kept := times[(first <= seconds(times)) & (seconds(times) <= last)]):
+        held = f", as it runs from {times.min()} to {times.max()}" * bool(len(times))
+        raise InputError(f"{record.source} has no readings to study{held}")
+    if len(kept) < len(times):
+        record = within(record, first, last)
+    now = max(pd.Timestamp.now("UTC").timestamp(), kept.max().timestamp())
+    start, end = (
+        pd.Timestamp(np.floor(min(moment, now)), unit="s", tz="UTC").tz_convert(times.tz)
+        if stated
+        else own
+        for moment, stated, own in (
+            (first, scenario.settings.start, kept.min()),
+            (last, scenario.settings.end, kept.max()),
+        )
+    )
+    log.info(f"Studying {len(record.devices):,} devices of {record.source}, {start} to {end}.")
+    return record, (start, end)
+
+
+def _times(record: Record) -> pd.DatetimeIndex:
+    first, *others = [own.times for own in record.readings.values()] or [
+        pd.DatetimeIndex([] if record.uplinks is None else record.uplinks["time"])
+    ]
+    return pd.DatetimeIndex(
+        first.append([times.tz_convert(first.tz) if times.tz else times for times in others])
+    )

@@ -19,11 +19,16 @@ SCHEMES = ("random", "mab", "nnbb", "aloha")
 WITH_PILOTS = ("nnbb", "nnbb-thompson", "nnbb-ucb", "arbitrated")
 
 
-def compare_papers(inputs: Inputs, settings: StudySettings, threads: int | None) -> dict[str, Any]:
-    """Both comparisons, for sensors that have positions, as fields of a `Study`."""
+def compare_papers(
+    inputs: Inputs, settings: StudySettings, on_air: bool, threads: int | None
+) -> dict[str, Any]:
+    """Both comparisons, for sensors that have positions, as fields of a `Study`.
+
+    Alarm schemes are compared only if the sensors are near enough to be `on_air` together.
+    """
     found: dict[str, Any] = {"left_out": (left_out := [])}
     try:
-        found["alarms"] = _in_equal_air(inputs, settings, threads)
+        found["alarms"] = _in_equal_air(inputs, settings, threads) if on_air else None
     except InputError as error:
         if settings.schemes:
             raise

@@ -69,13 +69,17 @@ def put_on_the_air(
     wanted: Any = {"effort": _EFFORT} | alarm.planned.stated() | {"slots": settings.plan_slots}
     wanted |= alarm.model_dump(include={*_PLANNED_WITH.split()}, exclude_unset=True)
     plan = plan_alarms(inputs.sensors, **shared, **wanted)
-    given = settings.stated(PlantSettings)
+    given, ids = settings.stated(PlantSettings), inputs.sensors["id"]
     given["alarm"]["slots"] = plan.slots
     if not schedule:
         times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=ASSUMED_ROUND)
-        given["policy"] = pd.DataFrame(True, times, inputs.sensors["id"])
+        given["policy"] = pd.DataFrame(True, times, ids)
     elif schedule.reports == "polled":
-        given |= {"policy": "fusion-center", "now": schedule.sent_now, "readings": inputs.readings}
+        given |= {
+            "policy": "fusion-center",
+            "now": schedule.sent_now[ids],
+            "readings": inputs.readings,
+        }
     else:
-        given |= {"policy": schedule.sent, "now": schedule.sent_now}
+        given |= {"policy": schedule.sent[ids], "now": schedule.sent_now[ids]}
     return plan, simulate_plant(inputs.sensors, plan=plan, **shared, **given)

@@ -1,13 +1,15 @@
 """Running every part of a study that its inputs support."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import joined
 from motewise._runtime.process import in_process
 from motewise._runtime.progress import notes_once
 from motewise._runtime.settings import merged
@@ -20,8 +22,9 @@ from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.plant.compare import PlantComparison
 from motewise.sensing.audit.audit import Audit, audit_sensors
+from motewise.sensing.center.kinds import UNMAPPED
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
-from motewise.sensing.limits.excursions import find_excursions
+from motewise.sensing.limits.excursions import Watched, watch_history
 from motewise.sensing.limits.table import limits_of
 from motewise.sensing.maps.field import FieldMap, map_field
 from motewise.sensing.replay.history import Replay, replay_history
@@ -31,8 +34,16 @@ from motewise.study.inputs import Inputs, load_inputs
 from motewise.study.papers import compare_papers
 from motewise.study.radio import Survey, put_on_the_air, survey_radio
 from motewise.study.scenario import Scenario, load_scenario
+from motewise.study.store import acknowledged
 
 _MAP_GRID = 60
+_REAL_CHANGES = ("step", "event", "spike", "drift", "offset", "noise", "daily")
+"""The kinds of fault that a real change of the place can pass for."""
+_NO_HISTORY = "Faults, limits and how to report need a history (--readings)."
+_NOT_DECODED = (
+    "Faults, limits and how to report need readings, and the log holds none. Give the devices a "
+    "payload decoder on the network server."
+)
 _OUT_OF_RANGE = (
     "Access for alarms and battery life were not studied, as most devices are out of range."
 )
@@ -41,7 +52,7 @@ _FAR_APART = (
     "radios."
 )
 _NO_POSITIONS = (
-    "Maps, alarms, battery life and the papers' methods need several sensors, each with a "
+    "Maps, alarms, battery life and the papers' methods need several sensors with a "
     "position (--sensors)."
 )
 
@@ -59,8 +70,8 @@ class Study:
 
     scenario: Scenario
     inputs: Inputs
-    excursions: pd.DataFrame
-    """The limits that were crossed: id, quantity, limit, worst, start, end, ongoing, rounds."""
+    watched: Watched
+    """The record of the sensors that have limits: their excursions, gaps and statistics."""
     trusted: dict[str, pd.DataFrame]
     """The readings without their faulty stretches."""
     left_out: list[str]
@@ -82,6 +93,11 @@ class Study:
     """Learn to Sense and its rivals."""
     sampled: str = ""
     """Which of the readings Learn to Sense was given, if not all."""
+
+    @property
+    def excursions(self) -> pd.DataFrame:
+        """A row for each: id, quantity, unit, start, end, worst, limit and ongoing."""
+        return self.watched.excursions
 
     @cached_property
     def replay(self) -> Replay | None:
@@ -111,7 +127,7 @@ def run_study(
     """Audit a network's sensors, and choose how they report and how their alarms get through.
 
     `scenario` is a TOML file of paths and settings, which the other arguments override. With no
-    input it is the built-in building. Further `settings` are those of `StudySettings`.
+    input it is a simulated LoRaWAN site. Further `settings` are those of `StudySettings`.
 
     >>> import motewise
     >>> readings = motewise.built_in_plant().readings.iloc[:96, :8]
@@ -130,28 +146,28 @@ def run_study(
 def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     """`run_study`, once its inputs are gathered."""
     settings, inputs = scenario.settings, load_inputs(scenario)
-    sensors, readings = inputs[:2]
-    study = Study(scenario, inputs, find_excursions(sensors, readings), {}, left_out := [])
+    study = _study_readings(scenario, inputs, threads)
+    sensors, left_out = inputs.sensors, study.left_out
     if not inputs.placed:
         left_out.append(_NO_POSITIONS)
-    if readings:
-        study.audit = audit = audit_sensors(sensors, readings, ranking=False, threads=threads)
-        for name, rounds in readings.items():
-            # A room that leaves its limits may only look like a fault.
-            crossed = sensors["id"].isin(study.excursions.query("quantity == @name")["id"])
-            sound = audit.cleaned[name].notna() | audit.readings[name].notna() & crossed.to_numpy()
-            study.trusted[name] = rounds.frame.where(sound & ~rounds.codes)
-    else:
-        left_out.append("Faults, limits and how to report need a history (--readings).")
-    trusted = {name: rounds.with_frame(study.trusted[name]) for name, rounds in readings.items()}
-    inputs = inputs._replace(readings=trusted)
+    elif unplaced := [*sensors["id"][sensors["x"].isna()]]:
+        left_out.append(f"Maps and alarms leave out {joined(unplaced)}, for want of a position.")
+    trusted = {n: replace(rounds, frame=study.trusted[n]) for n, rounds in inputs.readings.items()}
+    site = inputs._replace(readings=trusted)
+    if inputs.placed:
+        ids = inputs.on_site["id"]
+        own = {name: rounds.with_frame(rounds.frame[ids]) for name, rounds in trusted.items()}
+        site = site._replace(sensors=inputs.on_site, readings=own)
+    study.radio = radio = survey_radio(site, settings)
+    on_air = bool(radio and inputs.placed and not radio.scattered)
     # Numba compiles on one thread, so the papers' methods get a process of their own.
-    papers: Any = partial(compare_papers, inputs, settings, threads) if inputs.placed else dict
+    papers: Any = (
+        partial(compare_papers, site, settings, on_air, threads) if inputs.placed else dict
+    )
     entries = find_schemes(settings.schemes) if settings.schemes else []
     apart = inputs.placed and threads != 1 and all(entry.name in BUILT_IN for entry in entries)
     with in_process(papers) if apart else nullcontext(papers) as finished:
-        study.radio = radio = survey_radio(inputs, settings)
-        if readings:
+        if trusted:
             try:
                 study.schedule = schedule_reports(
                     sensors, trusted, **settings.stated(RecordingSettings)
@@ -164,10 +180,8 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
             assumed = radio.network.gateways_guessed and inputs.site["links"] is None
             left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
             study.radio = None if assumed else radio
-        elif radio and inputs.placed:
-            study.plan, study.plant = put_on_the_air(
-                inputs, radio, study.schedule, settings, threads
-            )
+        elif radio and on_air:
+            study.plan, study.plant = put_on_the_air(site, radio, study.schedule, settings, threads)
             study.reach = study.plan.site.reach if study.plan.site else None
             study.batteries = study.plant.table("devices")
         compared = finished()
@@ -176,10 +190,56 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     return study
 
 
-def _latest_map(study: Study) -> FieldMap:
+def _study_readings(scenario: Scenario, inputs: Inputs, threads: int | None) -> Study:
+    """The audit, and each reading against its limits. A stuck sensor's time is unknown."""
+    sensors, readings = inputs[:2]
+    if not readings:
+        reason = _NOT_DECODED if inputs.record else _NO_HISTORY
+        return Study(scenario, inputs, watch_history(sensors, {}), {}, [reason])
+    audit = audit_sensors(sensors, readings, ranking=False, threads=threads)
+    watched = watch_history(sensors, readings, _stuck_runs(audit), inputs.span)
+    if inputs.stored:
+        crossed = acknowledged(watched.excursions, inputs.stored.alerts, inputs.span[1])
+        watched = watched._replace(excursions=crossed)
+    trusted = {}
+    for name, rounds in readings.items():
+        # A room that leaves its limits may only look like a fault.
+        outside = sensors["id"].isin(watched.excursions.query("quantity == @name")["id"])
+        sound = audit.cleaned[name].notna() | audit.readings[name].notna() & outside.to_numpy()
+        trusted[name] = rounds.frame.where(sound & ~rounds.codes)
+    return Study(
+        scenario, inputs, watched, trusted, [], _explained(audit, watched.excursions, inputs)
+    )
+
+
+def _stuck_runs(audit: Audit) -> pd.DataFrame:
+    """One that is still going on lasts past its last round, as readings fall anywhere in that."""
+    runs = audit.serious.query("kind == 'stuck'")
+    return runs.assign(end=runs["end"].mask(runs["ongoing"], runs["end"] + pd.Timedelta(days=366)))
+
+
+def _explained(audit: Audit, excursions: pd.DataFrame, inputs: Inputs) -> Audit:
+    """A change during an excursion is told as that excursion, so as a fault it is minor."""
+    if excursions.empty or audit.findings.empty:
+        return audit
+    found, slack = audit.findings, pd.Timedelta(seconds=np.nan_to_num(inputs.round_seconds))
+    pairs = found.reset_index().merge(excursions, on=["id", "quantity"], suffixes=("", "_out"))
+    during = (pairs["start"] <= pairs["end_out"] + slack) & (
+        pairs["start_out"] <= pairs["end"] + slack
+    )
+    told = pairs["index"][during & pairs["kind"].isin(_REAL_CHANGES)]
+    return replace(audit, findings=found.assign(minor=found["minor"] | found.index.isin(told)))
+
+
+def _latest_map(study: Study) -> FieldMap | None:
     """The quantity that most needs a look, as it was last read."""
     sensors, readings, site, *_ = study.inputs
-    name = [*study.excursions["quantity"], *readings][0]
-    low, high = limits_of(sensors, name)
-    places = sensors.filter(regex="^(?!alert_)").assign(alert_low=low, alert_high=high)
-    return map_field(places, readings[name], walls=site["walls"], grid=_MAP_GRID, sites=0)
+    names = [*study.excursions["quantity"], *readings]
+    for rounds in (readings[name] for name in names if name in readings):
+        if rounds.quantity.kind not in UNMAPPED:
+            low, high = limits_of(sensors, rounds.quantity)
+            places = sensors.filter(regex="^(?!(unit_of_)?alert_)").assign(
+                alert_low=low, alert_high=high
+            )
+            return map_field(places, rounds, walls=site["walls"], grid=_MAP_GRID, sites=0)
+    return None

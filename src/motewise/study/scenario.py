@@ -3,15 +3,16 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import tomli_w
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.settings import merged
 from motewise.files.options import ReadOptions
+from motewise.files.source import is_url, shown
 from motewise.files.toml import read_toml
 from motewise.files.writing import PathLike
 from motewise.plant.compare import SAFE_SLOTS
@@ -19,7 +20,7 @@ from motewise.plant.settings import PlantSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
 TABLES = ("sensors", "readings", "hazards", "gateways", "links", "walls", "limits")
-_BUILT_IN = {"alarm.reach": 6.0}
+_BUILT_IN = {"alarm.reach": 24.0}
 _BRISK = {"rounds": 1000, "alarm": {"runs": 4, "alarms": 20_000}}
 
 
@@ -36,6 +37,10 @@ class StudySettings(PlantSettings):
     """Alarm schemes for the papers' section; by default the paper's three and ALOHA."""
     plan_slots: int = Field(SAFE_SLOTS, ge=1, le=MAX_SLOTS)
     """Slots of the access plan."""
+    start: Annotated[str, BeforeValidator(str)] | None = None
+    """The first date or time to study (--from), in the readings' zone unless it has an offset."""
+    end: Annotated[str, BeforeValidator(str)] | None = None
+    """The last (--to). A date includes its whole day."""
     learn_to_sense: SamplerSettings = Field(default_factory=SamplerSettings)
 
 
@@ -52,7 +57,9 @@ class Scenario(NamedTuple):
         """The tables that are files. The others came from Python, and no scenario can name them."""
         given = self.tables.items()
         return {
-            name: Path(one).resolve() for name, one in given if isinstance(one, str | os.PathLike)
+            name: Path(one).resolve()
+            for name, one in given
+            if isinstance(one, str | os.PathLike) and not is_url(one)
         }
 
     def to_toml(self, folder: Path) -> str:
@@ -64,6 +71,7 @@ class Scenario(NamedTuple):
             ).as_posix()
             for name, path in self.paths.items()
         }
+        paths |= {name: shown(one) for name, one in self.tables.items() if is_url(one)}
         read = {"read": given} if (given := _changed(self.read)) else {}
         settings = self.settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
         for part in ("alarm", "learn_to_sense"):  # so that a new seed reaches them again
@@ -85,7 +93,7 @@ def load_scenario(
         if not isinstance(path := stored.pop(name, ""), str):
             raise InputError(f"{file}: {name} must be a file's path, in quotes")
         if file and path and found[name] is None:
-            found[name] = Path(file).parent / path
+            found[name] = path if is_url(path) else Path(file).parent / path
     options = merged({"read": stored.pop("read", {})}, {"read": _changed(read)})["read"]
     built_in = found["sensors"] is found["readings"] is None
     values = merged(merged(_BRISK | _BUILT_IN if built_in else _BRISK, stored), settings)

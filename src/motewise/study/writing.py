@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -23,11 +23,14 @@ from motewise.report.replay_plots import REQUESTS, write_requests
 from motewise.study.advice import advise
 from motewise.study.guesses import guesses
 from motewise.study.papers import WITH_PILOTS
+from motewise.study.plots import plot_watched
 from motewise.study.running import Study
 from motewise.study.scenario import Scenario
 
 _TABLES = {
     "limits_crossed.csv": "excursions",
+    "watched.csv": "watched.sensors",
+    "unknown.csv": "watched.gaps",
     "estimates.csv": "field.sensors",
     "faults.csv": "audit.findings",
     "schedule.csv": "schedule.intervals",
@@ -78,17 +81,16 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
     tables = {
         name: table for name, at in _TABLES.items() if (table := _part(study, at)) is not None
     }
-    if study.excursions.empty:
-        del tables["limits_crossed.csv"]
+    if study.watched.sensors.empty and study.excursions.empty:
+        del tables["limits_crossed.csv"], tables["watched.csv"], tables["unknown.csv"]
     requests = _part(study, "schedule.requests")
     names = [*tables, *[REQUESTS] * bool(requests)]
-    floors = study.field and study.field.parts()
     page = render_page(
         "study.html", study=study, advice=advise(study), guesses=[*guesses(study)], toml=toml,
         files=[*names, scenario.name], stale=_clear_earlier(folder, names, study.scenario),
         version=version("motewise"), requests=REQUESTS, access_names=ACCESS_NAMES,
         with_pilots=WITH_PILOTS, gateways_table=gateways_table, finding_figure=finding_figure,
-        map_figure=floors and plot_map(max(floors, key=lambda one: one.sensors["alert"].sum())),
+        plot_map=plot_map, plot_watched=partial(plot_watched, study),
         plot_plan_map=plot_plan_map, plot_latency=plot_latency, plot_battery=plot_battery,
     )  # fmt: skip
     if requests:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from motewise.cli import options
 from motewise.cli.command import Given, app, command
@@ -37,12 +37,18 @@ def study(
     scenario: Annotated[
         Path | None, Argument(metavar="[SCENARIO.toml]", help="A file of paths and settings.")
     ] = None,
+    start: Annotated[
+        str | None, Option("--from", metavar="TIME", help="The first date or time.")
+    ] = None,
+    end: Annotated[
+        str | None, Option("--to", metavar="TIME", help="The last; a date includes its whole day.")
+    ] = None,
     *,
     out: Path,
     threads: int | None,
     json: bool,
 ) -> None:
-    """From your files to one report of what to do. With no input, a built-in building."""
+    """From your files to one report of what to do. With no input, a simulated LoRaWAN site."""
     from motewise.study.advice import advise
     from motewise.study.guesses import guesses
     from motewise.study.running import study_scenario
@@ -50,6 +56,7 @@ def study(
     from motewise.study.writing import check_folder, write_study
 
     tables = {name: given.pop(name, None) for name in TABLES}
+    given |= {name: date for name, date in {"start": start, "end": end}.items() if date}
     loaded = load_scenario(scenario, tables, given.pop("read"), given)
     check_folder(loaded, out)
     result = study_scenario(loaded, threads)
@@ -68,4 +75,7 @@ def study(
         )
     else:
         numbered = (f"{rank}. {one}" for rank, one in enumerate(found, 1))
-        print(*numbered, *result.left_out, f"Report: {report}", sep="\n\n")
+        simulated = [
+            "This site is simulated. Give your own with --readings."
+        ] * result.inputs.built_in
+        print(*simulated, *numbered, *result.left_out, f"Report: {report}", sep="\n\n")

@@ -20,6 +20,9 @@ from motewise.sensing.quality.silence import USUAL_GAP, patience
 MISSED_READINGS = 3
 """A sensor with no heartbeat is unknown after this many of its usual gaps."""
 
+UNKNOWN_AFTER = "unknown_after"
+"""The column of a sensors table that states how many seconds a reading stands for."""
+
 LONE_GAP = 1200.0
 """The usual gap, in seconds, of a sensor that has not been read twice."""
 
@@ -117,6 +120,7 @@ def _watch(
     first, last = np.append(times, seconds(rounds.times))[[0, len(times) - 1]]
     first, last = (t.timestamp() if t else end for t, end in zip(span, (first, last), strict=True))
     heartbeats = column_for(sensors, "heartbeat", quantity.name)
+    stated = column_for(sensors, UNKNOWN_AFTER, quantity.name)
     resting = np.isfinite(column_for(sensors, "deadband", quantity.name)) | rounds.on_change
     for at in watched.tolist():
         rows = own_rows.get(name := sensors["id"].iloc[at], [])
@@ -127,7 +131,7 @@ def _watch(
                 quality[(start < when) & (when <= end) & (quality == 0)] = STUCK
         missed = LEAST_RUN if resting[at] else MISSED_READINGS
         usual = np.nan_to_num(usual_gap(when), nan=LONE_GAP)
-        silence = float(patience(heartbeats[at], missed * usual))
+        silence = float(np.nan_to_num(stated[at], nan=patience(heartbeats[at], missed * usual)))
         low, high, delay = rules[:, at].tolist()
         since = first if len(rows) else first - silence
         found = judge(when, read, quality, low, high, delay, silence, last, since)

@@ -1,0 +1,64 @@
+"""What a live store knows besides its readings: the limits in force, and who acknowledged."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from motewise._runtime.errors import InputError
+from motewise.files.live_store import fact, reading_from
+from motewise.readings.times import seconds
+from motewise.sensing.limits.excursions import UNKNOWN_AFTER
+from motewise.sensing.limits.table import DELAY, SIDES, with_limits
+
+_ALERTS = """
+    SELECT id, quantity, began, coalesce(ended, 1e18) AS ended, worst, "limit", acknowledged_by
+    FROM events WHERE kind = 'alert' AND began <= ? AND coalesce(ended, 1e18) >= ?
+"""
+
+
+class Stored(NamedTuple):
+    """Times are in seconds, and an alert that has not ended does so in the far future."""
+
+    limits: pd.DataFrame
+    alerts: pd.DataFrame
+
+    def laid_on(self, sensors: pd.DataFrame) -> pd.DataFrame:
+        """The sensors with the service's limits and zones, and its patience with silence."""
+        if (rows := self.limits[self.limits["id"].isin(sensors["id"])]).empty:
+            return sensors
+        silence = rows.pivot(index="id", columns="quantity", values="silence").astype(float)
+        known = rows.groupby("id")[["zone"]].first().replace("", None)
+        known = known.join(silence.add_prefix(f"{UNKNOWN_AFTER}_"))
+        sensors = sensors.join(known.drop(columns=sensors.columns, errors="ignore"), "id")
+        return with_limits(sensors, rows[["id", "quantity", *SIDES, DELAY]])
+
+
+def read_stored(source: Any, span: tuple[float, float]) -> Stored | None:
+    """The alerts within a `span` and the limits, if `source` is a live store."""
+    with suppress(InputError, TypeError, OSError), reading_from(source) as db:
+        columns = ["id", "quantity", "zone", "silence", *SIDES, DELAY]
+        limits = pd.DataFrame(fact(db, "limits") or [], columns=columns)
+        return Stored(limits, pd.read_sql(_ALERTS, db, params=span[::-1]))
+    return None
+
+
+def acknowledged(excursions: pd.DataFrame, alerts: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
+    """The excursions with `acknowledged_by`, then the alerts that were raised by other limits."""
+    own = excursions[["id", "quantity"]].assign(
+        first=seconds(excursions["start"].array), last=seconds(excursions["end"].array)
+    )
+    pairs = own.reset_index().merge(alerts.reset_index(names="alert"), on=["id", "quantity"])
+    pairs = pairs.query("began <= last and first < ended")
+    names = pairs.dropna(subset="acknowledged_by").groupby("index")["acknowledged_by"].unique()
+    others = alerts.drop(pairs["alert"])
+    start, stop = (
+        pd.to_datetime(others[name].astype(float).clip(upper=end.timestamp()), unit="s", utc=True)
+        for name in ("began", "ended")
+    )
+    others = others.assign(
+        start=start.dt.tz_convert(end.tz), end=stop.dt.tz_convert(end.tz), unit="",
+        ongoing=others["ended"] > end.timestamp(),
+    )  # fmt: skip
+    table = excursions.assign(acknowledged_by=names.map(", ".join))
+    return pd.concat([table, others[table.columns]], ignore_index=True) if len(others) else table
