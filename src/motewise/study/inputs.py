@@ -13,7 +13,7 @@ from motewise.files.sensors import read_hazards, read_sensors
 from motewise.readings.period import period, within
 from motewise.readings.record import Record
 from motewise.readings.rounds import Rounds, usual_step
-from motewise.readings.times import seconds
+from motewise.readings.times import moment, seconds
 from motewise.sensing.limits.table import (
     SIDES,
     require_clear_limits,
@@ -79,8 +79,8 @@ def load_inputs(scenario: Scenario) -> Inputs:
             ids = dict.fromkeys([*record.devices.index, *(stored.limits["id"] if stored else ())])
             record, sensors = record.placed([*ids], {}), pd.DataFrame({"id": [*ids]})
         readings = read_rounds(sensors, record, read)[1] if record.readings else {}
-        names = record.devices.reindex(columns=["identity"])["identity"].dropna()
-        aliases = {str(identity): str(name) for name, identity in names.items()}
+        others = record.devices.reindex(columns=["identity", "names"]).stack().explode().dropna()
+        aliases = dict(zip(others, others.index.get_level_values(0), strict=True))
     elif len(sensors) < 2:
         raise InputError("a study needs readings, or at least 2 sensors")
     elif "x" not in sensors and "links" not in tables:
@@ -122,15 +122,15 @@ def _dated(record: Record, scenario: Scenario) -> tuple[Record, tuple[Any, Any]]
         record = within(record, first, last)
     now = max(pd.Timestamp.now("UTC").timestamp(), kept.max().timestamp())
     start, end = (
-        pd.Timestamp(np.floor(min(moment, now)), unit="s", tz="UTC").tz_convert(times.tz)
+        pd.Timestamp(np.floor(min(bound, now)), unit="s", tz="UTC").tz_convert(times.tz)
         if stated
         else own
-        for moment, stated, own in (
+        for bound, stated, own in (
             (first, scenario.settings.start, kept.min()),
             (last, scenario.settings.end, kept.max()),
         )
     )
-    log.info(f"Studying {len(record.devices):,} devices of {record.source}, {start} to {end}.")
+    log.info(f"The study covers {record.source} from {moment(start)} to {moment(end)}.")
     return record, (start, end)
 
 
