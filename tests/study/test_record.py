@@ -56,7 +56,8 @@ def test_a_store_and_dates_give_the_inspectors_record(cli, tmp_path):
         db.execute("INSERT INTO facts VALUES ('limits', ?)", [json.dumps(limits)])
         db.executemany("INSERT INTO sensors (key, id) VALUES (?, ?)", enumerate(readings))
         db.executemany(
-            "INSERT INTO readings (sensor, time, value, status, stamp) VALUES (?, ?, ?, 'fresh', 0)",
+            "INSERT INTO readings (sensor, time, value, status, stamp) "
+            "VALUES (?, ?, ?, 'fresh', 0)",
             [(key, at[row], value) for (row, key), value in np.ndenumerate(readings)],
         )
         db.executemany(
@@ -67,7 +68,7 @@ def test_a_store_and_dates_give_the_inspectors_record(cli, tmp_path):
         db.commit()
     cli("study", "--readings", "live.sqlite", "--from", "2025-03-04", "--to", "2025-03-05")
     crossed, watched = (
-        pd.read_csv(tmp_path / f"motewise-study/{name}.csv").fillna("")
+        pd.read_csv(tmp_path / f"motewise-study/{name}.csv").fillna({"acknowledged_by": ""})
         for name in ("limits_crossed", "watched")
     )
     assert crossed[["id", "worst", "acknowledged_by"]].to_numpy().tolist() == [

@@ -131,7 +131,7 @@ def _unknown(study: Study) -> Iterator[Advice]:
             watched["hours_outside"].any()
         )
         text += f" A sensor's value was unknown for up to {duration(3600 * hours)}." * bool(hours)
-        yield Advice(Urgency.ALL_WELL, "No excursion was seen.", text, "Change nothing.")
+        yield Advice(Urgency.INSIDE, "No excursion was seen.", text, "Change nothing.")
 
 
 def _faults(study: Study) -> Iterator[Advice]:

@@ -15,6 +15,7 @@ class Urgency(IntEnum):
     UNKNOWN_NOW = auto()
     WAS_OUTSIDE = auto()
     FAULTS = auto()
+    INSIDE = auto()
     KNOWN_GAP = auto()
     REPORTING = auto()
     GUESSED_GAP = auto()
