@@ -10,7 +10,7 @@ from motewise.files.parsing.numbers import other_columns, read_column
 from motewise.files.source import Source
 
 MAX_PLAN_SLOTS = 2 * MAX_DEVICES
-MAX_DELAY_MS = 86_400_000
+MAX_DELAY_MS = 7 * 86_400_000
 _SLOTTED = {"slot": (1, MAX_PLAN_SLOTS), "channel": (1, MAX_CHANNELS)}
 _LORAWAN = {
     "spreading_factor": (7, 12),

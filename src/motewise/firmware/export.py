@@ -9,6 +9,7 @@ import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_TEST_VECTORS
+from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.stored import TrainedScheme, load_scheme
 from motewise.files.options import ReadOptions
@@ -46,7 +47,7 @@ class Export:
 
 
 def export_firmware(
-    source: Source | AlarmPlan | TrainedScheme,
+    source: Source | AlarmPlan | LorawanPlan | TrainedScheme,
     folder: PathLike,
     *,
     name: str | None = None,
@@ -75,7 +76,7 @@ def export_firmware(
     if isinstance(exported, TrainedScheme):
         image = scheme_image(exported, vectors)
     else:
-        rows = exported.table if isinstance(exported, AlarmPlan) else exported
+        rows = exported.table if isinstance(exported, AlarmPlan | LorawanPlan) else exported
         plan = read_plan(rows, read)
         image = (frames_image if is_lorawan(plan) else plan_image)(plan, vectors)
     kind, ids, trained = image["kind"], image["ids"], image.get("trained")

@@ -1,6 +1,7 @@
 """The files of an access plan: its table, page and map."""
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,12 @@ import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.formatting import percent
+from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.plan.search.floor import FloorMap
 from motewise.files.writing import PathLike, atomic_path, write_table, write_text
 from motewise.network.degrees import has_degrees
+from motewise.report.lorawan_page import LORAWAN_ENDINGS, write_lorawan_plan
 from motewise.report.pages import png_uri, render_page
 from motewise.report.plan_text import (
     gateways_table,
@@ -23,20 +26,22 @@ from motewise.report.plan_text import (
     with_places,
 )
 
+TAGS_ENDING = "-tags.csv"
 _MOST_TRIES_LISTED = 12
 
 
-def plan_files(target: PathLike, from_log: bool) -> tuple[Path, Path, Path]:
-    """The plan's table, its page, and its map or table of tags."""
+def plan_files(target: PathLike, endings: Iterable[str]) -> list[Path]:
+    """The plan's table, its page, and the files beside them that have these `endings`."""
     table = Path(target)
     if table.is_dir() or table.suffix.lower() not in (".csv", ".tsv", ".txt", ".parquet"):
         raise InputError(f"cannot write the plan to {table}: name a file that ends in .csv")
-    extra = f"{table.stem}-tags.csv" if from_log else f"{table.stem}.png"
-    return table, table.with_suffix(".html"), table.with_name(extra)
+    return [table, *(table.with_name(table.stem + ending) for ending in (".html", *endings))]
 
 
-def save_plan(plan: AlarmPlan, target: PathLike) -> list[Path]:
+def save_plan(plan: AlarmPlan | LorawanPlan, target: PathLike) -> list[Path]:
     """Write the plan's table, and beside it a page and a map or a table of tags.
+
+    A LoRaWAN plan gets a plot, a table of devices, and the settings for either network server.
 
     >>> import motewise, pandas as pd, tempfile
     >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": [0, 4], "y": [0, 3]})
@@ -45,7 +50,9 @@ def save_plan(plan: AlarmPlan, target: PathLike) -> list[Path]:
     ...     [path.name for path in motewise.save_plan(plan, f"{folder}/plan.csv")]
     ['plan.csv', 'plan.html', 'plan.png']
     """
-    table, page, extra = plan_files(target, from_log=plan.log is not None)
+    if isinstance(plan, LorawanPlan):
+        return write_lorawan_plan(plan, plan_files(target, LORAWAN_ENDINGS))
+    table, page, extra = plan_files(target, [TAGS_ENDING if plan.log else ".png"])
     write_table(plan.table, table)
     if plan.log:
         write_table(plan.log.tags, extra)

@@ -60,7 +60,7 @@ def _worst_tags(log: LogEvidence) -> str:
     return f"The tags served worst in the later incidents are {joined(worst)}."
 
 
-def coverage_finding(coverage: Coverage) -> str:
+def coverage_finding(coverage: Coverage, short_range: bool = True) -> str:
     """The devices out of range, and where a gateway would help most; empty if all are in range."""
     lost, places = coverage.out_of_range, coverage.next_gateways
     if not lost:
@@ -72,7 +72,7 @@ def coverage_finding(coverage: Coverage) -> str:
     if places.empty:
         return f"{named} A gateway beside another device would not hear them either."
     best = places.iloc[0]
-    if len(places) > _SCATTERED and best["gained"] <= _SCATTERED:
+    if short_range and len(places) > _SCATTERED and best["gained"] <= _SCATTERED:
         return (
             f"{named} They stand too far apart for 802.15.4, as a further gateway would reach "
             f"{best['gained']} at most. Use a long-range radio, such as LoRaWAN or cellular."

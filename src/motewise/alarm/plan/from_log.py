@@ -18,6 +18,7 @@ from motewise.alarm.plan.search.planner import Planner
 from motewise.alarm.plan.search.scenes import Sample, draw_messages
 from motewise.alarm.plan.search.trial import NEVER, PlanTrial
 from motewise.alarm.plan.settings import PlanSettings
+from motewise.alarm.survey import detection_spread
 from motewise.network.model import Network
 from motewise.streams import generator
 
@@ -28,12 +29,11 @@ _EFFORT = 0.25  # a log is too uncertain to repay a long search
 
 @one_thread()
 def plan_from_log(
-    alarms: pd.DataFrame, network: Network, settings: PlanSettings, kept: Kept
+    incidents: Sample, network: Network, settings: PlanSettings, kept: Kept
 ) -> AlarmPlan:
     """`plan_alarms`, once a log is read. The network's devices are its tags."""
     tags, own_ack, channels = network.devices.ids, settings.ack == "own", settings.channels
-    incidents = _find_incidents(alarms, tags, settings)
-    earlier, later = _split(incidents, settings.held_out)
+    earlier, later = split_incidents(incidents, settings.held_out)
 
     def planner(known: Sample) -> Planner:
         scenes = likely_incidents(known, len(tags), settings.seed)
@@ -43,7 +43,7 @@ def plan_from_log(
         return brief.planner(scenes, network, kept)
 
     if settings.target:  # judged within the earlier incidents, so that the later ones stay unseen
-        known, unseen = _split(earlier, settings.held_out)
+        known, unseen = split_incidents(earlier, settings.held_out)
         fewest, _ = planner(known).with_fewest_channels(
             settings.target, lambda tried: _observed_miss(unseen, tried.first, tried.trial).miss
         )
@@ -84,15 +84,20 @@ def _replayed(incidents: Sample, trial: PlanTrial) -> Sample:
     return incidents.take(np.tile(np.arange(incidents.size), times))
 
 
-def _split(incidents: Sample, later_share: float) -> tuple[Sample, Sample]:
+def split_incidents(incidents: Sample, later_share: float) -> tuple[Sample, Sample]:
     """The earlier and the later incidents. A single one has to serve as both."""
     order = np.arange(incidents.size)
     cut = max(1, min(int((1 - later_share) * len(order)), order[-1]))
     return incidents.take(order[:cut]), incidents.take(order[min(cut, order[-1]) :])
 
 
-def _find_incidents(alarms: pd.DataFrame, tags: Sequence[str], settings: PlanSettings) -> Sample:
-    """The log's incidents in order of time, or group after group."""
+def find_incidents(
+    alarms: pd.DataFrame, tags: Sequence[str], settings: PlanSettings
+) -> tuple[Sample, float | None]:
+    """The log's incidents in order of time, or group after group.
+
+    With them comes the spread of detection in milliseconds, if the log shows it.
+    """
     groups = np.zeros(len(alarms), int)
     if settings.group is not None:
         if settings.group not in alarms:
@@ -101,7 +106,8 @@ def _find_incidents(alarms: pd.DataFrame, tags: Sequence[str], settings: PlanSet
     order = np.argsort(groups, kind="stable")
     times = (alarms["time"] - alarms["time"].min()).to_numpy("timedelta64[us]").astype(int)
     firsts = first_rows(times[order], groups[order], round(settings.window * 1e6))
-    incidents = Sample.of_pairs(firsts, pd.Index(tags).get_indexer(pd.Index(alarms["tag"]))[order])
+    devices = pd.Index(tags).get_indexer(pd.Index(alarms["tag"]))[order]
+    incidents = Sample.of_pairs(firsts, devices)
     if incidents.size < 2:
         raise InputError(
             f"with a window of {settings.window:g} s the log holds one incident, and a plan needs "
@@ -112,7 +118,8 @@ def _find_incidents(alarms: pd.DataFrame, tags: Sequence[str], settings: PlanSet
             f"No two tags fall within {settings.window:g} s of each other, so this log shows no "
             "collision. If its clock is coarser than that, raise the window."
         )
-    return incidents
+    new = ~pd.Index(firsts * len(tags) + devices).duplicated()  # a tag may chatter
+    return incidents, detection_spread(times[order][new] / 1000, firsts[new], alarms["time"])
 
 
 def _observed_miss(incidents: Sample, patterns: Ints, trial: PlanTrial) -> MissRate:
@@ -122,7 +129,7 @@ def _observed_miss(incidents: Sample, patterns: Ints, trial: PlanTrial) -> MissR
     score = MissRate.observed(shares.sum(), incidents.size)
     if incidents.size < 3 * _STRETCHES:
         return score
-    means = np.array([stretch.mean() for stretch in np.array_split(shares, _STRETCHES)])
+    means = np.array([stretch.mean() for stretch in np.arraysplit_incidents(shares, _STRETCHES)])
     _, low, high = np.clip(mean_interval(means), 0, 1).tolist()
     return score._replace(low=min(low, score.low), high=max(high, score.high))
 

@@ -9,18 +9,23 @@ from numpy.typing import ArrayLike
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.progress import log
+from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
+from motewise.alarm.plan.lorawan.design import airs_of, score_frames
+from motewise.alarm.plan.lorawan.result import BurstScore
 from motewise.alarm.plan.search.exact import MissRate, list_senders, site_miss
 from motewise.alarm.plan.search.trial import Appraisal, PlanTrial, require_detection
 from motewise.alarm.plan.settings import ScoreSettings
-from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
+from motewise.alarm.plan.table import channel_count, on_channels_of, require_same_ids, timetable_of
 from motewise.alarm.sites import load_radios, load_site
+from motewise.alarm.survey import survey_if_log
 from motewise.files.options import ReadOptions
-from motewise.files.plan import read_plan
+from motewise.files.plan import is_lorawan, read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
 from motewise.network.coverage import check_coverage
 from motewise.network.settings import RadioChoice, RadioModel, with_keywords
+from motewise.readings.record import Record
 
 _COLLISION = {"model": "collision"}
 
@@ -32,7 +37,7 @@ def score_plan(
     *,
     hazards: Source | None = None,
     gateways: Source | None = None,
-    links: Source | None = None,
+    links: Source | Record | None = None,
     walls: Source | None = None,
     receiver: str | type | None = None,
     reach: float | None = None,
@@ -42,8 +47,8 @@ def score_plan(
     seed: int | None = None,
     read: ReadOptions | None = None,
     **settings: Any,
-) -> MissRate:
-    """How a plan (`id,slot,channel`) that names every sensor fares.
+) -> MissRate | BurstScore:
+    """How a plan that names every sensor fares. A LoRaWAN plan gets a `BurstScore`.
 
     `receiver` is as in `plan_alarms`. Further `settings` are those of `ScoreSettings`.
 
@@ -55,13 +60,20 @@ def score_plan(
     (0.0, 3.0)
     """
     named = {"reach": reach, "slots": slots, "packet_loss": packet_loss, "seed": seed}
-    parsed = ScoreSettings.parse(with_keywords(settings, radio, **named))
     layout, rows = read_sensors(sensors, read), read_plan(plan, read)
-    _require_same_ids(layout["id"], rows["id"], "plan")
+    survey = survey_if_log(links, read)
+    implied = survey.radio if survey else {"model": "lorawan"} if is_lorawan(rows) else {}
+    parsed = ScoreSettings.parse(
+        merged({"radio": implied}, with_keywords(settings, radio, **named))
+    )
+    require_same_ids(layout["id"], rows["id"], "plan")
     site = load_site(layout, parsed.reach, hazards, read)
-    multi_channel = rows.duplicated(["id", "slot"]).any()
+    multi_channel = "slot" in rows and rows.duplicated(["id", "slot"]).any()
     default: RadioModel = "collision" if multi_channel else "802.15.4"
-    network = load_radios(layout, parsed.radio, default, gateways, links, walls, read, receiver)
+    table: Any = survey.links if survey else links
+    network = load_radios(layout, parsed.radio, default, gateways, table, walls, read, receiver)
+    if not network.radio.phy.slotted:
+        return score_frames(airs_of(network, parsed, survey), rows, site, parsed.effort)
     if multi_channel and not network.radio.phy.multi_channel:
         raise InputError("the plan sends on several channels at once, which 802.15.4 radios cannot")
     network, channels = on_channels_of(rows, network), channel_count(rows)
@@ -107,7 +119,7 @@ def score_patterns(
     layout = read_sensors(sensors, read)
     if isinstance(probabilities, pd.DataFrame):
         by_id = probabilities.rename(index=str)
-        _require_same_ids(layout["id"], by_id.index.to_series(), "table of probabilities")
+        require_same_ids(layout["id"], by_id.index.to_series(), "table of probabilities")
         probabilities = by_id.loc[layout["id"]]
     chances = np.asarray(probabilities, dtype=float)
     if chances.ndim != 2 or len(chances) != len(layout):
@@ -130,10 +142,3 @@ def score_patterns(
     score = site_miss(site, senders, parsed.packet_loss, parsed.seed, parsed.effort)
     require_detection(1 - score.undetected, site)
     return score
-
-
-def _require_same_ids(known: "pd.Series[str]", given: "pd.Series[str]", what: str) -> None:
-    if len(strangers := given[~given.isin(known)].unique()):
-        raise InputError(f"the {what} names {listed(strangers)}, which the layout lacks")
-    if len(absent := known[~known.isin(given)]):
-        raise InputError(f"the {what} has no row for {listed(absent)}")

@@ -5,8 +5,9 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
-from motewise._runtime.settings import Settings
+from motewise._runtime.settings import Seconds, Settings
 from motewise.alarm.contract import Ack
+from motewise.alarm.lorawan.air import DEADLINE_S
 from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept
 from motewise.alarm.plan.search.planner import Planner
 from motewise.alarm.plan.search.scenes import Scenes
@@ -15,6 +16,7 @@ from motewise.network.model import Network
 from motewise.network.settings import RadioSettings
 
 DEFAULT_SLOTS = 2
+_OF_SLOTS, _OF_LORAWAN = {"slots", "target", "ack", "multi_channel"}, {"deadline", "copies"}
 
 
 class ScoreSettings(Settings):
@@ -28,6 +30,8 @@ class ScoreSettings(Settings):
     """Metres (lambda); scaled to the layout's spacing by default."""
     slots: int | None = Field(None, ge=1, le=MAX_SLOTS)
     """The slots in which a first message counts; the plan's own by default."""
+    deadline: Seconds = Field(DEADLINE_S, gt=0, le=3600)
+    """LoRaWAN: seconds from a device's detection by which its message should arrive."""
     packet_loss: float = Field(0.0, ge=0, lt=1)
     """Chance that a packet which would arrive is lost all the same."""
     effort: float = Field(1.0, ge=0.01, le=100)
@@ -35,6 +39,17 @@ class ScoreSettings(Settings):
     seed: int = Field(0, ge=0)
     """Seed of every random stream."""
     radio: RadioSettings = Field(default_factory=RadioSettings)
+
+    @model_validator(mode="after")
+    def _of_this_radio(self) -> Self:
+        is_lorawan = self.radio.model == "lorawan"
+        others = self.model_dump(
+            include=_OF_SLOTS if is_lorawan else _OF_LORAWAN, exclude_defaults=True
+        )
+        if others:
+            how = "does not apply" if is_lorawan else "applies only"
+            raise ValueError(f"{min(others)} {how} to the lorawan radio")
+        return self
 
 
 class PlanSettings(ScoreSettings):
@@ -45,7 +60,7 @@ class PlanSettings(ScoreSettings):
     """
 
     channels: int | None = Field(None, ge=1, le=MAX_CHANNELS)
-    """Channels (M), each with a receiver: 1 by default, or 4 on the collision radio."""
+    """Channels (M), each with a receiver: 1 by default, 4 with `collision`, 8 with `lorawan`."""
     target: float | None = Field(None, gt=0, lt=1)
     """Find the fewest channels that deliver this share of detected alarms."""
     slots: int = Field(DEFAULT_SLOTS, ge=1, le=MAX_SLOTS)
@@ -54,6 +69,8 @@ class PlanSettings(ScoreSettings):
     """With the papers' `shared` ACK, a plan ends after its first slots."""
     multi_channel: bool = False
     """Let a device send on several channels at once, as in the paper."""
+    copies: int = Field(1, ge=0, le=8)
+    """LoRaWAN: how often each device sends again after the deadline, in a turn of its own."""
     window: float = Field(1.0, ge=1e-6, le=1e8)
     """Seconds after an incident's first row in which further rows of a log belong to it."""
     group: str | None = None

@@ -53,6 +53,8 @@ def timetable_of(table: pd.DataFrame, ids: Sequence[str], slots: int | None = No
 
     Unless `slots` or the stages say otherwise, all slots of a short plan are its first ones.
     """
+    if is_lorawan(table):
+        raise InputError("the plan has delays and no slots, so it needs the lorawan radio")
     length = int(table["slot"].fillna(1).max())
     stages = table.reindex(columns=["stage"])["stage"]
     later, called = (table["slot"][stages.isin(names)] for names in (STAGES[1:], STAGES[2:]))
@@ -126,3 +128,11 @@ def keep_plan(
         )
     settings = settings.replace(channels=settings.channels or used, slots=slots)
     return Kept(tries, roll_call, named), on_channels_of(table, network), settings
+
+
+def require_same_ids(known: "pd.Series[str]", given: "pd.Series[str]", what: str) -> None:
+    """Refuse a table that does not name exactly the `known` ids."""
+    if len(strangers := given[~given.isin(known)].unique()):
+        raise InputError(f"the {what} names {listed(strangers)}, which the layout lacks")
+    if len(absent := known[~known.isin(given)]):
+        raise InputError(f"the {what} has no row for {listed(absent)}")

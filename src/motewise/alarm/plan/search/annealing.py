@@ -15,6 +15,7 @@ from motewise.alarm.plan.search.scenes import slices, stream_from
 from motewise.streams import next_uniform
 
 _LEAST_COST = 1e-200  # so that tolls still rank the choices that cost nothing
+_HOPELESS = 40  # temperatures above the cheapest choice, whose chance is lost in rounding
 _STEPS_A_CALL = 1e8
 
 
@@ -82,7 +83,8 @@ def _sweep(
             if heat:
                 lowest, total = costs[drawn], 0.0
                 for choice in range(len(costs)):
-                    total += math.exp((1 - costs[choice] / lowest) / heat)
+                    excess = (costs[choice] / lowest - 1) / heat
+                    total += math.exp(-excess) if excess < _HOPELESS else 0.0
                     costs[choice] = total
                 total *= next_uniform(streams, 0)
                 drawn = 0

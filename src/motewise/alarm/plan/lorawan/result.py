@@ -1,0 +1,126 @@
+"""How a LoRaWAN plan fares, and what it is compared with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from motewise.alarm.lorawan.air import Air
+from motewise.alarm.plan.settings import PlanSettings
+from motewise.alarm.survey import LinkSurvey
+from motewise.network.coverage import Coverage, check_coverage
+from motewise.network.site import Site
+
+AS_GOOD = 0.7
+"""A remedy that is harder to deploy must miss under this share of what an easier one does."""
+_NEGLIGIBLE = 1e-3
+
+
+class BurstScore(NamedTuple):
+    """How one way of sending fares on LoRaWAN."""
+
+    missed: float
+    """The share of the woken devices' own messages that miss the deadline."""
+    miss: float
+    """The share of detected alarms with no message at all by the deadline."""
+    own_delivered: float
+    """The share of the own messages that arrive at any time."""
+    airtime_ms: float
+    """For each message, in the frames that begin by the deadline."""
+
+    def facts(self) -> dict[str, float]:
+        return self._asdict() | {"own_in_time": 1 - self.missed}
+
+
+@dataclass(frozen=True)
+class LorawanPlan:
+    """A LoRaWAN plan, beside what a site can do without one.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": range(30), "x": range(30), "y": 0})
+    >>> plan = motewise.plan_alarms(sensors, radio="lorawan", reach=30, effort=0.05)
+    >>> plan.advice, plan.score.missed
+    ('planned', 0.0)
+    """
+
+    air: Air
+    table: pd.DataFrame
+    """`id`, `spreading_factor`, `channel`, `delay_ms`, `stage` and `plan`: a row a frame."""
+    schemes: pd.DataFrame
+    """By `scheme`, the fields of `BurstScore` and its `settings`. The plan is `planned`."""
+    spreads: pd.DataFrame
+    """By `detection_ms`, the share `missed` by this plan and by its `rival`."""
+    devices: pd.DataFrame
+    """A row a device, the worst served first: its scored `messages`, and the share missed
+    `as_shipped` and as `planned`."""
+    stock: pd.DataFrame
+    """The best settings for devices as sold, which `lorawan-tuned` has: a row a device."""
+    settings: PlanSettings
+    kept: int
+    """The devices whose rows were kept from an earlier plan."""
+    site: Site | None = None
+    undetected: float = 0.0
+    """With a layout, the share of alarms that wake no device."""
+    incidents: tuple[int, int] | None = None
+    """With an alarm log, how many the scored plan was made from, and how many scored it."""
+    survey: LinkSurvey | None = None
+    """With a network server's log."""
+    spread_measured: bool = False
+    """Whether a log gave the spread of detection."""
+
+    @property
+    def score(self) -> BurstScore:
+        return BurstScore(*self.schemes.loc["planned"][:-1])
+
+    @property
+    def miss(self) -> float:
+        return self.score.miss
+
+    @property
+    def rival(self) -> str:
+        """The random delay that needs no more of the firmware than the plan does."""
+        return str(self.spreads.columns[-1])
+
+    @property
+    def advice(self) -> str:
+        """The scheme to deploy: the simplest that misses few messages, or nearly as few as any."""
+        missed = self.schemes["missed"][["lorawan", "lorawan-tuned", self.rival, "planned"]]
+        return str(missed.index[missed <= max(missed.min() / AS_GOOD, _NEGLIGIBLE)][0])
+
+    @property
+    def recommended(self) -> bool:
+        return self.advice == "planned"
+
+    @property
+    def break_even_ms(self) -> float | None:
+        """The least spread tried from which on a random delay is as good, if there is one."""
+        as_good = self.spreads["planned"] >= AS_GOOD * self.spreads[self.rival]
+        return min(as_good.index[as_good[::-1].cummin()[::-1]], default=None)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return check_coverage(self.air.network)
+
+    @property
+    def identifier(self) -> str:
+        return str(self.table["plan"].iloc[0])
+
+    def summary(self) -> dict[str, Any]:
+        """The figures, as plain values and frames. There are no slots."""
+        radio, named = self.air.network.radio, ("advice", "recommended", "break_even_ms")
+        return {
+            "channels": self.air.channels,
+            "slots": 0,
+            **self.score.facts(),
+            **({"undetected": self.undetected} if self.site else {}),
+            **{name: getattr(self, name) for name in named},
+            "plan": self.identifier,
+            "radio": radio.model,
+            "region": radio.region,
+            "deadline_ms": self.air.deadline_ms,
+            "detection_ms": radio.detection_ms,
+            "out_of_range": self.coverage.out_of_range,
+            "schemes": self.schemes.reset_index(),
+            "spreads": self.spreads.reset_index(),
+        }
