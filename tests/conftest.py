@@ -15,6 +15,7 @@ from motewise.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+os.environ.pop("MOTEWISE_NOTIFY", None)  # no test may write to a real person
 
 
 @dataclass
