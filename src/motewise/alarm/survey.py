@@ -11,6 +11,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Array, Ints
 from motewise._runtime.errors import InputError
+from motewise.alarm.lorawan.air import HOUR_MS
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_record
 from motewise.files.source import Readings
@@ -132,7 +133,7 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
         "payload_bytes": max(1, int(sent["payload_bytes"].fillna(0).median())),
         "uplinks_per_hour": min(float(devices["uplinks_per_hour"].fillna(0).mean()), 3600),
     }
-    starts = milliseconds(sent["time"]) - sent["airtime"].fillna(0).to_numpy()
+    starts = (_milliseconds(sent["time"]) - sent["airtime"].fillna(0)).to_numpy()
     if spread := _burst_spread(
         np.sort(starts), sent["id"].to_numpy()[np.argsort(starts)], sent["time"]
     ):
@@ -155,16 +156,17 @@ def _airtimes(sent: pd.DataFrame, region: str) -> pd.DataFrame:
     rules, by_id = REGIONS[region], sent.groupby("id")
     table = by_id.agg(frames=("sent", "size"), delivery=("sent", lambda counts: 1 / counts.mean()))
     usual = by_id[["spreading_factor", "payload_bytes"]].quantile(0.5, interpolation="higher")
-    hours = (by_id["time"].max() - by_id["time"].min()) / pd.Timedelta("1h")
+    clock = (_milliseconds(sent["time"]) / HOUR_MS).groupby(sent["id"])
+    hours = clock.max() - clock.min()
     hourly = ((by_id["sent"].sum() - by_id["sent"].first()) / hours).where(hours > 0)
     # The frames lost in a long silence were not all sent in the hour in which it ended.
-    silence = by_id["time"].diff() / pd.Timedelta("1h")
+    silence = clock.diff()
     recent = sent["airtime"] * (sent["sent"] / silence.clip(lower=1)).fillna(1).clip(lower=1)
     busiest = recent.groupby([sent["id"], sent["time"].dt.floor("h")]).sum().groupby("id").max()
     table = table.join(usual.astype("Int64")).assign(
         uplinks_per_hour=hourly,
         airtime_s_a_day=24 * hourly * by_id["airtime"].mean() / 1000,
-        duty_cycle=busiest / 3.6e6,
+        duty_cycle=busiest / HOUR_MS,
     )
     exceeded = {
         "duty cycle": table["duty_cycle"] > rules.duty_cycle * len({*rules.sub_bands}),
@@ -174,9 +176,9 @@ def _airtimes(sent: pd.DataFrame, region: str) -> pd.DataFrame:
     return table.assign(over_limit=np.select([*exceeded.values()], [*exceeded], ""))
 
 
-def milliseconds(times: "pd.Series[Any]") -> Array:
+def _milliseconds(times: "pd.Series[Any]") -> "pd.Series[float]":
     """Since the first of these times."""
-    return np.asarray((times - times.min()) / pd.Timedelta("1ms"))
+    return (times - times.min()).dt.total_seconds() * 1000
 
 
 def _burst_spread(starts: Array, ids: Array, clock: "pd.Series[Any]") -> float | None:

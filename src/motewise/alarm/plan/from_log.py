@@ -129,7 +129,7 @@ def _observed_miss(incidents: Sample, patterns: Ints, trial: PlanTrial) -> MissR
     score = MissRate.observed(shares.sum(), incidents.size)
     if incidents.size < 3 * _STRETCHES:
         return score
-    means = np.array([stretch.mean() for stretch in np.arraysplit_incidents(shares, _STRETCHES)])
+    means = np.array([stretch.mean() for stretch in np.array_split(shares, _STRETCHES)])
     _, low, high = np.clip(mean_interval(means), 0, 1).tolist()
     return score._replace(low=min(low, score.low), high=max(high, score.high))
 

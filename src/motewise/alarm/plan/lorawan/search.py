@@ -6,6 +6,7 @@ its link's margin, unless the deadline leaves it no choice.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,7 +112,8 @@ def plan_frames(
         lanes, turns = _roll_call(air, lengths[safe], channels)
         parts.append((called, safe + FASTEST, lanes, math.ceil(start) + turns))
         start += turns.max(initial=0)
-    return Frames(*map(np.concatenate, zip(*parts, strict=True)), listen=air.network.radio.listen)
+    columns: Any = map(np.concatenate, zip(*parts, strict=True))
+    return Frames(*columns)._replace(listen=air.network.radio.listen)
 
 
 def _roll_call(air: Air, airtimes: Floats, channels: int) -> tuple[Ints, Ints]:

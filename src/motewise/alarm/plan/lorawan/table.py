@@ -15,9 +15,9 @@ def frames_table(frames: Frames, air: Air) -> pd.DataFrame:
     rows = pd.DataFrame(frames._asdict()).sort_values(["device", "delay_ms"], ignore_index=True)
     table = pd.DataFrame(
         {
-            "id": pd.array(air.network.devices.ids, dtype="str")[rows["device"]],
+            "id": np.take(air.network.devices.ids, rows["device"]),
             "spreading_factor": rows["spreading_factor"],
-            "channel": (rows["channel"] + 1).astype("Int64").replace(0, pd.NA),
+            "channel": (rows["channel"] + 1).astype("Int64").mask(rows["channel"] < 0),
             "delay_ms": rows["delay_ms"],
             "stage": np.where(rows["delay_ms"] < air.deadline_ms, "in time", "roll call"),
         }
