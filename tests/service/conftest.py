@@ -25,7 +25,7 @@ from motewise.service.broker.link import Link
 from motewise.service.context import Context
 from motewise.service.network import ServedNetwork, Stated
 from motewise.service.rounds.clock import Clock, Round
-from motewise.service.rounds.reports import SENSOR_KINDS
+from motewise.service.rounds.reports import MODELLED
 from motewise.service.rounds.rounds import LiveRounds
 from motewise.service.serving import Service
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
@@ -294,6 +294,7 @@ class Rig(Clock):
 
     def start(self):
         self.store = Store(self.path, self.network, "real")
+        self.store.enrol(self.network)
         self.journal, gateway = self.store.journal, self.settings.gateway.gateway()
         context = Context(self.settings, gateway, self, self.store, Link(self.settings))
         self.rounds = LiveRounds(context, self.network)
@@ -311,9 +312,10 @@ class Rig(Clock):
         self.start()
 
     def next(self):
+        self.rounds.watch()
         self.row += 1
         if report := self.rounds.open(Round(self.now(), STEP)):
-            self.journal.follow(SENSOR_KINDS, report.events(report.time), report.time)
+            self.journal.follow(MODELLED, report.events(report.time), report.time)
         self.settle()
         return report
 
@@ -329,6 +331,7 @@ class Rig(Clock):
         self.rounds.take([self.arrival(n, row[n], now, after=after) for n in names], len(names))
 
     def frame(self):
+        self.rounds.watch()
         return self.rounds.report().frame()
 
     def stored(self):

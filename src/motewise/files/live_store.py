@@ -67,6 +67,7 @@ _STEPS = (
     # were stored. A sink's cursor is the key of the last change that it has delivered.
     """
     ALTER TABLE sensors ADD COLUMN identity TEXT;
+    ALTER TABLE readings ADD COLUMN code INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE events ADD COLUMN worst REAL;
     ALTER TABLE events ADD COLUMN "limit" REAL;
     ALTER TABLE events ADD COLUMN zone TEXT NOT NULL DEFAULT '';

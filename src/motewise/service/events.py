@@ -35,7 +35,11 @@ class Event(NamedTuple):
 
 _COLUMNS = ", ".join(f'"{name}"' for name in Event._fields)
 _AT_A_CHANGE = _COLUMNS.replace('"ended"', "changes.ended").replace('"key"', "events.key")
-_INSERT = f"INSERT INTO events ({_COLUMNS}) VALUES ({', '.join('?' * len(Event._fields))})"
+_VALUES = ", ".join(f"?{number}" for number, _ in enumerate(Event._fields, 1))
+_WRITE = (
+    f"INSERT INTO events ({_COLUMNS}) VALUES ({_VALUES}) "
+    f"ON CONFLICT (key) DO UPDATE SET ({_COLUMNS}) = ({_VALUES})"
+)
 
 
 class Journal:
@@ -53,9 +57,13 @@ class Journal:
                 "WHERE ended IS NULL AND (kind, id, quantity) = (?1, ?2, ?3)",
                 ended,
             )
-            db.executemany(_INSERT, begun)
+            self.write(*begun)
         if begun or ended:
             self.refresh()
+
+    def write(self, *events: Event) -> None:
+        """Keep events within the caller's transaction. One with a key replaces its row."""
+        self._db.executemany(_WRITE, events)
 
     def follow(self, kinds: Collection[str], present: list[Event], now: float) -> None:
         """Begin the `present` events that are new, and end the others of these kinds."""

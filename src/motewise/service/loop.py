@@ -15,17 +15,19 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableError
 from motewise.service.acts import Act, Acts, set_limits
+from motewise.service.alarms import Alarms
 from motewise.service.applying import Applier
 from motewise.service.broker.queues import Outgoing
 from motewise.service.context import Context, Part
 from motewise.service.events import Event
+from motewise.service.health.batteries import Batteries
 from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
 from motewise.service.health.problems import Problem
 from motewise.service.health.watch import Watch
 from motewise.service.network import ServedNetwork, Stated
 from motewise.service.rounds.clock import Round
-from motewise.service.rounds.reports import SENSOR_KINDS, Report
+from motewise.service.rounds.reports import MODELLED, Report
 from motewise.service.rounds.rounds import LiveRounds
 from motewise.service.running import in_background
 from motewise.service.sinks.home_assistant import BIRTH_TOPIC, HomeAssistant
@@ -35,8 +37,10 @@ from motewise.service.sinks.topics import Topics
 from motewise.service.store import Reading
 
 _PATIENCE, _RETRY_SECONDS, _WATCH_SECONDS, _BATCH = 0.02, 0.5, 0.2, 1000
-_VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE, _STALEST_ALERT, _ALERT_SHARE = 0.2, 2.0, 0.05, 0.3, 0.3
+_VIEW_SECONDS, _STALEST_VIEW, _VIEW_SHARE = 0.2, 2.0, 0.05
 """On a large network, showing must not crowd out receiving: it gets such a share of the time."""
+
+_FORGET_SECONDS, _MOST_STRAYS = 60.0, 1000
 
 _UNRECORDED = ("", "starting", "session", "overflow")
 """The causes of notices, of problems that are no news, and of those that are kept as gaps."""
@@ -50,7 +54,7 @@ class Loop(Part):
     polls = closed_rounds = _sessions = 0
     _unrecorded = 0
     """Messages since the last that held a reading."""
-    _retry_at = _viewed_at = _view_seconds = _watched_at = 0.0
+    _retry_at = _viewed_at = _view_seconds = _watched_at = _forget_at = 0.0
     _retired: LiveRounds | None = None
     """The rounds of the network before, whose fit must end before another starts."""
 
@@ -58,6 +62,9 @@ class Loop(Part):
         super().__init__(context)
         self._stated, self.applier, found = stated, applier, self.store.fact("found") or {}
         self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
+        self._strays = deque[Message](maxlen=_MOST_STRAYS)
+        """Messages of no known sensor. A device's new name may come before the news of it."""
+        self._batteries = Batteries(context)
         self._submitted = deque[tuple[Callable[[], Any], Future[Any]]]()
         self._handlers: dict[str, Callable[[Message], object]] = {}
         """Who takes the messages on each topic that is no gateway's."""
@@ -74,6 +81,10 @@ class Loop(Part):
         self._acts, self.outside = Acts(presence, self.restate), dict[str, Problem]()
         """The problems that are found outside the loop, by any name."""
         self._build(None, stated)
+
+    @property
+    def alarms(self) -> Alarms:
+        return self.rounds.alarms
 
     def run(self, stop: Signal) -> None:
         reason, is_over, watch = "the service has failed", Signal(), self.watch
@@ -145,14 +156,14 @@ class Loop(Part):
             self._sessions = sessions
         while waiting := link.inbox.messages[:_BATCH]:
             self._advance(clock.read(waiting[0]))
-            for at, message in enumerate(waiting):  # a batch ends with the open round
-                if at and (message.topic == clock.topic or self._is_later(clock.read(message))):
+            for at, message in enumerate(waiting):  # a batch has one round and one network
+                is_news = message.topic in (clock.topic, *self.gateway.listings)
+                if at and (is_news or self._is_later(clock.read(message))):
                     del waiting[at:]
                     break
             self._take(waiting)
             self.watch.stepped_at = monotonic()
-            if self.rounds.is_urgent:
-                self._refresh()
+            self._judge()
         while self._submitted:
             work, future = self._submitted.popleft()
             try:
@@ -181,14 +192,32 @@ class Loop(Part):
         self._refresh()
         if monotonic() >= self._watched_at + _WATCH_SECONDS:
             self._watched_at = monotonic()
+            self._judge()
             self._examine()
+        if (age := self.settings.retention) and monotonic() >= self._forget_at:
+            has_more = self.store.forget(clock.now() - age)
+            self._forget_at = monotonic() + (_WATCH_SECONDS if has_more else _FORGET_SECONDS)
+            self.journal.refresh()
+
+    def _judge(self) -> None:
+        """Limits come before the model, and the news of them leaves at once."""
+        before = self.journal.ongoing
+        self.rounds.watch()
+        if self.journal.ongoing is not before:
+            self._changed = True
+            self._catch_up()
 
     def _build(self, before: LiveRounds | None, stated: Stated) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
         store, gateway = self.store, self.gateway
+        # A device that was registered again is found under both names, and the later one holds.
+        named = {device.identity or name: name for name, device in gateway.found.items()}
+        gateway.found = {name: gateway.found[name] for name in named.values()}
+        aliases = store.follow_renames(gateway.found)
         stated = stated._replace(set_limits=set_limits(store.db))
-        network = ServedNetwork(stated, gateway, self.settings, store.fact("applied") or ())
-        store.remember(found=gateway.found)
+        network = ServedNetwork(
+            stated, gateway, self.settings, store.fact("applied") or (), aliases
+        )
         store.enrol(network)
         if not (before and network.equals(before.network)):
             self.rounds = LiveRounds(self.context, network)
@@ -222,6 +251,7 @@ class Loop(Part):
 
     def _advance(self, new: Round | None) -> None:
         if new and self._is_later(new):
+            self._judge()
             if report := self.rounds.open(new):
                 self.closed_rounds += 1
                 self._follow(report)
@@ -247,20 +277,24 @@ class Loop(Part):
             except InputError as error:
                 text = f"cannot take the devices that were found: {error}"
                 self._found, self._clash = gateway.found, [Problem(text, "network", blinds=False)]
-        network, arrivals, skipped = self.rounds.network, [], []
+            known = self.rounds.network.senders
+            messages[:0] = [message for message in self._strays if message.topic in known]
+        network, arrivals, skipped, strays = self.rounds.network, [], [], []
         for message in messages:
             try:
                 if not (sensor := network.senders.get(message.topic)):
                     if sensor == "" or gateway.ignores(message.topic):
                         raise UnusableError("ignored")
                     is_emulated = EMULATED in message.payload
+                    strays.append(message)
                     raise UnusableError(
                         ("emulated" if is_emulated else "ignored") if is_open else "unknown_device"
                     )
-                payload = gateway.decode(message.payload, network.fields)
-                if payload.emulated and not self.clock.topic:
+                *earlier, last = gateway.decode_all(message.payload, network.fields)
+                if last.emulated and not self.clock.topic:
                     raise UnusableError("emulated")
-                arrivals.append(Reading(sensor, message, payload))
+                arrivals += [Reading(sensor, message, payload, True) for payload in earlier]
+                arrivals.append(Reading(sensor, message, last))
             except UnusableError as reason:
                 skipped.append((str(reason), message))
         deliveries, now = self._unrecorded + len(batch), self.clock.now()
@@ -270,13 +304,16 @@ class Loop(Part):
         for outcome, message in (*skipped, *zip(statuses, messages, strict=True)):
             self.reception.count(outcome, message, now)
         self._outages.hear(messages)
+        if strays or (arrivals and self._strays):
+            still = (stray for stray in self._strays if stray.topic not in network.senders)
+            self._strays = deque([*still, *strays], _MOST_STRAYS)
+            self.reception.meet(strays, network.fields)
+        self._batteries.hear(arrivals, network)
         self._changed |= bool(arrivals)
 
     def _refresh(self) -> None:
         rounds, began = self.rounds, monotonic()
         pause = min(max(_VIEW_SECONDS, self._view_seconds / _VIEW_SHARE), _STALEST_VIEW)
-        if self._changed and rounds.is_urgent:
-            pause = min(self._view_seconds / _ALERT_SHARE, _STALEST_ALERT)
         if self._changed and began >= self._viewed_at + pause and (report := rounds.report()):
             self._follow(report)
             self.report, self._changed, self._viewed_at = report, False, monotonic()
@@ -305,9 +342,9 @@ class Loop(Part):
         self._catch_up()
 
     def _follow(self, report: Report) -> None:
-        """Keep a report's alerts and faults as events, and tell of those that changed."""
+        """Keep a report's warnings and faults as events, and tell of those that changed."""
         now = report.time if self.clock.topic else time()
-        self.journal.follow(SENSOR_KINDS, report.events(now), now)
+        self.journal.follow(MODELLED, report.events(now), now)
         self._catch_up(report)
 
     def _catch_up(self, report: Report | None = None) -> None:

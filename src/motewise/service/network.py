@@ -1,22 +1,34 @@
 """The network that is served: what the user stated, completed by what the gateway tells."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Bools
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
 from motewise.files.gateways.gateway import USUAL_FIELDS, Found, Gateway
+from motewise.files.limits import UNIT_OF
 from motewise.files.options import ReadOptions
-from motewise.readings.quantities import UNNAMED, column_for
+from motewise.readings.quantities import UNNAMED, Quantity, column_for
 from motewise.readings.rounds import Rounds
-from motewise.sensing.limits.table import Limits, limits_of, require_clear_limits, with_limits
+from motewise.sensing.limits.table import (
+    DELAY,
+    NO_RULES,
+    SIDES,
+    Limits,
+    laid_over,
+    require_clear_limits,
+    unused_limits,
+    with_limits,
+)
 from motewise.service.settings import ServeSettings
 
 _RULES = ["deadband", "heartbeat"]
+_HOTTEST = 60
+"""A limit that names no quantity is taken for a temperature only if it is no larger."""
 
 
 class Stated(NamedTuple):
@@ -36,7 +48,8 @@ class Stated(NamedTuple):
 class ServedNetwork:
     """Arrays are (sensors) or (quantities, sensors). There may be no sensors yet.
 
-    The table's cells win over the gateway's word, except where a new rule was `applied`.
+    The table's cells win over the gateway's word, except where a new rule was `applied`. `aliases`
+    gives the gateway's present name for each other name of a device.
     """
 
     def __init__(
@@ -45,8 +58,16 @@ class ServedNetwork:
         gateway: Gateway,
         settings: ServeSettings,
         applied: Collection[str] = (),
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
-        self.stated, table = stated, stated.sensors.copy()
+        self.stated, table, aliases = stated, stated.sensors.copy(), aliases or {}
+        known = {*table["id"]}
+        self._renamed = {
+            old: new
+            for old, new in aliases.items()
+            if old in known and gateway.fold(old) not in gateway.found and new not in known
+        }
+        table["id"] = table["id"].replace(self._renamed)
         if stated.is_open:
             known = set(map(gateway.fold, table["id"]))
             new = [name for name in gateway.found if name not in known][
@@ -56,9 +77,19 @@ class ServedNetwork:
         require_at_most(len(table), MAX_FUSED_SENSORS, "sensors")
         self.ids: list[str] = table["id"].tolist()
         self.rows = {name: row for row, name in enumerate(self.ids)}
-        self.senders = gateway.senders(self.ids)
+        spelt = {gateway.fold(name): name for name in self.ids}
+        self.aliases = {old: spelt[new] for old, new in aliases.items() if new in spelt}
+        # What a device sent under its former name may still be on the way.
+        self.senders = {
+            gateway.topic(gateway.layout.reading_topic, old): new
+            for old, new in self.aliases.items()
+            if old not in gateway.found
+        } | gateway.senders(self.ids)
         devices = [gateway.found.get(gateway.fold(name), Found({})) for name in self.ids]
         self.identities: Any = [device.identity for device in devices]
+        self.labels = [d.name or name for d, name in zip(devices, self.ids, strict=True)]
+        """What people call each sensor."""
+        self.zones: list[str] = [*table.get("zone", table["id"].str[:0]).fillna("")]
         self._name_quantities(devices, gateway, settings.units)
 
         if any(device.reporting for device in devices):
@@ -71,11 +102,6 @@ class ServedNetwork:
                     values = np.where(values > 0, values, np.nan)
                     columns[f"{rule}_{quantity}".casefold()] = np.where(use, values, given)
             table = table.drop(columns=_RULES, errors="ignore").assign(**columns)
-        if stated.limits is not None and self.ids:
-            table = with_limits(table, stated.limits, stated.read, strict=not stated.is_open)
-        for limits in stated.set_limits if self.ids else ():
-            table = with_limits(table, limits, strict=False)
-        require_clear_limits(table, self.units)
 
         marked, mains = (
             table.reindex(columns=["pollable", "mains"])
@@ -89,16 +115,16 @@ class ServedNetwork:
         self.pollable &= settings.listen_only or not gateway.layout.needs_command
         self.on_demand = awake | (not is_class_a)
         """False for LoRaWAN's class A, which gets a poll only after its next uplink."""
-        self.sensors = table = table.assign(pollable=self.pollable)
+        table = table.assign(pollable=self.pollable)
 
         self.listed = np.array([device.listed for device in devices], bool)
         """It is in the gateway's own list."""
         is_described = self.listed | (np.arange(len(table)) >= len(stated.sensors))
         has = np.array([[field in d.units for d in devices] for field in self.fields], bool)
         self.measures = has | ~(is_described & has.any(axis=0))
-        limits = np.stack([limits_of(table, name) for name in self.units], axis=1)
-        self.limits = np.where(self.measures, limits, [[[-np.inf]], [[np.inf]]])
-        """(2, quantities, sensors): low and high, infinite where there is none."""
+        self.sensors = self._set_limits(
+            table, strict=not (stated.is_open or gateway.names_its_fields)
+        )
         rules = [[column_for(table, rule, name) for name in self.units] for rule in _RULES]
         self.deadbands, self.heartbeats = np.where(self.measures, rules, np.nan)
         self.on_change: Any = np.isfinite(self.deadbands).any(axis=0)
@@ -109,9 +135,55 @@ class ServedNetwork:
         )
 
     def equals(self, other: "ServedNetwork") -> bool:
-        names = ("measures", "on_demand", "listed", "units")
+        names = ("measures", "on_demand", "listed", "units", "senders", "labels", "unused")
         same = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
         return same and self.sensors.equals(other.sensors)
+
+    def _set_limits(self, table: pd.DataFrame, strict: bool) -> pd.DataFrame:
+        """Find `rules` and `unused`. Returns the table with plain limits in the readings' units."""
+        stated, aliases, names = self.stated, self.aliases, list(self.units)
+        self.unused = unused_limits(table, stated.limits, names, stated.read, aliases)
+        """A sentence for each limit that nothing is judged by."""
+        table = with_limits(table, stated.limits, stated.read, strict=strict, aliases=aliases)
+        for limits in stated.set_limits:
+            table = with_limits(table, limits, strict=False)
+        if not stated.is_open:
+            require_clear_limits(table, names)
+
+        # A limit that names no quantity is for a device's only one, or else for its temperature.
+        size = np.fmax(*(abs(column_for(table, side, "")) for side in SIDES))
+        is_temperature = np.array([[name.casefold() == "temperature"] for name in names])
+        is_only = self.measures.sum(axis=0) == 1
+        takes = self.measures & (is_only | is_temperature & (size <= _HOTTEST))
+        self.guessed = [*table["id"][takes.any(axis=0) & ~is_only]]
+        """The sensors whose limit was taken for a temperature."""
+        self.unused += [
+            f"The limit for {name!r} is unused, as it does not say which quantity it is for."
+            for name in table["id"][np.isfinite(size) & ~takes.any(axis=0)]
+        ]
+        plain = table.filter([*SIDES, *(UNIT_OF + side for side in SIDES)])
+        given = np.stack(
+            [
+                laid_over(NO_RULES, table.assign(**plain[own]), Quantity(*quantity))
+                for own, quantity in zip(takes, self.units.items(), strict=True)
+            ],
+            axis=1,
+        )
+        self.rules: Floats = np.where(self.measures, given, NO_RULES[..., None])
+        """(3, quantities, sensors): the low and high limit, infinite if none, and the delay."""
+        self.limits, zones = self.rules[:2], np.array(self.zones)
+        is_watched = np.isfinite(self.limits).any(axis=0)
+        self.unused += [
+            f"The limit for {self.ids[row]!r} is unused, as it sends no {names[at]}."
+            for at, row in np.argwhere(np.isfinite(given[:2]).any(axis=0) & ~is_watched)
+            if not (zones[row] and is_watched[at, zones == zones[row]].any())
+        ]
+        columns = {
+            f"{role}_{name}": np.where(np.isfinite(values), values, np.nan)
+            for role, rule in zip((*SIDES, DELAY), self.rules, strict=True)
+            for name, values in zip(names, rule, strict=True)
+        }
+        return table.drop(columns=table.filter(regex=f"^(alert_|{UNIT_OF})")).assign(**columns)
 
     def _name_quantities(
         self, devices: list[Found], gateway: Gateway, units: dict[str, str]
@@ -127,7 +199,7 @@ class ServedNetwork:
         if len(past) == len(names) == 1:
             names = list(past) if names == [UNNAMED] else names
             past = dict(zip(names, past.values(), strict=True))
-        self.history = {name: past[name].frame for name in names if name in past}
+        self.history = {n: past[n].frame.rename(columns=self._renamed) for n in names if n in past}
         self.units = {
             name: units.get(name)
             or (past[name].quantity.unit if name in past else "")

@@ -14,15 +14,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
-from motewise.files.gateways.gateway import Message, Payload
+from motewise.files.gateways.gateway import Found, Message, Payload
 from motewise.files.live_store import ESTIMATE, explained, fact, migrate, one, version_of
 from motewise.service.events import Journal
 from motewise.service.network import ServedNetwork
 
-_REMEMBERED_DELIVERIES, _SMALL_MOVE = 20_000, 0.05
+_REMEMBERED_DELIVERIES, _SMALL_MOVE, _DELETED_AT_ONCE = 20_000, 0.05, 5000
+
+_OLD_READINGS = """
+    DELETE FROM readings WHERE rowid IN (
+        SELECT old.rowid FROM sensors CROSS JOIN readings AS old ON sensor = key AND time < ?
+        WHERE old.rowid < (SELECT max(rowid) FROM readings) AND EXISTS (
+            SELECT 1 FROM readings WHERE (sensor, quantity) = (old.sensor, old.quantity)
+            AND time > old.time AND NOT code AND status != 'future'
+        ) LIMIT ?
+    )
+"""
 
 
 class Reading(NamedTuple):
@@ -31,6 +41,8 @@ class Reading(NamedTuple):
     sensor: str
     message: Message
     payload: Payload
+    is_buffered: bool = False
+    """Its message also holds a later reading."""
     time: float = 0.0
     status: str = ""
     round: float | None = None
@@ -50,6 +62,11 @@ class Keys(NamedTuple):
         grid = np.full((len(self.quantities) + 1, len(self.sensors) + 1, *cells.shape[1:]), np.nan)
         grid[_places(self.quantities, quantities), _places(self.sensors, sensors)] = cells
         return grid[:-1, :-1]
+
+    def series(self, quantities: Any, sensors: Any) -> Ints:
+        """Each pair's place in a flattened `grid`; negative for those that have gone."""
+        rows, columns = _places(self.quantities, quantities), _places(self.sensors, sensors)
+        return np.where(columns < 0, -1, rows * len(self.sensors) + columns)
 
     def readings(self, db: Connection, time: float) -> Floats:
         """Each sensor's latest values in one round."""
@@ -110,7 +127,6 @@ class Store:
                     )
                 self._settle()
                 self.set_facts(clock=clock)
-            self.enrol(network)
             self.journal = Journal(self.db)
             self.close = stack.pop_all().close
 
@@ -130,6 +146,65 @@ class Store:
     def take_new_client_id(self) -> None:
         """The broker then keeps another session, which starts empty."""
         self.set_facts(client_id="motewise" + secrets.token_hex(7))
+
+    def follow_renames(self, found: dict[str, Found]) -> dict[str, str]:
+        """Give each device's history and events its present name.
+
+        Returns the present name for each other one: a former name, an address or a label.
+        """
+        present = {device.identity: name for name, device in found.items() if device.identity}
+        pairs = [*map(tuple, self.fact("names") or ())]
+        for identity, name in present.items():
+            pairs += [
+                (each, identity) for each in (identity, identity.upper(), name, found[name].name)
+            ]
+        pairs = [pair for pair in dict.fromkeys(pairs) if pair[0]]
+        aliases = {name: present[i] for name, i in pairs if present.get(i, name) != name}
+        with self.db as db:
+            rows = db.execute(
+                "SELECT identity, id FROM sensors WHERE identity NOT NULL ORDER BY -key"
+            )
+            known = dict(rows.fetchall())
+            moves = [
+                (known[identity], name)
+                for identity, name in present.items()
+                # A table may spell an EUI in capitals.
+                if known.get(identity, name) != name
+                and not name == identity == known[identity].lower()
+            ]
+            # Two devices may have swapped names, so each first steps aside.
+            for old, new in moves:
+                self._rename(old, f"\t{new}")
+            for old, new in moves:
+                if key := one(db, "SELECT key FROM sensors WHERE id = ?", new):
+                    self._rename(new, f"{new} (former {key})")
+                self._rename(f"\t{new}", new)
+                log.info(f"{old!r} is now called {new!r}")
+            self.set_facts(found=found, names=pairs, aliases=aliases)
+        if moves:
+            self.journal.refresh()
+        return aliases
+
+    def _rename(self, old: str, new: str) -> None:
+        for table in ("sensors", "events"):
+            self.db.execute(f"UPDATE {table} SET id = ? WHERE id = ?", (new, old))
+
+    def forget(self, before: float) -> bool:
+        """Delete some of what is older than a time, and say whether there is more.
+
+        Each series keeps its last good reading, and events and acts stay while they are in force.
+        """
+        with self.db as db:
+            deleted = db.execute(_OLD_READINGS, (before, _DELETED_AT_ONCE)).rowcount
+            for table in ("estimates", "shadow"):
+                db.execute(f"DELETE FROM {table} WHERE round < ?", [before])
+            # The last change numbers those to come.
+            old = "ended < ? AND key != (SELECT event FROM changes ORDER BY key DESC LIMIT 1)"
+            db.execute(
+                f"DELETE FROM changes WHERE event IN (SELECT key FROM events WHERE {old})", [before]
+            )
+            db.execute(f"DELETE FROM events WHERE {old}", [before])
+        return deleted == _DELETED_AT_ONCE
 
     def enrol(self, network: ServedNetwork) -> None:
         """Give the network's sensors and quantities their keys. Those that left keep theirs."""
@@ -163,7 +238,7 @@ class Store:
 
     def add(self, reading: Reading, number: int) -> bool:
         """Keep a reading that is delivery `number`. False if it was kept before."""
-        name, message, (values, stamp, message_id, _, _), time, status, in_round, _ = reading
+        name, message, (values, stamp, message_id, *_), _, time, status, in_round, _ = reading
         pairs = [(q, v) for q, v in zip(self.keys.quantities, values, strict=True) if v == v]
         sensor, (quantity, value) = self._sensors[name], pairs[0]
         identity = message_id or (None if stamp is None else "")
@@ -177,7 +252,7 @@ class Store:
         elif identity is not None and (quantity > 1 or len(pairs) > 1):
             # The first row stands for the whole message in the index.
             identity += f"{zlib.crc32(repr(pairs).encode()):x}"
-        insert = "INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        insert = "INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)"
         for quantity, value in pairs:
             row = (sensor, time, value, status, in_round, stamp or 0, identity, quantity)
             if not self.db.execute(insert, row).rowcount:
@@ -244,7 +319,8 @@ class Store:
             fields = [field for (field,) in run("SELECT field FROM quantities")]
             if fields and not {*fields} & {*network.fields}:
                 return f"it holds {listed(fields)}, not {listed(network.fields)}"
-            now = network.places
+            now = network.places.rename(self.fact("aliases") or {})
+            now = now[~now.index.duplicated()]
             before = pd.read_sql("SELECT id, x, y FROM sensors", self.db, "id").astype(float)
             moves = abs(now - before).loc[now.index.intersection(before.index)]
             moved = (moves > _SMALL_MOVE * (now.max() - now.min()).max()).any(axis=1)

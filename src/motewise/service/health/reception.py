@@ -29,6 +29,7 @@ _ENOUGH, _PATTERN_MESSAGES = 3, 10
 """Messages, polls or rounds that show something to be no accident; and a network's rhythm."""
 
 _SHORTEST_SECONDS, _ANSWER_SECONDS, _MEMORY_SECONDS = 3.0, 30.0, 86_400.0
+_MOST_STRANGERS = 1000
 
 
 class MessageCounts(Part):
@@ -44,6 +45,17 @@ class MessageCounts(Part):
         super().__init__(context)
         self._has_readings = self.store.last_row() > 0
         self.counts = dict.fromkeys(OUTCOMES, 0)
+        self.strangers: dict[str, str] = {}
+        """The ids that send readings and are not served, by topic."""
+
+    def meet(self, messages: list[Message], fields: list[str]) -> None:
+        """Take note of messages on the topics of no sensor."""
+        for message in messages:
+            if message.topic not in self.strangers and len(self.strangers) < _MOST_STRANGERS:
+                with suppress(*UNREADABLE):
+                    self.gateway.decode(message.payload, fields)
+                    if name := self.gateway.sender_of(message.topic):
+                        self.strangers[message.topic] = name[:80]
 
     def count(self, outcome: str, message: Message, now: float) -> None:
         self.counts[outcome] += 1

@@ -17,7 +17,7 @@ from motewise.service.health.reception import MessageCounts
 from motewise.service.rounds.reports import Report
 from motewise.service.rounds.rounds import LiveRounds
 
-STALLED_SECONDS, _LISTING_SECONDS, _MISSING_ROUNDS = 5.0, 2.0, 3
+STALLED_SECONDS, _LISTING_SECONDS, _MISSING_ROUNDS, _MOST_SENTENCES = 5.0, 2.0, 3, 10
 
 
 class Watch(Part):
@@ -28,7 +28,8 @@ class Watch(Part):
     def __init__(self, presence: Presence) -> None:
         super().__init__(presence.context)
         self._presence, self.reception = presence, MessageCounts(self.context)
-        self.stepped_at, self.found = monotonic(), [Problem("starting", "starting")]
+        self._began = monotonic()
+        self.stepped_at, self.found = self._began, [Problem("starting", "starting")]
 
     def problems(self) -> list[Problem]:
         """What the working thread last found, and what must be seen even while it hangs."""
@@ -43,6 +44,20 @@ class Watch(Part):
         if first := rounds.clock.problem(not self.link.problem) or self._first(rounds, report):
             yield first
         yield from self._presence.problems()
+        # The devices that a limit names may be just about to be found.
+        if network.unused and monotonic() > self._began + _LISTING_SECONDS:
+            more = len(network.unused) - _MOST_SENTENCES
+            text = " ".join(network.unused[:_MOST_SENTENCES]) + f" So are {more:,} more." * (
+                more > 0
+            )
+            yield Problem(text, "limits", blinds=False)
+        if network.guessed:
+            yield Problem(f"the limits of {listed(network.guessed)} are taken for temperatures")
+        known, strangers = network.senders, self.reception.strangers
+        if others := [name for topic, name in strangers.items() if topic not in known]:
+            yield Problem(
+                f"readings from {listed(others, 20)} are not watched, as no sensor has such an id"
+            )
         if any(skews := abs(rounds.devices.column("skew"))):
             count, most = sum(skews > 0), duration(round(max(skews)))
             yield Problem(

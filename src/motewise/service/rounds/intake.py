@@ -19,7 +19,10 @@ _JITTER_SECONDS = 1.0
 """Stamps are often whole seconds."""
 
 _ORDINARY_SKEW = 60.0
-"""A larger skew, in seconds, is believed only when a second reading shows it."""
+"""A clock that is further ahead, in seconds, is believed only when a second reading shows it."""
+
+_SLOW_READINGS = 3
+"""The readings in a row that must be equally old to show a slow clock."""
 
 _GAP_MEMORY = 0.9
 
@@ -77,7 +80,7 @@ class DeviceStates(dict[str, Device]):
 
 class Intake(Part):
     _shared_skew = inf
-    """The skew that was last believed. Devices often share a gateway's clock."""
+    """The skew of the fast clock that was last believed. Devices often share a gateway's clock."""
 
     def __init__(self, context: Context, network: ServedNetwork) -> None:
         super().__init__(context)
@@ -85,9 +88,8 @@ class Intake(Part):
         self._beats = [
             dict(zip(network.fields, b, strict=True)) for b in network.heartbeats.T.tolist()
         ]
-        self._outside_in: dict[str, Round] = {}
-        self._suspected: dict[str | None, tuple[float, float]] = {}
-        """By sensor: a skew that one reading showed, and when."""
+        self._suspected: dict[str | None, tuple[float, float, int]] = {}
+        """By sensor: a skew that its last readings showed, since when, and how many they were."""
 
     def judge(
         self, reading: Reading, device: Device, current: Round | None, first: float
@@ -108,24 +110,24 @@ class Intake(Part):
         just_polled, is_answer = now - polled <= ANSWER_SECONDS, device.waiting and polled > -inf
 
         def verdict(status: str, in_round: float | None = None) -> tuple[Reading, Device]:
-            return Reading(name, message, payload, time, status, in_round, is_answer), device
+            return Reading(name, message, payload, False, time, status, in_round, is_answer), device
 
         time = now
         if self.gateway.is_replay(name, message, payload):
             return verdict("replayed")
         if stamp is not None:
-            if not (waited or message.retained or clock.topic):
-                skew = self._skew(
-                    name, device.skew, stamp - now, now, tolerance, is_answer and just_polled
-                )
+            if not (waited or message.retained or clock.topic or reading.is_buffered):
+                skew = self._skew(name, device.skew, stamp - now, now, tolerance)
                 device = device if skew == device.skew else device._replace(skew=skew)
             time = stamp - device.skew
         if time > now + tolerance:
-            if not waited or message.retained:
+            if message.retained:
                 return verdict("future")
-            stamp, time = None, now
+            stamp, time = None, now  # no reading is younger than its arrival
         if message.retained:
             return verdict("retained")
+        if reading.is_buffered:
+            return verdict("late", clock.round_of(time) if time >= first else None)
         asked = polled if just_polled else -inf
         payload, cache = self.gateway.without_repeats(
             payload, self._beats[row], device.cache, now, asked
@@ -142,13 +144,8 @@ class Intake(Part):
         if stamp is None and waited and message.arrival > clock.listened_until + current.length:
             status = "undated"
         # A sensor's latest reading is taken into the open round, however old, if the sensor
-        # reports on change and so stands by it. A value past a limit must raise its alert, and
-        # the old readings that follow it must then be able to end that.
-        if not (stands := status == "fresh") and time >= device.heard:
-            low, high = network.limits[..., row]
-            if time >= first and any((payload.values < low) | (payload.values > high)):
-                self._outside_in[name] = current
-            stands = network.on_change[row] or self._outside_in.get(name) == current
+        # reports on change and so stands by it.
+        stands = status == "fresh" or (time >= device.heard and network.on_change[row])
         if status == "undated" and not stands:
             return verdict(status)
         ends_poll = status == "fresh" or time >= device.polled - tolerance
@@ -157,29 +154,27 @@ class Intake(Part):
             status, current.time if stands else clock.round_of(time) if time >= first else None
         )
 
-    def _skew(
-        self, sensor: str, skew: float, seen: float, now: float, tolerance: float, answers: bool
-    ) -> float:
+    def _skew(self, sensor: str, skew: float, seen: float, now: float, tolerance: float) -> float:
         """A sensor's `skew` after a reading that came straight through, `seen` seconds ahead.
 
-        Such a reading was taken a moment ago, so its stamp less its arrival is the clock's skew.
-        But one that looks old may really be old, unless it `answers` a poll of a moment ago, and
-        one wild stamp may be a glitch. Old readings that are sent in a burst differ in skew, while
-        a slow clock's keep theirs over a span of time.
+        A stamp in the future shows a fast clock, unless it is one wild glitch. A stamp in the past
+        is most likely true. A batch of old readings differs in age, while a slow clock's readings
+        keep theirs over a span of time.
         """
+        is_ahead, margin = seen > 0, max(tolerance, _JITTER_SECONDS)
+        key = None if seen > tolerance else sensor  # any second sensor can confirm a fast clock
+        earlier, since, count = self._suspected.pop(key, (inf, now, 0))
         if abs(seen) <= tolerance:
             return 0.0
-        is_ahead, margin = seen > 0, max(tolerance, _JITTER_SECONDS)
-        key = None if is_ahead else sensor  # any second sensor can confirm a fast clock
-        earlier, when = self._suspected.get(key, (inf, now))
-        repeats = abs(seen - earlier) <= margin
-        if (
-            min(abs(seen - (skew or inf)), abs(seen - self._shared_skew)) <= margin
-            or (abs(seen) <= _ORDINARY_SKEW and (is_ahead or answers))
-            or (repeats and (is_ahead or now - when > 2 * margin))
+        if abs(seen - earlier) > margin:
+            earlier, since, count = seen, now, 0
+        if is_ahead and (
+            count or seen <= _ORDINARY_SKEW or abs(seen - self._shared_skew) <= margin
         ):
-            self._suspected.pop(key, None)
-            skew = self._shared_skew = seen
-        elif not repeats:
-            self._suspected[key] = seen, now
+            self._shared_skew = seen
+            return seen
+        is_slow = count + 1 >= _SLOW_READINGS and now - since > 2 * margin
+        if is_slow or abs(seen - (skew or inf)) <= margin:
+            return seen
+        self._suspected[key] = earlier, since, count + 1
         return skew

@@ -33,9 +33,18 @@ class Polls:
         self.budget = min(budget, int(sum(self.among)))
 
     def choose(
-        self, center: FusionCenter, time: float, now: float, devices: DeviceStates, gap_end: float
+        self,
+        center: FusionCenter,
+        time: float,
+        now: float,
+        devices: DeviceStates,
+        gap_end: float,
+        overdue: Bools,
     ) -> list[str]:
-        """Further polls for the round at `time`. Reports before `gap_end` may have been lost."""
+        """Further polls for the round at `time`. Reports before `gap_end` may have been lost.
+
+        A watched sensor that is `overdue` is asked first, once.
+        """
         network, polled = self._network, devices.column("polled")
         free = network.pollable & (devices.column("waiting") == 0) & (polled < time)
         if downlinks := self._settings.gateway.downlinks:
@@ -46,7 +55,11 @@ class Polls:
         behind = np.flatnonzero(free & is_behind & network.on_change & network.on_demand)[:most]
         free[behind] = False
         left -= len(behind) * self._is_capped
-        return [*self._ids[behind], *self._ask(center, time, left, free & self.among)]
+        due = np.flatnonzero(free & overdue & self.sole & (devices.column("unanswered") == 0))[
+            :left
+        ]
+        free[due], left = False, left - len(due)
+        return [*self._ids[[*behind, *due]], *self._ask(center, time, left, free & self.among)]
 
     def rehearse(self, center: FusionCenter, time: float, readings: Floats) -> Bools:
         """Tell a center just the readings that it would have had, and say whose those are.

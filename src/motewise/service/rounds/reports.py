@@ -14,7 +14,10 @@ from motewise.service.events import Event
 from motewise.service.network import ServedNetwork
 
 FLAGS = ("silent", "stuck", "wild", "error_code", "drift")
-SENSOR_KINDS = ("alert", *FLAGS)
+MODELLED = ("warning", *FLAGS)
+"""The kinds of event that need the model."""
+
+SENSOR_KINDS = ("alert", "unknown", *MODELLED, "low_battery")
 
 
 @dataclass(eq=False)
@@ -31,7 +34,7 @@ class Report:
     estimates: Floats
     """Its last axis is mean, low and high."""
     marks: dict[str, Bools]
-    """`fresh`, each of the `FLAGS`, and `alert`."""
+    """`fresh`, and each of the `SENSOR_KINDS`."""
     readings: Floats
     """The round's own, without error codes; NaN where there is none."""
     codes: Floats
@@ -71,27 +74,22 @@ class Report:
         return self.marks[kind] & ~self.marks["error_code"] if kind == "wild" else self.marks[kind]
 
     def events(self, now: float) -> list[Event]:
-        """The alerts and faults, as if each began now. Silence is a whole device's."""
+        """The warnings and faults, as if each began now. Silence is a whole device's."""
         network, events, units = self.network, [], list(self.network.units.items())
-        for kind in SENSOR_KINDS:
+        for kind in MODELLED:
             for at, row in np.argwhere(self.shown(kind)):
-                (quantity, unit), name = (
-                    units[at] if kind != "silent" else ("", ""),
-                    network.ids[row],
-                )
-                finding = Finding(
-                    kind, name, quantity, unit, self.codes[at, row] if quantity else np.nan
-                )
-                if kind == "alert":
-                    value, sides = self.estimates[at, row, 0], network.limits[:, at, row]
-                    nearest = abs(sides - value).argmin()
-                    words = kind if np.isfinite(self.readings[at, row]) else "estimated_alert"
+                quantity, unit = units[at] if kind != "silent" else ("", "")
+                size = self.codes[at, row] if quantity else np.nan
+                finding = Finding(kind, network.labels[row], quantity, unit, size)
+                if kind == "warning":
+                    size, sides = self.estimates[at, row, 0], network.limits[:, at, row]
+                    nearest = abs(sides - size).argmin()
                     side = ("below", "above")[nearest]
-                    finding = Finding(
-                        words, name, quantity, unit, value, limit=sides[nearest], side=side
+                    finding = finding._replace(
+                        kind="estimated_alert", size=size, limit=sides[nearest], side=side
                     )
-                value = nullable(finding.size)
-                events.append(Event(kind, name, quantity, now, None, value, finding.what))
+                facts = network.ids[row], quantity, now, None, nullable(size), finding.what
+                events.append(Event(kind, *facts, zone=network.zones[row]))
         return events
 
 

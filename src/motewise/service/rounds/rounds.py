@@ -11,8 +11,10 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.limits.rule import AlertState
+from motewise.sensing.limits.estimates import CALM_BELOW, RAISE_ABOVE, probability_outside
+from motewise.sensing.limits.watch import State
 from motewise.sensing.quality.silence import patience
+from motewise.service.alarms import Alarms
 from motewise.service.context import Context, Part
 from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
@@ -25,6 +27,9 @@ from motewise.service.store import Reading
 
 _LISTED_GAP_SECONDS = 3600.0
 """Zigbee sensors report on change, in bursts, and usually once an hour if nothing changes."""
+
+_SHORTEST_GAP_SECONDS = 60.0
+"""In longer rounds, a watched sensor's gaps count as at least this, as readings come in bursts."""
 
 
 class LiveRounds(Part):
@@ -51,21 +56,12 @@ class LiveRounds(Part):
         self.current = Round(*stored) if (stored := store.fact("round")) else None
         self._first: float = store.fact("first_round") or inf
         self._silent = np.array([("silent", i, "") in ongoing for i in network.ids], bool)
-        alerts = [("alert", i, q) in ongoing for q in network.units for i in network.ids]
-        self._alerts = AlertState.none(len(alerts))._replace(active=np.array(alerts, bool))
+        self.alarms = Alarms(context, network)
         self._reset(is_whole=False)
 
     @property
     def center(self) -> FusionCenter | None:
         return self.refits[0].center
-
-    @property
-    def is_urgent(self) -> bool:
-        """Whether a reading that the center has not seen may raise an alert."""
-        low, high = self.network.limits
-        return bool(
-            np.any(((self._untold < low) | (self._untold > high)).ravel() & ~self._alerts.active)
-        )
 
     def open(self, new: Round) -> Report | None:
         """Start a later round. Returns the last word on the one that it closes."""
@@ -104,7 +100,6 @@ class LiveRounds(Part):
             refits.round_closed(self._time, readings)
         if report:
             self.trend.append((report.time, report.summary.astype("f4")))
-            self._alerts = self._alerts_after(report.probability, report.readings)
         if traffic:
             self.savings.append(traffic)
         if second and shadow:
@@ -141,8 +136,9 @@ class LiveRounds(Part):
                 else:
                     reading = reading._replace(status="duplicate", round=None)
                 readings.append(reading)
+            self.store.set_facts(judged=self.alarms.row)
             self.devices.commit(changes)
-        for name, _, payload, time, status, in_round, is_answer in readings:
+        for name, _, payload, _, time, status, in_round, is_answer in readings:
             if in_round == self._time or status in ("late", "cached"):
                 self._silent[row := self.network.rows[name]] = False
                 (self._answers if is_answer else self._unasked)[row] += 1
@@ -152,6 +148,19 @@ class LiveRounds(Part):
                         self._times[at, row] = time
         return [reading.status.replace("replayed", "cached") for reading in readings]
 
+    def watch(self) -> None:
+        """Judge what has been stored against the limits, and find the sensors that are unknown."""
+        self.alarms.judge()
+        polling, devices, is_emulated = self.polling, self.devices, bool(self.clock.topic)
+        length = self.current.length if self.current else inf
+        usual = self._usual_quiet(length if is_emulated else min(length, _SHORTEST_GAP_SECONDS))
+        beats = self.network.heartbeats + (length if is_emulated else 0)
+        is_polling = self.center and self.clock.listening_since < inf and not polling.are_refused
+        may_wait = polling.sole & (devices.column("unanswered") == 0) & np.isnan(beats)
+        may_wait &= bool(is_polling) and not self.settings.listen_only
+        vouched = np.array([device.heard if device.cache else -inf for device in devices.values()])
+        self.alarms.tend(patience(beats, usual), vouched, may_wait)
+
     def polls(self) -> list[str]:
         """The ids to poll now, which are then outstanding. Call it as often as you like."""
         error, center = self.settings.error, self.center
@@ -159,7 +168,10 @@ class LiveRounds(Part):
             return []
         self._tell(center)
         now = max(self.clock.now(), self._time)
-        names = self.polling.choose(center, self._time, now, self.devices, self.clock.gap_end)
+        overdue = self.alarms.overdue.any(axis=0)
+        names = self.polling.choose(
+            center, self._time, now, self.devices, self.clock.gap_end, overdue
+        )
         self.devices.commit({n: self.devices[n]._replace(polled=now, waiting=True) for n in names})
         self._polled += names
         self._done_asking = not (error and names)
@@ -193,32 +205,57 @@ class LiveRounds(Part):
             zip(FLAGS, np.transpose(flags, (2, 0, 1)) & network.measures, strict=True),
             silent=self._silent & network.measures,
         )
-        probability = np.zeros(network.measures.shape)
-        for at, name in enumerate(names):
-            if np.isfinite(network.limits[:, at]).any():
-                probability[at] = center.alerts(quantity=name)["probability"]
         readings = np.where(marks["error_code"], nan, self._readings)
-        # The alerts' state is kept here, since it must outlast refits and restarts.
-        self._alerts = self._alerts._replace(
-            active=self._alerts_after(probability, readings).active
-        )
-        marks["alert"] = self._alerts.active.reshape(readings.shape)
+        probability = self._outrank(estimates, readings, marks)
         waiting, heard = column("waiting") > 0, np.where(heard > -inf, heard, nan)
         results = estimates, marks, readings, self._readings.copy(), probability, waiting, heard
         return Report(self._time, final, network, center.copy(), tuple(self.trend), *results)
 
     def patience(self) -> Floats:
         """How long each sensor may say nothing before it is silent."""
-        gaps = self.devices.column("gap")
-        usual = np.where(gaps > 0, gaps, np.median(gaps[gaps > 0]) if gaps.any() else inf)
-        usual = np.where(self.network.listed, np.maximum(gaps, _LISTED_GAP_SECONDS), usual)
-        length, beats = self.current.length if self.current else inf, self.network.heartbeats
-        usual = self.settings.center.silent_after * np.maximum(usual, length)
-        return patience(np.fmin.reduce(beats) + length, usual)
+        length = self.current.length if self.current else inf
+        return patience(np.fmin.reduce(self.network.heartbeats) + length, self._usual_quiet(length))
 
     def close(self) -> None:
         for refits in self.refits:
             refits.close()
+
+    def _usual_quiet(self, shortest_gap: float) -> Floats:
+        """How long each sensor may say nothing if it has no heartbeat."""
+        gaps = self.devices.column("gap")
+        usual = np.where(gaps > 0, gaps, np.median(gaps[gaps > 0]) if gaps.any() else inf)
+        usual = np.where(self.network.listed, np.maximum(gaps, _LISTED_GAP_SECONDS), usual)
+        return self.settings.center.silent_after * np.maximum(usual, shortest_gap)
+
+    def _outrank(self, estimates: Floats, readings: Floats, marks: dict[str, Bools]) -> Floats:
+        """Put what the readings say above the model's word. Returns the probability outside.
+
+        A sensor that was last read outside shows that reading. Being outside explains why it, and
+        the others in its zone, are unlike their neighbours. An estimate warns only of a sensor
+        that has been read, but not lately.
+        """
+        network, alarms, latest = self.network, self.alarms, self.alarms.latest
+        is_outside = latest.state == State.OUTSIDE
+        last = np.where(is_outside & np.isnan(readings), latest.value, nan)
+        mean, low, high = np.moveaxis(estimates, -1, 0)
+        mean[:] = np.where(np.isnan(last), mean, last)
+        low[:], high[:] = np.fmin(low, last), np.fmax(high, last)
+        summary, limits = estimates.reshape(-1, 3).T, network.limits.reshape(2, -1)
+        probability = probability_outside(summary, readings.ravel(), *limits).reshape(mean.shape)
+        probability = np.where(is_outside, 1, np.where(latest.state == "", 0, probability))
+
+        explained, zones = alarms.restless().any(axis=0), np.array(network.zones)
+        explained |= np.isin(zones, zones[explained]) & (zones != "")
+        marks["drift"] &= ~explained
+        marks["wild"] &= ~explained | marks["error_code"]
+        marks.update({kind: alarms.marked(kind) for kind in ("alert", "unknown", "low_battery")})
+        pace = np.where(self.polling.sole, 0, self.devices.column("gap"))
+        is_old = latest.time < self._time - np.maximum(
+            pace, self.current.length if self.current else 0
+        )
+        needed = np.where(alarms.marked("warning"), CALM_BELOW, RAISE_ABOVE)
+        marks["warning"] = is_old & ~is_outside & (probability > needed)
+        return probability
 
     def _reset(self, is_whole: bool) -> None:
         """Start the account of the open round from the store. It is whole if it begins now."""
@@ -252,11 +289,6 @@ class LiveRounds(Part):
             self._told_down |= bool(np.any(down))
         tell(center, self.network.ids, self._time, self._untold, down)
         self._untold.fill(nan)
-
-    def _alerts_after(self, probability: Floats, readings: Floats) -> AlertState:
-        return self._alerts.after(
-            probability.ravel(), readings.ravel(), *self.network.limits.reshape(2, -1)
-        )
 
     def _adopt(self, may_replace: bool) -> None:
         latest, *_ = [refits.tend(may_replace) for refits in self.refits]

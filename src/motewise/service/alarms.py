@@ -1,0 +1,348 @@
+"""Each stored reading against its limits, at its own time and with no model.
+
+The rule is that of `sensing.limits.watch`, so a store's alerts are the excursions that a file of
+its readings would show. A reading that comes in order moves its series on. One that comes late has
+the series judged again, from the last time before it at which the sensor was calm.
+
+A series is one quantity of one sensor. Arrays have an entry for each, a quantity after a quantity.
+"""
+
+from itertools import product
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.readings.error_codes import find_error_codes_long, is_listed
+from motewise.readings.findings import Finding
+from motewise.readings.quantities import describe
+from motewise.sensing.limits.excursions import LONE_GAP, MISSED_READINGS, usual_gap
+from motewise.sensing.limits.table import DELAY, SIDES
+from motewise.sensing.limits.watch import (
+    CALM,
+    CALM_READINGS,
+    FRESH,
+    HOVERS,
+    RAISED,
+    SIDE,
+    START,
+    WORST,
+    State,
+    alerting,
+    follow,
+)
+from motewise.sensing.quality.fault import LEAST_RUN
+from motewise.service.context import Context, Part
+from motewise.service.events import Event, read_events
+from motewise.service.network import ServedNetwork
+
+_ROWS = "SELECT rowid, quantity, sensor, time, value, code, status = 'undated' FROM readings"
+_HUGE = 1e9
+"""A value this large may be an error code, though it is on no list."""
+
+_RECENT = 50
+"""The readings that show what is usual for a series."""
+
+_CAUSES = {"code": "it sends an error code", "stuck": "it is stuck", "silent": "it has gone silent"}
+
+
+class Latest(NamedTuple):
+    """What the readings alone say. Arrays are (quantities, sensors). Any thread may read it."""
+
+    network: ServedNetwork
+    value: Floats
+    time: Floats
+    """Of the last good reading; both are NaN if there is none."""
+    state: Any
+    """A `State`, or empty text where there is no limit."""
+    silence: Floats
+    """The seconds for which a reading stands."""
+
+
+class Alarms(Part):
+    """Keeps the events `alert` and `unknown`. A call that the store fails can be made again."""
+
+    def __init__(self, context: Context, network: ServedNetwork) -> None:
+        super().__init__(context)
+        store, self._network = self.store, network
+        self._names = [(name, quantity) for quantity, name in product(network.units, network.ids)]
+        self._keys = list(product(*store.keys))
+        self._rules, count = network.rules.reshape(3, -1), len(self._keys)
+        self._is_watched = np.isfinite(self._rules[:2]).any(axis=0)
+        ranges = [describe(*quantity).range for quantity in network.units.items()]
+        self._ranges = np.repeat(ranges, len(network.ids), axis=0)
+        self._standing = np.tile(FRESH, (count, 1))
+        self._value, self._pace = np.full((2, count), nan)
+        self._time, self._coded, self._paced, self._since = np.full((4, count), -inf)
+        self._lag = np.zeros(count)
+        """How old the last reading was when it came. A delay runs on the sensor's own time."""
+        self.row = store.last_row() if (row := store.fact("judged")) is None else row
+        """The last row of the store that has been judged."""
+        self._began = self.clock.now()
+        self._recall()
+        self.overdue = np.zeros(network.measures.shape, bool)
+        self.tend(self._time.reshape(self.overdue.shape) * nan, -inf, False)
+
+    def marked(self, kind: str) -> Bools:
+        """Where an event of a kind is going on. One with no quantity is a whole device's."""
+        network, marks = self._network, np.zeros(self._network.measures.shape, bool)
+        for own, name, quantity in self.journal.ongoing:
+            if own == kind and name in network.rows:
+                marks[[quantity in (each, "") for each in network.units], network.rows[name]] = True
+        return marks & network.measures
+
+    def restless(self) -> Bools:
+        """Where a reading has lately been outside a limit."""
+        lately = (self._standing[:, SIDE] != 0) | (self._standing[:, CALM] < CALM_READINGS)
+        return np.reshape(lately, self.overdue.shape)
+
+    def judge(self) -> None:
+        """Judge the readings that have been stored since, and the delays that have run out."""
+        last = self.store.last_row()
+        rows = self._rows("rowid > ?", self.row)
+        if rows[:, -1].any() and self.clock.listening_since == inf and not self.link.problem:
+            return  # undated readings get their times when the broker's backlog has ended
+        series, times, values = self._in_order(*self._without_codes(rows))
+        is_inside = (self._rules[0, series] <= values) & (values <= self._rules[1, series])
+        is_idle = is_inside & ~self.restless().ravel()[series] & (times == self._time[series])
+        is_late = (times <= self._time[series]) & self._is_watched[series] & ~is_idle
+        late = dict(zip(series[is_late][::-1].tolist(), times[is_late][::-1], strict=True))
+        is_new = times > self._time[series]
+        series, times, values = series[is_new], times[is_new], values[is_new]
+
+        now, standing, lag = self.clock.now(), self._standing.copy(), self._lag.copy()
+        lag[series] = now - times
+        follow(standing, self._rules, series, times, values)
+        # Readings that wait at the broker may show that a delay did not run out.
+        is_cut_off = self.link.problem and self.link.connection
+        own_time = now - lag if self.link.is_live or is_cut_off else -inf
+        due = alerting(standing, self._rules[2], own_time)  # type: ignore[arg-type]
+        moved = np.nan_to_num(standing[:, :HOVERS]) != np.nan_to_num(self._standing[:, :HOVERS])
+        changed = {*np.flatnonzero(moved.any(axis=1) | (due > self.marked("alert").ravel())), *late}
+        with self.store.db:
+            for at in changed:
+                if at in late:
+                    standing[at] = self._replay(at, late[at])
+                else:
+                    own = slice(*series.searchsorted([at, at + 1]))
+                    standing[at] = self._keep(
+                        at, self._standing[[at]], times[own], values[own], due[at]
+                    )
+        if changed:
+            self.journal.refresh()
+        self._standing, self._lag, self.row = standing, lag, last
+        self._time[series], self._value[series] = times, values
+
+    def tend(self, patience: Floats, vouched: Floats | float, may_wait: Bools | bool) -> None:
+        """Find the watched series that are unknown, and renew `latest`.
+
+        Args:
+            patience: How long each series may be quiet, whatever its own pace.
+            vouched: When each sensor last spoke through a gateway that hides unchanged values.
+            may_wait: The sensors that speak only when polled, and have yet to miss a poll.
+        """
+        network, now, shape = self._network, self.clock.now(), self.overdue.shape
+        if self._began == -inf:  # an emulator's clock had not started
+            self._began = now
+        read, watched = self._time.reshape(shape), self._is_watched.reshape(shape)
+        last = np.where(read > -inf, np.maximum(read, vouched), self._began)
+        is_quiet = watched & ~(now <= last + patience) & (read > self._paced.reshape(shape))
+        for at in np.flatnonzero(is_quiet).tolist():
+            self._pace[at], self._paced[at] = usual_gap(self._recent(at)[0]), self._time[at]
+        missed = np.where(np.isfinite(network.deadbands), LEAST_RUN, MISSED_READINGS)
+        own = np.where(np.isfinite(network.heartbeats), nan, missed * self._pace.reshape(shape))
+        silence = np.fmax(own, np.where(patience < inf, patience, nan))
+        silence = np.nan_to_num(silence, nan=MISSED_READINGS * LONE_GAP)
+        self.overdue = watched & (now > last + silence)
+
+        coded, was_unknown = self._coded.reshape(shape), self.marked("unknown")
+        is_mute = self.overdue & ~np.asarray(may_wait)
+        is_mute |= self.marked("silent") & (now > last + patience / MISSED_READINGS)
+        causes = {"code": coded > read, "stuck": self.marked("stuck"), "silent": is_mute}
+        unknown = watched & np.any([*causes.values()], axis=0)
+        events = []
+        for at in np.flatnonzero(unknown | (was_unknown & watched)).tolist():
+            if event := self.journal.ongoing.get(("unknown", *self._names[at])):
+                events += [event] * bool(unknown.flat[at] or last.flat[at] < event.began)
+                continue
+            cause = next(cause for cause in causes if causes[cause].flat[at])
+            began = coded.flat[at] if cause == "code" else (last + silence).flat[at]
+            # While the service cannot hear, its own problem is the story, and readings may wait.
+            if cause != "silent" or self.clock.listening_since < inf:
+                events.append(self._event("unknown", at, min(began, now), reason=_CAUSES[cause]))
+        self.journal.follow(["unknown"], events, max(now, 0))
+
+        is_outside = self._standing[:, SIDE].reshape(shape) != 0
+        unknown |= self.marked("unknown") | (read == -inf)
+        state = np.select(
+            [~watched, is_outside, unknown], ["", State.OUTSIDE, State.UNKNOWN], State.INSIDE
+        )
+        time = np.where(read > -inf, read, nan)
+        self.latest = Latest(network, self._value.reshape(shape).copy(), time, state, silence)
+
+    def limits(self) -> list[dict[str, Any]]:
+        """The limits in force, as the store keeps them. Each holds `since` a reading's time."""
+        rules = np.where(np.isfinite(self._rules), self._rules, np.array(None)).T.tolist()
+        return [
+            dict(
+                zip(("id", "quantity", *SIDES, DELAY), (*self._names[at], *rules[at]), strict=True)
+            )
+            | {"zone": self._zone(at), "keys": self._keys[at], "since": self._since[at]}
+            for at in np.flatnonzero(self._is_watched).tolist()
+        ]
+
+    def _recall(self) -> None:
+        """Go on from the store. A changed limit holds from the last reading, not for the past."""
+        store, network = self.store, self._network
+        self._without_codes(self._rows("rowid > ?", self.row))
+        query = f"sensor = ? ORDER BY time DESC LIMIT {_RECENT}"
+        rows = np.vstack([self._rows(query, key) for key in (0, *store.keys.sensors)])
+        series, times, values = self._in_order(*self._without_codes(rows))
+        self._time[series], self._value[series] = times, values
+        before = {tuple(each["keys"]): each for each in store.fact("limits") or ()}
+        with store.db:
+            for at, limit in zip(np.flatnonzero(self._is_watched), self.limits(), strict=True):
+                for time, value in self._past(at, "ORDER BY time DESC LIMIT 1"):
+                    self._time[at], self._value[at] = time, value
+                old = before.get(self._keys[at])
+                is_same = old and all(old[name] == limit[name] for name in (*SIDES, DELAY))
+                self._since[at] = old["since"] if old and is_same else self._time[at]
+                self._standing[at] = self._replay(at, self._time[at])
+            watched = {self._names[at] for at in np.flatnonzero(self._is_watched)}
+            for event in self.journal.ongoing.values():
+                # A device that has vanished from its gateway keeps its alert while a limit is left.
+                is_dropped = event.id in network.rows or not network.unused
+                if event.kind == "alert" and event[1:3] not in watched and is_dropped:
+                    self._close(event)
+            store.set_facts(limits=self.limits(), judged=self.row)
+        self.journal.refresh()
+
+    def _rows(self, where: str, *values: float) -> Floats:
+        query = f"{_ROWS} WHERE status != 'future' AND {where}"
+        return np.fromiter(self.store.db.execute(query, values), "7f8").reshape(-1, 7)
+
+    def _past(self, at: int, rest: str, *values: float) -> Any:
+        """The times and values of a series' good readings."""
+        return self.store.db.execute(
+            "SELECT time, value FROM readings "
+            f"WHERE quantity = ? AND sensor = ? AND NOT code AND status != 'future' {rest}",
+            (*self._keys[at], *values),
+        )
+
+    def _recent(self, at: int) -> Floats:
+        rows = self._past(at, "AND rowid <= ? ORDER BY time DESC LIMIT ?", self.row, _RECENT)
+        return np.reshape(rows.fetchall()[::-1], (-1, 2)).T
+
+    def _without_codes(self, rows: Floats) -> tuple[Ints, Floats, Floats]:
+        """The series, times and values of good readings. Error codes are marked in the store."""
+        series = self.store.keys.series(rows[:, 1], rows[:, 2])
+        (numbers, _, _, times, values, codes, _), series = rows[series >= 0].T, series[series >= 0]
+        low, high = self._ranges[series].T
+        is_odd = is_listed(values) | (values < low) | (values > high) | (abs(values) > _HUGE)
+        with self.store.db as db:
+            for at in np.unique(series[is_odd & (codes == 0) & (numbers > self.row)]).tolist():
+                own = np.flatnonzero(series == at)
+                both = np.append(self._recent(at)[1], values[own])
+                found = find_error_codes_long(both, np.zeros(len(both), int), self._ranges[at])
+                codes[own] = np.maximum(codes[own], found[-len(own) :] & is_odd[own])
+                marked = numbers[own][codes[own] > 0, None].tolist()
+                db.executemany("UPDATE readings SET code = 1 WHERE rowid = ?", marked)
+        np.maximum.at(self._coded, series[codes > 0], times[codes > 0])
+        return series[codes == 0], times[codes == 0], values[codes == 0]
+
+    def _in_order(self, series: Ints, times: Floats, values: Floats) -> tuple[Ints, Floats, Floats]:
+        """By series and time. Of several readings at one time, the worst counts."""
+        excess = np.fmax(values - self._rules[1, series], self._rules[0, series] - values)
+        order = np.lexsort((values, excess, times, series))
+        order = order[
+            (np.diff(series[order], append=-1) != 0) | (np.diff(times[order], append=0) != 0)
+        ]
+        return series[order], times[order], values[order]
+
+    def _replay(self, at: int, time: float) -> Floats:
+        """Judge a series again, from the last calm stretch before a time. Returns its standing."""
+        (low, high, _), start, calm = self._rules[:, at], self._since[at], 0
+        earlier = "AND time >= ? AND time < ? ORDER BY time DESC"
+        before = inf
+        for then, value in self._past(at, earlier, start, time):
+            calm, before = calm + (then < before) if low <= value <= high else -1, then
+            if calm > CALM_READINGS:
+                start = then
+                break
+        times, values = np.reshape(self._past(at, "AND time >= ?", start).fetchall(), (-1, 2)).T
+        _, times, values = self._in_order(np.full(len(times), at), times, values)
+        # An excursion may end within that stretch, and is none of this replay's business.
+        after = (
+            times[times < time].max(initial=-inf)
+            if calm > CALM_READINGS
+            else times.min(initial=inf)
+        )
+        return self._keep(at, np.array([FRESH], float), times, values, after=after)
+
+    def _keep(
+        self, at: int, standing: Floats, times: Floats, values: Floats, is_due: bool = False,
+        after: float | None = None,
+    ) -> Floats:  # fmt: skip
+        """Move a standing on by readings, and make the stored alerts agree with what they show."""
+        own, (low, high, _) = standing[0], self._rules[:, at]
+        if after is None:
+            after = own[START] if own[SIDE] else times[0]
+        closed, _ = follow(standing, self._rules[:, [at]], np.zeros(len(times), int), times, values)
+        stored = read_events(
+            self.store.db,
+            "WHERE kind = 'alert' AND id = ? AND quantity = ? AND (ended IS NULL OR ended > ?) "
+            "ORDER BY ended IS NOT NULL, began DESC",
+            *self._names[at],
+            after,
+        )
+        found = [own[:RAISED] + [0, 0, nan, 0]] * bool(own[SIDE]) + [*closed[::-1, :RAISED]]
+        events = []
+        for side, began, ended, worst in np.reshape(found, (-1, RAISED)).tolist():
+            limit, is_open = high if side > 0 else low, ended != ended
+            same = [
+                event
+                for event in stored
+                if not (event.began >= ended or began >= (event.ended or inf))
+                and event.limit != (low if side > 0 else high)
+            ]
+            if old := same[0] if same else None:
+                stored.remove(old)
+                if old.began < after or old.limit != limit:
+                    # It began under another limit, or among readings that have been deleted.
+                    began, worst = old.began, side * max(side * worst, side * (old.worst or worst))
+                    if is_open:
+                        own[[START, WORST, RAISED]] = began, worst, 1
+            elif is_open and not (own[RAISED] or is_due):
+                continue
+            first = [*values[times == began], old.value if old else worst][0]
+            event = self._event("alert", at, began, size=worst, limit=limit)
+            event = event._replace(
+                ended=None if is_open else ended, value=first, worst=worst, limit=limit
+            )
+            events.append(
+                event._replace(key=old.key, acknowledged_by=old.acknowledged_by) if old else event
+            )
+        for event in stored:
+            if event.began >= after and event.limit in (low, high):
+                self.journal.write(
+                    event._replace(kind="withdrawn", ended=event.ended or event.began)
+                )
+            elif event.ended is None:
+                self._close(event)
+        self.journal.write(*events[::-1])
+        return own
+
+    def _close(self, event: Event) -> None:
+        """End an alert whose limit no longer holds."""
+        text = f"{event.text}; that limit has been changed"
+        self.journal.write(event._replace(ended=max(event.began, self.clock.now()), text=text))
+
+    def _event(self, kind: str, at: int, began: float, **facts: Any) -> Event:
+        network, (name, quantity) = self._network, self._names[at]
+        label = network.labels[network.rows[name]]
+        text = Finding(kind, label, quantity, network.units[quantity], **facts).what
+        return Event(kind, name, quantity, float(began), None, None, text, zone=self._zone(at))
+
+    def _zone(self, at: int) -> str:
+        return self._network.zones[at % len(self._network.ids)]
