@@ -21,8 +21,11 @@ from motewise.files.live_store import utc_times
 from motewise.files.sensors import read_sensors
 from motewise.plant.built_in import built_in_plant
 from motewise.readings.rounds import Rounds
+from motewise.service.applying import Applier
 from motewise.service.broker.link import Link
 from motewise.service.context import Context
+from motewise.service.history import export_history
+from motewise.service.loop import Loop
 from motewise.service.network import ServedNetwork, Stated
 from motewise.service.rounds.clock import Clock, Round
 from motewise.service.rounds.reports import MODELLED
@@ -338,6 +341,83 @@ class Rig(Clock):
         found = self.store.keys.rounds(self.store.db, self.now() + STEP, as_polled=False)
         times, values = zip(*found, strict=True)
         return pd.DataFrame([each[0] for each in values], utc_times(times), self.ids)[::-1]
+
+
+class Feed(Clock):
+    """A service's loop with no broker. Messages arrive at the time `at`, which the test moves."""
+
+    at = 1_741_003_200.0
+
+    def __init__(self, path, sensors=None, limits=None, interval=60, apply=None, **settings):
+        super().__init__(interval)
+        self.path, self.settings, self.apply = path, ServeSettings.parse(settings), apply
+        table = pd.DataFrame({"id": []}, dtype="str") if sensors is None else read_sensors(sensors)
+        self.stated, self.published = Stated(table, {}, limits=limits, is_open=sensors is None), []
+        self.start()
+
+    def now(self):
+        return self.at
+
+    def start(self):
+        gateway, link = self.settings.gateway.gateway(), Link(self.settings)
+        self.store = Store(self.path, ServedNetwork(self.stated, gateway, self.settings), "real")
+        link.problem, link.publish = "", self.published.extend
+        applier = None if self.apply is None else Applier(self.apply, None, gateway)
+        context = Context(self.settings, gateway, self, self.store, link)
+        self.loop, self.listening_since = Loop(context, self.stated, applier), self.at
+        self.wait(0)
+
+    def restart(self):
+        self.store.close()
+        self.start()
+
+    def wait(self, seconds):
+        self.at += seconds
+        self.loop._advance(self.read())
+        self.loop._judge()
+
+    def model(self):
+        """The report, once a model has been fitted."""
+        rounds = self.loop.rounds
+        wait_for(lambda: rounds.tend() or not any(fit.busy for fit in rounds.refits), 0.002)
+        rounds.tend()
+        self.loop._follow(report := rounds.report())
+        return report
+
+    def publish(self, messages, judged=True, **how):
+        self.loop._advance(self.read())
+        self.loop._take([Message(t, json.dumps(p).encode(), self.at, **how) for t, p in messages])
+        if judged:
+            self.loop._judge()
+
+    def send(self, name, payload, **how):
+        gateway = self.loop.gateway
+        self.publish([(gateway.topic(gateway.layout.reading_topic, name), payload)], **how)
+
+    def events(self, kind):
+        """With times in seconds."""
+        table = export_history(self.path, what="events").query("kind == @kind")
+        epoch = pd.Timestamp(0, tz="UTC")
+        times = {name: (table[name] - epoch).dt.total_seconds() for name in ("began", "ended")}
+        return table.assign(**times).sort_values(["id", "began"])
+
+    def health(self):
+        self.loop.watch._began = -1e9
+        self.loop._examine()
+        return self.loop.watch.health()
+
+
+@pytest.fixture
+def feed(tmp_path):
+    made = []
+
+    def make(*tables, **settings):
+        made.append(Feed(tmp_path / "store.sqlite", *tables, **settings))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.store.close()
 
 
 @pytest.fixture

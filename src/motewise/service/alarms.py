@@ -296,7 +296,9 @@ class Alarms(Part):
             *self._names[at],
             after,
         )
-        found = [own[:RAISED] + [0, 0, nan, 0]] * bool(own[SIDE]) + [*closed[::-1, :RAISED]]
+        found = [(own[SIDE], own[START], nan, own[WORST])] * bool(own[SIDE]) + [
+            *closed[::-1, :RAISED]
+        ]
         events = []
         for side, began, ended, worst in np.reshape(found, (-1, RAISED)).tolist():
             limit, is_open = high if side > 0 else low, ended != ended
