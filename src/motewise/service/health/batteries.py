@@ -1,17 +1,20 @@
 """Low batteries, from the figures that devices send of themselves."""
 
+import re
 from contextlib import suppress
 from math import isfinite
 from typing import Any
 
 from motewise.files.gateways.documents import UNREADABLE, number_and_unit
-from motewise.readings.fields import read_field
 from motewise.readings.findings import Finding
+from motewise.readings.units import name_and_unit
 from motewise.sensing.quality.battery import is_low
 from motewise.service.context import Context, Part
 from motewise.service.events import Event
 from motewise.service.network import ServedNetwork
 from motewise.service.store import Reading
+
+_FIGURE = re.compile(r"(?i)(.*[._])?v?bat(t|tery)?[ _]?(m?v|volt(age|s)?|level|perc\w*)?")
 
 _RECOVERED = 0.9
 """A battery stays low until even this share of its figure would not be, as figures waver."""
@@ -55,11 +58,7 @@ class Batteries(Part):
         found, percent = [], "%" * (self.gateway.layout.preset == "zigbee2mqtt")
         with suppress(*UNREADABLE):
             for name, item, stamp in self.gateway.readings_in(document):
-                (quantity, _, unit), (value, written) = read_field(name), number_and_unit(item)
-                if (
-                    quantity.startswith("battery")
-                    and isfinite(value)
-                    and not (stamp or type(item) is bool)
-                ):
+                (bare, unit), (value, written) = name_and_unit(name), number_and_unit(item)
+                if _FIGURE.fullmatch(bare) and isfinite(value) and not stamp:
                     found.append((name, value, written or unit or percent))
         return found
