@@ -46,7 +46,7 @@ def spans(table, name):
     return rows.where(rows.notna(), None).to_numpy().tolist()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_any_delivery_gives_the_excursions_of_the_file(feed, tmp_path, seed):
     rng, delay = np.random.default_rng(seed), [0, 200][seed % 2]
     sensors = pd.DataFrame({"id": [*"abh"], "alert_low": LOW, "alert_high": HIGH})

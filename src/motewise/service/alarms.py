@@ -33,6 +33,7 @@ from motewise.sensing.limits.watch import (
     follow,
 )
 from motewise.sensing.quality.fault import LEAST_RUN
+from motewise.service.broker.link import NOT_YET
 from motewise.service.context import Context, Part
 from motewise.service.events import Event, read_events
 from motewise.service.network import ServedNetwork
@@ -40,6 +41,9 @@ from motewise.service.network import ServedNetwork
 _ROWS = "SELECT rowid, quantity, sensor, time, value, code, status = 'undated' FROM readings"
 _HUGE = 1e9
 """A value this large may be an error code, though it is on no list."""
+
+_BACKLOG_SECONDS = 5.0
+"""A backlog that pauses for so long has been cut off."""
 
 _RECENT = 50
 """The readings that show what is usual for a series."""
@@ -101,7 +105,8 @@ class Alarms(Part):
         """Judge the readings that have been stored since, and the delays that have run out."""
         last = self.store.last_row()
         rows = self._rows("rowid > ?", self.row)
-        if rows[:, -1].any() and self.clock.listening_since == inf and not self.link.problem:
+        now, undated = self.clock.now(), rows[rows[:, -1] > 0, 3].max(initial=-inf)
+        if self.clock.listening_since == inf and now < undated + _BACKLOG_SECONDS:
             return  # undated readings get their times when the broker's backlog has ended
         series, times, values = self._in_order(*self._without_codes(rows))
         is_inside = (self._rules[0, series] <= values) & (values <= self._rules[1, series])
@@ -111,11 +116,11 @@ class Alarms(Part):
         is_new = times > self._time[series]
         series, times, values = series[is_new], times[is_new], values[is_new]
 
-        now, standing, lag = self.clock.now(), self._standing.copy(), self._lag.copy()
+        standing, lag = self._standing.copy(), self._lag.copy()
         lag[series] = now - times
         follow(standing, self._rules, series, times, values)
         # Readings that wait at the broker may show that a delay did not run out.
-        is_cut_off = self.link.problem and self.link.connection
+        is_cut_off = self.link.problem not in ("", NOT_YET)
         own_time = now - lag if self.link.is_live or is_cut_off else -inf
         due = alerting(standing, self._rules[2], own_time)  # type: ignore[arg-type]
         moved = np.nan_to_num(standing[:, :HOVERS]) != np.nan_to_num(self._standing[:, :HOVERS])
@@ -244,7 +249,9 @@ class Alarms(Part):
             for at in np.unique(series[is_odd & (codes == 0) & (numbers > self.row)]).tolist():
                 own = np.flatnonzero(series == at)
                 both = np.append(self._recent(at)[1], values[own])
-                found = find_error_codes_long(both, np.zeros(len(both), int), self._ranges[at])
+                found = find_error_codes_long(
+                    both, np.zeros(len(both), int), tuple(self._ranges[at])
+                )
                 codes[own] = np.maximum(codes[own], found[-len(own) :] & is_odd[own])
                 marked = numbers[own][codes[own] > 0, None].tolist()
                 db.executemany("UPDATE readings SET code = 1 WHERE rowid = ?", marked)
@@ -272,22 +279,19 @@ class Alarms(Part):
                 break
         times, values = np.reshape(self._past(at, "AND time >= ?", start).fetchall(), (-1, 2)).T
         _, times, values = self._in_order(np.full(len(times), at), times, values)
-        # An excursion may end within that stretch, and is none of this replay's business.
-        after = (
-            times[times < time].max(initial=-inf)
-            if calm > CALM_READINGS
-            else times.min(initial=inf)
-        )
-        return self._keep(at, np.array([FRESH], float), times, values, after=after)
+        return self._keep(at, np.array([FRESH], float), times, values)
 
     def _keep(
-        self, at: int, standing: Floats, times: Floats, values: Floats, is_due: bool = False,
-        after: float | None = None,
-    ) -> Floats:  # fmt: skip
+        self,
+        at: int,
+        standing: Floats,
+        times: Floats,
+        values: Floats,
+        is_due: bool = False,
+    ) -> Floats:
         """Move a standing on by readings, and make the stored alerts agree with what they show."""
         own, (low, high, _) = standing[0], self._rules[:, at]
-        if after is None:
-            after = own[START] if own[SIDE] else times[0]
+        after = own[START] if own[SIDE] else times.min(initial=inf)
         closed, _ = follow(standing, self._rules[:, [at]], np.zeros(len(times), int), times, values)
         stored = read_events(
             self.store.db,

@@ -188,7 +188,7 @@ class ServedNetwork:
     def _name_quantities(
         self, devices: list[Found], gateway: Gateway, units: dict[str, str]
     ) -> None:
-        (_, past, *_, is_open), seen = self.stated, dict[str, str]()
+        past, is_open, seen = self.stated.history, self.stated.is_open, dict[str, str]()
         for device in devices:
             seen |= {field: unit for field, unit in device.units.items() if not seen.get(field)}
         fields = fields_for(past, gateway)

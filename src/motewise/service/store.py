@@ -24,6 +24,7 @@ from motewise.service.network import ServedNetwork
 
 _REMEMBERED_DELIVERIES, _SMALL_MOVE, _DELETED_AT_ONCE = 20_000, 0.05, 5000
 
+_IDENTITIES = "SELECT identity, id FROM sensors WHERE identity NOT NULL ORDER BY key"
 _OLD_READINGS = """
     DELETE FROM readings WHERE rowid IN (
         SELECT old.rowid FROM sensors CROSS JOIN readings AS old ON sensor = key AND time < ?
@@ -159,12 +160,8 @@ class Store:
                 (each, identity) for each in (identity, identity.upper(), name, found[name].name)
             ]
         pairs = [pair for pair in dict.fromkeys(pairs) if pair[0]]
-        aliases = {name: present[i] for name, i in pairs if present.get(i, name) != name}
         with self.db as db:
-            rows = db.execute(
-                "SELECT identity, id FROM sensors WHERE identity NOT NULL ORDER BY -key"
-            )
-            known = dict(rows.fetchall())
+            known = dict(db.execute(_IDENTITIES))
             moves = [
                 (known[identity], name)
                 for identity, name in present.items()
@@ -180,6 +177,8 @@ class Store:
                     self._rename(new, f"{new} (former {key})")
                 self._rename(f"\t{new}", new)
                 log.info(f"{old!r} is now called {new!r}")
+            present = dict(db.execute(_IDENTITIES)) | present
+            aliases = {name: present[i] for name, i in pairs if present.get(i, name) != name}
             self.set_facts(found=found, names=pairs, aliases=aliases)
         if moves:
             self.journal.refresh()
