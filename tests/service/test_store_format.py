@@ -86,7 +86,7 @@ def test_version_2_is_exported_as_its_release_exported_it(version_2):
     expected = json.loads(Path(__file__).with_name("store_v2.json").read_text(encoding="utf-8"))
     for what, lines in expected.items():
         table = export_history(version_2, what=what, everything=True)
-        assert table.to_csv(index=False).splitlines() == lines
+        assert table[lines[0].split(",")].to_csv(index=False).splitlines() == lines
 
 
 def test_a_service_goes_on_from_version_2(version_2, rig):

@@ -33,12 +33,15 @@ from motewise.sensing.limits.watch import (
     follow,
 )
 from motewise.sensing.quality.fault import LEAST_RUN
+from motewise.sensing.quality.silence import HEARTBEAT_GRACE
 from motewise.service.broker.link import NOT_YET
 from motewise.service.context import Context, Part
 from motewise.service.events import Event, read_events
 from motewise.service.network import ServedNetwork
+from motewise.service.rounds.reports import nullable
 
 _ROWS = "SELECT rowid, quantity, sensor, time, value, code, status = 'undated' FROM readings"
+_RULE = (*SIDES, DELAY)
 _HUGE = 1e9
 """A value this large may be an error code, though it is on no list."""
 
@@ -148,8 +151,8 @@ class Alarms(Part):
             may_wait: The sensors that speak only when polled, and have yet to miss a poll.
         """
         network, now, shape = self._network, self.clock.now(), self.overdue.shape
-        if self._began == -inf:  # an emulator's clock had not started
-            self._began = now
+        if not self._began > -inf:  # an emulator's clock has yet to start
+            self._began = now if now > -inf else nan
         read, watched = self._time.reshape(shape), self._is_watched.reshape(shape)
         last = np.where(read > -inf, np.maximum(read, vouched), self._began)
         is_quiet = watched & ~(now <= last + patience) & (read > self._paced.reshape(shape))
@@ -186,17 +189,6 @@ class Alarms(Part):
         time = np.where(read > -inf, read, nan)
         self.latest = Latest(network, self._value.reshape(shape).copy(), time, state, silence)
 
-    def limits(self) -> list[dict[str, Any]]:
-        """The limits in force, as the store keeps them. Each holds `since` a reading's time."""
-        rules = np.where(np.isfinite(self._rules), self._rules, np.array(None)).T.tolist()
-        return [
-            dict(
-                zip(("id", "quantity", *SIDES, DELAY), (*self._names[at], *rules[at]), strict=True)
-            )
-            | {"zone": self._zone(at), "keys": self._keys[at], "since": self._since[at]}
-            for at in np.flatnonzero(self._is_watched).tolist()
-        ]
-
     def _recall(self) -> None:
         """Go on from the store. A changed limit holds from the last reading, not for the past."""
         store, network = self.store, self._network
@@ -206,21 +198,29 @@ class Alarms(Part):
         series, times, values = self._in_order(*self._without_codes(rows))
         self._time[series], self._value[series] = times, values
         before = {tuple(each["keys"]): each for each in store.fact("limits") or ()}
+        limits, silences = {}, nullable(HEARTBEAT_GRACE * network.heartbeats.ravel())
         with store.db:
-            for at, limit in zip(np.flatnonzero(self._is_watched), self.limits(), strict=True):
+            for at in np.flatnonzero(self._is_watched).tolist():
                 for time, value in self._past(at, "ORDER BY time DESC LIMIT 1"):
                     self._time[at], self._value[at] = time, value
-                old = before.get(self._keys[at])
-                is_same = old and all(old[name] == limit[name] for name in (*SIDES, DELAY))
-                self._since[at] = old["since"] if old and is_same else self._time[at]
+                rule = [each if abs(each) < inf else None for each in self._rules[:, at].tolist()]
+                old = before.get(self._keys[at], {})
+                is_same = [old.get(name, nan) for name in _RULE] == rule
+                self._since[at] = old["since"] if is_same else self._time[at]
                 self._standing[at] = self._replay(at, self._time[at])
-            watched = {self._names[at] for at in np.flatnonzero(self._is_watched)}
+                limits[self._names[at]] = {
+                    **dict(zip(("id", "quantity", *_RULE), (*self._names[at], *rule), strict=True)),
+                    "zone": self._zone(at),
+                    "silence": silences[at],
+                    "keys": self._keys[at],
+                    "since": self._since[at],
+                }
+            store.set_facts(limits=[*limits.values()], judged=self.row)
             for event in self.journal.ongoing.values():
                 # A device that has vanished from its gateway keeps its alert while a limit is left.
                 is_dropped = event.id in network.rows or not network.unused
-                if event.kind == "alert" and event[1:3] not in watched and is_dropped:
+                if event.kind == "alert" and event[1:3] not in limits and is_dropped:
                     self._close(event)
-            store.set_facts(limits=self.limits(), judged=self.row)
         self.journal.refresh()
 
     def _rows(self, where: str, *values: float) -> Floats:

@@ -140,7 +140,9 @@ class Intake(Part):
             is_answer |= just_polled  # each quantity is answered by itself
         if not current:
             return verdict("undated" if stamp is None else "late")
-        status = "fresh" if time >= current.time - tolerance else "late"
+        # An answer that looks a little old may come from a slow clock that has yet to show itself.
+        is_prompt = is_answer and just_polled and time >= now - _ORDINARY_SKEW
+        status = "fresh" if is_prompt or time >= current.time - tolerance else "late"
         if stamp is None and waited and message.arrival > clock.listened_until + current.length:
             status = "undated"
         # A sensor's latest reading is taken into the open round, however old, if the sensor
