@@ -26,7 +26,7 @@ Rows = list[dict[str, Any]]
 MOST_QUEUED = 10_000
 """Runs handed over at a time. Each costs a thread pool memory, and a Dask scheduler time."""
 _PACKAGE = Path(__file__).parent.parent
-_ENGINES = ("_runtime", "network", "readings", "files", "alarm", "sensing")
+_ENGINES = ("_runtime", "network", "readings", "files", "alarm", "sensing", "plant")
 
 
 def digest(*values: Any) -> str:
@@ -38,7 +38,13 @@ def digest(*values: Any) -> str:
 @cache
 def source_digest(*more: str) -> str:
     """A hash of the engines' source, and of the package's files that these globs match."""
-    patterns = "*.py", "experiments/*_runs.py", *(f"{name}/**/*.py" for name in _ENGINES), *more
+    patterns = (
+        "*.py",
+        "experiments/*_runs.py",
+        "network/**/*.toml",
+        *(f"{name}/**/*.py" for name in _ENGINES),
+        *more,
+    )
     paths = {path for pattern in patterns for path in _PACKAGE.glob(pattern)}
     return digest({path.relative_to(_PACKAGE).as_posix(): path.read_bytes() for path in paths})
 

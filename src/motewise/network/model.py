@@ -217,6 +217,11 @@ class Network:
         self, channels: int, seed: int = 0, run: int = 0, packet_loss: float = 0.0
     ) -> Medium:
         """What `receive` needs for one run."""
+        if not self.radio.phy.slotted:
+            raise InputError(
+                "these schemes need slots, which LoRaWAN does not have; compare its own with "
+                "`motewise plant --radio lorawan`"
+            )
         radio, devices, links = self.radio, len(self.devices.ids), self.uplinks(seed, run)
         audible = links.rssi > radio.phy.sensitivity_dbm - _FAINT_DB
         return Medium(

@@ -71,7 +71,7 @@ class RadioSettings(Settings):
     path_loss_exponent: float | None = Field(None, ge=0, le=8)
     """3 by default, 3.5 on LoRaWAN, or 2 where walls are given."""
     frame_bytes: int = Field(20, ge=1, le=127)
-    """The length of an alarm's frame."""
+    """The length of an alarm's frame; 53 for `zigbee` and `thread` unless it is stated."""
     detection_ms: float = Field(0.0, ge=0, le=600_000)
     """Devices notice an alarm at random times within this spread; 10 on LoRaWAN."""
     region: Literal["EU868", "US915"] = "EU868"
@@ -154,6 +154,8 @@ class EnergySettings(Settings):
     """Taking one reading."""
     listen_every: float | None = Field(None, gt=0)
     """Seconds between the slots in which a polled device listens; 1, or a shorter round."""
+    parent_poll: float = Field(7.5, gt=0)
+    """Seconds between the times that a sleeping Zigbee or Thread device polls its parent."""
     keep_alive: float = Field(60.0, gt=0)
     """The most seconds that a device in slots stays in step without contact."""
     sensor_microamps: float = Field(1.0, ge=0)

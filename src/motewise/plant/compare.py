@@ -1,7 +1,9 @@
 """Ways of access for alarms, beside the readings' traffic, on one network's air."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,14 +16,16 @@ from motewise._runtime.threads import one_thread
 from motewise.alarm.catalogue import Entry, SchemeName, find_scheme, find_schemes
 from motewise.alarm.compare import compare_on
 from motewise.alarm.inputs import alarm_settings, load_network
+from motewise.alarm.lorawan.air import DEADLINE_S
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import World
+from motewise.alarm.survey import survey_if_log
 from motewise.files.options import ReadOptions
 from motewise.files.plan import read_plan
-from motewise.files.readings import read_rounds
+from motewise.files.readings import read_record, read_rounds
 from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
 from motewise.network.site import PAPER_DENSITY, disc_site
@@ -33,17 +37,22 @@ from motewise.plant.access.choosing import DESIGNS_TIE, STALLS, tail, tune, tuni
 from motewise.plant.access.contention import Contention
 from motewise.plant.access.plan import plan_rule
 from motewise.plant.built_in import built_in_plant, simulate_readings
+from motewise.plant.lorawan import PLANNED, BurstTrial, scheme_names
 from motewise.plant.polling import EVERY_SENSOR, History
 from motewise.plant.reporting import Policy, Reporting, check_policy, lone_chances
 from motewise.plant.run import PlantRun, run_design, scored_alarms
 from motewise.plant.settings import PlantSettings
+from motewise.readings.record import Record
 from motewise.sensing.replay.tables import CENTER
 from motewise.streams import generator
 
 SAFE_SLOTS = 2
-PLANNED, ALOHA, TDMA, TUNED = "planned", "aloha", "tdma", "-tuned"
-RIVALS = {
-    "csma": csma.shipped,
+ALOHA, TDMA, TUNED = "aloha", "tdma", "-tuned"
+_USUAL_SCHEMES = "planned,csma,tsch,tdma"
+RIVALS: dict[str, Callable[[Hardware], Access]] = {
+    "zigbee": partial(csma.stack, csma.ZIGBEE),
+    "thread": partial(csma.stack, csma.THREAD),
+    "csma": csma.bare,
     "csma-tuned": csma.tuned,
     "tsch": tsch.shipped,
     "tsch-tuned": tsch.tuned,
@@ -55,7 +64,7 @@ RIVALS = {
 
 @dataclass(frozen=True)
 class PlantComparison:
-    """What `simulate_plant` measured. The last run is TDMA with every sensor reporting.
+    """What `simulate_plant` measured. In slots, the last run is TDMA with every sensor reporting.
 
     >>> result = simulate_plant(schemes="tdma", policy="all", rounds=5, mac={"alarms": 50})
     >>> result.table("devices").groupby("scheme").size().to_dict()
@@ -64,11 +73,15 @@ class PlantComparison:
 
     runs: Sequence[PlantRun]
     settings: PlantSettings
-    round_seconds: float
-    seconds: float
-    """The simulated time."""
+    round_seconds: float = math.nan
+    seconds: float = math.nan
+    """The simulated time. On LoRaWAN there is none, as each alarm is played apart."""
     positions_guessed: bool = False
     """The sensors had no positions, so the figures for alarms are those of a random layout."""
+    spread: pd.DataFrame | None = None
+    """On LoRaWAN, the share of messages that each scheme misses at each `detection_ms`."""
+    server: pd.DataFrame | None = None
+    """On LoRaWAN, each device's settings in `lorawan-tuned`, if that was simulated."""
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -81,8 +94,10 @@ class PlantComparison:
         """The row of the stock design that loses least, and then has its messages in soonest.
 
         Near ties go to the one that is simplest to deploy. One that stalls when a whole floor
-        wakes is passed over, unless all do.
+        wakes is passed over, unless all do. On LoRaWAN, it is the design with the most in time.
         """
+        if self.spread is not None:
+            return max((run.summary for run in self.runs), key=lambda row: row["own_in_time"])
         order = [*RIVALS, *self.summary["scheme"]]
         stock = [run for run in self.runs if run.summary["stock"]]
         stock = [run for run in stock if not run.summary["lost_with_all_awake"] > STALLS] or stock
@@ -108,7 +123,7 @@ def simulate_plant(
     sensors: Source | None = None,
     readings: Readings | None = None,
     *,
-    schemes: SchemeName | Iterable[SchemeName] = "planned,csma,tsch,tdma",
+    schemes: SchemeName | Iterable[SchemeName] | None = None,
     policy: Policy = CENTER,
     now: Policy | None = None,
     plan: Source | AlarmPlan | None = None,
@@ -125,23 +140,46 @@ def simulate_plant(
     """Simulate each of `schemes` on the same alarms, hardware and air, beside the readings.
 
     Without `sensors` it is the built-in plant, and without `readings` the field is simulated.
-    `schemes` are as in `compare_alarms`, and also "csma", "tsch" and "tdma", each of which runs as
-    shipped and tuned. `plan` stands in for the one that "planned" would design. `policy` is
-    "fusion-center", "learn-to-sense", "round-robin", "all" or a `PollingPolicy`; or, for devices
-    that never listen, "on-change", "predictor", "timed" or a frame (rounds, ids) of who reports.
-    `now` is another such, whose battery life is set beside it. With several quantities, polls
-    follow the first. The other keywords are those of `PlantSettings`, such as `channels`, `slots`,
-    `reach`, `radio`, `packet_loss`, `budget` and `seed`.
+    `schemes` are as in `compare_alarms`, and also "zigbee" and "thread" as they ship, and "csma",
+    "tsch" and "tdma", each of which also runs tuned. `plan` stands in for the one that "planned"
+    would design.
+
+    `policy` is "fusion-center", "learn-to-sense", "round-robin", "all" or a `PollingPolicy`; or,
+    for devices that never listen, "on-change", "predictor", "timed" or a frame (rounds, ids) of who
+    reports. `now` is another such, whose battery life is set beside it. With several quantities,
+    polls follow the first. The other keywords are those of `PlantSettings`, such as `channels`,
+    `slots`, `reach`, `radio`, `packet_loss`, `budget`, `deadline` and `seed`.
+
+    With `radio="lorawan"`, the schemes are "lorawan", "lorawan-tuned", "random-delay",
+    "random-delay-csma" and "planned". The readings then say how many routine uplinks there are.
+    A network server's log also gives the links and each device's rate.
 
     >>> result = simulate_plant(schemes="csma", policy="all", rounds=5, mac={"alarms": 200})
     >>> result.summary["scheme"].tolist(), result.best["scheme"]
     (['csma', 'csma-tuned', 'tdma'], 'csma-tuned')
     """
     parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, alarm_settings(settings)))
+    if parsed.deadline or not parsed.alarm.radio.phy.slotted:
+        stated = "deadline_ms" in parsed.mac.model_fields_set
+        usual = parsed.mac.deadline_ms if stated else 1000 * DEADLINE_S
+        parsed = parsed.replace(mac={"deadline_ms": 1000 * (parsed.deadline or 0) or usual})
+    site: dict[str, Any] = {
+        "hazards": hazards,
+        "gateways": gateways,
+        "links": links,
+        "walls": walls,
+    }
+    site |= {"receiver": receiver, "traffic": traffic, "read": read}
+    if not parsed.alarm.radio.phy.slotted:
+        if not (isinstance(policy, str) and policy == CENTER and now is None):
+            raise InputError(
+                "a policy does not apply to LoRaWAN; give readings, or set radio.uplinks_per_hour"
+            )
+        return _on_lorawan(sensors, readings, scheme_names(schemes), plan, site, parsed)
     policies = [one for one in (policy, now) if one is not None]
     for one in policies:
         check_policy(one)
-    names, entries = _designs(schemes)
+    names, entries = _designs(_USUAL_SCHEMES if schemes is None else schemes)
     if plan is not None and PLANNED not in names:
         raise InputError("a plan was given, so schemes must include planned")
     if parsed.mac.deadline_ms < 2 * parsed.mac.slot_ms:
@@ -158,19 +196,7 @@ def simulate_plant(
             log.info("No readings were given, so a simulated field stands in for them.")
             readings = simulate_readings(known, seed=parsed.alarm.seed)
     table = known if "x" in known else _placed_at_random(known, parsed.alarm.seed)
-    network = load_network(
-        parsed.alarm,
-        table,
-        hazards,
-        None,
-        gateways,
-        links,
-        walls,
-        receiver,
-        traffic,
-        read,
-        "802.15.4",
-    )
+    network = load_network(parsed.alarm, table, **site, default_radio="802.15.4")
     phy, patterns = network.settings.radio.phy, None  # as stated, before a plan names channels
     if parsed.mac.slot_ms < phy.least_slot_ms:
         raise InputError(
@@ -198,6 +224,58 @@ def simulate_plant(
             advance(1)
     seconds = reporting.seconds
     return PlantComparison(runs, parsed, seconds, seconds * reporting.rounds, "x" not in known)
+
+
+def _on_lorawan(
+    sensors: Source | None,
+    readings: Readings | None,
+    names: Sequence[str],
+    plan: Any,
+    site: dict[str, Any],
+    parsed: PlantSettings,
+) -> PlantComparison:
+    """`simulate_plant` for devices that send without slots. `site` is for `load_network`."""
+    if plan is not None and PLANNED not in names:
+        raise InputError("a plan was given, so schemes must include planned")
+    read, alarm = site["read"], parsed.alarm
+    known = None if sensors is None else read_sensors(sensors, read)
+    record = None if readings is None else read_record(readings, known, read)
+    is_log = site["links"] is None and record is not None and record.uplinks is not None
+    if survey := survey_if_log(record if is_log else site["links"], read):
+        site = site | {"links": survey.links}
+        known = survey.devices[["id"]] if known is None else known
+        alarm = alarm.replace(radio=survey.radio | alarm.radio.stated())
+    elif record is not None:
+        known = pd.DataFrame({"id": record.devices.index}) if known is None else known
+        alarm = alarm.replace(radio=_routine_of(record) | alarm.radio.stated())
+    known = built_in_plant().sensors if known is None else known
+    table = known if "x" in known else _placed_at_random(known, alarm.seed)
+    world = load_network(alarm, table, **site)
+    if world.settings.radio.uplinks_per_hour is None:
+        log.info("No routine uplinks are simulated. Give readings, or set radio.uplinks_per_hour.")
+    plan = None if plan is None else read_plan(getattr(plan, "table", plan), read)
+    rates = survey.rates(world.ids) if survey else None
+    trial, designs = BurstTrial(world, parsed.mac.alarms, parsed.mac.deadline_ms, rates), {}
+    with track("Simulating the plant", len(names)) as advance:
+        for name in names:
+            designs[name] = trial.design(name, plan)
+            advance(1)
+    return PlantComparison(
+        [trial.run(name, design, table, parsed.energy) for name, design in designs.items()],
+        parsed.model_copy(update={"alarm": world.settings}),
+        positions_guessed="x" not in known,
+        spread=trial.against_spread(designs),
+        server=designs["lorawan-tuned"].server if "lorawan-tuned" in designs else None,
+    )
+
+
+def _routine_of(record: Record) -> dict[str, Any]:
+    """The mean rate of the devices' uplinks. One uplink carries all of a device's quantities."""
+    sent = pd.concat(
+        [record.of(name)[["id", "time"]] for name in record.readings]
+    ).drop_duplicates()
+    hours = (sent["time"].max() - sent["time"].min()) / pd.Timedelta("1h")
+    return {"uplinks_per_hour": len(sent) / sent["id"].nunique() / hours} if hours else {}
 
 
 def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], list[Entry]]:

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Array, Floats
+from motewise._runtime.arrays import Array
 from motewise._runtime.errors import InputError
+from motewise.network.batteries import battery_years, idle_microamps
 from motewise.plant.access.base import Access
 from motewise.plant.reporting import Reporting
 from motewise.readings.times import DAY
 
-_HOURS_A_YEAR = 365.25 * 24
 _USUAL_LISTENING = 1.0  # seconds apart
 
 
@@ -18,7 +18,7 @@ def batteries(
 ) -> pd.DataFrame:
     """Each device's `battery_years`, NaN on the mains, and its mean microamperes by cause.
 
-    Charges are in microcoulombs.
+    No life is longer than a cell's shelf life. Charges are in microcoulombs.
     """
     hardware, listens, (messages, _) = access.hardware, reporting.listens, reporting.under(access)
     energy, seconds = hardware.energy, reporting.rounds * reporting.seconds
@@ -33,12 +33,6 @@ def batteries(
 
     def total(weights: Array) -> Array:
         return np.bincount(messages.devices, weights, hardware.devices)
-
-    def own(column: str) -> Floats:
-        """A column of the sensors, with the setting of that name wherever it says nothing."""
-        return sensors.reindex(columns=[column])[column].to_numpy(
-            float, na_value=getattr(energy, column, 0)
-        )
 
     sending = hardware.phy.charge(energy, 1) + access.scan_slots * energy.idle_listen
     polls = total(
@@ -55,17 +49,20 @@ def batteries(
     keep_alives = np.bincount(contacts[1:] // span, between * (np.diff(contacts // span) == 0))
     drifts = access.keeps_time & ~(listens & (period <= energy.keep_alive))
 
-    microamp_years = 1000 * own("battery_mah") / _HOURS_A_YEAR
+    # A sleeper with a parent cannot be called. It asks for its messages, and more often if polled.
+    listening = listens * energy.idle_listen / period
+    if access.polls_parent:
+        listening = hardware.phy.charge(energy, 1) / np.where(listens, period, energy.parent_poll)
+
+    idle = idle_microamps(sensors, energy)
     currents = {
-        "sleep": energy.sleep_microamps,
-        "sensor": own("sensor_microamps") + energy.measure * measured / seconds,
-        "self_discharge": microamp_years * energy.self_discharge,
-        "listening": listens * energy.idle_listen / period,
+        "sensor": idle["sensor"] + energy.measure * measured / seconds,
+        "listening": listening,
         "keep_alive": hardware.phy.charge(energy, drifts * keep_alives) / seconds,
         "polls": polls / seconds,
         "alarms": charge_an_alarm * energy.alarms_per_day / DAY,
     }
-    table = pd.DataFrame(currents, sensors.index).add_suffix("_microamps")
-    on_battery = hardware.world.alive & (own("mains") == 0)
-    table.insert(0, "battery_years", (microamp_years / table.sum(axis=1)).where(on_battery))
+    table = idle.assign(**currents).add_suffix("_microamps")
+    years = battery_years(sensors, energy, table.sum(axis=1))
+    table.insert(0, "battery_years", np.where(hardware.world.alive, years, np.nan))
     return table

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.intervals import share_interval
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.choosing import lost_with_all_awake
@@ -51,6 +51,46 @@ def scored_alarms(hardware: Hardware, reporting: Reporting) -> tuple[Bursts, flo
     )
 
 
+def deliveries(
+    bursts: Bursts, own: Floats, deadline_ms: float
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """A summary's figures for the first and the own messages, and a row for each alarm."""
+    first, figures = bursts.first_arrivals(own), dict[str, Any]()
+    first[first > deadline_ms] = np.inf
+    for prefix, times, ranks in (("", first, (50, 95, 99)), ("own_", own, (50, 99))):
+        share = figures[f"{prefix}delivered"] = float(np.isfinite(times).mean())
+        # One alarm's messages share their fate, so the interval counts alarms, not messages.
+        figures[f"{prefix}low"], figures[f"{prefix}high"] = share_interval(share, len(first))
+        for rank in ranks:
+            figures[f"{prefix}p{rank}_ms"] = float(
+                np.percentile(times, rank, method="inverted_cdf")
+            )
+    figures["own_in_time"] = float((own <= deadline_ms).mean())
+    alarms = {
+        "seconds": bursts.times / 1000,
+        "woken": np.diff(bursts.starts),
+        "arrived": np.bincount(bursts.alarms[np.isfinite(own)], minlength=len(first)),
+        "latency_ms": np.where(np.isfinite(first), first, np.nan),
+    }
+    return figures, pd.DataFrame(alarms)
+
+
+def mean_by_device(bursts: Bursts, values: Array, devices: int) -> Floats:
+    """Each device's mean over its wakings; NaN if it never woke."""
+    wakings, sums = (np.bincount(bursts.woken, one, devices) for one in (None, values))
+    return sums / np.where(wakings, wakings, np.nan)
+
+
+def battery_figures(devices: pd.DataFrame) -> dict[str, float]:
+    """The least and the mean of each column of battery years."""
+    lives = devices.filter(like="battery_years")
+    return {
+        f"{life}_{name}": float(figure)
+        for life, years in lives.items()
+        for name, figure in (("least", years.min()), ("mean", years.mean()))
+    }
+
+
 def run_design(
     name: str,
     access: Access,
@@ -63,53 +103,34 @@ def run_design(
     """`now` is a second way of reporting, whose battery life stands beside that of the first."""
     turns, (messages, rmse) = reporting.turns(access), reporting.under(access)
     own, charges, _ = access.play(bursts, turns)
-    first, arrived = bursts.first_arrivals(own), np.isfinite(own)
-    first[first > access.hardware.mac.deadline_ms] = np.inf
-    wakings, arrivals, charge = (
-        np.bincount(bursts.woken, one, len(sensors))
-        for one in (None, arrived, charges / len(first))
-    )
+    figures, alarms = deliveries(bursts, own, access.hardware.mac.deadline_ms)
+    charge = np.bincount(bursts.woken, charges / len(alarms), len(sensors))
     devices = sensors[["id", "x", "y"]].assign(
-        own_delivered=arrivals / np.where(wakings, wakings, np.nan),
+        own_delivered=mean_by_device(bursts, np.isfinite(own), len(sensors)),
         polls=np.bincount(messages.devices, minlength=len(sensors)),
         **batteries(access, reporting, sensors, charge),
     )
     if now:
         devices["battery_years_now"] = batteries(access, now, sensors, charge)["battery_years"]
-    summary: dict[str, Any] = {
+    summary = {
         "scheme": name,
         "policy": reporting.name,
         "stock": access.stock,
+        "as_sold": access.as_sold,
         "slots": access.opening_slots,
-    }
-    for prefix, times, ranks in (("", first, (50, 95, 99)), ("own_", own, (50, 99))):
-        share = summary[f"{prefix}delivered"] = float(np.isfinite(times).mean())
-        # One alarm's messages share their fate, so the interval counts alarms, not messages.
-        summary[f"{prefix}low"], summary[f"{prefix}high"] = share_interval(share, len(first))
-        for rank in ranks:
-            summary[f"{prefix}p{rank}_ms"] = float(
-                np.percentile(times, rank, method="inverted_cdf")
-            )
-    summary |= {
+        **figures,
         "undetected": undetected,
         "lost_with_all_awake": lost_with_all_awake(access, bursts.first),
         "polls_per_round": len(messages.up) / reporting.rounds,
         "polls_deferred": int((turns.fates == DEFERRED).sum()),
         "polls_collided": int((turns.fates == COLLIDED).sum()),
         "polls_unanswered": int((~messages.arrived).sum()),
-        "reserved_slots": access.alarm_slots / access.cycle,
+        "reserved_slots": access.reserved_share,
         "rmse": rmse,
+        **battery_figures(devices),
+        "settings": access.settings,
     }
-    for life, years in devices.filter(like="battery_years").items():
-        summary |= {f"{life}_least": float(years.min()), f"{life}_mean": float(years.mean())}
-    summary["settings"] = access.settings
-    alarms = {
-        "seconds": bursts.times / 1000,
-        "woken": np.diff(bursts.starts),
-        "arrived": np.bincount(bursts.alarms[arrived], minlength=len(first)),
-        "latency_ms": np.where(np.isfinite(first), first, np.nan),
-    }
-    return PlantRun(summary, devices, pd.DataFrame(alarms), _timeline(access, bursts), own)
+    return PlantRun(summary, devices, alarms, _timeline(access, bursts), own)
 
 
 def _timeline(access: Access, bursts: Bursts) -> pd.DataFrame:

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from motewise._runtime.settings import Settings, merged
+from motewise._runtime.settings import Seconds, Settings, merged
 from motewise.alarm.settings import AlarmSettings
 from motewise.network.settings import SLOT_MS, EnergySettings
 from motewise.sensing.replay.recording import RecordingSettings
+
+_GIVE_UP_MS = 30_000.0
 
 
 class MacSettings(Settings):
@@ -21,9 +23,11 @@ class MacSettings(Settings):
     alarms: int = Field(2000, ge=1, le=1_000_000)
     """Detected alarms to simulate, at random times."""
     deadline_ms: float = Field(250.0, gt=0, le=600_000)
-    """An alarm with no message through by then is lost."""
+    """An alarm with no message through by then is lost. `deadline` overrides it."""
     retries: bool = True
     """Whether devices without an ACK try again."""
+    application_retries: bool = True
+    """Whether a rival's application sends again when its stack gives up, as a plan's does."""
     retry_chance: float = Field(0.5, gt=0, le=1)
     """Chance that a device joins each retry of `aloha` or a paper's scheme."""
     poll_tries: int = Field(3, ge=1, le=100)
@@ -39,6 +43,15 @@ class MacSettings(Settings):
     ideal_sensing: bool = False
     """Every device notices every pilot in time."""
 
+    @property
+    def resends(self) -> bool:
+        return self.retries and self.application_retries
+
+    @property
+    def patience_ms(self) -> float:
+        """For how long a device without its ACK goes on trying."""
+        return max(_GIVE_UP_MS, self.deadline_ms)
+
 
 class _Backoff(Settings):
     min_be: int
@@ -52,7 +65,7 @@ class _Backoff(Settings):
 
 
 class CsmaSettings(_Backoff):
-    """CSMA/CA as shipped."""
+    """The bare standard's CSMA/CA."""
 
     min_be: int = Field(3, ge=0, le=8)
     """macMinBE."""
@@ -67,14 +80,16 @@ class CsmaSettings(_Backoff):
 
 
 class TschSettings(_Backoff):
-    """TSCH as shipped."""
+    """TSCH as Contiki-NG ships it."""
 
     min_be: int = Field(1, ge=0, le=16)
     """macMinBE."""
-    max_be: int = Field(7, ge=1, le=16)
+    max_be: int = Field(5, ge=1, le=16)
     """macMaxBE."""
-    retries: int | None = Field(None, ge=0, le=1000)
-    """Unlimited by default."""
+    retries: int | None = Field(7, ge=0, le=1000)
+    """macMaxFrameRetries."""
+    slotframe: int = Field(7, ge=1, le=1000)
+    """Slots from one shared cell to the next. At 1, every receiver has a cell in every slot."""
 
 
 class PlantSettings(RecordingSettings):
@@ -87,6 +102,8 @@ class PlantSettings(RecordingSettings):
     """
 
     alarm: AlarmSettings = Field(default_factory=AlarmSettings)
+    deadline: Seconds | None = Field(None, gt=0, le=600)
+    """How soon a message must arrive, as in "2s"; 250 ms by default, or 2 s on LoRaWAN."""
     mac: MacSettings = Field(default_factory=MacSettings)
     csma: CsmaSettings = Field(default_factory=CsmaSettings)
     tsch: TschSettings = Field(default_factory=TschSettings)

@@ -1,6 +1,7 @@
 """Plots and files of the plant simulation."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -30,6 +31,9 @@ PLANT_FILES = (
     "latency.png",
     "battery.png",
     "timeline.png",
+    "spread.png",
+    "spread.csv",
+    "server_settings.csv",
     "designs.csv",
     *(f"{part}.csv" for part in _TABLES),
 )
@@ -43,7 +47,16 @@ _CAUSES = {
     "polls": ("readings", BLUE),
     "alarms": ("alarms", RED),
 }
-_RIVAL_COLOURS = {"csma": ORANGE, "tsch": GREEN, "tdma": INK}
+_RIVAL_COLOURS = {
+    "zigbee": RED,
+    "thread": PINK,
+    "csma": ORANGE,
+    "tsch": GREEN,
+    "tdma": INK,
+    "lorawan": RED,
+    "random-delay": ORANGE,
+    "random-delay-csma": GREEN,
+}
 _ACTIVITIES = {
     Activity.SENSES: PINK,
     Activity.PILOT: ORANGE,
@@ -56,27 +69,28 @@ _ACTIVITIES = {
     Activity.COLLIDES: INK,
 }
 _MOST_ROWS = 16
-_EARLIEST_MS = 0.5
+_EARLIEST_MS, _EARLIEST_LORAWAN_MS = 0.5, 30.0
 
 
 def plot_latency(result: PlantComparison) -> Figure:
     """The share of first messages, and of all messages, not yet through as time passes."""
     figure, (firsts, owns) = new_figure(2, 1, (5.6, 5.8))
     runs = {run.summary["scheme"]: run for run in result.runs}
-    colours, mac = scheme_colours(list(runs)) | _RIVAL_COLOURS, result.settings.mac
+    mac = result.settings.mac
+    earliest = _EARLIEST_MS if result.spread is None else _EARLIEST_LORAWAN_MS
     latest = max(
         run.own_ms.max(where=np.isfinite(run.own_ms), initial=mac.deadline_ms)
         for run in runs.values()
     )
     for name, run in runs.items():
-        kind = name.removesuffix(TUNED)
-        colour, line = colours.get(kind, colours[name]), "-" if kind == name else "--"
         first = run.alarms["latency_ms"].to_numpy()
         for axes, latencies, end in ((firsts, first, mac.deadline_ms), (owns, run.own_ms, latest)):
-            times = np.geomspace(_EARLIEST_MS, end, 400)
+            times = np.geomspace(earliest, end, 400)
             waiting = 1 - np.searchsorted(np.sort(latencies), times, "right") / len(latencies)
             label = _name(run) if axes is firsts else None
-            axes.plot(times, np.maximum(waiting, 0.1 / mac.alarms), line, c=colour, label=label)
+            axes.plot(
+                times, np.maximum(waiting, 0.1 / mac.alarms), label=label, **_style(name, result)
+            )
     titles = (
         "A detected alarm's first message, up to the deadline",
         "Each woken device's own message",
@@ -86,7 +100,7 @@ def plot_latency(result: PlantComparison) -> Figure:
             xscale="log",
             yscale="log",
             ylabel="Not yet through",
-            xlim=(_EARLIEST_MS, latest),
+            xlim=(earliest, latest),
             ylim=(0.5 / mac.alarms, 1.3),
         )
         axes.set_title(title, loc="left")
@@ -94,8 +108,35 @@ def plot_latency(result: PlantComparison) -> Figure:
         axes.yaxis.set_major_formatter(PERCENT)
         axes.grid(alpha=0.3)
     owns.set_xlabel("Milliseconds since the alarm")
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     return figure
+
+
+def plot_spread(result: PlantComparison) -> Figure | None:
+    """On LoRaWAN, how each design's gain rests on how sharply the devices notice an event."""
+    if result.spread is None:
+        return None
+    figure, (axes,) = new_figure(size=(5.6, 4.2))
+    least = 0.5 / len(result.runs[0].own_ms)
+    for run in result.runs:
+        name = run.summary["scheme"]
+        missed = result.spread[name].clip(lower=least)
+        axes.loglog(missed[missed.index > 0], marker=".", label=_name(run), **_style(name, result))
+    axes.set(
+        xlabel="Devices notice the event within (ms)", ylabel="Messages that miss the deadline"
+    )
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.yaxis.set_major_formatter(PERCENT)
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    return figure
+
+
+def _style(name: str, result: PlantComparison) -> dict[str, Any]:
+    """A tuned rival is dashed, in the colour that it has as shipped."""
+    colours = scheme_colours([run.summary["scheme"] for run in result.runs]) | _RIVAL_COLOURS
+    kind = name.removesuffix(TUNED)
+    return {"color": colours.get(kind, colours[name]), "linestyle": "-" if kind == name else "--"}
 
 
 def plot_battery(result: PlantComparison) -> Figure:
@@ -116,7 +157,7 @@ def plot_battery(result: PlantComparison) -> Figure:
     ]
     axes.set_yticks(rows, names, fontsize=9)
     axes.invert_yaxis()
-    axes.set_xlabel("Mean current (µA)\nA cell's shelf life may end it sooner.", fontsize=9)
+    axes.set_xlabel("Mean current (µA)\nNo life is quoted beyond a cell's shelf life.", fontsize=9)
     axes.set(xlim=(0, 1.35 * np.nan_to_num(total, nan=1).max()))
     figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9)
     return figure
@@ -152,6 +193,12 @@ def _name(run: PlantRun) -> str:
 
 
 def write_plant(result: PlantComparison, folder: Path) -> None:
-    """Write `PLANT_FILES`."""
-    plots = plot_latency(result), plot_battery(result), plot_timeline(result.runs[0])
-    write_files(folder, PLANT_FILES, *plots, result.summary, *map(result.table, _TABLES))
+    """Write those of `PLANT_FILES` that the radio has."""
+    tables = [result.table(part) for part in _TABLES]
+    own: tuple[Any, ...]
+    if result.spread is None:
+        own = plot_battery(result), plot_timeline(result.runs[0]), None, None, None
+    else:
+        own = None, None, plot_spread(result), result.spread.reset_index(), result.server
+    kept = (None if table.empty else table for table in tables)
+    write_files(folder, PLANT_FILES, plot_latency(result), *own, result.summary, *kept)

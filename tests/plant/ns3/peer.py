@@ -11,7 +11,7 @@ import pandas as pd
 from motewise.alarm.inputs import load_network
 from motewise.alarm.settings import AlarmSettings
 from motewise.plant.access.base import Hardware
-from motewise.plant.access.csma import shipped
+from motewise.plant.access.csma import bare
 from motewise.plant.bursts import NO_TURNS, Bursts
 from motewise.plant.settings import CsmaSettings, PlantSettings
 
@@ -77,7 +77,7 @@ class Scene:
         return Bursts.alike(self.world, 0, np.tile(np.arange(self.devices), (count, 1)))
 
     def ours(self, count):
-        access = shipped(Hardware(self.world, PlantSettings(csma=self.csma)))
+        access = bare(Hardware(self.world, PlantSettings(csma=self.csma)))
         bursts = self.bursts(count)
         access.play(self.bursts(1), NO_TURNS)  # loads the compiled code
         started = time.process_time()

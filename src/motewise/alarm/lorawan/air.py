@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +25,19 @@ _LOW_ANTENNAS_DB = 10.0  # lost between two devices, beyond a path to a gateway 
 HOUR_MS, _LEAST_ACK_TIMEOUT_MS = 3.6e6, 1000.0
 
 
+class Wakings(Protocol):
+    """Alarms from number `first` on. The a-th woke `woken[starts[a]:starts[a + 1]]`."""
+
+    @property
+    def first(self) -> int: ...
+    @property
+    def starts(self) -> Ints: ...
+    @property
+    def woken(self) -> Ints: ...
+
+
 class Frames(NamedTuple):
-    """What devices send at an alarm: a row for each frame, in any order. Scalars hold for all.
+    """What devices send at an alarm: a row for each frame, in any order. The columns broadcast.
 
     A frame starts at its device's detection plus `delay_ms`, or when the receive windows of the
     frame before it close, if that is later. A random time of up to `jitter_ms` is added.
@@ -43,7 +54,7 @@ class Frames(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What became of each woken device's message. The arrays lie beside `Alarms.woken`."""
+    """What became of each woken device's message. The arrays lie beside `Wakings.woken`."""
 
     own_ms: Floats  # from the device's detection to the end of the first frame heard, or inf
     airtime_ms: Floats  # of its frames that began by the deadline
@@ -137,7 +148,7 @@ class Air:
         )
         return other
 
-    def play(self, frames: Frames, alarms: Alarms) -> Outcome:
+    def play(self, frames: Frames, alarms: Wakings) -> Outcome:
         """Play every alarm apart from the others, amid the routine uplinks."""
         script, radio = self._script(frames), self.network.radio
         rules = self._rules._replace(peers=self.peers) if frames.listen else self._rules
@@ -179,7 +190,9 @@ class Air:
         usual = frames if frames.routine_too else Frames(everyone)
         usual = usual._replace(device=np.add(usual.device, len(everyone)))
         parts = (np.broadcast_arrays(*one[:5]) for one in (frames, usual))
-        device, factor, channel, delay, jitter = map(np.concatenate, zip(*parts, strict=True))
+        device, factor, channel, delay, jitter = (
+            np.concatenate(one, axis=None) for one in zip(*parts, strict=True)
+        )
         order = np.lexsort((delay, device))
         own = self.spreading_factors[device.astype(np.int64) % len(everyone)]
         return Script(
@@ -214,15 +227,16 @@ class Air:
         )
 
     def _room(self, senders: int, rows: int) -> Room:
-        frames, gateways = senders * rows, self.rssi.shape[1]
+        frames, gateways = 1 + senders * rows, self.rssi.shape[1]
         return Room(
             np.zeros(senders, SENDER),
             np.zeros(senders),
-            np.zeros(senders, np.int64),
+            np.zeros(senders),
+            np.zeros(senders, np.uint64),
             np.zeros(frames, FRAME),
             np.zeros((frames, gateways)),
             np.zeros((frames, gateways), np.bool_),
-            np.zeros(self.channels, np.int64),
+            np.zeros(self.channels, np.uint64),
             np.zeros((gateways, self.network.radio.demodulators)),
             np.zeros(gateways),
             np.zeros(len(SPREADING_FACTORS)),

@@ -16,14 +16,16 @@ from motewise.streams import STRIDE, scramble
 SENDER = np.dtype(
     [
         *((name, "u8") for name in ("key", "bits")),
-        *((name, "i4") for name in ("row", "step", "channel", "looks", "backoff", "hops", "frame")),
+        ("noticed", "f8"),
+        *((name, "u4") for name in ("device", "row", "last", "rate", "channel", "frame")),
+        *((name, "i1") for name in ("is_alarm", "step", "looks", "backoff", "hops")),
     ],
     align=True,
 )
 FRAME = np.dtype(
     [
         *((name, "f8") for name in ("start", "end", "busy_until")),
-        *((name, "i4") for name in ("place", "device", "rate", "before", "after")),
+        *((name, "u4") for name in ("place", "device", "rate", "before", "after")),
     ],
     align=True,
 )
@@ -32,7 +34,8 @@ FRAME = np.dtype(
 _SEND, _LISTEN, _RX1, _RX2 = range(4)
 # TR013: two looks of two symbols, one to six more as a backoff, and up to four changes of channel.
 _FIRST_LOOKS, _BACKOFFS, _MOST_HOPS = 2, 6, 4
-_NONE, _DRAW_BITS = -1, 21
+_NONE, _DRAW_BITS = 0, 21
+_at, _ONE = np.uint64, np.uint64(1)  # an unsigned index spares the test for a negative one
 _DRAWS = 1 << _DRAW_BITS
 
 
@@ -75,6 +78,7 @@ class Room(NamedTuple):
     """Scratch space for the largest burst."""
 
     senders: Array  # of SENDER
+    firsts: Floats  # the senders' first events
     times: Floats  # the senders' next events, with the soonest last
     queue: Ints  # beside `times`: whose they are
     frames: Array  # of FRAME, in order of their start
@@ -102,10 +106,11 @@ def play_bursts(
     `results` (3, len(woken)) gets when each message first arrived, counted from its own
     detection, the airtime begun by the deadline, and all its airtime. It starts as inf, 0 and 0.
     """
-    devices, gateways = rules.powers.shape
-    frames, times, queue = room.frames, room.times, room.queue
+    devices, gateways = _at(len(rules.powers)), rules.powers.shape[1]
+    senders, firsts, times, queue, frames = room[:5]
+    frames[_NONE].start, frames[_NONE].busy_until = np.inf, -np.inf
     for burst in range(len(starts) - 1):
-        first, count = starts[burst], starts[burst + 1] - starts[burst]
+        first, count = _at(starts[burst]), _at(starts[burst + 1] - starts[burst])
         burst_key = scramble(seed + np.uint64(burst) * STRIDE)
         for channel in range(rules.channels):
             room.latest[channel] = _NONE
@@ -114,71 +119,78 @@ def play_bursts(
             for demodulator in range(room.free_at.shape[1]):
                 room.free_at[gateway, demodulator] = -np.inf
 
-        waiting = sent = entered = 0
-        while entered < count or waiting:
-            entering = entered < count
-            if entering:
-                who, now, entered = entered, -np.inf, entered + 1
-            else:
-                waiting -= 1
-                who, now = queue[waiting], times[waiting]
-            sender, place = room.senders[who], first + who
-            role = woken[place]
-            device, is_alarm = (role, True) if role < devices else (role - devices, False)
-            next_row = entering
+        for who in range(count):
+            sender, role = senders[who], _at(woken[first + who])
+            sender.key = burst_key + (role << np.uint64(32))
+            sender.noticed, sender.is_alarm = noticed[first + who], role < devices
+            sender.device = role if sender.is_alarm else role - devices
+            sender.row, sender.last = script.firsts[role], script.firsts[role + _ONE]
+            firsts[who] = _begin_row(rules, script, sender, -np.inf)
+        # Counting the later ones runs on vector units, and has no branch to guess as a sort has.
+        for who in range(count):
+            now, slot = firsts[who], 0
+            for other in range(count):
+                slot += (firsts[other] > now) | (firsts[other] == now) & (other > who)
+            times[_at(slot)], queue[_at(slot)] = now, who
 
-            if entering:
-                sender.key = burst_key + (np.uint64(role) << np.uint64(32))
-                sender.row = script.firsts[role] - 1
-            elif sender.step >= _RX1:
-                if _acknowledge(rules, room, sender, sent, now):
+        waiting, sent = count, _ONE
+        while waiting and times[waiting - _ONE] < np.inf:
+            waiting -= _ONE
+            who, now = queue[waiting], times[waiting]
+            sender, next_row = senders[who], False
+            if sender.step >= _RX1:
+                if _acknowledge(rules, room, sender, np.int64(sent), now):
                     continue
                 end, next_row = frames[sender.frame].end, sender.step == _RX2
                 sender.step, now = _RX2, end + (rules.pause if next_row else rules.rx2)
+            elif sender.step == _LISTEN and _must_wait(rules, room, sender, now):
+                now += 2 * rules.symbols[sender.rate]
             else:
-                rate = script.rates[sender.row]
-                if sender.step == _LISTEN and _must_wait(rules, room, sender, device, rate, now):
-                    now += 2 * rules.symbols[rate]
-                else:
-                    _transmit(rules, room, sender, sent, device, rate, now)
-                    frames[sent].place, sender.frame, sent = place, sent, sent + 1
-                    airtime = rules.airtimes[rate]
-                    results[1, place] += airtime * (now - noticed[place] < rules.deadline)
-                    results[2, place] += airtime
-                    next_row = not script.confirmed
-                    sender.step, now = (
-                        _RX1,
-                        now + airtime + (rules.pause if next_row else rules.rx1),
-                    )
-
+                place, airtime = first + who, rules.airtimes[sender.rate]
+                _transmit(rules, room, sender, sent, now)
+                frames[sent].place, sender.frame, sent = place, sent, sent + _ONE
+                results[1, place] += airtime * (now - sender.noticed < rules.deadline)
+                results[2, place] += airtime
+                sender.step, next_row = _RX1, not script.confirmed
+                now += airtime + (rules.pause if next_row else rules.rx1)
             if next_row:
-                row = sender.row = sender.row + 1
-                if row == script.firsts[role + 1]:
+                if sender.row == sender.last:
                     continue
-                bits = sender.bits = scramble(sender.key + np.uint64(row - script.firsts[role]))
-                now = max(now, noticed[place] + script.delays[row])
-                now += script.jitters[row] * _below(bits, 0, _DRAWS) / _DRAWS
-                channel = script.channels[row]
-                sender.channel = channel if channel >= 0 else _below(bits, 1, rules.channels)
-                sender.step = _SEND
-                if script.listen and is_alarm:
-                    sender.step, sender.hops = _LISTEN, 0
-                    sender.looks, sender.backoff = _FIRST_LOOKS, 1 + _below(bits, 2, _BACKOFFS)
-                    now += 2 * rules.symbols[script.rates[row]]
+                now = _begin_row(rules, script, sender, now)
 
-            slot = waiting
-            while slot and times[slot - 1] <= now:
-                times[slot], queue[slot] = times[slot - 1], queue[slot - 1]
-                slot -= 1
-            times[slot], queue[slot], waiting = now, who, waiting + 1
+            at = waiting
+            while at and times[at - _ONE] <= now:
+                times[at], queue[at] = times[at - _ONE], queue[at - _ONE]
+                at -= _ONE
+            times[at], queue[at], waiting = now, who, waiting + _ONE
 
-        for frame in range(sent):
+        for frame in range(_ONE, sent):
             place = frames[frame].place
             if results[0, place] == np.inf and woken[place] < devices:
                 for gateway in range(gateways):
                     if room.locked[frame, gateway] and _survives(rules, room, frame, gateway):
                         results[0, place] = frames[frame].end - noticed[place]
                         break
+
+
+@jitable
+def _begin_row(rules: Rules, script: Script, sender: Any, now: float) -> float:
+    """Take a sender's next row, and give the time of its first event; infinite if it has none."""
+    row = sender.row
+    if row == sender.last:
+        return np.inf
+    sender.row, sender.key = row + 1, sender.key + _ONE
+    bits = sender.bits = scramble(sender.key)
+    now = max(now, sender.noticed + script.delays[row])
+    now += script.jitters[row] * _below(bits, 0, _DRAWS) / _DRAWS
+    channel, drawn = script.channels[row], _below(bits, 1, rules.channels)
+    sender.step, sender.rate = _SEND, script.rates[row]
+    sender.channel = channel if channel >= 0 else drawn
+    if script.listen and sender.is_alarm:
+        sender.step, sender.hops = _LISTEN, 0
+        sender.looks, sender.backoff = _FIRST_LOOKS, 1 + _below(bits, 2, _BACKOFFS)
+        now += 2 * rules.symbols[sender.rate]
+    return float(now)
 
 
 @jitable
@@ -189,15 +201,16 @@ def _below(bits: np.uint64, part: int, bound: int) -> int:
 
 
 @jitable
-def _must_wait(rules: Rules, room: Room, sender: Any, device: int, rate: int, now: float) -> bool:
+def _must_wait(rules: Rules, room: Room, sender: Any, now: float) -> bool:
     """End one look at the channel, and say whether another must follow.
 
     A look notices an audible frame of the same rate that was on the air in its middle. A device
     then moves to another channel and starts again, with what is left of its backoff. Once it may
     move no more, it sends all the same.
     """
+    device, rate = sender.device, sender.rate
     middle, other, busy = now - rules.symbols[rate], room.latest[sender.channel], False
-    while other != _NONE and room.frames[other].busy_until > middle and not busy:
+    while room.frames[other].busy_until > middle and not busy:
         frame = room.frames[other]
         on_air = frame.rate == rate and frame.start <= middle < frame.end
         busy = on_air and rules.peers[frame.device, device] >= rules.audible_dbm[rate]
@@ -215,41 +228,44 @@ def _must_wait(rules: Rules, room: Room, sender: Any, device: int, rate: int, no
 
 
 @jitable
-def _transmit(
-    rules: Rules, room: Room, sender: Any, sent: int, device: int, rate: int, now: float
-) -> None:
+def _transmit(rules: Rules, room: Room, sender: Any, sent: np.uint64, now: float) -> None:
     """Put frame number `sent` on the air, and give it a demodulator wherever it gets one."""
-    frame, before, end = room.frames[sent], room.latest[sender.channel], now + rules.airtimes[rate]
-    frame.start, frame.end, frame.busy_until = now, end, end
+    device, rate, before = sender.device, sender.rate, room.latest[sender.channel]
+    frame, end = room.frames[sent], now + rules.airtimes[rate]
+    frame.start, frame.end, frame.busy_until = now, end, max(end, room.frames[before].busy_until)
     frame.device, frame.rate, frame.before, frame.after = device, rate, before, _NONE
-    room.latest[sender.channel] = sent
-    if before != _NONE:
-        room.frames[before].after = sent
-        frame.busy_until = max(end, room.frames[before].busy_until)
-    for gateway in range(rules.powers.shape[1]):
-        bits = scramble(sender.bits + np.uint64(gateway))
-        power = rules.powers[device, gateway] * rules.fading[_below(bits, 0, len(rules.fading))]
+    room.latest[sender.channel] = room.frames[before].after = sent
+    for gateway in range(_at(rules.powers.shape[1])):
+        bits = scramble(sender.bits + gateway)
+        power = (
+            rules.powers[device, gateway] * rules.fading[_at(_below(bits, 0, len(rules.fading)))]
+        )
         room.powers[sent, gateway], room.locked[sent, gateway] = power, False
-        if power >= rules.sensitivities[rate] and room.sending_until[gateway] <= now:
-            for demodulator in range(room.free_at.shape[1]):
-                if room.free_at[gateway, demodulator] <= now:
-                    room.free_at[gateway, demodulator] = end
-                    luck = _below(bits, 1, _DRAWS) / _DRAWS
-                    room.locked[sent, gateway] = luck < rules.arrivals[device, gateway]
-                    break
+        audible = power >= rules.sensitivities[rate] and room.sending_until[gateway] <= now
+        # A gateway's demodulators are kept in order, so the first is free if any is.
+        if audible and room.free_at[gateway, 0] <= now:
+            last = _at(room.free_at.shape[1] - 1)
+            for at in range(last):
+                held = max(room.free_at[gateway, at], end)
+                room.free_at[gateway, at] = min(held, room.free_at[gateway, at + _ONE])
+            room.free_at[gateway, last] = max(room.free_at[gateway, last], end)
+            luck = _below(bits, 1, _DRAWS) / _DRAWS
+            room.locked[sent, gateway] = luck < rules.arrivals[device, gateway]
 
 
 @jitable
 def _survives(rules: Rules, room: Room, wanted: int, gateway: int) -> bool:
     """Whether a frame that has ended outweighed all that overlapped it on its channel."""
     frames, frame = room.frames, room.frames[wanted]
+    if frames[frame.before].busy_until <= frame.start and frames[frame.after].start >= frame.end:
+        return True
     other = wanted
-    while frames[other].before != _NONE and frames[frames[other].before].busy_until > frame.start:
+    while frames[frames[other].before].busy_until > frame.start:
         other = frames[other].before
     for rate in range(len(room.energies)):
         room.energies[rate] = 0.0
     own = room.powers[wanted, gateway] * (frame.end - frame.start)
-    while other != _NONE and frames[other].start < frame.end:
+    while frames[other].start < frame.end:
         rival = frames[other]
         overlap = min(rival.end, frame.end) - max(rival.start, frame.start)
         if other != wanted and overlap > 0:
@@ -266,19 +282,19 @@ def _acknowledge(rules: Rules, room: Room, sender: Any, sent: int, now: float) -
 
     That gateway loses every frame that it was receiving. RX2 uses the slowest rate.
     """
-    best, strongest = _NONE, 0.0
+    best, strongest = 0, 0.0
     for gateway in range(len(room.sending_until)):
         power = room.powers[sender.frame, gateway] * room.locked[sender.frame, gateway]
         is_free = room.sending_until[gateway] <= now
         if is_free and power > strongest and _survives(rules, room, sender.frame, gateway):
             best, strongest = gateway, power
-    if best == _NONE:
+    if not strongest:
         return False
     rate = room.frames[sender.frame].rate if sender.step == _RX1 else -1
     room.sending_until[best] = now + rules.acks[rate]
     for demodulator in range(room.free_at.shape[1]):
         room.free_at[best, demodulator] = now
-    while sent and room.frames[sent - 1].start + rules.airtimes[-1] > now:
+    while sent > 1 and room.frames[sent - 1].start + rules.airtimes[-1] > now:
         sent -= 1
         room.locked[sent, best] &= room.frames[sent].end <= now
     return True

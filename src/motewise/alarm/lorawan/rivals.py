@@ -13,15 +13,18 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
-from motewise.alarm.lorawan.air import HOUR_MS, Air, Frames
-from motewise.alarm.simulate.traffic import Alarms
+from motewise.alarm.lorawan.air import ANY_CHANNEL, HOUR_MS, Air, Frames, Wakings
 from motewise.network.radios.lorawan import FASTEST, symbol_ms
 from motewise.streams import generator
 
+AS_GOOD = 0.7
+"""A remedy that is harder to deploy must miss under this share of what an easier one does."""
+_NEGLIGIBLE = 1e-3
 _TIE = 1.03  # a design must miss so many times less to displace a simpler one
 _COPIES, _CONFIRMED_TRIES = (1, 2, 3, 5), (2, 4, 8)
 _ACK_TIMEOUT_SPAN_MS = 2000.0
 _WINDOW_SHARES = 1.0, 0.75, 0.5, 0.25
+_LATER_DEADLINES = 4  # the window of a random delay's later copy
 _LISTENING_SYMBOLS = 16, 24, 32  # left before the deadline; a look takes 6 to 32
 
 
@@ -32,15 +35,18 @@ class Design(NamedTuple):
     settings: str
     """What to set, in words."""
     server: pd.DataFrame | None = None
-    """For devices as sold: each one's id, spreading_factor, data_rate, nb_trans and confirmed."""
+    """For devices as sold: each one's id, spreading_factor, data_rate, nb_trans and confirmed.
+
+    Its `fastest_rate` is the data rate that it is held to, whatever its link would allow.
+    """
 
 
-def shipped(air: Air, _: Alarms | None = None) -> Design:
+def shipped(air: Air, _: Wakings | None = None) -> Design:
     """One unconfirmed frame at once, on a random channel, at the rate that ADR gave."""
-    return _stock(air, air.spreading_factors, 1, False, "as shipped")
+    return _stock(air, air.spreading_factors, FASTEST, 1, False, "as shipped")
 
 
-def tuned(air: Air, alarms: Alarms) -> Design:
+def tuned(air: Air, alarms: Wakings) -> Design:
     """The settings of devices as sold that miss least: copies, ACKs, and a spread of rates.
 
     Rates are spread by moving devices, at random and in equal shares, to the few fastest ones.
@@ -53,28 +59,35 @@ def tuned(air: Air, alarms: Alarms) -> Design:
     turns = generator(air.seed, "spread rates").permutation(len(air.rssi))
     spreads = range(1, _slowest(air) - FASTEST + 2)
     for (count, confirmed), spread in product(tries, spreads):
-        factors = np.maximum(_rates(air), FASTEST + turns % spread)
+        fastest = FASTEST + turns % spread
         words = [
             f"devices spread over SF7 to SF{FASTEST + spread - 1}" * (spread > 1),
             f"confirmed, with up to {count} tries" if confirmed else f"NbTrans {count}",
         ]
-        designs.append(_stock(air, factors, count, confirmed, ", ".join(filter(None, words))))
+        designs.append(
+            _stock(air, _rates(air), fastest, count, confirmed, ", ".join(filter(None, words)))
+        )
     return _best(air, alarms, designs)
 
 
-def random_delay(air: Air, alarms: Alarms, listen: bool = False) -> Design:
-    """One frame after a random delay, from the window that misses least."""
+def random_delay(air: Air, alarms: Wakings, listen: bool = False) -> Design:
+    """One frame after a random delay, from the window that misses least.
+
+    Like a plan, it sends one more copy once the deadline has passed.
+    """
     designs, factors = [], _rates(air)
+    delays = [[0], [air.deadline_ms + air.network.radio.detection_ms]]
     for share, symbols in product(_WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0]):
         needed = air.phy.airtimes_ms[factors - FASTEST] + symbols * symbol_ms(factors)
         windows = share * np.maximum(air.deadline_ms - needed, 0)
-        frames = Frames(np.arange(len(factors)), factors, jitter_ms=windows, listen=listen)
+        jitters = [windows, np.full(len(factors), _LATER_DEADLINES * air.deadline_ms)]
+        frames = Frames(np.arange(len(factors)), factors, ANY_CHANNEL, delays, jitters, listen)
         words = f"a delay of up to {windows.max():,.0f} ms" + listen * ", then TR013's listening"
         designs.append(Design(frames, words))
     return _best(air, alarms, designs)
 
 
-RIVALS: dict[str, Callable[[Air, Alarms], Design]] = {
+RIVALS: dict[str, Callable[[Air, Wakings], Design]] = {
     "lorawan": shipped,
     "lorawan-tuned": tuned,
     "random-delay": random_delay,
@@ -83,7 +96,7 @@ RIVALS: dict[str, Callable[[Air, Alarms], Design]] = {
 """The simplest to deploy comes first. The first two need no firmware of one's own."""
 
 
-def _best(air: Air, alarms: Alarms, designs: Iterable[Design]) -> Design:
+def _best(air: Air, alarms: Wakings, designs: Iterable[Design]) -> Design:
     """The first design that misses nearly as few messages as any."""
     scored = [(air.play(one.frames, alarms).missed, one) for one in designs]
     least = min(missed for missed, _ in scored)
@@ -112,9 +125,11 @@ def _rates(air: Air) -> Ints:
     return np.where(hurried >= air.phy.adr(best, 0), hurried, factors)
 
 
-def _stock(air: Air, factors: Ints, tries: int, confirmed: bool, settings: str) -> Design:
+def _stock(
+    air: Air, rates: Ints, fastest: Ints | int, tries: int, confirmed: bool, settings: str
+) -> Design:
     """Every uplink is sent so many times, or as often as the duty cycle lets its device."""
-    region = air.phy.region
+    region, factors = air.phy.region, np.maximum(rates, fastest)
     counts = np.clip(_allowance_ms(air) // air.phy.airtimes_ms[factors - FASTEST], 1, tries)
     device = np.arange(len(factors)).repeat(counts := counts.astype(np.int64))
     timeouts = confirmed * _ACK_TIMEOUT_SPAN_MS * (np.diff(device, prepend=-1) == 0)
@@ -125,7 +140,19 @@ def _stock(air: Air, factors: Ints, tries: int, confirmed: bool, settings: str) 
         "id": air.network.devices.ids,
         "spreading_factor": factors,
         "data_rate": region.data_rates[0] - (factors - FASTEST),
+        "fastest_rate": region.data_rates[0] - (fastest - FASTEST),
         "nb_trans": counts,
         "confirmed": confirmed,
     }
     return Design(frames, settings, pd.DataFrame(server))
+
+
+def worth_deploying(missed: "pd.Series[float]") -> str:
+    """Of schemes listed simplest first, the first that misses few, or nearly as few as any."""
+    return str(missed.index[missed <= max(missed.min() / AS_GOOD, _NEGLIGIBLE)][0])
+
+
+def break_even_ms(spreads: pd.DataFrame, rival: str) -> float | None:
+    """The least spread of detection from which on a rival is as good as the plan, if any."""
+    as_good = spreads["planned"] >= AS_GOOD * spreads[rival]
+    return min(as_good.index[as_good[::-1].cummin()[::-1]], default=None)

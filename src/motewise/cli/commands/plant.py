@@ -6,6 +6,10 @@ from motewise.cli import options
 from motewise.cli.command import Given, Option, app, command
 from motewise.cli.terminal import show_json, show_table
 
+_SCHEMES = (
+    "As in alarm compare, and also zigbee, thread, csma, tsch and tdma. On LoRaWAN: lorawan, "
+    "lorawan-tuned, random-delay, random-delay-csma and planned."
+)
 _POLICIES = (
     "Polls by fusion-center (default), learn-to-sense or round-robin; or unasked reports: "
     "on-change, predictor, timed or all."
@@ -16,11 +20,12 @@ _POLICIES = (
     app,
     options.SENSORS,
     options.READINGS,
-    Option("schemes", str, "A,B", "As in alarm compare, and also csma, tsch and tdma."),
+    Option("schemes", str, "A,B", _SCHEMES),
     Option("policy", str, "NAME", _POLICIES),
     options.file("plan", "The plan to follow, instead of a new one."),
     options.CHANNELS,
     options.SLOTS,
+    options.DEADLINE,
     *options.ALARM_SITE,
     options.BUDGET,
     options.output("Write the tables and plots here."),

@@ -73,6 +73,10 @@ class Access(ABC):
     """What an engineer would set, in the standard's own names."""
     stock = True
     """Whether an ordinary radio can do it."""
+    as_sold = False
+    """Whether devices that one can buy do it, with no firmware of one's own."""
+    polls_parent = False
+    """Whether a sleeping device wakes every few seconds to ask its parent for messages."""
     keeps_time = True
     """Whether devices must stay in step with slots."""
     opening_slots = 1
@@ -81,6 +85,11 @@ class Access(ABC):
     """The slots that a device must listen before it sends a reading."""
     alarm_slots, cycle = 0, 1
     """So many slots at the start of each cycle are reserved for alarms."""
+
+    @property
+    def reserved_share(self) -> float:
+        """The share of the slots that readings may not use."""
+        return self.alarm_slots / self.cycle
 
     def readings_in(self, slots: int) -> int:
         """How many readings a round of so many slots holds."""

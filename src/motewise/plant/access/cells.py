@@ -30,7 +30,7 @@ from motewise.streams import branch, new_streams, next_below, next_uniform
 PLAN, TDMA, TSCH, ALOHA = range(4)
 NEVER = 2**62
 _ROOT, _DRAWS = 0, 1
-_GIVE_UP_MS, _GIVE_UP_SLOTS_A_DEVICE = 30_000.0, 8
+_GIVE_UP_SLOTS_A_DEVICE, _MOST_DOUBLINGS = 8, 6
 
 
 class CellRule(NamedTuple):
@@ -44,6 +44,7 @@ class CellRule(NamedTuple):
     chances: tuple[float, float] = 1.0, 1.0  # that ALOHA sends in an opening slot, and later
     most_sends: int = NEVER
     most_slots: int = NEVER
+    stack_sends: int = NEVER  # after so many, TSCH starts over in a window that doubles each time
 
 
 class Cells(Access):
@@ -51,6 +52,7 @@ class Cells(Access):
 
     def __init__(self, hardware: Hardware, rule: CellRule, settings: str = "") -> None:
         self.hardware, self.settings = hardware, settings + rule.hops * ", hopping"
+        self.medium = hardware.medium._replace(hopping=rule.hops)
         limit = {"most_sends": 1}
         if rule.kind in (PLAN, ALOHA):
             self.opening_slots = hardware.world.settings.slots
@@ -67,13 +69,13 @@ class Cells(Access):
         # A plan's opening slots belong together, so it waits for the next whole group.
         offsets = open_slots * (offsets > 0) if self.rule.kind == PLAN else offsets
         begun = cycles * open_slots + np.minimum(offsets, open_slots)
-        patience = max(_GIVE_UP_MS, hardware.mac.deadline_ms) / slot_ms
+        patience = hardware.mac.patience_ms / slot_ms * open_slots / self.cycle
         give_up = int(max(patience, _GIVE_UP_SLOTS_A_DEVICE * hardware.devices))
         masks, ends, sends, copies = np.zeros((4, len(begun)), np.int64)
         log = new_log(trace)
         specialised(_play, type(hardware.medium.receiver), allocates=False)(
             self.rule,
-            hardware.medium._replace(hopping=self.rule.hops),
+            self.medium,
             (open_slots, self.cycle, give_up),
             hardware.world.settings.faults.ack_loss,
             bursts,
@@ -185,8 +187,10 @@ def _next_send(
         slot, mask = slot + (rule.table[device, 0] - slot) % rule.period, rule.table[device, 1]
     else:
         first, least, most = rule.windows
+        given_up, tried = divmod(sends, rule.stack_sends)
+        first = most << min(given_up, _MOST_DOUBLINGS) if given_up else first
         slot += next_below(
-            streams, _DRAWS, min(least << min(sends - 1, 30), most) if sends else first
+            streams, _DRAWS, min(least << min(tried - 1, 30), most) if tried else first
         )
         while (
             rule.kind == ALOHA

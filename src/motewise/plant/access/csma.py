@@ -5,8 +5,13 @@ busy, BE grows by one up to macMaxBE, and after macMaxCSMABackoffs more of those
 If it is clear, the device turns its radio round and sends. Without an ACK it starts over, up to
 macMaxFrameRetries times. The radio says which frames a gateway hears, and a gateway is deaf while
 it sends an ACK. Inside the loop, times are in nanoseconds.
+
+No real stack stops there. Zigbee's network layer hands a lost frame to the MAC again, and
+OpenThread counts a busy channel as one more of its many retries. When the stack gives up, the
+application sends again after a random wait, whose window doubles each time.
 """
 
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -59,24 +64,54 @@ _RANK_BITS = 16  # an event is its time, shifted by this, with its sender's rank
 _ASSESSING, _SENDING, _AWAITING_ACK = range(3)
 _ROOT, _DRAWS = 0, 1
 _DONE = 2**62
+_NETWORK_WAIT, _APPLICATION_WINDOW, _MOST_DOUBLINGS = 50_000_000, 256, 6  # ns; backoff periods
+_SECURED_REPORT_BYTES = 53
 
 
 class Backoff(NamedTuple):
-    """macMinBE, macMaxBE, macMaxCSMABackoffs and macMaxFrameRetries."""
+    """macMinBE, macMaxBE, macMaxCSMABackoffs and macMaxFrameRetries, and what a stack adds."""
 
     min_be: int
     max_be: int
     backoffs: int
     retries: int
+    network_retries: int = 0
+    retries_when_busy: bool = False
+    patience: int = 0  # ns after the alarm until which the application sends again
 
 
-def shipped(hardware: Hardware) -> Access:
+ZIGBEE = Backoff(5, 8, 4, 3, network_retries=3)
+"""Zigbee R22, as in ZBOSS's zb_config.h."""
+THREAD = Backoff(3, 5, 4, 15, retries_when_busy=True)
+"""OpenThread, as in its config/mac.h."""
+
+
+def bare(hardware: Hardware) -> Access:
+    """The standard alone, with nothing above the MAC."""
+    return Csma(hardware, _stated(hardware), _first_channels(hardware), resends=False)
+
+
+def stack(backoff: Backoff, hardware: Hardware) -> Access:
+    """A stack as it ships. Its frames are secured reports, unless the user states their size."""
+    world = hardware.world
+    if "frame_bytes" not in world.settings.radio.model_fields_set:
+        hardware = copy(hardware)
+        hardware.phy = world.network.radio.replace(frame_bytes=_SECURED_REPORT_BYTES).phy
+    access = Csma(hardware, backoff, _first_channels(hardware))
+    access.as_sold = access.polls_parent = True
+    return access
+
+
+def _stated(hardware: Hardware) -> Backoff:
+    return Backoff(**hardware.settings.csma.model_dump(exclude={"busy_dbm"}))
+
+
+def _first_channels(hardware: Hardware) -> Ints:
     """One channel for each gateway's devices, however many receivers it has."""
     medium = hardware.medium
     lowest = np.array([(mask & -mask).bit_length() - 1 for mask in medium.listening.tolist()])
     powers = medium.powers[:, np.arange(len(lowest)), medium.bands[lowest]]
-    backoff = Backoff(**hardware.settings.csma.model_dump(exclude={"busy_dbm"}))
-    return Csma(hardware, backoff, lowest[powers.argmax(axis=1)])
+    return np.asarray(lowest[powers.argmax(axis=1)])
 
 
 def tuned(hardware: Hardware) -> Access:
@@ -85,7 +120,8 @@ def tuned(hardware: Hardware) -> Access:
     Its losses come from rare large bursts, so it is tuned with twice the events, among the
     settings that do not stall.
     """
-    candidates, surveyed = [shipped(hardware)], _on_best_channels(hardware)
+    candidates = [Csma(hardware, _stated(hardware), _first_channels(hardware))]
+    surveyed = _on_best_channels(hardware)
     x, y = hardware.world.site.positions.T
     by_strips = np.lexsort((x, np.floor(y / hardware.world.site.reach)))
     channels, _ = deal_channels(surveyed.good_channels(True), by_strips)
@@ -115,9 +151,16 @@ class Csma(Access):
 
     keeps_time = False
 
-    def __init__(self, hardware: Hardware, backoff: Backoff, channels: Ints) -> None:
+    def __init__(
+        self, hardware: Hardware, backoff: Backoff, channels: Ints, resends: bool = True
+    ) -> None:
         self.hardware, self._channels, self._used = hardware, channels, np.unique(channels)
-        self._backoff = backoff._replace(retries=backoff.retries * hardware.mac.retries)
+        mac = hardware.mac
+        self._backoff = backoff._replace(
+            retries=backoff.retries * mac.retries,
+            network_retries=backoff.network_retries * mac.retries,
+            patience=round(_NS * mac.patience_ms) * (resends and mac.resends),
+        )
         names = "macMinBE={}, macMaxBE={}, macMaxCSMABackoffs={}, macMaxFrameRetries={}"
         self.settings = names.format(*self._backoff)
         if hardware.phy.has_range or hardware.channels > 1:
@@ -212,7 +255,7 @@ class Csma(Access):
                 (numbers[low:high], starts[low:], order, devices, ready, rows, *results),
                 powers(members.tobytes(), channels[low]),
                 new_streams(2, hardware.seed, "csma", hardware.world.run),
-                tuple(np.zeros((8, ring), np.int64)),
+                tuple(np.zeros((10, ring), np.int64)),
                 np.zeros((ring, gateways)),
                 log,
             )
@@ -242,7 +285,7 @@ def _play(
     Recent frames are kept in a ring: their times, their sources' rows, and their `gains`.
     """
     numbers, starts, order, devices, ready, rows, arrived, sends, checks = contenders
-    events, phases, busies, frames, begins, ends, sources, free_at = work
+    events, phases, busies, failures, drops, frames, begins, ends, sources, free_at = work
     ring, gateways, peers = len(gains) - 1, gains.shape[1], powers.shape[1]
     for burst, number in enumerate(numbers):
         branch(streams, _DRAWS, _ROOT, number)
@@ -250,13 +293,13 @@ def _play(
         count, logged = starts[burst + 1] - start, 0
         free_at[:gateways] = -1
         for rank in range(count - 1, -1, -1):
-            phases[rank], busies[rank] = _ASSESSING, 0
+            phases[rank], busies[rank], failures[rank], drops[rank] = _ASSESSING, 0, 0, 0
             due = ready[order[start + rank]] + _backoff(mac.min_be, streams)
             _sink(events, count, rank, due << _RANK_BITS | rank)
         while count:
             now, rank = events[0] >> _RANK_BITS, events[0] & (1 << _RANK_BITS) - 1
             me, frame, new = order[start + rank], frames[rank], logged & ring
-            device, due, failed = devices[me], _DONE, False
+            device, due, failed, dropped = devices[me], _DONE, False, False
             row = rows[device]
             if phases[rank] != _SENDING:
                 # The power at this device during its assessment, or beside its ACK.
@@ -280,6 +323,8 @@ def _play(
                     busies[rank] += 1
                     if busies[rank] <= mac.backoffs:
                         due = now + _backoff(min(mac.min_be + busies[rank], mac.max_be), streams)
+                    else:
+                        failed, dropped = mac.retries_when_busy, not mac.retries_when_busy
                 else:
                     sends[me] += 1
                     due = now + TURNAROUND + rule.frame
@@ -320,9 +365,14 @@ def _play(
                     free_at[best] = due + TURNAROUND
                     phases[rank], frames[rank] = _AWAITING_ACK, logged
                     logged += 1
-            if failed and sends[me] <= mac.retries:
-                phases[rank], busies[rank] = _ASSESSING, 0
-                due = now + _ACK_WAIT + _backoff(mac.min_be, streams)
+            if failed or dropped:
+                failures[rank], wait = failures[rank] + 1, _ACK_WAIT
+                if dropped or failures[rank] > mac.retries:
+                    failures[rank], drops[rank] = 0, drops[rank] + 1
+                    wait = _wait_to_resend(mac, drops[rank], now, streams)
+                if wait >= 0:
+                    phases[rank], busies[rank] = _ASSESSING, 0
+                    due = now + wait + _backoff(mac.min_be, streams)
             count -= due == _DONE
             _sink(events, count, 0, events[count] if due == _DONE else due << _RANK_BITS | rank)
 
@@ -331,6 +381,18 @@ def _play(
 def _backoff(exponent: int, streams: Streams) -> int:
     """The time until the end of the next assessment."""
     return next_below(streams, _DRAWS, 1 << exponent) * _BACKOFF_PERIOD + _ASSESSMENT
+
+
+@jitable
+def _wait_to_resend(mac: Backoff, drops: int, now: int, streams: Streams) -> int:
+    """How long after the MAC has dropped a frame it gets it again; negative if never."""
+    given_up, tried = divmod(drops, mac.network_retries + 1)
+    if tried:
+        return _NETWORK_WAIT
+    if now >= mac.patience:
+        return -1
+    window = _APPLICATION_WINDOW << min(given_up - 1, _MOST_DOUBLINGS)
+    return next_below(streams, _DRAWS, window) * _BACKOFF_PERIOD
 
 
 @jitable

@@ -47,7 +47,9 @@ class Tdma(Cells):
 
 def shipped(hardware: Hardware) -> Access:
     """The timetable that positions alone suggest."""
-    return Tdma(hardware, _USUAL_STRIP, 1, hardware.hops, False)
+    access = Tdma(hardware, _USUAL_STRIP, 1, hardware.hops, False)
+    access.as_sold = True
+    return access
 
 
 def tuned(hardware: Hardware) -> Access:
@@ -55,5 +57,7 @@ def tuned(hardware: Hardware) -> Access:
     tried = product(_STRIPS, (1, 0), {hardware.hops, False})
     others = (Tdma(hardware, width, axis, hops, not hops) for width, axis, hops in tried)
     return tune(
-        [shipped(hardware), *others], tuning_bursts(hardware, hardware.hops), first_too=True
+        [Tdma(hardware, _USUAL_STRIP, 1, hardware.hops, False), *others],
+        tuning_bursts(hardware, hardware.hops),
+        first_too=True,
     )
