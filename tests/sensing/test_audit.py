@@ -40,8 +40,8 @@ def test_a_healthy_network_has_no_finding():
         ("stuck", lambda x: x.mask(between(300, 324), 20.5), 300, 0, 20.5, 24),
         ("stuck", lambda x: x.mask(between(100), 0.0), 100, 0, 0, 572),
         ("step", lambda x: x - 3 * between(411), 411, 0, -3, 0),
-        ("step", lambda x: x + 5 * between(305, 401), 305, 0, 5, 0),
-        ("step", lambda x: x + 12 * between(305, 311), 305, 0, 12, 0),
+        ("event", lambda x: x + 5 * between(305, 401), 305, 0, 5, 0),
+        ("event", lambda x: x + 12 * between(305, 311), 305, 0, 12, 0),
         ("drift", lambda x: x + 2 * np.clip(ROUNDS - 336, 0, None) / 336, 336, 45, 2, 336),
         ("noise", lambda x: x + NOISE * between(400, 560), 400, 8, 1, 160),
         ("noise", lambda x: x + 3 * NOISE, 0, 0, 3, 672),
@@ -82,7 +82,7 @@ def test_what_is_real_is_believed():
     readings.iloc[400:430] = np.nan
     sensors = pd.DataFrame({"id": list(readings), "zone": ["cold"] * 2 + ["hall"] * 28})
     audit = audit_sensors(sensors, readings)
-    assert found(audit) == []
+    assert found(audit) == [("", "outage")]
     outage = [list(HEALTHY.index[[400, 429]])]
     assert audit.outages.to_numpy().tolist() == outage
     assert audit_sensors(sensors, readings.dropna()).outages.to_numpy().tolist() == outage
@@ -105,7 +105,7 @@ def test_long_rests_at_a_floor_do_not_excuse_a_run_above_it():
 def test_a_gateway_that_repeats_its_cache_is_noticed():
     readings = HEALTHY.copy()
     readings.iloc[600:] = readings.iloc[600].to_numpy()
-    assert sorted(found(audit_sensors(None, readings))) == [(name, "stuck") for name in HEALTHY]
+    assert found(audit_sensors(None, readings)) == [("", "outage")]
 
 
 def test_a_silent_device_is_one_finding_and_a_missing_probe_is_none():
@@ -138,7 +138,7 @@ def test_a_level_that_comes_back_within_the_day_is_minor():
     lamp, moved = (HEALTHY["T05"] + 12 * between(305, stop) for stop in (335, 505))
     for series, minor in (lamp, True), (moved, False):
         findings = audit_sensors(None, HEALTHY.assign(T05=series)).findings
-        assert findings[["kind", "minor"]].to_numpy().tolist() == [["step", minor]]
+        assert findings[["kind", "minor"]].to_numpy().tolist() == [["event", minor]]
 
 
 def test_a_sensor_that_crossed_a_limit_is_not_offered_for_removal():

@@ -6,12 +6,15 @@ import pytest
 
 import motewise
 from motewise.readings.findings import Finding
+from motewise.readings.quantities import Quantity
+from motewise.readings.times import seconds
 from motewise.sensing.quality.fault import moves_of, quantile
 from motewise.sensing.quality.inspection import inspect
 from motewise.sensing.quality.review import Review
 from motewise.sensing.quality.silence import patience
 
 HEALTHY = motewise.built_in_plant().readings.iloc[:, :20]
+TIMES = seconds(HEALTHY.index)
 
 
 def test_the_statistics_agree_with_pandas_across_gaps():
@@ -32,14 +35,15 @@ def test_a_review_names_the_drifts_that_the_audit_does(drifting):
         readings[name] += sign * np.linspace(0, 4, len(readings))
     serious = motewise.audit_sensors(None, readings, ranking=False).serious
     assert sorted(serious.query("kind == 'drift'")["id"]) == drifting
-    assert list(readings.columns[Review.of(readings.to_numpy()).drifted]) == drifting
+    assert list(readings.columns[Review.of(np.column_stack([TIMES, readings])).drifted]) == drifting
 
 
 def test_noise_is_found_in_a_sensor_that_is_seldom_read():
     random, values = np.random.default_rng(1), HEALTHY.to_numpy().T.copy()
     values[4, 400:] += random.normal(0, 10, values.shape[1] - 400)
     values[:, 400:][random.random(values[:, 400:].shape) < 0.75] = np.nan
-    noisy = [fault for fault in inspect(values, np.full(20, -1)).faults if fault.kind == "noise"]
+    faults = inspect(values, TIMES, np.full(20, -1), Quantity()).faults
+    noisy = [fault for fault in faults if fault.kind == "noise"]
     assert [fault.sensor for fault in noisy] == [4]
     assert abs(noisy[0].start - 400) <= 16
 

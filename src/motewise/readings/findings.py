@@ -37,16 +37,16 @@ _SEEN = {
     "step": "{who} stepped {amount} {side} its usual level {span}.{again}{peak}",
     "event": "{who} was {amount} {side} its usual level {span}, and came back.{again}{peak}",
     "daily": "{who} read up to {amount} {side} the sensors that it follows on {days}, {reason}.",
-    "dropout": "{who} dropped to {value} for a moment on {start}, and came back.{again}",
+    "dropout": "{who} read a false {value} for a moment on {start}.{again}",
     "reset": "{who} counted back by {amount} on {start}, and went on from there.{again}",
     "blocked": "{who} counted nothing {span}, while the typical sensor counted {amount}.",
-    "drift": "{who} has drifted {amount} {side} what the other sensors imply, "
+    "drift": "{who} has drifted {amount} {side} the sensors that it follows, "
     "starting about {start}.",
-    "noise": "{who} jittered by about ±{amount} {span}, which is far too much.{peak}",
+    "noise": "{who} gave erratic readings {span}, off by about {amount} at a time.{peak}",
     "offset": "{who} reads {amount} {side} the sensors that it follows throughout.",
     "silence": "{who} was silent {span}.{again}{reason}",
     "low_battery": "{who} has had a low battery since {start}, and last reported {value}.",
-    "outage": "{reason} {span}.{again}",
+    "outage": "{reason} {span}.",
 }
 
 ACTIONS = {
@@ -66,8 +66,7 @@ ACTIONS = {
     "low_battery": "Replace the battery.",
     "outage": "Check the gateway, the server and the logger. The sensors need nothing.",
     "silent_probe": "The device kept sending its other quantities, so check this probe.",
-    "doubtful": "The place itself may have changed so. If it has not, check the sensor's "
-    "calibration.",
+    "doubtful": "The place itself may explain this. Look at it before you touch the sensor.",
 }
 """What to do about each kind of fault, and about two special cases."""
 

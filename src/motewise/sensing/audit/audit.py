@@ -1,25 +1,29 @@
 """`audit_sensors`: the faulty and the needless sensors in a history."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Bools
+from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.formatting import counted
 from motewise._runtime.threads import map_threads, one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.readings.findings import ALL
-from motewise.readings.quantities import Bounds, Quantity
-from motewise.readings.rounds import usual_step
+from motewise.readings.quantities import Bounds, Kind, Quantity
+from motewise.readings.rounds import Rounds
 from motewise.readings.times import seconds
-from motewise.sensing.audit.ranking import Row, findings_table, weighed
+from motewise.sensing.audit.ranking import Row, findings_table, weighed, weighed_outages
 from motewise.sensing.audit.removal import rank_removals
 from motewise.sensing.limits.excursions import find_excursions
+from motewise.sensing.quality.battery import find_low_batteries
 from motewise.sensing.quality.error_code import find_codes
-from motewise.sensing.quality.fault import LEAST_RUN, Fault
-from motewise.sensing.quality.inspection import inspect
-from motewise.sensing.quality.silence import find_silences, network_down
+from motewise.sensing.quality.fault import LEAST_READINGS, LEAST_RUN, Fault
+from motewise.sensing.quality.inspection import SMALL_MOVE, inspect
+from motewise.sensing.quality.outage import Outage, find_outages
+from motewise.sensing.quality.silence import find_silences
 from motewise.sensing.records import read_past
 
 
@@ -33,10 +37,12 @@ class Audit:
     """
 
     findings: pd.DataFrame
-    """A row for each sensor, quantity and `kind` of fault, with the greatest `weight` first.
+    """A row for each sensor, quantity and `kind` of fault, and for each `outage` of the network.
 
-    `start`, `end`, `ongoing` and `size` describe the worst of its `episodes`, which cover `rounds`
-    in all. `what` and `action` are sentences. A `minor` finding is small, brief or doubtful.
+    An outage has an empty `id`. Outages come first, then the greatest `weight` of harm, and `minor`
+    findings last: those are small, brief or doubtful. `start`, `end`, `ongoing` and `size` describe
+    the worst of a fault's `episodes`, which cover `rounds` in all. `worst` is their most extreme
+    reading, where that matters. `what` and `action` are sentences.
     """
     removable: pd.DataFrame
     """Sensors in the order in which to remove them, with a row for each quantity.
@@ -44,14 +50,12 @@ class Audit:
     `rmse` is the error of estimating that sensor from those that remain. `rmse_all` is the error
     over all the sensors removed up to it. Both are measured on the last 40% of the rounds.
     """
-    outages: pd.DataFrame
-    """The `start` and `end` of each stretch in which most of the network was silent."""
     readings: dict[str, pd.DataFrame]
     """The readings without their error codes."""
     cleaned: dict[str, pd.DataFrame]
     """Also without spikes and stuck, noisy or drifting stretches. Steps and offsets may be real."""
     expected: dict[str, pd.DataFrame]
-    """What the other sensors imply for each."""
+    """What the sensors that each one follows imply for it; NaN if it follows too few."""
     units: dict[str, str]
 
     @property
@@ -60,13 +64,21 @@ class Audit:
         return self.findings.query("~minor")
 
     @property
+    def outages(self) -> pd.DataFrame:
+        """The `start` and `end` of each outage, in order of time."""
+        rows = self.findings.query("kind == 'outage'")[["start", "end"]]
+        return rows.sort_values("start", ignore_index=True)
+
+    @property
     def sentence(self) -> str:
-        """How many sensors need attention."""
-        count = next(iter(self.readings.values())).shape[1]
-        named = self.serious["id"].nunique()
-        if not named:
-            return f"None of the {count:,} sensors needs attention."
-        return f"{named:,} of the {count:,} sensors need{'s' * (named == 1)} attention."
+        """How many outages there were, if any matters, and how many sensors need attention."""
+        count, ids = next(iter(self.readings.values())).shape[1], set(self.serious["id"])
+        lead = f"The network had {counted(len(self.outages), 'outage')}. " * ("" in ids)
+        named = len(ids - {""})
+        if count == 1:
+            return f"{lead}The sensor needs {'no ' * (not named)}attention."
+        who = f"{named:,}" if named else "None"
+        return f"{lead}{who} of the {count:,} sensors need{'s' * (named < 2)} attention."
 
 
 @one_thread()
@@ -79,7 +91,7 @@ def audit_sensors(
     threads: int | None = None,
     read: ReadOptions | None = None,
 ) -> Audit:
-    """Find error codes, spikes, stuck runs, steps, drift, noise, offsets and silences.
+    """Find the network's outages, and each sensor's faults, such as silence, drift and stuck runs.
 
     With `ranking`, also rank the sensors that could be removed, sparing those marked `keep`.
     A reading well outside `bounds` is impossible. `sensors` may be None.
@@ -91,14 +103,19 @@ def audit_sensors(
     [{'id': 'T07', 'kind': 'drift'}]
     """
     table, quantities = read_past(sensors, readings, read, bounds)
+    first, *others = quantities.values()
+    times, zones = seconds(first.times), table.reindex(columns=["zone"])["zone"].factorize()[0]
     heard = {name: (np.isfinite(one.values) | one.codes).T for name, one in quantities.items()}
-    alive, zones = np.any([*heard.values()], axis=0), table.reindex(columns=["zone"])["zone"]
+    figures = _figures_heard(first)
+    alive = np.any([figures, *heard.values()], axis=0)
     # Threads end in any order, so each quantity's place is made beforehand.
     good, cleaned, expected = (dict.fromkeys(quantities, pd.DataFrame()) for _ in range(3))
 
-    def audit(name: str) -> list[Row]:
+    def audit(name: str) -> list[Fault]:
         rounds, own = quantities[name], heard[name]
-        faults, implied, sound = inspect(rounds.values.T, zones.factorize()[0])
+        faults, implied, sound = inspect(
+            rounds.values.T, times, zones, rounds.quantity, _grains(rounds)
+        )
         good[name], cleaned[name], expected[name] = map(
             rounds.like, (rounds.values, sound.T, implied.T)
         )
@@ -106,32 +123,82 @@ def audit_sensors(
             # A value that was only carried on is not stuck: its sensor is silent.
             if kind == "stuck" and not rounds.sent.iloc[start + 1 : stop, sensor].count():
                 faults[at] = Fault(sensor, "silence", start + 1, stop)
-        # A sensor that never sent this quantity does not measure it.
-        faults += (
-            *find_codes(rounds),
-            *find_silences(own | ~alive | ~own.any(axis=1, keepdims=True)),
+        # A sensor that hardly sent this quantity does not measure it, and a state need not change.
+        judged = (own.sum(axis=1, keepdims=True) >= LEAST_READINGS) & (
+            rounds.quantity.kind != Kind.STATE
         )
-        return [*weighed(faults, rounds, own, "silence" if rounds.on_change else "silent_probe")]
+        return [*faults, *find_codes(rounds), *find_silences(own | ~judged, alive)]
 
-    rows, (first, *others) = map_threads(audit, [*quantities], threads), quantities.values()
+    found = map_threads(audit, [*quantities], threads)
+    sent = np.any([figures, *(one.sent.notna().T for one in quantities.values())], axis=0)
+    outages, up = [], np.ones(len(times))
+    if sent.any():
+        for hole in find_silences(sent.any(axis=0)[None], np.diff(times, prepend=times[0])):
+            outages.append(Outage("silence", hole.start, hole.stop, np.arange(len(table))))
+            up[hole.start : hole.stop] = 0
+    # A few messages as a device is set up do not yet mean that it has joined.
+    silences = [
+        one
+        for one in find_silences(alive, up)
+        if one.stop == len(times) or alive[one.sensor, : one.start].sum() >= LEAST_RUN
+    ]
+    devices = np.arange(len(table))
+    if first.record and "device" in first.record.devices:
+        devices = (
+            first.record.devices["device"]
+            .mask(lambda names: names == "")
+            .fillna(first.record.devices["name"])
+            .factorize()[0]
+        )
+    outages, explained = find_outages([*chain(silences, *found)], sent, devices, outages)
+
+    def rows_of(faults: list[Fault], rounds: Rounds, own: Bools, silence: str) -> list[Row]:
+        return [*weighed((one for one in faults if one not in explained), rounds, own, silence)]
+
     device = replace(first, quantity=Quantity(ALL)) if others else first
-    findings = findings_table(
-        rows, [*weighed(find_silences(alive), device, alive, "silence")], first
-    )
+    rows = [*weighed_outages(outages, first), *rows_of(silences, device, alive, "silence")]
+    for faults, (name, rounds) in zip(found, quantities.items(), strict=True):
+        rows += rows_of(
+            faults, rounds, heard[name], "silence" if rounds.on_change else "silent_probe"
+        )
+    for fault, unit in find_low_batteries(first.record, first.times) if first.record else ():
+        rows += rows_of([fault], replace(first, quantity=Quantity(ALL, unit)), alive, "")
+    findings = findings_table(rows, first)
     # A sensor that crossed a limit, or moved against the rest, has seen what no other did.
-    moved = findings.query("kind in ['step', 'drift']")["id"]
+    moved = findings.query("kind in ['step', 'drift', 'event']")["id"]
     keep = table["id"].isin([*moved, *find_excursions(table, quantities)["id"]])
     keep |= table.get("keep", False) | (not ranking)
     units = {name: rounds.quantity.unit for name, rounds in quantities.items()}
     removable = rank_removals(cleaned, units, keep.to_numpy(bool))
-    return Audit(findings, removable, _outages(first.times, alive), good, cleaned, expected, units)
+    return Audit(findings, removable, good, cleaned, expected, units)
 
 
-def _outages(times: pd.DatetimeIndex, heard: Bools) -> pd.DataFrame:
-    """Long stretches without a round in which the network was up, be they empty or absent."""
-    step = np.nan_to_num(usual_step(seconds(times)))
-    up, pause = times[~network_down(heard)], pd.Timedelta(seconds=step).as_unit(times.unit)
-    edges = up.insert(0, times[0] - pause).insert(len(up) + 1, times[-1] + pause)
-    waits = np.diff(seconds(edges))
-    long = waits > LEAST_RUN * max(step, np.median(waits))
-    return pd.DataFrame({"start": edges[:-1][long] + pause, "end": edges[1:][long] - pause})
+def _grains(rounds: Rounds) -> Floats | float:
+    """Each sensor's resolution, from its readings as they came if the rounds have averaged them."""
+    own = rounds.record and rounds.record.readings.get(rounds.quantity.name)
+    if not (rounds.record and own) or np.isfinite(own.values).sum() <= rounds.frame.count().sum():
+        return 0.0
+    rows = rounds.record.of(rounds.quantity.name)
+    moves = rows.groupby("id", observed=False)["value"].diff().abs()
+    return (
+        moves.where(moves > 0)
+        .groupby(rows["id"], observed=False)
+        .quantile(SMALL_MOVE)
+        .reindex(rounds.frame.columns)
+        .fillna(0)
+        .to_numpy()
+    )
+
+
+def _figures_heard(rounds: Rounds) -> Bools:
+    """(sensors, rounds): when each device sent any frame, or its battery, signal or the like."""
+    heard, ends = np.zeros(rounds.frame.shape[::-1], bool), rounds.times[1:]
+    if record := rounds.record:
+        for rows in (record.uplinks, *map(record.of, record.figures)):
+            if rows is not None:
+                rows = rows[rows["time"].between(rounds.times[0], rounds.times[-1])]
+                heard[
+                    rounds.frame.columns.get_indexer(rows["id"]),
+                    ends.searchsorted(rows["time"], "right"),
+                ] = True
+    return heard

@@ -55,7 +55,6 @@ FIRST_READINGS = 6  # the fewest that say how much a field varies
 _KERNEL_GROWTH = 1.25  # of a first round's readings, at which its kernels are refitted
 _REUSED_READINGS = 32  # from which those kernels also serve the estimates
 _SILENT_TURNS = 2  # a silent sensor's value enters the field once in so many rounds, as errors last
-_DRIFT_ROUNDS = 100  # that a model must have been fitted to, to show a young drift
 
 
 @dataclass
@@ -241,14 +240,9 @@ class Engine:
         quiet, (noisy, drift) = unanswered & ~bounded | overdue, np.zeros((2, len(coded)), bool)
         stuck = outcome.stuck & ~coded
         for index, (patch, done) in enumerate(zip(self.patches, outcome.updates, strict=False)):
-            past, model = self._review(index), done.model
-            named = past.drifted
-            if model.rounds >= _DRIFT_ROUNDS:
-                unit = model.unit_at(model.cycle[0])
-                young = past.departing(done.trend.level, model.level_precision, unit)
-                named = named | young & ~(stuck | quiet | coded)[patch.sensors]
+            past, rooms = self._review(index), done.model.layout.floors
             noisy[patch.own] = past.noisy[: patch.core]
-            drift[patch.own] = unless_whole_room(named, model.layout.floors)[: patch.core]
+            drift[patch.own] = unless_whole_room(past.drifted, rooms)[: patch.core]
         wild = (outcome.wild | noisy | coded) & ~stuck
         return np.column_stack([stuck, wild, quiet & ~coded, coded, drift])
 
@@ -286,7 +280,8 @@ class Engine:
         """The audit of a patch's past. It is slow, so it is kept, and the patches take turns."""
         age = min(review_age(self.rounds, index), len(self.recent))
         if index not in self._reviews or self._reviews[index][0] != self.rounds - age:
-            review = Review.of(self.rows()[: -age or None, 1 + self.patches[index].sensors])
+            columns = np.append(0, 1 + self.patches[index].sensors)
+            review = Review.of(self.rows()[: -age or None, columns])
             self._reviews = self._reviews | {index: (self.rounds - age, review)}
         return self._reviews[index][1]
 
@@ -303,7 +298,7 @@ class Engine:
                     margins = np.where(bounded, values[2] - values[1], 0) / 2
                     pairs = zip(tracks, self.patches, strict=True)
                     tracks = tuple(with_margins(one, margins[at.sensors]) for one, at in pairs)
-                stuck, steady = repeats.frozen(shortest)
+                stuck, steady = repeats.frozen(shortest, self.ranges.least)
                 if len(tracks) > 1:
                     sound = np.where(stuck | steady, np.nan, known)
                     tracks = coupled(self.patches, tracks, self.correlation, sound)

@@ -76,14 +76,6 @@ class Model:
         return self.layers.diagonal(0, 1, 2).copy()
 
     @cached_property
-    def level_precision(self) -> Floats:
-        """(n, n): the inverse covariance of `Trend.level`."""
-        passed = 1 / (1 + np.append(self.rates, 2) * TREND_STEPS)
-        covariance = np.tensordot(passed, self.layers, 1) + np.diag(self.mean_variance)
-        covariance += 100 * covariance.max()  # any change that all share is the field's
-        return np.asarray(np.linalg.inv(covariance), float)
-
-    @cached_property
     def row_means(self) -> Floats:
         return np.asarray(self.layers.mean(axis=2))
 

@@ -1,9 +1,13 @@
 """Drift: a sensor slowly leaves what the other sensors imply for it.
 
-Each sensor is regressed on the others, with little weight on the slowest changes, so that a drift
-cannot be mistaken for part of the relation. What is left is summed up in a few dozen bins, and
-every ramp and box is fitted to those. The best shape is a fault if it is both large and clear. A
-ramp is a drift, and anything sudden is a step.
+Only a sensor that follows at least two others is judged. It is regressed on the rest of those,
+with little weight on the slowest changes, so that a drift cannot be mistaken for part of the
+relation. What is left is summed up in a few dozen bins, and every ramp and box is fitted to those.
+The best shape counts if it is both large and clear.
+
+A ramp is a drift, and anything sudden is a step. A change that has come back is an event. One that
+dwarfs the sensor's earlier ups and downs within a day is a doubtful step, since a room that fails
+does that, and a sensor that ages does not.
 
 A faulty sensor also throws its neighbours' regressions off. So the clearest fault is taken out
 before the next is sought, and each is judged again once all are out.
@@ -15,11 +19,17 @@ from functools import cache
 import numpy as np
 from scipy.fft import dct
 
-from motewise._runtime.arrays import Array, Floats, Ints
-from motewise.sensing.quality.fault import LEAST_PEERS, Fault, Likeness, in_blocks, quantile
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise.sensing.quality.fault import (
+    LEAST_PEERS,
+    Fault,
+    Likeness,
+    block_means,
+    in_blocks,
+    quantile,
+)
 from motewise.sensing.series import (
     TINY,
-    Group,
     blur,
     contrasts,
     first_guess,
@@ -34,20 +44,28 @@ BLOCKS_A_SENSOR, LEAST_BLOCKS, MOST_BLOCKS = 10, 96, 480
 BINS, LEAST_BINS = 48, 16
 """Shapes are fitted to this many medians, which pass over short events."""
 
-SLOWEST, SLOW_WEIGHT = 4, 0.2
+SLOWEST, SLOW_WEIGHT = 5, 0.14
 """The cosine terms that count little in a relation, and how little."""
 
-LEAST_SIZE, LEAST_CLARITY, SURE = 0.5, 3.25, 1.4
+LEAST_SIZE, LEAST_CLARITY = 0.3, 4.0
 """A change must reach so many deviations of the sensor's own readings, and of its wander about the
-shape. It is doubtful unless it passes both by the last factor."""
+shape."""
 
-OTHER_SHAPE = 1.3
+SURE_SIZE, SURE_CLARITY = 1.5, 2.0
+"""It is doubtful unless it passes them by these factors, and by more if the sensor has gaps."""
+
+OTHER_SHAPE = 1.7
 """How much better than a slow ramp that goes on to the end any other shape must fit."""
 
-QUICK, PASSING = 1.5, 2.0
-"""How much larger and clearer a change must be if it is quick, or passes, as real events do."""
+SETTLED, QUICK, PASSING = 2.2, 2.5, 3.3
+"""How much larger and clearer a change must be if it has settled, was quick, or has passed, as real
+changes do."""
 
-SLOW, BRIEF, SAME_TIME = 0.18, 0.06, 0.05
+RETURNED, DWARFING = 0.4, 3.0
+"""A change has come back if less than this share of it remains. It dwarfs what the sensor read
+before at so many deviations."""
+
+SLOW, BRIEF, SAME_TIME = 0.12, 0.05, 0.05
 """The shares of the history in which a change is no longer quick, in which it may yet pass, and
 within which two changes began together."""
 
@@ -56,12 +74,12 @@ CROWD, ABOVE_CROWD = 0.15, 3
 at so many times the crowd's."""
 
 
-def find_drifts(values: Floats, group: Group, expected: Floats) -> Iterator[Fault]:
-    """A group's own drifts and small steps. It writes what the others imply to `expected`."""
-    members = group.sensors[np.isfinite(values[group.sensors]).sum(axis=1) >= 2 * LEAST_BINS]
-    if len(members) < 3 or values.shape[1] < LEAST_BLOCKS:
-        return
-    search, rows = _Search(values[members]), np.arange(len(members))
+def find_drifts(values: Floats, day: float) -> tuple[list[Fault], Floats]:
+    """The drifts, small steps and events of sensors that have peers, and what the others imply.
+
+    `day` is the number of rounds in a day.
+    """
+    search, rows = _Search(values, day), np.arange(len(values))
     for _ in range(len(rows) // 2):
         if not search.take_out_clearest(np.setdiff1d(rows, list(search.faults))):
             break
@@ -71,15 +89,17 @@ def find_drifts(values: Floats, group: Group, expected: Floats) -> Iterator[Faul
         del search.faults[row]
         search.mend(row, 0.0)
         search.take_out_clearest(rows[[row]])
-    own = np.isin(members, group.own)
-    residual = search.relation()[own] @ search.mended
-    residual -= quantile(residual + 0 * values[members[own]])[:, None]
-    expected[members[own]] = search.mended[own] - residual
-    yield from (one._replace(sensor=members[row]) for row, one in search.faults.items() if own[row])
+    residual = search.relation() @ search.mended
+    residual -= quantile(residual + 0 * values)[:, None]
+    return list(search.faults.values()), search.mended - residual
 
 
-def with_doubts(changes: list[Fault], values: Floats) -> Iterator[Fault]:
-    """Doubt a change that the most alike sensor made too, and a drift that is one of a crowd."""
+def with_doubts(changes: list[Fault], values: Floats, has_peers: Bools) -> Iterator[Fault]:
+    """Doubt the changes that a place may well have made.
+
+    Those are the changes of a sensor without peers, those that the most alike sensor made too, and
+    a drift that is one of a crowd.
+    """
     if not changes:
         return
     likeness, by_sensor = Likeness(interpolate(values)), {fault.sensor: fault for fault in changes}
@@ -95,7 +115,8 @@ def with_doubts(changes: list[Fault], values: Floats) -> Iterator[Fault]:
         common = (
             crowded and fault.kind == "drift" and abs(fault.size) < ABOVE_CROWD * np.median(drifts)
         )
-        yield fault._replace(doubtful=bool(fault.doubtful or shared or common))
+        alone = not has_peers[fault.sensor]
+        yield fault._replace(doubtful=bool(fault.doubtful or shared or common or alone))
 
 
 @cache
@@ -118,12 +139,13 @@ def _shapes(bins: int) -> tuple[Array, ...]:
 class _Search:
     """A group's series, `mended` of their gaps and of the `faults` found so far, by row."""
 
-    def __init__(self, series: Floats) -> None:
-        self.series, self.deviation = series, np.nanstd(series, axis=1)
+    def __init__(self, series: Floats, day: float) -> None:
+        self.series, self.day, self.deviation = series, day, np.nanstd(series, axis=1)
         self.guess = first_guess(series)
         blocks = np.clip(BLOCKS_A_SENSOR * len(series), LEAST_BLOCKS, MOST_BLOCKS)
         self.width, self.mended = -(-series.shape[1] // blocks), self.guess.copy()
-        self.blocks, self.present = self._means(self.mended), np.isfinite(self._means(series))
+        self.blocks = block_means(self.mended, self.width)
+        self.present = np.isfinite(block_means(series, self.width))
         self.faults: dict[int, Fault] = {}
 
     def relation(self) -> Floats:
@@ -156,17 +178,19 @@ class _Search:
         sizes = centred @ shapes.T / np.maximum(norms, TINY) * (norms > 0.5)
         misfit = (centred**2).sum(axis=1, keepdims=True) - sizes**2 * norms
         slow = last - first >= SLOW * bins
-        best = np.argmin(misfit * np.where(slow & (last == bins), 1, OTHER_SHAPE), axis=1)
+        going_on = slow & (last == bins)
+        best = np.argmin(misfit * np.where(going_on, 1, OTHER_SHAPE), axis=1)
 
         # How far each row's best shape was seen to go, beside the slow part of what it leaves.
         size, share = sizes[each, best], means[each, best]
         fit = weight * (shapes[best] - share[:, None]) * size[:, None]
         wander = weight * blur(centred - fit, 3) / (blur(weight, 3) + TINY)
         passing = box[best] | (np.minimum(share, 1 - share) < BRIEF)
-        reached = np.ptp(fit, axis=1) / np.select([passing, ~slow[best]], [PASSING, QUICK], 1)
+        doubt = np.select([passing, ~slow[best], ~going_on[best]], [PASSING, QUICK, SETTLED], 1)
+        reached = np.ptp(fit, axis=1) / doubt
         clarity = reached / (LEAST_CLARITY * np.linalg.norm(wander / counts**0.5, axis=1) + TINY)
-        margin = np.minimum(clarity, reached / (LEAST_SIZE * self.deviation[rows] + TINY))
-        passed = (margin > 1) & (counts[:, 0] >= LEAST_BINS)
+        largeness = reached / (LEAST_SIZE * self.deviation[rows] + TINY)
+        passed = (np.minimum(clarity, largeness) > 1) & (counts[:, 0] >= LEAST_BINS)
         if not passed.any():
             return False
 
@@ -177,8 +201,16 @@ class _Search:
         if box[shape] or stop <= start + 2 * width:
             kind, change = "step", shapes[shape].repeat(width)[:rounds]
             start = int(np.argmax(change >= 0.5))
-        fault = Fault(row, kind, start, stop if box[shape] else rounds, size[at] * change.max())
-        self.faults[row] = fault._replace(doubtful=margin[at] < SURE)
+        rise, ending = size[at] * change.max(), (centred - fit)[at, weight[at] > 0][-2:].mean()
+        if box[shape] or ending / rise < RETURNED - 1:
+            kind = "event"
+        sudden = kind == "drift" and stop - start < self.day and start > 0
+        sudden = sudden and abs(rise) > DWARFING * self.guess[row, :start].std()
+        margin = min(largeness[at] / SURE_SIZE, clarity[at] / SURE_CLARITY)
+        self.faults[row] = Fault(
+            row, "step" if sudden else kind, start, min(stop, rounds) if box[shape] else rounds,
+            rise, sudden or kind == "event" or margin < 1 + np.isnan(self.series[row]).mean(),
+        )  # fmt: skip
         self.mend(row, size[at] * change)
         return True
 
@@ -186,11 +218,8 @@ class _Search:
         """A fault also spoils the first guesses in the other sensors' gaps."""
         faulty = self.guess - self.mended
         self.mended = first_guess(self.series - faulty)
-        self.guess, self.blocks = self.mended + faulty, self._means(self.mended)
+        self.guess, self.blocks = self.mended + faulty, block_means(self.mended, self.width)
 
     def mend(self, row: int, change: Floats | float) -> None:
         self.mended[row] = self.guess[row] - change
-        self.blocks[row] = self._means(self.mended[row, None])[0]
-
-    def _means(self, series: Floats) -> Floats:
-        return mean_of_readings(in_blocks(series, self.width), 2)[..., 0]
+        self.blocks[row] = block_means(self.mended[row, None], self.width)[0]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
-from motewise.sensing.series import TINY, changes
+from motewise.readings.times import DAY
+from motewise.sensing.series import TINY, changes, mean_of_readings
 
 LEAST_RUN = 6
 """Rounds. Nothing shorter counts as lasting."""
@@ -25,6 +26,9 @@ NTH_WORST = 3
 
 PEER_FACTOR = 2.5
 """A jump stands out at this many times the typical sensor's third largest."""
+
+ON_TIME = 0.06
+"""The share of their period by which episodes that keep to a timetable are early or late."""
 
 MEDIAN_SIZE = 0.6745
 """The median size of a standard normal."""
@@ -64,6 +68,14 @@ def moves_of(values: Floats) -> Floats:
     return np.asarray(values - pd.DataFrame(values.T).ffill().shift().to_numpy().T)
 
 
+def recur(times: Floats) -> bool:
+    """Whether episodes at these seconds keep to a timetable, as defrosts and daily resets do."""
+    if len(waits := np.diff(times)) < 2:
+        return False
+    turns = waits / np.array([[np.median(waits)], [DAY]])
+    return bool((np.abs(turns - turns.round().clip(1)).mean(axis=1) < ON_TIME).any())
+
+
 def nth_worst(values: Array) -> Floats:
     """The `NTH_WORST` largest along the last axis, or 0 if there are fewer."""
     return np.asarray(np.sort(values)[..., -NTH_WORST : 1 - NTH_WORST].sum(axis=-1))
@@ -73,6 +85,11 @@ def in_blocks(series: Array, width: int) -> Floats:
     """(series, blocks, width), with gaps after the end."""
     padded = np.pad(series, ((0, 0), (0, -series.shape[1] % width)), constant_values=np.nan)
     return padded.reshape(len(series), -1, width)
+
+
+def block_means(series: Array, width: int) -> Floats:
+    """(series, blocks): the mean reading in each block of `width` rounds."""
+    return mean_of_readings(in_blocks(series, width), 2)[..., 0]
 
 
 class Likeness:

@@ -5,7 +5,8 @@ of its blocks jitter several times as much as is usual for the sensor, while the
 Its moves must also turn as often as white noise does, which a lively field's do not.
 
 A sensor that was noisy all along has no calm time to compare with. Its departures from the network
-change many times as fast as the typical sensor's, and by more than their own size.
+change many times as fast as the typical sensor's, and by more than their own size. A fridge's
+cycles do that too, so it must also read at the others' level, or jitter far beyond their range.
 """
 
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from motewise.sensing.quality.fault import (
     moves_of,
     quantile,
 )
+from motewise.sensing.quality.offset import usual_range
 from motewise.sensing.series import TINY
 
 BLOCK, MOST_BLOCKS, LEAST_BLOCKS = 8, 200, 3
@@ -31,7 +33,7 @@ RATIO, LIFELONG_RATIO = 3.0, 5.0
 """Of a noisy stretch to the sensor's usual jitter, and of lifelong noise to the others'."""
 
 LEAST_SIZE = 0.15
-"""In deviations of the sensor's readings."""
+"""In deviations of the sensor's readings. Noise of less than twice that is doubtful."""
 
 CALM = 1.5
 """How much calmer than usual a sensor's calmest spell is."""
@@ -42,7 +44,7 @@ WHITE = -0.18
 
 def find_noise(values: Floats, resolution: Floats) -> Iterator[Fault]:
     count, rounds = values.shape
-    width, lifelong = max(BLOCK, rounds // MOST_BLOCKS), lone_noise(values.T)
+    width, lifelong = max(BLOCK, rounds // MOST_BLOCKS), erratic(values.T)
     if rounds < 2 * LEAST_BLOCKS * width:
         return
     # Second differences of white noise are the square root of 6 times as large.
@@ -66,10 +68,19 @@ def find_noise(values: Floats, resolution: Floats) -> Iterator[Fault]:
             start, stop = first * width, min(last * width, rounds)
             size = float(np.exp(quantile(levels[sensor, first:last])))
             turns = np.sign(moves[sensor] * (moves[sensor] - kinks[sensor]))[start:stop]
-            if np.nanmean(turns) < WHITE and size > LEAST_SIZE * np.nanstd(values[sensor]):
-                yield Fault(sensor, "noise", start, stop, size)
+            least = LEAST_SIZE * np.nanstd(values[sensor])
+            if np.nanmean(turns) < WHITE and size > least:
+                yield Fault(sensor, "noise", start, stop, size, size < 2 * least)
         elif lifelong[sensor]:
             yield Fault(sensor, "noise", 0, rounds, lifelong[sensor])
+
+
+def erratic(rounds: Floats) -> Floats:
+    """`lone_noise`, without the sensors that are merely in another kind of place."""
+    if not (noise := lone_noise(rounds)).any():
+        return noise
+    level, (low, high) = quantile(rounds.T), usual_range(rounds)
+    return np.where((low < level) & (level < high) | (noise > high - low), noise, 0)
 
 
 def lone_noise(rounds: Floats) -> Floats:

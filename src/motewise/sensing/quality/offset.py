@@ -1,8 +1,9 @@
 """Offsets: a sensor that always reads apart from the rest.
 
-Its median must lie many deviations from the typical sensor's, and further than the sensors' own
-ups and downs reach. For a positive quantity, a ratio that most of the network keeps within is
-enough. A whole zone that reads apart is believed.
+Only a sensor that follows several others is judged, so a fridge among offices is not. Its median
+must lie many deviations from its typical peer's, and further than the sensors' own ups and downs
+reach. For a positive quantity, a ratio that most of its peers keep within is enough. It is believed
+if its zone reads apart too, or if the sensor that is most like it does.
 
 A model gives such a sensor, and each floor, a level of its own.
 """
@@ -12,15 +13,19 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats, Ints
-from motewise.sensing.quality.fault import LEAST_PEERS, LEAST_READINGS, MEDIAN_SIZE, Fault, quantile
-from motewise.sensing.series import TINY
+from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.readings.quantities import Kind
+from motewise.sensing.quality.fault import LEAST_PEERS, MEDIAN_SIZE, Fault, Likeness, quantile
+from motewise.sensing.series import TINY, interpolate
 
 DEVIATIONS = 5.0
 """Of the sensors' medians."""
 
 RATIO, AGREEING = 1.35, 0.75
 """The ratio that stands out, if this share of the network keeps within it."""
+
+MISALIGNED = 30.0
+"""Degrees. A direction goes all round, so this stands in for its ups and downs."""
 
 OWN_LEVEL = 2.0
 """Usual ranges from the others, past which a model gives a sensor its own level."""
@@ -30,24 +35,29 @@ FEWEST, TRIMMED, SPARED = 4, 50, 8
 and one sensor in eight."""
 
 
-def find_offsets(values: Floats, zones: Ints) -> Iterator[Fault]:
+def find_offsets(values: Floats, zones: Ints, peers: Bools, kind: Kind) -> Iterator[Fault]:
     """`zones` numbers each sensor's zone, with -1 for none."""
-    heard = np.flatnonzero(np.isfinite(values).sum(axis=1) >= LEAST_READINGS)
-    if len(heard) < LEAST_PEERS:
-        return
-    series, zones = values[heard], zones[heard]
-    levels, usual = quantile(series), quantile(quantile(series.T) + 0 * series)
-    offsets, spreads = levels - usual, quantile(series, 0.85) - quantile(series, 0.15)
-    sizes = np.abs(offsets)
-    apart = sizes > DEVIATIONS * np.median(sizes) / MEDIAN_SIZE
-    if np.nanmin(series) >= 0 < usual.min():
-        unlike = (levels > RATIO * usual) | (levels * RATIO < usual)
-        apart |= unlike & (np.mean(~unlike) >= AGREEING)
-    for row in np.flatnonzero(apart & (sizes > (spreads + np.median(spreads)) / 2 + TINY)):
-        mates = offsets[(zones == zones[row]) & (zones >= 0) & (heard != heard[row])]
-        if not (len(mates) and np.median(mates) / offsets[row] > 0.5):
-            seen = np.flatnonzero(np.isfinite(series[row]))
-            yield Fault(heard[row], "offset", seen[0], seen[-1] + 1, offsets[row])
+    levels, spreads = quantile(values), quantile(values, 0.85) - quantile(values, 0.15)
+    if kind == Kind.ANGLE:
+        spreads = spreads.clip(max=MISALIGNED)
+    reach = (spreads + quantile(np.where(peers, spreads, np.nan))) / 2 + TINY
+    far = np.abs(levels - quantile(np.where(peers, levels, np.nan))) > reach / 2
+    for row in np.flatnonzero(far & (peers.sum(axis=1) + 1 >= LEAST_PEERS)).tolist():
+        offsets = quantile(values - quantile(values[peers[row]].T) + 0 * values[row])
+        size, others, usual = offsets[row], offsets[peers[row]], levels[row] - offsets[row]
+        apart = abs(size) > DEVIATIONS * quantile(np.abs(others)) / MEDIAN_SIZE
+        if kind == Kind.LEVEL and np.nanmin(values) >= 0 < usual:
+            unlike = (usual + offsets > RATIO * usual) | ((usual + offsets) * RATIO < usual)
+            apart |= unlike[row] and np.mean(~unlike[peers[row]]) >= AGREEING
+        if apart and abs(size) > reach[row]:
+            mates = (zones == zones[row]) & (zones >= 0) & (np.arange(len(zones)) != row)
+            twin = Likeness(interpolate(values)).ranked(row)[0]
+            if (
+                not np.fmax(offsets[twin] / size, quantile(np.where(mates, offsets / size, np.nan)))
+                > 0.5
+            ):
+                seen = np.flatnonzero(np.isfinite(values[row]))
+                yield Fault(row, "offset", seen[0], seen[-1] + 1, size)
 
 
 def own_levels(floors: Ints, rounds: Floats) -> Floats:

@@ -1,16 +1,19 @@
 """Silence: a sensor says nothing for longer than it may.
 
 A sensor with a heartbeat may be quiet for that long, and a little more, since its clock is not
-exact. Any other may be quiet for some number of its usual gaps. Time in which most of the network
-was down is nobody's own silence.
+exact. Any other may be quiet for some number of its usual gaps. One that reports in bursts, as a
+door does, may also be quiet for much longer than the pauses in which it spends most of its time.
+
+A sensor that joins late was not silent before. Time in which the network was down is nobody's own
+silence.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats
-from motewise.sensing.quality.fault import LEAST_RUN, Fault, runs
+from motewise._runtime.arrays import Array, Bools, Floats
+from motewise.sensing.quality.fault import LEAST_RUN, NTH_WORST, PEER_FACTOR, Fault, nth_worst
 
 HEARTBEAT_GRACE = 1.1
 """A heartbeat is late after this many times its interval."""
@@ -18,27 +21,37 @@ HEARTBEAT_GRACE = 1.1
 USUAL_GAP = 0.9
 """In a history, a sensor's usual gap is this quantile of its gaps. It may miss `LEAST_RUN`."""
 
+SURE = 2
+"""A silence that is over may have been mere bad luck, unless it lasted so many times too long."""
+
+NEWCOMER = 0.25
+"""The share of a history for which a sensor may be quiet if it has shown no usual gap."""
+
 
 def patience(heartbeat: Floats | float, otherwise: Floats | float = np.inf) -> Floats:
     """How long each sensor may say nothing. One with no finite `heartbeat` gets `otherwise`."""
     return np.where(np.isfinite(heartbeat), HEARTBEAT_GRACE * heartbeat, otherwise)
 
 
-def network_down(heard: Bools) -> Bools:
-    """The rounds in which under half the usual number of sensors were heard."""
-    counts = heard.sum(axis=0)
-    return np.asarray(counts < np.median(counts[counts > 0] if counts.any() else 0) / 2)
+def find_silences(heard: Bools, lengths: Array | float = 1.0) -> Iterator[Fault]:
+    """Gaps far longer than is usual for the sensor. One that was never heard is silent too.
 
-
-def find_silences(heard: Bools) -> Iterator[Fault]:
-    """Gaps far longer than is usual for the sensor. One that was never heard is silent too."""
-    up = np.append(0, np.cumsum(~network_down(heard)))
-    for sensor, row in enumerate(heard):
-        gaps, longest = runs(~row), 0.0
-        lengths = np.diff(up[gaps])[:, 0]
-        if len(gaps) and row.any():
-            # Most readings come after no gap at all, unless the sensor reports seldom.
-            waits = np.pad(lengths, (0, max(row.sum() - len(gaps), 0)))
-            longest = LEAST_RUN * (1 + np.quantile(waits, USUAL_GAP))
-        for start, stop in gaps[lengths >= longest]:
-            yield Fault(sensor, "silence", start, stop)
+    `lengths` is the time that counts in each round since the one before, for all or each sensor.
+    """
+    for sensor, (row, length) in enumerate(zip(*np.broadcast_arrays(heard, lengths), strict=True)):
+        if not len(at := np.flatnonzero(row)):
+            yield Fault(sensor, "silence", 0, len(row))
+            continue
+        clock = np.cumsum(length)
+        waits = np.diff(clock[at], append=clock[-1] + length[-1])
+        usual, longest = np.sort(waits[:-1]), NEWCOMER * clock[-1] + LEAST_RUN * length[-1]
+        if len(usual) >= LEAST_RUN:
+            spent = usual[: 1 - NTH_WORST].cumsum()
+            pause = usual[spent.searchsorted(spent[-1] / 2)]
+            longest = max(LEAST_RUN * usual[int(USUAL_GAP * len(spent))], PEER_FACTOR * pause)
+        # A sensor that has often come back from such a gap may do so again.
+        waits[-1] *= waits[-1] > nth_worst(usual)
+        stops = np.append(at[1:], len(row))
+        for gap in np.flatnonzero(waits > longest).tolist():
+            doubtful = stops[gap] < len(row) and waits[gap] < SURE * longest
+            yield Fault(sensor, "silence", at[gap] + 1, stops[gap], doubtful=doubtful)

@@ -2,7 +2,8 @@
 
 A *spike* is one or two readings far from the median of the five around them. It must pass the
 jumps that other sensors make, and dwarf the sensor's own moves at that time. If two of the most
-alike sensors jump with it, it is an event and no fault.
+alike sensors jump with it, it is an event and no fault. Nor are jumps that keep to a timetable, as
+defrosts do.
 
 An *outlier* is a reading far outside what most sensors read, unless the nearest sensor agrees. That
 takes no series, so it serves a center's very first round. A model learns from neither.
@@ -15,6 +16,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.sensing.quality.dropout import find_dropouts
 from motewise.sensing.quality.fault import (
     LEAST_MOVE,
     LEAST_READINGS,
@@ -25,6 +27,8 @@ from motewise.sensing.quality.fault import (
     Likeness,
     nth_worst,
     quantile,
+    recur,
+    runs,
 )
 from motewise.sensing.quality.noise import departures
 from motewise.sensing.quality.offset import FEWEST, own_levels, usual_range
@@ -49,9 +53,6 @@ LONE_FENCE, LONE_ROUNDS = 3.0, 24
 LASTING = 6.0
 """Deviations of those departures, past which a history's last readings are not yet usual."""
 
-DROPOUT = 0.25
-"""Ranges between one brief value that several sensors send, such as 0, and all other readings."""
-
 
 class Placed(Protocol):
     """Where the sensors stand."""
@@ -62,16 +63,19 @@ class Placed(Protocol):
     def stacked(self) -> Floats: ...
 
 
-def find_spikes(values: Floats, resolution: Floats) -> Iterator[Fault]:
+def find_spikes(values: Floats, resolution: Floats, times: Floats) -> Iterator[Fault]:
     jumps = np.zeros_like(values)
     for row, jump in zip(values, jumps, strict=True):
         if (seen := np.isfinite(row)).sum() >= LEAST_READINGS:
             jump[seen] = row[seen] - median_filter(row[seen], 5, mode="mirror")
+            jump[seen.argmax()] *= seen[0]  # a newcomer may still be in its installer's hand
     level, sizes = interpolate(values - jumps), np.abs(jumps)
     deviation, likeness = level.std(axis=1), Likeness(level)
     least = np.clip(PEER_FACTOR * np.median(nth_worst(sizes)), *np.outer(DEVIATIONS, deviation))
     far = sizes > np.maximum(least, LEAST_MOVE * resolution)[:, None]
     for sensor in np.flatnonzero(far.any(axis=1)).tolist():
+        if recur(times[runs(far[sensor])[:, 0]]):
+            continue
         alike = likeness.ranked(sensor)[:WITNESSES]
         for at in np.flatnonzero(far[sensor]).tolist():
             size, around = jumps[sensor, at], values[sensor, max(at - AROUND, 0) : at + AROUND + 1]
@@ -119,16 +123,6 @@ def outliers(layout: Placed, rounds: Floats) -> Bools:
     own = quantile(np.abs(apart).T) / MEDIAN_SIZE
     far = np.abs(apart) > LASTING * np.maximum(own, quantile(own) or np.inf)
     wild |= far & np.logical_and.accumulate((far | np.isnan(apart))[::-1])[::-1]
-    return wild | _dropouts(rounds)
-
-
-def _dropouts(rounds: Floats) -> Bools:
-    """One value far below or above all others, that several sensors send for a moment."""
-    dropouts, values = np.zeros(rounds.shape, bool), rounds[seen := np.isfinite(rounds)]
-    for extreme in (values.min(), values.max()) if len(values) else ():
-        sent, rest = rounds == extreme, values[values != extreme]
-        is_brief = 2 * (sent[1:] & sent[:-1]).sum() < (sent[1:] & seen[:-1]).sum()
-        if is_brief and len(rest) and sent.any(axis=0).sum() > 1:
-            width = np.ptp(np.quantile(rest, [0.01, 0.99]))
-            dropouts |= sent & (np.abs(rest - extreme).min() > DROPOUT * width > 0)
-    return dropouts
+    for fault in find_dropouts(rounds.T):
+        wild[fault.start : fault.stop, fault.sensor] = True
+    return wild

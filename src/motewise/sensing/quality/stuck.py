@@ -1,14 +1,19 @@
 """Stuck sensors: one value repeats for longer than chance allows.
 
-In a whole history, a run is stuck if it is several times as long as the typical sensor's runs, and
-the sensor usually moves within so long a time. Ozone at night, or an empty room's CO2, rests for
+In a whole history, a run is stuck if it is several times as long as the typical sensor's runs and
+its own, and it usually moves by several steps of its resolution within so long a time.
+Ozone at night, or an empty room's CO2, rests for
 long, so runs at a low level are compared apart. Lamps and machines often rest at zero, and
 instruments at the end of their range, which is no fault.
 
 A center cannot wait for a whole history, and reads most sensors seldom. So there each repeat adds
 evidence: minus the log of its chance, judged by how often this sensor and the network repeat. A
 value that several sensors rest at adds none. Many restless sensors that stop together prove each
-other stuck, as behind a gateway's cache. A sensor that has never read anything else is steady.
+other stuck, as behind a gateway's cache.
+
+In both, a sensor that has hardly ever read anything else has no habits to be judged by. It is stuck
+if most others have moved by more than its last digit could hide, so one that reports whole degrees
+is not. It is merely steady if it reads a round figure far from them all, as a fridge may.
 """
 
 import math
@@ -46,6 +51,9 @@ _LEAST_REPEATS, _RUN_FACTOR, _RESTING = 8, 3, 0.25
 """In a history: the shortest stuck run, its length over the typical sensor's third longest, and the
 share of a sensor's readings that count as low."""
 
+_GRAINS, _HIDDEN = np.array([1, 0.5, 0.1]), 1.5
+"""The resolutions of round figures, and how many steps of one a sensor's range may be unseen."""
+
 PROVEN, IN_HINDSIGHT = 2, 1
 """Marks for the readings of a stuck run: after its proof, and before."""
 
@@ -68,13 +76,20 @@ class Repeats(NamedTuple):
         zeros = np.zeros(sensors, np.int64)
         return cls(np.full(sensors, np.nan), zeros, np.zeros(sensors), 0.5, zeros, zeros)
 
-    def frozen(self, shortest: int) -> tuple[Bools, Bools]:
-        """The stuck sensors, and the steady ones: those that have never read anything else."""
+    def frozen(self, shortest: int, least: Floats | None = None) -> tuple[Bools, Bools]:
+        """The stuck sensors, and the steady ones, which have never read anything else.
+
+        Given each sensor's `least` reading and minus its greatest, some of those are stuck too.
+        """
         frozen = self.evidence > _PROOF
         if not np.count_nonzero(frozen):
             return frozen, frozen
         frozen &= (self.length >= shortest) | np.isinf(self.evidence)
-        return frozen & (self.changes > 0), frozen & (self.changes == 0)
+        steady = frozen & (self.changes == 0)
+        if least is not None:
+            for sensor in np.flatnonzero(steady & (self.length >= 2 * LEAST_READINGS)):
+                steady[sensor] = not all(_left_behind(self.last[sensor], least[0], -least[1]))
+        return frozen & ~steady, steady
 
     def varied(self) -> bool:
         """Whether the sensors' last readings differ."""
@@ -98,7 +113,26 @@ class Repeats(NamedTuple):
         return Repeats(*state, rate, *counts), marks
 
 
-def find_stuck(values: Floats, resolution: Floats) -> Iterator[Fault]:
+def _left_behind(value: float, lows: Floats, highs: Floats) -> tuple[bool, bool]:
+    """Whether a sensor that only reads `value` should have moved, and whether that is sure.
+
+    `lows` and `highs` are the ends of every sensor's readings, its own included.
+    """
+    heard = lows <= highs
+    lows, highs = lows[heard], highs[heard]
+    grain = _GRAINS[np.isclose(value / _GRAINS, np.round(value / _GRAINS), 0)].max(initial=0)
+    # Lamps rest at zero, and devices without such a probe all send one value.
+    resting = np.sum((lows == value) | (highs == value)) >= NTH_WORST - (value == 0)
+    if resting or 2 * (moving := highs - lows > _HIDDEN * grain).sum() < max(len(lows) - 1, 1):
+        return False, False
+    low, high = lows[moving], highs[moving]
+    return True, not (grain and value) or bool((abs(value - (low + high) / 2) < high - low).any())
+
+
+def find_stuck(
+    values: Floats, resolution: Floats, zones: Ints, bounds: tuple[float, float]
+) -> Iterator[Fault]:
+    """`zones` numbers each sensor's zone, with -1 for none. `bounds` are the quantity's."""
     heard = [np.flatnonzero(np.isfinite(row)) for row in values]
     found, usual = [], []
     for row, at, level in zip(values, heard, quantile(values, _RESTING), strict=True):
@@ -106,20 +140,33 @@ def find_stuck(values: Floats, resolution: Floats) -> Iterator[Fault]:
         found.append((readings, starts, ends, low := readings[starts] <= level))
         usual.append([nth_worst(ends - starts), nth_worst((ends - starts)[~low])])
     longest = np.maximum(_LEAST_REPEATS, _RUN_FACTOR * (np.median(usual, axis=0) + 1))
-    extremes = np.append(quantile(values, 0), quantile(values, 1))
+    lows, highs = extremes = np.array([quantile(values, 0), quantile(values, 1)])
     for sensor, (readings, starts, ends, low) in enumerate(found):
         long = np.column_stack([starts, ends + 1])[ends + 1 - starts >= np.where(low, *longest)]
-        others = np.delete(readings, [at for start, stop in long for at in range(start + 1, stop)])
-        for start, stop in long if len(others) >= LEAST_READINGS else ():
-            value, span = readings[start], min(stop - start, len(others) // 2)
-            windows = others[: len(others) // span * span].reshape(-1, span)
-            lively = np.quantile(np.ptp(windows, axis=1), 0.1) > LEAST_MOVE * resolution[sensor]
-            limit = value in (readings.min(), readings.max())
-            limit &= value == 0 or np.sum(extremes == value) >= NTH_WORST
-            if lively and not (limit and np.sum(readings[starts] == value) >= NTH_WORST):
-                yield Fault(
-                    sensor, "stuck", heard[sensor][start], heard[sensor][stop - 1] + 1, value
-                )
+        # A freeze ends with a jump, and a natural rest with a small move.
+        exits = np.abs(np.diff(readings, append=np.inf)[ends])
+        rests = (ends + 1 - starts)[~low & (exits <= LEAST_MOVE * resolution[sensor])]
+        habit = nth_worst(rests)
+        repeated = [at for start, stop in long for at in range(start + 1, stop)]
+        others = np.delete(readings, repeated)
+        for start, stop in long:
+            value, span, sure = readings[start], min(stop - start, len(others) // 2), True
+            if len(others) >= LEAST_READINGS:
+                windows = others[: len(others) // span * span].reshape(-1, span)
+                lively = np.quantile(np.ptp(windows, axis=1), 0.1) > LEAST_MOVE * resolution[sensor]
+                limit = value in extremes[:, sensor]
+                limit &= value in (0, *bounds) or np.sum(extremes == value) >= NTH_WORST
+                lively &= stop - start >= _RUN_FACTOR * habit
+                stuck = lively and not (limit and np.sum(readings[starts] == value) >= NTH_WORST)
+            else:
+                stuck, sure = _left_behind(value, lows, highs)
+                stuck &= len(long) == 1 and stop - start >= 2 * LEAST_READINGS
+                # One that has flickered between two figures works, as far as anything shows.
+                stuck &= not 0 < np.ptp(readings) <= _HIDDEN * resolution[sensor]
+                stuck &= sure or zones[sensor] < 0
+            if stuck:
+                first, last = heard[sensor][[start, stop - 1]]
+                yield Fault(sensor, "stuck", first, last + 1, value, not sure)
 
 
 @jitable
