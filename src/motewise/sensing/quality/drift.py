@@ -69,6 +69,9 @@ SLOW, BRIEF, SAME_TIME = 0.12, 0.05, 0.05
 """The shares of the history in which a change is no longer quick, in which it may yet pass, and
 within which two changes began together."""
 
+ECHO = 2.5
+"""A change may be a mere echo if the most alike sensor made one so many times as large."""
+
 CROWD, ABOVE_CROWD = 0.15, 3
 """If this share of the sensors drift, the places have more likely changed. A drift then stands out
 at so many times the crowd's."""
@@ -106,12 +109,10 @@ def with_doubts(changes: list[Fault], values: Floats, has_peers: Bools) -> Itera
     drifts = [abs(fault.size) for fault in changes if fault.kind == "drift"]
     crowded = len(drifts) >= max(CROWD * len(values), LEAST_PEERS)
     for fault in changes:
-        shared = any(
-            0.5 < twin.size / fault.size < 2
-            and abs(twin.start - fault.start) < SAME_TIME * values.shape[1]
-            for near in likeness.ranked(fault.sensor)[:1]
-            if (twin := by_sensor.get(near))
-        )
+        twin, shared = by_sensor.get(likeness.nearest(fault.sensor)), False
+        if twin and twin is not fault:
+            together = abs(twin.start - fault.start) < SAME_TIME * values.shape[1]
+            shared = twin.size / fault.size > (0.5 if together else ECHO)
         common = (
             crowded and fault.kind == "drift" and abs(fault.size) < ABOVE_CROWD * np.median(drifts)
         )
@@ -209,7 +210,7 @@ class _Search:
         margin = min(largeness[at] / SURE_SIZE, clarity[at] / SURE_CLARITY)
         self.faults[row] = Fault(
             row, "step" if sudden else kind, start, min(stop, rounds) if box[shape] else rounds,
-            rise, sudden or kind == "event" or margin < 1 + np.isnan(self.series[row]).mean(),
+            rise, sudden or kind == "event" or margin * np.isfinite(self.series[row]).mean() < 1,
         )  # fmt: skip
         self.mend(row, size[at] * change)
         return True

@@ -99,6 +99,10 @@ class Likeness:
         self.moves = changes(joined).astype(np.float32)
         self.moves /= np.linalg.norm(self.moves, axis=1, keepdims=True) + TINY
 
+    def nearest(self, sensor: int) -> int:
+        """The most alike sensor, or itself if it is alone."""
+        return int(np.append(self.ranked(sensor), sensor)[0])
+
     def ranked(self, sensor: int) -> Ints:
         """The other sensors, the most alike first."""
         order = np.argsort(-(self.moves @ self.moves[sensor]))

@@ -1,6 +1,7 @@
 """The slow faults of a live network: a center audits its own past now and then.
 
 So it names the drifts that an audit of the same rounds would call for attention, by the same rule.
+A long past is first averaged down to the blocks that the rule works on, which bounds the time.
 """
 
 from typing import NamedTuple
@@ -9,16 +10,13 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.readings.quantities import Quantity
-from motewise.sensing.quality.drift import BINS, LEAST_BLOCKS
+from motewise.sensing.quality.drift import BINS, LEAST_BLOCKS, MOST_BLOCKS
 from motewise.sensing.quality.fault import block_means
 from motewise.sensing.quality.inspection import inspect
 from motewise.sensing.quality.noise import erratic
 
 LEAST_WAIT = 48
 """Rounds between two reviews. A long past is reviewed once in each of the drift rule's bins."""
-
-MOST_ROUNDS = 960
-"""A longer past is averaged down to so many rounds, so that a review takes a bounded time."""
 
 
 def review_age(rounds: int, turn: int) -> int:
@@ -37,10 +35,10 @@ class Review(NamedTuple):
         """Of rows that hold a time, in seconds, and then each sensor's reading."""
         drifted = np.zeros(count := rows.shape[1] - 1, bool)
         if len(rows) >= LEAST_BLOCKS:
-            past = block_means(rows.T, -(-len(rows) // MOST_ROUNDS))
+            past = block_means(rows.T, -(-len(rows) // MOST_BLOCKS))
             for fault in inspect(past[1:], past[0], np.full(count, -1), Quantity(low=0)).faults:
                 drifted[fault.sensor] |= fault.kind == "drift" and not fault.doubtful
-        return cls(erratic(rows[-MOST_ROUNDS:, 1:]) > 0, drifted)
+        return cls(erratic(rows[-MOST_BLOCKS:, 1:]) > 0, drifted)
 
 
 def unless_whole_room(named: Bools, rooms: Ints) -> Bools:

@@ -79,16 +79,21 @@ class Repeats(NamedTuple):
     def frozen(self, shortest: int, least: Floats | None = None) -> tuple[Bools, Bools]:
         """The stuck sensors, and the steady ones, which have never read anything else.
 
-        Given each sensor's `least` reading and minus its greatest, some of those are stuck too.
+        Each sensor's `least` reading and minus its greatest tell the two apart as a history would.
+        One that the others left behind is then stuck, and one that only ever flickered is steady.
         """
         frozen = self.evidence > _PROOF
         if not np.count_nonzero(frozen):
             return frozen, frozen
         frozen &= (self.length >= shortest) | np.isinf(self.evidence)
         steady = frozen & (self.changes == 0)
-        if least is not None:
-            for sensor in np.flatnonzero(steady & (self.length >= 2 * LEAST_READINGS)):
-                steady[sensor] = not all(_left_behind(self.last[sensor], least[0], -least[1]))
+        for sensor in () if least is None else np.flatnonzero(frozen & np.isfinite(self.evidence)):
+            (lows, highs), value = least * np.array([[1], [-1]]), self.last[sensor]
+            if not steady[sensor]:
+                grain = _grain(np.array([lows[sensor], highs[sensor], value]))
+                steady[sensor] = 0 < highs[sensor] - lows[sensor] <= (LEAST_MOVE + 0.5) * grain
+            elif self.length[sensor] >= 2 * LEAST_READINGS:
+                steady[sensor] = not all(_left_behind(value, lows, highs))
         return frozen & ~steady, steady
 
     def varied(self) -> bool:
@@ -113,6 +118,12 @@ class Repeats(NamedTuple):
         return Repeats(*state, rate, *counts), marks
 
 
+def _grain(values: Floats) -> float:
+    """The coarsest resolution of which all the values are round figures; 0 if there is none."""
+    steps = values[:, None] / _GRAINS
+    return float(_GRAINS[np.isclose(steps, steps.round(), 0).all(axis=0)].max(initial=0))
+
+
 def _left_behind(value: float, lows: Floats, highs: Floats) -> tuple[bool, bool]:
     """Whether a sensor that only reads `value` should have moved, and whether that is sure.
 
@@ -120,7 +131,7 @@ def _left_behind(value: float, lows: Floats, highs: Floats) -> tuple[bool, bool]
     """
     heard = lows <= highs
     lows, highs = lows[heard], highs[heard]
-    grain = _GRAINS[np.isclose(value / _GRAINS, np.round(value / _GRAINS), 0)].max(initial=0)
+    grain = _grain(np.array([value]))
     # Lamps rest at zero, and devices without such a probe all send one value.
     resting = np.sum((lows == value) | (highs == value)) >= NTH_WORST - (value == 0)
     if resting or 2 * (moving := highs - lows > _HIDDEN * grain).sum() < max(len(lows) - 1, 1):
