@@ -14,6 +14,9 @@ from motewise.report.pages import render_page
 from motewise.sensing.audit.audit import Audit
 
 AUDIT_FILES = ("audit.html", "findings.csv", "removable.csv")
+_COMPARED = ("stuck", "daily", "noise")
+"""The kinds of fault that are drawn beside the typical sensor if there are no peers."""
+
 _CONTEXT, _MOST_POINTS = 48, 1200
 """The least rounds to show on each side of a fault, and the most points to draw."""
 
@@ -39,34 +42,38 @@ def write_audit(audit: Audit, folder: PathLike) -> list[Path]:
 
 
 def finding_figure(audit: Audit, finding: Any) -> Figure:
-    """A row of `audit.findings`: the readings around it, beside what the other sensors imply."""
+    """A row of `audit.findings`: the readings around it, beside what other sensors imply.
+
+    An outage shows the sensor that was heard most, and a device's fault its commonest quantity.
+    """
     name, sensor, kind, start, end = map(finding.get, ("quantity", "id", "kind", "start", "end"))
-    name = name if name in audit.readings else next(iter(audit.readings))
-    frame, others, rival = (
-        audit.readings[name],
-        audit.expected[name][sensor],
-        "implied by the other sensors",
-    )
-    if kind == "offset":
+    if name not in audit.readings:
+        counts = {name: frame.count() for name, frame in audit.readings.items()}
+        name = max(counts, key=lambda name: counts[name].get(sensor, counts[name].sum()))
+    frame, rival = audit.readings[name], "implied by the sensors that it follows"
+    sensor = sensor or frame.count().idxmax()
+    others = audit.expected[name][sensor]
+    if kind in ("offset", "blocked", "outage") or (others.isna().all() and kind in _COMPARED):
         others, rival = frame.median(axis="columns"), "the typical sensor"
     first, last = map(int, frame.index.searchsorted([start, end]))
     margin = max(_CONTEXT, (last - first) * (4 if kind in ("drift", "step") else 1))
     shown = pd.DataFrame({rival: others, "read": frame[sensor]}).tz_localize(None)
-    shown, label = shown.iloc[max(first - margin, 0) : last + margin + 1], "read"
+    shown, label = shown.iloc[max(first - margin, 0) : last + margin + 1], literal(sensor)
     if kind in ("drift", "step", "offset") and len(shown) > _MOST_POINTS:
-        label = f"read, mean of {(width := len(shown) // 200)} rounds"
+        label += f", mean of {(width := len(shown) // 200)} rounds"
         shown = shown.rolling(width, min_periods=1, center=True).mean()
-    figure, (axes,) = new_figure(size=(PHONE_SIZE[0], 2.3))
-    axes.plot(shown[rival], color=GREY, linewidth=1, label=rival)
+    figure, (axes,) = new_figure(size=(PHONE_SIZE[0], 2.5))
+    if others.notna().any():
+        axes.plot(shown[rival], color=GREY, linewidth=1, label=rival)
     # A reading between two gaps would not show on a bare line.
-    axes.plot(shown["read"], ".-", color=BLUE, linewidth=1, markersize=1.5, label=label)
+    axes.plot(shown["read"], ".-", color=BLUE, linewidth=1, markersize=2.5, label=label)
     start, end = start.tz_localize(None), end.tz_localize(None)
     axes.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0)
     axes.axvline(start, color=RED, linewidth=1, linestyle=":")
     dates = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_formatter(dates)
     axes.set_ylabel(literal(_label(name, audit.units[name])))
-    figure.legend(loc="outside upper left", ncols=2, frameon=False)
+    figure.legend(loc="outside upper left", frameon=False)
     return figure
 
 
