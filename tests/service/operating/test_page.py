@@ -1,12 +1,16 @@
 import signal
+import time
 
 import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from motewise._runtime.errors import InputError
 from motewise.files.gateways.gateway import Gateway
+from motewise.service.history import export_history
+from motewise.service.settings import PAGE_PASSWORD
 
 IDS = ["<img src=x onerror=alert(1)>", "</script><b>bold", 'a"}\\n{b', "+/#", "$SYS"]
 SENSORS = pd.DataFrame({"id": IDS, "x": [0, 10, 0, 10, 5], "y": [0, 0, 8, 8, 4]})
@@ -29,7 +33,7 @@ def test_three_commands_reach_a_moving_map(bench, browser):
     before, time = browser.each("#mean-map .plan canvas", "n.toDataURL()"), browser.texts("#time")
     bench.wait_for(lambda: browser.texts("#time") != time)
     assert browser.each("#mean-map .plan canvas", "n.toDataURL()") != before
-    assert len(browser.texts("#spread-map circle")) == len(browser.texts("#rows .line")) == 60
+    assert len(browser.texts("#spread-map circle")) == len(browser.texts("#rows .estimate")) == 60
     loaded = browser.execute_script("return performance.getEntriesByType('resource')")
     assert loaded
     assert all(entry["name"].startswith(url) for entry in loaded)
@@ -88,10 +92,10 @@ def test_a_building(bench, browser, width):
     text = f"{ids[4]} is above its co2 limit of 1000 ppm, at 1100 ppm"
     wait_for(lambda: text in browser.texts("#troubles button") and browser.texts("#rows tr"))
     assert browser.in_view("#troubles li:first-child")
-    assert text in browser.texts("#events button")
-    assert browser.texts("#estimate-title") == ["Estimate (°C)"]
+    wait_for(lambda: text in browser.texts("#events button"))
+    assert browser.texts("#rows td:nth-child(3) span")[0] == "20 °C"
     Select(browser.find_element("id", "quantity")).select_by_visible_text("co2 (ppm)")
-    wait_for(lambda: browser.texts("#rows td:first-child") == [ids[4], "r10", "r11"])
+    wait_for(lambda: browser.texts("#rows button") == [ids[4], "r10", "r11"])
     browser.each("#rows tr:first-child", "n.scrollIntoView({block: 'center'})")
     assert browser.in_view("#rows tr:first-child :is(td:first-child, .pill, td:nth-child(3))")
     assert browser.each("html", "n.scrollWidth - n.clientWidth") == [0]
@@ -102,7 +106,7 @@ def test_a_building(bench, browser, width):
     assert browser.texts("#chart .unit") == ["co2 (ppm)"]
     assert "1000" in browser.texts("#chart .value")
     assert browser.texts("#chart .time")
-    assert len(browser.texts("#chart :is(.limit, .band)")) == 2
+    assert len(browser.texts("#chart .limit")) == 1
     browser.tap("#detail button")
     wait_for(lambda: browser.each("#detail", "n.open") == [False])
 
@@ -110,9 +114,10 @@ def test_a_building(bench, browser, width):
     wait_for(lambda: browser.each("#mean-map circle", "n.dataset.id") == ["r12", "r1"])
     Select(browser.find_element("id", "floor")).select_by_value("0")
     browser.find_element("id", "find").send_keys("r1")
+    wait_for(lambda: len(browser.texts("#rows tr")) == 8)  # on every floor, in both quantities
+    assert browser.in_view("#find, #rows tr:first-child")
     wait_for(lambda: browser.texts("#mean-map text") == ["r1"])
-    assert browser.texts("#rows td:first-child")[0] == "r1"
-    assert len(browser.texts("#rows tr")) == 4
+    assert browser.texts("#rows button")[0] == "r1"
     assert browser.texts("#mean-map h2") == ["Estimated co2, floor 1"]
 
 
@@ -122,12 +127,8 @@ def test_one_reading_is_one_colour_and_no_positions_no_map(bench, browser):
         with bench.service(sensors, interval=LONG, budget=0) as service:
             peer.send([reading("+/#", "21.5")])
             browser.open(service.url)
-            bench.wait_for(
-                lambda: (
-                    "21.50" in "".join(browser.texts("#rows td"))
-                    or "21.5" in browser.texts("#rows td")
-                )
-            )
+            bench.wait_for(lambda: "21.5" in browser.texts("#rows td"))
+            bench.wait_for(lambda: "read" in browser.texts("#rows .pill"))
             assert browser.each("#maps", "n.hidden") == ["x" not in sensors]
             if "x" in sensors:
                 assert browser.texts("#mean-map .scale span") == ["", "21.50 everywhere"]
@@ -151,13 +152,86 @@ def test_ids_stay_text_on_the_page_and_in_metrics(bench, browser):
     assert sorted(browser.texts("#rows td:first-child")) == sorted(IDS)
     assert [text.rpartition(": ")[0] for text in browser.texts("#mean-map title")] == IDS
     bench.wait_for(lambda: len(browser.texts("#troubles button")) == 5)
-    assert browser.texts("main img, #rows b, .lead b") == []
+    assert browser.texts("main img, main .lists b, #rows b") == []
     browser.find_element("id", "find").send_keys("+/#")
-    bench.wait_for(lambda: browser.texts("#rows td:first-child") == ["+/#"])
+    bench.wait_for(lambda: browser.texts("#rows button") == ["+/#"])
     assert [line for line in browser.get_log("browser") if "503" not in line["message"]] == []
     families = text_string_to_metric_families(bench.fetch(f"{service.url}/metrics")[1])
     estimates = next(family for family in families if family.name == "motewise_estimate")
     assert [sample.labels["sensor"] for sample in estimates.samples] == IDS
+
+
+def test_an_operator_acts_by_keyboard_alone_while_the_page_refreshes(bench, browser, monkeypatch):
+    monkeypatch.setenv(PAGE_PASSWORD, "küche")
+    _, peer = bench.start_broker(), bench.peer()
+    sensors = pd.DataFrame({"id": ["a", "b", "c"], "zone": ["cold", "cold", "hall"]})
+    service = bench.service(sensors, limits={"cold": (2, 8), "c": (0, 30)}, interval=LONG, budget=0)
+    peer.send([reading("a", "4"), reading("b", "9"), reading("c", "20")])
+    browser.open(service.url)
+    bench.wait_for(lambda: browser.texts("#troubles h3") == ["cold: 1 alert"])
+    browser.tab_to("c")
+    peer.send([reading("c", "31")])  # which moves its row up
+    bench.wait_for(lambda: browser.texts("#rows button") == ["b", "c", "a"])
+    assert browser.focus() == "c"
+    browser.tab_to("Acknowledge b")
+    peer.send([reading("b", "12.5"), reading("a", "10")])
+    bench.wait_for(lambda: "cold: 2 alerts" in browser.texts("#troubles h3"))
+    assert browser.focus() == "Acknowledge b"
+
+    browser.press(Keys.ENTER, "Ann", Keys.TAB, "<i>door", Keys.TAB, "wrong", Keys.ENTER)
+    bench.wait_for(lambda: browser.texts("#act-error") == ["The password is wrong"])
+    browser.press(Keys.BACKSPACE * 5, "küche", Keys.ENTER)
+    bench.wait_for(lambda: "acknowledged by Ann: <i>door" in str(browser.texts("#events small")))
+    assert browser.focus() == "Needs attention"
+    events = export_history(bench.store, what="events").set_index("id")
+    assert events["acknowledged_by"].dropna().to_dict() == {"b": "Ann"}
+
+    browser.tab_to("Mute cold")
+    browser.press(Keys.ENTER, Keys.TAB, Keys.ENTER)
+    bench.wait_for(lambda: browser.texts("#rows .pill").count("muted") == 2)
+    browser.tab_to("c")
+    browser.press(Keys.ENTER)
+    bench.wait_for(lambda: browser.each("#detail", "n.open") == [True])
+    browser.tab_to("Set limits")
+    browser.press(Keys.ENTER, Keys.TAB, "35", Keys.ENTER)
+    bench.wait_for(lambda: "Ann set its value limits: high 35" in str(browser.texts("#detail-log")))
+    assert "0 to 35" in browser.texts("#detail-note")[0]
+    browser.press(Keys.ESCAPE)
+    browser.tab_to("Filter by sensor or zone")
+    browser.press("HALL")
+    bench.wait_for(lambda: browser.each("#events [data-id]", "n.dataset.id") == ["c"])
+
+
+def test_nothing_unseen_looks_safe(bench, browser):
+    """One fridge dies warm, one dies cold, and one was not heard for an hour."""
+    _, peer = bench.start_broker(), bench.peer()
+    ids = ["warm", "dead", "back", "new"]
+    sensors, now = pd.DataFrame({"id": ids, "zone": "cold"}), time.time()
+    limits = {"cold": (2, 8), "nobody": (0, 1)}
+    service = bench.service(sensors, limits=limits, discover=True, interval=1, budget=0)
+    past = [
+        (name, minute, 4 + minute % 3 / 10) for minute in range(120, 70, -1) for name in ids[:3]
+    ]
+    past += [
+        ("warm", 70, 11.9),
+        *(("back", minute, 4.5 + minute / 10) for minute in range(9, -1, -1)),
+    ]
+    peer.send(reading(n, {"value": value, "time": now - 60 * minute}) for n, minute, value in past)
+    browser.open(service.url)
+
+    def rows():
+        cells = "[n.dataset.id, [n.querySelector('.pill').textContent, n.cells[2].textContent]]"
+        return dict(browser.each("#rows tr", cells))
+
+    expected = {"warm": ["alert", "11.9"], "dead": ["unknown", "4.2"], "back": ["inside", "4.5"]}
+    bench.wait_for(lambda: rows() == expected | {"new": ["unknown", "–"]})  # noqa: RUF001
+    assert browser.each("#calm", "n.hidden") == [True]
+    assert "'nobody' is unused" in browser.texts("#attention")[0]
+    browser.tap("#rows [data-id=back] button")
+    bench.wait_for(lambda: len(browser.texts("#chart circle")) == 60)
+    assert max(browser.each("#chart .gap", "n.getBBox().width")) > 300
+    assert browser.each("#chart .line", "n.getAttribute('d').split('M').length - 1") == [2]
+    assert browser.each("#chart .estimate", "n.getAttribute('d')") == [""]
 
 
 def test_the_server(bench):
@@ -167,7 +241,7 @@ def test_the_server(bench):
     assert (status, service.url.startswith("http://127.0.0.1:")) == (200, True)
     assert "default-src 'none'" in headers["Content-Security-Policy"]
     assert bench.state(service.url, sensor="+/#", floor="none")["table"]  # before any reading
-    for path in ("", "state.json", "healthz", "metrics"):
+    for path in ("", "state.json", "events.json", "act", "healthz", "metrics"):
         assert bench.fetch(f"{service.url}/{path}", Host="site.invalid")[0] == 400
     with pytest.raises(InputError, match="another port"):
         bench.service(SENSORS, port=service.url.rpartition(":")[2], store=bench.folder / "other")

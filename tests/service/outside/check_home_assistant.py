@@ -5,9 +5,12 @@ pytest tests/service/outside/check_home_assistant.py
 """
 
 import json
+import subprocess
 from pathlib import Path
 
 import pandas as pd
+
+from motewise.service import sinks
 
 ODD = "{{ 1 / 0 }} küche/2"
 
@@ -44,5 +47,27 @@ def test_entities_appear_and_go_unavailable_with_the_service(bench):
     service.kill()
     service.wait()
     wait_for(dict.fromkeys(entities(), "unavailable"))
-    bench.serve(sensors[:1], *options)
+    service = bench.serve(sensors[:1], *options)
     wait_for({"hall temperature estimate": "22.0", f"{ODD} Fault": None}, temperature=22, co2=700)
+    wait_for({"hall co2 alert": "off"}, temperature=22.1, co2=710)
+    wait_for({"hall co2 alert": "unknown"})
+    service.kill()
+    service.wait()
+    bench.serve(sensors[["id"]][:1], *options)
+    wait_for({"hall co2 alert": None, "hall co2 estimate": "720.0"}, temperature=22.2, co2=720)
+
+
+def test_each_device_class_fits_its_units(bench):
+    script = """if True:
+        import sys, tomllib
+        from homeassistant.components.sensor import const
+        for name, known in tomllib.load(sys.stdin.buffer).items():
+            units = {const.AMBIGUOUS_UNITS.get(unit, unit) or None for unit in known["units"]}
+            assert units <= const.DEVICE_CLASS_UNITS[name], name
+            allowed = const.DEVICE_CLASS_STATE_CLASSES[name]
+            assert known.get("state_class", "measurement") in allowed, name
+    """
+    table = Path(sinks.__file__).with_name("device_classes.toml").read_bytes()
+    subprocess.run(
+        [bench.tool("home-assistant/bin/python"), "-Pc", script], input=table, check=True
+    )

@@ -55,6 +55,7 @@ class Metrics(Collector):
                 ("reading_timestamp_seconds", "The time of the latest message.", report.heard),
                 ("poll_outstanding", "1 while a poll awaits its answer.", report.waiting),
                 ("alert", "1 if outside its limits.", report.marks["alert"]),
+                ("unknown", "1 if it has a limit, and no good reading.", report.marks["unknown"]),
                 *((flag, f"1 if flagged {flag}.", report.marks[flag]) for flag in FLAGS),
             ):
                 yield gauge(name, text, np.broadcast_to(values, mean.shape)[at, rows], **labels)

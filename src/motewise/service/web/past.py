@@ -28,7 +28,7 @@ _EVENTS = f"""
     ORDER BY began DESC, key DESC LIMIT :most
 """
 _OWN = """
-    sensor = (SELECT key FROM sensors WHERE id = :id) AND status != 'future'
+    sensor = (SELECT key FROM sensors WHERE id = :id) AND status != 'future' AND NOT code
     AND quantity = (SELECT key FROM quantities WHERE field = :field)
 """
 _LATEST = f"SELECT time, value FROM readings WHERE {_OWN} ORDER BY time DESC LIMIT :most"

@@ -1,24 +1,18 @@
+import { openAct } from "./acting.js";
+import { actLine, actButtons, drawAttention, drawPast, eventLine, KINDS, summary } from "./events.js";
 import { drawMaps } from "./map.js";
-import { ago, byId, clock, count, element, fill, formatter, length, plural, show, withUnit } from "./text.js";
+import { ago, button, byId, clock, count, element, exact, fill, formatter, holding, length, moment, plural, sentence, show, withUnit } from "./text.js";
 import { drawChart, sparkline } from "./trend.js";
 
 const REFRESH_MS = 500, SLOWEST_REFRESH_MS = 5000, HEALTH_TIMEOUT_MS = 2500, STATE_TIMEOUT_MS = 15000;
-const STATES = {
-  alert: ["alert", "bad"], silent: ["silent", "warn"], stuck: ["stuck", "warn"], wild: ["unlike others", "warn"],
-  error_code: ["error code", "warn"], drift: ["drifting", "warn"], read: ["read", "good"], polled: ["polled", ""],
-};
-const MORE = {
-  alert: "outside a limit", silent: "silent", stuck: "stuck", wild: "unlike their neighbours",
-  error_code: "sending error codes", drift: "drifting",
-};
+const STATES = { ...KINDS, outside: ["outside", "bad"], inside: ["inside", "good"], read: ["read", "good"], polled: ["polled", ""] };
+const PASSING = ["inside", "read", "polled"];
 
-const choices = { quantity: "", floor: "", find: "", sensor: "" };
-let state = null, stateText = "", stateAt = 0, stateFailed = false, asked = 0;
+const choices = { quantity: "", floor: "", find: "", sensor: "", period: "" };
+let state = null, mapText = "", stateAt = 0, stateFailed = false, asked = 0;
 let health = null, healthAt = 0, healthFailed = false;
 
 const isOld = () => healthFailed || stateFailed || health?.current === false;
-const sentence = (text) => /^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
-const moment = (seconds, inUtc) => clock(seconds, inUtc, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" });
 
 // Ages go on growing here while the service says nothing.
 function age(seconds) {
@@ -27,33 +21,27 @@ function age(seconds) {
   return state.emulated || seconds + since < 1 ? "not lately" : ago(seconds + since);
 }
 
-function pills({ states }) {
-  const shown = isOld() ? states.filter((name) => name !== "read" && name !== "polled") : states;
-  return [...(isOld() ? [["old", ""]] : []), ...shown.map((name) => STATES[name])].map(([text, kind]) => element("span", text, `pill ${kind}`));
-}
-
-function eventLine(event, className) {
-  const aboutSensor = event.kind in STATES, inUtc = aboutSensor && state.emulated;
-  const line = element("li", "", className), text = element(aboutSensor ? "button" : "span", aboutSensor ? event.text : sentence(event.text));
-  if (aboutSensor) Object.assign(text.dataset, { id: event.id, quantity: event.quantity });
-  const began = moment(event.began, inUtc), lasted = event.ended - event.began;
-  line.append(text, element("small", event.ended === null ? `since ${began}` : lasted ? `${began}, over after ${length(lasted)}` : began));
-  return line;
+// Nothing that is old is shown as inside its limits, and good news never stands beside bad.
+function pills({ id, states }) {
+  const shown = states.filter((name, i) => !PASSING.includes(name) || !(isOld() || i)).map((name) => STATES[name] ?? [name, "warn"]);
+  return [isOld() && ["old", ""], ...shown, Object.hasOwn(state.mutes, id) && ["muted", ""]].filter(Boolean).map(([text, kind]) => element("span", text, `pill ${kind}`));
 }
 
 function drawStatus() {
   const silence = healthAt ? ` for ${length((performance.now() - healthAt) / 1000)}` : "";
   const problems = healthFailed ? ["the service does not answer, so all that is shown is old"]
     : [...health?.problems ?? [], ...(stateFailed ? ["the service sends no estimates, so those shown are old"] : [])];
-  const alerts = state?.kinds.alert ?? 0, faults = Object.values(state?.kinds ?? {}).reduce((a, b) => a + b, 0) - alerts;
+  // A sensor is outside during its delay, and unknown before its first reading, with no event yet.
+  const kinds = state?.kinds ?? {}, { outside, unknown } = state?.watched ?? {}, found = summary(kinds);
+  const pending = [outside && !kinds.alert && `${count(outside)} outside`, unknown && !kinds.unknown && `${count(unknown)} not read yet`].filter(Boolean);
+  found.push(...pending);
   const mode = (state?.listening ? "Listening" : "Live") + (state?.emulated ? ", emulated" : "");
-  const found = [alerts && plural(alerts, "alert"), faults && plural(faults, "fault")].filter(Boolean);
   const [label, kind] = healthFailed ? [`No answer${silence}: old data`, "bad"]
     : !state?.table && health?.causes.every((cause) => cause === "starting") ? ["Starting", "warn"]
     : isOld() ? [state?.table ? "Not live: old data" : "Not live", "bad"]
     : problems.length ? ["Not running normally", "bad"]
     : !health ? ["Connecting", ""]
-    : [[mode, ...found].join(" · "), alerts ? "bad" : faults ? "warn" : "good"];
+    : [[mode, ...found].join(" · "), kinds.alert || kinds.unknown ? "bad" : found.length ? "warn" : "good"];
   show("status", label);
   byId("status").className = `pill ${kind}`;
   document.title = `${kind === "bad" ? "(!) " : ""}Motewise live`;
@@ -61,12 +49,16 @@ function drawStatus() {
   fill("problems", problems.map((problem) => element("li", sentence(problem), "bad")));
   fill("notices", (health?.notices ?? []).map((notice) => element("li", sentence(notice))));
   byId("calm").hidden = !health || !state?.table || problems.length > 0 || found.length > 0;
+  fill("pending", [
+    outside && !kinds.alert && `${count(outside)} outside a limit, but not yet for long enough to raise an alert`,
+    unknown && !kinds.unknown && `${count(unknown)} with a limit, but with no reading yet`,
+  ].filter(Boolean).map((text) => element("li", text, "warn")));
+  show("calm", state?.watched?.inside ? `Nothing. All readings with a limit are inside it (${count(state.watched.inside)}), and no sensor has a fault.` : "No sensor has a fault. None has a limit, so no alert can be raised.");
 }
 
 function drawEvents() {
-  const more = Object.entries(state.more).map(([kind, number]) => element("li", `${count(number)} more are ${MORE[kind]}`, STATES[kind][1]));
-  fill("troubles", [...state.attention.map((event) => eventLine(event, STATES[event.kind][1])), ...more]);
-  fill("events", state.events.length ? state.events.map((event) => eventLine(event, event.ended === null ? STATES[event.kind]?.[1] ?? "bad" : "")) : [element("li", "None yet.")]);
+  drawAttention(state);
+  drawPast(state);
   const counts = Object.entries(state.counts).filter(([, number]) => number);
   show("counts", "Messages since the start: " + (counts.map(([name, number]) => `${count(number)} ${name.replace("_", " ")}`).join(" · ") || "none"));
 }
@@ -74,19 +66,31 @@ function drawEvents() {
 function drawChoice(id, options, chosen) {
   byId(`${id}-choice`).hidden = options.length < 2;
   fill(id, options.map(([value, text]) => Object.assign(element("option", text), { value })));
-  byId(id).value = chosen;
+  if (byId(id).value !== chosen && document.activeElement !== byId(id)) byId(id).value = chosen;
 }
 
-function tableRow(row, format) {
-  const [mean, low, high] = row.estimate;
-  const interval = mean === null || low === high ? "" : `${format(low)} to ${format(high)}`;
-  const cells = ["", "", format(mean), age(row.age), interval, ""].map((text) => element("td", text));
-  cells[0].append(element("button", row.id));
-  cells[1].append(...pills(row));
-  cells[5].append(sparkline(row));
-  const line = element("tr", "", row.id === state.marked ? "marked" : "");
-  line.dataset.id = row.id;
-  line.append(...cells);
+function limitsText({ limits: [low, high] }, unit) {
+  if (low === null && high === null) return "";
+  return withUnit(low === null ? `up to ${exact(high)}` : high === null ? `from ${exact(low)}` : `${exact(low)} to ${exact(high)}`, unit);
+}
+
+// A fresh reading needs no estimate. Beside a watched sensor's, one stands only as a warning.
+function estimateText({ estimate: [mean, low, high], state, states }) {
+  const format = (value) => value.toFixed(Math.max(0, Math.min(12, 1 - Math.floor(Math.log10(high - low || Math.abs(mean) / 100 || 1)))));
+  return mean === null || (state ? !states.includes("warning") : states.includes("read")) ? "" : `estimate ${format(mean)}${low === high ? "" : ` (${format(low)} to ${format(high)})`}`;
+}
+
+function tableRow(row) {
+  const [quantity, unit] = state.quantities[row.quantity], about = [row.label !== row.id && row.id, row.zone, state.found && quantity].filter(Boolean).join(" · ");
+  const line = holding("tr", [
+    holding("td", [button(row.label, { id: row.id, quantity }), element("small", about)]),
+    holding("td", pills(row)),
+    holding("td", [element("span", withUnit(exact(row.reading), unit)), element("small", estimateText(row))], row.state),
+    element("td", age(row.age)),
+    holding("td", [limitsText(row, unit), element("small", row.delay ? `after ${length(row.delay)}` : "")]),
+    holding("td", [sparkline(row, state.now)]),
+  ], row.id === state.marked ? "marked" : "", [row.id, quantity]);
+  Object.assign(line.dataset, { id: row.id, quantity });
   return line;
 }
 
@@ -104,41 +108,51 @@ function drawFigures({ totals, listening, budget, read, waiting, spread, quantit
   show("spread", spread === null ? "–" : `±${withUnit(String(Number(spread.toPrecision(2))), unit)}`);
 }
 
-function drawDetail(detail, format, label, unit) {
+function drawDetail(detail, label, unit) {
   const dialog = byId("detail");
   if (detail?.id !== choices.sensor) return;
   if (!dialog.open) dialog.showModal();
-  const [mean, low, high] = detail.estimate, [deadband, heartbeat] = detail.rule, limited = detail.limits.some((limit) => limit !== null);
-  const interval = mean === null || low === high ? "" : ` (${format(low)} to ${format(high)})`;
-  show("detail-title", detail.id);
-  fill("detail-state", [element("b", withUnit(format(mean), unit)), element("span", `${interval}, heard ${age(detail.age)} `), ...pills(detail)]);
+  const [deadband, heartbeat] = detail.rule, limits = limitsText(detail, unit), estimate = estimateText(detail);
+  show("detail-title", detail.zone ? `${detail.label} (${detail.zone})` : detail.label);
+  fill("detail-state", [
+    element("b", detail.reading === null ? "No reading yet" : withUnit(exact(detail.reading), unit)),
+    element("span", `${detail.reading === null ? "" : `, read ${age(detail.age)}`}${estimate && `; ${estimate}`} `), ...pills(detail),
+  ]);
+  const isWaiting = detail.events.some((event) => event.is_waiting);
+  fill("detail-acts", [...actButtons(detail.id, detail.label, isWaiting), button("Set limits", { act: "limit", who: detail.id, name: detail.label })]);
   show("detail-note", [
-    limited && `The chance that it is outside its limits is ${Math.round(100 * detail.probability)}%.`,
+    limits ? `Its limits: ${limits}.` : "It has no limit.",
+    limits && detail.delay && `An alert begins after ${length(detail.delay)} outside.`,
+    limits && detail.silence && `It is unknown after ${length(detail.silence)} without a reading.`,
+    Object.hasOwn(state.mutes, detail.id) && `It is muted until ${moment(state.mutes[detail.id])}.`,
     deadband !== null && `It reports when it moves by ${withUnit(String(deadband), unit)}.`,
     heartbeat !== null && `It reports at least every ${length(heartbeat)}.`,
   ].filter(Boolean).join(" "));
-  byId("limit-key").hidden = !limited;
-  drawChart(detail, label, state.emulated);
+  byId("limit-key").hidden = !limits;
+  byId("estimate-key").hidden = !detail.rounds.length;
+  drawChart(detail, label, state.now, state.emulated);
+  fill("detail-events", detail.events.length ? detail.events.map((event) => eventLine(event, state)) : [element("li", "None.")]);
+  fill("detail-log", detail.acts.length ? detail.acts.map(actLine) : [element("li", "Nothing.")]);
 }
 
-function draw(isNew) {
+function draw() {
   drawStatus();
   if (!state) return;
   drawEvents();
   for (const id of ["choices", "sensors", "figures"]) byId(id).hidden = !state.table;
   if (!state.table) return;
   const labels = state.quantities.map(([name, unit]) => [name, unit ? `${name} (${unit})` : name]);
-  const unit = state.quantities[state.quantity][1], format = formatter(state.dots.mean);
-  show("time", `Round of ${clock(state.time, state.emulated)}`);
-  show("estimate-title", unit ? `Estimate (${unit})` : "Estimate");
-  show("shown", `(${labels[state.quantity][0]}; ${state.table.length < state.matches ? `the first ${state.table.length} of ` : ""}${count(state.matches)})`);
-  fill("rows", state.table.map((row) => tableRow(row, format)));
+  const unit = state.quantities[state.quantity][1];
+  show("time", clock(state.now, state.emulated));
+  show("shown", `(${state.found ? "found in all quantities" : labels[state.quantity][0]}; ${state.table.length < state.matches ? `the first ${state.table.length} of ` : ""}${count(state.matches)})`);
+  fill("rows", state.table.map(tableRow));
   drawFigures(state, unit);
-  drawDetail(state.detail, format, labels[state.quantity][1], unit);
-  if (!isNew) return;
+  drawDetail(state.detail, labels[state.quantity][1], unit);
   drawChoice("quantity", labels, labels[state.quantity][0]);
   drawChoice("floor", state.floors.map((floor) => [floor, floor]), state.floor);
-  drawMaps(state, format);
+  const before = mapText;
+  mapText = JSON.stringify([state.map, state.dots, state.marked, state.quantity]);
+  if (mapText !== before) drawMaps(state, formatter(state.dots.mean));
 }
 
 // Health is asked for by itself, so that a slow map never hides a hang.
@@ -151,7 +165,7 @@ async function watchHealth() {
     healthFailed = true;
   }
   setTimeout(watchHealth, REFRESH_MS);
-  if (isOld() || wasOld) draw(false); else drawStatus();
+  if (isOld() || wasOld) draw(); else drawStatus();
 }
 
 async function load() {
@@ -162,10 +176,9 @@ async function load() {
     if (response.ok) text = await response.text();
   } catch { /* shown as old */ }
   if (number !== asked) return;
-  const isNew = text !== null && text !== stateText;
   stateFailed = text === null;
-  if (!stateFailed) [state, stateText, stateAt] = [JSON.parse(text), text, performance.now()];
-  draw(isNew);
+  if (!stateFailed) [state, stateAt] = [JSON.parse(text), performance.now()];
+  draw();
 }
 
 async function watchState() {
@@ -179,23 +192,22 @@ async function watchState() {
 
 function choose(changes) {
   Object.assign(choices, changes);
+  document.body.classList.toggle("finding", choices.find !== "");
   load();
-}
-
-function openSensor({ target }) {
-  const { id, quantity } = target.closest("[data-id]")?.dataset ?? {};
-  if (id !== undefined) choose({ sensor: id, quantity: quantity || choices.quantity });
 }
 
 byId("quantity").onchange = ({ target }) => choose({ quantity: target.value });
 byId("floor").onchange = ({ target }) => choose({ floor: target.value, find: byId("find").value = "" });
-byId("find").oninput = ({ target }) => choose({ find: target.value.trim() });
+byId("period").onchange = ({ target }) => choose({ period: target.value });
 byId("detail").onclose = () => choose({ sensor: "" });
-// A row may be redrawn between a press and its release, and the browser then reports no click.
-let pressed = null;
-document.addEventListener("pointerdown", ({ target }) => { pressed = target; });
-document.addEventListener("pointercancel", () => { pressed = null; });
-document.addEventListener("pointerup", ({ button }) => { if (pressed && !button) openSensor({ target: pressed }); pressed = null; });
-document.addEventListener("click", (event) => { if (!event.detail) openSensor(event); });
+byId("find").oninput = ({ target }) => {
+  choose({ find: target.value.trim() });
+  byId("choices").scrollIntoView();
+};
+document.addEventListener("click", ({ target }) => {
+  const data = target.closest("[data-act], [data-id]")?.dataset;
+  if (data?.act) openAct(data, state, load);
+  else if (data) choose({ sensor: data.id, quantity: data.quantity || choices.quantity });
+});
 watchHealth();
 watchState();

@@ -1,4 +1,4 @@
-import { byId, count, shape, show, withUnit } from "./text.js";
+import { byId, count, exact, fill, shape, show, withUnit } from "./text.js";
 
 const BANDS = 20, PIXELS = 640, MOST_DOTS = 3000, LEVELS = 1000;
 const FIELD_COLOURS = [[44, 92, 160], [88, 165, 200], [190, 225, 220], [252, 232, 160], [244, 160, 80], [196, 58, 46]];
@@ -34,12 +34,15 @@ function bilinear({ side }, levels) {
   };
 }
 
+const colour = ([gravest = "", ...rest]) => gravest === "inside" ? colour(rest)
+  : gravest === "outside" ? "alert" : ["alert", "unknown", "read", "polled", ""].includes(gravest) ? gravest : "fault";
+
 function marks({ dots, marked, map: { size: [width, height], places, walls } }, describe) {
   const side = Math.max(width, height), radius = side * Math.min(0.013, 0.16 / Math.sqrt(places.length));
   const lines = walls.map(([x1, y1, x2, y2]) => shape("line", { x1, x2, y1: height - y1, y2: height - y2 }));
   const circles = [], label = [];
   dots.id.forEach((id, i) => {
-    const [x, y] = places[i], kind = dots.kind[i], at = { cx: x, cy: height - y };
+    const [x, y] = places[i], kind = colour(dots.states[i]), at = { cx: x, cy: height - y };
     if (x === null) return;
     if (id === marked) {
       const left = x > width / 2, gap = 0.04 * side;
@@ -47,9 +50,9 @@ function marks({ dots, marked, map: { size: [width, height], places, walls } }, 
         shape("circle", { ...at, r: 0.03 * side, class: "marked" }),
         shape("text", { x: x + (left ? -gap : gap), y: at.cy, "text-anchor": left ? "end" : "start", "font-size": 0.035 * side }, id),
       );
-    } else if (places.length > MOST_DOTS && kind !== "alert" && kind !== "fault") return;
-    const dot = shape("circle", { ...at, r: radius * (kind ? 1 : 0.62), class: kind, "data-id": id });
-    dot.append(shape("title", {}, `${id}: ${describe(dots.mean[i])}`));
+    } else if (places.length > MOST_DOTS && !["alert", "unknown", "fault"].includes(kind)) return;
+    const dot = shape("circle", { ...at, r: radius * (kind ? 1 : 0.62), class: kind, "data-id": id, "data-key": id });
+    dot.append(shape("title", {}, `${id}: ${describe(dots.reading[i], ["alert", "unknown"].includes(kind) ? null : dots.mean[i])}`));
     circles.push(dot);
   });
   return [...lines, ...circles, ...label];
@@ -72,7 +75,7 @@ function drawLayer(name, title, stops, state, format, unit) {
   scale.previousSibling.textContent = flat ? "" : low;
   scale.nextSibling.textContent = flat ? `${high} everywhere` : high;
   overlay.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  overlay.replaceChildren(...marks(state, (value) => withUnit(format(value), unit)));
+  fill(overlay, marks(state, (reading, mean) => `last read ${withUnit(exact(reading), unit)}${mean === null ? "" : `, estimated ${withUnit(format(mean), unit)}`}`));
 }
 
 export function drawMaps(state, format) {

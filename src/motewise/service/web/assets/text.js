@@ -17,12 +17,57 @@ export function shape(tag, attributes = {}, text = "") {
   return node;
 }
 
-// Replacing equal children would repeat them to a screen reader, and drop the focus.
-export function fill(id, children) {
-  const parent = byId(id);
-  const same = children.length === parent.children.length && children.every((child, i) => child.isEqualNode(parent.children[i]));
-  if (!same) parent.replaceChildren(...children);
+// An element with children. One with a `key` is the same element at each refresh, wherever it stands.
+export function holding(tag, children, className = "", key = null) {
+  const node = element(tag, "", className);
+  node.append(...children.filter(Boolean));
+  if (key !== null) node.dataset.key = JSON.stringify(key);
+  return node;
 }
+
+// Its `data` say what a press does.
+export function button(text, data, label = "") {
+  const node = element("button", text, data.act ? "act" : "");
+  Object.assign(node.dataset, data, { key: data.act ?? "open" });
+  if (label) node.setAttribute("aria-label", label);
+  return node;
+}
+
+const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+
+// Changes the page as little as it can. A new element would lose the focus and a press that has begun,
+// and a screen reader would repeat it.
+function patch(parent, wanted) {
+  const spare = new Map();
+  for (const node of [...parent.childNodes].reverse()) (spare.get(keyOf(node)) ?? spare.set(keyOf(node), []).get(keyOf(node))).push(node);
+  const nodes = wanted.map((node) => {
+    const old = spare.get(keyOf(node))?.pop();
+    if (!old || old.isEqualNode(node)) return old ?? node;
+    if (!old.attributes) return Object.assign(old, { data: node.data });
+    for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    patch(old, [...node.childNodes]);
+    return old;
+  });
+  for (const node of [...spare.values()].flat()) node.remove();
+  // Moving an element would drop its focus too, so the others move round it.
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+// If the focused element is gone, the focus stays in its part of the page.
+export function fill(id, children) {
+  const parent = typeof id === "string" ? byId(id) : id, hadFocus = parent.contains(document.activeElement);
+  patch(parent, children);
+  if (hadFocus && !parent.contains(document.activeElement)) parent.closest("[tabindex]")?.focus({ preventScroll: true });
+}
+
+// A reading is shown as it came: rounding could bring it inside its limit.
+export const exact = (value) => value === null ? "–" : String(Number(value.toPrecision(7)));
+export const sentence = (text) => /^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
 
 // As many decimals as show a fiftieth of the values' range, with three to six digits in all.
 export function formatter(values) {
@@ -47,3 +92,8 @@ export const ago = (seconds) => seconds === null ? "never" : seconds < 1 ? "now"
 export function clock(seconds, inUtc, parts = { dateStyle: "medium", timeStyle: "medium" }) {
   return new Date(1000 * seconds).toLocaleString(undefined, { ...parts, hourCycle: "h23", ...(inUtc ? { timeZone: "UTC" } : {}) });
 }
+
+export const moment = (seconds, inUtc) => clock(seconds, inUtc, {
+  year: Math.abs(Date.now() / 1000 - seconds) > 180 * 86400 ? "numeric" : undefined,
+  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit",
+});
