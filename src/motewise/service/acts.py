@@ -1,6 +1,7 @@
 """What an operator does: acknowledge, mute and set a limit. The store keeps each act."""
 
 import json
+import re
 from collections.abc import Callable
 from sqlite3 import Connection
 from time import time
@@ -139,10 +140,10 @@ class Acts(Part):
         if act.act == "limit":
             try:
                 self._rebuild()
-            except InputError:
+            except InputError as error:
                 with db:
                     db.execute("DELETE FROM acts WHERE key > ?", [before])
-                raise
+                raise InputError(re.sub(r"^the limits frame, row \d+: ", "", str(error))) from None
         who = {"": "the service's problems", "*": "all sensors"}.get(act.id, act.id)
         done = {
             "acknowledge": f"acknowledged {who}",

@@ -83,7 +83,7 @@ class SettingsFile:
             text = f"the changed limits cannot be used, so the old ones stay in force: {error}"
             loop.outside["limits"] = Problem(text, "limits", blinds=False)
         else:
-            watched = np.isfinite(loop.rounds.network.limits).any(axis=(0, 1)).sum()
+            watched = int(np.isfinite(loop.rounds.network.limits).any(axis=(0, 1)).sum())
             log.info(f"the limits were read again, and watch {counted(watched, 'sensor')}")
             loop.outside.pop("limits", None)
             is_same = stored | {"limits": None} == self._first | {"limits": None}

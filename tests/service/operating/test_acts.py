@@ -46,7 +46,7 @@ def test_acts_over_mqtt_are_answered_and_stored_and_a_limit_outlasts_a_restart(b
         assert bench.wait_for(lambda: peer.last("motewise/alerts").get("alerts"))[0]["id"] == "a"
         assert "done" in act("limit", id="b", alert_high=None)
         for name, values, words in [
-            ("limit", {"id": "a", "alert_low": 7}, "below alert_high"),
+            ("limit", {"id": "a", "alert_low": 7}, "must be below"),
             ("limit", {"id": "a", "alert_high": "warm"}, "alert_high"),
             ("limit", {"id": "a", "alert_high": 1, "quantity": "co2"}, "quantity"),
             ("mute", {"id": "a"}, "needs a length"),

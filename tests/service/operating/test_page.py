@@ -226,7 +226,7 @@ def test_nothing_unseen_looks_safe(bench, browser):
     expected = {"warm": ["alert", "11.9"], "dead": ["unknown", "4.2"], "back": ["inside", "4.5"]}
     bench.wait_for(lambda: rows() == expected | {"new": ["unknown", "–"]})  # noqa: RUF001
     assert browser.each("#calm", "n.hidden") == [True]
-    assert "'nobody' is unused" in browser.texts("#attention")[0]
+    bench.wait_for(lambda: "'nobody' is unused" in browser.texts("#attention")[0])
     browser.tap("#rows [data-id=back] button")
     bench.wait_for(lambda: len(browser.texts("#chart circle")) == 60)
     assert max(browser.each("#chart .gap", "n.getBBox().width")) > 300

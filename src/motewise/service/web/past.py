@@ -33,9 +33,14 @@ _OWN = """
 """
 _LATEST = f"SELECT time, value FROM readings WHERE {_OWN} ORDER BY time DESC LIMIT :most"
 _COLUMNS_OF_READINGS = f"""
-    SELECT min(time), max(time), min(value), max(value) FROM readings WHERE {_OWN}
-    AND time >= coalesce((SELECT max(time) FROM readings WHERE {_OWN} AND time <= :since), :since)
-    GROUP BY CAST((time - :since) / :width + 1 AS INTEGER) ORDER BY 1
+    WITH edge AS (SELECT coalesce(
+        (SELECT max(time) FROM readings WHERE {_OWN} AND time <= :since),
+        (SELECT min(time) FROM readings WHERE {_OWN})
+    ) AS first)
+    SELECT min(time), max(time), min(value), max(value) FROM edge, readings
+    WHERE {_OWN} AND time >= first
+    GROUP BY CAST(1 + {_COLUMNS} * (time - :since) / (:now - max(first, :since) + 1) AS INTEGER)
+    ORDER BY 1
 """
 _UNSEEN = """
     SELECT kind, began, ended FROM events WHERE coalesce(ended, :since) >= :since AND (
@@ -73,7 +78,7 @@ def sensor_past(db: Connection, keys: Json, since: float, now: float) -> Json:
     Nothing is averaged. Each column of the chart has its first and last time, and its least and
     greatest reading. They start with the last reading before `since`.
     """
-    values = keys | {"since": since, "width": (now - since) / _COLUMNS, "most": _MOST_GAPS}
+    values = keys | {"since": since, "now": now, "most": _MOST_GAPS}
     return {
         "readings": db.execute(_COLUMNS_OF_READINGS, values).fetchall(),
         "unseen": _rows(db, _UNSEEN, **values),
