@@ -115,11 +115,14 @@ class Acts(Part):
 
     def do(self, act: Act, network: ServedNetwork) -> str:
         """Store an act and carry it out. Returns a sentence that says what was done."""
-        zones = network.sensors.reindex(columns=["zone"])["zone"]
-        is_one = act.id in network.rows or not act.id
-        among = network.sensors["id"][(zones == act.id) | (act.id == "*")]
-        if not (names := [act.id] if is_one else [*among]):
-            raise InputError(unknown("sensor or zone", act.id, network.ids))
+        names = [act.id]
+        if act.id and act.id not in network.rows:
+            sensors = zip(network.ids, network.labels, network.zones, strict=True)
+            names = [name for name, *others in sensors if act.id in (*others, "*")]
+        if not names:
+            raise InputError(
+                unknown("sensor or zone", act.id, {*network.ids, *network.zones} - {""})
+            )
         quantity, limits, now = "", dict.fromkeys(names, (None,) * len(LIMITS)), time()
         if act.act == "limit":
             quantity, limits = self._limits(act, names, network)

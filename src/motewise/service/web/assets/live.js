@@ -9,7 +9,7 @@ const STATES = { ...KINDS, outside: ["outside", "bad"], inside: ["inside", "good
 const PASSING = ["inside", "read", "polled"];
 
 const choices = { quantity: "", floor: "", find: "", sensor: "", period: "" };
-let state = null, mapText = "", stateAt = 0, stateFailed = false, asked = 0;
+let state = null, mapText = "", stateAt = 0, stateFailed = false, asked = 0, isOpening = false;
 let health = null, healthAt = 0, healthFailed = false;
 
 const isOld = () => healthFailed || stateFailed || health?.current === false;
@@ -111,7 +111,8 @@ function drawFigures({ totals, listening, budget, read, waiting, spread, quantit
 function drawDetail(detail, label, unit) {
   const dialog = byId("detail");
   if (detail?.id !== choices.sensor) return;
-  if (!dialog.open) dialog.showModal();
+  if (isOpening) dialog.showModal();
+  isOpening = false;
   const [deadband, heartbeat] = detail.rule, limits = limitsText(detail, unit), estimate = estimateText(detail);
   show("detail-title", detail.zone ? `${detail.label} (${detail.zone})` : detail.label);
   fill("detail-state", [
@@ -207,7 +208,10 @@ byId("find").oninput = ({ target }) => {
 document.addEventListener("click", ({ target }) => {
   const data = target.closest("[data-act], [data-id]")?.dataset;
   if (data?.act) openAct(data, state, load);
-  else if (data) choose({ sensor: data.id, quantity: data.quantity || choices.quantity });
+  else if (data) {
+    isOpening = true;
+    choose({ sensor: data.id, quantity: data.quantity || choices.quantity });
+  }
 });
 watchHealth();
 watchState();
