@@ -1,5 +1,6 @@
 import ctypes
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 from motewise import FusionCenter, InputError, schedule_reports
 from motewise.firmware.predictor import export_predictor
 from motewise.sensing.fusion.send_on_delta.devices import Devices
-from motewise.sensing.fusion.send_on_delta.predictor import REPORT, Predictor
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT, Predictor, read_report
 
 CUT = 300
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -17,11 +18,17 @@ extern void _start(void);
 __attribute__((section(".vectors")))
 void (*const start[2])(void) = {(void (*)(void))0x20100000, _start};
 """
+CALLS = """
+#include "value_predictor.h"
+void pack(value_predictor_device *d, uint8_t *bytes) { value_predictor_short_report(d, bytes); }
+void lost(value_predictor_device *d) { value_predictor_lost(d); }
+"""
 
 
 @pytest.fixture(scope="module")
 def schedule(rooms):
-    return schedule_reports(None, rooms, method="predictor", limits={"r3": (None, 20.5)})
+    limits = {"r3": (None, 20.5)}
+    return schedule_reports(None, rooms, method="predictor", limits=limits, heartbeat="1d")
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +54,15 @@ def run(*command):
 
 @pytest.fixture
 def device(program, export, schedule, tmp_path):
+    return compiled(program, export, schedule, tmp_path)
+
+
+def compiled(program, export, schedule, tmp_path):
     """Starts a sensor's compiled C, which then maps a time and a reading to a report or None."""
     trap = "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"
-    run(program("gcc"), "-shared", "-fPIC", *trap, *sources(export), "-o", tmp_path / "p.so")
+    (tmp_path / "calls.c").write_text(CALLS)
+    files = [*sources(export), tmp_path / "calls.c", "-I", export.files[0].parent]
+    run(program("gcc"), *STRICT, "-shared", "-fPIC", *trap, *files, "-o", tmp_path / "p.so")
     code, own = ctypes.CDLL(str(tmp_path / "p.so")), fleet(schedule).predictor
 
     def start(index):
@@ -57,12 +70,16 @@ def device(program, export, schedule, tmp_path):
         sensor = ctypes.c_int32.in_dll(code, f"{export.name}_sensor_{index}")
         code[f"{export.name}_init"](state, ctypes.byref(sensor))
 
-        def sample(time, reading):
+        def sample(time, reading, is_lost=False):
             number = round((time.timestamp() - own.origin) / own.step)
             counts = int(np.clip(round(reading / own.unit), -(2**31), 2**31 - 1))
             if code[f"{export.name}_sample"](state, number, counts):
                 code[f"{export.name}_report"](state, report)
-                return report.raw
+                code.pack(state, short := ctypes.create_string_buffer(11))
+                assert read_report(short.raw) == REPORT.unpack(report.raw)
+                if is_lost:
+                    code.lost(state)
+                return short.raw if index % 2 == 0 else report.raw
             return None
 
         return sample
@@ -85,7 +102,7 @@ def test_the_self_test_passes_on_a_cortex_m_within_its_size(program, export, tmp
     board = ["-M", "mps2-an385", "-nographic", "-nic", "none", "-semihosting"]
     shown = run(program("qemu-system-arm"), *board, "-kernel", tmp_path / "test.elf")
     assert shown.startswith("0 of 1600 ")
-    assert export.flash_bytes < 2000
+    assert export.flash_bytes < 2048
     assert export.ram_bytes < 64
 
 
@@ -96,18 +113,23 @@ def test_the_self_test_notices_a_fault(program, export, tmp_path):
     assert subprocess.run([tmp_path / "test"], capture_output=True).returncode == 1
 
 
-def test_c_repeats_python_on_wild_readings_with_gaps(schedule, device):
+@pytest.mark.parametrize("link", [{}, {"loss": 0.1}, {"loss": 0.1, "ack": True}])
+def test_c_repeats_python_on_wild_readings_with_gaps(schedule, program, tmp_path, link):
+    exact = {"value": schedule.design.exact["value"]._replace(**link)}
+    schedule = replace(schedule, design=schedule.design._replace(exact=exact))
+    device = compiled(program, export_predictor(schedule, tmp_path)[0], schedule, tmp_path)
     random = np.random.default_rng(1)
+    lost = random.random((3000, 1)) < 0.2 * link.get("ack", 0)
     times = pd.Timestamp("2030") + pd.to_timedelta(30 * random.geometric(0.7, 3000).cumsum(), "min")
     readings = (random.standard_t(0.5, 3000) * 0.02).clip(-1e7, 1e7) + np.sin(np.arange(3000) / 9)
     readings[random.random(3000) < 0.05] = np.nan
     seconds = np.array([time.timestamp() for time in times])
-    played = fleet(schedule).only([3]).play(seconds, readings[:, None])
+    played = fleet(schedule).only([3]).play(seconds, readings[:, None], lost=lost)
     sample = device(3)
-    for time, reading, sent, numbers in zip(
-        times, readings, played.sent, played.reports, strict=True
+    for time, reading, sent, numbers, is_lost in zip(
+        times, readings, played.sent, played.reports, lost[:, 0], strict=True
     ):
-        report = None if np.isnan(reading) else sample(time, reading)
+        report = None if np.isnan(reading) else sample(time, reading, is_lost)
         assert report == (REPORT.pack(*map(int, numbers[0])) if sent[0] else None)
     assert 0.1 < played.sent.mean() < 0.9
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise import FusionCenter, InputError, replay_history, schedule_reports
+from motewise import FusionCenter, InputError, ReadOptions, replay_history, schedule_reports
 from motewise.readings.rounds import Rounds
 from motewise.sensing.reporting.zigbee import read_reporting, zigbee_requests
 
@@ -13,7 +13,8 @@ CUT = 300
 
 @pytest.fixture(scope="module")
 def schedule(rooms):
-    return schedule_reports(None, rooms)
+    """For devices that measure once a round."""
+    return schedule_reports(None, rooms, least_interval="30min")
 
 
 def test_devices_that_follow_the_table_get_the_quoted_scores(rooms, schedule, on_change):
@@ -48,10 +49,10 @@ def test_later_rounds_do_not_shape_the_table_and_downlinks_keep_the_budget(rooms
     busy = rooms.copy()
     busy[CUT:] += 2.5 * (rooms[CUT:] - rooms.iloc[CUT - 1])
     fixed, kept = (
-        schedule_reports(None, busy),
+        schedule_reports(None, busy, least_interval="30min"),
         replay_history(None, busy, method="on-change", curve_rounds=0),
     )
-    pd.testing.assert_frame_equal(fixed.intervals, schedule.intervals)
+    pd.testing.assert_frame_equal(fixed.intervals.iloc[:, :-1], schedule.intervals.iloc[:, :-1])
     assert fixed.messages_per_round > 3.5
     assert "budget of 2 was passed" in fixed.sentence
     assert kept.messages_per_round < 0.7 * fixed.messages_per_round
@@ -71,7 +72,7 @@ def test_a_stated_error_is_met(rooms, error):
 
 def test_a_limit_narrows_the_band_and_its_alerts_are_scored(rooms, schedule):
     limit = float(rooms["r3"].quantile(0.7))
-    watched = schedule_reports(None, rooms, limits={"r3": (None, limit)})
+    watched = schedule_reports(None, rooms, limits={"r3": (None, limit)}, least_interval="30min")
     ratio = watched.intervals["deadband"] / schedule.intervals["deadband"]
     assert ratio[3] < 0.5 < 1 < ratio.drop(3).min()
     alerts = watched.alerts.set_index("method")
@@ -92,9 +93,12 @@ def test_clocks_are_used_where_they_do_better():
     assert result.rmse < 0.2
 
 
-def test_coarse_readings_get_bands_between_their_steps(rooms):
-    bands = schedule_reports(None, rooms.round(1)[:150]).intervals["deadband"]
-    np.testing.assert_allclose(bands * 10 % 1, 0.5)
+def test_bands_are_whole_steps_even_where_rounds_are_means(rooms):
+    mixed = rooms.round(1).assign(r0=rooms["r0"].round(), r1=20.0)
+    table = schedule_reports(None, mixed, method="on-change", read=ReadOptions(step="8h")).intervals
+    assert table["resolution"].tolist() == [1, 1] + [0.1] * 8
+    steps = table["deadband"] / table["resolution"]
+    np.testing.assert_allclose(steps, steps.round().clip(lower=1))
 
 
 @pytest.mark.parametrize("method", ["on-change", "fusion-center"])

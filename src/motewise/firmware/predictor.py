@@ -51,7 +51,7 @@ def export_predictor(result: Schedule | Replay, folder: PathLike) -> list[Export
         whole |= {"output": own.output, "paths": model.PATHS[:, 1:], "spans": model.SPANS}
         values = {key: array.astype(np.int64) for key, array in whole.items()} | {
             "name": name, "NAME": name.upper(), "ids": ids, "learns": False, "model": model,
-            "own": own, "vectors": vectors, "label": part.quantity.label,
+            "own": own, "vectors": vectors, "label": part.quantity.label, "odds": devices.odds,
         }  # fmt: skip
         files = [Path(folder, name + ending) for ending in _TEMPLATES]
         for path, template in zip(files, _TEMPLATES.values(), strict=True):

@@ -31,13 +31,15 @@ from motewise.report.figures import (
 from motewise.report.ground import Ground
 from motewise.sensing.replay.history import Replay
 from motewise.sensing.replay.tables import DEADBAND, LEARN_TO_SENSE, METHOD_NAMES, ROUND_ROBIN
+from motewise.sensing.reporting.catalogue import downlinks
 from motewise.sensing.reporting.schedule import Schedule
-from motewise.sensing.reporting.zigbee import zigbee_requests
+from motewise.sensing.reporting.zigbee import advised_requests
 
 _TABLE, REQUESTS, _CENTER = "schedule.csv", "zigbee2mqtt.jsonl", "center.npz"
-_SCORES = ("methods.csv", "by_sensor.csv", "alerts.csv", _TABLE, REQUESTS)
+_DOWNLINKS, _DEVICES = "downlinks.csv", "devices.csv"
+_SCORES = ("methods.csv", "by_sensor.csv", "alerts.csv", _TABLE, _DOWNLINKS, REQUESTS)
 REPLAY_FILES = ("error.png", "field.png", "curve.csv", *_SCORES)
-SCHEDULE_FILES = ("schedule.png", _CENTER, *_SCORES)
+SCHEDULE_FILES = ("schedule.png", _CENTER, _DEVICES, *_SCORES)
 """All that may be written. Some need positions, limits, or devices that report by themselves."""
 
 _COLOURS = {ROUND_ROBIN: GREY, LEARN_TO_SENSE: ORANGE, DEADBAND: GREEN}
@@ -126,7 +128,9 @@ def write_replay(result: Replay, folder: Path) -> list[str]:
 
 def write_schedule(result: Schedule, folder: Path) -> list[str]:
     """Write those of `SCHEDULE_FILES` that the result has, and return their names."""
-    names = _write(result, folder, {"schedule.png": plot_schedule(result)})
+    names = _write(
+        result, folder, {"schedule.png": plot_schedule(result), _DEVICES: result.devices}
+    )
     if result.method == "predictor":
         result.center.save(folder / _CENTER)
         names.append(_CENTER)
@@ -140,11 +144,13 @@ def write_requests(requests: list[dict[str, Any]], folder: Path) -> None:
 
 def _write(result: Replay | Schedule, folder: Path, own: dict[str, Any]) -> list[str]:
     alerts = result.alerts if len(result.alerts) else None
-    tables = result.table, result.sensors, alerts, result.intervals
+    commands = None if result.intervals is None else downlinks(result.intervals)
+    commands = None if commands is None or commands.empty else commands
+    tables = result.table, result.sensors, alerts, result.intervals, commands
     contents = own | dict(zip(_SCORES, tables, strict=False))
     write_files(folder, contents, *contents.values())
     names = [name for name, content in contents.items() if content is not None]
-    requests = [] if result.intervals is None else zigbee_requests(result.intervals)
+    requests = [] if result.intervals is None else advised_requests(result.intervals)
     # An earlier run's requests must not stay beside this table.
     if requests or (result.intervals is not None and (folder / REQUESTS).exists()):
         write_requests(requests, folder)

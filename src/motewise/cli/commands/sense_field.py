@@ -23,6 +23,12 @@ _REPLAYING = (
     ),
     options.LIMITS,
     Option(
+        "device", str, "MODEL", "The devices' model, such as zigbee or netvox-r718a, or a file."
+    ),
+    Option(
+        "loss", str, "SHARE", "The messages that are lost; by default what frame counters show."
+    ),
+    Option(
         "history",
         str,
         "SHARE",
@@ -84,9 +90,10 @@ def schedule(given: Given, error: list[str] | None, out: Path, json: bool) -> No
     log.info("Wrote %s to %s.", ", ".join(write_schedule(result, out)), out)
     _export(result, out)
     if json:
-        _show_json(result, ["messages_now", "even_rmse", "even", "reports_per_round"])
+        own = ["messages_now", "even_rmse", "even", "reports_per_round", "devices", "downlinks"]
+        _show_json(result, [*own, "years_gained", "worthwhile", "headline", "action"])
         return
-    print(result.sentence, end="\n\n")
+    print(result.headline, " ".join(result.sentences), result.action, sep="\n\n", end="\n\n")
     _show_scores(result)
     print()
     rules = result.intervals.groupby(["quantity", "unit", "reports"], sort=False)

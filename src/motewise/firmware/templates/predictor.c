@@ -14,6 +14,7 @@
 
 enum { MEANS = {{ model.MEANS }}, GAIN = {{ model.GAIN }}, UNITS = {{ hidden.shape[1] }}, AGES = {{ paths | length }}, KNOTS = {{ model.KNOTS }} };
 enum { HALVING_AGE = {{ model.HALVING_AGE }}, NARROWEST_AGE = {{ model.NARROWEST_AGE }} };
+enum { SLOPE_STEP = {{ model.SLOPE_STEP }} };
 
 static const int16_t paths[AGES][2] = {{ paths | array }};
 static const uint8_t spans[GAIN] = {{ spans | array }};
@@ -73,8 +74,8 @@ static void choose_forecast({{ name }}_device *device)
         total = output[UNITS + MEANS][j] * ONE;
         for (int k = 0; k < UNITS + MEANS; k++) total += output[k][j] * seen[k];
         total = within(total / WEIGHT_ONE, LARGEST_SHORT);
-        if (j == 3) total = within(total * seen[UNITS + GAIN] / (ONE * ONE / WEIGHT_ONE), 2 * WEIGHT_ONE - 1);
-        device->forecast[j] = (int16_t)total;
+        total = j == 3 ? total * seen[UNITS + GAIN] / (ONE * ONE / WEIGHT_ONE) : total / SLOPE_STEP;
+        device->forecast[j] = (int16_t)(within(total, {{ model.LARGEST_FIELD }}) * (j == 3 ? 1 : SLOPE_STEP));
     }
 }
 
@@ -87,23 +88,43 @@ void {{ name }}_init({{ name }}_device *device, const {{ name }}_sensor *sensor)
     device->means[GAIN] = {{ model.FIRST_GAIN }};
 }
 
+/* What a report forecasts for a round. */
+static int32_t expect(const {{ name }}_sensor *sensor, uint32_t round, uint32_t then, int32_t value, int32_t band, const int16_t forecast[4])
+{
+    const uint32_t age = round - then;
+    int32_t ahead = age ? forecast[0] * WEIGHT_ONE : 0; /* the first path is one step */
+    for (int k = 0; k < 2; k++) ahead += (int32_t)forecast[k + 1] * paths[age < AGES ? age : AGES - 1][k];
+    ahead = within(ahead / WEIGHT_ONE, LARGEST_SHORT) * band / ONE;
+    return value + ahead + (cycle(sensor, round) - cycle(sensor, then)) * forecast[3] / WEIGHT_ONE;
+}
+
 int {{ name }}_sample({{ name }}_device *device, uint32_t round, int32_t reading)
 {
     const {{ name }}_sensor *sensor = device->sensor;
     const uint32_t age = round - device->round;
     const int32_t value = device->value, band = device->band;
-    int32_t ahead = age ? device->forecast[0] * WEIGHT_ONE : 0; /* the first path is one step */
     reading = within(reading, {{ model.LARGEST_VALUE }});
-    for (int k = 0; k < 2; k++) ahead += (int32_t)device->forecast[k + 1] * paths[age < AGES ? age : AGES - 1][k];
-    ahead = within(ahead / WEIGHT_ONE, LARGEST_SHORT) * band / ONE;
-    ahead += (cycle(sensor, round) - cycle(sensor, device->round)) * device->forecast[3] / WEIGHT_ONE;
     note(device, round, reading);
-    const int32_t miss = reading - value - ahead;
+    const int32_t miss = reading - expect(sensor, round, device->round, value, band, device->forecast);
     const int crossed = (reading < sensor->low) != (value < sensor->low)
         || (reading > sensor->high) != (value > sensor->high);
     const int32_t waited = age < NARROWEST_AGE ? (int32_t)age : NARROWEST_AGE;
     const int32_t half = band ? 1 + (band - 1) * HALVING_AGE / (HALVING_AGE + waited) : 0;
-    if (-half < miss && miss < half && age < sensor->heartbeat && !crossed) return 0;
+    int calm = -half < miss && miss < half && age < sensor->heartbeat && !crossed;
+{% if odds %}
+    /* The last report may have been lost, so the earlier one's miss counts too, by its chance. */
+    calm = calm && device->earlier_band;
+    if (calm) {
+        const int32_t expected = expect(sensor, round, device->earlier_round, device->earlier_value, device->earlier_band, device->earlier_forecast);
+        const int32_t own = in_bands(miss, half, 1), stale = in_bands(reading - expected, half, {{ model.LARGEST_MISS }});
+        calm = own * own + stale * stale / {{ odds }} < ONE * ONE;
+    }
+{% endif %}
+    if (calm) return 0;
+{% if odds %}
+    device->earlier_round = device->round, device->earlier_value = value, device->earlier_band = device->band;
+    for (int k = 0; k < 4; k++) device->earlier_forecast[k] = device->forecast[k];
+{% endif %}
     choose_forecast(device);
     device->value = reading, device->round = round, device->band = device->wanted;
     return 1;

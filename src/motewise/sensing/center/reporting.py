@@ -14,7 +14,7 @@ from motewise.readings.rounds import Rounds
 from motewise.sensing.center.inputs import places_of, usable
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.fusion.send_on_delta.logs import obeys_deadband, unlogged
-from motewise.sensing.fusion.send_on_delta.predictor import REPORT
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT, SHORT_BYTES, read_report
 
 RULES = ("deadband", "heartbeat")
 
@@ -48,12 +48,13 @@ def changed_devices(
         if len(before) == 1 and UNNAMED in (name, *before) and reporting["quantity"].nunique() == 1:
             (name,) = before
         if name in before:
-            deadband, heartbeat, predictor = before[name]
-            if predictor is None and (rows["reports"] == "predictor").any():
+            own = before[name]
+            if own.predictor is None and (rows["reports"] == "predictor").any():
                 raise InputError("a predictor is more than a table; use its schedule's center")
-            rules = np.array([deadband, heartbeat])
+            rules = np.array(own[:2])
             rules[:, places_of(rows["id"], places)] = _or_never(rows[[*RULES]].to_numpy(float).T)
-            changed[name] = Devices(rules[0], rules[1], predictor)
+            loss = float(rows["loss"].fillna(own.loss).mean())
+            changed[name] = own._replace(deadband=rules[0], heartbeat=rules[1], loss=loss)
     if len(reporting) and not changed:
         found = listed(reporting["quantity"].unique())
         raise InputError(f"the reporting table is for {found}, and the center has {listed(before)}")
@@ -66,13 +67,11 @@ def decode_reports(
     """The rows, readings and forecasts (reports, 5) in what exported predictors have sent."""
     if devices.predictor is None:
         raise InputError("this center knows no predictor; use the center of a predictor's schedule")
-    for name, payload in payloads.items():
-        is_whole = isinstance(payload, bytes | bytearray) and len(payload) == REPORT.size
-        if not is_whole or not REPORT.unpack(payload)[1]:
-            raise InputError(
-                f"the report of {name!r} is not the {REPORT.size} bytes of a predictor"
-            )
-    numbers = np.array([REPORT.unpack(one) for one in payloads.values()], float).reshape(-1, 6)
+    reports = {name: read_report(payload) for name, payload in payloads.items()}
+    if wrong := [name for name, report in reports.items() if report is None]:
+        sizes = f"{SHORT_BYTES} or {REPORT.size} bytes"
+        raise InputError(f"the report of {wrong[0]!r} is not the {sizes} of a predictor")
+    numbers = np.array([*reports.values()], float).reshape(-1, 6)
     return places_of(payloads, places), numbers[:, 0] * devices.predictor.unit, numbers[:, 1:]
 
 

@@ -23,6 +23,7 @@ class AlertScore(NamedTuple):
     """Alerts during which the sensor was read, but never outside its limits."""
     delay_rounds: float
     """The mean wait from an excursion's start to its alert; NaN if none was caught."""
+    worst_delay_rounds: float = np.nan
 
 
 def score_alerts(truth: Floats, active: Bools, low: Floats, high: Floats) -> AlertScore:
@@ -31,7 +32,7 @@ def score_alerts(truth: Floats, active: Bools, low: Floats, high: Floats) -> Ale
     >>> truth = np.array([[1.0], [9], [9], [1], [1], [9]])
     >>> active = np.array([[0], [0], [1], [0], [1], [0]], bool)
     >>> score_alerts(truth, active, np.array([0.0]), np.array([5.0]))
-    AlertScore(excursions=2, missed=1, false_alerts=1, delay_rounds=1.0)
+    AlertScore(excursions=2, missed=1, false_alerts=1, delay_rounds=1.0, worst_delay_rounds=1.0)
     """
     known, outside = np.isfinite(truth), (truth < low) | (truth > high)
     latest = np.maximum.accumulate(known * np.arange(len(truth))[:, None])
@@ -39,8 +40,8 @@ def score_alerts(truth: Floats, active: Bools, low: Floats, high: Floats) -> Ale
     waits = _waits(ongoing, active)
     false = (_waits(active, ongoing) < 0) & (_waits(active, known) >= 0)
     caught = waits[waits >= 0]
-    delay = float(caught.mean()) if len(caught) else np.nan
-    return AlertScore(len(waits), len(waits) - len(caught), int(false.sum()), delay)
+    delays = (float(caught.mean()), float(caught.max())) if len(caught) else (np.nan, np.nan)
+    return AlertScore(len(waits), len(waits) - len(caught), int(false.sum()), *delays)
 
 
 def _waits(marked: Bools, events: Bools) -> Ints:

@@ -1,17 +1,19 @@
 """The plain deadband: one width for all sensors, and a receiver that holds the last value."""
 
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.scores import Run, Runs, messages
+from motewise.sensing.replay.rig import Rig
+from motewise.sensing.replay.scores import Run, Runs
 
 _HALVINGS = 16
-_SHARINGS, _CLOSE, _OVERSTEP = 8, 0.01, 1.3
-"""Quantities meet in one message, so their readings must change by more than the messages."""
+_NARROWEST, _RANGE = 1e-7, 100.0
+"""Widths are sought from this share of the readings' span, and then within this factor."""
 
 
 def bracket(
@@ -29,51 +31,54 @@ def bracket(
     return low, high
 
 
-def held_run(recording: Recording, devices: Devices) -> Run:
-    """The later rounds of one quantity, if the receiver believes the middle of each band."""
-    (past, later), truth = recording.times, recording.truth
-    played = devices.play(later, truth, devices.after(past, recording.history))
-    return Run(truth, np.where(played.sent, truth, played.middle), played.sent)
-
-
-def plain_deadband(recording: Recording, readings: float) -> tuple[Run, float]:
-    """The plain deadband that sends so many `readings` a round, and its RMSE.
-
-    Its width is chosen with hindsight, and it has no heartbeat. Where coarse readings leave no
-    width with that many, the RMSE lies between those of the two nearest widths.
-    """
-    (past, later), truth = recording.times, recording.truth
-    never = np.full(truth.shape[1], np.inf)
-    last = Devices(never, never).after(past, recording.history)
-
-    def of_width(width: float) -> Devices:
-        return Devices(np.full(len(never), width), never)
-
-    def is_enough(width: float) -> bool:
-        sent = of_width(width).play(later, truth, last.copy()).sent
-        return int(np.count_nonzero(sent)) <= readings * len(truth)
-
-    span = float(np.nanmax(truth) - np.nanmin(truth)) + float(np.nanstd(recording.history)) or 1.0
-    narrow, wide = (held_run(recording, of_width(w)) for w in bracket(is_enough, 1e-7 * span, span))
-    rates, errors = [wide.polls_per_round, narrow.polls_per_round], [wide.rmse, narrow.rmse]
-    nearest = wide if readings - rates[0] <= rates[1] - readings else narrow
-    if min(*rates, *errors, readings) > 0:
-        return nearest, float(np.exp(np.interp(np.log(readings), np.log(rates), np.log(errors))))
-    return nearest, float(np.interp(readings, rates, np.square(errors)) ** 0.5)
-
-
 def plain_deadbands(
     recording: Recording, like: Runs, allowed: float
 ) -> dict[str, tuple[Run, float]]:
-    """Each quantity's `plain_deadband`. They share `allowed` messages a round as `like` does."""
-    factor = allowed / (messages(like) or 1)
-    for _ in range(_SHARINGS if len(like) > 1 else 1):
-        found = {
-            name: plain_deadband(recording.parts[name], factor * run.polls_per_round)
-            for name, run in like.items()
-        }
-        ratio = allowed / (messages({name: run for name, (run, _) in found.items()}) or 1)
-        if abs(ratio - 1) < _CLOSE:
-            break
-        factor *= ratio**_OVERSTEP
+    """Each quantity's plain deadband and its RMSE, for `allowed` messages a round in all.
+
+    The quantities share them as `like` does. The widths are chosen with hindsight, there is no
+    heartbeat, and the link is the recording's. Where coarse readings leave no width with that many
+    messages, the RMSE lies between those of the two nearest widths.
+    """
+    parts = recording.parts
+    widths = {
+        name: float(np.nanmax(part.truth) - np.nanmin(part.truth) + np.nanstd(part.history)) or 1.0
+        for name, part in parts.items()
+    }
+    ends = _NARROWEST, 1.0
+    if len(parts) > 1:
+        for name, part in parts.items():
+            widths[name] *= _factors(part, widths, part.messages({name: like[name]}), ends)[1]
+        ends = 1 / _RANGE, _RANGE
+    factors = _factors(recording, widths, allowed, ends)
+    narrow, wide = (_plain(recording, widths, factor).held() for factor in factors)
+    rates, found = [recording.messages(wide), recording.messages(narrow)], {}
+    nearest = wide if allowed - rates[0] <= rates[1] - allowed else narrow
+    for name, run in nearest.items():
+        errors = [wide[name].rmse, narrow[name].rmse]
+        if min(*rates, *errors, allowed) > 0:
+            rmse = np.exp(np.interp(np.log(allowed), np.log(rates), np.log(errors)))
+        else:
+            rmse = np.interp(allowed, rates, np.square(errors)) ** 0.5
+        found[name] = run, float(rmse)
     return found
+
+
+def _plain(recording: Recording, widths: dict[str, float], factor: float) -> Rig:
+    ones = np.ones(len(recording.sensors))
+    fleet = {name: Devices(factor * widths[name] * ones, np.inf * ones) for name in recording.parts}
+    return Rig(recording, fleet)
+
+
+def _factors(
+    recording: Recording, widths: dict[str, float], allowed: float, ends: tuple[float, float]
+) -> tuple[float, float]:
+    """The multiples of `widths` on either side of `allowed` messages a round."""
+    start, later = _plain(recording, widths, 1).start(), slice(recording.cut, None)
+
+    def is_enough(factor: float) -> bool:
+        played = _plain(recording, widths, factor).play(later, deepcopy(start))
+        sent = recording.in_frames(np.hstack([one.sent for one in played]))
+        return bool(recording.per_round * np.count_nonzero(sent) <= allowed * len(sent))
+
+    return bracket(is_enough, *ends)

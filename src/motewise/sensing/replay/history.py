@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -25,7 +25,6 @@ from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import (
     Run,
     last_readings,
-    messages,
     round_robin,
     round_robin_needs,
 )
@@ -43,9 +42,13 @@ from motewise.sensing.replay.tables import (
     score,
 )
 from motewise.sensing.reporting.design import Design, ReportingSettings, design, within_budget
-from motewise.sensing.reporting.schedule import a_round, note_misses, remarks, reporting_table
+from motewise.sensing.reporting.schedule import note_misses
+from motewise.sensing.reporting.scope import read_scope
+from motewise.sensing.reporting.table import reporting_table
+from motewise.sensing.reporting.wording import a_round, remarks
 
 _CURVE_SHARES = (0.05, 0.1, 0.2, 0.4)
+_OVER_HEARTBEATS = 1.5
 _CURVE_READINGS, _CURVE_ROUNDS = 20_000, (20, 500)
 
 Trials = dict[str, Trial]
@@ -72,6 +75,8 @@ class ReplaySettings(ReportingSettings):
     def _error_needs_the_center(self) -> Self:
         if self.error is not None and self.method == LEARN_TO_SENSE:
             raise ValueError("Learn to Sense cannot poll to a stated error; give it a budget")
+        if self.loss and self.method == LEARN_TO_SENSE:
+            raise ValueError("Learn to Sense has no rule for a lost poll; leave out the loss")
         return self
 
 
@@ -207,17 +212,19 @@ def replay_history(
     """
     named = {"budget": budget, "error": error, "method": method, "history_share": history_share}
     chosen = ReplaySettings.parse(named | settings)
-    recording = Recording.read(sensors, readings, read, chosen, limits, walls)
+    recording = read_scope(sensors, readings, read, chosen, limits, walls)
     errors_by_quantity(chosen.error, list(recording.rounds))
     by_themselves = chosen.method in (ON_CHANGE, PREDICTOR)
     methods = _Reports(recording, chosen) if by_themselves else _Polls(recording, chosen, threads)
-    count, rounds = len(recording.sensors), _curve_rounds(chosen, recording)
+    count, rounds = recording.equipment.devices, _curve_rounds(chosen, recording)
     budgets = {max(1, round(share * count)) for share in _CURVE_SHARES if rounds}
     brief, headline = recording.first(rounds), methods.headline
     with track("Replaying", len(recording.later) + len(budgets) * rounds) as advance:
         trials = methods.as_chosen(advance)
         own, points = trials[headline], {}
-        allowed = max(1, math.ceil(messages(own.runs))) if chosen.error else chosen.polls(count)
+        allowed = (
+            max(1, math.ceil(recording.messages(own.runs))) if chosen.error else chosen.polls(count)
+        )
         if rounds and not (chosen.error or by_themselves):
             points[allowed] = {name: trial.first(rounds) for name, trial in trials.items()}
         points |= {k: methods.at(k, brief, advance) for k in budgets - points.keys()}
@@ -228,20 +235,22 @@ def replay_history(
     columns = {
         name: {
             "readings": np.isfinite(run.truth).sum(axis=0),
-            "polls": run.polled.sum(axis=0),
+            "polls": run.sent.sum(axis=0),
             "rmse": run.rmse_along(0),
         }
         for name, run in own.runs.items()
     }
+    truths = {name: part.truth for name, part in recording.parts.items()}
+    every = {q: Run(one, one, np.isfinite(one) & methods.readable) for q, one in truths.items()}
     return Replay(
         **vars(scores),
         settings=chosen,
         budget=allowed,
-        readings_per_round=messages(own.runs),
+        readings_per_round=recording.messages(own.runs),
         retunes_per_round=own.retunes,
-        full_polls=float((recording.up & methods.readable).sum(axis=1).mean()),
+        full_polls=recording.messages(every),
         round_robin_polls=methods.round_robin_needs(own) if isinstance(methods, _Polls) else np.nan,
-        curve_rounds=rounds,
+        curve_rounds=math.ceil(rounds / recording.per_round),
         curve=curve[["method", "budget", *scores.table.columns[1:]]],
         sensors=by_sensor(recording, columns),
         typical=_typical_round(recording, next(iter(own.runs.values()))),
@@ -289,8 +298,10 @@ class _Reports:
         self.center.set_reporting(self.design.fleet(recording))
 
     def as_chosen(self, advance: Advance) -> Trials:
-        chosen = self.chosen
-        budget = chosen.messages(len(self.readable)) if chosen.retune and not chosen.error else None
+        chosen, count = self.chosen, self.recording.equipment.devices
+        budget = chosen.messages(count) if chosen.retune and not chosen.error else None
+        # Wider bands would not make up for heartbeats that take the budget.
+        budget = budget and max(budget, _OVER_HEARTBEATS * self.design.heartbeats)
         return {
             self.headline: self.design.play(self.recording, self.center.copy(), advance, budget)
         }
@@ -298,7 +309,8 @@ class _Reports:
     def at(self, budget: int, brief: Recording, advance: Advance) -> Trials:
         if clocks := self.design.clocks:
             reports, polls = (budget, 0) if clocks.reports else (0, max(budget // 2, 1))
-            own = self.design._replace(clocks=clocks.even(brief, clocks.timed, reports, polls))
+            even = clocks.even(brief, clocks.timed, reports, polls)
+            own = self.design._replace(clocks=replace(even, aligned=clocks.aligned))
         else:
             own = self.design._replace(exact=within_budget(brief, self.design.exact, budget))
         return {self.headline: own.play(brief, self.center.copy(), advance)}
@@ -329,17 +341,22 @@ class _Polls:
         return {CENTER: own} | self._simple(budget, brief)
 
     def round_robin_needs(self, own: Trial) -> float:
+        lost = self.recording.lost[self.recording.cut :]
         needs = [
-            round_robin_needs(self.held[name], run.truth, self.readable, run.rmse)
+            round_robin_needs(self.held[name], run.truth, self.readable, run.rmse, lost)
             for name, run in own.runs.items()
         ]
         return float(np.max(needs))
 
     def _simple(self, budget: int, recording: Recording) -> Trials:
         reachable, parts = recording.up & self.readable, recording.parts
-        turns = {q: round_robin(self.held[q], parts[q].truth, reachable, budget) for q in parts}
+        lost = recording.lost[recording.cut :]
+        turns = {
+            q: round_robin(self.held[q], parts[q].truth, reachable, budget, lost) for q in parts
+        }
         trials = {ROUND_ROBIN: Trial.of_polls(turns)}
-        if self.headline == LEARN_TO_SENSE or (len(parts) == 1 and "x" in recording.places):
+        is_rival = len(parts) == 1 and "x" in recording.places and not lost.any()
+        if self.headline == LEARN_TO_SENSE or is_rival:
             runs: dict[str, Run] = {}
             for name, part in parts.items():
                 fields, polled = rebuild_rounds(

@@ -60,11 +60,11 @@ class EstimateLog:
             alerts.append(self._center.alerts(quantity=name)["active"].to_numpy())
         return np.column_stack([summaries[-1][0] for summaries in self._summaries.values()])
 
-    def run(self, quantity: str, truth: Floats, heard: Bools) -> Run:
+    def run(self, quantity: str, truth: Floats, sent: Bools, lost: Bools) -> Run:
         mean, low, high = np.stack(self._summaries[quantity], axis=1)
         alerts = np.array(self._alerts[quantity]) if quantity in self._alerts else None
         covered = (low <= truth) & (truth <= high)
-        return Run(truth, np.where(heard, truth, mean), heard, covered, alerts)
+        return Run.of(truth, mean, sent, lost, covered, alerts)
 
 
 class CenterPolicy:

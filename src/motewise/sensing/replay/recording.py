@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator
 
-from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, log, unseen
 from motewise._runtime.settings import Settings, Share, as_share
@@ -17,6 +18,7 @@ from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
 from motewise.readings.quantities import Quantity
+from motewise.readings.record import Record
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
 from motewise.sensing.center.center import FusionCenter
@@ -25,7 +27,8 @@ from motewise.sensing.center.reporting import RULES
 from motewise.sensing.fusion.send_on_delta.logs import resolution
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.learn_to_sense.tasks import inferred_positions
-from motewise.sensing.limits.table import Limits, require_clear_limits, with_limits
+from motewise.sensing.limits.table import Limits, limits_of, require_clear_limits, with_limits
+from motewise.sensing.replay.equipment import Equipment
 from motewise.sensing.replay.policies import CenterPolicy, play_rounds
 from motewise.sensing.replay.scores import Runs, any_of
 
@@ -34,6 +37,7 @@ _LATTICE_ROUNDS, _SMALL_CHANGE = 2000, 0.1
 _STEADY_BAND, _STEADY_LEVEL = 0.01, 10.0
 """A quantity that never changed gets this share of its value as a band, or of this if it is 0."""
 
+_SKEWED = 0.2
 _ONE_SENSORS_SHARE, _FEWEST_TO_BLAME, _NEGLIGIBLE = 0.8, 5, 0.02
 
 
@@ -65,6 +69,14 @@ class RecordingSettings(Settings):
         return amount * sensors if amount < 1 else float(self.polls(sensors))
 
 
+def history_rounds(given: dict[str, Rounds], share: float) -> int:
+    """How many rounds are history. If long outages would skew that, it is a share of the others."""
+    live = any_of(np.isfinite(own.values).any(axis=1) for own in given.values())
+    cut, rows = int(share * len(live)), np.flatnonzero(live)
+    is_skewed = abs(live[:cut].sum() - share * len(rows)) > max(_SKEWED * len(rows), 2)
+    return int(rows[int(share * len(rows))]) if is_skewed else cut
+
+
 @dataclass(frozen=True)
 class Recording:
     """The rounds before `cut` may be learnt from. The later ones are scored.
@@ -78,7 +90,12 @@ class Recording:
     cut: int
     logged: dict[str, Bools]
     """For each quantity that was logged on change, the cells that the log holds."""
-    walls: pd.DataFrame | None = None
+    walls: pd.DataFrame | None
+    equipment: Equipment
+    record: Record | None
+    """The readings behind the rounds, if they are known."""
+    per_round: int = 1
+    """How many of these rounds make one of the user's. Counts of messages are for the user's."""
 
     @classmethod
     def read(
@@ -93,9 +110,18 @@ class Recording:
         table, given = read_rounds(sensors, readings, read)
         table = with_limits(table, limits, read)
         require_clear_limits(table, given)
+        return cls.of(
+            table, given, chosen, None if walls is None else read_walls(walls, table, read)
+        )
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, given: dict[str, Rounds], chosen: RecordingSettings,
+        walls: pd.DataFrame | None, per_round: int = 1,
+    ) -> Self:  # fmt: skip
         total = len(next(iter(given.values())).frame)
-        cut = int(chosen.history_share * total)
-        end = cut + (chosen.rounds or total)
+        cut = history_rounds(given, chosen.history_share)
+        end = cut + per_round * (chosen.rounds or total)
         rounds = {n: Rounds(r.like(usable(r.values))[:end], r.quantity) for n, r in given.items()}
         for quantity, true in rounds.items():
             frame = true.frame
@@ -110,9 +136,8 @@ class Recording:
         logs = {n: r.frame[:end].notna().to_numpy() for n, r in given.items() if r.on_change}
         if logs:
             log.info("The readings were logged on change, so errors are measured from that log.")
-        return cls(
-            table, rounds, cut, logs, None if walls is None else read_walls(walls, table, read)
-        )
+        record = next(iter(given.values())).record
+        return cls(table, rounds, cut, logs, walls, Equipment.plain(len(table)), record, per_round)
 
     @cached_property
     def parts(self) -> dict[str, Self]:
@@ -165,8 +190,33 @@ class Recording:
 
     @cached_property
     def resolution(self) -> Floats:
-        """The least change that each sensor can show."""
-        return resolution(self.history[-_LATTICE_ROUNDS:])
+        """The least change that each sensor can show. A round's mean would hide it."""
+        readings = self.history[-_LATTICE_ROUNDS:]
+        if self.record and self.quantity.name in self.record.readings:
+            rows = self.record.of(self.quantity.name)
+            rows = rows[(rows["quality"] == 0) & (rows["time"] <= self.past.index[-1])]
+            rows = rows.assign(age=rows.groupby("id").cumcount(ascending=False))
+            own = rows[rows["age"] < _LATTICE_ROUNDS].pivot(
+                index="age", columns="id", values="value"
+            )
+            readings = own.reindex(columns=self.past.columns).to_numpy(float)
+        return resolution(readings)
+
+    @cached_property
+    def has(self) -> Bools:
+        """The sensors that ever have a reading of this quantity."""
+        return np.asarray(self.rounds[self.quantity.name].frame.notna().any())
+
+    @cached_property
+    def limits(self) -> Floats:
+        """(2, n): each sensor's low and high limit, infinite where it has none."""
+        return np.array(limits_of(self.sensors, self.quantity))
+
+    @cached_property
+    def spread(self) -> Floats:
+        """Each sensor's standard deviation in the history, or the usual one if that is larger."""
+        own = self.past.std()
+        return own.fillna(0).clip(lower=own.median()).to_numpy()
 
     @cached_property
     def least_deadband(self) -> Floats:
@@ -185,6 +235,36 @@ class Recording:
     def up(self) -> Bools:
         """(later rounds, sensors): who has a reading of any quantity."""
         return any_of(np.isfinite(part.truth) for part in self.parts.values())
+
+    @cached_property
+    def stacked(self) -> Floats:
+        """(all rounds, series): each quantity's sensors, one quantity after another."""
+        return np.hstack([own.frame.to_numpy(float) for own in self.rounds.values()])
+
+    @cached_property
+    def lost(self) -> Bools:
+        """(all rounds, n): where a message would not arrive. Every method meets the same luck."""
+        shape = self.cut + len(self.later), len(self.sensors)
+        draws = np.random.default_rng(0).random(shape, np.float32)[:, self.equipment.owners]
+        return np.asarray(draws < self.equipment.loss)
+
+    @cached_property
+    def frames(self) -> Ints:
+        """(series): a number that the series share if one message carries them."""
+        kit = self.equipment
+        own = np.arange(len(self.sensors) * len(self.rounds)).reshape(len(self.rounds), -1)
+        return np.where(kit.which(attrgetter("frame_for_each_quantity")), own, kit.owners).ravel()
+
+    def in_frames(self, marks: Bools) -> Bools:
+        """(rounds, frames), from the series that are sent; in the order of `frames`' numbers."""
+        order = np.argsort(self.frames)
+        starts = np.unique(self.frames[order], return_index=True)[1]
+        return np.logical_or.reduceat(marks[:, order], starts, axis=1)
+
+    def messages(self, runs: Runs) -> float:
+        """The uplinks that `runs` take in one of the user's rounds."""
+        sent = self.in_frames(np.hstack([run.sent for run in runs.values()]))
+        return self.per_round * int(np.count_nonzero(sent)) / len(sent)
 
     def first(self, rounds: int) -> Self:
         """The same, with only the first of the later rounds."""
@@ -231,8 +311,14 @@ class Recording:
         """
         policy, rounds = CenterPolicy(fitted, budget, error), [p.later for p in self.parts.values()]
         unasked = np.zeros_like(self.up) if due is None else due
-        heard = play_rounds(policy, rounds, advance, pollable=self.up, unasked=unasked).polled
+        tried, lost = np.zeros_like(self.up), self.lost[self.cut :]
+
+        def radio(row: int, sensors: Ints, up: Bools, asked: bool) -> Bools:
+            tried[row, sensors] |= up
+            return up & ~lost[row, sensors]
+
+        play_rounds(policy, rounds, advance, pollable=self.up, unasked=unasked, radio=radio)
         return {
-            name: policy.watch.run(name, part.truth, heard & np.isfinite(part.truth))
+            name: policy.watch.run(name, part.truth, tried & np.isfinite(part.truth), lost)
             for name, part in self.parts.items()
         }

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +27,24 @@ class Run:
     """Whether the truth lay in the 95% interval; None for a method that gives none."""
     alerts: Bools | None = None
     """Whose alert was active; None for a method that believes its estimates."""
+    tried: Bools | None = None
+    """Where a message was sent, if some of them were lost. `polled` holds those that arrived."""
+
+    @classmethod
+    def of(
+        cls, truth: Floats, estimate: Floats, sent: Bools, lost: Bools,
+        covered: Bools | None = None, alerts: Bools | None = None,
+    ) -> "Run":  # fmt: skip
+        """A reading that was `sent` is its own estimate, unless its message was `lost`."""
+        heard = sent & ~lost
+        return cls(truth, np.where(heard, truth, estimate), heard, covered, alerts, sent)
+
+    @property
+    def sent(self) -> Bools:
+        return self.polled if self.tried is None else self.tried
 
     def __getitem__(self, rounds: slice) -> "Run":
-        covered = None if self.covered is None else self.covered[rounds]
-        return Run(self.truth[rounds], self.estimate[rounds], self.polled[rounds], covered)
+        return Run(**{k: one[rounds] for k, one in vars(self).items() if one is not None})
 
     def squared_errors(self) -> Floats:
         """Zero for a polled sensor, whose estimate is its reading, and for a missing one."""
@@ -57,7 +72,7 @@ class Run:
 
     @property
     def polls_per_round(self) -> float:
-        return float(self.polled.sum() / len(self.polled))
+        return float(self.sent.sum() / len(self.polled))
 
     def clearly_beats(self, other: "Run") -> bool:
         """A paired t-test on blocks of consecutive rounds, whose errors are nearly independent."""
@@ -83,7 +98,7 @@ def any_of(marks: Iterable[Bools]) -> Bools:
 
 def heard(runs: Runs) -> Bools:
     """(rounds, sensors): who sent a message. One message may hold several quantities."""
-    return any_of(run.polled for run in runs.values())
+    return any_of(run.sent for run in runs.values())
 
 
 def messages(runs: Runs) -> float:
@@ -134,11 +149,13 @@ def last_readings(history: Floats) -> Floats:
     return held
 
 
-def hold_last(held: Floats, truth: Floats, pollable: Bools, budget: int, shift: bool) -> Run:
+def hold_last(
+    held: Floats, truth: Floats, pollable: Bools, budget: int, shift: bool, lost: Any = False
+) -> Run:
     """Poll the sensors that are up in turn. The others keep their value, starting from `held`.
 
     With `shift`, they also move by the polled sensors' mean change. `pollable` is (sensors), or
-    (rounds, sensors) if it also says who is up.
+    (rounds, sensors) if it also says who is up. A poll that is `lost` brings nothing.
     """
     checkpoint()
     estimate, polled = np.empty(truth.shape), np.zeros(truth.shape, bool)
@@ -146,17 +163,21 @@ def hold_last(held: Floats, truth: Floats, pollable: Bools, budget: int, shift: 
     up = np.isfinite(truth)
     take_turns(up & pollable if pollable.ndim == 1 else pollable, 0, budget, polled)
     polled &= up
-    _hold(truth, polled, held.copy(), shift, estimate)
-    return Run(truth, estimate, polled)
+    _hold(truth, arrived := polled > lost, held.copy(), shift, estimate)
+    return Run(truth, estimate, arrived, tried=polled)
 
 
-def round_robin(held: Floats, truth: Floats, pollable: Bools, budget: int) -> Run:
+def round_robin(
+    held: Floats, truth: Floats, pollable: Bools, budget: int, lost: Any = False
+) -> Run:
     """The better of the two kinds of `hold_last`, chosen with hindsight."""
-    runs = (hold_last(held, truth, pollable, budget, shift) for shift in (False, True))
+    runs = (hold_last(held, truth, pollable, budget, shift, lost) for shift in (False, True))
     return min(runs, key=lambda run: run.rmse)
 
 
-def round_robin_needs(held: Floats, truth: Floats, pollable: Bools, rmse: float) -> float:
+def round_robin_needs(
+    held: Floats, truth: Floats, pollable: Bools, rmse: float, lost: Any = False
+) -> float:
     """The fewest polls a round at which round robin's error is at most `rmse`; NaN if none.
 
     Budgets are tried from the least up, since error does not always fall as they grow.
@@ -165,7 +186,7 @@ def round_robin_needs(held: Floats, truth: Floats, pollable: Bools, rmse: float)
     rounding = 1e-12 * float(np.abs(held).max())
 
     def enough(budget: int) -> bool:
-        return round_robin(held, truth, pollable, budget).rmse <= rmse + rounding
+        return round_robin(held, truth, pollable, budget, lost).rmse <= rmse + rounding
 
     for short, budget in pairwise([-1, 0, *np.unique(budgets).tolist()]):
         if enough(budget):

@@ -1,5 +1,6 @@
 """The tables that a replay and a schedule share, each with the plain deadband as a rival."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,9 +9,8 @@ import pandas as pd
 
 from motewise._runtime.formatting import joined, with_unit
 from motewise.readings.quantities import UNNAMED
-from motewise.sensing.limits.rule import alerts_from_readings
+from motewise.sensing.limits.estimates import alerts_from_readings
 from motewise.sensing.limits.scoring import AlertScore, score_alerts
-from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.deadband import plain_deadbands
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import Run, Runs, messages
@@ -45,10 +45,9 @@ class Trial(NamedTuple):
     def of_polls(cls, runs: Runs) -> "Trial":
         return cls(runs, messages(runs))
 
-    @property
-    def messages(self) -> float:
+    def messages(self, recording: Recording) -> float:
         """A round, both ways."""
-        return messages(self.runs) + self.polls + self.retunes
+        return recording.messages(self.runs) + self.polls + self.retunes
 
     def first(self, rounds: int) -> "Trial":
         """The first rounds of a method that only polls."""
@@ -64,7 +63,7 @@ class Scores:
     table: pd.DataFrame
     """method, polls_per_round, rmse, coverage, messages_per_round, quantity, unit."""
     alerts: pd.DataFrame
-    """method, excursions, missed, false_alerts, delay_rounds, quantity; empty without limits."""
+    """method, excursions, missed, false_alerts, delay_rounds, worst_delay_rounds, quantity."""
     history_rounds: int
     scored_rounds: int
     rival: Runs = field(repr=False)
@@ -122,16 +121,16 @@ class Scores:
 def score(recording: Recording, trials: dict[str, Trial], headline: str) -> Scores:
     """Score the trials, and a plain deadband that sends as many messages as the headline."""
     own, rows, alerts = trials[headline], [], []
-    rivals = plain_deadbands(recording, own.runs, own.messages)
+    sent = {method: trial.messages(recording) for method, trial in trials.items()}
+    rivals = plain_deadbands(recording, own.runs, sent[headline])
     for name, part in recording.parts.items():
         rival, rmse = rivals[name]
         about = {"quantity": name, "unit": part.quantity.unit}
         for method, trial in trials.items():
             run = trial.runs[name]
-            rows.append(_row(method, trial.polls, run.rmse, run.coverage, trial.messages) | about)
-        rows.append(_row(DEADBAND, 0.0, rmse, np.nan, own.messages) | about)
-        limits = limits_of(recording.sensors, name)
-        if np.isfinite(limits).any():
+            rows.append(_row(method, trial.polls, run.rmse, run.coverage, sent[method]) | about)
+        rows.append(_row(DEADBAND, 0.0, rmse, np.nan, sent[headline]) | about)
+        if np.isfinite(limits := part.limits).any():
             everything = Run(part.truth, part.truth, np.isfinite(part.truth))
             runs = {headline: own.runs[name], DEADBAND: rival, EVERY_READING: everything}
             for method, run in runs.items():
@@ -142,7 +141,9 @@ def score(recording: Recording, trials: dict[str, Trial], headline: str) -> Scor
     columns = ["method", *AlertScore._fields, "quantity"]
     tables = pd.DataFrame(rows), pd.DataFrame(alerts, columns=columns)
     held = {name: run for name, (run, _) in rivals.items()}
-    return Scores(headline, *tables, len(recording.past), len(recording.later), held)
+    tables[1][["delay_rounds", "worst_delay_rounds"]] /= recording.per_round
+    past, later = (math.ceil(len(times) / recording.per_round) for times in recording.times)
+    return Scores(headline, *tables, past, later, held)
 
 
 def by_sensor(recording: Recording, columns: dict[str, dict[str, Any]]) -> pd.DataFrame:

@@ -8,14 +8,18 @@ messages, when every sensor minimises
 at one price. Both terms are measured by running the devices on the history at many widths.
 """
 
+from typing import Any
+
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.arrays import Floats
 from motewise.files.gateways.zigbee2mqtt import LONGEST_INTERVAL
+from motewise.readings.units import convert, measure_of
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Played
-from motewise.sensing.limits.table import limits_of
+from motewise.sensing.limits.table import SIDES
 from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
+from motewise.sensing.reporting.catalogue import known_as
 
 _MOST_CELLS, _LEAST_ROUNDS = 200_000, 300
 _WIDTHS = np.geomspace(0.2, 5, 15)
@@ -30,14 +34,19 @@ _LUCK = 0.1
 _HEARTBEATS, _SHORTEST, _LONGEST = 10, 6, 14
 """A heartbeat is this many of the sensor's mean intervals, and within these of the network's."""
 
-_BEARABLE, _WATCHED_SECONDS = 5, 7200
-"""Heartbeats may take one message in so many. With a limit, a sensor gets one this often."""
+WATCHED_SECONDS = 3600
+"""The longest heartbeat under an alert limit, since one lost report hides a failure so long."""
+
+_LONGEST_ROUNDS = 24
+"""A device of no known model may wait so many rounds, if that is longer than Zigbee allows."""
+
+_MOST_DEVIATIONS = 3.0
+_WIDEST = {"temperature": (3.0, "°C"), "humidity": (10.0, "%"), "co2": (300.0, "ppm")}
+"""No band is wider than so many of the sensor's standard deviations, and no advice is wider than
+these. Past them, silence says nothing that a user could act on."""
 
 _NEAR, _OFTEN, _NARROWEST = 3.0, 0.1, 3.0
 """A sensor that is within so many bands of a limit so often gets a band so many times narrower."""
-
-_COARSE = 30
-"""A band of fewer steps of the sensor's resolution is put halfway between two of them."""
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -49,11 +58,11 @@ def latest(recording: Recording) -> tuple[Floats, Floats]:
     return recording.times[0][rows], recording.history[rows]
 
 
-def even_devices(recording: Recording, share: float, heartbeat: float | None) -> Devices:
+def even_devices(recording: Recording, share: float) -> Devices:
     """Devices with one deadband, which send this `share` of the history's readings."""
     (times, history), step = latest(recording), recording.step
     ones = np.ones(history.shape[1])
-    devices = Devices(ones, ones * (heartbeat or step * round(_HEARTBEATS / share)))
+    devices = Devices(ones, ones * step * round(_HEARTBEATS / share))
     span, allowed = (
         float(np.nanmax(history) - np.nanmin(history)),
         share * np.isfinite(history).sum(),
@@ -69,8 +78,11 @@ def even_devices(recording: Recording, share: float, heartbeat: float | None) ->
     return devices.scaled(bracket(is_enough, 1e-5 * span, span)[1])
 
 
-def shared_out(recording: Recording, even: Devices, share: float, keep_heartbeat: bool) -> Devices:
-    """The devices with each one's own deadband and heartbeat, for about the same messages."""
+def shared_out(recording: Recording, even: Devices, share: float, is_timed: Any) -> Devices:
+    """The devices with each one's own deadband and heartbeat, for about the same messages.
+
+    One that takes no deadband, or `is_timed`, gets the interval at which it would have reported.
+    """
     (times, history), step = latest(recording), recording.step
     seen = np.maximum(np.isfinite(history).sum(axis=0), 1)
     sent, errors = np.empty((2, len(_WIDTHS), len(seen)))
@@ -91,15 +103,16 @@ def shared_out(recording: Recording, even: Devices, share: float, keep_heartbeat
     luck = _LUCK / (share * seen)
     real = max(logs.var() - np.median(luck), 0)
     logs += (logs.mean() - logs) * luck / (luck + real)
-    deadband, heartbeat = even.deadband * np.exp(logs), even.heartbeat
-    low, high = limits_of(recording.sensors, recording.quantity.name)
-    if not keep_heartbeat:
-        intervals = seen / np.maximum((chosen * sent).sum(axis=0), 1)
-        heartbeat = step * _heartbeats(intervals, np.isfinite(low) | np.isfinite(high), share, step)
+    deadband, (low, high), kit = even.deadband * np.exp(logs), recording.limits, recording.equipment
+    intervals = seen / np.maximum((chosen * sent).sum(axis=0), 1)
+    heartbeat = (_HEARTBEATS * intervals).clip(_SHORTEST / share, _LONGEST / share)
     if even.predictor is None:  # a predictor reports each crossing of a limit by itself
         near = np.minimum(np.abs(history - low), np.abs(history - high)) < _NEAR * deadband
         deadband /= _NARROWEST ** np.minimum(near.sum(axis=0) / seen / _OFTEN, 1)
-    return Devices(deadband, heartbeat, even.predictor)
+        name = recording.quantity.name
+        is_timed |= kit.which(lambda one: one.commands and not one.takes("deadband", name))
+    heartbeat = step * np.where(is_timed, intervals, heartbeat)
+    return even._replace(deadband=np.where(is_timed, np.inf, deadband), heartbeat=heartbeat)
 
 
 def _left_over(played: Played, history: Floats) -> Floats:
@@ -112,23 +125,46 @@ def _left_over(played: Played, history: Floats) -> Floats:
     return np.asarray((misses**2).sum(axis=0) - explained)
 
 
-def _heartbeats(intervals: Floats, watched: Bools, share: float, step: float) -> Floats:
-    """In rounds. Shorter for sensors with limits and for Zigbee, as far as the budget bears."""
-    rounds = np.rint((_HEARTBEATS * intervals).clip(_SHORTEST / share, _LONGEST / share))
-    if (most := LONGEST_INTERVAL // step) * share >= _BEARABLE:
-        rounds = np.minimum(rounds, most)
-    soon = np.ceil(max(_WATCHED_SECONDS / step, _BEARABLE, _BEARABLE * watched.mean() / share))
-    return np.asarray(np.where(watched, np.minimum(rounds, soon), rounds))
-
-
 def in_steps(devices: Devices, recording: Recording) -> Devices:
-    """With deadbands that a device can hold, and that no rounding of a reading can tip."""
-    deadband, least = np.maximum(devices.deadband, recording.least_deadband), recording.resolution
-    if own := devices.predictor:
-        return devices._replace(deadband=own.bands(deadband) * own.unit)
+    """With the settings that each device can hold, and within the bounds that advice must keep."""
+    kit, quantity, step = recording.equipment, recording.quantity, recording.step
     # Each sensor rounds at its own point, so that the network's total can be any.
-    steps = np.divide(deadband, least, out=np.full(len(least), np.inf), where=least > 0)
-    whole = np.floor(np.minimum(steps, _COARSE) + np.arange(len(least)) * _GOLDEN % 1 - 0.5)
-    coarse = [float(f"{width:.6g}") for width in (np.maximum(whole, 0) + 0.5) * least]
-    fine = [float(f"{width:.3g}") for width in deadband]
-    return devices._replace(deadband=np.where(steps < _COARSE, coarse, fine))
+    dither, is_timed = (kit.owners * _GOLDEN + 0.5) % 1, np.isinf(devices.deadband)
+    longest = max(LONGEST_INTERVAL, 0 if "" in kit.models else _LONGEST_ROUNDS * step)
+    longests = np.where(np.isfinite(recording.limits).any(axis=0), WATCHED_SECONDS, longest)
+    longests = np.where(longests < step, longests, longests // step * step)
+    waits = np.maximum(np.floor(devices.heartbeat / step + dither), 1) * step
+    heartbeat = np.minimum(waits, kit.heartbeat or longests)
+    if kit.heartbeat:
+        heartbeat[~is_timed] = kit.heartbeat
+    least, widest = recording.resolution, _widest(recording)
+    deadband = np.maximum(np.minimum(devices.deadband, widest), recording.least_deadband)
+    if own := devices.predictor:
+        return devices._replace(deadband=own.bands(deadband) * own.unit, heartbeat=heartbeat)
+    unit = np.where(least > 0, least, 1)
+    steps = np.minimum(np.floor(_digits(deadband, 3) / unit + 0.5 + dither), widest // unit)
+    deadband = np.where(least > 0, _digits(np.maximum(steps, 1) * unit, 6), _digits(deadband, 3))
+    deadband = np.where(is_timed, np.inf, kit.held("deadband", deadband, quantity, deadband))
+    pause = np.where(is_timed, np.nan, kit.least_interval or np.nan)
+    stock = [
+        *(
+            kit.held(side, one, quantity, np.nan)
+            for side, one in zip(SIDES, recording.limits, strict=True)
+        ),
+        kit.held("least_interval", kit.least_interval, quantity, pause),
+    ]
+    heartbeat = kit.held("heartbeat", heartbeat, quantity, heartbeat)
+    return devices._replace(deadband=deadband, heartbeat=heartbeat, stock=np.array(stock))
+
+
+def _widest(recording: Recording) -> Floats:
+    """Each sensor's widest deadband."""
+    (name, unit, *_), widest = recording.quantity, _MOST_DEVIATIONS * recording.spread
+    most, own = _WIDEST.get(known_as(name), (np.inf, unit))
+    if recording.equipment.is_advice and measure_of(unit or own) == measure_of(own):
+        widest = np.minimum(widest, convert(most, own, unit or own, difference=True))
+    return np.maximum(widest, recording.least_deadband) * (1 + 1e-9)
+
+
+def _digits(values: Floats, count: int) -> Floats:
+    return np.array([float(f"{value:.{count}g}") for value in values])

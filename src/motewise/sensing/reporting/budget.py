@@ -1,5 +1,8 @@
 """Holding deadbands to a budget of messages when the field grows busier or calmer."""
 
+import numpy as np
+import pandas as pd
+
 from motewise._runtime.errors import InputError
 from motewise.readings.times import DAY
 
@@ -18,6 +21,24 @@ _FEWEST_ROUNDS, _SPANS_OF_RATE, _SPANS_OF_USE = 36, 8, 60
 
 _SPANS_OF_CALM = 4
 """Bands narrow only after so many spans, the planned one included, as a weekend is no season."""
+
+
+def retuned(table: pd.DataFrame, used: float) -> pd.DataFrame:
+    """A table from `read_reporting` for devices that send `used` times what it promised.
+
+    Messages fall about as bands widen. Bands stay whole steps of the `resolution`. A sensor with
+    an alert limit keeps its heartbeat, and its band is never widened.
+
+    >>> table = {"deadband": [0.3], "heartbeat": 3600, "resolution": 0.1}
+    >>> retuned(pd.DataFrame(table), 1.7)["deadband"].tolist()
+    [0.5]
+    """
+    watched = table.filter(["alert_low", "alert_high"]).notna().any(axis=1)
+    factor = np.clip(used, 1 / _LARGEST_CHANGE, np.where(watched, 1, _LARGEST_CHANGE))
+    wanted, step = table["deadband"] * factor, table["resolution"]
+    deadband = ((wanted / step).round().clip(lower=1) * step).where(step > 0, wanted).round(9)
+    waits = (table["heartbeat"] * factor).clip(upper=table["heartbeat"].clip(lower=DAY))
+    return table.assign(deadband=deadband, heartbeat=table["heartbeat"].where(wanted > 0, waits))
 
 
 class BudgetKeeper:

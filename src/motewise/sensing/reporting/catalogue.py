@@ -15,6 +15,7 @@ from pydantic import Field, model_validator
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.settings import Settings
 from motewise.files.toml import read_toml
+from motewise.readings.quantities import SUFFIXES, words_of
 from motewise.readings.units import convert
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -39,6 +40,8 @@ class DeviceModel(Settings):
     radio: Literal["lorawan", "zigbee"] = "lorawan"
     port: int = Field(1, ge=1, le=223)
     byte_order: Literal["big", "little"] = "big"
+    frame_for_each_quantity: bool = False
+    """Otherwise every message carries all the device's quantities."""
     tried: bool = False
     """Whether these bytes were ever tried on a real device."""
     commands: list[str] = Field(default_factory=list)
@@ -91,8 +94,18 @@ class DeviceModel(Settings):
         return [bytes.fromhex(_PLACEHOLDER.sub(digits, command)) for command in chosen]
 
 
+def known_as(quantity: str) -> str:
+    """The catalogue's name for a quantity.
+
+    >>> known_as("Temp C"), known_as("RH"), known_as("Soil moisture")
+    ('temperature', 'humidity', 'soil_moisture')
+    """
+    name = "_".join(words_of(quantity)).removesuffix("_c").removesuffix("_f")
+    return SUFFIXES.get(name, name)
+
+
 def _key(setting: str, quantity: str) -> str:
-    return setting if setting in _TIMES else f"{setting}_{quantity}".casefold()
+    return setting if setting in _TIMES else f"{setting}_{known_as(quantity)}"
 
 
 @cache
@@ -120,14 +133,18 @@ def downlinks(table: pd.DataFrame) -> pd.DataFrame:
     """The commands that set a reporting table on LoRaWAN devices: id, model, port, hex and tried.
 
     `table` has `id`, `model`, `quantity` and `heartbeat`, and perhaps `unit`, `least_interval`,
-    `deadband`, `alert_low` and `alert_high`. A device takes the shortest of its quantities' times.
+    `deadband`, `alert_low` and `alert_high`. A device takes the strictest of its rows' settings.
 
     >>> table = {"id": ["yard"], "model": "dragino", "quantity": "moisture", "heartbeat": 1200}
     >>> downlinks(pd.DataFrame(table))["hex"].tolist()
     ['010004B0']
     """
     rows = []
-    for (device, name), own in table[table["model"] > ""].groupby(["id", "model"], sort=False):
+    # A predictor is firmware, and probes are set through the device that they belong to.
+    rules = table.reindex(columns=["id", "device", "model", "reports"]).astype(object).fillna("")
+    rules["id"] = rules["device"].where(rules["device"] > "", rules["id"])
+    rules = rules[(rules["model"] > "") & (rules["reports"] != "predictor")]
+    for (device, name), own in table.groupby([rules["id"], rules["model"]], sort=False):
         model = device_model(str(name))
         values: dict[str, float] = {}
         for row in own.to_dict("records"):
@@ -138,7 +155,8 @@ def downlinks(table: pd.DataFrame) -> pd.DataFrame:
                     unit = wanted and (row.get("unit") or wanted)
                     value = convert(value, unit, wanted, setting == "deadband")
                     held = model.held(setting, value, row["quantity"])
-                    values[key] = min(held, values.get(key, held))
+                    safer = max if setting == "alert_low" else min
+                    values[key] = safer(held, values.get(key, held))
         for command in model.encode(values):
             rows.append((device, name, model.port, command.hex().upper(), model.tried))
     return pd.DataFrame(rows, columns=["id", "model", "port", "hex", "tried"])

@@ -1,26 +1,31 @@
 """How a network should report: on change, by a predictor, by its clocks, or when polled."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, unseen
-from motewise._runtime.settings import Seconds
+from motewise._runtime.settings import Seconds, Share
+from motewise.files.gateways.zigbee2mqtt import LONGEST_INTERVAL
 from motewise.readings.times import DAY
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.send_on_delta.devices import Devices
-from motewise.sensing.limits.table import limits_of
-from motewise.sensing.replay.deadband import bracket, held_run
+from motewise.sensing.replay.deadband import bracket
+from motewise.sensing.replay.equipment import MOST_LOSS
 from motewise.sensing.replay.recording import Recording, RecordingSettings
+from motewise.sensing.replay.rig import Fleet, Rig
 from motewise.sensing.replay.scores import pooled
 from motewise.sensing.replay.tables import ON_CHANGE, POLLED, PREDICTOR, TIMED, Trial
 from motewise.sensing.reporting.bands import even_devices, in_steps, latest, shared_out
 from motewise.sensing.reporting.budget import AIM
-from motewise.sensing.reporting.fleet import Fleet, listen, scaled, senders
+from motewise.sensing.reporting.fleet import listen, scaled, without
 from motewise.sensing.reporting.forecasts import with_predictor
 from motewise.sensing.reporting.timetable import Clocks, split_budget
 
@@ -30,6 +35,9 @@ _RECENT_SHARE, _FEWEST_RECENT, _LONGEST_WEEK = 1 / 3, 100, 2100
 
 _ROUNDED_UP = 1.05
 """The share of the budget that clocks may take, so that it is a whole number of sensors."""
+
+_OVER_HEARTBEATS, _MOST_FINER = 1.15, 1.6
+"""The least messages over those of the heartbeats alone, and the most that `_finer` gives."""
 
 _RANGE = 300.0
 _MARGIN = 0.87
@@ -50,6 +58,14 @@ class ReportingSettings(RecordingSettings):
     """The RMS error to aim for, or one for each quantity; a budget then caps the messages."""
     heartbeat: Seconds | None = Field(None, gt=0)
     """Every sensor's heartbeat, such as "1h"; if unset, each gets its own."""
+    least_interval: Seconds = Field(10.0, gt=0)
+    """The least time between a device's reports on change, if its model allows so little."""
+    device: str | None = None
+    """The model of the sensors that name none: one of the catalogue, or a `.toml` file."""
+    loss: Share | None = Field(None, ge=0, le=MOST_LOSS)
+    """The share of messages that are lost; if unset, what frame counters show, or none."""
+    ack: bool | None = None
+    """Whether a device learns of a lost report and sends again; if unset, only on Zigbee."""
     patience: float = Field(3.0, ge=1, le=1000)
     """No timed interval is much longer than this many times the even one."""
     validation_rounds: int = Field(450, ge=12)
@@ -65,6 +81,12 @@ class Design(NamedTuple):
     clocks: Clocks | None = None
     even: Clocks | None = None
     """The clocks before they were improved."""
+    finer: float = 1.0
+    """How many times more reports on change a device sends by measuring between rounds."""
+    heartbeats: float = 0.0
+    """The messages a round that the heartbeats take even if nothing changes."""
+    is_bounded: bool = False
+    """Whether even the widest bands and longest intervals would pass the budget."""
 
     def fleet(self, recording: Recording, factor: float = 1) -> Fleet:
         """The devices with deadbands that they can hold."""
@@ -87,46 +109,84 @@ def design(recording: Recording, chosen: ReportingSettings) -> Design:
     """The best way to report by the chosen method, judged on the history alone."""
     count, method = len(recording.sensors), chosen.method
     trial = _trial(recording, chosen.validation_rounds)
-    if method == TIMED:
-        if chosen.error:
-            raise InputError("timed reports cannot aim for a stated error; give them a budget")
+    kit, parts = recording.equipment, recording.parts.values()
+    if method == TIMED and chosen.error:
+        raise InputError("timed reports cannot aim for a stated error; give them a budget")
+    # Only a deadband or a heartbeat guards a limit, and no known model keeps a timetable.
+    is_free = not (kit.radio or kit.is_joint or any(np.isfinite(p.limits).any() for p in parts))
+    if method == TIMED and is_free:
         best = even = split_budget(recording, chosen.polls(count))
         if trial:
             best = even.improved(trial, trial.fit(chosen.center), chosen.patience)
         return Design(TIMED, {}, best, even)
-    budget = chosen.messages(count)
-    own = Design(method, _fleet(recording, chosen))
+    own, budget = _with_deadbands(recording, chosen), chosen.messages(kit.devices)
     if chosen.error:
         return _for_error(recording, trial, chosen, own)
     trial = _trial(recording, min(chosen.validation_rounds, _QUICK_TRIAL))
     if (
         trial
         and method == ON_CHANGE
-        and budget >= 1
+        and is_free
+        and recording.per_round == 1
+        and recording.frames.max() < count
+        and budget >= max(1, count * recording.step / LONGEST_INTERVAL * bool(kit.models))
         and _clocks_have_a_chance(recording, own.fleet(recording))
     ):
         return _best_of_all(recording, trial, chosen, own)
     return own
 
 
-def within_budget(recording: Recording, fleet: Fleet, budget: float) -> Fleet:
-    """The fleet with all deadbands scaled to stay within `budget` on the recent history."""
+def _recent_rows(recording: Recording) -> Ints:
+    """The rounds of the history whose activity the later ones are expected to have."""
     rows = np.flatnonzero(recording.rehearsal(recording.cut).up.any(axis=1))
     wanted = max(min(int(_RECENT_SHARE * len(rows)), len(latest(recording)[0])), _FEWEST_RECENT)
     # Whole weeks or days, since some of their parts are busier than others.
     day, week = (max(round(days * DAY / recording.step), 1) for days in (1, 7))
     cycle = week if week < min(len(rows), _LONGEST_WEEK) else day
-    rows = rows[-(math.ceil(wanted / cycle) * cycle + 1) :]
-    times = recording.times[0][rows]
-    readings = {name: part.history[rows] for name, part in recording.parts.items()}
+    return rows[-(math.ceil(wanted / cycle) * cycle + 1) :]
+
+
+def _rate(recording: Recording, rows: Ints, fleet: Fleet) -> float:
+    """The messages a round in some `rows` of the history."""
+    return float(recording.per_round * Rig(recording, fleet).frames(rows).sum() / (len(rows) - 1))
+
+
+def within_budget(recording: Recording, fleet: Fleet, budget: float, finer: float = 1) -> Fleet:
+    """The fleet with all deadbands scaled to stay within `budget` on the recent history.
+
+    If the heartbeats alone take most of that or more, wider bands would save next to nothing. The
+    bands may then add a little to the heartbeats, and are no narrower than the budget alone asks.
+    """
+    sent, aim = partial(_rate, recording, _recent_rows(recording)), AIM * budget
+    floor = _OVER_HEARTBEATS * sent(without(scaled(fleet, _RANGE, recording), "deadband"))
 
     def is_enough(factor: float) -> bool:
         tried = scaled(fleet, factor, recording)
-        played = [one.play(times, readings[name]) for name, one in tried.items()]
-        return bool(senders(played)[1:].sum(axis=1).mean() <= AIM * budget)
+        changes = sent(without(tried, "heartbeat")) if finer > 1 or floor > aim else 0
+        return sent(tried) + (finer - 1) * changes <= max(aim, floor) and finer * changes <= aim
 
     factor = bracket(is_enough, 1 / _RANGE, _RANGE)[1]
     return {name: devices.scaled(factor) for name, devices in fleet.items()}
+
+
+def _finer(recording: Recording, fleet: Fleet) -> float:
+    """How many times more reports on change are sent by devices that measure between rounds.
+
+    Leaving out every other round shows how much one halving of the step adds. Ten samples a round
+    add about twice as much. A history that is finer than the rounds already holds the samples.
+    """
+    kit, rows = recording.equipment, _recent_rows(recording)
+    if (
+        not kit.is_advice
+        or recording.per_round > 1
+        or recording.logged
+        or len(rows) < _FEWEST_TO_TRY
+    ):
+        return 1.0
+    rig = Rig(recording, without(scaled(fleet, 1, recording), "heartbeat"))
+    whole, *halves = (rig.frames(some).sum() + 1 for some in (rows, rows[::2], rows[1::2]))
+    power = 2 * np.clip(np.log10(recording.step / kit.least_interval), 0, 1)
+    return float(np.clip((whole / np.mean(halves)) ** power, 1, _MOST_FINER))
 
 
 def _trial(recording: Recording, most: int) -> Recording | None:
@@ -139,17 +199,30 @@ def _trial(recording: Recording, most: int) -> Recording | None:
     return trial
 
 
-def _fleet(recording: Recording, chosen: ReportingSettings) -> Fleet:
-    budget = chosen.messages(len(recording.sensors))
+def _with_deadbands(recording: Recording, chosen: ReportingSettings) -> Design:
+    kit, fleet = recording.equipment, {}
+    budget = chosen.messages(kit.devices)
     # Each quantity's share, if they changed independently.
-    share = 1 - (1 - min(budget / len(recording.sensors), 0.999)) ** (1 / len(recording.parts))
-    fleet = {}
+    share = min(budget / kit.devices / recording.per_round, 0.999)
+    share = 1 - (1 - share) ** (1 / len(recording.parts))
     for name, part in recording.parts.items():
-        devices = even_devices(part, share, chosen.heartbeat)
+        devices = even_devices(part, share)._replace(loss=float(kit.loss.mean()), ack=kit.ack)
         if chosen.method == PREDICTOR:
             devices = with_predictor(part, devices, share)
-        fleet[name] = shared_out(part, devices, share, keep_heartbeat=bool(chosen.heartbeat))
-    return within_budget(recording, fleet, budget)
+        fleet[name] = shared_out(part, devices, share, chosen.method == TIMED)
+    fleet = within_budget(recording, fleet, budget)
+    if (finer := 1.0 if chosen.method == PREDICTOR else _finer(recording, fleet)) > 1:
+        fleet = within_budget(recording, fleet, budget, finer)
+    is_timed = all(np.isinf(own.deadband).all() for own in fleet.values())
+    sent, widest = (
+        partial(_rate, recording, _recent_rows(recording)),
+        scaled(fleet, _RANGE, recording),
+    )
+    return Design(
+        TIMED if is_timed else chosen.method, fleet, finer=finer,
+        heartbeats=sent(without(widest, "deadband")),
+        is_bounded=finer * sent(widest) > AIM * budget,
+    )  # fmt: skip
 
 
 def _for_error(
@@ -175,7 +248,7 @@ def _for_error(
         fleet = fitted({name: float(np.clip(gain, 0.5, 1.5)) for name, gain in gains.items()})
     if chosen.budget is not None:
         for name, capped in usual.exact.items():
-            if np.median(capped.deadband / fleet[name].deadband) > 1:
+            if np.greater(capped[:2], fleet[name][:2]).any():
                 fleet[name] = capped
     return usual._replace(exact=fleet)
 
@@ -195,13 +268,8 @@ def _held_error(recording: Recording, devices: Devices) -> float:
 
 
 def _clocks_have_a_chance(recording: Recording, fleet: Fleet) -> bool:
-    """Whether what the sensors do not share of their changes is small beside the deadbands.
-
-    Where there are limits they have none, since only a deadband reports a jump at once.
-    """
+    """Whether what the sensors do not share of their changes is small beside the deadbands."""
     for name, part in recording.parts.items():
-        if np.isfinite(limits_of(recording.sensors, name)).any():
-            return False
         history = latest(part)[1][-_SCREENED:]
         steps = np.nan_to_num(history[_USUAL_AGE:] - history[:-_USUAL_AGE])
         shared = 1 + int(_SHARED_PATTERNS * min(steps.shape))
@@ -220,10 +288,10 @@ def _best_of_all(
     def clocks(reports: str) -> Clocks:
         budget = int(np.clip(chosen.messages(count) * _ROUNDED_UP, 1, count))
         if reports == TIMED:
-            return Clocks.even(recording, np.ones(count, bool), budget, 0)
+            return replace(Clocks.even(recording, np.ones(count, bool), budget, 0), aligned=False)
         return Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
 
-    held = {name: held_run(trial.parts[name], one) for name, one in own.fleet(trial).items()}
+    held = Rig(trial, own.fleet(trial)).held()
     runs = {TIMED: clocks(TIMED).play(trial, center).runs}
     # Learning silence is the slow part, and it is spared where clocks are not even close.
     if any(runs[TIMED][name].rmse > _USUAL_GAIN * held[name].rmse for name in held):

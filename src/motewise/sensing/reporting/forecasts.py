@@ -22,7 +22,6 @@ from motewise.sensing.fusion.send_on_delta.predictor import (
     WEIGHT_ONE,
     Predictor,
 )
-from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.reporting.bands import latest
 
@@ -52,7 +51,7 @@ def with_predictor(recording: Recording, plain: Devices, share: float) -> Device
     power = max(
         np.floor(np.log10(band / _COUNTS)), np.ceil(np.log10(largest / LARGEST_VALUE + 1e-99))
     )
-    limits = np.column_stack(limits_of(recording.sensors, recording.quantity.name))
+    limits = recording.limits.T
     blank = np.zeros((MEANS + 1, _HIDDEN)), np.zeros((_HIDDEN + MEANS + 1, 4))
     cycle = np.zeros((history.shape[1], KNOTS))
     own = Predictor(

@@ -2,39 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from motewise._runtime.arrays import Bools
-from motewise._runtime.formatting import number, with_unit
+from motewise._runtime.formatting import number
 from motewise._runtime.progress import log, track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
-from motewise.readings.rounds import MEAN_MONTH, usual_step
-from motewise.readings.times import DAY
+from motewise.network.settings import EnergySettings
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import Budget, errors_by_quantity
-from motewise.sensing.center.reporting import devices_of
 from motewise.sensing.limits.table import Limits
-from motewise.sensing.replay.deadband import held_run
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.scores import Runs, any_of, heard
-from motewise.sensing.replay.tables import (
-    EVEN,
-    ON_CHANGE,
-    POLLED,
-    PREDICTOR,
-    TIMED,
-    Scores,
-    by_sensor,
-    score,
-)
-from motewise.sensing.reporting.budget import OVER, UNDER
+from motewise.sensing.replay.scores import Runs, heard
+from motewise.sensing.replay.tables import EVEN, TIMED, Scores, by_sensor, score
+from motewise.sensing.reporting import catalogue, wording
+from motewise.sensing.reporting.costs import device_costs, live_days, promised, sent_now
 from motewise.sensing.reporting.design import Design, ReportingSettings, design
-from motewise.sensing.reporting.zigbee import zigbee_requests
+from motewise.sensing.reporting.scope import read_scope
+from motewise.sensing.reporting.table import listed_series, reporting_table
+from motewise.sensing.reporting.zigbee import advised_requests
 
 _A_MISS = 1.1
 """A stated error counts as missed at this multiple of it."""
@@ -49,6 +41,11 @@ class ScheduleSettings(ReportingSettings):
 
     method: Literal["on-change", "predictor", "timed"] = "on-change"
     """What the devices can do. With on-change, clocks or polls are used if clearly better."""
+    energy: EnergySettings = Field(default_factory=EnergySettings)
+    spreading_factor: int = Field(10, ge=7, le=12)
+    """That of LoRaWAN devices for which no log tells it."""
+    region: Literal["EU868", "US915"] = "EU868"
+    """Their region, if no log tells it."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class Schedule(Scores):
 
     settings: ScheduleSettings
     intervals: pd.DataFrame
-    """The table for the devices: id, quantity, unit, reports, deadband, heartbeat, offset."""
+    """The table for the devices: id, quantity, unit, reports, deadband, heartbeat and more."""
     sensors: pd.DataFrame
     """By sensor and quantity: deadband, heartbeat, messages_per_round, rmse, deadband_rmse."""
     start: pd.Timestamp
@@ -72,6 +69,10 @@ class Schedule(Scores):
     """Later rounds by ids: who sent a message."""
     sent_now: pd.DataFrame
     """The same by the sensors table's own deadbands, in a log on change, or else every reading."""
+    messages_now: float
+    """A round, counted from the readings' own times or from frame counters."""
+    devices: pd.DataFrame
+    """By device: now_per_day, messages_per_day, and battery_years and airtime_s, with `_now`."""
     center: FusionCenter = field(repr=False)
     """A fusion center that knows how the devices report."""
     design: Design = field(repr=False)
@@ -82,18 +83,19 @@ class Schedule(Scores):
         """on-change, predictor, timed or polled."""
         return self.method
 
-    @property
+    @cached_property
     def requests(self) -> list[dict[str, Any]]:
         """The table as Zigbee2MQTT's requests, for the quantities that Zigbee has."""
-        return zigbee_requests(self.intervals)
+        return advised_requests(self.intervals)
+
+    @cached_property
+    def downlinks(self) -> pd.DataFrame:
+        """The table as commands to LoRaWAN devices of known models: id, model, port, hex, tried."""
+        return catalogue.downlinks(self.intervals)
 
     def retuned(self, factor: float) -> pd.DataFrame:
         """`intervals` with all deadbands scaled by the `factor` of a `BudgetKeeper`."""
         return reporting_table(self.recording, self.design, factor)
-
-    @property
-    def messages_now(self) -> float:
-        return float(self.sent_now.to_numpy().sum(axis=1).mean())
 
     @property
     def saved(self) -> float:
@@ -116,92 +118,37 @@ class Schedule(Scores):
         return self.messages_per_round - 2 * self.polls_per_round
 
     @property
+    def years_gained(self) -> float:
+        """The median gain in battery life of the devices that gain any worth having; else 0."""
+        now, later = self.devices["battery_years_now"], self.devices["battery_years"]
+        gains = (later - now)[later > (1 + wording.WORTH_LIFE) * now]
+        return float(gains.median()) if len(gains) else 0.0
+
+    @property
+    def worthwhile(self) -> bool:
+        """Whether the table saves messages and, if the radio is known, batteries."""
+        pays = self.years_gained > 0 or not self.recording.equipment.radio
+        return self.saved >= wording.WORTH_SAVING and pays
+
+    @property
+    def headline(self) -> str:
+        """What sending less buys, or that it buys nothing."""
+        return wording.headline(self)
+
+    @property
+    def sentences(self) -> list[str]:
+        """What follows the headline: first the gains and the errors, and then what to know."""
+        return wording.sentences(self)
+
+    @property
+    def action(self) -> str:
+        """The one thing to do."""
+        return wording.action(self)
+
+    @property
     def sentence(self) -> str:
         """The finding in plain words."""
-        sent = self.messages_per_round
-        how = {
-            ON_CHANGE: "Reporting on change with these deadbands",
-            PREDICTOR: "With the predictor on the devices, reporting",
-            POLLED: "Polling",
-        }.get(self.method)
-        if how is None:
-            spans = self.intervals.dropna(subset="every").sort_values("heartbeat")["every"]
-            how = "Reporting every " + " to ".join(dict.fromkeys([spans.iloc[0], spans.iloc[-1]]))
-        words = [
-            f"{how} takes {a_round(sent, 'message')} instead of "
-            f"{with_unit(self.messages_now, '')}, at an RMS error of {self.errors_in_words()} on "
-            "later rounds.",
-            self.rival_in_words(),
-        ]
-        if self.method == TIMED:
-            even = f"Even intervals {'did better, with' if self.even_rmse < self.rmse else 'give'}"
-            kept = "The intervals are even, as the history shows no clear gain from others."
-            error = with_unit(self.even_rmse, self.recording.quantity.unit)
-            words.append(kept if self.even else f"{even} {error}.")
-        return " ".join([*words, *remarks(self.settings, self.design, self.recording, sent)])
-
-
-def a_round(amount: float, noun: str) -> str:
-    """As in "2.5 messages a round"."""
-    text = with_unit(amount, "")
-    return f"{text} {noun}{'s' * (text != '1')} a round"
-
-
-def remarks(
-    settings: ReportingSettings, design: Design, recording: Recording, sent: float
-) -> list[str]:
-    """Sentences on what differs from the request: the way of reporting, or the messages `sent`."""
-    if design.reports != settings.method:
-        return [f"On this history, {design.reports} readings beat reports on change."]
-    budget = settings.messages(len(recording.sensors))
-    if design.clocks or settings.error or UNDER * budget <= sent <= OVER * budget:
-        return []
-    stated = f"budget of {with_unit(budget, '')}"
-    if sent < budget:
-        return [f"The later rounds were too calm to use up the {stated}."]
-    return [
-        f"The {stated} was passed, as the later rounds were busier. "
-        "A larger share of history fits the table to them."
-    ]
-
-
-def reporting_table(recording: Recording, design: Design, factor: float = 1) -> pd.DataFrame:
-    """A row for each sensor and each quantity that it has. Times are in seconds."""
-    step = usual_step(np.concatenate(recording.times))
-    frames: list[pd.DataFrame] = []
-    count, fleet = len(recording.sensors), design.fleet(recording, factor)
-    has = np.array([np.isfinite(part.history).any(axis=0) for part in recording.parts.values()])
-    for (name, part), own in zip(recording.parts.items(), has | ~has.any(axis=0), strict=True):
-        deadband, rounds, offsets = np.full((3, count), np.nan)
-        if clocks := design.clocks:
-            rounds[clocks.timed], offsets[clocks.timed] = clocks.timetable
-            reports = np.where(clocks.timed, TIMED, POLLED)
-        else:
-            deadband, heartbeat, _ = fleet[name]
-            rounds, reports = heartbeat / step, np.full(count, design.reports)
-            offsets = np.floor(rounds * np.arange(count) / count)
-        table = recording.sensors[["id"]].assign(
-            quantity=name,
-            unit=part.quantity.unit,
-            reports=reports,
-            deadband=deadband,
-            heartbeat=np.round(rounds * step, 6),
-            offset=np.round(offsets * step, 6),
-            least_interval=np.where(np.isnan(deadband), np.nan, round(step, 6)),
-            every=pd.Series(rounds).map(lambda one: _span(one, step), "ignore").to_numpy(),
-        )
-        frames.append(table[own])
-    return pd.concat(frames, ignore_index=True)
-
-
-def _span(rounds: float, step: float) -> str:
-    """A number of rounds as a length of time, such as `4 h 30 min`."""
-    months = round(step / MEAN_MONTH)
-    if months and abs(step - months * MEAN_MONTH) < 2.5 * DAY and step % (7 * DAY):
-        return f"{rounds * months:g} month{'s' * (rounds * months > 1)}"
-    days, hours, minutes, *_ = pd.Timedelta(seconds=(total := round(rounds * step, 6))).components
-    parts = {"d": days, "h": hours, "min": minutes, "s": total % 60}
-    return " ".join(f"{amount:g} {unit}" for unit, amount in parts.items() if amount)
+        return " ".join([self.headline, *self.sentences])
 
 
 @one_thread()
@@ -217,7 +164,7 @@ def schedule_reports(
     read: ReadOptions | None = None,
     **settings: Any,
 ) -> Schedule:
-    """Choose each sensor's deadband, heartbeat and offset, and score them on later rounds.
+    """Choose each sensor's deadband and heartbeat, and score them on later rounds.
 
     Args:
         budget: Messages a round: a count, or a share of the sensors. The default is "20%".
@@ -225,7 +172,7 @@ def schedule_reports(
         method: "on-change" for stock devices, "predictor" for devices that run the exported C, or
             "timed" for those that only have a clock.
         limits: Alert limits by zone or id. A sensor that comes near one gets a narrower band.
-        **settings: Other fields of `ScheduleSettings`.
+        **settings: Other fields of `ScheduleSettings`, such as `device` and `loss`.
 
     >>> import motewise
     >>> _, readings = motewise.built_in_plant()
@@ -235,8 +182,8 @@ def schedule_reports(
     """
     named = {"budget": budget, "error": error, "method": method, "history_share": history_share}
     chosen = ScheduleSettings.parse(named | settings)
-    recording = Recording.read(sensors, readings, read, chosen, limits)
-    now = _sent_now(recording)
+    recording = read_scope(sensors, readings, read, chosen, limits, is_advice=True)
+    now, counts = sent_now(recording)
     with track("Scheduling", 2 * len(recording.later)) as advance:
         best, center = design(recording, chosen), recording.fit(chosen.center)
         advance(len(recording.later))
@@ -246,12 +193,19 @@ def schedule_reports(
             trials[EVEN] = own if is_even else best.even.play(recording, center)
     note_misses(recording, chosen, own.runs)
     scores, table = score(recording, trials, best.reports), reporting_table(recording, best)
+    sent = promised(recording, best, own.runs, table)
+    days = np.tile(live_days(recording), len(own.runs))[listed_series(recording)]
+    table["messages_per_day"] = (sent / days).round(3)
+    rounds = len(recording.later) / recording.per_round
+    # The rival's devices would measure as often, so it is given the same allowance.
+    scores.table["messages_per_round"] += sent.sum() / rounds - recording.messages(own.runs)
+    costs = chosen.energy, chosen.spreading_factor, chosen.region
     columns = {}
     for name, run in own.runs.items():
         rules = table[table["quantity"] == name].set_index("id").reindex(recording.sensors["id"])
         columns[name] = {
             **{key: rules[key].to_numpy() for key in ("deadband", "heartbeat")},
-            "messages_per_round": run.polled.mean(axis=0),
+            "messages_per_round": recording.per_round * run.sent.mean(axis=0),
             "rmse": run.rmse_along(0),
             "deadband_rmse": scores.rival[name].rmse_along(0),
         }
@@ -265,6 +219,8 @@ def schedule_reports(
         start=recording.past.index[0],
         sent=pd.DataFrame(heard(own.runs), recording.later.index, recording.later.columns),
         sent_now=pd.DataFrame(now, recording.later.index, recording.later.columns),
+        messages_now=float(counts.sum() / rounds),
+        devices=device_costs(recording, table, counts, *costs),
         center=center,
         design=best,
         recording=recording,
@@ -279,15 +235,3 @@ def note_misses(recording: Recording, chosen: ReportingSettings, runs: Runs) -> 
         if error and run.rmse > _A_MISS * error:
             stated = f"{error:g}" + f" for {name}" * (len(runs) > 1)
             log.warning(f"The stated error of {stated} was missed: it is {number(run.rmse)}.")
-
-
-def _sent_now(recording: Recording) -> Bools:
-    sent = []
-    for name, part in recording.parts.items():
-        devices = devices_of(recording.sensors, name, recording.rounds)
-        ruled = np.isfinite(devices[:2]).any(axis=0)
-        if name in recording.logged:
-            sent.append(recording.logged[name][recording.cut :])
-        else:
-            sent.append(np.where(ruled, held_run(part, devices).polled, np.isfinite(part.truth)))
-    return any_of(sent)

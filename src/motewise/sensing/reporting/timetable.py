@@ -94,6 +94,8 @@ class Clocks:
     rounds: "pd.Series[int]"
     changes: Floats
     timetable: Timetable
+    aligned: bool = True
+    """Whether the offsets can be set. Otherwise each clock keeps a phase that chance gave it."""
 
     @classmethod
     def even(cls, recording: Recording, timed: Bools, reports: int, polls: int) -> "Clocks":
@@ -110,7 +112,10 @@ class Clocks:
     def play(self, recording: Recording, center: FusionCenter, advance: Advance = unseen) -> Trial:
         due = np.zeros(recording.up.shape, bool)
         numbers = np.asarray(self.rounds.loc[recording.later.index], np.int64)
-        due[:, self.timed] = self.timetable.due(numbers)
+        timetable = self.timetable
+        if not self.aligned:
+            timetable = timetable._replace(offsets=np.random.default_rng(0).integers(timetable[0]))
+        due[:, self.timed] = timetable.due(numbers)
         runs = recording.play(center, self.polls, advance, due=due)
         return Trial(runs, messages(runs) - float((due & recording.up).sum(axis=1).mean()))
 

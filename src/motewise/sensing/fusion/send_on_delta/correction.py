@@ -26,16 +26,20 @@ _TURN = np.where(np.isin(FEATURES, [*SIGNED, "upright"]), -1, 1).astype(np.float
 """The factor on each feature that turns the readings upside down."""
 
 
-def place_in_band(weights: Weights, features: Array) -> Floats:
-    """The mean, low and high (3, ...) as offsets from the middle, in half-widths."""
+def place_in_band(weights: Weights, features: Array, is_lossy: bool) -> Floats:
+    """The mean, low and high (3, ...) as offsets from the middle, in half-widths.
+
+    They lie within the band, unless a report may have been lost.
+    """
     places = _uncorrected(features)
     if weights:
         inputs = np.arcsinh(features)
         upright, turned = outputs(weights, np.array([inputs, inputs * _TURN]))
         places += (upright - turned[..., [0, 2, 1]]) / 2
     mean, low, high = np.moveaxis(places, -1, 0)
-    mean = mean.clip(-_EDGE, _EDGE)
-    low, high = np.where(low < -_EDGE, -1, low), np.where(high > _EDGE, 1, high)
+    if not is_lossy:
+        mean = mean.clip(-_EDGE, _EDGE)
+        low, high = np.where(low < -_EDGE, -1, low), np.where(high > _EDGE, 1, high)
     return np.array([mean, np.minimum(low, mean), np.maximum(high, mean)], float)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.compiling import kernel
 from motewise.sensing.fusion.send_on_delta.predictor import (
     FIRST_GAIN,
@@ -14,8 +14,11 @@ from motewise.sensing.fusion.send_on_delta.predictor import (
     run_predictors,
 )
 
-_EARLY = 1 - 1e-9
-"""A heartbeat is due at this share of its time, so that rounding cannot put it off a round."""
+_EARLY, _ALMOST = 1 - 1e-9, 1 - 1e-5
+"""A heartbeat is due, and a band is reached, at these shares, so that rounding decides neither."""
+
+_LONGEST_ODDS = 100
+"""A predictor takes no care of reports that are lost more seldom than one in so many."""
 
 _WARM_UP = 100
 """The rounds that a predictor's running means need."""
@@ -32,16 +35,15 @@ class Memory(NamedTuple):
     latest: Floats
     means: Floats
     """A predictor's latest reading (n) and its running means (n, 13)."""
+    earlier: Floats | None = None
+    """(n, 9): a predictor's report before the last. A center does not keep it."""
 
     @classmethod
     def blank(cls, count: int) -> "Memory":
         means = np.zeros((count, MEANS))
         means[:, GAIN] = FIRST_GAIN
         value, time, latest = np.full((3, count), np.nan)
-        return cls(value, time, np.zeros((count, 5)), latest, means)
-
-    def copy(self) -> "Memory":
-        return Memory(*map(np.copy, self))
+        return cls(value, time, np.zeros((count, 5)), latest, means, np.full((count, 9), np.nan))
 
 
 class Played(NamedTuple):
@@ -50,7 +52,7 @@ class Played(NamedTuple):
     sent: Bools
     middle: Floats
     half: Floats
-    """Silence means a reading less than `half` from `middle`."""
+    """To the receiver, silence means a reading less than `half` from `middle`."""
     reports: Floats | None = None
     """A predictor's last report after each round, as the six numbers of `predictor.REPORT`."""
     means: Floats | None = None
@@ -66,14 +68,31 @@ class Devices(NamedTuple):
     deadband: Floats
     heartbeat: Floats
     predictor: Predictor | None = None
+    loss: float = 0.0
+    """The share of reports that are expected not to arrive."""
+    ack: bool = False
+    """Whether a device learns that a report was lost, and sends its next reading."""
+    stock: Floats | None = None
+    """(3, n): a stock device's low and high threshold, past which it sends too, and the least
+    seconds between its reports. Each is NaN where it has none."""
+    frames: Ints | None = None
+    """(n): where stock devices share a message, the first of those that it carries."""
+
+    @property
+    def odds(self) -> int:
+        """The reports that arrive for each that is lost unnoticed; 0 if that is no concern."""
+        is_lossy = self.loss * _LONGEST_ODDS > 1 and not self.ack
+        return max(round(1 / self.loss - 1), 1) if is_lossy else 0
 
     def only(self, rows: Any) -> "Devices":
         own = self.predictor
         own = own and own._replace(cycle=own.cycle[rows], limits=own.limits[rows])
-        return Devices(self.deadband[rows], self.heartbeat[rows], own)
+        return Devices(self.deadband[rows], self.heartbeat[rows], own, self.loss, self.ack)
 
     def scaled(self, factor: Floats | float) -> "Devices":
-        return self._replace(deadband=self.deadband * factor)
+        """With wider deadbands, and longer intervals for the devices that have none."""
+        heartbeat = self.heartbeat * np.where(np.isinf(self.deadband), factor, 1)
+        return self._replace(deadband=self.deadband * factor, heartbeat=heartbeat)
 
     def after(self, times: Floats, history: Floats) -> Memory:
         """The memory of devices whose last report is their last reading in `history`."""
@@ -93,20 +112,27 @@ class Devices(NamedTuple):
         return played.middle[0], played.half[0]
 
     def play(
-        self, times: Floats, readings: Floats, memory: Memory | None = None, notes: bool = False
-    ) -> Played:
+        self, times: Floats, readings: Floats, memory: Memory | None = None, notes: bool = False,
+        lost: Bools | None = None,
+    ) -> Played:  # fmt: skip
         """Show the devices their true `readings` (rounds, n); NaN is a device that is down.
 
-        Without a `memory` they have just been switched on. `notes` keeps a predictor's means.
+        Without a `memory` they have just been switched on. `notes` keeps a predictor's means. What
+        is sent where `lost` (rounds, n) is true does not arrive.
         """
-        memory = memory or Memory.blank(len(self.deadband))
+        count = len(self.deadband)
+        memory = memory or Memory.blank(count)
         readings = np.require(readings, float, ["C", "W"])
         sent, middle = np.zeros(readings.shape, bool), np.empty(readings.shape)
+        lost = sent.copy() if lost is None else np.array(lost, order="C")
         if (own := self.predictor) is None:
-            rules = np.array([self.deadband, self.heartbeat * _EARLY])
+            stock = np.full((3, count), np.nan) if self.stock is None else self.stock
+            rules = np.vstack([self.deadband * _ALMOST, self.heartbeat * _EARLY, stock])
             _run_deadbands(
-                readings, np.array(times), rules, memory.value, memory.time, sent, middle
-            )
+                readings, np.array(times), rules, memory.value, memory.time, memory.value.copy(),
+                np.arange(count) if self.frames is None else self.frames, np.full(count, -1),
+                lost, self.ack, sent, middle,
+            )  # fmt: skip
             return Played(sent, middle, np.broadcast_to(self.deadband, sent.shape))
         rounds, then = own.rounds(times), own.rounds(memory.time)
         cycle = own.cycle_at(rounds[:, None] + np.array([-1, 0, 1])[:, None, None])
@@ -118,9 +144,11 @@ class Devices(NamedTuple):
         shown, means = np.empty((*sent.shape, 6)), np.empty((*sent.shape, MEANS * notes))
         half = np.empty(sent.shape)
         work = np.empty(len(own.output))
+        earlier = reports.copy() if memory.earlier is None else memory.earlier
         run_predictors(
             own.counts(readings), rounds, np.ascontiguousarray(cycle), constants, own.hidden,
-            own.output, reports, memory.means, work, sent, middle, half, shown, means,
+            own.output, reports, earlier, reports.copy(), memory.means, work, lost, self.ack,
+            float(self.odds), sent, middle, half, shown, means,
         )  # fmt: skip
         news = sent.any(axis=0)
         memory.value[news] = reports[news, 0] * own.unit
@@ -131,12 +159,21 @@ class Devices(NamedTuple):
 
 @kernel(allocates=False)
 def _run_deadbands(
-    readings: Floats, times: Floats, rules: Floats, value: Floats, time: Floats,
-    sent: Bools, middle: Floats,
+    readings: Floats, times: Floats, rules: Floats, value: Floats, time: Floats, heard: Floats,
+    frames: Ints, due: Ints, lost: Bools, ack: bool, sent: Bools, middle: Floats,
 ) -> None:  # fmt: skip
+    """`heard` is the last value that arrived, and `due` the last round in which a frame was due."""
     for t in range(len(readings)):
         for i in range(len(value)):
-            reading, middle[t, i] = readings[t, i], value[i]
+            reading, middle[t, i] = readings[t, i], heard[i]
             calm = abs(reading - value[i]) < rules[0, i] and times[t] - time[i] < rules[1, i]
-            if reading == reading and not calm:
-                sent[t, i], value[i], time[i] = True, reading, times[t]
+            leaves = reading < rules[2, i] <= value[i] or reading > rules[3, i] >= value[i]
+            if reading == reading and (leaves or not (calm or times[t] - time[i] < rules[4, i])):
+                due[frames[i]] = t
+        for i in range(len(value)):
+            if due[frames[i]] == t and readings[t, i] == readings[t, i]:
+                sent[t, i], value[i], time[i] = True, readings[t, i], times[t]
+                if not lost[t, i]:
+                    heard[i] = value[i]
+                elif ack:
+                    value[i] = np.nan

@@ -62,7 +62,9 @@ def predict(dynamics: Dynamics, belief: Belief, waves: Floats, rounds: float) ->
         covariance = covariance.reshape(groups, 3, size, -1) + cross[:, None]
         covariance.reshape(groups, -1, 3, size)[:] += cross.mT.copy()[:, :, None]
         covariance = covariance.reshape(groups, 3 * size, -1)
-        covariance *= keep[:, None] * keep
+        # The doubt about a sensor that is down for months must not grow without bound.
+        kept = keep / np.sqrt(np.maximum(covariance.diagonal(axis1=1, axis2=2) / _UNKNOWN, 1))
+        covariance *= kept[:, :, None] * kept[:, None]
     return Belief(mean, covariance, volatility)
 
 

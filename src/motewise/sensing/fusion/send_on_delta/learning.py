@@ -40,6 +40,10 @@ _ACTIVITY = np.exp([0, 0, 0, 0, 1, 0, 0, 0, 0, -0.8, 1.6, 0])
 _SHIFTED, _SHIFT = 0.05, 3.0
 """The share of simulated sensors that are shifted, and by how many of their deviations."""
 
+_WHOLE_STEP = 0.999
+_FARTHEST = 4.0
+"""After a lost report, a reading is trained on as if it were at most so many bands away."""
+
 _POLLED_EVERY = 5
 _STEP_OF_BAND = 0.5
 """Until a history shows otherwise, the usual step as a share of the deadband."""
@@ -63,6 +67,16 @@ class Learnt(NamedTuple):
 
     def waves(self, times: Floats | float) -> Floats:
         return waves(times, self.frequencies)[..., 1:]
+
+
+def between_steps(half: Floats, resolution: Floats) -> Floats:
+    """A stock device's band, ended halfway between the last step inside it and the first outside.
+
+    >>> between_steps(np.array([0.2, 0.11, 0.2]), np.array([0.1, 0.1, 0])).round(3).tolist()
+    [0.15, 0.11, 0.2]
+    """
+    steps = np.ceil(half / np.where(resolution > 0, resolution, 1) * _WHOLE_STEP)
+    return np.where(resolution > 0, np.minimum((steps - 0.5) * resolution, half), half)
 
 
 def learn(devices: Devices, times: Floats, history: Floats, is_true: bool) -> tuple[Learnt, Recent]:
@@ -127,7 +141,10 @@ def _train(
     )
     shown = learnt._replace(groups=sensors, dynamics=dynamics)
     _, features, offsets, half = _rehearse(shown, members, rows, times, history)
-    silent = np.isfinite(offsets + half) & (half >= learnt.resolution[sensors])
+    offsets = offsets.clip(-_FARTHEST, _FARTHEST)
+    silent = np.isfinite(offsets + half) & (
+        (half >= learnt.resolution[sensors]) | bool(devices.loss)
+    )
     silent[:_SETTLING] = False
     if silent.sum() < _FEWEST_SAMPLES:
         return ()
@@ -148,11 +165,18 @@ def _rehearse(
     """
     truth = history[rows.T[:, :, None], learnt.groups]
     heard = readings, middle, half = np.empty((3, *truth.shape))
+    random = np.random.default_rng(0)
     for at, (own, stretch) in enumerate(zip(devices, rows, strict=True)):
-        lead = slice(max(stretch[0] - _WARM_UP, 0), stretch[-1] + 1)
-        played = own.play(times[lead], history[lead, learnt.groups[at]])
-        sent, middle[:, at], half[:, at] = (part[-len(stretch) :] for part in played[:3])
-        readings[:, at] = np.where(sent, truth[:, at], np.nan)
+        lead, sensors = slice(max(stretch[0] - _WARM_UP, 0), stretch[-1] + 1), learnt.groups[at]
+        lost = random.random((len(times[lead]), len(sensors))) < own.loss
+        played = own.play(times[lead], history[lead, sensors], lost=lost)
+        arrived = played.sent & ~lost
+        arrived, middle[:, at], half[:, at] = (
+            part[-len(stretch) :] for part in (arrived, *played[1:3])
+        )
+        readings[:, at] = np.where(arrived, truth[:, at], np.nan)
+    if not devices[0].predictor:
+        half[:] = between_steps(half, learnt.resolution[learnt.groups])
     middle[np.isnan(truth)] = np.nan
     recent, features = Recent.blank(*learnt.groups.shape), []
     for row, design in enumerate(learnt.waves(times[rows.T])):

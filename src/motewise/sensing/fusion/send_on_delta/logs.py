@@ -19,13 +19,19 @@ _LATE = 1.5
 
 
 def resolution(readings: Floats) -> Floats:
-    """(n): the least gap between a sensor's values, or the network's if it has few; else 0."""
+    """(n): the least gap between a sensor's values; 0 if nothing shows one.
+
+    A sensor that has seldom changed gets the network's least gap, or 1 if it sends whole numbers.
+    """
     gaps = np.diff(np.sort(readings, axis=0), axis=0)
     real = gaps > 1e-9 * np.fmax.reduce(np.abs(readings), axis=0, initial=0)
     least = np.min(gaps, axis=0, initial=np.inf, where=real)
     changes = (np.abs(np.diff(readings, axis=0)) > 0).sum(axis=0)
     shown = real.any(axis=0) & (changes >= 2 * _FEWEST_CHANGES)
-    return np.where(shown, least, least[shown].min() if shown.any() else 0.0)
+    is_whole = (np.isfinite(readings).sum(axis=0) > _FEWEST_CHANGES) & ~(readings % 1 > 0).any(
+        axis=0
+    )
+    return np.where(shown, least, np.maximum(least[shown].min() if shown.any() else 0.0, is_whole))
 
 
 def obeys_deadband(times: Floats, readings: Floats, deadband: Floats, heartbeat: Floats) -> Bools:

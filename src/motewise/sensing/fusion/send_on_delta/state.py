@@ -9,7 +9,7 @@ from motewise.readings.rounds import regrid
 from motewise.sensing.fusion.send_on_delta.correction import place_in_band
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Memory
 from motewise.sensing.fusion.send_on_delta.features import Heard, Recent, follow
-from motewise.sensing.fusion.send_on_delta.learning import Learnt, learn
+from motewise.sensing.fusion.send_on_delta.learning import Learnt, between_steps, learn
 from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, unlogged
 from motewise.sensing.quality.silence import patience
 
@@ -21,6 +21,8 @@ _INSIDE, _NARROWEST = 0.999, 1e-12
 
 _NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.5
 """At this share of needless reports, intervals move so far toward the edges of their bands."""
+
+_SIDES = np.array([[-1], [1]])
 
 _WELL_LEARNT, _FIRST_RELEARNING, _GROWTH = 600, 48, 2
 """Until it has seen so many rounds, the model is learnt anew each time that they have grown so."""
@@ -70,7 +72,13 @@ class SendOnDelta(NamedTuple):
         # The wait for a first report starts with the first round.
         last = np.where(sent | faulty | np.isnan(memory.time), time, memory.time)
         overdue = time - last > patience(self.devices.heartbeat)
-        middle = np.where((down | faulty | overdue) & ~sent, np.nan, middle)
+        # Where reports get lost, one missed heartbeat is more likely that than a dead device.
+        is_lossy = self.devices.loss > 0
+        gone = time - last > (1 + is_lossy) * patience(self.devices.heartbeat)
+        middle = np.where((down | faulty | gone) & ~sent, np.nan, middle)
+        edge = half
+        if self.learnt and not own:
+            half = between_steps(half, self.learnt.resolution)
         bounded = ~sent & np.isfinite(middle + half)
         value = np.where(sent | faulty, readings, memory.value)
         memory, forecasts = memory._replace(value=value, time=last), self.forecasts
@@ -90,11 +98,18 @@ class SendOnDelta(NamedTuple):
             rounds, half = rounds if rounds > 0 else 1, half[rows]
             recent, features = follow(learnt.dynamics, recent, heard, learnt.waves(time), rounds)
             features = features[np.divmod(learnt.home[rows], learnt.groups.shape[1])]
-            places = place_in_band(learnt.weights, features)
-            places[1:] += _WIDENING * min(needless / _LOSSY, 1) * ([[-1], [1]] - places[1:])
+            is_trained = is_lossy and bool(learnt.weights)
+            places = place_in_band(learnt.weights, features, is_trained)
+            if not is_trained:
+                places[1:] += _WIDENING * min(needless / _LOSSY, 1) * (_SIDES - places[1:])
             # A stock sensor that cannot show a change smaller than its band has not changed at all.
-            can_move = bool(own) | (half >= _INSIDE * learnt.resolution[rows])
-            values[:, rows] = middle[rows] + places * half * can_move
+            can_move = (is_trained or bool(own)) | (half >= _INSIDE * learnt.resolution[rows])
+            offsets, step = places * half * can_move, learnt.resolution[rows] * (not own)
+            # An interval that reaches the last step inside the band goes on to its edge.
+            outward, edge = _SIDES * offsets[1:], edge[rows]
+            is_out = (edge >= _INSIDE * step) & (outward + step >= _INSIDE * edge)
+            offsets[1:] = _SIDES * np.where(is_out, np.maximum(outward, edge), outward)
+            values[:, rows] = middle[rows] + offsets
         after = SendOnDelta(self.devices, memory, forecasts, time, learnt, recent, needless)
         return Silences(after, bounded, overdue, values)
 
@@ -107,12 +122,12 @@ class SendOnDelta(NamedTuple):
     def retuned(self, devices: Devices) -> "SendOnDelta | None":
         """With these deadbands and heartbeats; None if they are too new for what was learnt."""
         is_same = np.array_equal(np.isinf(devices.deadband), np.isinf(self.devices.deadband))
-        is_same &= devices.predictor is self.devices.predictor
+        is_same &= devices.predictor is self.devices.predictor and devices.loss == self.devices.loss
         return self._replace(devices=_above_zero(devices)) if is_same else None
 
     def completed(self, rows: Floats) -> Floats:
         """Rows of a time and its reports, with plausible readings in place of the silences."""
-        deadband, heartbeat, _ = self.devices
+        deadband, heartbeat, *_ = self.devices
         times, reports, *_ = regrid(rows[:, 0], rows[:, 1:], LONGEST_SKIP)
         readings = unlogged(times, reports, np.isfinite(deadband), deadband, heartbeat)
         return np.column_stack([times, readings])

@@ -1,0 +1,125 @@
+"""What each device sends now and would send by a table, and what that costs its battery."""
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.arrays import Bools, Floats
+from motewise.network.batteries import battery_years, idle_microamps, lorawan_costs
+from motewise.network.radios.lorawan import REGIONS
+from motewise.network.settings import EnergySettings
+from motewise.readings.times import DAY, seconds
+from motewise.readings.uplinks import frames
+from motewise.sensing.center.reporting import devices_of
+from motewise.sensing.replay.equipment import LORAWAN
+from motewise.sensing.replay.recording import Recording
+from motewise.sensing.replay.rig import Rig
+from motewise.sensing.replay.scores import Runs
+from motewise.sensing.reporting.design import Design
+from motewise.sensing.reporting.fleet import without
+from motewise.sensing.reporting.table import listed_series
+
+_OUTAGE, _LONG_GAP = 4, 0.9
+"""A gap of so many times this quantile of a device's gaps is an outage, and no part of its days."""
+
+_USUAL_PAYLOAD = 10
+
+
+def live_days(recording: Recording) -> Floats:
+    """(n): how long each sensor's device was working in the later rounds; NaN if it never was."""
+    owners, days = recording.equipment.owners, np.full(len(recording.sensors), np.nan)
+    for owner in np.unique(owners[recording.up.any(axis=0)]):
+        times = recording.times[1][recording.up[:, owners == owner].any(axis=1)]
+        gaps = np.diff(times, prepend=recording.times[0][-1])
+        usual = np.quantile(gaps, _LONG_GAP, method="lower")
+        days[owner] = np.where(gaps > _OUTAGE * usual, usual, gaps).sum() / DAY
+    return days[owners]
+
+
+def promised(recording: Recording, design: Design, runs: Runs, table: pd.DataFrame) -> Floats:
+    """For each row of the table, its share of the messages that the later rounds would take.
+
+    Beyond the replay, a real device measures between rounds, and sends heartbeats where the
+    history has no reading.
+    """
+    counts = recording.in_frames(np.hstack([run.sent for run in runs.values()])).sum(axis=0)
+    if design.finer > 1:
+        changes = Rig(recording, without(design.fleet(recording), "heartbeat"))
+        counts = counts + (design.finer - 1) * changes.frames(slice(recording.cut - 1, None))
+    rows = listed_series(recording)
+    frame = np.unique(recording.frames, return_inverse=True)[1][rows]
+    days, beats = np.tile(live_days(recording), len(runs))[rows], table["heartbeat"].groupby(frame)
+    least = 0 if design.clocks else np.floor(DAY * days / beats.transform("min"))
+    return np.asarray(np.fmax(counts[frame], least) / beats.transform("size"))
+
+
+def sent_now(recording: Recording) -> tuple[Bools, Floats]:
+    """Who sends in each later round as things are, and (n) each device's messages in them all.
+
+    Messages are counted from frame counters, or else from the readings' own times. The deadbands
+    of a sensors table count where the readings were not logged by them.
+    """
+    kit, marks, is_ruled = recording.equipment, [], False
+    for name, part in recording.parts.items():
+        if name in recording.logged:
+            marks.append(recording.logged[name][recording.cut :])
+        else:
+            devices = devices_of(recording.sensors, name, recording.rounds)
+            ruled = np.isfinite(devices[:2]).any(axis=0)
+            held = Rig(part, {name: devices}).held()[name].sent if ruled.any() else False
+            marks.append(np.where(ruled, held, np.isfinite(part.truth)))
+            is_ruled |= ruled.any()
+    ids, record = pd.Index(recording.sensors["id"]), recording.record
+    owners = np.tile(kit.owners, len(marks))
+    time, series = np.hstack(marks).nonzero()
+    rows = pd.DataFrame({"time": recording.later.index[time], "series": series, "sent": 1})
+    if record and not is_ruled and recording.rounds.keys() <= record.readings.keys():
+        logs = (
+            map(record.of, recording.rounds) if record.uplinks is None else [frames(record.uplinks)]
+        )
+        rows = pd.concat(
+            log.assign(series=ids.get_indexer(log["id"]), first=at * len(ids))
+            for at, log in enumerate(logs)
+        ).query("series >= 0")
+        rows["series"] += rows["first"]
+        since = seconds(rows["time"]) - recording.times[1][0]
+        rows = rows[(since >= 0) & (since < np.ptp(recording.times[1]) + recording.step)]
+    # Readings that share a time came in one message, unless the radio is known to part them.
+    rows = rows.assign(frame=(recording.frames if kit.radio else owners)[rows["series"]])
+    rows = rows.drop_duplicates(["time", "frame"])
+    return np.any(marks, axis=0), np.bincount(owners[rows["series"]], rows.get("sent"), len(ids))
+
+
+def device_costs(
+    recording: Recording, table: pd.DataFrame, now: Floats, energy: EnergySettings,
+    spreading_factor: int, region: str,
+) -> pd.DataFrame:  # fmt: skip
+    """A row for each device: its messages a day and years of battery, now and by the table.
+
+    On LoRaWAN a log gives each device's own spreading factor, payload and region, and the airtime
+    is added. Any other device is taken to pay for a frame what 802.15.4 does.
+    """
+    kit = recording.equipment
+    sensors = recording.sensors.iloc[owners := np.unique(kit.owners)].set_index("id")
+    daily = {"_now": (now / live_days(recording))[owners]}
+    daily[""] = table.groupby("device")["messages_per_day"].sum(min_count=1)[sensors.index]
+    costs = pd.DataFrame({"model": kit.names[owners]}, sensors.index)
+    costs["now_per_day"], costs["messages_per_day"] = (one.round(1) for one in daily.values())
+    if kit.radio != LORAWAN:
+        idle = idle_microamps(sensors, energy).sum(axis=1)
+        for end, count in daily.items():
+            drawn = idle + count * energy.send_with_ack / DAY
+            costs[f"battery_years{end}"] = battery_years(sensors, energy, drawn)
+        return costs.reset_index()
+    usual = {"spreading_factor": spreading_factor, "payload_bytes": _USUAL_PAYLOAD}
+    own = pd.DataFrame(usual, sensors.index)
+    if recording.record and (uplinks := recording.record.uplinks) is not None:
+        own.update(
+            uplinks.groupby("id")[[*usual]].quantile(interpolation="higher").dropna().astype(int)
+        )
+        region = next(
+            (one for one in uplinks["region"].value_counts().index if one in REGIONS), region
+        )
+    for end, count in daily.items():
+        spent = lorawan_costs(sensors, count, *own.to_numpy().T, region, energy)
+        costs = costs.join(spent.add_suffix(end))
+    return costs.join(own).reset_index()

@@ -1,0 +1,122 @@
+"""Which readings a reporting table is made for, and for what equipment.
+
+Only levels get a deadband. One on a counter would hide its increments, one on rain would lose
+amounts, and one on a door could miss a change. No stock device knows that an angle wraps. Batteries
+and signals describe the device, and ride along with its messages.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.advice import option
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.progress import log
+from motewise.files.gateways.zigbee2mqtt import ATTRIBUTES
+from motewise.files.network import read_walls
+from motewise.files.options import ReadOptions
+from motewise.files.readings import read_rounds
+from motewise.files.source import Readings, Source
+from motewise.readings.quantities import UNNAMED, Kind, describes_device
+from motewise.readings.record import samples
+from motewise.readings.rounds import Rounds, usual_step
+from motewise.readings.times import seconds
+from motewise.sensing.limits.table import Limits, require_clear_limits, with_limits
+from motewise.sensing.replay.equipment import ZIGBEE, equipment_of
+from motewise.sensing.replay.recording import Recording, history_rounds
+from motewise.sensing.replay.tables import ON_CHANGE, PREDICTOR, TIMED
+from motewise.sensing.reporting.bands import WATCHED_SECONDS
+from motewise.sensing.reporting.catalogue import device_model, known_as
+from motewise.sensing.reporting.design import ReportingSettings
+
+_MOST_SAMPLES = 10
+"""The most times that a round is divided, where the record is finer."""
+
+_FEWEST_ROUNDS = 24
+"""A quantity with readings in fewer rounds of the history is left out, if another has so many."""
+
+
+def read_scope(
+    sensors: Source | None, readings: Readings, read: ReadOptions | None, chosen: ReportingSettings,
+    limits: Limits | None, walls: Source | None = None, is_advice: bool = False,
+) -> Recording:  # fmt: skip
+    """The recording on which the chosen method is designed and scored."""
+    table, given = read_rounds(sensors, readings, read)
+    table, method, per_round = with_limits(table, limits, read), chosen.method, 1
+    require_clear_limits(table, given)
+    first = next(iter(given.values()))
+    step, record = usual_step(seconds(first.times)), first.record
+    if (
+        method == ON_CHANGE
+        and record
+        and record.step
+        and not isinstance(readings, Rounds | Mapping)
+    ):
+        # A device decides at each of its own readings, however long the user's rounds are.
+        gaps = [
+            np.median(np.diff(when))
+            for when, _ in samples(record.readings.values())
+            if len(when) > 1
+        ]
+        ratio = 1e6 * step / max(np.median(gaps or np.inf), 1)
+        if ratio > 1.5 and not first.on_change:
+            per_round = min(round(ratio), _MOST_SAMPLES)
+            given = record.rounds(f"{round(1000 * step / per_round)}ms")
+    if method in (ON_CHANGE, PREDICTOR, TIMED):
+        table, given = _in_scope(table, given, chosen)
+    kit = equipment_of(table, record, chosen.device, chosen.loss)
+    if method == ON_CHANGE and UNNAMED in given and any(m.commands for m in kit.models.values()):
+        raise InputError(
+            "a device's settings are for named quantities; "
+            f"say what these readings are, as in {option('quantity', 'temperature')}"
+        )
+    models = {} if method == PREDICTOR else kit.models
+    # Requests to Zigbee2MQTT will be written, so the table must hold for those devices too.
+    may_be_zigbee = is_advice and method == ON_CHANGE and not (kit.radio or kit.is_joint)
+    if may_be_zigbee and step <= WATCHED_SECONDS and any(known_as(q) in ATTRIBUTES for q in given):
+        models = {"": device_model(ZIGBEE)}
+    kit = replace(
+        kit, models=models, ack=kit.radio == ZIGBEE if chosen.ack is None else chosen.ack,
+        heartbeat=chosen.heartbeat, least_interval=chosen.least_interval, is_advice=is_advice,
+    )  # fmt: skip
+    barriers = None if walls is None else read_walls(walls, table, read)
+    return replace(Recording.of(table, given, chosen, barriers, per_round), equipment=kit)
+
+
+def _in_scope(
+    table: pd.DataFrame, given: dict[str, Rounds], chosen: ReportingSettings
+) -> tuple[pd.DataFrame, dict[str, Rounds]]:
+    """Without the quantities that get no rule, and the sensors that send only those."""
+    live = {name: np.isfinite(own.values).any(axis=1) for name, own in given.items()}
+    cut = history_rounds(given, chosen.history_share)
+    enough = {
+        name for name, own in live.items() if own[:cut].sum() >= _FEWEST_ROUNDS and own[cut:].any()
+    }
+    reasons = {}
+    for name, own in given.items():
+        if own.quantity.kind != Kind.LEVEL and chosen.method != TIMED:
+            reasons[name] = (
+                f"{name} is of the kind {own.quantity.kind}, and only levels get a deadband"
+            )
+        elif describes_device(name, own.values):
+            reasons[name] = f"{name} describes the device"
+        elif enough and name not in enough:
+            reasons[name] = f"{name} has too few readings"
+    why, kept = "; ".join(reasons.values()), {q: given[q] for q in given if q not in reasons}
+    if not kept:
+        raise InputError(f"no quantity can be given a reporting rule: {why}")
+    if reasons:
+        log.warning(f"Some quantities keep their present rules: {why}.")
+    sends, has = (
+        np.any([own.frame.notna().any() for own in some.values()], axis=0) for some in (given, kept)
+    )
+    if (record := next(iter(given.values())).record) and record.uplinks is not None:
+        sends |= table["id"].isin(record.uplinks["id"]).to_numpy()
+    if (others := sends & ~has).any():
+        log.warning(
+            f"{listed(table['id'][others])} send nothing that gets a rule, and are left out."
+        )
+    kept = {name: replace(own, frame=own.frame.loc[:, ~others]) for name, own in kept.items()}
+    return table[~others].reset_index(drop=True), kept
