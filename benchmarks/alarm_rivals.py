@@ -2,7 +2,8 @@
 
     python benchmarks/alarm_rivals.py DATA_FOLDER
 
-One receiver, collisions only, and every slot open to alarms. `best_window` gets an unfair edge:
+One receiver, collisions only, and every slot a shared cell, which is far more than TSCH ships
+with. `best_window` gets an unfair edge:
 it is the best of a fine sweep on the scored alarms themselves.
 """
 
@@ -63,6 +64,7 @@ def main(folder: str) -> None:
             policy=silence,
             radio="collision",
             channels=1,
+            tsch={"slotframe": 1, "max_be": 7, "retries": None},
             reach=reach,
             mac={"alarms": ALARMS},
         )

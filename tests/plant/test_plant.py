@@ -13,6 +13,7 @@ READINGS = simulate_readings(SENSORS, rounds=100, step="1min")
 PAPERS = {"alarm.radio": {"model": "collision"}, "alarm.planned.effort": 0.1}
 QUICK = PAPERS | {"alarm.reach": 3, "alarm.alarms": 1000, "mac.alarms": 400}
 RADIO_ALONE = {"measure": 0, "sensor_microamps": 0, "self_discharge": 0, "alarms_per_day": 0}
+RADIO_ALONE |= {"battery_mah": 100}
 
 
 def plant(schemes, policy="round-robin", sensors=SENSORS, **settings):
@@ -24,7 +25,7 @@ def crowded(scheme, **settings):
     """Polls fill half of the air, so that alarms meet them."""
     long = simulate_readings(SENSORS, rounds=2000)
     busy = {"mac.poll_every": 0.12, "history_share": 0.01, "mac.alarms": 150, "alarm.slots": 1}
-    given = QUICK | busy | {"mac.retries": False} | settings
+    given = QUICK | busy | {"mac.retries": False, "tsch.slotframe": 1} | settings
     return simulate_plant(SENSORS, long, schemes=scheme, policy="all", **given).runs[0].summary
 
 
@@ -117,25 +118,34 @@ def test_tdma_waits_for_the_devices_own_cell():
     assert [latency.min(), latency.mean(), latency.max()] == pytest.approx([10, 70, 130], abs=2)
 
 
-def years_at(microamps, mah=2400):
+def years_at(microamps, mah=100):
     return 1000 * mah / microamps / 24 / 365.25
 
 
 def test_battery_life_matches_a_sum_by_hand():
-    polled, reporting = plant("planned", budget=6, energy={"alarms_per_day": 0}).runs
-    steady = 2 + 1 + 0.01 * 2400e3 / 24 / 365.25
+    energy = {"alarms_per_day": 0, "battery_mah": 100}
+    polled, reporting = plant("planned", budget=6, energy=energy).runs
+    steady = 2 + 1 + 0.01 * 100e3 / 24 / 365.25
     microamps = steady + 6.4 + (32.6 + 54.5 + 5) / 4 / 60
     assert polled.devices["battery_years"].to_numpy() == pytest.approx(years_at(microamps))
     never_listens = years_at(steady + (54.5 + 5) / 60)
     assert reporting.devices["battery_years"].to_numpy() == pytest.approx(never_listens)
 
 
+def test_sleepers_pay_for_polling_their_parent_and_no_life_outlasts_the_shelf():
+    zigbee, bare, *_ = plant("zigbee,csma", "all", energy=RADIO_ALONE).runs
+    for run, polls in ((zigbee, 54.5 / 7.5), (bare, 0)):
+        wanted = years_at(2 + 54.5 / 60 + polls)
+        assert run.devices["battery_years"].to_numpy() == pytest.approx(wanted)
+    assert (plant("zigbee", "all").table("devices")["battery_years"] == 10).all()
+
+
 def test_each_device_has_its_own_battery_and_the_mains_stand_apart():
     sensors = SENSORS[:3].assign(
-        mains=[True, False, False], battery_mah=[1, 600, None], sensor_microamps=[0, None, 50]
+        mains=[True, False, False], battery_mah=[1, 60, None], sensor_microamps=[0, None, 50]
     )
     run = plant("tdma", "all", sensors, energy=RADIO_ALONE).runs[0]
-    wanted = [np.nan, years_at(2 + 54.5 / 60, 600), years_at(52 + 54.5 / 60)]
+    wanted = [np.nan, years_at(2 + 54.5 / 60, 60), years_at(52 + 54.5 / 60)]
     assert run.devices["battery_years"].to_numpy() == pytest.approx(wanted, nan_ok=True)
     assert run.summary["battery_years_mean"] == pytest.approx(np.nanmean(wanted))
 
@@ -160,6 +170,7 @@ def test_devices_that_report_on_change_never_listen_and_only_slots_need_keeping_
 
 def test_reporting_on_change_outlasts_polling_and_needs_no_positions():
     given = {"schemes": "csma", "policy": "on-change", "now": "round-robin", "alarms": 20}
+    given["energy"] = {"battery_mah": 100}
     row = simulate_plant(None, READINGS, **given).runs[0].summary
     assert (row["policy"], row["rmse"] > 0) == ("on-change", True)
     assert row["battery_years_mean"] > 1.5 * row["battery_years_now_mean"]

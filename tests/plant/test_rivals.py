@@ -7,6 +7,7 @@ import pytest
 from motewise import InputError, plan_alarms, simulate_plant
 from motewise.plant import reporting
 from motewise.plant.access import choosing, csma
+from motewise.report.plant_text import advise
 
 NO_READINGS = pd.DataFrame(index=pd.date_range("2025-01-01", periods=2))
 ONE_RECEIVER = {"radio": "collision", "channels": 1}
@@ -34,7 +35,7 @@ def test_every_design_carries_a_small_burst_beside_readings_to_two_gateways(monk
     plan = pd.DataFrame({"id": sensors["id"], "slot": [1, 1, 1, 2, 2, 2], "channel": [1, 2] * 3})
     result = simulate_plant(
         sensors,
-        schemes="planned,aloha,csma,tsch,tdma",
+        schemes="planned,aloha,zigbee,thread,csma,tsch,tdma",
         policy=pd.DataFrame(True, pd.date_range("2025", periods=60, freq="50ms"), sensors["id"]),
         plan=plan,
         gateways=sensors[:2].assign(id=["g", "h"]),
@@ -42,6 +43,7 @@ def test_every_design_carries_a_small_burst_beside_readings_to_two_gateways(monk
         reach=1e9,
         faults={"ack_loss": 0.1},
         aloha={"send_probability": 0.5},
+        tsch={"slotframe": 2},
         csma={"retries": 7, "backoffs": 5, "max_be": 8},
     )
     assert (result.summary["own_delivered"] == 1).all()
@@ -76,6 +78,41 @@ def test_tuned_csma_loses_nothing_where_the_shipped_one_loses_much():
     assert "macMaxFrameRetries=7" in found["csma-tuned"].summary["settings"]
 
 
+def test_a_lone_zigbee_report_has_a_real_size_and_zigbees_own_backoff():
+    own = runs(grid(1, 1), "zigbee")["zigbee"].own_ms
+    wanted = 0.32 * np.arange(32) + 0.128 + 0.192 + 0.032 * (6 + 53)
+    assert np.unique(own.round(6)) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "sends"), [("csma", 4), ("zigbee", 16), ("thread", 16), ("tsch", 8)]
+)
+def test_each_stack_tries_as_often_as_it_ships_and_the_application_goes_on(scheme, sends):
+    def delivered(resends):
+        given = {"packet_loss": 0.9, "mac.application_retries": resends, "radio": STEADY}
+        return runs(grid(1, 1), scheme, 1000, **given)[scheme].summary["own_delivered"]
+
+    alone, helped = delivered(False), delivered(True)
+    assert alone == pytest.approx(1 - 0.9**sends, abs=0.04)
+    assert helped == alone if scheme == "csma" else helped > alone + 0.15
+
+
+def test_a_burst_that_the_bare_standard_loses_needs_no_change_on_a_real_stack():
+    given = {"policy": NO_READINGS, "reach": 20, "radio": STEADY, "alarms": 200}
+    result = simulate_plant(grid(6, 5), schemes="zigbee,thread,csma", **given)
+    delivered = result.summary.set_index("scheme")["own_delivered"]
+    assert delivered["csma"] < 0.8 < delivered["zigbee"] == delivered["thread"] == 1
+    assert advise(result).action == "Change nothing."
+
+
+def test_a_stack_that_loses_alarms_is_not_told_to_set_what_a_buyer_cannot():
+    given = {"policy": NO_READINGS, "reach": 1e9, "radio": STEADY, "alarms": 20}
+    given["mac.application_retries"] = False
+    remedy = advise(simulate_plant(grid(10, 8), schemes="thread", **given))
+    assert remedy.headline.startswith("Thread as it ships loses alarms")
+    assert remedy.action.startswith("No setting of a bought device")
+
+
 def test_a_large_site_gives_the_same_from_many_small_tables(monkeypatch):
     whole = runs(grid(10, 6), "csma", 200, channels=2)
     monkeypatch.setattr(csma, "_ONE_TABLE_UP_TO", 16)
@@ -84,7 +121,8 @@ def test_a_large_site_gives_the_same_from_many_small_tables(monkeypatch):
 
 
 def test_tsch_backs_off_as_the_standard_says():
-    slots = runs(grid(2, 1), "tsch", 8000, reach=1e9, **ONE_RECEIVER)["tsch"].own_ms // 10
+    every_slot = {"tsch.slotframe": 1} | ONE_RECEIVER
+    slots = runs(grid(2, 1), "tsch", 8000, reach=1e9, **every_slot)["tsch"].own_ms // 10
     # Both send at once, and then each picks one of four slots. After a second collision, of eight.
     assert slots.min() == 2
     assert np.mean(slots == 2) == pytest.approx(1 / 4 * 3 / 4, abs=0.01)
@@ -186,7 +224,7 @@ def test_lost_acks_cost_charge_but_no_message():
 
 def test_a_spread_in_detection_time_delays_each_device_by_its_own_share():
     found = runs(grid(1, 1), "csma,tsch,aloha", radio={"detection_ms": 100}, alarm={"alarms": 10})
-    for name, wait in (("csma", 2.27), ("tsch", 15), ("aloha", 15)):
+    for name, wait in (("csma", 2.27), ("tsch", 10 + 70 / 2), ("aloha", 15)):
         assert found[name].own_ms.mean() == pytest.approx(50 + wait, abs=3)
 
 

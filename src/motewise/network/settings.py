@@ -70,8 +70,8 @@ class RadioSettings(Settings):
     """Standard deviation from link to link."""
     path_loss_exponent: float | None = Field(None, ge=0, le=8)
     """3 by default, 3.5 on LoRaWAN, or 2 where walls are given."""
-    frame_bytes: int = Field(20, ge=1, le=127)
-    """The length of an alarm's frame; 53 for `zigbee` and `thread` unless it is stated."""
+    frame_bytes: int | None = Field(None, ge=1, le=127)
+    """The length of an alarm's frame: 20 by default, or 53 for `zigbee` and `thread`."""
     detection_ms: float = Field(0.0, ge=0, le=600_000)
     """Devices notice an alarm at random times within this spread; 10 on LoRaWAN."""
     region: Literal["EU868", "US915"] = "EU868"
@@ -97,7 +97,8 @@ class RadioSettings(Settings):
         value = {"model": value} if isinstance(value, str) else value
         if not isinstance(value, Mapping):
             return value
-        if not value.get("model") and value.keys() & _OF_LORAWAN:
+        changed = (value[name] != cls.model_fields[name].default for name in _OF_LORAWAN & {*value})
+        if not value.get("model") and any(changed):
             value = {**value, "model": "lorawan"}
         return {**_LORAWAN_DEFAULTS, **value} if value.get("model") == "lorawan" else value
 
@@ -134,7 +135,7 @@ class RadioSettings(Settings):
         if self.model:
             return self
         implied = self.model_dump(exclude_defaults=True, exclude=_OF_EITHER_MODEL)
-        return self.replace(model="802.15.4" if implied else model)
+        return self.replace(model="802.15.4" if implied and model == "collision" else model)
 
 
 class EnergySettings(Settings):

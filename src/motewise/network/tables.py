@@ -20,7 +20,7 @@ def network_from_tables(
 ) -> Network:
     """The network of frames from the readers. Any table but the sensors implies a real radio."""
     described = any(table is not None for table in (gateways, links, walls))
-    radio = radio.with_default("802.15.4" if described else default)
+    radio = radio.with_default("802.15.4" if described and default == "collision" else default)
     has_range = radio.phy.has_range
     if described and not has_range:
         log.warning("The collision radio has one gateway that hears all, whatever the tables say.")

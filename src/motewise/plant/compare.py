@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from motewise._runtime.advice import option
 from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log, track
@@ -17,6 +18,8 @@ from motewise.alarm.catalogue import Entry, SchemeName, find_scheme, find_scheme
 from motewise.alarm.compare import compare_on
 from motewise.alarm.inputs import alarm_settings, load_network
 from motewise.alarm.lorawan.air import DEADLINE_S
+from motewise.alarm.lorawan.rivals import RIVALS as LORAWAN_RIVALS
+from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.schemes.planned import Planned
@@ -24,7 +27,7 @@ from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import World
 from motewise.alarm.survey import survey_if_log
 from motewise.files.options import ReadOptions
-from motewise.files.plan import read_plan
+from motewise.files.plan import is_lorawan, read_plan
 from motewise.files.readings import read_record, read_rounds
 from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
@@ -46,6 +49,7 @@ from motewise.readings.record import Record
 from motewise.sensing.replay.tables import CENTER
 from motewise.streams import generator
 
+Plan = Source | AlarmPlan | LorawanPlan
 SAFE_SLOTS = 2
 ALOHA, TDMA, TUNED = "aloha", "tdma", "-tuned"
 _USUAL_SCHEMES = "planned,csma,tsch,tdma"
@@ -126,7 +130,7 @@ def simulate_plant(
     schemes: SchemeName | Iterable[SchemeName] | None = None,
     policy: Policy = CENTER,
     now: Policy | None = None,
-    plan: Source | AlarmPlan | None = None,
+    plan: Plan | None = None,
     hazards: Source | None = None,
     gateways: Source | None = None,
     links: Source | None = None,
@@ -180,8 +184,7 @@ def simulate_plant(
     for one in policies:
         check_policy(one)
     names, entries = _designs(_USUAL_SCHEMES if schemes is None else schemes)
-    if plan is not None and PLANNED not in names:
-        raise InputError("a plan was given, so schemes must include planned")
+    _require_planned(plan, names)
     if parsed.mac.deadline_ms < 2 * parsed.mac.slot_ms:
         raise InputError("mac.deadline_ms must be at least two slots, or no alarm can arrive")
 
@@ -230,13 +233,12 @@ def _on_lorawan(
     sensors: Source | None,
     readings: Readings | None,
     names: Sequence[str],
-    plan: Any,
+    plan: Plan | None,
     site: dict[str, Any],
     parsed: PlantSettings,
 ) -> PlantComparison:
     """`simulate_plant` for devices that send without slots. `site` is for `load_network`."""
-    if plan is not None and PLANNED not in names:
-        raise InputError("a plan was given, so schemes must include planned")
+    _require_planned(plan, names)
     read, alarm = site["read"], parsed.alarm
     known = None if sensors is None else read_sensors(sensors, read)
     record = None if readings is None else read_record(readings, known, read)
@@ -253,12 +255,12 @@ def _on_lorawan(
     world = load_network(alarm, table, **site)
     if world.settings.radio.uplinks_per_hour is None:
         log.info("No routine uplinks are simulated. Give readings, or set radio.uplinks_per_hour.")
-    plan = None if plan is None else read_plan(getattr(plan, "table", plan), read)
+    rows = None if plan is None else _plan_table(plan, read)
     rates = survey.rates(world.ids) if survey else None
     trial, designs = BurstTrial(world, parsed.mac.alarms, parsed.mac.deadline_ms, rates), {}
     with track("Simulating the plant", len(names)) as advance:
         for name in names:
-            designs[name] = trial.design(name, plan)
+            designs[name] = trial.design(name, rows)
             advance(1)
     return PlantComparison(
         [trial.run(name, design, table, parsed.energy) for name, design in designs.items()],
@@ -285,6 +287,8 @@ def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], lis
     for scheme in [given] if isinstance(given, type) else given:
         if (name := str(scheme).strip().lower()) in RIVALS:
             names += [rival for rival in RIVALS if rival in (name, name + TUNED)]
+        elif name in LORAWAN_RIVALS:
+            raise InputError(f"{name} is a scheme of LoRaWAN; give {option('radio', 'lorawan')}")
         elif name:
             names.append(name := find_scheme(scheme, RIVALS).name)
             contending.append(scheme)
@@ -302,11 +306,22 @@ def _placed_at_random(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
     return sensors.assign(x=x, y=y)
 
 
+def _require_planned(plan: Plan | None, names: Sequence[str]) -> None:
+    if plan is not None and PLANNED not in names:
+        raise InputError("a plan was given, so schemes must include planned")
+
+
+def _plan_table(plan: Plan, read: ReadOptions | None) -> pd.DataFrame:
+    return plan.table if isinstance(plan, AlarmPlan | LorawanPlan) else read_plan(plan, read)
+
+
 def _follow_plan(
-    plan: Source | AlarmPlan, network: World, stated: AlarmSettings, read: ReadOptions | None
+    plan: Plan, network: World, stated: AlarmSettings, read: ReadOptions | None
 ) -> tuple[Ints, World]:
     """A given plan's patterns, and the network on its channels. `stated` is what the user set."""
-    table = plan.table if isinstance(plan, AlarmPlan) else read_plan(plan, read)
+    table = _plan_table(plan, read)
+    if is_lorawan(table):
+        raise InputError(f"this plan is for LoRaWAN; give {option('radio', 'lorawan')}")
     if len(unplanned := pd.Index(network.ids).difference(pd.Index(table["id"]))):
         raise InputError(f"the plan has no row for sensor {listed(unplanned)}")
     needed = plan.channels if isinstance(plan, AlarmPlan) else channel_count(table)

@@ -49,6 +49,11 @@ def flags(text: str) -> Markup:
     return Markup(marked)
 
 
+def paragraphs(text: str) -> list[str]:
+    """What a template of plain text has between its blank lines, each on one line."""
+    return [" ".join(part.split()) for part in text.split("\n\n") if part.strip()]
+
+
 def render_page(template: str, **values: Any) -> str:
     """Fill one of `report/templates`."""
     environment = Environment(

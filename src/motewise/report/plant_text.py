@@ -8,7 +8,7 @@ from motewise._runtime.formatting import percent
 from motewise.alarm.lorawan.rivals import break_even_ms, worth_deploying
 from motewise.plant.compare import PlantComparison
 from motewise.plant.lorawan import SCHEMES
-from motewise.report.pages import render_page
+from motewise.report.pages import paragraphs, render_page
 
 ACCESS_NAMES = {
     "zigbee": "Zigbee as it ships",
@@ -88,7 +88,5 @@ def advise(result: PlantComparison) -> Remedy:
         worth_deploying=worth_deploying,
         break_even_ms=break_even_ms,
     )
-    headline, *sentences, action = (
-        " ".join(part.split()) for part in text.split("\n\n") if part.strip()
-    )
+    headline, *sentences, action = paragraphs(text)
     return Remedy(headline, sentences, action)

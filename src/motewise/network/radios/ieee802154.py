@@ -18,7 +18,7 @@ from motewise.network.receiver import Medium, survives
 from motewise.network.settings import EnergySettings, RadioSettings
 
 SYMBOL = 16_000
-_BYTE, _HEADER_BYTES = 2 * SYMBOL, 6
+_BYTE, _HEADER_BYTES, _BARE_FRAME_BYTES = 2 * SYMBOL, 6, 20
 TURNAROUND, ACK = 12 * SYMBOL, (_HEADER_BYTES + 5) * _BYTE
 UNNOTICED, LOST, RECEIVED = range(3)
 _PREAMBLE = 5 * _BYTE
@@ -36,7 +36,7 @@ class Ieee802154(Radio):
     def __init__(self, settings: RadioSettings) -> None:
         self.usual_channels = settings.stated_channels or 1
         self.may_hop = settings.hopping or not settings.channel_numbers
-        self.frame_ns = (_HEADER_BYTES + settings.frame_bytes) * _BYTE
+        self.frame_ns = (_HEADER_BYTES + (settings.frame_bytes or _BARE_FRAME_BYTES)) * _BYTE
         self.least_slot_ms = (self.frame_ns + TURNAROUND + ACK) / 1e6
         self.exponent, self._power_dbm = settings.path_loss_exponent, settings.power_dbm
         self.sensitivity_dbm, self.capture_db = settings.sensitivity_dbm, settings.capture_db

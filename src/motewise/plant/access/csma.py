@@ -93,10 +93,8 @@ def bare(hardware: Hardware) -> Access:
 
 def stack(backoff: Backoff, hardware: Hardware) -> Access:
     """A stack as it ships. Its frames are secured reports, unless the user states their size."""
-    world = hardware.world
-    if "frame_bytes" not in world.settings.radio.model_fields_set:
-        hardware = copy(hardware)
-        hardware.phy = world.network.radio.replace(frame_bytes=_SECURED_REPORT_BYTES).phy
+    hardware, radio = copy(hardware), hardware.world.network.radio
+    hardware.phy = radio.replace(frame_bytes=radio.frame_bytes or _SECURED_REPORT_BYTES).phy
     access = Csma(hardware, backoff, _first_channels(hardware))
     access.as_sold = access.polls_parent = True
     return access
