@@ -122,9 +122,9 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
     )
     devices = _airtimes(sent, region).join(frame_counts(uplinks)[["restarts", "thinned"]])
     # A gateway that hears a device only now and then hears just its luckiest frames.
-    best = links.sort_values("frames").groupby("id").last()["rssi"].reindex(devices.index)
+    best = links[links["pdr"] >= _MOSTLY * links.groupby("id")["pdr"].transform("max")]
     least = _NOISE_DBM + LEAST_SNR_DB[0] - 2.5 * (devices["spreading_factor"] - FASTEST)
-    devices.insert(3, "margin_db", best - least)
+    devices.insert(3, "margin_db", best.groupby("id")["rssi"].max() - least)
     devices.insert(4, "gateways", links.groupby("id").size())
 
     radio = {

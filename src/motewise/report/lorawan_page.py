@@ -11,7 +11,7 @@ from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.survey import LinkSurvey
 from motewise.files.writing import PathLike, write_table, write_text
 from motewise.report.pages import render_page
-from motewise.report.plan_text import assumed_gateways, coverage_finding, gateways_table
+from motewise.report.plan_text import coverage_finding, gateways_table, paragraphs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,17 +29,13 @@ _TITLES = {
 
 def lorawan_findings(plan: LorawanPlan) -> list[str]:
     """What a burst loses today comes first, and what to do comes last."""
-    site = assumed_gateways(plan.air.network), coverage_finding(plan.coverage, short_range=False)
-    return _paragraphs(render_page("lorawan_findings.txt", plan=plan, site=site))
+    coverage = coverage_finding(plan.coverage, short_range=False)
+    return paragraphs("lorawan_findings.txt", plan=plan, coverage=coverage)
 
 
 def survey_findings(survey: LinkSurvey) -> list[str]:
     """Delivery first, then weak links, airtime, and the gateway that is needed most."""
-    return _paragraphs(render_page("survey_findings.txt", survey=survey))
-
-
-def _paragraphs(text: str) -> list[str]:
-    return [" ".join(part.split()) for part in text.split("\n\n") if part.strip()]
+    return paragraphs("survey_findings.txt", survey=survey)
 
 
 def schemes_table(plan: LorawanPlan) -> pd.DataFrame:
@@ -84,7 +80,6 @@ def plot_spreads(plan: LorawanPlan) -> "Figure":
 def write_server_settings(plan: LorawanPlan, plug_in: PathLike, script: PathLike) -> None:
     """The best settings for devices as sold: an ADR plug-in, and commands for The Things Stack."""
     rows = plan.stock.assign(word=plan.stock["id"].map(shlex.quote))
-    rows["eui"] = rows["id"].map(plan.survey.identities if plan.survey else {}).fillna("")
     for template, target in (("adr_plugin.js", plug_in), ("things_stack.sh", script)):
         write_text(render_page(template, plan=plan, rows=rows.to_dict("records")) + "\n", target)
 

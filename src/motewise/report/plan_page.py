@@ -20,7 +20,6 @@ from motewise.report.pages import png_uri, render_page
 from motewise.report.plan_text import (
     gateways_table,
     plan_findings,
-    ranked_tags,
     robustness_table,
     wait,
     with_places,
@@ -121,7 +120,7 @@ def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
     if network.radio.phy.has_range:
         links = plan.coverage.devices
         table["link (dBm)"] = links["rssi"].map("{:.0f}".format).where(links["in_range"], "no link")
-    return with_places(table.loc[ranked_tags(plan.log).index] if plan.log else table)
+    return with_places(table.loc[plan.log.ranked.index] if plan.log else table)
 
 
 def _abridged(tries: list[str]) -> str:

@@ -90,6 +90,8 @@ def plan_alarms(
     elif log is not None:
         alarms = read_alarm_log(log, read)
         layout = pd.DataFrame({"id": pd.factorize(alarms["tag"], sort=True)[1]})
+        if parsed.radio.model == "lorawan" and links is None and gateways is None:
+            layout[["x", "y"]] = 0.0  # all are taken to be near one gateway
     elif survey:
         layout = survey.devices[["id"]].sort_values("id", ignore_index=True)
     layout = layout if earlier is None else in_order_of(earlier, layout)

@@ -43,6 +43,12 @@ class LogEvidence:
     the `most_slots` that it takes. The `later_` columns are for the scored plan on the later
     incidents. The `_before_ack` ones stop all at the first shared ACK."""
 
+    @property
+    def ranked(self) -> pd.DataFrame:
+        """The `tags`, those served worst in the later incidents first."""
+        order = ["later_delivered", "later_most_slots", "delivered"]
+        return self.tags.sort_values(order, ascending=[True, False, True], kind="stable")
+
 
 @dataclass(frozen=True)
 class AlarmPlan:

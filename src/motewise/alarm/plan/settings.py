@@ -8,6 +8,7 @@ from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.settings import Seconds, Settings
 from motewise.alarm.contract import Ack
 from motewise.alarm.lorawan.air import DEADLINE_S
+from motewise.alarm.plan.lorawan.search import AIRTIME
 from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept
 from motewise.alarm.plan.search.planner import Planner
 from motewise.alarm.plan.search.scenes import Scenes
@@ -16,7 +17,10 @@ from motewise.network.model import Network
 from motewise.network.settings import RadioSettings
 
 DEFAULT_SLOTS = 2
-_OF_SLOTS, _OF_LORAWAN = {"slots", "target", "ack", "multi_channel"}, {"deadline", "copies"}
+_OF_SLOTS, _OF_LORAWAN = (
+    {"slots", "target", "ack", "multi_channel"},
+    {"deadline", "copies", "airtime"},
+)
 
 
 class ScoreSettings(Settings):
@@ -69,6 +73,8 @@ class PlanSettings(ScoreSettings):
     """With the papers' `shared` ACK, a plan ends after its first slots."""
     multi_channel: bool = False
     """Let a device send on several channels at once, as in the paper."""
+    airtime: float = Field(AIRTIME, ge=1, le=10)
+    """LoRaWAN: the airtime allowed by the deadline, as a multiple of one frame at ADR's rate."""
     copies: int = Field(1, ge=0, le=8)
     """LoRaWAN: how often each device sends again after the deadline, in a turn of its own."""
     window: float = Field(1.0, ge=1e-6, le=1e8)

@@ -37,13 +37,13 @@ def plan(given: Given, out: Path, json: bool) -> None:
     from motewise.alarm.plan.result import AlarmPlan
     from motewise.report.lorawan_page import LORAWAN_ENDINGS, lorawan_findings, schemes_table
     from motewise.report.plan_page import TAGS_ENDING, plan_files, save_plan
-    from motewise.report.plan_text import plan_findings, plan_warnings, robustness_table
+    from motewise.report.plan_text import plan_findings, robustness_table
 
     given.protect(plan_files(out, [TAGS_ENDING, *LORAWAN_ENDINGS]))
     result = plan_alarms(**given)
     log.info(f"Wrote {', '.join(map(str, save_plan(result, out)))}.")
     if isinstance(result, AlarmPlan):
-        findings, warnings = plan_findings(result), plan_warnings(result)
+        findings, warnings = plan_findings(result), plan_findings(result, warnings=True)
         table = robustness_table(result)
     else:
         findings, table = lorawan_findings(result), schemes_table(result)

@@ -12,7 +12,7 @@
 // A device's fastest data rate, and its NbTrans.
 const DEVICES = new Map([
 {% for row in rows %}
-{% for name in [row.id, row.eui] | unique if name %}
+{% for name in [row.id, plan.survey and plan.survey.identities.get(row.id)] | select | unique %}
   [{{ (name | lower if name | length == 16 and name | int(-1, 16) >= 0 else name) | tojson }}, [{{ row.data_rate if measured else row.fastest_rate }}, {{ row.nb_trans }}]],
 {% endfor %}
 {% endfor %}

@@ -93,10 +93,10 @@ def plan_lorawan(
     else:
         scenes = everyone.as_scenes()
     with track("Planning", 1):
-        final = frames = plan_frames(air, scenes, effort, settings.copies, kept)
+        final = frames = plan_frames(air, scenes, effort, settings.copies, kept, settings.airtime)
         if isinstance(source, Sample) and settings.refit:
             whole = likely_incidents(source, len(ids), seed)
-            final = plan_frames(air, whole, effort, settings.copies, kept)
+            final = plan_frames(air, whole, effort, settings.copies, kept, settings.airtime)
 
     tuning = _alarms(known, scenes, _TUNING_MESSAGES, seed, "tuning")
     scored = _alarms(unseen, scenes, effort * _SCORED_MESSAGES, seed, "scored")

@@ -6,7 +6,6 @@ its link's margin, unless the deadline leaves it no choice.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,101 +29,106 @@ from motewise.network.radios.lorawan import FASTEST, symbol_ms
 from motewise.streams import generator
 
 MAX_PLANNED = 20_000
-_AIRTIME = 1.15  # over that at ADR's rates
+AIRTIME = 1.15
 _USUAL_STEPS, _MOST_STEPS = 100, 512  # of delay within the deadline
 _LEAST_SWEEPS, _MOST_SWEEPS, _FRAMES_PRICED = 10, 1000, 16_000
 _HEATS = 0.2, 0.005
+_FIRST_PRICE = 1e-3  # in lost messages, of all the airtime that one may take
 _CASES, _NEAREST = 24, 3  # of an unmeasured link; gateways that count for a device
 _SITE_DB = 7.0  # how far a whole site may stray from the model of path loss
 _AS_NEAR_DB, _AMPLE_DB = 3.0, 6.0  # below the best gateway; above the sensitivity
 _LISTENING_SYMBOLS = 16  # the longest that TR013 waits on a free channel
 _UNAVOIDED = 0.15  # of the overlaps between devices that hear each other and listen
 _MOST_GUARD_MS = 1000
+_WIDER_SPREAD, _WIDER_CHANCE = 4, 0.01  # in lengths of the shortest frame; its weight
 
 
 def plan_frames(
-    air: Air, scenes: Scenes, effort: float = 1.0, copies: int = 1, kept: Frames | None = None
+    air: Air,
+    scenes: Scenes,
+    effort: float = 1.0,
+    copies: int = 1,
+    kept: Frames | None = None,
+    airtime: float = AIRTIME,
 ) -> Frames:
     """Each device's frames for these `scenes`. Those of the devices that are `kept` stay.
 
     It knows what a planner can: measured links, or else only their model.
     """
-    devices, phy = len(air.network.devices.ids), air.phy
+    devices, phy, radio = len(air.network.devices.ids), air.phy, air.network.radio
     require_at_most(devices, MAX_PLANNED, "devices in a LoRaWAN plan")
     rng, airtimes = generator(air.seed, "delays"), phy.airtimes_ms[phy.spreading_factors - FASTEST]
     # A device that listens needs the channel for that time too.
-    lengths = airtimes + air.network.radio.listen * _LISTENING_SYMBOLS * symbol_ms(
-        phy.spreading_factors
-    )
+    lengths = airtimes + radio.listen * _LISTENING_SYMBOLS * symbol_ms(phy.spreading_factors)
     landscape, step_ms, woken = _landscape(air, scenes, lengths, rng)
-    (rates, channels, steps), chosen = landscape.own.shape, landscape.chosen
-    free = np.arange(devices)
+    channels, chosen = landscape.own.shape[1], landscape.chosen
+    free, parts = np.arange(devices), []
     if kept:
-        free = np.setdiff1d(free, kept.device)
-        early = pd.DataFrame(kept._asdict()).query("delay_ms < @air.deadline_ms")
-        for number, rows in early.groupby(early.groupby("device").cumcount().clip(upper=1)):
-            place = rows["spreading_factor"] - FASTEST, rows["channel"] % channels
-            chosen[rows["device"] + number * devices] = np.c_[*place, rows["delay_ms"] // step_ms]
-    has_room = landscape.pauses[0] < landscape.delays[0]
-    order = np.append(free, free + devices) if has_room else free
+        free, parts = (
+            np.setdiff1d(free, kept.device),
+            [pd.DataFrame(kept._asdict()).iloc[:, :4].to_numpy()],
+        )
+        for device, factor, channel, delay in parts[0][parts[0][:, 3] < air.deadline_ms].astype(
+            int
+        ):
+            frame = device + devices * (chosen[device, 0] != UNSENT)
+            chosen[frame] = factor - FASTEST, channel % channels, delay // step_ms
+    order = np.append(free, free + devices) if landscape.pauses[0] < landscape.delays[0] else free
 
     rssi = _possible_links(air).max(axis=2)
     usual = phy.adr(rssi.ravel()).reshape(rssi.shape) - FASTEST
     hurried = np.minimum(usual, np.flatnonzero(landscape.delays)[-1])
     landscape.fastest[:] = hurried.min(axis=1)
-    budget = woken @ airtimes[hurried].mean(axis=1) * _AIRTIME
-    tolls = np.broadcast_to(1.0, (2 * devices, rates * channels * steps + 1))
-    price = 1e-3 / budget
+    budget = airtime * woken @ airtimes[hurried].mean(axis=1)
+    _anneal_within_budget(landscape, order, airtimes / budget, woken, effort, rng)
 
-    def sweep(heat: float) -> float:
-        """Returns the airtime spent, over the budget."""
+    sent = order[chosen[order, 0] != UNSENT]
+    senders, (rate, channel, step) = sent % devices, chosen[sent].T
+    # Where a step is longer than a frame needs, frames spread out within it.
+    slack = np.maximum(step_ms - lengths[rate] - radio.detection_ms, 0)
+    slack *= rng.random(len(sent)) * (step < landscape.delays[rate] - 1)
+    parts.append(np.c_[senders, rate + FASTEST, channel - (channels == 1), step * step_ms + slack])
+
+    # In the roll call no two frames meet, even if all are sent, and those at most risk go first.
+    # Frames that must hop could meet on any channel, so they go one at a time.
+    at_risk = np.zeros(devices)
+    at_risk[senders] = landscape.crowded[sent] + landscape.weak[senders, rate].mean(axis=1)
+    called = free[np.argsort(-at_risk[free], kind="stable")]
+    safe, lanes = (
+        usual.max(axis=1)[called],
+        np.arange(len(free)) % min(channels, radio.demodulators),
+    )
+    turns = pd.Series(np.ceil(lengths[safe] + min(radio.detection_ms, _MOST_GUARD_MS)))
+    turns = turns.groupby(lanes).cumsum() - turns
+    for _ in range(copies):
+        start = np.vstack(parts)[:, 3].max(initial=air.deadline_ms) + lengths[-1] + phy.pause_ms
+        parts.append(np.c_[called, safe + FASTEST, lanes - (channels == 1), start + turns])
+    return Frames(*np.vstack(parts).astype(int).T)._replace(listen=radio.listen)
+
+
+def _anneal_within_budget(
+    landscape: Delays,
+    order: Ints,
+    airtimes: Floats,
+    woken: Floats,
+    effort: float,
+    rng: np.random.Generator,
+) -> None:
+    """The `airtimes` are shares of what a message may take, and `woken` weighs the devices."""
+    tolls, price = np.broadcast_to(1.0, (2 * len(woken), landscape.own.size + 1)), _FIRST_PRICE
+
+    def spent_after(heat: float) -> float:
         landscape.fares[:] = price * airtimes
         anneal(landscape, rng.permutation(order), tolls, np.array([heat]), rng)
-        return float(np.tile(woken, 2) @ np.append(airtimes, 0)[chosen[:, 0]] / budget)
+        return float(np.tile(woken, 2) @ np.append(airtimes, 0)[landscape.chosen[:, 0]])
 
     sweeps = np.clip(effort * _FRAMES_PRICED // (len(order) + 1), _LEAST_SWEEPS, _MOST_SWEEPS)
     for heat in np.geomspace(*_HEATS, int(sweeps)):
-        price *= np.clip(sweep(heat) ** 4, 0.5, 3)
+        price *= np.clip(spent_after(heat) ** 4, 0.5, 3)
     for _ in range(_LEAST_SWEEPS):
-        if sweep(0) < 1.01:
+        if spent_after(0) < 1.01:
             break
-        price *= 1.5
-
-    sent = order[chosen[order, 0] != UNSENT]
-    rate, channel, step = chosen[sent].T
-    # Where a step is longer than a frame needs, frames spread out within it.
-    slack = np.maximum(step_ms - lengths[rate] - air.network.radio.detection_ms, 0)
-    delays = step * step_ms + (
-        slack * rng.random(len(sent)) * (step < landscape.delays[rate] - 1)
-    ).astype(int)
-    parts = [(sent % devices, rate + FASTEST, channel if channels > 1 else channel - 1, delays)]
-    parts += [kept[:4]] if kept else []
-
-    at_risk = np.zeros(devices)
-    at_risk[sent % devices] = landscape.crowded[sent] + landscape.weak[sent % devices, rate].mean(
-        axis=1
-    )
-    called = free[np.argsort(-at_risk[free], kind="stable")]
-    safe = usual.max(axis=1)[called]
-    start = max(air.deadline_ms, *(part[3].max(initial=0) for part in parts))
-    for _ in range(copies):
-        start += lengths[-1] + phy.pause_ms + air.network.radio.detection_ms
-        lanes, turns = _roll_call(air, lengths[safe], channels)
-        parts.append((called, safe + FASTEST, lanes, math.ceil(start) + turns))
-        start += turns.max(initial=0)
-    columns: Any = map(np.concatenate, zip(*parts, strict=True))
-    return Frames(*columns)._replace(listen=air.network.radio.listen)
-
-
-def _roll_call(air: Air, airtimes: Floats, channels: int) -> tuple[Ints, Ints]:
-    """A channel and a delay for each of these frames, such that no two meet even if all are sent.
-
-    Frames that must hop could meet on any channel, so they go one at a time.
-    """
-    radio = air.network.radio
-    lanes = np.arange(len(airtimes)) % min(channels, radio.demodulators)
-    turns = pd.Series(np.ceil(airtimes + min(radio.detection_ms, _MOST_GUARD_MS)).astype(int))
-    return lanes - (channels == 1), (turns.groupby(lanes).cumsum() - turns).to_numpy()
+        price *= 2
 
 
 def _doubt_db(air: Air) -> float:
@@ -183,7 +187,13 @@ def _landscape(
     arrives = np.take_along_axis(network.expected_uplinks.pdr[..., 0], nearest, 1)[:, None, None]
     weak = (1 - ndtr(-lacking / fading) * arrives * (1 - air.packet_loss)).prod(axis=3)
     scatter = math.sqrt(2) * math.hypot(fading, network.shadowing_db)
-    spread = max(radio.detection_ms, 1e-3) / step_ms
+    # The spread is seldom known well, so the plan also heeds a wider one.
+    spreads = np.maximum(radio.detection_ms, [1e-3, _WIDER_SPREAD * airtimes[0]])
+    least_sir = phy.least_sir_db[:rates, :rates]
+    stated, wider = (
+        burial_chances(airtimes / step_ms, least_sir, steps, one / step_ms, scatter)
+        for one in spreads
+    )
     landscape = Delays(
         starts,
         others,
@@ -191,12 +201,10 @@ def _landscape(
         exposed,
         rivals,
         np.pad(weak, [(0, 0), (0, 1), (0, 0)], constant_values=1),
-        burial_chances(
-            airtimes / step_ms, phy.least_sir_db[:rates, :rates], steps, spread, scatter
-        ),
+        stated + _WIDER_CHANCE * (wider - stated),
         pdtrc(radio.demodulators - 1, np.arange(0, 4 * radio.demodulators, LOAD_STEP)),
         in_steps(airtimes),
-        in_steps(airtimes + radio.detection_ms),
+        in_steps(airtimes + spreads[1]),
         in_steps(airtimes + phy.pause_ms + max(step_ms - turn, 0)),
         np.maximum(latest // step_ms + 1, 0).astype(int),
         np.zeros(devices, np.int64),

@@ -183,7 +183,7 @@ def burial_chances(
 
     mine, theirs = lengths[:, None, None, None], lengths[:, None, None]
     overlaps, later = np.minimum(mine, theirs) * _OVERLAPS[:, None], np.arange(-steps, steps)
-    under = overlaps * _OVERLAPS[0] / _OVERLAPS[1]
+    under = overlaps * np.sqrt(_OVERLAPS[0] / _OVERLAPS[1])  # halfway to the next shorter one
     longer = earlier_than(theirs - under - later) - earlier_than(under - mine - later)
     needed = least_sir_db[..., None, None] + 10 * np.log10(overlaps / mine)
     lost = ndtr((needed - np.arange(-MOST_LEAD_DB, MOST_LEAD_DB + 1)) / scatter_db)
