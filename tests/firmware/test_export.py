@@ -20,6 +20,41 @@ PLAN = pd.DataFrame(
         "channel": np.r_[RNG.integers(1, 9, 60), RNG.integers(9, 17, 60)],
     }
 )
+FRAMES = pd.DataFrame(
+    {
+        "id": ["b", "*/", "b"],
+        "spreading_factor": [12, 9, 7],
+        "channel": [None, 1, 8],
+        "delay_ms": [70_000, 0, 72],
+    }
+)
+PLANS = {"plan": PLAN, "lorawan": FRAMES}
+# As much of LoRaMac-node as the manual's example uses, and a device on which ADR chose DR4.
+LORAMAC = r"""
+#include <stdint.h>
+#include <stdio.h>
+enum { MIB_ADR, MIB_CHANNELS_MASK, MIB_CHANNELS_NB_TRANS, MIB_CHANNELS_DATARATE, MCPS_UNCONFIRMED };
+typedef union { _Bool AdrEnable; uint16_t *ChannelsMask; uint8_t ChannelsNbTrans;
+                int8_t ChannelsDatarate; } MibParam_t;
+typedef struct { int Type; MibParam_t Param; } MibRequestConfirm_t;
+typedef struct { uint8_t fPort; void *fBuffer; uint16_t fBufferSize; int8_t Datarate; } Unconfirmed;
+typedef struct { int Type; union { Unconfirmed Unconfirmed; } Req; } McpsReq_t;
+static int adr = 1, mask = 0xFF, rate = 4, copies = 3;
+void LoRaMacMibGetRequestConfirm(MibRequestConfirm_t *m) {
+    if (m->Type == MIB_CHANNELS_DATARATE) m->Param.ChannelsDatarate = rate;
+    else m->Param.ChannelsNbTrans = copies; }
+void LoRaMacMibSetRequestConfirm(MibRequestConfirm_t *m) {
+    if (m->Type == MIB_ADR) adr = m->Param.AdrEnable;
+    if (m->Type == MIB_CHANNELS_MASK) mask = *m->Param.ChannelsMask;
+    if (m->Type == MIB_CHANNELS_DATARATE) rate = m->Param.ChannelsDatarate;
+    if (m->Type == MIB_CHANNELS_NB_TRANS) copies = m->Param.ChannelsNbTrans; }
+void LoRaMacMcpsRequest(McpsReq_t *r) {
+    printf("DR%d %x %d %d;", rate = r->Req.Unconfirmed.Datarate, mask, adr, copies); }
+void run_stack_until(uint32_t ms) { printf("%u ", (unsigned)ms); }
+void run_stack_until_idle(void) {}
+void send_alarm(uint32_t, uint32_t, void *, uint16_t);
+int main(void) { send_alarm(0, 1000, 0, 0); printf("DR%d %x %d %d", rate, mask, adr, copies); }
+"""
 SCHEMES = {
     "arbitrated": {"devices": 12, "slots": 2},
     "adaptive": {"slots": 2, "alarms": 3000},
@@ -60,9 +95,10 @@ def library(program, export, folder):
     return ctypes.CDLL(str(folder / "export.so"))
 
 
-@pytest.fixture(scope="module", params=["plan", *SCHEMES])
+@pytest.fixture(scope="module", params=[*PLANS, *SCHEMES])
 def export(request, tmp_path_factory):
-    source = PLAN if request.param == "plan" else trained(request.param, **SCHEMES[request.param])
+    name = request.param
+    source = PLANS[name] if name in PLANS else trained(name, **SCHEMES[name])
     return export_firmware(source, tmp_path_factory.mktemp("export"), vectors=10_000)
 
 
@@ -178,8 +214,17 @@ def test_the_manuals_driver_compiles(program, tmp_path):
     manual = (Path(__file__).parents[2] / "docs/firmware.md").read_text()
     yours = """#include <stdint.h>
         void radio_wait_for(uint32_t); int radio_send_and_get_ack(uint8_t);"""
-    (tmp_path / "driver.c").write_text(yours + manual.split("```c")[1].split("```")[0])
+    (tmp_path / "driver.c").write_text(yours + manual.split("```c")[2].split("```")[0])
     run(program("gcc"), *STRICT, "-fsyntax-only", tmp_path / "driver.c")
+
+
+def test_the_manuals_lorawan_example_sends_the_plans_frames_and_restores_adr(program, tmp_path):
+    export_firmware(FRAMES, tmp_path, name="alarm")
+    manual = (Path(__file__).parents[2] / "docs/firmware.md").read_text()
+    (tmp_path / "LoRaMac.h").write_text(LORAMAC)
+    (tmp_path / "app.c").write_text(manual.split("```c")[1].split("```")[0])
+    run(program("gcc"), *STRICT, tmp_path / "app.c", tmp_path / "alarm.c", "-o", tmp_path / "app")
+    assert run(tmp_path / "app") == "1072 DR4 80 0 1;71000 DR0 ff 0 1;DR4 ff 1 3"
 
 
 def test_a_shared_ack_for_another_device_is_no_delivery(program, tmp_path):

@@ -65,7 +65,7 @@ def test_a_plan_misses_far_fewer_than_a_random_delay_in_as_much_airtime(plan):
     assert mine["missed"] < 0.04 * rival["missed"]
     assert mine["airtime_ms"] < 1.2 * rival["airtime_ms"]
     assert plan.advice == "planned"
-    assert plan.break_even_ms > 100
+    assert plan.spreads["planned"][100] < 0.2 * plan.spreads["random-delay"][100]
 
 
 def test_a_plan_that_listens_beats_a_random_delay_that_does():
@@ -148,10 +148,8 @@ def test_the_commands_plan_and_score_alike(cli):
     assert {"channels", "slots", "miss", "undetected"} < facts.keys()
     assert list(read_plan("p.csv"))[:4] == ["id", "spreading_factor", "channel", "delay_ms"]
     assert cli("alarm", "score", "p.csv", *site).json["own_in_time"] == facts["own_in_time"] < 1
-    assert (
-        "needs the lorawan radio"
-        in cli(*"alarm score p.csv --radio 802.15.4".split(), *site[6:]).err
-    )
+    refused = cli("alarm", "score", "p.csv", "--radio", "802.15.4", *site[6:])
+    assert "needs the lorawan radio" in refused.err
 
 
 @pytest.mark.parametrize(
@@ -196,7 +194,8 @@ def test_node_runs_the_adr_plug_in(plan, program, tmp_path):
     requests += [{}, requests[0] | {"adr": False}]
     requests = [usual | {"uplinkHistory": strong} | one for one in requests]
     driver = f"""import * as adr from "./adr.mjs";
-        console.log(JSON.stringify([adr.id(), adr.name(), ...{json.dumps(requests)}.map(adr.handle)]));"""
+        const answers = {json.dumps(requests)}.map(adr.handle);
+        console.log(JSON.stringify([adr.id(), adr.name(), ...answers]));"""
     (tmp_path / "run.mjs").write_text(driver)
     name, _, *answers = json.loads(subprocess.check_output([program("node"), tmp_path / "run.mjs"]))
     *known, by_eui, slowed, stranger, fixed = answers

@@ -7,14 +7,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from motewise.alarm.lorawan.air import Air
+from motewise.alarm.lorawan.rivals import break_even_ms, worth_deploying
 from motewise.alarm.plan.settings import PlanSettings
 from motewise.alarm.survey import LinkSurvey
 from motewise.network.coverage import Coverage, check_coverage
 from motewise.network.site import Site
-
-AS_GOOD = 0.7
-"""A remedy that is harder to deploy must miss under this share of what an easier one does."""
-_NEGLIGIBLE = 1e-3
 
 
 class BurstScore(NamedTuple):
@@ -86,7 +83,7 @@ class LorawanPlan:
     def advice(self) -> str:
         """The scheme to deploy: the simplest that misses few messages, or nearly as few as any."""
         missed = self.schemes["missed"][["lorawan", "lorawan-tuned", self.rival, "planned"]]
-        return str(missed.index[missed <= max(missed.min() / AS_GOOD, _NEGLIGIBLE)][0])
+        return worth_deploying(missed)
 
     @property
     def recommended(self) -> bool:
@@ -95,8 +92,7 @@ class LorawanPlan:
     @property
     def break_even_ms(self) -> float | None:
         """The least spread tried from which on a random delay is as good, if there is one."""
-        as_good = self.spreads["planned"] >= AS_GOOD * self.spreads[self.rival]
-        return min(as_good.index[as_good[::-1].cummin()[::-1]], default=None)
+        return break_even_ms(self.spreads, self.rival)
 
     @cached_property
     def coverage(self) -> Coverage:
