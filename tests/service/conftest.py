@@ -327,7 +327,7 @@ class Rig(Clock):
         return Reading(name, Message("", b"", self.now() + after, **delivery), payload)
 
     def send(self, *reading, deliveries=1, **how):
-        return self.rounds.take([self.arrival(*reading, **how)], deliveries)[0]
+        return self.rounds.take([self.arrival(*reading, **how)], deliveries)[0].status
 
     def answer(self, names, after=0):
         row, now = self.truth.iloc[self.row], self.now() + after
@@ -386,7 +386,8 @@ class Feed(Clock):
 
     def publish(self, messages, judged=True, **how):
         self.loop._advance(self.read())
-        self.loop._take([Message(t, json.dumps(p).encode(), self.at, **how) for t, p in messages])
+        texts = [(t, p if isinstance(p, bytes) else json.dumps(p).encode()) for t, p in messages]
+        self.loop._take([Message(*text, self.at, **how) for text in texts])
         if judged:
             self.loop._judge()
 

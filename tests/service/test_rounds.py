@@ -241,7 +241,7 @@ def test_a_failed_write_changes_nothing_and_can_be_repeated(rig):
         live.rounds.take(arrivals, 2000)
     assert not live.frame()["fresh"].any()
     live.store.db.execute("PRAGMA max_page_count = 100000")
-    assert live.rounds.take(arrivals, 2000) == ["fresh"] * 2000
+    assert [each.status for each in live.rounds.take(arrivals, 2000)] == ["fresh"] * 2000
     assert len(export_history(live.path)) == 2000
 
 

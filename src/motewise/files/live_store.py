@@ -88,6 +88,9 @@ _STEPS = (
     CREATE TRIGGER ended AFTER UPDATE OF ended ON events
         WHEN (old.ended IS NULL) != (new.ended IS NULL)
         BEGIN INSERT INTO changes VALUES (NULL, new.key, new.ended); END;
+    CREATE TABLE downlinks (sensor INTEGER REFERENCES sensors, time REAL, command TEXT);
+    CREATE INDEX downlinks_by_time ON downlinks (time);
+    CREATE INDEX commands ON downlinks (sensor) WHERE command NOT NULL;
     CREATE TABLE cursors (sink TEXT PRIMARY KEY, change INTEGER NOT NULL);
     DROP INDEX open_events;
     CREATE INDEX open_events ON events (kind, id, quantity) WHERE ended IS NULL;

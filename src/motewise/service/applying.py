@@ -1,104 +1,248 @@
 """Sending a reporting table to the devices through their gateway, and learning which took it."""
 
+import re
 import secrets
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from time import monotonic, time
+from math import inf
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from motewise._runtime.errors import InputError, listed
-from motewise._runtime.progress import log
-from motewise.files.gateways.gateway import UNREADABLE, Gateway, Json, Message
-from motewise.files.gateways.zigbee2mqtt import ATTRIBUTES
+from motewise.files.gateways.gateway import UNREADABLE, Gateway, Message, iso_time
+from motewise.files.gateways.zigbee2mqtt import ATTRIBUTES, rule_in_force
 from motewise.files.options import ReadOptions
 from motewise.files.source import Source
+from motewise.files.writing import write_table
 from motewise.readings.quantities import UNNAMED
+from motewise.readings.times import DAY
+from motewise.sensing.reporting.budget import AIM, OVER, UNDER, retuned
+from motewise.sensing.reporting.catalogue import device_model, downlinks, known_as
 from motewise.sensing.reporting.zigbee import read_reporting, zigbee_requests
-from motewise.service.broker.link import Link
 from motewise.service.broker.queues import Outgoing
+from motewise.service.context import Context
 from motewise.service.events import Event
-from motewise.service.store import Store
+from motewise.service.network import ServedNetwork
+from motewise.service.predictors import Predictors
 
 _AT_A_TIME, _MOST_TRIES, _ANSWER_SECONDS = 4, 5, 60.0
+_QUEUED_SECONDS, _CALM_DAYS = 7 * DAY, 4
+"""How long a command may wait for its device; and the days that show a calm to be no weekend."""
 
 
 @dataclass
 class _Rule:
+    """One request to Zigbee2MQTT, or all the commands for one LoRaWAN device."""
+
     id: str
     quantity: str
-    request: Json
+    request: Any
     state: str = "waiting"
     reason: str = ""
     tries: int = 0
     awaited_until: float = 0.0
     is_awake: bool = False
+    is_in_force: bool = False
 
 
 class Applier:
-    """Each rule is tried once, and again whenever its device has just spoken and so is awake."""
+    """A table, or the folder of a schedule. A row that names no quantity is for the only field."""
+
+    predictors: Predictors | None = None
+    _counted_from, _count_at = inf, 0.0
 
     def __init__(self, source: Source, read: ReadOptions | None, gateway: Gateway) -> None:
-        """A row of the table that names no quantity is for the service's only field."""
-        table = read_reporting(source, read)
+        path = Path(source) if isinstance(source, str | PathLike) else Path()
+        if isinstance(source, str | PathLike) and path.is_dir():
+            source = path = path / "schedule.csv"
+        self._table = table = read_reporting(source, read)
         if len(fields := gateway.layout.fields or [gateway.usual_field]) == 1:
             table["quantity"] = table["quantity"].replace(UNNAMED, fields[0])
-        if not (requests := zigbee_requests(table)):
-            raise InputError(f"the reporting table has no rule for any of {listed(ATTRIBUTES, 10)}")
-        if left := len(table) - len(requests):
-            log.warning(f"{left:,} rows of the reporting table are not rules that Zigbee can take")
-        names = {attribute.cluster: name for name, attribute in ATTRIBUTES.items()}
-        self._rules = [_Rule(each["id"], names[each["cluster"]], each) for each in requests]
-        self._gateway, self._waiting = gateway, {secrets.token_hex(6): r for r in self._rules}
+        self._messages, self._aliases = Counter[str | None](), dict[str, str]()
+        self._rules: dict[str, _Rule] = {}
+        """By the transaction that names each to its gateway."""
+        if (table["reports"] == "predictor").any():
+            self.predictors = Predictors(path.parent / "center.npz")
+            return
+        if gateway.has_class_a:
+            commands = dict(iter(downlinks(table).groupby("id")))
+            rules = [
+                _Rule(name, "", [*commands[name][["port", "hex"]].to_numpy().tolist()] if name in commands else None)
+                for name in self._devices().unique()
+            ]
+            refusal = "the table names no model that takes commands"
+        elif gateway.can_configure:
+            names = {attribute.cluster: name for name, attribute in ATTRIBUTES.items()}
+            requests = {(r["id"], names[r["cluster"]]): r for r in zigbee_requests(table)}
+            rows = zip(table["id"], map(known_as, table["quantity"]), strict=True)
+            rules = [_Rule(*row, requests.get(row)) for row in rows]
+            refusal = f"Zigbee takes a deadband or a heartbeat only for {listed(ATTRIBUTES, 10)}"
+        else:
+            raise InputError("a reporting table needs zigbee2mqtt, chirpstack or things-stack")
+        if not any(rule.request for rule in rules):
+            raise InputError(f"the reporting table has no rule to send: {refusal}")
+        for rule in rules:
+            self._rules[secrets.token_hex(6)] = rule
+            if not rule.request:
+                rule.state, rule.reason = "refused", refusal
 
-    def hear(self, messages: list[Message], store: Store) -> bool:
+    def serve(self, context: Context, network: ServedNetwork) -> None:
+        """Follow the network's names, and notice the rules that Zigbee2MQTT has undone."""
+        _, self._gateway, self._clock, self._store, self._link = context
+        self._network = network
+        self._aliases = {old: new for old, new in network.aliases.items() if old not in network.rows}
+        for rule in self._rules.values():
+            rule.id = self._aliases.get(rule.id, rule.id)
+            if rule.quantity and rule.request and (found := self._gateway.found.get(rule.id)):
+                told = found.reporting.get(rule.quantity)
+                is_in_force = told == rule_in_force(rule.quantity, rule.request)
+                if rule.is_in_force and not is_in_force:
+                    self._tell(rule, "waiting", "Zigbee2MQTT has set another, so it is sent again")
+                    rule.tries = 0
+                elif is_in_force and rule.state == "waiting" and not rule.tries:
+                    self._tell(rule, "took")
+                rule.is_in_force = is_in_force
+
+    def hear(self, messages: list[Message]) -> bool:
         """Take the devices' answers, and note who is awake. True if a device has taken a rule."""
-        took = False
+        taken = self._store.fact("applied")
         for message in messages:
             with suppress(*UNREADABLE):
                 if answer := self._gateway.answer(message):
                     transaction, refusal, is_final = answer
-                    rule, now = self._waiting[transaction], time()
-                    text = (
-                        f"{rule.id} did not take its reporting rule for {rule.quantity}: {refusal}"
-                    )
-                    if not refusal:
-                        store.remember(applied=sorted({*(store.fact("applied") or ()), rule.id}))
-                        took, text = True, f"{rule.id} took its reporting rule for {rule.quantity}"
+                    rule = self._rules[transaction]
                     if is_final or rule.tries >= _MOST_TRIES:
-                        store.journal.record(
-                            Event("reporting", rule.id, rule.quantity, now, now, not refusal, text)
-                        )
-                        self._waiting.pop(transaction).state = "refused" if refusal else "took"
+                        self._tell(rule, "refused" if refusal else "took", refusal)
                     rule.reason, rule.awaited_until = refusal, 0
-        speakers = {
-            self._gateway.sender_of(m.topic) for m in messages if self._waiting and not m.is_old
-        }
-        for rule in self._waiting.values():
+        senders = self._network.senders
+        self._messages.update(senders.get(m.topic) for m in messages if not m.retained)
+        speakers = {senders.get(m.topic) for m in messages if not m.is_old}
+        for rule in self._rules.values():
             rule.is_awake |= rule.id in speakers
-        return took
+            if rule.state == "queued" and rule.id in speakers:
+                self._delivered(rule)
+        return bool(taken != self._store.fact("applied"))
 
-    def tend(self, link: Link) -> None:
-        now = monotonic()
-        room = _AT_A_TIME - sum(now < rule.awaited_until for rule in self._waiting.values())
-        for transaction, rule in self._waiting.items():
-            is_due = now >= rule.awaited_until and (rule.is_awake or (not rule.tries and room > 0))
-            if is_due and (request := self._gateway.request(rule.request, transaction)):
-                link.publish([Outgoing(*request)])
+    def tend(self) -> None:
+        """Zigbee's rules are tried once, and again whenever a device has just spoken."""
+        now, ignoring = self._clock.now(), self._ignoring()
+        for rule in self._rules.values():
+            # Nothing confirms a LoRaWAN command, so one that seems ignored may have been lost.
+            is_lost = rule.state == "took" and not rule.quantity and rule.id in ignoring
+            if is_lost and rule.tries < _MOST_TRIES and now > rule.awaited_until + DAY:
+                key = self._store.keys.sensors[self._network.rows[rule.id]]
+                self._store.count_downlinks([(key, 0, "again")])
+                rule.state, rule.tries = "waiting", rule.tries + 1
+        waiting = {t: r for t, r in self._rules.items() if r.state == "waiting"}
+        room = _AT_A_TIME - sum(now < rule.awaited_until for rule in waiting.values())
+        for transaction, rule in waiting.items():
+            if now < rule.awaited_until:
+                continue
+            if not rule.quantity:
+                self._queue(rule, now)
+            elif (rule.is_awake or (not rule.tries and room > 0)) and (
+                request := self._gateway.request(rule.request | {"id": rule.id}, transaction)
+            ):
+                self._link.publish([Outgoing(*request)])
                 rule.awaited_until, rule.is_awake = now + _ANSWER_SECONDS, False
                 rule.tries, room = rule.tries + 1, room - 1
+        if now >= (self._counted_from := min(self._counted_from, now)) + DAY and now >= self._count_at:
+            self._count_at = now + DAY
+            self._count(now)
 
     def table(self) -> pd.DataFrame:
         """Each rule's `id`, `quantity`, `state` and the `reason` for it."""
-        return pd.DataFrame(self._rules)[["id", "quantity", "state", "reason"]]
+        ongoing, rows = self._store.journal.ongoing.values(), map(vars, self._rules.values())
+        table = pd.DataFrame(rows, columns=["id", "quantity", "state", "reason"])
+        for event in (event for event in ongoing if event.kind == "rule"):
+            own = (table["id"] == event.id) & table["quantity"].isin(["", event.quantity])
+            table.loc[own & (table["state"] == "took"), ["state", "reason"]] = "ignored", event.text
+        return table
 
-    def notice(self) -> str:
-        everyone = {rule.id for rule in self._rules}
-        waiting, refused = (
-            sorted({rule.id for rule in self._rules if rule.state == state})
-            for state in ("waiting", "refused")
+    def notices(self) -> list[str]:
+        ignoring = self._ignoring()
+        everyone, waiting, refused = (
+            sorted({rule.id for rule in self._rules.values() if not states or rule.state in states})
+            for states in ((), ("waiting", "queued"), ("refused",))
         )
-        took = len(everyone.difference(waiting, refused))
+        took = len({*everyone}.difference(waiting, refused, ignoring))
         text = f"the reporting table was taken by {took:,} of {len(everyone):,} devices"
         text += f"; {listed(waiting)} must wake first" * bool(waiting)
-        return text + f"; it failed for {listed(refused)}" * bool(refused)
+        text += f"; it failed for {listed(refused)}" * bool(refused)
+        text += f"; it is ignored by {listed(sorted(ignoring))}" * bool(ignoring)
+        offer = self._store.journal.ongoing.get(("budget", "", ""))
+        return [text] * bool(everyone) + ([offer.text] if offer else [])
+
+    def _ignoring(self) -> set[str]:
+        return {name for kind, name, _ in self._store.journal.ongoing if kind == "rule"}
+
+    def _devices(self) -> "pd.Series[str]":
+        """Each row's device, which may have several probes."""
+        names = self._table["device"].where(self._table["device"] > "", self._table["id"])
+        return names.replace(self._aliases)
+
+    def _tell(self, rule: _Rule, state: str, reason: str = "") -> None:
+        store, now, what = self._store, self._clock.now(), f" for {rule.quantity}" * bool(rule.quantity)
+        did = {"took": "took", "refused": "did not take", "waiting": "has lost"}[state]
+        text = f"{rule.id} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
+        if state == "took":
+            store.remember(applied=sorted({*(store.fact("applied") or ()), rule.id}))
+        store.journal.record(Event("reporting", rule.id, rule.quantity, now, now, not reason, text))
+        rule.state, rule.reason = state, reason
+
+    def _queue(self, rule: _Rule, now: float) -> None:
+        """Queue the commands that a LoRaWAN device has yet to get, within its daily limit."""
+        store, gateway, wanted = self._store, self._gateway, [text for _, text in rule.request]
+        if rule.id not in self._network.rows or not re.fullmatch(gateway.addresses, rule.id):
+            return
+        key = store.keys.sensors[row := self._network.rows[rule.id]]
+        query = "SELECT command FROM downlinks WHERE sensor = ? AND command NOT NULL ORDER BY rowid"
+        sent = [command for (command,) in store.db.execute(query, [key])]
+        done = max(n for n in range(len(wanted) + 1) if sent[len(sent) - n :] == wanted[:n])
+        room = max(0, (gateway.layout.downlinks or len(wanted)) - store.downlinks(now)[row])
+        for port, command in rule.request[done:][:room]:
+            store.count_downlinks([(key, now, command)])
+            message = gateway.command(rule.id, port, command, now + _QUEUED_SECONDS)
+            self._link.publish([Outgoing(*message, gateway.layout.qos, lasting=True)])
+        rule.awaited_until = now + _ANSWER_SECONDS
+        if done + room >= len(wanted):
+            rule.state = "queued"
+
+    def _delivered(self, rule: _Rule) -> None:
+        """A LoRaWAN device gets what is queued when it speaks, and then its rule should hold."""
+        gateway, network, reporting = self._gateway, self._network, {}
+        fields = {known_as(field): field for field in network.fields}
+        for row in self._table[self._devices() == rule.id].to_dict("records"):
+            if row["model"] and (field := fields.get(known_as(row["quantity"]))):
+                held = device_model(row["model"]).held
+                rules = (held(n, row[n], row["quantity"], row["unit"]) for n in ("deadband", "heartbeat"))
+                reporting[field] = [float(each) if each > 0 else 0.0 for each in rules]
+        if found := gateway.found.get(name := gateway.fold(rule.id)):
+            if found.reporting != reporting:
+                gateway.found = gateway.found | {name: found._replace(reporting=reporting)}
+                self._tell(rule, "took")
+            rule.state = "took"
+
+    def _count(self, now: float) -> None:
+        """Compare the messages with the table's promise, and offer a new table if they differ."""
+        store, days = self._store, (now - self._counted_from) / DAY
+        promises = self._table["messages_per_day"].groupby(self._devices()).sum()
+        promises = promises[promises.index.isin([*self._messages]) & (promises > 0)]
+        sent, promised = sum(self._messages[name] for name in promises.index) / days, promises.sum()
+        is_over, is_under = sent > promised * OVER / AIM, sent < promised * UNDER / AIM
+        if is_under and days < _CALM_DAYS:
+            return
+        offer = store.journal.ongoing.get(("budget", "", ""))
+        if (is_over or is_under) and not offer:
+            path = store.path.with_name(f"{store.path.stem}-reporting-{iso_time(now)[:10]}.csv")
+            text = f"the devices send {sent:,.0f} messages a day, and their table promised {promised:,.0f}"
+            with suppress(InputError, OSError):
+                write_table(retuned(self._table, sent / promised), path)
+                text += f"; apply {path} to bring them back"
+            offer = Event("budget", "", "", now, None, sent / promised, text)
+        store.journal.follow(["budget"], [offer] if offer and (is_over or is_under) else [], now)
+        self._counted_from, self._messages = now, Counter()

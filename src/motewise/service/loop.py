@@ -13,7 +13,7 @@ from typing import Any
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableError
+from motewise.files.gateways.gateway import EMULATED, Found, Message, Payload, UnusableError
 from motewise.service.acts import Act, Acts, set_limits
 from motewise.service.alarms import Alarms
 from motewise.service.applying import Applier
@@ -21,11 +21,13 @@ from motewise.service.broker.queues import Outgoing
 from motewise.service.context import Context, Part
 from motewise.service.events import Event
 from motewise.service.health.batteries import Batteries
+from motewise.service.health.conduct import Conduct
 from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
 from motewise.service.health.problems import Problem
 from motewise.service.health.watch import Watch
 from motewise.service.network import ServedNetwork, Stated
+from motewise.service.predictors import decode_report
 from motewise.service.rounds.clock import Round
 from motewise.service.rounds.reports import MODELLED, Report
 from motewise.service.rounds.rounds import LiveRounds
@@ -64,7 +66,7 @@ class Loop(Part):
         self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
         self._strays = deque[Message](maxlen=_MOST_STRAYS)
         """Messages of no known sensor. A device's new name may come before the news of it."""
-        self._batteries = Batteries(context)
+        self._batteries, self._conduct = Batteries(context), Conduct(context)
         self._submitted = deque[tuple[Callable[[], Any], Future[Any]]]()
         self._handlers: dict[str, Callable[[Message], object]] = {}
         """Who takes the messages on each topic that is no gateway's."""
@@ -80,7 +82,7 @@ class Loop(Part):
             self.sinks.append(self._home)
         self._acts, self.outside = Acts(presence, self.restate), dict[str, Problem]()
         """The problems that are found outside the loop, by any name."""
-        self._build(None, stated)
+        self._build(None, stated._replace(predictors=applier and applier.predictors))
 
     @property
     def alarms(self) -> Alarms:
@@ -222,9 +224,12 @@ class Loop(Part):
         if not (before and network.equals(before.network)):
             self.rounds = LiveRounds(self.context, network)
             self._retired, self._changed = self._retired or before, True
+            self._conduct.serve(network)
             if before:
                 before.close()
                 log.info(f"now serving {len(network.ids):,} devices: {', '.join(network.units)}")
+        if self.applier:
+            self.applier.serve(self.context, self.rounds.network)
         self._stated, self._found, self._clash = stated, gateway.found, list[Problem]()
 
     def _poll(self, current: Round) -> None:
@@ -270,7 +275,7 @@ class Loop(Part):
             elif message.topic != self.clock.topic:
                 messages.append(message)
         gateway.hear(messages, is_open)
-        took_rule = self.applier and self.applier.hear(messages, self.store)
+        took_rule = self.applier and self.applier.hear(messages)
         if took_rule or gateway.found is not self._found:
             try:
                 self._build(self.rounds, self._stated)
@@ -290,7 +295,7 @@ class Loop(Part):
                     raise UnusableError(
                         ("emulated" if is_emulated else "ignored") if is_open else "unknown_device"
                     )
-                *earlier, last = gateway.decode_all(message.payload, network.fields)
+                *earlier, last = self._decode(message.payload, sensor)
                 if last.emulated and not self.clock.topic:
                     raise UnusableError("emulated")
                 arrivals += [Reading(sensor, message, payload, True) for payload in earlier]
@@ -298,7 +303,8 @@ class Loop(Part):
             except UnusableError as reason:
                 skipped.append((str(reason), message))
         deliveries, now = self._unrecorded + len(batch), self.clock.now()
-        statuses = self.rounds.take(arrivals, deliveries) if arrivals else []
+        readings = self.rounds.take(arrivals, deliveries) if arrivals else []
+        statuses = [reading.status.replace("replayed", "cached") for reading in readings]
         self._unrecorded, messages = 0 if arrivals else deliveries, [a.message for a in arrivals]
         self.link.acknowledge(batch)
         for outcome, message in (*skipped, *zip(statuses, messages, strict=True)):
@@ -308,8 +314,18 @@ class Loop(Part):
             still = (stray for stray in self._strays if stray.topic not in network.senders)
             self._strays = deque([*still, *strays], _MOST_STRAYS)
             self.reception.meet(strays, network.fields)
+        for reading in readings:
+            self._conduct.hear(reading)
         self._batteries.hear(arrivals, network)
         self._changed |= bool(arrivals)
+
+    def _decode(self, payload: bytes, sensor: str) -> list[Payload]:
+        """A predictor's report says more than what a decoder may have made of it."""
+        network = self.rounds.network
+        if network.predicted[network.rows[sensor]]:
+            with suppress(UnusableError):
+                return [decode_report(payload, self.gateway, [*network.units], network.predictors)]
+        return self.gateway.decode_all(payload, network.fields)
 
     def _refresh(self) -> None:
         rounds, began = self.rounds, monotonic()
@@ -321,6 +337,8 @@ class Loop(Part):
 
     def _examine(self) -> None:
         """Find the service's own problems, and keep them as events."""
+        if (doubted := self._conduct.judge()) is not None:
+            self.rounds.doubted = doubted
         found = [
             *self.watch.examine(self.rounds, self.report),
             *self._clash,
@@ -330,8 +348,8 @@ class Loop(Part):
         ]
         if self.applier:
             if not self.link.problem:
-                self.applier.tend(self.link)
-            found.append(Problem(self.applier.notice()))
+                self.applier.tend()
+            found += map(Problem, self.applier.notices())
         self.watch.found, now = found, time()
         events = [
             Event("problem", cause, "", now, None, None, text)

@@ -24,6 +24,7 @@ from motewise.sensing.limits.table import (
     unused_limits,
     with_limits,
 )
+from motewise.service.predictors import Predictors
 from motewise.service.settings import ServeSettings
 
 _RULES = ["deadband", "heartbeat"]
@@ -43,6 +44,7 @@ class Stated(NamedTuple):
     """Devices that are found join it."""
     set_limits: tuple[Limits, ...] = ()
     """The limits that an operator has set since, oldest first. They win over all others."""
+    predictors: Predictors | None = None
 
 
 class ServedNetwork:
@@ -127,6 +129,19 @@ class ServedNetwork:
         )
         rules = [[column_for(table, rule, name) for name in self.units] for rule in _RULES]
         self.deadbands, self.heartbeats = np.where(self.measures, rules, np.nan)
+        self.predictors = (
+            stated.predictors.of(self.ids, [*self.units], self.aliases) if stated.predictors else {}
+        )
+        self.predicted = np.zeros(len(table), bool)
+        """The sensors that run a predictor."""
+        for at, name in enumerate(self.units):
+            if own := self.predictors.get(name):
+                self.deadbands[at], self.heartbeats[at] = np.where(
+                    np.isfinite(own[:2]), own[:2], np.nan
+                )
+                self.predicted |= np.isfinite(own.deadband)
+        self.unproven = np.array([bool(device.reporting) for device in devices], bool)
+        """Its rule is only its gateway's word, or has just been sent."""
         self.on_change: Any = np.isfinite(self.deadbands).any(axis=0)
         """The sensors that report some quantity by themselves when it moves."""
         axes = ["lon", "lat"] if {"lon", "lat"} <= {*table} else ["x", "y"]

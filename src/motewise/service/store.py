@@ -19,6 +19,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import Found, Message, Payload
 from motewise.files.live_store import ESTIMATE, explained, fact, migrate, one, version_of
+from motewise.readings.times import DAY
 from motewise.service.events import Journal
 from motewise.service.network import ServedNetwork
 
@@ -258,6 +259,17 @@ class Store:
                 return False
             identity = stamp = None
         return True
+
+    def count_downlinks(self, rows: list[tuple[int, float, str | None]]) -> None:
+        """Keep each downlink's sensor key, time and command, which is None for a poll."""
+        with self.db:
+            self.db.executemany("INSERT INTO downlinks VALUES (?, ?, ?)", rows)
+
+    def downlinks(self, now: float) -> Ints:
+        """How many each sensor has been sent in the last day."""
+        query = "SELECT sensor, count(*) FROM downlinks WHERE time > ? GROUP BY sensor"
+        counts = dict(self.db.execute(query, [now - DAY]))
+        return np.array([counts.get(key, 0) for key in self.keys.sensors])
 
     def last_row(self) -> int:
         return one(self.db, "SELECT max(rowid) FROM readings") or 0

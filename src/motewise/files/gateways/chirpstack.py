@@ -49,6 +49,7 @@ class ChirpStack(Gateway):
         "gateway": "gatewayId|gatewayID|mac",
         "snr": "snr|loRaSNR",
     }
+    addresses = "[0-9a-fA-F]{16}"
     usual_field = "temperature"
     qos_advice = "Set `qos = 1` under `[integration.mqtt]` in ChirpStack"
     has_class_a = names_its_fields = describes_senders = True

@@ -79,6 +79,8 @@ class Payload(NamedTuple):
     message_id: str | None = None
     emulated: bool = False
     document: Any = None
+    report: bytes = b""
+    """The bytes of a predictor's report, if that is what the device sent."""
 
 
 class Found(NamedTuple):
@@ -133,6 +135,8 @@ class Gateway:
     """Its messages tell of their senders, so they are heard even if no device may join."""
     can_configure = False
     """It takes reporting rules."""
+    addresses = ".+"
+    """A pattern for the ids that it can send a command to."""
     listings: tuple[str, ...] = ()
     """Its own topics whose payloads may be far larger than a reading."""
     problem = ""
@@ -208,6 +212,7 @@ class Gateway:
                     document = json.loads(message.payload)
                     units = dict.fromkeys(filter(self.wants, self.fields_in(document)), "")
                     device = self.describe(document, units | (before.units if before else {}))
+                    device = device._replace(reporting=(before or device).reporting)
                     has_room = before or len(self.found) < MAX_FUSED_SENSORS
                     if units and device != before and has_room:
                         self.found = self.found | {name: device}
@@ -263,11 +268,7 @@ class Gateway:
 
     def parse(self, document: Any, fields: Sequence[str]) -> Payload:
         """The reading in parsed JSON. One bad field does not spoil the others."""
-        layout, values, trouble = self.layout, [nan] * len(fields), "null"
-        for path in layout.time_path.split("|"):
-            if (stamp := find(document, path)) is not None:
-                stamp = parse_time(stamp)
-                break
+        values, trouble = [nan] * len(fields), "null"
         is_bare = len(fields) == 1 and not isinstance(document, dict | list)
         for at, field in enumerate(fields):
             item = document if is_bare else self._value(document, field)
@@ -280,11 +281,32 @@ class Gateway:
                 trouble = trouble if item is None else "malformed"
         if not any(map(isfinite, values)):
             raise UnusableError(trouble)
+        return self._payload(document, tuple(values))
+
+    def frame(self, payload: bytes) -> tuple[int, Payload]:
+        """The port, and the device's own bytes as a `report`. Plain JSON's may come bare."""
+        with suppress(*UNREADABLE):
+            document = json.loads(payload)
+            port, data = (
+                find_each([document], self.paths.get(*key))[0]
+                for key in (("port", "fPort"), ("payload", "data"))
+            )
+            report = base64.b64decode(data) if data else b""
+            return port, self._payload(document, ())._replace(report=report)
+        return self.layout.port, Payload((), report=payload * (not self.paths))
+
+    def _payload(self, document: Any, values: tuple[float, ...]) -> Payload:
+        """The values with their message's time and id."""
+        layout = self.layout
+        for path in layout.time_path.split("|"):
+            if (stamp := find(document, path)) is not None:
+                stamp = parse_time(stamp)
+                break
         if isinstance(number := find(document, layout.id_path), dict | list):
             raise UnusableError("malformed")
         message_id = None if number in (None, "") else ascii(number)
         emulated = isinstance(document, dict) and document.get("emulated") is True
-        return Payload(tuple(values), stamp, message_id, emulated, document)
+        return Payload(values, stamp, message_id, emulated, document)
 
     def fields_in(self, document: Any) -> list[str]:
         """The fields for which parsed JSON holds a number."""
@@ -376,6 +398,12 @@ class Gateway:
         return self.topic(layout.poll_topic, sensor), re.sub(pattern, fill, layout.poll_payload)
 
     # Configuring.
+
+    def command(self, sensor: str, port: int, command: str, expires: float) -> tuple[str, str]:
+        """The topic and text that add bytes, given in hex, to a LoRaWAN device's queue."""
+        topic = self.layout.poll_topic.replace("/down/replace", "/down/push")
+        changes = {"port": port, "command": command, "poll_topic": topic}
+        return Gateway(self.layout.model_copy(update=changes)).poll(sensor, (), expires)
 
     def request(self, rule: Json, transaction: str) -> tuple[str, str] | None:
         """The topic and text that give a device a reporting rule; None if it cannot be sent now."""

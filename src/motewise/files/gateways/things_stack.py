@@ -35,6 +35,7 @@ class ThingsStack(Gateway):
         "bandwidth": "uplink_message.settings.data_rate.lora.bandwidth",
         "frequency": "uplink_message.settings.frequency",
         "payload": "uplink_message.frm_payload",
+        "port": "uplink_message.f_port",
         "region": "uplink_message.version_ids.band_id",
         "receptions": "uplink_message.rx_metadata",
         "gateway": "gateway_ids.gateway_id",
@@ -42,4 +43,4 @@ class ThingsStack(Gateway):
     }
     usual_field = "temperature"
     qos_advice = "The Things Stack has no other; its storage integration keeps them"
-    has_class_a = names_its_fields = True
+    has_class_a = names_its_fields = describes_senders = True

@@ -183,7 +183,9 @@ class Zigbee2MQTT(Gateway):
                     if value.get("type") == "numeric" and access & _PUBLISHED and self.wants(field):
                         units[field] = str(value.get("unit") or "")
                         is_awake &= bool(access & _GETTABLE)
-                        reporting |= _reporting(field, rules)
+                        rule = field in ATTRIBUTES and rules.get(ATTRIBUTES[field][:2])
+                        if rule and rule["maximum_report_interval"] <= LONGEST_INTERVAL:
+                            reporting[field] = rule_in_force(field, rule)
             if units and name == name.strip() != "" and not device.get("disabled"):
                 found[name] = Found(units, is_awake, reporting, True, device.get("ieee_address"))
         # Half a letter or a NaN raises here, before the list can reach the store.
@@ -193,12 +195,9 @@ class Zigbee2MQTT(Gateway):
             self.found = found
 
 
-def _reporting(field: str, rules: dict[Any, Json]) -> Json:
-    """A field's deadband and heartbeat, if one of a device's rules is in force for it."""
-    if (attribute := ATTRIBUTES.get(field)) and (rule := rules.get(attribute[:2])):
-        change, longest = rule.get("reportable_change") or 0, rule["maximum_report_interval"]
-        is_timed = rule["minimum_report_interval"] >= longest > 0
-        deadband = 0.0 if is_timed else float(f"{float(change) / attribute.scale:.6g}")
-        if longest <= LONGEST_INTERVAL:
-            return {field: [deadband, float(longest)]}
-    return {}
+def rule_in_force(field: str, rule: Json) -> list[float]:
+    """The deadband and heartbeat that a Zigbee rule gives a field. Each is 0 if there is none."""
+    change, longest = rule.get("reportable_change") or 0, rule["maximum_report_interval"]
+    is_timed = rule["minimum_report_interval"] >= longest > 0
+    deadband = 0.0 if is_timed else float(f"{float(change) / ATTRIBUTES[field].scale:.6g}")
+    return [deadband, float(longest)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.readings.times import DAY
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in
@@ -39,16 +39,17 @@ class Polls:
         now: float,
         devices: DeviceStates,
         gap_end: float,
+        spent: Ints,
         overdue: Bools,
     ) -> list[str]:
         """Further polls for the round at `time`. Reports before `gap_end` may have been lost.
 
-        A watched sensor that is `overdue` is asked first, once.
+        A watched sensor that is `overdue` is asked first, once. Each has `spent` some downlinks.
         """
         network, polled = self._network, devices.column("polled")
         free = network.pollable & (devices.column("waiting") == 0) & (polled < time)
         if downlinks := self._settings.gateway.downlinks:
-            free &= now - polled > DAY / downlinks
+            free &= (now - polled > DAY / downlinks) & (spent < downlinks)
         left = max(0, self.budget - int(np.sum(polled >= time)))
         is_behind = np.maximum(devices.column("heard"), polled) < gap_end
         most = left if self._is_capped else polls_in(USUAL_BUDGET, len(free))

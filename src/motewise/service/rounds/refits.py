@@ -45,8 +45,9 @@ def tell(
 ) -> None:
     """Give a center readings (quantities, sensors), NaN for none, and who is `down`."""
     stamp = moment(center, time)
-    for quantity, row in zip(center.quantities, readings, strict=True):
-        told = {ids[at]: float(row[at]) for at in np.flatnonzero(np.isfinite(row) | down).tolist()}
+    named = np.isfinite(readings) | down
+    for quantity, row, own in zip(center.quantities, readings, named, strict=True):
+        told = {ids[at]: float(row[at]) for at in np.flatnonzero(own).tolist()}
         if told or center.time != stamp:
             center.tell(stamp, told, quantity=quantity)
 
@@ -81,6 +82,7 @@ def _fit(
         walls=network.stated.walls,
         **settings.replace(refit=False).model_dump(),
     )
+    center.set_reporting(network.predictors)
     center.flags()  # its first call audits the past, for which no alert should wait
     tail = joined.tail(TREND_ROUNDS)
     times = map(pd.Timestamp.timestamp, tail.index)

@@ -20,7 +20,7 @@ from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
 from motewise.service.rounds.intake import ANSWER_SECONDS, Device, DeviceStates, Intake
 from motewise.service.rounds.polls import Polls
-from motewise.service.rounds.refits import TREND_ROUNDS, Refits, tell
+from motewise.service.rounds.refits import TREND_ROUNDS, Refits, moment, tell
 from motewise.service.rounds.reports import FLAGS, Report
 from motewise.service.rounds.savings import MESSAGES_OF_A_POLL, MessageTraffic, Savings
 from motewise.service.store import Reading
@@ -57,6 +57,10 @@ class LiveRounds(Part):
         self._first: float = store.fact("first_round") or inf
         self._silent = np.array([("silent", i, "") in ongoing for i in network.ids], bool)
         self.alarms = Alarms(context, network)
+        self.doubted = network.unproven & network.measures
+        """Where a device is not known to keep its rule, so that its silence says nothing."""
+        self._is_forecast = np.zeros(network.measures.shape, bool)
+        """Where the center in use has a predictor's last report."""
         self._reset(is_whole=False)
 
     @property
@@ -117,8 +121,8 @@ class LiveRounds(Part):
                 refits.start(self._time, self._first if self.clock.topic else self._time)
             self._adopt(may_replace=False)
 
-    def take(self, arrivals: list[Reading], deliveries: int) -> list[str]:
-        """Store readings, and say what became of each. They are durable when it returns."""
+    def take(self, arrivals: list[Reading], deliveries: int) -> list[Reading]:
+        """Store readings, and give each its time and status. They are durable when it returns."""
         readings, changes = [], dict[str, Device]()
         with self.store.db:
             number = self.store.count_deliveries(deliveries)
@@ -146,7 +150,9 @@ class LiveRounds(Part):
                     if value == value and time >= self._times[at, row]:
                         self._readings[at, row] = self._untold[at, row] = value
                         self._times[at, row] = time
-        return [reading.status.replace("replayed", "cached") for reading in readings]
+                        if payload.report:
+                            self._reports[at][name] = payload.report
+        return readings
 
     def watch(self) -> None:
         """Judge what has been stored against the limits, and find the sensors that are unknown."""
@@ -155,6 +161,7 @@ class LiveRounds(Part):
         length = self.current.length if self.current else inf
         usual = self._usual_quiet(length if is_emulated else min(length, _SHORTEST_GAP_SECONDS))
         beats = self.network.heartbeats + (length if is_emulated else 0)
+        beats[self.alarms.marked("rule") & self.network.unproven] = nan
         is_polling = self.center and self.clock.listening_since < inf and not polling.are_refused
         may_wait = polling.sole & (devices.column("unanswered") == 0) & np.isnan(beats)
         may_wait &= bool(is_polling) and not self.settings.listen_only
@@ -170,8 +177,17 @@ class LiveRounds(Part):
         now = max(self.clock.now(), self._time)
         overdue = self.alarms.overdue.any(axis=0)
         names = self.polling.choose(
-            center, self._time, now, self.devices, self.clock.gap_end, overdue
+            center,
+            self._time,
+            now,
+            self.devices,
+            self.clock.gap_end,
+            self.store.downlinks(now),
+            overdue,
         )
+        if self.gateway.layout.downlinks:
+            keys, rows = self.store.keys.sensors, self.network.rows
+            self.store.count_downlinks([(keys[rows[name]], now, None) for name in names])
         self.devices.commit({n: self.devices[n]._replace(polled=now, waiting=True) for n in names})
         self._polled += names
         self._done_asking = not (error and names)
@@ -261,6 +277,8 @@ class LiveRounds(Part):
         """Start the account of the open round from the store. It is whole if it begins now."""
         self._time, self._is_whole = self.current.time if self.current else inf, is_whole
         self._readings = self.store.keys.readings(self.store.db, self._time)
+        self._reports: list[dict[str, bytes]] = [{} for _ in self.network.units]
+        """What predictors have sent in the round."""
         self._untold = self._readings.copy()
         """The readings that the center has not seen."""
         self._times = np.full_like(self._readings, -inf)
@@ -279,21 +297,34 @@ class LiveRounds(Part):
         A sensor that reports on change is down to the center if its last report may be lost. A
         poll's answer is no report: the device goes on measuring its deadband from the one before.
         """
-        down: Bools | bool = False
-        if self.network.on_change.any() and (final or not self._told_down):
+        network, down = self.network, np.zeros(self._readings.shape, bool)
+        if network.on_change.any() and (final or not self._told_down):
             lost_until = inf if final and self.clock.listening_since == inf else self.clock.gap_end
             heard, polled = map(self.devices.column, ("heard", "polled"))
             answered = (polled > -inf) & (heard >= polled) & (heard <= polled + ANSWER_SECONDS)
-            unsure = self._silent | (heard < lost_until) | answered
-            down = self.network.on_change & unsure & np.isnan(self._readings).all(axis=0)
+            unsure = (self._silent | (heard < lost_until) | answered) & np.isnan(
+                self._readings
+            ).all(axis=0)
+            unsure = unsure | self.doubted | (network.predicted & ~self._is_forecast)
+            down = network.on_change & unsure & np.isnan(self._readings)
             self._told_down |= bool(np.any(down))
-        tell(center, self.network.ids, self._time, self._untold, down)
+        is_new = np.isfinite(self._untold)
+        for at, (name, reports) in enumerate(zip(network.units, self._reports, strict=True)):
+            self._is_forecast[at, is_new[at]] = False
+            if new := {
+                sensor: r for sensor, r in reports.items() if is_new[at, network.rows[sensor]]
+            }:
+                center.tell_reports(moment(center, self._time), new, quantity=name)
+                rows = [network.rows[sensor] for sensor in new]
+                self._untold[at, rows], self._is_forecast[at, rows] = nan, True
+        tell(center, network.ids, self._time, self._untold, down)
         self._untold.fill(nan)
 
     def _adopt(self, may_replace: bool) -> None:
         latest, *_ = [refits.tend(may_replace) for refits in self.refits]
         if latest is not None:
             self._untold = self._readings.copy()
+            self._is_forecast.fill(False)
             if self.refits[0].count == 1:
                 past = {t: np.dstack([r, r, r, np.isfinite(r)]) for t, r in latest.items()}
                 self.trend = deque(sorted((past | dict(self.trend)).items()), TREND_ROUNDS)

@@ -1,0 +1,141 @@
+"""Rules are sent to devices, and devices are held to them."""
+
+import base64
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from chirpstack_api import integration
+from google.protobuf import json_format
+
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT
+from motewise.sensing.reporting.schedule import schedule_reports
+from motewise.service.history import export_history
+
+DAY, EUI = 86_400, "a84041000000000f"
+CHIRPSTACK = {"preset": "chirpstack", "application": "app"}
+NETVOX = {"id": ["Cold room"], "quantity": "temperature", "model": "netvox", "deadband": 0.5}
+NETVOX |= {"heartbeat": 3600, "least_interval": 300, "messages_per_day": 30}
+MILESIGHT = {"id": ["cold"], "quantity": "temperature", "model": "milesight", "heartbeat": 1200}
+MILESIGHT |= {"least_interval": 60, "alert_low": 2, "alert_high": 8}
+
+
+def uplink(live, **fields):
+    event = integration.UplinkEvent(deduplication_id=f"{live.at}", f_port=2)
+    event.device_info.dev_eui, event.device_info.device_name = EUI, "Cold room"
+    event.object.update(fields)
+    live.send(EUI, json_format.MessageToDict(event))
+    live.health()
+
+
+def sent(live):
+    return [message for message in live.published if "/down" in message.topic]
+
+
+def state(live):
+    return live.loop.applier.table()["state"].item()
+
+
+def test_chirpstack_gets_the_makers_bytes_once(feed):
+    live = feed(gateway=CHIRPSTACK, apply=pd.DataFrame(NETVOX))
+    live.health()
+    assert (state(live), sent(live)) == ("waiting", [])  # its EUI is not known yet
+    uplink(live, temperature=4)
+    live.restart()
+    live.health()
+    ((topic, payload, *_),) = sent(live)
+    command = json_format.Parse(payload, integration.DownlinkCommand())
+    assert topic == f"application/app/device/{EUI}/command/down"
+    assert (command.dev_eui, command.f_port, command.confirmed) == (EUI, 7, False)
+    assert command.data.hex().upper().startswith("010B012C0E10010032")
+    assert command.expires_at.seconds > live.at + DAY
+    assert state(live) == "queued"
+
+
+def test_the_things_stack_gets_commands_within_the_daily_limit(feed):
+    gateway = {"preset": "things-stack", "application": "app@ttn", "downlinks": 2}
+    live = feed(pd.DataFrame({"id": ["cold"]}), gateway=gateway, apply=pd.DataFrame(MILESIGHT))
+    for wait, count in [(0, 2), (DAY - 100, 2), (200, 3), (DAY, 3)]:
+        live.wait(wait)
+        live.restart()
+        live.health()
+        assert len(sent(live)) == count
+    assert {message.topic for message in sent(live)} == {"v3/app@ttn/devices/cold/down/push"}
+    frames = [json.loads(message.payload)["downlinks"][0] for message in sent(live)]
+    assert [(f["f_port"], base64.b64decode(f["frm_payload"]).hex()) for f in frames] == [
+        (85, "ff03b004"),
+        (85, "ff023c00"),
+        (85, "ff060c1400500000000000"),
+    ]
+
+
+def play(live, hours, deadband, heartbeat, seed=0, loss=0.1):
+    """A device that samples a wandering temperature every five minutes, on a lossy link."""
+    rng, last, then = np.random.default_rng(seed), np.inf, live.at
+    for value in 20 + rng.normal(0, 0.12, 12 * hours).cumsum():
+        live.at += 300
+        if abs(value - last) >= deadband or live.at - then >= heartbeat:
+            last, then = value, live.at
+            if rng.random() > loss:
+                uplink(live, temperature=round(value, 2))
+
+
+@pytest.mark.parametrize(
+    ("deadband", "heartbeat", "words"),
+    [(0.5, 3600, ""), (np.inf, 600, "no cause"), (0.5, 4 * 3600, "longer than its heartbeat")],
+)
+def test_silence_is_trusted_only_while_a_device_keeps_its_rule(feed, deadband, heartbeat, words):
+    live = feed(gateway=CHIRPSTACK, apply=pd.DataFrame(NETVOX))
+    play(live, 1, np.inf, 1500, loss=0)
+    assert state(live) == "took"
+    assert live.loop.rounds.doubted.all()
+    play(live, 20, deadband, heartbeat)
+    assert [words in text for text in live.events("rule")["text"]] == [True] * bool(words)
+    assert state(live) == ("ignored" if words else "took")
+    assert live.loop.rounds.doubted.item() == bool(words)
+
+
+def test_a_command_that_seems_ignored_is_sent_again_the_next_day(feed):
+    live = feed(gateway=CHIRPSTACK, apply=pd.DataFrame(NETVOX))
+    play(live, 26, np.inf, 1200)
+    assert len(sent(live)) == 2
+
+
+@pytest.mark.parametrize("promise", [12, 30])
+def test_a_new_table_is_offered_when_the_budget_is_passed(feed, promise):
+    live = feed(gateway=CHIRPSTACK, apply=pd.DataFrame(NETVOX | {"messages_per_day": promise}))
+    play(live, 26, 0.5, 3600)
+    offers = [text for text in live.health()["notices"] if "promised" in text]
+    assert len(offers) == (promise == 12)
+    for text in offers:
+        assert pd.read_csv(text.split("apply ")[1].split(" to ")[0])["deadband"].item() > 1
+
+
+@pytest.fixture(scope="module")
+def predictors(plant, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("schedule")
+    schedule = schedule_reports(None, plant[1].iloc[:, :4], budget="30%", method="predictor")
+    schedule.intervals.to_csv(folder / "schedule.csv", index=False)
+    schedule.center.save(folder / "center.npz")
+    return folder, schedule.center
+
+
+@pytest.mark.parametrize("gateway", [{}, CHIRPSTACK])
+def test_both_forms_of_a_predictors_report_are_readings(feed, predictors, gateway):
+    folder, center = predictors
+    live = feed(center.sensors[["id"]], gateway=gateway, apply=Path(folder), interval=900)
+    network = live.loop.rounds.network
+    unit = next(iter(network.predictors.values())).predictor.unit
+    long = REPORT.pack(round(21 / unit), 40, 0, 0, 0, 0)
+    short = REPORT.pack(round(22 / unit), 40, 0, 0, 0, 0)[:11]
+    live.model()
+    for name, report in zip(network.ids, (long, short, long[:13]), strict=False):
+        live.send(name, {"data": base64.b64encode(report).decode()} if gateway else report)
+    assert export_history(live.path)["value"].tolist() == pytest.approx([21, 22], abs=unit)
+    live.model()
+    live.wait(900)
+    silent = live.model().frame().iloc[:2]
+    assert (silent["high"] - silent["low"]).max() <= 2 * 40 * unit
+    assert silent["mean"].tolist() == pytest.approx([21, 22], abs=40 * unit)
