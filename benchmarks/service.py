@@ -9,15 +9,18 @@ be on a real disk for the commits to cost what they do in use; TMPDIR moves it.
 
 import argparse
 import json
+import re
 import shutil
 import socket
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 from contextlib import ExitStack, closing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -81,6 +84,30 @@ def running(folder, *arguments):
         yield run
 
 
+@contextmanager
+def webhook():
+    """An Apprise URL on loopback, and the time at which it first heard of each sensor's alert."""
+    notified = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            now, size = time.time(), int(self.headers["Content-Length"])
+            for name in re.findall(
+                r"\b(s\d+) is above", json.loads(self.rfile.read(size))["message"]
+            ):
+                notified.setdefault(name, now)
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"json://127.0.0.1:{server.server_port}", notified
+        server.shutdown()
+
+
 def accuracy(folder, options):
     """The estimates that the service publishes, against `sense replay` on the same rounds."""
     data = options.data / options.set
@@ -123,7 +150,8 @@ def listening(folder, options):
 
 def throughput(folder, options):
     """Every sensor reports three quantities unasked at QoS 1, in rounds of a second, as the
-    service polls. Twice a second another sensor starts to read past its limit."""
+    service polls. Twice a second another sensor starts to read past its limit, and a webhook
+    is notified."""
     count, total = 1000, options.rate * options.seconds
     rng = np.random.default_rng(0)
     places = rng.uniform(0, 300, (count, 2))
@@ -131,7 +159,10 @@ def throughput(folder, options):
     table = {"id": ids, "x": places[:, 0], "y": places[:, 1], "alert_high_co2": 1000}
     pd.DataFrame(table).to_csv(folder / "sensors.csv", index=False)
     arguments = ["--sensors", folder / "sensors.csv", "--field", "temperature,humidity,co2"]
-    with running(folder, *arguments, "--interval", 1) as run:
+    with (
+        webhook() as (url, notified),
+        running(folder, *arguments, "--interval", 1, "--notify", url) as run,
+    ):
         confirmed, outside, alerted = [], {}, {}
 
         def on_event(_, __, message):
@@ -166,17 +197,18 @@ def throughput(folder, options):
             rows = "SELECT max(rowid) FROM readings"
             wait_for(lambda: db.execute(rows).fetchone() == (3 * total,), 30)
         storing = time.monotonic() - began
-        wait_for(lambda: outside.keys() <= alerted.keys(), 10)
+        wait_for(lambda: outside.keys() <= alerted.keys() & notified.keys(), 10)
         cpu = sum(run.service.cpu_times()[:2]) - cpu
         fits, memory = metric(run, "fits_total"), run.service.memory_info().rss
     kept = export_history(run.store, everything=True)
-    delays = [alerted.get(name, np.inf) - since for name, since in outside.items()]
     yield f"messages sent by {count:,} sensors", f"{total:,} at {total / sending:,.0f} a second"
     yield "values stored, lost", f"{len(kept):,}, {3 * total - len(kept):,}"
     yield "taken as fresh", f"{(kept['status'] == 'fresh').mean():.1%}"
     yield "all stored, after the last was sent", f"{storing - sending:.2f} s"
     yield "alerts due, false", f"{len(outside)}, {len(alerted.keys() - outside.keys())}"
-    yield "reading to alert: median, most", f"{np.median(delays):.2f} s, {max(delays):.2f} s"
+    for what, told in (("alert", alerted), ("notification", notified)):
+        delays = [told.get(name, np.inf) - since for name, since in outside.items()]
+        yield f"reading to {what}: median, most", f"{np.median(delays):.2f} s, {max(delays):.2f} s"
     yield "the service's CPU time a message, rounds included", f"{1e6 * cpu / total:.0f} µs"
     yield "models fitted meanwhile; resident memory", f"{fits - 1:g}; {memory / 1e6:.0f} MB"
     yield "store size a value", f"{run.store.stat().st_size / len(kept):.0f} bytes"

@@ -71,7 +71,13 @@ class Applier:
         if gateway.has_class_a:
             commands = dict(iter(downlinks(table).groupby("id")))
             rules = [
-                _Rule(name, "", [*commands[name][["port", "hex"]].to_numpy().tolist()] if name in commands else None)
+                _Rule(
+                    name,
+                    "",
+                    [*commands[name][["port", "hex"]].to_numpy().tolist()]
+                    if name in commands
+                    else None,
+                )
                 for name in self._devices().unique()
             ]
             refusal = "the table names no model that takes commands"
@@ -94,7 +100,9 @@ class Applier:
         """Follow the network's names, and notice the rules that Zigbee2MQTT has undone."""
         _, self._gateway, self._clock, self._store, self._link = context
         self._network = network
-        self._aliases = {old: new for old, new in network.aliases.items() if old not in network.rows}
+        self._aliases = {
+            old: new for old, new in network.aliases.items() if old not in network.rows
+        }
         for rule in self._rules.values():
             rule.id = self._aliases.get(rule.id, rule.id)
             if rule.quantity and rule.request and (found := self._gateway.found.get(rule.id)):
@@ -150,7 +158,8 @@ class Applier:
                 self._link.publish([Outgoing(*request)])
                 rule.awaited_until, rule.is_awake = now + _ANSWER_SECONDS, False
                 rule.tries, room = rule.tries + 1, room - 1
-        if now >= (self._counted_from := min(self._counted_from, now)) + DAY and now >= self._count_at:
+        self._counted_from = min(self._counted_from, now)
+        if now >= max(self._counted_from + DAY, self._count_at):
             self._count_at = now + DAY
             self._count(now)
 
@@ -186,7 +195,11 @@ class Applier:
         return names.replace(self._aliases)
 
     def _tell(self, rule: _Rule, state: str, reason: str = "") -> None:
-        store, now, what = self._store, self._clock.now(), f" for {rule.quantity}" * bool(rule.quantity)
+        store, now, what = (
+            self._store,
+            self._clock.now(),
+            f" for {rule.quantity}" * bool(rule.quantity),
+        )
         did = {"took": "took", "refused": "did not take", "waiting": "has lost"}[state]
         text = f"{rule.id} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
         if state == "took":
@@ -219,7 +232,9 @@ class Applier:
         for row in self._table[self._devices() == rule.id].to_dict("records"):
             if row["model"] and (field := fields.get(known_as(row["quantity"]))):
                 held = device_model(row["model"]).held
-                rules = (held(n, row[n], row["quantity"], row["unit"]) for n in ("deadband", "heartbeat"))
+                rules = (
+                    held(n, row[n], row["quantity"], row["unit"]) for n in ("deadband", "heartbeat")
+                )
                 reporting[field] = [float(each) if each > 0 else 0.0 for each in rules]
         if found := gateway.found.get(name := gateway.fold(rule.id)):
             if found.reporting != reporting:
@@ -239,7 +254,7 @@ class Applier:
         offer = store.journal.ongoing.get(("budget", "", ""))
         if (is_over or is_under) and not offer:
             path = store.path.with_name(f"{store.path.stem}-reporting-{iso_time(now)[:10]}.csv")
-            text = f"the devices send {sent:,.0f} messages a day, and their table promised {promised:,.0f}"
+            text = f"{sent:,.0f} messages come a day, and the table promised {promised:,.0f}"
             with suppress(InputError, OSError):
                 write_table(retuned(self._table, sent / promised), path)
                 text += f"; apply {path} to bring them back"

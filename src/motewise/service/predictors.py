@@ -43,7 +43,7 @@ class Predictors:
 def decode_report(
     message: bytes, gateway: Gateway, names: list[str], devices: dict[str, Devices]
 ) -> Payload:
-    """A report as a reading. Of several quantities, the first is on the gateway's port, and so on."""
+    """A report as a reading. Several quantities take a port each, from the gateway's `port` on."""
     port, payload = gateway.frame(message)
     name = (
         dict(enumerate(devices, gateway.layout.port)).get(port)

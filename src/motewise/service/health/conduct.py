@@ -19,10 +19,10 @@ from motewise.service.network import ServedNetwork
 from motewise.service.store import Reading
 
 _REMEMBERED, _PROOF, _HABIT, _NEARLY_ALL = 16, 3, 6, 0.8
-"""The reports that are remembered, that bear a rule out, and that make a habit, with their share."""
+"""The reports that are remembered, that bear a rule out, and that make a habit; and its share."""
 
 _ALMOST, _COARSE = 0.85, 2.5
-"""The share of a deadband or a heartbeat that is cause to report, and the deadbands of a big move."""
+"""The share of a deadband or heartbeat that is cause to report; and a big move, in deadbands."""
 
 _BREACHES = {
     "late": "is quiet for longer than its heartbeat",
@@ -100,7 +100,8 @@ class Conduct(Part):
                 broken += ["late"] * (seen["late"] >= max(_PROOF, 2 * seen["beat"]))
                 is_kept = not broken and seen["beat"] + seen["due"] >= max(_PROOF, seen.total() / 2)
                 if broken:
-                    text = f"{network.labels[row]} ignores its rule for {rule[1]}: it {_BREACHES[broken[0]]}"
+                    label, breach = network.labels[row], _BREACHES[broken[0]]
+                    text = f"{label} ignores its reporting rule for {rule[1]}: it {breach}"
                     events.append(Event("rule", *rule[:2], now, None, None, text))
                 elif old and not is_kept:
                     events.append(old)
