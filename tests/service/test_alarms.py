@@ -268,3 +268,25 @@ def test_a_room_that_fails_while_the_service_is_down_raises_its_alert(bench):
     (alert,) = export_history(bench.store, what="events").query("kind == 'alert'").itertuples()
     times = export_history(bench.store)["time"]
     assert (alert.began, alert.ended, alert.worst) == (times[2], times[5], 14)
+
+
+@pytest.mark.parametrize(("zone", "pace"), [("cold", 0.25), ("", 0.6), ("cold", 3)])
+def test_a_room_that_warms_and_recovers_is_one_story(feed, zone, pace):
+    names = [f"{place}{number}" for place in ("cold", "office") for number in range(4)]
+    sensors = pd.DataFrame({"id": names, "zone": [zone] * 4 + ["offices"] * 4})
+    live, rng = (
+        feed(sensors.assign(alert_high=[8] * 4 + [None] * 4), budget=0),
+        np.random.default_rng(0),
+    )
+    for number in range(130):
+        live.wait(60)
+        warmth = np.clip(pace * (25 - abs(number - 80)), 0, 6)
+        values = np.repeat([4 + warmth, 21 + np.sin(number / 15)], 4) + rng.normal(0, 0.08, 8)
+        topics = (f"motewise/sensors/{name}/reading" for name in names)
+        live.publish(zip(topics, values.round(2).tolist(), strict=True))
+        live.model()
+    events = export_history(live.path, what="events")
+    assert sorted(events[["kind", "id", "zone"]].to_numpy().tolist()) == [
+        ["alert", name, zone] for name in names[:4]
+    ]
+    assert events["ended"].notna().all()

@@ -165,7 +165,7 @@ class Loop(Part):
                     break
             self._take(waiting)
             self.watch.stepped_at = monotonic()
-            self._judge()
+            self._judge(quickly=True)
         while self._submitted:
             work, future = self._submitted.popleft()
             try:
@@ -191,20 +191,20 @@ class Loop(Part):
                 if is_ready and (tick := clock.unanswered):
                     reply, clock.unanswered = json.dumps(tick._replace(round=current)), None
                     link.publish([Outgoing(f"{clock.topic}/reply", reply, self.gateway.layout.qos)])
-        self._refresh()
         if monotonic() >= self._watched_at + _WATCH_SECONDS:
             self._watched_at = monotonic()
             self._judge()
             self._examine()
+        self._refresh()
         if (age := self.settings.retention) and monotonic() >= self._forget_at:
             has_more = self.store.forget(clock.now() - age)
             self._forget_at = monotonic() + (_WATCH_SECONDS if has_more else _FORGET_SECONDS)
             self.journal.refresh()
 
-    def _judge(self) -> None:
+    def _judge(self, quickly: bool = False) -> None:
         """Limits come before the model, and the news of them leaves at once."""
         before = self.journal.ongoing
-        self.rounds.watch()
+        (self.alarms.judge if quickly else self.rounds.watch)()
         if self.journal.ongoing is not before:
             self._changed = True
             self._catch_up()

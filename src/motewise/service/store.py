@@ -119,7 +119,9 @@ class Store:
                 ) from None
             self.db.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                "PRAGMA journal_size_limit = 16000000"
+                "PRAGMA journal_size_limit = 16000000;"
+                # A batch touches a page of the index for each of its sensors.
+                "PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 3800"
             )
             migrate(self.db, version)
             with self.db:

@@ -35,6 +35,8 @@ class Report:
     """Its last axis is mean, low and high."""
     marks: dict[str, Bools]
     """`fresh`, and each of the `SENSOR_KINDS`."""
+    is_lasting: Bools
+    """Where being wild has lasted. The first readings of any real change are wild too."""
     readings: Floats
     """The round's own, without error codes; NaN where there is none."""
     codes: Floats
@@ -71,7 +73,7 @@ class Report:
 
     def shown(self, kind: str) -> Bools:
         """Where an alert or a fault is told of. An error code is not also wild."""
-        return self.marks[kind] & ~self.marks["error_code"] if kind == "wild" else self.marks[kind]
+        return self.marks[kind] & (self.is_lasting & ~self.marks["error_code"] | (kind != "wild"))
 
     def events(self, now: float) -> list[Event]:
         """The warnings and faults, as if each began now. Silence is a whole device's."""

@@ -13,6 +13,7 @@ from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.limits.estimates import CALM_BELOW, RAISE_ABOVE, probability_outside
 from motewise.sensing.limits.watch import State
+from motewise.sensing.quality.fault import LEAST_RUN
 from motewise.sensing.quality.silence import patience
 from motewise.service.alarms import Alarms
 from motewise.service.context import Context, Part
@@ -56,7 +57,10 @@ class LiveRounds(Part):
         self.current = Round(*stored) if (stored := store.fact("round")) else None
         self._first: float = store.fact("first_round") or inf
         self._silent = np.array([("silent", i, "") in ongoing for i in network.ids], bool)
-        self.alarms = Alarms(context, network)
+        self.alarms, self._wild_readings = (
+            Alarms(context, network),
+            np.zeros(network.measures.shape),
+        )
         self.doubted = network.unproven & network.measures
         """Where a device is not known to keep its rule, so that its silence says nothing."""
         self._is_forecast = np.zeros(network.measures.shape, bool)
@@ -103,6 +107,9 @@ class LiveRounds(Part):
         for refits, readings in zip(self.refits, views, strict=False):
             refits.round_closed(self._time, readings)
         if report:
+            self._wild_readings = (self._wild_readings + report.marks["fresh"]) * report.marks[
+                "wild"
+            ]
             self.trend.append((report.time, report.summary.astype("f4")))
         if traffic:
             self.savings.append(traffic)
@@ -204,6 +211,7 @@ class LiveRounds(Part):
         """The open round's estimates; None until there is a model."""
         if not (center := self.center):
             return None
+        self.watch()
         self._tell(center, final)
         network, column, names = self.network, self.devices.column, self.network.units
         # One that was silent stays so until it is heard, whatever outages come between.
@@ -224,7 +232,17 @@ class LiveRounds(Part):
         readings = np.where(marks["error_code"], nan, self._readings)
         probability = self._outrank(estimates, readings, marks)
         waiting, heard = column("waiting") > 0, np.where(heard > -inf, heard, nan)
-        results = estimates, marks, readings, self._readings.copy(), probability, waiting, heard
+        is_lasting = (self._wild_readings >= LEAST_RUN) | self.alarms.marked("wild")
+        results = (
+            estimates,
+            marks,
+            is_lasting,
+            readings,
+            self._readings.copy(),
+            probability,
+            waiting,
+            heard,
+        )
         return Report(self._time, final, network, center.copy(), tuple(self.trend), *results)
 
     def patience(self) -> Floats:
