@@ -124,6 +124,33 @@ def test_error_codes_are_unknown_and_end_no_alert(feed):
     assert live.events("unknown")["ended"].isna().tolist() == [False, True]
 
 
+def test_late_readings_shorten_a_gap(feed):
+    live = feed(FRIDGE)
+    steady(live)
+    live.wait(3600)
+    live.send("fridge", [{"time": live.at - age, "value": 4} for age in range(1800, 3600, 60)])
+    assert live.events("unknown")["began"].item() > live.at - 1800
+
+
+def test_an_estimate_only_warns_and_never_before_a_first_reading(feed):
+    live, rng = (
+        feed(pd.DataFrame({"id": [*"abcde"], "alert_high": 30}), budget="100%"),
+        np.random.default_rng(0),
+    )
+    for number in range(46):
+        live.wait(60)
+        level = 25 + 3 * np.sin(number / 3) + 4 * max(0, number - 42)
+        live.model()
+        names = "abcd" if number < 43 else "abc"
+        live.loop.rounds.polling.among[3] = live.loop.rounds.network.pollable[3] = "d" in names
+        live.loop.rounds.polls()
+        live.publish([(f"motewise/sensors/{n}/reading", level + rng.normal(0, 0.1)) for n in names])
+    live.model()
+    assert live.events("alert")["id"].tolist() == [*"abc"]
+    assert live.events("warning")["id"].tolist() == ["d"]
+    assert "estimated" in live.events("warning")["text"].item()
+
+
 def test_a_sensor_that_never_sends_is_unknown(feed):
     live = feed(pd.DataFrame({"id": ["fridge", "mute"], "alert_high": HIGH}))
     steady(live)
@@ -270,7 +297,7 @@ def test_a_room_that_fails_while_the_service_is_down_raises_its_alert(bench):
     assert (alert.began, alert.ended, alert.worst) == (times[2], times[5], 14)
 
 
-@pytest.mark.parametrize(("zone", "pace"), [("cold", 0.25), ("", 0.6), ("cold", 3)])
+@pytest.mark.parametrize(("zone", "pace"), [("cold", 0.25), ("", 3)])
 def test_a_room_that_warms_and_recovers_is_one_story(feed, zone, pace):
     names = [f"{place}{number}" for place in ("cold", "office") for number in range(4)]
     sensors = pd.DataFrame({"id": names, "zone": [zone] * 4 + ["offices"] * 4})

@@ -98,10 +98,7 @@ def test_a_service_goes_on_from_version_2(version_2, rig):
     pd.testing.assert_frame_equal(export_history(version_2, everything=True), before)
     assert [name for name in IDS if live.rounds.devices[name].waiting] == ["a", "b"]
     assert (len(live.rounds.trend), live.rounds.savings.totals()["rounds"]) == (2, 2)
-    assert [(event.id, event.ended is None) for event in live.journal.recent] == [
-        ("a", True),
-        ("b", False),
-    ]
+    assert [*live.journal.ongoing] == [("alert", "a", "co2")]
     assert live.frame().query("alert").index.tolist() == [("co2", "a")]
     assert live.send("a", (20.0, 600.0), FIRST + 10) == "duplicate"
     assert live.send("a", (20.5, 1100.0), packet=7, redelivered=True) == "duplicate"

@@ -111,6 +111,37 @@ def test_devices_are_found_and_cached_values_are_not_readings(bench):
     assert bridge.taken("hall/north", "read") == []
 
 
+def test_an_alert_follows_a_rename_and_an_undone_rule_is_sent_again(bench):
+    _, peer = bench.start_broker(), bench.peer("zigbee2mqtt/office")
+    bridge, limits = Bridge(bench), pd.DataFrame({"id": ["office"], "alert_high": 25})
+    bench.wait_for(lambda: "co2" in peer.last("zigbee2mqtt/office"))
+    table = limits[["id"]].assign(quantity="temperature", deadband=0.25, heartbeat=1800)
+    service = bench.service(gateway="zigbee2mqtt", interval=0.5, limits=limits, apply=table)
+
+    def events(kind):
+        return export_history(bench.store, what="events").query("kind == @kind")
+
+    bench.wait_for(lambda: len(events("reporting")))
+    bridge.measure("office", "temperature", 27)
+    bench.wait_for(lambda: len(events("alert")))
+    peer.send([("zigbee2mqtt/bridge/request/device/rename", {"from": "office", "to": "lab"})])
+    bench.wait_for(lambda: events("alert")["id"].item() == "lab")
+    bridge.measure("office", "temperature", 29)
+    bench.wait_for(lambda: events("alert")["worst"].item() == 29)
+    assert events("alert")["ended"].isna().all()
+    assert stored(bench, "lab", "temperature")[-2:] == [27, 29]
+    assert not [problem for problem in service.problems if "limit" in problem]
+    bridge.measure("office", "temperature", 21)
+    bench.wait_for(lambda: events("alert")["ended"].notna().all())
+
+    peer.send([("zigbee2mqtt/bridge/request/device/configure", {"id": "lab"})])
+    bench.wait_for(lambda: len(events("reporting")) == 3)
+    assert events("reporting")["value"].tolist() == [1, 0, 1]
+    assert "Zigbee2MQTT has set another" in events("reporting")["text"].iloc[1]
+    rules = [line["payload"][0] for line in bridge.taken("office", "configReport")]
+    assert [rule["repChange"] for rule in rules if rule["maxRepIntval"] == 1800] == [25, 25]
+
+
 def test_a_reporting_table_is_applied_only_when_asked(bench):
     _, peer = bench.start_broker(), bench.peer("zigbee2mqtt/bridge/request/#")
     bridge, settings = Bridge(bench), {"gateway": "zigbee2mqtt", "interval": 0.5}

@@ -173,6 +173,9 @@ class Alarms(Part):
         for at in np.flatnonzero(unknown | (was_unknown & watched)).tolist():
             if event := self.journal.ongoing.get(("unknown", *self._names[at])):
                 events += [event] * bool(unknown.flat[at] or last.flat[at] < event.began)
+                if self.overdue.flat[at] and event.began < last.flat[at]:
+                    # Late readings have filled the start of the gap.
+                    self.journal.record(event._replace(began=(last + silence).flat[at]))
                 continue
             cause = next(cause for cause in causes if causes[cause].flat[at])
             began = coded.flat[at] if cause == "code" else (last + silence).flat[at]

@@ -11,8 +11,6 @@ Readings were outside; or they are missing or cannot be believed; or only an est
 An alert that later readings disprove keeps its row, and gets the kind `withdrawn`.
 """
 
-_RECENT = 12
-
 
 class Event(NamedTuple):
     """Times are seconds since 1970. `id` and `quantity` are empty where they do not apply."""
@@ -43,7 +41,7 @@ _WRITE = (
 
 
 class Journal:
-    """Keeps events. `ongoing` and `recent` are replaced whole, so any thread may read them."""
+    """Keeps events. `ongoing` is replaced whole, so any thread may read it."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
@@ -77,14 +75,8 @@ class Journal:
         return list(map(Event._make, self._db.execute(query, values)))
 
     def refresh(self) -> None:
-        """Read `ongoing` and `recent` again, after a change to the events table."""
+        """Read `ongoing` again, after a change to the events table."""
         self.ongoing = {event[:3]: event for event in read_events(self._db, "WHERE ended IS NULL")}
-        # An event has two changes at most, and the one with the largest key speaks for it.
-        self.recent = self.select(
-            "WHERE changes.key > (SELECT max(key) FROM changes) - 2 * ?1 "
-            "GROUP BY event ORDER BY max(changes.key) DESC LIMIT ?1",
-            _RECENT,
-        )
 
 
 def read_events(db: Connection, rest: str, *values: object) -> list[Event]:

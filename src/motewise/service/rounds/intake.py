@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise.service.context import Context, Part
 from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
@@ -66,6 +66,11 @@ class DeviceStates(dict[str, Device]):
     def column(self, name: str) -> Floats:
         """One field of every device."""
         return np.array([getattr(device, name) for device in self.values()], float)
+
+    def answered(self) -> Bools:
+        """Whose last message answered a poll."""
+        heard, polled = self.column("heard"), self.column("polled")
+        return (polled > -inf) & (heard >= polled) & (heard <= polled + ANSWER_SECONDS)
 
     def commit(self, changes: dict[str, Device]) -> None:
         """Store changes, end the transaction that is open, and only then make them."""

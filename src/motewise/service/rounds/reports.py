@@ -17,7 +17,7 @@ FLAGS = ("silent", "stuck", "wild", "error_code", "drift")
 MODELLED = ("warning", *FLAGS)
 """The kinds of event that need the model."""
 
-SENSOR_KINDS = ("alert", "unknown", *MODELLED, "low_battery")
+SENSOR_KINDS = ("alert", "unknown", *MODELLED, "low_battery", "rule")
 
 
 @dataclass(eq=False)

@@ -19,7 +19,7 @@ from motewise.service.alarms import Alarms
 from motewise.service.context import Context, Part
 from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
-from motewise.service.rounds.intake import ANSWER_SECONDS, Device, DeviceStates, Intake
+from motewise.service.rounds.intake import Device, DeviceStates, Intake
 from motewise.service.rounds.polls import Polls
 from motewise.service.rounds.refits import TREND_ROUNDS, Refits, moment, tell
 from motewise.service.rounds.reports import FLAGS, Report
@@ -266,7 +266,7 @@ class LiveRounds(Part):
 
         A sensor that was last read outside shows that reading. Being outside explains why it, and
         the others in its zone, are unlike their neighbours. An estimate warns only of a sensor
-        that has been read, but not lately.
+        whose last reading is overdue by its own habit, or answered a poll of an earlier round.
         """
         network, alarms, latest = self.network, self.alarms, self.alarms.latest
         is_outside = latest.state == State.OUTSIDE
@@ -282,13 +282,14 @@ class LiveRounds(Part):
         explained |= np.isin(zones, zones[explained]) & (zones != "")
         marks["drift"] &= ~explained
         marks["wild"] &= ~explained | marks["error_code"]
-        marks.update({kind: alarms.marked(kind) for kind in ("alert", "unknown", "low_battery")})
-        pace = np.where(self.polling.sole, 0, self.devices.column("gap"))
-        is_old = latest.time < self._time - np.maximum(
-            pace, self.current.length if self.current else 0
+        marks.update(
+            {kind: alarms.marked(kind) for kind in ("alert", "unknown", "low_battery", "rule")}
         )
+        pace = np.where(self.devices.answered(), 0, self.devices.column("gap"))
+        is_old = latest.time < self._time - np.maximum(pace, self.clock.interval)
         needed = np.where(alarms.marked("warning"), CALM_BELOW, RAISE_ABOVE)
-        marks["warning"] = is_old & ~is_outside & (probability > needed)
+        seems_outside = (mean != mean.clip(*network.limits)) & (probability > needed)
+        marks["warning"] = seems_outside & is_old & (latest.state == State.INSIDE)
         return probability
 
     def _reset(self, is_whole: bool) -> None:
@@ -318,11 +319,8 @@ class LiveRounds(Part):
         network, down = self.network, np.zeros(self._readings.shape, bool)
         if network.on_change.any() and (final or not self._told_down):
             lost_until = inf if final and self.clock.listening_since == inf else self.clock.gap_end
-            heard, polled = map(self.devices.column, ("heard", "polled"))
-            answered = (polled > -inf) & (heard >= polled) & (heard <= polled + ANSWER_SECONDS)
-            unsure = (self._silent | (heard < lost_until) | answered) & np.isnan(
-                self._readings
-            ).all(axis=0)
+            unsure = self._silent | (self.devices.column("heard") < lost_until)
+            unsure = (unsure | self.devices.answered()) & np.isnan(self._readings).all(axis=0)
             unsure = unsure | self.doubted | (network.predicted & ~self._is_forecast)
             down = network.on_change & unsure & np.isnan(self._readings)
             self._told_down |= bool(np.any(down))
