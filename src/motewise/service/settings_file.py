@@ -81,7 +81,7 @@ class SettingsFile:
             loop.restate(limits=limits)
         except InputError as error:
             text = f"the changed limits cannot be used, so the old ones stay in force: {error}"
-            loop.outside["limits"] = Problem(text, "limits", blinds=False)
+            loop.outside["limits"] = Problem(text, "settings", blinds=False)
         else:
             watched = int(np.isfinite(loop.rounds.network.limits).any(axis=(0, 1)).sum())
             log.info(f"the limits were read again, and watch {counted(watched, 'sensor')}")

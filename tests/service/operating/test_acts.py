@@ -109,7 +109,7 @@ def test_changed_limits_need_no_restart_and_bad_ones_change_nothing(bench, monke
     file.write_text(f"{top}[[limits]]\nid = 'b'\nalert_high = '50 °F'\nalert_delay = '1h'")
     bench.wait_for(lambda: highs(bench, service) == {"a": None, "b": 10, "c.1": None})
     file.write_text(f"{top}[[limits]]\nid = 'b'\nalert_high = ")
-    assert "old ones stay in force" in bench.problem(service, "limits")
+    assert "old ones stay in force" in bench.problem(service, "settings")
     assert highs(bench, service)["b"] == 10
     file.write_text(f"{top}retention = '9d'\nlimits = {{'c.1' = [0, 30]}}")
     bench.wait_for(lambda: "need a restart" in str(service.notices))

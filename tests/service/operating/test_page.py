@@ -107,7 +107,7 @@ def test_a_building(bench, browser, width):
     assert "1000" in browser.texts("#chart .value")
     assert browser.texts("#chart .time")
     assert len(browser.texts("#chart .limit")) == 1
-    browser.tap("#detail button")
+    browser.tap("#detail form button")
     wait_for(lambda: browser.each("#detail", "n.open") == [False])
 
     Select(browser.find_element("id", "floor")).select_by_value("1")
@@ -227,7 +227,7 @@ def test_nothing_unseen_looks_safe(bench, browser):
     bench.wait_for(lambda: rows() == expected | {"new": ["unknown", "–"]})  # noqa: RUF001
     assert browser.each("#calm", "n.hidden") == [True]
     bench.wait_for(lambda: "'nobody' is unused" in browser.texts("#attention")[0])
-    browser.tap("#rows [data-id=back] button")
+    browser.each("#rows [data-id=back] button", "n.click()")
     bench.wait_for(lambda: len(browser.texts("#chart circle")) == 60)
     assert max(browser.each("#chart .gap", "n.getBBox().width")) > 300
     assert browser.each("#chart .line", "n.getAttribute('d').split('M').length - 1") == [2]

@@ -18,20 +18,23 @@ _KINDS = {
     "faults": f"kind NOT IN {(*ALARMS, 'withdrawn', 'problem', 'gap', 'reporting')}",
 }
 _EVENTS = f"""
-    SELECT *, kind IN {ALARMS} AND acknowledged_by IS NULL AS is_waiting, (
+    SELECT *, kind IN ('alert', 'unknown') AND acknowledged_by IS NULL AS is_waiting, (
         SELECT note FROM acts WHERE act = 'acknowledge' AND "by" = acknowledged_by
         AND time >= began AND sensor IS (SELECT key FROM sensors WHERE id = events.id)
         ORDER BY time LIMIT 1
     ) AS note
     FROM events WHERE {{}} AND began <= :last AND coalesce(ended, :last) >= :first
     AND (:sensor = '' OR id = :sensor) AND instr(folded(id || ' ' || zone || ' ' || text), :find)
-    ORDER BY began DESC, key DESC LIMIT :most
+    ORDER BY began DESC, key DESC LIMIT {_MOST_EVENTS + 1}
 """
-_OWN = """
-    sensor = (SELECT key FROM sensors WHERE id = :id) AND status != 'future' AND NOT code
+_SERIES = """
+    sensor = (SELECT key FROM sensors WHERE id = :id) AND status != 'future'
     AND quantity = (SELECT key FROM quantities WHERE field = :field)
 """
-_LATEST = f"SELECT time, value FROM readings WHERE {_OWN} ORDER BY time DESC LIMIT :most"
+_OWN = f"{_SERIES} AND NOT code"
+_LATEST = (
+    f"SELECT time, value FROM readings WHERE {_OWN} ORDER BY time DESC LIMIT {_SPARK_READINGS}"
+)
 _COLUMNS_OF_READINGS = f"""
     WITH edge AS (SELECT coalesce(
         (SELECT max(time) FROM readings WHERE {_OWN} AND time <= :since),
@@ -42,12 +45,13 @@ _COLUMNS_OF_READINGS = f"""
     GROUP BY CAST(1 + {_COLUMNS} * (time - :since) / (:now - max(first, :since) + 1) AS INTEGER)
     ORDER BY 1
 """
-_UNSEEN = """
-    SELECT kind, began, ended FROM events WHERE coalesce(ended, :since) >= :since AND (
-        kind = 'gap'
-        OR kind IN ('unknown', 'silent', 'error_code') AND id = :id AND quantity IN ('', :name)
-    ) ORDER BY began DESC LIMIT :most
+_UNSEEN = f"""
+    SELECT began, ended FROM events WHERE coalesce(ended, :since) >= :since
+    AND (kind = 'gap' OR kind = 'stuck' AND id = :id AND quantity = :name)
+    UNION ALL SELECT time, time + 0.001 FROM readings WHERE {_SERIES} AND code AND time >= :since
+    ORDER BY 1 DESC LIMIT {_MOST_GAPS}
 """
+"""Lost messages, stuck readings and error codes. The page finds the silences by itself."""
 
 
 def past_events(loop: Loop, choices: Mapping[str, str]) -> Json:
@@ -62,14 +66,13 @@ def past_events(loop: Loop, choices: Mapping[str, str]) -> Json:
             last=last,
             sensor=choices.get("sensor", ""),
             find=choices.get("find", "").casefold(),
-            most=_MOST_EVENTS + 1,
         )
     return {"events": rows[:_MOST_EVENTS], "more": len(rows) > _MOST_EVENTS}
 
 
 def latest_readings(db: Connection, keys: Json) -> list[list[float]]:
     """The times and values for a sparkline. `keys` has the sensor's `id` and the `field`."""
-    return db.execute(_LATEST, keys | {"most": _SPARK_READINGS}).fetchall()[::-1]
+    return db.execute(_LATEST, keys).fetchall()[::-1]
 
 
 def sensor_past(db: Connection, keys: Json, since: float, now: float) -> Json:
@@ -78,10 +81,10 @@ def sensor_past(db: Connection, keys: Json, since: float, now: float) -> Json:
     Nothing is averaged. Each column of the chart has its first and last time, and its least and
     greatest reading. They start with the last reading before `since`.
     """
-    values = keys | {"since": since, "now": now, "most": _MOST_GAPS}
+    values = keys | {"since": since, "now": now}
     return {
         "readings": db.execute(_COLUMNS_OF_READINGS, values).fetchall(),
-        "unseen": _rows(db, _UNSEEN, **values),
+        "unseen": db.execute(_UNSEEN, values).fetchall(),
         "acts": _rows(db, f"{ACTS} WHERE id = :id ORDER BY time DESC LIMIT {_MOST_ACTS}", **keys),
     }
 

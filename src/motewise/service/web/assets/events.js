@@ -4,7 +4,7 @@ import { button, byId, count, element, exact, fill, holding, length, moment, plu
 // A sensor's events: the label, the colour, and the words for several.
 export const KINDS = {
   alert: ["alert", "bad", "are outside a limit"], unknown: ["unknown", "bad", "are unknown"],
-  warning: ["estimated outside", "warn", "are estimated to be outside a limit"], withdrawn: ["withdrawn", "", ""],
+  warning: ["warning", "warn", "are estimated to be outside a limit"], withdrawn: ["withdrawn", "", ""],
   silent: ["silent", "warn", "are silent"], stuck: ["stuck", "warn", "are stuck"], wild: ["unlike others", "warn", "are unlike their neighbours"],
   error_code: ["error code", "warn", "send error codes"], drift: ["drifting", "warn", "are drifting"], low_battery: ["low battery", "warn", "have a low battery"],
 };
@@ -51,7 +51,7 @@ function group({ zone, events, kinds, waiting }, state) {
   const areAlarms = zone !== null, total = Object.values(kinds).reduce((a, b) => a + b);
   const title = element("h3", (zone ? `${zone}: ` : "") + summary(kinds).join(", "));
   const together = areAlarms && total > 1 && (zone || state.attention.every((other) => !other.zone));
-  const lines = events.map((event) => eventLine(event, state, areAlarms ? actButtons(event.id, event.id, !event.acknowledged_by) : []));
+  const lines = events.map((event) => eventLine(event, state, areAlarms && event.kind !== "warning" ? actButtons(event.id, event.id, !event.acknowledged_by) : []));
   const more = Object.entries(kinds).map(([kind, number]) => [kind, number - events.filter((event) => event.kind === kind).length])
     .filter(([, number]) => number).map(([kind, number]) => element("li", `${count(number)} more ${KINDS[kind]?.[2] ?? ""}`, KINDS[kind]?.[1]));
   const buttons = together ? actButtons(zone || "*", zone || "all sensors", waiting, " all") : [];

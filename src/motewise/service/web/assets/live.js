@@ -6,6 +6,7 @@ import { drawChart, sparkline } from "./trend.js";
 
 const REFRESH_MS = 500, SLOWEST_REFRESH_MS = 5000, HEALTH_TIMEOUT_MS = 2500, STATE_TIMEOUT_MS = 15000;
 const STATES = { ...KINDS, outside: ["outside", "bad"], inside: ["inside", "good"], read: ["read", "good"], polled: ["polled", ""] };
+const FEW_SENSORS = 30;
 const PASSING = ["inside", "read", "polled"];
 
 const choices = { quantity: "", floor: "", find: "", sensor: "", period: "" };
@@ -39,7 +40,7 @@ function drawStatus() {
   const [label, kind] = healthFailed ? [`No answer${silence}: old data`, "bad"]
     : !state?.table && health?.causes.every((cause) => cause === "starting") ? ["Starting", "warn"]
     : isOld() ? [state?.table ? "Not live: old data" : "Not live", "bad"]
-    : problems.length ? ["Not running normally", "bad"]
+    : problems.length ? [["Not running normally", ...found].join(" · "), "bad"]
     : !health ? ["Connecting", ""]
     : [[mode, ...found].join(" · "), kinds.alert || kinds.unknown ? "bad" : found.length ? "warn" : "good"];
   show("status", label);
@@ -146,6 +147,7 @@ function draw() {
   const unit = state.quantities[state.quantity][1];
   show("time", clock(state.now, state.emulated));
   show("shown", `(${state.found ? "found in all quantities" : labels[state.quantity][0]}; ${state.table.length < state.matches ? `the first ${state.table.length} of ` : ""}${count(state.matches)})`);
+  document.body.classList.toggle("watching", state.matches <= FEW_SENSORS && Object.keys(state.watched).length > 0);
   fill("rows", state.table.map(tableRow));
   drawFigures(state, unit);
   drawDetail(state.detail, labels[state.quantity][1], unit);

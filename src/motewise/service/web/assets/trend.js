@@ -15,7 +15,7 @@ function gapsOf(columns, silence, now, unseen = []) {
   const steps = columns.slice(1).map(([first], i) => first - columns[i][1]);
   const stands = silence ?? (steps.length ? MISSED_READINGS * median(steps) : Infinity);
   const silent = columns.map(([, last], i) => [last + stands, columns[i + 1]?.[0] ?? now]);
-  return [...silent, ...unseen.map(({ began, ended }) => [began, ended ?? now])].filter(([start, end]) => start < end);
+  return [...silent, ...unseen.map(([began, ended]) => [began, ended ?? now])].filter(([start, end]) => start < end);
 }
 
 // A line joins two readings only if no gap lies between them.
