@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from motewise import InputError
+from motewise import InputError, Quantity
 from motewise.sensing.limits.estimates import alerts_from_readings, probability_outside
 from motewise.sensing.limits.scoring import score_alerts
 from motewise.sensing.limits.table import limits_of, with_limits
@@ -28,7 +28,8 @@ def test_the_score_agrees_with_counting(seed):
         waits += [on[run].argmax() if on[run].any() else np.nan for run in runs(out)]
         false += sum(not out[run].any() for run in runs(on))
     score = score_alerts(truth, active, np.full(4, -0.6), np.full(4, 0.6))
-    assert score == pytest.approx((len(waits), np.isnan(waits).sum(), false, np.nanmean(waits)))
+    missed = np.isnan(waits).sum()
+    assert score == pytest.approx((len(waits), missed, false, np.nanmean(waits), np.nanmax(waits)))
 
 
 def test_the_probability_is_that_of_a_normal_distribution():
@@ -55,7 +56,7 @@ def test_a_sensors_own_limit_wins_over_its_zones(tmp_path):
     path = tmp_path / "limits.csv"
     path.write_text("zone;id;alert_low;alert_high\ncold;;2,5;8\n;d;;30\n")
     for limits in (path, {"cold": (2.5, 8), "d": (None, 30)}):
-        low, high = limits_of(with_limits(SENSORS, limits), "value")
+        low, high = limits_of(with_limits(SENSORS, limits), Quantity())
         assert low.tolist() == [2.5, 2.5, -np.inf, -np.inf]
         assert high.tolist() == [6, 8, np.inf, 30]
 
@@ -64,7 +65,10 @@ def test_limits_for_one_quantity():
     rows = pd.DataFrame({"zone": ["hall"], "quantity": ["CO2"], "alert_high": [900]})
     for limits in (rows, {"CO2": {"hall": (None, 900)}}):
         table = with_limits(SENSORS[["id", "zone"]], limits)
-        assert [limits_of(table, name)[1][2] for name in ("CO2", "light")] == [900, np.inf]
+        assert [limits_of(table, Quantity(name))[1][2] for name in ("CO2", "light")] == [
+            900,
+            np.inf,
+        ]
 
 
 @pytest.mark.parametrize(
@@ -79,4 +83,4 @@ def test_limits_for_one_quantity():
 )
 def test_bad_limits_are_named(limits, named):
     with pytest.raises(InputError, match=named):
-        limits_of(with_limits(SENSORS, limits), "value")
+        limits_of(with_limits(SENSORS, limits), Quantity())

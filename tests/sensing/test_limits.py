@@ -41,6 +41,11 @@ def test_a_silent_coded_or_stuck_sensor_is_unknown(failure):
     assert alerts_of_a(readings)["state"].iloc[[5, -1]].tolist() == ["inside", "unknown"]
 
 
+def test_a_sensor_that_never_moved_while_the_others_did_is_unknown():
+    readings = fridges().add(np.sin(np.arange(len(TIMES)) / 4), axis=0).assign(a=5.31)
+    assert alerts_of_a(readings, 135)["state"].iloc[-1] == "unknown"
+
+
 def test_hovering_gives_few_alerts_and_a_delay_waits_out_doors():
     def count(alerts):
         return (np.diff(alerts["active"].to_numpy(int), prepend=0) > 0).sum()

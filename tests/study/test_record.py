@@ -84,3 +84,13 @@ def test_a_store_and_dates_give_the_inspectors_record(cli, tmp_path):
     assert (unheard.state, round(unheard.hours_unknown)) == ("unknown", 48)
     assert 'end = "2025-03-05"' in (tmp_path / "motewise-study/as-run.toml").read_text()
     assert "it runs from" in cli("study", "--readings", "live.sqlite", "--from", "2026-01-01").err
+
+
+@pytest.mark.parametrize("frozen", [["a"], list("abc")])
+def test_a_frozen_sensor_or_network_is_unknown_and_an_outage_leads(frozen):
+    readings = fridges()
+    readings.loc[TIMES[70] :, frozen] = readings.loc[TIMES[70], frozen].to_numpy()
+    study = run_study(readings=readings, limits=LIMITS)
+    own = study.watched.sensors.iloc[0]
+    assert (own["state"], own["hours_unknown"]) == ("unknown", pytest.approx(48, abs=2))
+    assert ("network was out" in advise(study)[0].title) == (len(frozen) > 1)

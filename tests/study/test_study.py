@@ -11,6 +11,7 @@ from motewise.sensing.limits.excursions import find_excursions
 from motewise.study.advice import advise
 from motewise.study.guesses import guesses
 from motewise.study.scenario import load_scenario
+from motewise.study.site import simulated_site
 
 IDS = ["<script>x</script>", "=1+1", "$a^$", "001", *(f"s{number}" for number in range(12))]
 RNG = np.random.default_rng(0)
@@ -71,10 +72,11 @@ def test_the_report_stands_alone_and_its_scenario_repeats_it(cli, files):
 
 
 def test_the_simulated_site_shows_its_troubles_and_prints_whole(tmp_path, unprinted):
-    study = quick_study()
+    study = run_study()
     limits, faults, *_ = advise(study)
+    assert study.burst.advice == "planned" and "simulated" in study.premises[0]
     cold = study.inputs.sensors.query("zone == 'cold store'")["id"]
-    assert limits.action == "Go and check cold store now."
+    assert limits.action == 'Go and check the zone "cold store" now.'
     assert all(name in limits.text and name not in faults.text for name in cold)
     assert all(name in faults.text for name in ("S010", "S107"))
     assert unprinted(write_study(study, tmp_path)) == []
@@ -96,11 +98,16 @@ def test_a_history_too_short_to_replay_is_left_out(tmp_path):
 
 
 def test_battery_life_is_that_of_the_recommended_design():
-    study = quick_study(sensors=SENSORS, readings=READINGS, budget="75%", mac={"poll_every": 10})
+    study = quick_study(
+        sensors=SENSORS,
+        readings=READINGS,
+        budget="75%",
+        mac={"poll_every": 10},
+        energy={"battery_mah": 200},
+    )
     best = study.plant.best
-    assert best["polls_per_round"] == pytest.approx(study.schedule.messages_per_round, rel=0.02)
+    assert best["polls_per_round"] == pytest.approx(study.schedule.sent.sum(axis=1).mean())
     assert best["battery_years_mean"] > best["battery_years_now_mean"]
-    assert f"{best['battery_years_mean']:.3g}" in said(study)
 
 
 def test_alarms_that_wake_nobody_are_not_called_delivered():
@@ -114,7 +121,7 @@ def test_alarms_that_wake_nobody_are_not_called_delivered():
 def test_stations_far_apart_are_called_out_of_range_only_of_a_given_gateway():
     stations = SENSORS.assign(x=SENSORS["x"] * 5e3, y=SENSORS["y"] * 5e3)
     study = quick_study(sensors=stations)
-    assert (study.plant, advise(study), [*guesses(study)]) == (None, [], [])
+    assert (study.plant, study.alarms, advise(study), [*guesses(study)]) == (None, None, [], [])
     assert "too far apart" in " ".join(study.left_out)
     gateways = pd.DataFrame({"id": ["hub"], "x": 0, "y": 0})
     assert "long-range radio" in said(quick_study(sensors=stations, gateways=gateways))
@@ -188,3 +195,20 @@ def test_bad_input_is_refused_before_any_work(cli, files, arguments, message):
     assert outcome.status == 2
     assert message in outcome.err
     assert not (files / "motewise-study").exists()
+
+
+def test_a_servers_log_alone_picks_lorawan_and_a_printed_copy_holds_the_settings(tmp_path):
+    log = simulated_site(0)["readings"]
+    study = run_study(readings=log, end="2025-03-04", alarm={"planned": {"effort": 0.05}})
+    assert "LoRaWAN in EU868" in study.premises[0]
+    assert study.links.devices["delivery"].mean() == pytest.approx(0.98, abs=0.01)
+    assert (study.plant, study.field, len(study.burst.stock)) == (None, None, 48)
+    page = write_study(study, tmp_path).read_text()
+    assert all(f"{delay:.0f} ms" in page for delay in study.burst.table["delay_ms"])
+    assert (tmp_path / "chirpstack-adr.js").exists()
+
+
+def test_a_sensor_without_a_position_is_named_and_the_others_are_studied():
+    study = quick_study(sensors=SENSORS.assign(x=SENSORS["x"][:-1], y=SENSORS["y"][:-1]))
+    assert list(study.plan.ids) == IDS[:-1]
+    assert "leave out s11" in " ".join(study.left_out)

@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.formatting import counted, duration, joined, number, percent, with_unit
+from motewise._runtime.formatting import counted, duration, joined, with_unit
 from motewise.readings.quantities import UNNAMED
-from motewise.readings.times import DAY, moment
-from motewise.report.plant_text import ACCESS_NAMES
+from motewise.readings.times import moment
 from motewise.study.points import FEW, Advice, Urgency
 from motewise.study.radio_advice import about_the_radio
 from motewise.study.running import Study
-
-_WORTH_SAVING, _WORTH_LIFE = 0.1, 0.05
-_SHELF_YEARS, _SHORT_RECORD_DAYS = 20, 3
 
 _UNKNOWN = {
     "silent": ("has sent nothing", "battery and radio link"),
@@ -23,24 +19,6 @@ _UNKNOWN = {
     "error_code": ("has sent only error codes", "probe, which may also be at the end of its scale"),
 }
 """For each cause of a gap, what the sensor did and what to check."""
-
-_REPORTING = {
-    "on-change": (
-        "Let the sensors report on change",
-        "Each then sends only when its reading has moved enough.",
-        "Give each sensor its deadband and heartbeat from schedule.csv.",
-    ),
-    "timed": (
-        "Let the sensors report by the clock",
-        "They then take turns, at fixed intervals.",
-        "Give each sensor its interval and offset from schedule.csv.",
-    ),
-    "polled": (
-        "Let the gateway poll the sensors",
-        "It then asks only for the readings that tell it most.",
-        "Set the sensors to answer when they are asked.",
-    ),
-}
 
 
 def advise(study: Study) -> list[Advice]:
@@ -76,7 +54,9 @@ def _excursions(study: Study) -> Iterator[Advice]:
         text += f"{with_unit(row.worst, row.unit, 4)}."
         if others := [name for name in rows["id"].unique() if name != row.id]:
             text += f" {joined(others, FEW)} {'was' if len(others) == 1 else 'were'} outside too."
-        places = [*dict.fromkeys(zones.get(name, name) for name in [row.id, *others])]
+        places = [
+            *dict.fromkeys(f'the zone "{zones[n]}"' if n in zones else n for n in [row.id, *others])
+        ]
         return counted(len(others) + 1, "sensor"), text, places
 
     if len(rows := crossed[crossed["ongoing"] & ~lost]):
@@ -92,7 +72,7 @@ def _excursions(study: Study) -> Iterator[Advice]:
     if len(rows := crossed[~crossed["ongoing"]]):
         count, text, places = worst_of(rows)
         text += f" There were {len(rows):,} such excursions in all." * (len(rows) > 1)
-        action = f"Find out what happened at {joined(places, FEW)}."
+        action = f"Find out what happened then to {joined(places, FEW)}."
         if len(rows) > FEW * rows["id"].nunique():
             action = "If these are doors or defrosts, set an alert_delay that waits them out."
         yield Advice(Urgency.WAS_OUTSIDE, f"{count} crossed a limit, and came back.", text, action)
@@ -149,64 +129,12 @@ def _faults(study: Study) -> Iterator[Advice]:
     text = worst["what"]
     if rest := [*(faults["id"] + " (" + kinds + ")")[1:]]:
         text += f" The table of faults also names {joined(rest, 2 * FEW)}."
-    step = worst["action"]
-    yield Advice(Urgency.FAULTS, study.audit.sentence, text, f"Start with {worst['id']}. {step}")
+    step, total = worst["action"], len(study.inputs.sensors)
+    title = f"{len(faults):,} of the {total:,} sensors need{'s' * (len(faults) == 1)} attention."
+    yield Advice(Urgency.FAULTS, title, text, f"Start with {worst['id']}. {step}")
 
 
 def _reporting(study: Study) -> Iterator[Advice]:
-    if not (schedule := study.schedule):
-        return
-    inputs, every = study.inputs, study.scenario.settings.mac.poll_every
-    # Only the sound sensors were scored, but those at fault send messages too.
-    sound, read = (
-        np.any([frame.reindex(schedule.sent.index).notna() for frame in frames], axis=0).sum()
-        for frames in (study.trusted.values(), [one.sent for one in inputs.readings.values()])
-    )
-    daily = (
-        DAY / (every or inputs.round_seconds) / len(inputs.sensors) * (read / sound if sound else 1)
-    )
-    errors = [
-        with_unit(row["rmse"], row["unit"], 2) + f" in {name}" * (name != UNNAMED)
-        for name, row in schedule.quantities.iterrows()
-    ]
-    pace = f"With a round every {duration(every)}, a" if every else "A"
-    units = "" if schedule.quantities["unit"].all() else ", in the file's own units"
-    text = (
-        f"{pace} sensor would send {number(daily * schedule.messages_per_round, 2)} messages a "
-        f"day, where it now sends {number(daily * schedule.messages_now, 2)}. Motewise would "
-        "estimate the readings that are not sent. Over all readings, its typical error "
-        f"(root mean square) was {joined(errors)}{units}.{_batteries(study)}"
-    )
-    if schedule.saved < _WORTH_SAVING:
-        action = "This budget saves little or nothing. To send less, try a smaller budget."
-        yield Advice(Urgency.REPORTING, "Keep the sensors reporting as they do.", text, action)
-        return
-    advice, meaning, action = _REPORTING[schedule.reports]
-    action += " Then let motewise serve receive the messages and make the estimates."
-    if (inputs.span[1] - inputs.span[0]).days < _SHORT_RECORD_DAYS:
-        action = f"This record is short, so first repeat the study with a week's readings. {action}"
-    title = f"{advice}, which saves {percent(schedule.saved)} of the messages."
-    yield Advice(Urgency.REPORTING, title, f"{meaning} {text}", action)
-
-
-def _batteries(study: Study) -> str:
-    """The life of the very design that is recommended, beside what it replaces."""
-    if not (study.plant and study.plant.best["battery_years_mean"] > 0):
-        return ""
-    years, now, least, least_now = (
-        study.plant.best[f"battery_years_{name}"]
-        for name in ("mean", "now_mean", "least", "now_least")
-    )
-    text = " Batteries would last about as long as now, as messages use little of their charge."
-    if abs(years / now - 1) >= _WORTH_LIFE:
-        text = (
-            f" A battery's charge would last {number(years)} years on average, instead of "
-            f"{number(now)}{', if the battery keeps that long' * int(years > _SHELF_YEARS)}."
-        )
-    if least < min((1 - _WORTH_LIFE) * least_now, _SHELF_YEARS):
-        text += f" The first would be flat after {number(least)} years, not {number(least_now)}."
-    longest, scheme = max(study.plant.summary[["battery_years_mean", "scheme"]].to_numpy().tolist())
-    if (1 + _WORTH_LIFE) * years < min(longest, _SHELF_YEARS):
-        text += f" {ACCESS_NAMES[scheme]} would give {number(longest)} years, but its alarms are "
-        text += "slower or less sure."
-    return text
+    if schedule := study.schedule:
+        urgency = Urgency.REPORTING if schedule.worthwhile else Urgency.ALL_WELL
+        yield Advice(urgency, schedule.headline, " ".join(schedule.sentences[:2]), schedule.action)

@@ -19,7 +19,7 @@ def guesses(study: Study) -> Iterator[str]:
             "title, as in temperature (°C)."
         )
     on_change = any(rounds.on_change for rounds in inputs.readings.values())
-    if study.schedule and not (on_change or has("deadband").any()):
+    if study.schedule and not (inputs.log or on_change or has("deadband").any()):
         yield (
             "Each row of readings is taken to be one message now. If the sensors already "
             "report on change, give their deadband in the sensors file."
@@ -28,6 +28,10 @@ def guesses(study: Study) -> Iterator[str]:
         yield "The budget is one message for every five readings (--budget)."
     if inputs.readings and study.watched.sensors.empty and not inputs.unused:
         yield "No limits were given, so none were checked (--limits)."
+    if study.burst and study.burst.site and settings.alarm.reach is None:
+        yield f"The reach is {study.reach:g} m, from the spacing of the sensors (--reach)."
+    if study.burst and not settings.deadline:
+        yield f"An alarm's message is late after {study.burst.settings.deadline:g} s (--deadline)."
     if not study.radio:
         return
     network, measured = study.radio.network, inputs.site["links"] is not None
@@ -38,7 +42,7 @@ def guesses(study: Study) -> Iterator[str]:
     if not network.radio.phy.has_range:
         yield "The collision radio takes every device to be in range (--radio)."
     elif not measured:
-        yield "The radios are 802.15.4, and their links follow from distance (--links)."
+        yield "The radios are 802.15.4 (--radio), and their links follow from distance (--links)."
     if not study.plant:
         return
     if settings.alarm.reach is None:

@@ -52,9 +52,9 @@ class Inputs(NamedTuple):
         return len(self.on_site) > 1
 
     @property
-    def uplinks(self) -> pd.DataFrame | None:
-        """The frames in a LoRaWAN server's log."""
-        return self.record.uplinks if self.record else None
+    def log(self) -> Record | None:
+        """The record, if it came from a LoRaWAN server and so holds the frames."""
+        return self.record if self.record and self.record.uplinks is not None else None
 
     @property
     def round_seconds(self) -> float:

@@ -20,6 +20,7 @@ class Urgency(IntEnum):
     REPORTING = auto()
     GUESSED_GAP = auto()
     ACCESS = auto()
+    SPARE = auto()
     ALL_WELL = auto()
 
 

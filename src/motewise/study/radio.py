@@ -4,8 +4,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from motewise._runtime.settings import merged
 from motewise.alarm.plan.design import plan_alarms
+from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.sites import load_radios
 from motewise.network.coverage import Coverage, check_coverage
 from motewise.network.model import Network
@@ -19,6 +22,7 @@ ASSUMED_ROUND = pd.Timedelta("15min")
 _ASSUMED_ROUNDS = 96
 _WORTH_A_GATEWAY = 3
 _EFFORT = 0.3
+_ACCESSES = "zigbee,thread,tsch,tdma,planned"
 _PLANNED_WITH = "channels packet_loss seed radio reach"
 
 
@@ -35,6 +39,37 @@ class Survey(NamedTuple):
         """Whether most devices are out of range, and further gateways would gain few each."""
         gains = self.coverage.next_gateways["gained"]
         return self.coverage.is_poor and not gains.mean() >= _WORTH_A_GATEWAY
+
+
+def is_lorawan(inputs: Inputs, settings: StudySettings) -> bool:
+    """As stated, or else if a LoRaWAN server's log was given."""
+    model = settings.alarm.radio.model
+    return model == "lorawan" or (model is None and inputs.log is not None)
+
+
+def plan_burst(inputs: Inputs, settings: StudySettings, threads: int | None) -> LorawanPlan:
+    """What a burst loses today and with each remedy. Without positions, every device wakes."""
+    site = inputs.site | {
+        "links": inputs.log if inputs.site["links"] is None else inputs.site["links"]
+    }
+    wanted = _plan_settings(settings.alarm) | settings.model_dump(
+        include={"deadline"}, exclude_none=True
+    )
+    layout = inputs.sensors if inputs.placed or site["links"] is not inputs.log else None
+    plan = plan_alarms(
+        layout,
+        hazards=inputs.hazards,
+        threads=threads,
+        **site,
+        **merged(wanted, {"radio.model": "lorawan"}),
+    )
+    assert isinstance(plan, LorawanPlan)
+    return plan
+
+
+def _plan_settings(alarm: AlarmSettings) -> dict[str, Any]:
+    stated = alarm.model_dump(include={*_PLANNED_WITH.split()}, exclude_unset=True)
+    return {"effort": _EFFORT} | alarm.planned.stated() | stated
 
 
 def survey_radio(inputs: Inputs, settings: StudySettings) -> Survey | None:
@@ -65,21 +100,17 @@ def put_on_the_air(
     shared: dict[str, Any] = inputs.site | {"hazards": inputs.hazards, "threads": threads}
     if survey.gateways is not None:
         shared["gateways"] = survey.gateways
-    alarm = settings.alarm.on_radio("802.15.4")
-    wanted: Any = {"effort": _EFFORT} | alarm.planned.stated() | {"slots": settings.plan_slots}
-    wanted |= alarm.model_dump(include={*_PLANNED_WITH.split()}, exclude_unset=True)
+    wanted = _plan_settings(settings.alarm.on_radio("802.15.4")) | {"slots": settings.plan_slots}
     plan = plan_alarms(inputs.sensors, **shared, **wanted)
+    assert isinstance(plan, AlarmPlan)
     given, ids = settings.stated(PlantSettings), inputs.sensors["id"]
     given["alarm"]["slots"] = plan.slots
     if not schedule:
         times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=ASSUMED_ROUND)
         given["policy"] = pd.DataFrame(True, times, ids)
-    elif schedule.reports == "polled":
-        given |= {
-            "policy": "fusion-center",
-            "now": schedule.sent_now[ids],
-            "readings": inputs.readings,
-        }
     else:
-        given |= {"policy": schedule.sent[ids], "now": schedule.sent_now[ids]}
-    return plan, simulate_plant(inputs.sensors, plan=plan, **shared, **given)
+        for name, sent in {"policy": schedule.sent, "now": schedule.sent_now}.items():
+            given[name] = sent.reindex(columns=ids, fill_value=False)
+        if schedule.reports == "polled":
+            given |= {"policy": "fusion-center", "readings": inputs.readings}
+    return plan, simulate_plant(inputs.sensors, schemes=_ACCESSES, plan=plan, **shared, **given)

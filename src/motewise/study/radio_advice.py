@@ -1,28 +1,22 @@
 """A study's advice on the radio: who is heard, and how alarms should be sent."""
 
-import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from motewise._runtime.formatting import counted, joined, percent
-from motewise.report.plant_text import ACCESS_NAMES
+from motewise.alarm.plan.lorawan.result import LorawanPlan
+from motewise.alarm.survey import LinkSurvey
+from motewise.report.lorawan_page import lorawan_findings, survey_findings
+from motewise.report.plant_text import advise
 from motewise.study.points import FEW, Advice, Urgency
 from motewise.study.radio import Survey
 from motewise.study.running import Study
 
-_NOTABLE_LOSS = 0.001
+_WEAK_MARGIN_DB = 5
 # Even a sound layout leaves a few alarms undetected at the reach that is guessed for it.
 _FEW_UNDETECTED, _FEW_IF_GUESSED = 0.01, 0.1
 _FLOORS_APART = 1e9
-
-_ACCESS = {
-    "csma": "In CSMA/CA, the way of Zigbee and Thread, a device listens before it sends.",
-    "tsch": "In TSCH, devices share time slots, and back off after a collision.",
-    "tdma": "In TDMA, each device has a time slot of its own.",
-    "planned": "The plan tells each device in which time slots to send after an alarm.",
-}
 
 
 def about_the_radio(study: Study) -> Iterator[Advice]:
@@ -31,7 +25,13 @@ def about_the_radio(study: Study) -> Iterator[Advice]:
         yield _out_of_range(study.radio)
     if study.plant:
         yield from _undetected(study, study.plant.best["undetected"])
-        yield _access(study)
+        headline, sentences, action = advise(study.plant)
+        yield Advice(Urgency.ACCESS, headline, " ".join(sentences[:FEW]), action)
+    if study.links:
+        yield _links(study.links)
+    if study.burst:
+        yield from _undetected(study, study.burst.undetected)
+        yield _burst(study.burst)
 
 
 def _undetected(study: Study, share: float) -> Iterator[Advice]:
@@ -82,35 +82,32 @@ def _out_of_range(radio: Survey) -> Advice:
     return Advice(Urgency.KNOWN_GAP, title, text, action[0].upper() + action[1:])
 
 
-def _access(study: Study) -> Advice:
-    """The best way of access on stock radios, beside the one that most sites have."""
-    assert study.plant and study.radio
-    best, rows = study.plant.best, {run.summary["scheme"]: run.summary for run in study.plant.runs}
-    family = (scheme := best["scheme"]).removesuffix("-tuned")
-    verb, name = "keep your" if family == "csma" else "use", ACCESS_NAMES[family].split()[0]
-    how = " as shipped" if scheme == family else ", with these settings"
-    title, action = {
-        "planned": (
-            "Send alarms by Motewise's plan.",
-            "Give plan.csv to motewise alarm export, which makes its firmware.",
-        ),
-        "csma": (f"For alarms, keep your {name} as it is.", "Change nothing."),
-    }.get(scheme, (f"For alarms, {verb} {name}{how}.", f"Set {best['settings']}."))
-    if family != "csma":
-        action += f" If your devices only have CSMA/CA, set {rows['csma-tuned']['settings']}."
-    proposed = "" if study.radio.gateways is None else ", with the new gateways"
-    count = len(study.plant.runs[0].alarms)
-    text = f"{_ACCESS[family]} {count:,} alarms that woke a device were simulated{proposed}."
-    for rival in dict.fromkeys([scheme, "csma-tuned", "csma", "planned"]):
-        text += _delivery(rows[rival])
-    return Advice(Urgency.ACCESS, title, text, action)
+def _links(survey: LinkSurvey) -> Advice:
+    """The gravest of weak links, too much airtime and a gateway with no spare."""
+    _, *others, gateway = survey_findings(survey)
+    devices, needed = survey.devices, survey.gateways.iloc[0]
+    if weak := [*devices["id"][devices["margin_db"] < _WEAK_MARGIN_DB]]:
+        title, text = f"The radio link is weak for {counted(len(weak), 'device')}.", others[0]
+        return Advice(
+            Urgency.KNOWN_GAP, title, text, f"Put a gateway nearer to {joined(weak, FEW)}."
+        )
+    if over := [*devices["id"][devices["over_limit"].isin(["duty cycle", "dwell time"])]]:
+        title = f"The legal limit on airtime was passed by {counted(len(over), 'device')}."
+        action = f"Have {joined(over, FEW)} send less, or at a faster data rate."
+        return Advice(Urgency.KNOWN_GAP, title, others[-1], action)
+    text = " ".join([gateway, *others[:1]])
+    if needed["dependent_devices"]:
+        count = counted(int(needed["dependent_devices"]), "device")
+        title = f"One gateway's failure would cut off {count}."
+        action = f"If that matters, add a second gateway that hears what {needed['gateway']} does."
+        return Advice(Urgency.SPARE, title, text, action)
+    return Advice(Urgency.ALL_WELL, "The radio links have margin.", text, "Change nothing.")
 
 
-def _delivery(row: Any) -> str:
-    share, slow, flooded = row["own_delivered"], row["own_p99_ms"], row["lost_with_all_awake"]
-    text = f" {ACCESS_NAMES[row['scheme']]} delivered "
-    text += "every message" if share == 1 else f"{percent(share)} of the messages"
-    text += f", 99% within {slow:,.0f} ms" * math.isfinite(slow)
-    if flooded >= _NOTABLE_LOSS:
-        text += f", and loses {percent(flooded)} if a whole floor wakes at once"
-    return f"{text}."
+def _burst(plan: LorawanPlan) -> Advice:
+    today, remedies, *_, action = lorawan_findings(plan)
+    share = percent(plan.schemes["missed"]["lorawan"])
+    title = f"In an alarm burst, {share} of the messages would be late or lost."
+    if plan.advice == "lorawan" and not plan.coverage.is_poor:
+        return Advice(Urgency.ALL_WELL, "No remedy for alarm bursts would pay.", today, action)
+    return Advice(Urgency.ACCESS, title, f"{today} {remedies}", action)

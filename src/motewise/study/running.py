@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from motewise._runtime.arrays import Bools
 from motewise._runtime.errors import InputError
 from motewise._runtime.formatting import joined
 from motewise._runtime.process import in_process
@@ -16,7 +17,9 @@ from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
 from motewise.alarm.catalogue import BUILT_IN, find_schemes
 from motewise.alarm.compare import AlarmComparison
+from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.survey import LinkSurvey, survey_links
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
@@ -32,11 +35,12 @@ from motewise.sensing.replay.recording import RecordingSettings
 from motewise.sensing.reporting.schedule import Schedule, schedule_reports
 from motewise.study.inputs import Inputs, load_inputs
 from motewise.study.papers import compare_papers
-from motewise.study.radio import Survey, put_on_the_air, survey_radio
+from motewise.study.radio import Survey, is_lorawan, plan_burst, put_on_the_air, survey_radio
 from motewise.study.scenario import Scenario, load_scenario
 from motewise.study.store import acknowledged
 
 _MAP_GRID = 60
+_BURST_DEVICES = 5
 _REAL_CHANGES = ("step", "event", "spike", "drift", "offset", "noise", "daily")
 """The kinds of fault that a real change of the place can pass for."""
 _NO_HISTORY = "Faults, limits and how to report need a history (--readings)."
@@ -49,8 +53,9 @@ _OUT_OF_RANGE = (
 )
 _FAR_APART = (
     "Alarms and battery life were not studied, as the sensors stand too far apart for 802.15.4 "
-    "radios."
+    "radios. For a long-range site, choose LoRaWAN (--radio)."
 )
+_NO_MAP = "A map needs several sensors with a position (--sensors)."
 _NO_POSITIONS = (
     "Maps, alarms, battery life and the papers' methods need several sensors with a "
     "position (--sensors)."
@@ -80,6 +85,10 @@ class Study:
     schedule: Schedule | None = None
     field: FieldMap | None = None
     radio: Survey | None = None
+    links: LinkSurvey | None = None
+    """What a LoRaWAN server's log shows of the links and the gateways."""
+    burst: LorawanPlan | None = None
+    """On LoRaWAN, what an alarm burst loses today and with each remedy."""
     plan: AlarmPlan | None = None
     reach: float | None = None
     """As given or guessed."""
@@ -98,6 +107,25 @@ class Study:
     def excursions(self) -> pd.DataFrame:
         """A row for each: id, quantity, unit, start, end, worst, limit and ongoing."""
         return self.watched.excursions
+
+    @property
+    def designs(self) -> pd.DataFrame | None:
+        """A row for each way of sending alarms that was simulated."""
+        if self.burst:
+            return self.burst.schemes.reset_index()
+        return self.plant.summary if self.plant else None
+
+    @property
+    def premises(self) -> list[str]:
+        """What a reader must know first: that the site is simulated, or which radio it has."""
+        if self.inputs.built_in:
+            return ["This LoRaWAN site is simulated. Give your own log or export (--readings)."]
+        if self.links and not self.scenario.settings.alarm.radio.model:
+            region = self.links.radio["region"]
+            return [
+                f"The radio is LoRaWAN in {region}, since the readings are a network server's log."
+            ]
+        return []
 
     @cached_property
     def replay(self) -> Replay | None:
@@ -149,7 +177,7 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     study = _study_readings(scenario, inputs, threads)
     sensors, left_out = inputs.sensors, study.left_out
     if not inputs.placed:
-        left_out.append(_NO_POSITIONS)
+        left_out.append(_NO_MAP if inputs.log else _NO_POSITIONS)
     elif unplaced := [*sensors["id"][sensors["x"].isna()]]:
         left_out.append(f"Maps and alarms leave out {joined(unplaced)}, for want of a position.")
     trusted = {n: replace(rounds, frame=study.trusted[n]) for n, rounds in inputs.readings.items()}
@@ -158,24 +186,26 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
         ids = inputs.on_site["id"]
         own = {name: rounds.with_frame(rounds.frame[ids]) for name, rounds in trusted.items()}
         site = site._replace(sensors=inputs.on_site, readings=own)
-    study.radio = radio = survey_radio(site, settings)
-    on_air = bool(radio and inputs.placed and not radio.scattered)
+    lorawan = is_lorawan(inputs, settings)
+    study.radio = radio = None if lorawan else survey_radio(site, settings)
+    on_air = lorawan or bool(radio and inputs.placed and not radio.scattered)
+    compare = inputs.placed and (not lorawan or settings.schemes)
     # Numba compiles on one thread, so the papers' methods get a process of their own.
-    papers: Any = (
-        partial(compare_papers, site, settings, on_air, threads) if inputs.placed else dict
-    )
+    papers: Any = partial(compare_papers, site, settings, on_air, threads) if compare else dict
     entries = find_schemes(settings.schemes) if settings.schemes else []
-    apart = inputs.placed and threads != 1 and all(entry.name in BUILT_IN for entry in entries)
+    apart = compare and threads != 1 and all(entry.name in BUILT_IN for entry in entries)
     with in_process(papers) if apart else nullcontext(papers) as finished:
         if trusted:
             try:
                 study.schedule = schedule_reports(
-                    sensors, trusted, **settings.stated(RecordingSettings)
+                    sensors, trusted, energy=settings.energy, **settings.stated(RecordingSettings)
                 )
             except InputError as error:
                 left_out.append(f"No way of reporting was chosen: {error}.")
             study.field = _latest_map(study) if inputs.placed else None
-        if radio and radio.scattered:
+        if lorawan:
+            _study_lorawan(study, site, threads)
+        elif radio and radio.scattered:
             # Such a site has some other radio, so an assumed gateway says nothing about it.
             assumed = radio.network.gateways_guessed and inputs.site["links"] is None
             left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
@@ -190,6 +220,20 @@ def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     return study
 
 
+def _study_lorawan(study: Study, site: Inputs, threads: int | None) -> None:
+    """The links in the log, and an alarm burst if there are enough devices to collide."""
+    try:
+        if site.log:
+            study.links = survey_links(site.log)
+        if len(study.links.devices if study.links else site.sensors) >= _BURST_DEVICES:
+            study.burst = plan_burst(site, study.scenario.settings, threads)
+            study.reach = study.burst.site.reach if study.burst.site else None
+        else:
+            study.left_out.append("Alarms were not studied, as so few devices seldom collide.")
+    except InputError as error:
+        study.left_out.append(f"Alarms were not studied: {error}.")
+
+
 def _study_readings(scenario: Scenario, inputs: Inputs, threads: int | None) -> Study:
     """The audit, and each reading against its limits. A stuck sensor's time is unknown."""
     sensors, readings = inputs[:2]
@@ -197,7 +241,9 @@ def _study_readings(scenario: Scenario, inputs: Inputs, threads: int | None) -> 
         reason = _NOT_DECODED if inputs.record else _NO_HISTORY
         return Study(scenario, inputs, watch_history(sensors, {}), {}, [reason])
     audit = audit_sensors(sensors, readings, ranking=False, threads=threads)
-    watched = watch_history(sensors, readings, _stuck_runs(audit), inputs.span)
+    watched = watch_history(
+        sensors, readings, {name: _stuck(audit, name) for name in readings}, inputs.span
+    )
     if inputs.stored:
         crossed = acknowledged(watched.excursions, inputs.stored.alerts, inputs.span[1])
         watched = watched._replace(excursions=crossed)
@@ -212,10 +258,14 @@ def _study_readings(scenario: Scenario, inputs: Inputs, threads: int | None) -> 
     )
 
 
-def _stuck_runs(audit: Audit) -> pd.DataFrame:
-    """One that is still going on lasts past its last round, as readings fall anywhere in that."""
-    runs = audit.serious.query("kind == 'stuck'")
-    return runs.assign(end=runs["end"].mask(runs["ongoing"], runs["end"] + pd.Timedelta(days=366)))
+def _stuck(audit: Audit, name: str) -> Bools:
+    """The doubted cells of a quantity's stuck sensors, and all cells in an outage."""
+    cleaned, found = audit.cleaned[name], audit.serious
+    ids = found.query("kind == 'stuck' and quantity == @name")["id"]
+    cells = cleaned.isna() & cleaned.columns.isin(ids)
+    for start, end in audit.outages[["start", "end"]].to_numpy():
+        cells.loc[start:end] = True
+    return cells.to_numpy()
 
 
 def _explained(audit: Audit, excursions: pd.DataFrame, inputs: Inputs) -> Audit:

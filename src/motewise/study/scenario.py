@@ -20,7 +20,7 @@ from motewise.plant.settings import PlantSettings
 from motewise.sensing.learn_to_sense.settings import SamplerSettings
 
 TABLES = ("sensors", "readings", "hazards", "gateways", "links", "walls", "limits")
-_BUILT_IN = {"alarm.reach": 24.0}
+_BUILT_IN = {"alarm.reach": 60.0}
 _BRISK = {"rounds": 1000, "alarm": {"runs": 4, "alarms": 20_000}}
 
 

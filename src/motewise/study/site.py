@@ -1,30 +1,60 @@
 """The simulated LoRaWAN site that a study shows when it is given no input."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from motewise.network.radios.lorawan import LoRaWAN
+from motewise.network.settings import RadioSettings
 from motewise.plant.built_in import built_in_building
-from motewise.readings.quantities import describe
-from motewise.readings.rounds import Rounds
+from motewise.readings.record import Record
+from motewise.streams import generator
 
-_STRETCH = 4.0
-"""The built-in building's two floors become two halls, each this many times as long."""
-_HALL_PITCH = 140.0
-_GATEWAY = {"id": ["gatehouse"], "x": [96.0], "y": [130.0]}
+_STRETCH, _HALL_PITCH = 4.0, 140.0
+"""The built-in building's floors become halls this many times as long, and this far apart."""
+
+_GATEWAY_X, _GATEWAY_Y = -300.0, 130.0
+_LOSS_AT_100_M, _EXPONENT, _SHADOWING_DB, _NOISE_DBM = 111.0, 3.0, 2.0, -117.0
+_LOST, _LATEST_S = 0.02, 400
 
 
 def simulated_site(seed: int) -> dict[str, Any]:
-    """The `sensors`, `readings` and `gateways` of a food plant with 48 thermometers.
+    """The `sensors` and `gateways` of a food plant, and its server's log as `readings`.
 
-    Its cold store's cooling fails on the last day. One thermometer drifts, and another sends an
+    The cold store's cooling fails on the last day. One thermometer drifts, and another sends an
     error code. The only gateway is at the gate, so the farther devices need slow rates.
     """
-    building, readings, _ = built_in_building(seed)
+    (building, readings, _), rng = built_in_building(seed), generator(seed, "simulated site")
     sensors = building[["id", "zone", "alert_high_temperature"]].assign(
-        x=np.round(_STRETCH * building["x"], 1),
-        y=np.round(_STRETCH * building["y"] + _HALL_PITCH * building["floor"].astype(int), 1),
+        x=_STRETCH * building["x"],
+        y=_STRETCH * building["y"] + _HALL_PITCH * building["floor"].astype(int),
     )
-    rounds = Rounds(readings["temperature"], describe("temperature", "°C"))
-    return {"sensors": sensors, "readings": rounds, "gateways": pd.DataFrame(_GATEWAY)}
+    radio = RadioSettings(model="lorawan")
+    metres = np.hypot(sensors["x"] - _GATEWAY_X, sensors["y"] - _GATEWAY_Y).to_numpy()
+    loss = rng.normal(_LOSS_AT_100_M + 10 * _EXPONENT * np.log10(metres / 100), _SHADOWING_DB)
+    signal = radio.power_dbm - loss
+
+    values = readings["temperature"].to_numpy()
+    counter, device = np.nonzero(rng.random(values.shape) > _LOST)
+    # Each device has a clock of its own, so routine uplinks come in no bursts.
+    delays = pd.to_timedelta(rng.permutation(np.linspace(0, _LATEST_S, len(sensors))).round(), "s")
+    times, ids = readings.index[counter] + delays[device], sensors["id"].to_numpy()[device]
+    faded = rng.normal(signal[device], radio.fading_db)
+    uplinks = pd.DataFrame({"time": times, "id": ids, "frame_counter": counter}).assign(
+        spreading_factor=LoRaWAN(radio).adr(signal)[device], bandwidth=125e3,
+        payload_bytes=radio.payload_bytes, region=radio.region, gateway="gatehouse",
+        rssi=10 * np.log10(10 ** (faded / 10) + 10 ** (_NOISE_DBM / 10)), snr=faded - _NOISE_DBM,
+    )  # fmt: skip
+    record = Record.from_arrays(
+        readings.index[counter],
+        ids,
+        values[counter, device],
+        "temperature",
+        units={"temperature": "°C"},
+    )
+    uplinks = uplinks.sort_values("time", ignore_index=True)
+    record = replace(record, source="the simulated log", uplinks=uplinks)
+    gateways = pd.DataFrame({"id": ["gatehouse"], "x": _GATEWAY_X, "y": _GATEWAY_Y})
+    return {"sensors": sensors, "readings": record, "gateways": gateways}

@@ -12,6 +12,7 @@ from typing import Any
 from motewise._runtime.errors import listed
 from motewise._runtime.progress import log
 from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
+from motewise.report import lorawan_page
 from motewise.report.audit_page import finding_figure
 from motewise.report.field_plots import plot_map
 from motewise.report.pages import render_page
@@ -34,15 +35,20 @@ _TABLES = {
     "estimates.csv": "field.sensors",
     "faults.csv": "audit.findings",
     "schedule.csv": "schedule.intervals",
+    "downlinks.csv": "schedule.downlinks",
     "coverage.csv": "radio.coverage.devices",
     "proposed_gateways.csv": "radio.gateways",
     "plan.csv": "plan.table",
-    "designs.csv": "plant.summary",
+    "device_links.csv": "links.devices",
+    "server_settings.csv": "burst.stock",
+    "designs.csv": "designs",
     "batteries.csv": "batteries",
     "schemes.csv": "alarms.summary",
     "samplers.csv": "samplers.table",
 }
 """Each file, and the part of a study that it holds."""
+
+_SERVER_FILES = ("chirpstack-adr.js", "things-stack.sh")
 
 _WRITTEN = ".motewise-study.json"
 """It notes what each table held when it was written."""
@@ -83,18 +89,25 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
     }
     if study.watched.sensors.empty and study.excursions.empty:
         del tables["limits_crossed.csv"], tables["watched.csv"], tables["unknown.csv"]
-    requests = _part(study, "schedule.requests")
-    names = [*tables, *[REQUESTS] * bool(requests)]
+    if study.schedule and study.schedule.downlinks.empty:
+        del tables["downlinks.csv"]
+    requests = not study.burst and _part(study, "schedule.requests")
+    if study.burst:
+        tables["plan.csv"] = study.burst.table
+    names = [*tables, *[REQUESTS] * bool(requests), *_SERVER_FILES * bool(study.burst)]
     page = render_page(
         "study.html", study=study, advice=advise(study), guesses=[*guesses(study)], toml=toml,
         files=[*names, scenario.name], stale=_clear_earlier(folder, names, study.scenario),
-        version=version("motewise"), requests=REQUESTS, access_names=ACCESS_NAMES,
+        version=version("motewise"), requests=requests and REQUESTS, access_names=ACCESS_NAMES,
         with_pilots=WITH_PILOTS, gateways_table=gateways_table, finding_figure=finding_figure,
+        lorawan=lorawan_page, server_files=_SERVER_FILES,
         plot_map=plot_map, plot_watched=partial(plot_watched, study),
         plot_plan_map=plot_plan_map, plot_latency=plot_latency, plot_battery=plot_battery,
     )  # fmt: skip
     if requests:
         write_requests(requests, folder)
+    if study.burst:
+        lorawan_page.write_server_settings(study.burst, *(folder / name for name in _SERVER_FILES))
     for name, table in tables.items():
         write_table(table, folder / name)
     write_text(json.dumps({name: _digest(folder / name) for name in names}), folder / _WRITTEN)
@@ -117,7 +130,7 @@ def _clear_earlier(folder: Path, current: list[str], scenario: Scenario) -> list
     with suppress(OSError, ValueError, TypeError):
         written |= json.loads((folder / _WRITTEN).read_bytes())
     kept = []
-    for name in [*_TABLES, REQUESTS, *(f"{name}.csv" for name in _FORMER.split())]:
+    for name in [*_TABLES, REQUESTS, *_SERVER_FILES, *(f"{name}.csv" for name in _FORMER.split())]:
         path = folder / name
         if name not in current and path.is_file() and path.resolve() not in scenario.paths.values():
             if written.get(name) == _digest(path):

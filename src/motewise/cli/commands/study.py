@@ -18,6 +18,7 @@ from motewise.cli.terminal import show_json
         option._replace(keyword=f"alarm.{option.keyword or option.name}")
         for option in (options.CHANNELS, options.REACH, options.RADIO)
     ),
+    options.DEADLINE,
     options.HAZARDS,
     options.GATEWAYS,
     options.LINKS,
@@ -70,12 +71,9 @@ def study(
                 "recommendation": [one.action for one in found],
                 "guessed": [*guesses(result)],
                 "left_out": result.left_out,
-                "designs": result.plant.summary if result.plant else [],
+                "designs": result.designs if result.designs is not None else [],
             }
         )
     else:
         numbered = (f"{rank}. {one}" for rank, one in enumerate(found, 1))
-        simulated = [
-            "This site is simulated. Give your own with --readings."
-        ] * result.inputs.built_in
-        print(*simulated, *numbered, *result.left_out, f"Report: {report}", sep="\n\n")
+        print(*result.premises, *numbered, *result.left_out, f"Report: {report}", sep="\n\n")

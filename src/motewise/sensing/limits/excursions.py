@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Bools, Floats
 from motewise.readings.quantities import Quantity, column_for
 from motewise.readings.record import Quality
 from motewise.readings.rounds import Rounds
@@ -77,12 +77,12 @@ def find_excursions(sensors: pd.DataFrame, quantities: Mapping[str, Rounds]) -> 
 
 
 def watch_history(
-    sensors: pd.DataFrame, quantities: Mapping[str, Rounds], stuck: pd.DataFrame | None = None,
-    span: tuple[Any, Any] = (None, None),
+    sensors: pd.DataFrame, quantities: Mapping[str, Rounds],
+    stuck: Mapping[str, Bools] | None = None, span: tuple[Any, Any] = (None, None),
 ) -> Watched:  # fmt: skip
     """Judge every reading of the sensors that have limits, at its own time.
 
-    `stuck` has the `id`, `quantity`, `start` and `end` of runs that are not to be trusted. `span`
+    `stuck` marks, by quantity, the cells (rounds, sensors) in which a repeat is not trusted. `span`
     is the first and last time to account for; by default those of the readings.
     """
     rows: tuple[list[Any], list[Any], list[Any]] = [], [], []
@@ -107,7 +107,7 @@ def watch_history(
 
 
 def _watch(
-    sensors: pd.DataFrame, rounds: Rounds, stuck: pd.DataFrame | None, span: tuple[Any, Any],
+    sensors: pd.DataFrame, rounds: Rounds, stuck: Mapping[str, Bools] | None, span: tuple[Any, Any],
 ) -> Iterator[tuple[Any, Any, tuple[Any, ...]]]:  # fmt: skip
     """Each watched sensor's excursions, gaps and row of statistics, for one quantity."""
     quantity = rounds.quantity
@@ -126,9 +126,9 @@ def _watch(
         rows = own_rows.get(name := sensors["id"].iloc[at], [])
         when, read, quality = times[rows], values[rows], marks[rows]
         if stuck is not None:
-            runs = stuck[(stuck["id"] == name) & (stuck["quantity"] == quantity.name)]
-            for start, end in zip(*(seconds(runs[n].array) for n in ("start", "end")), strict=True):
-                quality[(start < when) & (when <= end) & (quality == 0)] = STUCK
+            inside = (np.searchsorted(seconds(rounds.times), when, "right") - 1).clip(0)
+            repeats = (np.diff(read, prepend=np.nan) == 0) & (quality == 0)
+            quality[repeats & stuck[quantity.name][inside, at]] = STUCK
         missed = LEAST_RUN if resting[at] else MISSED_READINGS
         usual = np.nan_to_num(usual_gap(when), nan=LONE_GAP)
         silence = float(np.nan_to_num(stated[at], nan=patience(heartbeats[at], missed * usual)))

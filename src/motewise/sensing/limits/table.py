@@ -78,18 +78,10 @@ def with_limits(
     return sensors.assign(**stated) if stated else sensors
 
 
-def limits_of(
-    sensors: pd.DataFrame, quantity: str | Quantity, unit: str = ""
-) -> tuple[Floats, Floats]:
-    """Each sensor's low and high limit in the readings' `unit`, infinite where it has none."""
-    own = Quantity(quantity, unit) if isinstance(quantity, str) else quantity
-    low, high, _ = laid_over(NO_RULES, sensors, own)
+def limits_of(sensors: pd.DataFrame, quantity: Quantity) -> tuple[Floats, Floats]:
+    """Each sensor's low and high limit in the quantity's unit, infinite where it has none."""
+    low, high, _ = laid_over(NO_RULES, sensors, quantity)
     return low, high
-
-
-def delays_of(sensors: pd.DataFrame, quantity: str) -> Floats:
-    """Each sensor's `alert_delay` in seconds."""
-    return np.nan_to_num(_given(sensors, DELAY, Quantity(quantity)))
 
 
 def laid_over(rules: Floats, sensors: pd.DataFrame, quantity: Quantity) -> Floats:
