@@ -73,10 +73,13 @@ def test_a_log_alone_gives_a_plan_with_the_spread_of_its_bursts(cli, tmp_path):
         times = np.sort(
             [*rng.uniform(0, 86_400, 24), *(9000 * np.arange(8) + rng.uniform(1, 1.2, 8))]
         )
-        events += [uplink(f"d{device}", at, n, {"roof": 4}) for n, at in enumerate(times)]
+        events += [uplink(f"d{device}", at, n, {"roof": 1}) for n, at in enumerate(times)]
     log = written(events, tmp_path)
-    facts = cli("alarm", "plan", "--links", log, "--set", "effort=0.05", "--json").json
+    outcome = cli("alarm", "plan", "--links", log, "--set", "effort=0.05", "--json")
+    assert "No gateways were given" not in outcome.err
+    facts = outcome.json
     assert facts["detection_ms"] == pytest.approx(200, rel=0.15)
+    assert facts["airtime_ms"] < 1.2 * facts["schemes"][2]["airtime_ms"]
     assert facts["missed"] < facts["schemes"][2]["missed"]
     assert b"d7".hex().zfill(16) in (tmp_path / "motewise-plan/plan-chirpstack.js").read_text()
     stated = plan_alarms(links=log, radio={"detection_ms": 5}, effort=0.01)

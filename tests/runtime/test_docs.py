@@ -26,6 +26,10 @@ simulate_plant simulate_readings sweep to_degrees train_sampler write_study writ
     ("page", "products"),
     [
         ("tutorial-engineer.md", ["study/report.html", "firmware/alarm.c", "center.npz"]),
+        (
+            "plan-a-site.md",
+            ["alarms/plan-chirpstack.js", "firmware/alarm.c", "schedule/schedule.csv"],
+        ),
         ("tutorial-researcher.md", ["comparison/learning.png", "results/runs.csv"]),
     ],
 )

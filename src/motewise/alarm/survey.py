@@ -14,7 +14,7 @@ from motewise._runtime.errors import InputError
 from motewise.alarm.lorawan.air import HOUR_MS
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_record
-from motewise.files.source import Readings
+from motewise.files.source import Readings, Source
 from motewise.network.radios.lorawan import FASTEST, LEAST_SNR_DB, REGIONS, airtime_ms
 from motewise.readings.record import Record
 from motewise.readings.uplinks import frame_counts, frames
@@ -52,6 +52,12 @@ class LinkSurvey:
     """The radio's settings that the log implies."""
     identities: "pd.Series[str]"
     """Each device's EUI by its id, where the log tells it."""
+
+    def tables(self, gateways: Source | None) -> tuple[Source, Source]:
+        """The gateways, unless they are given, and the links, as a network is made from them."""
+        return pd.DataFrame(
+            {"id": self.gateways["gateway"]}
+        ) if gateways is None else gateways, self.links
 
     def rates(self, ids: Sequence[str]) -> Ints:
         """The spreading factor that each of these devices uses, or 0 if the log does not tell."""

@@ -102,13 +102,12 @@ def plan_image(plan: pd.DataFrame, count: int, channels: int = 0, least_slots: i
 def frames_image(plan: pd.DataFrame, count: int) -> Image:
     """A LoRaWAN plan as each device's frames in order of time, with delays in whole milliseconds.
 
-    Its `count` vectors are evenly spread over those frames, and the end of each device's list.
+    Its `count` vectors are evenly spread over those frames.
     """
     owners, ids = pd.factorize(plan["id"])
     frames = plan[["delay_ms", "spreading_factor", "channel"]].fillna(0).round().astype(int)
     frames = frames.set_axis(owners).sort_values("delay_ms").sort_index(kind="stable")
-    listed = pd.concat([frames, pd.DataFrame(0, range(len(ids)), frames.columns)])
-    vectors = np.column_stack([listed.index, listed.groupby(level=0).cumcount(), listed])
+    vectors = np.c_[frames.index, frames.groupby(level=0).cumcount(), frames]
     return {
         "kind": "lorawan",
         "ids": ids.tolist(),

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.formatting import percent
 from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.plan.search.floor import FloorMap
@@ -26,7 +25,6 @@ from motewise.report.plan_text import (
 )
 
 TAGS_ENDING = "-tags.csv"
-_MOST_TRIES_LISTED = 12
 
 
 def plan_files(target: PathLike, endings: Iterable[str]) -> list[Path]:
@@ -63,7 +61,7 @@ def save_plan(plan: AlarmPlan | LorawanPlan, target: PathLike) -> list[Path]:
         wait=wait,
         gateways=gateways_table(plan.coverage),
         robustness=robustness_table(plan),
-        devices=_devices_table(plan),
+        places=plan.site and _places(plan),
         table_name=table.name,
         extra_name=extra.name,
     )
@@ -90,41 +88,17 @@ def _map(plan: AlarmPlan, floor: FloorMap, worst_to: Path) -> dict[str, Any]:
     }
 
 
-def _devices_table(plan: AlarmPlan) -> pd.DataFrame:
-    network, sent = plan.network, plan.table.dropna(subset="slot")
-    tries = sent["slot"].astype(str)
-    if plan.channels > 1:
-        tries += "\u00a0(" + sent["radio_channel"].fillna(sent["channel"]).astype(str) + ")"
-    listed = (
-        tries.groupby(sent["id"]).agg(list).map(_abridged).reindex([*plan.ids], fill_value="none")
-    )
-    table = pd.DataFrame({"id": plan.ids, "sends in slots": listed.array})
-    if plan.log:
-        tags = plan.log.tags
-        table["incidents"] = tags["incidents"]
-        table["later incidents"] = tags["later_incidents"]
-        table["own message arrives"] = tags["later_delivered"].map(percent, na_action="ignore")
-        table["longest wait (slots)"] = tags["later_most_slots"]
-        table["sends in slots"] = table.pop("sends in slots")
-    else:
-        from motewise.report.labels import short_labels
+def _places(plan: AlarmPlan) -> pd.DataFrame:
+    """Where each device of a layout is, on the map and in the building."""
+    from motewise.report.labels import short_labels
 
-        labels = [label.replace("\\$", "$") for label in short_labels(plan.ids)]
-        if labels != list(plan.ids):
-            table["on the map"] = labels
-        if len(network.floors) > 1:
-            table["floor"] = [network.floors[level] for level in network.devices.levels]
-        table[["x", "y"]] = network.devices.points[:, :2]
-        if network.sensors is not None and has_degrees(network.sensors):
-            table[["lon", "lat"]] = network.sensors[["lon", "lat"]].to_numpy()
-    if network.radio.phy.has_range:
-        links = plan.coverage.devices
-        table["link (dBm)"] = links["rssi"].map("{:.0f}".format).where(links["in_range"], "no link")
-    return with_places(table.loc[plan.log.ranked.index] if plan.log else table)
-
-
-def _abridged(tries: list[str]) -> str:
-    """A device's slots, the middle ones of a long list left out."""
-    if len(tries) > _MOST_TRIES_LISTED:
-        tries[_MOST_TRIES_LISTED - 2 : -1] = ["…"]
-    return ", ".join(tries)
+    network, table = plan.network, pd.DataFrame(index=range(len(plan.ids)))
+    labels = [label.replace("\\$", "$") for label in short_labels(plan.ids)]
+    if labels != list(plan.ids):
+        table["on the map"] = labels
+    if len(network.floors) > 1:
+        table["floor"] = [network.floors[level] for level in network.devices.levels]
+    table[["x", "y"]] = network.devices.points[:, :2]
+    if network.sensors is not None and has_degrees(network.sensors):
+        table[["lon", "lat"]] = network.sensors[["lon", "lat"]].to_numpy()
+    return with_places(table)

@@ -10,7 +10,7 @@ from motewise._runtime.limits import MAX_SLOTS
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.network.coverage import Coverage
 from motewise.network.settings import SLOT_MS
-from motewise.report.pages import render_page
+from motewise.report import pages
 
 _MOST_LISTED = 20
 _AXES = {"x": "x (m)", "y": "y (m)", "lon": "longitude (°)", "lat": "latitude (°)"}
@@ -18,8 +18,7 @@ _AXES = {"x": "x (m)", "y": "y (m)", "lon": "longitude (°)", "lat": "latitude (
 
 def paragraphs(template: str, **values: Any) -> list[str]:
     """A template of plain text, as a line for each part that a blank line ends."""
-    text = render_page(template, listed=listed, **values)
-    return [" ".join(part.split()) for part in text.split("\n\n") if part.strip()]
+    return pages.paragraphs(pages.render_page(template, listed=listed, **values))
 
 
 def plan_findings(plan: AlarmPlan, warnings: bool = False) -> list[str]:

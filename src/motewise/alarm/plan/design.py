@@ -1,7 +1,7 @@
 """An access plan from a floor plan or an alarm log."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -105,7 +105,7 @@ def plan_alarms(
     elif sensors is not None and (survey is None or "x" in layout):
         source = load_site(layout, parsed.reach, hazards, read)
     default: RadioModel = "collision" if sensors is None or parsed.multi_channel else "802.15.4"
-    table: Any = survey.links if survey else links
+    gateways, table = survey.tables(gateways) if survey else (gateways, cast(Source, links))
     network = load_radios(layout, parsed.radio, default, gateways, table, walls, read, receiver)
     if source is None or not network.radio.phy.slotted:
         airs = airs_of(network, parsed, survey, parsed.channels)

@@ -1,6 +1,6 @@
 """The miss rate of a user's own plan, or table of pattern probabilities, on a layout."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,7 @@ def score_plan(
     site = load_site(layout, parsed.reach, hazards, read)
     multi_channel = "slot" in rows and rows.duplicated(["id", "slot"]).any()
     default: RadioModel = "collision" if multi_channel else "802.15.4"
-    table: Any = survey.links if survey else links
+    gateways, table = survey.tables(gateways) if survey else (gateways, cast(Source, links))
     network = load_radios(layout, parsed.radio, default, gateways, table, walls, read, receiver)
     if not network.radio.phy.slotted:
         return score_frames(airs_of(network, parsed, survey), rows, site, parsed.effort)

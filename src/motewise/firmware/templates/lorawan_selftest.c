@@ -1,5 +1,4 @@
-/* Python's frames, for the C to repeat: device, number, delay, spreading factor and channel.
- * A spreading factor of 0 stands for no frame. */
+/* Python's frames, for the C to repeat: device, number, delay, spreading factor and channel. */
 #include "{{ name }}.h"
 
 static const uint32_t vectors[{{ NAME }}_VECTORS][5] = {{ vectors | array }};
@@ -10,8 +9,7 @@ uint32_t {{ name }}_selftest(void)
     for (uint32_t at = 0; at < {{ NAME }}_VECTORS; at++) {
         const uint32_t *row = vectors[at];
         const {{ name }}_frame *frame = {{ name }}_next(row[0], row[1]);
-        failures += frame ? frame->delay_ms != row[2] || frame->spreading_factor != row[3] || frame->channel != row[4]
-                          : row[3] != 0;
+        failures += !frame || frame->delay_ms != row[2] || frame->spreading_factor != row[3] || frame->channel != row[4];
     }
     return failures;
 }

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ import pandas as pd
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import track
 from motewise._runtime.threads import one_thread
-from motewise.alarm.lorawan.air import Air, Frames, Outcome, draw_alarms
-from motewise.alarm.lorawan.rivals import RIVALS
+from motewise.alarm.lorawan.air import Air, Outcome
+from motewise.alarm.lorawan.rivals import RIVALS, Design
 from motewise.alarm.plan.from_log import split_incidents
 from motewise.alarm.plan.lorawan.result import BurstScore, LorawanPlan
 from motewise.alarm.plan.lorawan.search import plan_frames
 from motewise.alarm.plan.lorawan.table import frames_of, frames_table
 from motewise.alarm.plan.search.incidents import likely_incidents
-from motewise.alarm.plan.search.scenes import Sample, Scenes, planning_scenes
+from motewise.alarm.plan.search.scenes import Sample, draw_messages, planning_scenes, site_sample
 from motewise.alarm.plan.search.trial import require_detection
 from motewise.alarm.plan.settings import PlanSettings, ScoreSettings
 from motewise.alarm.simulate.traffic import Alarms
@@ -25,12 +26,13 @@ from motewise.alarm.survey import LinkSurvey
 from motewise.network.model import Network
 from motewise.network.receiver import Capture
 from motewise.network.site import Site
+from motewise.streams import generator
 
 _SCORED_MESSAGES, _TUNING_MESSAGES = 250_000, 15_000
 _MODELLED_RUNS = 4  # draws of the links, where they are not measured
 _MOST_LISTENERS = 2_000  # beyond which listening is played only if the plan listens
 _SPREADS = np.array([0.005, 0.015, 0.05, 0.15, 0.5, 1.5])  # shares of the deadline
-_WIDEST_SPREAD_MS = 600_000
+_WIDEST_SPREAD_MS, _SPREAD_SHARE = 600_000, 5  # each spread is tried on one alarm in so many
 
 
 def airs_of(
@@ -53,16 +55,9 @@ def airs_of(
     return [replace(air, run=run) for run in range(_MODELLED_RUNS if network.shadowing_db else 1)]
 
 
-def site_scenes(site: Site) -> Scenes:
-    scenes = planning_scenes(site)
-    require_detection(scenes.detected, site)
-    return scenes
-
-
 def score_frames(airs: list[Air], table: pd.DataFrame, site: Site, effort: float) -> BurstScore:
     """How the rows from `read_plan` fare on a layout."""
-    frames, messages = frames_of(table, airs[0]), effort * _SCORED_MESSAGES
-    alarms = _alarms(site, site_scenes(site), messages, airs[0].seed, "scored")
+    frames, alarms = frames_of(table, airs[0]), _scored(site, effort, airs[0].seed)
     return _score([air.play(frames, alarms) for air in airs])
 
 
@@ -79,81 +74,83 @@ def plan_lorawan(
     The `source` is a layout or a log's incidents. Without one, every device notices every alarm.
     """
     air, effort, seed = airs[0], settings.effort, settings.seed
-    ids, listen = air.network.devices.ids, air.network.radio.listen
+    ids, listen = pd.Index(air.network.devices.ids, name="id"), air.network.radio.listen
     kept = None if earlier is None else frames_of(earlier, air, whole=False)
-    everyone = Sample.of_pairs(np.zeros(len(ids), int), np.arange(len(ids)))
-    known = unseen = source or everyone
-    if isinstance(source, Sample):
-        known, unseen = split_incidents(source, settings.held_out)
+    unseen = source or Sample.of_pairs(np.zeros(len(ids), int), np.arange(len(ids)))
+    if isinstance(unseen, Site):
+        scenes = planning_scenes(unseen)
+        evidence |= {"site": source, "undetected": max(0.0, 1 - scenes.detected)}
+    elif source:
+        known, unseen = split_incidents(unseen, settings.held_out)
         scenes = likely_incidents(known, len(ids), seed)
         evidence["incidents"] = known.size, unseen.size
-    elif source:
-        scenes = site_scenes(source)
-        evidence |= {"site": source, "undetected": max(0.0, 1 - scenes.detected)}
     else:
-        scenes = everyone.as_scenes()
+        scenes = unseen.as_scenes()
+    scored, tuning = (
+        _scored(unseen, effort, seed),
+        draw_messages(scenes, _TUNING_MESSAGES, generator(seed, "tuning")),
+    )
+    search = partial(
+        plan_frames, air, effort=effort, copies=settings.copies, kept=kept, airtime=settings.airtime
+    )
     with track("Planning", 1):
-        final = frames = plan_frames(air, scenes, effort, settings.copies, kept, settings.airtime)
+        final = frames = search(scenes)
         if isinstance(source, Sample) and settings.refit:
-            whole = likely_incidents(source, len(ids), seed)
-            final = plan_frames(air, whole, effort, settings.copies, kept, settings.airtime)
+            final = search(likely_incidents(source, len(ids), seed))
 
-    tuning = _alarms(known, scenes, _TUNING_MESSAGES, seed, "tuning")
-    scored = _alarms(unseen, scenes, effort * _SCORED_MESSAGES, seed, "scored")
     names = [*RIVALS][: 3 + (listen or len(ids) <= _MOST_LISTENERS)]
-    rival, spreads = names[2 + listen], np.minimum(_SPREADS * air.deadline_ms, _WIDEST_SPREAD_MS)
-    outcomes: dict[str, list[Outcome]] = defaultdict(list)
-    with track("Testing the plan", len(airs)) as advance:
+    outcomes = defaultdict(list)
+    with track("Testing the plan", 1):
         for air in airs:
-            designs = {name: RIVALS[name](air, tuning) for name in names}
-            played: dict[str, Frames] = {name: one.frames for name, one in designs.items()}
-            for name, one in (played | {"planned": frames}).items():
-                outcomes[name].append(air.play(one, scored))
-            advance(1)
-        fewer = _alarms(unseen, scenes, effort * _SCORED_MESSAGES / 5, seed, "scored")
-        missed = [
-            [
-                air.with_radio(detection_ms=ms).play(one, fewer).missed
-                for one in (frames, played[rival])
+            designs = {name: RIVALS[name](air, Alarms(1, *tuning[:2])) for name in names}
+            designs["planned"] = Design(frames, "this plan")
+            for name, design in designs.items():
+                outcomes[name].append(air.play(design.frames, scored))
+        spreads = pd.Index(
+            np.minimum(_SPREADS * air.deadline_ms, _WIDEST_SPREAD_MS), name="detection_ms"
+        )
+        starts = scored.starts[: 2 + scored.size // _SPREAD_SHARE]
+        fewer = Alarms(0, starts, scored.woken[: starts[-1]])
+        missed = {
+            name: [
+                air.with_radio(detection_ms=ms).play(designs[name].frames, fewer).missed
+                for ms in spreads
             ]
-            for ms in spreads
-        ]
+            for name in ("planned", names[2 + listen])
+        }
 
     schemes = pd.DataFrame(map(_score, outcomes.values()), pd.Index(outcomes, name="scheme"))
-    late = {"as_shipped": outcomes["lorawan"], "planned": outcomes["planned"]}
-    messages = pd.DataFrame(
-        {name: np.mean([one.late for one in runs], 0) for name, runs in late.items()}
+    late = pd.DataFrame(
+        {name: np.mean([one.late for one in outcomes[name]], 0) for name in ("planned", "lorawan")}
     )
-    by_device = messages.groupby(pd.Index(ids, name="id")[scored.woken])
-    devices = by_device.mean().assign(messages=by_device.size()).reindex(pd.Index(ids, name="id"))
-    stock = designs["lorawan-tuned"].server
-    assert stock is not None
+    devices = (
+        late.groupby(ids[scored.woken]).mean().reindex(ids).sort_values([*late], ascending=False)
+    )
     return LorawanPlan(
         air,
         frames_table(final, air),
-        schemes.assign(settings=[*(one.settings for one in designs.values()), "this plan"]),
-        pd.DataFrame(missed, pd.Index(spreads, name="detection_ms"), ["planned", rival]),
-        devices.sort_values(["planned", "as_shipped"], ascending=False)
-        .fillna({"messages": 0})
-        .reset_index(),
-        stock,
+        schemes.assign(settings=[design.settings for design in designs.values()]),
+        pd.DataFrame(missed, spreads),
+        devices.add_prefix("missed_").reset_index(),
+        pd.DataFrame(designs["lorawan-tuned"].server),
+        len(scored.woken),
         settings,
         len(np.unique(kept.device)) if kept else 0,
         **evidence,
     )
 
 
-def _alarms(
-    source: Site | Sample, scenes: Scenes, messages: float, seed: int, purpose: str
-) -> Alarms:
-    """About so many messages, in a layout's fresh alarms, or in incidents played many times."""
+def _scored(source: Site | Sample, effort: float, seed: int) -> Alarms:
+    """A layout's alarms at places that the search never saw, or incidents played many times."""
+    messages, rng = effort * _SCORED_MESSAGES, generator(seed, "score")
     if isinstance(source, Site):
-        return draw_alarms(
-            source, 1 + int(messages * scenes.detected / scenes.woken), seed, purpose
+        sample, undetected = site_sample(source, messages, rng)
+        require_detection(1 - undetected, source)
+    else:
+        sample = source.take(
+            np.tile(np.arange(source.size), 1 + int(messages / len(source.devices)))
         )
-    sample = source.take(np.tile(np.arange(source.size), 1 + int(messages / len(source.devices))))
-    # Tuning and scoring meet different luck even in the same incidents.
-    return Alarms(int(purpose == "tuning"), sample.starts, sample.devices)
+    return Alarms(0, *sample[:2])
 
 
 def _score(runs: list[Outcome]) -> BurstScore:

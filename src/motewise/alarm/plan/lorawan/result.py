@@ -15,7 +15,11 @@ from motewise.network.site import Site
 
 
 class BurstScore(NamedTuple):
-    """How one way of sending fares on LoRaWAN."""
+    """How one way of sending fares on LoRaWAN.
+
+    >>> BurstScore(missed=0.25, miss=0, own_delivered=1, airtime_ms=62).facts()["own_in_time"]
+    0.75
+    """
 
     missed: float
     """The share of the woken devices' own messages that miss the deadline."""
@@ -49,10 +53,12 @@ class LorawanPlan:
     spreads: pd.DataFrame
     """By `detection_ms`, the share `missed` by this plan and by its `rival`."""
     devices: pd.DataFrame
-    """A row a device, the worst served first: its scored `messages`, and the share missed
-    `as_shipped` and as `planned`."""
+    """A row a device, the worst served first: the share of its messages that are late with the
+    plan, `missed_planned`, and as shipped, `missed_lorawan`. Both are NaN if it never woke."""
     stock: pd.DataFrame
     """The best settings for devices as sold, which `lorawan-tuned` has: a row a device."""
+    messages: int
+    """How many were scored."""
     settings: PlanSettings
     kept: int
     """The devices whose rows were kept from an earlier plan."""
@@ -98,10 +104,6 @@ class LorawanPlan:
     def coverage(self) -> Coverage:
         return check_coverage(self.air.network)
 
-    @property
-    def identifier(self) -> str:
-        return str(self.table["plan"].iloc[0])
-
     def summary(self) -> dict[str, Any]:
         """The figures, as plain values and frames. There are no slots."""
         radio, named = self.air.network.radio, ("advice", "recommended", "break_even_ms")
@@ -111,7 +113,7 @@ class LorawanPlan:
             **self.score.facts(),
             **({"undetected": self.undetected} if self.site else {}),
             **{name: getattr(self, name) for name in named},
-            "plan": self.identifier,
+            "plan": self.table["plan"][0],
             "radio": radio.model,
             "region": radio.region,
             "deadline_ms": self.air.deadline_ms,

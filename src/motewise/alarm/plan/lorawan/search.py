@@ -77,8 +77,9 @@ def plan_frames(
 
     rssi = _possible_links(air).max(axis=2)
     usual = phy.adr(rssi.ravel()).reshape(rssi.shape) - FASTEST
-    hurried = np.minimum(usual, np.flatnonzero(landscape.delays)[-1])
-    landscape.fastest[:] = hurried.min(axis=1)
+    today = usual if air.rates is None else air.spreading_factors[:, None] - FASTEST
+    hurried = np.minimum(today, np.flatnonzero(landscape.delays)[-1])
+    landscape.fastest[:] = np.minimum(hurried, usual).min(axis=1)
     budget = airtime * woken @ airtimes[hurried].mean(axis=1)
     _anneal_within_budget(landscape, order, airtimes / budget, woken, effort, rng)
 
