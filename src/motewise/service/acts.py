@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from itertools import compress
 from sqlite3 import Connection
 from time import time
 from typing import Any, Literal, Self
@@ -29,7 +30,16 @@ ACTS = (
 )
 """The query for all acts. Each has its sensor's present id, so it follows a rename."""
 
-_ACKNOWLEDGE = "UPDATE events SET acknowledged_by = ?1 WHERE acknowledged_by IS NULL"
+_INSERT = """INSERT INTO acts VALUES (
+    NULL, :time, :act, (SELECT key FROM sensors WHERE id = :id), :quantity, :by, :note, :until,
+    :alert_low, :alert_high, :alert_delay
+)"""
+_ACKNOWLEDGE = f"""UPDATE events SET acknowledged_by = ?1 WHERE acknowledged_by IS NULL
+    AND (kind IN {ALARMS} AND id = ?2 OR kind = 'problem' AND ?2 = '' AND ended IS NULL)"""
+_SET_LIMITS = f"""SELECT id, quantity, {", ".join(LIMITS)}
+    FROM acts JOIN sensors ON sensor = sensors.key
+    WHERE acts.key IN (SELECT max(key) FROM acts WHERE act = 'limit' GROUP BY sensor, quantity)"""
+_MUTES = f"SELECT id, until, max(time) FROM ({ACTS} WHERE act = 'mute') GROUP BY id"
 _YEAR = 366 * 86400
 
 
@@ -68,23 +78,15 @@ class Act(Settings):
         return self
 
 
-def latest(db: Connection, act: str) -> pd.DataFrame:
-    """The last act of one kind for each sensor and quantity."""
-    last = "SELECT max(key) FROM acts WHERE act = ? GROUP BY sensor, quantity"
-    kinds = dict.fromkeys(LIMITS, float)
-    return pd.read_sql(f"{ACTS} WHERE acts.key IN ({last})", db, params=[act], dtype=kinds)
-
-
 def set_limits(db: Connection) -> tuple[pd.DataFrame, ...]:
     """The operators' limits that are in force, as a limits table, if there are any."""
-    table = latest(db, "limit").dropna(subset=LIMITS, how="all")
-    return (table[["id", "quantity", *LIMITS]],) * bool(len(table))
+    table = pd.read_sql(_SET_LIMITS, db).dropna(subset=LIMITS, how="all")
+    return (table,) * bool(len(table))
 
 
 def mutes(db: Connection) -> dict[str, float]:
     """Until when each muted sensor is. The service's own problems go by the empty id."""
-    query = f"SELECT id, until, max(time) FROM ({ACTS} WHERE act = 'mute') GROUP BY id"
-    return {name: until for name, until, _ in db.execute(query) if until > time()}
+    return {name: until for name, until, _ in db.execute(_MUTES) if until > time()}
 
 
 def subject(event: Event) -> str:
@@ -115,59 +117,60 @@ class Acts(Part):
 
     def do(self, act: Act, network: ServedNetwork) -> str:
         """Store an act and carry it out. Returns a sentence that says what was done."""
-        names = [act.id]
-        if act.id and act.id not in network.rows:
+        # A device that has left its gateway may still have an alert.
+        names, known = [act.id], {*network.ids, *map(subject, self.journal.ongoing.values())}
+        if act.id and act.id not in known:
             sensors = zip(network.ids, network.labels, network.zones, strict=True)
-            names = [name for name, *others in sensors if act.id in (*others, "*")]
-        if not names:
-            raise InputError(
-                unknown("sensor or zone", act.id, {*network.ids, *network.zones} - {""})
-            )
-        quantity, limits, now = "", dict.fromkeys(names, (None,) * len(LIMITS)), time()
+            if not (names := [name for name, *others in sensors if act.id in (*others, "*")]):
+                raise InputError(unknown("sensor or zone", act.id, {*known, *network.zones} - {""}))
+        now, before = time(), {}
+        row = act.model_dump() | {
+            "time": now,
+            "until": None if act.length is None else now + act.length,
+        }
         if act.act == "limit":
-            quantity, limits = self._limits(act, names, network)
-        until = None if act.length is None else now + act.length
+            row["quantity"], names = _measuring(act, names, network)
+            before = {
+                (name, quantity): own for name, quantity, *own in self.store.db.execute(_SET_LIMITS)
+            }
         with self.store.db as db:
-            (before,) = db.execute("SELECT coalesce(max(key), 0) FROM acts").fetchone()
-            db.executemany(
-                "INSERT INTO acts VALUES "
-                "(NULL, ?, ?, (SELECT key FROM sensors WHERE id = ?), ?, ?, ?, ?, ?, ?, ?)",
-                [(now, act.act, n, quantity, act.by, act.note, until, *limits[n]) for n in limits],
-            )
-            if act.act == "acknowledge":
-                which = (
-                    f"kind IN {ALARMS} AND id = ?2" if act.id else "kind = 'problem' AND ?2 = ''"
+            for name in names:
+                # A row holds all that operators have set so far.
+                kept = dict(zip(LIMITS, before.get((name, row["quantity"]), ()), strict=False))
+                db.execute(
+                    _INSERT,
+                    row
+                    | kept
+                    | act.model_dump(include={*LIMITS}, exclude_unset=True)
+                    | {"id": name},
                 )
-                db.executemany(f"{_ACKNOWLEDGE} AND {which}", [(act.by, name) for name in names])
+                if act.act == "acknowledge":
+                    db.execute(_ACKNOWLEDGE, (act.by, name))
         self.journal.refresh()
         if act.act == "limit":
             try:
                 self._rebuild()
             except InputError as error:
                 with db:
-                    db.execute("DELETE FROM acts WHERE key > ?", [before])
+                    db.execute("DELETE FROM acts WHERE time = ? AND act = 'limit'", [now])
                 raise InputError(re.sub(r"^the limits frame, row \d+: ", "", str(error))) from None
         who = {"": "the service's problems", "*": "all sensors"}.get(act.id, act.id)
         done = {
             "acknowledge": f"acknowledged {who}",
             "mute": f"muted {who} for {duration(act.length)}" if act.length else f"unmuted {who}",
-            "limit": f"set the {quantity} limits of {who}",
+            "limit": f"set the {row['quantity']} limits of {who}",
         }[act.act]
         log.info(repr(done := f"{act.by} {done}"))
         return done
 
-    def _limits(
-        self, act: Act, names: list[str], network: ServedNetwork
-    ) -> tuple[str, dict[str, Any]]:
-        """The quantity, and for each sensor that has it, all that operators have now set."""
-        known = list(network.units)
-        quantity = act.quantity or known[0] * (len(known) == 1)
-        if quantity not in known:
-            raise InputError(f"name the limit's quantity, which is one of {listed(known)}")
-        measures = network.measures[known.index(quantity)]
-        if not (names := [name for name in names if name and measures[network.rows[name]]]):
-            raise InputError(f"{act.id!r} measures no {quantity}")
-        table = latest(self.store.db, "limit")
-        table = table[table["quantity"] == quantity].set_index("id").reindex(names)[[*LIMITS]]
-        table = table.assign(**act.model_dump(include={*LIMITS}, exclude_unset=True))
-        return quantity, dict(zip(names, table.to_numpy(float).tolist(), strict=True))
+
+def _measuring(act: Act, names: list[str], network: ServedNetwork) -> tuple[str, list[str]]:
+    """A limit's quantity, and those of the named sensors that measure it."""
+    known = list(network.units)
+    quantity = act.quantity or known[0] * (len(known) == 1)
+    if quantity not in known:
+        raise InputError(f"name the limit's quantity, which is one of {listed(known)}")
+    able = {*compress(network.ids, network.measures[known.index(quantity)])}
+    if not (names := [name for name in names if name in able]):
+        raise InputError(f"{act.id!r} measures no {quantity}")
+    return quantity, names

@@ -152,7 +152,10 @@ class Service:
         return report.frame() if report else None
 
     def applied(self) -> pd.DataFrame | None:
-        """Each rule of `apply`: `id`, `quantity`, `state` (took, waiting or refused), `reason`."""
+        """Each rule of `apply`: `id`, `quantity`, `state` and `reason`.
+
+        The states are took, waiting, queued, refused and ignored.
+        """
         return self._loop.applier.table() if self._loop.applier else None
 
     def wait(self) -> None:

@@ -1,6 +1,7 @@
 """The one TOML file that holds a service's tables and settings, and watching its limits."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.formatting import counted
 from motewise._runtime.progress import log
 from motewise._runtime.settings import merged
 from motewise.files.options import ReadOptions
@@ -55,16 +55,15 @@ class SettingsFile:
         settings: dict[str, Any],
     ) -> None:
         self._file, self._limits = Path(file) if file else None, tables["limits"]
-        self._first, usual = _load(self._file), asdict(ReadOptions())
-        stored = dict(self._first)
+        stored, usual = _load(self._file), asdict(ReadOptions())
+        self._first = {name: value for name, value in stored.items() if name != "limits"}
         found = {name: stored.pop(name, None) for name in TABLES}
         self.tables = found | {name: one for name, one in tables.items() if one is not None}
         if options := stored.pop("read", None):
             stated = {k: v for k, v in (asdict(read) if read else usual).items() if v != usual[k]}
             read = ReadOptions(**asdict(ReadOptions.parse(options)) | stated)
         self.read, self.settings = read, ServeSettings.parse(merged(stored, given(settings, read)))
-        self._used = self._seen = self._stamps()
-        self._sensors_stamp = _stamp(self.tables["sensors"])
+        self._at_start = self._used = self._seen = self._stamps()
 
     def watch(self, loop: Loop) -> None:
         """Put changed limits into force. A file that has rested between two calls is whole."""
@@ -75,29 +74,25 @@ class SettingsFile:
 
     def _reload(self, loop: Loop) -> None:
         try:
-            stored = _load(self._file)
-            limits = stored.get("limits") if self._limits is None else self._limits
-            self.tables["limits"] = limits
-            loop.restate(limits=limits)
+            limits = (stored := _load(self._file)).pop("limits")
+            self.tables["limits"] = limits if self._limits is None else self._limits
+            loop.restate(limits=self.tables["limits"])
         except InputError as error:
             text = f"the changed limits cannot be used, so the old ones stay in force: {error}"
             loop.outside["limits"] = Problem(text, "settings", blinds=False)
         else:
-            watched = int(np.isfinite(loop.rounds.network.limits).any(axis=(0, 1)).sum())
-            log.info(f"the limits were read again, and watch {counted(watched, 'sensor')}")
+            watched = np.isfinite(loop.rounds.network.limits).any(axis=(0, 1)).sum()
+            log.info(f"the limits were read again; sensors that have one: {watched:,}")
             loop.outside.pop("limits", None)
-            is_same = stored | {"limits": None} == self._first | {"limits": None}
-            if not is_same or self._sensors_stamp != _stamp(self.tables["sensors"]):
+            if stored != self._first or self._used.get("sensors") != self._at_start.get("sensors"):
                 text = "the settings or the sensors table have changed, and need a restart"
                 loop.outside["limits"] = Problem(text)
 
-    def _stamps(self) -> list[object]:
-        return list(map(_stamp, (self._file, self.tables["limits"], self.tables["sensors"])))
-
-
-def _stamp(table: Any) -> object:
-    """What changes when a file is saved; None if the table is no file."""
-    try:
-        return (status := Path(table).stat()).st_mtime_ns, status.st_size
-    except (TypeError, OSError):
-        return None
+    def _stamps(self) -> dict[str, object]:
+        """What changes when each file is saved."""
+        stamps: dict[str, object] = {}
+        for name in ("settings", "limits", "sensors"):
+            with suppress(TypeError, OSError):  # the table is no file, or is gone
+                status = Path(self.tables.get(name, self._file)).stat()
+                stamps[name] = status.st_mtime_ns, status.st_size
+        return stamps

@@ -2,15 +2,14 @@
 
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Collection, Iterator
-from decimal import Decimal
 from json import dumps
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from motewise._runtime.arrays import Floats
 from motewise.files.gateways.gateway import Json
 from motewise.files.toml import read_toml
 from motewise.readings.quantities import SUFFIXES, words_of
@@ -39,7 +38,8 @@ class HomeAssistant(BrokerSink):
     def __init__(self, presence: Presence) -> None:
         super().__init__(presence)
         self._slugs: dict[str, str] = {}
-        self._decimals: dict[str, int] = {}
+        self._decimals = defaultdict[str, set[int]](set)
+        """How many the readings of each quantity have had."""
 
     def forget(self) -> None:
         """Home Assistant has started, and may know nothing."""
@@ -81,15 +81,14 @@ class HomeAssistant(BrokerSink):
         """Each changed state is a row in Home Assistant's database, so states are rounded."""
         states: Json = {}
         for at, quantity in enumerate(map(slug, report.network.units)):
-            seen = _decimals(report.readings[at])
-            decimals = self._decimals[quantity] = max(seen, self._decimals.get(quantity, seen))
+            read = np.unique(report.readings[at][np.isfinite(report.readings[at])])
+            (sent := self._decimals[quantity]).update(map(_decimals, read))
+            decimals = max(sent, default=_USUAL_DECIMALS)
             for row in report.rows(at):
                 state = states.setdefault(row["id"], {"faults": []})
                 state["faults"] = [flag for flag in _FAULTS if row[flag] or flag in state["faults"]]
                 state[quantity] = {
-                    key: row[key]
-                    and round(row[key], decimals if decimals >= 0 else _USUAL_DECIMALS)
-                    for key in ("mean", "low", "high")
+                    key: row[key] and round(row[key], decimals) for key in ("mean", "low", "high")
                 } | {"alert": row["alert"] or (None if row["unknown"] else False)}
         topic = f"{self._presence.prefix}/state/"
         named = states.keys() & self._slugs.keys() & {*(only or states)}
@@ -98,10 +97,13 @@ class HomeAssistant(BrokerSink):
         )
 
 
-def _decimals(readings: Floats) -> int:
-    """How many the sensors send, or -1 with no reading. Those of a float's noise do not count."""
-    texts = (f"{value:.{_MOST_DIGITS}g}" for value in readings[np.isfinite(readings)].tolist())
-    return max((max(0, -int(Decimal(text).as_tuple().exponent)) for text in texts), default=-1)
+def _decimals(reading: float) -> int:
+    """Those of a float's noise do not count."""
+    return len(
+        np.format_float_positional(reading, _MOST_DIGITS, fractional=False, trim="-").partition(
+            "."
+        )[2]
+    )
 
 
 def _classes(name: str, unit: str) -> Json:

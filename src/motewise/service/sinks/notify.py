@@ -8,6 +8,7 @@ import logging
 import os
 from collections import Counter
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
 from itertools import groupby
 from math import inf
@@ -74,6 +75,7 @@ class Notifier(Sink):
     """
 
     _sending: Future[bool] | None = None
+    _cry: Future[bool] | None = None
     _news_at, _retry_at, _pause, _cried_at = inf, 0.0, 0.0, -inf
 
     def __init__(self, context: Context, number: int, destination: Any) -> None:
@@ -90,7 +92,7 @@ class Notifier(Sink):
 
     def catch_up(self, report: Report | None) -> None:
         if self._sending and self._sending.done():
-            if not self._sending.exception() and self._sending.result():
+            if self._sending.result():
                 self.store.remember(**{self.name: time()})
                 self._told |= dict.fromkeys(self._on_the_way, time())
                 self._pause = 0.0
@@ -122,20 +124,19 @@ class Notifier(Sink):
 
     def cry(self, trouble: str) -> None:
         """Tell of a trouble that keeps the working thread from storing or sending events."""
-        if monotonic() > self._cried_at + self.settings.notify_repeat:
+        has_failed = self._cry and self._cry.done() and not self._cry.result()
+        if monotonic() > self._cried_at + (
+            _SLOWEST_RETRY if has_failed else self.settings.notify_repeat
+        ):
             self._cried_at = monotonic()
-
-            def try_again_if_lost(sent: Future[bool]) -> None:
-                if sent.exception() or not sent.result():
-                    self._cried_at += _SLOWEST_RETRY - self.settings.notify_repeat
-
-            sending = self._send("Motewise cannot watch its sensors", trouble, "failure")
-            sending.add_done_callback(try_again_if_lost)
+            self._cry = self._send("Motewise cannot watch its sensors", trouble, "failure")
 
     def _send(self, title: str, body: str, kind: str) -> Future[bool]:
         def send() -> bool:
             _is_secret.set(True)
-            return bool(self._destination.notify(body, title, kind, body_format="text"))
+            with suppress(Exception):  # its text might hold the URL
+                return bool(self._destination.notify(body, title, kind, body_format="text"))
+            return False
 
         return in_background(send)
 

@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from sqlite3 import Connection, Row
 
 from motewise.files.gateways.gateway import Json
-from motewise.files.live_store import reading_from
 from motewise.readings.period import period
 from motewise.service.acts import ACTS
 from motewise.service.events import ALARMS
-from motewise.service.loop import Loop
 
 _MOST_EVENTS, _MOST_ACTS, _MOST_GAPS, _COLUMNS, _SPARK_READINGS = 100, 20, 1000, 500, 48
 
@@ -24,7 +22,8 @@ _EVENTS = f"""
         ORDER BY time LIMIT 1
     ) AS note
     FROM events WHERE {{}} AND began <= :last AND coalesce(ended, :last) >= :first
-    AND (:sensor = '' OR id = :sensor) AND instr(folded(id || ' ' || zone || ' ' || text), :find)
+    AND (:id = '' OR id = :id)
+    AND instr(folded(id || ' ' || zone || ' ' || text), folded(:find))
     ORDER BY began DESC, key DESC LIMIT {_MOST_EVENTS + 1}
 """
 _SERIES = """
@@ -47,48 +46,41 @@ _COLUMNS_OF_READINGS = f"""
 """
 _UNSEEN = f"""
     SELECT began, ended FROM events WHERE coalesce(ended, :since) >= :since
-    AND (kind = 'gap' OR kind = 'stuck' AND id = :id AND quantity = :name)
+    AND (kind = 'gap' OR kind = 'stuck' AND id = :id AND quantity = :quantity)
     UNION ALL SELECT time, time + 0.001 FROM readings WHERE {_SERIES} AND code AND time >= :since
     ORDER BY 1 DESC LIMIT {_MOST_GAPS}
 """
 """Lost messages, stuck readings and error codes. The page finds the silences by itself."""
 
 
-def past_events(loop: Loop, choices: Mapping[str, str]) -> Json:
-    """The latest events that fit a `kind`, a `sensor`, a text to `find`, `from` and `to`."""
+def past_events(db: Connection, choices: Mapping[str, str]) -> Json:
+    """The latest events that fit a `kind`, a sensor's `id`, a text to `find`, `from` and `to`."""
     first, last = period(choices.get("from") or None, choices.get("to") or None)
-    with reading_from(loop.store.path) as db:
-        db.create_function("folded", 1, str.casefold)
-        rows = _rows(
-            db,
-            _EVENTS.format(_KINDS.get(choices.get("kind", "alerts"), "TRUE")),
-            first=first,
-            last=last,
-            sensor=choices.get("sensor", ""),
-            find=choices.get("find", "").casefold(),
-        )
+    db.create_function("folded", 1, str.casefold)
+    query = _EVENTS.format(_KINDS.get(choices.get("kind", ""), "TRUE"))
+    rows = _rows(db, query, {"id": "", "find": "", **choices, "first": first, "last": last})
     return {"events": rows[:_MOST_EVENTS], "more": len(rows) > _MOST_EVENTS}
 
 
-def latest_readings(db: Connection, keys: Json) -> list[list[float]]:
-    """The times and values for a sparkline. `keys` has the sensor's `id` and the `field`."""
-    return db.execute(_LATEST, keys).fetchall()[::-1]
+def latest_readings(db: Connection, series: Json) -> list[list[float]]:
+    """The times and values for the sparkline of a watched `series`, a line of the table."""
+    return db.execute(_LATEST, series).fetchall()[::-1] if series["state"] else []
 
 
-def sensor_past(db: Connection, keys: Json, since: float, now: float) -> Json:
-    """A chart's `readings` and `unseen` times, and the `acts`. `keys` also has a quantity's `name`.
+def sensor_past(db: Connection, series: Json, since: float, now: float) -> Json:
+    """A chart's `readings` and `unseen` times, and the sensor's `acts` and `events`.
 
     Nothing is averaged. Each column of the chart has its first and last time, and its least and
     greatest reading. They start with the last reading before `since`.
     """
-    values = keys | {"since": since, "now": now}
-    return {
+    values = series | {"since": since, "now": now}
+    return past_events(db, series) | {
         "readings": db.execute(_COLUMNS_OF_READINGS, values).fetchall(),
         "unseen": db.execute(_UNSEEN, values).fetchall(),
-        "acts": _rows(db, f"{ACTS} WHERE id = :id ORDER BY time DESC LIMIT {_MOST_ACTS}", **keys),
+        "acts": _rows(db, f"{ACTS} WHERE id = :id ORDER BY time DESC LIMIT {_MOST_ACTS}", series),
     }
 
 
-def _rows(db: Connection, query: str, **values: object) -> list[Json]:
+def _rows(db: Connection, query: str, values: Json) -> list[Json]:
     cursor = db.execute(query, values)
     return [dict(Row(cursor, row)) for row in cursor]

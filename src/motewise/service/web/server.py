@@ -17,6 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.live_store import reading_from
 from motewise.service.broker.link import is_loopback
 from motewise.service.loop import Loop
 from motewise.service.running import in_background
@@ -74,6 +75,10 @@ class Page:
         def state(request: Request) -> Response:
             return JSONResponse(page_state(loop, request.query_params) | {"acting": acting.mode})
 
+        def events(request: Request) -> Response:
+            with reading_from(loop.store.path) as db:
+                return JSONResponse(past_events(db, request.query_params))
+
         def refuse(request: Request, error: Exception) -> Response:
             return JSONResponse({"error": str(error)}, 400)
 
@@ -81,7 +86,7 @@ class Page:
         routes = [
             Route("/healthz", health),
             Route("/state.json", state),
-            Route("/events.json", lambda r: JSONResponse(past_events(loop, r.query_params))),
+            Route("/events.json", events),
             Route("/act", acting.answer, methods=["POST"]),
             Route(
                 "/metrics", lambda _: Response(generate_latest(Metrics(loop)), media_type=_METRICS)

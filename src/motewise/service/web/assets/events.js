@@ -7,8 +7,9 @@ export const KINDS = {
   warning: ["warning", "warn", "are estimated to be outside a limit"], withdrawn: ["withdrawn", "", ""],
   silent: ["silent", "warn", "are silent"], stuck: ["stuck", "warn", "are stuck"], wild: ["unlike others", "warn", "are unlike their neighbours"],
   error_code: ["error code", "warn", "send error codes"], drift: ["drifting", "warn", "are drifting"], low_battery: ["low battery", "warn", "have a low battery"],
+  rule: ["ignores its rule", "warn", "ignore their reporting rule"],
 };
-const STALEST_PAST_MS = 10000;
+const STALEST_PAST_MS = 10000, MOST_ZONES = 30;
 
 let pastAsked = "", pastAt = 0;
 
@@ -47,20 +48,20 @@ export function actLine({ time, act, by, note, until, quantity, alert_low, alert
   return holding("li", [holding("div", [element("span", `${by} ${what}`), element("small", [moment(time), note].filter(Boolean).join(" · "))])]);
 }
 
-function group({ zone, events, kinds, waiting }, state) {
+function group({ zone, events, kinds }, state) {
   const areAlarms = zone !== null, total = Object.values(kinds).reduce((a, b) => a + b);
   const title = element("h3", (zone ? `${zone}: ` : "") + summary(kinds).join(", "));
   const together = areAlarms && total > 1 && (zone || state.attention.every((other) => !other.zone));
   const lines = events.map((event) => eventLine(event, state, areAlarms && event.kind !== "warning" ? actButtons(event.id, event.id, !event.acknowledged_by) : []));
   const more = Object.entries(kinds).map(([kind, number]) => [kind, number - events.filter((event) => event.kind === kind).length])
     .filter(([, number]) => number).map(([kind, number]) => element("li", `${count(number)} more ${KINDS[kind]?.[2] ?? ""}`, KINDS[kind]?.[1]));
-  const buttons = together ? actButtons(zone || "*", zone || "all sensors", waiting, " all") : [];
+  const buttons = together ? actButtons(zone || "*", zone || "all sensors", events.some((event) => !event.acknowledged_by), " all") : [];
   return holding("div", [holding("div", [title, holding("span", buttons)], "group"), holding("ul", [...lines, ...more])], "", [zone]);
 }
 
 export function drawAttention(state) {
-  const { attention, zones_left_out: left, problems, mutes } = state;
-  fill("troubles", [...attention.map((each) => group(each, state)), ...left ? [element("p", `${plural(left, "more zone")} need attention. Find a zone to see its sensors.`)] : []]);
+  const { attention, problems, mutes } = state, left = attention.slice(MOST_ZONES).length;
+  fill("troubles", [...attention.slice(0, MOST_ZONES).map((each) => group(each, state)), ...left ? [element("p", `${plural(left, "more zone")} need attention. Find a zone to see its sensors.`)] : []]);
   const by = [...new Set(problems.filter(Boolean))].join(", ");
   const facts = [by && `acknowledged by ${by}`, "" in mutes && `muted until ${moment(mutes[""])}`].filter(Boolean).join(" · ");
   fill("problem-acts", problems.length ? [...actButtons("", "the service's problems", problems.includes(null)), element("small", facts)] : []);

@@ -16,8 +16,8 @@ let health = null, healthAt = 0, healthFailed = false;
 const isOld = () => healthFailed || stateFailed || health?.current === false;
 
 // Ages go on growing here while the service says nothing.
-function age(seconds) {
-  const since = (performance.now() - stateAt) / 1000;
+function age(time) {
+  const seconds = time === null ? null : Math.max(0, state.now - time), since = (performance.now() - stateAt) / 1000;
   if (seconds === null || !isOld()) return ago(seconds);
   return state.emulated || seconds + since < 1 ? "not lately" : ago(seconds + since);
 }
@@ -82,12 +82,12 @@ function estimateText({ estimate: [mean, low, high], state, states }) {
 }
 
 function tableRow(row) {
-  const [quantity, unit] = state.quantities[row.quantity], about = [row.label !== row.id && row.id, row.zone, state.found && quantity].filter(Boolean).join(" · ");
+  const [quantity, unit] = state.quantities[row.at], about = [row.label !== row.id && row.id, row.zone, choices.find && quantity].filter(Boolean).join(" · ");
   const line = holding("tr", [
     holding("td", [button(row.label, { id: row.id, quantity }), element("small", about)]),
     holding("td", pills(row)),
     holding("td", [element("span", withUnit(exact(row.reading), unit)), element("small", estimateText(row))], row.state),
-    element("td", age(row.age)),
+    element("td", age(row.time)),
     holding("td", [limitsText(row, unit), element("small", row.delay ? `after ${length(row.delay)}` : "")]),
     holding("td", [sparkline(row, state.now)]),
   ], row.id === state.marked ? "marked" : "", [row.id, quantity]);
@@ -118,7 +118,7 @@ function drawDetail(detail, label, unit) {
   show("detail-title", detail.zone ? `${detail.label} (${detail.zone})` : detail.label);
   fill("detail-state", [
     element("b", detail.reading === null ? "No reading yet" : withUnit(exact(detail.reading), unit)),
-    element("span", `${detail.reading === null ? "" : `, read ${age(detail.age)}`}${estimate && `; ${estimate}`} `), ...pills(detail),
+    element("span", `${detail.reading === null ? "" : `, read ${age(detail.time)}`}${estimate && `; ${estimate}`} `), ...pills(detail),
   ]);
   const isWaiting = detail.events.some((event) => event.is_waiting);
   fill("detail-acts", [...actButtons(detail.id, detail.label, isWaiting), button("Set limits", { act: "limit", who: detail.id, name: detail.label })]);
@@ -131,7 +131,7 @@ function drawDetail(detail, label, unit) {
     heartbeat !== null && `It reports at least every ${length(heartbeat)}.`,
   ].filter(Boolean).join(" "));
   byId("limit-key").hidden = !limits;
-  byId("estimate-key").hidden = !detail.rounds.length;
+  byId("estimate-key").hidden = !detail.trend.length;
   drawChart(detail, label, state.now, state.emulated);
   fill("detail-events", detail.events.length ? detail.events.map((event) => eventLine(event, state)) : [element("li", "None.")]);
   fill("detail-log", detail.acts.length ? detail.acts.map(actLine) : [element("li", "Nothing.")]);
@@ -146,8 +146,8 @@ function draw() {
   const labels = state.quantities.map(([name, unit]) => [name, unit ? `${name} (${unit})` : name]);
   const unit = state.quantities[state.quantity][1];
   show("time", clock(state.now, state.emulated));
-  show("shown", `(${state.found ? "found in all quantities" : labels[state.quantity][0]}; ${state.table.length < state.matches ? `the first ${state.table.length} of ` : ""}${count(state.matches)})`);
-  document.body.classList.toggle("watching", state.matches <= FEW_SENSORS && Object.keys(state.watched).length > 0);
+  show("shown", `(${choices.find ? "found in all quantities" : labels[state.quantity][0]}; ${state.table.length < state.matches ? `the first ${state.table.length} of ` : ""}${count(state.matches)})`);
+  document.body.classList.toggle("watching", state.read[1] <= FEW_SENSORS && Object.keys(state.watched).length > 0);
   fill("rows", state.table.map(tableRow));
   drawFigures(state, unit);
   drawDetail(state.detail, labels[state.quantity][1], unit);
@@ -155,7 +155,7 @@ function draw() {
   drawChoice("floor", state.floors.map((floor) => [floor, floor]), state.floor);
   const before = mapText;
   mapText = JSON.stringify([state.map, state.dots, state.marked, state.quantity]);
-  if (mapText !== before) drawMaps(state, formatter(state.dots.mean));
+  if (mapText !== before) drawMaps(state, formatter(state.dots.estimate.map(([mean]) => mean)));
 }
 
 // Health is asked for by itself, so that a slow map never hides a hang.

@@ -52,7 +52,7 @@ function marks({ dots, marked, map: { size: [width, height], places, walls } }, 
       );
     } else if (places.length > MOST_DOTS && !["alert", "unknown", "fault"].includes(kind)) return;
     const dot = shape("circle", { ...at, r: radius * (kind ? 1 : 0.62), class: kind, "data-id": id, "data-key": id });
-    dot.append(shape("title", {}, `${id}: ${describe(dots.reading[i], ["alert", "unknown"].includes(kind) ? null : dots.mean[i])}`));
+    dot.append(shape("title", {}, `${id}: ${describe(dots.reading[i], ["alert", "unknown"].includes(kind) ? null : dots.estimate[i][0])}`));
     circles.push(dot);
   });
   return [...lines, ...circles, ...label];

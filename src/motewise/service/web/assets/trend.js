@@ -32,12 +32,12 @@ function shades(gaps, x, y, height) {
 }
 
 // A watched sensor shows its latest readings and its limits. Any other shows its estimates in the latest rounds.
-export function sparkline({ trend: rounds, readings, silence, limits }, now) {
+export function sparkline({ state, trend: rounds, readings, silence, limits }, now) {
   const svg = shape("svg", { viewBox: "0 0 260 28", "aria-hidden": true });
-  const trend = rounds?.map(([mean]) => mean), sides = limits.filter((limit) => limit !== null);
-  const known = readings ? [...readings.map(([, value]) => value), ...sides] : trend.filter((value) => value !== null);
+  const trend = rounds.map(([mean]) => mean), sides = limits.filter((limit) => limit !== null);
+  const known = state ? [...readings.map(([, value]) => value), ...sides] : trend.filter((value) => value !== null);
   const low = Math.min(...known), range = Math.max(...known) - low, y = (value) => range ? 25 - 22 * (value - low) / range : 14;
-  if (!readings) {
+  if (!state) {
     const points = trend.map((value, i) => value === null ? null : `${257 - (trend.length - 1 - i) * 254 / SPARK_ROUNDS} ${y(value)}`);
     svg.append(shape("path", { class: "estimate", d: line(points) }), shape("path", { class: "dots", d: dots(points.map((point, i) => rounds[i][3] && point)) }));
   } else if (readings.length) {
@@ -94,7 +94,7 @@ function span(rounds, { readings, limits }) {
 }
 
 export function drawChart(detail, label, now, inUtc) {
-  const { times, rounds, readings, limits } = detail, svg = byId("chart"), width = svg.getBoundingClientRect().width || 320;
+  const { times, trend: rounds, readings, limits } = detail, svg = byId("chart"), width = svg.getBoundingClientRect().width || 320;
   const values = span(rounds, detail);
   svg.setAttribute("viewBox", `0 0 ${width} ${HEIGHT}`);
   if (!values.length || !(times.length || readings.length)) return fill(svg, [shape("text", { class: "time", x: width / 2, y: HEIGHT / 2 }, "No reading has come yet.")]);
