@@ -119,13 +119,13 @@ def plant(schemes=None, **settings):
     return simulate_plant(SITE, schemes=schemes, **{"radio": "lorawan"} | given | settings)
 
 
-def test_each_remedy_gains_on_the_last_until_detection_is_as_slow_as_the_deadline():
+def test_each_remedy_gains_on_the_last_and_a_plan_rests_on_sharp_detection():
     result = plant(deadline="1s")
     rows = result.summary.set_index("scheme")
     assert rows["own_in_time"].is_monotonic_increasing
     assert rows.loc["planned", "airtime_ms"] <= 1.2 * rows.loc["random-delay", "airtime_ms"]
     assert result.spread.loc[10].tolist() == pytest.approx((1 - rows["own_in_time"]).tolist())
-    assert result.spread.loc[1000, "planned"] > 0.5 * result.spread.loc[1000, "random-delay"]
+    assert result.spread.loc[500, "planned"] > 5 * result.spread.loc[10, "planned"]
     assert "give it a plan" in advise(result).action
     assert advise(plant(reach=0.3, hazards=SITE[:1])).action == "Change nothing."
 
@@ -180,6 +180,7 @@ def test_the_command_follows_a_plan(tmp_path, capsys):
         ({"radio": "802.15.4", "radio.demodulators": 16}, "demodulators does not apply"),
         ({"policy": "round-robin"}, "policy does not apply"),
         ({"deadline": "soon"}, "deadline"),
+        ({"deadline": "10ms"}, "no frame can arrive"),
     ],
 )
 def test_what_does_not_fit_the_radio_is_refused(settings, message):

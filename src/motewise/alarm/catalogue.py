@@ -15,7 +15,8 @@ from motewise.alarm.simulate.world import Layout, World
 
 _DESIGNED = ("planned", "arbitrated")
 BUILT_IN = ("random", "aloha", "mab", "nnbb", "nnbb-thompson", "nnbb-ucb", "adaptive", *_DESIGNED)
-RIVALS = ("csma", "tsch", "tdma")
+RIVALS = ("zigbee", "thread", "csma", "tsch", "tdma")
+_OF_LORAWAN = ("lorawan", "random-delay")
 SchemeName = str | type
 """A built-in name, `file.py:Class`, or a class."""
 
@@ -76,6 +77,8 @@ def find_scheme(name: SchemeName, others: Iterable[str] = ()) -> Entry:
         name = name.strip().lower()
         if name.removesuffix("-tuned") in RIVALS:
             raise InputError(f"{name} is compared in time, not in slots: use the plant simulation")
+        if name.startswith(_OF_LORAWAN):
+            raise InputError(f"{name} is a scheme of LoRaWAN: use `motewise plant --radio lorawan`")
         if name not in BUILT_IN:
             known = (*BUILT_IN, *others)
             raise InputError(f"{unknown('scheme', name, known)} (your own: FILE.py:CLASS)")

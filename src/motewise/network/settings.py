@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from motewise.network.radios import base
 
 RadioModel = Literal["collision", "802.15.4", "lorawan"]
-PAPER_CHANNELS = 4
+PAPER_CHANNELS, MAX_DETECTION_MS = 4, 600_000
 SLOT_MS = 10.0
 """The length of a TSCH slot."""
 FIRST_CHANNEL, BANDS = 11, 16
@@ -72,7 +72,7 @@ class RadioSettings(Settings):
     """3 by default, 3.5 on LoRaWAN, or 2 where walls are given."""
     frame_bytes: int | None = Field(None, ge=1, le=127)
     """The length of an alarm's frame: 20 by default, or 53 for `zigbee` and `thread`."""
-    detection_ms: float = Field(0.0, ge=0, le=600_000)
+    detection_ms: float = Field(0.0, ge=0, le=MAX_DETECTION_MS)
     """Devices notice an alarm at random times within this spread; 10 on LoRaWAN."""
     region: Literal["EU868", "US915"] = "EU868"
     """LoRaWAN: the region, which sets the rates, the channels and the limits on airtime."""

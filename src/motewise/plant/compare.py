@@ -1,11 +1,11 @@
 """Ways of access for alarms, beside the readings' traffic, on one network's air."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from motewise._runtime.advice import option
@@ -18,7 +18,7 @@ from motewise.alarm.catalogue import Entry, SchemeName, find_scheme, find_scheme
 from motewise.alarm.compare import compare_on
 from motewise.alarm.inputs import alarm_settings, load_network
 from motewise.alarm.lorawan.air import DEADLINE_S
-from motewise.alarm.lorawan.rivals import RIVALS as LORAWAN_RIVALS
+from motewise.alarm.lorawan.rivals import against_spread
 from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
@@ -35,10 +35,9 @@ from motewise.network.site import PAPER_DENSITY, disc_site
 from motewise.plant.access import csma, tdma, tsch
 from motewise.plant.access.aloha import aloha_rule
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import CellRule, Cells
+from motewise.plant.access.cells import PLAN, CellRule, Cells
 from motewise.plant.access.choosing import DESIGNS_TIE, STALLS, tail, tune, tuning_bursts, winner
 from motewise.plant.access.contention import Contention
-from motewise.plant.access.plan import plan_rule
 from motewise.plant.built_in import built_in_plant, simulate_readings
 from motewise.plant.lorawan import PLANNED, BurstTrial, scheme_names
 from motewise.plant.polling import EVERY_SENSOR, History
@@ -52,7 +51,7 @@ from motewise.streams import generator
 Plan = Source | AlarmPlan | LorawanPlan
 SAFE_SLOTS = 2
 ALOHA, TDMA, TUNED = "aloha", "tdma", "-tuned"
-_USUAL_SCHEMES = "planned,csma,tsch,tdma"
+_USUAL_SCHEMES = "planned,zigbee,thread,csma,tsch,tdma"
 RIVALS: dict[str, Callable[[Hardware], Access]] = {
     "zigbee": partial(csma.stack, csma.ZIGBEE),
     "thread": partial(csma.stack, csma.THREAD),
@@ -77,8 +76,8 @@ class PlantComparison:
 
     runs: Sequence[PlantRun]
     settings: PlantSettings
-    round_seconds: float = math.nan
-    seconds: float = math.nan
+    round_seconds: float = np.nan
+    seconds: float = np.nan
     """The simulated time. On LoRaWAN there is none, as each alarm is played apart."""
     positions_guessed: bool = False
     """The sensors had no positions, so the figures for alarms are those of a random layout."""
@@ -262,11 +261,12 @@ def _on_lorawan(
         for name in names:
             designs[name] = trial.design(name, rows)
             advance(1)
+    frames = {name: design.frames for name, design in designs.items()}
     return PlantComparison(
         [trial.run(name, design, table, parsed.energy) for name, design in designs.items()],
         parsed.model_copy(update={"alarm": world.settings}),
         positions_guessed="x" not in known,
-        spread=trial.against_spread(designs),
+        spread=against_spread(trial.air, frames, trial.alarms),
         server=designs["lorawan-tuned"].server if "lorawan-tuned" in designs else None,
     )
 
@@ -287,8 +287,6 @@ def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], lis
     for scheme in [given] if isinstance(given, type) else given:
         if (name := str(scheme).strip().lower()) in RIVALS:
             names += [rival for rival in RIVALS if rival in (name, name + TUNED)]
-        elif name in LORAWAN_RIVALS:
-            raise InputError(f"{name} is a scheme of LoRaWAN; give {option('radio', 'lorawan')}")
         elif name:
             names.append(name := find_scheme(scheme, RIVALS).name)
             contending.append(scheme)
@@ -356,7 +354,7 @@ def _schemes_on_the_air(
             rule = (
                 aloha_rule(hardware, state.send_probability)
                 if entry.name == ALOHA
-                else plan_rule(state.patterns)
+                else (CellRule(PLAN, np.ascontiguousarray(state.patterns)), "a plan")
             )
             found[entry.name] = _hopping_if_better(hardware, *rule)
     return found

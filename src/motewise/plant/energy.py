@@ -1,5 +1,7 @@
 """Battery life from all that each device draws."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -55,7 +57,7 @@ def batteries(
         listening = hardware.phy.charge(energy, 1) / np.where(listens, period, energy.parent_poll)
 
     idle = idle_microamps(sensors, energy)
-    currents = {
+    currents: dict[str, Any] = {
         "sensor": idle["sensor"] + energy.measure * measured / seconds,
         "listening": listening,
         "keep_alive": hardware.phy.charge(energy, drifts * keep_alives) / seconds,

@@ -1,7 +1,6 @@
 """A plant on LoRaWAN: alarm bursts amid the routine uplinks, for a plan and each of its rivals."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,16 @@ from motewise.alarm.lorawan.rivals import RIVALS, Design
 from motewise.alarm.plan.lorawan.search import plan_frames
 from motewise.alarm.plan.lorawan.table import frames_of
 from motewise.alarm.plan.search.scenes import planning_scenes
+from motewise.alarm.simulate.traffic import Alarms
 from motewise.alarm.simulate.world import World
 from motewise.network.batteries import lorawan_costs
 from motewise.network.settings import EnergySettings
-from motewise.plant.bursts import Bursts, draw_bursts
+from motewise.plant.bursts import draw_bursts
 from motewise.plant.run import PlantRun, battery_figures, deliveries, mean_by_device
 
 PLANNED = "planned"
 SCHEMES = (*RIVALS, PLANNED)
 _TUNING_ALARMS, _TUNING_WAKINGS = 4000, 30_000
-_SPREADS_MS = 1, 10, 30, 100, 300, 1000
 _HOURS_A_DAY = 24
 
 
@@ -58,11 +57,9 @@ class BurstTrial:
             rates,
         )
         self.bursts, self.undetected = draw_bursts(world, 0, np.zeros(count))
-
-    @cached_property
-    def _tuning(self) -> Bursts:
-        first = len(self.bursts.times)
-        return draw_bursts(self._world, first, np.zeros(_TUNING_ALARMS), _TUNING_WAKINGS)[0]
+        self.alarms = Alarms(0, self.bursts.starts, self.bursts.woken)
+        tuning, _ = draw_bursts(world, count, np.zeros(_TUNING_ALARMS), _TUNING_WAKINGS)
+        self._tuning = Alarms(count, tuning.starts, tuning.woken)
 
     def design(self, name: str, plan: pd.DataFrame | None = None) -> Design:
         """A rival at its best, or the given plan, or a new one."""
@@ -77,7 +74,7 @@ class BurstTrial:
 
     def measure(self, design: Design) -> tuple[dict[str, Any], pd.DataFrame, Outcome]:
         """A design's figures, its row for each alarm, and each message's outcome."""
-        outcome = self.air.play(design.frames, self.bursts)
+        outcome = self.air.play(design.frames, self.alarms)
         figures, alarms = deliveries(self.bursts, outcome.own_ms, outcome.deadline_ms)
         figures["airtime_ms"] = float(outcome.airtime_ms.mean())
         figures["total_airtime_ms"] = float(outcome.total_airtime_ms.mean())
@@ -118,21 +115,8 @@ class BurstTrial:
         factors, copies = self.air.spreading_factors, np.ones(len(sensors), np.int64)
         if server is not None:
             factors, copies = server[["spreading_factor", "nb_trans"]].to_numpy().T
-        sent = (radio.uplinks_per_hour or np.nan) * _HOURS_A_DAY
-        sent = sent * (1 if design.frames.confirmed else copies)
-        costs = lorawan_costs(sensors, sent, factors, radio.payload_bytes, radio.region, energy)
+        hourly = (radio.uplinks_per_hour or np.nan) * (1 if design.frames.confirmed else copies)
+        costs = lorawan_costs(
+            sensors, _HOURS_A_DAY * hourly, factors, radio.payload_bytes, radio.region, energy
+        )
         return costs[["battery_years"]].assign(spreading_factor=factors, nb_trans=copies)
-
-    def against_spread(self, designs: dict[str, Design]) -> pd.DataFrame:
-        """The share of messages that each design misses, as devices notice less sharply.
-
-        The designs stay as they were made, for the stated spread.
-        """
-        air = self.air
-        spreads = {*_SPREADS_MS, air.network.radio.detection_ms, air.deadline_ms}
-        rows = {}
-        for spread in sorted(spreads):
-            other = air.with_radio(detection_ms=spread)
-            rows[spread] = [other.play(one.frames, self.bursts).missed for one in designs.values()]
-        table = pd.DataFrame.from_dict(rows, orient="index", columns=list(designs))
-        return table.rename_axis("detection_ms")

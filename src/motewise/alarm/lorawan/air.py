@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise._runtime.errors import InputError
 from motewise._runtime.limits import require_at_most
 from motewise.alarm.lorawan.player import FRAME, SENDER, Room, Rules, Script, play_bursts
 from motewise.alarm.simulate.traffic import Alarms, Traffic
@@ -23,17 +24,6 @@ MAX_LISTENERS = 20_000
 _PEERS_AT_ONCE, _ROUTINE_AT_ONCE = 2**20, 2**21
 _LOW_ANTENNAS_DB = 10.0  # lost between two devices, beyond a path to a gateway on high
 HOUR_MS, _LEAST_ACK_TIMEOUT_MS = 3.6e6, 1000.0
-
-
-class Wakings(Protocol):
-    """Alarms from number `first` on. The a-th woke `woken[starts[a]:starts[a + 1]]`."""
-
-    @property
-    def first(self) -> int: ...
-    @property
-    def starts(self) -> Ints: ...
-    @property
-    def woken(self) -> Ints: ...
 
 
 class Frames(NamedTuple):
@@ -54,7 +44,7 @@ class Frames(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What became of each woken device's message. The arrays lie beside `Wakings.woken`."""
+    """What became of each woken device's message. The arrays lie beside `Alarms.woken`."""
 
     own_ms: Floats  # from the device's detection to the end of the first frame heard, or inf
     airtime_ms: Floats  # of its frames that began by the deadline
@@ -72,14 +62,9 @@ class Outcome(NamedTuple):
         return float(self.late.mean())
 
     @property
-    def first_ms(self) -> Floats:
-        """The quickest message of each alarm."""
-        return np.minimum.reduceat(self.own_ms, self.starts[:-1])
-
-    @property
     def unheard(self) -> float:
         """The share of the alarms with no message by the deadline."""
-        return float((self.first_ms > self.deadline_ms).mean())
+        return float(np.logical_and.reduceat(self.late, self.starts[:-1]).mean())
 
 
 def draw_alarms(site: Site, count: int, seed: int = 0, purpose: str = "scored") -> Alarms:
@@ -101,7 +86,17 @@ class Air:
     """The devices' spreading factors, where a log tells them; `OWN_RATE` where it does not."""
 
     def __post_init__(self) -> None:
-        self.phy.check_channels(self.channels)
+        least, most = self.phy.region.least_channels, self.phy.usual_channels
+        if not least <= self.channels <= most:
+            raise InputError(
+                f"a gateway in {self.network.radio.region} has {least} to {most} channels, but "
+                f"channels is {self.channels}"
+            )
+        if self.deadline_ms < (quickest := self.phy.airtimes_ms[0]):
+            raise InputError(
+                f"no frame can arrive within {self.deadline_ms:g} ms, as the quickest takes "
+                f"{quickest:.0f} ms; give a longer deadline, as in 2s"
+            )
 
     @cached_property
     def phy(self) -> LoRaWAN:
@@ -148,38 +143,36 @@ class Air:
         )
         return other
 
-    def play(self, frames: Frames, alarms: Wakings) -> Outcome:
+    def play(self, frames: Frames, alarms: Alarms) -> Outcome:
         """Play every alarm apart from the others, amid the routine uplinks."""
         script, radio = self._script(frames), self.network.radio
         rules = self._rules._replace(peers=self.peers) if frames.listen else self._rules
         rules = rules._replace(pause=rules.pause + frames.confirmed * _LEAST_ACK_TIMEOUT_MS)
         rng = generator(self.seed, "noticed", self.run, alarms.first)
         noticed = radio.detection_ms * rng.random(len(alarms.woken))
-        keys = new_streams(1, self.seed, "frames", self.run, alarms.first)
+        (key,) = new_streams(1, self.seed, "frames", self.run, alarms.first)
 
         # Routine uplinks matter from those that just reach into the alarm until its last copy.
-        devices, rows = len(self.rssi), np.diff(script.firsts)
-        longest = self.phy.airtimes_ms[script.rates.max()]
-        turn = longest + rules.pause + script.jitters.max()
-        lead = longest + frames.routine_too * (rows.max() - 1) * turn
-        span = lead + radio.detection_ms + script.delays.max() + rows.max() * turn
+        devices, rows = len(self.rssi), np.diff(script.firsts).max()
+        turn = self.phy.airtimes_ms[script.rates.max()] + rules.pause
+        lead = (rows if frames.routine_too else 1) * turn - rules.pause
+        waits = script.delays.max() + np.add.reduceat(script.jitters, script.firsts[:-1]).max()
+        span = lead + radio.detection_ms + waits + rows * turn
         routine = devices * (radio.uplinks_per_hour or 0) * span / HOUR_MS
-        count, results = len(alarms.starts) - 1, []
-        for first in range(0, count, step := 1 + int(_ROUTINE_AT_ONCE / (1 + routine))):
+        results = []
+        for first in range(0, alarms.size, step := 1 + int(_ROUTINE_AT_ONCE / (1 + routine))):
             starts = alarms.starts[first : first + step + 1]
-            woken, times = (one[starts[0] : starts[-1]] for one in (alarms.woken, noticed))
+            woken, times = alarms.woken[starts[0] : starts[-1]], noticed[starts[0] : starts[-1]]
             starts = starts - starts[0]
-            if routine:
+            if routine:  # each burst's come first, from the latest, which is quickest to queue
                 more = rng.poisson(routine, len(starts) - 1)
-                places, starts = starts[1:].repeat(more), starts + np.r_[0, more.cumsum()]
+                places, starts = starts[:-1].repeat(more), starts + np.r_[0, more.cumsum()]
+                shares = 1 - np.sort(places + rng.random(len(places))) % 1
                 woken = np.insert(woken, places, devices + rng.integers(devices, size=len(places)))
-                times = np.insert(times, places, span * rng.random(len(places)) - lead)
-            found = np.zeros((3, len(woken)))
-            found[0] = np.inf
-            room = self._room(np.diff(starts).max(), rows.max())
-            play_bursts(
-                rules, script, room, starts, woken, times, keys[0] + np.uint64(first), found
-            )
+                times = np.insert(times, places, span * shares - lead)
+            found = np.repeat([[np.inf], [0], [0]], len(woken), axis=1)
+            room = self._room(np.diff(starts).max(), rows)
+            play_bursts(rules, script, room, starts, woken, times, key + np.uint64(first), found)
             results.append(found[:, woken < devices] if routine else found)
         own, by_deadline, total = np.hstack(results) if len(results) > 1 else results[0]
         return Outcome(own, by_deadline, total, alarms.starts, self.deadline_ms)

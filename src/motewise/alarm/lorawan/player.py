@@ -29,13 +29,17 @@ FRAME = np.dtype(
     ],
     align=True,
 )
-"""`before` and `after` link the frames of a channel, which is in use until `busy_until`."""
+"""`before` and `after` link the frames of a channel, which is in use until `busy_until`.
+
+Frame number `_NONE` stands at both ends of every channel, and is never on the air.
+"""
 
 _SEND, _LISTEN, _RX1, _RX2 = range(4)
 # TR013: two looks of two symbols, one to six more as a backoff, and up to four changes of channel.
 _FIRST_LOOKS, _BACKOFFS, _MOST_HOPS = 2, 6, 4
 _NONE, _DRAW_BITS = 0, 21
 _at, _ONE = np.uint64, np.uint64(1)  # an unsigned index spares the test for a negative one
+_MOST_COUNTED = 100  # senders, beyond which counting is slower than queueing them one by one
 _DRAWS = 1 << _DRAW_BITS
 
 
@@ -129,6 +133,9 @@ def play_bursts(
         # Counting the later ones runs on vector units, and has no branch to guess as a sort has.
         for who in range(count):
             now, slot = firsts[who], 0
+            if count > _MOST_COUNTED:
+                _enqueue(times, queue, who, now, who)
+                continue
             for other in range(count):
                 slot += (firsts[other] > now) | (firsts[other] == now) & (other > who)
             times[_at(slot)], queue[_at(slot)] = now, who
@@ -158,11 +165,8 @@ def play_bursts(
                     continue
                 now = _begin_row(rules, script, sender, now)
 
-            at = waiting
-            while at and times[at - _ONE] <= now:
-                times[at], queue[at] = times[at - _ONE], queue[at - _ONE]
-                at -= _ONE
-            times[at], queue[at], waiting = now, who, waiting + _ONE
+            _enqueue(times, queue, waiting, now, who)
+            waiting += _ONE
 
         for frame in range(_ONE, sent):
             place = frames[frame].place
@@ -171,6 +175,15 @@ def play_bursts(
                     if room.locked[frame, gateway] and _survives(rules, room, frame, gateway):
                         results[0, place] = frames[frame].end - noticed[place]
                         break
+
+
+@jitable
+def _enqueue(times: Floats, queue: Ints, at: Any, now: float, who: Any) -> None:
+    """Add an event to the `at` that wait, behind all that come no later."""
+    while at and times[at - _ONE] <= now:
+        times[at], queue[at] = times[at - _ONE], queue[at - _ONE]
+        at -= _ONE
+    times[at], queue[at] = now, who
 
 
 @jitable
@@ -277,7 +290,7 @@ def _survives(rules: Rules, room: Room, wanted: int, gateway: int) -> bool:
 
 
 @jitable
-def _acknowledge(rules: Rules, room: Room, sender: Any, sent: int, now: float) -> bool:
+def _acknowledge(rules: Rules, room: Room, sender: Any, sent: Any, now: float) -> bool:
     """Answer in the window that opens now, from the nearest free gateway that got the frame.
 
     That gateway loses every frame that it was receiving. RX2 uses the slowest rate.

@@ -5,7 +5,7 @@ None spends the link margin, which guards against changes that no simulation her
 deadline cannot be met otherwise.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -13,13 +13,16 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
-from motewise.alarm.lorawan.air import ANY_CHANNEL, HOUR_MS, Air, Frames, Wakings
+from motewise.alarm.lorawan.air import ANY_CHANNEL, HOUR_MS, Air, Frames
+from motewise.alarm.simulate.traffic import Alarms
 from motewise.network.radios.lorawan import FASTEST, symbol_ms
+from motewise.network.settings import MAX_DETECTION_MS
 from motewise.streams import generator
 
 AS_GOOD = 0.7
 """A remedy that is harder to deploy must miss under this share of what an easier one does."""
 _NEGLIGIBLE = 1e-3
+_SPREADS = np.array([0.005, 0.015, 0.05, 0.15, 0.5, 1.5])  # as shares of the deadline
 _TIE = 1.03  # a design must miss so many times less to displace a simpler one
 _COPIES, _CONFIRMED_TRIES = (1, 2, 3, 5), (2, 4, 8)
 _ACK_TIMEOUT_SPAN_MS = 2000.0
@@ -41,12 +44,12 @@ class Design(NamedTuple):
     """
 
 
-def shipped(air: Air, _: Wakings | None = None) -> Design:
+def shipped(air: Air, _: Alarms | None = None) -> Design:
     """One unconfirmed frame at once, on a random channel, at the rate that ADR gave."""
     return _stock(air, air.spreading_factors, FASTEST, 1, False, "as shipped")
 
 
-def tuned(air: Air, alarms: Wakings) -> Design:
+def tuned(air: Air, alarms: Alarms) -> Design:
     """The settings of devices as sold that miss least: copies, ACKs, and a spread of rates.
 
     Rates are spread by moving devices, at random and in equal shares, to the few fastest ones.
@@ -70,7 +73,7 @@ def tuned(air: Air, alarms: Wakings) -> Design:
     return _best(air, alarms, designs)
 
 
-def random_delay(air: Air, alarms: Wakings, listen: bool = False) -> Design:
+def random_delay(air: Air, alarms: Alarms, listen: bool = False) -> Design:
     """One frame after a random delay, from the window that misses least.
 
     Like a plan, it sends one more copy once the deadline has passed.
@@ -80,14 +83,14 @@ def random_delay(air: Air, alarms: Wakings, listen: bool = False) -> Design:
     for share, symbols in product(_WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0]):
         needed = air.phy.airtimes_ms[factors - FASTEST] + symbols * symbol_ms(factors)
         windows = share * np.maximum(air.deadline_ms - needed, 0)
-        jitters = [windows, np.full(len(factors), _LATER_DEADLINES * air.deadline_ms)]
+        jitters = np.broadcast_arrays(windows, _LATER_DEADLINES * air.deadline_ms)
         frames = Frames(np.arange(len(factors)), factors, ANY_CHANNEL, delays, jitters, listen)
         words = f"a delay of up to {windows.max():,.0f} ms" + listen * ", then TR013's listening"
         designs.append(Design(frames, words))
     return _best(air, alarms, designs)
 
 
-RIVALS: dict[str, Callable[[Air, Wakings], Design]] = {
+RIVALS: dict[str, Callable[[Air, Alarms], Design]] = {
     "lorawan": shipped,
     "lorawan-tuned": tuned,
     "random-delay": random_delay,
@@ -96,7 +99,7 @@ RIVALS: dict[str, Callable[[Air, Wakings], Design]] = {
 """The simplest to deploy comes first. The first two need no firmware of one's own."""
 
 
-def _best(air: Air, alarms: Wakings, designs: Iterable[Design]) -> Design:
+def _best(air: Air, alarms: Alarms, designs: Iterable[Design]) -> Design:
     """The first design that misses nearly as few messages as any."""
     scored = [(air.play(one.frames, alarms).missed, one) for one in designs]
     least = min(missed for missed, _ in scored)
@@ -145,6 +148,18 @@ def _stock(
         "confirmed": confirmed,
     }
     return Design(frames, settings, pd.DataFrame(server))
+
+
+def against_spread(air: Air, schemes: Mapping[str, Frames], alarms: Alarms) -> pd.DataFrame:
+    """The share of messages that each scheme misses, as devices notice less or more sharply.
+
+    The schemes stay as they were made, for the stated spread.
+    """
+    tried = np.minimum(_SPREADS * air.deadline_ms, MAX_DETECTION_MS)
+    spreads = pd.Index(np.union1d(tried, air.network.radio.detection_ms), name="detection_ms")
+    airs = (air.with_radio(detection_ms=spread) for spread in spreads)
+    missed = [[one.play(frames, alarms).missed for frames in schemes.values()] for one in airs]
+    return pd.DataFrame(missed, spreads, list(schemes))
 
 
 def worth_deploying(missed: "pd.Series[float]") -> str:

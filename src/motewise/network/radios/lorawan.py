@@ -20,7 +20,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from motewise._runtime.arrays import Array, Floats, Ints
-from motewise._runtime.errors import InputError
 from motewise.network.links import FIRST_METRE_DB
 from motewise.network.radios.base import Radio
 from motewise.network.settings import EnergySettings, RadioSettings
@@ -118,14 +117,6 @@ class LoRaWAN(Radio):
         self.sensitivity_dbm = self.busy_dbm = float(self.sensitivities_dbm[slowest])
         self.exponent, self.capture_db = settings.path_loss_exponent, self.least_sir_db[0, 0]
         self.fading_db, self.shadowing_db = settings.fading_db, settings.shadowing_db
-
-    def check_channels(self, channels: int) -> None:
-        """Refuse a number of channels that the region or a gateway does not have."""
-        if not self.region.least_channels <= channels <= self.usual_channels:
-            raise InputError(
-                f"a gateway in {self.settings.region} has {self.region.least_channels} to "
-                f"{self.usual_channels} channels, but channels is {channels}"
-            )
 
     def adr(self, rssi: Array, margin_db: float | None = None) -> Ints:
         """The fastest spreading factor that leaves each link the margin, or else the slowest."""
