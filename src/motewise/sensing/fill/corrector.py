@@ -12,7 +12,7 @@ import numpy as np
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.threads import map_threads
 from motewise.sensing.fill.features import Table
-from motewise.sensing.fusion.perceptron import Weights, outputs, train
+from motewise.sensing.fusion.perceptron import RATE, Weights, outputs, train
 from motewise.sensing.series import TINY
 from motewise.streams import generator
 
@@ -21,6 +21,9 @@ _NETWORKS, _FOLDS, _BLOCKS = 4, 6, 18
 """Each network is spared one fold: some blocks of rounds, as errors close in time are alike."""
 
 _HIDDEN, _BATCH, _EPOCHS, _STEPS = (64, 64), 256, 2.5, (100, 6000)
+_PACE = 0.25
+"""The learning rate is at most this, over the root of the steps."""
+
 _DECAY, _DECAY_POWER = 150, 0.75
 """Weight decay, over this power of the steps."""
 
@@ -36,6 +39,12 @@ error counts for, and the free term."""
 
 _SPREAD_WEIGHT, _LOG_SPREADS = 0.005, (-6, 4)
 """The weight of the mean error's own loss, and the range of its logarithm."""
+
+_CAUTION = 0.85
+"""The share of a correction that is made, since real gaps are not quite like the trials."""
+
+_MOST_NAMED = 64
+"""With so few series, the network is told which one a gap is in."""
 
 _SAMPLE, _LEAST_WORTH = 20_000, 0.1
 
@@ -66,6 +75,8 @@ class Corrector:
         self.sizes = np.abs(trials.differences).mean(axis=0).clip(self.usual / 2)
         sample = _inputs(trials.part(np.arange(0, len(errors), len(errors) // _SAMPLE + 1)))
         self.centre, self.deviation = sample.mean(axis=0), (sample.std(axis=0) + 1e-3) / _INPUT_SIZE
+        count = len(quantity) * (len(quantity) <= _MOST_NAMED)
+        self.names = _INPUT_SIZE * count**0.5 * np.eye(count, dtype=np.float32)
         folds = (
             np.argsort(np.argsort(trials.round, kind="stable")) * _BLOCKS // len(errors) % _FOLDS
         )
@@ -89,7 +100,8 @@ class Corrector:
 
             steps = int(np.clip(_EPOCHS * len(rows) / _BATCH, *_STEPS))
             sizes = (*_HIDDEN, terms.shape[1] + 1)
-            return train(inputs, sizes, slope, steps, _BATCH, _DECAY / steps**_DECAY_POWER)
+            decay, rate = _DECAY / steps**_DECAY_POWER, min(RATE, _PACE / steps**0.5)
+            return train(inputs, sizes, slope, steps, _BATCH, decay, rate, fold)
 
         self.networks = map_threads(fit, range(_NETWORKS), threads)
         for fold, network in enumerate(self.networks):
@@ -111,15 +123,16 @@ class Corrector:
 
     def _predict(self, networks: list[Weights], table: Table) -> Array:
         inputs, terms = self._encoded(table)
-        return np.asarray(
-            np.mean([self._decoded(outputs(each, inputs), terms) for each in networks], 0)
-        )
+        shift, spread = np.mean([self._decoded(outputs(w, inputs), terms) for w in networks], 0)
+        return np.array([_CAUTION * shift, spread])
 
     def _encoded(self, table: Table) -> tuple[Array, Array]:
         """The network's inputs, and the terms that its outputs weigh."""
         inputs = _inputs(table)
         inputs -= self.centre
         inputs /= self.deviation
+        if len(self.names):
+            inputs = np.hstack([inputs, self.names[table.series]])
         terms = _TERM_SIZE * (table.differences / self.sizes).clip(-_LARGEST, _LARGEST)
         return inputs, np.pad(terms, ((0, 0), (0, 1)), constant_values=_CONSTANT)
 

@@ -14,7 +14,7 @@ Weights = tuple[Array, ...]
 Slope = Callable[[Array, slice], Array]
 """From the outputs for some of the samples to the loss's gradient with respect to them."""
 
-_RATE = 0.01
+RATE = 0.01
 _MOMENTUM, _SQUARES = 0.1, 0.01
 """The weight of a new gradient in Adam's running means of gradients and of their squares."""
 
@@ -52,13 +52,20 @@ def _layers(weights: Weights, inputs: Array) -> list[Array]:
 
 
 def train(
-    inputs: Array, sizes: tuple[int, ...], slope: Slope, steps: int, batch: int, decay: float
+    inputs: Array,
+    sizes: tuple[int, ...],
+    slope: Slope,
+    steps: int,
+    batch: int,
+    decay: float,
+    rate: float = RATE,
+    seed: int = 0,
 ) -> Weights:
-    """AdamW on shuffled `inputs` (samples, features), from outputs of zero and a fixed seed.
+    """AdamW on shuffled `inputs` (samples, features), from outputs of zero.
 
     `sizes` are those of the hidden layers and then of the outputs.
     """
-    random, features = np.random.default_rng(0), inputs.shape[1]
+    random, features = np.random.default_rng(seed), inputs.shape[1]
     shapes = [(given + 1, made) for given, made in pairwise((features, *sizes))]
     shapes[-1] = (shapes[-1][0] + features, sizes[-1])
     ends = np.cumsum([rows * columns for rows, columns in shapes])
@@ -71,7 +78,7 @@ def train(
     )
     for layer in weights[:-1]:
         layer[:-1] = random.normal(size=layer[:-1].shape) / len(layer) ** 0.5
-    adam = Adam(flat, _RATE, steps, decay)
+    adam = Adam(flat, rate, steps, decay)
     for start in random.integers(max(len(inputs) - batch, 1), size=steps).tolist():
         checkpoint()
         rows = slice(start, start + batch)
