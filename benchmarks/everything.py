@@ -7,9 +7,11 @@ Commands run in fresh processes with a warm compile cache. Large inputs have ten
 """
 
 import contextlib
+import json
 import os
 import shlex
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -24,6 +26,8 @@ import motewise
 SIZES = {"small": 40, "large": 400}
 ROUNDS = 200
 HISTORY = "--sensors sensors.csv --readings readings.csv"
+LORAWAN = "--sensors sensors.csv --radio lorawan --deadline 2s"
+DATABASE = "sqlite:///readings.db --query 'select * from readings'"
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "farthest_sampler.py"
 COMMANDS = [
     "--help",
@@ -50,6 +54,19 @@ COMMANDS = [
     f"plant {HISTORY} --set mac.alarms=200",
     "sweep grid.toml --out sweep-{fresh}",
     f"study {HISTORY}",
+    f"alarm plan {LORAWAN} --out delays.csv",
+    f"alarm plan {LORAWAN} --keep delays.csv --out kept.csv",
+    f"alarm score delays.csv {LORAWAN}",
+    "alarm export delays.csv",
+    "alarm links --readings events.jsonl",
+    f"plant {LORAWAN}",
+    f"plant {HISTORY} --schemes zigbee,thread --set mac.alarms=200",
+    f"sense replay {HISTORY} --method on-change --loss 0.1",
+    "sense schedule --readings events.jsonl --device netvox-r718a",
+    "sense audit --readings events.jsonl",
+    "sense audit --readings folder",
+    f"sense audit --readings {DATABASE}",
+    "study --readings events.jsonl",
 ]
 LONG_COMMANDS = [
     "alarm compare --schemes nnbb --channels 6 --set nnbb.hidden=[15,15] --save out",
@@ -86,11 +103,38 @@ def write_inputs(count):
     loss = 40 + 25 * np.log10(1 + np.hypot(x - x.mean(), y - y.mean())) + rng.normal(0, 5, count)
     links = pd.DataFrame({"source": sensors["id"], "target": "hub", "rssi": -loss.round()})
     links.to_csv("links.csv", index=False)
+    write_sources(readings, -40 - loss)
     Path("walls.csv").write_text(f"x1,y1,x2,y2\n{x.mean()},0,{x.mean()},{y.max()}\n")
     Path("grid.toml").write_text(
         'job = "alarm compare"\nruns = 2\n[settings]\nsensors = "sensors.csv"\nalarms = 2000\n'
         '[grid]\nscheme = ["aloha", "mab"]\nchannels = [2, 4]\n'
     )
+
+
+def write_sources(readings, rssi):
+    """The same readings as a folder, a database, and ChirpStack's events."""
+    Path("folder").mkdir()
+    for name, series in readings.items():
+        series.rename("temperature").to_csv(f"folder/{name}.csv")
+    rows = readings.rename_axis(index="time", columns="id").stack().rename("temperature")
+    with contextlib.closing(sqlite3.connect("readings.db")) as database:
+        rows.to_sql("readings", database)
+    with Path("events.jsonl").open("w") as events:
+        for row, ((moment, name), value) in enumerate(rows.items()):
+            counter, device = divmod(row, len(rssi))
+            event = {
+                "time": (moment + pd.Timedelta(seconds=device)).isoformat() + "Z",
+                "deviceInfo": {"devEui": f"{device:016x}", "deviceName": name},
+                "fCnt": counter,
+                "data": "AAAAAAAAAAAAAA==",
+                "object": {"temperature": round(value, 1)},
+                "rxInfo": [{"gatewayId": "hub", "rssi": round(rssi[device]), "snr": 2.0}],
+                "txInfo": {
+                    "frequency": 868_100_000,
+                    "modulation": {"lora": {"bandwidth": 125_000, "spreadingFactor": 9}},
+                },
+            }
+            print(json.dumps(event), file=events)
 
 
 @contextlib.contextmanager
@@ -182,6 +226,13 @@ def function_calls():
             m.read_links("links.csv"),
             m.read_walls("walls.csv"),
         ),
+        "read_record, events": lambda: m.read_record("events.jsonl"),
+        "read_record, a folder": lambda: m.read_record("folder"),
+        "read_record, a database": lambda: m.read_record(
+            "sqlite:///readings.db", read=m.ReadOptions(query="select * from readings")
+        ),
+        "survey_links": lambda: m.survey_links("events.jsonl"),
+        "plan_alarms, LoRaWAN": lambda: m.plan_alarms(sensors, radio="lorawan"),
         "read_alarm_log": lambda: m.read_alarm_log("log.csv"),
         "write_table, read_plan": lambda: (
             m.write_table(plan.table, "p.csv"),

@@ -18,10 +18,14 @@ from .alarm.plan.design import plan_alarms as plan_alarms
 from .report.plan_page import save_plan as save_plan
 from .alarm.plan.score import score_plan as score_plan
 from .alarm.plan.score import score_patterns as score_patterns
+from .alarm.survey import survey_links as survey_links
 from .firmware.export import export_firmware as export_firmware
 from .alarm.compare import AlarmComparison as AlarmComparison
 from .alarm.stored import TrainedScheme as TrainedScheme
 from .alarm.plan.result import AlarmPlan as AlarmPlan
+from .alarm.plan.lorawan.result import LorawanPlan as LorawanPlan
+from .alarm.plan.lorawan.result import BurstScore as BurstScore
+from .alarm.survey import LinkSurvey as LinkSurvey
 from .alarm.plan.search.exact import MissRate as MissRate
 from .network.coverage import Coverage as Coverage
 from .firmware.export import Export as Export
