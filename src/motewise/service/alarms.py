@@ -74,9 +74,9 @@ class Alarms(Part):
         super().__init__(context)
         store, self._network = self.store, network
         self._names = [(name, quantity) for quantity, name in product(network.units, network.ids)]
-        self._keys = list(product(*store.keys))
+        self._keys, self._zones = list(product(*store.keys)), network.zones * len(network.units)
         self._rules, count = network.rules.reshape(3, -1), len(self._keys)
-        self._is_watched = np.isfinite(self._rules[:2]).any(axis=0)
+        self._is_watched: Any = np.isfinite(self._rules[:2]).any(axis=0)
         ranges = [describe(*quantity).range for quantity in network.units.items()]
         self._ranges = np.repeat(ranges, len(network.ids), axis=0)
         self._standing = np.tile(FRESH, (count, 1))
@@ -88,8 +88,8 @@ class Alarms(Part):
         """The last row of the store that has been judged."""
         self._began = self.clock.now()
         self._recall()
-        self.overdue = np.zeros(network.measures.shape, bool)
-        self.tend(self._time.reshape(self.overdue.shape) * nan, -inf, False)
+        self.overdue: Any = np.zeros(network.measures.shape, bool)
+        self.tend(np.full(self.overdue.shape, inf), -inf, False)
 
     def marked(self, kind: str) -> Bools:
         """Where an event of a kind is going on. One with no quantity is a whole device's."""
@@ -97,7 +97,7 @@ class Alarms(Part):
         for own, name, quantity in self.journal.ongoing:
             if own == kind and name in network.rows:
                 marks[[quantity in (each, "") for each in network.units], network.rows[name]] = True
-        return marks & network.measures
+        return np.asarray(marks & network.measures)
 
     def restless(self) -> Bools:
         """Where a reading has lately been outside a limit."""
@@ -155,7 +155,11 @@ class Alarms(Part):
             self._began = now if now > -inf else nan
         read, watched = self._time.reshape(shape), self._is_watched.reshape(shape)
         last = np.where(read > -inf, np.maximum(read, vouched), self._began)
-        is_quiet = watched & ~(now <= last + patience) & (read > self._paced.reshape(shape))
+        is_quiet = (
+            watched
+            & ((now > last + patience) | (patience == inf))
+            & (read > self._paced.reshape(shape))
+        )
         for at in np.flatnonzero(is_quiet).tolist():
             self._pace[at], self._paced[at] = usual_gap(self._recent(at)[0]), self._time[at]
         missed = np.where(np.isfinite(network.deadbands), LEAST_RUN, MISSED_READINGS)
@@ -213,7 +217,7 @@ class Alarms(Part):
                 self._standing[at] = self._replay(at, self._time[at])
                 limits[self._names[at]] = {
                     **dict(zip(("id", "quantity", *_RULE), (*self._names[at], *rule), strict=True)),
-                    "zone": self._zone(at),
+                    "zone": self._zones[at],
                     "silence": silences[at],
                     "keys": self._keys[at],
                     "since": self._since[at],
@@ -285,12 +289,7 @@ class Alarms(Part):
         return self._keep(at, np.array([FRESH], float), times, values)
 
     def _keep(
-        self,
-        at: int,
-        standing: Floats,
-        times: Floats,
-        values: Floats,
-        is_due: bool = False,
+        self, at: int, standing: Floats, times: Floats, values: Floats, is_due: bool = False
     ) -> Floats:
         """Move a standing on by readings, and make the stored alerts agree with what they show."""
         own, (low, high, _) = standing[0], self._rules[:, at]
@@ -303,19 +302,17 @@ class Alarms(Part):
             *self._names[at],
             after,
         )
-        found = [(own[SIDE], own[START], nan, own[WORST])] * bool(own[SIDE]) + [
-            *closed[::-1, :RAISED]
-        ]
+        found = [[own[SIDE], own[START], nan, own[WORST]]] if own[SIDE] else []
         events = []
-        for side, began, ended, worst in np.reshape(found, (-1, RAISED)).tolist():
+        for side, began, ended, worst in found + closed[::-1, :RAISED].tolist():
             limit, is_open = high if side > 0 else low, ended != ended
-            same = [
+            same = (
                 event
                 for event in stored
                 if not (event.began >= ended or began >= (event.ended or inf))
                 and event.limit != (low if side > 0 else high)
-            ]
-            if old := same[0] if same else None:
+            )
+            if old := next(same, None):
                 stored.remove(old)
                 if old.began < after or old.limit != limit:
                     # It began under another limit, or among readings that have been deleted.
@@ -324,14 +321,12 @@ class Alarms(Part):
                         own[[START, WORST, RAISED]] = began, worst, 1
             elif is_open and not (own[RAISED] or is_due):
                 continue
-            first = [*values[times == began], old.value if old else worst][0]
             event = self._event("alert", at, began, size=worst, limit=limit)
-            event = event._replace(
-                ended=None if is_open else ended, value=first, worst=worst, limit=limit
-            )
-            events.append(
-                event._replace(key=old.key, acknowledged_by=old.acknowledged_by) if old else event
-            )
+            if old:
+                event = old._replace(began=began, text=event.text)
+            first = next(iter(values[times == began]), event.value or worst)
+            end = None if is_open else ended
+            events.append(event._replace(ended=end, value=first, worst=worst, limit=limit))
         for event in stored:
             if event.began >= after and event.limit in (low, high):
                 self.journal.write(
@@ -340,7 +335,7 @@ class Alarms(Part):
             elif event.ended is None:
                 self._close(event)
         self.journal.write(*events[::-1])
-        return own
+        return standing
 
     def _close(self, event: Event) -> None:
         """End an alert whose limit no longer holds."""
@@ -351,7 +346,4 @@ class Alarms(Part):
         network, (name, quantity) = self._network, self._names[at]
         label = network.labels[network.rows[name]]
         text = Finding(kind, label, quantity, network.units[quantity], **facts).what
-        return Event(kind, name, quantity, float(began), None, None, text, zone=self._zone(at))
-
-    def _zone(self, at: int) -> str:
-        return self._network.zones[at % len(self._network.ids)]
+        return Event(kind, name, quantity, float(began), None, None, text, zone=self._zones[at])

@@ -33,6 +33,12 @@ _AT_A_TIME, _MOST_TRIES, _ANSWER_SECONDS = 4, 5, 60.0
 _QUEUED_SECONDS, _CALM_DAYS = 7 * DAY, 4
 """How long a command may wait for its device; and the days that show a calm to be no weekend."""
 
+_UNTAKEN = {
+    ("waiting", "queued"): "; {} must wake first",
+    ("refused",): "; it failed for {}",
+    ("ignored",): "; it is ignored by {}",
+}
+
 
 @dataclass
 class _Rule:
@@ -53,12 +59,11 @@ class Applier:
     """A table, or the folder of a schedule. A row that names no quantity is for the only field."""
 
     predictors: Predictors | None = None
-    _counted_from, _count_at = inf, 0.0
+    _counted_from, _days, _offer = inf, 0.0, ""
 
     def __init__(self, source: Source, read: ReadOptions | None, gateway: Gateway) -> None:
-        path = Path(source) if isinstance(source, str | PathLike) else Path()
-        if isinstance(source, str | PathLike) and path.is_dir():
-            source = path = path / "schedule.csv"
+        if isinstance(source, str | PathLike) and Path(source).is_dir():
+            source = Path(source, "schedule.csv")
         self._table = table = read_reporting(source, read)
         if len(fields := gateway.layout.fields or [gateway.usual_field]) == 1:
             table["quantity"] = table["quantity"].replace(UNNAMED, fields[0])
@@ -66,20 +71,13 @@ class Applier:
         self._rules: dict[str, _Rule] = {}
         """By the transaction that names each to its gateway."""
         if (table["reports"] == "predictor").any():
-            self.predictors = Predictors(path.parent / "center.npz")
+            self.predictors = Predictors(Path(str(source)).parent / "center.npz")
             return
         if gateway.has_class_a:
-            commands = dict(iter(downlinks(table).groupby("id")))
-            rules = [
-                _Rule(
-                    name,
-                    "",
-                    [*commands[name][["port", "hex"]].to_numpy().tolist()]
-                    if name in commands
-                    else None,
-                )
-                for name in self._devices().unique()
-            ]
+            commands: dict[str, Any] = {name: [] for name in self._devices()}
+            for name, *command in downlinks(table)[["id", "port", "hex"]].to_numpy():
+                commands[name].append(command)
+            rules = [_Rule(name, "", own) for name, own in commands.items()]
             refusal = "the table names no model that takes commands"
         elif gateway.can_configure:
             names = {attribute.cluster: name for name, attribute in ATTRIBUTES.items()}
@@ -137,13 +135,20 @@ class Applier:
 
     def tend(self) -> None:
         """Zigbee's rules are tried once, and again whenever a device has just spoken."""
-        now, ignoring = self._clock.now(), self._ignoring()
+        now, ongoing = self._clock.now(), self._store.journal.ongoing
+        faults = {event.id: event for event in ongoing.values() if event.kind == "rule"}
         for rule in self._rules.values():
+            if rule.state in ("took", "ignored"):
+                fault = (
+                    ongoing.get(("rule", rule.id, rule.quantity))
+                    if rule.quantity
+                    else faults.get(rule.id)
+                )
+                rule.state, rule.reason = ("ignored", fault.text) if fault else ("took", "")
             # Nothing confirms a LoRaWAN command, so one that seems ignored may have been lost.
-            is_lost = rule.state == "took" and not rule.quantity and rule.id in ignoring
+            is_lost = rule.state == "ignored" and not rule.quantity
             if is_lost and rule.tries < _MOST_TRIES and now > rule.awaited_until + DAY:
-                key = self._store.keys.sensors[self._network.rows[rule.id]]
-                self._store.count_downlinks([(key, 0, "again")])
+                self._store.count_downlinks([rule.id], 0, "again")
                 rule.state, rule.tries = "waiting", rule.tries + 1
         waiting = {t: r for t, r in self._rules.items() if r.state == "waiting"}
         room = _AT_A_TIME - sum(now < rule.awaited_until for rule in waiting.values())
@@ -159,35 +164,24 @@ class Applier:
                 rule.awaited_until, rule.is_awake = now + _ANSWER_SECONDS, False
                 rule.tries, room = rule.tries + 1, room - 1
         self._counted_from = min(self._counted_from, now)
-        if now >= max(self._counted_from + DAY, self._count_at):
-            self._count_at = now + DAY
-            self._count(now)
+        if (days := (now - self._counted_from) / DAY) >= self._days + 1:
+            self._count(now, days)
 
     def table(self) -> pd.DataFrame:
         """Each rule's `id`, `quantity`, `state` and the `reason` for it."""
-        ongoing, rows = self._store.journal.ongoing.values(), map(vars, self._rules.values())
-        table = pd.DataFrame(rows, columns=["id", "quantity", "state", "reason"])
-        for event in (event for event in ongoing if event.kind == "rule"):
-            own = (table["id"] == event.id) & table["quantity"].isin(["", event.quantity])
-            table.loc[own & (table["state"] == "took"), ["state", "reason"]] = "ignored", event.text
-        return table
+        return pd.DataFrame(
+            map(vars, self._rules.values()), columns=["id", "quantity", "state", "reason"]
+        )
 
     def notices(self) -> list[str]:
-        ignoring = self._ignoring()
-        everyone, waiting, refused = (
-            sorted({rule.id for rule in self._rules.values() if not states or rule.state in states})
-            for states in ((), ("waiting", "queued"), ("refused",))
-        )
-        took = len({*everyone}.difference(waiting, refused, ignoring))
-        text = f"the reporting table was taken by {took:,} of {len(everyone):,} devices"
-        text += f"; {listed(waiting)} must wake first" * bool(waiting)
-        text += f"; it failed for {listed(refused)}" * bool(refused)
-        text += f"; it is ignored by {listed(sorted(ignoring))}" * bool(ignoring)
-        offer = self._store.journal.ongoing.get(("budget", "", ""))
-        return [text] * bool(everyone) + ([offer.text] if offer else [])
-
-    def _ignoring(self) -> set[str]:
-        return {name for kind, name, _ in self._store.journal.ongoing if kind == "rule"}
+        rules, text = self._rules.values(), ""
+        for states, words in _UNTAKEN.items():
+            if names := sorted({rule.id for rule in rules if rule.state in states}):
+                text += words.format(listed(names))
+        count = len({rule.id for rule in rules})
+        took = count - len({rule.id for rule in rules if rule.state != "took"})
+        text = f"the reporting table was taken by {took:,} of {count:,} devices{text}"
+        return [each for each in (text, self._offer) if each and count]
 
     def _devices(self) -> "pd.Series[str]":
         """Each row's device, which may have several probes."""
@@ -195,11 +189,8 @@ class Applier:
         return names.replace(self._aliases)
 
     def _tell(self, rule: _Rule, state: str, reason: str = "") -> None:
-        store, now, what = (
-            self._store,
-            self._clock.now(),
-            f" for {rule.quantity}" * bool(rule.quantity),
-        )
+        store, now = self._store, self._clock.now()
+        what = f" for {rule.quantity}" * bool(rule.quantity)
         did = {"took": "took", "refused": "did not take", "waiting": "has lost"}[state]
         text = f"{rule.id} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
         if state == "took":
@@ -218,7 +209,7 @@ class Applier:
         done = max(n for n in range(len(wanted) + 1) if sent[len(sent) - n :] == wanted[:n])
         room = max(0, (gateway.layout.downlinks or len(wanted)) - store.downlinks(now)[row])
         for port, command in rule.request[done:][:room]:
-            store.count_downlinks([(key, now, command)])
+            store.count_downlinks([rule.id], now, command)
             message = gateway.command(rule.id, port, command, now + _QUEUED_SECONDS)
             self._link.publish([Outgoing(*message, gateway.layout.qos, lasting=True)])
         rule.awaited_until = now + _ANSWER_SECONDS
@@ -242,22 +233,24 @@ class Applier:
                 self._tell(rule, "took")
             rule.state = "took"
 
-    def _count(self, now: float) -> None:
+    def _count(self, now: float, days: float) -> None:
         """Compare the messages with the table's promise, and offer a new table if they differ."""
-        store, days = self._store, (now - self._counted_from) / DAY
-        promises = self._table["messages_per_day"].groupby(self._devices()).sum()
-        promises = promises[promises.index.isin([*self._messages]) & (promises > 0)]
-        sent, promised = sum(self._messages[name] for name in promises.index) / days, promises.sum()
-        is_over, is_under = sent > promised * OVER / AIM, sent < promised * UNDER / AIM
+        store, promises = (
+            self._store,
+            self._table["messages_per_day"].groupby(self._devices()).sum(),
+        )
+        counts = pd.Series(self._messages, promises.index[promises > 0]).dropna() / days
+        sent, promised = counts.sum(), promises[counts.index].sum()
+        is_under, self._days = sent < promised * UNDER / AIM, days
         if is_under and days < _CALM_DAYS:
             return
-        offer = store.journal.ongoing.get(("budget", "", ""))
-        if (is_over or is_under) and not offer:
+        if not (is_under or sent > promised * OVER / AIM):
+            self._offer = ""
+        elif not self._offer:
             path = store.path.with_name(f"{store.path.stem}-reporting-{iso_time(now)[:10]}.csv")
-            text = f"{sent:,.0f} messages come a day, and the table promised {promised:,.0f}"
+            self._offer = f"{sent:,.0f} messages come a day, and the table promised {promised:,.0f}"
             with suppress(InputError, OSError):
                 write_table(retuned(self._table, sent / promised), path)
-                text += f"; apply {path} to bring them back"
-            offer = Event("budget", "", "", now, None, sent / promised, text)
-        store.journal.follow(["budget"], [offer] if offer and (is_over or is_under) else [], now)
-        self._counted_from, self._messages = now, Counter()
+                self._offer += f"; apply {path} to bring them back"
+            store.journal.record(Event("reporting", "", "", now, now, 0, self._offer))
+        self._counted_from, self._days, self._messages = now, 0, Counter()

@@ -64,15 +64,10 @@ class Loop(Part):
         super().__init__(context)
         self._stated, self.applier, found = stated, applier, self.store.fact("found") or {}
         self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
-        self._strays = deque[Message](maxlen=_MOST_STRAYS)
-        """Messages of no known sensor. A device's new name may come before the news of it."""
         self._batteries, self._conduct = Batteries(context), Conduct(context)
         self._submitted = deque[tuple[Callable[[], Any], Future[Any]]]()
-        self._handlers: dict[str, Callable[[Message], object]] = {}
-        """Who takes the messages on each topic that is no gateway's."""
-        if self.settings.home_assistant:
-            self._handlers[BIRTH_TOPIC] = lambda _: self._home.forget()
-        topics = self.gateway.subscription(), self.clock.topic, *self._handlers
+        birth = BIRTH_TOPIC * self.settings.home_assistant
+        topics = self.gateway.subscription(), self.clock.topic, birth
         self._presence = presence = Presence(context, [*filter(None, topics)])
         self._outages, self.watch = Outages(context), Watch(presence)
         self.reception = self.watch.reception
@@ -82,7 +77,7 @@ class Loop(Part):
             self.sinks.append(self._home)
         self._acts, self.outside = Acts(presence, self.restate), dict[str, Problem]()
         """The problems that are found outside the loop, by any name."""
-        self._build(None, stated._replace(predictors=applier and applier.predictors))
+        self._build(None, stated._replace(predictors=applier.predictors if applier else None))
 
     @property
     def alarms(self) -> Alarms:
@@ -270,10 +265,11 @@ class Loop(Part):
                 self._presence.hear(message)
             elif message.topic in self._presence.act_topics:
                 self._hear_act(message)
-            elif handler := self._handlers.get(message.topic):
-                handler(message)
+            elif message.topic == BIRTH_TOPIC and self.settings.home_assistant:
+                self._home.forget()
             elif message.topic != self.clock.topic:
                 messages.append(message)
+        before = self.rounds.network
         gateway.hear(messages, is_open)
         took_rule = self.applier and self.applier.hear(messages)
         if took_rule or gateway.found is not self._found:
@@ -282,16 +278,20 @@ class Loop(Part):
             except InputError as error:
                 text = f"cannot take the devices that were found: {error}"
                 self._found, self._clash = gateway.found, [Problem(text, "network", blinds=False)]
-            known = self.rounds.network.senders
-            messages[:0] = [message for message in self._strays if message.topic in known]
-        network, arrivals, skipped, strays = self.rounds.network, [], [], []
+        network, strays = self.rounds.network, self.reception.strays
+        if network is not before:
+            messages[:0], strays = strays, []
+        arrivals, skipped, new = [], [], []
         for message in messages:
             try:
                 if not (sensor := network.senders.get(message.topic)):
                     if sensor == "" or gateway.ignores(message.topic):
                         raise UnusableError("ignored")
+                    with suppress(UnusableError):
+                        new += [message] * (
+                            not gateway.decode(message.payload, network.fields).emulated
+                        )
                     is_emulated = EMULATED in message.payload
-                    strays.append(message)
                     raise UnusableError(
                         ("emulated" if is_emulated else "ignored") if is_open else "unknown_device"
                     )
@@ -310,10 +310,7 @@ class Loop(Part):
         for outcome, message in (*skipped, *zip(statuses, messages, strict=True)):
             self.reception.count(outcome, message, now)
         self._outages.hear(messages)
-        if strays or (arrivals and self._strays):
-            still = (stray for stray in self._strays if stray.topic not in network.senders)
-            self._strays = deque([*still, *strays], _MOST_STRAYS)
-            self.reception.meet(strays, network.fields)
+        self.reception.strays = (strays + new)[-_MOST_STRAYS:]
         for reading in readings:
             self._conduct.hear(reading)
         self._batteries.hear(arrivals, network)

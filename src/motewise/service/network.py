@@ -187,7 +187,7 @@ class ServedNetwork:
         self.rules: Floats = np.where(self.measures, given, NO_RULES[..., None])
         """(3, quantities, sensors): the low and high limit, infinite if none, and the delay."""
         self.limits, zones = self.rules[:2], np.array(self.zones)
-        is_watched = np.isfinite(self.limits).any(axis=0)
+        is_watched: Any = np.isfinite(self.limits).any(axis=0)
         self.unused += [
             f"The limit for {self.ids[row]!r} is unused, as it sends no {names[at]}."
             for at, row in np.argwhere(np.isfinite(given[:2]).any(axis=0) & ~is_watched)

@@ -262,8 +262,9 @@ class Store:
             identity = stamp = None
         return True
 
-    def count_downlinks(self, rows: list[tuple[int, float, str | None]]) -> None:
-        """Keep each downlink's sensor key, time and command, which is None for a poll."""
+    def count_downlinks(self, names: list[str], time: float, command: str | None = None) -> None:
+        """Note a downlink to each sensor. A poll has no `command`."""
+        rows = [(self._sensors[name], time, command) for name in names]
         with self.db:
             self.db.executemany("INSERT INTO downlinks VALUES (?, ?, ?)", rows)
 
@@ -332,9 +333,9 @@ class Store:
             fields = [field for (field,) in run("SELECT field FROM quantities")]
             if fields and not {*fields} & {*network.fields}:
                 return f"it holds {listed(fields)}, not {listed(network.fields)}"
-            now = network.places.rename(self.fact("aliases") or {})
-            now = now[~now.index.duplicated()]
             before = pd.read_sql("SELECT id, x, y FROM sensors", self.db, "id").astype(float)
+            aliases = self.fact("aliases") or {}
+            now = network.places.rename(lambda n: n if n in before.index else aliases.get(n, n))
             moves = abs(now - before).loc[now.index.intersection(before.index)]
             moved = (moves > _SMALL_MOVE * (now.max() - now.min()).max()).any(axis=1)
             if 2 * sum(~moved) < min(len(now), len(before)):

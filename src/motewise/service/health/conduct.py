@@ -8,6 +8,7 @@ sent to a device, or that a gateway tells of, is not trusted until some reports 
 
 from collections import Counter, defaultdict, deque
 from math import inf, nan
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +37,9 @@ class Conduct(Part):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._rules: dict[str, list[tuple[str, str, float, float]]] = {}
-        self._last: dict[tuple[str, str], tuple[float, float]] = {}
+        self._rules: dict[str, list[tuple[Any, ...]]] = {}
+        """By sensor: its name, a quantity, the deadband and the heartbeat."""
+        self._last: dict[object, tuple[float, float]] = {}
         self._seen = defaultdict[object, deque[str]](lambda: deque(maxlen=_REMEMBERED))
 
     def serve(self, network: ServedNetwork) -> None:

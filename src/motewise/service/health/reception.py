@@ -29,7 +29,6 @@ _ENOUGH, _PATTERN_MESSAGES = 3, 10
 """Messages, polls or rounds that show something to be no accident; and a network's rhythm."""
 
 _SHORTEST_SECONDS, _ANSWER_SECONDS, _MEMORY_SECONDS = 3.0, 30.0, 86_400.0
-_MOST_STRANGERS = 1000
 
 
 class MessageCounts(Part):
@@ -45,17 +44,8 @@ class MessageCounts(Part):
         super().__init__(context)
         self._has_readings = self.store.last_row() > 0
         self.counts = dict.fromkeys(OUTCOMES, 0)
-        self.strangers: dict[str, str] = {}
-        """The ids that send readings and are not served, by topic."""
-
-    def meet(self, messages: list[Message], fields: list[str]) -> None:
-        """Take note of messages on the topics of no sensor."""
-        for message in messages:
-            if message.topic not in self.strangers and len(self.strangers) < _MOST_STRANGERS:
-                with suppress(*UNREADABLE):
-                    self.gateway.decode(message.payload, fields)
-                    if name := self.gateway.sender_of(message.topic):
-                        self.strangers[message.topic] = name[:80]
+        self.strays: list[Message] = []
+        """The latest readings of no known sensor. A new name may come before the news of it."""
 
     def count(self, outcome: str, message: Message, now: float) -> None:
         self.counts[outcome] += 1

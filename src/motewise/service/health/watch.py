@@ -53,10 +53,10 @@ class Watch(Part):
             yield Problem(text, "limits", blinds=False)
         if network.guessed:
             yield Problem(f"the limits of {listed(network.guessed)} are taken for temperatures")
-        known, strangers = network.senders, self.reception.strangers
-        if others := [name for topic, name in strangers.items() if topic not in known]:
+        topics = {message.topic for message in self.reception.strays}
+        if others := sorted(filter(None, map(self.gateway.sender_of, topics))):
             yield Problem(
-                f"readings from {listed(others, 20)} are not watched, as no sensor has such an id"
+                f"readings from {listed(others, 20)} are not watched: no sensor has that id"
             )
         if any(skews := abs(rounds.devices.column("skew"))):
             count, most = sum(skews > 0), duration(round(max(skews)))

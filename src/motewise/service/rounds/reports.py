@@ -37,15 +37,15 @@ class Report:
     """`fresh`, and each of the `SENSOR_KINDS`."""
     is_lasting: Bools
     """Where being wild has lasted. The first readings of any real change are wild too."""
-    readings: Floats
-    """The round's own, without error codes; NaN where there is none."""
-    codes: Floats
-    """The same with the error codes."""
-    probability: Floats
-    """Of being outside the limits."""
+    sent: Floats
+    """The round's own values, error codes included; NaN where there is none."""
     waiting: Bools
     heard: Floats
     """The time of each sensor's latest message; NaN if none has come."""
+
+    @property
+    def readings(self) -> Floats:
+        return np.where(self.marks["error_code"], np.nan, self.sent)
 
     @property
     def summary(self) -> Floats:
@@ -81,7 +81,7 @@ class Report:
         for kind in MODELLED:
             for at, row in np.argwhere(self.shown(kind)):
                 quantity, unit = units[at] if kind != "silent" else ("", "")
-                size = self.codes[at, row] if quantity else np.nan
+                size = self.sent[at, row] if quantity else np.nan
                 finding = Finding(kind, network.labels[row], quantity, unit, size)
                 if kind == "warning":
                     size, sides = self.estimates[at, row, 0], network.limits[:, at, row]

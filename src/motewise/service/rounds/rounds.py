@@ -57,10 +57,7 @@ class LiveRounds(Part):
         self.current = Round(*stored) if (stored := store.fact("round")) else None
         self._first: float = store.fact("first_round") or inf
         self._silent = np.array([("silent", i, "") in ongoing for i in network.ids], bool)
-        self.alarms, self._wild_readings = (
-            Alarms(context, network),
-            np.zeros(network.measures.shape),
-        )
+        self.alarms, self._wild_for = Alarms(context, network), np.zeros(network.measures.shape)
         self.doubted = network.unproven & network.measures
         """Where a device is not known to keep its rule, so that its silence says nothing."""
         self._is_forecast = np.zeros(network.measures.shape, bool)
@@ -107,9 +104,7 @@ class LiveRounds(Part):
         for refits, readings in zip(self.refits, views, strict=False):
             refits.round_closed(self._time, readings)
         if report:
-            self._wild_readings = (self._wild_readings + report.marks["fresh"]) * report.marks[
-                "wild"
-            ]
+            self._wild_for = (self._wild_for + report.marks["fresh"]) * report.marks["wild"]
             self.trend.append((report.time, report.summary.astype("f4")))
         if traffic:
             self.savings.append(traffic)
@@ -182,19 +177,11 @@ class LiveRounds(Part):
             return []
         self._tell(center)
         now = max(self.clock.now(), self._time)
-        overdue = self.alarms.overdue.any(axis=0)
-        names = self.polling.choose(
-            center,
-            self._time,
-            now,
-            self.devices,
-            self.clock.gap_end,
-            self.store.downlinks(now),
-            overdue,
-        )
+        due, spent = self.alarms.overdue.any(axis=0), self.store.downlinks(now)
+        gap_end = self.clock.gap_end
+        names = self.polling.choose(center, self._time, now, self.devices, gap_end, spent, due)
         if self.gateway.layout.downlinks:
-            keys, rows = self.store.keys.sensors, self.network.rows
-            self.store.count_downlinks([(keys[rows[name]], now, None) for name in names])
+            self.store.count_downlinks(names, now)
         self.devices.commit({n: self.devices[n]._replace(polled=now, waiting=True) for n in names})
         self._polled += names
         self._done_asking = not (error and names)
@@ -230,19 +217,10 @@ class LiveRounds(Part):
             silent=self._silent & network.measures,
         )
         readings = np.where(marks["error_code"], nan, self._readings)
-        probability = self._outrank(estimates, readings, marks)
+        self._outrank(estimates, readings, marks)
         waiting, heard = column("waiting") > 0, np.where(heard > -inf, heard, nan)
-        is_lasting = (self._wild_readings >= LEAST_RUN) | self.alarms.marked("wild")
-        results = (
-            estimates,
-            marks,
-            is_lasting,
-            readings,
-            self._readings.copy(),
-            probability,
-            waiting,
-            heard,
-        )
+        is_lasting = (self._wild_for >= LEAST_RUN) | self.alarms.marked("wild")
+        results = estimates, marks, is_lasting, self._readings.copy(), waiting, heard
         return Report(self._time, final, network, center.copy(), tuple(self.trend), *results)
 
     def patience(self) -> Floats:
@@ -261,22 +239,20 @@ class LiveRounds(Part):
         usual = np.where(self.network.listed, np.maximum(gaps, _LISTED_GAP_SECONDS), usual)
         return self.settings.center.silent_after * np.maximum(usual, shortest_gap)
 
-    def _outrank(self, estimates: Floats, readings: Floats, marks: dict[str, Bools]) -> Floats:
-        """Put what the readings say above the model's word. Returns the probability outside.
+    def _outrank(self, estimates: Floats, readings: Floats, marks: dict[str, Bools]) -> None:
+        """Put what the readings say above the model's word.
 
         A sensor that was last read outside shows that reading. Being outside explains why it, and
         the others in its zone, are unlike their neighbours. An estimate warns only of a sensor
         whose last reading is overdue by its own habit, or answered a poll of an earlier round.
         """
         network, alarms, latest = self.network, self.alarms, self.alarms.latest
-        is_outside = latest.state == State.OUTSIDE
-        last = np.where(is_outside & np.isnan(readings), latest.value, nan)
+        last = np.where((latest.state == State.OUTSIDE) & np.isnan(readings), latest.value, nan)
         mean, low, high = np.moveaxis(estimates, -1, 0)
         mean[:] = np.where(np.isnan(last), mean, last)
         low[:], high[:] = np.fmin(low, last), np.fmax(high, last)
         summary, limits = estimates.reshape(-1, 3).T, network.limits.reshape(2, -1)
         probability = probability_outside(summary, readings.ravel(), *limits).reshape(mean.shape)
-        probability = np.where(is_outside, 1, np.where(latest.state == "", 0, probability))
 
         explained, zones = alarms.restless().any(axis=0), np.array(network.zones)
         explained |= np.isin(zones, zones[explained]) & (zones != "")
@@ -290,7 +266,6 @@ class LiveRounds(Part):
         needed = np.where(alarms.marked("warning"), CALM_BELOW, RAISE_ABOVE)
         seems_outside = (mean != mean.clip(*network.limits)) & (probability > needed)
         marks["warning"] = seems_outside & is_old & (latest.state == State.INSIDE)
-        return probability
 
     def _reset(self, is_whole: bool) -> None:
         """Start the account of the open round from the store. It is whole if it begins now."""
