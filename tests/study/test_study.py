@@ -8,8 +8,7 @@ import pytest
 from motewise import read_plan, run_study, simulate_readings, write_study
 from motewise.readings.rounds import Rounds
 from motewise.sensing.limits.excursions import find_excursions
-from motewise.study.advice import advise
-from motewise.study.guesses import guesses
+from motewise.study.advice import advise, guesses
 from motewise.study.scenario import load_scenario
 from motewise.study.site import simulated_site
 
@@ -121,7 +120,7 @@ def test_alarms_that_wake_nobody_are_not_called_delivered():
 def test_stations_far_apart_are_called_out_of_range_only_of_a_given_gateway():
     stations = SENSORS.assign(x=SENSORS["x"] * 5e3, y=SENSORS["y"] * 5e3)
     study = quick_study(sensors=stations)
-    assert (study.plant, study.alarms, advise(study), [*guesses(study)]) == (None, None, [], [])
+    assert (study.plant, study.alarms, advise(study), guesses(study)) == (None, None, [], [])
     assert "too far apart" in " ".join(study.left_out)
     gateways = pd.DataFrame({"id": ["hub"], "x": 0, "y": 0})
     assert "long-range radio" in said(quick_study(sensors=stations, gateways=gateways))

@@ -294,7 +294,7 @@ class Alarms(Part):
         """Move a standing on by readings, and make the stored alerts agree with what they show."""
         own, (low, high, _) = standing[0], self._rules[:, at]
         after = own[START] if own[SIDE] else times.min(initial=inf)
-        closed, _ = follow(standing, self._rules[:, [at]], np.zeros(len(times), int), times, values)
+        closed = follow(standing, self._rules[:, [at]], np.zeros(len(times), int), times, values)
         stored = read_events(
             self.store.db,
             "WHERE kind = 'alert' AND id = ? AND quantity = ? AND (ended IS NULL OR ended > ?) "

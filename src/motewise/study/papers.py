@@ -20,7 +20,7 @@ WITH_PILOTS = ("nnbb", "nnbb-thompson", "nnbb-ucb", "arbitrated")
 
 
 def compare_papers(
-    inputs: Inputs, settings: StudySettings, on_air: bool, threads: int | None
+    inputs: Inputs, settings: StudySettings, threads: int | None, on_air: bool = True
 ) -> dict[str, Any]:
     """Both comparisons, for sensors that have positions, as fields of a `Study`.
 

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from motewise._runtime.errors import InputError
 from motewise._runtime.settings import merged
 from motewise.alarm.plan.design import plan_alarms
-from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.sites import load_radios
+from motewise.alarm.survey import survey_links
 from motewise.network.coverage import Coverage, check_coverage
 from motewise.network.model import Network
 from motewise.plant.compare import PlantComparison, simulate_plant
@@ -18,9 +19,8 @@ from motewise.sensing.reporting.schedule import Schedule
 from motewise.study.inputs import Inputs
 from motewise.study.scenario import StudySettings
 
-ASSUMED_ROUND = pd.Timedelta("15min")
-_ASSUMED_ROUNDS = 96
-_WORTH_A_GATEWAY = 3
+_ASSUMED_ROUND, _ASSUMED_ROUNDS = "15min", 96
+_WORTH_A_GATEWAY, _BURST_DEVICES = 3, 5
 _EFFORT = 0.3
 _ACCESSES = "zigbee,thread,tsch,tdma,planned"
 _PLANNED_WITH = "channels packet_loss seed radio reach"
@@ -41,30 +41,26 @@ class Survey(NamedTuple):
         return self.coverage.is_poor and not gains.mean() >= _WORTH_A_GATEWAY
 
 
-def is_lorawan(inputs: Inputs, settings: StudySettings) -> bool:
-    """As stated, or else if a LoRaWAN server's log was given."""
-    model = settings.alarm.radio.model
-    return model == "lorawan" or (model is None and inputs.log is not None)
+def study_lorawan(inputs: Inputs, settings: StudySettings, threads: int | None) -> dict[str, Any]:
+    """A log's links, and what a burst loses with each remedy, as fields of a `Study`.
 
-
-def plan_burst(inputs: Inputs, settings: StudySettings, threads: int | None) -> LorawanPlan:
-    """What a burst loses today and with each remedy. Without positions, every device wakes."""
-    site = inputs.site | {
-        "links": inputs.log if inputs.site["links"] is None else inputs.site["links"]
-    }
-    wanted = _plan_settings(settings.alarm) | settings.model_dump(
-        include={"deadline"}, exclude_none=True
-    )
-    layout = inputs.sensors if inputs.placed or site["links"] is not inputs.log else None
-    plan = plan_alarms(
-        layout,
-        hazards=inputs.hazards,
-        threads=threads,
-        **site,
-        **merged(wanted, {"radio.model": "lorawan"}),
-    )
-    assert isinstance(plan, LorawanPlan)
-    return plan
+    Without positions, the burst is one that wakes every device.
+    """
+    found: dict[str, Any] = {}
+    given = inputs.site | _plan_settings(settings.alarm) | {"hazards": inputs.hazards}
+    given |= settings.model_dump(include={"deadline"}, exclude_none=True)
+    layout = inputs.sensors if inputs.placed or given["links"] is not None else None
+    try:
+        if inputs.log:
+            found["links"] = survey_links(inputs.log)
+            given["links"] = inputs.log if given["links"] is None else given["links"]
+        if len(inputs.sensors) < _BURST_DEVICES:
+            raise InputError("so few devices seldom collide")
+        given = merged(given, {"radio.model": "lorawan"})
+        found["burst"] = plan_alarms(layout, threads=threads, **given)
+    except InputError as error:
+        found["left_out"] = [f"Alarms were not studied: {error}."]
+    return found
 
 
 def _plan_settings(alarm: AlarmSettings) -> dict[str, Any]:
@@ -106,7 +102,7 @@ def put_on_the_air(
     given, ids = settings.stated(PlantSettings), inputs.sensors["id"]
     given["alarm"]["slots"] = plan.slots
     if not schedule:
-        times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=ASSUMED_ROUND)
+        times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=_ASSUMED_ROUND)
         given["policy"] = pd.DataFrame(True, times, ids)
     else:
         for name, sent in {"policy": schedule.sent, "now": schedule.sent_now}.items():

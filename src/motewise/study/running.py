@@ -19,7 +19,7 @@ from motewise.alarm.catalogue import BUILT_IN, find_schemes
 from motewise.alarm.compare import AlarmComparison
 from motewise.alarm.plan.lorawan.result import LorawanPlan
 from motewise.alarm.plan.result import AlarmPlan
-from motewise.alarm.survey import LinkSurvey, survey_links
+from motewise.alarm.survey import LinkSurvey
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
@@ -32,15 +32,14 @@ from motewise.sensing.limits.table import limits_of
 from motewise.sensing.maps.field import FieldMap, map_field
 from motewise.sensing.replay.history import Replay, replay_history
 from motewise.sensing.replay.recording import RecordingSettings
-from motewise.sensing.reporting.schedule import Schedule, schedule_reports
+from motewise.sensing.reporting.schedule import Schedule, ScheduleSettings, schedule_reports
 from motewise.study.inputs import Inputs, load_inputs
 from motewise.study.papers import compare_papers
-from motewise.study.radio import Survey, is_lorawan, plan_burst, put_on_the_air, survey_radio
-from motewise.study.scenario import Scenario, load_scenario
+from motewise.study.radio import Survey, put_on_the_air, study_lorawan, survey_radio
+from motewise.study.scenario import Scenario, StudySettings, load_scenario
 from motewise.study.store import acknowledged
 
 _MAP_GRID = 60
-_BURST_DEVICES = 5
 _REAL_CHANGES = ("step", "event", "spike", "drift", "offset", "noise", "daily")
 """The kinds of fault that a real change of the place can pass for."""
 _NO_HISTORY = "Faults, limits and how to report need a history (--readings)."
@@ -90,8 +89,6 @@ class Study:
     burst: LorawanPlan | None = None
     """On LoRaWAN, what an alarm burst loses today and with each remedy."""
     plan: AlarmPlan | None = None
-    reach: float | None = None
-    """As given or guessed."""
     plant: PlantComparison | None = None
     """Each way of access with the recommended reporting, and last TDMA with every reading sent."""
     batteries: pd.DataFrame | None = None
@@ -107,6 +104,17 @@ class Study:
     def excursions(self) -> pd.DataFrame:
         """A row for each: id, quantity, unit, start, end, worst, limit and ongoing."""
         return self.watched.excursions
+
+    @property
+    def reach(self) -> float | None:
+        """As given or guessed."""
+        plan = self.plan or self.burst
+        return plan.site.reach if plan and plan.site else None
+
+    def add(self, parts: dict[str, Any]) -> None:
+        """Take fields by name, with further reasons for what is left out."""
+        self.left_out += parts.pop("left_out", [])
+        vars(self).update(parts)
 
     @property
     def designs(self) -> pd.DataFrame | None:
@@ -174,64 +182,76 @@ def run_study(
 def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     """`run_study`, once its inputs are gathered."""
     settings, inputs = scenario.settings, load_inputs(scenario)
-    study = _study_readings(scenario, inputs, threads)
-    sensors, left_out = inputs.sensors, study.left_out
+    site = inputs._replace(sensors=inputs.on_site) if inputs.placed else inputs
+    # A stated radio holds. Otherwise a network server's log is the evidence for LoRaWAN.
+    if (model := settings.alarm.radio.model) == "lorawan" or (inputs.log and not model):
+        with _meanwhile(study_lorawan, site._replace(readings={}), settings, threads) as finished:
+            study = _study_readings(scenario, inputs, threads)
+            _choose_reporting(study)
+            study.add(finished())
+        if settings.schemes and inputs.placed:
+            study.add(compare_papers(_trusted(study, site), settings, threads))
+    else:
+        study = _study_readings(scenario, inputs, threads)
+        _study_short_range(study, _trusted(study, site), threads)
     if not inputs.placed:
-        left_out.append(_NO_MAP if inputs.log else _NO_POSITIONS)
-    elif unplaced := [*sensors["id"][sensors["x"].isna()]]:
-        left_out.append(f"Maps and alarms leave out {joined(unplaced)}, for want of a position.")
-    trusted = {n: replace(rounds, frame=study.trusted[n]) for n, rounds in inputs.readings.items()}
-    site = inputs._replace(readings=trusted)
-    if inputs.placed:
-        ids = inputs.on_site["id"]
-        own = {name: rounds.with_frame(rounds.frame[ids]) for name, rounds in trusted.items()}
-        site = site._replace(sensors=inputs.on_site, readings=own)
-    lorawan = is_lorawan(inputs, settings)
-    study.radio = radio = None if lorawan else survey_radio(site, settings)
-    on_air = lorawan or bool(radio and inputs.placed and not radio.scattered)
-    compare = inputs.placed and (not lorawan or settings.schemes)
-    # Numba compiles on one thread, so the papers' methods get a process of their own.
-    papers: Any = partial(compare_papers, site, settings, on_air, threads) if compare else dict
-    entries = find_schemes(settings.schemes) if settings.schemes else []
-    apart = compare and threads != 1 and all(entry.name in BUILT_IN for entry in entries)
-    with in_process(papers) if apart else nullcontext(papers) as finished:
-        if trusted:
-            try:
-                study.schedule = schedule_reports(
-                    sensors, trusted, energy=settings.energy, **settings.stated(RecordingSettings)
-                )
-            except InputError as error:
-                left_out.append(f"No way of reporting was chosen: {error}.")
-            study.field = _latest_map(study) if inputs.placed else None
-        if lorawan:
-            _study_lorawan(study, site, threads)
-        elif radio and radio.scattered:
-            # Such a site has some other radio, so an assumed gateway says nothing about it.
-            assumed = radio.network.gateways_guessed and inputs.site["links"] is None
-            left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
-            study.radio = None if assumed else radio
-        elif radio and on_air:
-            study.plan, study.plant = put_on_the_air(site, radio, study.schedule, settings, threads)
-            study.reach = study.plan.site.reach if study.plan.site else None
-            study.batteries = study.plant.table("devices")
-        compared = finished()
-    left_out += compared.pop("left_out", [])
-    vars(study).update(compared)
+        study.left_out.append(_NO_MAP if inputs.log else _NO_POSITIONS)
+    elif unplaced := [*inputs.sensors["id"][inputs.sensors["x"].isna()]]:
+        study.left_out.append(
+            f"Maps and alarms leave out {joined(unplaced)}, for want of a position."
+        )
     return study
 
 
-def _study_lorawan(study: Study, site: Inputs, threads: int | None) -> None:
-    """The links in the log, and an alarm burst if there are enough devices to collide."""
-    try:
-        if site.log:
-            study.links = survey_links(site.log)
-        if len(study.links.devices if study.links else site.sensors) >= _BURST_DEVICES:
-            study.burst = plan_burst(site, study.scenario.settings, threads)
-            study.reach = study.burst.site.reach if study.burst.site else None
-        else:
-            study.left_out.append("Alarms were not studied, as so few devices seldom collide.")
-    except InputError as error:
-        study.left_out.append(f"Alarms were not studied: {error}.")
+def _meanwhile(part: Any, site: Inputs, settings: StudySettings, threads: int | None) -> Any:
+    """Numba compiles on one thread, so a part with kernels of its own gets a process of its own."""
+    call = partial(part, site, settings, threads)
+    entries = find_schemes(settings.schemes) if settings.schemes else []
+    apart = threads != 1 and all(entry.name in BUILT_IN for entry in entries)
+    return in_process(call) if apart else nullcontext(call)
+
+
+def _study_short_range(study: Study, site: Inputs, threads: int | None) -> None:
+    """The reporting, those very reports and the alarms on the air, and the papers' methods."""
+    settings = study.scenario.settings
+    study.radio = radio = survey_radio(site, settings)
+    papers = partial(compare_papers, on_air=not (radio and radio.scattered))
+    with (
+        _meanwhile(papers, site, settings, threads)
+        if site.placed
+        else nullcontext(dict) as finished
+    ):
+        _choose_reporting(study)
+        if radio and radio.scattered:
+            # Such a site has some other radio, so an assumed gateway says nothing about it.
+            assumed = radio.network.gateways_guessed and site.site["links"] is None
+            study.left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
+            study.radio = None if assumed else radio
+        elif radio and site.placed:
+            study.plan, study.plant = put_on_the_air(site, radio, study.schedule, settings, threads)
+            study.batteries = study.plant.table("devices")
+        study.add(finished())
+
+
+def _trusted(study: Study, site: Inputs) -> Inputs:
+    """A site with its own sensors' trusted readings."""
+    ids = site.sensors["id"]
+    own = {name: one.with_frame(study.trusted[name][ids]) for name, one in site.readings.items()}
+    return site._replace(readings=own)
+
+
+def _choose_reporting(study: Study) -> None:
+    """The schedule and the map, if there are readings."""
+    (sensors, readings, *_), settings = study.inputs, study.scenario.settings
+    if trusted := {name: replace(one, frame=study.trusted[name]) for name, one in readings.items()}:
+        stated = settings.stated(ScheduleSettings)
+        if settings.alarm.radio.model == "lorawan" and not study.inputs.log:
+            stated = {"device": "lorawan", "region": settings.alarm.radio.region} | stated
+        try:
+            study.schedule = schedule_reports(sensors, trusted, **stated)
+        except InputError as error:
+            study.left_out.append(f"No way of reporting was chosen: {error}.")
+        study.field = _latest_map(study) if study.inputs.placed else None
 
 
 def _study_readings(scenario: Scenario, inputs: Inputs, threads: int | None) -> Study:

@@ -37,6 +37,8 @@ class StudySettings(PlantSettings):
     """Alarm schemes for the papers' section; by default the paper's three and ALOHA."""
     plan_slots: int = Field(SAFE_SLOTS, ge=1, le=MAX_SLOTS)
     """Slots of the access plan."""
+    device: str | None = None
+    """The devices' model in the catalogue, unless the sensors or the log name their own."""
     start: Annotated[str, BeforeValidator(str)] | None = None
     """The first date or time to study (--from), in the readings' zone unless it has an offset."""
     end: Annotated[str, BeforeValidator(str)] | None = None

@@ -15,19 +15,20 @@ from motewise.streams import generator
 _STRETCH, _HALL_PITCH = 4.0, 140.0
 """The built-in building's floors become halls this many times as long, and this far apart."""
 
-_GATEWAY_X, _GATEWAY_Y = -300.0, 130.0
+_GATEWAY_X, _GATEWAY_Y = -400.0, 130.0
 _LOSS_AT_100_M, _EXPONENT, _SHADOWING_DB, _NOISE_DBM = 111.0, 3.0, 2.0, -117.0
 _LOST, _LATEST_S = 0.02, 400
 
 
 def simulated_site(seed: int) -> dict[str, Any]:
-    """The `sensors` and `gateways` of a food plant, and its server's log as `readings`.
+    """The `sensors`, `walls` and `gateways` of a food plant, and its server's log as `readings`.
 
     The cold store's cooling fails on the last day. One thermometer drifts, and another sends an
     error code. The only gateway is at the gate, so the farther devices need slow rates.
     """
-    (building, readings, _), rng = built_in_building(seed), generator(seed, "simulated site")
+    (building, readings, walls), rng = built_in_building(seed), generator(seed, "simulated site")
     sensors = building[["id", "zone", "alert_high_temperature"]].assign(
+        model="netvox-r718a",
         x=_STRETCH * building["x"],
         y=_STRETCH * building["y"] + _HALL_PITCH * building["floor"].astype(int),
     )
@@ -57,4 +58,5 @@ def simulated_site(seed: int) -> dict[str, Any]:
     uplinks = uplinks.sort_values("time", ignore_index=True)
     record = replace(record, source="the simulated log", uplinks=uplinks)
     gateways = pd.DataFrame({"id": ["gatehouse"], "x": _GATEWAY_X, "y": _GATEWAY_Y})
-    return {"sensors": sensors, "readings": record, "gateways": gateways}
+    walls = _STRETCH * walls.drop(columns="floor")
+    return {"sensors": sensors, "walls": walls, "readings": record, "gateways": gateways}

@@ -21,8 +21,7 @@ from motewise.report.plan_text import gateways_table
 from motewise.report.plant_plots import plot_battery, plot_latency
 from motewise.report.plant_text import ACCESS_NAMES
 from motewise.report.replay_plots import REQUESTS, write_requests
-from motewise.study.advice import advise
-from motewise.study.guesses import guesses
+from motewise.study.advice import advise, guesses
 from motewise.study.papers import WITH_PILOTS
 from motewise.study.plots import plot_watched
 from motewise.study.running import Study
@@ -96,7 +95,7 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
         tables["plan.csv"] = study.burst.table
     names = [*tables, *[REQUESTS] * bool(requests), *_SERVER_FILES * bool(study.burst)]
     page = render_page(
-        "study.html", study=study, advice=advise(study), guesses=[*guesses(study)], toml=toml,
+        "study.html", study=study, advice=advise(study), guesses=guesses(study), toml=toml,
         files=[*names, scenario.name], stale=_clear_earlier(folder, names, study.scenario),
         version=version("motewise"), requests=requests and REQUESTS, access_names=ACCESS_NAMES,
         with_pilots=WITH_PILOTS, gateways_table=gateways_table, finding_figure=finding_figure,

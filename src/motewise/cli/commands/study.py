@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+import typer
 
 from motewise.cli import options
-from motewise.cli.command import Given, app, command
+from motewise.cli.command import Given, Option, app, command
 from motewise.cli.terminal import show_json
 
 
@@ -25,6 +25,7 @@ from motewise.cli.terminal import show_json
     options.WALLS,
     options.LIMITS,
     options.BUDGET,
+    Option("device", str, "MODEL", "The devices' model, such as zigbee or netvox-r718a."),
     options.SEED,
     options.output("Where the report, plan and tables go.", "motewise-study"),
     options.THREADS,
@@ -36,13 +37,14 @@ from motewise.cli.terminal import show_json
 def study(
     given: Given,
     scenario: Annotated[
-        Path | None, Argument(metavar="[SCENARIO.toml]", help="A file of paths and settings.")
+        Path | None, typer.Argument(metavar="[SCENARIO.toml]", help="A file of paths and settings.")
     ] = None,
     start: Annotated[
-        str | None, Option("--from", metavar="TIME", help="The first date or time.")
+        str | None, typer.Option("--from", metavar="TIME", help="The first date or time.")
     ] = None,
     end: Annotated[
-        str | None, Option("--to", metavar="TIME", help="The last; a date includes its whole day.")
+        str | None,
+        typer.Option("--to", metavar="TIME", help="The last; a date includes its whole day."),
     ] = None,
     *,
     out: Path,
@@ -50,8 +52,7 @@ def study(
     json: bool,
 ) -> None:
     """From your files to one report of what to do. With no input, a simulated LoRaWAN site."""
-    from motewise.study.advice import advise
-    from motewise.study.guesses import guesses
+    from motewise.study.advice import advise, guesses
     from motewise.study.running import study_scenario
     from motewise.study.scenario import TABLES, load_scenario
     from motewise.study.writing import check_folder, write_study
@@ -69,7 +70,7 @@ def study(
                 "report": report,
                 "findings": [f"{one.title} {one.text}" for one in found],
                 "recommendation": [one.action for one in found],
-                "guessed": [*guesses(result)],
+                "guessed": guesses(result),
                 "left_out": result.left_out,
                 "designs": result.designs if result.designs is not None else [],
             }

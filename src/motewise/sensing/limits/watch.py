@@ -72,9 +72,6 @@ class Judgement(NamedTuple):
     gaps: list[Gap]
     state: State
     """It is `outside` during the `alert_delay` too, before there is an excursion."""
-    settled: float
-    """A reading's time, or minus infinity. Judging again from that reading on, with any later
-    ones added, finds the same excursions and gaps after it."""
 
 
 def judge(
@@ -109,7 +106,7 @@ def judge(
 
     standing, heard = np.array([FRESH], float), when[good]
     rules = np.array([[low], [high], [delay]], float)
-    closed, calm = follow(standing, rules, np.zeros(len(heard), np.int64), heard, read[good])
+    closed = follow(standing, rules, np.zeros(len(heard), np.int64), heard, read[good])
     if is_open := bool(alerting(standing, rules[2], now)[0]):
         standing[0, END] = heard[-1]
         closed = np.vstack([closed, standing])
@@ -120,7 +117,7 @@ def judge(
     gaps = _gaps(when, marks, good, silence, now, since)
     known = len(heard) and not (gaps and gaps[-1].ongoing)
     state = State.OUTSIDE if standing[0, SIDE] else State.INSIDE if known else State.UNKNOWN
-    return Judgement(excursions, gaps, state, float(heard[calm].max(initial=-inf)))
+    return Judgement(excursions, gaps, state)
 
 
 def alerting(standing: Floats, delay: Floats, now: float) -> Bools:
@@ -129,23 +126,20 @@ def alerting(standing: Floats, delay: Floats, now: float) -> Bools:
     return np.asarray((standing[:, SIDE] != 0) & waited)
 
 
-def follow(
-    standing: Floats, rules: Floats, sensors: Ints, times: Floats, values: Floats
-) -> tuple[Floats, Bools]:
+def follow(standing: Floats, rules: Floats, sensors: Ints, times: Floats, values: Floats) -> Floats:
     """Move each sensor's `standing` on, in place, by good readings in order of time.
 
     `rules` is (3, n): the low limits, the high limits and the delays. The result is the standings
-    of the excursions that ended, and whether each reading left its sensor as if `FRESH`.
+    of the excursions that ended.
     """
-    closed, calm = np.empty((len(values), len(FRESH))), np.empty(len(values), bool)
-    return closed[: _follow(standing, rules, sensors, times, values, closed, calm)], calm
+    closed = np.empty((len(values), len(FRESH)))
+    return closed[: _follow(standing, rules, sensors, times, values, closed)]
 
 
 @kernel(allocates=False)
 def _follow(
-    standing: Floats, rules: Floats, sensors: Ints, times: Floats, values: Floats, closed: Floats,
-    calm: Bools,
-) -> int:  # fmt: skip
+    standing: Floats, rules: Floats, sensors: Ints, times: Floats, values: Floats, closed: Floats
+) -> int:
     count = 0
     for at in range(len(values)):
         own, time, value = standing[sensors[at]], times[at], values[at]
@@ -172,7 +166,6 @@ def _follow(
             own[END], own[WORST] = nan, side * max(side * own[WORST], side * value)
             if own[RAISED] or time - own[START] >= delay:
                 own[RAISED], own[CALM] = 1, 0
-        calm[at] = not own[SIDE] and own[CALM] >= CALM_READINGS
     return count
 
 
