@@ -89,5 +89,8 @@ if __name__ == "__main__":
     for network, trials in np.load(sys.argv[1]).items():
         for name, settings in SETTINGS.items():
             flags, seconds = zip(*(check(trials, setting) for setting in settings), strict=True)
-            results[f"{network}|{name}|flags"], results[f"{network}|{name}|seconds"] = flags, seconds
+            results[f"{network}|{name}|flags"], results[f"{network}|{name}|seconds"] = (
+                flags,
+                seconds,
+            )
     np.savez_compressed(sys.argv[2], **results)

@@ -44,7 +44,8 @@ _SEEN = {
     "starting about {start}.",
     "noise": "{who} gave erratic readings {span}, off by about {amount} at a time.{peak}",
     "offset": "{who} reads {amount} {side} the sensors that it follows throughout.",
-    "silence": "{who} was silent {span}.{again}{reason}",
+    "silence": "{who} was silent {span}.{again}",
+    "unheard": "{who} sent no reading at all.",
     "low_battery": "{who} has had a low battery since {start}, and last reported {value}.",
     "outage": "{reason} {span}.",
 }
@@ -58,6 +59,7 @@ ACTIONS = {
     "noise": "Check its power supply and its contacts, or replace it.",
     "offset": "If its place does not really differ so much, recalibrate it.",
     "silence": "Check its battery and its radio link.",
+    "unheard": "Check that it is installed, that it can join, and that its messages are decoded.",
     "event": "This is more likely a real event than a fault. Find out what happened there.",
     "daily": "Look for sunlight or a heater at those hours, and shade or move the sensor.",
     "dropout": "These readings are false, so leave them out. Check the probe's cable and supply.",
@@ -68,7 +70,7 @@ ACTIONS = {
     "silent_probe": "The device kept sending its other quantities, so check this probe.",
     "doubtful": "The place itself may explain this. Look at it before you touch the sensor.",
 }
-"""What to do about each kind of fault, and about two special cases."""
+"""What to do about each kind of fault, and about three special cases."""
 
 
 class Finding(NamedTuple):
@@ -128,4 +130,6 @@ class Finding(NamedTuple):
             "peak": f" At worst it read {with_unit(self.peak, self.unit)}." * isfinite(self.peak),
             "again": f" This happened {times}." * (self.episodes > 1),
         }
-        return _SEEN[self.kind].format_map(words)
+        return _SEEN[
+            "unheard" if self.kind == "silence" and self.throughout else self.kind
+        ].format_map(words)

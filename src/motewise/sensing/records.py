@@ -12,6 +12,7 @@ from motewise.files.source import Readings, Source
 from motewise.readings.quantities import Bounds
 from motewise.readings.rounds import Rounds
 from motewise.sensing.fusion.ranges import Ranges
+from motewise.sensing.quality.fault import moves_of, resolution_of
 
 MAX_CELLS, _BLOCK = 50_000_000, 1_000_000
 
@@ -42,5 +43,4 @@ def shown_bounds(rounds: Rounds) -> tuple[float, float]:
 
 def least_steps(rounds: Rounds) -> Floats:
     """About the smallest change that each sensor reports: its resolution, or its deadband."""
-    moves = (np.abs(np.diff(row[np.isfinite(row)])) for row in rounds.values.T)
-    return np.array([np.quantile(m[m > 0], 0.05) if m.any() else 0.0 for m in moves])
+    return resolution_of(moves_of(rounds.values.T))

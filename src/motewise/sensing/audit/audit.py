@@ -19,9 +19,11 @@ from motewise.sensing.audit.ranking import Row, findings_table, weighed, weighed
 from motewise.sensing.audit.removal import rank_removals
 from motewise.sensing.limits.excursions import find_excursions
 from motewise.sensing.quality.battery import find_low_batteries
+from motewise.sensing.quality.drift import LEAST_BLOCKS
+from motewise.sensing.quality.dropout import find_dropouts
 from motewise.sensing.quality.error_code import find_codes
-from motewise.sensing.quality.fault import LEAST_READINGS, LEAST_RUN, Fault
-from motewise.sensing.quality.inspection import SMALL_MOVE, inspect
+from motewise.sensing.quality.fault import LEAST_READINGS, LEAST_RUN, Fault, moves_of, resolution_of
+from motewise.sensing.quality.inspection import inspect
 from motewise.sensing.quality.outage import Outage, find_outages
 from motewise.sensing.quality.silence import find_silences
 from motewise.sensing.records import read_past
@@ -113,9 +115,8 @@ def audit_sensors(
 
     def audit(name: str) -> list[Fault]:
         rounds, own = quantities[name], heard[name]
-        faults, implied, sound = inspect(
-            rounds.values.T, times, zones, rounds.quantity, _grains(rounds)
-        )
+        values, grains, hidden = _unaveraged(rounds)
+        faults, implied, sound = inspect(values, times, zones, rounds.quantity, grains)
         good[name], cleaned[name], expected[name] = map(
             rounds.like, (rounds.values, sound.T, implied.T)
         )
@@ -124,10 +125,9 @@ def audit_sensors(
             if kind == "stuck" and not rounds.sent.iloc[start + 1 : stop, sensor].count():
                 faults[at] = Fault(sensor, "silence", start + 1, stop)
         # A sensor that hardly sent this quantity does not measure it, and a state need not change.
-        judged = (own.sum(axis=1, keepdims=True) >= LEAST_READINGS) & (
-            rounds.quantity.kind != Kind.STATE
-        )
-        return [*faults, *find_codes(rounds), *find_silences(own | ~judged, alive)]
+        judged = own.sum(axis=1, keepdims=True) >= LEAST_READINGS
+        judged &= rounds.quantity.kind != Kind.STATE
+        return [*faults, *hidden, *find_codes(rounds), *find_silences(own | ~judged, alive)]
 
     found = map_threads(audit, [*quantities], threads)
     sent = np.any([figures, *(one.sent.notna().T for one in quantities.values())], axis=0)
@@ -142,14 +142,10 @@ def audit_sensors(
         for one in find_silences(alive, up)
         if one.stop == len(times) or alive[one.sensor, : one.start].sum() >= LEAST_RUN
     ]
-    devices = np.arange(len(table))
-    if first.record and "device" in first.record.devices:
-        devices = (
-            first.record.devices["device"]
-            .mask(lambda names: names == "")
-            .fillna(first.record.devices["name"])
-            .factorize()[0]
-        )
+    owners = (
+        first.record.devices.get("device", pd.Series()).dropna().to_dict() if first.record else {}
+    )
+    devices = pd.factorize(table["id"].replace(owners))[0]
     outages, explained = find_outages([*chain(silences, *found)], sent, devices, outages)
 
     def rows_of(faults: list[Fault], rounds: Rounds, own: Bools, silence: str) -> list[Row]:
@@ -164,30 +160,40 @@ def audit_sensors(
     for fault, unit in find_low_batteries(first.record, first.times) if first.record else ():
         rows += rows_of([fault], replace(first, quantity=Quantity(ALL, unit)), alive, "")
     findings = findings_table(rows, first)
-    # A sensor that crossed a limit, or moved against the rest, has seen what no other did.
+    # A sensor that crossed a limit, left the rest or follows none has seen what no other did.
     moved = findings.query("kind in ['step', 'drift', 'event']")["id"]
     keep = table["id"].isin([*moved, *find_excursions(table, quantities)["id"]])
+    if len(times) >= LEAST_BLOCKS:
+        keep |= np.all([frame.iloc[0].isna() for frame in expected.values()], axis=0)
     keep |= table.get("keep", False) | (not ranking)
     units = {name: rounds.quantity.unit for name, rounds in quantities.items()}
     removable = rank_removals(cleaned, units, keep.to_numpy(bool))
     return Audit(findings, removable, good, cleaned, expected, units)
 
 
-def _grains(rounds: Rounds) -> Floats | float:
-    """Each sensor's resolution, from its readings as they came if the rounds have averaged them."""
-    own = rounds.record and rounds.record.readings.get(rounds.quantity.name)
-    if not (rounds.record and own) or np.isfinite(own.values).sum() <= rounds.frame.count().sum():
-        return 0.0
-    rows = rounds.record.of(rounds.quantity.name)
-    moves = rows.groupby("id", observed=False)["value"].diff().abs()
-    return (
-        moves.where(moves > 0)
-        .groupby(rows["id"], observed=False)
-        .quantile(SMALL_MOVE)
-        .reindex(rounds.frame.columns)
-        .fillna(0)
-        .to_numpy()
-    )
+def _unaveraged(rounds: Rounds) -> tuple[Floats, Floats, list[Fault]]:
+    """What only the readings as they came can show, if the rounds have averaged them.
+
+    That is each sensor's resolution and its dropouts. They follow the values (sensors, rounds),
+    which lack the rounds that a dropout spoilt.
+    """
+    values, (name, *_, kind), record = rounds.values.T.copy(), rounds.quantity, rounds.record
+    grains, dropouts = np.zeros(len(values)), []
+    if not (record and name in record.readings and kind == Kind.LEVEL):
+        return values, grains, []
+    if np.isfinite(record.readings[name].values).sum() > rounds.frame.count().sum():
+        rows = record.of(name).query("quality == 0")
+        for sensor, own in rows.groupby(rows["id"].cat.codes.to_numpy()):
+            readings = own["value"].to_numpy()[None]
+            grains[sensor] = resolution_of(moves_of(readings))[0]
+            for fault in find_dropouts(readings):
+                first, last = rounds.times[1:].searchsorted(
+                    own["time"].iloc[[fault.start, fault.stop - 1]], "right"
+                )
+                # A reading that came a little early belongs to the next round.
+                values[sensor, first : last + 2] = np.nan
+                dropouts.append(Fault(sensor, "dropout", first, last + 1, fault.size))
+    return values, grains, dropouts
 
 
 def _figures_heard(rounds: Rounds) -> Bools:
@@ -197,8 +203,6 @@ def _figures_heard(rounds: Rounds) -> Bools:
         for rows in (record.uplinks, *map(record.of, record.figures)):
             if rows is not None:
                 rows = rows[rows["time"].between(rounds.times[0], rounds.times[-1])]
-                heard[
-                    rounds.frame.columns.get_indexer(rows["id"]),
-                    ends.searchsorted(rows["time"], "right"),
-                ] = True
+                sensors = rounds.frame.columns.get_indexer(rows["id"])
+                heard[sensors, ends.searchsorted(rows["time"], "right")] = True
     return heard

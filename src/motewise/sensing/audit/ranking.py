@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools
-from motewise._runtime.formatting import counted, duration, joined
+from motewise._runtime.formatting import duration, joined
 from motewise.readings.findings import ACTIONS, ALL, Finding
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
@@ -101,6 +101,8 @@ def weighed(faults: Iterable[Fault], rounds: Rounds, heard: Bools, silence: str)
         weight = np.log1p(min(harm[worst] / lengths[worst], 100)) * share**0.5 * _DOUBTFUL**doubtful
         weight *= _UNSURE ** (kind in ("offset", "spike")) * _ENDED ** (not found.ongoing)
         action = silence if kind == "silence" else kind
+        if not heard[sensor].any():  # it may never have been installed
+            action, weight = "unheard", _MINOR
         if doubtful and kind in ("step", "drift", "stuck", "blocked"):
             action = "doubtful"
         yield _row(found, weight, doubtful or weight < _MINOR, action)
@@ -116,9 +118,11 @@ def weighed_outages(outages: list[Outage], rounds: Rounds) -> Iterator[Row]:
         start = times[first] if kind != "silence" else min(times[first], times[first - 1] + step)
         end = times[-1] if last == len(times) else max(times[last - 1], times[last] - step)
         who = "The whole network was silent"
-        if kind != "silence" or len(sensors) < len(ids):
-            names = f" ({joined([*ids[sensors]], 5)})" * (len(sensors) < len(ids))
-            who = f"{len(sensors):,} of the {counted(len(ids), 'sensor')}{names} {SHARED[kind]}"
+        if len(sensors) < len(ids):
+            names = joined([*ids[sensors]], 5)
+            who = f"{len(sensors):,} of the {len(ids):,} sensors ({names}) {SHARED[kind]}"
+        elif kind != "silence":
+            who = f"All {len(ids):,} sensors {SHARED[kind]}"
         reason = f"{who} for {duration((end - start + step).total_seconds())},"
         lost = (end - start + step) / (times[-1] - times[0] + step) * len(sensors) / len(ids)
         found.append((lost, start, end, last == len(times), reason))

@@ -5,7 +5,8 @@ A counter never goes down. If it does and soon is back where it was, the low rea
 which is no fault if it keeps to a timetable, as a counter of today's rain does.
 
 A gauge or meter is *blocked* if it counts nothing while the typical one counts far more than it
-does in other sensors' idle spells. That is doubtful if it did not follow the others before.
+does in other sensors' idle spells. That is doubtful if it has often been idle alone, and does not
+otherwise follow them.
 """
 
 from collections.abc import Iterator
@@ -19,6 +20,9 @@ from motewise.sensing.series import similar_groups
 
 AT_ONCE = 0.9
 """After a dropout, a counter regains this share of its fall in one reading."""
+
+ONLY_SPELL = 1.05
+"""A sensor was idle only once if all that it ever missed is within this factor of that spell's."""
 
 IDLE_FACTOR, LEAST_SHARE = 4.0, 0.1
 """What a blocked sensor missed is so many times what the typical one missed in its third longest
@@ -64,5 +68,7 @@ def find_blocked(increments: Floats) -> Iterator[Fault]:
                 if np.count_nonzero(typical[start:stop]) >= LEAST_RUN:
                     working = series.copy()
                     working[row, start:stop] = np.nan
-                    doubtful = counting[row] and not find_peers(working)[row].any()
+                    doubtful = (
+                        missed.sum() > ONLY_SPELL * size and not find_peers(working)[row].any()
+                    )
                     yield Fault(members[row], "blocked", start, stop, size, doubtful)

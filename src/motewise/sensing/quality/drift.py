@@ -65,12 +65,11 @@ RETURNED, DWARFING = 0.4, 3.0
 """A change has come back if less than this share of it remains. It dwarfs what the sensor read
 before at so many deviations."""
 
-SLOW, BRIEF, SAME_TIME = 0.12, 0.05, 0.05
-"""The shares of the history in which a change is no longer quick, in which it may yet pass, and
-within which two changes began together."""
+SLOW, BRIEF = 0.12, 0.05
+"""The shares of the history in which a change is no longer quick, and in which it may yet pass."""
 
-ECHO = 2.5
-"""A change may be a mere echo if the most alike sensor made one so many times as large."""
+OWN = 0.2
+"""Another sensor made a change too if less than this share of it shows between the two."""
 
 CROWD, ABOVE_CROWD = 0.15, 3
 """If this share of the sensors drift, the places have more likely changed. A drift then stands out
@@ -98,26 +97,25 @@ def find_drifts(values: Floats, day: float) -> tuple[list[Fault], Floats]:
 
 
 def with_doubts(changes: list[Fault], values: Floats, has_peers: Bools) -> Iterator[Fault]:
-    """Doubt the changes that a place may well have made.
+    """The changes that a sensor's two closest peers did not both make, with doubts.
 
-    Those are the changes of a sensor without peers, those that the most alike sensor made too, and
-    a drift that is one of a crowd.
+    A change is doubtful if the closest made it too, if the sensor has no peers, or if it is one of
+    a crowd of drifts.
     """
     if not changes:
         return
-    likeness, by_sensor = Likeness(interpolate(values)), {fault.sensor: fault for fault in changes}
+    likeness = Likeness(joined := interpolate(values))
     drifts = [abs(fault.size) for fault in changes if fault.kind == "drift"]
-    crowded = len(drifts) >= max(CROWD * len(values), LEAST_PEERS)
+    crowd = np.median(drifts) if len(drifts) >= max(CROWD * len(values), LEAST_PEERS) else 0
     for fault in changes:
-        twin, shared = by_sensor.get(likeness.nearest(fault.sensor)), False
-        if twin and twin is not fault:
-            together = abs(twin.start - fault.start) < SAME_TIME * values.shape[1]
-            shared = twin.size / fault.size > (0.5 if together else ECHO)
-        common = (
-            crowded and fault.kind == "drift" and abs(fault.size) < ABOVE_CROWD * np.median(drifts)
-        )
-        alone = not has_peers[fault.sensor]
-        yield fault._replace(doubtful=bool(fault.doubtful or shared or common or alone))
+        sensor, kind, start, stop, size, doubtful = fault
+        apart = joined[sensor] - joined[likeness.ranked(sensor)[:2]]
+        before, after = apart[:, : max(start, stop // 10)], apart[:, (start + 2 * stop) // 3 : stop]
+        shared = np.abs((after.mean(axis=1) - before.mean(axis=1)) / size) < OWN
+        doubtful |= not has_peers[sensor] or shared[0]
+        doubtful |= kind == "drift" and abs(size) < ABOVE_CROWD * crowd
+        if shared.sum() < 2:
+            yield fault._replace(doubtful=bool(doubtful))
 
 
 @cache

@@ -30,6 +30,8 @@ PEER_FACTOR = 2.5
 ON_TIME = 0.06
 """The share of their period by which episodes that keep to a timetable are early or late."""
 
+_SMALL_MOVE = 0.05
+
 MEDIAN_SIZE = 0.6745
 """The median size of a standard normal."""
 
@@ -68,6 +70,11 @@ def moves_of(values: Floats) -> Floats:
     return np.asarray(values - pd.DataFrame(values.T).ffill().shift().to_numpy().T)
 
 
+def resolution_of(moves: Floats) -> Floats:
+    """About the smallest of each sensor's `moves`: its resolution or deadband. 0 if it has none."""
+    return np.nan_to_num(quantile(np.where(moves == 0, np.nan, np.abs(moves)), _SMALL_MOVE))
+
+
 def recur(times: Floats) -> bool:
     """Whether episodes at these seconds keep to a timetable, as defrosts and daily resets do."""
     if len(waits := np.diff(times)) < 2:
@@ -98,10 +105,6 @@ class Likeness:
     def __init__(self, joined: Floats) -> None:
         self.moves = changes(joined).astype(np.float32)
         self.moves /= np.linalg.norm(self.moves, axis=1, keepdims=True) + TINY
-
-    def nearest(self, sensor: int) -> int:
-        """The most alike sensor, or itself if it is alone."""
-        return int(np.append(self.ranked(sensor), sensor)[0])
 
     def ranked(self, sensor: int) -> Ints:
         """The other sensors, the most alike first."""

@@ -14,7 +14,7 @@ from motewise.sensing.quality.counter import find_blocked, find_resets
 from motewise.sensing.quality.daily import find_daily
 from motewise.sensing.quality.drift import LEAST_BLOCKS, find_drifts, with_doubts
 from motewise.sensing.quality.dropout import find_dropouts
-from motewise.sensing.quality.fault import LEAST_READINGS, Fault, moves_of, quantile
+from motewise.sensing.quality.fault import LEAST_READINGS, Fault, moves_of, resolution_of
 from motewise.sensing.quality.noise import find_noise
 from motewise.sensing.quality.offset import find_offsets
 from motewise.sensing.quality.outage import find_frozen
@@ -26,9 +26,6 @@ from motewise.sensing.series import similar_groups
 
 _REAL = ("step", "event", "reset")
 """The kinds of fault whose readings may well be true."""
-
-SMALL_MOVE = 0.05
-"""The quantile of a sensor's moves that shows its resolution, or its deadband."""
 
 
 class Inspection(NamedTuple):
@@ -70,10 +67,9 @@ def inspect(
 
     if kind == Kind.LEVEL:
         set_aside(find_dropouts(values))
-    moves = np.abs(moves_of(values))
-    steps = np.fmax(quantile(np.where(moves > 0, moves, np.nan), SMALL_MOVE), grains)
+    steps = np.maximum(resolution_of(moves := moves_of(values)), grains)
     # A few moves may all be faults, and say nothing of the sensor's resolution.
-    shown = ((moves > 0).sum(axis=1) >= LEAST_READINGS) | (steps == 1)
+    shown = ((np.abs(moves) > 0).sum(axis=1) >= LEAST_READINGS) | (steps == 1)
     resolution = np.where(shown, steps, np.minimum(steps, np.median(steps)))
     set_aside(find_frozen(values))
     set_aside(find_stuck(values, steps, zones, quantity.range))
@@ -86,11 +82,15 @@ def inspect(
     for fault in changes:
         steady[fault.sensor, fault.start : fault.stop] -= fault.size
     offsets: list[Fault] = []
+    has_peers = np.zeros(len(values), bool)
     for sensors, core in similar_groups([steady]):
         peers = find_peers(steady[sensors])
         found = _of(sensors, find_offsets(values[sensors], zones[sensors], peers, kind))
         offsets += [fault for fault in found if fault.sensor in sensors[:core]]
-        members = sensors[peers.sum(axis=1) >= 2]
+        members, has_peers[sensors[:core]] = (
+            sensors[peers.sum(axis=1) >= 2],
+            peers[:core].any(axis=1),
+        )
         if len(members) >= 3 and len(times) >= LEAST_BLOCKS:
             drifts, implied = find_drifts(steady[members], DAY / usual_step(times))
             own = np.isin(members, sensors[:core])
@@ -106,7 +106,7 @@ def inspect(
         lit = {fault.sensor for fault in daily}
         faults[:] = (one for one in faults if one.kind != "spike" or one.sensor not in lit)
         set_aside(daily)
-    set_aside(with_doubts(changes, values, np.isfinite(expected[:, 0])))
+    set_aside(with_doubts(changes, values, has_peers))
     return Inspection(faults, expected, np.where(np.isnan(values), np.nan, readings))
 
 

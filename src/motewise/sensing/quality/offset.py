@@ -51,7 +51,7 @@ def find_offsets(values: Floats, zones: Ints, peers: Bools, kind: Kind) -> Itera
             apart |= unlike[row] and np.mean(~unlike[peers[row]]) >= AGREEING
         if apart and abs(size) > reach[row]:
             mates = (zones == zones[row]) & (zones >= 0) & (np.arange(len(zones)) != row)
-            twin = Likeness(interpolate(values)).nearest(row)
+            twin = Likeness(interpolate(values)).ranked(row)[0]
             if (
                 not np.fmax(offsets[twin] / size, quantile(np.where(mates, offsets / size, np.nan)))
                 > 0.5

@@ -1,8 +1,8 @@
 """Peers: the sensors that a sensor really follows, which alone may be its yardstick.
 
 Two sensors are compared by the changes between their means over blocks of rounds, with short gaps
-bridged. Large changes are clipped, so a fault does not part a sensor from its peers, and a level
-plays no part at all.
+bridged. Slow changes are taken out and large ones clipped, so that a fault does not part a sensor
+from its peers. A level plays no part at all.
 
 A sensor follows another if their changes correlate beyond chance, are of about the same size, and
 agree nearly as well as the other's do with its own peers. The last two conditions part an outdoor
@@ -13,10 +13,10 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.quality.fault import LEAST_RUN, block_means, quantile
-from motewise.sensing.series import TINY, changes, interpolate, nearest_readings
+from motewise.sensing.series import TINY, blur, changes, interpolate, nearest_readings
 
-BLOCKS, CLIPPED = 120, 0.92
-"""About so many blocks are compared, and a sensor's changes are clipped at this quantile."""
+BLOCKS, SLOW, CLIPPED = 120, 12, 0.92
+"""About so many blocks are compared. Changes over so many are slow, and large past this quantile."""
 
 LEAST_CORRELATION, CHANCE = 0.4, 4.0
 """Peers correlate so well, and by so many standard errors."""
@@ -34,8 +34,8 @@ def find_peers(values: Floats) -> Bools:
     blocks = block_means(values, values.shape[1] // BLOCKS + 1)
     before, after = nearest_readings(read := np.isfinite(blocks))
     seen = (after - before <= LEAST_RUN) & (before > 0) & (after < blocks.shape[1])
-    moves = np.where(seen, changes(interpolate(blocks)), np.nan)
-    moves -= quantile(moves)[:, None]
+    moves = changes(interpolate(blocks))
+    moves = np.where(seen, moves - blur(moves, SLOW), np.nan)
     most = quantile(np.abs(moves), CLIPPED)[:, None]
     moves, seen = np.nan_to_num(moves.clip(-most, most)), seen * 1.0
     power = moves**2 @ seen.T + TINY

@@ -74,7 +74,7 @@ def find_spikes(values: Floats, resolution: Floats, times: Floats) -> Iterator[F
     least = np.clip(PEER_FACTOR * np.median(nth_worst(sizes)), *np.outer(DEVIATIONS, deviation))
     far = sizes > np.maximum(least, LEAST_MOVE * resolution)[:, None]
     for sensor in np.flatnonzero(far.any(axis=1)).tolist():
-        if recur(times[runs(far[sensor])[:, 0]]):
+        if recur(times[runs(sizes[sensor] > sizes[sensor].max() / 2)[:, 0]]):
             continue
         alike = likeness.ranked(sensor)[:WITNESSES]
         for at in np.flatnonzero(far[sensor]).tolist():
