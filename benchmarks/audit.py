@@ -99,7 +99,7 @@ def spoil(values, kind, random):
 
 
 def trials_of(truth, count, random):
-    """The untouched network and `count` spoilt ones, and each fault's trial, sensor, kind, rounds."""
+    """The untouched network and `count` spoilt ones, and where each fault was put."""
     trials, faults = np.tile(truth.to_numpy(), (count + 1, 1, 1)), []
     heard = np.flatnonzero(truth.notna().mean() > 0.7)
     first = random.integers(len(KINDS))
@@ -172,8 +172,10 @@ def beside_saqc(truths, made, saved):
         allowed = sum(ours[other][1].sum() for other in others)
         costs = {
             "SaQC, fewest errors": lambda missed, false: missed + false,
-            "SaQC, as many false": lambda missed, false, most=allowed: missed + 9 * max(false - most, 0),
-        }  # fmt: skip
+            "SaQC, as many false": lambda missed, false, most=allowed: (
+                missed + 9 * max(false - most, 0)
+            ),
+        }
         for tool, cost in costs.items():
             choice = tuned([theirs[other] for other in others], cost).items()
             seconds = sum(saved[f"{name}|{check}|seconds"][at] for check, at in choice)

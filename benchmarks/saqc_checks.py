@@ -17,12 +17,13 @@ import numpy as np
 import pandas as pd
 import saqc
 
+MODIFIED = {"method": "modified", "window": 11}
 SETTINGS = {
     "missing": [("own", "flagMissing", {})],
     "constant": [("own", "flagConstants", {"window": n, "min_periods": n}) for n in (12, 23, 40)],
     "outlier": [
         *(
-            ("own", "flagZScore", {"method": "modified", "window": 11, "thresh": z, "min_residuals": r})
+            ("own", "flagZScore", MODIFIED | {"thresh": z, "min_residuals": r})
             for z, r in ((5, 2), (5, 3.5), (12, 1.5), (12, 3))
         ),
         *(

@@ -26,10 +26,8 @@ _COLUMNS = (
 )
 
 _BRIEF = ("error_code", "dropout", "reset", "daily")
-_CERTAIN, _CERTAIN_SIZE = (
-    ("error_code", "dropout", "reset", "stuck", "blocked", "silence", "low_battery"),
-    4.0,
-)
+_CERTAIN = ("error_code", "dropout", "reset", "stuck", "blocked", "silence", "low_battery")
+_CERTAIN_SIZE = 4.0
 """The kinds whose size says nothing of their harm, and what they count as, in deviations."""
 
 _ONGOING_SHARE, _BRIEF_SHARE = 0.1, 0.03
@@ -58,34 +56,26 @@ def weighed(faults: Iterable[Fault], rounds: Rounds, heard: Bools, silence: str)
 
     `heard` is (sensors, rounds), and `silence` names the action for a silence.
     """
-    episodes, times, values = (
-        defaultdict(list),
-        rounds.times,
-        rounds.values.T[:, :: len(heard.T) // _SAMPLED + 1],
-    )
+    episodes, times = defaultdict(list), rounds.times
+    values = rounds.values.T[:, :: len(times) // _SAMPLED + 1]
     for fault in faults:
         episodes[fault.sensor, fault.kind].append(fault)
     deviation = quantile(quantile(values, 0.84) - quantile(values, 0.16)) / 2 + TINY
-    usual, clock = quantile(values), seconds(times)
-    clock = np.append(clock, clock[-1] + (usual_step(clock) if len(clock) > 1 else 1)) - clock[0]
-    clock /= clock[-1]
+    usual, clock = quantile(values), seconds(times) - seconds(times)[0]
+    shares = np.diff(clock, append=clock[-1] + (usual_step(clock) if len(clock) > 1 else 1))
     for (sensor, kind), alike in episodes.items():
         lengths = np.array([one.stop - one.start for one in alike])
         sizes = np.array([abs(one.size) / deviation for one in alike])
         harm = lengths * (_CERTAIN_SIZE if kind in _CERTAIN else sizes)
         worst = np.argmax(harm >= max(harm) / 2) * (kind != "error_code")
-        if kind in ("spike", "daily"):
-            worst = sizes.argmax()
+        worst = sizes.argmax() if kind in ("spike", "daily") else worst
         _, _, start, stop, size, doubtful = alike[worst]
         first, last = np.flatnonzero(heard[sensor] | (kind in ("silence", "low_battery")))[[0, -1]]
         peak = np.nan
         if kind in _PEAKED:
             read = np.concatenate([rounds.values[one.start : one.stop, sensor] for one in alike])
-            peak = read[
-                np.nan_to_num(
-                    np.abs(read - quantile(usual if kind == "noise" else usual[[sensor]]))
-                ).argmax()
-            ]
+            level = quantile(usual) if kind == "noise" else usual[sensor]
+            peak = read[np.nan_to_num(np.abs(read - level)).argmax()]
         found = Finding(
             kind, rounds.frame.columns[sensor], *rounds.quantity[:2], size, times[start],
             times[stop - 1], stop > last, len(alike), int(lengths.sum()),
@@ -94,10 +84,8 @@ def weighed(faults: Iterable[Fault], rounds: Rounds, heard: Bools, silence: str)
         )  # fmt: skip
         # A level that comes back within the day is more often a lamp or a machine than a fault.
         doubtful |= kind == "event" and (found.end - found.start).days < 1
-        share = max(
-            sum(clock[one.stop] - clock[one.start] for one in alike), _ONGOING_SHARE * found.ongoing
-        )
-        share = max(share, _BRIEF_SHARE * (kind in _BRIEF))
+        share = sum(shares[one.start : one.stop].sum() for one in alike) / shares.sum()
+        share = max(share, _ONGOING_SHARE * found.ongoing, _BRIEF_SHARE * (kind in _BRIEF))
         weight = np.log1p(min(harm[worst] / lengths[worst], 100)) * share**0.5 * _DOUBTFUL**doubtful
         weight *= _UNSURE ** (kind in ("offset", "spike")) * _ENDED ** (not found.ongoing)
         action = silence if kind == "silence" else kind
@@ -148,16 +136,13 @@ def findings_table(rows: list[Row], rounds: Rounds) -> pd.DataFrame:
     table = table.sort_values("weight", ascending=False, kind="stable")
     # A series that is lost already gains little from a second diagnosis.
     table["minor"] |= table.duplicated(["id", "quantity", "start", "end"])
-    return table.iloc[np.lexsort([table["kind"] != "outage", table["minor"]])].reset_index(
-        drop=True
-    )
+    order = np.lexsort([table["kind"] != "outage", table["minor"]])
+    return table.iloc[order].reset_index(drop=True)
 
 
 def _row(found: Finding, weight: float, minor: bool, action: str) -> Row:
-    words = {"what": found.what, "action": ACTIONS[action]}
-    return (
-        found._asdict() | words | {"worst": found.peak, "weight": round(weight, 3), "minor": minor}
-    )
+    words = {"what": found.what, "action": ACTIONS[action], "worst": found.peak}
+    return found._asdict() | words | {"weight": round(weight, 3), "minor": minor}
 
 
 def _hours(episodes: list[Fault], times: pd.DatetimeIndex) -> str:

@@ -10,7 +10,7 @@ dwarfs the sensor's earlier ups and downs within a day is a doubtful step, since
 does that, and a sensor that ages does not.
 
 A faulty sensor also throws its neighbours' regressions off. So the clearest fault is taken out
-before the next is sought, and each is judged again once all are out.
+before the next is sought.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from functools import cache
 import numpy as np
 from scipy.fft import dct
 
-from motewise._runtime.arrays import Array, Bools, Floats, Ints
+from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.sensing.quality.fault import (
     LEAST_PEERS,
     Fault,
@@ -81,16 +81,10 @@ def find_drifts(values: Floats, day: float) -> tuple[list[Fault], Floats]:
 
     `day` is the number of rounds in a day.
     """
-    search, rows = _Search(values, day), np.arange(len(values))
-    for _ in range(len(rows) // 2):
-        if not search.take_out_clearest(np.setdiff1d(rows, list(search.faults))):
+    search = _Search(values, day)
+    for _ in range(len(values) // 2):
+        if not search.take_out_clearest():
             break
-    if search.faults:
-        search.guess_again()
-    for row in list(search.faults):
-        del search.faults[row]
-        search.mend(row, 0.0)
-        search.take_out_clearest(rows[[row]])
     residual = search.relation() @ search.mended
     residual -= quantile(residual + 0 * values)[:, None]
     return list(search.faults.values()), search.mended - residual
@@ -139,35 +133,26 @@ class _Search:
     """A group's series, `mended` of their gaps and of the `faults` found so far, by row."""
 
     def __init__(self, series: Floats, day: float) -> None:
-        self.series, self.day, self.deviation = series, day, np.nanstd(series, axis=1)
-        self.guess = first_guess(series)
+        self.day, self.deviation = day, np.nanstd(series, axis=1)
         blocks = np.clip(BLOCKS_A_SENSOR * len(series), LEAST_BLOCKS, MOST_BLOCKS)
-        self.width, self.mended = -(-series.shape[1] // blocks), self.guess.copy()
+        self.width, self.mended = -(-series.shape[1] // blocks), first_guess(series).copy()
         self.blocks = block_means(self.mended, self.width)
         self.present = np.isfinite(block_means(series, self.width))
         self.faults: dict[int, Fault] = {}
 
     def relation(self) -> Floats:
         """The matrix that takes from each series what the others imply."""
+        waves = dct(self.blocks, norm="ortho")
+        waves[:, 0] = 0
+        waves[:, :SLOWEST] *= SLOW_WEIGHT
+        return contrasts(waves, ridge_for(waves))
 
-        def fitted(blocks: Floats) -> Floats:
-            waves = dct(blocks, norm="ortho")
-            waves[:, 0] = 0
-            waves[:, :SLOWEST] *= SLOW_WEIGHT
-            return contrasts(waves, ridge_for(waves))
-
-        relation, present = fitted(self.blocks), self.present
-        # Guesses in a long gap say nothing of how that sensor stands to the others.
-        for row in np.flatnonzero(present.mean(axis=1) < 0.9 * present.any(axis=0).mean()):
-            relation[row] = fitted(self.blocks[:, present[row]])[row]
-        return relation
-
-    def take_out_clearest(self, rows: Ints) -> bool:
-        """Mend the change that stands out most in these rows, if any does."""
+    def take_out_clearest(self) -> bool:
+        """Mend the change that stands out most, if any does."""
         stride = max(1, round(self.blocks.shape[1] / BINS))
-        residual = np.where(self.present[rows], self.relation()[rows] @ self.blocks, np.nan)
+        residual = np.where(self.present, self.relation() @ self.blocks, np.nan)
         levels = quantile(in_blocks(residual, stride))
-        bins, weight, each = levels.shape[1], np.isfinite(levels) * 1.0, np.arange(len(rows))
+        bins, weight, each = levels.shape[1], np.isfinite(levels) * 1.0, np.arange(len(levels))
         (shapes, first, last, box), counts = _shapes(bins), weight.sum(axis=1, keepdims=True)
 
         # Least squares of every shape on every row.
@@ -188,37 +173,29 @@ class _Search:
         doubt = np.select([passing, ~slow[best], ~going_on[best]], [PASSING, QUICK, SETTLED], 1)
         reached = np.ptp(fit, axis=1) / doubt
         clarity = reached / (LEAST_CLARITY * np.linalg.norm(wander / counts**0.5, axis=1) + TINY)
-        largeness = reached / (LEAST_SIZE * self.deviation[rows] + TINY)
+        largeness = reached / (LEAST_SIZE * self.deviation + TINY)
         passed = (np.minimum(clarity, largeness) > 1) & (counts[:, 0] >= LEAST_BINS)
+        passed[list(self.faults)] = False
         if not passed.any():
             return False
 
-        at, width, rounds = np.argmax(passed * clarity), stride * self.width, self.guess.shape[1]
-        row, shape = rows[at], best[at]
+        row, width = int(np.argmax(passed * clarity)), stride * self.width
+        series, shape = self.mended[row], best[row]
         kind, start, stop = "drift", first[shape] * width, last[shape] * width
-        change = np.clip((np.arange(rounds) - start) / max(stop - start, 1), 0, 1)
+        change = np.clip((np.arange(len(series)) - start) / max(stop - start, 1), 0, 1)
         if box[shape] or stop <= start + 2 * width:
-            kind, change = "step", shapes[shape].repeat(width)[:rounds]
+            kind, change = "step", shapes[shape].repeat(width)[: len(series)]
             start = int(np.argmax(change >= 0.5))
-        rise, ending = size[at] * change.max(), (centred - fit)[at, weight[at] > 0][-2:].mean()
+        rise, ending = size[row] * change.max(), (centred - fit)[row, weight[row] > 0][-2:].mean()
+        margin = min(largeness[row] / SURE_SIZE, clarity[row] / SURE_CLARITY)
+        doubtful = margin * self.present[row].mean() < 1
+        earlier = series[: max(start, len(series) // 4)]
         if box[shape] or ending / rise < RETURNED - 1:
-            kind = "event"
-        sudden = kind == "drift" and stop - start < self.day and start > 0
-        sudden = sudden and abs(rise) > DWARFING * self.guess[row, :start].std()
-        margin = min(largeness[at] / SURE_SIZE, clarity[at] / SURE_CLARITY)
-        self.faults[row] = Fault(
-            row, "step" if sudden else kind, start, min(stop, rounds) if box[shape] else rounds,
-            rise, sudden or kind == "event" or margin * np.isfinite(self.series[row]).mean() < 1,
-        )  # fmt: skip
-        self.mend(row, size[at] * change)
+            kind, doubtful = "event", True
+        elif kind == "drift" and stop - start < self.day and abs(rise) > DWARFING * earlier.std():
+            kind, doubtful = "step", True
+        stop = min(stop, len(series)) if box[shape] else len(series)
+        self.faults[row] = Fault(row, kind, start, stop, rise, doubtful)
+        series -= size[row] * change
+        self.blocks[row] = block_means(series[None], self.width)[0]
         return True
-
-    def guess_again(self) -> None:
-        """A fault also spoils the first guesses in the other sensors' gaps."""
-        faulty = self.guess - self.mended
-        self.mended = first_guess(self.series - faulty)
-        self.guess, self.blocks = self.mended + faulty, block_means(self.mended, self.width)
-
-    def mend(self, row: int, change: Floats | float) -> None:
-        self.mended[row] = self.guess[row] - change
-        self.blocks[row] = block_means(self.mended[row, None], self.width)[0]

@@ -16,9 +16,9 @@ from motewise.sensing.quality.fault import LEAST_RUN, block_means, quantile
 from motewise.sensing.series import TINY, blur, changes, interpolate, nearest_readings
 
 BLOCKS, SLOW, CLIPPED = 120, 12, 0.92
-"""About so many blocks are compared. Changes over so many are slow, and large past this quantile."""
+"""The blocks that are compared, those that a slow change takes, and the quantile of a large one."""
 
-LEAST_CORRELATION, CHANCE = 0.4, 4.0
+LEAST_CORRELATION, CHANCE = 0.4, 3.0
 """Peers correlate so well, and by so many standard errors."""
 
 SIZE_RATIO = 2.5
