@@ -4,6 +4,9 @@
 
 Each case runs in a fresh process, so its peak memory is its own. pandas is told each file's
 separator, decimal mark and date format, and checks nothing; Motewise is told nothing.
+
+The forms `chirpstack`, `things-stack` and `flat-json` are logs of `--events` JSON lines. There
+Motewise gives rounds and uplinks, and the peer only calls `json.loads` and `pandas.json_normalize`.
 """
 
 import argparse
@@ -29,7 +32,52 @@ GERMAN_TIME = "%d.%m.%Y %H:%M:%S"
 QUANTITIES = ("temperature", "humidity", "co2", "light")
 WIDE = {"wide": 200, "narrow": 10, "very-wide": 10_000, "semicolon": 200, "gaps": 200}
 FORMS = (*WIDE, "long", "irregular", "quantities", "wincc")
+LOGS = ("chirpstack", "things-stack", "flat-json")
 SENSORS, GAP, GAP_SHARE = 200, "No Data", 0.02
+
+
+def event(form: str, number: int, stamp: str, values: dict[str, float]) -> dict[str, object]:
+    """An uplink with the fields that a network server writes, heard by one gateway or two."""
+    device, counter = number % SENSORS, number // SENSORS
+    name, eui, gateways = f"room-{device}", f"{device:016x}", range(1 + number % 2)
+    if form == "flat-json":
+        return {"time": stamp, "id": name} | values
+    if form == "things-stack":
+        heard = [
+            {"gateway_ids": {"gateway_id": f"gw-{at}"}, "time": stamp, "rssi": -90, "snr": 7.5}
+            for at in gateways
+        ]
+        rate = {"lora": {"bandwidth": 125000, "spreading_factor": 7, "coding_rate": "4/5"}}
+        uplink = {"f_port": 2, "f_cnt": counter, "frm_payload": "HBkAHDA=", "received_at": stamp}
+        uplink |= {"decoded_payload": values, "rx_metadata": heard}
+        uplink["settings"] = {"data_rate": rate, "frequency": "868100000"}
+        ids = {"device_id": name, "application_ids": {"application_id": "site"}, "dev_eui": eui}
+        return {"end_device_ids": ids, "received_at": stamp, "uplink_message": uplink}
+    about = {"tenantId": "0" * 36, "tenantName": "ChirpStack", "applicationId": "1" * 36}
+    about |= {"applicationName": "site", "deviceProfileId": "2" * 36, "deviceProfileName": "TH"}
+    about |= {"deviceName": name, "devEui": eui, "deviceClassEnabled": "CLASS_A", "tags": {}}
+    heard = [
+        {"gatewayId": f"{at:016x}", "uplinkId": number, "nsTime": stamp, "rssi": -90, "snr": 7.5}
+        for at in gateways
+    ]
+    lora = {"bandwidth": 125000, "spreadingFactor": 7, "codeRate": "CR_4_5"}
+    return {
+        "deduplicationId": f"{number:036}", "time": stamp, "deviceInfo": about,
+        "devAddr": eui[8:], "adr": True, "dr": 5, "fCnt": counter, "fPort": 2, "confirmed": False,
+        "data": "HBkAHDA=", "object": values, "rxInfo": heard, "regionConfigId": "eu868",
+        "txInfo": {"frequency": 868100000, "modulation": {"lora": lora}},
+    }  # fmt: skip
+
+
+def make_log(form: str, events: int, path: Path) -> None:
+    """Each device sends every ten minutes."""
+    random = np.random.default_rng(0)
+    times = np.datetime64("2024-01-01", "ms") + 600_000 // SENSORS * np.arange(events)
+    rows = random.normal([20, 50, 3], [3, 5, 0.1], (events, 3)).round(2).tolist()
+    with path.open("w") as file:
+        for number, (stamp, row) in enumerate(zip(times.astype(str), rows, strict=True)):
+            values = dict(zip(("temperature", "humidity", "battery"), row, strict=True))
+            print(json.dumps(event(form, number, f"{stamp}Z", values)), file=file)
 
 
 def make_file(form: str, readings: int, path: Path) -> None:
@@ -68,6 +116,10 @@ def make_file(form: str, readings: int, path: Path) -> None:
 
 def read_with_pandas(form: str, path: Path, threads: bool) -> pd.DataFrame:
     """What a user would write. pandas uses its `threads` only if it need not parse dates."""
+    if form in LOGS:
+        with path.open() as file:
+            rows = pd.json_normalize([json.loads(line) for line in file])
+        return rows.filter(regex="temperature|humidity")
     german = form in ("semicolon", "wincc")
     told = {"sep": ";", "decimal": ","} if german else {"na_values": GAP} if form == "gaps" else {}
     when, spelt = "TimeString" if form == "wincc" else "time", GERMAN_TIME if german else "ISO8601"
@@ -112,17 +164,22 @@ def in_child(*arguments: object) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def print_row(label: str, form: str, path: Path) -> None:
-    """Measure each reader's best of three, and check that they agree."""
+def print_row(label: str, form: str, path: Path, runs: int) -> None:
+    """Measure each reader's best of some runs, and check that they agree."""
+    readers = ("motewise", "pandas") if form in LOGS else ("motewise", "pandas", "threads")
     ours, *theirs = (
-        min((json.loads(in_child(reader, form, path)) for _ in range(3)), key=itemgetter("seconds"))
-        for reader in ("motewise", "pandas", "threads")
+        min(
+            (json.loads(in_child(reader, form, path)) for _ in range(runs)),
+            key=itemgetter("seconds"),
+        )
+        for reader in readers
     )
     assert all(np.isclose(ours["mean"], one["mean"]) for one in theirs), label
     cells = [label, f"{path.stat().st_size / 1e6:.1f}"]
     cells += [
         f"{r['seconds']:.2f}; {r['cpu']:.2f}; {r['bytes'] / 1e9:.2f}" for r in (ours, *theirs)
     ]
+    cells += [""] * (form in LOGS)
     cells.append("; ".join(f"{one['seconds'] / ours['seconds']:.2g}" for one in theirs))
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -131,13 +188,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", type=Path, help="a folder of NAME/readings.csv")
     parser.add_argument("--readings", type=int, default=10_000_000)
-    parser.add_argument("--forms", default=",".join([*FORMS, "grid"]))
+    parser.add_argument("--forms", default=",".join([*FORMS, *LOGS, "grid"]))
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         task, form, path = options.child
         if task.isdigit():
-            make_file(form, int(task), Path(path))
+            (make_log if form in LOGS else make_file)(form, int(task), Path(path))
         else:
             print(json.dumps(measure(task, form, Path(path))))
         return
@@ -145,16 +204,21 @@ def main() -> None:
     print("| case | MB | Motewise | pandas, one call | pandas on threads | times as fast |")
     print("|---|---|---|---|---|---|")
     for path in sorted(options.data.glob("*/readings.csv")) if options.data else []:
+        if path.parent.name.startswith(("fridge_", "soil_")):  # pandas would need a recipe for each
+            continue
         long = "id" in pd.read_csv(path, nrows=0)
-        print_row(path.parent.name, "long" if long else "wide", path)
+        print_row(path.parent.name, "long" if long else "wide", path, options.runs)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
         for form in options.forms.split(","):
             if form == "grid":
-                print_row("write 1,000,000 rows of 5 numbers", form, path)
+                print_row("write 1,000,000 rows of 5 numbers", form, path, options.runs)
+            elif form in LOGS:
+                in_child(options.events, form, path)
+                print_row(f"{options.events:,} events, {form}", form, path, options.runs)
             else:
                 in_child(options.readings, form, path)
-                print_row(f"{options.readings:,} readings, {form}", form, path)
+                print_row(f"{options.readings:,} readings, {form}", form, path, options.runs)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_ROWS, require_at_most
-from motewise.files.events import read_events
+from motewise.files.events.reading import read_events
 from motewise.files.formats.opening import frame_table
 from motewise.files.history import read_history
 from motewise.files.options import ReadOptions
@@ -45,7 +45,7 @@ def read_database(url: str, known: Collection[str], read: ReadOptions) -> Record
         for key in rows.select_dtypes(["datetime", "datetimetz"]):
             rows[key] = rows[key].astype(str)
         rows = rows.map(lambda cell: cell.hex() if isinstance(cell, bytes) else cell)
-        events = rows.iloc[:, 0] if rows.shape[1] == 1 else rows.to_dict("records")
+        events = rows.iloc[:, 0].tolist() if rows.shape[1] == 1 else rows.to_dict("records")
         return read_events([(_SENSOR, events)], name, known, read)
     table = frame_table(rows.set_axis(rows.index + 1), name, read, from_file=True)
     record = read_history(table, known, read, Logger(_SENSOR))

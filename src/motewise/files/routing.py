@@ -80,12 +80,16 @@ def _head(path: Path) -> bytes:
 def _read_json(
     files: dict[Path, str], source: str, known: Collection[str], read: ReadOptions
 ) -> Record:
-    from motewise.files.events import read_events
+    from motewise.files.events.reading import read_events
 
     require_at_most(
         sum(path.stat().st_size for path in files), MAX_FILE_BYTES, f"bytes in {source}"
     )
-    logs = ((sensor, documents_in(path, _head(path))) for path, sensor in files.items())
+    logs = (
+        (sensor, block)
+        for path, sensor in files.items()
+        for block in documents_in(path, _head(path))
+    )
     return read_events(logs, source, known, read)
 
 
@@ -99,6 +103,7 @@ def _read_folder(folder: Path, known: Collection[str], read: ReadOptions) -> Rec
     sensors = _sensors_of(folder, [path for path in paths if _DATA_FILE.fullmatch(path.name)])
     logs = {path: sensor for path, sensor in sensors.items() if is_json(_head(path))}
     records: dict[Path, Record] = {}
+    cells = 0
     for path in [path for path in sensors if path not in logs] + [folder] * bool(logs):
         try:
             records[path] = (
@@ -108,11 +113,8 @@ def _read_folder(folder: Path, known: Collection[str], read: ReadOptions) -> Rec
             )
         except NoSuchTableError as error:
             log.warning(f"{error}. It is left out.")
-        cells = (
-            sum(own.values.size for one in records.values() for own in one.readings.values())
-            if len(records) % 64 == 0
-            else 0
-        )
+        else:
+            cells += sum(own.values.size for own in records[path].readings.values())
         require_at_most(cells, MAX_READING_CELLS, f"readings in {folder}")
     if not records:
         raise InputError(f"{folder} holds no file of readings")

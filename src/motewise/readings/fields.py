@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from motewise.readings.quantities import words_of
+from motewise.readings.quantities import Kind, describe, words_of
 from motewise.readings.units import name_and_unit, symbol_of
 
 KNOWN_FIELDS = {
@@ -68,3 +68,8 @@ def read_field(title: str) -> Field:
             if re.fullmatch(spellings, stem):
                 return Field(quantity, " ".join(left_out), unit)
     return Field(name, "", name_and_unit(title)[1])
+
+
+def is_known(title: str) -> bool:
+    """Whether a field is one of the usual quantities, or a state, a total or a counter."""
+    return read_field(title).quantity in KNOWN_FIELDS or describe(title).kind != Kind.LEVEL

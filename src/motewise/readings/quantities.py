@@ -84,7 +84,9 @@ _QUANTITIES = {
     "wind speed": _Known(_POSITIVE, "wind_speed windspeed", "windspeed"),
     "count": _Known(_POSITIVE, "", "occupancy|count"),
     "ph": _Known((0.0, 14.0), "", "ph"),
-    "contact": _Known(_ANY, "contact", "contact|open|leak|motion|presence", Kind.STATE),
+    "contact": _Known(
+        _ANY, "contact", "contact|open|door|leak(age)?|motion|presence|pir|smoke", Kind.STATE
+    ),
     "energy": _Known(_ANY, "energy", "energy|kwh|pulses?|consumption", Kind.COUNTER),
     "linkquality": _Known(_ANY, "linkquality lqi"),
 } | {name: _Known(_ANY, name) for name in "pressure moisture power battery voltage rssi".split()}  # noqa: SIM905

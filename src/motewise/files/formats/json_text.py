@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from pydantic_core import from_json
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.parsing.text import PADDING
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES, _BLOCK_ENTRIES, _MOST_BLOCKS = 1 << 20, 1000, 2048
+_ARRAY = re.compile(r"\s*\[\s*\{")
 _START = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
 _WHOLE_LINE = re.compile(r"^\{.*\}\s*$", re.MULTILINE)
 # Zigbee2MQTT's own log, and `mosquitto_sub -v` with or without a time before the topic.
@@ -35,17 +38,14 @@ def is_json(head: bytes) -> bool:
     )
 
 
-def documents_in(path: Path, head: bytes) -> Iterator[Any]:
-    """Every document. A broken line is left out with a warning, as is an end that was cut off."""
+def documents_in(path: Path, head: bytes) -> Iterator[list[Any]]:
+    """Every document, in blocks. Broken lines are left out with a warning, as is a cut-off end."""
     text = _decoded(head)
-    is_lines = _WHOLE_LINE.search(text) or not _START.match(text)
+    is_lines = (_WHOLE_LINE.search(text) or not _START.match(text)) and not _ARRAY.match(text)
     try:
         with pa.input_stream(path) as stream:
-            if is_lines and not re.match(r"\s*\[\s*\{", text):
-                utf8 = pa.transcoding_input_stream(stream, json.detect_encoding(head), "utf-8")
-                yield from _lines(path, io.BufferedReader(utf8, _BLOCK_BYTES))
-            else:
-                yield from _values(path, _decoded(stream.read()))
+            utf8 = pa.transcoding_input_stream(stream, json.detect_encoding(head), "utf-8")
+            yield from (_lines if is_lines else _values)(path, io.BufferedReader(utf8))
     except (OSError, UnicodeError, RecursionError) as error:
         raise InputError(f"{path} cannot be read to its end: {str(error)[:200]}") from None
 
@@ -54,27 +54,39 @@ def _decoded(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def _lines(path: Path, file: Any) -> Iterator[Any]:
-    broken = []
-    for number, line in enumerate(file, 1):
+def _lines(path: Path, file: Any) -> Iterator[list[Any]]:
+    broken, before = [], 0
+    while block := file.read(_BLOCK_BYTES) + file.readline():
+        lines = block.splitlines()
         try:
-            yield from_json(line)
+            documents = from_json(b"[%b]" % b",".join(lines))
         except ValueError:
-            text = line.decode(errors="replace").strip().lstrip("\ufeff\0")
-            try:
-                yield logged.groupdict() if (logged := _LOGGED.match(text)) else json.loads(text)
-            except ValueError:
-                broken += [number] * bool(text)
+            documents = [*map(_line, lines)]
+            broken += [before + at for at, one in enumerate(documents, 1) if one is None]
+        before += len(lines)
+        yield documents
     if broken:
         log.warning(
-            f"{path}: left out {len(broken):,} lines that are not whole JSON, "
+            f"{path}: left out {len(broken):,} lines that hold no whole JSON, "
             f"first line {broken[0]:,}."
         )
 
 
-def _values(path: Path, text: str) -> Iterator[Any]:
+def _line(line: bytes) -> Any:
+    """What one line holds, or None if it is broken."""
+    text = line.decode(errors="replace").strip(PADDING + ",")
+    try:
+        return from_json(text or "[]")
+    except ValueError:
+        return (logged := _LOGGED.match(text)) and logged.groupdict()
+
+
+def _values(path: Path, file: Any) -> Iterator[list[Any]]:
     """The entries of an array, or documents that follow each other, however they are laid out."""
-    decoder, end = json.JSONDecoder(), 0
+    data = b"".join(islice(iter(lambda: file.read(_BLOCK_BYTES), b""), _MOST_BLOCKS))
+    if file.read(1):
+        raise InputError(f"{path} is over 2 GiB in one piece; write an entry on each line")
+    decoder, text, documents, end = json.JSONDecoder(), data.decode(errors="replace"), [], 0
     while (start := _BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         try:
             document, end = decoder.raw_decode(text, start)
@@ -82,5 +94,9 @@ def _values(path: Path, text: str) -> Iterator[Any]:
             if len(text[error.pos :].strip()) > _LONGEST_WORD and "Unterminated" not in error.msg:
                 raise InputError(f"{path}, line {error.lineno}: bad JSON: {error.msg}") from None
             log.warning(f"{path} is cut off, so its last entry is left out.")
-            return
-        yield document
+            break
+        documents.append(document)
+        if len(documents) == _BLOCK_ENTRIES:
+            yield documents
+            documents = []
+    yield documents

@@ -32,7 +32,8 @@ _COUNTER = re.compile(r"#|\b(no|nr|num|count|sample|scan|sweep|seq|line|record)"
 class Logger(NamedTuple):
     """The one sensor whose file has no ids, and how many quantities must show that it is one."""
 
-    id: "str | pd.Series[str]"
+    id: str | list[str]
+    """Or each row's, where the rows come from several files."""
     least_quantities: int = 2
 
     def wrote(self, table: Table, found: Mapping[str, str], known: Collection[str]) -> bool:

@@ -1,0 +1,1 @@
+"""Logs of JSON events: a network server's, a broker's, or plain ones."""

@@ -1,0 +1,196 @@
+"""From a gateway's events to a record. The gateway's class says where an event holds what."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from motewise._runtime.advice import column_option
+from motewise._runtime.arrays import Array, Floats
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.limits import MAX_DEVICES, MAX_ROWS, require_at_most
+from motewise._runtime.progress import log
+from motewise.files.events.sorting import BRIDGE
+from motewise.files.events.uplinks import as_uplinks, receptions
+from motewise.files.gateways.documents import (
+    UNREADABLE,
+    Json,
+    find_each,
+    hexadecimal,
+    is_time_key,
+    number_and_unit,
+    parse_time,
+    time_in,
+)
+from motewise.files.gateways.known import GATEWAYS
+from motewise.files.live_store import utc_times
+from motewise.files.options import ReadOptions, several
+from motewise.files.parsing.table import NoSuchTableError
+from motewise.files.parsing.times import named_zone
+from motewise.readings.fields import is_known, read_field
+from motewise.readings.merging import by_quantity
+from motewise.readings.quantities import Kind, Quantity, describe, describes_device
+from motewise.readings.record import Measurements, Record, described
+
+_ABOUT_THE_DEVICE = ["identity", "name", "model", "application"]
+_ON, _OFF = ("open", "opened", "on", "true", "leak"), ("close", "closed", "off", "false", "normal")
+_WORD = "word"
+"""Stands for the unit of a value that is one of those words."""
+_LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+")
+
+
+class Events:
+    """The events of gateways, gathered in batches."""
+
+    def __init__(self, source: str, read: ReadOptions) -> None:
+        self.source, self.read, self.count = source, read, 0
+        self.zone, self.has_zone = named_zone(read) or UTC, bool(read.timezone)
+        self.bridge = GATEWAYS[BRIDGE]()
+        # Each distinct description of a device has a number, as has each field in each unit.
+        self.senders: dict[tuple[Any, ...], int] = {}
+        self.fields: dict[tuple[str, str], int] = {}
+        self.events: list[pd.DataFrame] = []
+        self.values: list[pd.DataFrame] = []
+        self.heard: list[pd.DataFrame] = []
+
+    def add(self, writer: str, documents: list[Json], sensors: list[str]) -> None:
+        """Take some events of one gateway, and the sensor of each in case it names none."""
+        self.count += len(documents)
+        require_at_most(self.count, MAX_ROWS, f"events in {self.source}")
+        gateway, named = GATEWAYS[writer](), self.read.columns
+        places = [*several(named.get("time", ())), gateway.layout.time_path]
+        stamps = find_each(documents, "|".join([*places, gateway.paths.get("time", "")]))
+        leaves, counts = [], []
+        for at, document in enumerate(documents):
+            stamps[at] = stamps[at] or time_in(document) or gateway.heard_at(document)
+            try:
+                own = gateway.readings_in(document)
+            except UNREADABLE:
+                own = []
+            leaves += own
+            counts.append(len(own))
+        self.has_zone |= not _LOCAL_TIME.fullmatch(str(next(filter(None, stamps), "")))
+        about = [find_each(documents, gateway.paths.get(key, "")) for key in _ABOUT_THE_DEVICE]
+        about = [[one if type(one) in (str, int) else None for one in part] for part in about]
+        senders = zip(*about, sensors, strict=True)
+        sender = [self.senders.setdefault(one, len(self.senders)) for one in senders]
+        events = pd.DataFrame({"time": self._seconds(stamps), "sender": np.array(sender, np.int32)})
+        self.events.append(events)
+        self.values.append(self._values(leaves, events.take(events.index.repeat(counts))))
+        if "receptions" in gateway.paths:
+            self.heard.append(events.join(receptions(gateway, documents), how="right"))
+
+    def _seconds(self, stamps: Iterable[Any]) -> Floats:
+        seconds = []
+        for stamp in stamps:
+            try:
+                seconds.append(parse_time(stamp, self.zone))
+            except UNREADABLE:
+                seconds.append(np.nan)
+        return np.array(seconds)
+
+    def _values(self, leaves: list[Any], events: pd.DataFrame) -> pd.DataFrame:
+        """Each leaf's event with its `field` and `value`, and its own time if it has one."""
+        # Leaves repeat themselves, so each is read once. To Python, True is the same key as 1.
+        distinct: dict[tuple[Any, ...], int] = {}
+        keys = ((n, v if type(v) in (int, float, str) else str(v)) for n, v, _ in leaves)
+        codes = [distinct.setdefault(key, len(distinct)) for key in keys]
+        meanings = np.array([self._meaning(*key) for key in distinct]).reshape(-1, 2)[codes]
+        times = events["time"].to_numpy(copy=True)
+        buffered = [at for at, leaf in enumerate(leaves) if leaf[2] is not None]
+        times[buffered] = self._seconds(leaves[at][2] for at in buffered)
+        rows = events.assign(
+            time=times, field=meanings[:, 0].astype(np.int32), value=meanings[:, 1]
+        )
+        return rows.dropna()
+
+    def _meaning(self, name: str, value: Any) -> tuple[int, float]:
+        if type(value) is str and (word := value.lower()) in _ON + _OFF:
+            number, unit = float(word in _ON), _WORD
+        else:
+            number, unit = number_and_unit(value)
+        return self.fields.setdefault((name, unit), len(self.fields)), number
+
+    def record(self) -> Record:
+        """Every device's readings and uplinks."""
+        events = pd.concat(self.events, ignore_index=True)
+        if (undated := events["time"].isna()).all():
+            raise InputError(
+                f"{self.source}: the events have no time; log them with one, as "
+                f"`mosquitto_sub -F %J` does, or name its key with {column_option(time='KEY')}"
+            )
+        if undated.any():
+            log.warning(f"{self.source}: left out {undated.sum():,} events that have no time.")
+        devices, place = self._devices(events)
+        uplinks = None
+        if self.heard and len(
+            heard := pd.concat(self.heard, ignore_index=True).dropna(subset="time")
+        ):
+            heard = heard.sort_values("time", kind="stable").rename(columns={"sender": "id"})
+            ids = devices.index.take(place[heard["id"]])
+            uplinks = as_uplinks(heard.assign(time=self._times(heard["time"]), id=ids))
+        rows = pd.concat(self.values, ignore_index=True)
+        parts = list(self._measurements(rows.assign(sender=place[rows["sender"]]), devices))
+        if not parts and uplinks is None:
+            raise NoSuchTableError(f"{self.source}: its events hold no readings and no uplinks")
+        return by_quantity(Record(devices, {}, self.source, uplinks=uplinks), parts, rename=True)
+
+    def _times(self, seconds: Any) -> pd.DatetimeIndex:
+        return utc_times(seconds).tz_convert(self.zone if self.has_zone else None)
+
+    def _devices(self, events: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+        """The devices under their latest names, and each sender's place among them."""
+        rows = pd.DataFrame(list(self.senders), columns=[*_ABOUT_THE_DEVICE, "sensor"], dtype=str)
+        rows = rows.replace("", np.nan)
+        name = rows["name"].fillna(rows["identity"]).fillna(rows["sensor"])
+        addresses = {name: found.identity for name, found in self.bridge.found.items()}
+        identity = rows["identity"].fillna(name.map(addresses).astype(str))
+        identity = identity.map(hexadecimal, na_action="ignore").astype(str)
+        place, keys = pd.factorize(identity.fillna(rows["application"].fillna("") + "/" + name))
+        require_at_most(len(keys), MAX_DEVICES, f"devices in {self.source}")
+        rows = rows.assign(name=name, identity=identity, place=place)
+        latest = events.groupby("sender")["time"].max().sort_values(na_position="first")
+        by_device = rows.loc[latest.index].groupby("place")
+        devices = (
+            by_device[_ABOUT_THE_DEVICE].last().assign(names=by_device["name"].unique().map(tuple))
+        )
+        ids = devices["name"]
+        for apart in ("application", "identity"):  # only devices that share a name need more
+            longer = (devices["name"] + " (" + devices[apart] + ")").fillna(ids)
+            ids = ids.mask(ids.duplicated(keep=False), longer)
+        return devices.set_axis(pd.Index(ids, name="id")), place.astype(np.int32)
+
+    def _measurements(self, rows: pd.DataFrame, devices: pd.DataFrame) -> Iterator[Measurements]:
+        """The fields that hold readings, in each of their units. The others are listed once."""
+        fields, kept = list(self.fields), set()
+        missing = [number_and_unit(word)[0] for word in several(self.read.missing)]
+        listed_units = {found.identity: found.units for found in self.bridge.found.values()}
+        for field, whole in rows[~rows["value"].isin(missing)].groupby("field"):
+            (name, written), values = fields[field], whole["value"].to_numpy()  # type: ignore[call-overload]
+            is_useful = is_known(name) or describes_device(name, values) or np.ptp(values)
+            if written == _WORD:
+                is_useful, written = describe(name).kind == Kind.STATE, ""
+            if is_time_key(name) or not (is_useful or name == self.read.quantity):
+                continue
+            own = whole.sort_values("time", kind="stable").drop_duplicates()
+            if read_field(name).quantity == "humidity":
+                # A decoder that serves several models gives 0 for those that lack the sensor.
+                own = own[own["sender"].isin(own["sender"][own["value"] != 0])]
+            units = np.array(
+                [listed_units.get(one, {}).get(name, written) for one in devices["identity"]]
+            )
+            for unit in np.unique(units[own["sender"].unique()]):
+                part = own[(units == unit)[own["sender"]]]
+                cells = (part[[column]].to_numpy() for column in ("sender", "value"))
+                yield described(
+                    Measurements(Quantity(), self._times(part["time"]), *cells), name, str(unit)
+                )
+                kept.add(name)
+        if unused := dict.fromkeys(name for name, _ in fields if name not in kept):
+            log.info(
+                f"{self.source}: left out the fields that hold no number or never change: "
+                f"{listed(unused, 40)}."
+            )

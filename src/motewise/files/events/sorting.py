@@ -1,0 +1,88 @@
+"""Whose event a JSON document is, once it is out of what a broker or an export put it in."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+from motewise.files.gateways.documents import UNREADABLE, Json, time_in
+from motewise.files.gateways.gateway import Gateway, Message
+from motewise.files.gateways.known import writer_of
+
+PLAIN, BRIDGE = "json", "zigbee2mqtt"
+
+Sorted = tuple[str, str, list[Json]]
+"""A gateway's name, the sensor of those events that name none, and some events."""
+
+
+def sort_events(sensor: str, documents: list[Any], bridge: Gateway) -> Iterator[Sorted]:
+    """The events among documents. The `bridge` hears Zigbee2MQTT's lists of devices."""
+    if _are_flat(documents):
+        yield PLAIN, sensor, documents
+        return
+    for document in documents:
+        if type(document) is list:
+            yield from sort_events(sensor, document, bridge)
+        elif type(document) is not dict:
+            continue
+        elif writer := writer_of(*document):
+            yield writer, sensor, [document]
+        elif "topic" in document and "payload" in document:
+            yield from _published(document, bridge)
+        else:
+            for name, inner in _unwrapped(sensor, document):
+                yield from (
+                    sort_events(name, inner, bridge) if inner else [(PLAIN, name, [document])]
+                )
+
+
+def _are_flat(documents: list[Any]) -> bool:
+    """Whether all are rows of a plain table, which is quicker to tell than to look into each."""
+    if {*map(type, documents)} != {dict} or writer_of(*documents[0]):
+        return False
+    keys = {*chain.from_iterable(documents)}
+    kinds = {*map(type, chain.from_iterable(map(dict.values, documents)))}
+    return not (writer_of(*keys) or {"topic", "payload"} <= keys or kinds & {list, dict})
+
+
+def _unwrapped(sensor: str, document: Json) -> Iterable[tuple[str, list[Json]]]:
+    """The event inside a document, or the entries of its lists with what it says of them all.
+
+    Of several lists, each is the sensor's that its key names. A plain row gives an empty list.
+    """
+    shared, lists = {}, {}
+    for key, one in document.items():
+        if type(one) is dict and writer_of(*one):
+            return [(sensor, [one if time_in(one) else one | {"time": time_in(document)}])]
+        if type(one) is not list:
+            shared[key] = one
+        elif entries := [entry for entry in one if type(entry) is dict]:
+            lists[key] = entries
+    shared = {key: one for key, one in shared.items() if type(one) is not dict}
+    found = [
+        (key if len(lists) > 1 else sensor, [shared | entry for entry in entries])
+        for key, entries in lists.items()
+    ]
+    # A dated document is a reading itself, beside any that it has buffered.
+    return found + [(sensor, [])] * (not found or time_in(document) is not None)
+
+
+def _published(envelope: Json, bridge: Gateway) -> Iterator[Sorted]:
+    """A broker's message. Its topic names the sensor, unless its payload does."""
+    topic, payload = str(envelope["topic"]), envelope["payload"]
+    if type(payload) is str:
+        with suppress(*UNREADABLE):
+            payload = json.loads(payload)
+    if topic.endswith("/bridge/devices"):
+        bridge.hear([Message(bridge.listings[0], json.dumps(payload).encode())], False)
+    if bridge.ignores(topic):
+        return
+    payload = payload if type(payload) is dict else {"value": payload}
+    if time_in(payload) is None:
+        payload["time"] = time_in(envelope)
+    base, _, name = topic.partition("/")
+    if "zigbee" in base or "linkquality" in payload:
+        yield BRIDGE, name, [payload]
+    else:
+        yield from sort_events(topic, [payload], bridge)
