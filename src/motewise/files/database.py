@@ -19,7 +19,6 @@ from motewise.files.history import read_history
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.columns import Logger
 from motewise.files.source import SECRETS, shown
-from motewise.readings.merging import by_quantity
 from motewise.readings.record import Record
 
 _SENSOR = "sensor"
@@ -48,8 +47,7 @@ def read_database(url: str, known: Collection[str], read: ReadOptions) -> Record
         events = rows.iloc[:, 0].tolist() if rows.shape[1] == 1 else rows.to_dict("records")
         return read_events([(_SENSOR, events)], name, known, read)
     table = frame_table(rows.set_axis(rows.index + 1), name, read, from_file=True)
-    record = read_history(table, known, read, Logger(_SENSOR))
-    return by_quantity(record, record.readings.values())
+    return read_history(table, known, read, Logger(_SENSOR))
 
 
 def _select(url: str, query: str) -> pd.DataFrame:

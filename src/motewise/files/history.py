@@ -23,11 +23,11 @@ from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.series import SeriesKey, name_series
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNTITLED
-from motewise.files.parsing.times import read_times, time_columns
+from motewise.files.parsing.times import read_times, time_columns, without_unset
 from motewise.files.source import Source
 from motewise.files.vendors.exports import as_plain_table
 from motewise.files.vendors.quality import quality_columns, without_bad
-from motewise.readings.merging import converted
+from motewise.readings.merging import by_quantity, converted
 from motewise.readings.quantities import UNNAMED, Kind, Quantity, describe, from_title
 from motewise.readings.record import (
     Measurements,
@@ -47,11 +47,16 @@ _STRAY_STEPS, _STRAY_SHARE, _LEAST_TIMES = 50, 0.02, 4
 
 
 def read_history(
-    source: Source | Table, known: Collection[str], read: ReadOptions, logger: Logger | None = None
+    source: Source | Table,
+    known: Collection[str],
+    read: ReadOptions,
+    logger: Logger | None = None,
+    rename: bool = False,
 ) -> Record:
     """The record in a table, whose sensors are probably those `known`.
 
-    A table with no ids is that of one `logger` if its columns are quantities.
+    A table with no ids is that of one `logger` if its columns are quantities. `rename` gives
+    the quantities their usual names.
     """
     title_above = None
     if isinstance(source, pd.DataFrame):
@@ -66,9 +71,11 @@ def read_history(
     table = as_plain_table(table, known)
     found, marks = find_columns(table, known), quality_columns(table, known)
     when = time_columns(table, found)
-    if logger and "id" not in found and logger.wrote(table, found, known):
+    alone = logger and "id" not in found and logger.wrote(table, found, known)
+    if logger and alone:
         found["id"] = f"{UNTITLED}id"
         table = replace(table, cells=table.cells.assign(**{found["id"]: logger.id}))
+    table = without_unset(table, when[0])
     # Row r holds the series `group[r] * len(names)` and onward. A wide table is one group.
     if "id" in found:
         names = value_columns(table, found, [*when, *found.values(), *marks])
@@ -94,9 +101,12 @@ def read_history(
     if codes is not None:
         stated = np.where(codes, np.int8(Quality.CODE), 0 if stated is None else stated)
     whole = Measurements(Quantity(), times, group[:, None], values, stated)
-    if (stray := _stray_rows(table, times)).any():
+    # A logger gives a row of its own, with no readings, to events such as a pressed button.
+    events = np.isnan(values).all(axis=1) if alone and stated is None else False
+    if (stray := _stray_rows(table, times) | events).any():
         whole = _part(whole, ~stray, slice(None))
-    return _by_quantity(table, whole, name_series(series, known))
+    record = _record(table, whole, name_series(series, known))
+    return by_quantity(record, record.readings.values(), rename)
 
 
 def _blank(times: pd.DatetimeIndex, title: object) -> Record:
@@ -179,7 +189,7 @@ def _part(whole: Measurements, rows: Bools | slice, columns: Any) -> Measurement
     )
 
 
-def _by_quantity(table: Table, whole: Measurements, series: list[SeriesKey]) -> Record:
+def _record(table: Table, whole: Measurements, series: list[SeriesKey]) -> Record:
     """The record of a whole table, in which `device` still holds each row's group."""
     labels = np.array(series, object).reshape(-1, whole.values.shape[1], 3)
     codes, ids = pd.factorize(labels[..., 0].ravel())

@@ -19,11 +19,14 @@ from motewise.files.parsing.text import as_text
 from motewise.files.routing import read_source
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
+from motewise.readings.fields import is_known, read_field
 from motewise.readings.quantities import UNNAMED, Bounds, describe, describes_device, title_of
 from motewise.readings.record import Record, named_devices
 from motewise.readings.rounds import Rounds, round_numbers, usual_step
 from motewise.readings.steps import parse_step
 from motewise.readings.times import seconds
+
+_FEW_READINGS, _FEW_SHARE = 50, 0.1
 
 Held = TypeVar("Held")
 
@@ -175,11 +178,23 @@ def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
 
 
 def _with_figures(record: Record) -> Record:
-    """With what describes the devices set apart, unless nothing else was measured."""
-    figures = {n: own for n, own in record.readings.items() if describes_device(n, own.values)}
+    """With what describes the devices set apart, unless nothing else was measured.
+
+    So is a field of no known quantity that comes too seldom to be modelled beside the others.
+    """
+    counts = {name: np.isfinite(own.values).sum() for name, own in record.readings.items()}
+    few = min(_FEW_READINGS, _FEW_SHARE * max(counts.values(), default=0))
+    figures = {
+        name: own
+        for name, own in record.readings.items()
+        if describes_device(name, own.values) or (counts[name] < few and not is_known(name))
+    }
     if not figures or (len(figures) == len(record.readings) and record.uplinks is None):
         return record
-    log.info(f"{record.source}: these describe the devices, not the field: {listed(figures, 40)}.")
+    log.info(
+        f"{record.source}: set aside {listed(figures, 40)}, as describing the devices or seldom "
+        f"sent; {option('quantity', 'NAME')} reads one."
+    )
     readings = {name: own for name, own in record.readings.items() if name not in figures}
     return replace(record, readings=readings, figures=figures)
 
@@ -232,7 +247,9 @@ def _chosen(
     if not quantities:
         raise InputError("the readings hold no quantity")
     if wanted is not None:
-        if names := [name for name in quantities if name.casefold() == wanted.casefold()]:
+        names = [name for name in quantities if name.casefold() == wanted.casefold()]
+        meant = read_field(wanted).quantity
+        if names := names or [name for name in quantities if read_field(name).quantity == meant]:
             quantities = {names[0]: quantities[names[0]]}
         elif [n for n, own in quantities.items() if not describes_device(n, own.values)] == [
             UNNAMED

@@ -46,8 +46,7 @@ _DATES = re.compile(
 def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Record:
     """The record in a frame, or behind a path or a database's URL."""
     if not isinstance(source, str | os.PathLike):
-        record = read_history(source, known, read)
-        return by_quantity(record, record.readings.values())
+        return read_history(source, known, read)
     path = Path(source).expanduser()
     head = b"" if is_url(source) else _head(path)
     if is_url(source) or (read.query and head.startswith(_SQLITE)):
@@ -58,15 +57,14 @@ def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Recor
         raise InputError(f"{option('query', 'SQL')} needs a database, and {source} is none")
     if head.startswith(_SQLITE):
         record = replace(read_store(path), source=str(source))
-    elif path.is_dir():
+        return by_quantity(record, record.readings.values())
+    if path.is_dir():
         with _notes_once():
             return _read_folder(path, known, read)
-    else:
-        sensor = next(iter(known)) if len(known) == 1 else _ENDINGS.sub("", path.name)
-        if is_json(head):
-            return _read_json({path: sensor}, str(source), known, read)
-        record = read_history(source, known, read, Logger(sensor))
-    return by_quantity(record, record.readings.values())
+    sensor = next(iter(known)) if len(known) == 1 else _ENDINGS.sub("", path.name)
+    if is_json(head):
+        return _read_json({path: sensor}, str(source), known, read)
+    return read_history(source, known, read, Logger(sensor))
 
 
 def _head(path: Path) -> bytes:

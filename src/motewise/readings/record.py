@@ -27,6 +27,8 @@ _NIGHT_HOURS = 4
 """Clocks go back before this hour."""
 _SMALL_CELLS, _CELLS_A_READING = 20_000_000, 100
 """Rounds of more cells than the first number may have at most the second for each reading."""
+_SELDOM = 0.15
+"""A quantity with this share of the commonest one's readings does not set the rounds' length."""
 _MOST_ADDED = 20
 """Rounds in which nobody reported are added only up to this multiple of the others."""
 
@@ -252,11 +254,12 @@ class Record:
         quantities = self.readings.values()
         if not any(own.values.size for own in quantities):
             return None
-        moments, series = steps.sorted_once(times), (when for when, _ in samples(quantities))
-        if all(own.on_change for own in quantities):
-            return steps.step_of_changes(moments, series)
         # The commonest quantity shows how many sensors report at a time, and how many ever do.
         own = max(quantities, key=lambda own: own.values.size)
+        usual = [one for one in quantities if one.values.size > _SELDOM * own.values.size]
+        moments, series = steps.sorted_once(times), (when for when, _ in samples(usual))
+        if all(own.on_change for own in quantities):
+            return steps.step_of_changes(moments, series)
         reports, rows = own.values.size, len(moments)
         if own.device.ndim == 1:
             heard = ~np.isnan(own.values[:: reports // _SAMPLED_ROWS + 1])

@@ -18,6 +18,7 @@ _SECOND = 10**6
 _SHORT_SILENCE = 0.1
 _LEAST_CHANGES = 30
 _OUTAGE_STEPS = 6
+_BURST = 10
 _SAMPLED_GAPS = 100_000
 _USUAL_SECONDS = np.concatenate(
     [
@@ -75,8 +76,15 @@ def find_step(times: Array, series: Iterable[Array], per_time: float, fill: floa
     staggered = (per_time < 1.5 and fill < 0.6) or (fill < 0.05 and unit <= 60 * _SECOND)
     if regular and not staggered:
         return None
-    own = [np.median(gap) for times in series if len(gap := np.diff(np.unique(times)))]
+    own = [_interval(gap) for times in series if len(gap := np.diff(np.unique(times)))]
     return _usual_step(float(np.median(own or gaps)), unit if regular else 0)
+
+
+def _interval(gaps: Array) -> float:
+    """A sensor's median gap, or the usual gap between its bursts if it sends in bursts."""
+    weights = gaps.clip(None, np.quantile(gaps, 0.9))  # an outage counts as one long gap
+    by_time = np.quantile(gaps, 0.5, weights=weights, method="inverted_cdf")
+    return float(by_time if by_time > _BURST * np.median(gaps) else np.median(gaps))
 
 
 def step_of_changes(times: Array, series: Iterable[Array]) -> Step | None:

@@ -14,10 +14,12 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_ROWS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.events.sorting import BRIDGE
-from motewise.files.events.uplinks import as_uplinks, receptions
+from motewise.files.events.uplinks import as_uplinks, receptions, texts
 from motewise.files.gateways.documents import (
+    LARGEST_VALUE,
     UNREADABLE,
     Json,
+    Leaf,
     find_each,
     hexadecimal,
     is_time_key,
@@ -42,25 +44,31 @@ _WORD = "word"
 _LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+")
 
 
+class _Columns(list[dict[str, Any]]):
+    """The batches of a table, each as its columns."""
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame({key: np.concatenate([one[key] for one in self]) for key in self[0]})
+
+
 class Events:
     """The events of gateways, gathered in batches."""
 
     def __init__(self, source: str, read: ReadOptions) -> None:
         self.source, self.read, self.count = source, read, 0
         self.zone, self.has_zone = named_zone(read) or UTC, bool(read.timezone)
-        self.bridge = GATEWAYS[BRIDGE]()
+        self.gateways = {name: kind() for name, kind in GATEWAYS.items()}
+        self.bridge = self.gateways[BRIDGE]
         # Each distinct description of a device has a number, as has each field in each unit.
         self.senders: dict[tuple[Any, ...], int] = {}
         self.fields: dict[tuple[str, str], int] = {}
-        self.events: list[pd.DataFrame] = []
-        self.values: list[pd.DataFrame] = []
-        self.heard: list[pd.DataFrame] = []
+        self.events, self.values, self.heard = _Columns(), _Columns(), _Columns()
 
     def add(self, writer: str, documents: list[Json], sensors: list[str]) -> None:
         """Take some events of one gateway, and the sensor of each in case it names none."""
         self.count += len(documents)
         require_at_most(self.count, MAX_ROWS, f"events in {self.source}")
-        gateway, named = GATEWAYS[writer](), self.read.columns
+        gateway, named = self.gateways[writer], self.read.columns
         places = [*several(named.get("time", ())), gateway.layout.time_path]
         stamps = find_each(documents, "|".join([*places, gateway.paths.get("time", "")]))
         leaves, counts = [], []
@@ -73,15 +81,15 @@ class Events:
             leaves += own
             counts.append(len(own))
         self.has_zone |= not _LOCAL_TIME.fullmatch(str(next(filter(None, stamps), "")))
-        about = [find_each(documents, gateway.paths.get(key, "")) for key in _ABOUT_THE_DEVICE]
-        about = [[one if type(one) in (str, int) else None for one in part] for part in about]
+        about = [texts(documents, gateway.paths.get(key, "")) for key in _ABOUT_THE_DEVICE]
         senders = zip(*about, sensors, strict=True)
-        sender = [self.senders.setdefault(one, len(self.senders)) for one in senders]
-        events = pd.DataFrame({"time": self._seconds(stamps), "sender": np.array(sender, np.int32)})
-        self.events.append(events)
-        self.values.append(self._values(leaves, events.take(events.index.repeat(counts))))
+        sender = np.array([self.senders.setdefault(one, len(self.senders)) for one in senders])
+        time = self._seconds(stamps)
+        self.events.append({"time": time, "sender": sender})
+        self.values.append(self._values(leaves, time.repeat(counts), sender.repeat(counts)))
         if "receptions" in gateway.paths:
-            self.heard.append(events.join(receptions(gateway, documents), how="right"))
+            event, heard = receptions(gateway, documents)
+            self.heard.append({"time": time[event], "id": sender[event]} | heard)
 
     def _seconds(self, stamps: Iterable[Any]) -> Floats:
         seconds = []
@@ -92,31 +100,26 @@ class Events:
                 seconds.append(np.nan)
         return np.array(seconds)
 
-    def _values(self, leaves: list[Any], events: pd.DataFrame) -> pd.DataFrame:
-        """Each leaf's event with its `field` and `value`, and its own time if it has one."""
-        # Leaves repeat themselves, so each is read once. To Python, True is the same key as 1.
-        distinct: dict[tuple[Any, ...], int] = {}
-        keys = ((n, v if type(v) in (int, float, str) else str(v)) for n, v, _ in leaves)
-        codes = [distinct.setdefault(key, len(distinct)) for key in keys]
-        meanings = np.array([self._meaning(*key) for key in distinct]).reshape(-1, 2)[codes]
-        times = events["time"].to_numpy(copy=True)
-        buffered = [at for at, leaf in enumerate(leaves) if leaf[2] is not None]
-        times[buffered] = self._seconds(leaves[at][2] for at in buffered)
-        rows = events.assign(
-            time=times, field=meanings[:, 0].astype(np.int32), value=meanings[:, 1]
-        )
-        return rows.dropna()
-
-    def _meaning(self, name: str, value: Any) -> tuple[int, float]:
-        if type(value) is str and (word := value.lower()) in _ON + _OFF:
-            number, unit = float(word in _ON), _WORD
-        else:
-            number, unit = number_and_unit(value)
-        return self.fields.setdefault((name, unit), len(self.fields)), number
+    def _values(self, leaves: list[Leaf], time: Floats, sender: Array) -> dict[str, Array]:
+        """The `field` and `value` of each leaf, with its event's time unless it has its own."""
+        fields, numbers = [], []
+        for at, (name, value, stamp) in enumerate(leaves):
+            if type(value) in (int, float) and abs(value) < LARGEST_VALUE:
+                number, unit = value, ""
+            elif (word := str(value).lower()) in _ON + _OFF:
+                number, unit = word in _ON, _WORD
+            else:
+                number, unit = number_and_unit(value)
+            fields.append(self.fields.setdefault((name, unit), len(self.fields)))
+            numbers.append(number)
+            if stamp is not None:
+                time[at] = self._seconds([stamp])[0]
+        values = np.array(numbers, float)
+        return {"time": time, "sender": sender, "field": np.array(fields, int), "value": values}
 
     def record(self) -> Record:
         """Every device's readings and uplinks."""
-        events = pd.concat(self.events, ignore_index=True)
+        events = self.events.frame()
         if (undated := events["time"].isna()).all():
             raise InputError(
                 f"{self.source}: the events have no time; log them with one, as "
@@ -126,13 +129,11 @@ class Events:
             log.warning(f"{self.source}: left out {undated.sum():,} events that have no time.")
         devices, place = self._devices(events)
         uplinks = None
-        if self.heard and len(
-            heard := pd.concat(self.heard, ignore_index=True).dropna(subset="time")
-        ):
-            heard = heard.sort_values("time", kind="stable").rename(columns={"sender": "id"})
+        if self.heard and len(heard := self.heard.frame().dropna(subset="time")):
+            heard = heard.sort_values("time", kind="stable")
             ids = devices.index.take(place[heard["id"]])
             uplinks = as_uplinks(heard.assign(time=self._times(heard["time"]), id=ids))
-        rows = pd.concat(self.values, ignore_index=True)
+        rows = self.values.frame().dropna()
         parts = list(self._measurements(rows.assign(sender=place[rows["sender"]]), devices))
         if not parts and uplinks is None:
             raise NoSuchTableError(f"{self.source}: its events hold no readings and no uplinks")

@@ -14,33 +14,24 @@ from motewise.files.parsing.table import NoSuchTableError
 from motewise.readings.merging import merged
 from motewise.readings.record import Record
 
-_BATCH = 8000
-"""Documents are held until there are this many. Then only what is wanted of them is kept."""
-
 
 def read_events(
     blocks: Iterable[tuple[str, list[Any]]], source: str, known: Collection[str], read: ReadOptions
 ) -> Record:
     """The record in blocks of documents. With each comes the sensor of those that name none."""
     events, rows = Events(source, read), Rows(source)
-    waiting: defaultdict[str, tuple[list[Any], list[str]]] = defaultdict(lambda: ([], []))
-
-    def take(least: int) -> None:
-        for writer in [writer for writer, (held, _) in waiting.items() if len(held) >= least]:
-            batch = waiting.pop(writer)
-            rows.add(*batch) if writer == PLAIN else events.add(writer, *batch)
-
     # Documents hold no cycles, and looking for some would take as long as parsing them.
     collects = gc.isenabled()
     gc.disable()
     try:
         for block in blocks:
+            batches: defaultdict[str, tuple[list[Any], list[str]]] = defaultdict(lambda: ([], []))
             for writer, sensor, documents in sort_events(*block, events.bridge):
-                held, sensors = waiting[writer]
+                held, sensors = batches[writer]
                 held += documents
                 sensors += [sensor] * len(documents)
-            take(_BATCH)
-        take(1)
+            for writer, batch in batches.items():
+                rows.add(*batch) if writer == PLAIN else events.add(writer, *batch)
     finally:
         if collects:
             gc.enable()

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Array, Floats
 from motewise.files.gateways.documents import (
     UNREADABLE,
     Json,
@@ -24,6 +24,8 @@ _OF_THE_RECEPTION = {
     "gateway_lat": "location.latitude",
     "gateway_lon": "location.longitude",
 }
+_HEXADECIMAL = re.compile("[0-9a-f]*|[0-9A-F]*")
+"""Payloads are in base 64, unless a logger has rewritten them."""
 _BANDS = {"EU863": "EU868", "US902": "US915"}
 """The Things Stack names a band by where it starts."""
 _EU868_HZ, _US915_HZ = (863e6, 870e6), (902e6, 915e6)
@@ -32,26 +34,25 @@ _OTHER_FACTORS = {rate: 12 - rate for rate in range(6)}
 _NARROW_HZ, _WIDE_HZ, _US915_WIDE_RATE = 125_000, 500_000, 4
 
 
-def receptions(gateway: Gateway, documents: list[Json]) -> pd.DataFrame:
-    """A row for each reception, under the position of its uplink among `documents`."""
+def receptions(gateway: Gateway, documents: list[Json]) -> tuple[Array, dict[str, Array]]:
+    """For each reception, its uplink's position among `documents`, and the columns of all."""
     paths = gateway.paths
-    frames = pd.DataFrame({key: _numbers(documents, paths.get(key, "")) for key in _OF_THE_FRAME})
-    payload = _texts(documents, paths["payload"])
-    bits = 4 if payload.str.fullmatch("([0-9a-f]{2})*|([0-9A-F]{2})*").all() else 6
-    frames["payload_bytes"] = payload.str.rstrip("=").str.len() * bits // 8
-    frames["region"] = _texts(documents, paths["region"])
+    frames = {key: _numbers(documents, paths.get(key, "")) for key in _OF_THE_FRAME}
+    payloads = texts(documents, paths["payload"])
+    bits = 4 if _HEXADECIMAL.fullmatch("".join(payloads)) else 6
+    frames["payload_bytes"] = np.array([len(one.rstrip("=")) for one in payloads]) * bits // 8
+    frames["region"] = np.array(texts(documents, paths["region"]), object)
     # Protocol Buffers leave out a counter of zero. A join or a status has no payload either.
-    is_uplink = (frames["frame_counter"].notna() | (payload != "")).tolist()
+    is_uplink = ~np.isnan(frames["frame_counter"]) | (frames["payload_bytes"] > 0)
     lists = [
-        (one if one and type(one) is list else [{}]) if counts else []
-        for one, counts in zip(find_each(documents, paths["receptions"]), is_uplink, strict=True)
+        one if one and type(one) is list else [{}]
+        for one in compress(find_each(documents, paths["receptions"]), is_uplink)
     ]
-    heard = list(chain.from_iterable(lists))
-    places = _OF_THE_RECEPTION | {"snr": paths["snr"]}
-    return frames.take(frames.index.repeat([*map(len, lists)])).assign(
-        gateway=_texts(heard, paths["gateway"]).array,
-        **{key: _numbers(heard, path) for key, path in places.items()},
-    )
+    event, heard = is_uplink.nonzero()[0].repeat([*map(len, lists)]), [*chain.from_iterable(lists)]
+    columns = {key: column[event] for key, column in frames.items()}
+    columns["gateway"] = np.array(texts(heard, paths["gateway"]), object)
+    places = {"snr": paths["snr"]} | _OF_THE_RECEPTION
+    return event, columns | {key: _numbers(heard, path) for key, path in places.items()}
 
 
 def _numbers(documents: list[Any], path: str) -> Floats:
@@ -62,10 +63,9 @@ def _numbers(documents: list[Any], path: str) -> Floats:
         return np.array([number_and_unit(one)[0] for one in found])
 
 
-def _texts(documents: list[Any], path: str) -> "pd.Series[str]":
-    return pd.Series(
-        [one if type(one) is str else "" for one in find_each(documents, path)], dtype=str
-    )
+def texts(documents: list[Any], path: str) -> list[str]:
+    """The text that each document holds at a path; empty if it has none."""
+    return [str(one) if type(one) in (str, int) else "" for one in find_each(documents, path)]
 
 
 def as_uplinks(heard: pd.DataFrame) -> pd.DataFrame:

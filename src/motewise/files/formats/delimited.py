@@ -24,7 +24,7 @@ from motewise.files.formats.header import HEAD_ROWS, Header, Row, find_header
 from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.numbers import MARKS, is_no_value
 from motewise.files.parsing.roles import ROLES, plain_name
-from motewise.files.parsing.text import DATE, NUMBER, PADDING
+from motewise.files.parsing.text import CLOCK, DATE, NUMBER, PADDING
 from motewise.files.vendors import wincc
 
 # A table has too few words to tell code pages apart: given a free choice, detectors take most
@@ -37,7 +37,6 @@ _BLOCK_BYTES_A_COLUMN = 2048
 _NARROW, _SAMPLED_ROWS = 20, 2000
 # A row ends at a line break that is outside quotes.
 _ROW = re.compile(rb'(?!\Z)(?:(?<![^,;|\s])"(?:[^"]+|"")*+"|[^\r\n"]+|")*+(?:\r\n|\r|\n|\Z)')
-_CLOCK = re.compile(r"\d\d?:\d\d.*")
 
 _QUOTED = re.compile(r'"[^"]*"')
 _NO_DECIMAL_MARK = re.compile(r"(?<!\d),|,(?!\d)|,[\d.]+,")
@@ -267,7 +266,7 @@ def _align_names(names: Row, row: Row) -> Row:
         return names[1:]
     if len(row) == len(names) + 1:
         for at in range(1, len(row)):
-            if DATE.fullmatch(row[at - 1]) and _CLOCK.fullmatch(row[at]):
+            if DATE.fullmatch(row[at - 1]) and CLOCK.match(row[at]):
                 return [*names[:at], "time of day", *names[at:]]
     return names
 

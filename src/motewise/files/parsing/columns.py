@@ -11,11 +11,11 @@ from motewise._runtime.advice import column_option
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_DEVICES, MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
-from motewise.files.parsing.numbers import holds_numbers
+from motewise.files.parsing.numbers import holds_numbers, is_no_value
 from motewise.files.parsing.roles import ROLES, plain_name
 from motewise.files.parsing.series import matching
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import INDEX, UNTITLED, cell_text, filled
+from motewise.files.parsing.text import INDEX, NUMBER, UNTITLED, cell_text, filled
 from motewise.files.parsing.times import TIME_ROLES
 from motewise.readings.fields import KNOWN_FIELDS, read_field
 
@@ -26,6 +26,7 @@ _ABOUT_THE_SENSOR = {
 }
 _DISTINCT_TIMES_IF_WIDE = 0.7
 _MOST_LABELS, _FIRST_ROWS, _LEAST_COUNTED = 20, 200, 4
+_BATTERY = re.compile("v?bat", re.IGNORECASE)
 _COUNTER = re.compile(r"#|\b(no|nr|num|count|sample|scan|sweep|seq|line|record)", re.IGNORECASE)
 
 
@@ -115,7 +116,9 @@ def value_columns(table: Table, found: Mapping[str, str], used: Collection[str])
     ]
     if not names or "value" in table.read.columns:
         raise table.lacks("value")
-    return _without_counters(table, names, ())
+    # A battery's level is set apart later, where a low one can still be named.
+    batteries = [name for name in names if _BATTERY.match(name) and _is_numeric(table, name)]
+    return _without_counters(table, names, (), batteries)
 
 
 def sensor_columns(
@@ -149,7 +152,9 @@ def sensor_columns(
     return ids
 
 
-def _without_counters(table: Table, names: list[str], known: Collection[str]) -> list[str]:
+def _without_counters(
+    table: Table, names: list[str], known: Collection[str], kept: Collection[str] = ()
+) -> list[str]:
     """Without the columns in which a logger numbers its rows or describes itself."""
     wanted, usual = (table.read.quantity or "").casefold(), set(ROLES["bookkeeping"])
     # A sensor's readings may go up by one too, so something else must speak for a counter.
@@ -162,13 +167,23 @@ def _without_counters(table: Table, names: list[str], known: Collection[str]) ->
         name
         for name in names
         if name not in known
+        and name not in kept
         and name.casefold() != wanted
-        and (plain_name(name) in usual or (name in early and _counts(table.cells[name])))
+        and (
+            name == "#"
+            or plain_name(name) in usual
+            or (name in early and _counts(table.cells[name]))
+        )
     ]
     if len(spare) in (0, len(names)):
         return names
     log.info(f"{table.name}: left out {listed(spare)}, which is no reading.")
     return [name for name in names if name not in spare]
+
+
+def _is_numeric(table: Table, name: str) -> bool:
+    """Whether no cell of a column could make its file be refused."""
+    return all(NUMBER.fullmatch(word) or is_no_value(word) for word in table.labels(name)[1])
 
 
 def _counts(column: pd.Series) -> bool:

@@ -23,7 +23,7 @@ _ZONES = {
     0: "z utc gmt wet", 1: "west cet mez", 2: "cest mesz eet", 3: "eest msk", 9: "jst kst",
     10: "aest", 11: "aedt", -5: "est", -4: "edt", -6: "mdt", -7: "pdt",
 }  # fmt: skip
-_ZONE_HOURS = {name: hours for hours, names in _ZONES.items() for name in names.split()}
+ZONE_HOURS = {name: hours for hours, names in _ZONES.items() for name in names.split()}
 """Abbreviations with one meaning. CST, IST, MST, PST, BST and their like have several."""
 _SELF_EVIDENT = (
     *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"),
@@ -61,7 +61,7 @@ def split_stamps(cells: pa.Array, zones: Mapping[str, float]) -> Stamps:
     )
     micros = _number(pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 6, "0"), 0, 6))
     suffix_codes, suffixes = pd.factorize(suffix.to_pandas())
-    meanings = np.array([_read_suffix(text, {**_ZONE_HOURS, **zones}) for text in suffixes])
+    meanings = np.array([_read_suffix(text, {**ZONE_HOURS, **zones}) for text in suffixes])
     noon, offsets, valid, unplaced = meanings.T[:, suffix_codes]
     past = np.where((minutes < 60) & (seconds <= 60) & (valid > 0), minutes * 60 + seconds, np.nan)
     hours, noon = hours[early], noon[late]

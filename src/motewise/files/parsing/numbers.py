@@ -14,13 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from motewise._runtime.advice import option
+from motewise._runtime.advice import column_option, option
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.options import several
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import NUMBER, PADDING, as_text, cell_text, matches
+from motewise.files.parsing.text import CLOCK, DATE, NUMBER, PADDING, as_text, cell_text, matches
 from motewise.readings.error_codes import find_placeholders
 from motewise.readings.units import symbol_of, unit_after
 
@@ -31,6 +31,12 @@ _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 _COUNT_OR_DECIMAL = r"^(-?(0|[1-9]\d{0,14})([.,]\d+(e[+-]?\d+)?)?)?$"
 _SPACED_GROUPS = r"^[+-]?\d{1,3}([ '\x{a0}\x{202f}\x{2019}]\d{3})+([.,]\d*)?$"
 _UNIT_ROWS = 1000
+_RARE = 0.1
+_LABEL = re.compile(
+    rf"{CLOCK.pattern}|{DATE.pattern}|\d+(\.\d\d?){{2,}}|(?=.*[a-df])([\da-f][:-]?){{6,}}",
+    re.IGNORECASE,
+)
+"""A time, a date, a version or an address, each of which may start as a number does."""
 # Blanks, spreadsheets' errors, and the states that PI, OPC servers and loggers record.
 _NO_VALUE = re.compile(
     r"[\W_]*|#.*|\[-\d+\].*|-?1[.,]#.*|\W*(n\W?[ad]|[+-]?nan|nat|null|nil|none|mq|k\.?a|\\n)\W*"
@@ -112,7 +118,13 @@ def _parse(table: Table, names: list[str], columns: list[pa.Array], spelt: Spelt
     for code, word in enumerate(words):
         if (meaning := _read_word(word, decimal, spelt, missing)) is None:
             odd[odd] = codes == code
+            column = odd.any(axis=1).argmax()
+            numbers = np.isfinite(values.reshape(odd.shape)[column]).sum()
             advice = f"if it means no value add {option('missing', word[:60])}"
+            # To call a time, an id or a state "missing" would throw readings away.
+            is_common = re.search(r"\d", word) and odd[column].sum() > _RARE * numbers
+            if not numbers or is_common or _LABEL.fullmatch(word):
+                advice = f"name the column's role, as in {column_option(id=names[column])}"
             table.refuse(odd.T, names, f"is not a number; leave only the number, or {advice}")
         meanings[code] = meaning
     if (void := np.isnan(meanings)).any():
@@ -247,11 +259,14 @@ def holds_numbers(table: Table, name: str) -> bool | None:
     if table.dtypes[name].kind in "fiub":
         return True
     column = table.cells[name]
-    if any(NUMBER.fullmatch(cell_text(cell).strip()) for cell in column.iloc[:3]):
+    first = [cell_text(cell).strip() for cell in column.iloc[:3]]
+    if any(NUMBER.fullmatch(cell) and not _LABEL.fullmatch(cell) for cell in first):
         return True
     words = [word for word in table.labels(name)[1] if not is_no_value(word)]
     # A number with a unit or a typing error is for `read_numbers` to report.
-    numeric = column.dtype.kind != "M" and any(NUMBER.match(word) for word in words)
+    numeric = column.dtype.kind != "M" and any(
+        NUMBER.match(word) and not _LABEL.fullmatch(word) for word in words
+    )
     return numeric if words else None
 
 

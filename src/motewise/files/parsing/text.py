@@ -20,6 +20,7 @@ DATE = re.compile(
     r"(\w+,? )?(\d{4}[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}|\d{4}[-/.]\d\d?[-/.]\d\d?"
     r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})(,?[ T]+\d\d?:.*)?"
 )
+CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?", re.IGNORECASE)
 _FEW = 100
 # Leading apostrophes count too, so that removing one always undoes `guard`.
 _FORMULA = r"^'*[\s\x{3000}]*[=+\-@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^'*[\t\r]"

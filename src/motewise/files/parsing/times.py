@@ -16,11 +16,12 @@ from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps
+from motewise.files.parsing.dates import ZONE_HOURS, Stamps, likely_orders, split_stamps
 from motewise.files.parsing.numbers import read_column, read_numbers
 from motewise.files.parsing.roles import SECONDS, plain_name
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import (
+    CLOCK,
     DATE,
     INDEX,
     NUMBER,
@@ -29,6 +30,7 @@ from motewise.files.parsing.text import (
     as_text,
     cell_text,
     join,
+    matches,
     text_blocks,
 )
 from motewise.files.vendors import wincc
@@ -36,6 +38,7 @@ from motewise.files.vendors import wincc
 TIME_ROLES = ("time", "date", "clock")
 
 _ISO_OFFSET = re.compile(r":\d\d[\d.]*(Z|[+-]\d\d(:?\d\d)?)$")
+_UNSET = r"^\s*(\d{4}[-/.](00[-/.]\d\d|\d\d[-/.]00)|(00[-/.]\d\d|\d\d[-/.]00)[-/.]\d{4})"
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
@@ -60,14 +63,17 @@ def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
         return [INDEX]
     named = [found[role] for role in ("date", "time", "clock") if role in found]
     clocks = [name for name in named if 0 < _first(table, name).find(":") <= 2]
+    # A column of clock times is known by its cells, in any language.
+    unnamed = [name for name in table.names[:20] if CLOCK.fullmatch(_first(table, name))]
     dates = [name for name in named if name not in clocks]
     parts = {part: name for part, name in table.plain.items() if part in _PARTS}
     if {"year", "month"} <= parts.keys() and set(named) <= set(parts.values()) and not clocks:
         return [parts[part] for part in _PARTS if part in parts]
     if found.get("time") in dates and not (clocks and ":" not in _first(table, found["time"])):
-        return [found["time"]]
+        return [found["time"], *unnamed[: _is_day(table, found["time"])]]
     if dates:
-        hours = [] if ":" in _first(table, dates[0]) or "hour" not in parts else [parts["hour"]]
+        hours = [parts["hour"]] if "hour" in parts else unnamed
+        hours = [] if ":" in _first(table, dates[0]) else hours
         return list(dict.fromkeys([dates[0], *(clocks or hours)[:1]]))
     dated = [name for name in table.names[:20] if is_dated(table, name)]
     if len(dated) != 1 or "time" in table.read.columns:
@@ -76,7 +82,18 @@ def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
         raise table.lacks("time")
     if table.from_file and not dated[0].startswith(UNTITLED):
         log.info(f"{table.name}: the times are in column {dated[0]!r}.")
-    return [*dated, *clocks[:1]]
+    return [*dated, *(clocks or unnamed[: _is_day(table, dated[0])])[:1]]
+
+
+def without_unset(table: Table, name: str) -> Table:
+    """Without the rows that are dated on month 0 or day 0, as by a clock that was never set."""
+    if table.dtypes[name].kind in "fiuM":
+        return table
+    cells, codes = text_blocks(table.cells[name])
+    unset = matches(cells, _UNSET)
+    return table.keep(
+        ~(unset if codes is None else unset[codes]), "their date has a month or day of 0"
+    )
 
 
 def read_times(table: Table, names: list[str], series: Array | None = None) -> pd.DatetimeIndex:
@@ -91,16 +108,23 @@ def read_times(table: Table, names: list[str], series: Array | None = None) -> p
         both = join(dates, as_text(table.cells[names[1]]), between=" ")
         times = _from_text(table, names, pa.chunked_array([both]), None)
     elif plain_name(names[1]) == "hour":
-        hours = read_column(table, names[1])
-        times = _from_column(table, names[0]) + pd.to_timedelta(hours, unit="h")
+        times = _from_column(table, names[0]) + pd.to_timedelta(read_column(table, names[1]), "h")
     else:
         times = _from_parts(table, names)
     _require_times(table, names, times.isna())
-    if times.tz is None and "utc" in (table.unit(names[0]), plain_name(names[0])):
-        times = times.tz_localize("UTC")
+    zones = ZONE_HOURS | abbreviations(table)
+    titles = (*map(table.unit, names), plain_name(names[0]))
+    if times.tz is None and (hours := [zones[title] for title in titles if title in zones]):
+        times = times.tz_localize(timezone(timedelta(hours=hours[0])))
     if (zone := named_zone(table.read)) is None:
         return times
     return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
+
+
+def _is_day(table: Table, name: str) -> bool:
+    """Whether a column starts with a date that has no time of day."""
+    first = _first(table, name)
+    return bool(DATE.fullmatch(first)) and ":" not in first
 
 
 def _first(table: Table, name: str) -> str:

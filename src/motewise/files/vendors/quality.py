@@ -24,6 +24,8 @@ _CLASSIC_GOOD, _SUBSTATUS, _UA_SEVERITY = 192, 0b111111, 0b11 << 30
 """Classic OPC's quality is a byte. In OPC UA's 32 bits, the top two say bad or uncertain."""
 _IGNITION_GOOD, _IGNITION_OWN = (0, 2, 192, 200, 201, 202, 203), range(256, 1024)
 """Ignition 8's codes, in the low 16 bits. Version 7 used classic OPC's."""
+_IN_ALARM = 8 | 32 | 128
+"""The bits of Niagara's status that say a value is in alarm or overridden, and so is real."""
 _OF_COLUMN = re.compile(r"(.+?)[ _.:]+\(?(quality|status|qc|flag)\)?", re.IGNORECASE)
 
 
@@ -48,7 +50,7 @@ def without_bad(
     """With the cells of the columns `names` emptied where the `marks` say so, and those cells."""
     cells, marked = table.cells, np.zeros((len(table.cells), len(names)), bool, order="F")
     for mark, about in marks.items():
-        bad = _bad_rows(table, mark)
+        bad = _bad_rows(table, mark, bool(about))
         if (count := np.count_nonzero(bad)) or not about:
             log.info(f"{table.name}: {count:,} rows are marked bad in column {mark!r}.")
         for at, name in enumerate(names if count else ()):
@@ -58,7 +60,7 @@ def without_bad(
     return replace(table, cells=cells), None if cells is table.cells else marked
 
 
-def _bad_rows(table: Table, name: str) -> Bools:
+def _bad_rows(table: Table, name: str, of_one_column: bool) -> Bools:
     if (plain := plain_name(name)) in _GOOD_FLAGS:
         return ~table.rows_like(name, f"{_TRUE}|good|valid|")
     if plain in _BAD_FLAGS:
@@ -66,11 +68,14 @@ def _bad_rows(table: Table, name: str) -> Bools:
     rows, words = table.labels(name)
     codes = [_code(word) for word in words]
     numbers = {code for code in codes if code is not None}
-    # A status of 1 or of "Alarm" may mean anything, but a quality that is not good is bad.
-    if vague := plain.endswith(_VAGUE) and not plain.startswith("quality"):
-        numbers = numbers if _CLASSIC_GOOD in numbers else set()
+    usual = codes[int(np.bincount(rows).argmax())]
+    # A row's status of 1 or of "Alarm" may mean anything, but a quality that is not good is bad.
+    vague = plain.endswith(_VAGUE) and not plain.startswith("quality")
+    if vague and _CLASSIC_GOOD not in numbers:
+        if of_one_column and usual == 0:
+            return rows_where(rows, [bool((code or 0) & ~_IN_ALARM) for code in codes])
+        numbers = set()
     if numbers in ({0, 1}, {0, 100}):  # makers disagree on which is good, so it is the commoner
-        usual = codes[int(np.bincount(rows).argmax())]
         return rows_where(rows, [code not in (None, usual) for code in codes])
     ignition = any(code & 0xFFFF in _IGNITION_OWN for code in numbers) or (
         "dataintegrity" in table.plain and _CLASSIC_GOOD not in numbers
