@@ -41,7 +41,8 @@ def read_record(
 
     Give a job this, and not a frame, to keep what a frame cannot say: the readings between
     rounds, a logger's error codes, and that values were logged on change. With `sensors`, the
-    devices are exactly its ids, in its order. `bounds` replace the quantities' known ranges.
+    devices are its ids in its order, and then the probes of those that have several. `bounds`
+    replace the quantities' known ranges.
 
     >>> import motewise, pandas as pd
     >>> rows = pd.DataFrame({"time": ["2024-01-31"], "id": "a", "air (°C)": 20.5, "co2": 600})
@@ -53,8 +54,7 @@ def read_record(
         parse_step(read.step)  # refused before a large file is read
     known = _ids_of(sensors, read)
     record = _as_record(source, known or [], read)
-    spelt = match_ids(record.source, list(record.devices.index), known)
-    record = record if known is None else record.placed(known, spelt)
+    record = _placed(record, known)
     if not record.readings and record.uplinks is not None and not read.quantity:
         return record
     every = {**record.readings, **record.figures}
@@ -73,15 +73,19 @@ def read_rounds(
 ) -> tuple[pd.DataFrame, dict[str, Rounds]]:
     """The sensors table, and each quantity's rounds with a column for each of its ids.
 
-    Without `sensors`, the table holds the readings' ids. `Rounds` are not resampled again.
+    Without `sensors`, the table holds the readings' ids. A probe that it does not list gets a copy
+    of its device's row. `Rounds` are not resampled again.
     """
     table = None if sensors is None else read_sensors(sensors, read)
     quantities = _as_rounds(readings, table, read or ReadOptions(), bounds)
+    first = next(iter(quantities.values()))
+    if not len(ids := first.frame.columns):
+        raise InputError("the readings name no sensor")
     if table is None:
-        ids = next(iter(quantities.values())).frame.columns
-        if not len(ids):
-            raise InputError("the readings name no sensor")
         table = pd.DataFrame({"id": ids.array})
+    elif len(ids) > len(table) and first.record:
+        owners = first.record.devices["device"].mask(ids.isin(table["id"]), ids.to_series())
+        table = table.set_index("id").reindex(owners).set_axis(ids.rename("id")).reset_index()
     return table, quantities
 
 
@@ -148,6 +152,23 @@ def _ids_of(sensors: Source | None, read: ReadOptions) -> list[str] | None:
     if not (isinstance(sensors, pd.DataFrame) and "id" in sensors):
         sensors = read_sensors(sensors, read)
     return list(as_text(sensors["id"]).to_pylist())
+
+
+def _placed(record: Record, known: list[str] | None) -> Record:
+    """With the devices as a sensors table has them. It may use their EUIs or former names."""
+    facts, spelt = record.devices.reindex(columns=["identity", "names", "device"]), {}
+    if known is not None:
+        ids, is_probe = {name.casefold(): name for name in known}, facts["device"].notna()
+        unlisted = facts.loc[~is_probe & ~facts.index.isin(known), ["identity", "names"]]
+        others = unlisted.stack().explode().dropna().map(lambda name: ids.get(name.casefold()))
+        others = others[~others.isin(facts.index)].dropna().droplevel(1)
+        spelt = others[~others.index.duplicated()].drop_duplicates(keep=False).to_dict()
+        owners = facts["device"].astype(str).fillna(facts.index.to_series()).replace(spelt)
+        is_listed = owners.isin(known) | facts.index.isin(known)
+        kin = owners.isin(owners[is_listed]) & ~facts.index.isin([*known, *spelt])
+        known = [*known, *facts.index[kin]]
+    spelt |= match_ids(record.source, [spelt.get(name, name) for name in facts.index], known)
+    return record if known is None else record.placed(known, spelt)
 
 
 def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:

@@ -56,7 +56,12 @@ def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Recor
     if read.query:
         raise InputError(f"{option('query', 'SQL')} needs a database, and {source} is none")
     if head.startswith(_SQLITE):
-        record = replace(read_store(path), source=str(source))
+        try:
+            record = replace(read_store(path), source=str(source))
+        except InputError as error:
+            raise InputError(
+                f"{error}, or select its readings with {option('query', 'SQL')}"
+            ) from None
         return by_quantity(record, record.readings.values())
     if path.is_dir():
         with _notes_once():

@@ -63,7 +63,12 @@ def by_quantity(record: Record, parts: Iterable[Measurements], rename: bool = Fa
         if len(members) > 1 or (name, unit) != own.quantity[:2]:
             own = described(own, name, unit)
         readings[name] = own
-    return replace(record, devices=devices, readings=readings)
+    whole = replace(record, devices=devices, readings=readings)
+    if len(devices) == len(record.devices) or record.uplinks is not None:
+        return whole
+    # A device whose probes are all that it has is no sensor itself.
+    heard = np.unique(np.concatenate([own.device.ravel() for own in readings.values()]))
+    return whole.placed(list(devices.index[heard]), {})
 
 
 def converted(own: Measurements, cells: Bools, unit: str, wanted: str) -> Measurements:

@@ -194,7 +194,7 @@ class Record:
         """With exactly the devices `ids`, of which some are `spelt` differently here."""
         if list(self.devices.index) == ids:
             return self
-        devices = self.devices.rename(index=spelt)
+        devices = self.devices.rename(index=spelt).replace({"device": spelt})
         place = pd.Index(ids).get_indexer(devices.index).astype(np.int32)
         readings, figures = (
             {name: replace(own, device=place[own.device]) for name, own in part.items()}

@@ -27,7 +27,7 @@ from motewise.files.gateways.documents import (
     parse_time,
     time_in,
 )
-from motewise.files.gateways.known import GATEWAYS
+from motewise.files.gateways.known import GATEWAYS, GatewaySettings
 from motewise.files.live_store import utc_times
 from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.table import NoSuchTableError
@@ -58,7 +58,7 @@ class Events:
         self.source, self.read, self.count = source, read, 0
         self.zone, self.has_zone = named_zone(read) or UTC, bool(read.timezone)
         self.gateways = {name: kind() for name, kind in GATEWAYS.items()}
-        self.bridge = self.gateways[BRIDGE]
+        self.bridge = GatewaySettings.parse({"preset": BRIDGE}).gateway()
         # Each distinct description of a device has a number, as has each field in each unit.
         self.senders: dict[tuple[Any, ...], int] = {}
         self.fields: dict[tuple[str, str], int] = {}

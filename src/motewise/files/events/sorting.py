@@ -6,11 +6,16 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from motewise.files.gateways.documents import UNREADABLE, Json, time_in
+import pandas as pd
+
+from motewise.files.gateways.documents import UNREADABLE, Json, find, time_in
 from motewise.files.gateways.gateway import Gateway, Message
 from motewise.files.gateways.known import writer_of
+from motewise.files.parsing.roles import ROLES, plain_name
 
 PLAIN, BRIDGE = "json", "zigbee2mqtt"
+_SHARED = {name for role in ("id", "time", "quantity", "unit") for name in ROLES[role]}
+"""What a document may say for all the entries of its lists."""
 
 Sorted = tuple[str, str, list[Json]]
 """A gateway's name, the sensor of those events that name none, and some events."""
@@ -51,21 +56,23 @@ def _unwrapped(sensor: str, document: Json) -> Iterable[tuple[str, list[Json]]]:
 
     Of several lists, each is the sensor's that its key names. A plain row gives an empty list.
     """
+    if type(stamp := time_in(document)) is list or find(stamp, "0"):  # a table, column by column
+        with suppress(ValueError):
+            return [(sensor, pd.DataFrame(document).to_dict("records"))]
     shared, lists = {}, {}
     for key, one in document.items():
         if type(one) is dict and writer_of(*one):
-            return [(sensor, [one if time_in(one) else one | {"time": time_in(document)}])]
-        if type(one) is not list:
-            shared[key] = one
-        elif entries := [entry for entry in one if type(entry) is dict]:
+            return [(sensor, [{"time": stamp} | one if stamp else one])]
+        if type(one) is list and (entries := [entry for entry in one if type(entry) is dict]):
             lists[key] = entries
-    shared = {key: one for key, one in shared.items() if type(one) is not dict}
+        elif plain_name(key) in _SHARED:
+            shared[key] = one
     found = [
         (key if len(lists) > 1 else sensor, [shared | entry for entry in entries])
         for key, entries in lists.items()
     ]
     # A dated document is a reading itself, beside any that it has buffered.
-    return found + [(sensor, [])] * (not found or time_in(document) is not None)
+    return found + [(sensor, [])] * (not found or stamp is not None)
 
 
 def _published(envelope: Json, bridge: Gateway) -> Iterator[Sorted]:
@@ -83,6 +90,8 @@ def _published(envelope: Json, bridge: Gateway) -> Iterator[Sorted]:
         payload["time"] = time_in(envelope)
     base, _, name = topic.partition("/")
     if "zigbee" in base or "linkquality" in payload:
+        if found := bridge.found.get(name):
+            payload["device"] = {"ieeeAddr": found.identity}
         yield BRIDGE, name, [payload]
     else:
         yield from sort_events(topic, [payload], bridge)
