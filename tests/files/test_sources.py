@@ -340,7 +340,7 @@ def test_a_live_store_is_a_source(tmp_path):
         db.execute("INSERT INTO quantities VALUES (1, 'temperature', '°C')")
         db.execute("INSERT INTO sensors (key, id) VALUES (1, 'hall'), (2, 'lab')")
         db.executemany(
-            "INSERT INTO readings (sensor, time, value, status, stamp) VALUES (?, ?, ?, 'fresh', 0)",
+            "INSERT INTO readings (sensor, time, value, status, stamp) VALUES (?,?,?, 'fresh', 0)",
             [(1 + (name == "lab"), pd.Timestamp(t).timestamp(), v) for t, name, v in ROWS],
         )
     assert_clean(read_readings(tmp_path / "live.db"))

@@ -1,6 +1,7 @@
 """Whose event a JSON document is, once it is out of what a broker or an export put it in."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -87,11 +88,12 @@ def _published(envelope: Json, bridge: Gateway) -> Iterator[Sorted]:
         return
     payload = payload if type(payload) is dict else {"value": payload}
     if time_in(payload) is None:
-        payload["time"] = time_in(envelope)
+        # Some releases of `mosquitto_sub` write a Z before the offset.
+        payload["time"] = re.sub("Z(?=[+-])", "", str(time_in(envelope)))
     base, _, name = topic.partition("/")
     if "zigbee" in base or "linkquality" in payload:
         if found := bridge.found.get(name):
-            payload["device"] = {"ieeeAddr": found.identity}
+            payload["device"] = {"ieeeAddr": found.identity, "friendlyName": name}
         yield BRIDGE, name, [payload]
     else:
         yield from sort_events(topic, [payload], bridge)
