@@ -1,30 +1,37 @@
 """Reporting on change, beside the plain deadband with as many messages.
 
-    python benchmarks/on_change.py DATA [--other] [--loss] [--no-positions] [--peer]
+    python benchmarks/on_change.py DATA [perfect] [loss] [finer] [rounded] [other] [ack]
     python benchmarks/on_change.py --readings FILE...
     python benchmarks/on_change.py --speed
 
 The first 60% of each series is history, and at most 2,000 more rounds are scored, at a budget of
-20%. A ratio is an RMSE over that of the plain deadband. `--other` scores five more quantities, and
-`--readings` any files. `--loss` loses one report in twenty. `--peer` adds a table that is never
-retuned, and statsmodels' dynamic factor model on its reports.
-`--speed` times a round of `tell` and `estimate` with deadbands, beside one of polling.
+20%. A ratio is an RMSE over that of the plain deadband. By default the first four tables are made.
+
+    perfect  the twelve series on a link that loses nothing, beside three simple rivals
+    loss     the same with one report in ten lost, which the plain deadband loses too
+    finer    devices that sample several times a round, under a table made from the rounds alone
+    rounded  readings rounded to 0.1 degrees and 1%
+    other    five rougher quantities on a perfect link
+    ack      as loss, but every device learns of a lost report and sends again
+
+`--readings` makes the first table for any files. `--speed` times a round of `tell` and `estimate`
+with deadbands, beside one of polling.
 """
 
 import argparse
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
+import on_change_rivals as rivals
 import pandas as pd
 from scipy.signal import lfilter
 from scipy.stats import gmean
 
 import motewise
-from motewise.sensing.fusion.send_on_delta.predictor import REPORT
 
-ROUNDS, LOSS = 2000, 0.05
+ROUNDS, LOSS = 2000, 0.1
+TABLES = ("perfect", "loss", "finer", "rounded", "other", "ack")
 ALONE = ("beijing_pm25", "intel_lab", "intel_lab_30s", "irish_wind", "molene_temperature")
 SERIES = dict.fromkeys(ALONE, ("value",)) | {
     "keti_offices": ("temperature", "humidity", "co2"),
@@ -33,6 +40,25 @@ SERIES = dict.fromkeys(ALONE, ("value",)) | {
 }
 OTHER_SERIES = {"keti_offices": ("light",), "beijing_multisite": ("pm25", "pm10", "so2", "co")}
 LEFT_OUT = ("r419", "r511")  # one is faulty, and the other short
+RIVALS = {
+    "deadband, regression": rivals.deadband_with_regression,
+    "trend, regression": rivals.trend_with_regression,
+    "swinging door": rivals.swinging_door,
+}
+SAMPLES_A_ROUND = {
+    "intel_lab_30s": 10,
+    "keti_offices temperature": 3,
+    "keti_offices co2": 3,
+    "uci_house temperature": 3,
+    "uci_house humidity": 5,
+}
+# The rounds kept, the decimals, and the budget. Humidity changes by 1% too seldom to use up 20%.
+HELD_OUT = {
+    "intel_lab_30s": (10, 1, 0.2),
+    "uci_house temperature": (1, 1, 0.2),
+    "uci_house humidity": (1, 0, 0.1),
+}
+TUNED_ON = {"keti_offices temperature": (1, 1, 0.12), "keti_offices humidity": (1, 0, 0.05)}
 
 
 def every_series(data, chosen):
@@ -52,59 +78,75 @@ def ratio(result):
     return result.rmse / result.quantities["deadband_rmse"].iloc[0]
 
 
-def coverage_with_loss(result):
-    """The share of the readings that did not arrive and lie in their intervals; fixed table."""
-    recording, random = result.recording, np.random.default_rng(0)
-    ((name, devices),) = result.design.fleet(recording).items()
-    (past, later), truth, ids = recording.times, recording.truth, recording.later.columns
-    played = devices.play(later, truth, devices.after(past, recording.history))
-    center, inside = recording.fit(result.settings.center), []
-    center.set_reporting({name: devices})
-    arrived = played.sent & (random.random(truth.shape) >= LOSS)
-    for number, (moment, row) in enumerate(recording.later.iterrows()):
-        heard = arrived[number]
-        center.tell(moment, row[heard | row.isna()])
-        if devices.predictor:
-            reports = [REPORT.pack(*one) for one in played.reports[number, heard].astype(int)]
-            center.tell_reports(moment, dict(zip(ids[heard], reports, strict=True)))
-        guess = center.estimate()
-        inside.extend(row.between(guess["low"], guess["high"])[row.notna() & ~heard])
-    return np.mean(inside)
-
-
-def peer_ratio(schedule):
-    """The peer gets the same reports, and its estimates are kept within the bands."""
-    from fusion_peers import dynamic_factor_filter, rmse
-
-    history, later = schedule.recording.past, schedule.recording.later
-    reports, band = later.where(schedule.sent), schedule.intervals["deadband"].to_numpy()
-    held = pd.concat([history, reports]).ffill().to_numpy()[len(history) :]
-    with warnings.catch_warnings(action="ignore"):
-        found = dynamic_factor_filter(history.to_numpy(), reports.to_numpy())
-    error = rmse(found.clip(held - band, held + band), later.to_numpy())
-    return error / schedule.quantities["deadband_rmse"].iloc[0]
-
-
-def score(sensors, readings, args):
-    def replay(sensors, method):
-        given = {"method": method, "rounds": ROUNDS, "curve_rounds": 0}
-        return motewise.replay_history(sensors, readings, **given)
-
-    row, count = {}, readings.shape[1]
+def both_methods(sensors, readings, **settings):
+    row, given = {}, {"rounds": ROUNDS, "curve_rounds": 0} | settings
     for name, method in (("stock", "on-change"), ("predictor", "predictor")):
-        result = replay(sensors, method)
+        result = motewise.replay_history(sensors, readings, method=method, **given)
         row[name, "ratio"], row[name, "coverage"] = ratio(result), result.coverage
-        row[name, "sent"] = result.messages_per_round / count
-        if args.loss and not result.design.clocks:
-            row[name, "with loss"] = coverage_with_loss(result)
-    if args.peer:
-        fixed = motewise.schedule_reports(sensors, readings, rounds=ROUNDS)
-        row["fixed table", "ratio"] = ratio(fixed)
-        row["fixed table", "sent"] = fixed.messages_per_round / count
-        row["dynamic factor", "ratio"] = peer_ratio(fixed)
-    if args.no_positions:
-        row["no positions", "ratio"] = ratio(replay(None, "on-change"))
+        row[name, "sent"] = result.messages_per_round / readings.shape[1]
     return row
+
+
+def beside_rivals(sensors, readings):
+    row, cut = both_methods(sensors, readings), int(0.6 * len(readings))
+    readings = readings[: cut + ROUNDS]
+    for name, rival in RIVALS.items():
+        like = "stock" if name.startswith("deadband") else "predictor"
+        error, sent = rival(readings, cut, row[like, "sent"] * readings[cut:].size)
+        row[name, "ratio"] = error / rivals.plain_deadband(readings.to_numpy(), cut, sent)
+    return row
+
+
+def free_running(sensors, fine, samples):
+    """Devices follow the exported table at every sample, and the center hears each at its time."""
+    rounds = fine[::samples]
+    schedule = motewise.schedule_reports(sensors, rounds, rounds=ROUNDS // samples)
+    table, cut = schedule.intervals, (schedule.history_rounds - 1) * samples + 1
+    center = motewise.FusionCenter(sensors, rounds[: schedule.history_rounds])
+    center.set_reporting(table)
+    band, beat, least = (table[c].to_numpy() for c in ("deadband", "heartbeat", "least_interval"))
+    later, last = fine[cut : cut + samples * schedule.scored_rounds], fine[:cut][::samples].ffill()
+    last, then = last.to_numpy()[-1].copy(), np.full(len(band), fine.index[cut - 1].timestamp())
+    sent, guesses = np.zeros(later.shape, bool), []
+    for due, (moment, row) in zip(sent, later.iterrows(), strict=True):
+        waited, values = moment.timestamp() - then, row.to_numpy()
+        moved = ~(np.abs(values - last) < band - 1e-9) & (waited >= least)
+        due[:] = np.isfinite(values) & (moved | (waited >= beat))
+        last[due], then[due] = values[due], moment.timestamp()
+        center.tell(moment, row[due | np.isnan(values)])
+        guesses.append(center.estimate().to_numpy())
+    (mean, low, high), truth = np.transpose(guesses, (2, 0, 1)), later.to_numpy()
+    rival = rivals.plain_deadband(fine[: cut + len(later)].to_numpy(), cut, sent.sum())
+    return {
+        "ratio": rivals.rmse(mean, truth, sent) / rival,
+        "coverage": ((low <= truth) & (truth <= high))[~sent & np.isfinite(truth)].mean(),
+        "sent over promised": sent.sum() * samples / len(later) / schedule.messages_per_round,
+    }
+
+
+def rounded(sensors, readings, stride, decimals, budget):
+    return both_methods(sensors, readings[::stride].round(decimals), budget=budget)
+
+
+def show(title, rows):
+    table = pd.DataFrame(rows).T
+    table.loc["geometric mean"] = gmean(table, nan_policy="omit")
+    print(f"{title}\n{table.to_string(float_format='{:.3f}'.format)}\n", flush=True)
+
+
+def make_table(name, data):
+    every = every_series(data, OTHER_SERIES if name == "other" else SERIES)
+    series = {title: (sensors, readings) for title, sensors, readings in every}
+    if name in ("perfect", "other"):
+        show(name, {title: beside_rivals(*one) for title, one in series.items()})
+    elif name in ("loss", "ack"):
+        link = {"loss": LOSS, "ack": name == "ack"}
+        show(name, {title: both_methods(*one, **link) for title, one in series.items()})
+    elif name == "finer":
+        show(name, {title: free_running(*series[title], k) for title, k in SAMPLES_A_ROUND.items()})
+    else:
+        for part, cases in (("held out", HELD_OUT), ("tuned on", TUNED_ON)):
+            show(f"{name}, {part}", {t: rounded(*series[t], *how) for t, how in cases.items()})
 
 
 def time_rounds(count, history=200, rounds=40):
@@ -134,21 +176,22 @@ def time_rounds(count, history=200, rounds=40):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("tables", nargs="*", default=TABLES[:4])
     parser.add_argument("--readings", type=Path, nargs="+", default=[])
-    for flag in ("--other", "--loss", "--no-positions", "--peer", "--speed"):
-        parser.add_argument(flag, action="store_true")
+    parser.add_argument("--speed", action="store_true")
     args = parser.parse_args()
+    if strange := {*args.tables} - {*TABLES}:
+        parser.error(f"there is no table {strange.pop()}; choose from {', '.join(TABLES)}")
     for count in (50, 500, 5000) if args.speed else ():
         print(
             "{:,} sensors: {:.2f} ms on change, {:.2f} ms polled".format(count, *time_rounds(count))
         )
-    chosen = [(path.stem, None, motewise.read_readings(path)) for path in args.readings]
-    if args.data:
-        chosen += every_series(args.data, OTHER_SERIES if args.other else SERIES)
-    if rows := {name: score(sensors, readings, args) for name, sensors, readings in chosen}:
-        table = pd.DataFrame(rows).T
-        table.loc["geometric mean"] = gmean(table, nan_policy="omit")
-        print(table.to_string(float_format="{:.3f}".format))
+    if args.readings:
+        show(
+            "files", {p.stem: beside_rivals(None, motewise.read_readings(p)) for p in args.readings}
+        )
+    for name in args.tables if args.data else ():
+        make_table(name, args.data)
 
 
 if __name__ == "__main__":

@@ -194,7 +194,9 @@ class Recording:
         readings = self.history[-_LATTICE_ROUNDS:]
         if self.record and self.quantity.name in self.record.readings:
             rows = self.record.of(self.quantity.name)
-            rows = rows[(rows["quality"] == 0) & (rows["time"] <= self.past.index[-1])]
+            rows = rows[rows["quality"] == 0]
+            is_past = rows["time"] <= self.past.index[-1]
+            rows = rows[is_past | ~is_past.groupby(rows["id"]).transform("any")]
             rows = rows.assign(age=rows.groupby("id").cumcount(ascending=False))
             own = rows[rows["age"] < _LATTICE_ROUNDS].pivot(
                 index="age", columns="id", values="value"

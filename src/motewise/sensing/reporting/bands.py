@@ -25,7 +25,10 @@ _MOST_CELLS, _LEAST_ROUNDS = 200_000, 300
 _WIDTHS = np.geomspace(0.2, 5, 15)
 """What is tried, as multiples of the one width that would meet the budget."""
 
-_TOLERANCE = 0.035
+_COARSE, _STEPS = 4, np.arange(1.0, len(_WIDTHS) + 1)[:, None]
+"""Where that width is under so many steps of a sensor's resolution, whole steps are tried."""
+
+_TOLERANCE, _COARSE_TOLERANCE = 0.035, 0.2
 """Widths whose costs are within about this share of the least are averaged."""
 
 _LUCK = 0.1
@@ -37,8 +40,9 @@ _HEARTBEATS, _SHORTEST, _LONGEST = 10, 6, 14
 WATCHED_SECONDS = 3600
 """The longest heartbeat under an alert limit, since one lost report hides a failure so long."""
 
-_LONGEST_ROUNDS = 24
-"""A device of no known model may wait so many rounds, if that is longer than Zigbee allows."""
+_LONGEST_ROUNDS, _REPLAYED = 24, 3
+"""A device of no known model may wait so many rounds, if that is longer than Zigbee allows. In a
+replay, which only measures, it may wait so many times that."""
 
 _MOST_DEVIATIONS = 3.0
 _WIDEST = {"temperature": (3.0, "°C"), "humidity": (10.0, "%"), "co2": (300.0, "ppm")}
@@ -48,6 +52,7 @@ these. Past them, silence says nothing that a user could act on."""
 _NEAR, _OFTEN, _NARROWEST = 3.0, 0.1, 3.0
 """A sensor that is within so many bands of a limit so often gets a band so many times narrower."""
 
+_DITHER = 0.1
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -86,20 +91,26 @@ def shared_out(recording: Recording, even: Devices, share: float, is_timed: Any)
     (times, history), step = latest(recording), recording.step
     seen = np.maximum(np.isfinite(history).sum(axis=0), 1)
     sent, errors = np.empty((2, len(_WIDTHS), len(seen)))
-    for index, width in enumerate(_WIDTHS):
+    least = recording.resolution * (even.predictor is None)
+    even = even._replace(deadband=np.maximum(even.deadband, np.median(least)))
+    is_coarse = even.deadband < _COARSE * least
+    widths = np.where(is_coarse, _STEPS * least / even.deadband, _WIDTHS[:, None])
+    for index, width in enumerate(widths):
         played = even.scaled(width).play(times, history)
         sent[index], errors[index] = played.sent.sum(axis=0), _left_over(played, history)
     errors /= even.deadband**2
 
     def weights(price: float) -> Floats:
         costs = errors + price * (sent + 1)
-        found = np.exp((1 - costs / costs.min(axis=0)) / _TOLERANCE)
+        found = np.exp(
+            (1 - costs / costs.min(axis=0)) / np.where(is_coarse, _COARSE_TOLERANCE, _TOLERANCE)
+        )
         return np.asarray(found / found.sum(axis=0))
 
     chosen = weights(
         bracket(lambda p: (weights(p) * sent).sum() <= share * seen.sum(), 1e-3, 1e3)[1]
     )
-    logs = np.log(_WIDTHS) @ chosen
+    logs = (np.log(widths) * chosen).sum(axis=0)
     luck = _LUCK / (share * seen)
     real = max(logs.var() - np.median(luck), 0)
     logs += (logs.mean() - logs) * luck / (luck + real)
@@ -130,7 +141,7 @@ def in_steps(devices: Devices, recording: Recording) -> Devices:
     kit, quantity, step = recording.equipment, recording.quantity, recording.step
     # Each sensor rounds at its own point, so that the network's total can be any.
     dither, is_timed = (kit.owners * _GOLDEN + 0.5) % 1, np.isinf(devices.deadband)
-    longest = max(LONGEST_INTERVAL, 0 if "" in kit.models else _LONGEST_ROUNDS * step)
+    longest = max(LONGEST_INTERVAL, _LONGEST_ROUNDS * step * (1 if kit.is_advice else _REPLAYED))
     longests = np.where(np.isfinite(recording.limits).any(axis=0), WATCHED_SECONDS, longest)
     longests = np.where(longests < step, longests, longests // step * step)
     waits = np.maximum(np.floor(devices.heartbeat / step + dither), 1) * step
@@ -142,7 +153,9 @@ def in_steps(devices: Devices, recording: Recording) -> Devices:
     if own := devices.predictor:
         return devices._replace(deadband=own.bands(deadband) * own.unit, heartbeat=heartbeat)
     unit = np.where(least > 0, least, 1)
-    steps = np.minimum(np.floor(_digits(deadband, 3) / unit + 0.5 + dither), widest // unit)
+    steps = np.minimum(
+        np.rint(_digits(deadband, 3) / unit + _DITHER * (dither - 0.5)), widest // unit
+    )
     deadband = np.where(least > 0, _digits(np.maximum(steps, 1) * unit, 6), _digits(deadband, 3))
     deadband = np.where(is_timed, np.inf, kit.held("deadband", deadband, quantity, deadband))
     pause = np.where(is_timed, np.nan, kit.least_interval or np.nan)

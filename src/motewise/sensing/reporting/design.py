@@ -39,7 +39,7 @@ _ROUNDED_UP = 1.05
 _OVER_HEARTBEATS, _MOST_FINER = 1.15, 1.6
 """The least messages over those of the heartbeats alone, and the most that `_finer` gives."""
 
-_RANGE = 300.0
+_RANGE, _FINEST = 300.0, 4
 _MARGIN = 0.87
 """A stated error is aimed at by this share, since later rounds may be busier."""
 
@@ -166,7 +166,13 @@ def within_budget(recording: Recording, fleet: Fleet, budget: float, finer: floa
         return sent(tried) + (finer - 1) * changes <= max(aim, floor) and finer * changes <= aim
 
     factor = bracket(is_enough, 1 / _RANGE, _RANGE)[1]
-    return {name: devices.scaled(factor) for name, devices in fleet.items()}
+    # A band far below a sensor's resolution could not be widened again by any sensible factor.
+    return {
+        name: own.scaled(
+            np.maximum(factor, recording.parts[name].resolution / _FINEST / own.deadband)
+        )
+        for name, own in fleet.items()
+    }
 
 
 def _finer(recording: Recording, fleet: Fleet) -> float:
@@ -210,9 +216,14 @@ def _with_deadbands(recording: Recording, chosen: ReportingSettings) -> Design:
         if chosen.method == PREDICTOR:
             devices = with_predictor(part, devices, share)
         fleet[name] = shared_out(part, devices, share, chosen.method == TIMED)
-    fleet = within_budget(recording, fleet, budget)
+    # Devices that join after the history need their share of the budget too.
+    had = (
+        recording.rehearsal(recording.cut).up[_recent_rows(recording)].sum(axis=0) > _FEWEST_TO_TRY
+    )
+    budget *= min(had.sum() / recording.up.any(axis=0).sum(), 1) or 1
+    first, fleet = fleet, within_budget(recording, fleet, budget)
     if (finer := 1.0 if chosen.method == PREDICTOR else _finer(recording, fleet)) > 1:
-        fleet = within_budget(recording, fleet, budget, finer)
+        fleet = within_budget(recording, first, budget, finer)
     is_timed = all(np.isinf(own.deadband).all() for own in fleet.values())
     sent, widest = (
         partial(_rate, recording, _recent_rows(recording)),

@@ -113,7 +113,7 @@ def _in_scope(
         np.any([own.frame.notna().any() for own in some.values()], axis=0) for some in (given, kept)
     )
     if (record := next(iter(given.values())).record) and record.uplinks is not None:
-        sends |= table["id"].isin(record.uplinks["id"]).to_numpy()
+        sends[:] = True
     if (others := sends & ~has).any():
         log.warning(
             f"{listed(table['id'][others])} send nothing that gets a rule, and are left out."

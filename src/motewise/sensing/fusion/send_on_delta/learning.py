@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
@@ -21,6 +22,9 @@ from motewise.sensing.fusion.send_on_delta.dynamics import (
 )
 from motewise.sensing.fusion.send_on_delta.features import Heard, Recent, follow
 from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, resolution
+
+ONE_VALUE = 0.75
+"""A band from `between_steps` of fewer steps than this holds only one value."""
 
 FEWEST_ROUNDS = 24
 _MOST_ROUNDS, _MOST_CELLS, _LEAST_KEPT = 9000, 400_000, 400
@@ -40,7 +44,9 @@ _ACTIVITY = np.exp([0, 0, 0, 0, 1, 0, 0, 0, 0, -0.8, 1.6, 0])
 _SHIFTED, _SHIFT = 0.05, 3.0
 """The share of simulated sensors that are shifted, and by how many of their deviations."""
 
-_WHOLE_STEP = 0.999
+_ON_EDGE = 1e-3
+"""A value within so many steps of a band's edge is reported."""
+
 _FARTHEST = 4.0
 """After a lost report, a reading is trained on as if it were at most so many bands away."""
 
@@ -69,14 +75,21 @@ class Learnt(NamedTuple):
         return waves(times, self.frequencies)[..., 1:]
 
 
-def between_steps(half: Floats, resolution: Floats) -> Floats:
-    """A stock device's band, ended halfway between the last step inside it and the first outside.
+def between_steps(
+    middle: Floats | float, half: Floats, last: Floats | float, resolution: Floats
+) -> tuple[Floats, Floats]:
+    """A band's middle and half-width, ended half a step past the values inside that can be read.
 
-    >>> between_steps(np.array([0.2, 0.11, 0.2]), np.array([0.1, 0.1, 0])).round(3).tolist()
-    [0.15, 0.11, 0.2]
+    Those are whole steps of the `resolution` from the `last` report.
+
+    >>> [one.round(3).item() for one in between_steps(*np.array([20.04, 0.1, 20.0, 0.1]))]
+    [20.05, 0.1]
     """
-    steps = np.ceil(half / np.where(resolution > 0, resolution, 1) * _WHOLE_STEP)
-    return np.where(resolution > 0, np.minimum((steps - 0.5) * resolution, half), half)
+    step = np.where((resolution > 0) & np.isfinite(half), resolution, np.nan)
+    low = np.floor((middle - half - last) / step + _ON_EDGE) + 0.5
+    high = np.maximum(np.ceil((middle + half - last) / step - _ON_EDGE) - 0.5, low + 1)
+    centre, reach = last + step * (low + high) / 2, step * (high - low) / 2
+    return np.where(np.isnan(centre), middle, centre), np.where(np.isnan(centre), half, reach)
 
 
 def learn(devices: Devices, times: Floats, history: Floats, is_true: bool) -> tuple[Learnt, Recent]:
@@ -105,7 +118,8 @@ def learn(devices: Devices, times: Floats, history: Floats, is_true: bool) -> tu
 
     dynamics = _stacked(map(fitted, range(len(groups))))
     home = np.unique(groups, return_index=True)[1]
-    learnt = Learnt(groups, home, step, frequencies, dynamics, (), resolution(history), rounds)
+    least = resolution(history) * (np.isfinite(history).sum(axis=0) >= FEWEST_ROUNDS)
+    learnt = Learnt(groups, home, step, frequencies, dynamics, (), least, rounds)
     if not rounds:
         return learnt, Recent.blank(*groups.shape)
     polled = ~finite & np.isinf(devices.heartbeat)
@@ -125,6 +139,10 @@ def _train(
     history: Floats, stretch: int,
 ) -> Weights:  # fmt: skip
     random = np.random.default_rng(0)
+    if not devices.predictor:  # a band of whole steps stays the same when it is scaled a little
+        devices = devices._replace(
+            deadband=between_steps(0, devices.deadband, 0, learnt.resolution)[1]
+        )
     count = min(_SAMPLES, _REUSE * history.size) // (stretch * learnt.groups.shape[1]) + 1
     with_bands = np.flatnonzero(np.isfinite(devices.deadband)[learnt.groups].any(axis=1))
     groups = np.resize(random.permutation(with_bands)[:_TRAINED_GROUPS], count)
@@ -143,7 +161,7 @@ def _train(
     _, features, offsets, half = _rehearse(shown, members, rows, times, history)
     offsets = offsets.clip(-_FARTHEST, _FARTHEST)
     silent = np.isfinite(offsets + half) & (
-        (half >= learnt.resolution[sensors]) | bool(devices.loss)
+        (half > ONE_VALUE * learnt.resolution[sensors]) | bool(devices.loss)
     )
     silent[:_SETTLING] = False
     if silent.sum() < _FEWEST_SAMPLES:
@@ -175,8 +193,9 @@ def _rehearse(
             part[-len(stretch) :] for part in (arrived, *played[1:3])
         )
         readings[:, at] = np.where(arrived, truth[:, at], np.nan)
-    if not devices[0].predictor:
-        half[:] = between_steps(half, learnt.resolution[learnt.groups])
+    last = pd.DataFrame(readings.reshape(len(truth), -1)).ffill().shift().to_numpy()
+    least = learnt.resolution[learnt.groups]
+    middle[:], half[:] = between_steps(middle, half, last.reshape(truth.shape), least)
     middle[np.isnan(truth)] = np.nan
     recent, features = Recent.blank(*learnt.groups.shape), []
     for row, design in enumerate(learnt.waves(times[rows.T])):

@@ -9,7 +9,7 @@ from motewise.readings.rounds import regrid
 from motewise.sensing.fusion.send_on_delta.correction import place_in_band
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Memory
 from motewise.sensing.fusion.send_on_delta.features import Heard, Recent, follow
-from motewise.sensing.fusion.send_on_delta.learning import Learnt, between_steps, learn
+from motewise.sensing.fusion.send_on_delta.learning import ONE_VALUE, Learnt, between_steps, learn
 from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, unlogged
 from motewise.sensing.quality.silence import patience
 
@@ -22,6 +22,7 @@ _INSIDE, _NARROWEST = 0.999, 1e-12
 _NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.5
 """At this share of needless reports, intervals move so far toward the edges of their bands."""
 
+_ROUNDING = 1e-6
 _SIDES = np.array([[-1], [1]])
 
 _WELL_LEARNT, _FIRST_RELEARNING, _GROWTH = 600, 48, 2
@@ -76,9 +77,9 @@ class SendOnDelta(NamedTuple):
         is_lossy = self.devices.loss > 0
         gone = time - last > (1 + is_lossy) * patience(self.devices.heartbeat)
         middle = np.where((down | faulty | gone) & ~sent, np.nan, middle)
-        edge = half
-        if self.learnt and not own:
-            half = between_steps(half, self.learnt.resolution)
+        band = middle, half
+        if self.learnt:
+            middle, half = between_steps(*band, memory.value, self.learnt.resolution)
         bounded = ~sent & np.isfinite(middle + half)
         value = np.where(sent | faulty, readings, memory.value)
         memory, forecasts = memory._replace(value=value, time=last), self.forecasts
@@ -88,7 +89,7 @@ class SendOnDelta(NamedTuple):
             memory = memory._replace(forecast=np.where(sent[:, None], news, memory.forecast))
             forecasts = forecasts * np.nan
         early = sent & (time - self.memory.time < _EARLY * self.devices.heartbeat)
-        jumps = (np.abs(readings - middle) / half)[early & np.isfinite(half)]
+        jumps = (np.abs(readings - band[0]) / band[1])[early & np.isfinite(half)]
         surplus = np.count_nonzero(jumps < _INSIDE) - len(jumps) * self.needless
         needless = float(np.fmax(self.needless + surplus / (_NEEDLESS_SPAN + len(jumps)), 0))
         values, recent = np.tile(readings, (3, 1)), self.recent
@@ -102,14 +103,14 @@ class SendOnDelta(NamedTuple):
             places = place_in_band(learnt.weights, features, is_trained)
             if not is_trained:
                 places[1:] += _WIDENING * min(needless / _LOSSY, 1) * (_SIDES - places[1:])
-            # A stock sensor that cannot show a change smaller than its band has not changed at all.
-            can_move = (is_trained or bool(own)) | (half >= _INSIDE * learnt.resolution[rows])
-            offsets, step = places * half * can_move, learnt.resolution[rows] * (not own)
+            step, (centre, edge) = learnt.resolution[rows], (one[rows] for one in band)
+            found = middle[rows] + places * half * (is_trained | (half > ONE_VALUE * step)) - centre
+            found[1:] += _SIDES * _ROUNDING * step
             # An interval that reaches the last step inside the band goes on to its edge.
-            outward, edge = _SIDES * offsets[1:], edge[rows]
+            outward = _SIDES * found[1:]
             is_out = (edge >= _INSIDE * step) & (outward + step >= _INSIDE * edge)
-            offsets[1:] = _SIDES * np.where(is_out, np.maximum(outward, edge), outward)
-            values[:, rows] = middle[rows] + offsets
+            found[1:] = _SIDES * np.where(is_out, np.maximum(outward, edge), outward)
+            values[:, rows] = centre + (found if is_trained else found.clip(-edge, edge))
         after = SendOnDelta(self.devices, memory, forecasts, time, learnt, recent, needless)
         return Silences(after, bounded, overdue, values)
 
