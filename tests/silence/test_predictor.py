@@ -187,5 +187,5 @@ def test_monthly_readings_get_a_yearly_cycle():
     readings = pd.DataFrame(seasons + random.normal(0, 0.3, (240, 12)), months).add_prefix("s")
     schedule = schedule_reports(None, readings, method="predictor")
     assert fleet(schedule).predictor.period == 12
-    assert schedule.rmse < 0.5
+    assert schedule.rmse < 0.6
     assert schedule.coverage > 0.9

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from motewise._runtime.advice import option
 from motewise._runtime.errors import listed
 from motewise._runtime.formatting import counted, duration, percent, with_unit
 from motewise.network.batteries import SHELF_YEARS
@@ -142,7 +141,7 @@ def _on_limits(result: "Schedule") -> list[str]:
 def _on_devices(result: "Schedule") -> list[str]:
     kit, table, words = result.recording.equipment, result.intervals, []
     if (finer := result.design.finer) > 1:
-        words.append(f"The counts allow {finer - 1:.0%} more for readings between rounds.")
+        words.append(f"The counts allow for {finer - 1:.0%} more changes, seen between rounds.")
     if table["offset"].notna().any():
         words.append("The score needs the offsets, which Zigbee and other stock devices lack.")
     if kit.radio == LORAWAN and (
@@ -152,12 +151,12 @@ def _on_devices(result: "Schedule") -> list[str]:
     if result.method == PREDICTOR:
         return words
     if not kit.radio:
-        words.append(f"For years of battery on LoRaWAN, add {option('device', 'lorawan')}.")
+        words.append("For years of battery on LoRaWAN, add `--device lorawan`.")
     known = table["model"] > ""
     if kit.radio == LORAWAN and not known.all():
         words.append(
             f"No model is known for {listed(table['device'][~known].unique())}, so they are taken "
-            f"to report on change, and get no downlinks; name it with {option('device', 'MODEL')}."
+            "to report on change, and get no downlinks; name it with `--device MODEL`."
         )
     if result.settings.method == ON_CHANGE and len(
         timed := table[known & table["deadband"].isna()]
