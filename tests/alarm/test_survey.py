@@ -7,7 +7,7 @@ import pytest
 
 from motewise import InputError, plan_alarms
 from motewise.alarm.survey import survey_links
-from motewise.report.lorawan_page import survey_findings
+from motewise.report.lorawan_page import lorawan_findings, survey_findings
 
 START = pd.Timestamp("2025-01-01", tz="UTC")
 
@@ -84,6 +84,13 @@ def test_a_log_alone_gives_a_plan_with_the_spread_of_its_bursts(cli, tmp_path):
     assert b"d7".hex().zfill(16) in (tmp_path / "motewise-plan/plan-chirpstack.js").read_text()
     stated = plan_alarms(links=log, radio={"detection_ms": 5}, effort=0.01)
     assert (stated.air.network.radio.detection_ms, stated.spread_measured) == (5, False)
+
+
+def test_another_regions_log_is_not_judged_by_europes_rules(tmp_path):
+    events = [uplink("a", 10 * n, n, {"roof": 4}, 12) | {"regionConfigId": "au915_1"} for n in range(99)]
+    plan = plan_alarms(links=written(events, tmp_path), effort=0.01)
+    assert plan.survey.devices["over_limit"].tolist() == [""]
+    assert "Do not apply" in lorawan_findings(plan)[-1]
 
 
 def test_readings_without_uplinks_are_refused():

@@ -32,7 +32,7 @@ class LinkSurvey:
     """The radio side of a LoRaWAN fleet, from `survey_links`.
 
     >>> list(LinkSurvey.__annotations__)
-    ['devices', 'gateways', 'links', 'radio', 'identities']
+    ['devices', 'gateways', 'links', 'radio', 'region', 'identities']
     """
 
     devices: pd.DataFrame
@@ -41,7 +41,8 @@ class LinkSurvey:
     `delivery` is the share of its counted frames that the log holds. If it is `thinned`, the log
     itself has missed events, and the radio does better. `margin_db` is that of its best link at
     its usual `spreading_factor`. `airtime_s_a_day` and `duty_cycle`, which is that of its busiest
-    hour, include the frames that were lost. `over_limit` names a limit that it exceeds.
+    hour, include the frames that were lost. The first needs a day of frames.
+    `over_limit` names a limit that it exceeds.
     """
     gateways: pd.DataFrame
     """A row a gateway, the one most needed first: the `devices` and `frames` that it heard, the
@@ -50,6 +51,8 @@ class LinkSurvey:
     """As from `read_links`. The `pdr` is the share of the device's logged frames heard there."""
     radio: dict[str, Any]
     """The radio's settings that the log implies."""
+    region: str
+    """As the log names it. Only the limits of EU868 and US915 are known."""
     identities: "pd.Series[str]"
     """Each device's EUI by its id, where the log tells it."""
 
@@ -119,7 +122,7 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
         dependents=("dependent", lambda ids: ids.dropna().tolist()),
     )
 
-    region = "US915" if (uplinks["region"] == "US915").mean() > _MOSTLY else "EU868"
+    region = uplinks["region"].mode()[0] or "EU868"
     sent = frames(uplinks)
     sent["airtime"] = airtime_ms(
         sent["spreading_factor"],
@@ -129,13 +132,13 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
     devices = _airtimes(sent, region).join(frame_counts(uplinks)[["restarts", "thinned"]])
     # A gateway that hears a device only now and then hears just its luckiest frames.
     best = links[links["pdr"] >= _MOSTLY * links.groupby("id")["pdr"].transform("max")]
-    least = _NOISE_DBM + LEAST_SNR_DB[0] - 2.5 * (devices["spreading_factor"] - FASTEST)
+    least = _NOISE_DBM + devices["spreading_factor"].map(dict(enumerate(LEAST_SNR_DB, FASTEST)))
     devices.insert(3, "margin_db", best.groupby("id")["rssi"].max() - least)
     devices.insert(4, "gateways", links.groupby("id").size())
 
     radio = {
         "model": "lorawan",
-        "region": region,
+        "region": region if region in REGIONS else "EU868",
         "payload_bytes": max(1, int(sent["payload_bytes"].fillna(0).median())),
         "uplinks_per_hour": min(float(devices["uplinks_per_hour"].fillna(0).mean()), 3600),
     }
@@ -153,13 +156,14 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
             ["source", "target", "rssi", "pdr"]
         ],
         radio,
+        region,
         record.devices.reindex(columns=["identity"])["identity"].dropna(),
     )
 
 
 def _airtimes(sent: pd.DataFrame, region: str) -> pd.DataFrame:
     """By id, from the rows of `frames`. A lost frame is taken to be like the next one heard."""
-    rules, by_id = REGIONS[region], sent.groupby("id")
+    rules, by_id = REGIONS.get(region), sent.groupby("id")
     table = by_id.agg(frames=("sent", "size"), delivery=("sent", lambda counts: 1 / counts.mean()))
     usual = by_id[["spreading_factor", "payload_bytes"]].quantile(0.5, interpolation="higher")
     clock = (_milliseconds(sent["time"]) / HOUR_MS).groupby(sent["id"])
@@ -171,14 +175,14 @@ def _airtimes(sent: pd.DataFrame, region: str) -> pd.DataFrame:
     busiest = recent.groupby([sent["id"], sent["time"].dt.floor("h")]).sum().groupby("id").max()
     table = table.join(usual.astype("Int64")).assign(
         uplinks_per_hour=hourly,
-        airtime_s_a_day=24 * hourly * by_id["airtime"].mean() / 1000,
+        airtime_s_a_day=24 * hourly.where(hours >= 24) * by_id["airtime"].mean() / 1000,
         duty_cycle=busiest / HOUR_MS,
     )
-    exceeded = {
-        "duty cycle": table["duty_cycle"] > rules.duty_cycle * len({*rules.sub_bands}),
-        "dwell time": by_id["airtime"].max() > rules.dwell_ms,
-        "fair use": (table["airtime_s_a_day"] > FAIR_USE_S) & (hours >= 24),
-    }
+    exceeded = {}
+    if rules:
+        exceeded["duty cycle"] = table["duty_cycle"] > rules.duty_cycle * len({*rules.sub_bands})
+        exceeded["dwell time"] = by_id["airtime"].max() > rules.dwell_ms
+    exceeded["fair use"] = table["airtime_s_a_day"] > FAIR_USE_S
     return table.assign(over_limit=np.select([*exceeded.values()], [*exceeded], ""))
 
 

@@ -62,18 +62,23 @@ def survey_tables(survey: LinkSurvey) -> list[pd.DataFrame]:
 
 
 def plot_spreads(plan: LorawanPlan) -> "Figure":
-    """The messages that the plan and a random delay miss, against the spread of detection."""
-    from matplotlib.ticker import StrMethodFormatter
+    """`plot_against_spread` for a plan and its random delay."""
+    return plot_against_spread(plan.spreads, plan.air.network.radio.detection_ms)
 
+
+def plot_against_spread(spreads: pd.DataFrame, detection_ms: float) -> "Figure":
+    """The share of messages that each scheme misses, against the spread of detection."""
     from motewise.report.figures import GREY, new_figure
 
-    figure, (axes,) = new_figure()
-    for name, missed in plan.spreads.items():
-        axes.semilogx(100 * missed, marker="o", label=_TITLES[str(name)], clip_on=False)
-    axes.axvline(plan.air.network.radio.detection_ms, color=GREY, ls=":", label="planned for")
-    axes.set(xlabel="Spread of detection (ms)", ylabel="Messages late (%)", ylim=0)
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    axes.legend(frameon=False)
+    figure, (axes,) = new_figure(size=(5.6, 4))
+    for name, missed in (100 * spreads).rename(columns=_TITLES).items():
+        axes.semilogx(missed, marker="o", label=name, clip_on=False)
+    axes.axvline(detection_ms, color=GREY, ls=":", label="the stated spread")
+    axes.set_yscale("symlog", linthresh=0.01)
+    axes.set(xlabel="Spread of detection (ms)", ylabel="Messages late", ylim=(0, 100))
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.yaxis.set_major_formatter("{x:g}%")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 
