@@ -87,7 +87,9 @@ def test_a_log_alone_gives_a_plan_with_the_spread_of_its_bursts(cli, tmp_path):
 
 
 def test_another_regions_log_is_not_judged_by_europes_rules(tmp_path):
-    events = [uplink("a", 10 * n, n, {"roof": 4}, 12) | {"regionConfigId": "au915_1"} for n in range(99)]
+    events = [
+        uplink("a", 10 * n, n, {"roof": 4}, 12) | {"regionConfigId": "au915_1"} for n in range(99)
+    ]
     plan = plan_alarms(links=written(events, tmp_path), effort=0.01)
     assert plan.survey.devices["over_limit"].tolist() == [""]
     assert "Do not apply" in lorawan_findings(plan)[-1]

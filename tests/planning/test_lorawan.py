@@ -113,7 +113,7 @@ def test_simpler_remedies_are_advised_where_they_are_as_good():
     strong = LINKS.assign(rssi=-90)
     vague = planned(radio={"detection_ms": 3000}, links=strong, deadline=0.1)
     assert not vague.recommended
-    assert "about as good at every spread" in " ".join(lorawan_findings(vague))
+    assert "At that spread, a random delay is about as good" in " ".join(lorawan_findings(vague))
 
 
 def test_keep_adds_devices_and_moves_none():

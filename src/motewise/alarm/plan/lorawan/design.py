@@ -12,7 +12,7 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.progress import track
 from motewise._runtime.threads import one_thread
 from motewise.alarm.lorawan.air import Air, Outcome
-from motewise.alarm.lorawan.rivals import RIVALS, Design
+from motewise.alarm.lorawan.rivals import RIVALS, Design, against_spread
 from motewise.alarm.plan.from_log import split_incidents
 from motewise.alarm.plan.lorawan.result import BurstScore, LorawanPlan
 from motewise.alarm.plan.lorawan.search import plan_frames
@@ -31,8 +31,7 @@ from motewise.streams import generator
 _SCORED_MESSAGES, _TUNING_MESSAGES = 250_000, 15_000
 _MODELLED_RUNS = 4  # draws of the links, where they are not measured
 _MOST_LISTENERS = 2_000  # beyond which listening is played only if the plan listens
-_SPREADS = np.array([0.005, 0.015, 0.05, 0.15, 0.5, 1.5])  # shares of the deadline
-_WIDEST_SPREAD_MS, _SPREAD_SHARE = 600_000, 5  # each spread is tried on one alarm in so many
+_SPREAD_SHARE = 5  # each spread is tried on one alarm in so many
 
 
 def airs_of(
@@ -106,18 +105,9 @@ def plan_lorawan(
             designs["planned"] = Design(frames, "this plan")
             for name, design in designs.items():
                 outcomes[name].append(air.play(design.frames, scored))
-        spreads = pd.Index(
-            np.minimum(_SPREADS * air.deadline_ms, _WIDEST_SPREAD_MS), name="detection_ms"
-        )
         starts = scored.starts[: 2 + scored.size // _SPREAD_SHARE]
-        fewer = Alarms(0, starts, scored.woken[: starts[-1]])
-        missed = {
-            name: [
-                air.with_radio(detection_ms=ms).play(designs[name].frames, fewer).missed
-                for ms in spreads
-            ]
-            for name in ("planned", names[2 + listen])
-        }
+        compared = {name: designs[name].frames for name in ("planned", names[2 + listen])}
+        spreads = against_spread(air, compared, Alarms(0, starts, scored.woken[: starts[-1]]))
 
     schemes = pd.DataFrame(map(_score, outcomes.values()), pd.Index(outcomes, name="scheme"))
     late = pd.DataFrame(
@@ -130,7 +120,7 @@ def plan_lorawan(
         air,
         frames_table(final, air),
         schemes.assign(settings=[design.settings for design in designs.values()]),
-        pd.DataFrame(missed, spreads),
+        spreads,
         devices.add_prefix("missed_").reset_index(),
         pd.DataFrame(designs["lorawan-tuned"].server),
         len(scored.woken),

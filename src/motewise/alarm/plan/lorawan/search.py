@@ -12,7 +12,6 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, pdtrc
 
 from motewise._runtime.arrays import Floats, Ints
-from motewise._runtime.errors import InputError
 from motewise._runtime.limits import require_at_most
 from motewise.alarm.lorawan.air import Air, Frames
 from motewise.alarm.plan.search.annealing import anneal
@@ -151,11 +150,7 @@ def _landscape(
     network, phy, radio = air.network, air.phy, air.network.radio
     devices, rates = len(network.devices.ids), len(airtimes)
     latest = air.deadline_ms - airtimes
-    if latest[0] < 0:
-        raise InputError(
-            f"no frame can arrive within {air.deadline_ms:g} ms, as the quickest takes "
-            f"{air.deadline_ms - latest[0]:.0f} ms; give a longer deadline, as in 2s"
-        )
+    latest[0] = max(latest[0], 0)  # even if listening leaves no time
     # A whole number of steps holds the shortest frame and the spread.
     turn = airtimes[0] + radio.detection_ms
     parts = np.clip(_USUAL_STEPS * turn // air.deadline_ms, 1, _USUAL_STEPS)
