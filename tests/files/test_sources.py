@@ -15,12 +15,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sqlalchemy
 
-from motewise import InputError, ReadOptions, read_readings, read_record
+from motewise import InputError, ReadOptions, read_readings, read_record, read_sensors
 from motewise.cli.main import main
 from motewise.files import live_store
+from motewise.files.database import escaped
 from motewise.files.events import plain
 from motewise.files.readings import read_rounds
+from motewise.files.source import shown
 from motewise.readings.fields import read_field
 from motewise.readings.uplinks import frame_counts
 
@@ -93,6 +96,10 @@ LOGS = {
     "a cut-off array": json.dumps([*FOUR, FOUR[0]])[:-40],
     "a cut-off line": lines([*FOUR, FOUR[0]])[:-40],
     "a byte order mark and Windows' lines": "\ufeff" + lines(FLAT).replace("\n", "\r\n\r\n"),
+    "a fence and a comment": f"```json\n// exported\n{json.dumps(FLAT, indent=1)}\n```",
+    "a table with columns of JSON": pd.DataFrame(FOUR)
+    .map(lambda cell: json.dumps(cell) if isinstance(cell, dict | list) else cell)
+    .to_csv(index=False),
     "columns": json.dumps({"time": [t.isoformat() for t in TIMES]} | WIDE.to_dict("list")),
     "under a key": json.dumps({"count": 12, "results": FLAT}),
     "a list for each sensor": json.dumps(
@@ -289,6 +296,7 @@ FOLDERS = {
         "site_2025-03-03.csv": WIDE[EARLY].rename_axis("time").to_csv(),
         "export (1).csv": WIDE[LATE].rename_axis("time").to_csv(),
     },
+    "one export twice": {f"{name}.csv": WIDE.rename_axis("time").to_csv() for name in "ab"},
     "a file a sensor and day": {
         f"{name}_2025030{day}.csv": own_table(name, rows=rows)
         for name in WIDE
@@ -332,6 +340,26 @@ def test_bad_logs_are_refused(saved, monkeypatch, text, message):
     monkeypatch.setattr(plain, "MAX_READING_CELLS", 5000)
     with pytest.raises(InputError, match=message):
         read_readings(saved(text, "log.json"))
+
+
+def test_no_output_goes_into_the_folder_that_is_read(saved, capsys):
+    folder = saved(own_table("hall"), "hall.csv").parent
+    with pytest.raises(SystemExit):
+        main(["sense", "fill", "--readings", str(folder), "--out", str(folder / "filled")])
+    assert "write elsewhere" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("password", ["s3@cr/et:x", "12?34", "a#b@", "50%"])
+def test_a_password_never_becomes_the_host_or_part_of_a_message(password):
+    for url in (
+        f"postgresql://ada:{password}@db:5/x",
+        f"postgresql://ada@db:5/x?password={password}",
+    ):
+        address = sqlalchemy.make_url(escaped(url))
+        assert (address.host, address.password or address.query["password"]) == ("db", password)
+        assert shown(url) == "postgresql://ada@db:5/x"
+        with pytest.raises(InputError, match=r"^postgresql:/ada@db:5/x: only readings"):
+            read_sensors(Path(url))
 
 
 def test_a_live_store_is_a_source(tmp_path):

@@ -8,12 +8,12 @@ from urllib.parse import quote, unquote
 
 import pandas as pd
 import sqlalchemy
-from pydantic_core import from_json
 
 from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_ROWS, require_at_most
 from motewise.files.events.reading import read_events
+from motewise.files.events.sorting import events_in
 from motewise.files.formats.opening import frame_table
 from motewise.files.history import read_history
 from motewise.files.options import ReadOptions
@@ -35,29 +35,30 @@ def read_database(url: str, known: Collection[str], read: ReadOptions) -> Record
     require_at_most(len(rows), MAX_ROWS, f"rows from {name}")
     if rows.empty:
         raise InputError(f"{name}: the query gives no rows")
-    first = rows.bfill().iloc[0]
-    if nested := [key for key, cell in first.items() if str(cell).startswith(("{", "[{"))]:
-        for key in nested:
-            rows[key] = rows[key].map(
-                lambda cell: from_json(cell) if isinstance(cell, str) else cell
-            )
-        for key in rows.select_dtypes(["datetime", "datetimetz"]):
-            rows[key] = rows[key].astype(str)
-        rows = rows.map(lambda cell: cell.hex() if isinstance(cell, bytes) else cell)
-        events = rows.iloc[:, 0].tolist() if rows.shape[1] == 1 else rows.to_dict("records")
-        return read_events([(_SENSOR, events)], name, known, read)
     table = frame_table(rows.set_axis(rows.index + 1), name, read, from_file=True)
+    if events := events_in(table.cells):
+        return read_events([(_SENSOR, events)], name, known, read)
     return read_history(table, known, read, Logger(_SENSOR))
+
+
+def escaped(url: str) -> str:
+    """A URL with its passwords escaped. A bare `@` in one would make its end the host's name.
+
+    >>> escaped("postgres://ada:s3@cr/et@db/x"), escaped("postgresql://db:5432/x?password=a@b")
+    ('postgresql+psycopg://ada:s3%40cr%2Fet@db/x', 'postgresql+psycopg://db:5432/x?password=a%40b')
+    """
+
+    def escape(found: re.Match[str]) -> str:
+        before, secret, after = (found[1], found[2], "") if found[1] else found.group(3, 4, 5)
+        return before + quote(unquote(secret), "") + after
+
+    return re.sub("^postgres(ql)?:", "postgresql+psycopg:", SECRETS.sub(escape, url))
 
 
 def _select(url: str, query: str) -> pd.DataFrame:
     """Nothing is committed, and no error repeats the password."""
-    name = shown(url)
-    secrets = [found[2] or found[3] for found in SECRETS.finditer(url) if found[2] or found[3]]
-    # An `@` or a `/` that is not escaped would make part of the password the host's name.
-    url = SECRETS.sub(lambda at: f"{at[1]}:{quote(unquote(at[2]), '')}" if at[1] else at[0], url)
     try:
-        address = sqlalchemy.make_url(re.sub("^postgres(ql)?:", "postgresql+psycopg:", url))
+        address = sqlalchemy.make_url(escaped(url))
         if address.get_backend_name() == "sqlite":
             file = Path(address.database or "").absolute().as_uri()
             address = address.set(database=file, query={"mode": "ro", "uri": "true"})
@@ -68,6 +69,6 @@ def _select(url: str, query: str) -> pd.DataFrame:
             return pd.DataFrame.from_records(rows, columns=[*result.keys()], coerce_float=True)
     except (sqlalchemy.exc.SQLAlchemyError, ValueError, ImportError) as error:
         problem = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-    for secret in secrets:
+    for secret in filter(None, (found[2] or found[4] for found in SECRETS.finditer(url))):
         problem = problem.replace(secret, "***").replace(unquote(secret), "***")
-    raise InputError(f"{name}: {problem[:300]}")
+    raise InputError(f"{shown(url)}: {problem[:300]}")

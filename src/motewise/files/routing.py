@@ -3,9 +3,11 @@
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import filterfalse, pairwise, starmap
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,15 @@ from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
+from motewise.files.events.reading import read_events
+from motewise.files.events.sorting import events_in
 from motewise.files.formats.json_text import documents_in, is_json
-from motewise.files.formats.opening import MAX_FILE_BYTES
+from motewise.files.formats.opening import MAX_FILE_BYTES, open_table
+from motewise.files.gateways.known import writer_of
 from motewise.files.history import read_history
 from motewise.files.live_store import read_store
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.columns import Logger
+from motewise.files.parsing.columns import READING_ROLES, Logger
 from motewise.files.parsing.table import NoSuchTableError
 from motewise.files.source import is_url
 from motewise.readings.merging import by_quantity, merged
@@ -31,13 +36,14 @@ from motewise.readings.times import ticks
 _HEAD_BYTES = 1 << 15
 _SQLITE = b"SQLite format 3\0"
 _DATA_FILE = re.compile(
-    r"(?!readme|licen[cs]e|~\$).*\.(csv|tsv|txt|dat|log|json|jsonl|ndjson|parquet|xls[xmb]?|ods)"
-    r"(\.\d+)?(\.(gz|bz2|zst|lz4))?",
+    r"(.*/)?(?!readme|licen[cs]e|~\$)[^/]*\.(csv|tsv|txt|dat|log|json|jsonl|ndjson|parquet"
+    r"|xls[xmb]?|ods)(\.\d+)?(\.(gz|bz2|zst|lz4))?",
     re.IGNORECASE,
 )
+_HIDDEN = re.compile(r"(^|/)(\.|__)")
 _ENDINGS = re.compile(r"(\.[a-z]\w{1,6}(\.\d+)?)?(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
 _DATES = re.compile(
-    r"(?<![^\W_])((19|20)\d\d([-_./]?[01]\d)"
+    r"[ _-]*(?<![^\W_])((19|20)\d\d([-_./]?[01]\d)"
     r"([-_./]?[0-3]\d([T _-]?\d\d([-_.:]?\d\d){1,2}(Z|[+-]\d{4})?)?)?"
     r"|\d\d[-_.]\d\d[-_.]20\d\d)(?![^\W_])| \(\d\)$"
 )
@@ -69,7 +75,12 @@ def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Recor
     sensor = next(iter(known)) if len(known) == 1 else _ENDINGS.sub("", path.name)
     if is_json(head):
         return _read_json({path: sensor}, str(source), known, read)
-    return read_history(source, known, read, Logger(sensor))
+    table = open_table(source, "readings", READING_ROLES, read)
+    if b"{" in head and writer_of(*table.names) and (events := events_in(table.cells)):
+        return read_events([(sensor, events)], table.name, known, read)
+    return read_history(
+        table, known, read, Logger(sensor) if sensor in (known or [sensor]) else None
+    )
 
 
 def _head(path: Path) -> bytes:
@@ -83,8 +94,6 @@ def _head(path: Path) -> bytes:
 def _read_json(
     files: dict[Path, str], source: str, known: Collection[str], read: ReadOptions
 ) -> Record:
-    from motewise.files.events.reading import read_events
-
     require_at_most(
         sum(path.stat().st_size for path in files), MAX_FILE_BYTES, f"bytes in {source}"
     )
@@ -98,72 +107,68 @@ def _read_json(
 
 def _read_folder(folder: Path, known: Collection[str], read: ReadOptions) -> Record:
     """Every file of readings in a folder or below it. A file's name may be its sensor's."""
-    inside = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    paths = [
-        path for path in inside if not any(part.startswith((".", "__")) for part in path.parts)
+    names = [
+        path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if path.is_file()
     ]
-    unread = [str(path) for path in paths if not _DATA_FILE.fullmatch(path.name)]
-    sensors = _sensors_of(folder, [path for path in paths if _DATA_FILE.fullmatch(path.name)])
-    logs = {path: sensor for path, sensor in sensors.items() if is_json(_head(path))}
-    records: dict[Path, Record] = {}
-    cells = 0
-    for path in [path for path in sensors if path not in logs] + [folder] * bool(logs):
-        try:
-            records[path] = (
-                _read_json(logs, str(folder), known, read)
-                if path == folder
-                else read_history(path, known, read, Logger(sensors[path], 1))
-            )
-        except NoSuchTableError as error:
-            log.warning(f"{error}. It is left out.")
-        else:
-            cells += sum(own.values.size for own in records[path].readings.values())
-        require_at_most(cells, MAX_READING_CELLS, f"readings in {folder}")
-    if not records:
-        raise InputError(f"{folder} holds no file of readings")
-    if unread:
+    names = [name for name in names if not _HIDDEN.search(name)]
+    sensors = _sensors_of(folder, [*filter(_DATA_FILE.fullmatch, names)])
+    if unread := [*filterfalse(_DATA_FILE.fullmatch, names)]:
         log.info(f"{folder}: left out {listed(unread)}, by the ending or the name.")
-    for path in _clashing({path: one for path, one in records.items() if path != folder}, sensors):
-        records[path] = read_history(path, known, read, Logger(sensors[path], 0))
-    return merged(list(records.values()), str(folder))
+    logs = {path: sensor for path, sensor in sensors.items() if is_json(_head(path))}
+    tables, records, cells = {}, [], 0
+    for path in filterfalse(logs.get, sensors):
+        with _or_left_out():
+            tables[path] = read_history(path, known, read, Logger(sensors[path], 1))
+            cells += sum(own.values.size for own in tables[path].readings.values())
+            require_at_most(cells, MAX_READING_CELLS, f"readings in {folder}")
+    for path in _clashing(tables):
+        tables[path] = read_history(path, known, read, Logger(sensors[path], 0))
+    with _or_left_out():
+        records = [_read_json(logs, str(folder), known, read)] if logs else []
+    if not (records := [*tables.values(), *records]):
+        raise InputError(f"{folder} holds no file of readings")
+    return merged(records, str(folder))
 
 
-def _sensors_of(folder: Path, paths: list[Path]) -> dict[Path, str]:
+@contextmanager
+def _or_left_out() -> Iterator[None]:
+    try:
+        yield
+    except NoSuchTableError as error:
+        log.warning(f"{error}. It is left out.")
+
+
+def _sensors_of(folder: Path, names: list[str]) -> dict[Path, str]:
     """The sensor that each file is named after: its path, without dates and shared parts."""
-    names = [_DATES.sub("", _ENDINGS.sub("", path.as_posix())).split("/") for path in paths]
-    parts = [[part.strip(" _-.") for part in name] for name in names]
-    shared = set.intersection(*map(set, parts)) if parts else set()
+    undated = (_DATES.sub("", _ENDINGS.sub("", name)) for name in names)
+    parts = [[part.strip(" _-.") for part in name.split("/")] for name in undated]
+    shared = {""}.union(set.intersection(*map(set, parts or [[]])))
     return {
-        folder / path: "/".join(part for part in own if part and part not in shared)
+        folder / name: "/".join(part for part in own if part not in shared)
         or own[-1]
         or folder.resolve().name
-        for path, own in zip(paths, parts, strict=True)
+        for name, own in zip(names, parts, strict=True)
     }
 
 
-def _clashing(records: dict[Path, Record], sensors: dict[Path, str]) -> list[Path]:
-    """Files that cover the same time with the same columns, which are then no sensors' ids."""
-    spans = pd.DataFrame(
-        [
-            (
-                path,
-                sensors[path],
-                tuple(record.devices.index),
-                ticks(own.times).min(),
-                ticks(own.times).max(),
-            )
-            for path, record in records.items()
-            for own in list(record.readings.values())[:1]
-        ],
-        columns=["path", "sensor", "ids", "start", "end"],
-    )
+def _clashing(tables: dict[Path, Record]) -> list[Path]:
+    """Files that give other readings for the same time and columns, which are then no ids."""
+    alike: defaultdict[Any, dict[Path, pd.Series]] = defaultdict(dict)
+    for path, record in tables.items():
+        own = next(iter(record.readings.values()))
+        alike[*record.devices.index][path] = pd.Series(own.values[:, 0], ticks(own.times))
     clashing = []
-    for _, files in spans.sort_values("start").groupby("ids"):
-        middle = (files["start"] + files["end"]) / 2
-        overlaps = (middle < files["end"].cummax().shift()) | (files["start"] < middle.shift())
-        if files["sensor"].nunique() > 1 and overlaps.any():
-            clashing += list(files["path"])
+    for files in alike.values():
+        series = sorted(files.values(), key=lambda one: one.index.min())
+        if any(starmap(_contradict, pairwise(series))):
+            clashing += files
     return clashing
+
+
+def _contradict(earlier: pd.Series, later: pd.Series) -> bool:
+    """Whether two series overlap, other than as two exports of one sensor do."""
+    overlap = later[later.index < earlier.index.max()].dropna()
+    return 2 * len({*overlap.items()} - {*earlier.items()}) > len(overlap)
 
 
 @contextmanager

@@ -13,9 +13,11 @@ Source = str | os.PathLike[str] | pd.DataFrame
 Readings = Source | Record | Rounds | Mapping[str, pd.DataFrame | Rounds]
 """Readings may also come as they were read before, or as a frame for each quantity."""
 
-# A password may hold any character, since people seldom escape them.
+# A password may hold any character, since people seldom escape them. But an `@` among the
+# parameters does not end one.
 SECRETS = re.compile(
-    r"(://[^:/]*):(.*)(?=@)|(?<=[?&;])(?=[^&;]*(?:pass|pwd|secret|token))[^&;=]*=([^&;]*)[&;]?",
+    r"(:/+[^:/]*:)(?!\d+\?\w+=)((?:(?!/[^/@]*\?\w+=).)*)(?=@)"
+    r"|(?<=[?&;])(?=[^&;]*(?:pass|pwd|secret|token))([^&;=]*=)([^&;]*)([&;]?)",
     re.IGNORECASE,
 )
 """The password of a URL, after its user or among its parameters."""
@@ -23,7 +25,8 @@ SECRETS = re.compile(
 
 def is_url(source: object) -> bool:
     """Whether a source is the URL of a database, and so no path."""
-    return isinstance(source, str) and bool(re.match(r"[a-z][\w+]+://", source, re.IGNORECASE))
+    is_named = isinstance(source, str | os.PathLike)  # a path keeps only one of the slashes
+    return is_named and bool(re.match(r"[a-z][\w+]+:/", str(source), re.IGNORECASE))
 
 
 def shown(source: object) -> str:
@@ -32,4 +35,6 @@ def shown(source: object) -> str:
     >>> shown("postgresql://ada:s3@cret@db/plant?password=x&sslmode=require")
     'postgresql://ada@db/plant?sslmode=require'
     """
-    return SECRETS.sub(r"\1", str(source)) if is_url(source) else str(source)
+    if not is_url(source):
+        return str(source)
+    return SECRETS.sub(lambda found: (found[1] or "")[:-1], str(source)).rstrip("?&")

@@ -23,7 +23,7 @@ _SPLITS_CELLS = r'[",;|\t\r\n]'
 def refuse_overwrite(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
     """Refuse, before any work, an output that is an input or that could not be written.
 
-    Inputs that are not paths are ignored.
+    So is one inside a folder that is an input. Inputs that are not paths are ignored.
     """
     sources = [Path(source) for source in inputs if isinstance(source, str | os.PathLike)]
     for target in (Path(output) for output in outputs if output is not None):
@@ -31,6 +31,8 @@ def refuse_overwrite(outputs: Iterable[PathLike | None], inputs: Iterable[object
             raise InputError(
                 f"{target} is an input and would be overwritten; choose another output"
             )
+        if any(path.resolve() in target.resolve().parents for path in sources):
+            raise InputError(f"{target} would be read with the readings' folder; write elsewhere")
         folder = next(parent for parent in target.absolute().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(

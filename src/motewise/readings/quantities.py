@@ -100,7 +100,7 @@ _ABOUT_THE_DEVICE = re.compile(
     r"|firmware|hardware|version|protocol|sub ?band|downlink|ptemp|(device|cpu|mcu) temp\w*"
     r"|supervisory|comm error|interval|calibration|sensitivity|timeout|threshold|outage count"
     r"|spreading factor|boot count|(device|event|sensor|node) (type|model))\b"
-    r"|^(counter|(acceleration|accel) [xyz]|sf|dr|freq[12]?|noise floor|channel|port|mic)$"
+    r"|^(counter|(acceleration|accel) [xyz]|sf|dr|freq[12]?|noise floor|channel|port)$"
 )
 _CELL_VOLTS = (0.8, 6.5)
 

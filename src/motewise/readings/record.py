@@ -343,6 +343,7 @@ def joined_times(clocks: list[pd.DatetimeIndex]) -> pd.DatetimeIndex:
     first, *others = [times for times in clocks if len(times)] or clocks or [pd.DatetimeIndex([])]
     if len(zones := {times.tz for times in (first, *others)}) > 1:
         if None in zones:
-            raise InputError("some quantities' times have a zone, and others have none")
+            advice = option("timezone", "ZONE")
+            raise InputError(f"some times have a zone, and others have none; add {advice}")
         first, *others = (times.tz_convert("UTC") for times in (first, *others))
     return pd.DatetimeIndex(first.append([*others])) if others else first

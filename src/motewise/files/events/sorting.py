@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from itertools import chain
 from typing import Any
 
@@ -15,6 +16,7 @@ from motewise.files.gateways.known import writer_of
 from motewise.files.parsing.roles import ROLES, plain_name
 
 PLAIN, BRIDGE = "json", "zigbee2mqtt"
+_FIRST_ROWS = 1000
 _SHARED = {name for role in ("id", "time", "quantity", "unit") for name in ROLES[role]}
 """What a document may say for all the entries of its lists."""
 
@@ -41,6 +43,25 @@ def sort_events(sensor: str, documents: list[Any], bridge: Gateway) -> Iterator[
                 yield from (
                     sort_events(name, inner, bridge) if inner else [(PLAIN, name, [document])]
                 )
+
+
+def events_in(rows: pd.DataFrame) -> list[Any]:
+    """The rows of a table that has columns of JSON, as documents. Any other table gives none."""
+    first = rows.head(_FIRST_ROWS).bfill().iloc[0]
+    if not any(str(cell).startswith(("{", "[{")) for cell in first):
+        return []
+    cells = [[*map(_parsed, row)] for row in rows.itertuples(index=False)]
+    return [dict(zip(rows, row, strict=True)) if row[1:] else row[0] for row in cells]
+
+
+def _parsed(cell: Any) -> Any:
+    """A cell or a payload as JSON would have it."""
+    if isinstance(cell, str) and cell.startswith(("{", "[")):
+        with suppress(*UNREADABLE):
+            return json.loads(cell)
+    if isinstance(cell, bytes):
+        return cell.hex()
+    return cell.isoformat() if isinstance(cell, datetime) else None if cell != cell else cell
 
 
 def _are_flat(documents: list[Any]) -> bool:
@@ -78,10 +99,7 @@ def _unwrapped(sensor: str, document: Json) -> Iterable[tuple[str, list[Json]]]:
 
 def _published(envelope: Json, bridge: Gateway) -> Iterator[Sorted]:
     """A broker's message. Its topic names the sensor, unless its payload does."""
-    topic, payload = str(envelope["topic"]), envelope["payload"]
-    if type(payload) is str:
-        with suppress(*UNREADABLE):
-            payload = json.loads(payload)
+    topic, payload = str(envelope["topic"]), _parsed(envelope["payload"])
     if topic.endswith("/bridge/devices"):
         bridge.hear([Message(bridge.listings[0], json.dumps(payload).encode())], False)
     if bridge.ignores(topic):

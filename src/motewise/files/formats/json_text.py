@@ -17,8 +17,10 @@ from motewise.files.parsing.text import PADDING
 
 _BLOCK_BYTES, _BLOCK_ENTRIES, _MOST_BLOCKS = 1 << 18, 300, 8192
 """A block's documents fit in the processor's cache, which halves the time to search them."""
-_ARRAY = re.compile(r"\s*\[\s*\{")
-_START = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
+_ASIDE = r"(?:\s|//.*|```.*)*+"
+"""Comments, and the fences of text that was copied from a page."""
+_START = re.compile(_ASIDE + r'(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
+_ARRAY = re.compile(_ASIDE + r"\[\s*\{")
 _WHOLE_LINE = re.compile(r"^\{.*\}\s*$", re.MULTILINE)
 # Zigbee2MQTT's own log, and `mosquitto_sub -v` with or without a time before the topic.
 _LOGGED = re.compile(
@@ -27,7 +29,7 @@ _LOGGED = re.compile(
     r"(?P<payload>\[?\{\".*\}\]?)'?\s*$",
     re.MULTILINE,
 )
-_BETWEEN = re.compile(r"[\s,\[\]]*")
+_BETWEEN = re.compile(r"(?:[\s,\[\]]|//.*|```.*)*")
 _LONGEST_WORD = len("-Infinity")
 
 

@@ -32,7 +32,7 @@ from motewise.files.parsing.text import (
     tidy,
     without_rows,
 )
-from motewise.files.source import Source
+from motewise.files.source import Source, is_url, shown
 
 MAX_FILE_BYTES = 4 * 2**30
 
@@ -59,6 +59,8 @@ def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOption
         raise InputError(
             f"{what} must be a path or a pandas DataFrame, not {type(source).__name__}"
         )
+    if is_url(source):
+        raise InputError(f"{shown(source)}: only readings can come from a database, not {what}")
     try:
         table = _from_file(Path(source), roles, read)
     except OSError as error:

@@ -77,7 +77,7 @@ _SPELT = {
 }
 _SPELLINGS = {word: symbol for symbol, words in _SPELT.items() for word in words.split()}
 UNITS = {*METRES, *SECONDS, "deg", "utc"}
-_BRACKETED = re.compile(r"(.+?)\s*[(\[](.*)[)\]]")
+_BRACKETED = re.compile(r"(.+?)\s*[(\[\uff08](.*)[)\]\uff09]")
 _SUFFIXED = re.compile(r"(.+?)(?:[ _/]+(?:in )?)([^ _/]+)")
 
 
