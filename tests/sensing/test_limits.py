@@ -120,6 +120,8 @@ def test_a_limit_that_cannot_be_used_is_named():
     rows = pd.DataFrame({"id": ["gone"], "alert_high": 8})
     said = " ".join(unused_limits(sensors, rows, ["temperature"]))
     assert all(name in said for name in ("'gone'", "'threshold'", "'alert_high_co2'"))
+    with pytest.raises(InputError, match="spreadsheet's error"):
+        read_sensors(pd.DataFrame({"id": ["a", "b"], "alert_high": ["8", "#REF!"]}))
     with pytest.raises(InputError, match="is in hPa, but temperature is in °C"):
         limits_of(read_sensors(pd.DataFrame({"id": ["a"], "alert_high": "8 hPa"})), CELSIUS)
 

@@ -94,3 +94,12 @@ def test_a_frozen_sensor_or_network_is_unknown_and_an_outage_leads(frozen):
     own = study.watched.sensors.iloc[0]
     assert (own["state"], own["hours_unknown"]) == ("unknown", pytest.approx(48, abs=2))
     assert ("network was out" in advise(study)[0].title) == (len(frozen) > 1)
+
+
+def test_a_devices_limit_holds_for_each_of_its_probes():
+    readings = fridges().set_axis(["temperature_1", "temperature_2", "humidity"], axis=1)
+    readings.iloc[50, 1] = 12
+    rows = readings.assign(id="fridge").reset_index(names="time")
+    study = run_study(readings=rows, limits={"temperature": {"fridge": (2, 8)}})
+    assert study.watched.sensors["state"].tolist() == ["inside", "inside"]
+    assert study.excursions[["id", "worst"]].to_numpy().tolist() == [["fridge 2", 12]]

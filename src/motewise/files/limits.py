@@ -41,6 +41,7 @@ def limit_columns(table: Table, names: list[str]) -> tuple[dict[str, Any], list[
             continue
         if not is_clean:
             log.warning(f"{table.name}: the column {name!r} is used as {clean}.")
+        table.refuse(table.rows_like(name, "#.+"), name, "is a spreadsheet's error, and no limit")
         if clean.startswith("alert_delay"):
             values, units = read_durations(table, name), []
             table.refuse(values < 0, name, "must be 0 or more")

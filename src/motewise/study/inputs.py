@@ -1,12 +1,13 @@
 """A study's tables, read once."""
 
+import time
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
+from motewise.files.live_store import utc_times
 from motewise.files.network import read_gateways, read_links, read_walls
 from motewise.files.readings import read_record, read_rounds
 from motewise.files.sensors import read_hazards, read_sensors
@@ -78,7 +79,10 @@ def load_inputs(scenario: Scenario) -> Inputs:
         if sensors is None:
             ids = dict.fromkeys([*record.devices.index, *(stored.limits["id"] if stored else ())])
             record, sensors = record.placed([*ids], {}), pd.DataFrame({"id": [*ids]})
-        readings = read_rounds(sensors, record, read)[1] if record.readings else {}
+        if record.readings:
+            sensors, readings = read_rounds(sensors, record, read)
+        if "device" in record.devices:
+            sensors["device"] = sensors["id"].map(record.devices["device"])
         others = record.devices.reindex(columns=["identity", "names"]).stack().explode().dropna()
         aliases = dict(zip(others, others.index.get_level_values(0), strict=True))
     elif len(sensors) < 2:
@@ -113,31 +117,16 @@ def _dated(record: Record, scenario: Scenario) -> tuple[Record, tuple[Any, Any]]
 
     Time that was asked for and has no readings is unknown, but time still to come is left out.
     """
-    times = _times(record)
-    first, last = period(scenario.settings.start, scenario.settings.end, times.tz)
+    settings, clocks = scenario.settings, [pd.Series(own.times) for own in record.readings.values()]
+    times = pd.DatetimeIndex(pd.concat(clocks or [record.uplinks["time"]]))  # type: ignore[index]
+    first, last = period(settings.start, settings.end, times.tz)
     if not len(kept := times[(first <= seconds(times)) & (seconds(times) <= last)]):
         held = f", as it runs from {times.min()} to {times.max()}" * bool(len(times))
         raise InputError(f"{record.source} has no readings to study{held}")
-    if len(kept) < len(times):
-        record = within(record, first, last)
-    now = max(pd.Timestamp.now("UTC").timestamp(), kept.max().timestamp())
-    start, end = (
-        pd.Timestamp(np.floor(min(bound, now)), unit="s", tz="UTC").tz_convert(times.tz)
-        if stated
-        else own
-        for bound, stated, own in (
-            (first, scenario.settings.start, kept.min()),
-            (last, scenario.settings.end, kept.max()),
-        )
-    )
+    start, end = kept.min(), kept.max()
+    if settings.start:
+        start = utc_times([first]).tz_convert(times.tz)[0]
+    if settings.end:
+        end = max(end, utc_times([min(last, time.time()) // 1]).tz_convert(times.tz)[0])
     log.info(f"The study covers {record.source} from {moment(start)} to {moment(end)}.")
-    return record, (start, end)
-
-
-def _times(record: Record) -> pd.DatetimeIndex:
-    first, *others = [own.times for own in record.readings.values()] or [
-        pd.DatetimeIndex([] if record.uplinks is None else record.uplinks["time"])
-    ]
-    return pd.DatetimeIndex(
-        first.append([times.tz_convert(first.tz) if times.tz else times for times in others])
-    )
+    return within(record, first, last) if len(kept) < len(times) else record, (start, end)

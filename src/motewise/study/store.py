@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise.files.live_store import fact, reading_from
+from motewise.files.live_store import fact, reading_from, utc_times
 from motewise.readings.times import seconds
 from motewise.sensing.limits.excursions import UNKNOWN_AFTER
 from motewise.sensing.limits.table import DELAY, SIDES, with_limits
@@ -52,12 +52,9 @@ def acknowledged(excursions: pd.DataFrame, alerts: pd.DataFrame, end: pd.Timesta
     pairs = pairs.query("began <= last and first < ended")
     names = pairs.dropna(subset="acknowledged_by").groupby("index")["acknowledged_by"].unique()
     others = alerts.drop(pairs["alert"])
-    start, stop = (
-        pd.to_datetime(others[name].astype(float).clip(upper=end.timestamp()), unit="s", utc=True)
-        for name in ("began", "ended")
-    )
     others = others.assign(
-        start=start.dt.tz_convert(end.tz), end=stop.dt.tz_convert(end.tz), unit="",
+        start=utc_times(others["began"]).tz_convert(end.tz), unit="",
+        end=utc_times(others["ended"].clip(upper=end.timestamp())).tz_convert(end.tz),
         ongoing=others["ended"] > end.timestamp(),
     )  # fmt: skip
     table = excursions.assign(acknowledged_by=names.map(", ".join))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.files.live_store import utc_times
 from motewise.readings.quantities import Quantity, column_for
 from motewise.readings.record import Quality
 from motewise.readings.rounds import Rounds
@@ -100,8 +101,7 @@ def watch_history(
             order = np.lexsort((table["start"] - table["end"], ~table["ongoing"].astype(bool)))
             table = table.astype({"ongoing": bool}).take(order).reset_index(drop=True)
         for column in table.columns.intersection(["start", "end", "last_read"]):
-            moments = (table[column].astype(float) * 1e6).round()
-            table[column] = pd.to_datetime(moments, unit="us", utc=True).dt.tz_convert(zone)
+            table[column] = utc_times(table[column]).tz_convert(zone)
         tables.append(table)
     return Watched(*tables)
 
@@ -121,9 +121,12 @@ def _watch(
     first, last = (t.timestamp() if t else end for t, end in zip(span, (first, last), strict=True))
     heartbeats = column_for(sensors, "heartbeat", quantity.name)
     stated = column_for(sensors, UNKNOWN_AFTER, quantity.name)
+    owners = {*sensors.get("device", ())}
     resting = np.isfinite(column_for(sensors, "deadband", quantity.name)) | rounds.on_change
     for at in watched.tolist():
         rows = own_rows.get(name := sensors["id"].iloc[at], [])
+        if not len(rows) and name in owners:  # its probes are watched in its place
+            continue
         when, read, quality = times[rows], values[rows], marks[rows]
         if stuck is not None:
             inside = (np.searchsorted(seconds(rounds.times), when, "right") - 1).clip(0)

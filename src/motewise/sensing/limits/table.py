@@ -1,5 +1,6 @@
 """Each sensor's limits, from the sensors table and from a table of zones or ids."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -166,18 +167,23 @@ def _rules(
     sensors: pd.DataFrame, limits: Limits | None, read: ReadOptions | None,
     aliases: Mapping[str, str],
 ) -> list[_Rule]:  # fmt: skip
-    """Those for zones come first, then those for a sensor's other names, then those for its id."""
+    """Those for zones, then those for a sensor's other names or its `device`, then for its id."""
     if limits is None:
         return []
     is_mapping = isinstance(limits, Mapping)
     rules = _from_mapping(limits, sensors, "") if is_mapping else _from_table(limits, read)
-    known, ranked = {*sensors["id"], *sensors.get("zone", ())}, []
-    for rule in rules:
-        if rule.name in aliases:
-            ranked.append((1, rule._replace(key="id", name=aliases[rule.name])))
-        if rule.name in known or rule.name not in aliases:
-            ranked.append((2 * (rule.key == "id"), rule))
-    return [rule for _, rule in sorted(ranked, key=lambda pair: pair[0])]
+    known, stands_for = {*sensors["id"], *sensors.get("zone", ())}, defaultdict(list)
+    for name, sensor in [
+        *aliases.items(),
+        *zip(sensors.get("device", ()), sensors["id"], strict=False),
+    ]:
+        stands_for[name].append(sensor)
+    direct = [rule for rule in rules if rule.name in known or rule.name not in stands_for]
+    return [
+        *(rule for rule in direct if rule.key == "zone"),
+        *(rule._replace(key="id", name=one) for rule in rules for one in stands_for[rule.name]),
+        *(rule for rule in direct if rule.key == "id"),
+    ]
 
 
 def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule]:
