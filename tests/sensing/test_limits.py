@@ -117,9 +117,11 @@ def test_a_limit_is_used_however_it_is_written(tmp_path, text):
 
 def test_a_limit_that_cannot_be_used_is_named():
     sensors = pd.DataFrame({"id": ["a"], "threshold": 8.0, "alert_high_co2": 900.0})
-    rows = pd.DataFrame({"id": ["gone"], "alert_high": 8})
+    rows = pd.DataFrame({"id": ["gone"], "alert_high": 8, "alert_lwo": 2})
     said = " ".join(unused_limits(sensors, rows, ["temperature"]))
-    assert all(name in said for name in ("'gone'", "'threshold'", "'alert_high_co2'"))
+    assert all(
+        name in said for name in ("'gone'", "'alert_lwo'", "'threshold'", "'alert_high_co2'")
+    )
     with pytest.raises(InputError, match="spreadsheet's error"):
         read_sensors(pd.DataFrame({"id": ["a", "b"], "alert_high": ["8", "#REF!"]}))
     with pytest.raises(InputError, match="is in hPa, but temperature is in °C"):

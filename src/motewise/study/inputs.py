@@ -12,7 +12,7 @@ from motewise.files.network import read_gateways, read_links, read_walls
 from motewise.files.readings import read_record, read_rounds
 from motewise.files.sensors import read_hazards, read_sensors
 from motewise.readings.period import period, within
-from motewise.readings.record import Record
+from motewise.readings.record import Record, joined_times
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import moment, seconds
 from motewise.sensing.limits.table import (
@@ -117,8 +117,8 @@ def _dated(record: Record, scenario: Scenario) -> tuple[Record, tuple[Any, Any]]
 
     Time that was asked for and has no readings is unknown, but time still to come is left out.
     """
-    settings, clocks = scenario.settings, [pd.Series(own.times) for own in record.readings.values()]
-    times = pd.DatetimeIndex(pd.concat(clocks or [record.uplinks["time"]]))  # type: ignore[index]
+    settings, clocks = scenario.settings, [own.times for own in record.readings.values()]
+    times = joined_times(clocks or [pd.DatetimeIndex(record.uplinks["time"])])  # type: ignore[index]
     first, last = period(settings.start, settings.end, times.tz)
     if not len(kept := times[(first <= seconds(times)) & (seconds(times) <= last)]):
         held = f", as it runs from {times.min()} to {times.max()}" * bool(len(times))

@@ -38,12 +38,15 @@ _NOT_UNDERSTOOD = "The column {!r} is unused. If it is a limit, call it alert_lo
 
 
 class _Rule(NamedTuple):
-    """A number for the sensors whose `key`, which is `zone` or `id`, is `name`."""
+    """A number for the sensors whose `key`, which is `zone` or `id`, is `name`.
+
+    The key `column` stands for a column of the limits that was not understood.
+    """
 
     key: str
     name: str
-    column: str
-    value: float
+    column: str = ""
+    value: float = np.nan
     unit: str = ""
 
 
@@ -71,6 +74,8 @@ def with_limits(
             chosen = rows[key][name]
             chosen = chosen[np.isnan(columns[column][chosen]) | (key == "id")]
             columns[column][chosen], columns[UNIT_OF + column][chosen] = value, unit
+        elif strict and key == "column":
+            log.warning(_NOT_UNDERSTOOD.format(name))
         elif strict:
             known = map(str, rows.get(key, rows["id"]))
             close = "".join(f"; did you mean {n!r}?" for n in get_close_matches(name, [*known], 1))
@@ -114,9 +119,11 @@ def unused_limits(
     rules = _rules(sensors, limits, read, aliases or {})
     known = {key: {*sensors.get(key, ())} for key in ("zone", "id")}
     sentences = [
-        f"The limit for {name!r} is unused, as no sensor has that {key}."
+        _NOT_UNDERSTOOD.format(name)
+        if key == "column"
+        else f"The limit for {name!r} is unused, as no sensor has that {key}."
         for key, name, *_ in rules
-        if name not in known[key]
+        if name not in known.get(key, ())
     ]
     names = [*map(str, sensors.dropna(axis="columns", how="all")), *(rule.column for rule in rules)]
     roles = (*SIDES, DELAY)
@@ -180,7 +187,7 @@ def _rules(
         stands_for[name].append(sensor)
     direct = [rule for rule in rules if rule.name in known or rule.name not in stands_for]
     return [
-        *(rule for rule in direct if rule.key == "zone"),
+        *(rule for rule in direct if rule.key != "id"),
         *(rule._replace(key="id", name=one) for rule in rules for one in stands_for[rule.name]),
         *(rule for rule in direct if rule.key == "id"),
     ]
@@ -205,8 +212,7 @@ def _from_table(source: Any, read: ReadOptions | None) -> Iterator[_Rule]:
     roles = [next(filter(None, map(names.get, ROLES[role])), "") for role in _LIMIT_ROLES]
     if not columns or not any(roles[:2]):
         raise InputError(f"{table.name} needs a column zone or id, and alert_low or alert_high")
-    if unclear := [name for name in names.values() if LIMIT_WORD.search(name)]:
-        log.warning(_NOT_UNDERSTOOD.format(unclear[0]))
+    yield from (_Rule("column", name) for name in names.values() if LIMIT_WORD.search(name))
     blank = [""] * len(table.cells)
     ids, zones, quantities, units = (table.text(n).to_pylist() if n else blank for n in roles)
     for column in (name for name in columns if not name.startswith(UNIT_OF)):
