@@ -374,7 +374,7 @@ class Feed(Clock):
     def wait(self, seconds):
         self.at += seconds
         self.loop._advance(self.read())
-        self.loop._judge()
+        self.loop._watch()
 
     def model(self):
         """The report, once a model has been fitted."""
@@ -389,7 +389,7 @@ class Feed(Clock):
         texts = [(t, p if isinstance(p, bytes) else json.dumps(p).encode()) for t, p in messages]
         self.loop._take([Message(*text, self.at, **how) for text in texts])
         if judged:
-            self.loop._judge()
+            self.loop._watch()
 
     def send(self, name, payload, **how):
         gateway = self.loop.gateway

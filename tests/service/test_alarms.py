@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from motewise.files.gateways.gateway import Message
 from motewise.files.readings import read_rounds
 from motewise.sensing.limits.excursions import watch_history
 from motewise.service.acts import Act
@@ -153,8 +154,20 @@ def test_an_estimate_only_warns_and_never_before_a_first_reading(feed):
 
 def test_a_sensor_that_never_sends_is_unknown(feed):
     live = feed(pd.DataFrame({"id": ["fridge", "mute"], "alert_high": HIGH}))
-    steady(live)
+    steady(live, 62)
     assert live.events("unknown")["id"].tolist() == ["mute"]
+
+
+def test_a_slow_sensor_alarms_nobody_at_the_first_start(feed):
+    live = feed(FRIDGE)
+    live.model()
+    for minute in range(35):
+        if minute % 10 == 0:
+            live.send("fridge", 4 + minute / 100)
+        live.loop._poll(live.read())
+        live.wait(60)
+        assert "silent" not in live.health()["causes"]
+    assert live.events("unknown").empty
 
 
 @pytest.mark.parametrize("step", [5, 20, 600])
@@ -317,3 +330,18 @@ def test_a_room_that_warms_and_recovers_is_one_story(feed, zone, pace):
         ["alert", name, zone] for name in names[:4]
     ]
     assert events["ended"].notna().all()
+
+
+def test_a_service_that_is_behind_catches_up_before_it_models_or_calls_anyone_silent(feed):
+    live = feed(FRIDGE)
+    steady(live)
+    live.model()
+    for value in [4, 4.1] * 10 + [9]:
+        live.at += 60
+        live.loop.link.inbox.add(Message("motewise/sensors/fridge/reading", b"%g" % value, live.at))
+    live.loop.rounds.watch()
+    live.loop._step(0)
+    assert (
+        export_history(live.path, what="events").query("id == 'fridge'")["kind"].item() == "alert"
+    )
+    assert live.loop.closed_rounds == 1

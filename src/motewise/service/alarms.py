@@ -48,6 +48,8 @@ _HUGE = 1e9
 _BACKLOG_SECONDS = 5.0
 """A backlog that pauses for so long has been cut off."""
 
+_LONE_ROUNDS = 10
+
 _RECENT = 50
 """The readings that show what is usual for a series."""
 
@@ -108,7 +110,7 @@ class Alarms(Part):
         """Judge the readings that have been stored since, and the delays that have run out."""
         last = self.store.last_row()
         rows = self._rows("rowid > ?", self.row)
-        now, undated = self.clock.now(), rows[rows[:, -1] > 0, 3].max(initial=-inf)
+        now, undated = self._now(), rows[rows[:, -1] > 0, 3].max(initial=-inf)
         if self.clock.listening_since == inf and now < undated + _BACKLOG_SECONDS:
             return  # undated readings get their times when the broker's backlog has ended
         series, times, values = self._in_order(*self._without_codes(rows))
@@ -150,7 +152,7 @@ class Alarms(Part):
             vouched: When each sensor last spoke through a gateway that hides unchanged values.
             may_wait: The sensors that speak only when polled, and have yet to miss a poll.
         """
-        network, now, shape = self._network, self.clock.now(), self.overdue.shape
+        network, now, shape = self._network, self._now(), self.overdue.shape
         if not self._began > -inf:  # an emulator's clock has yet to start
             self._began = now if now > -inf else nan
         read, watched = self._time.reshape(shape), self._is_watched.reshape(shape)
@@ -163,14 +165,15 @@ class Alarms(Part):
         for at in np.flatnonzero(is_quiet).tolist():
             self._pace[at], self._paced[at] = usual_gap(self._recent(at)[0]), self._time[at]
         missed = np.where(np.isfinite(network.deadbands), LEAST_RUN, MISSED_READINGS)
-        own = np.where(np.isfinite(network.heartbeats), nan, missed * self._pace.reshape(shape))
-        silence = np.fmax(own, np.where(patience < inf, patience, nan))
-        silence = np.nan_to_num(silence, nan=MISSED_READINGS * LONE_GAP)
+        pace = np.nan_to_num(self._pace.reshape(shape), nan=self.clock.lone_gap)
+        own = np.where(np.isfinite(network.heartbeats), 0, missed * pace)
+        # With no pace known in the whole network, the bound is generous.
+        longest = MISSED_READINGS * min(LONE_GAP, _LONE_ROUNDS * self.clock.interval or inf)
+        silence = np.maximum(own, np.where(patience < inf, patience, longest))
         self.overdue = watched & (now > last + silence)
 
         coded, was_unknown = self._coded.reshape(shape), self.marked("unknown")
         is_mute = self.overdue & ~np.asarray(may_wait)
-        is_mute |= self.marked("silent") & (now > last + patience / MISSED_READINGS)
         causes = {"code": coded > read, "stuck": self.marked("stuck"), "silent": is_mute}
         unknown = watched & np.any([*causes.values()], axis=0)
         events = []
@@ -195,6 +198,11 @@ class Alarms(Part):
         )
         time = np.where(read > -inf, read, nan)
         self.latest = Latest(network, self._value.reshape(shape).copy(), time, state, silence)
+
+    def _now(self) -> float:
+        """The time up to which all messages have been stored. Nobody is silent while they wait."""
+        waiting = self.link.inbox.messages
+        return waiting[0].arrival if waiting and not self.clock.topic else self.clock.now()
 
     def _recall(self) -> None:
         """Go on from the store. A changed limit holds from the last reading, not for the past."""

@@ -152,15 +152,19 @@ class Loop(Part):
                 db.execute("DELETE FROM deliveries")  # a new session's packet ids are new too
             self._sessions = sessions
         while waiting := link.inbox.messages[:_BATCH]:
-            self._advance(clock.read(waiting[0]))
+            # A service that is a whole round behind catches up first, and skips the model's turn.
+            first = clock.read(waiting[0])
+            if clock.topic or first == clock.read() or not self.rounds.current:
+                self._advance(first)
             for at, message in enumerate(waiting):  # a batch has one round and one network
                 is_news = message.topic in (clock.topic, *self.gateway.listings)
-                if at and (is_news or self._is_later(clock.read(message))):
+                if at and (is_news or clock.read(message) != first):
                     del waiting[at:]
                     break
             self._take(waiting)
             self.watch.stepped_at = monotonic()
-            self._judge(quickly=True)
+            self.alarms.judge()
+            self._catch_up()
         while self._submitted:
             work, future = self._submitted.popleft()
             try:
@@ -188,7 +192,7 @@ class Loop(Part):
                     link.publish([Outgoing(f"{clock.topic}/reply", reply, self.gateway.layout.qos)])
         if monotonic() >= self._watched_at + _WATCH_SECONDS:
             self._watched_at = monotonic()
-            self._judge()
+            self._watch()
             self._examine()
         self._refresh()
         if (age := self.settings.retention) and monotonic() >= self._forget_at:
@@ -196,13 +200,10 @@ class Loop(Part):
             self._forget_at = monotonic() + (_WATCH_SECONDS if has_more else _FORGET_SECONDS)
             self.journal.refresh()
 
-    def _judge(self, quickly: bool = False) -> None:
-        """Limits come before the model, and the news of them leaves at once."""
+    def _watch(self) -> None:
         before = self.journal.ongoing
-        (self.alarms.judge if quickly else self.rounds.watch)()
-        if self.journal.ongoing is not before:
-            self._changed = True
-            self._catch_up()
+        self.rounds.watch()
+        self._changed |= self.journal.ongoing is not before
 
     def _build(self, before: LiveRounds | None, stated: Stated) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
@@ -251,7 +252,6 @@ class Loop(Part):
 
     def _advance(self, new: Round | None) -> None:
         if new and self._is_later(new):
-            self._judge()
             if report := self.rounds.open(new):
                 self.closed_rounds += 1
                 self._follow(report)

@@ -29,6 +29,8 @@ _NAMING_KEYS = ("variable", "name", "label", "measurementId", "type")
 
 def find(document: Any, path: str) -> Any:
     """What JSON holds at keys or list positions that are joined by dots; None if nothing."""
+    if type(document) is dict and path and "." not in path:  # as for most fields of most messages
+        return document.get(path)
     try:
         for key in path.split("."):
             document = document[int(key)] if isinstance(document, list) else document.get(key)

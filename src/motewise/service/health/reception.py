@@ -7,6 +7,7 @@ from math import exp, inf
 from motewise._runtime.errors import listed
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import UNREADABLE, Message
+from motewise.sensing.quality.silence import HEARTBEAT_GRACE
 from motewise.service.context import Context, Part
 from motewise.service.health.problems import Problem, when
 from motewise.service.rounds.rounds import LiveRounds
@@ -81,6 +82,11 @@ class MessageCounts(Part):
         is_unanswered = (
             self._polls >= _ENOUGH and now > max(self._first_poll, clock.listening_since) + wait
         )
+        # Devices that report by themselves may ignore polls, so each gets its usual time.
+        gaps = rounds.devices.column("gap")
+        pace = min(gaps[gaps > 0], default=clock.lone_gap * self._has_readings)
+        if now < self._heard + HEARTBEAT_GRACE * pace:
+            return None
         since = max(self._heard, clock.listening_since, rounds.began)
         if not (is_unanswered or now - since > max(few_rounds, self._usual_quiet(rounds))):
             return None

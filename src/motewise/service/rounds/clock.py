@@ -7,9 +7,10 @@ from time import time
 from typing import NamedTuple, Self
 
 from motewise.files.gateways.gateway import UNREADABLE, Message, parse_time
+from motewise.sensing.limits.excursions import LONE_GAP
 from motewise.service.health.problems import Problem
 
-_EMULATOR_SECONDS = 5.0
+_EMULATOR_SECONDS, _USUAL_ROUND = 5.0, 60.0
 
 
 class Round(NamedTuple):
@@ -74,6 +75,14 @@ class Clock:
 
     def problem(self, is_connected: bool) -> Problem | None:
         return None
+
+    @property
+    def lone_gap(self) -> float:
+        """The gap to expect of a sensor that has not shown its pace.
+
+        Rounds of under a minute are the user's word that the sensors are quick.
+        """
+        return LONE_GAP if self.interval >= _USUAL_ROUND else self.interval
 
 
 class EmulatedClock(Clock):
