@@ -130,7 +130,7 @@ def test_bad_messages_are_acknowledged_counted_and_skipped(bench, plant, protoco
     counted = {outcome: count for outcome, count in service.counts.items() if count}
     assert counted == dict.fromkeys(bad, 25) | {"retained": 1, "fresh": 2}
     assert service.estimate().query("fresh")["mean"].to_dict() == {"T01": 20.5, "T11": 99}
-    assert "T11/reading' is dated in the future" in caplog.text
+    assert "T01/reading' is not JSON" in caplog.text
     assert caplog.text.count("has no value") == 1
 
 

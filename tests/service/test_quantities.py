@@ -52,7 +52,7 @@ def test_alerts_and_faults_are_published_logged_and_kept(bench, plant, caplog):
 
         def about_it():
             found = peer.read("motewise/events")
-            return [event for event in found if event["id"] == name and event["kind"] != "wild"]
+            return [e for e in found if e["id"] == name and e["kind"] not in ("wild", "unknown")]
 
         return bench.wait_for(lambda: about_it()[events - 1 :])[-1]
 
