@@ -156,18 +156,18 @@ def _ids_of(sensors: Source | None, read: ReadOptions) -> list[str] | None:
 
 def _placed(record: Record, known: list[str] | None) -> Record:
     """With the devices as a sensors table has them. It may use their EUIs or former names."""
-    facts, spelt = record.devices.reindex(columns=["identity", "names", "device"]), {}
+    ids: list[str] = list(record.devices.index)
+    spelt = {}
     if known is not None:
-        ids, is_probe = {name.casefold(): name for name in known}, facts["device"].notna()
-        unlisted = facts.loc[~is_probe & ~facts.index.isin(known), ["identity", "names"]]
-        others = unlisted.stack().explode().dropna().map(lambda name: ids.get(name.casefold()))
-        others = others[~others.isin(facts.index)].dropna().droplevel(1)
-        spelt = others[~others.index.duplicated()].drop_duplicates(keep=False).to_dict()
-        owners = facts["device"].astype(str).fillna(facts.index.to_series()).replace(spelt)
-        is_listed = owners.isin(known) | facts.index.isin(known)
-        kin = owners.isin(owners[is_listed]) & ~facts.index.isin([*known, *spelt])
-        known = [*known, *facts.index[kin]]
-    spelt |= match_ids(record.source, [spelt.get(name, name) for name in facts.index], known)
+        free = {name.casefold(): name for name in {*known} - {*ids}}
+        for alias, name in record.aliases.items():
+            if alias.casefold() in free and name not in spelt and name not in known:
+                spelt[name] = free.pop(alias.casefold())
+        owners = {name: spelt.get(owner, owner) for name, owner in record.owners.items()}
+        families = {*known, *map(owners.get, known)}
+        kin = [spelt.get(name, name) for name in ids if owners[name] in families]
+        known = list(dict.fromkeys([*known, *kin]))
+    spelt |= match_ids(record.source, [spelt.get(name, name) for name in ids], known)
     return record if known is None else record.placed(known, spelt)
 
 

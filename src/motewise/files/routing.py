@@ -157,7 +157,7 @@ def _clashing(tables: dict[Path, Record]) -> list[Path]:
     for path, record in tables.items():
         own = next(iter(record.readings.values()))
         alike[*record.devices.index][path] = pd.Series(own.values[:, 0], ticks(own.times))
-    clashing = []
+    clashing: list[Path] = []
     for files in alike.values():
         series = sorted(files.values(), key=lambda one: one.index.min())
         if any(starmap(_contradict, pairwise(series))):

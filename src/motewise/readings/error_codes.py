@@ -10,21 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise.readings.units import FACTS
 
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-np.inf, np.inf)
 
-_THERMOMETERS = (85, 185, -127, -196.6, -273, -273.15)  # a DS18B20's two, in both scales; 0 K
-_SCALE_ENDS = (-40, -45, -46.85, 128.87)  # what humidity chips make of all zeros or all ones
-_LOGGERS = (-100, -999.25, -888, 8888, -8888, 6999, -6999, 7999, -7999)
-_NINES = (99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999)
-_FULL_REGISTERS = (127, 255, 1023, 4095, 32767, 65535, 2**31 - 1, 2**32 - 1)
-_LEAST_REGISTERS = (-128, -32767, -32768, -(2**31))
-_SCALED_REGISTERS = (327.67, -327.68, 655.35, 3276.7, -3276.8, 6553.5)
-_LISTED = np.array([
-    *_THERMOMETERS, *_NINES, -99, *np.negative(_NINES), *_FULL_REGISTERS, *_LEAST_REGISTERS,
-    *_SCALED_REGISTERS, *_SCALE_ENDS, *_LOGGERS,
-])  # fmt: skip
+_LISTED = np.concatenate([*FACTS["error_codes"].values()])
 _CODES = np.union1d(_LISTED, _LISTED.astype(np.float32)).tolist()
 
 _PLAIN_CODE = 3000  # a listed code this large, or negative, needs no context to be one

@@ -5,31 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from motewise.readings.quantities import Kind, describe, words_of
-from motewise.readings.units import name_and_unit, symbol_of
+from motewise.readings.units import FACTS, name_and_unit, symbol_of
 
-KNOWN_FIELDS = {
-    "temperature": "te?mp(eratur[ea]?)?|4097",
-    "humidity": "(rel(ative)? ?)?(hum|humi|humid|humidity)|rh|(luft)?feuchte|humidite|4098",
-    "pressure": "(baro(metric)? |atmospheric )?press(ure)?|baro(meter)?|luftdruck|4101",
-    "co2": "co ?2|carbon dioxide|4100",
-    "pm25": "pm ?2 ?5",
-    "pm10": "pm ?10",
-    "voc": "voc",
-    "tvoc": "tvoc",
-    "illuminance": "illuminance|illumination|illum|lux|4099",
-    "light": "light",
-    "dew_point": "dew ?(point|pt)",
-    "soil_moisture": "soil moist(ure)?|water soil|vwc|4103",
-    "soil_temperature": "soil temp(erature)?|temp soil|4102",
-    "moisture": "moisture",
-    "distance": "dist(ance)?",
-    "rain": "rain(fall)?|precipitation",
-    "wind_speed": "wind ?speed",
-    "wind_direction": "wind ?dir(ection)?",
-    "power": "power",
-    "energy": "energy",
-}
-"""The words that name each quantity. The numbers are SenseCAP's ids of measurements."""
+KNOWN_FIELDS: dict[str, str] = FACTS["fields"]
+"""A pattern for the words that name each usual quantity."""
 
 _PROBE = re.compile(
     r"\d\d?|(ch|channel|probe|ds|sht|bm[ep]|dht|scd|hdc|tmp|ntc|pt)\d\w*"

@@ -17,7 +17,7 @@ TURN = 360.0
 
 _RARELY, _OFTEN, _LEAST_MOVES = 0.05, 0.3, 10
 """Shares of a quantity's moves that go down: a counter's resets, and any other's ups and downs."""
-_TINY_INCREMENT = 1e-9
+_TINY_INCREMENT, _MOST_STATES = 1e-9, 12
 
 
 def to_levels(values: Floats, kind: Kind) -> Floats:
@@ -62,7 +62,8 @@ def from_levels(levels: Floats, values: Floats, kind: Kind) -> Floats:
     after, end = (part.bfill().to_numpy() for part in known)
     scale = np.ones_like(total)
     np.divide(after - before, end - start, out=scale, where=(after >= before) & (end > start))
-    return np.where(np.isnan(before), after - (end - total), before + scale * (total - start))
+    filled = np.where(np.isnan(before), after - (end - total), before + scale * (total - start))
+    return np.asarray(filled)
 
 
 def combine(kind: Kind, values: Floats, place: Array, size: int) -> Floats:
@@ -82,8 +83,11 @@ def combine(kind: Kind, values: Floats, place: Array, size: int) -> Floats:
 def kind_shown(kind: Kind, series: Iterable[Floats]) -> Kind:
     """The kind that a name suggests, unless some `series` in order of time contradict it.
 
-    Gauges report rain as a running sum too, and meters report energy by the interval.
+    Gauges report rain as a running sum too, and meters report energy by the interval. What is
+    named after a door may be the time for which it stood open.
     """
+    if kind == Kind.STATE and len(np.unique(np.concatenate([[], *series]))) > _MOST_STATES:
+        return Kind.LEVEL
     if kind not in (Kind.COUNTER, Kind.TOTAL):
         return kind
     moves = np.concatenate([[], *map(np.diff, series)])

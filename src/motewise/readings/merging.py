@@ -96,7 +96,7 @@ def _joined(
     if others := {field.unit for field, _ in members} - {"", unit}:
         log.info(f"{source}: readings in {listed(sorted(others))} are converted to {unit}.")
     rows = pd.concat(tables, ignore_index=True).assign(time=joined_times(clocks))
-    pairs = rows.groupby(["device", "probe"]).indices
+    pairs: Any = rows.groupby(["device", "probe"]).indices
     probes = np.bincount([device for device, _ in pairs], minlength=1)
     sensor = rows["device"].to_numpy(np.int32, copy=True)
     for (device, probe), places in pairs.items():
@@ -111,13 +111,9 @@ def _joined(
     twice = rows["converted"] & rows.duplicated(["device", "time"], keep=False)
     rows = rows[~(twice | rows.duplicated(["device", "time", "value"]))]
     rows = rows.sort_values("time", kind="stable")
-    whole = Measurements(
-        members[0][1].quantity,
-        pd.DatetimeIndex(rows["time"]),
-        *(rows[[column]].to_numpy() for column in ("device", "value", "stated")),
-        on_change=all(own.on_change for _, own in members),
-    )
-    return devices, whole
+    device, values, stated = (rows[[key]].to_numpy() for key in ("device", "value", "stated"))
+    times, on_change = pd.DatetimeIndex(rows["time"]), all(own.on_change for _, own in members)
+    return devices, Measurements(own.quantity, times, device, values, stated, on_change)
 
 
 def _in_one_scale(source: str, own: Measurements, unit: str) -> tuple[Measurements, str]:

@@ -16,7 +16,7 @@ import pandas as pd
 from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError
 from motewise.readings.error_codes import OVERSHOOT
-from motewise.readings.units import convert, measure_of
+from motewise.readings.units import FACTS, convert, measure_of
 
 UNNAMED = "value"
 """The name of a lone quantity that was given none."""
@@ -47,49 +47,19 @@ class Kind(StrEnum):
     """It is one of a few values, such as open and shut."""
 
 
-class _Known(NamedTuple):
-    """A row of the table of quantities."""
-
-    range: tuple[float, float]
-    suffixes: str = ""
-    """The endings by which a column such as `hall_temp` is known to hold it."""
-    words: str = ""
-    """A pattern for the further words that give any quantity's name this range and kind."""
-    kind: Kind = Kind.LEVEL
-
-
 _ANY, _POSITIVE, _PERCENT = (-inf, inf), (0.0, inf), (0.0, 100.0)
-# The first row that matches a word of a name decides.
-_QUANTITIES = {
-    "temperature": _Known(_ANY, "temperature temperatur temp", r"temp\w*"),
-    "dew point": _Known(_ANY, "dew_point dewpoint dewpt", r"dew\w*"),
-    "absolute humidity": _Known(_POSITIVE, "", "abs|absolute|specific"),
-    "humidity": _Known(
-        _PERCENT,
-        "relative_humidity humidity feuchte humid hum rh",
-        r"(rel|relative)?(hum|humid|humidity)\d*|rh\d*|luftfeuchte|humidite",
-    ),
-    "co2": _Known(_POSITIVE, "carbon_dioxide co2", "e?co2?"),
-    "pm25": _Known(_POSITIVE, "pm2_5 pm25", r"pm\d*|dust"),
-    "pm10": _Known(_POSITIVE, "pm10"),
-    "voc": _Known(_POSITIVE, "tvoc voc", "t?voc|hcho"),
-    "no2": _Known(_POSITIVE, "no2", "no[2x]"),
-    "o3": _Known(_POSITIVE, "o3", "o3|ozone"),
-    "concentration": _Known(_POSITIVE, "", "concentration|so2|nh3|ch4|h2s|radon|aqi|turbidity"),
-    "light": _Known(_POSITIVE, "illuminance_lux illuminance light lux", "light|lux|illuminance"),
-    "rain": _Known(_POSITIVE, "rainfall rain precipitation", r"rain(fall)?|precip\w*", Kind.TOTAL),
-    "wind direction": _Known(
-        _ANY, "wind_direction wind_dir winddir", "dir|direction|winddir|bearing|azimuth", Kind.ANGLE
-    ),
-    "wind speed": _Known(_POSITIVE, "wind_speed windspeed", "windspeed"),
-    "count": _Known(_POSITIVE, "", "occupancy|count"),
-    "ph": _Known((0.0, 14.0), "", "ph"),
-    "contact": _Known(
-        _ANY, "contact", "contact|open|door|leak(age)?|motion|presence|pir|smoke", Kind.STATE
-    ),
-    "energy": _Known(_ANY, "energy", "energy|kwh|pulses?|consumption", Kind.COUNTER),
-    "linkquality": _Known(_ANY, "linkquality lqi"),
-} | {name: _Known(_ANY, name) for name in "pressure moisture power battery voltage rssi".split()}  # noqa: SIM905
+
+
+class _Known(NamedTuple):
+    """A row of the table of quantities, which `facts.toml` explains."""
+
+    range: tuple[float, float] = _ANY
+    suffixes: str = ""
+    words: str = ""
+    kind: str = Kind.LEVEL
+
+
+_QUANTITIES: dict[str, _Known] = {name: _Known(**row) for name, row in FACTS["quantities"].items()}
 
 SUFFIXES = {word: name for name, known in _QUANTITIES.items() for word in known.suffixes.split()}
 """The quantity that each ending of a column's name stands for."""
@@ -169,7 +139,8 @@ def describe(name: str, unit: str = "", bounds: Bounds | None = None) -> Quantit
     words = words_of(name)
     words += ["windspeed"] * ({"wind", "speed"} <= {*words})
     rows = (row for row in _QUANTITIES.values() if any(re.fullmatch(row.words, w) for w in words))
-    ends, _, _, kind = next(rows, _Known(_ANY))
+    (low, high), _, _, kind = next(rows, _Known())
+    ends = low, high
     measure = measure_of(unit)
     if any(map(_DIFFERENCE.fullmatch, words)):
         ends, kind = _ANY, Kind.LEVEL
@@ -182,7 +153,7 @@ def describe(name: str, unit: str = "", bounds: Bounds | None = None) -> Quantit
     # Humidity in a unit other than percent has no ceiling.
     elif _plain(measure).replace("^", "") in _NEVER_NEGATIVE or (ends == _PERCENT and unit):
         ends = _POSITIVE
-    return Quantity(name, unit, *ends, kind).within(bounds)
+    return Quantity(name, unit, *ends, Kind(kind)).within(bounds)
 
 
 def words_of(name: str) -> list[str]:

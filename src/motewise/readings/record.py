@@ -190,6 +190,19 @@ class Record:
         }
         return pd.DataFrame(columns).sort_values("time", kind="stable", ignore_index=True)
 
+    @property
+    def owners(self) -> dict[str, str]:
+        """The device that each sensor belongs to, which is itself unless it is a probe."""
+        probes: Any = self.devices.get("device", pd.Series()).dropna()
+        return {name: name for name in self.devices.index} | dict(probes)
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Each device's id by its EUI or address, and by every name that it has had."""
+        facts: Any = self.devices.reindex(columns=["identity", "names", "device"])
+        others = facts[facts.pop("device").isna()].stack().explode().dropna()
+        return {alias: name for (name, _), alias in others.items()}
+
     def placed(self, ids: list[str], spelt: Mapping[str, str]) -> Self:
         """With exactly the devices `ids`, of which some are `spelt` differently here."""
         if list(self.devices.index) == ids:

@@ -1,13 +1,18 @@
 """The units of readings: their spellings, what they measure, and conversion between them."""
 
 import re
+import tomllib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from motewise._runtime.errors import InputError
+
+FACTS = tomllib.loads(Path(__file__).with_name("facts.toml").read_text("utf-8"))
+"""The tables of quantities, fields, units and error codes."""
 
 
 class Unit(NamedTuple):
@@ -19,39 +24,7 @@ class Unit(NamedTuple):
     offset: float = 0.0
 
 
-_UNITS = {
-    "°C": Unit("temperature", "c degc degreec degreesc celsius degreescelsius oc"),
-    "°F": Unit("temperature", "f degf degreef degreesf fahrenheit of", 5 / 9, -32),
-    "K": Unit("temperature", "kelvin degk", 1, -273.15),
-    "%": Unit("percentage", "percent pct %rh rh% %r.h. %rf %h"),
-    "hPa": Unit("pressure"),
-    "mbar": Unit("pressure", "millibar mb"),
-    "Pa": Unit("pressure", "pascal", 0.01),
-    "kPa": Unit("pressure", "", 10),
-    "bar": Unit("pressure", "", 1000),
-    "psi": Unit("pressure", "", 68.947573),
-    "inHg": Unit("pressure", "", 33.863886),
-    "mmHg": Unit("pressure", "", 1.333224),
-    "ppm": Unit("concentration"),
-    "ppb": Unit("concentration", "", 0.001),
-    "µg/m³": Unit("mass concentration", "ug/m3 ug/m^3"),
-    "mg/m³": Unit("mass concentration", "mg/m^3", 1000),
-    "m/s": Unit("speed", "meters/second"),
-    "km/h": Unit("speed", "kph kmh", 1 / 3.6),
-    "mph": Unit("speed", "", 0.44704),
-    "kn": Unit("speed", "kt knots", 1852 / 3600),
-    "lx": Unit("light", "lux"),
-    "dB": Unit("sound", "dba db(a)"),
-    "V": Unit("voltage", "volt volts"),
-    "mV": Unit("voltage", "", 0.001),
-    "W": Unit("power", "watt watts"),
-    "kW": Unit("power", "", 1000),
-    "kWh": Unit("energy"),
-    "Wh": Unit("energy", "", 0.001),
-    "mm": Unit("length"),
-    "cm": Unit("length", "", 10),
-    "°": Unit("degrees", "deg"),
-}
+_UNITS: dict[str, Unit] = {symbol: Unit(**row) for symbol, row in FACTS["units"].items()}
 _BRACKETED = re.compile(r"(.+?)\s*[(\[\uff08]([^()\[\]]*)[)\]\uff09]")
 _TRAILING = re.compile(
     r"(.+?)(?: in)?[ ,_/]+([°º]\w|%\w*|deg_?[CF]|celsius|fahrenheit|pp[mb]|hPa|lux)", re.IGNORECASE

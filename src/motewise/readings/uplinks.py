@@ -1,10 +1,12 @@
 """What LoRaWAN devices' frame counters say of the frames that they sent and that were lost."""
 
+import numpy as np
 import pandas as pd
 
 _LONGEST_GAP = 16_384
 """LoRaWAN 1.0's limit. A counter that leaps further belongs to another session."""
-_WRAP = 2**16
+_WRAP, _NEAR_WRAP = 2**16, 256
+"""An old device's counter has 16 bits."""
 _REORDERED = 4
 """A counter that falls back by no more than this is a late frame's, unless it is this small."""
 
@@ -17,18 +19,15 @@ def frames(uplinks: pd.DataFrame) -> pd.DataFrame:
     """
     heard = uplinks.dropna(subset="frame_counter").drop_duplicates(["id", "time", "frame_counter"])
     counter = heard["frame_counter"]
-    step = counter.groupby(heard["id"]).diff()
-    step = step.mask(step.between(-_WRAP, _LONGEST_GAP / 64 - _WRAP), step + _WRAP)
-    late = step.between(-_REORDERED, 0) & (counter > _REORDERED)
-    restart = ~(step.between(0, _LONGEST_GAP) | late) & step.notna()
-    session = [heard["id"], (restart | (counter.groupby(heard["id"]).diff() < -_LONGEST_GAP))]
-    session[1] = session[1].groupby(heard["id"]).cumsum()
+    ids = heard["id"]
+    wraps = counter.groupby(ids).diff().between(-_WRAP, _NEAR_WRAP - _WRAP)
+    unwrapped = counter + _WRAP * wraps.groupby(ids).cumsum()
+    step = unwrapped.groupby(ids).diff().fillna(0)
+    restart = ~step.between(np.where(counter > _REORDERED, -_REORDERED, 0), _LONGEST_GAP)
     # Within a session the order of arrival does not matter.
-    rows = heard.assign(restart=restart, session=session[1], step=step)
-    rows = rows.drop_duplicates(["id", "session", "frame_counter"]).sort_values("frame_counter")
-    sent = rows.groupby(["id", "session"])["frame_counter"].diff()
-    sent = sent.fillna(rows["step"].where(~rows["restart"] & (rows["step"] > 0))).fillna(1)
-    return rows.assign(sent=sent.astype(int)).drop(columns=["session", "step"]).sort_index()
+    order = unwrapped.sort_values(kind="stable")
+    sent = order.groupby([ids, restart.groupby(ids).cumsum()]).diff().fillna(1).astype(int)
+    return heard.assign(sent=sent, restart=restart).query("sent > 0")
 
 
 def frame_counts(uplinks: pd.DataFrame) -> pd.DataFrame:

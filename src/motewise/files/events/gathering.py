@@ -169,8 +169,8 @@ class Events:
         fields, kept = list(self.fields), set()
         missing = [number_and_unit(word)[0] for word in several(self.read.missing)]
         listed_units = {found.identity: found.units for found in self.bridge.found.values()}
-        for field, whole in rows[~rows["value"].isin(missing)].groupby("field"):
-            (name, written), values = fields[field], whole["value"].to_numpy()  # type: ignore[call-overload]
+        for _, whole in rows[~rows["value"].isin(missing)].groupby("field"):
+            (name, written), values = fields[whole["field"].iloc[0]], whole["value"].to_numpy()
             is_useful = is_known(name) or describes_device(name, values) or np.ptp(values)
             if written == _WORD:
                 is_useful, written = describe(name).kind == Kind.STATE, ""

@@ -73,7 +73,7 @@ def _are_flat(documents: list[Any]) -> bool:
     return not (writer_of(*keys) or {"topic", "payload"} <= keys or kinds & {list, dict})
 
 
-def _unwrapped(sensor: str, document: Json) -> Iterable[tuple[str, list[Json]]]:
+def _unwrapped(sensor: str, document: Json) -> Iterable[tuple[str, list[Any]]]:
     """The event inside a document, or the entries of its lists with what it says of them all.
 
     Of several lists, each is the sensor's that its key names. A plain row gives an empty list.

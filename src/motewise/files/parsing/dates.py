@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motewise._runtime.arrays import Array, Bools, Floats
+from motewise.files.parsing.roles import ZONE_HOURS
 from motewise.files.parsing.text import join
 
 _BEFORE_MINUTES = r"^(?:(?P<date>.*?)[\pZT_,]+(?P<hour>\d\d?):|(?P<day>[^:]*))$"
@@ -19,12 +20,6 @@ _FROM_MINUTES = (
 _SUFFIX = re.compile(
     r"(?:([ap])\.? ?m\.?)? *([a-z]+)? *(?:([+-])(\d\d?):?(\d\d)?)?(?: *(?:[a-z]+|\[.*\]))?"
 )
-_ZONES = {
-    0: "z utc gmt wet", 1: "west cet mez", 2: "cest mesz eet", 3: "eest msk", 9: "jst kst",
-    10: "aest", 11: "aedt", -5: "est", -4: "edt", -6: "mdt", -7: "pdt",
-}  # fmt: skip
-ZONE_HOURS = {name: hours for hours, names in _ZONES.items() for name in names.split()}
-"""Abbreviations with one meaning. CST, IST, MST, PST, BST and their like have several."""
 _SELF_EVIDENT = (
     *("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d"),
     *("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%Y%m%d"),

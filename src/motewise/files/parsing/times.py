@@ -16,9 +16,9 @@ from motewise._runtime.arrays import Array, Floats
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.dates import ZONE_HOURS, Stamps, likely_orders, split_stamps
+from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps
 from motewise.files.parsing.numbers import read_column, read_numbers
-from motewise.files.parsing.roles import SECONDS, plain_name
+from motewise.files.parsing.roles import SECONDS, ZONE_HOURS, plain_name
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import (
     CLOCK,
