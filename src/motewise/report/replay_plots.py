@@ -143,18 +143,20 @@ def write_requests(requests: list[dict[str, Any]], folder: Path) -> None:
 
 
 def _write(result: Replay | Schedule, folder: Path, own: dict[str, Any]) -> list[str]:
-    alerts = result.alerts if len(result.alerts) else None
-    commands = None if result.intervals is None else downlinks(result.intervals)
-    commands = None if commands is None or commands.empty else commands
-    tables = result.table, result.sensors, alerts, result.intervals, commands
-    contents = own | dict(zip(_SCORES, tables, strict=False))
+    table = result.intervals
+    commands, requests = (
+        (None, []) if table is None else (downlinks(table), advised_requests(table))
+    )
+    tables = result.table, result.sensors, result.alerts, table, commands
+    contents = own | {
+        name: one for name, one in zip(_SCORES, tables, strict=False)
+        # An earlier run's alerts and commands must not stay beside this table.
+        if one is not None and (len(one) or (folder / name).exists())
+    }  # fmt: skip
     write_files(folder, contents, *contents.values())
-    names = [name for name, content in contents.items() if content is not None]
-    requests = [] if result.intervals is None else advised_requests(result.intervals)
-    # An earlier run's requests must not stay beside this table.
-    if requests or (result.intervals is not None and (folder / REQUESTS).exists()):
+    if requests or (table is not None and (folder / REQUESTS).exists()):
         write_requests(requests, folder)
-    return names + [REQUESTS] * bool(requests)
+    return [name for name, one in contents.items() if one is not None] + [REQUESTS] * bool(requests)
 
 
 def _panels(result: Replay | Schedule) -> tuple[Figure, list[Axes]]:

@@ -13,7 +13,6 @@ from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import Advance, log, unseen
 from motewise._runtime.settings import Settings, Share, as_share
-from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
@@ -27,7 +26,7 @@ from motewise.sensing.center.reporting import RULES
 from motewise.sensing.fusion.send_on_delta.logs import resolution
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.learn_to_sense.tasks import inferred_positions
-from motewise.sensing.limits.table import Limits, limits_of, require_clear_limits, with_limits
+from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.equipment import Equipment
 from motewise.sensing.replay.policies import CenterPolicy, play_rounds
 from motewise.sensing.replay.scores import Runs, any_of
@@ -93,26 +92,16 @@ class Recording:
     walls: pd.DataFrame | None
     equipment: Equipment
     record: Record | None
-    """The readings behind the rounds, if they are known."""
+    """The readings behind the rounds, if they tell more than the rounds do."""
     per_round: int = 1
     """How many of these rounds make one of the user's. Counts of messages are for the user's."""
 
     @classmethod
     def read(
-        cls,
-        sensors: Source | None,
-        readings: Readings,
-        read: ReadOptions | None,
+        cls, sensors: Source | None, readings: Readings, read: ReadOptions | None,
         chosen: RecordingSettings,
-        limits: Limits | None = None,
-        walls: Source | None = None,
-    ) -> Self:
-        table, given = read_rounds(sensors, readings, read)
-        table = with_limits(table, limits, read)
-        require_clear_limits(table, given)
-        return cls.of(
-            table, given, chosen, None if walls is None else read_walls(walls, table, read)
-        )
+    ) -> Self:  # fmt: skip
+        return cls.of(*read_rounds(sensors, readings, read), chosen, None)
 
     @classmethod
     def of(
@@ -137,6 +126,12 @@ class Recording:
         if logs:
             log.info("The readings were logged on change, so errors are measured from that log.")
         record = next(iter(given.values())).record
+        if record and record.uplinks is None:
+            cells = sum(np.isfinite(own.values).sum() for own in given.values())
+            held = sum(
+                np.isfinite(own.values).sum() for n, own in record.readings.items() if n in given
+            )
+            record = record if held > cells else None
         return cls(table, rounds, cut, logs, walls, Equipment.plain(len(table)), record, per_round)
 
     @cached_property

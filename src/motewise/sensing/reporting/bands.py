@@ -53,6 +53,8 @@ _NEAR, _OFTEN, _NARROWEST = 3.0, 0.1, 3.0
 """A sensor that is within so many bands of a limit so often gets a band so many times narrower."""
 
 _DITHER = 0.1
+"""Sensors round their bands to whole steps at points that lie within so many steps."""
+
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -115,7 +117,7 @@ def shared_out(recording: Recording, even: Devices, share: float, is_timed: Any)
     real = max(logs.var() - np.median(luck), 0)
     logs += (logs.mean() - logs) * luck / (luck + real)
     deadband, (low, high), kit = even.deadband * np.exp(logs), recording.limits, recording.equipment
-    intervals = seen / np.maximum((chosen * sent).sum(axis=0), 1)
+    intervals = (seen + 1 / share) / ((chosen * sent).sum(axis=0) + 1)
     heartbeat = (_HEARTBEATS * intervals).clip(_SHORTEST / share, _LONGEST / share)
     if even.predictor is None:  # a predictor reports each crossing of a limit by itself
         near = np.minimum(np.abs(history - low), np.abs(history - high)) < _NEAR * deadband
@@ -158,14 +160,10 @@ def in_steps(devices: Devices, recording: Recording) -> Devices:
     )
     deadband = np.where(least > 0, _digits(np.maximum(steps, 1) * unit, 6), _digits(deadband, 3))
     deadband = np.where(is_timed, np.inf, kit.held("deadband", deadband, quantity, deadband))
-    pause = np.where(is_timed, np.nan, kit.least_interval or np.nan)
-    stock = [
-        *(
-            kit.held(side, one, quantity, np.nan)
-            for side, one in zip(SIDES, recording.limits, strict=True)
-        ),
-        kit.held("least_interval", kit.least_interval, quantity, pause),
-    ]
+    pause = np.where(is_timed, np.nan, kit.least_interval)
+    limits = zip(SIDES, recording.limits, strict=True)
+    stock = [kit.held(side, limit, quantity, np.nan) for side, limit in limits]
+    stock.append(kit.held("least_interval", kit.least_interval, quantity, pause))
     heartbeat = kit.held("heartbeat", heartbeat, quantity, heartbeat)
     return devices._replace(deadband=deadband, heartbeat=heartbeat, stock=np.array(stock))
 

@@ -48,7 +48,7 @@ def promised(recording: Recording, design: Design, runs: Runs, table: pd.DataFra
     rows = listed_series(recording)
     frame = np.unique(recording.frames, return_inverse=True)[1][rows]
     days, beats = np.tile(live_days(recording), len(runs))[rows], table["heartbeat"].groupby(frame)
-    least = 0 if design.clocks else np.floor(DAY * days / beats.transform("min"))
+    least = 0 if design.clocks else DAY * days / beats.transform("min")
     return np.asarray(np.fmax(counts[frame], least) / beats.transform("size"))
 
 

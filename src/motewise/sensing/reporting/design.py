@@ -175,23 +175,15 @@ def within_budget(recording: Recording, fleet: Fleet, budget: float, finer: floa
     }
 
 
-def _finer(recording: Recording, fleet: Fleet) -> float:
+def _finer(recording: Recording, rows: Ints, fleet: Fleet) -> float:
     """How many times more reports on change are sent by devices that measure between rounds.
 
     Leaving out every other round shows how much one halving of the step adds. Ten samples a round
-    add about twice as much. A history that is finer than the rounds already holds the samples.
+    add about twice as much.
     """
-    kit, rows = recording.equipment, _recent_rows(recording)
-    if (
-        not kit.is_advice
-        or recording.per_round > 1
-        or recording.logged
-        or len(rows) < _FEWEST_TO_TRY
-    ):
-        return 1.0
     rig = Rig(recording, without(scaled(fleet, 1, recording), "heartbeat"))
     whole, *halves = (rig.frames(some).sum() + 1 for some in (rows, rows[::2], rows[1::2]))
-    power = 2 * np.clip(np.log10(recording.step / kit.least_interval), 0, 1)
+    power = 2 * np.clip(np.log10(recording.step / recording.equipment.least_interval), 0, 1)
     return float(np.clip((whole / np.mean(halves)) ** power, 1, _MOST_FINER))
 
 
@@ -217,18 +209,17 @@ def _with_deadbands(recording: Recording, chosen: ReportingSettings) -> Design:
             devices = with_predictor(part, devices, share)
         fleet[name] = shared_out(part, devices, share, chosen.method == TIMED)
     # Devices that join after the history need their share of the budget too.
-    had = (
-        recording.rehearsal(recording.cut).up[_recent_rows(recording)].sum(axis=0) > _FEWEST_TO_TRY
-    )
+    rows = _recent_rows(recording)
+    had = recording.rehearsal(recording.cut).up[rows].sum(axis=0) > _FEWEST_TO_TRY
     budget *= min(had.sum() / recording.up.any(axis=0).sum(), 1) or 1
-    first, fleet = fleet, within_budget(recording, fleet, budget)
-    if (finer := 1.0 if chosen.method == PREDICTOR else _finer(recording, fleet)) > 1:
+    first, fleet, finer = fleet, within_budget(recording, fleet, budget), 1.0
+    # A history that is finer than the rounds, or was logged on change, already holds the samples.
+    is_sampled = recording.per_round == 1 and not recording.logged and len(rows) >= _FEWEST_TO_TRY
+    if kit.is_advice and is_sampled and chosen.method == ON_CHANGE:
+        finer = _finer(recording, rows, fleet)
         fleet = within_budget(recording, first, budget, finer)
     is_timed = all(np.isinf(own.deadband).all() for own in fleet.values())
-    sent, widest = (
-        partial(_rate, recording, _recent_rows(recording)),
-        scaled(fleet, _RANGE, recording),
-    )
+    sent, widest = partial(_rate, recording, rows), scaled(fleet, _RANGE, recording)
     return Design(
         TIMED if is_timed else chosen.method, fleet, finer=finer,
         heartbeats=sent(without(widest, "deadband")),

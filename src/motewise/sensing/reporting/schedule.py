@@ -130,20 +130,9 @@ class Schedule(Scores):
         pays = self.years_gained > 0 or not self.recording.equipment.radio
         return self.saved >= wording.WORTH_SAVING and pays
 
-    @property
-    def headline(self) -> str:
-        """What sending less buys, or that it buys nothing."""
-        return wording.headline(self)
-
-    @property
-    def sentences(self) -> list[str]:
-        """What follows the headline: first the gains and the errors, and then what to know."""
-        return wording.sentences(self)
-
-    @property
-    def action(self) -> str:
-        """The one thing to do."""
-        return wording.action(self)
+    headline = property(wording.headline)
+    sentences = property(wording.sentences)
+    action = property(wording.action)
 
     @property
     def sentence(self) -> str:

@@ -20,19 +20,18 @@ from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
 from motewise.readings.quantities import UNNAMED, Kind, describes_device
-from motewise.readings.record import samples
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
 from motewise.sensing.limits.table import Limits, require_clear_limits, with_limits
-from motewise.sensing.replay.equipment import ZIGBEE, equipment_of
+from motewise.sensing.replay.equipment import ZIGBEE, Equipment, equipment_of
 from motewise.sensing.replay.recording import Recording, history_rounds
-from motewise.sensing.replay.tables import ON_CHANGE, PREDICTOR, TIMED
+from motewise.sensing.replay.tables import LEARN_TO_SENSE, ON_CHANGE, PREDICTOR, TIMED
 from motewise.sensing.reporting.bands import WATCHED_SECONDS
 from motewise.sensing.reporting.catalogue import device_model, known_as
 from motewise.sensing.reporting.design import ReportingSettings
 
-_MOST_SAMPLES = 10
-"""The most times that a round is divided, where the record is finer."""
+_MOST_SAMPLES, _FILLED = 10, 0.75
+"""The most parts that a round is divided into, and the share of them that readings must fill."""
 
 _FEWEST_ROUNDS = 24
 """A quantity with readings in fewer rounds of the history is left out, if another has so many."""
@@ -48,25 +47,13 @@ def read_scope(
     require_clear_limits(table, given)
     first = next(iter(given.values()))
     step, record = usual_step(seconds(first.times)), first.record
-    if (
-        method == ON_CHANGE
-        and record
-        and record.step
-        and not isinstance(readings, Rounds | Mapping)
-    ):
-        # A device decides at each of its own readings, however long the user's rounds are.
-        gaps = [
-            np.median(np.diff(when))
-            for when, _ in samples(record.readings.values())
-            if len(when) > 1
-        ]
-        ratio = 1e6 * step / max(np.median(gaps or np.inf), 1)
-        if ratio > 1.5 and not first.on_change:
-            per_round = min(round(ratio), _MOST_SAMPLES)
-            given = record.rounds(f"{round(1000 * step / per_round)}ms")
-    if method in (ON_CHANGE, PREDICTOR, TIMED):
+    if method == ON_CHANGE and not isinstance(readings, Rounds | Mapping):
+        given, per_round = _finest(given, step)
+    if is_unasked := method in (ON_CHANGE, PREDICTOR, TIMED):
         table, given = _in_scope(table, given, chosen)
-    kit = equipment_of(table, record, chosen.device, chosen.loss)
+    kit = equipment_of(table, record, chosen.device, 0 if method == LEARN_TO_SENSE else chosen.loss)
+    if not is_unasked:  # any sensor answers a poll, with all that it measures
+        kit = replace(Equipment.plain(len(table)), loss=kit.loss)
     if method == ON_CHANGE and UNNAMED in given and any(m.commands for m in kit.models.values()):
         raise InputError(
             "a device's settings are for named quantities; "
@@ -83,6 +70,21 @@ def read_scope(
     )  # fmt: skip
     barriers = None if walls is None else read_walls(walls, table, read)
     return replace(Recording.of(table, given, chosen, barriers, per_round), equipment=kit)
+
+
+def _finest(given: dict[str, Rounds], step: float) -> tuple[dict[str, Rounds], int]:
+    """The rounds divided, if the user chose long ones and readings fill the parts; and how often.
+
+    A device decides at each of its own readings, however long a round is.
+    """
+    name, first = next(iter(given.items()))
+    if not (record := first.record) or not record.step or first.on_change:
+        return given, 1
+    cells = max(first.frame.count().sum(), 1)
+    parts = min(round(np.isfinite(record.readings[name].values).sum() / cells), _MOST_SAMPLES)
+    finer = record.rounds(f"{round(1000 * step / parts)}ms") if parts > 1 and step > 0 else given
+    is_filled = finer[name].frame.count().sum() > _FILLED * parts * cells
+    return (finer, parts) if is_filled else (given, 1)
 
 
 def _in_scope(

@@ -103,7 +103,12 @@ def remarks(
     if settings.error and settings.budget is None:
         return words
     if design.heartbeats > budget:
-        why = "" if settings.heartbeat else ", since they are bounded, and to an hour under a limit"
+        is_watched = any(np.isfinite(part.limits).any() for part in recording.parts.values())
+        why = (
+            ""
+            if settings.heartbeat or not is_watched
+            else " (under an alert limit it is at most an hour)"
+        )
         words.append(
             f"The heartbeat alone takes {a_round(design.heartbeats, 'message')}, which exceeds "
             f"the {stated}{why}. Raise the budget, or set a longer heartbeat."
@@ -116,7 +121,7 @@ def remarks(
             "A larger share of history fits the table to them."
         )
     elif sent < UNDER * budget and not settings.error:
-        words.append(f"The later rounds were too calm to use up the {stated}.")
+        words.append(f"The later rounds did not use up the {stated}.")
     return words
 
 
@@ -127,13 +132,12 @@ def _on_limits(result: "Schedule") -> list[str]:
     recording, total = result.recording, int(own["excursions"].sum())
     delay = own["worst_delay_rounds"].max() * recording.step * recording.per_round
     longest = table.dropna(subset=["alert_low", "alert_high"], how="all")["heartbeat"].max()
-    return [
+    missed = (
         f"Of {counted(total, 'excursion')} past a limit, {own['missed'].sum():,} would be missed"
-        + (
-            f", and the worst delay of an alert is {duration(delay)}."
-            if np.isfinite(delay)
-            else "."
-        ),
+    )
+    late = f", and the worst delay of an alert is {duration(delay)}" if delay >= 0 else ""
+    return [
+        f"{missed}{late}." if total else "No later reading passed a limit.",
         f"At worst, a lost report delays an alert by one heartbeat, which is {duration(longest)}.",
     ]
 

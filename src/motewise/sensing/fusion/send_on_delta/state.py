@@ -123,7 +123,9 @@ class SendOnDelta(NamedTuple):
     def retuned(self, devices: Devices) -> "SendOnDelta | None":
         """With these deadbands and heartbeats; None if they are too new for what was learnt."""
         is_same = np.array_equal(np.isinf(devices.deadband), np.isinf(self.devices.deadband))
-        is_same &= devices.predictor is self.devices.predictor and devices.loss == self.devices.loss
+        is_same &= devices.predictor is self.devices.predictor and bool(devices.loss) == bool(
+            self.devices.loss
+        )
         return self._replace(devices=_above_zero(devices)) if is_same else None
 
     def completed(self, rows: Floats) -> Floats:
