@@ -142,7 +142,7 @@ def test_frame_counters_give_the_loss_and_the_log_gives_the_battery(air):
     assert slow.years_gained > 1
     assert "years of battery" in slow.headline
     assert fast.headline.endswith("the cells reach their shelf life of 10 years as it is.")
-    assert fast.action.startswith("Change nothing")
+    assert fast.action == "Change nothing."
 
 
 def test_messages_now_are_counted_and_not_taken_from_the_rounds(air):

@@ -72,7 +72,7 @@ def equipment_of(
     sensors: pd.DataFrame, record: Record | None, device: str | None, loss: float | None
 ) -> Equipment:
     """From what the user states, or else from the sensors table, or else from the record."""
-    ids, uplinks = sensors["id"].to_numpy(object), record and record.uplinks
+    ids, uplinks = sensors["id"].to_numpy(object), record.uplinks if record else None
     facts = record.devices if record else pd.DataFrame()
     facts = facts.reindex(index=ids, columns=["model", "device"]).astype(object)
     owner = facts["device"].fillna(pd.Series(ids, ids))

@@ -23,7 +23,7 @@ from motewise.readings.times import seconds
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, usable
 from motewise.sensing.center.reporting import RULES
-from motewise.sensing.fusion.send_on_delta.logs import resolution
+from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, resolution
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.learn_to_sense.tasks import inferred_positions
 from motewise.sensing.limits.table import limits_of
@@ -69,11 +69,16 @@ class RecordingSettings(Settings):
 
 
 def history_rounds(given: dict[str, Rounds], share: float) -> int:
-    """How many rounds are history. If long outages would skew that, it is a share of the others."""
+    """How many rounds are history.
+
+    If long outages would skew that, it is a share of the rounds with readings. An outage at the
+    end of the history belongs to it.
+    """
     live = any_of(np.isfinite(own.values).any(axis=1) for own in given.values())
     cut, rows = int(share * len(live)), np.flatnonzero(live)
-    is_skewed = abs(live[:cut].sum() - share * len(rows)) > max(_SKEWED * len(rows), 2)
-    return int(rows[int(share * len(rows))]) if is_skewed else cut
+    if abs((before := live[:cut].sum()) - share * len(rows)) > max(_SKEWED * len(rows), 2):
+        return int(rows[int(share * len(rows))])
+    return int(rows[before]) if before < len(rows) and rows[before] > cut + LONGEST_SKIP else cut
 
 
 @dataclass(frozen=True)
@@ -312,7 +317,7 @@ class Recording:
 
         def radio(row: int, sensors: Ints, up: Bools, asked: bool) -> Bools:
             tried[row, sensors] |= up
-            return up & ~lost[row, sensors]
+            return np.asarray(up & ~lost[row, sensors])
 
         play_rounds(policy, rounds, advance, pollable=self.up, unasked=unasked, radio=radio)
         return {

@@ -20,10 +20,11 @@ class Rig:
         self._units = (first, *_) = [*fleet.values()]
         if not first.predictor:  # stock devices run as one, since quantities may share a message
             kit = recording.equipment
-            own = Devices(*np.hstack([one[:2] for one in self._units]), ack=kit.ack)
+            deadband, heartbeat = np.hstack([one[:2] for one in self._units])
             stock = [one.stock for one in self._units if one.stock is not None]
             frames = recording.frames if kit.is_joint else None
-            self._units = [own._replace(stock=np.hstack(stock) if stock else None, frames=frames)]
+            rules = np.hstack(stock) if stock else None
+            self._units = [Devices(deadband, heartbeat, ack=kit.ack, stock=rules, frames=frames)]
 
     def start(self) -> list[Memory]:
         """The devices at the end of the history. Nobody can set the phase of a device's clock."""

@@ -91,7 +91,7 @@ Runs = dict[str, Run]
 """By quantity."""
 
 
-def any_of(marks: Iterable[Bools]) -> Bools:
+def any_of(marks: Iterable[Any]) -> Bools:
     """What holds for at least one quantity."""
     return np.asarray(np.any(list(marks), axis=0))
 

@@ -1,5 +1,7 @@
 """What each device sends now and would send by a table, and what that costs its battery."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -13,13 +15,14 @@ from motewise.sensing.center.reporting import devices_of
 from motewise.sensing.replay.equipment import LORAWAN
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.rig import Rig
-from motewise.sensing.replay.scores import Runs
+from motewise.sensing.replay.scores import Runs, any_of
 from motewise.sensing.reporting.design import Design
 from motewise.sensing.reporting.fleet import without
 from motewise.sensing.reporting.table import listed_series
 
-_OUTAGE, _LONG_GAP = 4, 0.9
-"""A gap of so many times this quantile of a device's gaps is an outage, and no part of its days."""
+_OUTAGE, _LONG_GAP, _SHORTEST_OUTAGE = 4, 0.9, DAY / 4
+"""An outage is no part of a device's days. It lasts so many times this quantile of the device's
+gaps, and at least so many seconds."""
 
 _USUAL_PAYLOAD = 10
 
@@ -31,7 +34,9 @@ def live_days(recording: Recording) -> Floats:
         times = recording.times[1][recording.up[:, owners == owner].any(axis=1)]
         gaps = np.diff(times, prepend=recording.times[0][-1])
         usual = np.quantile(gaps, _LONG_GAP, method="lower")
-        days[owner] = np.where(gaps > _OUTAGE * usual, usual, gaps).sum() / DAY
+        days[owner] = (
+            np.where(gaps > max(_OUTAGE * usual, _SHORTEST_OUTAGE), usual, gaps).sum() / DAY
+        )
     return days[owners]
 
 
@@ -67,7 +72,7 @@ def sent_now(recording: Recording) -> tuple[Bools, Floats]:
             ruled = np.isfinite(devices[:2]).any(axis=0)
             held = Rig(part, {name: devices}).held()[name].sent if ruled.any() else False
             marks.append(np.where(ruled, held, np.isfinite(part.truth)))
-            is_ruled |= ruled.any()
+            is_ruled |= bool(ruled.any())
     ids, record = pd.Index(recording.sensors["id"]), recording.record
     owners = np.tile(kit.owners, len(marks))
     time, series = np.hstack(marks).nonzero()
@@ -86,7 +91,7 @@ def sent_now(recording: Recording) -> tuple[Bools, Floats]:
     # Readings that share a time came in one message, unless the radio is known to part them.
     rows = rows.assign(frame=(recording.frames if kit.radio else owners)[rows["series"]])
     rows = rows.drop_duplicates(["time", "frame"])
-    return np.any(marks, axis=0), np.bincount(owners[rows["series"]], rows.get("sent"), len(ids))
+    return any_of(marks), 1.0 * np.bincount(owners[rows["series"]], rows.get("sent"), len(ids))
 
 
 def device_costs(
@@ -100,7 +105,7 @@ def device_costs(
     """
     kit = recording.equipment
     sensors = recording.sensors.iloc[owners := np.unique(kit.owners)].set_index("id")
-    daily = {"_now": (now / live_days(recording))[owners]}
+    daily: dict[str, Any] = {"_now": (now / live_days(recording))[owners]}
     daily[""] = table.groupby("device")["messages_per_day"].sum(min_count=1)[sensors.index]
     costs = pd.DataFrame({"model": kit.names[owners]}, sensors.index)
     costs["now_per_day"], costs["messages_per_day"] = (one.round(1) for one in daily.values())
@@ -119,7 +124,8 @@ def device_costs(
         region = next(
             (one for one in uplinks["region"].value_counts().index if one in REGIONS), region
         )
+    factors, payloads = own.to_numpy().T
     for end, count in daily.items():
-        spent = lorawan_costs(sensors, count, *own.to_numpy().T, region, energy)
+        spent = lorawan_costs(sensors, count, factors, payloads, region, energy)
         costs = costs.join(spent.add_suffix(end))
     return costs.join(own).reset_index()

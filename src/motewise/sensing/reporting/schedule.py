@@ -118,10 +118,15 @@ class Schedule(Scores):
         return self.messages_per_round - 2 * self.polls_per_round
 
     @property
-    def years_gained(self) -> float:
-        """The median gain in battery life of the devices that gain any worth having; else 0."""
+    def gainers(self) -> pd.DataFrame:
+        """The rows of `devices` whose batteries would last plainly longer."""
         now, later = self.devices["battery_years_now"], self.devices["battery_years"]
-        gains = (later - now)[later > (1 + wording.WORTH_LIFE) * now]
+        return self.devices[later > (1 + wording.WORTH_LIFE) * now]
+
+    @property
+    def years_gained(self) -> float:
+        """The median gain in battery life of the `gainers`; 0 if there are none."""
+        gains = self.gainers["battery_years"] - self.gainers["battery_years_now"]
         return float(gains.median()) if len(gains) else 0.0
 
     @property

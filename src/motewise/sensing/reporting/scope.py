@@ -25,6 +25,7 @@ from motewise.readings.times import seconds
 from motewise.sensing.limits.table import Limits, require_clear_limits, with_limits
 from motewise.sensing.replay.equipment import ZIGBEE, Equipment, equipment_of
 from motewise.sensing.replay.recording import Recording, history_rounds
+from motewise.sensing.replay.scores import any_of
 from motewise.sensing.replay.tables import LEARN_TO_SENSE, ON_CHANGE, PREDICTOR, TIMED
 from motewise.sensing.reporting.bands import WATCHED_SECONDS
 from motewise.sensing.reporting.catalogue import device_model, known_as
@@ -91,7 +92,7 @@ def _in_scope(
     table: pd.DataFrame, given: dict[str, Rounds], chosen: ReportingSettings
 ) -> tuple[pd.DataFrame, dict[str, Rounds]]:
     """Without the quantities that get no rule, and the sensors that send only those."""
-    live = {name: np.isfinite(own.values).any(axis=1) for name, own in given.items()}
+    live = {name: any_of(np.isfinite(own.values.T)) for name, own in given.items()}
     cut = history_rounds(given, chosen.history_share)
     enough = {
         name for name, own in live.items() if own[:cut].sum() >= _FEWEST_ROUNDS and own[cut:].any()

@@ -17,7 +17,7 @@ def reporting_table(recording: Recording, design: Design, factor: float = 1) -> 
     step, kit = usual_step(np.concatenate(recording.times)), recording.equipment
     ids, fleet, frames = recording.sensors["id"], design.fleet(recording, factor), []
     for name, part in recording.parts.items():
-        deadband, heartbeat, offsets, *stock = np.full((6, len(ids)), np.nan)
+        (deadband, heartbeat, offsets), stock = np.full((2, 3, len(ids)), np.nan)
         if clocks := design.clocks:
             heartbeat[clocks.timed] = step * clocks.timetable.intervals
             offsets[clocks.timed] = step * clocks.timetable.offsets if clocks.aligned else np.nan

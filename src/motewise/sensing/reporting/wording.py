@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 WORTH_SAVING, WORTH_LIFE = 0.1, 0.05
 """The least share of the messages, and of a battery's life, that is worth a change."""
 
+_NAMED = 3
 _APPLY = "run `motewise serve --apply schedule.csv`"
+_FIRST_STEPS = {
+    PREDICTOR: "build the firmware with the predictor's C",
+    POLLED: "poll the sensors with `motewise serve`",
+}
 _HOW = {
     ON_CHANGE: "Reporting on change with these deadbands",
     PREDICTOR: "With the predictor on the devices, reporting",
@@ -43,21 +48,27 @@ def headline(result: "Schedule") -> str:
     if result.saved < WORTH_SAVING:
         return "The devices already send about as little as this table would, or less."
     saving = f"{percent(result.saved)} of the messages"
-    if result.years_gained > 0:
-        gainers = costs[costs["battery_years"] > (1 + WORTH_LIFE) * costs["battery_years_now"]]
+    if len(gainers := result.gainers):
         now, later = gainers[["battery_years_now", "battery_years"]].median()
         return (
-            f"Saving {saving} gains {_n(later - now)} years of battery, from {_n(now)} to "
-            f"{_n(later)}, for {len(gainers):,} of {counted(len(costs), 'device')}."
+            f"Saving {saving} gains {_n(result.years_gained)} years of battery, from {_n(now)} to "
+            f"{_n(later)}, for {_who(result)}."
         )
     if radio == LORAWAN:
         why = f"the cells reach their shelf life of {SHELF_YEARS:g} years as it is"
         is_full = (costs["battery_years_now"].dropna() > SHELF_YEARS / (1 + WORTH_LIFE)).all()
         return f"Saving {saving} buys no battery life{f', since {why}' * bool(is_full)}."
-    return (
-        f"{'On' if radio else 'If the radio is'} Zigbee, saving {saving} buys next to no battery "
-        "life, since a message is a small part of what a device draws."
-    )
+    if radio:
+        return (
+            f"On Zigbee, saving {saving} buys next to no battery life, as a message costs little."
+        )
+    return f"Sending less would save {saving}, but on Zigbee that buys next to no battery life."
+
+
+def _who(result: "Schedule") -> str:
+    """The devices that gain, by name if they are few."""
+    names, total = result.gainers["id"], counted(len(result.devices), "device")
+    return listed(names) if len(names) <= _NAMED else f"{len(names):,} of the {total}"
 
 
 def sentences(result: "Schedule") -> list[str]:
@@ -69,10 +80,10 @@ def sentences(result: "Schedule") -> list[str]:
         how = "Reporting every " + " to ".join(dict.fromkeys([spans.iloc[0], spans.iloc[-1]]))
     now, later = (with_unit(costs[c].mean(), "") for c in ("now_per_day", "messages_per_day"))
     words = [
+        f"A device would send {later} messages a day on average, where it now sends {now}.",
         f"{how} takes {a_round(result.messages_per_round, 'message')} instead of "
         f"{with_unit(result.messages_now, '')}, at an RMS error of {result.errors_in_words()} on "
         "later rounds.",
-        f"A device would send {later} messages a day on average, where it now sends {now}.",
     ]
     if kit.radio == LORAWAN:
         now, later = (with_unit(costs[c].sum(), "s") for c in ("airtime_s_now", "airtime_s"))
@@ -178,12 +189,13 @@ def _on_devices(result: "Schedule") -> list[str]:
 def action(result: "Schedule") -> str:
     """The one thing to do."""
     if not result.worthwhile:
-        return "Change nothing, unless the channel or the gateway is crowded."
-    if result.method in (PREDICTOR, POLLED):
-        own = "Build the devices with the predictor's C."
-        return own if result.method == PREDICTOR else "Poll the sensors with `motewise serve`."
-    if len(result.downlinks):
-        return f"Queue the downlinks in downlinks.csv, or {_APPLY}."
-    if result.recording.equipment.radio == ZIGBEE:
-        return f"Publish the requests in zigbee2mqtt.jsonl, or {_APPLY}."
-    return "Give each sensor its settings from schedule.csv."
+        return "Change nothing."
+    radio, how = result.recording.equipment.radio, "give each sensor its settings from schedule.csv"
+    if result.method in _FIRST_STEPS:
+        how = _FIRST_STEPS[result.method]
+    elif len(result.downlinks):
+        how = f"queue the downlinks in downlinks.csv, or {_APPLY}"
+    elif radio == ZIGBEE:
+        how = f"publish the requests in zigbee2mqtt.jsonl, or {_APPLY}"
+    when = f"For {_who(result)}" if radio else "If messages cost you battery, airtime or money"
+    return f"{when}, {how}."

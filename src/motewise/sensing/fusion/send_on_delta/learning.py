@@ -188,11 +188,8 @@ def _rehearse(
         lead, sensors = slice(max(stretch[0] - _WARM_UP, 0), stretch[-1] + 1), learnt.groups[at]
         lost = random.random((len(times[lead]), len(sensors))) < own.loss
         played = own.play(times[lead], history[lead, sensors], lost=lost)
-        arrived = played.sent & ~lost
-        arrived, middle[:, at], half[:, at] = (
-            part[-len(stretch) :] for part in (arrived, *played[1:3])
-        )
-        readings[:, at] = np.where(arrived, truth[:, at], np.nan)
+        middle[:, at], half[:, at] = played.middle[-len(stretch) :], played.half[-len(stretch) :]
+        readings[:, at] = np.where((played.sent & ~lost)[-len(stretch) :], truth[:, at], np.nan)
     last = pd.DataFrame(readings.reshape(len(truth), -1)).ffill().shift().to_numpy()
     least = learnt.resolution[learnt.groups]
     middle[:], half[:] = between_steps(middle, half, last.reshape(truth.shape), least)

@@ -31,7 +31,8 @@ def resolution(readings: Floats) -> Floats:
     is_whole = (np.isfinite(readings).sum(axis=0) > _FEWEST_CHANGES) & ~(readings % 1 > 0).any(
         axis=0
     )
-    return np.where(shown, least, np.maximum(least[shown].min() if shown.any() else 0.0, is_whole))
+    usual: Floats = np.maximum(least[shown].min() if shown.any() else 0.0, is_whole)
+    return np.asarray(np.where(shown, least, usual))
 
 
 def obeys_deadband(times: Floats, readings: Floats, deadband: Floats, heartbeat: Floats) -> Bools:

@@ -20,9 +20,15 @@ _INSIDE, _NARROWEST = 0.999, 1e-12
 """The share of a band that no rounding can put outside it, and the least deadband."""
 
 _NEEDLESS_SPAN, _LOSSY, _WIDENING = 300, 0.008, 0.5
-"""At this share of needless reports, intervals move so far toward the edges of their bands."""
+"""At this share of needless reports, intervals move so far toward the edges of their bands.
 
-_ROUNDING = 1e-6
+They do so too between rounds, since the network was trained on whole ones.
+"""
+
+_PAST_EDGE = 1.5
+"""With a loss, intervals are wider by this many times its share, in half-widths."""
+
+_ROUNDING = 1e-6  # steps, by which an interval passes a value that is known exactly
 _SIDES = np.array([[-1], [1]])
 
 _WELL_LEARNT, _FIRST_RELEARNING, _GROWTH = 600, 48, 2
@@ -99,18 +105,18 @@ class SendOnDelta(NamedTuple):
             rounds, half = rounds if rounds > 0 else 1, half[rows]
             recent, features = follow(learnt.dynamics, recent, heard, learnt.waves(time), rounds)
             features = features[np.divmod(learnt.home[rows], learnt.groups.shape[1])]
-            is_trained = is_lossy and bool(learnt.weights)
-            places = place_in_band(learnt.weights, features, is_trained)
-            if not is_trained:
-                places[1:] += _WIDENING * min(needless / _LOSSY, 1) * (_SIDES - places[1:])
+            places = place_in_band(learnt.weights, features, is_lossy)
+            doubt = _WIDENING * max(min(needless / _LOSSY, 1), 1 - rounds)
+            margin = doubt * np.maximum(1 - _SIDES * places[1:], 0) + _PAST_EDGE * self.devices.loss
+            places[1:] += _SIDES * margin
             step, (centre, edge) = learnt.resolution[rows], (one[rows] for one in band)
-            found = middle[rows] + places * half * (is_trained | (half > ONE_VALUE * step)) - centre
+            found = middle[rows] + places * half * (is_lossy | (half > ONE_VALUE * step)) - centre
             found[1:] += _SIDES * _ROUNDING * step
             # An interval that reaches the last step inside the band goes on to its edge.
             outward = _SIDES * found[1:]
             is_out = (edge >= _INSIDE * step) & (outward + step >= _INSIDE * edge)
             found[1:] = _SIDES * np.where(is_out, np.maximum(outward, edge), outward)
-            values[:, rows] = centre + (found if is_trained else found.clip(-edge, edge))
+            values[:, rows] = centre + (found if is_lossy else found.clip(-edge, edge))
         after = SendOnDelta(self.devices, memory, forecasts, time, learnt, recent, needless)
         return Silences(after, bounded, overdue, values)
 
