@@ -149,6 +149,10 @@ class Recording:
         return next(iter(self.rounds.values())).quantity
 
     @property
+    def uplinks(self) -> pd.DataFrame | None:
+        return self.record.uplinks if self.record else None
+
+    @property
     def places(self) -> pd.DataFrame:
         """The sensors' ids, and what is known of where they are."""
         return self.sensors.filter(_PLACE)

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from motewise._runtime.errors import InputError, unknown
+from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.progress import log
 from motewise._runtime.settings import Settings
 from motewise.files.toml import read_toml
 from motewise.readings.quantities import SUFFIXES, words_of
@@ -157,6 +158,9 @@ def downlinks(table: pd.DataFrame) -> pd.DataFrame:
                     held = model.held(setting, value, row["quantity"])
                     safer = max if setting == "alert_low" else min
                     values[key] = safer(held, values.get(key, held))
+        banded = own["quantity"][own.get("deadband", own["heartbeat"] * 0) > 0]
+        if model.commands and (unset := [q for q in banded if not model.takes("deadband", q)]):
+            log.warning(f"{device!r} takes no deadband for {listed(unset)}, so none is sent.")
         for command in model.encode(values):
             rows.append((device, name, model.port, command.hex().upper(), model.tried))
     return pd.DataFrame(rows, columns=["id", "model", "port", "hex", "tried"])

@@ -34,9 +34,8 @@ def live_days(recording: Recording) -> Floats:
         times = recording.times[1][recording.up[:, owners == owner].any(axis=1)]
         gaps = np.diff(times, prepend=recording.times[0][-1])
         usual = np.quantile(gaps, _LONG_GAP, method="lower")
-        days[owner] = (
-            np.where(gaps > max(_OUTAGE * usual, _SHORTEST_OUTAGE), usual, gaps).sum() / DAY
-        )
+        gaps[gaps > max(_OUTAGE * usual, _SHORTEST_OUTAGE)] = usual
+        days[owner] = gaps.sum() / DAY
     return days[owners]
 
 
@@ -117,13 +116,10 @@ def device_costs(
         return costs.reset_index()
     usual = {"spreading_factor": spreading_factor, "payload_bytes": _USUAL_PAYLOAD}
     own = pd.DataFrame(usual, sensors.index)
-    if recording.record and (uplinks := recording.record.uplinks) is not None:
-        own.update(
-            uplinks.groupby("id")[[*usual]].quantile(interpolation="higher").dropna().astype(int)
-        )
-        region = next(
-            (one for one in uplinks["region"].value_counts().index if one in REGIONS), region
-        )
+    if (uplinks := recording.uplinks) is not None:
+        medians = uplinks.groupby("id")[[*usual]].quantile(interpolation="higher")
+        own.update(medians.dropna().astype(int))
+        region = next((one for one in uplinks["region"] if one in REGIONS), region)
     factors, payloads = own.to_numpy().T
     for end, count in daily.items():
         spent = lorawan_costs(sensors, count, factors, payloads, region, energy)

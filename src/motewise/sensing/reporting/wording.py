@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from motewise._runtime.errors import listed
 from motewise._runtime.formatting import counted, duration, percent, with_unit
 from motewise.network.batteries import SHELF_YEARS
@@ -103,9 +101,8 @@ def remarks(
 ) -> list[str]:
     """Sentences on what differs from the request: the way of reporting, or the messages `sent`."""
     kit = recording.equipment
-    words = [
-        f"{percent(kit.loss.mean())} of the messages are taken to be lost."
-    ] * kit.loss.any().item()
+    loss = float(kit.loss.mean())
+    words = [f"{percent(loss)} of the messages are taken to be lost."] * (loss > 0)
     if design.clocks:
         beaten = f"On this history, {design.reports} readings beat reports on change."
         return words + [beaten] * (design.reports != settings.method)
@@ -114,15 +111,9 @@ def remarks(
     if settings.error and settings.budget is None:
         return words
     if design.heartbeats > budget:
-        is_watched = any(np.isfinite(part.limits).any() for part in recording.parts.values())
-        why = (
-            ""
-            if settings.heartbeat or not is_watched
-            else " (under an alert limit it is at most an hour)"
-        )
         words.append(
             f"The heartbeat alone takes {a_round(design.heartbeats, 'message')}, which exceeds "
-            f"the {stated}{why}. Raise the budget, or set a longer heartbeat."
+            f"the {stated}. Raise the budget, or set a longer heartbeat."
         )
     elif sent > OVER * budget and design.is_bounded:
         words.append(f"The {stated} was passed, as the bands and heartbeats are at their bounds.")
@@ -149,7 +140,8 @@ def _on_limits(result: "Schedule") -> list[str]:
     late = f", and the worst delay of an alert is {duration(delay)}" if delay >= 0 else ""
     return [
         f"{missed}{late}." if total else "No later reading passed a limit.",
-        f"At worst, a lost report delays an alert by one heartbeat, which is {duration(longest)}.",
+        f"An alert waits at most one heartbeat, which is {duration(longest)}, and one more for "
+        "each report that is lost.",
     ]
 
 
@@ -159,9 +151,7 @@ def _on_devices(result: "Schedule") -> list[str]:
         words.append(f"The counts allow for {finer - 1:.0%} more changes, seen between rounds.")
     if table["offset"].notna().any():
         words.append("The score needs the offsets, which Zigbee and other stock devices lack.")
-    if kit.radio == LORAWAN and (
-        result.recording.record is None or result.recording.record.uplinks is None
-    ):
+    if kit.radio == LORAWAN and result.recording.uplinks is None:
         words.append(f"With no log of uplinks, SF{result.settings.spreading_factor} is assumed.")
     if result.method == PREDICTOR:
         return words
@@ -173,9 +163,8 @@ def _on_devices(result: "Schedule") -> list[str]:
             f"No model is known for {listed(table['device'][~known].unique())}, so they are taken "
             "to report on change, and get no downlinks; name it with `--device MODEL`."
         )
-    if result.settings.method == ON_CHANGE and len(
-        timed := table[known & table["deadband"].isna()]
-    ):
+    timed = table[known & table["deadband"].isna()]
+    if result.settings.method == ON_CHANGE and len(timed):
         names, what = (listed(timed[column].unique()) for column in ("model", "quantity"))
         words.append(f"{names} takes no deadband for {what}, so it gets an interval.")
     if len(untried := result.downlinks.query("not tried")):
