@@ -188,7 +188,7 @@ def _airtimes(sent: pd.DataFrame, region: str) -> pd.DataFrame:
 
 def _milliseconds(times: "pd.Series[Any]") -> "pd.Series[float]":
     """Since the first of these times."""
-    return (times - times.min()).dt.total_seconds() * 1000
+    return (times - times.min()).dt.total_seconds().mul(1000).astype(float)
 
 
 def _burst_spread(starts: Array, ids: Array, clock: "pd.Series[Any]") -> float | None:

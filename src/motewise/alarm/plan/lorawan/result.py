@@ -74,7 +74,7 @@ class LorawanPlan:
 
     @property
     def score(self) -> BurstScore:
-        return BurstScore(*self.schemes.loc["planned"][:-1])
+        return BurstScore(*map(float, self.schemes.loc["planned"].iloc[:-1]))
 
     @property
     def miss(self) -> float:

@@ -30,7 +30,8 @@ from motewise.streams import generator
 MAX_PLANNED = 20_000
 AIRTIME = 1.15
 _USUAL_STEPS, _MOST_STEPS = 100, 512  # of delay within the deadline
-_LEAST_SWEEPS, _MOST_SWEEPS, _FRAMES_PRICED = 10, 1000, 16_000
+_LEAST_SWEEPS, _MOST_SWEEPS, _FRAMES_PRICED = 4, 1000, 16_000
+_MOST_RISES = 20  # of the price, once the plan is frozen
 _HEATS = 0.2, 0.005
 _FIRST_PRICE = 1e-3  # in lost messages, of all the airtime that one may take
 _CASES, _NEAREST = 24, 3  # of an unmeasured link; gateways that count for a device
@@ -125,7 +126,7 @@ def _anneal_within_budget(
     sweeps = np.clip(effort * _FRAMES_PRICED // (len(order) + 1), _LEAST_SWEEPS, _MOST_SWEEPS)
     for heat in np.geomspace(*_HEATS, int(sweeps)):
         price *= np.clip(spent_after(heat) ** 4, 0.5, 3)
-    for _ in range(_LEAST_SWEEPS):
+    for _ in range(_MOST_RISES):
         if spent_after(0) < 1.01:
             break
         price *= 2

@@ -21,7 +21,7 @@ LOAD_STEP = 0.05
 """The grid of `Delays.full`."""
 UNSENT = -1
 """The rate of a frame that is not sent."""
-_LEAST_PARTNERS, _BLOCK_PAIRS = 200, 2_000_000
+_MOST_PAIRS, _BLOCK_PAIRS = 8_000_000, 2_000_000
 _OVERLAPS = np.geomspace(1e-3, 1, 31)  # shares of the shorter of two frames
 _SAME_LUCK = 0.02  # what spoils one frame of a device, such as a crowd, may spoil both
 
@@ -45,7 +45,7 @@ def find_partners(scenes: Scenes, devices: int, rng: np.random.Generator) -> Par
 
     wakes = csr_array((scenes.chances, scenes.devices, scenes.starts), (len(scenes.sizes), devices))
     weighted = csr_array(wakes.T * scenes.weights)
-    woken, parts, most = weighted.sum(axis=1), [], max(_LEAST_PARTNERS, _BLOCK_PAIRS // devices)
+    woken, parts, most = weighted.sum(axis=1), [], _MOST_PAIRS // devices
     for rows in np.array_split(np.arange(devices), 1 + devices**2 // _BLOCK_PAIRS):
         both = (weighted[rows] @ wakes).toarray() / np.maximum(woken[rows, None], 1e-300)
         both[np.arange(len(rows)), rows] = 0
