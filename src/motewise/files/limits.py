@@ -43,7 +43,7 @@ def limit_columns(table: Table, names: list[str]) -> tuple[dict[str, Any], list[
             log.warning(f"{table.name}: the column {name!r} is used as {clean}.")
         table.refuse(table.rows_like(name, "#.+"), name, "is a spreadsheet's error, and no limit")
         if clean.startswith("alert_delay"):
-            values, units = read_durations(table, name), []
+            values, units = read_durations(table, name), list[str]()
             table.refuse(values < 0, name, "must be 0 or more")
         else:
             values, units = _with_units(table, name, unit or symbol_of(table.units.get(name, "")))

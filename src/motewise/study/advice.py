@@ -62,11 +62,11 @@ def _of_readings(study: Study) -> _Cases:
     # The farthest excursion comes first. One that is `lost` is open, and its sensor unknown.
     gaps = study.watched.gaps.query("ongoing")
     crossed = study.excursions.merge(study.inputs.sensors.reindex(columns=["id", "zone"]))
-    crossed = crossed.merge(gaps[keys], "left", indicator=True).eval("excess = abs(worst - limit)")
-    crossed = crossed.sort_values("excess", ascending=False)
+    crossed = crossed.merge(gaps[keys], "left", indicator=True)
+    crossed = crossed.iloc[np.argsort(-abs(crossed["worst"] - crossed["limit"]).to_numpy(float))]
     lost = crossed["ongoing"] & (crossed["_merge"] == "both")
     gaps = gaps.merge(crossed[lost][keys], "left_anti")
-    cases = {
+    cases: dict[str, Any] = {
         "outage": found.query("kind == 'outage'"),
         "faults": found.query("kind != 'outage'").drop_duplicates("id"),
         "outside": crossed[crossed["ongoing"] & ~lost],
@@ -121,7 +121,7 @@ def _widest_gap(sensors: pd.DataFrame) -> list[str]:
 
     floors = sensors.reindex(columns=["floor"])["floor"].factorize()[0]
     points = np.column_stack([sensors[["x", "y"]], _FLOORS_APART * floors])
-    distances, pairs = KDTree(points).query(points, 2)
+    distances, pairs = map(np.asarray, KDTree(points).query(points, 2))
     return [
         *sensors["id"].iloc[pairs[np.argmax(distances[:, 1] * (distances[:, 1] < _FLOORS_APART))]]
     ]

@@ -72,7 +72,8 @@ def load_inputs(scenario: Scenario) -> Inputs:
             raise InputError("gateways, links and walls belong to a network; give its sensors too")
         tables |= simulated_site(settings.seed)
     sensors: Any = read_sensors(tables["sensors"], read) if "sensors" in tables else None
-    record, stored, span, readings, aliases = None, None, (None, None), {}, {}
+    span: tuple[Any, Any] = None, None
+    record, stored, readings, aliases = None, None, dict[str, Rounds](), dict[Any, str]()
     if "readings" in tables:
         record, span = _dated(read_record(tables["readings"], sensors, read), scenario)
         stored = read_stored(tables["readings"], (span[0].timestamp(), span[1].timestamp()))
@@ -83,7 +84,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
             sensors, readings = read_rounds(sensors, record, read)
         if "device" in record.devices:
             sensors["device"] = sensors["id"].map(record.devices["device"])
-        others = record.devices.reindex(columns=["identity", "names"]).stack().explode().dropna()
+        others = pd.Series(record.devices.filter(["identity", "names"]).stack()).explode().dropna()
         aliases = dict(zip(others, others.index.get_level_values(0), strict=True))
     elif len(sensors) < 2:
         raise InputError("a study needs readings, or at least 2 sensors")

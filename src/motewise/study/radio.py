@@ -96,7 +96,9 @@ def put_on_the_air(
     shared: dict[str, Any] = inputs.site | {"hazards": inputs.hazards, "threads": threads}
     if survey.gateways is not None:
         shared["gateways"] = survey.gateways
-    wanted = _plan_settings(settings.alarm.on_radio("802.15.4")) | {"slots": settings.plan_slots}
+    wanted: Any = _plan_settings(settings.alarm.on_radio("802.15.4")) | {
+        "slots": settings.plan_slots
+    }
     plan = plan_alarms(inputs.sensors, **shared, **wanted)
     assert isinstance(plan, AlarmPlan)
     given, ids = settings.stated(PlantSettings), inputs.sensors["id"]

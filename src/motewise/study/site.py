@@ -15,7 +15,7 @@ from motewise.streams import generator
 _STRETCH, _HALL_PITCH = 4.0, 140.0
 """The built-in building's floors become halls this many times as long, and this far apart."""
 
-_GATEWAY_X, _GATEWAY_Y = -400.0, 130.0
+_GATEWAY = -400.0, 130.0
 _LOSS_AT_100_M, _EXPONENT, _SHADOWING_DB, _NOISE_DBM = 111.0, 3.0, 2.0, -117.0
 _LOST, _LATEST_S = 0.02, 400
 
@@ -33,12 +33,12 @@ def simulated_site(seed: int) -> dict[str, Any]:
         y=_STRETCH * building["y"] + _HALL_PITCH * building["floor"].astype(int),
     )
     radio = RadioSettings(model="lorawan")
-    metres = np.hypot(sensors["x"] - _GATEWAY_X, sensors["y"] - _GATEWAY_Y).to_numpy()
+    metres = np.hypot(*(sensors[["x", "y"]].to_numpy() - _GATEWAY).T)
     loss = rng.normal(_LOSS_AT_100_M + 10 * _EXPONENT * np.log10(metres / 100), _SHADOWING_DB)
     signal = radio.power_dbm - loss
 
     values = readings["temperature"].to_numpy()
-    counter, device = np.nonzero(rng.random(values.shape) > _LOST)
+    counter, device = np.nonzero(rng.random((len(values), len(sensors))) > _LOST)
     # Each device has a clock of its own, so routine uplinks come in no bursts.
     delays = pd.to_timedelta(rng.permutation(np.linspace(0, _LATEST_S, len(sensors))).round(), "s")
     times, ids = readings.index[counter] + delays[device], sensors["id"].to_numpy()[device]
@@ -57,6 +57,6 @@ def simulated_site(seed: int) -> dict[str, Any]:
     )
     uplinks = uplinks.sort_values("time", ignore_index=True)
     record = replace(record, source="the simulated log", uplinks=uplinks)
-    gateways = pd.DataFrame({"id": ["gatehouse"], "x": _GATEWAY_X, "y": _GATEWAY_Y})
+    gateways = pd.DataFrame([("gatehouse", *_GATEWAY)], columns=["id", "x", "y"])
     walls = _STRETCH * walls.drop(columns="floor")
     return {"sensors": sensors, "walls": walls, "readings": record, "gateways": gateways}

@@ -56,7 +56,7 @@ def readings_of(rounds: Rounds) -> pd.DataFrame:
     if rounds.record and rounds.quantity.name in rounds.record.readings:
         return rounds.record.of(rounds.quantity.name)
     rows, places = np.nonzero(rounds.sent.notna().to_numpy())
-    ids = pd.Categorical.from_codes(places, rounds.frame.columns)  # type: ignore[arg-type]
+    ids = pd.Categorical.from_codes(places, rounds.frame.columns)
     values, quality = (
         rounds.sent.to_numpy()[rows, places],
         rounds.codes[rows, places] * Quality.CODE,
@@ -134,7 +134,7 @@ def _watch(
             quality[repeats & stuck[quantity.name][inside, at]] = STUCK
         missed = LEAST_RUN if resting[at] else MISSED_READINGS
         usual = np.nan_to_num(usual_gap(when), nan=LONE_GAP)
-        silence = float(np.nan_to_num(stated[at], nan=patience(heartbeats[at], missed * usual)))
+        silence = float(stated[at] if stated[at] > 0 else patience(heartbeats[at], missed * usual))
         low, high, delay = rules[:, at].tolist()
         since = first if len(rows) else first - silence
         found = judge(when, read, quality, low, high, delay, silence, last, since)
