@@ -130,7 +130,7 @@ def test_a_limit_that_cannot_be_used_is_named():
 
 def test_a_limit_follows_a_sensors_other_names_and_its_own_name_wins():
     sensors, aliases = pd.DataFrame({"id": ["new", "b"]}), {"old": "new", "0x01": "b"}
-    limits = {"b": (None, 5), "old": (None, 8), "0x01": (1, 9)}
+    limits = pd.DataFrame({"id": ["b", "old", "0x01"], "alert_high": [5, 8, 9]})
     _, high = limits_of(with_limits(sensors, limits, aliases=aliases), CELSIUS)
     assert high.tolist() == [8, 5]
     assert unused_limits(sensors, limits, ["temperature"], aliases=aliases) == []

@@ -43,11 +43,12 @@ class Advice(NamedTuple):
 def advise(study: Study) -> list[Advice]:
     """What the inputs support, the most urgent first."""
     cases = dict([*_of_readings(study), *_of_links(study), *_of_alarms(study)])
-    return [
-        Advice(*paragraphs(render_page("study_advice.txt", study=study, case=case, **cases[case])))
+    worded = (
+        paragraphs(render_page("study_advice.txt", study=study, case=case, **cases[case]))
         for case in _ORDER
         if case in cases
-    ]
+    )
+    return [Advice(title, " ".join(text), action) for title, *text, action in worded]
 
 
 def guesses(study: Study) -> list[str]:

@@ -82,10 +82,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
             record, sensors = record.placed([*ids], {}), pd.DataFrame({"id": [*ids]})
         if record.readings:
             sensors, readings = read_rounds(sensors, record, read)
-        if "device" in record.devices:
-            sensors["device"] = sensors["id"].map(record.devices["device"])
-        others = pd.Series(record.devices.filter(["identity", "names"]).stack()).explode().dropna()
-        aliases = dict(zip(others, others.index.get_level_values(0), strict=True))
+        sensors["device"], aliases = sensors["id"].map(record.owners), record.aliases
     elif len(sensors) < 2:
         raise InputError("a study needs readings, or at least 2 sensors")
     elif "x" not in sensors and "links" not in tables:

@@ -121,7 +121,7 @@ def _watch(
     first, last = (t.timestamp() if t else end for t, end in zip(span, (first, last), strict=True))
     heartbeats = column_for(sensors, "heartbeat", quantity.name)
     stated = column_for(sensors, UNKNOWN_AFTER, quantity.name)
-    owners = {*sensors.get("device", ())}
+    owners = {*sensors.query("device != id")["device"]} if "device" in sensors else ()
     resting = np.isfinite(column_for(sensors, "deadband", quantity.name)) | rounds.on_change
     for at in watched.tolist():
         rows = own_rows.get(name := sensors["id"].iloc[at], [])

@@ -178,7 +178,7 @@ def _rules(
     if limits is None:
         return []
     is_mapping = isinstance(limits, Mapping)
-    rules = _from_mapping(limits, sensors, "") if is_mapping else _from_table(limits, read)
+    rules = _from_mapping(limits, sensors, "") if is_mapping else [*_from_table(limits, read)]
     known, stands_for = {*sensors["id"], *sensors.get("zone", ())}, defaultdict(list)
     for name, sensor in [
         *aliases.items(),
