@@ -182,7 +182,7 @@ def test_a_door_may_stay_shut_and_a_battery_is_judged_only_when_low():
     readings = rooms(4).rename_axis("time").melt(var_name="id", ignore_index=False)
     sinking = np.interp(np.tile(ROUNDS, 4), [400, 671], [3.6, 2.6])
     log = readings.rename(columns={"value": "temperature"}).assign(
-        vdd=np.where(readings["id"] == "r2", sinking, 3.6),
+        battery=np.where(readings["id"] == "r2", sinking, 3.6),
         contact=np.where(readings["id"] == "r0", np.tile((ROUNDS < 200) * (ROUNDS % 2), 4), 0),
     )
     findings = audit(log.reset_index())

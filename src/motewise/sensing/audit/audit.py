@@ -13,7 +13,7 @@ from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
 from motewise.readings.findings import ALL
 from motewise.readings.quantities import Bounds, Kind, Quantity
-from motewise.readings.rounds import Rounds
+from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
 from motewise.sensing.audit.ranking import Row, findings_table, weighed, weighed_outages
 from motewise.sensing.audit.removal import rank_removals
@@ -22,7 +22,14 @@ from motewise.sensing.quality.battery import find_low_batteries
 from motewise.sensing.quality.drift import LEAST_BLOCKS
 from motewise.sensing.quality.dropout import find_dropouts
 from motewise.sensing.quality.error_code import find_codes
-from motewise.sensing.quality.fault import LEAST_READINGS, LEAST_RUN, Fault, moves_of, resolution_of
+from motewise.sensing.quality.fault import (
+    LEAST_READINGS,
+    LEAST_RUN,
+    Fault,
+    by_sensor,
+    moves_of,
+    resolution_of,
+)
 from motewise.sensing.quality.inspection import inspect
 from motewise.sensing.quality.outage import Outage, find_outages
 from motewise.sensing.quality.silence import find_silences
@@ -130,10 +137,13 @@ def audit_sensors(
         return [*faults, *hidden, *find_codes(rounds), *find_silences(own | ~judged, alive)]
 
     found = map_threads(audit, [*quantities], threads)
-    sent = np.any([figures, *(one.sent.notna().T for one in quantities.values())], axis=0)
+    sent = np.any(
+        [figures, *(one.sent.notna().to_numpy().T for one in quantities.values())], axis=0
+    )
     outages, up = [], np.ones(len(times))
-    if sent.any():
-        for hole in find_silences(sent.any(axis=0)[None], np.diff(times, prepend=times[0])):
+    if sent.any() and len(times) > 1:
+        steps = np.diff(times, prepend=times[0]) / usual_step(times)
+        for hole in find_silences(sent.any(axis=0)[None], steps):
             outages.append(Outage("silence", hole.start, hole.stop, np.arange(len(table))))
             up[hole.start : hole.stop] = 0
     # A few messages as a device is set up do not yet mean that it has joined.
@@ -183,13 +193,12 @@ def _unaveraged(rounds: Rounds) -> tuple[Floats, Floats, list[Fault]]:
         return values, grains, []
     if np.isfinite(record.readings[name].values).sum() > rounds.frame.count().sum():
         rows = record.of(name).query("quality == 0")
-        for sensor, own in rows.groupby(rows["id"].cat.codes.to_numpy()):
+        for sensor, own in by_sensor(rows):
             readings = own["value"].to_numpy()[None]
             grains[sensor] = resolution_of(moves_of(readings))[0]
             for fault in find_dropouts(readings):
-                first, last = rounds.times[1:].searchsorted(
-                    own["time"].iloc[[fault.start, fault.stop - 1]], "right"
-                )
+                ends = own["time"].iloc[[fault.start, fault.stop - 1]]
+                first, last = rounds.times[1:].searchsorted(ends, "right").tolist()
                 # A reading that came a little early belongs to the next round.
                 values[sensor, first : last + 2] = np.nan
                 dropouts.append(Fault(sensor, "dropout", first, last + 1, fault.size))
@@ -203,6 +212,6 @@ def _figures_heard(rounds: Rounds) -> Bools:
         for rows in (record.uplinks, *map(record.of, record.figures)):
             if rows is not None:
                 rows = rows[rows["time"].between(rounds.times[0], rounds.times[-1])]
-                sensors = rounds.frame.columns.get_indexer(rows["id"])
+                sensors = rounds.frame.columns.get_indexer(pd.Index(rows["id"]))
                 heard[sensors, ends.searchsorted(rows["time"], "right")] = True
     return heard

@@ -13,7 +13,7 @@ import pandas as pd
 
 from motewise.readings.quantities import words_of
 from motewise.readings.record import Record
-from motewise.sensing.quality.fault import NTH_WORST, Fault
+from motewise.sensing.quality.fault import NTH_WORST, Fault, by_sensor
 
 LOW_PERCENT = 15
 
@@ -45,7 +45,7 @@ def find_low_batteries(record: Record, times: pd.DatetimeIndex) -> Iterator[tupl
         if not _BATTERY.fullmatch(" ".join(words_of(name))):
             continue
         rows, unit = record.of(name).query("value > 0"), figure.quantity.unit
-        for sensor, own in rows.groupby(rows["id"].cat.codes.to_numpy()):
+        for sensor, own in by_sensor(rows):
             values, low = own["value"].to_numpy(), 0
             usual = np.median(values[: len(values) // 2 + 1])
             while low < len(values) and is_low(values[-1 - low], unit, usual):

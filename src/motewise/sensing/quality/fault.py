@@ -1,6 +1,7 @@
 """What every rule returns, and the robust statistics that the rules share."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,12 @@ class Fault(NamedTuple):
 def runs(marked: Bools) -> Ints:
     """A row of start and stop for each marked stretch of one series."""
     return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+
+
+def by_sensor(rows: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Each sensor's number, with its own of the rows that `Record.of` gives."""
+    for sensor, at in rows.groupby(rows["id"].cat.codes).indices.items():
+        yield cast(int, sensor), rows.iloc[at]
 
 
 def quantile(values: Array, share: float = 0.5) -> Floats:

@@ -63,7 +63,7 @@ def find_frozen(values: Floats) -> Iterator[Fault]:
         still = np.flatnonzero(np.fmax.reduce(moves[:, start:stop], axis=1) == 0)
         promised = min(rates, default=0) * compared[start:stop].sum()
         if len(still) >= FEWEST and promised > PROMISED and min(rates) > usual / 2:
-            for sensor in still:
+            for sensor in still.tolist():
                 yield Fault(sensor, "stuck", start, stop, np.nanmax(values[sensor, start:stop]))
 
 
@@ -97,7 +97,7 @@ def find_outages(
         edges = (np.bincount(part[waiting], minlength=size) for part in (starts, latest))
         if (beginning := np.subtract(*edges).cumsum()).max() < needed:
             return outages, {faults[at] for at in np.flatnonzero(taken)}
-        now = beginning.argmax()
+        now = int(beginning.argmax())
         members = np.flatnonzero(waiting & (starts <= now) & (now < latest))
         waiting[members] = False
         if len(np.unique(devices[sensors[members]])) >= needed:

@@ -36,15 +36,15 @@ def patience(heartbeat: Floats | float, otherwise: Floats | float = np.inf) -> F
 def find_silences(heard: Bools, lengths: Array | float = 1.0) -> Iterator[Fault]:
     """Gaps far longer than is usual for the sensor. One that was never heard is silent too.
 
-    `lengths` is the time that counts in each round since the one before, for all or each sensor.
+    `lengths` counts each round's time since the one before in usual steps, for all or each sensor.
     """
     for sensor, (row, length) in enumerate(zip(*np.broadcast_arrays(heard, lengths), strict=True)):
         if not len(at := np.flatnonzero(row)):
             yield Fault(sensor, "silence", 0, len(row))
             continue
         clock = np.cumsum(length)
-        waits = np.diff(clock[at], append=clock[-1] + length[-1])
-        usual, longest = np.sort(waits[:-1]), NEWCOMER * clock[-1] + LEAST_RUN * length[-1]
+        waits = np.diff(clock[at], append=clock[-1])
+        usual, longest = np.sort(waits[:-1]), NEWCOMER * clock[-1]
         if len(usual) >= LEAST_RUN:
             spent = usual[: 1 - NTH_WORST].cumsum()
             pause = usual[spent.searchsorted(spent[-1] / 2)]
@@ -52,6 +52,6 @@ def find_silences(heard: Bools, lengths: Array | float = 1.0) -> Iterator[Fault]
         # A sensor that has often come back from such a gap may do so again.
         waits[-1] *= waits[-1] > nth_worst(usual)
         stops = np.append(at[1:], len(row))
-        for gap in np.flatnonzero(waits > longest).tolist():
+        for gap in np.flatnonzero(waits > max(longest, LEAST_RUN)).tolist():
             doubtful = stops[gap] < len(row) and waits[gap] < SURE * longest
             yield Fault(sensor, "silence", at[gap] + 1, stops[gap], doubtful=doubtful)
