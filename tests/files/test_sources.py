@@ -89,6 +89,8 @@ STACK = each(lambda t, name, v: things_stack(t, name, {"TempC_SHT": str(v), "Nod
 JOIN = {"time": ROWS[0][0], "deviceInfo": FOUR[0]["deviceInfo"], "devAddr": "01"}
 LOGS = {
     "flat lines": lines(FLAT),
+    "with other entries": lines([{"started": True}, *FLAT, {"time": ROWS[0][0], "note": "end"}]),
+    "with a clock that was not set": lines([chirpstack("1970-01-02", "lab", {"temp": 9}), *FOUR]),
     "an array": json.dumps(FLAT),
     "an indented array": json.dumps(FOUR, indent=2),
     "indented documents": "".join(json.dumps(one, indent=1) for one in FOUR),

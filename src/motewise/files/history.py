@@ -103,7 +103,7 @@ def read_history(
     whole = Measurements(Quantity(), times, group[:, None], values, stated)
     # A logger gives a row of its own, with no readings, to events such as a pressed button.
     events = np.isnan(values).all(axis=1) if alone and stated is None else False
-    if (stray := _stray_rows(table, times) | events).any():
+    if (stray := stray_rows(table.name, times, table.from_file) | events).any():
         whole = _part(whole, ~stray, slice(None))
     record = _record(table, whole, name_series(series, known))
     return by_quantity(record, record.readings.values(), rename)
@@ -150,13 +150,14 @@ def _long_series(
     return table, group, series
 
 
-def _stray_rows(table: Table, times: pd.DatetimeIndex) -> Bools:
+def stray_rows(source: str, times: pd.DatetimeIndex, from_file: bool = True) -> Bools:
     """The few rows whose year is corrupt, or whose clock had been reset."""
     none, clock = np.zeros(1, bool), ticks(times)
     if (
-        np.ptp(clock) < _STRAY_GAP
+        len(clock) < _LEAST_TIMES
+        or np.ptp(clock) < _STRAY_GAP
         or np.abs(np.diff(clock)).max() < _STRAY_GAP
-        or (not table.from_file and ascends(clock))
+        or (not from_file and ascends(clock))
     ):
         return none
     position, once = distinct(times)
@@ -172,7 +173,7 @@ def _stray_rows(table: Table, times: pd.DatetimeIndex) -> Bools:
         return none
     rows: Bools = stray[position]
     log.warning(
-        f"{table.name}: left out {rows.sum():,} rows whose times lie far from all the others, "
+        f"{source}: left out {rows.sum():,} rows whose times lie far from all the others, "
         f"first {times[int(rows.argmax())]}."
     )
     return rows

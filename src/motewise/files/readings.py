@@ -203,7 +203,11 @@ def _with_figures(record: Record) -> Record:
 
     So is a field of no known quantity that comes too seldom to be modelled beside the others.
     """
-    counts = {name: np.isfinite(own.values).sum() for name, own in record.readings.items()}
+    if len(record.readings) == 1 and record.uplinks is None:
+        return record
+    counts = {
+        name: np.count_nonzero(np.isfinite(own.values)) for name, own in record.readings.items()
+    }
     few = min(_FEW_READINGS, _FEW_SHARE * max(counts.values(), default=0))
     figures = {
         name: own

@@ -18,11 +18,8 @@ from motewise._runtime.advice import option
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
-from motewise.files.events.reading import read_events
-from motewise.files.events.sorting import events_in
 from motewise.files.formats.json_text import documents_in, is_json
 from motewise.files.formats.opening import MAX_FILE_BYTES, open_table
-from motewise.files.gateways.known import writer_of
 from motewise.files.history import read_history
 from motewise.files.live_store import read_store
 from motewise.files.options import ReadOptions
@@ -76,8 +73,13 @@ def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Recor
     if is_json(head):
         return _read_json({path: sensor}, str(source), known, read)
     table = open_table(source, "readings", READING_ROLES, read)
-    if b"{" in head and writer_of(*table.names) and (events := events_in(table.cells)):
-        return read_events([(sensor, events)], table.name, known, read)
+    if b'{""' in head:  # a quoted cell of JSON, as a network server's table has
+        from motewise.files.events.reading import read_events
+        from motewise.files.events.sorting import events_in
+        from motewise.files.gateways.known import writer_of
+
+        if writer_of(*table.names):
+            return read_events([(sensor, events_in(table.cells))], table.name, known, read)
     return read_history(
         table, known, read, Logger(sensor) if sensor in (known or [sensor]) else None
     )
@@ -94,6 +96,8 @@ def _head(path: Path) -> bytes:
 def _read_json(
     files: dict[Path, str], source: str, known: Collection[str], read: ReadOptions
 ) -> Record:
+    from motewise.files.events.reading import read_events
+
     require_at_most(
         sum(path.stat().st_size for path in files), MAX_FILE_BYTES, f"bytes in {source}"
     )

@@ -28,6 +28,7 @@ from motewise.files.gateways.documents import (
     time_in,
 )
 from motewise.files.gateways.known import GATEWAYS, GatewaySettings
+from motewise.files.history import stray_rows
 from motewise.files.live_store import utc_times
 from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.table import NoSuchTableError
@@ -129,15 +130,20 @@ class Events:
             log.warning(f"{self.source}: left out {undated.sum():,} events that have no time.")
         devices, place = self._devices(events)
         uplinks = None
-        if self.heard and len(heard := self.heard.frame().dropna(subset="time")):
-            heard = heard.sort_values("time", kind="stable")
+        if self.heard and len(heard := self._dated(self.heard)):
             ids = devices.index.take(place[heard["id"]])
             uplinks = as_uplinks(heard.assign(time=self._times(heard["time"]), id=ids))
-        rows = self.values.frame().dropna()
+        rows = self._dated(self.values).dropna()
         parts = list(self._measurements(rows.assign(sender=place[rows["sender"]]), devices))
         if not parts and uplinks is None:
             raise NoSuchTableError(f"{self.source}: its events hold no readings and no uplinks")
         return by_quantity(Record(devices, {}, self.source, uplinks=uplinks), parts, rename=True)
+
+    def _dated(self, batches: _Columns) -> pd.DataFrame:
+        """The rows in order of time, without those of a clock that was not set."""
+        rows = batches.frame().dropna(subset="time").sort_values("time", kind="stable")
+        stray = stray_rows(self.source, self._times(rows["time"]))
+        return rows[~stray] if stray.any() else rows
 
     def _times(self, seconds: Any) -> pd.DatetimeIndex:
         return utc_times(seconds).tz_convert(self.zone if self.has_zone else None)
@@ -176,7 +182,7 @@ class Events:
                 is_useful, written = describe(name).kind == Kind.STATE, ""
             if is_time_key(name) or not (is_useful or name == self.read.quantity):
                 continue
-            own = whole.sort_values("time", kind="stable").drop_duplicates()
+            own = whole.drop_duplicates()
             if read_field(name).quantity == "humidity":
                 # A decoder that serves several models gives 0 for those that lack the sensor.
                 own = own[own["sender"].isin(own["sender"][own["value"] != 0])]

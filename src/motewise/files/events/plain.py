@@ -1,7 +1,7 @@
 """JSON that no gateway wrote, read as the rows of a table."""
 
 from collections.abc import Collection
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import pandas as pd
@@ -52,4 +52,7 @@ class Rows:
         short = rows.columns.astype(str).str.replace(_OUTER_KEYS, "", regex=True)
         rows.columns = short.where(~short.duplicated(keep=False), rows.columns)
         table = frame_table(rows.set_axis(rows.index + 1), self.source, read, from_file=True)
-        return read_history(table, known, read, Logger(self.sensors, 1), rename=True)
+        whole = table.cells[[*table.find(["time", "id"]).values()]].notna().all(axis="columns")
+        table = table.keep(whole.to_numpy(), "they have no time or no id")
+        logger = Logger([*compress(self.sensors, whole.tolist())], 1)
+        return read_history(table, known, read, logger, rename=True)

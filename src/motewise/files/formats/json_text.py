@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic_core import from_json
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
@@ -25,7 +24,7 @@ _WHOLE_LINE = re.compile(r"^\{.*\}\s*$", re.MULTILINE)
 # Zigbee2MQTT's own log, and `mosquitto_sub -v` with or without a time before the topic.
 _LOGGED = re.compile(
     r"^(?:.{0,30}?(?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.]*(?:Z|[+-][\d:]{4,5})?)\S* +)?"
-    r"(?:.*MQTT publish: topic ')?(?P<topic>[^\s,;\"{]+/[^{\n]*?)(?:', payload '| )"
+    r"(?:.*MQTT publish: topic ')?(?P<topic>[^\s,;\"{/]*/[^{\n]*?)(?:', payload '| )"
     r"(?P<payload>\[?\{\".*\}\]?)'?\s*$",
     re.MULTILINE,
 )
@@ -58,6 +57,8 @@ def _decoded(data: bytes) -> str:
 
 
 def _lines(path: Path, file: Any) -> Iterator[list[Any]]:
+    from pydantic_core import from_json
+
     broken, before = [], 0
     while block := file.read(_BLOCK_BYTES) + file.readline():
         lines = block.splitlines()
@@ -79,7 +80,7 @@ def _line(line: bytes) -> Any:
     """What one line holds, or None if it is broken."""
     text = line.decode(errors="replace").strip(PADDING + ",")
     try:
-        return from_json(text or "[]")
+        return json.loads(text or "[]")
     except ValueError:
         return (logged := _LOGGED.match(text)) and logged.groupdict()
 

@@ -40,7 +40,8 @@ class Logger(NamedTuple):
     def wrote(self, table: Table, found: Mapping[str, str], known: Collection[str]) -> bool:
         """Whether a table's columns are named after quantities, and not after sensors."""
         # `temp_1` and `hum_1` are more likely those of the sensor 1.
-        fields = {one.quantity for one in map(read_field, table.names) if not one.probe.isdigit()}
+        named = map(read_field, table.names[:_MOST_LABELS])
+        fields = {one.quantity for one in named if not one.probe.isdigit()}
         shown = len(fields & KNOWN_FIELDS.keys()) + ("value" in found)
         return shown >= self.least_quantities and not matching(table.names, known)
 

@@ -87,7 +87,7 @@ def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
 
 def without_unset(table: Table, name: str) -> Table:
     """Without the rows that are dated on month 0 or day 0, as by a clock that was never set."""
-    if table.dtypes[name].kind in "fiuM":
+    if table.cells[name].dtype.kind in "fiuM":
         return table
     cells, codes = text_blocks(table.cells[name])
     unset = matches(cells, _UNSET)
