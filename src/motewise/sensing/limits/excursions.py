@@ -8,7 +8,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.files.live_store import utc_times
-from motewise.readings.quantities import Quantity, column_for
+from motewise.readings.quantities import SUFFIXES, Quantity, column_for
 from motewise.readings.record import Quality
 from motewise.readings.rounds import Rounds
 from motewise.readings.times import seconds
@@ -149,12 +149,16 @@ def _watch(
 
 
 def _statistics(when: Floats, read: Floats, lasts: Floats, quantity: Quantity) -> tuple[float, ...]:
-    """The last time, the least, the greatest, the mean, and the mean kinetic temperature."""
+    """The last time, the least, the greatest, the mean, and the mean kinetic temperature.
+
+    For that last, a temperature with no unit is taken to be in °C.
+    """
     if not len(read):
         return (np.nan,) * 5
     weights, kinetic = lasts if lasts.any() else lasts + 1, np.nan
-    if measure_of(quantity.unit) == "temperature":
-        rates = -_ACTIVATION / convert(read, quantity.unit, "K")
+    unit = quantity.unit or "°C" * (SUFFIXES.get(quantity.name.casefold()) == "temperature")
+    if measure_of(unit) == "temperature":
+        rates = -_ACTIVATION / convert(read, unit, "K")
         mean_rate = np.log(np.average(np.exp(rates), weights=weights))
-        kinetic = convert(-_ACTIVATION / mean_rate, "K", quantity.unit)
+        kinetic = convert(-_ACTIVATION / mean_rate, "K", unit)
     return when[-1], read.min(), read.max(), float(np.average(read, weights=weights)), kinetic

@@ -156,7 +156,10 @@ def _given(sensors: pd.DataFrame, role: str, quantity: Quantity) -> Floats:
     values, wanted = np.full(len(sensors), np.nan), quantity.unit
     for column in _columns(sensors.columns, role, quantity.name):
         given = sensors[column].to_numpy(float, copy=True, na_value=np.nan)
-        for unit in {*(units := _units(sensors, column))} - {"", wanted} if wanted else ():
+        for unit in {*(units := _units(sensors, column))} - {"", wanted}:
+            if not wanted:
+                log.warning(f"{column} is in {unit}, so {quantity.name} is taken to be in it too.")
+                continue
             if measure_of(unit) != measure_of(wanted):
                 raise InputError(f"{column} is in {unit}, but {quantity.name} is in {wanted}")
             # Rounding keeps a reading of exactly 46.4 °F inside a limit of 8 °C.
