@@ -243,7 +243,7 @@ def _on_lorawan(
     record = None if readings is None else read_record(readings, known, read)
     is_log = site["links"] is None and record is not None and record.uplinks is not None
     if survey := survey_if_log(record if is_log else site["links"], read):
-        site = site | {"links": survey.links}
+        site["gateways"], site["links"] = survey.tables(site["gateways"])
         known = survey.devices[["id"]] if known is None else known
         alarm = alarm.replace(radio=survey.radio | alarm.radio.stated())
     elif record is not None:

@@ -24,6 +24,7 @@ from motewise.report.figures import (
     new_figure,
     write_files,
 )
+from motewise.report.lorawan_page import plot_against_spread
 from motewise.report.plant_text import ACCESS_NAMES
 
 _TABLES = ("devices", "alarms", "timeline")
@@ -42,7 +43,7 @@ _CAUSES = {
     "sleep": ("sleep", GREY),
     "sensor": ("sensor", GREEN),
     "self_discharge": ("self-discharge", "#d5d9de"),
-    "listening": ("listening", SKY),
+    "listening": ("awaiting messages", SKY),
     "keep_alive": ("keeping time", ORANGE),
     "polls": ("readings", BLUE),
     "alarms": ("alarms", RED),
@@ -76,21 +77,21 @@ def plot_latency(result: PlantComparison) -> Figure:
     """The share of first messages, and of all messages, not yet through as time passes."""
     figure, (firsts, owns) = new_figure(2, 1, (5.6, 5.8))
     runs = {run.summary["scheme"]: run for run in result.runs}
-    mac = result.settings.mac
+    colours, mac = scheme_colours(list(runs)) | _RIVAL_COLOURS, result.settings.mac
     earliest = _EARLIEST_MS if result.spread is None else _EARLIEST_LORAWAN_MS
     latest = max(
         run.own_ms.max(where=np.isfinite(run.own_ms), initial=mac.deadline_ms)
         for run in runs.values()
     )
     for name, run in runs.items():
+        kind = name.removesuffix(TUNED)
+        colour, line = colours.get(kind, colours[name]), "-" if kind == name else "--"
         first = run.alarms["latency_ms"].to_numpy()
         for axes, latencies, end in ((firsts, first, mac.deadline_ms), (owns, run.own_ms, latest)):
             times = np.geomspace(earliest, end, 400)
             waiting = 1 - np.searchsorted(np.sort(latencies), times, "right") / len(latencies)
             label = _name(run) if axes is firsts else None
-            axes.plot(
-                times, np.maximum(waiting, 0.1 / mac.alarms), label=label, **_style(name, result)
-            )
+            axes.plot(times, np.maximum(waiting, 0.1 / mac.alarms), line, c=colour, label=label)
     titles = (
         "A detected alarm's first message, up to the deadline",
         "Each woken device's own message",
@@ -110,33 +111,6 @@ def plot_latency(result: PlantComparison) -> Figure:
     owns.set_xlabel("Milliseconds since the alarm")
     figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     return figure
-
-
-def plot_spread(result: PlantComparison) -> Figure | None:
-    """On LoRaWAN, how each design's gain rests on how sharply the devices notice an event."""
-    if result.spread is None:
-        return None
-    figure, (axes,) = new_figure(size=(5.6, 4.2))
-    least = 0.5 / len(result.runs[0].own_ms)
-    for run in result.runs:
-        name = run.summary["scheme"]
-        missed = result.spread[name].clip(lower=least)
-        axes.loglog(missed[missed.index > 0], marker=".", label=_name(run), **_style(name, result))
-    axes.set(
-        xlabel="Devices notice the event within (ms)", ylabel="Messages that miss the deadline"
-    )
-    axes.xaxis.set_major_formatter("{x:,g}")
-    axes.yaxis.set_major_formatter(PERCENT)
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
-    return figure
-
-
-def _style(name: str, result: PlantComparison) -> dict[str, Any]:
-    """A tuned rival is dashed, in the colour that it has as shipped."""
-    colours = scheme_colours([run.summary["scheme"] for run in result.runs]) | _RIVAL_COLOURS
-    kind = name.removesuffix(TUNED)
-    return {"color": colours.get(kind, colours[name]), "linestyle": "-" if kind == name else "--"}
 
 
 def plot_battery(result: PlantComparison) -> Figure:
@@ -199,6 +173,7 @@ def write_plant(result: PlantComparison, folder: Path) -> None:
     if result.spread is None:
         own = plot_battery(result), plot_timeline(result.runs[0]), None, None, None
     else:
-        own = None, None, plot_spread(result), result.spread.reset_index(), result.server
+        plot = plot_against_spread(result.spread, result.settings.alarm.radio.detection_ms)
+        own = None, None, plot, result.spread.reset_index(), result.server
     kept = (None if table.empty else table for table in tables)
     write_files(folder, PLANT_FILES, plot_latency(result), *own, result.summary, *kept)

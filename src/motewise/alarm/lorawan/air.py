@@ -222,11 +222,11 @@ class Air:
     def _room(self, senders: int, rows: int) -> Room:
         frames, gateways = 1 + senders * rows, self.rssi.shape[1]
         return Room(
-            np.zeros(senders, SENDER),
+            np.zeros(senders, SENDER).view(np.recarray),
             np.zeros(senders),
             np.zeros(senders),
             np.zeros(senders, np.uint64),
-            np.zeros(frames, FRAME),
+            np.zeros(frames, FRAME).view(np.recarray),
             np.zeros((frames, gateways)),
             np.zeros((frames, gateways), np.bool_),
             np.zeros(self.channels, np.uint64),

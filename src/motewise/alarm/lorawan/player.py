@@ -17,7 +17,7 @@ SENDER = np.dtype(
     [
         *((name, "u8") for name in ("key", "bits")),
         ("noticed", "f8"),
-        *((name, "u4") for name in ("device", "row", "last", "rate", "channel", "frame")),
+        *((name, "u4") for name in ("source", "row", "last", "rate", "channel", "frame")),
         *((name, "i1") for name in ("is_alarm", "step", "looks", "backoff", "hops")),
     ],
     align=True,
@@ -25,7 +25,7 @@ SENDER = np.dtype(
 FRAME = np.dtype(
     [
         *((name, "f8") for name in ("start", "end", "busy_until")),
-        *((name, "u4") for name in ("place", "device", "rate", "before", "after")),
+        *((name, "u4") for name in ("place", "source", "rate", "before", "after")),
     ],
     align=True,
 )
@@ -127,7 +127,7 @@ def play_bursts(
             sender, role = senders[who], _at(woken[first + who])
             sender.key = burst_key + (role << np.uint64(32))
             sender.noticed, sender.is_alarm = noticed[first + who], role < devices
-            sender.device = role if sender.is_alarm else role - devices
+            sender.source = role if sender.is_alarm else role - devices
             sender.row, sender.last = script.firsts[role], script.firsts[role + _ONE]
             firsts[who] = _begin_row(rules, script, sender, -np.inf)
         # Counting the later ones runs on vector units, and has no branch to guess as a sort has.
@@ -221,12 +221,12 @@ def _must_wait(rules: Rules, room: Room, sender: Any, now: float) -> bool:
     then moves to another channel and starts again, with what is left of its backoff. Once it may
     move no more, it sends all the same.
     """
-    device, rate = sender.device, sender.rate
+    device, rate = sender.source, sender.rate
     middle, other, busy = now - rules.symbols[rate], room.latest[sender.channel], False
     while room.frames[other].busy_until > middle and not busy:
         frame = room.frames[other]
         on_air = frame.rate == rate and frame.start <= middle < frame.end
-        busy = on_air and rules.peers[frame.device, device] >= rules.audible_dbm[rate]
+        busy = on_air and rules.peers[frame.source, device] >= rules.audible_dbm[rate]
         other = frame.before
     if not busy:
         sender.backoff -= sender.looks == 0
@@ -243,10 +243,10 @@ def _must_wait(rules: Rules, room: Room, sender: Any, now: float) -> bool:
 @jitable
 def _transmit(rules: Rules, room: Room, sender: Any, sent: np.uint64, now: float) -> None:
     """Put frame number `sent` on the air, and give it a demodulator wherever it gets one."""
-    device, rate, before = sender.device, sender.rate, room.latest[sender.channel]
+    device, rate, before = sender.source, sender.rate, room.latest[sender.channel]
     frame, end = room.frames[sent], now + rules.airtimes[rate]
     frame.start, frame.end, frame.busy_until = now, end, max(end, room.frames[before].busy_until)
-    frame.device, frame.rate, frame.before, frame.after = device, rate, before, _NONE
+    frame.source, frame.rate, frame.before, frame.after = device, rate, before, _NONE
     room.latest[sender.channel] = room.frames[before].after = sent
     for gateway in range(_at(rules.powers.shape[1])):
         bits = scramble(sender.bits + gateway)

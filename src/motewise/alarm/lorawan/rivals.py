@@ -79,7 +79,7 @@ def random_delay(air: Air, alarms: Alarms, listen: bool = False) -> Design:
     Like a plan, it sends one more copy once the deadline has passed.
     """
     designs, factors = [], _rates(air)
-    delays = [[0], [air.deadline_ms + air.network.radio.detection_ms]]
+    delays = np.array([[0], [air.deadline_ms + air.network.radio.detection_ms]])
     for share, symbols in product(_WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0]):
         needed = air.phy.airtimes_ms[factors - FASTEST] + symbols * symbol_ms(factors)
         windows = share * np.maximum(air.deadline_ms - needed, 0)
