@@ -1,8 +1,10 @@
 """The one TOML file that holds a service's tables and settings, and watching its limits."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import joined
 from motewise._runtime.progress import log
 from motewise._runtime.settings import merged
 from motewise.files.options import ReadOptions
@@ -20,6 +23,7 @@ from motewise.service.loop import Loop
 from motewise.service.settings import ServeSettings, given
 
 TABLES = ("sensors", "readings", "limits", "walls", "apply")
+_KEY_OF_A_LIMIT = re.compile("id|zone|quantity|unit|alert_(low|high|delay)(_.+)?")
 _PATHS = (*TABLES, "store", "ca_file", "certificate_file")
 
 
@@ -28,17 +32,20 @@ def _load(file: Path | None) -> dict[str, Any]:
     stored = read_toml(file) if file else {}
     # An id may hold a dot, which in a setting's name would part a group from its member.
     stored = given(stored | {"limits": None}, None) | {"limits": stored.get("limits", [])}
-    for table in ("limits", "units"):  # TOML gives a line to the table above, however far down
-        rows = stored.get(table, {})
-        rows = rows if isinstance(rows, list) else [rows]
-        names = (name for row in rows if isinstance(row, dict) for name in row)
-        if strays := {*ServeSettings.model_fields, *TABLES}.intersection(names):
-            raise InputError(f"{file}: put {min(strays)} at the top, above the table of {table}")
+    # TOML gives a line to the table above it, however far down the line stands.
+    if isinstance(units := stored.get("units"), dict) and "notify" in units:
+        raise InputError(f"{file}: put notify at the top, above [units]")
     for name, value in stored.items():
         if file and name in _PATHS and isinstance(value, str) and "://" not in value:
             stored[name] = file.parent / Path(value).expanduser()
         elif name == "limits" and isinstance(value, list) and {*map(type, value)} <= {dict}:
-            stored[name] = pd.DataFrame(value, dtype=object).astype("str") if value else None
+            rows = pd.DataFrame(value, dtype=object).astype("str")
+            if strange := [key for key in rows if not _KEY_OF_A_LIMIT.fullmatch(key)]:
+                raise InputError(
+                    f"{file}: {strange[0]!r} is no key of [[limits]], such as alert_high; "
+                    "a setting must stand above the first [[limits]]"
+                )
+            stored[name] = rows if value else None
         elif name in TABLES and not isinstance(value, dict if name == "limits" else str):
             raise InputError(f"{file}: {name} must be a file's path, in quotes")
     return stored
@@ -73,26 +80,39 @@ class SettingsFile:
             loop.submit(lambda: self._reload(loop))
 
     def _reload(self, loop: Loop) -> None:
+        watched = _watched(loop)
         try:
             limits = (stored := _load(self._file)).pop("limits")
+            if self._first and not stored:  # as after a crash while it was saved
+                raise InputError(f"{self._file} has lost its settings")
             self.tables["limits"] = limits if self._limits is None else self._limits
             loop.restate(limits=self.tables["limits"])
         except InputError as error:
             text = f"the changed limits cannot be used, so the old ones stay in force: {error}"
             loop.outside["limits"] = Problem(text, "settings", blinds=False)
         else:
-            watched = np.isfinite(loop.rounds.network.limits).any(axis=(0, 1)).sum()
-            log.info(f"the limits were read again; sensors that have one: {watched:,}")
+            log.info("the limits were read again")
             loop.outside.pop("limits", None)
+            loop.outside.pop("restart", None)
+            if dropped := sorted(watched - _watched(loop)):
+                loop.outside["limits"] = Problem(
+                    f"{joined(dropped)} lost all limits when the file changed"
+                )
             if stored != self._first or self._used.get("sensors") != self._at_start.get("sensors"):
                 text = "the settings or the sensors table have changed, and need a restart"
-                loop.outside["limits"] = Problem(text)
+                loop.outside["restart"] = Problem(text)
 
     def _stamps(self) -> dict[str, object]:
         """What changes when each file is saved."""
         stamps: dict[str, object] = {}
+        files: dict[str, Any] = self.tables | {"settings": self._file}
         for name in ("settings", "limits", "sensors"):
             with suppress(TypeError, OSError):  # the table is no file, or is gone
-                status = Path(self.tables.get(name, self._file)).stat()
+                status = Path(files[name]).stat()
                 stamps[name] = status.st_mtime_ns, status.st_size
         return stamps
+
+
+def _watched(loop: Loop) -> set[str]:
+    network = loop.rounds.network
+    return {*compress(network.ids, np.isfinite(network.limits).any(axis=(0, 1)))}

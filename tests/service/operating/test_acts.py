@@ -108,9 +108,15 @@ def test_changed_limits_need_no_restart_and_bad_ones_change_nothing(bench, monke
     assert highs(bench, service) == {"a": 8, "b": 8, "c.1": None}
     file.write_text(f"{top}[[limits]]\nid = 'b'\nalert_high = '50 °F'\nalert_delay = '1h'")
     bench.wait_for(lambda: highs(bench, service) == {"a": None, "b": 10, "c.1": None})
-    file.write_text(f"{top}[[limits]]\nid = 'b'\nalert_high = ")
-    assert "old ones stay in force" in bench.problem(service, "settings")
-    assert highs(bench, service)["b"] == 10
+    bench.wait_for(lambda: "a lost all limits" in str(service.notices))
+    for text, words in [
+        (f"{top}[[limits]]\nid = 'b'\nalert_high = ", "not valid TOML"),
+        (f"{top}[[limits]]\nid = 'b'\nalert_low = 1\nalert_hihg = 9", "'alert_hihg' is no key"),
+        ("", "has lost its settings"),
+    ]:
+        file.write_text(text)
+        bench.wait_for(lambda words=words: words in str(service.problems))
+        assert highs(bench, service)["b"] == 10
     file.write_text(f"{top}retention = '9d'\nlimits = {{'c.1' = [0, 30]}}")
     bench.wait_for(lambda: "need a restart" in str(service.notices))
     assert (highs(bench, service)["c.1"], service.problems) == (30, [])
@@ -131,7 +137,10 @@ def test_what_is_given_directly_wins_over_the_file(tmp_path):
         tmp_path / "a.sqlite",
         "zigbee2mqtt",
     )
-    for text, words in [("[[limits]]\nid = 'a'\nport = 1", "put port"), ("sensors = 1", "path")]:
+    for text, words in [
+        ("[[limits]]\nid = 'a'\nport = 1", "'port' is no key"),
+        ("sensors = 1", "path"),
+    ]:
         file.write_text(text)
         with pytest.raises(InputError, match=words):
             SettingsFile(file, given, None, {})

@@ -58,11 +58,7 @@ _LINK = (
     *options.SETTINGS,
     *options.READING,
 )
-def serve(
-    given: Given,
-    settings: Path | None,
-    stray: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
-) -> None:
+def serve(given: Given, context: typer.Context, settings: Path | None) -> None:
     """Run the fusion center on an MQTT broker, with a live page.
 
     With a --gateway and no --sensors it finds the devices itself. With neither it serves the
@@ -73,9 +69,12 @@ def serve(
     """
     from motewise.service import serving
 
-    if stray:  # the usual message would quote it, and it may be a URL with a secret
+    if context.args:  # the usual message would quote them, and one may be a URL with a secret
         raise InputError("serve takes only options; give --settings FILE, and one --notify a URL")
     serving.serve(**given, settings_file=settings)
+
+
+app.registered_commands[-1].context_settings = {"allow_extra_args": True}
 
 
 @command(

@@ -145,7 +145,7 @@ def compose(events: list[Event], reminded: set[int | None]) -> tuple[str, str, s
     """The title, the body and Apprise's type of one message. A zone's events stand together."""
     kinds = list(_NOUNS)
     events = sorted(events, key=lambda e: (e.ended is not None, kinds.index(e.kind), e.zone))
-    lines = []
+    lines: list[str] = []
     for zone, group in groupby(events[:_MOST_LINES], lambda event: event.zone):
         lines += [f"Zone {zone}:"] if zone else [""] * bool(lines)
         for event in group:

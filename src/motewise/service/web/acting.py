@@ -49,7 +49,7 @@ class Acting:
         headers = request.headers
         own = f"//{headers.get('host')}"
         site = urlsplit(headers.get("origin", own))
-        proxies = map(str.lower, self._loop.settings.allowed_hosts)
+        proxies = [host.lower() for host in self._loop.settings.allowed_hosts]
         is_ours = site.netloc == urlsplit(own).netloc or site.hostname in proxies
         if not is_ours or headers.get("sec-fetch-site", "same-origin") != "same-origin":
             return "only the service's own page may act"

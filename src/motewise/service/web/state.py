@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import compress
 from sqlite3 import Connection
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -124,7 +125,7 @@ def _sensors(loop: Loop, db: Connection, choices: Mapping[str, str]) -> Json:
     matches.sort(key=lambda line: (line["id"] != marked or not find, line["rank"]))
     rounds = dict(report.trend) | {report.time: report.summary} if report else {}
 
-    def with_past(line: Json, times: list[float]) -> Json:
+    def with_past(line: Any, times: list[float]) -> Json:
         """A watched sensor gets no estimates, which could pass for readings in a gap."""
         times = [] if line["state"] else times
         trend = nullable([rounds[time][line["at"], line["row"]] for time in times])
@@ -135,7 +136,7 @@ def _sensors(loop: Loop, db: Connection, choices: Mapping[str, str]) -> Json:
         period = _PERIODS.get(choices.get("period", ""))
         since = now - period if period else min([now - _DAY, *rounds])
         detail = with_past(line, [time for time in rounds if time >= since])
-        detail |= sensor_past(db, line, since, now)
+        detail |= sensor_past(db, detail, since, now)
     chosen = floor if floors else None
     with _MAPPING:
         drawn = report and floor_map(report, quantity, chosen, tuple(shown["row"]))
