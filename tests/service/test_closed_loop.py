@@ -54,6 +54,18 @@ def test_chirpstack_gets_the_makers_bytes_once(feed):
     assert state(live) == "queued"
 
 
+def test_a_limit_finds_its_device_by_its_name_on_chirpstack(feed):
+    live = feed(
+        None, pd.DataFrame({"id": ["Cold room", "Dock"], "alert_high": 8}), gateway=CHIRPSTACK
+    )
+    live.health()
+    uplink(live, TempC_SHT=9, Hum_SHT="50")
+    assert (
+        live.events("alert")["text"].item().startswith("Cold room is above its temperature limit")
+    )
+    assert "Cold room" not in live.events("problem").query("id == 'limits'")["text"].item()
+
+
 def test_the_things_stack_gets_commands_within_the_daily_limit(feed):
     gateway = {"preset": "things-stack", "application": "app@ttn", "downlinks": 2}
     live = feed(pd.DataFrame({"id": ["cold"]}), gateway=gateway, apply=pd.DataFrame(MILESIGHT))

@@ -192,7 +192,10 @@ class Applier:
         store, now = self._store, self._clock.now()
         what = f" for {rule.quantity}" * bool(rule.quantity)
         did = {"took": "took", "refused": "did not take", "waiting": "has lost"}[state]
-        text = f"{rule.id} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
+        label = dict(zip(self._network.ids, self._network.labels, strict=True)).get(
+            rule.id, rule.id
+        )
+        text = f"{label} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
         if state == "took":
             store.remember(applied=sorted({*(store.fact("applied") or ()), rule.id}))
         store.journal.record(Event("reporting", rule.id, rule.quantity, now, now, not reason, text))

@@ -354,6 +354,10 @@ class Loop(Part):
             if cause not in _UNRECORDED
         ]
         self.journal.follow(["problem"], events, now)
+        for event in events:
+            # The list of unused limits shrinks as devices are found.
+            if event.id == "limits" and (old := self.journal.ongoing[event[:3]]).text != event.text:
+                self.journal.record(old._replace(text=event.text))
         self._catch_up()
 
     def _follow(self, report: Report) -> None:
