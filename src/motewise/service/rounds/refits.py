@@ -25,13 +25,12 @@ from motewise.service.network import ServedNetwork
 from motewise.service.running import in_background
 from motewise.service.store import Keys
 
-TREND_ROUNDS = 96
 _FEWEST_NEW_ROUNDS, _ROUNDS_AT_A_TIME, _NICENESS = 4, 3, 10
 _LARGEST_FIT_ON_A_THREAD, _SMALLEST_SIZE = 100_000, 500
 """Quantities x sensors x rounds. Even a short history costs as much as that many rounds."""
 
-Fit = tuple[FusionCenter, int, dict[float, Floats]]
-"""A center, the number of rounds behind it, and the readings of the last of them by time."""
+Fit = tuple[FusionCenter, int]
+"""A center, and the number of rounds behind it."""
 
 
 def moment(center: FusionCenter, time: float) -> pd.Timestamp:
@@ -64,7 +63,6 @@ def _fit(
     """Fit on the given history until `history_end`, and on the store's rounds `before`."""
     with reading_from(store) as db:
         stored = dict(islice(keys.rounds(db, before, as_polled), settings.memory))
-    shape = (-1, *network.measures.shape)
     columns = pd.MultiIndex.from_product([list(network.units), network.ids])
     cells = np.reshape([*stored.values()], (len(stored), len(columns)))
     joined = pd.DataFrame(cells, utc_times([*stored]), columns)
@@ -84,9 +82,7 @@ def _fit(
     )
     center.set_reporting(network.predictors)
     center.flags()  # its first call audits the past, for which no alert should wait
-    tail = joined.tail(TREND_ROUNDS)
-    times = map(pd.Timestamp.timestamp, tail.index)
-    return center, len(joined), dict(zip(times, tail.to_numpy(float).reshape(shape), strict=True))
+    return center, len(joined)
 
 
 def _gently(fit: Callable[[], Fit]) -> Fit:
@@ -140,24 +136,24 @@ class Refits:
                 partial(self._run, partial(self._fit, open_round, history_end))
             )
 
-    def tend(self, may_replace: bool) -> dict[float, Floats] | None:
-        """Do a moment's work. If a new center is then in use, give its last rounds' readings."""
+    def tend(self, may_replace: bool) -> bool:
+        """Do a moment's work. True if a new center is then in use."""
         if not (self.job and self.job.done()):
-            return None
-        latest = None
+            return False
+        before = self.center
         if self.center and (error := self.job.exception()):
             log.warning(f"a refit failed, so the last model stays: {error}")
         else:
-            center, self._fitted, latest = self.job.result()
+            center, self._fitted = self.job.result()
             for _ in range(min(_ROUNDS_AT_A_TIME, len(self._missed))):
                 tell(center, self._network.ids, *self._missed.popleft())
             if self._missed or (self.center and not may_replace):
-                return None
+                return False
             self.center, self.count = center, self.count + 1
         self.job = None
         self._missed.clear()
         self._due_in = max(_FEWEST_NEW_ROUNDS, min(self._fitted // 2, self._settings.memory))
-        return latest
+        return self.center is not before
 
     def close(self) -> None:
         self._closed = True

@@ -21,10 +21,12 @@ from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
 from motewise.service.rounds.intake import Device, DeviceStates, Intake
 from motewise.service.rounds.polls import Polls
-from motewise.service.rounds.refits import TREND_ROUNDS, Refits, moment, tell
+from motewise.service.rounds.refits import Refits, moment, tell
 from motewise.service.rounds.reports import FLAGS, Report
 from motewise.service.rounds.savings import MESSAGES_OF_A_POLL, MessageTraffic, Savings
 from motewise.service.store import Reading
+
+_TREND_ROUNDS = 96
 
 _LISTED_GAP_SECONDS = 3600.0
 """Zigbee sensors report on change, in bursts, and usually once an hour if nothing changes."""
@@ -51,7 +53,7 @@ class LiveRounds(Part):
         """A service that only listens has a second center, which shows what polling would do."""
         if settings.listen_only and self.polling.budget:
             self.refits.append(Refits(context, network, as_polled=True))
-        self.trend = deque(store.summaries(TREND_ROUNDS).items(), TREND_ROUNDS)
+        self.trend = deque(store.summaries(_TREND_ROUNDS).items(), _TREND_ROUNDS)
         regime = [settings.listen_only, self.polling.budget, settings.error, settings.interval]
         self.savings, self.began = Savings(store, [*regime, list(network.fields)]), self.clock.now()
         self.current = Round(*stored) if (stored := store.fact("round")) else None
@@ -312,13 +314,10 @@ class LiveRounds(Part):
         self._untold.fill(nan)
 
     def _adopt(self, may_replace: bool) -> None:
-        latest, *_ = [refits.tend(may_replace) for refits in self.refits]
-        if latest is not None:
+        is_new, *_ = [refits.tend(may_replace) for refits in self.refits]
+        if is_new:
             self._untold = self._readings.copy()
             self._is_forecast.fill(False)
-            if self.refits[0].count == 1:
-                past = {t: np.dstack([r, r, r, np.isfinite(r)]) for t, r in latest.items()}
-                self.trend = deque(sorted((past | dict(self.trend)).items()), TREND_ROUNDS)
 
     def _traffic(self) -> MessageTraffic:
         """Only sensors that sent nothing, and would have answered a poll, count as spared.
