@@ -19,12 +19,11 @@ from motewise.service.alarms import Alarms
 from motewise.service.applying import Applier
 from motewise.service.broker.queues import Outgoing
 from motewise.service.context import Context, Part
-from motewise.service.events import Event
+from motewise.service.events import Event, Problem
 from motewise.service.health.batteries import Batteries
 from motewise.service.health.conduct import Conduct
 from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
-from motewise.service.health.problems import Problem
 from motewise.service.health.watch import Watch
 from motewise.service.network import ServedNetwork, Stated
 from motewise.service.predictors import decode_report

@@ -18,7 +18,7 @@ from motewise._runtime.settings import merged
 from motewise.files.options import ReadOptions
 from motewise.files.toml import read_toml
 from motewise.files.writing import PathLike
-from motewise.service.health.problems import Problem
+from motewise.service.events import Problem
 from motewise.service.loop import Loop
 from motewise.service.settings import ServeSettings, given
 

@@ -8,8 +8,7 @@ from motewise._runtime.formatting import duration
 from motewise.files.gateways.gateway import Message
 from motewise.files.live_store import one
 from motewise.service.context import Context, Part
-from motewise.service.events import Event
-from motewise.service.health.problems import Problem, when
+from motewise.service.events import Event, Problem, when
 
 _SAVE_SECONDS, _NOTICE_SECONDS = 10.0, 86_400.0
 _PROBLEM_ROUNDS, _SHORTEST_PROBLEM, _LONGEST_PROBLEM = 3, 15.0, 300.0

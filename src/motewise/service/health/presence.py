@@ -17,7 +17,7 @@ from motewise.files.gateways.gateway import UNREADABLE, Json, Message, iso_time
 from motewise.service.broker.link import Session
 from motewise.service.broker.queues import Outgoing
 from motewise.service.context import Context, Part
-from motewise.service.health.problems import Problem, health_of
+from motewise.service.events import Problem, health_of
 
 BEAT_SECONDS = 10.0
 """A living service repeats its status at least so often."""

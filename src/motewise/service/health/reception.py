@@ -9,7 +9,7 @@ from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import UNREADABLE, Message
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
 from motewise.service.context import Context, Part
-from motewise.service.health.problems import Problem, when
+from motewise.service.events import Problem, when
 from motewise.service.rounds.rounds import LiveRounds
 
 OUTCOMES = {

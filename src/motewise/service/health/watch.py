@@ -11,8 +11,8 @@ from motewise._runtime.formatting import duration
 from motewise.files.gateways.gateway import Json, iso_time
 from motewise.service.broker.link import NOT_YET
 from motewise.service.context import Part
+from motewise.service.events import Problem, health_of
 from motewise.service.health.presence import Presence
-from motewise.service.health.problems import Problem, health_of
 from motewise.service.health.reception import MessageCounts
 from motewise.service.rounds.reports import Report
 from motewise.service.rounds.rounds import LiveRounds

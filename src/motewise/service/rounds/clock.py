@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from motewise.files.gateways.gateway import UNREADABLE, Message, parse_time
 from motewise.sensing.limits.excursions import LONE_GAP
-from motewise.service.health.problems import Problem
+from motewise.service.events import Problem
 
 _EMULATOR_SECONDS, _USUAL_ROUND = 5.0, 60.0
 

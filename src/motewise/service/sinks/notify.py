@@ -19,8 +19,7 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.formatting import counted, duration, joined
 from motewise.service.acts import mutes, subject
 from motewise.service.context import Context
-from motewise.service.events import Event
-from motewise.service.health.problems import Problem, when
+from motewise.service.events import Event, Problem, when
 from motewise.service.rounds.reports import Report
 from motewise.service.running import in_background
 from motewise.service.settings import NOTIFY, ServeSettings

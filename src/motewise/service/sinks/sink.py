@@ -2,8 +2,7 @@
 
 from motewise.files.live_store import one
 from motewise.service.context import Context, Part
-from motewise.service.events import Event
-from motewise.service.health.problems import Problem
+from motewise.service.events import Event, Problem
 from motewise.service.rounds.reports import Report
 
 _LATEST = "SELECT coalesce(max(key), 0) FROM changes"
