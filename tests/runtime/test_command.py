@@ -12,7 +12,7 @@ def given():
     app, seen = typer.Typer(), []
 
     @command(app, options.CHANNELS, options.SEED, options.RADIO, *options.USUAL)
-    def job(given, json):
+    def job(given):
         seen.append(given)
 
     def run(*words):

@@ -9,24 +9,19 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from motewise._runtime.errors import InputError
+from motewise.cli.terminal import Output, show
 from motewise.files.options import ReadOptions
 
-Command = Callable[..., None]
+Command = Callable[..., Output | None]
 
-_STYLE: dict[str, Any] = {
-    "no_args_is_help": True,
-    "add_completion": False,
-    "pretty_exceptions_enable": False,
-    "rich_markup_mode": None,
-    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
-}
-_ABOUT = "Alarm access and field sensing for wireless sensor networks. Start with `motewise study`."
-
-app = typer.Typer(help=_ABOUT, **_STYLE)
-alarm = typer.Typer(help="Get alarms through a shared radio: compare, plan, export.", **_STYLE)
-sense = typer.Typer(help="Know the field from few readings: audit, fill, map, schedule.", **_STYLE)
-app.add_typer(alarm, name="alarm")
-app.add_typer(sense, name="sense")
+app = typer.Typer(
+    help="Alarms and sensing for wireless sensor networks. Start with `motewise study`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 
 JOB_ARGUMENTS = {
     *("sensors", "readings", "hazards", "new_hazards", "log", "snapshot", "candidates", "read"),
@@ -49,60 +44,79 @@ class Option(NamedTuple):
     default: Any = None
     """With None, the job's own default holds. With `...`, the option is required."""
 
-    def parameter(self) -> inspect.Parameter:
-        flag = "--" + self.name.replace("_", "-")
+    def within(self, group: str) -> "Option":
+        """The same option, for a setting in a group."""
+        return self._replace(keyword=f"{group}.{self.keyword or self.name}")
+
+    def declared(self) -> Any:
+        flag = "--" + self.name.strip("_").replace("_", "-")
         least = 1 if self.name == "threads" else None
-        about = typer.Option(flag, metavar=self.metavar, help=self.help, min=least)
-        default = inspect.Parameter.empty if self.default is ... else self.default
-        kind = Annotated[self.kind | None, about]  # type: ignore[name-defined]
-        return inspect.Parameter(
-            self.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
-        )
+        return typer.Option(flag, metavar=self.metavar, help=self.help, min=least)
+
+
+class Argument(Option):
+    """An option that is known by its place."""
+
+    def declared(self) -> Any:
+        return typer.Argument(metavar=self.metavar, help=self.help)
 
 
 class Given(dict[str, Any]):
     """A job's keywords: those of `--settings`, then of `--set`, then of the other options."""
 
-    inputs: list[Any]
+    inputs: list[Path]
 
-    def protect(self, outputs: Iterable[Path | None]) -> None:
+    def protect(self, outputs: Iterable[str | Path | None], folder: Path = Path()) -> None:
         """Refuse, before any work, an output that is an input or that could not be written."""
         from motewise.files.writing import refuse_overwrite
 
-        refuse_overwrite(outputs, self.inputs)
+        refuse_overwrite((folder / name for name in outputs if name), self.inputs)
+
+
+def add_group(name: str, help: str) -> typer.Typer:
+    """The commands that start with `motewise NAME`."""
+    app.add_typer(group := typer.Typer(no_args_is_help=True), name=name, help=help)
+    return group
 
 
 def command(
     group: typer.Typer, *options: Option, allowed: Collection[str] = ()
 ) -> Callable[[Command], Command]:
-    """Add a function to `group` as the command of its name.
+    """Add a function to `group` as the command of its name. Its `Output` is printed.
 
-    The function's first parameter takes the `Given` keywords. Its others are arguments, or the
-    values of those `options` that the job does not take. Of the `JOB_ARGUMENTS`, only the `allowed`
-    ones may be given as settings.
+    The function's first parameter takes the `Given` keywords. Its others take the values of the
+    `options` of their names, which the job then does not get. Of the `JOB_ARGUMENTS`, only the
+    `allowed` ones may be given as settings.
     """
+    keywords = {option.name: option.keyword or option.name for option in options}
 
     def add(function: Command) -> Command:
-        own = dict(list(inspect.signature(function).parameters.items())[1:])
-        keywords = {option.name: option.keyword or option.name for option in options}
+        _, *own = inspect.signature(function).parameters
 
-        def run(**values: Any) -> None:
-            from motewise.files.source import is_url
+        def run(context: typer.Context, **values: Any) -> None:
+            for word in context.args:  # Typer's own message would quote a URL with its secret
+                extra = "a URL" if "://" in word else repr(word)
+                raise InputError(f"{extra} belongs to no option; an option takes only one value")
+            named = {keywords[name]: values[name] for name in values.keys() - {*own, "json"}}
+            if output := function(_gather(named, allowed), *map(values.get, own)):
+                show(output, values.get("json"))
 
-            named = {keywords.get(name, name): value for name, value in values.items()}
-            mine = {name: named.pop(name) for name in own if name in named}
-            if named.get("readings") and not is_url(named["readings"]):
-                named["readings"] = Path(named["readings"])
-            inputs = list(named.values())
-            given = _gather(named, allowed)
-            given.inputs = [value for value in inputs if isinstance(value, Path)]
-            function(given, **mine)
-
-        arguments = [one for name, one in own.items() if name not in keywords.values()]
-        parameters = [*arguments, *(option.parameter() for option in options)]
-        run.__dict__["__signature__"] = inspect.Signature(parameters)
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        group.command(function.__name__.rstrip("_"), help=inspect.getdoc(function))(run)
+        kinds = {one.name: Annotated[one.kind | None, one.declared()] for one in options}
+        run.__annotations__ = kinds | {"context": typer.Context}
+        defaults = {"context": None} | {one.name: one.default for one in options}
+        run.__dict__["__signature__"] = inspect.Signature(
+            [
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+                for name, default in defaults.items()
+            ]
+        )
+        about = inspect.getdoc(function) or ""
+        group.command(
+            function.__name__.rstrip("_"),
+            help=about,
+            short_help=about.partition("\n")[0],
+            context_settings={"allow_extra_args": True},
+        )(run)
         return function
 
     return add
@@ -110,27 +124,32 @@ def command(
 
 def _gather(named: dict[str, Any], allowed: Collection[str]) -> Given:
     from motewise._runtime.settings import merged
+    from motewise.files.source import is_url
     from motewise.files.toml import read_toml
 
+    if named.get("readings") and not is_url(named["readings"]):
+        named["readings"] = Path(named["readings"])
+    inputs = [value for value in named.values() if isinstance(value, Path)]
     file, assignments = named.pop("settings", None), named.pop("set", None) or ()
     stated = merged(read_toml(file) if file else {}, dict(map(_assignment, assignments)))
-    if misplaced := sorted(JOB_ARGUMENTS.intersection(stated).difference(allowed)):
-        raise InputError(f"unknown setting {misplaced[0]!r}; see this command's options in --help")
+    if misplaced := JOB_ARGUMENTS.intersection(stated).difference(allowed):
+        raise InputError(f"unknown setting {min(misplaced)!r}; see this command's --help")
     if isinstance(preset := stated.get("gateway"), str):  # or an option of the group would drop it
         stated["gateway"] = {"preset": preset}
     # Some jobs have no default for their sensors.
     chosen = {name: one for name, one in named.items() if one is not None or name == "sensors"}
     given = Given(merged(stated, chosen))
     if "read.columns" in named:
-        read = given.get("read", {})
-        given["read"] = ReadOptions(**read | {"columns": _columns(read.get("columns", ()))})
+        columns = _columns(named["read.columns"] or ())
+        given["read"] = ReadOptions(**given.get("read", {}) | {"columns": columns})
+    given.inputs = inputs
     return given
 
 
 def _assignment(text: str) -> tuple[str, Any]:
     name, equals, spelt = text.partition("=")
-    if not equals:
-        raise InputError(f"--set takes NAME=VALUE, not {text!r}")
+    if not equals or "://" in name:  # a URL is never quoted, as it may hold a secret
+        raise InputError("--set takes NAME=VALUE, as in seed=3")
     try:
         value = tomllib.loads(f"value = {spelt}")["value"]
     except tomllib.TOMLDecodeError:

@@ -1,32 +1,26 @@
-"""The entry point: finds the commands, and turns bad input into a message and status 2."""
+"""The entry point: gathers the commands, and turns bad input into a message and status 2."""
 
 import gc
 import importlib
 import os
-import pkgutil
 import sys
 from typing import Annotated
 
 import typer
 
 from motewise._runtime.errors import InputError
-from motewise.cli import commands
 from motewise.cli.command import app
 from motewise.cli.terminal import listen
 
 _INTERRUPTED = 130
 _EXTRAS = {
-    "apprise": "live",
     "distributed": "cluster",
-    "paho": "live",
-    "prometheus_client": "live",
     "sqlalchemy": "database",
-    "starlette": "live",
-    "uvicorn": "live",
+    **dict.fromkeys(("apprise", "paho", "prometheus_client", "starlette", "uvicorn"), "live"),
 }
 
-for module in pkgutil.iter_modules(commands.__path__):
-    importlib.import_module(f"{commands.__name__}.{module.name}")
+for name in ("study", "live", "experiments", "alarm", "sense"):  # in the order of --help
+    importlib.import_module(f"motewise.cli.commands.{name}")
 
 
 def _show_version(wanted: bool) -> None:

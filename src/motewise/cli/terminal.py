@@ -1,19 +1,19 @@
 """Results on standard output; progress and notes on standard error."""
 
-from __future__ import annotations
-
 import json
 import logging
-import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from motewise._runtime.progress import Advance, in_command, log, silent, tracker
 
-if TYPE_CHECKING:
-    import pandas as pd
+Output = Iterable[Any]
+"""A command's result for programs, and then its texts and tables for people.
+
+A generator makes those only if they are wanted.
+"""
 
 
 class _Notes(logging.Handler):
@@ -26,12 +26,11 @@ class _Notes(logging.Handler):
 
 @contextmanager
 def _bar(description: str, total: float) -> Iterator[Advance]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
+    from rich import console, markup, progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-        task = bars.add_task(escape(description), total=total)
+    errors = console.Console(stderr=True)
+    with progress.Progress(console=errors, transient=True, redirect_stdout=False) as bars:
+        task = bars.add_task(markup.escape(description), total=total)
         outer = tracker.set(silent)
         try:
             yield lambda amount: bars.advance(task, amount)
@@ -56,29 +55,24 @@ def listen() -> Iterator[None]:
         log.removeHandler(notes)
 
 
-def show_table(frame: pd.DataFrame) -> None:
-    """Print a frame's columns, with four significant digits."""
+def show(output: Output, as_json: bool | None) -> None:
+    """Print one JSON value, in which NaN is null, or else texts, and tables with four digits."""
     from motewise._runtime.formatting import cell_text
 
-    print(frame.astype(object).map(cell_text).to_string(index=False))
-
-
-def show_json(result: Any) -> None:
-    """Print one JSON value. A frame becomes a list of rows, and NaN becomes null."""
-    print(json.dumps(_plain(result), indent=2, default=str, allow_nan=False))
+    result = next(parts := iter(output))
+    if as_json:
+        plain = json.loads(json.dumps(result, default=_plain), parse_constant=lambda _: None)
+        print(json.dumps(plain, indent=2))
+        return
+    for part in parts:
+        is_text = isinstance(part, str)
+        print(part if is_text else part.astype(object).map(cell_text).to_string(index=False))
 
 
 def _plain(value: Any) -> Any:
-    import numpy as np
+    """What JSON has no form for. A frame becomes a list of rows."""
     import pandas as pd
 
     if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
-    elif isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {key: _plain(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(inner) for inner in value]
-    missing = value is pd.NA or (isinstance(value, float) and not math.isfinite(value))
-    return None if missing else value
+        return value.to_dict("records")
+    return None if value is pd.NA else value.tolist() if hasattr(value, "tolist") else str(value)

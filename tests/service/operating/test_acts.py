@@ -140,6 +140,7 @@ def test_what_is_given_directly_wins_over_the_file(tmp_path):
     for text, words in [
         ("[[limits]]\nid = 'a'\nport = 1", "'port' is no key"),
         ("sensors = 1", "path"),
+        ("[units]\nco2 = 'ppm'\nlimits = 'limits.csv'", "put limits at the top"),
     ]:
         file.write_text(text)
         with pytest.raises(InputError, match=words):

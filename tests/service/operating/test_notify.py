@@ -117,14 +117,20 @@ def test_a_full_disk_is_told_without_the_store(bench, peer, ntfy):
         ["--notify", "json://127.0.0.1:1", f"json://127.0.0.1:1/{SECRET}"],
         ["--set", f"notify={{a = 'json://127.0.0.1:1/{SECRET}'}}"],
         ["--set", f"notify_repeat=json://127.0.0.1:1/{SECRET}"],
-        ["--settings", "misplaced.toml"],
+        ["--set", f"json://127.0.0.1:1/{SECRET}?to=ann"],
+        ["--settings", "units.toml"],
+        ["--settings", "limits.toml"],
     ],
 )
-def test_a_refusal_never_quotes_a_url(cli, tmp_path, caplog, arguments):
+def test_a_refusal_never_quotes_a_url(cli, tmp_path, caplog, monkeypatch, arguments):
     caplog.set_level(logging.DEBUG)
-    (tmp_path / "misplaced.toml").write_text(f"[units]\nnotify = 'json://127.0.0.1:1/{SECRET}'")
-    outcome = cli("serve", "--broker", "mqtts://broker.invalid", "--ca-file", "none", *arguments)
-    assert (outcome.status, "notify" in outcome.err) == (2, True)
+    for table in ("units", "limits"):
+        (tmp_path / f"{table}.toml").write_text(
+            f"[{table}]\nnotify = 'json://127.0.0.1:1/{SECRET}'"
+        )
+    monkeypatch.setattr("motewise.service.serving.Loop", lambda *_: pytest.fail("it was taken"))
+    outcome = cli("serve", *arguments)
+    assert outcome.status == 2
     assert SECRET not in outcome.out + outcome.err + caplog.text
 
 

@@ -1,14 +1,12 @@
 """`motewise sweep` and `motewise reproduce`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument
-
+import motewise
 from motewise._runtime.progress import log
 from motewise.cli import options
 from motewise.cli.command import Given, Option, app, command
-from motewise.cli.terminal import show_json, show_table
+from motewise.cli.terminal import Output
 
 _RUNNING = (
     Option("scheduler", str, "ADDRESS", "Run on a Dask cluster: its address or scheduler file."),
@@ -18,24 +16,20 @@ _RUNNING = (
 _OUT = "For the tables, the figures and the finished runs."
 
 
-@command(app, options.output(_OUT, "motewise-sweep"), options.BASELINE, *_RUNNING)
-def sweep(
-    given: Given,
-    grid: Annotated[
-        Path, Argument(metavar="GRID.toml", help="job, runs, [settings], and lists under [grid].")
-    ],
-    json: bool,
-) -> None:
+@command(
+    app,
+    options.argument(
+        "grid", "GRID.toml", "A file with job, runs, [settings], and lists in [grid]."
+    ),
+    options.output(_OUT, "motewise-sweep"),
+    options.BASELINE,
+    *_RUNNING,
+)
+def sweep(given: Given, grid: Path) -> Output:
     """Run a grid of settings to one table. Repeat the command to resume."""
-    from motewise.experiments.sweep import sweep
-
-    result = sweep(grid, **given)
-    if json:
-        show_json(result.runs)
-    else:
-        show_table(result.summary)
-    runs = given["out"] / "runs.csv"
-    log.info(f"Each run is a row of {runs}. Figures and table.tex are beside it.")
+    result = motewise.sweep(grid, **given)
+    log.info(f"Each run is a row of {given['out']}/runs.csv. Figures and table.tex are beside it.")
+    return result.runs, result.summary
 
 
 @command(
@@ -48,16 +42,11 @@ def sweep(
     options.output(_OUT, "motewise-reproduce"),
     *_RUNNING,
 )
-def reproduce(given: Given, json: bool) -> None:
+def reproduce(given: Given) -> Output:
     """Redraw both papers' figures and test their claims. Repeat the command to resume."""
-    from motewise.experiments.reproduce import reproduce
-
-    result = reproduce(**given)
-    if json:
-        show_json(result.claims)
-    else:
-        for (name, kind), rows in result.claims.groupby(["paper", "kind"], sort=False):
-            print(f"{name}, {kind}s:")
-            for verdict, claim in zip(rows["verdict"], rows["claim"], strict=True):
-                print(f"  {verdict:<15}{claim}")
+    result = motewise.reproduce(**given)
     log.info(f"The measurements and figures are in {result.page}.")
+    yield result.claims
+    for (name, kind), rows in result.claims.groupby(["paper", "kind"], sort=False):
+        yield f"{name}, {kind}s:"
+        yield from (f"  {row.verdict:<15}{row.claim}" for row in rows.itertuples())

@@ -1,23 +1,20 @@
-"""`motewise study`."""
+"""`motewise study` and `motewise plant`, which join alarms and sensing."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
+import motewise
 from motewise.cli import options
 from motewise.cli.command import Given, Option, app, command
-from motewise.cli.terminal import show_json
+from motewise.cli.terminal import Output
 
 
 @command(
     app,
+    options.argument("scenario", "SCENARIO.toml", "A file of paths and settings.", None),
     options.SENSORS,
     options.READINGS,
-    *(
-        option._replace(keyword=f"alarm.{option.keyword or option.name}")
-        for option in (options.CHANNELS, options.REACH, options.RADIO)
-    ),
+    *options.PERIOD,
+    *(option.within("alarm") for option in (options.CHANNELS, options.REACH, options.RADIO)),
     options.DEADLINE,
     options.HAZARDS,
     options.GATEWAYS,
@@ -25,7 +22,7 @@ from motewise.cli.terminal import show_json
     options.WALLS,
     options.LIMITS,
     options.BUDGET,
-    Option("device", str, "MODEL", "The devices' model, such as zigbee or netvox-r718a."),
+    options.DEVICE,
     options.SEED,
     options.output("Where the report, plan and tables go.", "motewise-study"),
     options.THREADS,
@@ -34,47 +31,72 @@ from motewise.cli.terminal import show_json
     *options.READING,
     allowed=["schemes"],
 )
-def study(
-    given: Given,
-    scenario: Annotated[
-        Path | None, typer.Argument(metavar="[SCENARIO.toml]", help="A file of paths and settings.")
-    ] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="The first date or time.")
-    ] = None,
-    end: Annotated[
-        str | None,
-        typer.Option("--to", metavar="TIME", help="The last; a date includes its whole day."),
-    ] = None,
-    *,
-    out: Path,
-    threads: int | None,
-    json: bool,
-) -> None:
-    """From your files to one report of what to do. With no input, a simulated LoRaWAN site."""
+def study(given: Given, scenario: Path | None, out: Path, threads: int | None) -> Output:
+    """Turn your files into one report of what to do.
+
+    With no input, it studies a simulated LoRaWAN site.
+    """
     from motewise.study.advice import advise, guesses
     from motewise.study.running import study_scenario
     from motewise.study.scenario import TABLES, load_scenario
     from motewise.study.writing import check_folder, write_study
 
     tables = {name: given.pop(name, None) for name in TABLES}
-    given |= {name: date for name, date in {"start": start, "end": end}.items() if date}
     loaded = load_scenario(scenario, tables, given.pop("read"), given)
     check_folder(loaded, out)
     result = study_scenario(loaded, threads)
     report = write_study(result, out, keep=scenario)
     found = advise(result)
-    if json:
-        show_json(
-            {
-                "report": report,
-                "findings": [f"{one.title} {one.text}" for one in found],
-                "recommendation": [one.action for one in found],
-                "guessed": guesses(result),
-                "left_out": result.left_out,
-                "designs": result.designs if result.designs is not None else [],
-            }
-        )
-    else:
-        numbered = (f"{rank}. {one}" for rank, one in enumerate(found, 1))
-        print(*result.premises, *numbered, *result.left_out, f"Report: {report}", sep="\n\n")
+    yield {
+        "report": report,
+        "findings": [f"{one.title} {one.text}" for one in found],
+        "recommendation": [one.action for one in found],
+        "guessed": guesses(result),
+        "left_out": result.left_out,
+        "designs": result.designs if result.designs is not None else [],
+    }
+    numbered = (f"{rank}. {one}" for rank, one in enumerate(found, 1))
+    yield "\n\n".join([*result.premises, *numbered, *result.left_out, f"Report: {report}"])
+
+
+_SCHEMES = (
+    "As in alarm compare, and also zigbee, thread, csma, tsch and tdma. On LoRaWAN: lorawan, "
+    "lorawan-tuned, random-delay, random-delay-csma and planned."
+)
+_POLICIES = (
+    "Polls by fusion-center (default), learn-to-sense or round-robin; or unasked reports: "
+    "on-change, predictor, timed or all."
+)
+
+
+@command(
+    app,
+    options.SENSORS,
+    options.READINGS,
+    Option("schemes", str, "A,B", _SCHEMES),
+    Option("policy", str, "NAME", _POLICIES),
+    options.file("plan", "The plan to follow, instead of a new one."),
+    options.CHANNELS,
+    options.SLOTS,
+    options.DEADLINE,
+    *options.ALARM_SITE,
+    options.BUDGET,
+    options.output("Write the tables and plots here."),
+    options.THREADS,
+    *options.USUAL,
+)
+def plant(given: Given, out: Path | None) -> Output:
+    """Simulate alarms and polls on the same air: delivery, latency and battery life."""
+    from motewise.report.plant_text import plant_tables, verdict
+
+    if out:
+        from motewise.report.plant_plots import PLANT_FILES, write_plant
+
+        given.protect(PLANT_FILES, out)
+    result = motewise.simulate_plant(**given)
+    if out:
+        write_plant(result, out)
+    yield result.summary
+    for table in plant_tables(result):
+        yield from (table, "")
+    yield verdict(result)
