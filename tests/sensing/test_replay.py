@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,8 @@ def test_a_constant_field_with_dead_rounds_and_a_dead_sensor(hall):
 def test_hold_last_by_hand():
     held = last_readings(np.array([[1, 5, NAN], [NAN, 3, NAN]]))
     assert list(held) == [1, 3, 2]
-    truth, everyone = np.array([[2, 4, 3], [9, NAN, 5], [6, 6, 6]]), np.ones(3, bool)
+    truth, everyone = np.array([[2, 4, 3], [9, NAN, 5], [6, 6, 6]]), np.ones((3, 3), bool)
+    everyone &= np.isfinite(truth)
     plain, shifted = (hold_last(held, truth, everyone, 1, shift) for shift in (False, True))
     assert plain.estimate.tolist() == [[2, 3, 2], [2, 3, 5], [6, 3, 5]]
     assert shifted.estimate.tolist() == [[2, 4, 3], [4, 6, 5], [6, 8, 7]]
@@ -125,11 +127,14 @@ def test_hold_last_by_hand():
 def test_round_robin_needs_the_least_budget_that_is_enough(monkeypatch, tried):
     monkeypatch.setattr(engine, "_BUDGETS_TRIED", tried)
     walks = np.random.default_rng(1).normal(size=(80, 12)).cumsum(axis=0)
-    held, everyone = np.zeros(12), np.ones(12, bool)
-    errors = np.array([round_robin(held, walks, everyone, k).rmse for k in range(13)])
+    everyone, most = (
+        partial(round_robin, np.zeros(12), walks, np.tile(np.arange(12) >= first, (80, 1)))
+        for first in (0, 1)
+    )
+    errors = np.array([everyone(k).rmse for k in range(13)])
     for target in errors:
-        assert round_robin_needs(held, walks, everyone, target) == np.argmax(errors <= target)
-    assert np.isnan(round_robin_needs(held, walks, np.arange(12) > 0, 0.0))
+        assert round_robin_needs(everyone, 12, target) == np.argmax(errors <= target)
+    assert np.isnan(round_robin_needs(most, 11, 0.0))
 
 
 def test_one_lucky_stretch_is_no_clear_win():

@@ -53,7 +53,7 @@ def test_a_limit_caps_the_heartbeat_unless_the_user_sets_one(air):
     limits = {"r1": (None, float(air["r1"][CUT:].median()))}
     schedule = schedule_reports(None, air, limits=limits, budget="40%")
     assert schedule.intervals.set_index("id")["heartbeat"].le(3600).tolist() == [0, 1, 0, 0]
-    assert "would be missed, and the worst delay" in schedule.sentence
+    assert "the worst delay is" in schedule.sentence
     assert "one heartbeat, which is 60 minutes" in schedule.sentence
     stated = schedule_reports(None, air, limits=limits, heartbeat="5h")
     assert set(stated.intervals["heartbeat"]) == {18_000}
@@ -155,6 +155,14 @@ def test_messages_now_are_counted_and_not_taken_from_the_rounds(air):
     daily = schedule_reports(None, rows, read=ReadOptions(step="30min")).devices["now_per_day"]
     later = rows[rows["time"] >= air.index[CUT]].groupby("id").size()
     np.testing.assert_allclose(daily, later * 48 / 80, rtol=0.04)
+
+
+def test_a_day_of_error_codes_is_a_day_of_messages(air):
+    rows = air.assign(r0=air["r0"].mask(np.arange(200) >= 150, -127))
+    rows = rows.rename_axis(columns="id").stack().rename("temperature").reset_index()
+    rows = pd.concat([rows, rows[rows["id"] == "r1"].assign(time=air.index + pd.Timedelta("1min"))])
+    daily = schedule_reports(None, rows, read=ReadOptions(step="30min")).devices["now_per_day"]
+    assert daily.tolist() == [48, 96, 48, 48]
 
 
 def test_only_levels_of_the_field_get_a_deadband(air):

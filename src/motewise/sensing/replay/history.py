@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
+from motewise._runtime.arrays import Bools
 from motewise._runtime.errors import InputError
 from motewise._runtime.formatting import counted, with_unit
-from motewise._runtime.progress import Advance, track
+from motewise._runtime.progress import track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
@@ -24,9 +25,10 @@ from motewise.sensing.maps.field import interpolate
 from motewise.sensing.replay.recording import Recording
 from motewise.sensing.replay.scores import (
     Run,
-    last_readings,
+    Runs,
     round_robin,
     round_robin_needs,
+    sent_by,
 )
 from motewise.sensing.replay.tables import (
     A_TIE,
@@ -41,11 +43,8 @@ from motewise.sensing.replay.tables import (
     by_sensor,
     score,
 )
-from motewise.sensing.reporting.design import Design, ReportingSettings, design, within_budget
-from motewise.sensing.reporting.schedule import note_misses
+from motewise.sensing.reporting.design import Design, ReportingSettings, design
 from motewise.sensing.reporting.scope import read_scope
-from motewise.sensing.reporting.table import reporting_table
-from motewise.sensing.reporting.wording import a_round, remarks
 
 _CURVE_SHARES = (0.05, 0.1, 0.2, 0.4)
 _OVER_HEARTBEATS = 1.5
@@ -133,21 +132,23 @@ class Replay(Scores):
     intervals: pd.DataFrame | None
     """The table that the devices start with, as in `Schedule`; None if they are only polled."""
     design: Design | None = field(repr=False)
-    recording: Recording = field(repr=False)
+
+    @property
+    def _spent(self) -> float:
+        return self.messages_per_round if self.design else self.polls_per_round
 
     @property
     def saved(self) -> float:
         """The share of polls or messages saved, against reading every sensor that is up."""
-        spent = self.messages_per_round if self.design else self.polls_per_round
-        return 1 - spent / self.full_polls if self.full_polls else 0.0
+        return 1 - self._spent / self.full_polls if self.full_polls else 0.0
 
     @property
     def sentence(self) -> str:
         """The finding in plain words."""
-        noun = "message" if self.design else "poll"
-        spent = self.messages_per_round if self.design else self.polls_per_round
+        noun, spent = "message" if self.design else "poll", self._spent
         opening = (
-            f"With {a_round(spent, noun)} instead of {with_unit(self.full_polls, '')}, "
+            f"With {with_unit(spent, noun if spent == 1 else f'{noun}s')} a round instead of "
+            f"{with_unit(self.full_polls, '')}, "
             f"{METHOD_NAMES[self.method]} saves {with_unit(100 * self.saved, '')}% of the {noun}s "
             f"at an RMS error of {self.errors_in_words()}"
         )
@@ -159,7 +160,7 @@ class Replay(Scores):
             words.append(
                 f"The messages include {counted(downlinks, 'downlink')} to keep the budget."
             )
-        return " ".join([*words, *remarks(self.settings, self.design, self.recording, spent)])
+        return " ".join([*words, *self.design.remarks(self.recording, self.settings, spent)])
 
     def _round_robin(self) -> str:
         polls, needed = self.polls_per_round, self.round_robin_polls
@@ -214,21 +215,39 @@ def replay_history(
     chosen = ReplaySettings.parse(named | settings)
     recording = read_scope(sensors, readings, read, chosen, limits, walls)
     errors_by_quantity(chosen.error, list(recording.rounds))
-    by_themselves = chosen.method in (ON_CHANGE, PREDICTOR)
-    methods = _Reports(recording, chosen) if by_themselves else _Polls(recording, chosen, threads)
+    best = design(recording, chosen) if chosen.method in (ON_CHANGE, PREDICTOR) else None
+    readable = pollable_column(recording.sensors) | bool(best)
+    if not readable.any():
+        raise InputError("no sensor is marked pollable; for such a network, use sense schedule")
     count, rounds = recording.equipment.devices, _curve_rounds(chosen, recording)
     budgets = {max(1, round(share * count)) for share in _CURVE_SHARES if rounds}
-    brief, headline = recording.first(rounds), methods.headline
+    brief, center = recording.first(rounds), recording.fit(chosen.center)
+    headline, allowed = best.reports if best else chosen.method, chosen.polls(count)
+
+    def polled(part: Recording, budget: int, error: Any = None) -> Trials:
+        own = Trial.of_polls(part.poll(center, budget, advance, error))
+        budget = max(1, math.ceil(own.polls)) if error else budget
+        return {CENTER: own} | _simple_polls(part, readable, budget, chosen, threads)
+
     with track("Replaying", len(recording.later) + len(budgets) * rounds) as advance:
-        trials = methods.as_chosen(advance)
-        own, points = trials[headline], {}
-        allowed = (
-            max(1, math.ceil(recording.messages(own.runs))) if chosen.error else chosen.polls(count)
-        )
-        if rounds and not (chosen.error or by_themselves):
-            points[allowed] = {name: trial.first(rounds) for name, trial in trials.items()}
-        points |= {k: methods.at(k, brief, advance) for k in budgets - points.keys()}
-    note_misses(recording, chosen, own.runs if by_themselves else trials[CENTER].runs)
+        if best:
+            center.set_reporting(best.fleet(recording))
+            # Wider bands would not make up for heartbeats that take the budget.
+            kept = max(chosen.messages(count), _OVER_HEARTBEATS * best.heartbeats)
+            kept *= chosen.retune and not chosen.error
+            trials = {headline: best.play(recording, center.copy(), advance, kept)}
+            points = {
+                k: {headline: best.within(brief, k).play(brief, center.copy(), advance)}
+                for k in budgets
+            }
+        else:
+            most = count if chosen.error and chosen.budget is None else allowed
+            trials, points = polled(recording, most, chosen.error), {}
+            if rounds and not chosen.error:
+                points[allowed] = {name: trial.first(rounds) for name, trial in trials.items()}
+            points |= {k: polled(brief, k) for k in budgets - points.keys()}
+    own = trials[headline]
+    recording.note_misses(trials.get(CENTER, own).runs, chosen.error)
     scores = score(recording, trials, headline)
     curves = [score(brief, points[k], headline).table.assign(budget=k) for k in sorted(points)]
     curve = pd.concat(curves or [scores.table[:0].assign(budget=0)], ignore_index=True)
@@ -240,23 +259,28 @@ def replay_history(
         }
         for name, run in own.runs.items()
     }
-    truths = {name: part.truth for name, part in recording.parts.items()}
-    every = {q: Run(one, one, np.isfinite(one) & methods.readable) for q, one in truths.items()}
+    sent, parts = recording.messages(sent_by(own.runs)), recording.parts
+    needs = [
+        round_robin_needs(partial(_in_turn, recording, name, readable), readable.sum(), run.rmse)
+        for name, run in own.runs.items()
+        if not best
+    ]
     return Replay(
         **vars(scores),
         settings=chosen,
-        budget=allowed,
-        readings_per_round=recording.messages(own.runs),
+        budget=max(1, math.ceil(sent)) if chosen.error else allowed,
+        readings_per_round=sent,
         retunes_per_round=own.retunes,
-        full_polls=recording.messages(every),
-        round_robin_polls=methods.round_robin_needs(own) if isinstance(methods, _Polls) else np.nan,
+        full_polls=recording.messages(
+            np.isfinite(part.truth) & readable for part in parts.values()
+        ),
+        round_robin_polls=float(np.max(needs or np.nan)),
         curve_rounds=math.ceil(rounds / recording.per_round),
         curve=curve[["method", "budget", *scores.table.columns[1:]]],
         sensors=by_sensor(recording, columns),
         typical=_typical_round(recording, next(iter(own.runs.values()))),
-        intervals=reporting_table(recording, methods.design) if methods.design else None,
-        design=methods.design,
-        recording=recording,
+        intervals=best.table(recording) if best else None,
+        design=best,
     )
 
 
@@ -287,90 +311,28 @@ def _typical_round(recording: Recording, run: Run) -> TypicalRound | None:
     return TypicalRound(recording.later.index[row], recording.quantity, sensors, recording.walls)
 
 
-class _Reports:
-    """Devices that report by themselves, to be run at any budget."""
-
-    def __init__(self, recording: Recording, chosen: ReplaySettings) -> None:
-        self.recording, self.chosen = recording, chosen
-        self.design = design(recording, chosen)
-        self.headline, self.readable = self.design.reports, np.ones(len(recording.sensors), bool)
-        self.center = recording.fit(chosen.center)
-        self.center.set_reporting(self.design.fleet(recording))
-
-    def as_chosen(self, advance: Advance) -> Trials:
-        chosen, count = self.chosen, self.recording.equipment.devices
-        budget = chosen.messages(count) if chosen.retune and not chosen.error else None
-        # Wider bands would not make up for heartbeats that take the budget.
-        budget = budget and max(budget, _OVER_HEARTBEATS * self.design.heartbeats)
-        return {
-            self.headline: self.design.play(self.recording, self.center.copy(), advance, budget)
-        }
-
-    def at(self, budget: int, brief: Recording, advance: Advance) -> Trials:
-        if clocks := self.design.clocks:
-            reports, polls = (budget, 0) if clocks.reports else (0, max(budget // 2, 1))
-            even = clocks.even(brief, clocks.timed, reports, polls)
-            own = self.design._replace(clocks=replace(even, aligned=clocks.aligned))
-        else:
-            own = self.design._replace(exact=within_budget(brief, self.design.exact, budget))
-        return {self.headline: own.play(brief, self.center.copy(), advance)}
+def _in_turn(recording: Recording, quantity: str, readable: Bools, budget: int) -> Run:
+    part, lost = recording.parts[quantity], recording.lost[recording.cut :]
+    return round_robin(part.held, part.truth, recording.up & readable, budget, lost)
 
 
-class _Polls:
-    """The methods that poll, each knowing the history, to be run at any budget."""
-
-    design = None
-
-    def __init__(self, recording: Recording, chosen: ReplaySettings, threads: int | None) -> None:
-        self.recording, self.chosen, self.threads = recording, chosen, threads
-        self.headline, self.readable = chosen.method, pollable_column(recording.sensors)
-        if not self.readable.any():
-            raise InputError("no sensor is marked pollable; for such a network, use sense schedule")
-        self.center = recording.fit(chosen.center)
-        self.held = {name: last_readings(part.history) for name, part in recording.parts.items()}
-
-    def as_chosen(self, advance: Advance) -> Trials:
-        error, count = self.chosen.error, len(self.readable)
-        budget = count if error and self.chosen.budget is None else self.chosen.polls(count)
-        own = Trial.of_polls(self.recording.play(self.center, budget, advance, error=error))
-        budget = max(1, math.ceil(own.polls)) if error else budget
-        return {CENTER: own} | self._simple(budget, self.recording)
-
-    def at(self, budget: int, brief: Recording, advance: Advance) -> Trials:
-        own = Trial.of_polls(brief.play(self.center, budget, advance))
-        return {CENTER: own} | self._simple(budget, brief)
-
-    def round_robin_needs(self, own: Trial) -> float:
-        lost = self.recording.lost[self.recording.cut :]
-        needs = [
-            round_robin_needs(self.held[name], run.truth, self.readable, run.rmse, lost)
-            for name, run in own.runs.items()
-        ]
-        return float(np.max(needs))
-
-    def _simple(self, budget: int, recording: Recording) -> Trials:
-        reachable, parts = recording.up & self.readable, recording.parts
-        lost = recording.lost[recording.cut :]
-        turns = {
-            q: round_robin(self.held[q], parts[q].truth, reachable, budget, lost) for q in parts
-        }
-        trials = {ROUND_ROBIN: Trial.of_polls(turns)}
-        is_rival = len(parts) == 1 and "x" in recording.places and not lost.any()
-        if self.headline == LEARN_TO_SENSE or is_rival:
-            runs: dict[str, Run] = {}
-            for name, part in parts.items():
-                fields, polled = rebuild_rounds(
-                    part.positions,
-                    part.history,
-                    np.where(reachable, part.truth, np.nan),
-                    budget,
-                    threads=self.threads,
-                    seed=self.chosen.seed,
-                )
-                fields = np.where(np.isnan(fields), self.held[name], fields)
-                # The first quantity chooses the polls, which return the others too.
-                reachable = reachable if runs else polled
-                polled = reachable & np.isfinite(part.truth)
-                runs[name] = Run(part.truth, np.where(polled, part.truth, fields), polled)
-            trials[LEARN_TO_SENSE] = Trial.of_polls(runs)
-        return trials
+def _simple_polls(
+    recording: Recording, readable: Bools, budget: int, chosen: ReplaySettings, threads: int | None
+) -> Trials:
+    """Round robin, and Learn to Sense where it was chosen or is a fair rival."""
+    reachable, parts, runs = recording.up & readable, recording.parts, Runs()
+    turns = {name: _in_turn(recording, name, readable, budget) for name in parts}
+    trials = {ROUND_ROBIN: Trial.of_polls(turns)}
+    is_rival = len(parts) == 1 and "x" in recording.places and not recording.lost.any()
+    if chosen.method == LEARN_TO_SENSE or is_rival:
+        for name, part in parts.items():
+            shown = np.where(reachable, part.truth, np.nan)
+            fields, polled = rebuild_rounds(
+                part.positions, part.history, shown, budget, threads=threads, seed=chosen.seed
+            )
+            # The first quantity chooses the polls, which return the others too.
+            reachable = reachable if runs else polled
+            fields = np.where(np.isnan(fields), part.held, fields)
+            runs[name] = Run(part.truth, fields, reachable & np.isfinite(part.truth))
+        trials[LEARN_TO_SENSE] = Trial.of_polls(runs)
+    return trials

@@ -1,6 +1,6 @@
-"""Polling policies, and the one loop that plays recorded rounds to any of them."""
+"""Polling policies, and the loop that plays recorded rounds to one of them over a radio."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -42,96 +42,47 @@ class PollingPolicy(Protocol):
         """
 
 
-class EstimateLog:
-    """Notes a center's estimates and alerts, round after round."""
-
-    def __init__(self, center: FusionCenter) -> None:
-        self._center = center
-        self._summaries: dict[str, list[Floats]] = {name: [] for name in center.quantities}
-        self._alerts: dict[str, list[Bools]] = {
-            name: [] for name in center.quantities if center.limits(quantity=name).count().any()
-        }
-
-    def note(self) -> Floats:
-        """The means (n, quantities) of the center's open round."""
-        for name, summaries in self._summaries.items():
-            summaries.append(self._center.estimate(quantity=name).to_numpy().T)
-        for name, alerts in self._alerts.items():
-            alerts.append(self._center.alerts(quantity=name)["active"].to_numpy())
-        return np.column_stack([summaries[-1][0] for summaries in self._summaries.values()])
-
-    def run(self, quantity: str, truth: Floats, sent: Bools, lost: Bools) -> Run:
-        mean, low, high = np.stack(self._summaries[quantity], axis=1)
-        alerts = np.array(self._alerts[quantity]) if quantity in self._alerts else None
-        covered = (low <= truth) & (truth <= high)
-        return Run.of(truth, mean, sent, lost, covered, alerts)
-
-
 class CenterPolicy:
-    """A copy of `center` polls up to `budget` sensors a round, or until it expects `error`.
+    """A copy of a `center` of one quantity polls `budget` sensors a round."""
 
-    If the center has several quantities, readings and estimates have a column for each.
-    """
-
-    def __init__(
-        self, center: FusionCenter, budget: int, error: float | dict[str, float] | None = None
-    ) -> None:
-        self._center, self._budget, self._error = center.copy(), budget, error
-        self._ids, self._names = center.sensors["id"].to_numpy(object), list(center.quantities)
-        self._rows = {name: row for row, name in enumerate(self._ids)}
-        self.watch = EstimateLog(self._center)
+    def __init__(self, center: FusionCenter, budget: int) -> None:
+        self._center, self._budget, self._ids = (
+            center.copy(),
+            budget,
+            pd.Index(center.sensors["id"]),
+        )
 
     def play_round(
         self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
     ) -> Floats:
-        left, heard = self._budget, np.isfinite(reports).reshape(len(reports), -1).any(axis=1)
-        if heard.any() or not left:
-            self._tell(time, self._ids[heard], reports[heard])
-        available = None if pollable.all() else self._ids[pollable]
-        while left and (asked := self._center.ask(time, left, available, error=self._error)):
-            self._tell(time, asked, poll(np.array([self._rows[name] for name in asked], np.int64)))
-            left = left - len(asked) if self._error else 0
-        return self.watch.note().reshape(reports.shape)
-
-    def _tell(self, time: pd.Timestamp, ids: Iterable[str], readings: Floats) -> None:
-        columns = readings.reshape(-1, len(self._names)).T.tolist()
-        for name, values in zip(self._names, columns, strict=True):
-            self._center.tell(time, dict(zip(ids, values, strict=True)), quantity=name)
+        center, ids, heard = self._center, self._ids, np.isfinite(reports)
+        center.tell(time, dict(zip(ids[heard], reports[heard], strict=True)))
+        asked = center.ask(time, self._budget, ids[pollable])
+        center.tell(time, dict(zip(asked, poll(ids.get_indexer(asked)), strict=True)))
+        return center.estimate()["mean"].to_numpy()
 
 
 def play_rounds(
-    policy: PollingPolicy,
-    rounds: pd.DataFrame | list[pd.DataFrame],
-    advance: Advance,
-    *,
-    pollable: Bools,
-    unasked: Bools,
-    radio: Radio = lambda row, sensors, up, asked: up,
-) -> Run:
+    policy: PollingPolicy, rounds: pd.DataFrame, advance: Advance, *, pollable: Bools,
+    unasked: Bools, radio: Radio,
+) -> Run:  # fmt: skip
     """Show `rounds` of true readings to a policy, only through its polls and the unasked reports.
 
-    `pollable` and `unasked` are (sensors) or (rounds, sensors). By default no message is lost. A
-    list of frames holds several quantities, which all come in one message.
+    `pollable` and `unasked` have an entry for each sensor.
     """
-    if isinstance(rounds, list):
-        times, truth = rounds[0].index, np.stack(rounds, axis=-1)
-    else:
-        times, truth = rounds.index, rounds.to_numpy(float)
-    up = np.isfinite(np.atleast_3d(truth)).any(axis=2)
-    pollable, unasked = np.broadcast_to(pollable, up.shape), np.broadcast_to(unasked, up.shape)
-    estimate, answered = np.empty(truth.shape), np.zeros(up.shape, bool)
-    for row, time in enumerate(times):
+    truth = rounds.to_numpy(float)
+    estimate, answered = np.empty(truth.shape), np.zeros(truth.shape, bool)
+    for row, time in enumerate(rounds.index):
         checkpoint()
 
         def poll(sensors: Ints, asked: bool = True, row: int = row) -> Floats:
             sensors = np.asarray(sensors, np.int64)
-            heard, readings = radio(row, sensors, up[row, sensors], asked), truth[row, sensors]
-            answered[row, sensors[heard]], readings[~heard] = True, np.nan
-            return np.asarray(readings)
+            heard = radio(row, sensors, np.isfinite(truth[row, sensors]), asked)
+            answered[row, sensors[heard]] = True
+            return np.where(heard, truth[row, sensors], np.nan)
 
-        reports = np.full(truth.shape[1:], np.nan)
-        reports[unasked[row]] = poll(np.flatnonzero(unasked[row]), asked=False)
-        estimate[row] = policy.play_round(time, reports, pollable[row].copy(), poll)
+        reports = np.full(len(unasked), np.nan)
+        reports[unasked] = poll(np.flatnonzero(unasked), asked=False)
+        estimate[row] = policy.play_round(time, reports, pollable.copy(), poll)
         advance(1)
-    estimate[answered] = truth[answered]
     return Run(truth, estimate, answered)

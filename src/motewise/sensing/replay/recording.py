@@ -1,18 +1,20 @@
 """A user's readings, cut into history and later rounds, and played to a fusion center."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import number
 from motewise._runtime.progress import Advance, log, unseen
 from motewise._runtime.settings import Settings, Share, as_share
+from motewise._runtime.threads import checkpoint
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
@@ -21,20 +23,23 @@ from motewise.readings.record import Record
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.center.inputs import USUAL_BUDGET, polls_in, usable
+from motewise.sensing.center.inputs import USUAL_BUDGET, errors_by_quantity, polls_in, usable
 from motewise.sensing.center.reporting import RULES
 from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, resolution
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.learn_to_sense.tasks import inferred_positions
 from motewise.sensing.limits.table import limits_of
-from motewise.sensing.replay.equipment import Equipment
-from motewise.sensing.replay.policies import CenterPolicy, play_rounds
-from motewise.sensing.replay.scores import Runs, any_of
+from motewise.sensing.replay.scores import Run, Runs, any_of, last_readings, messages
+from motewise.sensing.reporting.catalogue import DeviceModel
 
+ZIGBEE, LORAWAN = "zigbee", "lorawan"
 _PLACE = ("id", "x", "y", "lon", "lat", "floor")
 _LATTICE_ROUNDS, _SMALL_CHANGE = 2000, 0.1
 _STEADY_BAND, _STEADY_LEVEL = 0.01, 10.0
 """A quantity that never changed gets this share of its value as a band, or of this if it is 0."""
+
+_A_MISS = 1.1
+"""A stated error counts as missed at this multiple of it."""
 
 _SKEWED = 0.2
 _ONE_SENSORS_SHARE, _FEWEST_TO_BLAME, _NEGLIGIBLE = 0.8, 5, 0.02
@@ -82,6 +87,54 @@ def history_rounds(given: dict[str, Rounds], share: float) -> int:
 
 
 @dataclass(frozen=True)
+class Equipment:
+    """What is known of the devices behind a history. Each array has an entry for each sensor."""
+
+    owners: Ints
+    """The first sensor of the same device, since a device may have several probes."""
+    loss: Floats
+    """The share of its messages that do not arrive."""
+    names: Array
+    """Its model's name, which is empty if the catalogue does not have it."""
+    models: dict[str, DeviceModel] = field(default_factory=dict)
+    """By name. Under the empty name is the model that the others are assumed to be."""
+    radio: str = ""
+    """`ZIGBEE` or `LORAWAN` if there is evidence for one."""
+    ack: bool = False
+    heartbeat: float | None = None
+    least_interval: float = 0.0
+    """These two are the user's, in seconds."""
+    is_advice: bool = False
+    """Whether real devices are to follow the result, as with a schedule."""
+
+    @classmethod
+    def polled(cls, loss: Floats) -> Self:
+        """Any sensor answers a poll, with all that it measures."""
+        return cls(np.arange(len(loss)), loss, np.full(len(loss), ""))
+
+    @property
+    def devices(self) -> int:
+        return len(np.unique(self.owners))
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether a device is known to send all of its readings whenever one is due."""
+        return self.radio == LORAWAN or self.devices < len(self.owners)
+
+    def which(self, is_so: Any) -> Bools:
+        """The sensors for whose model the function `is_so` holds."""
+        return np.isin(self.names, [name for name, model in self.models.items() if is_so(model)])
+
+    def held(self, setting: str, values: Any, quantity: Quantity, otherwise: Any) -> Floats:
+        """What each device can hold of `values`, or `otherwise` if it takes no such setting."""
+        found = np.full(len(self.names), np.nan)
+        for name, model in self.models.items():
+            own = model.held(setting, values, quantity.name, quantity.unit)
+            found = np.where((self.names == name) & np.isfinite(values), own, found)
+        return np.where(np.isnan(found), otherwise, found)
+
+
+@dataclass(frozen=True)
 class Recording:
     """The rounds before `cut` may be learnt from. The later ones are scored.
 
@@ -106,12 +159,14 @@ class Recording:
         cls, sensors: Source | None, readings: Readings, read: ReadOptions | None,
         chosen: RecordingSettings,
     ) -> Self:  # fmt: skip
-        return cls.of(*read_rounds(sensors, readings, read), chosen, None)
+        """For sensors that answer polls, on a link that loses nothing."""
+        table, given = read_rounds(sensors, readings, read)
+        return cls.of(table, given, chosen, Equipment.polled(np.zeros(len(table))))
 
     @classmethod
     def of(
         cls, table: pd.DataFrame, given: dict[str, Rounds], chosen: RecordingSettings,
-        walls: pd.DataFrame | None, per_round: int = 1,
+        equipment: Equipment, walls: pd.DataFrame | None = None, per_round: int = 1,
     ) -> Self:  # fmt: skip
         total = len(next(iter(given.values())).frame)
         cut = history_rounds(given, chosen.history_share)
@@ -132,12 +187,12 @@ class Recording:
             log.info("The readings were logged on change, so errors are measured from that log.")
         record = next(iter(given.values())).record
         if record and record.uplinks is None:
-            cells = sum(np.isfinite(own.values).sum() for own in given.values())
-            held = sum(
-                np.isfinite(own.values).sum() for n, own in record.readings.items() if n in given
+            cells, held = (
+                sum(np.isfinite(some[name].values).sum() for name in given.keys() & some)
+                for some in (given, record.readings)
             )
             record = record if held > cells else None
-        return cls(table, rounds, cut, logs, walls, Equipment.plain(len(table)), record, per_round)
+        return cls(table, rounds, cut, logs, walls, equipment, record, per_round)
 
     @cached_property
     def parts(self) -> dict[str, Self]:
@@ -193,6 +248,11 @@ class Recording:
         return np.array(self.past, float, order="C")
 
     @cached_property
+    def held(self) -> Floats:
+        """What a receiver holds for each sensor at the end of the history."""
+        return last_readings(self.history)
+
+    @cached_property
     def resolution(self) -> Floats:
         """The least change that each sensor can show. A round's mean would hide it."""
         readings = self.history[-_LATTICE_ROUNDS:]
@@ -212,6 +272,12 @@ class Recording:
     def has(self) -> Bools:
         """The sensors that ever have a reading of this quantity."""
         return np.asarray(self.rounds[self.quantity.name].frame.notna().any())
+
+    @cached_property
+    def listed(self) -> Bools:
+        """The series that a table has a row for. A sensor that was never read has all its rows."""
+        has = [part.has for part in self.parts.values()]
+        return np.ravel(has | ~any_of(has))
 
     @cached_property
     def limits(self) -> Floats:
@@ -259,18 +325,19 @@ class Recording:
         """(series): a number that the series share if one message carries them."""
         kit = self.equipment
         own = np.arange(len(self.sensors) * len(self.rounds)).reshape(len(self.rounds), -1)
-        return np.where(kit.which(attrgetter("frame_for_each_quantity")), own, kit.owners).ravel()
+        return np.where(
+            kit.which(lambda model: model.frame_for_each_quantity), own, kit.owners
+        ).ravel()
 
-    def in_frames(self, marks: Bools) -> Bools:
-        """(rounds, frames), from the series that are sent; in the order of `frames`' numbers."""
+    def in_frames(self, marks: Iterable[Bools]) -> Bools:
+        """(rounds, frames), from what each quantity sends; in the order of `frames`' numbers."""
         order = np.argsort(self.frames)
         starts = np.unique(self.frames[order], return_index=True)[1]
-        return np.logical_or.reduceat(marks[:, order], starts, axis=1)
+        return np.logical_or.reduceat(np.hstack([*marks])[:, order], starts, axis=1)
 
-    def messages(self, runs: Runs) -> float:
-        """The uplinks that `runs` take in one of the user's rounds."""
-        sent = self.in_frames(np.hstack([run.sent for run in runs.values()]))
-        return self.per_round * int(np.count_nonzero(sent)) / len(sent)
+    def messages(self, marks: Iterable[Bools]) -> float:
+        """The uplinks in one of the user's rounds, from what each quantity sends."""
+        return self.per_round * messages(self.in_frames(marks))
 
     def first(self, rounds: int) -> Self:
         """The same, with only the first of the later rounds."""
@@ -289,42 +356,75 @@ class Recording:
         table = self.sensors.drop(columns=rules)
         return FusionCenter(table, self.first(0).rounds, walls=self.walls, **settings.model_dump())
 
-    def note_worst_sensor(self, runs: Runs) -> None:
-        """Warn if a score is mostly one sensor's, as it is when that sensor failed."""
+    def note_misses(self, runs: Runs, stated: Any) -> None:
+        """Warn if the `stated` error was missed, or if one sensor causes most of an error."""
+        targets = dict(zip(runs, errors_by_quantity(stated, list(runs)) or (), strict=False))
         for name, run in runs.items():
+            of = f" for {name}" * (len(runs) > 1)
+            if (error := targets.get(name)) and run.rmse > _A_MISS * error:
+                log.warning(
+                    f"The stated error of {error:g}{of} was missed: it is {number(run.rmse)}."
+                )
             errors = run.squared_errors().sum(axis=0)
             if run.rmse <= _NEGLIGIBLE * np.nanstd(run.truth):
                 continue
             if len(errors) >= _FEWEST_TO_BLAME and errors.max() > _ONE_SENSORS_SHARE * errors.sum():
                 log.warning(
                     f"Sensor {self.sensors['id'].iloc[errors.argmax()]!r} alone causes "
-                    f"{errors.max() / errors.sum():.0%} of the squared error"
-                    f"{f' in {name}' * (len(runs) > 1)}. If its readings are faulty, remove them."
+                    f"{errors.max() / errors.sum():.0%} of the squared error{of}. "
+                    "If its readings are faulty, remove them."
                 )
 
-    def play(
-        self,
-        fitted: FusionCenter,
-        budget: int,
-        advance: Advance = unseen,
-        *,
-        error: float | dict[str, float] | None = None,
-        due: Bools | None = None,
-    ) -> Runs:
+    def hear(self, center: FusionCenter, send: Callable[[int, Any], Any], advance: Advance) -> Runs:
+        """What `center` makes of the later rounds.
+
+        Given a round's number and time, `send` tells it what arrives. It returns who has sent, for
+        each quantity or for them all.
+        """
+        shape = len(self.parts), *self.up.shape
+        (sent, alerts), summary = np.zeros((2, *shape), bool), np.empty((*shape, 3))
+        watched = [np.isfinite(part.limits).any() for part in self.parts.values()]
+        for row, time in enumerate(self.later.index):
+            checkpoint()
+            sent[:, row] = send(row, time)
+            for at, name in enumerate(self.parts):
+                summary[at, row] = center.estimate(quantity=name).to_numpy()
+                if watched[at]:
+                    alerts[at, row] = center.alerts(quantity=name)["active"]
+            advance(1)
+        runs = {}
+        for at, (name, part) in enumerate(self.parts.items()):
+            truth, (mean, low, high) = part.truth, np.unstack(summary[at], axis=2)
+            own, covered = sent[at] & np.isfinite(truth), (low <= truth) & (truth <= high)
+            runs[name] = Run(truth, mean, own, self.lost[self.cut :], covered, alerts[at])
+        return runs
+
+    def poll(
+        self, fitted: FusionCenter, budget: int, advance: Advance = unseen, error: Any = None,
+        due: Any = False,
+    ) -> Runs:  # fmt: skip
         """Show the later rounds to a copy of `fitted`, which is told which sensors are up.
 
-        It gets the readings that are `due` (rounds, sensors) unasked, and may poll `budget` more.
+        It gets the readings that are `due` (rounds, sensors) unasked. It may poll `budget` more, or
+        fewer if it then expects this `error`.
         """
-        policy, rounds = CenterPolicy(fitted, budget, error), [p.later for p in self.parts.values()]
-        unasked = np.zeros_like(self.up) if due is None else due
-        tried, lost = np.zeros_like(self.up), self.lost[self.cut :]
+        center, ids, sent = fitted.copy(), self.past.columns.to_numpy(object), self.up & due
+        rows, lost = {name: row for row, name in enumerate(ids)}, self.lost[self.cut :]
 
-        def radio(row: int, sensors: Ints, up: Bools, asked: bool) -> Bools:
-            tried[row, sensors] |= up
-            return np.asarray(up & ~lost[row, sensors])
+        def send(row: int, time: Any) -> Any:
+            def tell(sensors: Any) -> None:
+                for name, part in self.parts.items():
+                    arrived = np.where(lost[row], np.nan, part.truth[row])[sensors].tolist()
+                    center.tell(time, dict(zip(ids[sensors], arrived, strict=True)), quantity=name)
 
-        play_rounds(policy, rounds, advance, pollable=self.up, unasked=unasked, radio=radio)
-        return {
-            name: policy.watch.run(name, part.truth, tried & np.isfinite(part.truth), lost)
-            for name, part in self.parts.items()
-        }
+            left, up = budget, None if self.up[row].all() else ids[self.up[row]]
+            if sent[row].any() or not left:
+                tell(sent[row] > lost[row])
+            while left and (
+                asked := [rows[one] for one in center.ask(time, left, up, error=error)]
+            ):
+                tell(asked)
+                sent[row, asked], left = True, left - len(asked) if error else 0
+            return sent[row]
+
+        return self.hear(center, send, advance)

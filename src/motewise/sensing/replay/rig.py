@@ -1,15 +1,25 @@
-"""A whole network's devices, with all their quantities, played on a recording."""
+"""A whole network's devices played on a recording, and the plain deadband that they must beat.
 
+That rival has one width for all sensors, and a receiver that holds the last value.
+"""
+
+from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
+from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Memory, Played
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.scores import Run, Runs, last_readings
+from motewise.sensing.replay.scores import Run, Runs, sent_by
 
 Fleet = dict[str, Devices]
 """The devices of each quantity."""
+
+_HALVINGS = 16
+_NARROWEST, _RANGE = 1e-7, 100.0
+"""Widths are sought from this share of the readings' span, and then within this factor."""
 
 
 class Rig:
@@ -53,14 +63,78 @@ class Rig:
 
     def frames(self, rows: Any) -> Any:
         """How often each frame is sent in these rounds. The first only switches the devices on."""
-        sent = np.hstack([one.sent[1:] for one in self.play(rows)])
-        return self._recording.in_frames(sent).sum(axis=0)
+        return self._recording.in_frames(one.sent[1:] for one in self.play(rows)).sum(axis=0)
 
     def held(self) -> Runs:
         """The later rounds, if the receiver believes the middle of each band."""
         recording, runs = self._recording, {}
         played = self.play(later := slice(recording.cut, None), self.start())
         for (name, part), own in zip(recording.parts.items(), played, strict=True):
-            middle = np.where(np.isnan(own.middle), last_readings(part.history), own.middle)
-            runs[name] = Run.of(part.truth, middle, own.sent, recording.lost[later])
+            middle = np.where(np.isnan(own.middle), part.held, own.middle)
+            runs[name] = Run(part.truth, middle, own.sent, recording.lost[later])
         return runs
+
+
+def bracket(
+    is_enough: Callable[[float], object], low: float, high: float, halvings: int = _HALVINGS
+) -> tuple[float, float]:
+    """Two close numbers between `low` and `high`, of which only the larger `is_enough`.
+
+    Counts of messages rise in steps, and callers need the side of the step that keeps the budget.
+    A root finder returns one point on either side.
+    """
+    for _ in range(halvings):
+        checkpoint()
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return low, high
+
+
+def plain_deadbands(
+    recording: Recording, like: Runs, allowed: float
+) -> tuple[Runs, dict[str, float]]:
+    """Each quantity's plain deadband and its RMSE, for `allowed` messages a round in all.
+
+    The quantities share them as `like` does. The widths are chosen with hindsight, there is no
+    heartbeat, and the link is the recording's. Where coarse readings leave no width with that many
+    messages, the RMSE lies between those of the two nearest widths.
+    """
+    parts = recording.parts
+    widths = {
+        name: float(np.nanmax(part.truth) - np.nanmin(part.truth) + np.nanstd(part.history)) or 1.0
+        for name, part in parts.items()
+    }
+    ends = _NARROWEST, 1.0
+    if len(parts) > 1:
+        for name, part in parts.items():
+            widths[name] *= _factors(part, widths, part.messages([like[name].sent]), ends)[1]
+        ends = 1 / _RANGE, _RANGE
+    factors = _factors(recording, widths, allowed, ends)
+    narrow, wide = (_plain(recording, widths, factor).held() for factor in factors)
+    rates, found = [recording.messages(sent_by(runs)) for runs in (wide, narrow)], {}
+    for name in parts:
+        errors = [wide[name].rmse, narrow[name].rmse]
+        if min(*rates, *errors, allowed) > 0:
+            found[name] = np.exp(np.interp(np.log(allowed), np.log(rates), np.log(errors)))
+        else:
+            found[name] = np.interp(allowed, rates, np.square(errors)) ** 0.5
+    return wide if 2 * allowed <= sum(rates) else narrow, found
+
+
+def _plain(recording: Recording, widths: dict[str, float], factor: float) -> Rig:
+    ones = np.ones(len(recording.sensors))
+    fleet = {name: Devices(factor * widths[name] * ones, np.inf * ones) for name in recording.parts}
+    return Rig(recording, fleet)
+
+
+def _factors(
+    recording: Recording, widths: dict[str, float], allowed: float, ends: tuple[float, float]
+) -> tuple[float, float]:
+    """The multiples of `widths` on either side of `allowed` messages a round."""
+    start, later = _plain(recording, widths, 1).start(), slice(recording.cut, None)
+
+    def is_enough(factor: float) -> bool:
+        played = _plain(recording, widths, factor).play(later, deepcopy(start))
+        return recording.messages(one.sent for one in played) <= allowed
+
+    return bracket(is_enough, *ends)

@@ -1,14 +1,14 @@
 """The scores of a replayed history, and round robin, which every method must beat."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from motewise._runtime.arrays import Bools, Floats, Ints
+from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.compiling import kernel
 from motewise._runtime.threads import checkpoint
 
@@ -22,33 +22,29 @@ class Run:
 
     truth: Floats
     estimate: Floats
-    polled: Bools
+    sent: Bools
+    lost: Any = False
+    """Where a message would not arrive."""
     covered: Bools | None = None
     """Whether the truth lay in the 95% interval; None for a method that gives none."""
     alerts: Bools | None = None
     """Whose alert was active; None for a method that believes its estimates."""
-    tried: Bools | None = None
-    """Where a message was sent, if some of them were lost. `polled` holds those that arrived."""
 
-    @classmethod
-    def of(
-        cls, truth: Floats, estimate: Floats, sent: Bools, lost: Bools,
-        covered: Bools | None = None, alerts: Bools | None = None,
-    ) -> "Run":  # fmt: skip
-        """A reading that was `sent` is its own estimate, unless its message was `lost`."""
-        heard = sent & ~lost
-        return cls(truth, np.where(heard, truth, estimate), heard, covered, alerts, sent)
+    def __post_init__(self) -> None:
+        """A reading that arrived is its own estimate."""
+        np.copyto(self.estimate, self.truth, where=self.polled)
 
     @property
-    def sent(self) -> Bools:
-        return self.polled if self.tried is None else self.tried
+    def polled(self) -> Bools:
+        """The readings that arrived."""
+        return np.greater(self.sent, self.lost)
 
     def __getitem__(self, rounds: slice) -> "Run":
-        return Run(**{k: one[rounds] for k, one in vars(self).items() if one is not None})
+        return Run(**{k: one[rounds] for k, one in vars(self).items() if np.ndim(one)})
 
     def squared_errors(self) -> Floats:
         """Zero for a polled sensor, whose estimate is its reading, and for a missing one."""
-        return np.where(self.polled | np.isnan(self.truth), 0.0, self.estimate - self.truth) ** 2
+        return np.where(np.isnan(self.truth), 0.0, self.estimate - self.truth) ** 2
 
     def rmse_along(self, axis: int) -> Floats:
         """Each sensor's RMSE (axis 0) or each round's (axis 1); NaN where nothing was read."""
@@ -69,10 +65,6 @@ class Run:
         if self.covered is None or not unpolled.any():
             return float("nan")
         return float(self.covered[unpolled].mean())
-
-    @property
-    def polls_per_round(self) -> float:
-        return float(self.sent.sum() / len(self.polled))
 
     def clearly_beats(self, other: "Run") -> bool:
         """A paired t-test on blocks of consecutive rounds, whose errors are nearly independent."""
@@ -96,21 +88,20 @@ def any_of(marks: Iterable[Any]) -> Bools:
     return np.asarray(np.any(list(marks), axis=0))
 
 
-def heard(runs: Runs) -> Bools:
-    """(rounds, sensors): who sent a message. One message may hold several quantities."""
-    return any_of(run.sent for run in runs.values())
+def sent_by(runs: Runs) -> list[Bools]:
+    return [run.sent for run in runs.values()]
 
 
-def messages(runs: Runs) -> float:
-    """The mean number of sensors that send in a round."""
-    return float(heard(runs).sum(axis=1).mean())
+def messages(sent: Bools) -> float:
+    """The mean number of marks in a round."""
+    return int(np.count_nonzero(sent)) / len(sent)
 
 
 def pooled(runs: Runs, units: Runs) -> Run:
     """One run with all quantities' errors, each measured in its RMSE in `units`."""
     squares = [run.squared_errors() / (units[name].rmse ** 2 or 1) for name, run in runs.items()]
     errors = np.sqrt(np.sum(squares, axis=0))
-    return Run(np.zeros(errors.shape), errors, np.zeros(errors.shape, bool))
+    return Run(0 * errors, errors, errors < 0)
 
 
 @kernel(allocates=False)
@@ -152,19 +143,17 @@ def last_readings(history: Floats) -> Floats:
 def hold_last(
     held: Floats, truth: Floats, pollable: Bools, budget: int, shift: bool, lost: Any = False
 ) -> Run:
-    """Poll the sensors that are up in turn. The others keep their value, starting from `held`.
+    """Poll the sensors that are `pollable` in turn. The others keep their value, at first `held`.
 
-    With `shift`, they also move by the polled sensors' mean change. `pollable` is (sensors), or
-    (rounds, sensors) if it also says who is up. A poll that is `lost` brings nothing.
+    With `shift`, they also move by the polled sensors' mean change. `pollable` is shaped as
+    `truth`. A poll that is `lost` brings nothing.
     """
     checkpoint()
-    estimate, polled = np.empty(truth.shape), np.zeros(truth.shape, bool)
-    truth = np.require(truth, float, ["C", "W"])
-    up = np.isfinite(truth)
-    take_turns(up & pollable if pollable.ndim == 1 else pollable, 0, budget, polled)
-    polled &= up
-    _hold(truth, arrived := polled > lost, held.copy(), shift, estimate)
-    return Run(truth, estimate, arrived, tried=polled)
+    estimate, polled = np.empty(truth.shape), np.zeros_like(pollable)
+    take_turns(pollable, 0, budget, polled)
+    polled &= np.isfinite(truth)
+    _hold(truth, polled > lost, held.copy(), shift, estimate)
+    return Run(truth, estimate, polled, lost)
 
 
 def round_robin(
@@ -175,21 +164,18 @@ def round_robin(
     return min(runs, key=lambda run: run.rmse)
 
 
-def round_robin_needs(
-    held: Floats, truth: Floats, pollable: Bools, rmse: float, lost: Any = False
-) -> float:
-    """The fewest polls a round at which round robin's error is at most `rmse`; NaN if none.
+def round_robin_needs(with_budget: Callable[[int], Run], most: int, rmse: float) -> float:
+    """The fewest polls a round, up to `most`, that give at most this `rmse`; NaN if none do.
 
     Budgets are tried from the least up, since error does not always fall as they grow.
     """
-    budgets: Ints = np.linspace(1, max(1, pollable.sum()), _BUDGETS_TRIED).round().astype(int)
-    rounding = 1e-12 * float(np.abs(held).max())
 
     def enough(budget: int) -> bool:
-        return round_robin(held, truth, pollable, budget, lost).rmse <= rmse + rounding
+        return with_budget(budget).rmse <= rmse
 
-    for short, budget in pairwise([-1, 0, *np.unique(budgets).tolist()]):
+    for short, budget in pairwise([-1, *range(0, most, most // _BUDGETS_TRIED + 1), most]):
         if enough(budget):
-            least = bisect_left(range(budget), True, short + 1, key=enough)
-            return round_robin(held, truth, pollable, least).polls_per_round
-    return float("nan")
+            return messages(
+                with_budget(bisect_left(range(budget), True, short + 1, key=enough)).sent
+            )
+    return np.nan

@@ -11,9 +11,9 @@ from motewise._runtime.formatting import joined, with_unit
 from motewise.readings.quantities import UNNAMED
 from motewise.sensing.limits.estimates import alerts_from_readings
 from motewise.sensing.limits.scoring import AlertScore, score_alerts
-from motewise.sensing.replay.deadband import plain_deadbands
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.scores import Run, Runs, messages
+from motewise.sensing.replay.rig import plain_deadbands
+from motewise.sensing.replay.scores import Run, Runs, any_of, messages, sent_by
 
 CENTER, ROUND_ROBIN, LEARN_TO_SENSE = "fusion-center", "round-robin", "learn-to-sense"
 ON_CHANGE, PREDICTOR, TIMED, POLLED, EVEN = "on-change", "predictor", "timed", "polled", "even"
@@ -30,6 +30,15 @@ METHOD_NAMES = {
     DEADBAND: "a plain deadband",
 }
 A_TIE = 0.02
+_COLUMNS = [
+    "method",
+    "polls_per_round",
+    "rmse",
+    "coverage",
+    "messages_per_round",
+    "quantity",
+    "unit",
+]
 
 
 class Trial(NamedTuple):
@@ -43,11 +52,7 @@ class Trial(NamedTuple):
 
     @classmethod
     def of_polls(cls, runs: Runs) -> "Trial":
-        return cls(runs, messages(runs))
-
-    def messages(self, recording: Recording) -> float:
-        """A round, both ways."""
-        return recording.messages(self.runs) + self.polls + self.retunes
+        return cls(runs, messages(any_of(sent_by(runs))))
 
     def first(self, rounds: int) -> "Trial":
         """The first rounds of a method that only polls."""
@@ -60,6 +65,12 @@ class Scores:
 
     method: str
     """The headline's name in `table`."""
+    polls_per_round: float
+    rmse: float
+    coverage: float
+    """The share of unsent readings inside their 95% interval; NaN for Learn to Sense."""
+    messages_per_round: float
+    """Uplinks and downlinks together."""
     table: pd.DataFrame
     """method, polls_per_round, rmse, coverage, messages_per_round, quantity, unit."""
     alerts: pd.DataFrame
@@ -68,6 +79,7 @@ class Scores:
     scored_rounds: int
     rival: Runs = field(repr=False)
     """What the plain deadband did."""
+    recording: Recording = field(repr=False)
 
     @property
     def quantities(self) -> pd.DataFrame:
@@ -77,24 +89,6 @@ class Scores:
             for name in (self.method, DEADBAND)
         )
         return own[["unit", "rmse", "coverage"]].assign(deadband_rmse=rival["rmse"])
-
-    @property
-    def rmse(self) -> float:
-        return self._headline("rmse")
-
-    @property
-    def coverage(self) -> float:
-        """The share of unsent readings inside their 95% interval; NaN for Learn to Sense."""
-        return self._headline("coverage")
-
-    @property
-    def polls_per_round(self) -> float:
-        return self._headline("polls_per_round")
-
-    @property
-    def messages_per_round(self) -> float:
-        """Uplinks and downlinks together."""
-        return self._headline("messages_per_round")
 
     def errors_in_words(self, column: str = "rmse") -> str:
         """A column of `quantities` for a sentence, each number with its unit and quantity."""
@@ -114,36 +108,43 @@ class Scores:
         errors = self.errors_in_words("deadband_rmse")
         return f"With as many messages, a plain deadband {verdict} {errors}."
 
-    def _headline(self, column: str) -> float:
-        return float(self.table[column][self.table["method"] == self.method].iloc[0])
 
+def score(
+    recording: Recording, trials: dict[str, Trial], headline: str, unseen: float = 0.0
+) -> Scores:
+    """Score the trials, and a plain deadband that sends as many messages as the headline.
 
-def score(recording: Recording, trials: dict[str, Trial], headline: str) -> Scores:
-    """Score the trials, and a plain deadband that sends as many messages as the headline."""
-    own, rows, alerts = trials[headline], [], []
-    sent = {method: trial.messages(recording) for method, trial in trials.items()}
-    rivals = plain_deadbands(recording, own.runs, sent[headline])
+    Real devices would send `unseen` messages a round beyond those replayed, and so would the rival.
+    """
+    sent = {
+        method: recording.messages(sent_by(runs)) + polls + retunes
+        for method, (runs, polls, retunes) in trials.items()
+    }
+    own, rows, alerts = trials[headline].runs, [], []
+    held, errors = plain_deadbands(recording, own, sent[headline])
     for name, part in recording.parts.items():
-        rival, rmse = rivals[name]
-        about = {"quantity": name, "unit": part.quantity.unit}
-        for method, trial in trials.items():
-            run = trial.runs[name]
-            rows.append(_row(method, trial.polls, run.rmse, run.coverage, sent[method]) | about)
-        rows.append(_row(DEADBAND, 0.0, rmse, np.nan, sent[headline]) | about)
+        about = name, part.quantity.unit
+        for method, (runs, polls, _) in trials.items():
+            run = runs[name]
+            rows.append((method, polls, run.rmse, run.coverage, sent[method] + unseen, *about))
+        rows.append((DEADBAND, 0.0, errors[name], np.nan, sent[headline] + unseen, *about))
         if np.isfinite(limits := part.limits).any():
             everything = Run(part.truth, part.truth, np.isfinite(part.truth))
-            runs = {headline: own.runs[name], DEADBAND: rival, EVERY_READING: everything}
-            for method, run in runs.items():
+            for method, run in {
+                headline: own[name],
+                DEADBAND: held[name],
+                EVERY_READING: everything,
+            }.items():
                 active = run.alerts
                 if active is None:
                     active = alerts_from_readings(run.estimate, *limits)
                 alerts.append([method, *score_alerts(part.truth, active, *limits), name])
-    columns = ["method", *AlertScore._fields, "quantity"]
-    tables = pd.DataFrame(rows), pd.DataFrame(alerts, columns=columns)
-    held = {name: run for name, (run, _) in rivals.items()}
-    tables[1][["delay_rounds", "worst_delay_rounds"]] /= recording.per_round
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    alarms = pd.DataFrame(alerts, columns=["method", *AlertScore._fields, "quantity"])
+    alarms[["delay_rounds", "worst_delay_rounds"]] /= recording.per_round
     past, later = (math.ceil(len(times) / recording.per_round) for times in recording.times)
-    return Scores(headline, *tables, past, later, held)
+    first = next(row for row in rows if row[0] == headline)
+    return Scores(*first[:5], table, alarms, past, later, held, recording)
 
 
 def by_sensor(recording: Recording, columns: dict[str, dict[str, Any]]) -> pd.DataFrame:
@@ -153,8 +154,3 @@ def by_sensor(recording: Recording, columns: dict[str, dict[str, Any]]) -> pd.Da
         for name, part in recording.parts.items()
     ]
     return pd.concat(frames, ignore_index=True)
-
-
-def _row(method: str, polls: float, rmse: float, coverage: float, sent: float) -> dict[str, Any]:
-    scores = {"polls_per_round": polls, "rmse": rmse, "coverage": coverage}
-    return {"method": method, **scores, "messages_per_round": sent}

@@ -17,8 +17,8 @@ from motewise.files.gateways.zigbee2mqtt import LONGEST_INTERVAL
 from motewise.readings.units import convert, measure_of
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Played
 from motewise.sensing.limits.table import SIDES
-from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
+from motewise.sensing.replay.rig import Fleet, bracket
 from motewise.sensing.reporting.catalogue import known_as
 
 _MOST_CELLS, _LEAST_ROUNDS = 200_000, 300
@@ -179,3 +179,27 @@ def _widest(recording: Recording) -> Floats:
 
 def _digits(values: Floats, count: int) -> Floats:
     return np.array([float(f"{value:.{count}g}") for value in values])
+
+
+def scaled(fleet: Fleet, factor: float, recording: Recording) -> Fleet:
+    """With all deadbands and intervals multiplied, as nearly as the devices allow."""
+    parts, kit = recording.parts, recording.equipment
+    fleet = {name: in_steps(fleet[name].scaled(factor), parts[name]) for name in fleet}
+    if not kit.is_joint:
+        return fleet
+    # A device has one heartbeat, which is the shortest that its quantities need.
+    beats = np.full(len(kit.owners), np.inf)
+    for name, own in fleet.items():
+        np.minimum.at(beats, kit.owners[parts[name].has], own.heartbeat[parts[name].has])
+    beats = beats[kit.owners]
+    return {
+        name: own._replace(heartbeat=np.where(np.isinf(beats), own.heartbeat, beats))
+        for name, own in fleet.items()
+    }
+
+
+def without(fleet: Fleet, rule: str) -> Fleet:
+    """The same devices with no "deadband", or with no "heartbeat"."""
+    never = np.full(len(next(iter(fleet.values())).deadband), np.inf)
+    change: Any = {rule: never, "stock": None} | ({"predictor": None} if rule == "deadband" else {})
+    return {name: own._replace(**change) for name, own in fleet.items()}

@@ -3,32 +3,42 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pydantic import Field, PositiveFloat
 
 from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError
+from motewise._runtime.formatting import percent, with_unit
 from motewise._runtime.progress import Advance, unseen
 from motewise._runtime.settings import Seconds, Share
 from motewise.files.gateways.zigbee2mqtt import LONGEST_INTERVAL
+from motewise.readings.rounds import MEAN_MONTH, usual_step
 from motewise.readings.times import DAY
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import errors_by_quantity, pollable_column
 from motewise.sensing.fusion.send_on_delta.devices import Devices
-from motewise.sensing.replay.deadband import bracket
-from motewise.sensing.replay.equipment import MOST_LOSS
+from motewise.sensing.fusion.send_on_delta.predictor import REPORT
+from motewise.sensing.limits.table import SIDES
 from motewise.sensing.replay.recording import Recording, RecordingSettings
-from motewise.sensing.replay.rig import Fleet, Rig
-from motewise.sensing.replay.scores import pooled
+from motewise.sensing.replay.rig import Fleet, Rig, bracket
+from motewise.sensing.replay.scores import any_of, pooled
 from motewise.sensing.replay.tables import ON_CHANGE, POLLED, PREDICTOR, TIMED, Trial
-from motewise.sensing.reporting.bands import even_devices, in_steps, latest, shared_out
-from motewise.sensing.reporting.budget import AIM
-from motewise.sensing.reporting.fleet import listen, scaled, without
+from motewise.sensing.reporting.bands import (
+    even_devices,
+    in_steps,
+    latest,
+    scaled,
+    shared_out,
+    without,
+)
+from motewise.sensing.reporting.budget import AIM, OVER, UNDER, BudgetKeeper
 from motewise.sensing.reporting.forecasts import with_predictor
 from motewise.sensing.reporting.timetable import Clocks, split_budget
 
+MOST_LOSS = 0.9
 _TRIED_SHARE, _FEWEST_TO_TRY, _QUICK_TRIAL = 0.4, 12, 72
 _RECENT_SHARE, _FEWEST_RECENT, _LONGEST_WEEK = 1 / 3, 100, 2100
 """The part of the history whose activity the later rounds are expected to have."""
@@ -92,6 +102,12 @@ class Design(NamedTuple):
         """The devices with deadbands that they can hold."""
         return scaled(self.exact, factor, recording)
 
+    def within(self, recording: Recording, budget: int) -> "Design":
+        """The same way of reporting, for another budget."""
+        if self.clocks:
+            return self._replace(clocks=_free_clocks(recording, self.reports, budget))
+        return self._replace(exact=within_budget(recording, self.exact, budget))
+
     def play(
         self,
         recording: Recording,
@@ -102,7 +118,118 @@ class Design(NamedTuple):
         """The later rounds. A fleet leaves `center` at their end, and keeps to any `budget`."""
         if self.clocks:
             return self.clocks.play(recording, center, advance)
-        return listen(recording, center, self.exact, budget, advance)
+        parts, count = recording.parts, recording.equipment.devices
+        keeper = (
+            BudgetKeeper(budget / recording.per_round, count, recording.step) if budget else None
+        )
+        center.set_reporting(fleet := self.fleet(recording))
+        rig, downlinks, is_due = Rig(recording, fleet), 0, False
+        ids, memories = recording.past.columns.to_numpy(object), rig.start()
+
+        def send(row: int, time: Any) -> Any:
+            nonlocal rig, downlinks, is_due, fleet
+            played = rig.play([recording.cut + row], memories)
+            for (name, part), own in zip(parts.items(), played, strict=True):
+                readings, news = part.truth[row], own.sent[0] & ~recording.lost[recording.cut + row]
+                told = np.isnan(readings) | news & (own.reports is None)
+                center.tell(time, dict(zip(ids[told], readings[told], strict=True)), quantity=name)
+                if own.reports is not None:
+                    packed = [
+                        REPORT.pack(*one) for one in own.reports[0, news].astype(int).tolist()
+                    ]
+                    center.tell_reports(
+                        time, dict(zip(ids[news], packed, strict=True)), quantity=name
+                    )
+            if is_due:  # only now is the first round with the new deadbands open
+                center.set_reporting(fleet)
+            sent = [own.sent for own in played]
+            is_due = False
+            if keeper and recording.up[row].any() and keeper.count(recording.in_frames(sent).sum()):
+                old, fleet, is_due = fleet, self.fleet(recording, keeper.factor), True
+                rig = Rig(recording, fleet)
+                downlinks += any_of(
+                    np.not_equal(fleet[q][:2], old[q][:2]).any(axis=0) for q in old
+                ).sum()
+            return np.vstack(sent)
+
+        runs = recording.hear(center, send, advance)
+        return Trial(runs, retunes=recording.per_round * int(downlinks) / len(recording.later))
+
+    def table(self, recording: Recording, factor: float = 1) -> pd.DataFrame:
+        """A row for each sensor and each quantity that it has. Times are in seconds."""
+        step, kit = usual_step(np.concatenate(recording.times)), recording.equipment
+        ids, fleet, frames = recording.sensors["id"], self.fleet(recording, factor), []
+        for name, part in recording.parts.items():
+            (deadband, heartbeat, offsets), stock = np.full((2, 3, len(ids)), np.nan)
+            if clocks := self.clocks:
+                heartbeat[clocks.timed] = step * clocks.timetable.intervals
+                offsets[clocks.timed] = (
+                    step * clocks.timetable.offsets if clocks.aligned else np.nan
+                )
+                reports = np.where(clocks.timed, TIMED, POLLED)
+            else:
+                own = fleet[name]
+                deadband, heartbeat, stock = *own[:2], stock if own.stock is None else own.stock
+                reports = np.where(np.isinf(deadband), TIMED, self.reports)
+            limits = np.where(np.isnan(stock[:2]), part.limits, stock[:2])
+            table = recording.sensors[["id"]].assign(
+                quantity=name,
+                unit=part.quantity.unit,
+                reports=reports,
+                deadband=deadband,
+                heartbeat=heartbeat.round(6),
+                offset=offsets.round(6),
+                least_interval=stock[2],
+                every=pd.Series(heartbeat / step).map(lambda one: _span(one, step), "ignore").array,
+                **dict(zip(SIDES, limits, strict=True)),
+                resolution=part.resolution.round(9),
+                loss=kit.loss.round(4),
+                device=ids.to_numpy()[kit.owners],
+                model=kit.names,
+                radio=kit.radio,
+            )
+            frames.append(table.replace([np.inf, -np.inf], np.nan))
+        return pd.concat(frames, ignore_index=True)[recording.listed].reset_index(drop=True)
+
+    def remarks(self, recording: Recording, settings: ReportingSettings, sent: float) -> list[str]:
+        """Sentences on what differs from the request: the method, or the messages `sent`."""
+        kit = recording.equipment
+        loss = float(kit.loss.mean())
+        words = [f"{percent(loss)} of the messages are taken to be lost."] * (loss > 0)
+        if self.clocks:
+            beaten = f"On this history, {self.reports} readings beat reports on change."
+            return words + [beaten] * (self.reports != settings.method)
+        budget = settings.messages(kit.devices)
+        stated = f"budget of {with_unit(budget, '')}"
+        if settings.error and settings.budget is None:
+            return words
+        if self.heartbeats > budget:
+            words.append(
+                f"The heartbeat alone takes {with_unit(self.heartbeats, '')} messages a round, "
+                f"which exceeds the {stated}. Raise the budget, or set a longer heartbeat."
+            )
+        elif sent > OVER * budget and self.is_bounded:
+            words.append(
+                f"The {stated} was passed, as the bands and heartbeats are at their bounds."
+            )
+        elif sent > OVER * budget:
+            words.append(
+                f"The {stated} was passed, as the later rounds were busier. "
+                "A larger share of history fits the table to them."
+            )
+        elif sent < UNDER * budget and not settings.error:
+            words.append(f"The later rounds did not use up the {stated}.")
+        return words
+
+
+def _span(rounds: float, step: float) -> str:
+    """A number of rounds as a length of time, such as `4 h 30 min`."""
+    months = round(step / MEAN_MONTH)
+    if months and abs(step - months * MEAN_MONTH) < 2.5 * DAY and step % (7 * DAY):
+        return f"{rounds * months:g} month{'s' * (rounds * months > 1)}"
+    days, hours, minutes, *_ = pd.Timedelta(seconds=(total := round(rounds * step, 6))).components
+    parts = {"d": days, "h": hours, "min": minutes, "s": total % 60}
+    return " ".join(f"{amount:g} {unit}" for unit, amount in parts.items() if amount)
 
 
 def design(recording: Recording, chosen: ReportingSettings) -> Design:
@@ -287,23 +414,26 @@ def _best_of_all(
     """Clocks or polls, if they beat the deadbands clearly and for every quantity in the trial."""
     center, count = trial.fit(chosen.center), len(recording.sensors)
 
-    def clocks(reports: str) -> Clocks:
-        budget = int(np.clip(chosen.messages(count) * _ROUNDED_UP, 1, count))
-        if reports == TIMED:
-            return replace(Clocks.even(recording, np.ones(count, bool), budget, 0), aligned=False)
-        return Clocks.even(recording, np.zeros(count, bool), 0, budget // 2)
-
+    budget = int(np.clip(chosen.messages(count) * _ROUNDED_UP, 1, count))
+    clocks = {reports: _free_clocks(recording, reports, budget) for reports in (TIMED, POLLED)}
     held = Rig(trial, own.fleet(trial)).held()
-    runs = {TIMED: clocks(TIMED).play(trial, center).runs}
+    runs = {TIMED: clocks[TIMED].play(trial, center).runs}
     # Learning silence is the slow part, and it is spared where clocks are not even close.
     if any(runs[TIMED][name].rmse > _USUAL_GAIN * held[name].rmse for name in held):
         return own
-    if (polls := clocks(POLLED)).polls and pollable_column(recording.sensors).all():
-        runs[POLLED] = polls.play(trial, center).runs
+    if budget > 1 and pollable_column(recording.sensors).all():
+        runs[POLLED] = clocks[POLLED].play(trial, center).runs
     best = min(runs, key=lambda reports: pooled(runs[reports], held).rmse)
     rival = own.play(trial, center.copy()).runs
     is_better = all(runs[best][name].rmse <= rival[name].rmse for name in held)
     if not (is_better and pooled(runs[best], held).clearly_beats(pooled(rival, held))):
         return own
-    even = clocks(best)
+    even = clocks[best]
     return Design(best, {}, even.improved(trial, center, chosen.patience), even)
+
+
+def _free_clocks(recording: Recording, reports: str, budget: int) -> Clocks:
+    """Timers that nobody has set in step, or polls, for `budget` messages a round."""
+    timed = np.full(len(recording.sensors), reports == TIMED)
+    split = (budget, 0) if reports == TIMED else (0, max(budget // 2, 1))
+    return replace(Clocks.even(recording, timed, *split), aligned=False)

@@ -9,27 +9,44 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from motewise._runtime.formatting import number
-from motewise._runtime.progress import log, track
+from motewise._runtime.errors import listed
+from motewise._runtime.formatting import counted, duration, joined, percent, with_unit
+from motewise._runtime.progress import track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
+from motewise.network.batteries import SHELF_YEARS
 from motewise.network.settings import EnergySettings
 from motewise.sensing.center.center import FusionCenter
-from motewise.sensing.center.inputs import Budget, errors_by_quantity
+from motewise.sensing.center.inputs import Budget
 from motewise.sensing.limits.table import Limits
-from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.scores import Runs, heard
-from motewise.sensing.replay.tables import EVEN, TIMED, Scores, by_sensor, score
-from motewise.sensing.reporting import catalogue, wording
-from motewise.sensing.reporting.costs import device_costs, live_days, promised, sent_now
+from motewise.sensing.replay.recording import LORAWAN, ZIGBEE
+from motewise.sensing.replay.scores import any_of, sent_by
+from motewise.sensing.replay.tables import (
+    EVEN,
+    ON_CHANGE,
+    POLLED,
+    PREDICTOR,
+    TIMED,
+    Scores,
+    by_sensor,
+    score,
+)
+from motewise.sensing.reporting import catalogue
+from motewise.sensing.reporting.costs import device_costs, promised, sent_now
 from motewise.sensing.reporting.design import Design, ReportingSettings, design
 from motewise.sensing.reporting.scope import read_scope
-from motewise.sensing.reporting.table import listed_series, reporting_table
 from motewise.sensing.reporting.zigbee import advised_requests
 
-_A_MISS = 1.1
-"""A stated error counts as missed at this multiple of it."""
+WORTH_SAVING, WORTH_LIFE = 0.1, 0.05
+"""The least share of the messages, and of a battery's life, that is worth a change."""
+
+_NAMED = 3
+_APPLY = "run `motewise serve --apply schedule.csv`"
+_FIRST_STEPS = {
+    PREDICTOR: "build the firmware with the predictor's C",
+    POLLED: "poll the sensors with `motewise serve`",
+}
 
 
 class ScheduleSettings(ReportingSettings):
@@ -76,7 +93,6 @@ class Schedule(Scores):
     center: FusionCenter = field(repr=False)
     """A fusion center that knows how the devices report."""
     design: Design = field(repr=False)
-    recording: Recording = field(repr=False)
 
     @property
     def reports(self) -> str:
@@ -95,7 +111,7 @@ class Schedule(Scores):
 
     def retuned(self, factor: float) -> pd.DataFrame:
         """`intervals` with all deadbands scaled by the `factor` of a `BudgetKeeper`."""
-        return reporting_table(self.recording, self.design, factor)
+        return self.design.table(self.recording, factor)
 
     @property
     def saved(self) -> float:
@@ -105,7 +121,9 @@ class Schedule(Scores):
     @property
     def even(self) -> bool:
         """Whether the sensors are timed, and no uneven timetable did clearly better."""
-        return self.method == TIMED and self.design.clocks is self.design.even
+        return (
+            self.method == TIMED and bool(best := self.design.clocks) and best is self.design.even
+        )
 
     @property
     def even_rmse(self) -> float:
@@ -121,7 +139,7 @@ class Schedule(Scores):
     def gainers(self) -> pd.DataFrame:
         """The rows of `devices` whose batteries would last plainly longer."""
         now, later = self.devices["battery_years_now"], self.devices["battery_years"]
-        return self.devices[later > (1 + wording.WORTH_LIFE) * now]
+        return self.devices[later > (1 + WORTH_LIFE) * now]
 
     @property
     def years_gained(self) -> float:
@@ -133,16 +151,119 @@ class Schedule(Scores):
     def worthwhile(self) -> bool:
         """Whether the table saves messages and, if the radio is known, batteries."""
         pays = self.years_gained > 0 or not self.recording.equipment.radio
-        return self.saved >= wording.WORTH_SAVING and pays
+        return self.saved >= WORTH_SAVING and pays
 
-    headline = property(wording.headline)
-    sentences = property(wording.sentences)
-    action = property(wording.action)
+    @property
+    def headline(self) -> str:
+        """What sending less buys, or that it buys nothing."""
+        radio, costs = self.recording.equipment.radio, self.devices
+        if self.saved < WORTH_SAVING:
+            return "The devices already send about as little as this table would, or less."
+        saving = f"{percent(self.saved)} of the messages"
+        if len(gainers := self.gainers):
+            years = self.years_gained, *gainers[["battery_years_now", "battery_years"]].median()
+            gain, now, later = (with_unit(one, "", 2) for one in years)
+            gains = f"gains {gain} years of battery, from {now} to {later}, for {self._who()}"
+            if 2 * len(gainers) < len(costs):
+                return f"For most devices, saving {saving} buys no battery life. It {gains}."
+            return f"Saving {saving} {gains}."
+        if radio == LORAWAN:
+            why = f", since the cells reach their shelf life of {SHELF_YEARS:g} years as it is"
+            is_full = (costs["battery_years_now"].dropna() > SHELF_YEARS / (1 + WORTH_LIFE)).all()
+            return f"Saving {saving} buys no battery life{why * bool(is_full)}."
+        where = "On Zigbee" if radio else "If these are Zigbee devices"
+        return f"{where}, saving {saving} buys next to no battery life."
+
+    @property
+    def sentences(self) -> list[str]:
+        """What follows the headline: first the gains and the errors, and then what to know."""
+        recording, costs = self.recording, self.devices
+        now, later = (with_unit(costs[c].mean(), "") for c in ("now_per_day", "messages_per_day"))
+        words = [
+            f"A device would send {later} messages a day on average, where it now sends {now}.",
+            f"Estimates would have an RMS error of {self.errors_in_words()}.",
+            self.rival_in_words(),
+        ]
+        if recording.equipment.radio == LORAWAN:
+            now, later = (with_unit(costs[c].sum(), "s") for c in ("airtime_s_now", "airtime_s"))
+            words.append(f"The fleet would take {later} of airtime a day instead of {now}.")
+        if self.even:
+            words.append("The intervals are even, as the history shows no clear gain from others.")
+        elif self.even_rmse >= 0:
+            verb = "did better, with" if self.even_rmse < self.rmse else "give"
+            error = with_unit(self.even_rmse, recording.quantity.unit)
+            words.append(f"Even intervals {verb} {error}.")
+        words += self.design.remarks(recording, self.settings, self.messages_per_round)
+        return words + self._on_limits() + self._on_devices()
+
+    @property
+    def action(self) -> str:
+        """The one thing to do."""
+        if not self.worthwhile:
+            return "Change nothing."
+        radio, how = self.recording.equipment.radio, "apply the settings in schedule.csv"
+        if self.method in _FIRST_STEPS:
+            how = _FIRST_STEPS[self.method]
+        elif len(self.downlinks):
+            how = f"queue the downlinks in downlinks.csv, or {_APPLY}"
+        elif radio == ZIGBEE:
+            how = f"publish the requests in zigbee2mqtt.jsonl, or {_APPLY}"
+        when = f"For {self._who()}" if radio else "If messages cost you battery, airtime or money"
+        return f"{when}, {how}."
 
     @property
     def sentence(self) -> str:
         """The finding in plain words."""
         return " ".join([self.headline, *self.sentences])
+
+    def _who(self) -> str:
+        """The devices that gain, by name if they are few."""
+        names, total = self.gainers["id"], counted(len(self.devices), "device")
+        return joined([*names]) if len(names) <= _NAMED else f"{len(names):,} of the {total}"
+
+    def _on_limits(self) -> list[str]:
+        own, table = self.alerts[self.alerts["method"] == self.method], self.intervals
+        if own.empty:
+            return []
+        recording, total = self.recording, int(own["excursions"].sum())
+        delay = own["worst_delay_rounds"].max() * recording.step * recording.per_round
+        longest = table.dropna(subset=["alert_low", "alert_high"], how="all")["heartbeat"].max()
+        missed = f"Alerts would miss {own['missed'].sum():,} of {counted(total, 'excursion')}"
+        late = f", and the worst delay is {duration(delay)}" if delay >= 0 else ""
+        return [
+            f"{missed}{late}." if total else "No later reading passed a limit.",
+            f"An alert waits at most one heartbeat, which is {duration(longest)}, and one more for "
+            "each report that is lost.",
+        ]
+
+    def _on_devices(self) -> list[str]:
+        kit, table, words = self.recording.equipment, self.intervals, []
+        if (finer := self.design.finer) > 1:
+            words.append(f"The counts allow for {finer - 1:.0%} more changes, seen between rounds.")
+        if table["offset"].notna().any():
+            words.append("The score needs the offsets, which Zigbee and other stock devices lack.")
+        if kit.radio == LORAWAN and self.recording.uplinks is None:
+            words.append(f"With no log of uplinks, SF{self.settings.spreading_factor} is assumed.")
+        if self.method == PREDICTOR:
+            return words
+        if not kit.radio:
+            words.append("For years of battery on LoRaWAN, add `--device lorawan`.")
+        known = table["model"] > ""
+        if kit.radio == LORAWAN and not known.all():
+            words.append(
+                f"No model is known for {listed(table['device'][~known].unique())}, so they are "
+                "taken to report on change, and get no downlinks; name it with `--device MODEL`."
+            )
+        timed = table[known & table["deadband"].isna()]
+        if self.settings.method == ON_CHANGE and len(timed):
+            names, what = (listed(timed[column].unique()) for column in ("model", "quantity"))
+            words.append(f"{names} takes no deadband for {what}, so it gets an interval.")
+        if len(untried := self.downlinks.query("not tried")):
+            words.append(
+                f"The bytes for {listed(untried['model'].unique())} were never tried on hardware, "
+                "so try them on one device first."
+            )
+        return words
 
 
 @one_thread()
@@ -185,14 +306,10 @@ def schedule_reports(
         if best.reports == TIMED and best.even:
             is_even = best.even is best.clocks
             trials[EVEN] = own if is_even else best.even.play(recording, center)
-    note_misses(recording, chosen, own.runs)
-    scores, table = score(recording, trials, best.reports), reporting_table(recording, best)
-    sent = promised(recording, best, own.runs, table)
-    days = np.tile(live_days(recording), len(own.runs))[listed_series(recording)]
-    table["messages_per_day"] = (sent / days).round(3)
-    rounds = len(recording.later) / recording.per_round
-    # The rival's devices would measure as often, so it is given the same allowance.
-    scores.table["messages_per_round"] += sent.sum() / rounds - recording.messages(own.runs)
+    recording.note_misses(own.runs, chosen.error)
+    rounds, marks = len(recording.later) / recording.per_round, sent_by(own.runs)
+    table, sent = promised(recording, best, own.runs)
+    scores = score(recording, trials, best.reports, sent / rounds - recording.messages(marks))
     costs = chosen.energy, chosen.spreading_factor, chosen.region
     columns = {}
     for name, run in own.runs.items():
@@ -211,21 +328,10 @@ def schedule_reports(
         intervals=table,
         sensors=by_sensor(recording, columns),
         start=recording.past.index[0],
-        sent=pd.DataFrame(heard(own.runs), recording.later.index, recording.later.columns),
+        sent=pd.DataFrame(any_of(marks), recording.later.index, recording.later.columns),
         sent_now=pd.DataFrame(now, recording.later.index, recording.later.columns),
         messages_now=float(counts.sum() / rounds),
         devices=device_costs(recording, table, counts, *costs),
         center=center,
         design=best,
-        recording=recording,
     )
-
-
-def note_misses(recording: Recording, chosen: ReportingSettings, runs: Runs) -> None:
-    """Warn of a stated error that was missed, and of a sensor that causes most of an error."""
-    recording.note_worst_sensor(runs)
-    errors = errors_by_quantity(chosen.error, list(runs)) or ()
-    for (name, run), error in zip(runs.items(), errors, strict=False):
-        if error and run.rmse > _A_MISS * error:
-            stated = f"{error:g}" + f" for {name}" * (len(runs) > 1)
-            log.warning(f"The stated error of {stated} was missed: it is {number(run.rmse)}.")

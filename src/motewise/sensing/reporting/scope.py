@@ -6,6 +6,7 @@ and signals describe the device, and ride along with its messages.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,16 +21,17 @@ from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
 from motewise.readings.quantities import UNNAMED, Kind, describes_device
+from motewise.readings.record import Record
 from motewise.readings.rounds import Rounds, usual_step
 from motewise.readings.times import seconds
+from motewise.readings.uplinks import frame_counts
 from motewise.sensing.limits.table import Limits, require_clear_limits, with_limits
-from motewise.sensing.replay.equipment import ZIGBEE, Equipment, equipment_of
-from motewise.sensing.replay.recording import Recording, history_rounds
+from motewise.sensing.replay.recording import LORAWAN, ZIGBEE, Equipment, Recording, history_rounds
 from motewise.sensing.replay.scores import any_of
 from motewise.sensing.replay.tables import LEARN_TO_SENSE, ON_CHANGE, PREDICTOR, TIMED
 from motewise.sensing.reporting.bands import WATCHED_SECONDS
 from motewise.sensing.reporting.catalogue import device_model, known_as
-from motewise.sensing.reporting.design import ReportingSettings
+from motewise.sensing.reporting.design import MOST_LOSS, ReportingSettings
 
 _MOST_SAMPLES, _FILLED = 10, 0.75
 """The most parts that a round is divided into, and the share of them that readings must fill."""
@@ -52,25 +54,56 @@ def read_scope(
         given, per_round = _finest(given, step)
     if is_unasked := method in (ON_CHANGE, PREDICTOR, TIMED):
         table, given = _in_scope(table, given, chosen)
-    kit = equipment_of(table, record, chosen.device, 0 if method == LEARN_TO_SENSE else chosen.loss)
-    if not is_unasked:  # any sensor answers a poll, with all that it measures
-        kit = replace(Equipment.plain(len(table)), loss=kit.loss)
+    kit = _equipment(table, record, chosen, is_advice)
     if method == ON_CHANGE and UNNAMED in given and any(m.commands for m in kit.models.values()):
         raise InputError(
             "a device's settings are for named quantities; "
             f"say what these readings are, as in {option('quantity', 'temperature')}"
         )
-    models = {} if method == PREDICTOR else kit.models
     # Requests to Zigbee2MQTT will be written, so the table must hold for those devices too.
     may_be_zigbee = is_advice and method == ON_CHANGE and not (kit.radio or kit.is_joint)
     if may_be_zigbee and step <= WATCHED_SECONDS and any(known_as(q) in ATTRIBUTES for q in given):
-        models = {"": device_model(ZIGBEE)}
-    kit = replace(
-        kit, models=models, ack=kit.radio == ZIGBEE if chosen.ack is None else chosen.ack,
-        heartbeat=chosen.heartbeat, least_interval=chosen.least_interval, is_advice=is_advice,
-    )  # fmt: skip
+        kit.models[""] = device_model(ZIGBEE)
+    if method == PREDICTOR:
+        kit.models.clear()
     barriers = None if walls is None else read_walls(walls, table, read)
-    return replace(Recording.of(table, given, chosen, barriers, per_round), equipment=kit)
+    kit = kit if is_unasked else Equipment.polled(kit.loss * (method != LEARN_TO_SENSE))
+    return Recording.of(table, given, chosen, kit, barriers, per_round)
+
+
+def _equipment(
+    sensors: pd.DataFrame, record: Record | None, chosen: ReportingSettings, is_advice: bool
+) -> Equipment:
+    """From what the user states, or else from the sensors table, or else from the record."""
+    table, uplinks = sensors.set_index("id"), record.uplinks if record else None
+    facts = record.devices if record else pd.DataFrame()
+    facts = facts.reindex(index=table.index, columns=["model", "device"]).astype(str).fillna("")
+    owner = facts["device"].where(facts["device"] > "", table.index)
+    _, first, label = np.unique(owner, return_index=True, return_inverse=True)
+    stated = table.reindex(columns=["model"])["model"].astype(str).fillna("")
+    # A log's text never names a file to open.
+    logged = facts["model"].mask(facts["model"].str.endswith(".toml"), "")
+    names, models = stated.where(stated > "", chosen.device or logged), {}
+    for name in sorted({*names, chosen.device or ""} - {""}):
+        is_required = name == chosen.device or name.endswith(".toml")
+        with suppress(*[] if is_required else [InputError]):
+            models[name] = device_model(name)
+    if strange := {*stated} - {"", *models}:
+        log.warning(f"The catalogue has no model {listed(sorted(strange))}; it may take any rule.")
+    radios = {models[name].radio for name in names if name in models}
+    radio = LORAWAN if uplinks is not None or LORAWAN in radios else ZIGBEE * bool(radios)
+    loss = np.full(len(table), chosen.loss or 0.0)
+    if chosen.loss is None and uplinks is not None:
+        counts = frame_counts(uplinks)
+        if 2 * counts["heard"][counts["thinned"]].sum() > counts["heard"].sum():
+            log.warning("The log has missed events, so its frame counters do not measure the loss.")
+        else:
+            loss = counts["loss"].reindex(owner).fillna(0).clip(upper=MOST_LOSS).to_numpy(float)
+    return Equipment(
+        first[label], loss, names.where(names.isin(models), "").to_numpy(), models, radio,
+        radio == ZIGBEE if chosen.ack is None else chosen.ack, chosen.heartbeat,
+        chosen.least_interval, is_advice,
+    )  # fmt: skip
 
 
 def _finest(given: dict[str, Rounds], step: float) -> tuple[dict[str, Rounds], int]:

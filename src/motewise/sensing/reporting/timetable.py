@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError
@@ -17,9 +16,9 @@ from motewise._runtime.threads import checkpoint
 from motewise.readings.rounds import round_numbers, usual_step
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import pollable_column
-from motewise.sensing.replay.deadband import bracket
 from motewise.sensing.replay.recording import Recording
-from motewise.sensing.replay.scores import heard, messages, pooled
+from motewise.sensing.replay.rig import bracket
+from motewise.sensing.replay.scores import any_of, messages, pooled, sent_by
 from motewise.sensing.replay.tables import Trial
 
 _LIKENESS_ROUNDS = 1000
@@ -86,12 +85,11 @@ def design_timetable(weights: Floats, changes: Floats, budget: int, patience: fl
 
 @dataclass(frozen=True)
 class Clocks:
-    """Which sensors keep a timetable, how the budget is split, and each time's round number."""
+    """Which sensors keep a timetable, and how the budget is split."""
 
     timed: Bools
     reports: int
     polls: int
-    rounds: "pd.Series[int]"
     changes: Floats
     timetable: Timetable
     aligned: bool = True
@@ -100,24 +98,21 @@ class Clocks:
     @classmethod
     def even(cls, recording: Recording, timed: Bools, reports: int, polls: int) -> "Clocks":
         """With the same interval for all, as near as can be."""
-        times = recording.past.index.append(recording.later.index)
-        moments = np.concatenate(recording.times)
-        rounds = pd.Series(round_numbers(moments, usual_step(moments)), times)
         changes = np.vstack([unit_changes(p.history[:, timed]) for p in recording.parts.values()])
         timetable = Timetable(*np.ones((2, 0), np.int64))
         if reports:
             timetable = design_timetable(np.ones(timed.sum()), changes, reports, 1.0)
-        return cls(timed, reports, polls, rounds, changes, timetable)
+        return cls(timed, reports, polls, changes, timetable)
 
     def play(self, recording: Recording, center: FusionCenter, advance: Advance = unseen) -> Trial:
         due = np.zeros(recording.up.shape, bool)
-        numbers = np.asarray(self.rounds.loc[recording.later.index], np.int64)
-        timetable = self.timetable
+        times, timetable = np.concatenate(recording.times), self.timetable
+        numbers = round_numbers(times, usual_step(times))[recording.cut :]
         if not self.aligned:
             timetable = timetable._replace(offsets=np.random.default_rng(0).integers(timetable[0]))
         due[:, self.timed] = timetable.due(numbers)
-        runs = recording.play(center, self.polls, advance, due=due)
-        return Trial(runs, messages(runs) - float((due & recording.up).sum(axis=1).mean()))
+        runs = recording.poll(center, self.polls, advance, due=due)
+        return Trial(runs, messages(any_of(sent_by(runs)) & ~due))
 
     def improved(self, trial: Recording, center: FusionCenter, patience: float) -> "Clocks":
         """Try rates that follow these clocks' errors, and the polls the center would choose.
@@ -130,8 +125,8 @@ class Clocks:
         baseline, free = pooled(units, units), center.copy()
         errors = np.sqrt(baseline[:cut].squared_errors().sum(axis=0))[self.timed]
         free.set_pollable(trial.sensors["id"], True)
-        asked = trial.first(cut).play(free, self.reports + self.polls)
-        polls = heard(asked).sum(axis=0)[self.timed]
+        asked = trial.first(cut).poll(free, self.reports + self.polls)
+        polls = any_of(sent_by(asked)).sum(axis=0)[self.timed]
         best, least = self, baseline[cut:].rmse
         for weights in (errors, polls * 1.0, np.sqrt(polls), errors * np.sqrt(polls)):
             timetable = design_timetable(weights, self.changes, self.reports, patience)
