@@ -37,7 +37,7 @@ class Run:
     @property
     def polled(self) -> Bools:
         """The readings that arrived."""
-        return np.greater(self.sent, self.lost)
+        return np.asarray(self.sent > self.lost)
 
     def __getitem__(self, rounds: slice) -> "Run":
         return Run(**{k: one[rounds] for k, one in vars(self).items() if np.ndim(one)})
