@@ -1,5 +1,6 @@
 """Classes and functions from users' own files."""
 
+import hashlib
 import inspect
 import traceback
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any, Self
 from numba.extending import is_jitted
 
 from motewise._runtime.errors import InputError, unknown
-from motewise._runtime.user_modules import Snapshot
+from motewise._runtime.user_modules import Package, read_sources
 
 
 def is_reference(name: str) -> bool:
@@ -36,7 +37,9 @@ class UserCode:
     file: str
     """As the user named it."""
     name: str
-    snapshot: Snapshot
+    path: Path
+    sources: dict[str, bytes]
+    """As `read_sources` gives them."""
 
     @classmethod
     def read(cls, reference: str, folder: Path = Path()) -> Self:
@@ -45,19 +48,22 @@ class UserCode:
             raise InputError(f"name your class as FILE.py:CLASS, not {reference!r}")
         file, _, name = reference.strip().rpartition(":")
         try:
-            return cls(str(folder / file), name, Snapshot.read(folder / file))
+            return cls(
+                str(folder / file), name, path := (folder / file).resolve(), read_sources(path)
+            )
         except OSError as error:
             raise InputError(f"{folder / file}: {error.strerror}") from None
 
     @property
     def version(self) -> str:
         """Changes with any edit to the file or to the modules beside it that it imports."""
-        return f"{self.name}-{self.snapshot.version}"
+        contents = repr(sorted(self.sources.items())).encode()
+        return f"{self.name}-{hashlib.sha256(contents).hexdigest()[:32]}"
 
     def load(self) -> Any:
         """The class or function as it was read."""
         try:
-            module = self.snapshot.module()
+            module = Package(self.path, self.sources, self.version).load()
         except (Exception, SystemExit) as error:
             raise InputError(f"{self.file} failed to load: {self._cause(error)}") from error
         classes = {key: value for key, value in vars(module).items() if _is_code(value)}
@@ -79,8 +85,8 @@ class UserCode:
             ) from error
 
     def _cause(self, error: BaseException) -> str:
-        main, cause = self.snapshot.file, f"{type(error).__name__}: {error}"
-        theirs = {str(main.parent / name): name for name in (main.name, *self.snapshot.neighbours)}
+        cause = f"{type(error).__name__}: {error}"
+        theirs = {str(self.path.parent / name): name for name in (self.path.name, *self.sources)}
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             if frame.filename in theirs:
                 return f"{cause}, at {theirs[frame.filename]}:{frame.lineno}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -15,16 +16,18 @@ def as_share(value: Any) -> Any:
     return float(value.strip()[:-1]) / 100 if is_percent else value
 
 
-def as_seconds(value: Any) -> Any:
-    """Text such as "30min" as 1800.0. Anything else stays as it is."""
+def _as_seconds(length: Any) -> float:
     import pandas as pd
 
-    is_words = isinstance(value, str) and any(map(str.isalpha, value))
-    return pd.Timedelta(re.sub("d$", "D", value)).total_seconds() if is_words else value
+    with suppress(ValueError, TypeError):
+        return float(length)
+    with suppress(ValueError, OverflowError):
+        return pd.Timedelta(re.sub("d$", "D", str(length))).total_seconds()
+    raise ValueError(f"give seconds, or a length such as 30s, 15min, 1h or 7d, not {length!r}")
 
 
 Share = Annotated[float, BeforeValidator(as_share)]
-Seconds = Annotated[float, BeforeValidator(as_seconds)]
+Seconds = Annotated[float, BeforeValidator(_as_seconds)]
 
 
 class Settings(BaseModel):
@@ -42,7 +45,7 @@ class Settings(BaseModel):
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate a user's values. Keys may be dotted, as in `faults.packet_loss`."""
         try:
-            return cls.model_validate(nested(values))
+            return cls.model_validate(merged(values))
         except ValidationError as error:
             problems = dict.fromkeys(cls._explain(problem) for problem in error.errors())
             raise InputError("; ".join(problems)) from None
@@ -81,23 +84,14 @@ class Settings(BaseModel):
         return f"setting {name} is {problem['input']!r}, but {reason}"
 
 
-def nested(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn dotted keys into nested dictionaries."""
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Each layer laid over those before it, group by group. Dotted keys become groups."""
     tree: dict[str, Any] = {}
-    for key, value in values.items():
-        head, dot, rest = key.partition(".")
-        branch = {rest: value} if dot else value
-        if isinstance(branch, Mapping):
-            earlier = tree.get(head)
-            branch = merged(earlier if isinstance(earlier, Mapping) else {}, branch)
-        tree[head] = branch
-    return tree
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `changes` laid over it, group by group."""
-    tree = nested(base)
-    for key, value in nested(changes).items():
-        both_groups = isinstance(value, Mapping) and isinstance(tree.get(key), Mapping)
-        tree[key] = merged(tree[key], value) if both_groups else value
+    for layer in layers:
+        for key, value in layer.items():
+            head, dot, rest = key.partition(".")
+            branch, earlier = {rest: value} if dot else value, tree.get(head)
+            if isinstance(branch, Mapping):
+                branch = merged(earlier if isinstance(earlier, Mapping) else {}, branch)
+            tree[head] = branch
     return tree

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 _worker = threading.local()
 _blas_lock = threading.Lock()
-_blas_holds: list[list[int]] = []
+_blas_holds: list[Any] = []
 
 
 def usable_cores() -> int:
@@ -48,10 +48,10 @@ def once(make: Callable[[], Result]) -> Callable[[], Result]:
 
 
 @cache
-def _blas_libraries() -> Any:
+def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (it brings a second BLAS, which must not load unseen later)
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
@@ -61,21 +61,12 @@ def one_thread() -> Iterator[None]:
     The limit is the whole process's, so only the last thread to leave lifts it.
     """
     with _blas_lock:
-        libraries = _blas_libraries()
-        if _blas_holds:
-            _blas_holds.append(_blas_holds[0])
-        else:
-            _blas_holds.append([library.get_num_threads() for library in libraries])
-            for library in libraries:
-                library.set_num_threads(1)
+        _blas_holds.append(_blas().limit(limits=1))
     try:
         yield
     finally:
-        with _blas_lock:
-            before = _blas_holds.pop()
-            if not _blas_holds:
-                for library, threads in zip(libraries, before, strict=True):
-                    library.set_num_threads(threads)
+        with _blas_lock:  # only the oldest hold remembers more than one thread
+            _blas_holds.pop().restore_original_limits()
 
 
 @one_thread()

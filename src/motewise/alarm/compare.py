@@ -14,7 +14,7 @@ from motewise._runtime.errors import InputError, listed
 from motewise._runtime.intervals import mean_interval, share_interval
 from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.progress import log, track
-from motewise._runtime.settings import nested
+from motewise._runtime.settings import merged
 from motewise._runtime.threads import map_threads, once, threads_within_memory
 from motewise.alarm.catalogue import BUILT_IN, Entry, SchemeName, find_schemes
 from motewise.alarm.conformance import require_isolated
@@ -146,7 +146,7 @@ def _resume(
     after = before.replace(**changes)
     if after.faults.new_reach and after.faults.change_at is None:
         after = after.replace(faults={"change_at": first.alarms_seen + after.change_at})
-    fixed = set(nested(changes)) - _MAY_CHANGE_ON_RESUME
+    fixed = set(merged(changes)) - _MAY_CHANGE_ON_RESUME
     if changed := [name for name in fixed if getattr(before, name) != getattr(after, name)]:
         raise InputError(f"a resumed run cannot change {listed(sorted(changed))}")
     entries = [Entry(name, type(trained.state)) for name, trained in chosen.items()]

@@ -143,9 +143,8 @@ def _load_code(reference: str, folder: Path) -> UserCode:
     """Read and run a user's file, and warn of their modules whose edits would go unnoticed."""
     code, earlier = UserCode.read(reference, folder), set(sys.modules)
     code.load()
-    main = code.snapshot.file
     expected: list[str | Path] = [
-        *(main.parent / name for name in (main.name, *code.snapshot.neighbours)),
+        *(code.path.parent / name for name in (code.path.name, *code.sources)),
         *(sys.prefix, sys.base_prefix, site.getusersitepackages(), Path(__file__).parents[1]),
     ]
     # Not `getattr`, which some libraries' stand-in modules answer by importing more.

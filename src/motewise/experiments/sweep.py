@@ -13,7 +13,7 @@ from motewise._runtime.errors import InputError
 from motewise._runtime.intervals import mean_interval
 from motewise._runtime.paired import choose_baseline, paired_differences
 from motewise._runtime.progress import log, notes_once
-from motewise._runtime.settings import nested
+from motewise._runtime.settings import merged
 from motewise.alarm.catalogue import BUILT_IN
 from motewise.experiments.alarm_runs import prepare_alarms
 from motewise.experiments.grid import Grid, SweepFiles, dotted
@@ -135,7 +135,7 @@ def _prepare(grid: Grid, varied: dict[str, Any], files: SweepFiles) -> tuple[Poi
     if "radio" in values:  # short for its model, which must not displace the rest of the group
         values["radio.model"] = values.pop("radio")
     try:
-        point, settings = prepare(nested(values), files)
+        point, settings = prepare(merged(values), files)
     except InputError as error:
         raise InputError(f"{error} (at {where})" if where else str(error)) from None
     # Of the schemes' groups of settings, only the point's own applies. A layout has no `devices`.

@@ -14,14 +14,13 @@ from pydantic import ConfigDict, Field, model_validator
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.formatting import duration
 from motewise._runtime.progress import log
-from motewise._runtime.settings import Settings
+from motewise._runtime.settings import Seconds, Settings
 from motewise.files.gateways.gateway import Message
 from motewise.service.broker.queues import Outgoing
 from motewise.service.context import Part
 from motewise.service.events import ALARMS, Event
 from motewise.service.health.presence import Presence
 from motewise.service.network import ServedNetwork
-from motewise.service.settings import Seconds
 
 LIMITS = ("alert_low", "alert_high", "alert_delay")
 ACTS = (

@@ -15,24 +15,15 @@ from pydantic import (
     model_validator,
 )
 
-from motewise._runtime.settings import Settings, Share, merged
+from motewise._runtime.settings import Seconds, Settings, Share, merged
 from motewise.files.gateways.known import GatewaySettings
 from motewise.files.options import ReadOptions
-from motewise.readings.steps import parse_step
 from motewise.sensing.center.inputs import polls_in
 from motewise.sensing.fusion.settings import CenterSettings
 
 USERNAME, PASSWORD = "MOTEWISE_MQTT_USERNAME", "MOTEWISE_MQTT_PASSWORD"
 NOTIFY, PAGE_PASSWORD = "MOTEWISE_NOTIFY", "MOTEWISE_PAGE_PASSWORD"
 _USE_THE_ENVIRONMENT = f"set {USERNAME} and {PASSWORD} in the environment instead"
-
-
-def _seconds(length: Any) -> Any:
-    with suppress(ValueError, TypeError):
-        return float(length)
-    with suppress(ValueError, AttributeError):
-        return parse_step(length).total_seconds()  # type: ignore[union-attr]
-    raise ValueError(f"give seconds, or a length such as 30s, 15min or 1h, not {length!r}")
 
 
 def _several(urls: Any) -> Any:
@@ -45,9 +36,6 @@ def given(settings: dict[str, Any], read: ReadOptions | None) -> dict[str, Any]:
     if isinstance(preset := settings.get("gateway"), str):
         settings["gateway"] = {"preset": preset}
     return merged({"gateway.field": read.quantity} if read and read.quantity else {}, settings)
-
-
-Seconds = Annotated[float, BeforeValidator(_seconds)]
 
 
 class LinkSettings(Settings):
