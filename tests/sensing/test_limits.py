@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise import FusionCenter, InputError, Quantity, Record, read_sensors
+from motewise import FusionCenter, InputError, Quantity, Record, Rounds, read_sensors
 from motewise.sensing.limits.excursions import watch_history
 from motewise.sensing.limits.table import limits_of, unused_limits, with_limits
 
@@ -56,6 +56,21 @@ def test_hovering_gives_few_alerts_and_a_delay_waits_out_doors():
     assert count(alerts_of_a(doors)) == 3
     waited = alerts_of_a(doors, alert_delay="30min")
     assert waited.index[waited["active"]].equals(TIMES[123:130])
+
+
+@pytest.mark.parametrize(("limit", "noise"), [(8, 0.6), (0.5, 0.1), (-18, 1.5), (0, 0.8)])
+def test_hovering_gives_few_excursions_at_any_limit_and_noise(limit, noise):
+    sensors = pd.DataFrame({"id": list("abc"), "alert_high": limit})
+    readings = fridges(limit, noise)
+    crossed = watch_history(sensors, {"value": Rounds(readings)}).excursions
+    crossings = ((readings > limit) & (readings.shift() <= limit)).sum(axis=None)
+    assert 3 <= len(crossed) <= crossings / 5
+
+
+def test_daily_peaks_stay_apart_however_many():
+    readings = pd.DataFrame({"a": np.tile([6.5] * 10 + [9.0] * 4, 10)}, TIMES)
+    sensors = pd.DataFrame({"id": ["a"], "alert_high": 8})
+    assert len(watch_history(sensors, {"value": Rounds(readings)}).excursions) == 10
 
 
 def test_no_estimate_warns_of_a_sensor_that_was_never_read():
@@ -134,3 +149,30 @@ def test_a_limit_follows_a_sensors_other_names_and_its_own_name_wins():
     _, high = limits_of(with_limits(sensors, limits, aliases=aliases), CELSIUS)
     assert high.tolist() == [8, 5]
     assert unused_limits(sensors, limits, ["temperature"], aliases=aliases) == []
+
+
+@pytest.mark.parametrize(
+    ("title", "cell", "named"),
+    [
+        *((title, "8", True) for title in ["Tmax", "UCL", "HiHi", "maxAllowed", "upper_bound"]),
+        ("range", "2-8", True),
+        ("alarm", "> 8", True),
+        *((title, "8", False) for title in ["min_interval", "period (min)", "lot", "terminal"]),
+        ("alarm_contact", "Ada", False),
+    ],
+)
+def test_a_column_that_only_looks_like_a_limit_is_named(title, cell, named):
+    sensors = read_sensors(pd.DataFrame({"id": ["a"], title: cell}))
+    assert (repr(title) in " ".join(unused_limits(sensors, None, ["temperature"]))) == named
+
+
+def test_a_limit_in_fahrenheit_is_not_out_of_reach_of_readings_with_no_unit():
+    sensors = read_sensors(pd.DataFrame({"id": ["a"], "alert_high": "50 °F"}))
+    assert limits_of(sensors, Quantity())[1] == pytest.approx([10])
+
+
+def test_two_rows_may_not_disagree_about_a_limit():
+    rows = pd.DataFrame({"id": list("aaa"), "alert_high": [8, 8, 20]})
+    assert with_limits(pd.DataFrame({"id": ["a"]}), rows[:2])["alert_high"].tolist() == [8]
+    with pytest.raises(InputError, match="'a' has another alert_high"):
+        with_limits(pd.DataFrame({"id": ["a"]}), rows)

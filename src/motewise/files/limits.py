@@ -18,7 +18,13 @@ from motewise.readings.units import name_and_unit, symbol_of, unit_after
 UNIT_OF = "unit_of_"
 """A limit's unit, if it was given one, is in the column with this before the limit's name."""
 
-LIMIT_WORD = re.compile(r"(alert|alarm|limit|threshold)s?", re.IGNORECASE)
+MAY_BE_LIMIT = re.compile(
+    r"^(?!.*interval).*((?i:alert|alarm|limit|threshold|warn|critical|grenz|seuil)|(?<![a-z(\[])"
+    r"(?i:t?(max|min)(imum)?|(hi|lo)+|high|low|upper|lower|[ul][cs]l|ceiling|range)(?![a-z]))"
+)
+"""The titles of columns that are named to the user if they are not understood."""
+
+_LIMIT_WORD = re.compile(r"(alert|alarm|limit|threshold)s?", re.IGNORECASE)
 
 _ROLES = {
     "alert_high": "high hi max maximum upper above",
@@ -81,11 +87,11 @@ def _limit_named(title: str) -> tuple[str, str]:
     else:
         words, rest = re.split(r"[ _-]+", spaced), []
     roles = [_ROLE_OF[word.casefold()] for word in words if word.casefold() in _ROLE_OF]
-    rest += [w for w in words if w.casefold() not in _ROLE_OF and not LIMIT_WORD.fullmatch(w)]
+    rest += [w for w in words if w.casefold() not in _ROLE_OF and not _LIMIT_WORD.fullmatch(w)]
     if rest and rest[-1].casefold() in _LETTER_UNITS:
         unit = rest.pop()
     plain = "_".join(rest).casefold() in ("", *SUFFIXES) and roles != ["alert_delay"]
-    if len(roles) != 1 or not (plain or any(map(LIMIT_WORD.fullmatch, words))):
+    if len(roles) != 1 or not (plain or any(map(_LIMIT_WORD.fullmatch, words))):
         return "", ""
     return "_".join(roles + rest), symbol_of(unit) or unit
 

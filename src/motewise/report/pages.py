@@ -3,21 +3,14 @@
 import base64
 import io
 import re
+from inspect import getmembers, isfunction
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from motewise._runtime.formatting import (
-    cell_text,
-    counted,
-    duration,
-    joined,
-    number,
-    percent,
-    with_unit,
-)
+from motewise._runtime import formatting
 from motewise.readings.times import moment
 
 _SHORT_CELL = 28
@@ -36,17 +29,16 @@ def png_uri(content: bytes) -> str:
 
 def wordy_columns(frame: pd.DataFrame) -> list[bool]:
     """Which columns hold text so long that it should wrap."""
-    texts = (column for _, column in frame.items())
     return [
         column.dtype.kind == "O" and column.astype(str).str.len().max() > _SHORT_CELL
-        for column in texts
+        for _, column in frame.items()
     ]
 
 
 def flags(text: str) -> Markup:
-    """Text in which a command's options, such as `(--reach)`, are set as code."""
+    """Text with options, such as `(--reach)`, and whatever is in backticks, set as code."""
     marked = re.sub(r"\((--[a-z-]+)\)", r'(<code class="flag">\1</code>)', str(escape(text)))
-    return Markup(marked)
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", marked))
 
 
 def paragraphs(text: str) -> list[str]:
@@ -56,14 +48,16 @@ def paragraphs(text: str) -> list[str]:
 
 def render_page(template: str, **values: Any) -> str:
     """Fill one of `report/templates`."""
-    environment = Environment(
-        loader=PackageLoader("motewise.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    named: Any = counted, data_uri, duration, flags, joined, moment, number, percent, with_unit
-    environment.filters |= {function.__name__: function for function in named}
-    environment.filters.update(cell=cell_text, wordy_columns=wordy_columns)
-    return environment.get_template(template).render(**values)
+    return _TEMPLATES.get_template(template).render(values)
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("motewise.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_FILTERS: Any = data_uri, flags, moment, wordy_columns
+_TEMPLATES.filters |= dict(getmembers(formatting, isfunction), cell=formatting.cell_text)
+_TEMPLATES.filters |= {each.__name__: each for each in _FILTERS}

@@ -31,6 +31,7 @@ from motewise.sensing.limits.watch import (
     State,
     alerting,
     follow,
+    worst_at_each_time,
 )
 from motewise.sensing.quality.fault import LEAST_RUN
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
@@ -275,11 +276,7 @@ class Alarms(Part):
 
     def _in_order(self, series: Ints, times: Floats, values: Floats) -> tuple[Ints, Floats, Floats]:
         """By series and time. Of several readings at one time, the worst counts."""
-        excess = np.fmax(values - self._rules[1, series], self._rules[0, series] - values)
-        order = np.lexsort((values, excess, times, series))
-        order = order[
-            (np.diff(series[order], append=-1) != 0) | (np.diff(times[order], append=0) != 0)
-        ]
+        order = worst_at_each_time(self._rules, series, times, values)
         return series[order], times[order], values[order]
 
     def _replay(self, at: int, time: float) -> Floats:

@@ -1,20 +1,28 @@
 """A history against its limits: each excursion, each gap, and each watched sensor's record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Bools, Floats
+from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.files.live_store import utc_times
 from motewise.readings.quantities import SUFFIXES, Quantity, column_for
-from motewise.readings.record import Quality
 from motewise.readings.rounds import Rounds
 from motewise.readings.times import seconds
 from motewise.readings.units import convert, measure_of
 from motewise.sensing.limits.table import NO_RULES, laid_over
-from motewise.sensing.limits.watch import STUCK, judge
+from motewise.sensing.limits.watch import (
+    END,
+    FRESH,
+    RAISED,
+    SIDE,
+    State,
+    alerting,
+    follow,
+    worst_at_each_time,
+)
 from motewise.sensing.quality.fault import LEAST_RUN
 from motewise.sensing.quality.silence import USUAL_GAP, patience
 
@@ -30,10 +38,13 @@ LONE_GAP = 1200.0
 _ACTIVATION = 10_000.0
 """Kelvin: the customary 83.144 kJ/mol of the mean kinetic temperature, over the gas constant."""
 
-_EXCURSION = ["id", "quantity", "unit", "start", "end", "worst", "limit", "ongoing"]
-_GAP = ["id", "quantity", "start", "end", "cause", "ongoing"]
-_SENSOR = "id quantity unit alert_low alert_high alert_delay state last_read least greatest mean"
-_SENSOR += " mean_kinetic hours_outside hours_unknown"
+_COLUMNS = (
+    "id quantity unit start end worst limit ongoing",
+    "id quantity start end cause ongoing",
+    "id quantity unit alert_low alert_high alert_delay state last_read least greatest mean "
+    "mean_kinetic hours_outside hours_unknown",
+)
+"""Those of the three tables in `Watched`."""
 
 
 class Watched(NamedTuple):
@@ -55,14 +66,11 @@ def readings_of(rounds: Rounds) -> pd.DataFrame:
     """The readings behind rounds, as `Record.of` gives them; their cells if there is no record."""
     if rounds.record and rounds.quantity.name in rounds.record.readings:
         return rounds.record.of(rounds.quantity.name)
-    rows, places = np.nonzero(rounds.sent.notna().to_numpy())
+    cells = rounds.sent.to_numpy()
+    rows, places = np.nonzero(sent := ~np.isnan(cells))
     ids = pd.Categorical.from_codes(places, rounds.frame.columns)
-    values, quality = (
-        rounds.sent.to_numpy()[rows, places],
-        rounds.codes[rows, places] * Quality.CODE,
-    )
     return pd.DataFrame(
-        {"time": rounds.times[rows], "id": ids, "value": values, "quality": quality}
+        {"time": rounds.times[rows], "id": ids, "value": cells[sent], "quality": rounds.codes[sent]}
     )
 
 
@@ -79,80 +87,107 @@ def find_excursions(sensors: pd.DataFrame, quantities: Mapping[str, Rounds]) -> 
 
 def watch_history(
     sensors: pd.DataFrame, quantities: Mapping[str, Rounds],
-    stuck: Mapping[str, Bools] | None = None, span: tuple[Any, Any] = (None, None),
+    stuck: Mapping[str, Bools] | None = None, span: Any = None,
 ) -> Watched:  # fmt: skip
     """Judge every reading of the sensors that have limits, at its own time.
 
-    `stuck` marks, by quantity, the cells (rounds, sensors) in which a repeat is not trusted. `span`
-    is the first and last time to account for; by default those of the readings.
+    `stuck` marks, by quantity, the cells (rounds, sensors) in which a repeat is not trusted, unless
+    it is outside. `span` is the first and last time to account for; by default the readings'.
     """
-    rows: tuple[list[Any], list[Any], list[Any]] = [], [], []
-    zone = None
+    excursions, gaps, records = rows = [], [], []  # type: ignore[var-annotated]
+    zone, owners = None, {*sensors.query("device != id")["device"]} if "device" in sensors else ()
     for name, rounds in quantities.items():
-        zone = rounds.times.tz
-        for excursions, gaps, sensor in _watch(sensors, rounds, stuck, span):
-            rows[0].extend((sensor[0], name, rounds.quantity.unit, *one) for one in excursions)
-            rows[1].extend((sensor[0], name, *one) for one in gaps)
-            rows[2].append(sensor)
-    tables = []
-    for own, columns in zip(rows, (_EXCURSION, _GAP, _SENSOR.split()), strict=True):
-        table = pd.DataFrame(own, columns=columns)
-        if "ongoing" in table:
-            order = np.lexsort((table["start"] - table["end"], ~table["ongoing"].astype(bool)))
-            table = table.astype({"ongoing": bool}).take(order).reset_index(drop=True)
-        for column in table.columns.intersection(["start", "end", "last_read"]):
-            table[column] = utc_times(table[column]).tz_convert(zone)
-        tables.append(table)
-    return Watched(*tables)
-
-
-def _watch(
-    sensors: pd.DataFrame, rounds: Rounds, stuck: Mapping[str, Bools] | None, span: tuple[Any, Any],
-) -> Iterator[tuple[Any, Any, tuple[Any, ...]]]:  # fmt: skip
-    """Each watched sensor's excursions, gaps and row of statistics, for one quantity."""
-    quantity = rounds.quantity
-    rules = laid_over(NO_RULES, sensors, quantity)
-    if not len(watched := np.flatnonzero(np.isfinite(rules[:2]).any(axis=0))):
-        return
-    readings = readings_of(rounds)
-    times, values = seconds(readings["time"].array), readings["value"].to_numpy()
-    marks, own_rows = readings["quality"].to_numpy(np.int8), readings.groupby("id").indices
-    first, last = np.append(times, seconds(rounds.times))[[0, len(times) - 1]]
-    first, last = (t.timestamp() if t else end for t, end in zip(span, (first, last), strict=True))
-    heartbeats = column_for(sensors, "heartbeat", quantity.name)
-    stated = column_for(sensors, UNKNOWN_AFTER, quantity.name)
-    owners = {*sensors.query("device != id")["device"]} if "device" in sensors else ()
-    resting = np.isfinite(column_for(sensors, "deadband", quantity.name)) | rounds.on_change
-    for at in watched.tolist():
-        rows = own_rows.get(name := sensors["id"].iloc[at], [])
-        if not len(rows) and name in owners:  # its probes are watched in its place
+        zone, quantity = rounds.times.tz, rounds.quantity
+        rules = laid_over(NO_RULES, sensors, quantity)
+        if not (watched := np.flatnonzero(np.isfinite(rules[:2]).any(axis=0)).tolist()):
             continue
-        when, read, quality = times[rows], values[rows], marks[rows]
-        if stuck is not None:
-            inside = (np.searchsorted(seconds(rounds.times), when, "right") - 1).clip(0)
-            repeats = (np.diff(read, prepend=np.nan) == 0) & (quality == 0)
-            quality[repeats & stuck[quantity.name][inside, at]] = STUCK
-        missed = LEAST_RUN if resting[at] else MISSED_READINGS
-        usual = np.nan_to_num(usual_gap(when), nan=LONE_GAP)
-        silence = float(stated[at] if stated[at] > 0 else patience(heartbeats[at], missed * usual))
-        low, high, delay = rules[:, at].tolist()
-        since = first if len(rows) else first - silence
-        found = judge(when, read, quality, low, high, delay, silence, last, since)
-        outside = (quality <= 0) & ((read < low) | (read > high))
-        good = (quality == 0) | outside
-        lasts = np.minimum(np.diff(when, append=last), silence)
-        unknown = sum(gap.end - gap.start for gap in found.gaps)
-        facts = name, quantity.name, quantity.unit, low, high, delay, str(found.state)
-        figures = _statistics(when[good], read[good], lasts[good], quantity)
-        hours = lasts[outside].sum() / 3600, unknown / 3600
-        yield found.excursions, found.gaps, (*facts, *figures, *hours)
+        readings = readings_of(rounds)
+        times, values = seconds(readings["time"].array), readings["value"].to_numpy()
+        coded, own_rows = readings["quality"].to_numpy(bool), readings.groupby("id").indices
+        ends = times if len(times) else seconds(rounds.times)
+        first, last = map(pd.Timestamp.timestamp, span) if span else ends[[0, -1]]
+        heartbeat, deadband, stated = (
+            column_for(sensors, column, name) for column in ("heartbeat", "deadband", UNKNOWN_AFTER)
+        )
+        for at in watched:
+            own = own_rows.get(sensor := sensors["id"].iloc[at], [])
+            if not len(own) and sensor in owners:  # its probes are watched in its place
+                continue
+            when, read, (low, high, delay) = times[own], values[own], rules[:, at]
+            outside = ~coded[own] & ((read < low) | (read > high))
+            cause = np.where(coded[own], "error_code", "")
+            if stuck:
+                doubted = stuck[name][seconds(rounds.times[1:]).searchsorted(when, "right"), at]
+                cause[doubted & (np.diff(read, prepend=np.nan) == 0) & ~coded[own] & ~outside] = (
+                    "stuck"
+                )
+            good = cause == ""
+
+            missed = LEAST_RUN if rounds.on_change or deadband[at] < np.inf else MISSED_READINGS
+            usual = missed * np.nan_to_num(usual_gap(when), nan=LONE_GAP)
+            silence: Any = stated[at] if stated[at] > 0 else patience(heartbeat[at], usual)
+            unseen = _gaps(when, cause, first - silence * (not len(own)), last, silence)
+            side, crossed = _excursions(rules[:, [at]], when[good], read[good], last)
+            known = good.any() and not (unseen and unseen[-1][-1])
+            state = State.OUTSIDE if side else State.INSIDE if known else State.UNKNOWN
+
+            lasts, facts = np.diff(when, append=last).clip(max=silence), (sensor, name)
+            figures = _statistics(when[good], read[good], lasts[good], quantity)
+            spent = lasts[outside].sum(), sum(end - start for start, end, *_ in unseen)
+            hours = np.divide(spent, 3600)
+            excursions += [(*facts, quantity.unit, *one) for one in crossed]
+            gaps += [(*facts, *one) for one in unseen]
+            records += [(*facts, quantity.unit, low, high, delay, state.value, *figures, *hours)]
+    return Watched(*(_table(*parts, zone) for parts in zip(rows, _COLUMNS, strict=True)))
+
+
+def _table(rows: list[Any], columns: str, zone: Any) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=columns.split())
+    if "ongoing" in table:
+        table = table.astype({"ongoing": bool})
+        order = np.lexsort((table["start"] - table["end"], ~table["ongoing"]))
+        table = table.take(order).reset_index(drop=True)
+    for column in table.columns.intersection(["start", "end", "last_read"]):
+        table[column] = utc_times(table[column]).tz_convert(zone)
+    return table
+
+
+def _excursions(rules: Floats, when: Floats, read: Floats, now: float) -> tuple[float, list[Any]]:
+    """The side that one sensor's good readings end on, and each excursion's columns from `start`.
+
+    One that is ongoing ends at the latest of them.
+    """
+    standing, sensor = np.array([FRESH]), np.zeros(len(when), np.int64)
+    kept = worst_at_each_time(rules, sensor, when, read)
+    found = closed = follow(standing, rules, sensor[kept], when[kept], read[kept])
+    if alerting(standing, rules[2], now)[0]:
+        standing[0, END] = when[-1]
+        found = np.vstack([closed, standing])
+    return standing[0, SIDE], [
+        (*facts, rules[int(side > 0), 0], at == len(closed))
+        for at, (side, *facts) in enumerate(found[:, :RAISED])
+    ]
+
+
+def _gaps(when: Floats, cause: Array, since: float, now: float, silence: float) -> list[Any]:
+    """The start, end and cause of each time in which a value was unknown, and whether it goes on.
+
+    A gap begins with a reading that has a `cause` for doubt, or once a good one has stood for
+    `silence`. It ends at the next good one.
+    """
+    good = np.flatnonzero(cause == "")
+    ends, after = np.append(when[good], now), np.append(0, good + 1)
+    causes = np.append(cause, "")[after]
+    doubted = np.where(causes == "", np.inf, np.append(when, now)[after])
+    starts = np.minimum(doubted, np.append(since, when[good]) + silence)
+    causes = np.where(starts < doubted, "silent", causes)
+    ongoing = np.arange(len(ends)) == len(good)
+    found = (starts < ends) | ongoing & (doubted == now)
+    return [*zip(starts[found], ends[found], causes[found].tolist(), ongoing[found], strict=True)]
 
 
 def _statistics(when: Floats, read: Floats, lasts: Floats, quantity: Quantity) -> tuple[float, ...]:
-    """The last time, the least, the greatest, the mean, and the mean kinetic temperature.
-
-    For that last, a temperature with no unit is taken to be in °C.
-    """
+    """The last time, the least, the greatest, the mean, and the mean kinetic temperature."""
     if not len(read):
         return (np.nan,) * 5
     weights, kinetic = lasts if lasts.any() else lasts + 1, np.nan
@@ -161,4 +196,4 @@ def _statistics(when: Floats, read: Floats, lasts: Floats, quantity: Quantity) -
         rates = -_ACTIVATION / convert(read, unit, "K")
         mean_rate = np.log(np.average(np.exp(rates), weights=weights))
         kinetic = convert(-_ACTIVATION / mean_rate, "K", unit)
-    return when[-1], read.min(), read.max(), float(np.average(read, weights=weights)), kinetic
+    return when[-1], read.min(), read.max(), np.average(read, weights=weights), kinetic

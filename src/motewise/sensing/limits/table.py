@@ -12,9 +12,9 @@ from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
-from motewise.files.limits import LIMIT_WORD, UNIT_OF, limit_columns
+from motewise.files.limits import MAY_BE_LIMIT, UNIT_OF, limit_columns
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.roles import ROLES, plain_name
+from motewise.files.parsing.roles import plain_name
 from motewise.files.source import Source
 from motewise.readings.quantities import SUFFIXES, UNNAMED, Quantity, Range, as_range, column_for
 from motewise.readings.units import convert, measure_of, symbol_of
@@ -35,6 +35,7 @@ NO_RULES = np.array([[-np.inf], [np.inf], [0.0]])
 
 _LIMIT_ROLES = ("id", "zone", "quantity", "unit")
 _NOT_UNDERSTOOD = "The column {!r} is unused. If it is a limit, call it alert_low or alert_high."
+_AMONG_READINGS = "The column {!r} of the readings is unused. Give limits in a table of their own."
 
 
 class _Rule(NamedTuple):
@@ -131,8 +132,10 @@ def unused_limits(
     for name in names:
         if name.startswith(roles) and name not in used:
             sentences += [f"The limit {name!r} is unused, as it is not for {listed(quantities)}."]
-        elif LIMIT_WORD.search(name) and not name.startswith((*roles, UNIT_OF)):
-            sentences += [_NOT_UNDERSTOOD.format(name)] * (sensors[name].dtype.kind in "fi")
+        elif MAY_BE_LIMIT.search(name) and not name.startswith((*roles, UNIT_OF)):
+            has_numbers = sensors[name].astype(str).str.contains(r"\d").any()
+            sentences += [_NOT_UNDERSTOOD.format(name)] * bool(has_numbers)
+    sentences += [_AMONG_READINGS.format(name) for name in quantities if name.startswith(SIDES)]
     return list(dict.fromkeys(sentences))
 
 
@@ -152,14 +155,18 @@ def _columns(names: Collection[Any], role: str, quantity: str) -> list[str]:
 
 
 def _given(sensors: pd.DataFrame, role: str, quantity: Quantity) -> Floats:
-    """A role's numbers in the quantity's unit, or NaN. Without that unit they stay as they are."""
-    values, wanted = np.full(len(sensors), np.nan), quantity.unit
+    """A role's numbers in the quantity's unit, or NaN.
+
+    Readings with no unit are taken to be in °C if the limit is a temperature, since a limit in °F
+    would never be crossed by them. Any others are taken to be in the limit's unit.
+    """
+    values = np.full(len(sensors), np.nan)
     for column in _columns(sensors.columns, role, quantity.name):
         given = sensors[column].to_numpy(float, copy=True, na_value=np.nan)
-        for unit in {*(units := _units(sensors, column))} - {"", wanted}:
-            if not wanted:
-                log.warning(f"{column} is in {unit}, so {quantity.name} is taken to be in it too.")
-                continue
+        for unit in {*(units := _units(sensors, column))} - {"", quantity.unit}:
+            if not (wanted := quantity.unit):
+                wanted = "°C" if measure_of(unit) == "temperature" else unit
+                log.warning(f"{quantity.name} has no unit, so {column} takes it to be in {wanted}.")
             if measure_of(unit) != measure_of(wanted):
                 raise InputError(f"{column} is in {unit}, but {quantity.name} is in {wanted}")
             # Rounding keeps a reading of exactly 46.4 °F inside a limit of 8 °C.
@@ -211,13 +218,15 @@ def _from_mapping(limits: Any, sensors: pd.DataFrame, suffix: str) -> list[_Rule
 def _from_table(source: Any, read: ReadOptions | None) -> Iterator[_Rule]:
     table = with_index(open_table(source, "limits", ("id",), read))
     columns, used = limit_columns(table, table.names)
-    names = {plain_name(name): name for name in table.names if name not in used}
-    roles = [next(filter(None, map(names.get, ROLES[role])), "") for role in _LIMIT_ROLES]
-    if not columns or not any(roles[:2]):
+    roles, seen = table.find(_LIMIT_ROLES, used), dict[Any, _Rule]()
+    if not columns or roles.keys().isdisjoint(["id", "zone"]):
         raise InputError(f"{table.name} needs a column zone or id, and alert_low or alert_high")
-    yield from (_Rule("column", name) for name in names.values() if LIMIT_WORD.search(name))
+    others = (name for name in table.names if name not in [*used, *roles.values()])
+    yield from (_Rule("column", name) for name in others if MAY_BE_LIMIT.search(name))
     blank = [""] * len(table.cells)
-    ids, zones, quantities, units = (table.text(n).to_pylist() if n else blank for n in roles)
+    ids, zones, quantities, units = (
+        table.text(roles[role]).to_pylist() if role in roles else blank for role in _LIMIT_ROLES
+    )
     for column in (name for name in columns if not name.startswith(UNIT_OF)):
         for row in np.flatnonzero(~np.isnan(columns[column])).tolist():
             if not (ids[row] or zones[row]):
@@ -226,4 +235,7 @@ def _from_table(source: Any, read: ReadOptions | None) -> Iterator[_Rule]:
             suffix = f"_{quantities[row]}" if quantities[row] and column in (*SIDES, DELAY) else ""
             unit = columns.get(UNIT_OF + column, blank)[row] or symbol_of(units[row]) or units[row]
             unit = "" if column.startswith(DELAY) else str(unit)
-            yield _Rule(key, name, column + suffix, float(columns[column][row]), unit)
+            rule = _Rule(key, name, column + suffix, columns[column][row], unit)
+            if seen.setdefault(rule[:3], rule) != rule:
+                raise table.error(row, f"{name!r} has another {rule.column} in an earlier row")
+            yield rule
