@@ -47,10 +47,9 @@ class UserCode:
         if not is_reference(reference):
             raise InputError(f"name your class as FILE.py:CLASS, not {reference!r}")
         file, _, name = reference.strip().rpartition(":")
+        path = (folder / file).resolve()
         try:
-            return cls(
-                str(folder / file), name, path := (folder / file).resolve(), read_sources(path)
-            )
+            return cls(str(folder / file), name, path, read_sources(path))
         except OSError as error:
             raise InputError(f"{folder / file}: {error.strerror}") from None
 

@@ -3,7 +3,7 @@
 from motewise._runtime.progress import log
 from motewise.service.events import Event
 from motewise.service.rounds.reports import Report
-from motewise.service.sinks.sink import Sink
+from motewise.service.sinks.sink import Sink, printable
 
 _MOST_LOGGED = 10
 _LOGGED_AT_SOURCE = {("problem", "broker", None), ("problem", "store", None)}
@@ -23,6 +23,6 @@ class Log(Sink):
             ):
                 is_over = ended is not None and kind not in ("gap", "reporting")
                 say = log.info if is_over or (kind == "reporting" and value) else log.warning
-                say("over: " * is_over + "".join(c if c.isprintable() else "?" for c in text))
+                say("resolved: " * is_over + printable(text))
         if others > _MOST_LOGGED:
             log.warning(f"{others - _MOST_LOGGED:,} more such events are in the store")

@@ -7,6 +7,7 @@ its kind of service, and nothing that a library says about it is passed on.
 import logging
 import os
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
@@ -16,14 +17,14 @@ from time import monotonic, time
 from typing import Any
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.formatting import counted, duration, joined
+from motewise._runtime.formatting import counted, joined
 from motewise.service.acts import mutes, subject
 from motewise.service.context import Context
 from motewise.service.events import Event, Problem, when
 from motewise.service.rounds.reports import Report
 from motewise.service.running import in_background
 from motewise.service.settings import NOTIFY, ServeSettings
-from motewise.service.sinks.sink import Sink
+from motewise.service.sinks.sink import Sink, printable
 
 GATHER_SECONDS = 0.8
 """The first news waits so long for the rest of its burst."""
@@ -108,25 +109,27 @@ class Notifier(Sink):
             super().catch_up(report)
 
     def events(self, news: list[Event], report: Report | None) -> None:
-        """Send the news, and with it a reminder of each alarm that nobody has acknowledged."""
-        ongoing, due = self.journal.ongoing.values(), time() - self.settings.notify_repeat
+        """Send the news. When one reminder is due, all go with it, so they stay one message."""
+        ongoing, fresh = self.journal.ongoing.values(), {event.key: event for event in news}
         self._told = {event.key: self._told.get(event.key, -inf) for event in ongoing}
-        waiting = [e for e in ongoing if not e.acknowledged_by and self._told[e.key] < due]
-        # Of an event's changes the last one speaks. A destination knows of its own failure.
-        latest = {event.key: event for event in (*waiting, *news)}.values()
-        chosen = [e for e in latest if e.kind in _NOUNS and subject(e) + e.id != self.name]
-        muted = mutes(self.store.db) if chosen else {}
-        if chosen := [event for event in chosen if subject(event) not in muted]:
-            reminded = {e.key for e in waiting} - {e.key for e in news}
+        waiting = self._wanted(e for e in ongoing if not (e.acknowledged_by or e.key in fresh))
+        if all(self._told[e.key] + self.settings.notify_repeat > time() for e in waiting):
+            waiting = []
+        if chosen := self._wanted(fresh.values()) + waiting:
             self._on_the_way = [event.key for event in chosen]
-            self._sending = self._send(*compose(chosen, reminded))
+            self._sending = self._send(*compose(chosen, waiting))
+
+    def _wanted(self, events: Iterable[Event]) -> list[Event]:
+        """Those that are not muted. A destination is not told of its own failure."""
+        told = [e for e in events if e.kind in _NOUNS and (e.kind, e.id) != ("problem", self.name)]
+        muted = mutes(self.store.db) if told else ()
+        return [event for event in told if subject(event) not in muted]
 
     def cry(self, trouble: str) -> None:
         """Tell of a trouble that keeps the working thread from storing or sending events."""
         has_failed = self._cry and self._cry.done() and not self._cry.result()
-        if monotonic() > self._cried_at + (
-            _SLOWEST_RETRY if has_failed else self.settings.notify_repeat
-        ):
+        pause = _SLOWEST_RETRY if has_failed else self.settings.notify_repeat
+        if monotonic() > self._cried_at + pause:
             self._cried_at = monotonic()
             self._cry = self._send("Motewise cannot watch its sensors", trouble, "failure")
 
@@ -140,35 +143,31 @@ class Notifier(Sink):
         return in_background(send)
 
 
-def compose(events: list[Event], reminded: set[int | None]) -> tuple[str, str, str]:
+def compose(events: list[Event], reminders: list[Event]) -> tuple[str, str, str]:
     """The title, the body and Apprise's type of one message. A zone's events stand together."""
-    kinds = list(_NOUNS)
-    events = sorted(events, key=lambda e: (e.ended is not None, kinds.index(e.kind), e.zone))
+    events = sorted(events, key=lambda e: (e.ended is not None, [*_NOUNS].index(e.kind), e.zone))
+
+    def headline(event: Event) -> str:
+        if event.ended is not None and event.kind != "gap":
+            return f"{'Withdrawn' if event.kind == 'withdrawn' else 'Resolved'}: {event.text}"
+        return "Not acknowledged yet: " * (event in reminders) + event.text
+
     lines: list[str] = []
     for zone, group in groupby(events[:_MOST_LINES], lambda event: event.zone):
         lines += [f"Zone {zone}:"] if zone else [""] * bool(lines)
         for event in group:
             span = f"since {when(event.began)}"
             if event.ended is not None:
-                span = f"from {when(event.began)}, for {duration(event.ended - event.began)}"
-            lines.append(f"{_headline(event, reminded)} ({span}).")
-    if rest := [event.id for event in events[_MOST_LINES:]]:
-        lines.append(f"There is also news of {joined([*dict.fromkeys(rest)], _MOST_NAMES)}.")
-    counts = Counter((event.kind, event.ended is not None) for event in events)
-    title = joined(
-        [counted(n, _NOUNS[kind]) + " over" * over for (kind, over), n in counts.items()]
-    )
+                span = f"from {when(event.began)} to {when(event.ended)}"
+            lines.append(f"{headline(event)} ({span}).")
+    if rest := [*dict.fromkeys(event.id for event in events[_MOST_LINES:])]:
+        lines.append(f"There is also news of {joined(rest, _MOST_NAMES)}.")
+    counts = Counter((_NOUNS[event.kind], event.ended is not None) for event in events)
+    title = joined([counted(n, noun) + " resolved" * ended for (noun, ended), n in counts.items()])
     if len(events) == 1:
-        title = _headline(events[0], reminded)
+        title = headline(events[0])
     elif len(zones := {event.zone for event in events}) == 1 and any(zones):
         title += f" in {zones.pop()}"
-    title, *lines = ("".join(c if c.isprintable() else "?" for c in t) for t in (title, *lines))
-    body = "\n".join(lines).encode()[:_LONGEST_BODY].decode(errors="ignore")
+    body = "\n".join(map(printable, lines)).encode()[:_LONGEST_BODY].decode(errors="ignore")
     kind = "failure" if events[0].ended is None else "success"
-    return f"Motewise: {title}"[:_LONGEST_TITLE], body, kind
-
-
-def _headline(event: Event, reminded: set[int | None]) -> str:
-    if event.ended is not None and event.kind != "gap":
-        return f"{'Withdrawn' if event.kind == 'withdrawn' else 'Over'}: {event.text}"
-    return "Not acknowledged yet: " * (event.key in reminded) + event.text
+    return f"Motewise: {printable(title)}"[:_LONGEST_TITLE], body, kind

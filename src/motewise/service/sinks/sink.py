@@ -8,6 +8,11 @@ from motewise.service.rounds.reports import Report
 _LATEST = "SELECT coalesce(max(key), 0) FROM changes"
 
 
+def printable(text: str) -> str:
+    """Users' text cannot then start a new line, in a log or in a mail's header."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
 class Sink(Part):
     """A destination. It is told of every change to an event at least once, and in order.
 
