@@ -3,6 +3,7 @@
 import inspect
 import tomllib
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -13,6 +14,8 @@ from motewise.cli.terminal import Output, show
 from motewise.files.options import ReadOptions
 
 Command = Callable[..., Output | None]
+
+_parameter = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
 
 app = typer.Typer(
     help="Alarms and sensing for wireless sensor networks. Start with `motewise study`.",
@@ -33,32 +36,34 @@ JOB_ARGUMENTS = {
 
 
 class Option(NamedTuple):
-    """The option `--name`. One of the kind `bool` is a flag, and a list may be repeated."""
+    """One of the kind `bool` is a flag, and a list may be repeated."""
 
-    name: str
+    usage: str
+    """As `--help` shows it, such as `--ca-file FILE`. An argument has no dashes."""
     kind: Any
-    metavar: str | None
     help: str
     keyword: str = ""
     """The job's keyword or dotted setting, if it is not `name`."""
     default: Any = None
     """With None, the job's own default holds. With `...`, the option is required."""
 
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0].strip("-").replace("-", "_")
+
     def within(self, group: str) -> "Option":
         """The same option, for a setting in a group."""
         return self._replace(keyword=f"{group}.{self.keyword or self.name}")
 
-    def declared(self) -> Any:
-        flag = "--" + self.name.strip("_").replace("_", "-")
+    def parameter(self) -> inspect.Parameter:
+        flag, _, metavar = self.usage.partition(" ")
         least = 1 if self.name == "threads" else None
-        return typer.Option(flag, metavar=self.metavar, help=self.help, min=least)
-
-
-class Argument(Option):
-    """An option that is known by its place."""
-
-    def declared(self) -> Any:
-        return typer.Argument(metavar=self.metavar, help=self.help)
+        about = typer.Option(flag, metavar=metavar or None, help=self.help, min=least)
+        if not flag.startswith("-"):
+            about = typer.Argument(metavar=metavar, help=self.help)
+        kind = Annotated[self.kind | None, about]  # type: ignore[name-defined]
+        # The mark keeps `from` and its like from being Python's keywords.
+        return _parameter(f"{self.name}_", default=self.default, annotation=kind)
 
 
 class Given(dict[str, Any]):
@@ -88,7 +93,6 @@ def command(
     `options` of their names, which the job then does not get. Of the `JOB_ARGUMENTS`, only the
     `allowed` ones may be given as settings.
     """
-    keywords = {option.name: option.keyword or option.name for option in options}
 
     def add(function: Command) -> Command:
         _, *own = inspect.signature(function).parameters
@@ -97,18 +101,15 @@ def command(
             for word in context.args:  # Typer's own message would quote a URL with its secret
                 extra = "a URL" if "://" in word else repr(word)
                 raise InputError(f"{extra} belongs to no option; an option takes only one value")
-            named = {keywords[name]: values[name] for name in values.keys() - {*own, "json"}}
-            if output := function(_gather(named, allowed), *map(values.get, own)):
-                show(output, values.get("json"))
+            named = {one.keyword or one.name: values[f"{one.name}_"] for one in options}
+            mine = [named.pop(name) for name in own]
+            named.pop("json", None)
+            if output := function(_gather(named, allowed), *mine):
+                show(output, values.get("json_"))
 
-        kinds = {one.name: Annotated[one.kind | None, one.declared()] for one in options}
-        run.__annotations__ = kinds | {"context": typer.Context}
-        defaults = {"context": None} | {one.name: one.default for one in options}
+        context = _parameter("context", annotation=typer.Context)
         run.__dict__["__signature__"] = inspect.Signature(
-            [
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
-                for name, default in defaults.items()
-            ]
+            [context, *map(Option.parameter, options)]
         )
         about = inspect.getdoc(function) or ""
         group.command(

@@ -23,21 +23,15 @@ for name in ("study", "live", "experiments", "alarm", "sense"):  # in the order 
     importlib.import_module(f"motewise.cli.commands.{name}")
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"motewise {version('motewise')}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Declares the options that come before any command."""
+    if version:
+        from importlib import metadata
+
+        print(f"motewise {metadata.version('motewise')}")
+        raise typer.Exit
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -68,6 +68,10 @@ class Act(Settings):
             raise InputError('send a JSON object, such as {"id": "fridge", "by": "Ann"}') from None
         return cls.parse(values)
 
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        return super()._explain(problem).replace("setting", "field", 1)
+
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         if (self.act == "mute") == (self.length is None):
@@ -122,27 +126,18 @@ class Acts(Part):
             sensors = zip(network.ids, network.labels, network.zones, strict=True)
             if not (names := [name for name, *others in sensors if act.id in (*others, "*")]):
                 raise InputError(unknown("sensor or zone", act.id, {*known, *network.zones} - {""}))
-        now, before = time(), {}
-        row = act.model_dump() | {
-            "time": now,
-            "until": None if act.length is None else now + act.length,
-        }
+        now, db, before = time(), self.store.db, dict[Any, Any]()
+        until = None if act.length is None else now + act.length
+        row = act.model_dump() | {"time": now, "until": until}
         if act.act == "limit":
             row["quantity"], names = _measuring(act, names, network)
-            before = {
-                (name, quantity): own for name, quantity, *own in self.store.db.execute(_SET_LIMITS)
-            }
-        with self.store.db as db:
+            before = pd.read_sql(_SET_LIMITS, db, ["id", "quantity"]).to_dict("index")
+        stated = act.model_dump(include={*LIMITS}, exclude_unset=True)
+        with db:
             for name in names:
-                # A row holds all that operators have set so far.
-                kept = dict(zip(LIMITS, before.get((name, row["quantity"]), ()), strict=False))
-                db.execute(
-                    _INSERT,
-                    row
-                    | kept
-                    | act.model_dump(include={*LIMITS}, exclude_unset=True)
-                    | {"id": name},
-                )
+                # A row holds all the limits that operators have set so far.
+                kept = before.get((name, row["quantity"]), {})
+                db.execute(_INSERT, row | kept | stated | {"id": name})
                 if act.act == "acknowledge":
                     db.execute(_ACKNOWLEDGE, (act.by, name))
         self.journal.refresh()

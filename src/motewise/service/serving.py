@@ -1,7 +1,7 @@
 """The live fusion center's entry points."""
 
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
 from typing import Any, Self
@@ -31,7 +31,7 @@ from motewise.service.running import finish, in_background
 from motewise.service.settings_file import SettingsFile
 from motewise.service.sinks.notify import Notifier, destinations
 from motewise.service.store import Store
-from motewise.service.web.server import Page
+from motewise.service.web.server import serving_page
 
 _USUAL_INTERVAL, _SHORTEST_INTERVAL = pd.Timedelta("1min"), 0.001
 _WATCH_SECONDS, _HUNG_SECONDS = 0.5, 60.0
@@ -80,8 +80,8 @@ class Service:
         stop: threading.Event | None = None,
         **settings: Any,
     ) -> None:
-        tables = {"sensors": sensors, "readings": readings, "limits": limits, "walls": walls}
-        self._file = file = SettingsFile(settings_file, tables | {"apply": apply}, read, settings)
+        tables = sensors, readings, limits, walls, apply
+        self._file = file = SettingsFile(settings_file, tables, read, settings)
         sensors, readings, limits, walls, apply = file.tables.values()
         chosen, read, history = file.settings, file.read, dict[str, Rounds]()
         people = destinations(chosen)
@@ -120,7 +120,7 @@ class Service:
             self._loop = Loop(Context(chosen, gateway, clock, kept, link), stated, applier)
             self._notifiers = [Notifier(self._loop.context, *each) for each in enumerate(people, 1)]
             self._loop.sinks += self._notifiers
-            self.url = stack.enter_context(closing(Page(self._loop))).url
+            self.url = stack.enter_context(serving_page(self._loop))
             self._stop, self._resources = stop or threading.Event(), stack.pop_all()
         self._work = in_background(self._run)
         in_background(self._supervise)

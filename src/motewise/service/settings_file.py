@@ -1,9 +1,9 @@
 """The one TOML file that holds a service's tables and settings, and watching its limits."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress, filterfalse
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ def _load(file: Path | None) -> dict[str, Any]:
                     raise InputError(f"{file}: put {key} at the top, above [{name}]")
         elif name == "limits" and isinstance(value, list) and {*map(type, value)} <= {dict}:
             rows = pd.DataFrame(value, dtype=object).astype("str")
-            for key in filterfalse(_KEY_OF_A_LIMIT.fullmatch, rows):
+            for key in filterfalse(_KEY_OF_A_LIMIT.fullmatch, list(rows.columns)):
                 raise InputError(
                     f"{file}: {key!r} is no key of [[limits]], such as alert_high; "
                     "a setting must stand above the first [[limits]]"
@@ -60,15 +60,16 @@ class SettingsFile:
     def __init__(
         self,
         file: PathLike | None,
-        tables: Mapping[str, Any],
+        tables: Sequence[Any],
         read: ReadOptions | None,
         settings: dict[str, Any],
     ) -> None:
-        self._file, self._limits = Path(file) if file else None, tables["limits"]
+        self._file = Path(file) if file else None
         self._first = (stored := _load(self._file)) | {"limits": None}
         self._had_settings = bool(stored)
-        self.tables = {name: stored.pop(name, None) for name in TABLES}
-        self.tables |= {name: one for name, one in tables.items() if one is not None}
+        direct = {name: one for name, one in zip(TABLES, tables, strict=True) if one is not None}
+        self.tables = {name: stored.pop(name, None) for name in TABLES} | direct
+        self._has_limits = "limits" not in direct
         stated = {name: one for name, one in vars(read or ReadOptions()).items() if one}
         self.read = replace(ReadOptions.parse(stored.pop("read", {})), **stated)
         self.settings = ServeSettings.parse(merged(given(stored, None), given(settings, self.read)))
@@ -87,21 +88,21 @@ class SettingsFile:
             stored = _load(self._file)
             if self._had_settings and not stored:  # as after a crash while it was saved
                 raise InputError(f"{self._file} has lost its settings")
-            self.tables["limits"] = stored.get("limits") if self._limits is None else self._limits
+            if self._has_limits:
+                self.tables["limits"] = stored.get("limits")
             loop.restate(limits=self.tables["limits"])
         except InputError as error:
             text = f"the changed limits cannot be used, so the old ones stay in force: {error}"
             loop.outside["limits"] = Problem(text, "settings", blinds=False)
             return
         log.info("the limits were read again")
-        notes = []
+        loop.outside.pop("limits", None)
+        loop.outside.pop("restart", None)
         if dropped := sorted(watched - _watched(loop)):
-            notes.append(f"{joined(dropped)} lost all limits when the file changed")
+            loop.outside["limits"] = Problem(f"the change left {joined(dropped)} with no limit")
         if stored | {"limits": None} != self._first or self._used[0] != self._at_start[0]:
-            notes.append("the settings or the sensors table have changed, and need a restart")
-        loop.outside["limits"] = Problem("; ".join(notes))
-        if not notes:
-            del loop.outside["limits"]
+            text = "the settings or the sensors table have changed, and need a restart"
+            loop.outside["restart"] = Problem(text)
 
     def _stamps(self) -> list[object]:
         return [*map(_stamp, (self.tables["sensors"], self.tables["limits"], self._file))]
@@ -117,4 +118,4 @@ def _stamp(file: Any) -> object:
 
 def _watched(loop: Loop) -> set[str]:
     network = loop.rounds.network
-    return {*compress(network.ids, np.isfinite(network.limits).any(axis=(0, 1)))}
+    return {*np.extract(np.isfinite(network.limits).any(axis=(0, 1)), network.ids).tolist()}

@@ -11,7 +11,7 @@ from motewise._runtime.errors import InputError
 from motewise.service.events import Event
 from motewise.service.history import export_history
 from motewise.service.settings import PAGE_PASSWORD
-from motewise.service.settings_file import TABLES, SettingsFile
+from motewise.service.settings_file import SettingsFile
 
 ROOMS = pd.DataFrame({"id": ["a", "b", "c.1"], "zone": ["cold", "cold", "hall"]})
 QUIET = {"interval": "365d", "budget": 0}
@@ -108,7 +108,7 @@ def test_changed_limits_need_no_restart_and_bad_ones_change_nothing(bench, monke
     assert highs(bench, service) == {"a": 8, "b": 8, "c.1": None}
     file.write_text(f"{top}[[limits]]\nid = 'b'\nalert_high = '50 °F'\nalert_delay = '1h'")
     bench.wait_for(lambda: highs(bench, service) == {"a": None, "b": 10, "c.1": None})
-    bench.wait_for(lambda: "a lost all limits" in str(service.notices))
+    bench.wait_for(lambda: "left a with no limit" in str(service.notices))
     for text, words in [
         (f"{top}[[limits]]\nid = 'b'\nalert_high = ", "not valid TOML"),
         (f"{top}[[limits]]\nid = 'b'\nalert_low = 1\nalert_hihg = 9", "'alert_hihg' is no key"),
@@ -130,7 +130,7 @@ def test_what_is_given_directly_wins_over_the_file(tmp_path):
     (file := tmp_path / "all.toml").write_text(
         "port = 1\nstore = 'a.sqlite'\nsensors = 'a.csv'\ngateway = 'zigbee2mqtt'"
     )
-    given = dict.fromkeys(TABLES) | {"sensors": "b.csv"}
+    given = ["b.csv", None, None, None, None]
     read = SettingsFile(file, given, None, {"port": 2, "gateway": {"field": "co2"}})
     assert (read.tables["sensors"], read.settings.port) == ("b.csv", 2)
     assert (read.settings.store, read.settings.gateway.preset) == (

@@ -63,8 +63,8 @@ def test_a_burst_is_one_message_which_repeats_until_it_is_acknowledged(bench, pe
     peer.send([("motewise/mute", {"id": "c", "by": "Ann", "for": "1h"})])
     bench.wait_for(lambda: len(peer.read("motewise/acts")) == 3)
     peer.send(readings(c=4, a=4))
-    over = bench.wait_for(lambda: [m for m in ntfy.messages() if "Over" in m["message"]])
-    assert [message["title"][:26] for message in over] == ["Motewise: Over: a is above"]
+    over = bench.wait_for(lambda: [m for m in ntfy.messages() if "Resolved" in m["message"]])
+    assert [message["title"][:30] for message in over] == ["Motewise: Resolved: a is above"]
     events = export_history(bench.store, what="events").query("kind == 'alert'").set_index("id")
     assert events["acknowledged_by"].dropna().to_dict() == {"a": "Ann", "b": "Ann"}
 
@@ -98,7 +98,7 @@ def test_a_dead_broker_and_its_return_are_told(bench, peer, ntfy):
     bench.broker.stop()
     assert "broker" in bench.wait_for(ntfy.messages)[0]["title"]
     bench.broker.start()
-    bench.wait_for(lambda: "Over: " in ntfy.messages()[-1]["message"])
+    bench.wait_for(lambda: "Resolved: " in ntfy.messages()[-1]["message"])
 
 
 def test_a_full_disk_is_told_without_the_store(bench, peer, ntfy):
@@ -138,7 +138,7 @@ def test_a_flood_fits_one_message_and_alerts_lead_it():
     events = [
         Event("unknown", f"u{n}", "t", 0, None, None, f"u{n} " + "é" * 99) for n in range(999)
     ]
-    title, body, kind = compose([*events, Event("alert", "a", "t", 0, None, 9, "a is warm")], set())
+    title, body, kind = compose([*events, Event("alert", "a", "t", 0, None, 9, "a is warm")], [])
     assert (title, kind) == ("Motewise: 1 alert and 999 unknown sensors", "failure")
     assert body.startswith("a is warm")
     assert len(body.encode()) < 4096  # beyond this, ntfy makes it an attachment

@@ -7,8 +7,22 @@ from typer import Exit
 
 import motewise
 from motewise._runtime.progress import log
-from motewise.cli import options
-from motewise.cli.command import Argument, Given, Option, add_group, command
+from motewise.cli.command import Given, Option, add_group, command
+from motewise.cli.options import (
+    ALARM_SITE,
+    BASELINE,
+    CHANNELS,
+    DEADLINE,
+    HISTORY,
+    JSON,
+    READING,
+    SENSORS,
+    SETTINGS,
+    SLOTS,
+    THREADS,
+    USUAL,
+    output,
+)
 from motewise.cli.terminal import Output, show
 
 alarm = add_group("alarm", "Get alarms through a shared radio: plan, compare, export.")
@@ -16,22 +30,22 @@ alarm = add_group("alarm", "Get alarms through a shared radio: plan, compare, ex
 
 @command(
     alarm,
-    options.SENSORS,
-    *options.ALARM_SITE,
-    options.file("keep", "Add devices to this plan; move none of its own.", "PLAN.csv"),
-    options.file("log", "An alarm log, time,tag, in place of a layout."),
-    Option("window", float, "SECONDS", "The length of an incident; 1 by default."),
-    Option("group", str, "COLUMN", "Keep the log's runs or sites apart."),
-    options.CHANNELS,
-    Option("target", float, "P", "Use the fewest channels that deliver this share, as in 0.9999."),
-    options.SLOTS,
-    options.DEADLINE,
-    options.flag("multi_channel", "Let a device use several channels at once."),
-    options.output(
+    SENSORS,
+    *ALARM_SITE,
+    Option("--keep PLAN.csv", Path, "Add devices to this plan; move none of its own."),
+    Option("--log FILE", Path, "An alarm log, time,tag, in place of a layout."),
+    Option("--window SECONDS", float, "The length of an incident; 1 by default."),
+    Option("--group COLUMN", str, "Keep the log's runs or sites apart."),
+    CHANNELS,
+    Option("--target P", float, "Use the fewest channels that deliver this share, as in 0.9999."),
+    SLOTS,
+    DEADLINE,
+    Option("--multi-channel", bool, "Let a device use several channels at once."),
+    output(
         "The plan; its page and other files go beside it.", "motewise-plan/plan.csv", "PLAN.csv"
     ),
-    options.THREADS,
-    *options.USUAL,
+    THREADS,
+    *USUAL,
 )
 def plan(given: Given, out: Path, json: bool) -> Output:
     """Design the network's access plan: in slots, or on LoRaWAN in delays."""
@@ -55,12 +69,12 @@ def plan(given: Given, out: Path, json: bool) -> Output:
 
 @command(
     alarm,
-    options.argument("plan", "PLAN.csv", "Any plan, in slots or in delays."),
-    options.SENSORS._replace(default=...),
-    *options.ALARM_SITE,
-    options.SLOTS,
-    options.DEADLINE,
-    *options.USUAL,
+    Option("plan PLAN.csv", Path, "Any plan, in slots or in delays.", default=...),
+    SENSORS._replace(default=...),
+    *ALARM_SITE,
+    SLOTS,
+    DEADLINE,
+    *USUAL,
 )
 def score(given: Given) -> Output:
     """Compute how a plan fares on a layout."""
@@ -75,9 +89,9 @@ def score(given: Given) -> Output:
 
 @command(
     alarm,
-    options.HISTORY[1]._replace(help="A LoRaWAN server's log."),
-    options.JSON,
-    *options.READING,
+    HISTORY[1]._replace(help="A LoRaWAN server's log."),
+    JSON,
+    *READING,
 )
 def links(given: Given) -> Output:
     """Report each LoRaWAN device's delivery, margin and airtime, and what each gateway does."""
@@ -92,12 +106,12 @@ def links(given: Given) -> Output:
 
 @command(
     alarm,
-    options.argument("source", "PLAN.csv|SCHEME.npz", "From alarm plan, or compare --save."),
-    options.output("Where the C goes.", "firmware"),
-    Option("name", str, "PREFIX", "The start of file and C names; DIR_SOURCE by default."),
-    Option("vectors", int, "COUNT", "Decisions in the self-test; 1,000 by default."),
-    options.JSON,
-    *options.READING,
+    Option("source PLAN.csv|SCHEME.npz", Path, "From alarm plan, or compare --save.", default=...),
+    output("Where the C goes.", "firmware"),
+    Option("--name PREFIX", str, "The start of file and C names; DIR_SOURCE by default."),
+    Option("--vectors COUNT", int, "Decisions in the self-test; 1,000 by default."),
+    JSON,
+    *READING,
 )
 def export(given: Given, source: Path, out: Path) -> Output:
     """Write a plan or a trained scheme as C for the devices."""
@@ -112,29 +126,28 @@ def export(given: Given, source: Path, out: Path) -> Output:
 
 @command(
     alarm,
-    Option("devices", int, "N", "Devices in the paper's disc; 60 by default."),
-    options.SENSORS,
-    options.CHANNELS,
+    Option("--devices N", int, "Devices in the paper's disc; 60 by default."),
+    SENSORS,
+    CHANNELS,
     Option(
-        "schemes",
+        "--schemes A,B",
         str,
-        "A,B",
         "From random, aloha, mab, nnbb, nnbb-thompson, nnbb-ucb, adaptive, planned, arbitrated, "
         "or your own as FILE.py:CLASS.",
     ),
-    Option("snr_db", float, "DB", "SNR at 1 m."),
-    Option("slots", int, "K", "Tries for each alarm: up to 64, or 8 for a plan."),
-    *options.ALARM_SITE,
-    Option("traffic", str, "FILE.py:CLASS", "Your own rule for who wakes."),
-    options.file("new_hazards", "Hazard points after a change in mid-run."),
-    Option("alarms", int, "T", "Alarms in a run; 40,000 by default."),
-    Option("runs", int, "R", "Independent runs."),
-    Option("save", Path, "DIR", "Save the first run's schemes as DIR/NAME.npz."),
-    options.file("resume", "Go on from a saved scheme or a folder of them.", "PATH"),
-    options.output("Write tables, figures and table.tex here."),
-    options.BASELINE,
-    options.THREADS,
-    *options.USUAL,
+    Option("--snr-db DB", float, "SNR at 1 m."),
+    Option("--slots K", int, "Tries for each alarm: up to 64, or 8 for a plan."),
+    *ALARM_SITE,
+    Option("--traffic FILE.py:CLASS", str, "Your own rule for who wakes."),
+    Option("--new-hazards FILE", Path, "Hazard points after a change in mid-run."),
+    Option("--alarms T", int, "Alarms in a run; 40,000 by default."),
+    Option("--runs R", int, "Independent runs."),
+    Option("--save DIR", Path, "Save the first run's schemes as DIR/NAME.npz."),
+    Option("--resume PATH", Path, "Go on from a saved scheme or a folder of them."),
+    output("Write tables, figures and table.tex here."),
+    BASELINE,
+    THREADS,
+    *USUAL,
 )
 def compare(given: Given, save: Path | None, out: Path | None, baseline: str | None) -> Output:
     """Simulate access schemes on the same alarms."""
@@ -166,9 +179,9 @@ def compare(given: Given, save: Path | None, out: Path | None, baseline: str | N
 
 @command(
     alarm,
-    Argument("scheme", str, "FILE.py:CLASS", "Your scheme, or a built-in one.", default=...),
-    *options.SETTINGS,
-    options.JSON,
+    Option("scheme FILE.py:CLASS", str, "Your scheme, or a built-in one.", default=...),
+    *SETTINGS,
+    JSON,
 )
 def check(given: Given, scheme: str, json: bool) -> None:
     """Check that a scheme keeps the contract. The status is 1 if it does not."""

@@ -4,25 +4,28 @@ from pathlib import Path
 
 import motewise
 from motewise._runtime.progress import log
-from motewise.cli import options
 from motewise.cli.command import Given, Option, app, command
+from motewise.cli.options import BASELINE, JSON, SEED, THREADS, output
 from motewise.cli.terminal import Output
 
 _RUNNING = (
-    Option("scheduler", str, "ADDRESS", "Run on a Dask cluster: its address or scheduler file."),
-    options.THREADS,
-    options.JSON,
+    Option("--scheduler ADDRESS", str, "Run on a Dask cluster: its address or scheduler file."),
+    THREADS,
+    JSON,
 )
 _OUT = "For the tables, the figures and the finished runs."
 
 
 @command(
     app,
-    options.argument(
-        "grid", "GRID.toml", "A file with job, runs, [settings], and lists in [grid]."
+    Option(
+        "grid GRID.toml",
+        Path,
+        "A file with job, runs, [settings], and lists in [grid].",
+        default=...,
     ),
-    options.output(_OUT, "motewise-sweep"),
-    options.BASELINE,
+    output(_OUT, "motewise-sweep"),
+    BASELINE,
     *_RUNNING,
 )
 def sweep(given: Given, grid: Path) -> Output:
@@ -34,12 +37,12 @@ def sweep(given: Given, grid: Path) -> Output:
 
 @command(
     app,
-    options.flag("quick", "Few runs and points: minutes, with wide intervals."),
-    Option("paper", str, "NAME", "nnbb or learn-to-sense; both by default."),
-    Option("runs", int, "R", "Runs of each NNBB point; 100, or 4 if quick."),
-    Option("alarms", int, "T", "Alarms in each NNBB run; 40,000 by default."),
-    options.SEED,
-    options.output(_OUT, "motewise-reproduce"),
+    Option("--quick", bool, "Few runs and points: minutes, with wide intervals."),
+    Option("--paper NAME", str, "nnbb or learn-to-sense; both by default."),
+    Option("--runs R", int, "Runs of each NNBB point; 100, or 4 if quick."),
+    Option("--alarms T", int, "Alarms in each NNBB run; 40,000 by default."),
+    SEED,
+    output(_OUT, "motewise-reproduce"),
     *_RUNNING,
 )
 def reproduce(given: Given) -> Output:

@@ -6,33 +6,44 @@ from typing import Literal
 
 import motewise
 from motewise._runtime.progress import log
-from motewise.cli import options
 from motewise.cli.command import Given, Option, app, command
+from motewise.cli.options import (
+    BUDGET,
+    HISTORY_SHARE,
+    LIMITS,
+    PERIOD,
+    READING,
+    READINGS,
+    SEED,
+    SENSORS,
+    SETTINGS,
+    USUAL,
+    WALLS,
+    output,
+)
 from motewise.cli.terminal import Output
 
 _LINK = (
-    options.SENSORS,
-    options.READINGS,
+    SENSORS,
+    READINGS,
     Option(
-        "broker", str, "URL", "The MQTT broker; mqtt://127.0.0.1:1883 by default, mqtts:// for TLS."
+        "--broker URL", str, "The MQTT broker; mqtt://127.0.0.1:1883 by default, mqtts:// for TLS."
     ),
-    options.file("ca_file", "The authority that signed the broker's certificate."),
+    Option("--ca-file FILE", Path, "The authority that signed the broker's certificate."),
     Option(
-        "gateway",
+        "--gateway NAME",
         str,
-        "NAME",
         "json (default), zigbee2mqtt, chirpstack or things-stack.",
         "gateway.preset",
     ),
     Option(
-        "application",
+        "--application ID",
         str,
-        "ID",
         "The base topic, or the LoRaWAN application.",
         "gateway.application",
     ),
     Option(
-        "field", list[str], "NAME", "A quantity's name in a payload; repeatable.", "gateway.field"
+        "--field NAME", list[str], "A quantity's name in a payload; repeatable.", "gateway.field"
     ),
 )
 
@@ -40,27 +51,25 @@ _LINK = (
 @command(
     app,
     *_LINK,
-    options.LIMITS,
-    options.WALLS,
-    Option("client_id", str, "ID", "The MQTT client id; the store's own by default."),
-    options.file("apply", "A reporting table, or a schedule's folder, to send to the devices."),
-    Option("notify", list[str], "URL", "Send messages to this Apprise URL; repeatable."),
-    options.flag("home_assistant", "Show the sensors in Home Assistant."),
+    LIMITS,
+    WALLS,
+    Option("--client-id ID", str, "The MQTT client id; the store's own by default."),
     Option(
-        "command", str, "HEX", "The bytes that make a LoRaWAN device report.", "gateway.command"
+        "--apply FILE", Path, "A reporting table, or a schedule's folder, to send to the devices."
     ),
-    Option("interval", str, "LENGTH", "A round, as in 15min; the history's by default."),
-    options.BUDGET,
-    Option("error", float, "E", "Poll until the RMS error should be this low."),
-    options.flag("listen_only", "Send no polls; report what they would save."),
-    options.flag("emulated", "Follow the clock of `motewise emulate`."),
-    options.file(
-        "store", "The SQLite file of readings and alerts; motewise-live.sqlite by default."
-    ),
-    Option("host", str, "ADDRESS", "Where the page listens; 127.0.0.1 by default."),
-    Option("port", int, "N", "The page's port; 8050 by default."),
-    *options.SETTINGS,
-    *options.READING,
+    Option("--notify URL", list[str], "Send messages to this Apprise URL; repeatable."),
+    Option("--home-assistant", bool, "Show the sensors in Home Assistant."),
+    Option("--command HEX", str, "The bytes that make a LoRaWAN device report.", "gateway.command"),
+    Option("--interval LENGTH", str, "A round, as in 15min; the history's by default."),
+    BUDGET,
+    Option("--error E", float, "Poll until the RMS error should be this low."),
+    Option("--listen-only", bool, "Send no polls; report what they would save."),
+    Option("--emulated", bool, "Follow the clock of `motewise emulate`."),
+    Option("--store FILE", Path, "Keeps readings and alerts; motewise-live.sqlite by default."),
+    Option("--host ADDRESS", str, "Where the page listens; 127.0.0.1 by default."),
+    Option("--port N", int, "The page's port; 8050 by default."),
+    *SETTINGS,
+    *READING,
 )
 def serve(given: Given, settings: Path | None) -> None:
     """Watch sensors live on an MQTT broker, with alerts, messages and a page.
@@ -77,16 +86,16 @@ def serve(given: Given, settings: Path | None) -> None:
 @command(
     app,
     *_LINK,
-    options.HISTORY_SHARE._replace(help="The early rounds to skip; 60% by default."),
-    Option("rounds", int, "N", "Stop after so many rounds."),
-    Option("speedup", float, "X", "Times real time; a round a second by default."),
-    Option("loss", float, "P", "The chance of losing a poll or a reading."),
-    Option("delay", str, "LENGTH", "A reading's mean delay, as in 20s."),
-    Option("report_every", int, "ROUNDS", "Devices also report unasked, this often."),
-    options.flag("loop", "Start again after the last round."),
-    options.flag("no_wait", "Keep the clock going, with or without a service."),
-    options.SEED,
-    *options.USUAL,
+    HISTORY_SHARE._replace(help="The early rounds to skip; 60% by default."),
+    Option("--rounds N", int, "Stop after so many rounds."),
+    Option("--speedup X", float, "Times real time; a round a second by default."),
+    Option("--loss P", float, "The chance of losing a poll or a reading."),
+    Option("--delay LENGTH", str, "A reading's mean delay, as in 20s."),
+    Option("--report-every ROUNDS", int, "Devices also report unasked, this often."),
+    Option("--loop", bool, "Start again after the last round."),
+    Option("--no-wait", bool, "Keep the clock going, with or without a service."),
+    SEED,
+    *USUAL,
 )
 def emulate(given: Given, no_wait: bool) -> Output:
     """Play a readings file, or the built-in plant, as devices on an MQTT broker."""
@@ -102,19 +111,16 @@ def emulate(given: Given, no_wait: bool) -> Output:
 
 @command(
     app,
-    options.argument("store", "STORE", "The service's SQLite file.", "motewise-live.sqlite"),
-    *options.PERIOD,
-    options.output("The CSV or Parquet file to write.", "motewise-history.csv", "FILE"),
+    Option("store STORE", Path, "The service's SQLite file.", default="motewise-live.sqlite"),
+    *PERIOD,
+    output("The CSV or Parquet file to write.", "motewise-history.csv", "FILE"),
     Option(
-        "what",
+        "--what",
         Literal["readings", "estimates", "events", "acts"],
-        None,
         "What to write.",
         default="readings",
     ),
-    Option(
-        "all", bool, None, "Add readings dated in the future, and each one's status.", "everything"
-    ),
+    Option("--all", bool, "Add readings dated in the future, and each one's status.", "everything"),
 )
 def history(given: Given) -> None:
     """Write the readings, estimates, events or acts that `motewise serve` has stored.

@@ -8,8 +8,22 @@ from typer import Exit
 import motewise
 from motewise._runtime.errors import InputError, unknown
 from motewise._runtime.progress import log
-from motewise.cli import options
-from motewise.cli.command import JOB_ARGUMENTS, Argument, Given, Option, add_group, command
+from motewise.cli.command import JOB_ARGUMENTS, Given, Option, add_group, command
+from motewise.cli.options import (
+    BUDGET,
+    DEVICE,
+    HISTORY,
+    HISTORY_SHARE,
+    JSON,
+    LIMITS,
+    READINGS,
+    SEED,
+    SENSORS,
+    THREADS,
+    USUAL,
+    WALLS,
+    output,
+)
 from motewise.cli.terminal import Output, show
 
 if TYPE_CHECKING:
@@ -22,12 +36,12 @@ _MOST_FINDINGS, _MOST_REMOVABLE, _MOST_NOTES = 20, 5, 20
 
 @command(
     sense,
-    *options.HISTORY,
-    options.output("Where to write the history: .csv or .parquet.", "motewise-filled.csv", "FILE"),
-    Option("wide", Path, "FILE", "Also write the values alone, a column a sensor."),
-    options.SEED,
-    options.THREADS,
-    *options.USUAL,
+    *HISTORY,
+    output("Where to write the history: .csv or .parquet.", "motewise-filled.csv", "FILE"),
+    Option("--wide FILE", Path, "Also write the values alone, a column a sensor."),
+    SEED,
+    THREADS,
+    *USUAL,
 )
 def fill(given: Given, out: Path, wide: Path | None) -> Output:
     """Fill every gap in a history, with intervals and a mark on each filled cell."""
@@ -57,10 +71,10 @@ def fill(given: Given, out: Path, wide: Path | None) -> Output:
 
 @command(
     sense,
-    *options.HISTORY,
-    options.output("Where to write the page and tables.", "motewise-audit"),
-    options.THREADS,
-    *options.USUAL,
+    *HISTORY,
+    output("Where to write the page and tables.", "motewise-audit"),
+    THREADS,
+    *USUAL,
 )
 def audit(given: Given, out: Path) -> Output:
     """Find the faulty sensors in a history, and those that could be removed."""
@@ -90,17 +104,17 @@ def _require_settings(given: Given, *known: str) -> None:
 
 @command(
     sense,
-    options.file("snapshot", "One value a sensor: id,x,y,value."),
-    options.SENSORS,
-    options.READINGS,
-    Option("time", str, "T", "The moment, as in '2025-03-09 14:30'; the latest by default."),
-    Option("grid", str, "SIZE", "Points a side, as in 100 (default) or 300x150."),
-    Option("sites", int, "K", "Places for more sensors; 3 by default."),
-    options.file("candidates", "Where a new sensor could go: x,y or lon,lat."),
-    options.WALLS,
-    options.LIMITS,
-    options.output("Where to write the picture and tables.", "motewise-map"),
-    *options.USUAL,
+    Option("--snapshot FILE", Path, "One value a sensor: id,x,y,value."),
+    SENSORS,
+    READINGS,
+    Option("--time T", str, "The moment, as in '2025-03-09 14:30'; the latest by default."),
+    Option("--grid SIZE", str, "Points a side, as in 100 (default) or 300x150."),
+    Option("--sites K", int, "Places for more sensors; 3 by default."),
+    Option("--candidates FILE", Path, "Where a new sensor could go: x,y or lon,lat."),
+    WALLS,
+    LIMITS,
+    output("Where to write the picture and tables.", "motewise-map"),
+    *USUAL,
 )
 def map_(given: Given, out: Path) -> Output:
     """Map the field and its uncertainty, with the best places for more sensors."""
@@ -131,17 +145,15 @@ def _span(field: "motewise.FieldMap") -> dict[str, float]:
 
 
 _REPLAYING = (
-    *options.HISTORY,
-    options.BUDGET,
+    *HISTORY,
+    BUDGET,
     Option(
-        "error", list[str], "E", "The RMS error to aim for; for several quantities, NAME=E each."
+        "--error E", list[str], "The RMS error to aim for; for several quantities, NAME=E each."
     ),
-    options.LIMITS,
-    options.DEVICE,
-    Option(
-        "loss", str, "SHARE", "The messages that are lost; by default what frame counters show."
-    ),
-    options.HISTORY_SHARE,
+    LIMITS,
+    DEVICE,
+    Option("--loss SHARE", str, "The messages that are lost; by default what frame counters show."),
+    HISTORY_SHARE,
 )
 
 
@@ -149,13 +161,13 @@ _REPLAYING = (
     sense,
     *_REPLAYING,
     Option(
-        "method", str, "NAME", "fusion-center (default), learn-to-sense, on-change or predictor."
+        "--method NAME", str, "fusion-center (default), learn-to-sense, on-change or predictor."
     ),
-    options.WALLS,
-    options.output("Also write plots and their tables here."),
-    options.SEED,
-    options.THREADS,
-    *options.USUAL,
+    WALLS,
+    output("Also write plots and their tables here."),
+    SEED,
+    THREADS,
+    *USUAL,
 )
 def replay(given: Given, error: list[str] | None, out: Path | None) -> Output:
     """See what sending fewer readings would have cost on your history."""
@@ -179,9 +191,9 @@ def replay(given: Given, error: list[str] | None, out: Path | None) -> Output:
 @command(
     sense,
     *_REPLAYING,
-    Option("method", str, "NAME", "on-change (default), predictor or timed."),
-    options.output("Where to write the picture and tables.", "motewise-schedule"),
-    *options.USUAL,
+    Option("--method NAME", str, "on-change (default), predictor or timed."),
+    output("Where to write the picture and tables.", "motewise-schedule"),
+    *USUAL,
 )
 def schedule(given: Given, error: list[str] | None, out: Path) -> Output:
     """Choose each sensor's deadband and heartbeat, or its interval, scored by replay."""
@@ -249,23 +261,23 @@ def _replayed(result: "motewise.Replay | motewise.Schedule", *own: str) -> dict[
 
 
 _FIELDS = (
-    options.SENSORS,
-    options.READINGS,
-    Option("field", str, "FILE.py:NAME", "Your own function(positions, rng) that draws a field."),
-    Option("fields", int, "R", "Unseen fields, or later rounds, to score."),
-    options.flag("quick", "Train and score on fewer fields."),
-    options.SEED,
-    options.THREADS,
-    *options.USUAL,
+    SENSORS,
+    READINGS,
+    Option("--field FILE.py:NAME", str, "Your own function(positions, rng) that draws a field."),
+    Option("--fields R", int, "Unseen fields, or later rounds, to score."),
+    Option("--quick", bool, "Train and score on fewer fields."),
+    SEED,
+    THREADS,
+    *USUAL,
 )
 
 
 @command(
     sense,
-    Option("methods", str, "A,B", "Only these methods; all eight by default."),
-    Option("sampler", list[str], "FILE.py:CLASS", "Add your own; may be repeated.", "samplers"),
-    options.file("policy", "A policy from `sense train`, instead of training."),
-    options.output("Also write plots and their tables here."),
+    Option("--methods A,B", str, "Only these methods; all eight by default."),
+    Option("--sampler FILE.py:CLASS", list[str], "Add your own; may be repeated.", "samplers"),
+    Option("--policy FILE", Path, "A policy from `sense train`, instead of training."),
+    output("Also write plots and their tables here."),
     *_FIELDS,
 )
 def compare(given: Given, out: Path | None) -> Output:
@@ -282,9 +294,7 @@ def compare(given: Given, out: Path | None) -> Output:
     return result.table, result.table
 
 
-@command(
-    sense, options.output("Where to save the policy.", "motewise-policy.npz", "FILE"), *_FIELDS
-)
+@command(sense, output("Where to save the policy.", "motewise-policy.npz", "FILE"), *_FIELDS)
 def train(given: Given, out: Path) -> Output:
     """Train Learn to Sense's meta-learner, score it on unseen fields and save it."""
     given.protect([out])
@@ -293,9 +303,7 @@ def train(given: Given, out: Path) -> Output:
     return result.table, result.table
 
 
-@command(
-    sense, Argument("sampler", str, "FILE.py:CLASS", "Your sampler.", default=...), options.JSON
-)
+@command(sense, Option("sampler FILE.py:CLASS", str, "Your sampler.", default=...), JSON)
 def check(given: Given, json: bool) -> None:
     """Check that a sampler keeps the contract. The status is 1 if it does not."""
     try:

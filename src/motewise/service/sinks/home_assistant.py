@@ -81,8 +81,8 @@ class HomeAssistant(BrokerSink):
         """Each changed state is a row in Home Assistant's database, so states are rounded."""
         states: Json = {}
         for at, quantity in enumerate(map(slug, report.network.units)):
-            read = np.unique(report.readings[at][np.isfinite(report.readings[at])])
-            (sent := self._decimals[quantity]).update(map(_decimals, read))
+            read = report.readings[at]
+            (sent := self._decimals[quantity]).update(map(_decimals, {*read[np.isfinite(read)]}))
             decimals = max(sent, default=_USUAL_DECIMALS)
             for row in report.rows(at):
                 state = states.setdefault(row["id"], {"faults": []})
@@ -99,11 +99,8 @@ class HomeAssistant(BrokerSink):
 
 def _decimals(reading: float) -> int:
     """Those of a float's noise do not count."""
-    return len(
-        np.format_float_positional(reading, _MOST_DIGITS, fractional=False, trim="-").partition(
-            "."
-        )[2]
-    )
+    text = np.format_float_positional(reading, _MOST_DIGITS, fractional=False, trim="-")
+    return len(text.partition(".")[2])
 
 
 def _classes(name: str, unit: str) -> Json:

@@ -2,8 +2,9 @@
 
 import ipaddress
 import socket
+from collections.abc import Iterator
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -52,73 +53,71 @@ def answers_to(header: str, settings: ServeSettings) -> bool:
     return False
 
 
-class Page:
-    """Serves from its own thread until `close`."""
+@contextmanager
+def serving_page(loop: Loop) -> Iterator[str]:
+    """Serve from another thread for the length of a block, which gets the page's URL."""
+    host, port = loop.settings.host, loop.settings.port
+    try:
+        family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        reason = (error.strerror or "").partition(" (")[0]
+        raise InputError(
+            f"cannot serve the page on {host}:{port}: {reason}; choose another port or host"
+        ) from None
+    if not is_loopback(host):
+        log.warning(f"anyone who can reach {host} can read the page")
+    config = uvicorn.Config(
+        _application(loop),
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        limit_concurrency=200,
+    )
+    server, url = uvicorn.Server(config), f"http://{name}:{listener.getsockname()[1]}"
+    work = in_background(lambda: server.run([listener]))
+    try:
+        yield url
+    finally:
+        server.should_exit = server.force_exit = True
+        wait([work], 5)
 
-    def __init__(self, loop: Loop) -> None:
-        settings, host = loop.settings, loop.settings.host
 
-        async def health(request: Request) -> Response:
-            """It needs no worker thread, so slow maps never hold it up."""
-            return JSONResponse(found := loop.watch.health(), 200 if found["ok"] else 503)
+def _application(loop: Loop) -> BaseHTTPMiddleware:
+    async def health(request: Request) -> Response:
+        """It needs no worker thread, so slow maps never hold it up."""
+        return JSONResponse(found := loop.watch.health(), 200 if found["ok"] else 503)
 
-        async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
-            if answers_to(request.headers.get("host", ""), settings):
-                response = await call_next(request)
-            else:
-                response = PlainTextResponse(
-                    "Unknown host name; see the allowed_hosts setting.", 400
-                )
-            response.headers.update(_HEADERS)
-            return response
+    def state(request: Request) -> Response:
+        return JSONResponse(page_state(loop, request.query_params) | {"acting": acting.mode})
 
-        def state(request: Request) -> Response:
-            return JSONResponse(page_state(loop, request.query_params) | {"acting": acting.mode})
+    def events(request: Request) -> Response:
+        with reading_from(loop.store.path) as db:
+            return JSONResponse(past_events(db, request.query_params))
 
-        def events(request: Request) -> Response:
-            with reading_from(loop.store.path) as db:
-                return JSONResponse(past_events(db, request.query_params))
-
-        def refuse(request: Request, error: Exception) -> Response:
-            return JSONResponse({"error": str(error)}, 400)
-
-        acting = Acting(loop)
-        routes = [
-            Route("/healthz", health),
-            Route("/state.json", state),
-            Route("/events.json", events),
-            Route("/act", acting.answer, methods=["POST"]),
-            Route(
-                "/metrics", lambda _: Response(generate_latest(Metrics(loop)), media_type=_METRICS)
-            ),
-            Mount("/", StaticFiles(packages=[("motewise.service.web", "assets")], html=True)),
-        ]
-        config = uvicorn.Config(
-            BaseHTTPMiddleware(
-                Starlette(routes=routes, exception_handlers={InputError: refuse}), guard
-            ),
-            log_config=None,
-            access_log=False,
-            lifespan="off",
-            ws="none",
-            server_header=False,
-            limit_concurrency=200,
+    async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
+        response: Response = PlainTextResponse(
+            "Unknown host name; see the allowed_hosts setting.", 400
         )
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            listener = socket.create_server((host, settings.port), family=family)
-        except OSError as error:
-            reason = (error.strerror or "").partition(" (")[0]
-            raise InputError(
-                f"cannot serve the page on {host}:{settings.port}: {reason}; "
-                "choose another port or host"
-            ) from None
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        if not is_loopback(host):
-            log.warning(f"anyone who can reach {host} can read the page")
-        self._server = uvicorn.Server(config)
-        self._work = in_background(lambda: self._server.run([listener]))
+        if answers_to(request.headers.get("host", ""), loop.settings):
+            response = await call_next(request)
+        response.headers.update(_HEADERS)
+        return response
 
-    def close(self) -> None:
-        self._server.should_exit = self._server.force_exit = True
-        wait([self._work], 5)
+    def refuse(request: Request, error: Exception) -> Response:
+        return JSONResponse({"error": str(error)}, 400)
+
+    acting = Acting(loop)
+    routes = [
+        Route("/healthz", health),
+        Route("/state.json", state),
+        Route("/events.json", events),
+        Route("/act", acting.answer, methods=["POST"]),
+        Route("/metrics", lambda _: Response(generate_latest(Metrics(loop)), media_type=_METRICS)),
+        Mount("/", StaticFiles(packages=[("motewise.service.web", "assets")], html=True)),
+    ]
+    return BaseHTTPMiddleware(
+        Starlette(routes=routes, exception_handlers={InputError: refuse}), guard
+    )

@@ -129,7 +129,7 @@ def _sensors(loop: Loop, db: Connection, choices: Mapping[str, str]) -> Json:
         """A watched sensor gets no estimates, which could pass for readings in a gap."""
         times = [] if line["state"] else times
         trend = nullable([rounds[time][line["at"], line["row"]] for time in times])
-        return line | {"times": times, "trend": trend, "readings": latest_readings(db, line)}
+        return dict(line, times=times, trend=trend, readings=latest_readings(db, line))
 
     detail = None
     for line in own[own["id"] == sensor].to_dict("records"):

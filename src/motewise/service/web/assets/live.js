@@ -51,10 +51,10 @@ function drawStatus() {
   fill("notices", (health?.notices ?? []).map((notice) => element("li", sentence(notice))));
   byId("calm").hidden = !health || !state?.table || problems.length > 0 || found.length > 0;
   fill("pending", [
-    outside && !kinds.alert && `${count(outside)} outside a limit, but not yet for long enough to raise an alert`,
-    unknown && !kinds.unknown && `${count(unknown)} with a limit, but with no reading yet`,
+    outside && !kinds.alert && `Outside a limit, but not yet for long enough to raise an alert: ${plural(outside, "sensor")}`,
+    unknown && !kinds.unknown && `Not read yet, so not known to be inside a limit: ${plural(unknown, "sensor")}`,
   ].filter(Boolean).map((text) => element("li", text, "warn")));
-  show("calm", state?.watched?.inside ? `Nothing. All readings with a limit are inside it (${count(state.watched.inside)}), and no sensor has a fault.` : "No sensor has a fault. None has a limit, so no alert can be raised.");
+  show("calm", state?.watched?.inside ? "Nothing. Every sensor that has a limit is inside it, and none has a fault." : "No sensor has a fault. None has a limit, so no alert can be raised.");
 }
 
 function drawEvents() {
@@ -143,6 +143,7 @@ function draw() {
   drawEvents();
   for (const id of ["choices", "sensors", "figures"]) byId(id).hidden = !state.table;
   if (!state.table) return;
+  byId("figures").hidden = !(state.budget || state.listening || state.map); // they speak of polls and estimates
   const labels = state.quantities.map(([name, unit]) => [name, unit ? `${name} (${unit})` : name]);
   const unit = state.quantities[state.quantity][1];
   show("time", clock(state.now, state.emulated));
