@@ -1,6 +1,7 @@
 """Acts over MQTT and HTTP, the settings file, and exports by date."""
 
 import json
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -145,6 +146,20 @@ def test_what_is_given_directly_wins_over_the_file(tmp_path):
         file.write_text(text)
         with pytest.raises(InputError, match=words):
             SettingsFile(file, given, None, {})
+
+
+@pytest.mark.parametrize(("retention", "kept"), [(None, [9, 4, 10, 5]), ("30d", [10, 5])])
+def test_old_readings_and_alerts_are_deleted_only_if_asked(bench, retention, kept):
+    _, peer, now = bench.start_broker(), bench.peer(), time.time()
+    settings = QUIET | {"limits": {"a": (2, 8)}}
+    with bench.service(ROOMS, **settings):
+        days = {9: 50, 4: 40, 10: 20, 5: 10}
+        topic = "motewise/sensors/a/reading"
+        peer.send((topic, {"value": value, "time": now - 86400 * days[value]}) for value in days)
+        bench.wait_for(lambda: len(export_history(bench.store)) == 4)
+    with bench.service(ROOMS, retention=retention, **settings):
+        bench.wait_for(lambda: export_history(bench.store)["value"].tolist() == kept)
+    assert sorted(export_history(bench.store, what="events")["worst"].dropna()) == kept[::2]
 
 
 def test_dates_bound_an_export(cli, open_store, tmp_path):

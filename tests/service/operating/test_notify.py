@@ -2,15 +2,18 @@
 
 import json
 import logging
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pandas as pd
 import pytest
 
 from motewise.files.gateways.gateway import Gateway
+from motewise.service.acts import Act
 from motewise.service.events import Event
 from motewise.service.history import export_history
 from motewise.service.settings import NOTIFY
-from motewise.service.sinks.notify import compose
+from motewise.service.sinks.notify import Notifier, compose
 
 SECRET = "hunter2-secret"
 ODD = "<b>küche</b>\r\nBcc: x"
@@ -51,8 +54,9 @@ def readings(**values):
 
 
 def test_a_burst_is_one_message_which_repeats_until_it_is_acknowledged(bench, peer, ntfy):
-    bench.service(FRIDGES, notify=[ntfy.url], notify_repeat=1.5, **QUIET)
-    peer.send(readings(a=9, b=10, c=11.9, d=4))
+    loop = bench.service(FRIDGES, notify=[ntfy.url], notify_repeat=1, **QUIET)._loop
+    # The service waits meanwhile, so that a busy computer cannot stretch the burst.
+    loop.submit(lambda: peer.send(readings(a=9, b=10, c=11.9, d=4))).result()
     first, again, *_ = bench.wait_for(lambda: len(found := ntfy.messages()) > 1 and found)
     assert first["title"] == "Motewise: 3 alerts in cold store"
     assert all(words in first["message"] for words in ("a is above", "b is above", "11.9"))
@@ -67,6 +71,40 @@ def test_a_burst_is_one_message_which_repeats_until_it_is_acknowledged(bench, pe
     assert [message["title"][:30] for message in over] == ["Motewise: Resolved: a is above"]
     events = export_history(bench.store, what="events").query("kind == 'alert'").set_index("id")
     assert events["acknowledged_by"].dropna().to_dict() == {"a": "Ann", "b": "Ann"}
+
+
+def test_news_is_gathered_and_reminders_come_together_but_not_while_muted(feed, monkeypatch):
+    live, phone, clock = feed(FRIDGES), MagicMock(), SimpleNamespace(now=1000.0)
+    for name in ("time", "monotonic"):
+        monkeypatch.setattr(f"motewise.service.sinks.notify.{name}", lambda: clock.now)
+    notifier = Notifier(live.loop.context, 1, phone)
+
+    def titles_after(seconds, **values):
+        clock.now += seconds
+        for name, value in values.items():
+            live.send(name, value)
+        phone.notify.reset_mock()
+        for _ in range(2):
+            notifier.catch_up(None)
+            if notifier._sending:
+                notifier._sending.result()
+        return [call.args[1].removeprefix("Motewise: ") for call in phone.notify.call_args_list]
+
+    def mute(length):
+        act = Act.parse({"act": "mute", "id": "cold store", "by": "Ann", "for": length})
+        live.loop._acts.do(act, live.loop.rounds.network)
+
+    assert titles_after(0, a=9) == titles_after(0.5, b=9) == []
+    assert titles_after(0.5) == ["2 alerts in cold store"]
+    assert titles_after(600, c=9) == []
+    assert titles_after(1) == ["c is above its value limit of 8, at 9"]
+    assert titles_after(1198) == []
+    assert titles_after(2) == ["3 alerts in cold store"]
+    assert titles_after(1799) == []
+    mute("1h")
+    assert titles_after(2, d=9) == titles_after(1) == []
+    mute(0)
+    assert titles_after(0) == ["4 alerts in cold store"]
 
 
 def test_mail_outlasts_a_restart_and_a_dead_server_and_no_secret_shows(

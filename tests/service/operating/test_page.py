@@ -202,6 +202,22 @@ def test_an_operator_acts_by_keyboard_alone_while_the_page_refreshes(bench, brow
     bench.wait_for(lambda: browser.each("#events [data-id]", "n.dataset.id") == ["c"])
 
 
+def test_another_sites_page_cannot_make_a_browser_act(bench, browser):
+    bench.start_broker()
+    service = bench.service(SENSORS, interval=LONG, budget=0)
+    (other := bench.folder / "other.html").write_text("<title>Another site</title>")
+    script = """
+        const [url, mode, done] = arguments, headers = {"Content-Type": "application/json"};
+        const body = JSON.stringify({act: "mute", id: "$SYS", by: location.protocol, for: "1h"});
+        fetch(url, {method: "POST", mode, headers, body}).then(() => done(), () => done());
+    """
+    for page in (other.as_uri(), service.url):
+        browser.open(page)
+        for mode in ("no-cors", "cors"):
+            browser.execute_async_script(script, f"{service.url}/act", mode)
+    assert export_history(bench.store, what="acts")["by"].tolist() == ["http:"]
+
+
 def test_nothing_unseen_looks_safe(bench, browser):
     """One fridge dies warm, one dies cold, and one was not heard for an hour."""
     _, peer = bench.start_broker(), bench.peer()
