@@ -18,7 +18,7 @@ import pandas as pd
 from motewise import plan_alarms
 from motewise.alarm.lorawan.air import draw_alarms
 from motewise.alarm.lorawan.rivals import random_delay
-from motewise.alarm.plan.lorawan.table import frames_of
+from motewise.alarm.plan.table import frames_of
 
 # The site, the reach in metres, the spread of detection in ms, and the deadline in seconds.
 SCENES = ("near", 20, 10, 1), ("near", 45, 10, 2), ("near", 45, 300, 2), ("far", 120, 10, 4)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from motewise import plan_alarms, read_plan, save_plan
-from motewise.alarm.plan.score import score_plan
+from motewise.alarm.plan.design import score_plan
 from motewise.report.plan_plots import plot_plan_map
 from motewise.report.plan_text import plan_findings
 

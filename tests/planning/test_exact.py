@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from motewise import InputError, RadioSettings, compare_alarms, plan_alarms
-from motewise.alarm.plan.score import score_patterns, score_plan
+from motewise.alarm.plan.design import score_patterns, score_plan
 from motewise.alarm.plan.search.exact import (
     aloha_miss,
     crowd_sizes,

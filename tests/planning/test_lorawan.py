@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from motewise import InputError, plan_alarms, read_plan, save_plan, score_plan
-from motewise.alarm.plan.search.delays import MOST_LEAD_DB, burial_chances, find_partners
+from motewise.alarm.plan.search.frames import MOST_LEAD_DB, burial_chances, find_partners
 from motewise.alarm.plan.search.scenes import Scenes
 from motewise.network.radios.lorawan import airtime_ms
 from motewise.report.lorawan_page import lorawan_findings
@@ -54,7 +54,7 @@ def test_the_chance_of_burial_is_that_of_drawn_frames():
 
 
 def test_a_sample_of_partners_stands_for_a_whole_crowd(monkeypatch):
-    monkeypatch.setattr("motewise.alarm.plan.search.delays._MOST_PAIRS", 400_000)
+    monkeypatch.setattr("motewise.alarm.plan.search.frames._MOST_PAIRS", 400_000)
     crowd = Scenes(np.array([0, 2000]), np.arange(2000), np.full(2000, 0.5), np.ones(1))
     starts, _, chances, _ = find_partners(crowd, 2000, RNG)
     assert starts[-1] < 2000 * 1999

@@ -9,8 +9,8 @@ import pandas as pd
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import MAX_TEST_VECTORS
-from motewise.alarm.plan.lorawan.result import LorawanPlan
-from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.lorawan import LorawanPlan
+from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.alarm.stored import TrainedScheme, load_scheme
 from motewise.files.options import ReadOptions
 from motewise.files.plan import is_lorawan, read_plan

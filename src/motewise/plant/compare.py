@@ -19,8 +19,8 @@ from motewise.alarm.compare import compare_on
 from motewise.alarm.inputs import alarm_settings, load_network
 from motewise.alarm.lorawan.air import DEADLINE_S
 from motewise.alarm.lorawan.rivals import against_spread
-from motewise.alarm.plan.lorawan.result import LorawanPlan
-from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.lorawan import LorawanPlan
+from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.settings import AlarmSettings

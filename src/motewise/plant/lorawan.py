@@ -10,9 +10,9 @@ from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError, unknown
 from motewise.alarm.lorawan.air import Air, Outcome
 from motewise.alarm.lorawan.rivals import RIVALS, Design
-from motewise.alarm.plan.lorawan.search import plan_frames
-from motewise.alarm.plan.lorawan.table import frames_of
+from motewise.alarm.plan.search.frames import plan_frames
 from motewise.alarm.plan.search.scenes import planning_scenes
+from motewise.alarm.plan.table import frames_of
 from motewise.alarm.simulate.traffic import Alarms
 from motewise.alarm.simulate.world import World
 from motewise.network.batteries import lorawan_costs

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from motewise._runtime.formatting import number, percent
-from motewise.alarm.plan.lorawan.result import LorawanPlan
+from motewise.alarm.plan.lorawan import LorawanPlan
 from motewise.alarm.survey import LinkSurvey
 from motewise.files.writing import PathLike, write_table, write_text
 from motewise.report.pages import render_page

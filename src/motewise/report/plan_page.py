@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise.alarm.plan.lorawan.result import LorawanPlan
-from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.lorawan import LorawanPlan
 from motewise.alarm.plan.search.floor import FloorMap
+from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.files.writing import PathLike, atomic_path, write_table, write_text
 from motewise.network.degrees import has_degrees
 from motewise.report.lorawan_page import LORAWAN_ENDINGS, write_lorawan_plan

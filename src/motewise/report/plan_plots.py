@@ -9,8 +9,8 @@ from matplotlib.patches import Circle, Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from motewise._runtime.errors import InputError
-from motewise.alarm.plan.result import AlarmPlan
 from motewise.alarm.plan.search.floor import FloorMap
+from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.network.degrees import to_degrees
 from motewise.network.model import Network
 from motewise.network.places import Places

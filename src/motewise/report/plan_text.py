@@ -7,7 +7,7 @@ import pandas as pd
 from motewise._runtime.errors import listed
 from motewise._runtime.formatting import percent
 from motewise._runtime.limits import MAX_SLOTS
-from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.network.coverage import Coverage
 from motewise.network.settings import SLOT_MS
 from motewise.report import pages

@@ -7,7 +7,7 @@ import pandas as pd
 from motewise._runtime.errors import InputError
 from motewise._runtime.settings import merged
 from motewise.alarm.plan.design import plan_alarms
-from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.sites import load_radios
 from motewise.alarm.survey import survey_links

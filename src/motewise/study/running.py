@@ -17,8 +17,8 @@ from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
 from motewise.alarm.catalogue import BUILT_IN, find_schemes
 from motewise.alarm.compare import AlarmComparison
-from motewise.alarm.plan.lorawan.result import LorawanPlan
-from motewise.alarm.plan.result import AlarmPlan
+from motewise.alarm.plan.lorawan import LorawanPlan
+from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.alarm.survey import LinkSurvey
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source

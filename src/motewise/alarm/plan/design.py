@@ -1,40 +1,31 @@
-"""An access plan from a floor plan or an alarm log."""
+"""Making an access plan from a floor plan or a log, and scoring any plan."""
 
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from motewise._runtime.errors import InputError
-from motewise._runtime.progress import track
-from motewise._runtime.settings import merged
-from motewise._runtime.threads import map_threads, one_thread
-from motewise.alarm.plan.from_log import find_incidents, plan_from_log
-from motewise.alarm.plan.lorawan.design import airs_of, plan_lorawan
-from motewise.alarm.plan.lorawan.result import LorawanPlan
-from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept
-from motewise.alarm.plan.result import DEAD_SHARE, AlarmPlan
-from motewise.alarm.plan.search.floor import map_floors
-from motewise.alarm.plan.search.scenes import Sample, planning_scenes
-from motewise.alarm.plan.search.trial import Appraisal, require_detection
-from motewise.alarm.plan.settings import PlanSettings
-from motewise.alarm.plan.table import in_order_of, keep_plan
-from motewise.alarm.sites import load_radios, load_site
-from motewise.alarm.survey import survey_if_log
-from motewise.files.alarm_log import read_alarm_log
+from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
+from motewise._runtime.progress import log as notes
+from motewise._runtime.threads import one_thread
+from motewise.alarm.plan.lorawan import BurstScore, LorawanPlan, plan_lorawan, score_lorawan
+from motewise.alarm.plan.problem import read_problem
+from motewise.alarm.plan.search.exact import MissRate, list_senders, site_miss
+from motewise.alarm.plan.search.scenes import require_detection
+from motewise.alarm.plan.settings import ScoreSettings
+from motewise.alarm.plan.slotted import AlarmPlan, plan_in_slots, score_in_slots
+from motewise.alarm.plan.table import require_same_ids
+from motewise.alarm.sites import load_site
 from motewise.files.options import ReadOptions
-from motewise.files.plan import is_lorawan, read_plan
 from motewise.files.sensors import read_sensors
 from motewise.files.source import Source
-from motewise.network.model import Network
-from motewise.network.settings import RadioChoice, RadioModel, with_keywords
-from motewise.network.site import Site
+from motewise.network.settings import RadioChoice, with_keywords
 from motewise.readings.record import Record
 
-_LOG_SETTINGS = {"window", "group", "held_out", "refit"}
-_STRESS_EFFORT = 0.2
 
-
+@one_thread()
 def plan_alarms(
     sensors: Source | None = None,
     *,
@@ -73,103 +64,126 @@ def plan_alarms(
     (1, 2, ['far'])
     """
     named = {"channels": channels, "target": target, "slots": slots, "reach": reach, "seed": seed}
-    given = with_keywords(settings, radio, packet_loss=packet_loss, **named)
-    survey, earlier = survey_if_log(links, read), None if keep is None else read_plan(keep, read)
-    implied = dict(survey.radio) if survey else {}
-    if earlier is not None and is_lorawan(earlier):
-        implied["model"] = "lorawan"
-    parsed = PlanSettings.parse(merged({"radio": implied}, given))
-    if log is None and (misplaced := _LOG_SETTINGS & {*parsed.model_dump(exclude_defaults=True)}):
-        raise InputError(f"{min(misplaced)} applies to an alarm log, not to a layout")
-    if (sensors is None) == (log is None) and not (survey and log is None):
-        raise InputError("give either sensors, for a layout, or an alarm log")
-    if sensors is not None:
-        layout = read_sensors(sensors, read)
-    elif hazards is not None or parsed.reach:
-        raise InputError("reach and hazards apply to a layout, not to an alarm log")
-    elif log is not None:
-        alarms = read_alarm_log(log, read)
-        layout = pd.DataFrame({"id": pd.factorize(alarms["tag"], sort=True)[1]})
-        if parsed.radio.model == "lorawan" and links is None and gateways is None:
-            layout[["x", "y"]] = 0.0  # all are taken to be near one gateway
-    elif survey:
-        layout = survey.devices[["id"]].sort_values("id", ignore_index=True)
-    layout = layout if earlier is None else in_order_of(earlier, layout)
-
-    source: Site | Sample | None = None
-    if log is not None:
-        source, spread = find_incidents(alarms, layout["id"].tolist(), parsed)
-        if spread and parsed.radio.model == "lorawan":
-            implied["detection_ms"] = spread
-            parsed = PlanSettings.parse(merged({"radio": implied}, given))
-    elif sensors is not None and (survey is None or "x" in layout):
-        source = load_site(layout, parsed.reach, hazards, read)
-    default: RadioModel = "collision" if sensors is None or parsed.multi_channel else "802.15.4"
-    gateways, table = survey.tables(gateways) if survey else (gateways, cast(Source, links))
-    network = load_radios(layout, parsed.radio, default, gateways, table, walls, read, receiver)
-    if source is None or not network.radio.phy.slotted:
-        airs = airs_of(network, parsed, survey, parsed.channels)
-        measured = parsed.radio.detection_ms == implied.get("detection_ms")
-        return plan_lorawan(source, airs, parsed, earlier, survey=survey, spread_measured=measured)
-    if parsed.multi_channel and not network.only_collides:
-        raise InputError(
-            "802.15.4 radios and your own receiver are planned one channel at a time; drop "
-            "multi_channel"
-        )
-    kept = NOTHING_KEPT
-    if earlier is not None:
-        kept, network, parsed = keep_plan(earlier, network, parsed)
-    if isinstance(source, Sample):
-        return plan_from_log(source, network, parsed, kept)
-    return plan_from_site(source, network, parsed, kept, threads)
+    stated = with_keywords(settings, radio, packet_loss=packet_loss, **named)
+    problem = read_problem(
+        stated, keep, sensors, log, hazards, gateways, links, walls, receiver, read
+    )
+    if problem.given is not None:
+        if not problem.kept:
+            raise InputError("the plan to keep names none of these devices")
+        if gone := sorted({*problem.given["id"]} - {*problem.ids}):
+            notes.warning(
+                f"The plan to keep names {listed(gone)}, which are gone and so are left out. The "
+                "devices after them get other numbers in a new export."
+            )
+    return (
+        plan_in_slots(problem, threads)
+        if problem.network.radio.phy.slotted
+        else plan_lorawan(problem)
+    )
 
 
 @one_thread()
-def plan_from_site(
-    site: Site,
-    network: Network,
-    settings: PlanSettings,
-    kept: Kept = NOTHING_KEPT,
-    threads: int | None = None,
-) -> AlarmPlan:
-    """`plan_alarms`, once a layout is read."""
-    planner, met = settings.planner(planning_scenes(site), network, kept), None
-    require_detection(planner.scenes.detected, site)
-    if settings.target:
-        planner, met = planner.with_fewest_channels(
-            settings.target, lambda tried: Appraisal(site, tried.trial).miss(tried.first).high
-        )
-    with track("Planning", 1):
-        trial, first = planner.trial, planner.first
+def score_plan(
+    sensors: Source | None,
+    plan: Source,
+    *,
+    hazards: Source | None = None,
+    gateways: Source | None = None,
+    links: Source | Record | None = None,
+    walls: Source | None = None,
+    receiver: str | type | None = None,
+    reach: float | None = None,
+    slots: int | None = None,
+    radio: RadioChoice | None = None,
+    packet_loss: float | None = None,
+    seed: int | None = None,
+    read: ReadOptions | None = None,
+    **settings: Any,
+) -> MissRate | BurstScore:
+    """How a plan that names every sensor fares. A LoRaWAN plan gets a `BurstScore`.
 
-    usual, quick = Appraisal(site, trial), replace(trial, effort=trial.effort * _STRESS_EFFORT)
-    changes = {
-        f"reach x{factor}": Appraisal(replace(site, reach=site.reach * factor), quick)
-        for factor in (0.5, 1.5)
-    }
-    changes["a tenth dead"] = Appraisal(site, quick, 1 - DEAD_SHARE)
-    if network.radio.phy.has_range:
-        number = int(network.channel_numbers(trial.channels)[0])
-        changes[f"channel {number} jammed"] = Appraisal(site, quick.jammed(number))
-    chance = usual.best_send_chance()
+    `links` and `receiver` are as in `plan_alarms`, so a server's log needs no `sensors`.
+    Further `settings` are those of `ScoreSettings`.
 
-    # The later slots are planned while the first ones are tested on other threads.
-    tasks: list[Any] = [
-        lambda: usual.score(planner.timetable, planner.every_message),
-        lambda: usual.aloha_miss(chance),
-        lambda: map_floors(site, first, trial),
-        # ALOHA keeps its send probability, as the plan keeps its patterns.
-        *(lambda one=one: (one.miss(first), one.aloha_miss(chance)) for one in changes.values()),
-    ]
-    with track("Testing the plan", len(tasks)) as advance:
-
-        def run(task: Any) -> Any:
-            result = task()
-            advance(1)
-            return result
-
-        score, aloha, floors, *stressed = map_threads(run, tasks, threads)
-    cases = {"as planned": (score, aloha), **dict(zip(changes, stressed, strict=True))}
-    return AlarmPlan.of(
-        planner, planner.scenes, cases, chance, settings, met, site=site, floors=floors
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": 0, "y": 0})
+    >>> plan = pd.DataFrame({"id": ["a", "b"], "slot": [1, 3], "channel": 1})
+    >>> score = motewise.score_plan(sensors, plan, radio="collision", effort=0.01)
+    >>> score.miss, score.own.p99_slots
+    (0.0, 3.0)
+    """
+    stated = with_keywords(
+        settings, radio, reach=reach, slots=slots, packet_loss=packet_loss, seed=seed
     )
+    for name in stated.keys() - ScoreSettings.model_fields:
+        raise InputError(unknown("setting", name, ScoreSettings.names()))
+    problem = read_problem(
+        stated, plan, sensors, None, hazards, gateways, links, walls, receiver, read
+    )
+    assert problem.given is not None
+    require_same_ids(problem.ids, problem.given["id"], "plan")
+    return (score_in_slots if problem.network.radio.phy.slotted else score_lorawan)(
+        problem, problem.given
+    )
+
+
+@one_thread()
+def score_patterns(
+    sensors: Source,
+    probabilities: pd.DataFrame | ArrayLike,
+    patterns: ArrayLike | None = None,
+    *,
+    hazards: Source | None = None,
+    reach: float | None = None,
+    packet_loss: float | None = None,
+    seed: int | None = None,
+    read: ReadOptions | None = None,
+    **settings: Any,
+) -> MissRate:
+    """The miss rate if each woken device draws its pattern at random: the paper's equation 8.
+
+    `probabilities` (Psi) has a row a sensor, in order or as a frame indexed by id, and a column a
+    pattern. `patterns` has a row a pattern and a channel mask for each slot; bit m is channel
+    m + 1. By default there is one slot, and column j is mask j. The radio is `collision`.
+
+    >>> import motewise, pandas as pd
+    >>> sensors = pd.DataFrame({"id": ["a", "b"], "x": 0, "y": 0})
+    >>> motewise.score_patterns(sensors, [[0.5, 0.5], [0.5, 0.5]]).miss
+    0.5
+    """
+    given = with_keywords(settings, None, reach=reach, packet_loss=packet_loss, seed=seed)
+    parsed = ScoreSettings.parse(given)
+    if parsed.slots or parsed.radio.model_dump(exclude_defaults=True) not in (
+        {},
+        {"model": "collision"},
+    ):
+        raise InputError(
+            "a table of probabilities is scored in all its slots, on the collision radio"
+        )
+    layout = read_sensors(sensors, read)
+    if isinstance(probabilities, pd.DataFrame):
+        by_id = probabilities.rename(index=str)
+        require_same_ids(layout["id"], by_id.index, "table of probabilities")
+        probabilities = by_id.loc[layout["id"]]
+    chances = np.asarray(probabilities, dtype=float)
+    if chances.ndim != 2 or len(chances) != len(layout):
+        raise InputError(f"probabilities needs a row for each of the {len(layout):,} sensors")
+    wrong = ~np.isclose(chances.sum(axis=1), 1, rtol=0, atol=1e-4) | (chances < 0).any(axis=1)
+    if wrong.any():
+        raise InputError(
+            f"the probabilities of {listed(layout['id'][wrong])} must be at least 0 and sum to 1"
+        )
+    masks = np.atleast_2d(np.transpose(range(chances.shape[1]) if patterns is None else patterns)).T
+    if masks.ndim != 2 or len(masks) != chances.shape[1] or not 1 <= masks.shape[1] <= MAX_SLOTS:
+        raise InputError(
+            f"patterns needs a row for each of the {chances.shape[1]:,} columns of probabilities, "
+            f"and 1 to {MAX_SLOTS} slots"
+        )
+    if masks.dtype.kind not in "iu" or masks.min() < 0 or masks.max() >= 2**MAX_CHANNELS:
+        raise InputError(f"a pattern's mask must be a whole number from 0 to {2**MAX_CHANNELS - 1}")
+    senders = list_senders(masks.astype(np.int64), chances)
+    site = load_site(layout, parsed.reach, hazards, read)
+    score = site_miss(site, senders, parsed.packet_loss, parsed.seed, parsed.effort)
+    require_detection(1 - score.undetected, site)
+    return score

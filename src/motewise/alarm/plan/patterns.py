@@ -15,6 +15,8 @@ from motewise._runtime.compiling import jitable
 from motewise._runtime.limits import MAX_CHANNELS
 
 MASK = 2**MAX_CHANNELS - 1
+_PADDING = -1 << MAX_CHANNELS
+"""An entry that takes no slot, which fills up a short row."""
 FIRST_WINDOW, LAST_WINDOW = 8, 2**16
 """Slots. After the plan a device tries once in each window, and each is twice the one before."""
 MIXER = 0x45D9F3B
@@ -73,15 +75,10 @@ class Tries(NamedTuple):
         keys = np.union1d(sent, np.arange(devices)[:, None] * length + marks)
         rows, slots = np.divmod(keys, length)
         columns = np.arange(len(keys)) - np.searchsorted(rows, rows)
-        # A shorter row is padded with plain silent slots, which come out of its waits.
-        spare = columns.max() + 1 - np.bincount(rows)[rows]
-        waited = np.minimum(slots - columns, spare)
-        entries = slots - columns - waited
-        entries -= np.where(columns, np.roll(entries, 1), 0)
-        entries <<= MAX_CHANNELS
+        entries = slots - 1 - np.where(columns, np.roll(slots, 1), -1) << MAX_CHANNELS
         np.bitwise_or.at(entries, np.searchsorted(keys, sent), 1 << self.channels)
-        patterns = np.zeros((devices, columns.max() + 1), np.int64)
-        patterns[rows, columns + waited] = entries
+        patterns = np.full((devices, columns.max() + 1), _PADDING)
+        patterns[rows, columns] = entries
         return patterns
 
 
@@ -103,10 +100,10 @@ class Kept(NamedTuple):
 
     tries: Tries
     roll_call: int | None
-    devices: Ints  # those that it names
+    devices: int  # how many it names; they come before all others
 
 
-NOTHING_KEPT = Kept(Tries(*np.zeros((3, 0), int)), None, np.zeros(0, int))
+NOTHING_KEPT = Kept(Tries(*np.zeros((3, 0), int)), None, 0)
 
 
 @jitable

@@ -8,15 +8,9 @@ from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.settings import Seconds, Settings
 from motewise.alarm.contract import Ack
 from motewise.alarm.lorawan.air import DEADLINE_S
-from motewise.alarm.plan.lorawan.search import AIRTIME
-from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept
-from motewise.alarm.plan.search.planner import Planner
-from motewise.alarm.plan.search.scenes import Scenes
-from motewise.alarm.plan.search.trial import PlanTrial
-from motewise.network.model import Network
 from motewise.network.settings import RadioSettings
 
-DEFAULT_SLOTS = 2
+DEFAULT_SLOTS, AIRTIME = 2, 1.15
 _OF_SLOTS, _OF_LORAWAN = (
     {"slots", "target", "ack", "multi_channel"},
     {"deadline", "copies", "airtime"},
@@ -91,9 +85,3 @@ class PlanSettings(ScoreSettings):
         if self.channels and self.target:
             raise ValueError("give channels or a target, not both")
         return self
-
-    def planner(self, scenes: Scenes, network: Network, kept: Kept = NOTHING_KEPT) -> Planner:
-        """The search that these settings ask for."""
-        channels = self.channels or network.radio.phy.usual_channels
-        trial = PlanTrial(network, channels, self.slots, self.packet_loss, self.seed, self.effort)
-        return Planner(scenes, trial, self.ack == "own", self.multi_channel, kept)

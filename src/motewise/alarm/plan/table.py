@@ -1,7 +1,7 @@
-"""A plan's table: written from a timetable, and read back into one to score or to keep."""
+"""A plan's table: written from slots or LoRaWAN frames, and read back to score or to keep."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,12 @@ import pandas as pd
 
 from motewise._runtime.errors import InputError, listed
 from motewise._runtime.limits import MAX_SLOTS
-from motewise._runtime.progress import log
-from motewise.alarm.plan.patterns import Kept, SlotTable, Tries
-from motewise.alarm.plan.settings import DEFAULT_SLOTS, PlanSettings
+from motewise.alarm.lorawan.air import ANY_CHANNEL, HOUR_MS, Air, Frames
+from motewise.alarm.plan.patterns import SlotTable, Tries
+from motewise.alarm.plan.settings import DEFAULT_SLOTS
 from motewise.files.plan import is_lorawan
 from motewise.network.model import Network
+from motewise.network.radios.lorawan import FASTEST
 from motewise.network.settings import BANDS, FIRST_CHANNEL
 
 STAGES = ("first", "later", "roll call")
@@ -94,45 +95,56 @@ def on_channels_of(table: pd.DataFrame, network: Network) -> Network:
     return replace(network, radio=network.radio.replace(**changes))
 
 
-def in_order_of(table: pd.DataFrame, sensors: pd.DataFrame) -> pd.DataFrame:
-    """The sensors as a plan lists them, new ones last, so that each keeps its exported number."""
-    ranks = pd.Index(table["id"].unique()).get_indexer(pd.Index(sensors["id"]))
-    return sensors.iloc[np.argsort(ranks % (len(table) + 1), kind="stable")].reset_index(drop=True)
-
-
-def keep_plan(
-    table: pd.DataFrame, network: Network, settings: PlanSettings
-) -> tuple[Kept, Network, PlanSettings]:
-    """The part of an earlier plan that stays, and the network and settings that go with it."""
-    ids = pd.Index(network.devices.ids)
-    named = np.flatnonzero(ids.isin(table["id"]))
-    if not len(named):
-        raise InputError("the plan to keep names none of these devices")
-    if len(gone := table["id"][~table["id"].isin(ids)].unique()):
-        log.warning(
-            f"The plan to keep names {listed(gone)}, which are gone and so are left out. The "
-            "devices after them get other numbers in a new export."
-        )
-    if settings.target:
-        raise InputError("a kept plan has its channels already; give a target or keep, not both")
-    used = channel_count(table)
-    if (settings.channels or used) < used:
-        raise InputError(f"the plan to keep uses {used} channels, so channels cannot be fewer")
-    tries, slots, roll_call = timetable_of(
-        table, network.devices.ids, settings.stated().get("slots")
-    )
-    if roll_call is None and settings.ack == "own":
-        log.warning(
-            "The plan to keep has no roll call, so its devices deliver their own messages only by "
-            "backing off. A new plan would be quicker."
-        )
-    settings = settings.replace(channels=settings.channels or used, slots=slots)
-    return Kept(tries, roll_call, named), on_channels_of(table, network), settings
-
-
-def require_same_ids(known: "pd.Series[str]", given: "pd.Series[str]", what: str) -> None:
+def require_same_ids(known: Iterable[str], given: Iterable[str], what: str) -> None:
     """Refuse a table that does not name exactly the `known` ids."""
-    if len(strangers := given[~given.isin(known)].unique()):
+    if strangers := sorted({*given} - {*known}):
         raise InputError(f"the {what} names {listed(strangers)}, which the layout lacks")
-    if len(absent := known[~known.isin(given)]):
+    if absent := sorted({*known} - {*given}):
         raise InputError(f"the {what} has no row for {listed(absent)}")
+
+
+def frames_table(frames: Frames, air: Air) -> pd.DataFrame:
+    """A row a frame, by device and delay. Its `stage` is `roll call` after the deadline."""
+    rows = pd.DataFrame(frames._asdict()).sort_values(["device", "delay_ms"], ignore_index=True)
+    table = pd.DataFrame(
+        {
+            "id": np.take(air.network.devices.ids, rows["device"]),
+            "spreading_factor": rows["spreading_factor"],
+            "channel": (rows["channel"] + 1).astype("Int64").mask(rows["channel"] < 0),
+            "delay_ms": rows["delay_ms"],
+            "stage": np.where(rows["delay_ms"] < air.deadline_ms, "in time", "roll call"),
+        }
+    )
+    return table.assign(plan=identifier(table))
+
+
+def frames_of(table: pd.DataFrame, air: Air, whole: bool = True) -> Frames:
+    """The rows from `read_plan`, which must keep the region's rules.
+
+    Unless the plan need not be `whole`, it must name every device and no other.
+    """
+    if not is_lorawan(table):
+        raise InputError(
+            "a LoRaWAN plan has id,spreading_factor,channel,delay_ms, but this has slots"
+        )
+    radio, region, ids = air.network.radio, air.phy.region, pd.Index(air.network.devices.ids)
+    if whole:
+        require_same_ids(ids, table["id"], "plan")
+    table = table[table["id"].isin(ids)]
+    factors, channels = table[["spreading_factor", "channel"]].fillna(0).to_numpy(int).T
+    devices, slowest = ids.get_indexer(pd.Index(table["id"])), air.phy.spreading_factors[-1]
+    spent = np.bincount(devices, air.phy.airtimes_ms[factors - FASTEST])[devices]
+    rules = {
+        f"with {radio.payload_bytes} bytes, no frame may be slower than SF{slowest}": factors
+        > slowest,
+        f"there are {air.channels} channels": channels > air.channels,
+        "frames must hop, so their channel must be empty": (channels > 0)
+        & (region.least_channels > 1),
+        f"a device may send {region.duty_cycle:.0%} of an hour": spent
+        > region.duty_cycle * HOUR_MS,
+    }
+    for rule, broken in rules.items():
+        if len(names := table["id"][broken].unique()):
+            raise InputError(f"in {radio.region}, {rule}; the plan breaks that for {listed(names)}")
+    delays = table["delay_ms"].to_numpy()
+    return Frames(devices, factors, channels + ANY_CHANNEL, delays, listen=radio.listen)

@@ -25,12 +25,9 @@ from motewise.alarm.contract import Setup
 from motewise.alarm.plan.search.planner import plan_site
 from motewise.alarm.plan.search.scenes import (
     by_device,
-    detection,
     draw_messages,
-    mean_woken,
     planning_scenes,
 )
-from motewise.alarm.plan.search.trial import require_detection
 from motewise.network.receiver import add_sender
 from motewise.streams import generator
 
@@ -118,9 +115,7 @@ class _Search:
         self.groups = min(setup.channels, MOST_GROUPS)
         self.rng = generator(setup.seed, "arbitration")
         scenes = self.scenes = planning_scenes(setup.site)
-        detected = float(scenes.weights @ detection(scenes))
-        require_detection(detected, setup.site)
-        self.mean_woken = float(scenes.weights @ mean_woken(scenes)) / detected
+        self.mean_woken = scenes.woken / scenes.detected
 
     def plan(self, slots: int, effort: float) -> Ints:
         setup = self.setup

@@ -80,7 +80,7 @@ def score(given: Given) -> Output:
     """Compute how a plan fares on a layout."""
     import pandas as pd
 
-    from motewise.alarm.plan.result import score_facts
+    from motewise.alarm.plan.slotted import score_facts
 
     found = motewise.score_plan(**given)
     facts = found.facts() if isinstance(found, motewise.BurstScore) else score_facts(found)

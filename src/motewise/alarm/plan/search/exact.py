@@ -8,9 +8,10 @@ alarms are drawn 64 at a time, one to each bit of a word.
 
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from motewise._runtime.arrays import Floats, Ints, Streams
 from motewise._runtime.compiling import kernel
@@ -90,6 +91,18 @@ class MissRate(NamedTuple):
     def lost(self) -> float:
         """The share of all alarms that are undetected or missed."""
         return self.undetected + (1 - self.undetected) * self.miss
+
+    def widened(self, bounds: ArrayLike) -> "MissRate":
+        """With a range that also spans these miss rates."""
+        every = np.append(bounds, self[1:3]).clip(0, 1).tolist()
+        return self._replace(low=min(every), high=max(every))
+
+    def facts(self) -> dict[str, Any]:
+        """As plain values."""
+        facts = self._asdict() | {"lost": self.lost}
+        for name, value in own._asdict().items() if (own := facts.pop("own")) else ():
+            facts[name if name.startswith("first") else f"own_{name}"] = value
+        return facts
 
 
 class Senders(NamedTuple):

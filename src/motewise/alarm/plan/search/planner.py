@@ -245,7 +245,7 @@ class Planner:
 
     @cached_property
     def _free(self) -> Bools:
-        return ~np.isin(np.arange(self.trial.devices), self.kept.devices)
+        return np.arange(self.trial.devices) >= self.kept.devices
 
     @property
     def _scale(self) -> float:

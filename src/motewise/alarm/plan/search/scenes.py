@@ -10,8 +10,10 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Floats, Ints, Streams
 from motewise._runtime.compiling import jitable, kernel
+from motewise._runtime.errors import InputError
 from motewise._runtime.threads import checkpoint
 from motewise.network.site import Epicentres, Site
+from motewise.streams import generator
 
 HORIZON = 16.0
 """In reaches. Farther devices wake less than once in eight million alarms, and are left out."""
@@ -23,6 +25,10 @@ _TILE_FROM = 40_000
 _SUREST = 0.9999
 _FEWEST_WOKEN = 1e-5  # so that alarms can be numbered in the high bits of a key
 _DEVICE_BITS = 20
+_LEAST_DETECTED = 1e-5
+_RECURS = 0.85  # the chance that a tag takes part when its incident comes again
+_TEMPERING = 0.6  # below 1, since an incident that was frequent need not stay so
+_TWO_AT_ONCE, _STRAY_TAG, _ALONE = 0.05, 0.08, 0.03  # weights beside that of the past, 1
 
 
 class Scenes(NamedTuple):
@@ -104,6 +110,19 @@ class Sample(NamedTuple):
         return Scenes(self.starts, self.devices.astype("i4"), sure, share * weights / weights.sum())
 
 
+Waking = Site | Sample
+"""Who wakes together: by a layout, or as in a log's incidents."""
+
+
+def require_detection(detected: float, site: Waking) -> None:
+    """Refuse a site on which a miss rate would mean nothing."""
+    if detected < _LEAST_DETECTED and isinstance(site, Site):
+        raise InputError(
+            f"with a reach of {site.reach:g} m, almost no alarm wakes a device; raise the reach, "
+            "and check that positions and hazards are in metres"
+        )
+
+
 def detection(scenes: Scenes) -> Floats:
     """The chance that someone wakes, in each scene."""
     return 1 - scenes.reduced(np.multiply, 1 - scenes.chances)
@@ -123,11 +142,16 @@ def scoring_scenes(site: Site, alive: float = 1.0) -> Iterator[Scenes]:
         yield block.thinned(alive)
 
 
-def planning_scenes(site: Site) -> Scenes:
-    """Those for which a plan is made. They are coarser, and share no epicentre with the above."""
-    points = epicentre_points(site, 1.6, 250, 100_000)
-    near = joined(scene_blocks(site, *points, _PLANNING_HORIZON))
-    return near if near.detected >= _FAINT else joined(scene_blocks(site, *points))
+def planning_scenes(waking: Waking, tags: int = 0, seed: int = 0) -> Scenes:
+    """Those for which a plan is made. A layout's are coarser than the above, and at other places."""
+    if isinstance(waking, Sample):
+        return _likely_incidents(waking, tags, seed)
+    points = epicentre_points(waking, 1.6, 250, 100_000)
+    scenes = joined(scene_blocks(waking, *points, _PLANNING_HORIZON))
+    if scenes.detected < _FAINT:
+        scenes = joined(scene_blocks(waking, *points))
+    require_detection(scenes.detected, waking)
+    return scenes
 
 
 def epicentre_points(
@@ -153,19 +177,16 @@ def epicentre_points(
 
 
 def _tiles_near_devices(site: Site) -> Epicentres:
-    """The site's rectangle, halved again and again, less the tiles that no device senses."""
+    """The site's rectangles, halved again and again, less the tiles that no device senses."""
     from scipy.spatial import KDTree
 
-    tree = KDTree(site.positions)
-    centres, (half,), (weight,), _ = site.epicentres
-    while half.max() > 6 * site.reach and len(centres) < 100_000:
-        step = np.where(np.arange(2) == half.argmax(), half / 2, 0.0)
-        half, weight = half - step, weight / 2
-        centres = np.concatenate([centres - step, centres + step])
-        centres = centres[tree.query(centres)[0] < np.hypot(*half) + HORIZON * site.reach]
-    return Epicentres(
-        centres, np.tile(half, (len(centres), 1)), np.full(len(centres), weight), False
-    )
+    tree, (centres, halves, weights, _) = KDTree(site.positions), site.epicentres
+    while halves.max() > 6 * site.reach and len(centres) < 100_000:
+        step = halves / 2 * np.eye(2)[halves.argmax(axis=1)]
+        tiles = np.r_[centres - step, centres + step], np.tile(halves - step, (2, 1))
+        near = tree.query(tiles[0])[0] < np.hypot(*tiles[1].T) + HORIZON * site.reach
+        centres, halves, weights = (part[near] for part in (*tiles, np.tile(weights / 2, 2)))
+    return Epicentres(centres, halves, weights, False)
 
 
 def scene_blocks(
@@ -177,51 +198,93 @@ def scene_blocks(
     order = np.argsort(positions[:, axis], kind="stable").astype(np.int32)
     # Only the devices in a strip across the site's longer side can be near a point.
     strips = np.searchsorted(positions[order, axis], points[:, [axis]] + [-horizon, horizon])
-    widths = np.ptp(strips, axis=1)
-    for part in slices(widths + 1, _BLOCK_PAIRS):
-        room = widths[part].sum()
-        devices, distances = np.empty(room, np.int32), np.empty(room)
-        starts = _find_near(
-            positions[order], order, points[part], strips[part], horizon, devices, distances
-        )
-        used = starts[-1]
-        yield Scenes(starts, devices[:used].copy(), np.exp(-distances[:used]), weights[part])
+    for part in slices(np.ptp(strips, axis=1) + 1, _BLOCK_PAIRS):
+        starts, ranks, distances = _find_near(positions[order], points[part], strips[part], horizon)
+        yield Scenes(starts, order.take(ranks), np.exp(-distances), weights[part])
 
 
 @kernel
 def _find_near(
-    positions: Floats,
-    order: Array,
-    points: Floats,
-    strips: Ints,
-    horizon: float,
-    devices: Array,
-    distances: Floats,
-) -> Ints:
-    starts, entry = np.zeros(len(points) + 1, np.int64), 0
-    for point in range(len(points)):
-        x, y = points[point]
+    positions: Floats, points: Floats, strips: Ints, horizon: float
+) -> tuple[Array, ...]:
+    """A sparse table of the positions near each point, and their distances."""
+    room, entry = (strips[:, 1] - strips[:, 0]).sum(), 0
+    starts, ranks, squares = (
+        np.zeros(len(points) + 1, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room),
+    )
+    for point, (x, y) in enumerate(points):
         for rank in range(strips[point, 0], strips[point, 1]):
             square = (positions[rank, 0] - x) ** 2 + (positions[rank, 1] - y) ** 2
             if square <= horizon**2:
-                devices[entry], distances[entry] = order[rank], np.sqrt(square)
+                ranks[entry], squares[entry] = rank, square
                 entry += 1
         starts[point + 1] = entry
-    return starts
+    return starts, ranks[:entry], np.sqrt(squares[:entry])
+
+
+# The scenes of an alarm log.
+
+
+@kernel
+def first_rows(times: Ints, groups: Ints, window: int) -> Ints:
+    """The first row of each row's incident. The rows are sorted by group and time."""
+    firsts, first = times.copy(), 0
+    for row in range(len(times)):
+        if groups[row] != groups[first] or times[row] - times[first] >= window:
+            first = row
+        firsts[row] = first
+    return firsts
+
+
+def _likely_incidents(incidents: Sample, tags: int, seed: int) -> Scenes:
+    """What may happen next: past incidents with tags left out, and some that never happened.
+
+    Those are two neighbouring incidents at once, an incident with a stray tag, and each tag alone.
+    They spread rare and unseen tags over the channels that have room.
+    """
+    rng, rows = generator(seed, "likely incidents"), np.arange(max(1000, 4 * tags))
+    keys = np.add.reduceat(rng.integers(2**62, size=tags)[incidents.devices], incidents.starts[:-1])
+    _, kinds, repeats = np.unique(keys, return_index=True, return_counts=True)
+    drawn = rng.integers(incidents.size, size=len(rows))
+    one = incidents.take(drawn)
+    following = incidents.take((drawn + rng.integers(1, 4, len(rows))) % incidents.size)
+
+    def with_more(alarms: Ints, devices: Ints) -> Sample:
+        return Sample.of_pairs(np.append(one.alarms, alarms), np.append(one.devices, devices))
+
+    scenes = joined(
+        [
+            incidents.take(kinds).as_scenes(1.0, repeats**_TEMPERING),
+            with_more(following.alarms, following.devices).as_scenes(_TWO_AT_ONCE),
+            with_more(rows, rows % tags).as_scenes(_STRAY_TAG),
+            Sample.of_pairs(rows[:tags], rows[:tags]).as_scenes(_ALONE),
+        ]
+    )
+    return scenes.thinned(_RECURS)._replace(weights=scenes.weights / scenes.weights.sum())
 
 
 # Samples, for what no formula covers: capture, and each device's own message.
 
 
-def site_sample(
-    site: Site, messages: float, rng: np.random.Generator, alive: float = 1.0
+def scoring_sample(
+    waking: Waking, messages: float, rng: np.random.Generator, alive: float = 1.0
 ) -> tuple[Sample, float]:
-    """About this many messages in alarms of random order, and the share that wake nobody."""
-    sums = [(block.woken, block.detected) for block in scoring_scenes(site, alive)]
-    woken, detected = np.sum(sums, axis=0)
+    """About this many messages, and the share of alarms that wake nobody.
+
+    A layout's alarms come in random order. A log's incidents stay in theirs, each played as often.
+    """
+    if isinstance(waking, Sample):
+        whole = waking.take(np.arange(waking.size).repeat(1 + int(messages / len(waking.devices))))
+        works = rng.random(len(whole.devices)) < alive
+        sample = Sample.of_pairs(whole.alarms[works], whole.devices[works])
+        return sample, 1 - sample.size / whole.size
+    sums = [(block.woken, block.detected) for block in scoring_scenes(waking, alive)]
+    woken, detected = np.sum(sums, axis=0).tolist()
     count = messages / max(woken, _FEWEST_WOKEN)
-    sample = joined(draw_alarms(block, count, rng) for block in scoring_scenes(site, alive))
-    return sample.take(rng.permutation(sample.size)), max(0.0, 1 - float(detected))
+    sample = joined(draw_alarms(block, count, rng) for block in scoring_scenes(waking, alive))
+    return sample.take(rng.permutation(sample.size)), max(0.0, 1 - detected)
 
 
 def draw_messages(scenes: Scenes, messages: float, rng: np.random.Generator) -> Sample:

@@ -1,14 +1,16 @@
 """How a plan and ALOHA fare: by formula on the papers' channel, and else on sampled alarms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
+from motewise._runtime.arrays import Array, Bools, Ints, Streams
 from motewise._runtime.compiling import specialised
-from motewise._runtime.errors import InputError
+from motewise._runtime.intervals import mean_interval
 from motewise.alarm.plan.patterns import SlotTable, next_try
 from motewise.alarm.plan.search.exact import (
     MissRate,
@@ -18,7 +20,14 @@ from motewise.alarm.plan.search.exact import (
     list_senders,
     site_miss,
 )
-from motewise.alarm.plan.search.scenes import Sample, site_sample, slices, span, stream_from
+from motewise.alarm.plan.search.scenes import (
+    Sample,
+    require_detection,
+    scoring_sample,
+    slices,
+    span,
+    stream_from,
+)
 from motewise.network.model import Network
 from motewise.network.receiver import Medium, receive
 from motewise.network.settings import SLOT_MS
@@ -29,7 +38,7 @@ NEVER = 2**40
 """The slot of a message that does not arrive."""
 
 _MESSAGES, _MOST_MESSAGES, _OWN_MESSAGES, _TUNING_MESSAGES = 1.2e6, 2e7, 2e5, 1e5
-_LEAST_DETECTED = 1e-5
+_STRETCHES = 10
 _ALOHA_POINTS = 20_000
 _FEW_GATEWAYS = 12
 _PLAIN_PYTHON = 20  # such a receiver is slower still, but smaller samples would say too little
@@ -91,17 +100,16 @@ class PlanTrial:
         """The alarms of which no message arrives in the first slots."""
         return _missed(sample, self.arrivals(sample, patterns, self.slots))
 
-    def miss_range(self, sample: Sample, patterns: Ints) -> tuple[float, float]:
-        """The miss rates in the best and worst of some buildings, from mild ones to harsh."""
-        rng, bounds = generator(self.seed, "range"), []
+    def in_buildings(self, sample: Sample, patterns: Ints) -> Iterator[tuple[float, ...]]:
+        """The miss rate's interval in each of some buildings, from mild ones to harsh."""
+        rng = generator(self.seed, "range")
         count = min(_RANGE_BUILDINGS * len(self._media), sample.size)
         for run, part in enumerate(sample.parts(count)):
             # The extreme buildings set the range, so they are drawn most often.
             ends = np.sin(np.pi / 2 * np.array([run / max(1, count - 1), rng.random()])) ** 2
             medium = self._medium(self.network.in_building(*ends.tolist()), len(self._media) + run)
             arrived = arrival_slots(medium, part, patterns, self.slots, rng, self._spread)
-            bounds.append(MissRate.observed(_missed(part, arrived).sum(), part.size)[1:3])
-        return float(np.min(bounds)), float(np.max(bounds))
+            yield MissRate.observed(_missed(part, arrived).sum(), part.size)[1:3]
 
     def own_arrivals(self, sample: Sample, timetable: SlotTable, own_ack: bool = True) -> Ints:
         """`arrivals` for a whole plan. A shared ACK stops all at the first one."""
@@ -110,16 +118,6 @@ class PlanTrial:
         return np.where(
             own_ack | (arrived == _first(sample, arrived)[sample.alarms]), arrived, NEVER
         )
-
-    def own_delivery(self, sample: Sample, timetable: SlotTable, own_ack: bool) -> OwnDelivery:
-        """A summary of `own_arrivals`."""
-        arrived, figures = self.own_arrivals(sample, timetable, own_ack), []
-        for slots in arrived, _first(sample, arrived):
-            waits = slots[slots != NEVER] + 1.0
-            figures.append(len(waits) / max(1, len(slots)))
-            known = waits if len(waits) else [np.nan]
-            figures += np.quantile(known, (0.5, 0.99), method="inverted_cdf").tolist()
-        return OwnDelivery(*figures)
 
     def aloha_miss(self, alarms: Sample | Array, chance: float) -> float:
         """ALOHA's miss rate. In each slot it sends with this `chance`, on a random channel."""
@@ -164,9 +162,9 @@ class PlanTrial:
 
 @dataclass(frozen=True)
 class Appraisal:
-    """One site in one air, where each device works with the chance `alive`."""
+    """A layout's alarms in one air, where each device works with the chance `alive`."""
 
-    site: Site
+    waking: Any
     trial: PlanTrial
     alive: float = 1.0
 
@@ -175,7 +173,7 @@ class Appraisal:
         trial = self.trial
         if trial.has_formula:
             senders, loss = list_senders(patterns[:, : trial.slots]), trial.packet_loss
-            return site_miss(self.site, senders, loss, trial.seed, trial.effort, self.alive)
+            return site_miss(self.waking, senders, loss, trial.seed, trial.effort, self.alive)
         sample, undetected = self._drawn
         return MissRate.observed(trial.missed(sample, patterns).sum(), sample.size, undetected)
 
@@ -183,15 +181,20 @@ class Appraisal:
         """`miss` with its range over plausible buildings, and each device's own message."""
         trial = self.trial
         score = self.miss(patterns := timetable.patterns(trial.devices))
-        require_detection(1 - score.undetected, self.site)
+        require_detection(1 - score.undetected, self.waking)
         if trial.network.is_uncertain:
-            low, high = trial.miss_range(self._drawn[0], patterns)
-            score = score._replace(low=min(low, score.low), high=max(high, score.high))
-        sample = self._some(_OWN_MESSAGES)
-        return score._replace(own=trial.own_delivery(sample, timetable, own_ack))
+            score = score.widened([*trial.in_buildings(self._drawn[0], patterns)])
+        sample, figures = self._some(_OWN_MESSAGES), []
+        arrived = trial.own_arrivals(sample, timetable, own_ack)
+        for slots in arrived, _first(sample, arrived):
+            waits = slots[slots != NEVER] + 1.0
+            figures.append(len(waits) / max(1, len(slots)))
+            known = waits if len(waits) else [np.nan]
+            figures += np.quantile(known, (0.5, 0.99), method="inverted_cdf").tolist()
+        return score._replace(own=OwnDelivery(*figures))
 
     def best_send_chance(self) -> float:
-        """ALOHA's."""
+        """ALOHA's. On a log it is tuned on the incidents that score it, which favours it."""
         alarms = self._crowds if self.trial.has_formula else self._some(_TUNING_MESSAGES)
         return self.trial.best_send_chance(alarms)
 
@@ -200,28 +203,64 @@ class Appraisal:
         return self.trial.aloha_miss(alarms, chance)
 
     @cached_property
-    def _crowds(self) -> Floats:
-        return crowd_sizes(self.site, _ALOHA_POINTS, self.alive)
+    def _crowds(self) -> Array:
+        return crowd_sizes(self.waking, _ALOHA_POINTS, self.alive)
+
+    @property
+    def _messages(self) -> float:
+        trial = self.trial
+        wanted = _OWN_MESSAGES if trial.has_formula else _MESSAGES
+        return min(trial.effort * wanted / trial.playing_cost, _MOST_MESSAGES)
 
     @cached_property
     def _drawn(self) -> tuple[Sample, float]:
-        trial = self.trial
-        wanted = _OWN_MESSAGES if trial.has_formula else _MESSAGES
-        messages = min(trial.effort * wanted / trial.playing_cost, _MOST_MESSAGES)
-        return site_sample(self.site, messages, generator(trial.seed, "score"), self.alive)
+        rng = generator(self.trial.seed, "score")
+        return scoring_sample(self.waking, self._messages, rng, self.alive)
 
     def _some(self, messages: float) -> Sample:
         sample = self._drawn[0]
         return sample.take(np.flatnonzero(sample.starts[:-1] < messages * self.trial.effort))
 
 
-def require_detection(detected: float, site: Site) -> None:
-    """Refuse a site on which a miss rate would mean nothing."""
-    if detected < _LEAST_DETECTED:
-        raise InputError(
-            f"with a reach of {site.reach:g} m, almost no alarm wakes a device; raise the reach, "
-            "and check that positions and hazards are in metres"
+class Replay(Appraisal):
+    """The same for a log's incidents, played many times over if chance has a part in them."""
+
+    def miss(self, patterns: Ints) -> MissRate:
+        """Misses come in bursts, so the interval also spans that between stretches of the log."""
+        (sample, undetected), count = self._drawn, self.waking.size
+        missed = self.trial.missed(sample, patterns)
+        score = MissRate.observed(missed.sum() * count / sample.size, count, undetected)
+        if count < 3 * _STRETCHES:
+            return score
+        means = [stretch.mean() for stretch in np.array_split(missed, _STRETCHES)]
+        return score.widened(mean_interval(np.array(means)))
+
+    def by_tag(self, timetable: SlotTable, own_ack: bool) -> pd.DataFrame:
+        """Each tag's incidents, the share in which its own message arrives, and its longest wait."""
+        sample, tags = self._drawn[0], pd.Index(self.trial.network.devices.ids, name="tag")
+        arrived, stopped = (
+            self.trial.own_arrivals(sample, timetable, own) for own in (own_ack, False)
         )
+        messages = pd.DataFrame(
+            {"delivered": arrived != NEVER, "delivered_before_ack": stopped != NEVER}
+        )
+        table = messages.groupby(sample.devices).mean().reindex(range(len(tags)))
+        waits = pd.Series(arrived + 1, dtype="Int64").where(messages["delivered"])
+        table["most_slots"] = waits.groupby(sample.devices).max()
+        table.insert(0, "incidents", np.bincount(self.waking.devices, minlength=len(tags)))
+        return table.set_axis(tags)
+
+    @cached_property
+    def _crowds(self) -> Array:
+        return np.bincount(self._drawn[0].sizes)
+
+    @property
+    def _messages(self) -> float:
+        is_sure = self.trial.has_formula and self.alive - self.trial.packet_loss == 1
+        return 0 if is_sure else _OWN_MESSAGES
+
+    def _some(self, messages: float) -> Sample:
+        return self._drawn[0]
 
 
 def best_send_probability(
@@ -231,7 +270,7 @@ def best_send_probability(
     trial = PlanTrial(network, channels, slots, packet_loss)
     if network.only_collides:
         return trial.best_send_chance(crowd_sizes(site, 400))
-    return trial.best_send_chance(site_sample(site, _TUNING_MESSAGES, generator(0, "aloha"))[0])
+    return trial.best_send_chance(scoring_sample(site, _TUNING_MESSAGES, generator(0, "aloha"))[0])
 
 
 def _lowest(miss: Callable[[float], float], low: float, *counts: int) -> float:
