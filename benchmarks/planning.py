@@ -16,11 +16,12 @@ import numpy as np
 import pandas as pd
 
 from motewise import RadioSettings, plan_alarms, read_sensors, score_plan
-from motewise.alarm.plan.design import plan_from_site
+from motewise.alarm.plan.problem import Problem
 from motewise.alarm.plan.search.planner import Planner
-from motewise.alarm.plan.search.scenes import planning_scenes, site_sample
+from motewise.alarm.plan.search.scenes import planning_scenes, scoring_sample
 from motewise.alarm.plan.search.trial import Appraisal, PlanTrial
 from motewise.alarm.plan.settings import PlanSettings
+from motewise.alarm.plan.slotted import plan_in_slots
 from motewise.alarm.sites import load_radios, load_site
 from motewise.network.model import Network
 from motewise.network.site import disc_site
@@ -71,8 +72,11 @@ def accuracy(data):
 
     for devices, channels, slots, runs in DISCS:
         settings = PlanSettings(channels=channels, slots=slots, **PAPERS)
-        sites, radio = (disc(devices, run) for run in range(runs)), settings.radio
-        plans = [plan_from_site(site, Network.around(site, radio), settings) for site in sites]
+        plans = []
+        for site in (disc(devices, run) for run in range(runs)):
+            network = Network.around(site, settings.radio)
+            problem = Problem(settings=settings, network=network, channels=channels, site=site)
+            plans.append(plan_in_slots(problem))
         report(f"disc of {devices}, mean of {runs} layouts", plans)
     for name, reach in LAYOUTS.items():
         for channels in (4, 8):
@@ -135,8 +139,9 @@ def first_slot(sensors, gateway, measured, reach, channels):
     )
     plans = [Planner(scenes, PlanTrial(one, channels, 1)).first for one in (known, blind)]
     misses = np.array([truth.miss(plan).miss for plan in plans])
-    sample, _ = site_sample(site, 1.2e6, generator(0, "score"))
-    low, high = PlanTrial(blind, channels, 1).miss_range(sample, plans[1])
+    sample, _ = scoring_sample(site, 1.2e6, generator(0, "score"))
+    bounds = [*PlanTrial(blind, channels, 1).in_buildings(sample, plans[1])]
+    low, high = np.min(bounds), np.max(bounds)
     return *misses / truth.aloha_miss(truth.best_send_chance()), low <= misses[1] <= high
 
 

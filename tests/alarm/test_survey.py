@@ -98,3 +98,10 @@ def test_another_regions_log_is_not_judged_by_europes_rules(tmp_path):
 def test_readings_without_uplinks_are_refused():
     with pytest.raises(InputError, match="has no uplinks"):
         survey_links(pd.DataFrame({"a": [1.0, 2.0]}, pd.date_range("2025", periods=2)))
+
+
+def test_a_log_alone_scores_the_plan_that_it_gave(cli, log):
+    site = "--links", log, "--set", "effort=0.05", "--packet-loss", 0.1, "--json"
+    planned = cli("alarm", "plan", "--out", "p.csv", *site).json
+    assert cli("alarm", "score", "p.csv", *site).json["missed"] == planned["missed"] > 0
+    assert "needs the lorawan radio" in cli("alarm", "plan", "--radio", "802.15.4", *site).err

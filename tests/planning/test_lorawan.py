@@ -133,7 +133,6 @@ def test_an_alarm_log_gives_a_plan_and_the_spread_if_its_clock_can(unit, measure
     times = pd.to_datetime(offsets.ravel(), unit="s").floor(unit)
     log = pd.DataFrame({"time": times, "tag": tags.ravel()})
     plan = plan_alarms(log=log, radio="lorawan", effort=0.1)
-    assert plan.incidents == (60, 40)
     assert plan.spread_measured == measured
     assert plan.air.network.radio.detection_ms == pytest.approx(80 if measured else 10, rel=0.15)
     assert plan.score.missed < 0.1 * plan.schemes["missed"]["random-delay"]

@@ -246,3 +246,11 @@ def test_a_tiny_plan_reaches_every_kernel(radio):
     plan = plan_alarms(sensors, channels=1, threads=1, **site)
     assert plan.score.undetected == pytest.approx(np.prod(1 - np.exp(-sensors["x"] / 2)))
     assert 0 < plan.miss < plan.aloha_miss
+
+
+def test_a_wide_site_of_several_floors_detects_what_its_lone_devices_do():
+    corners = pd.DataFrame({"x": [0, 300, 100], "y": [0, 300, 200]})
+    floors = pd.concat([corners.assign(floor=level) for level in "ab"]).assign(id=range(6))
+    plan = plan_alarms(floors, radio="collision", reach=3, effort=0.01)
+    # A device senses 2 pi reach^2 of ground, and one in a corner a quarter of that.
+    assert 1 - plan.score.undetected == pytest.approx(1.5 * 2 * np.pi * 9 / 300**2, rel=0.02)

@@ -123,10 +123,7 @@ def read_problem(
     if survey:
         if settings.radio.phy.slotted:
             raise InputError("a network server's log needs the lorawan radio")
-        gateways = (
-            pd.DataFrame({"id": survey.gateways["gateway"]}) if gateways is None else gateways
-        )
-        links = survey.links
+        gateways, links = survey.tables(gateways)
     at_once = rows is not None and "slot" in rows and rows.duplicated(["id", "slot"]).any()
     default: Any = "collision" if incidents or settings.multi_channel or at_once else "802.15.4"
     network = load_radios(layout, settings.radio, default, gateways, links, walls, read, receiver)

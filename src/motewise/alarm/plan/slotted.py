@@ -218,7 +218,7 @@ def plan_in_slots(problem: Problem, threads: int | None = None) -> AlarmPlan:
         tags = tags.join(usual.by_tag(scored.timetable, own_ack).add_prefix("later_"))
         later, new = usual.waking.size, int(np.sum(tags["incidents"] == tags["later_incidents"]))
         evidence = LogEvidence(incidents.size - later, later, new, tags.reset_index())
-        met = settings.target and score.miss <= 1 - settings.target
+        met = score.miss <= 1 - settings.target if settings.target else None
     heard = scenes.thinned(np.isin(scenes.devices, final.timetable.tries.devices))
     return AlarmPlan(
         **vars(problem),

@@ -70,7 +70,7 @@ def plan(given: Given, out: Path, json: bool) -> Output:
 @command(
     alarm,
     Option("plan PLAN.csv", Path, "Any plan, in slots or in delays.", default=...),
-    SENSORS._replace(default=...),
+    SENSORS,
     *ALARM_SITE,
     SLOTS,
     DEADLINE,
@@ -80,10 +80,7 @@ def score(given: Given) -> Output:
     """Compute how a plan fares on a layout."""
     import pandas as pd
 
-    from motewise.alarm.plan.slotted import score_facts
-
-    found = motewise.score_plan(**given)
-    facts = found.facts() if isinstance(found, motewise.BurstScore) else score_facts(found)
+    facts = motewise.score_plan(given.pop("sensors", None), **given).facts()
     return facts, pd.DataFrame(facts.items(), columns=["figure", "value"], dtype=object)
 
 

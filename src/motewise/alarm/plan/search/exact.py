@@ -99,7 +99,7 @@ class MissRate(NamedTuple):
 
     def facts(self) -> dict[str, Any]:
         """As plain values."""
-        facts = self._asdict() | {"lost": self.lost}
+        facts: dict[str, Any] = self._asdict() | {"lost": self.lost}
         for name, value in own._asdict().items() if (own := facts.pop("own")) else ():
             facts[name if name.startswith("first") else f"own_{name}"] = value
         return facts

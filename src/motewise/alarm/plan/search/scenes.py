@@ -143,7 +143,7 @@ def scoring_scenes(site: Site, alive: float = 1.0) -> Iterator[Scenes]:
 
 
 def planning_scenes(waking: Waking, tags: int = 0, seed: int = 0) -> Scenes:
-    """Those for which a plan is made. A layout's are coarser than the above, and at other places."""
+    """Those for which a plan is made. A layout's are coarser than those above, and elsewhere."""
     if isinstance(waking, Sample):
         return _likely_incidents(waking, tags, seed)
     points = epicentre_points(waking, 1.6, 250, 100_000)

@@ -236,7 +236,7 @@ class Replay(Appraisal):
         return score.widened(mean_interval(np.array(means)))
 
     def by_tag(self, timetable: SlotTable, own_ack: bool) -> pd.DataFrame:
-        """Each tag's incidents, the share in which its own message arrives, and its longest wait."""
+        """Each tag's incidents, the share in which its message arrives, and its longest wait."""
         sample, tags = self._drawn[0], pd.Index(self.trial.network.devices.ids, name="tag")
         arrived, stopped = (
             self.trial.own_arrivals(sample, timetable, own) for own in (own_ack, False)
