@@ -41,7 +41,7 @@ def best_window(sensors: pd.DataFrame, result: PlantComparison, tuned: float) ->
     network = load_network(settings.alarm, sensors)
     world = World(network.settings, network.layout, every_message=True)
     hardware = Hardware(world, settings)
-    bursts, _ = draw_bursts(world, settings.alarm.alarms, 1000 * alarms["seconds"].to_numpy())
+    bursts = draw_bursts(world, settings.alarm.alarms, 1000 * alarms["seconds"].to_numpy())
     windows = np.unique(np.geomspace(0.15 * tuned, 0.6 * tuned, 12).astype(int))
     rules = [
         fixed_window(hardware, int(window), at_once, False)

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lorawan_receiver import draw_alarms
 
 from motewise import plan_alarms
-from motewise.alarm.lorawan.air import draw_alarms
 from motewise.alarm.lorawan.rivals import random_delay
 from motewise.alarm.plan.table import frames_of
 
@@ -57,6 +57,11 @@ def beside_random_delay(plan, air):
     return {"plan": mine, "random delay": rival, "ratio": ratio, "airtime": airtime}
 
 
+def with_spread(air, ms):
+    network = air.network
+    return replace(air, network=replace(network, radio=network.radio.replace(detection_ms=ms)))
+
+
 def show(title, rows):
     table = pd.DataFrame(rows, ["{}, {} m, {} ms, {} s".format(*scene) for scene in SCENES])
     print(f"\n{title}\n{table.to_string(float_format='{:.3g}'.format)}", flush=True)
@@ -75,7 +80,7 @@ def compare(data):
     show("Every scheme's missed share", [plan.schemes["missed"].to_dict() for plan in known])
     by_spread = [
         {
-            f"{ms} ms": beside_random_delay(plan, plan.air.with_radio(detection_ms=ms))["ratio"]
+            f"{ms} ms": beside_random_delay(plan, with_spread(plan.air, ms))["ratio"]
             for ms in (100, 300, 1000, 3000)
         }
         for plan in known

@@ -12,15 +12,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from motewise.alarm.lorawan.air import Air, Frames, draw_alarms
-from motewise.alarm.simulate.traffic import Alarms
+from motewise.alarm.lorawan.air import Air, Frames
+from motewise.alarm.simulate.traffic import Alarms, Traffic
 from motewise.alarm.sites import load_radios, load_site
 from motewise.files.sensors import read_sensors
 from motewise.network.settings import RadioSettings
 from motewise.network.tables import network_from_tables
+from motewise.streams import new_streams
 
 SCENES = [("near", 20, 10, 1), ("near", 45, 10, 2), ("near", 45, 300, 2), ("far", 120, 10, 4)]
 BURSTS, BURSTS_AT_ONCE = 10_000, 200
+
+
+def draw_alarms(site, count, seed=0, purpose="scored"):
+    """`count` detected alarms, or fewer if they wake over 262,144 devices in all."""
+    return Traffic(site, new_streams(1, seed, "waking", purpose)).alarms(0, count)
 
 
 def replay_ns3(folder):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,13 @@ def test_equal_devices_on_random_channels_arrive_only_when_alone():
     assert outcome.missed == pytest.approx(1 - (7 / 8) ** 4, abs=0.015)
 
 
+@pytest.mark.kernel
+def test_routine_uplinks_disturb_an_alarm_and_are_never_counted_as_its_messages():
+    outcome = play(air_of([-90], channels=1, uplinks_per_hour=3600), Frames(0), 200)
+    assert 0.03 < outcome.missed < 0.2
+    assert outcome.total_airtime_ms == pytest.approx(SF7_MS)
+
+
 def test_fading_and_routine_uplinks_lose_what_closed_forms_say():
     faded = play(air_of([-121.5], fading_db=3), Frames(0, 7), 20_000)
     assert faded.missed == pytest.approx(0.1587, abs=0.008)
@@ -137,6 +145,28 @@ def test_rivals_are_tuned_on_other_alarms_and_acks_win_a_long_deadline(monkeypat
     assert [alarms.first for alarms in seen] == [400]
     assert result.server["confirmed"].all()
     assert result.summary["own_in_time"][0] > 0.95
+
+
+def test_confirmed_uplinks_say_what_they_cost_in_downlinks():
+    result = plant("lorawan-tuned", deadline="20s", radio={"uplinks_per_hour": 2})
+    assert "a downlink for every uplink, or 48 a day" in advise(result).action
+
+
+def test_a_rival_may_leave_a_logged_rate_that_its_link_cannot_bear():
+    air = replace(air_of([-124.5], fading_db=3), rates=np.array([7]))
+    alarms = Alarms(0, np.arange(1001), np.zeros(1000, int))
+    missed = {
+        name: air.play(make(air, alarms).frames, alarms).missed
+        for name, make in rivals.RIVALS.items()
+    }
+    assert missed.pop("lorawan") == pytest.approx(0.5, abs=0.05)
+    assert max(missed.values()) < 0.01
+
+
+def test_messages_that_range_loses_call_for_a_gateway():
+    links = LINKS.assign(rssi=np.where(SITE["x"] < 20, -150, -80))
+    remedy = advise(plant("lorawan,random-delay", links=links, reach=0.3, hazards=SITE[::4]))
+    assert "add a gateway" in remedy.action
 
 
 def test_readings_give_the_routine_uplinks_and_slower_rates_cost_battery():

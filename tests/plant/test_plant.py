@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from motewise import InputError, compare_alarms, simulate_plant, simulate_readings
-from motewise.plant.bursts import Activity
+from motewise.plant.bursts import ACTIVITIES, CONTEXT, DEFERRED, PILOT, SENDS, SENSES, SENT
 
 RNG = np.random.default_rng(0)
 SENSORS = pd.DataFrame(
@@ -140,6 +140,12 @@ def test_sleepers_pay_for_polling_their_parent_and_no_life_outlasts_the_shelf():
     assert (plant("zigbee", "all").table("devices")["battery_years"] == 10).all()
 
 
+def test_contikis_devices_listen_in_every_shared_cell():
+    shipped, tuned, _ = plant("tsch", "all").runs
+    assert shipped.devices["listening_microamps"].to_numpy() == pytest.approx(6.4 / 0.07)
+    assert (tuned.devices["listening_microamps"] == 0).all()
+
+
 def test_each_device_has_its_own_battery_and_the_mains_stand_apart():
     sensors = SENSORS[:3].assign(
         mains=[True, False, False], battery_mah=[1, 60, None], sensor_microamps=[0, None, 50]
@@ -153,9 +159,8 @@ def test_each_device_has_its_own_battery_and_the_mains_stand_apart():
 def test_devices_that_report_on_change_never_listen_and_only_slots_need_keeping_time():
     sent = pd.DataFrame(False, READINGS.index, READINGS.columns)
     sent.iloc[::10, 0] = True
-    result = simulate_plant(
-        SENSORS, schemes="csma,tsch", policy=sent, now=sent | True, energy=RADIO_ALONE, **QUICK
-    )
+    given = QUICK | {"energy": RADIO_ALONE, "tsch.slotframe": 1}
+    result = simulate_plant(SENSORS, schemes="csma,tsch", policy=sent, now=sent | True, **given)
     csma, _, tsch, _, everyone = (run.devices[:2] for run in result.runs)
     assert (result.table("devices")["listening_microamps"] == 0).all()
     assert csma["battery_years"].tolist() == pytest.approx([years_at(2 + 54.5 / 600), years_at(2)])
@@ -204,10 +209,10 @@ def test_an_alarm_costs_its_pilot_context_and_packet():
 def test_the_timeline_runs_through_the_phases():
     timeline = plant("arbitrated", **{"mac.ideal_sensing": True}).runs[0].timeline
     first = timeline.groupby("activity")["slot"].min()
-    phases = [Activity.SENSES, Activity.PILOT, Activity.CONTEXT, Activity.SENDS]
+    phases = [ACTIVITIES[one] for one in (SENSES, PILOT, CONTEXT, SENDS)]
     assert first[phases].tolist() == [0, 1, 2, 3]
-    quiet = set(timeline["id"][timeline["activity"] == Activity.QUIET])
-    resumed = timeline[(timeline["activity"] == Activity.ANSWERS) & (timeline["slot"] > 3)]
+    quiet = set(timeline["id"][timeline["activity"] == ACTIVITIES[DEFERRED]])
+    resumed = timeline[(timeline["activity"] == ACTIVITIES[SENT]) & (timeline["slot"] > 3)]
     assert quiet and quiet == set(resumed["id"])
 
 

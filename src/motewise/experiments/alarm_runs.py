@@ -16,6 +16,7 @@ from motewise.alarm.simulate.run import MEASURES, simulate
 from motewise.alarm.simulate.world import Layout, World
 from motewise.experiments.grid import SweepFiles, running
 from motewise.experiments.runner import Point, Rows, Shared
+from motewise.network.settings import EnergySettings
 from motewise.plant.settings import PlantSettings
 
 _DISC = Shared(Layout())
@@ -76,10 +77,10 @@ def prepare_alarms(values: dict[str, Any], files: SweepFiles) -> tuple[Point, Se
     settings = settings.on_radio(radio)
     if settings.radio.phy.slotted:
         return alarm_point(scheme, settings, MEASURES, layout, **own), settings
-    from motewise.plant.lorawan import scheme_names  # slow to import
+    from motewise.plant.lorawan import scheme_name  # slow to import
 
     seconds = PlantSettings.parse({"deadline": deadline}).deadline or DEADLINE_S
-    identity = scheme_names([scheme])[0], settings, seconds
+    identity = scheme_name(scheme), settings, seconds
     versions = [code.version for code in own.values()]
     return Point(partial(_burst_run, *identity, own), layout, (identity, versions)), settings
 
@@ -97,7 +98,7 @@ def _burst_run(
 
     world = World(settings, replace(layout, **_loaded(own)), run)
     trial = BurstTrial(world, math.ceil(settings.alarms * settings.scored_share), 1000 * deadline_s)
-    figures = trial.measure(trial.design(scheme))[0]
+    figures = trial.run(scheme, trial.design(scheme), EnergySettings()).summary
     return [{"success": figures["delivered"]} | {name: figures[name] for name in _BURST_MEASURES}]
 
 

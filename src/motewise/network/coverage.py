@@ -90,7 +90,7 @@ def _next_gateways(network: Network, lost: Ints, bands: Ints) -> pd.DataFrame:
     table = pd.DataFrame({"beside": pd.array(chosen.ids, dtype="str")})
     if not np.isnan(chosen.points[:, :2]).all() or not rows:
         table[["x", "y"]] = chosen.points[:, :2]
-        if network.sensors is not None and rows:
+        if rows:
             table = to_degrees(table, network.sensors)
     if network.floors:
         table["floor"] = [network.floors[level] for level in chosen.levels]

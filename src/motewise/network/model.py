@@ -49,7 +49,7 @@ class Network:
     links: pd.DataFrame | None = None
     """Measured links, from `read_links`."""
     gateways_guessed: bool = False
-    sensors: pd.DataFrame | None = None
+    sensors: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The table that the devices came from, which may hold their degrees."""
     receiver: type[Receiver] = Capture
 
@@ -57,10 +57,10 @@ class Network:
     def around(cls, site: Site, radio: RadioSettings) -> Self:
         """A site of one floor, such as the paper's disc, with a gateway at its base station."""
         devices = len(site.positions)
-        ids = [*map(str, range(1, devices + 1)), "gateway"]
-        points = np.pad(np.vstack([site.positions, site.base_station]), [(0, 0), (0, 1)])
-        places = Places(ids, points, np.zeros(devices + 1, np.int64))
-        return cls(radio, places.take(np.arange(devices)), places.take(np.array([devices])))
+        ids, points = [*map(str, range(1, devices + 1))], np.pad(site.positions, [(0, 0), (0, 1)])
+        places = Places(ids, points, np.zeros(devices, np.int64))
+        gateway = Places(["gateway"], np.append(site.base_station, 0)[None], places.levels[:1])
+        return cls(radio, places, gateway, sensors=pd.DataFrame(index=range(devices)))
 
     @property
     def only_collides(self) -> bool:

@@ -1,6 +1,7 @@
 """Where the devices stand, where alarms start, and how far an alarm is felt."""
 
 import math
+from bisect import bisect
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from motewise._runtime.arrays import Floats, Ints
 PAPER_DENSITY = 0.2
 PAPER_REACH = 3.0
 FLOOR_GAP = 100.0  # reaches
+_FINEST = 10**9
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -132,8 +134,6 @@ def _bounding_boxes(*plans: Floats) -> Epicentres:
 
 def _reach_like_the_papers(positions: Floats) -> float:
     """The reach, to three digits, that wakes as many devices as a paper's disc of this size."""
-    from scipy.optimize import brentq
-
     box = _bounding_boxes(positions)
     if not box.half_sizes.any():
         return PAPER_REACH
@@ -149,6 +149,9 @@ def _reach_like_the_papers(positions: Floats) -> float:
     distances = np.array(
         [np.partition(np.hypot(*(positions - at).T), nearest - 1)[:nearest] for at in points]
     )
-    bracket = box.half_sizes.max() * np.array([1e-6, 1e2])
-    reach = brentq(lambda reach: np.exp(-distances / reach).sum(axis=1).mean() - wanted, *bracket)
+    unit = box.half_sizes.max() / _FINEST  # a search among whole units spares importing SciPy
+    steps = range(1, 100 * _FINEST)
+    reach = unit * bisect(
+        steps, wanted, key=lambda n: np.exp(distances / -(n * unit)).sum(1).mean()
+    )
     return float(f"{reach:.3g}")

@@ -16,50 +16,47 @@ from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
 from motewise.alarm.catalogue import Entry, SchemeName, find_scheme, find_schemes
 from motewise.alarm.compare import compare_on
-from motewise.alarm.inputs import alarm_settings, load_network
+from motewise.alarm.inputs import alarm_settings, load_network, take_inputs
 from motewise.alarm.lorawan.air import DEADLINE_S
 from motewise.alarm.lorawan.rivals import against_spread
 from motewise.alarm.plan.lorawan import LorawanPlan
 from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_of
 from motewise.alarm.schemes.planned import Planned
-from motewise.alarm.settings import AlarmSettings
 from motewise.alarm.simulate.world import World
 from motewise.alarm.survey import survey_if_log
-from motewise.files.options import ReadOptions
 from motewise.files.plan import is_lorawan, read_plan
 from motewise.files.readings import read_record, read_rounds
 from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
 from motewise.network.site import PAPER_DENSITY, disc_site
 from motewise.plant.access import csma, tdma, tsch
-from motewise.plant.access.aloha import aloha_rule
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.access.cells import PLAN, CellRule, Cells
+from motewise.plant.access.cells import ALOHA, PLAN, CellRule, Cells
 from motewise.plant.access.choosing import DESIGNS_TIE, STALLS, tail, tune, tuning_bursts, winner
 from motewise.plant.access.contention import Contention
 from motewise.plant.built_in import built_in_plant, simulate_readings
-from motewise.plant.lorawan import PLANNED, BurstTrial, scheme_names
-from motewise.plant.polling import EVERY_SENSOR, History
-from motewise.plant.reporting import Policy, Reporting, check_policy, lone_chances
-from motewise.plant.run import PlantRun, run_design, scored_alarms
+from motewise.plant.bursts import Bursts, draw_bursts
+from motewise.plant.lorawan import PLANNED, SCHEMES, BurstTrial, scheme_name
+from motewise.plant.reporting import EVERY_SENSOR, History, Policy, Reporting
+from motewise.plant.run import PlantRun, run_design
 from motewise.plant.settings import PlantSettings
 from motewise.readings.record import Record
 from motewise.sensing.replay.tables import CENTER
 from motewise.streams import generator
 
-Plan = Source | AlarmPlan | LorawanPlan
 SAFE_SLOTS = 2
-ALOHA, TDMA, TUNED = "aloha", "tdma", "-tuned"
+TUNED = "-tuned"
+_LEAST_CHANCE = 1e-6
 _USUAL_SCHEMES = "planned,zigbee,thread,csma,tsch,tdma"
 RIVALS: dict[str, Callable[[Hardware], Access]] = {
-    "zigbee": partial(csma.stack, csma.ZIGBEE),
-    "thread": partial(csma.stack, csma.THREAD),
+    "zigbee": partial(csma.Csma, backoff=csma.ZIGBEE, stack=True),
+    "thread": partial(csma.Csma, backoff=csma.THREAD, stack=True),
     "csma": csma.bare,
     "csma-tuned": csma.tuned,
     "tsch": tsch.shipped,
     "tsch-tuned": tsch.tuned,
-    "tdma": tdma.shipped,
+    "tdma": tdma.Tdma,
     "tdma-tuned": tdma.tuned,
 }
 """What engineers already have, the simplest to deploy first. Each is made from the hardware."""
@@ -129,14 +126,7 @@ def simulate_plant(
     schemes: SchemeName | Iterable[SchemeName] | None = None,
     policy: Policy = CENTER,
     now: Policy | None = None,
-    plan: Plan | None = None,
-    hazards: Source | None = None,
-    gateways: Source | None = None,
-    links: Source | None = None,
-    walls: Source | None = None,
-    receiver: SchemeName | None = None,
-    traffic: SchemeName | None = None,
-    read: ReadOptions | None = None,
+    plan: Source | AlarmPlan | LorawanPlan | None = None,
     threads: int | None = None,
     **settings: Any,
 ) -> PlantComparison:
@@ -150,8 +140,12 @@ def simulate_plant(
     `policy` is "fusion-center", "learn-to-sense", "round-robin", "all" or a `PollingPolicy`; or,
     for devices that never listen, "on-change", "predictor", "timed" or a frame (rounds, ids) of who
     reports. `now` is another such, whose battery life is set beside it. With several quantities,
-    polls follow the first. The other keywords are those of `PlantSettings`, such as `channels`,
-    `slots`, `reach`, `radio`, `packet_loss`, `budget`, `deadline` and `seed`.
+    polls follow the first. The other keywords are:
+
+    - The settings of `PlantSettings`, such as `channels`, `slots`, `reach`, `radio`, `packet_loss`,
+      `budget`, `deadline` and `seed`.
+    - The tables `gateways`, `links`, `walls` and `hazards`. `read` says how to read them.
+    - Your own `receiver` and `traffic`, each a class or `file.py:Class`.
 
     With `radio="lorawan"`, the schemes are "lorawan", "lorawan-tuned", "random-delay",
     "random-delay-csma" and "planned". The readings then say how many routine uplinks there are.
@@ -161,29 +155,23 @@ def simulate_plant(
     >>> result.summary["scheme"].tolist(), result.best["scheme"]
     (['csma', 'csma-tuned', 'tdma'], 'csma-tuned')
     """
+    site = take_inputs(settings)
     parsed = PlantSettings.parse(merged({"alarm.slots": SAFE_SLOTS}, alarm_settings(settings)))
-    if parsed.deadline or not parsed.alarm.radio.phy.slotted:
-        stated = "deadline_ms" in parsed.mac.model_fields_set
-        usual = parsed.mac.deadline_ms if stated else 1000 * DEADLINE_S
-        parsed = parsed.replace(mac={"deadline_ms": 1000 * (parsed.deadline or 0) or usual})
-    site: dict[str, Any] = {
-        "hazards": hazards,
-        "gateways": gateways,
-        "links": links,
-        "walls": walls,
-    }
-    site |= {"receiver": receiver, "traffic": traffic, "read": read}
-    if not parsed.alarm.radio.phy.slotted:
+    read, alarm, slotted = site.get("read"), parsed.alarm, parsed.alarm.radio.phy.slotted
+    if parsed.deadline or not (slotted or "deadline_ms" in parsed.mac.model_fields_set):
+        parsed = parsed.replace(mac={"deadline_ms": 1000 * (parsed.deadline or DEADLINE_S)})
+    names, entries = _designs(schemes, slotted)
+    rows = None
+    if plan is not None:
+        if PLANNED not in names:
+            raise InputError("a plan was given, so schemes must include planned")
+        rows = plan.table if isinstance(plan, AlarmPlan | LorawanPlan) else read_plan(plan, read)
+    if not slotted:
         if not (isinstance(policy, str) and policy == CENTER and now is None):
             raise InputError(
                 "a policy does not apply to LoRaWAN; give readings, or set radio.uplinks_per_hour"
             )
-        return _on_lorawan(sensors, readings, scheme_names(schemes), plan, site, parsed)
-    policies = [one for one in (policy, now) if one is not None]
-    for one in policies:
-        check_policy(one)
-    names, entries = _designs(_USUAL_SCHEMES if schemes is None else schemes)
-    _require_planned(plan, names)
+        return _on_lorawan(sensors, readings, names, rows, site, parsed)
     if parsed.mac.deadline_ms < 2 * parsed.mac.slot_ms:
         raise InputError("mac.deadline_ms must be at least two slots, or no alarm can arrive")
 
@@ -193,77 +181,88 @@ def simulate_plant(
         known, readings = built_in_plant()
     else:
         known, readings = read_sensors(sensors, read), {}
-        if not all(isinstance(one, pd.DataFrame) for one in policies):
+        if not (isinstance(policy, pd.DataFrame) and isinstance(now, pd.DataFrame | None)):
             require_positions(known, "a simulated field")
             log.info("No readings were given, so a simulated field stands in for them.")
-            readings = simulate_readings(known, seed=parsed.alarm.seed)
-    table = known if "x" in known else _placed_at_random(known, parsed.alarm.seed)
-    network = load_network(parsed.alarm, table, **site, default_radio="802.15.4")
-    phy, patterns = network.settings.radio.phy, None  # as stated, before a plan names channels
+            readings = simulate_readings(known, seed=alarm.seed)
+    world = load_network(alarm, _placed(known, alarm.seed), **site, default_radio="802.15.4")
+    phy, patterns = world.settings.radio.phy, None  # as stated, before a plan names channels
     if parsed.mac.slot_ms < phy.least_slot_ms:
         raise InputError(
             f"mac.slot_ms is too short for a frame and its ACK: {phy.least_slot_ms:g} ms"
         )
-    if plan is not None:
-        patterns, network = _follow_plan(plan, network, parsed.alarm, read)
-    parsed = parsed.model_copy(update={"alarm": network.settings})
-    hardware = Hardware(replace(network, every_message=True), parsed, phy.may_hop)
+    if rows is not None:
+        needed = plan.channels if isinstance(plan, AlarmPlan) else 0
+        patterns, world = _follow_plan(rows, world, needed, alarm.stated().get("channels"))
+    parsed = parsed.model_copy(update={"alarm": world.settings})
+    hardware = Hardware(replace(world, every_message=True), parsed, phy.may_hop)
 
-    context = hardware, History(known, readings, parsed), lone_chances(hardware)
-    reporting = Reporting(policy, *context)
-    today = None if now is None else Reporting(now, *context)
-    alarms = scored_alarms(hardware, reporting)
+    history = History(hardware, known, readings)
+    reporting, today = Reporting(policy, history), None if now is None else Reporting(now, history)
+    bursts = _scored_alarms(hardware, reporting)
     ours = _schemes_on_the_air(hardware, entries, patterns, threads)
     designs = [
-        (name, reporting) for name in names if (name, reporting.name) != (TDMA, EVERY_SENSOR)
+        (name, reporting) for name in names if (name, reporting.name) != ("tdma", EVERY_SENSOR)
     ]
-    designs.append((TDMA, Reporting(reporting.everyone, *context)))
+    designs.append(("tdma", Reporting(reporting.everyone, history)))
     runs = []
     with track("Simulating the plant", len(designs)) as advance:
         for name, readings_by in designs:
             access = ours.get(name) or RIVALS[name](hardware)
-            runs.append(run_design(name, access, readings_by, today, table, *alarms))
+            runs.append(run_design(name, access, readings_by, today, bursts))
             advance(1)
     seconds = reporting.seconds
     return PlantComparison(runs, parsed, seconds, seconds * reporting.rounds, "x" not in known)
 
 
+def _scored_alarms(hardware: Hardware, reporting: Reporting) -> Bursts:
+    """The alarms that every design meets.
+
+    They come at random, but a deadline apart. Those that the rounds cannot hold come after them.
+    """
+    world, mac = hardware.world, hardware.mac
+    gap = mac.deadline_ms + mac.slot_ms
+    free = max(
+        reporting.rounds * reporting.slots * mac.slot_ms - mac.alarms * gap, mac.alarms * gap
+    )
+    times = np.sort(generator(hardware.seed, "alarm times").uniform(0, free, mac.alarms))
+    return draw_bursts(world, world.settings.alarms, times + gap * np.arange(mac.alarms))
+
+
 def _on_lorawan(
     sensors: Source | None,
     readings: Readings | None,
-    names: Sequence[str],
-    plan: Plan | None,
+    names: list[str],
+    plan: pd.DataFrame | None,
     site: dict[str, Any],
     parsed: PlantSettings,
 ) -> PlantComparison:
     """`simulate_plant` for devices that send without slots. `site` is for `load_network`."""
-    _require_planned(plan, names)
-    read, alarm = site["read"], parsed.alarm
+    read, links, alarm = site.get("read"), site.get("links"), parsed.alarm
     known = None if sensors is None else read_sensors(sensors, read)
     record = None if readings is None else read_record(readings, known, read)
-    is_log = site["links"] is None and record is not None and record.uplinks is not None
-    if survey := survey_if_log(record if is_log else site["links"], read):
-        site["gateways"], site["links"] = survey.tables(site["gateways"])
-        known = survey.devices[["id"]] if known is None else known
-        alarm = alarm.replace(radio=survey.radio | alarm.radio.stated())
+    is_log = links is None and record is not None and record.uplinks is not None
+    if survey := survey_if_log(record if is_log else links, read):
+        site["gateways"], site["links"] = survey.tables(site.get("gateways"))
+        found, implied = survey.devices[["id"]], survey.radio
     elif record is not None:
-        known = pd.DataFrame({"id": record.devices.index}) if known is None else known
-        alarm = alarm.replace(radio=_routine_of(record) | alarm.radio.stated())
-    known = built_in_plant().sensors if known is None else known
-    table = known if "x" in known else _placed_at_random(known, alarm.seed)
-    world = load_network(alarm, table, **site)
+        found, implied = pd.DataFrame({"id": record.devices.index}), _routine_of(record)
+    else:
+        found, implied = built_in_plant().sensors, {}
+    known, alarm = (
+        found if known is None else known,
+        alarm.replace(radio=implied | alarm.radio.stated()),
+    )
+    world = load_network(alarm, _placed(known, alarm.seed), **site)
     if world.settings.radio.uplinks_per_hour is None:
         log.info("No routine uplinks are simulated. Give readings, or set radio.uplinks_per_hour.")
-    rows = None if plan is None else _plan_table(plan, read)
     rates = survey.rates(world.ids) if survey else None
-    trial, designs = BurstTrial(world, parsed.mac.alarms, parsed.mac.deadline_ms, rates), {}
-    with track("Simulating the plant", len(names)) as advance:
-        for name in names:
-            designs[name] = trial.design(name, rows)
-            advance(1)
+    trial = BurstTrial(world, parsed.mac.alarms, parsed.mac.deadline_ms, rates)
+    with track("Simulating the plant", 1):
+        designs = {name: trial.design(name, plan) for name in names}
     frames = {name: design.frames for name, design in designs.items()}
     return PlantComparison(
-        [trial.run(name, design, table, parsed.energy) for name, design in designs.items()],
+        [trial.run(name, design, parsed.energy) for name, design in designs.items()],
         parsed.model_copy(update={"alarm": world.settings}),
         positions_guessed="x" not in known,
         spread=against_spread(trial.air, frames, trial.alarms),
@@ -280,11 +279,20 @@ def _routine_of(record: Record) -> dict[str, Any]:
     return {"uplinks_per_hour": len(sent) / sent["id"].nunique() / hours} if hours else {}
 
 
-def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], list[Entry]]:
-    """The names of the rows in order, and those of them that are no rivals."""
-    given = schemes.split(",") if isinstance(schemes, str) else schemes
+def _designs(schemes: Any, slotted: bool) -> tuple[list[str], list[Entry]]:
+    """The names of the rows in order, and those of them that contend in slots and are no rivals."""
+    given = _USUAL_SCHEMES if schemes is None and slotted else schemes
+    given = (
+        given.split(",")
+        if isinstance(given, str)
+        else [given]
+        if isinstance(given, type)
+        else given
+    )
+    if not slotted:
+        return list(map(scheme_name, given or SCHEMES)), []
     names, contending = [], []
-    for scheme in [given] if isinstance(given, type) else given:
+    for scheme in given:
         if (name := str(scheme).strip().lower()) in RIVALS:
             names += [rival for rival in RIVALS if rival in (name, name + TUNED)]
         elif name:
@@ -295,7 +303,9 @@ def _designs(schemes: SchemeName | Iterable[SchemeName]) -> tuple[list[str], lis
     return list(dict.fromkeys(names)), find_schemes(contending) if contending or not names else []
 
 
-def _placed_at_random(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
+def _placed(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
+    if "x" in sensors:
+        return sensors
     log.warning(
         f"The sensors have no positions, so they are placed at random, {PAPER_DENSITY:g} to a "
         "square metre. The figures for alarms are not those of your site."
@@ -304,69 +314,52 @@ def _placed_at_random(sensors: pd.DataFrame, seed: int) -> pd.DataFrame:
     return sensors.assign(x=x, y=y)
 
 
-def _require_planned(plan: Plan | None, names: Sequence[str]) -> None:
-    if plan is not None and PLANNED not in names:
-        raise InputError("a plan was given, so schemes must include planned")
-
-
-def _plan_table(plan: Plan, read: ReadOptions | None) -> pd.DataFrame:
-    return plan.table if isinstance(plan, AlarmPlan | LorawanPlan) else read_plan(plan, read)
-
-
 def _follow_plan(
-    plan: Plan, network: World, stated: AlarmSettings, read: ReadOptions | None
+    table: pd.DataFrame, world: World, needed: int, stated: int | None
 ) -> tuple[Ints, World]:
-    """A given plan's patterns, and the network on its channels. `stated` is what the user set."""
-    table = _plan_table(plan, read)
+    """A given plan's patterns, and the world on the channels `stated`, or else `needed`."""
     if is_lorawan(table):
         raise InputError(f"this plan is for LoRaWAN; give {option('radio', 'lorawan')}")
-    if len(unplanned := pd.Index(network.ids).difference(pd.Index(table["id"]))):
+    if len(unplanned := pd.Index(world.ids).difference(pd.Index(table["id"]))):
         raise InputError(f"the plan has no row for sensor {listed(unplanned)}")
-    needed = plan.channels if isinstance(plan, AlarmPlan) else channel_count(table)
-    channels = stated.channels if "channels" in stated.model_fields_set else needed
-    if channels < needed:
+    needed = needed or channel_count(table)
+    if (channels := stated or needed) < needed:
         raise InputError(f"the plan uses {needed} channels, but channels is {channels}")
-    timetable = timetable_of(table, network.ids)
-    radio = on_channels_of(table, network.network).radio.stated()
-    settings = network.settings.replace(channels=channels, slots=timetable.slots, radio=radio)
-    return timetable.patterns(len(network.ids)), replace(network, settings=settings)
+    timetable, radio = timetable_of(table, world.ids), on_channels_of(table, world.network).radio
+    settings = world.settings.replace(
+        channels=channels, slots=timetable.slots, radio=radio.stated()
+    )
+    return timetable.patterns(len(world.ids)), replace(world, settings=settings)
 
 
 def _schemes_on_the_air(
     hardware: Hardware,
-    entries: Sequence[Entry],
+    entries: list[Entry],
     patterns: Ints | None,
     threads: int | None,
 ) -> dict[str, Access]:
     """Each scheme that may learn trains first, on `alarm.alarms` alarms of its own."""
     world, found = hardware.world, dict[str, Access]()
-    if learners := [entry for entry in entries if entry.name not in (PLANNED, ALOHA)]:
+    if learners := [entry for entry in entries if entry.name not in (PLANNED, "aloha")]:
         once = world.settings.replace(runs=1)
         training = compare_on(world, learners, once, threads, every_message=True)
         found = {name: Contention(hardware, one.state) for name, one in training.trained.items()}
     for entry in (entry for entry in entries if entry not in learners):
-        state: Any = (
-            entry.create(world) if patterns is None or entry.name == ALOHA else Planned(patterns)
-        )
+        is_plan = entry.name == PLANNED
+        state: Any = Planned(patterns) if is_plan and patterns is not None else entry.create(world)
         if world.ack(entry.scheme) == "shared":
             found[entry.name] = Contention(hardware, state)
-        else:
-            rule = (
-                aloha_rule(hardware, state.send_probability)
-                if entry.name == ALOHA
-                else (CellRule(PLAN, np.ascontiguousarray(state.patterns)), "a plan")
-            )
-            found[entry.name] = _hopping_if_better(hardware, *rule)
+            continue
+        if is_plan:
+            rule, words = CellRule(PLAN, np.ascontiguousarray(state.patterns)), "a plan"
+        else:  # the chance that is best for the first message falls after the opening slots
+            chance = state.send_probability
+            later = max(chance * hardware.mac.retry_chance, _LEAST_CHANCE)
+            table = np.full((hardware.devices, 1), 2**hardware.channels - 1)
+            rule = CellRule(ALOHA, table, period=world.settings.slots, chances=(chance, later))
+            words = f"sending with chance {chance:.2g}, and then {later:.2g}"
+        # Either may hop as the rivals do. Its channels are then offsets, as in TSCH.
+        ways = sorted({hardware.medium.hopping, hardware.hops})
+        tried = [Cells(hardware, rule._replace(hops=hops), words) for hops in ways]
+        found[entry.name] = tune(tried, tuning_bursts(hardware, True), first_too=True)
     return found
-
-
-def _hopping_if_better(hardware: Hardware, rule: CellRule, settings: str) -> Access:
-    """A plan or ALOHA may hop as the rivals do. Its channels are then offsets, as in TSCH."""
-    fixed, hopping = (Cells(hardware, rule._replace(hops=hops), settings) for hops in (False, True))
-    if hardware.medium.hopping:
-        return hopping
-    return (
-        tune([fixed, hopping], tuning_bursts(hardware, True), first_too=True)
-        if hardware.hops
-        else fixed
-    )

@@ -1,7 +1,5 @@
 """Battery life from all that each device draws."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -15,15 +13,14 @@ from motewise.readings.times import DAY
 _USUAL_LISTENING = 1.0  # seconds apart
 
 
-def batteries(
-    access: Access, reporting: Reporting, sensors: pd.DataFrame, charge_an_alarm: Array
-) -> pd.DataFrame:
+def batteries(access: Access, reporting: Reporting, charge_an_alarm: Array) -> pd.DataFrame:
     """Each device's `battery_years`, NaN on the mains, and its mean microamperes by cause.
 
     No life is longer than a cell's shelf life. Charges are in microcoulombs.
     """
     hardware, listens, (messages, _) = access.hardware, reporting.listens, reporting.under(access)
     energy, seconds = hardware.energy, reporting.rounds * reporting.seconds
+    sensors = hardware.world.network.sensors
     period = energy.listen_every or min(_USUAL_LISTENING, reporting.seconds)
     if listens.any() and period > reporting.seconds:
         raise InputError(
@@ -33,15 +30,13 @@ def batteries(
     if listens.any() and 1000 * period < hardware.mac.slot_ms:
         raise InputError(f"energy.listen_every is {period:g} s, which is shorter than a slot")
 
-    def total(weights: Array) -> Array:
-        return np.bincount(messages.devices, weights, hardware.devices)
-
-    sending = hardware.phy.charge(energy, 1) + access.scan_slots * energy.idle_listen
-    polls = total(
-        messages.tries * (energy.receive_with_ack * messages.asked + sending * messages.up)
+    sending = hardware.sending + access.scan_slots * energy.idle_listen
+    charges = messages.tries * (energy.receive_with_ack * messages.asked + sending * messages.up)
+    polls, sent = (
+        np.bincount(messages.devices, one, len(sensors)) for one in (charges, messages.up)
     )
     # A device that decides for itself whether to report must measure in every round.
-    measured = np.where(listens, total(messages.up), reporting.rounds)
+    measured = np.where(listens, sent, reporting.rounds)
 
     # Each reading's ACK keeps time, so only the longer gaps between a device's readings need more.
     span = reporting.rounds + 1
@@ -54,17 +49,18 @@ def batteries(
     # A sleeper with a parent cannot be called. It asks for its messages, and more often if polled.
     listening = listens * energy.idle_listen / period
     if access.polls_parent:
-        listening = hardware.phy.charge(energy, 1) / np.where(listens, period, energy.parent_poll)
+        listening = hardware.sending / np.where(listens, period, energy.parent_poll)
+    elif access.listens_each_cycle:
+        listening = listening.clip(1000 * energy.idle_listen / access.cycle / hardware.mac.slot_ms)
 
     idle = idle_microamps(sensors, energy)
-    currents: dict[str, Any] = {
-        "sensor": idle["sensor"] + energy.measure * measured / seconds,
-        "listening": listening,
-        "keep_alive": hardware.phy.charge(energy, drifts * keep_alives) / seconds,
-        "polls": polls / seconds,
-        "alarms": charge_an_alarm * energy.alarms_per_day / DAY,
-    }
-    table = idle.assign(**currents).add_suffix("_microamps")
+    table = idle.assign(
+        sensor=idle["sensor"] + energy.measure * measured / seconds,
+        listening=listening,
+        keep_alive=hardware.sending * drifts * keep_alives / seconds,
+        polls=polls / seconds,
+        alarms=charge_an_alarm * energy.alarms_per_day / DAY,
+    ).add_suffix("_microamps")
     years = battery_years(sensors, energy, table.sum(axis=1))
     table.insert(0, "battery_years", np.where(hardware.world.alive, years, np.nan))
     return table

@@ -1,14 +1,11 @@
 """A plant on LoRaWAN: alarm bursts amid the routine uplinks, for a plan and each of its rivals."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
 from motewise._runtime.errors import InputError, unknown
-from motewise.alarm.lorawan.air import Air, Outcome
+from motewise.alarm.lorawan.air import Air
 from motewise.alarm.lorawan.rivals import RIVALS, Design
 from motewise.alarm.plan.search.frames import plan_frames
 from motewise.alarm.plan.search.scenes import planning_scenes
@@ -18,24 +15,19 @@ from motewise.alarm.simulate.world import World
 from motewise.network.batteries import lorawan_costs
 from motewise.network.settings import EnergySettings
 from motewise.plant.bursts import draw_bursts
-from motewise.plant.run import PlantRun, battery_figures, deliveries, mean_by_device
+from motewise.plant.run import PlantRun, score_design
 
 PLANNED = "planned"
-SCHEMES = (*RIVALS, PLANNED)
+SCHEMES = *RIVALS, PLANNED
 _TUNING_ALARMS, _TUNING_WAKINGS = 4000, 30_000
 _HOURS_A_DAY = 24
 
 
-def scheme_names(schemes: Any) -> list[str]:
-    """The names in a list, or in text with commas. None stands for all."""
-    given = schemes.split(",") if isinstance(schemes, str) else schemes or SCHEMES
-    names = [
-        str(name).strip().lower() for name in (given if isinstance(given, Iterable) else [given])
-    ]
-    for name in names:
-        if name not in SCHEMES:
-            raise InputError(unknown("LoRaWAN scheme", name, SCHEMES))
-    return list(dict.fromkeys(names))
+def scheme_name(scheme: object) -> str:
+    """The one of `SCHEMES` that a user names."""
+    if (name := str(scheme).strip().lower()) not in SCHEMES:
+        raise InputError(unknown("LoRaWAN scheme", name, SCHEMES))
+    return name
 
 
 class BurstTrial:
@@ -56,10 +48,11 @@ class BurstTrial:
             settings.packet_loss,
             rates,
         )
-        self.bursts, self.undetected = draw_bursts(world, 0, np.zeros(count))
-        self.alarms = Alarms(0, self.bursts.starts, self.bursts.woken)
-        tuning, _ = draw_bursts(world, count, np.zeros(_TUNING_ALARMS), _TUNING_WAKINGS)
-        self._tuning = Alarms(count, tuning.starts, tuning.woken)
+        self._bursts = draw_bursts(world, 0, np.zeros(count))
+        self.alarms = Alarms(*self._bursts[:3])
+        self._tuning = Alarms(
+            *draw_bursts(world, count, np.zeros(_TUNING_ALARMS), _TUNING_WAKINGS)[:3]
+        )
 
     def design(self, name: str, plan: pd.DataFrame | None = None) -> Design:
         """A rival at its best, or the given plan, or a new one."""
@@ -72,51 +65,40 @@ class BurstTrial:
             frames = frames_of(plan, self.air)
         return Design(frames, "a plan" + frames.listen * ", with TR013's listening")
 
-    def measure(self, design: Design) -> tuple[dict[str, Any], pd.DataFrame, Outcome]:
-        """A design's figures, its row for each alarm, and each message's outcome."""
-        outcome = self.air.play(design.frames, self.alarms)
-        figures, alarms = deliveries(self.bursts, outcome.own_ms, outcome.deadline_ms)
-        figures["airtime_ms"] = float(outcome.airtime_ms.mean())
-        figures["total_airtime_ms"] = float(outcome.total_airtime_ms.mean())
-        return figures, alarms.drop(columns="seconds"), outcome
-
-    def run(
-        self, name: str, design: Design, sensors: pd.DataFrame, energy: EnergySettings
-    ) -> PlantRun:
-        """`measure`, with each device's share and its battery."""
-        (figures, alarms, outcome), count = self.measure(design), len(sensors)
-        devices = sensors[["id", "x", "y"]].assign(
-            own_delivered=mean_by_device(self.bursts, np.isfinite(outcome.own_ms), count),
-            own_in_time=mean_by_device(self.bursts, ~outcome.late, count),
-            airtime_ms=mean_by_device(self.bursts, outcome.airtime_ms, count),
-            **self._routine(design, sensors, energy),
-        )
-        summary = {
-            "scheme": name,
-            "policy": "routine",
-            "stock": True,
-            "as_sold": design.server is not None,
-            **figures,
-            "undetected": self.undetected,
-            **battery_figures(devices),
-            "settings": design.settings,
-        }
-        return PlantRun(summary, devices, alarms, pd.DataFrame(), outcome.own_ms)
-
-    def _routine(
-        self, design: Design, sensors: pd.DataFrame, energy: EnergySettings
-    ) -> pd.DataFrame:
-        """How routine uplinks are sent, and the battery life that they leave, if any are known.
+    def run(self, name: str, design: Design, energy: EnergySettings) -> PlantRun:
+        """What a design delivers, and the battery life that it leaves if routine uplinks are known.
 
         A server's settings hold for every uplink, so a remedy for alarms can cost years. A
         confirmed uplink counts once, as on a quiet channel.
         """
-        radio, server = self.air.network.radio, design.server
-        factors, copies = self.air.spreading_factors, np.ones(len(sensors), np.int64)
-        if server is not None:
-            factors, copies = server[["spreading_factor", "nb_trans"]].to_numpy().T
-        hourly = (radio.uplinks_per_hour or np.nan) * (1 if design.frames.confirmed else copies)
-        costs = lorawan_costs(
-            sensors, _HOURS_A_DAY * hourly, factors, radio.payload_bytes, radio.region, energy
+        network, outcome = self.air.network, self.air.play(design.frames, self.alarms)
+        radio, factors, copies = network.radio, self.air.spreading_factors, 1
+        if design.server is not None:
+            factors, copies = design.server[["spreading_factor", "nb_trans"]].to_numpy().T
+        daily = (
+            _HOURS_A_DAY * (radio.uplinks_per_hour or np.nan) * (design.frames.confirmed or copies)
         )
-        return costs[["battery_years"]].assign(spreading_factor=factors, nb_trans=copies)
+        costs = lorawan_costs(
+            network.sensors, daily, factors, radio.payload_bytes, radio.region, energy
+        )
+        costs = costs[["battery_years"]].assign(
+            spreading_factor=factors,
+            nb_trans=copies,
+            airtime_ms=pd.Series(outcome.airtime_ms).groupby(self.alarms.woken).mean(),
+        )
+        run = score_design(
+            network,
+            self._bursts,
+            outcome.own_ms,
+            outcome.deadline_ms,
+            costs,
+            pd.DataFrame(),
+            scheme=name,
+            policy="routine",
+            settings=design.settings,
+            stock=True,
+            airtime_ms=float(outcome.airtime_ms.mean()),
+            total_airtime_ms=float(outcome.total_airtime_ms.mean()),
+        )
+        del run.alarms["seconds"]  # each alarm is played apart
+        return run

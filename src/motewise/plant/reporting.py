@@ -1,7 +1,8 @@
 """The readings that cross the air between alarms: who sends in which round, and how often."""
 
 import copy
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +12,26 @@ from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.errors import InputError, listed, unknown
 from motewise._runtime.limits import require_at_most
 from motewise._runtime.progress import track
+from motewise.files.source import Readings
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.cells import Cells
 from motewise.plant.access.tsch import shared_cells
-from motewise.plant.bursts import NO_TURNS, Bursts, Turns
-from motewise.plant.polling import EVERY_SENSOR, POLICIES, History
+from motewise.plant.bursts import NO_TURNS, Bursts, Turns, ranks
+from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.inputs import pollable_column
-from motewise.sensing.replay.policies import PollingPolicy, play_rounds
-from motewise.sensing.replay.recording import RecordingSettings
+from motewise.sensing.learn_to_sense.budgeted import Poller, train_poller
+from motewise.sensing.replay.policies import CenterPolicy, Poll, PollingPolicy, play_rounds
+from motewise.sensing.replay.recording import Recording, RecordingSettings
+from motewise.sensing.replay.scores import last_readings
+from motewise.sensing.replay.tables import CENTER, LEARN_TO_SENSE, ROUND_ROBIN
 from motewise.sensing.reporting.schedule import schedule_reports
 from motewise.streams import generator
 
 Policy = str | PollingPolicy | pd.DataFrame
 """A polling policy or its name, or a table (rounds, ids) of who reports unasked."""
 
-UNASKED = ("on-change", "predictor", "timed")
+EVERY_SENSOR, UNASKED = "all", ("on-change", "predictor", "timed")
+POLICIES = CENTER, LEARN_TO_SENSE, ROUND_ROBIN, EVERY_SENSOR, *UNASKED
 MAX_READINGS_SENT = 30_000_000
 _LONE_FRAMES, _FEWEST_EACH, _MOST_EACH = 100_000, 16, 1000
 
@@ -41,40 +47,101 @@ class Messages(NamedTuple):
     arrived: Bools
 
 
-def check_policy(policy: object) -> None:
-    """Refuse what names no way of reporting."""
-    if isinstance(policy, str) and policy not in POLICIES + UNASKED:
-        raise InputError(unknown("policy", policy, POLICIES + UNASKED))
-    if isinstance(policy, type) or not isinstance(policy, Policy):
-        raise InputError("a polling policy is a name, or an object with a play_round method")
+@dataclass
+class _HoldingPolicy:
+    """Polls by a Learn to Sense `poller`, or else in turn. Unknown sensors keep their value."""
+
+    held: Floats
+    budget: int
+    poller: Poller | None
+    turn: int = 0
+
+    def play_round(
+        self, time: pd.Timestamp, reports: Floats, pollable: Bools, poll: Poll
+    ) -> Floats:
+        if self.poller is not None:
+            self.poller.start(pollable)
+            while (sensor := self.poller.ask()) is not None:
+                self.poller.tell(sensor, poll(np.array([sensor]))[0])
+            field = self.poller.estimate()
+            return np.where(np.isnan(field), self.held, field)
+        asked = np.sort(np.roll(np.flatnonzero(pollable), -self.turn)[: self.budget])
+        reports[asked], self.turn = poll(asked), self.turn + len(asked)
+        self.held = np.where(np.isnan(reports), self.held, reports)
+        return self.held
+
+
+@dataclass
+class History:
+    """A plant's sensors and readings, and what every way of reporting learns from them."""
+
+    hardware: Hardware
+    sensors: pd.DataFrame
+    readings: Readings
+
+    @cached_property
+    def recording(self) -> Recording:
+        """That of the first quantity, which polls follow."""
+        whole = Recording.read(self.sensors, self.readings, None, self.hardware.settings)
+        return next(iter(whole.parts.values()))
+
+    @cached_property
+    def _center(self) -> FusionCenter:
+        return self.recording.fit(self.hardware.settings.center)
+
+    def policy(self, name: str) -> PollingPolicy:
+        """A policy that has seen the history and nothing since."""
+        hardware, past, poller = self.hardware, self.recording.history, None
+        budget = hardware.settings.polls(hardware.devices)
+        if name == CENTER:
+            return CenterPolicy(self._center, budget)
+        if name == LEARN_TO_SENSE:
+            poller = train_poller(self.recording.positions, past, budget, seed=hardware.seed)
+        return _HoldingPolicy(last_readings(past), budget, poller)
+
+    @cached_property
+    def chances(self) -> Floats:
+        """(devices,): the chance that a frame arrives when it has the air to itself."""
+        hardware = self.hardware
+        devices, world = hardware.devices, hardware.world
+        if world.needed_medium() is None:
+            return np.full(devices, 1 - world.settings.packet_loss)
+        woken = np.arange(devices).repeat(
+            np.clip(_LONE_FRAMES // devices, _FEWEST_EACH, _MOST_EACH)
+        )
+        once = shared_cells(hardware, hardware.medium.hopping, False)._replace(most_sends=1)
+        own, _ = Cells(hardware, once).play(
+            Bursts.of(world, 0, np.ones_like(woken), woken), NO_TURNS
+        )
+        return np.asarray(np.isfinite(own).reshape(devices, -1).mean(axis=1))
 
 
 class Reporting:
-    """One way of reporting, on a network's clock. `chances` are from `lone_chances`."""
+    """One way of reporting, on a network's clock."""
 
-    def __init__(
-        self, policy: Policy, hardware: Hardware, history: History, chances: Floats
-    ) -> None:
-        self._hardware, self._history, self._chances = hardware, history, chances
+    def __init__(self, policy: Policy, history: History) -> None:
+        if isinstance(policy, str) and policy not in POLICIES:
+            raise InputError(unknown("policy", policy, POLICIES))
+        if isinstance(policy, type) or not isinstance(policy, Policy):
+            raise InputError("a polling policy is a name, or an object with a play_round method")
+        self._history, hardware, sensors = history, history.hardware, history.sensors
         self.name, self._rmse = policy if isinstance(policy, str) else "", np.nan
         if self.name in UNASKED:
             shared = hardware.settings.stated(RecordingSettings)
-            schedule = schedule_reports(
-                history.sensors, history.readings, method=self.name, **shared
-            )
+            schedule = schedule_reports(sensors, history.readings, method=self.name, **shared)
             policy, self.name, self._rmse = schedule.sent, schedule.reports, schedule.rmse
         self.everyone: Policy = EVERY_SENSOR
         """The policy by which every sensor reports in each of the same rounds."""
         self.listens = np.zeros(hardware.devices, bool)
         """(devices,): those that may be polled."""
         if isinstance(policy, pd.DataFrame):
-            self._counts = _report_counts(policy, history.sensors["id"])
+            self._counts = _report_counts(policy, sensors["id"])
             self.name = self.name or (EVERY_SENSOR if (self._counts == 1).all() else "reports")
-            self.everyone = pd.DataFrame(True, policy.index, history.sensors["id"])
+            self.everyone = pd.DataFrame(True, policy.index, sensors["id"])
             times, self.rounds = policy.index, len(policy)
         else:
             self.name = self.name or type(policy).__name__
-            self.listens |= pollable_column(history.sensors) & (policy != EVERY_SENSOR)
+            self.listens |= pollable_column(sensors) & (policy != EVERY_SENSOR)
             times, self.rounds = history.recording.past.index, len(history.recording.later)
         step = times.sort_values().to_series().diff().median().total_seconds()
         self.seconds: float = hardware.mac.poll_every or step
@@ -92,21 +159,19 @@ class Reporting:
         """Each try that is sent, in its cell."""
         messages, _ = self.under(access)
         message = np.repeat(np.arange(len(messages.tries)), messages.tries)
-        rounds, devices = messages.rounds[message], messages.devices[message]
-        opened = rounds * self.slots
-        cells = access.timetable(opened, _ranks(rounds), _ranks(message), devices)
-        return Turns.in_order(messages.up[message], devices, *cells, opened)
+        opened = messages.rounds[message] * self.slots
+        return access.turns(messages.devices[message], opened, ranks(message), messages.up[message])
 
     def _play(self, capacity: float) -> tuple[Messages, float]:
         """Carry the readings over the links in turn, up to `capacity` tries a round."""
-        hardware, policy, history = self._hardware, self._policy, self._history
+        hardware, policy, history = self._history.hardware, self._policy, self._history
         rng, most = generator(hardware.seed, "polls"), hardware.mac.poll_tries
         batches, used = [], np.zeros(self.rounds, np.int64)
 
         def send(rounds: Ints | int, devices: Ints, up: Bools, asked: bool) -> Bools:
             """Try each message until it arrives. The gateway cannot know who is down."""
             rounds, up = np.full(len(devices), rounds), up & hardware.world.alive[devices]
-            chances = self._chances[devices] * up
+            chances = history.chances[devices] * up
             needed = np.where(chances > 0, rng.geometric(np.maximum(chances, 1e-9)), most + 1)
             tries = np.minimum(needed, most) * (up | asked)
             if capacity < np.inf:
@@ -137,18 +202,6 @@ class Reporting:
         return Messages(*map(np.concatenate, zip(*batches, strict=True))), run.rmse
 
 
-def lone_chances(hardware: Hardware) -> Floats:
-    """(devices,): the chance that a frame arrives when it has the air to itself."""
-    devices, world = hardware.devices, hardware.world
-    if world.needed_medium() is None:
-        return np.full(devices, 1 - world.settings.packet_loss)
-    each = np.clip(_LONE_FRAMES // devices, _FEWEST_EACH, _MOST_EACH)
-    bursts = Bursts.alike(world, 0, np.arange(devices).repeat(each)[:, None])
-    once = shared_cells(hardware, hardware.medium.hopping, False)._replace(most_sends=1)
-    arrived = np.isfinite(Cells(hardware, once).play(bursts, NO_TURNS).arrivals)
-    return np.asarray(arrived.reshape(devices, each).mean(axis=1))
-
-
 def _report_counts(table: pd.DataFrame, ids: pd.Series) -> Ints:
     """(rounds, devices), from a frame of who sends in which round."""
     if not isinstance(table.index, pd.DatetimeIndex) or table.index.nunique() < 2:
@@ -165,8 +218,3 @@ def _report_counts(table: pd.DataFrame, ids: pd.Series) -> Ints:
         raise InputError("a table of reports holds True and False, or counts of messages")
     require_at_most(int(counts.sum()), MAX_READINGS_SENT, "reports")
     return np.asarray(counts, np.int64)
-
-
-def _ranks(groups: Ints) -> Ints:
-    """Each entry's place in its group, from 0. The groups are sorted."""
-    return np.arange(len(groups)) - groups.searchsorted(groups)

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.intervals import share_interval
-from motewise.plant.access.base import Access, Hardware
+from motewise.network.model import Network
+from motewise.plant.access.base import Access
 from motewise.plant.access.choosing import lost_with_all_awake
-from motewise.plant.bursts import COLLIDED, DEFERRED, Activity, Bursts, Turns, draw_bursts
+from motewise.plant.bursts import ACKED, ACTIVITIES, COLLIDED, DEFERRED, SENSES, Bursts, Turns
 from motewise.plant.energy import batteries
 from motewise.plant.reporting import Reporting
 from motewise.streams import generator
 
+_AS_SOLD = "zigbee", "thread", "tsch", "tdma", "lorawan", "lorawan-tuned"
 _SLOTS_OF_POLLS = 4  # around a staged alarm
-_SHOWN = Activity.ANSWERS, Activity.QUIET, Activity.COLLIDES  # for each fate of a turn
+_MOST_TRACED = 4096
 
 
 @dataclass(frozen=True)
@@ -35,102 +37,81 @@ class PlantRun:
     """The latency of every woken device's own message; infinite if it never arrived."""
 
 
-def scored_alarms(hardware: Hardware, reporting: Reporting) -> tuple[Bursts, float]:
-    """The alarms that every design meets, and the share of events that woke nobody.
-
-    They come at random, but a deadline apart. Those that the rounds cannot hold come after them.
-    """
-    mac = hardware.mac
-    gap = mac.deadline_ms + mac.slot_ms
-    free = max(
-        reporting.rounds * reporting.slots * mac.slot_ms - mac.alarms * gap, mac.alarms * gap
-    )
-    times = np.sort(generator(hardware.seed, "alarm times").uniform(0, free, mac.alarms))
-    return draw_bursts(
-        hardware.world, hardware.world.settings.alarms, times + gap * np.arange(mac.alarms)
-    )
-
-
-def deliveries(
-    bursts: Bursts, own: Floats, deadline_ms: float
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """A summary's figures for the first and the own messages, and a row for each alarm."""
-    first, figures = bursts.first_arrivals(own), dict[str, Any]()
+def score_design(
+    network: Network,
+    bursts: Bursts,
+    own: Floats,
+    deadline_ms: float,
+    costs: pd.DataFrame,
+    timeline: pd.DataFrame,
+    **summary: Any,
+) -> PlantRun:
+    """A run, from each waking's `own` latency. `costs` are further columns of the devices."""
+    first = bursts.first_arrivals(own)
     first[first > deadline_ms] = np.inf
     for prefix, times, ranks in (("", first, (50, 95, 99)), ("own_", own, (50, 99))):
-        share = figures[f"{prefix}delivered"] = float(np.isfinite(times).mean())
+        share = summary[f"{prefix}delivered"] = float(np.isfinite(times).mean())
         # One alarm's messages share their fate, so the interval counts alarms, not messages.
-        figures[f"{prefix}low"], figures[f"{prefix}high"] = share_interval(share, len(first))
+        summary[f"{prefix}low"], summary[f"{prefix}high"] = share_interval(share, len(first))
         for rank in ranks:
-            figures[f"{prefix}p{rank}_ms"] = float(
+            summary[f"{prefix}p{rank}_ms"] = float(
                 np.percentile(times, rank, method="inverted_cdf")
             )
-    figures["own_in_time"] = float((own <= deadline_ms).mean())
+    fates = pd.DataFrame({"own_delivered": np.isfinite(own), "own_in_time": own <= deadline_ms})
+    summary["own_in_time"], summary["undetected"] = (
+        float(fates["own_in_time"].mean()),
+        bursts.undetected,
+    )
+    summary["as_sold"] = summary["scheme"] in _AS_SOLD
+    for life, years in costs.filter(like="battery_years").items():
+        summary[f"{life}_least"], summary[f"{life}_mean"] = float(years.min()), float(years.mean())
+    devices = network.sensors.filter(["id", "x", "y"]).join(
+        [fates.groupby(bursts.woken).mean(), costs]
+    )
     alarms = {
         "seconds": bursts.times / 1000,
         "woken": np.diff(bursts.starts),
-        "arrived": np.bincount(bursts.alarms[np.isfinite(own)], minlength=len(first)),
+        "arrived": fates["own_delivered"].groupby(bursts.alarms).sum(),
         "latency_ms": np.where(np.isfinite(first), first, np.nan),
     }
-    return figures, pd.DataFrame(alarms)
-
-
-def mean_by_device(bursts: Bursts, values: Array, devices: int) -> Floats:
-    """Each device's mean over its wakings; NaN if it never woke."""
-    wakings, sums = (np.bincount(bursts.woken, one, devices) for one in (None, values))
-    return sums / np.where(wakings, wakings, np.nan)
-
-
-def battery_figures(devices: pd.DataFrame) -> dict[str, float]:
-    """The least and the mean of each column of battery years."""
-    lives = devices.filter(like="battery_years")
-    return {
-        f"{life}_{name}": float(figure)
-        for life, years in lives.items()
-        for name, figure in (("least", years.min()), ("mean", years.mean()))
-    }
+    return PlantRun(summary, devices, pd.DataFrame(alarms), timeline, own)
 
 
 def run_design(
-    name: str,
-    access: Access,
-    reporting: Reporting,
-    now: Reporting | None,
-    sensors: pd.DataFrame,
-    bursts: Bursts,
-    undetected: float,
+    name: str, access: Access, reporting: Reporting, now: Reporting | None, bursts: Bursts
 ) -> PlantRun:
     """`now` is a second way of reporting, whose battery life stands beside that of the first."""
-    turns, (messages, rmse) = reporting.turns(access), reporting.under(access)
-    own, charges, _ = access.play(bursts, turns)
-    figures, alarms = deliveries(bursts, own, access.hardware.mac.deadline_ms)
-    charge = np.bincount(bursts.woken, charges / len(alarms), len(sensors))
-    devices = sensors[["id", "x", "y"]].assign(
-        own_delivered=mean_by_device(bursts, np.isfinite(own), len(sensors)),
-        polls=np.bincount(messages.devices, minlength=len(sensors)),
-        **batteries(access, reporting, sensors, charge),
+    hardware, turns, (messages, rmse) = (
+        access.hardware,
+        reporting.turns(access),
+        reporting.under(access),
     )
+    own, charges = access.play(bursts, turns)
+    charge = np.bincount(bursts.woken, charges / len(bursts.times), hardware.devices)
+    costs = batteries(access, reporting, charge)
+    costs["polls"] = np.bincount(messages.devices, minlength=hardware.devices)
     if now:
-        devices["battery_years_now"] = batteries(access, now, sensors, charge)["battery_years"]
-    summary = {
-        "scheme": name,
-        "policy": reporting.name,
-        "stock": access.stock,
-        "as_sold": access.as_sold,
-        "slots": access.opening_slots,
-        **figures,
-        "undetected": undetected,
-        "lost_with_all_awake": lost_with_all_awake(access, bursts.first),
-        "polls_per_round": len(messages.up) / reporting.rounds,
-        "polls_deferred": int((turns.fates == DEFERRED).sum()),
-        "polls_collided": int((turns.fates == COLLIDED).sum()),
-        "polls_unanswered": int((~messages.arrived).sum()),
-        "reserved_slots": access.reserved_share,
-        "rmse": rmse,
-        **battery_figures(devices),
-        "settings": access.settings,
-    }
-    return PlantRun(summary, devices, alarms, _timeline(access, bursts), own)
+        costs["battery_years_now"] = batteries(access, now, charge)["battery_years"]
+    return score_design(
+        hardware.world.network,
+        bursts,
+        own,
+        hardware.mac.deadline_ms,
+        costs,
+        _timeline(access, bursts),
+        scheme=name,
+        policy=reporting.name,
+        settings=access.settings,
+        stock=access.stock,
+        slots=access.opening_slots,
+        lost_with_all_awake=lost_with_all_awake(access, bursts.first),
+        polls_per_round=len(messages.up) / reporting.rounds,
+        polls_deferred=int((turns.fates == DEFERRED).sum()),
+        polls_collided=int((turns.fates == COLLIDED).sum()),
+        polls_unanswered=int((~messages.arrived).sum()),
+        reserved_slots=access.alarm_slots / access.cycle,
+        rmse=rmse,
+    )
 
 
 def _timeline(access: Access, bursts: Bursts) -> pd.DataFrame:
@@ -139,26 +120,28 @@ def _timeline(access: Access, bursts: Bursts) -> pd.DataFrame:
 
     def poll(devices: Ints, opened: int) -> Turns:
         zeros = np.zeros_like(devices)
-        cells = access.timetable(zeros + opened, np.arange(len(devices)), zeros, devices)
-        return Turns.in_order(zeros == 0, devices, *cells, zeros + opened)
+        return access.turns(devices, zeros + opened, zeros, zeros == 0)
 
     typical = int(np.diff(bursts.starts).argsort(kind="stable")[len(bursts.times) // 2])
-    time = access.keeps_time * slot_ms / 2
     alarm = bursts.only(bursts.alarms == typical)._replace(
-        first=bursts.first + typical, times=np.array([time])
+        first=bursts.first + typical, times=np.array([access.keeps_time * slot_ms / 2])
     )
     everyone = generator(hardware.seed, "staged polls").permutation(hardware.devices)
     polls = _SLOTS_OF_POLLS * hardware.channels * access.keeps_time
     turns = poll(everyone[~np.isin(everyone, alarm.woken)][:polls], 0)
-    outcome = access.play(alarm, turns, trace=True)
-    over = np.ceil(max((ms + length for ms, length, *_ in outcome.trace), default=0) / slot_ms)
-    again = poll(turns.devices[turns.fates > 0], max(int(over), turns.slots.max(initial=0) + 1))
-    for device, slot, *_, fate in np.hstack([turns, again]).T:
-        outcome.note(slot, slot_ms, [device], _SHOWN[fate])
-    for device, late in zip(alarm.woken, alarm.noticed, strict=True):
-        outcome.trace.append((time + late, 0.0, device, Activity.SENSES))
-    events = pd.DataFrame(outcome.trace, columns=["ms", "duration_ms", "id", "activity"])
-    events.insert(0, "slot", (events["ms"] / slot_ms + 1e-9).astype(np.int64))
-    events["id"] = np.array(hardware.world.network.devices.ids, object)[events["id"]]
-    events["activity"] = events["activity"].map(str)
-    return events.sort_values("ms", kind="stable", ignore_index=True)
+    access.play(alarm, turns, trace := np.zeros((1 + _MOST_TRACED, 3), np.int64))
+    rows = np.vstack([trace[1 : 1 + trace[0, 0]], np.c_[turns.slots, turns.devices, turns.fates]])
+    again = poll(turns.devices[turns.fates > 0], rows[:, 0].max(initial=0) + 1)
+    times, devices, activities = np.vstack([rows, np.c_[again.slots, again.devices, again.fates]]).T
+    ms, lengths = access.spans(times, activities == ACKED)
+    sensing = np.ones_like(alarm.woken)
+    events = {
+        "ms": (ms := np.append(ms, alarm.times + alarm.noticed)),
+        "duration_ms": np.append(lengths, 0 * sensing),
+        "id": np.take(hardware.world.network.devices.ids, np.append(devices, alarm.woken)),
+        "activity": np.take(ACTIVITIES, np.append(activities, SENSES * sensing)),
+    }
+    slots = (ms / slot_ms + 1e-9).astype(np.int64)
+    return pd.DataFrame({"slot": slots, **events}).sort_values(
+        "ms", kind="stable", ignore_index=True
+    )

@@ -74,7 +74,9 @@ class Scene:
         self.world = network
 
     def bursts(self, count):
-        return Bursts.alike(self.world, 0, np.tile(np.arange(self.devices), (count, 1)))
+        return Bursts.of(
+            self.world, 0, np.full(count, self.devices), np.tile(range(self.devices), count)
+        )
 
     def ours(self, count):
         access = bare(Hardware(self.world, PlantSettings(csma=self.csma)))

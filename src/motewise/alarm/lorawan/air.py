@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.errors import InputError
 from motewise._runtime.limits import require_at_most
-from motewise.alarm.lorawan.player import FRAME, SENDER, Room, Rules, Script, play_bursts
-from motewise.alarm.simulate.traffic import Alarms, Traffic
+from motewise.alarm.lorawan.player import FRAME, SENDER, Load, Room, Rules, Script, play_bursts
+from motewise.alarm.simulate.traffic import Alarms
 from motewise.network.model import Network
 from motewise.network.radios.lorawan import FASTEST, SPREADING_FACTORS, LoRaWAN, symbol_ms
 from motewise.network.receiver import fading_factors
-from motewise.network.site import Site
 from motewise.streams import generator, new_streams
 
 DEADLINE_S = 2.0
 ANY_CHANNEL, OWN_RATE = -1, 0
 MAX_LISTENERS = 20_000
-_PEERS_AT_ONCE, _ROUTINE_AT_ONCE = 2**20, 2**21
+_PEERS_AT_ONCE = 2**20
 _LOW_ANTENNAS_DB = 10.0  # lost between two devices, beyond a path to a gateway on high
+_UNHEARD_DBM = -128  # the least that a byte holds
 HOUR_MS, _LEAST_ACK_TIMEOUT_MS = 3.6e6, 1000.0
 
 
@@ -65,11 +65,6 @@ class Outcome(NamedTuple):
     def unheard(self) -> float:
         """The share of the alarms with no message by the deadline."""
         return float(np.logical_and.reduceat(self.late, self.starts[:-1]).mean())
-
-
-def draw_alarms(site: Site, count: int, seed: int = 0, purpose: str = "scored") -> Alarms:
-    """`count` detected alarms, or fewer if they wake over 262,144 devices in all."""
-    return Traffic(site, new_streams(1, seed, "waking", purpose)).alarms(0, count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,57 +119,55 @@ class Air:
         require_at_most(len(ids), MAX_LISTENERS, "devices that listen before they send")
         if network.links is not None and not network.links["target"].isin(ids).any():
             network = replace(network, links=None)
-        everyone, weakest = np.arange(len(ids)), np.iinfo(np.int8).min
+        everyone, loss = np.arange(len(ids)), _LOW_ANTENNAS_DB * (network.links is None)
         table = np.empty((len(ids), len(ids)), np.int8)
         for some in np.array_split(everyone, 1 + table.size // _PEERS_AT_ONCE):
             rssi = network.between(some, everyone, 0, self.seed, self.run)
-            table[some] = np.fmax(rssi - _LOW_ANTENNAS_DB * (network.links is None), weakest).clip(
-                max=0
-            )
+            table[some] = np.fmax(rssi - loss, _UNHEARD_DBM).clip(max=0)
         return table
 
-    def with_radio(self, **changes: Any) -> Self:
-        """The same links, with other settings of the radio that do not alter them."""
-        network = replace(self.network, radio=self.network.radio.replace(**changes))
-        vars(network)["expected_uplinks"] = self.network.expected_uplinks
-        other = replace(self, network=network)
-        vars(other).update(
-            {name: vars(self)[name] for name in vars(self).keys() & {"rssi", "peers"}}
-        )
-        return other
+    def play(self, frames: Frames, alarms: Alarms, detection_ms: float | None = None) -> Outcome:
+        """Play every alarm apart from the others, amid the routine uplinks.
 
-    def play(self, frames: Frames, alarms: Alarms) -> Outcome:
-        """Play every alarm apart from the others, amid the routine uplinks."""
-        script, radio = self._script(frames), self.network.radio
-        rules = self._rules._replace(peers=self.peers) if frames.listen else self._rules
-        rules = rules._replace(pause=rules.pause + frames.confirmed * _LEAST_ACK_TIMEOUT_MS)
+        `detection_ms` stands in for the radio's spread of detection.
+        """
+        script, radio, rules = self._script(frames), self.network.radio, self._rules
+        rules = rules._replace(
+            peers=self.peers if frames.listen else rules.peers,
+            pause=rules.pause + frames.confirmed * _LEAST_ACK_TIMEOUT_MS,
+        )
+        spread = radio.detection_ms if detection_ms is None else detection_ms
         rng = generator(self.seed, "noticed", self.run, alarms.first)
-        noticed = radio.detection_ms * rng.random(len(alarms.woken))
+        noticed = spread * rng.random(len(alarms.woken))
         (key,) = new_streams(1, self.seed, "frames", self.run, alarms.first)
 
         # Routine uplinks matter from those that just reach into the alarm until its last copy.
-        devices, rows = len(self.rssi), np.diff(script.firsts).max()
-        turn = self.phy.airtimes_ms[script.rates.max()] + rules.pause
+        (devices, gateways), rows = self.rssi.shape, np.diff(script.firsts).max()
+        turn = rules.airtimes[script.rates.max()] + rules.pause
         lead = (rows if frames.routine_too else 1) * turn - rules.pause
         waits = script.delays.max() + np.add.reduceat(script.jitters, script.firsts[:-1]).max()
-        span = lead + radio.detection_ms + waits + rows * turn
-        routine = devices * (radio.uplinks_per_hour or 0) * span / HOUR_MS
-        results = []
-        for first in range(0, alarms.size, step := 1 + int(_ROUTINE_AT_ONCE / (1 + routine))):
-            starts = alarms.starts[first : first + step + 1]
-            woken, times = alarms.woken[starts[0] : starts[-1]], noticed[starts[0] : starts[-1]]
-            starts = starts - starts[0]
-            if routine:  # each burst's come first, from the latest, which is quickest to queue
-                more = rng.poisson(routine, len(starts) - 1)
-                places, starts = starts[:-1].repeat(more), starts + np.r_[0, more.cumsum()]
-                shares = 1 - np.sort(places + rng.random(len(places))) % 1
-                woken = np.insert(woken, places, devices + rng.integers(devices, size=len(places)))
-                times = np.insert(times, places, span * shares - lead)
-            found = np.repeat([[np.inf], [0], [0]], len(woken), axis=1)
-            room = self._room(np.diff(starts).max(), rows)
-            play_bursts(rules, script, room, starts, woken, times, key + np.uint64(first), found)
-            results.append(found[:, woken < devices] if routine else found)
-        own, by_deadline, total = np.hstack(results) if len(results) > 1 else results[0]
+        span = lead + spread + waits + rows * turn
+        routine = rng.poisson(devices * (radio.uplinks_per_hour or 0) * span / HOUR_MS, alarms.size)
+        load = Load(alarms.starts, alarms.woken, noticed, routine.view(np.uint64), -lead, span, key)
+
+        senders = (np.diff(alarms.starts) + routine).max()
+        most = 1 + senders * rows
+        room = Room(
+            np.recarray(senders, SENDER),
+            np.zeros(senders),
+            np.zeros(senders),
+            np.zeros(senders, np.uint64),
+            np.zeros(most, FRAME).view(np.recarray),
+            np.zeros((most, gateways)),
+            np.zeros((most, gateways), bool),
+            np.zeros(self.channels, np.uint64),
+            np.zeros((gateways, radio.demodulators)),
+            np.zeros(gateways),
+            np.zeros_like(rules.airtimes),
+        )
+        results = np.repeat([[np.inf], [0], [0]], len(noticed) + 1, axis=1)
+        play_bursts(rules, script, room, load, results)
+        own, by_deadline, total = results[:, :-1]
         return Outcome(own, by_deadline, total, alarms.starts, self.deadline_ms)
 
     def _script(self, frames: Frames) -> Script:
@@ -212,25 +205,8 @@ class Air:
             self.network.expected_uplinks.pdr[..., 0].astype(float) * (1 - self.packet_loss),
             fading_factors(self.network.radio),
             np.zeros((0, 0), np.int8),
-            np.maximum(phy.sensitivities_dbm, np.iinfo(np.int8).min + 1),
-            float(phy.windows_ms[0]),
-            float(phy.windows_ms[1]),
+            np.maximum(phy.sensitivities_dbm, _UNHEARD_DBM + 1),
+            phy.rx1_ms,
             phy.pause_ms,
             float(self.deadline_ms),
-        )
-
-    def _room(self, senders: int, rows: int) -> Room:
-        frames, gateways = 1 + senders * rows, self.rssi.shape[1]
-        return Room(
-            np.zeros(senders, SENDER).view(np.recarray),
-            np.zeros(senders),
-            np.zeros(senders),
-            np.zeros(senders, np.uint64),
-            np.zeros(frames, FRAME).view(np.recarray),
-            np.zeros((frames, gateways)),
-            np.zeros((frames, gateways), np.bool_),
-            np.zeros(self.channels, np.uint64),
-            np.zeros((gateways, self.network.radio.demodulators)),
-            np.zeros(gateways),
-            np.zeros(len(SPREADING_FACTORS)),
         )

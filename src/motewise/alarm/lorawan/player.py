@@ -11,14 +11,15 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.compiling import jitable, kernel
-from motewise.streams import STRIDE, scramble
+from motewise.network.radios.lorawan import RX2_AFTER_RX1_MS
+from motewise.streams import STRIDE, scramble, uniform_of
 
 SENDER = np.dtype(
     [
         *((name, "u8") for name in ("key", "bits")),
         ("noticed", "f8"),
-        *((name, "u4") for name in ("source", "row", "last", "rate", "channel", "frame")),
-        *((name, "i1") for name in ("is_alarm", "step", "looks", "backoff", "hops")),
+        *((name, "u4") for name in ("place", "source", "row", "last", "rate", "channel", "frame")),
+        *((name, "i1") for name in ("listens", "step", "looks", "backoff", "hops")),
     ],
     align=True,
 )
@@ -57,8 +58,7 @@ class Rules(NamedTuple):
     fading: Array  # from `fading_factors`
     peers: Array  # (devices, devices), int8: dBm from a sender to a listener
     audible_dbm: Floats  # (rates,): the weakest frame that a listening device notices
-    rx1: float  # after a frame's end, as are the next two
-    rx2: float
+    rx1: float  # after a frame's end, as is the next
     pause: float
     deadline: float
 
@@ -94,28 +94,34 @@ class Room(NamedTuple):
     energies: Floats  # (rates,)
 
 
-@kernel(allocates=False)
-def play_bursts(
-    rules: Rules,
-    script: Script,
-    room: Room,
-    starts: Ints,
-    woken: Ints,
-    noticed: Floats,
-    seed: np.uint64,
-    results: Floats,
-) -> None:
-    """Burst b has the senders `woken[starts[b]:starts[b + 1]]`, who notice it at `noticed`.
+class Load(NamedTuple):
+    """Burst b has the devices `woken[starts[b]:starts[b + 1]]`, who notice it at `noticed`."""
 
-    `results` (3, len(woken)) gets when each message first arrived, counted from its own
-    detection, the airtime begun by the deadline, and all its airtime. It starts as inf, 0 and 0.
+    starts: Ints
+    woken: Ints
+    noticed: Floats
+    routine: (
+        Array  # (bursts,), unsigned: how many routine uplinks start from `earliest` to `span` later
+    )
+    earliest: float
+    span: float
+    seed: np.uint64
+
+
+@kernel(allocates=False)
+def play_bursts(rules: Rules, script: Script, room: Room, load: Load, results: Floats) -> None:
+    """`results` (3, len(woken) + 1) starts as inf, 0 and 0. Its last column takes routine uplinks.
+
+    It gets when each message first arrived, counted from its own detection, the airtime begun by
+    the deadline, and all its airtime.
     """
-    devices, gateways = _at(len(rules.powers)), rules.powers.shape[1]
+    (devices, gateways), spare = rules.powers.shape, _at(len(load.woken))
     senders, firsts, times, queue, frames = room[:5]
     frames[_NONE].start, frames[_NONE].busy_until = np.inf, -np.inf
-    for burst in range(len(starts) - 1):
-        first, count = _at(starts[burst]), _at(starts[burst + 1] - starts[burst])
-        burst_key = scramble(seed + np.uint64(burst) * STRIDE)
+    for burst, routine in enumerate(load.routine):
+        first, share = _at(load.starts[burst]), 1.0
+        count = routine + _at(load.starts[burst + 1]) - first
+        burst_key = scramble(load.seed + np.uint64(burst) * STRIDE)
         for channel in range(rules.channels):
             room.latest[channel] = _NONE
         for gateway in range(gateways):
@@ -124,11 +130,18 @@ def play_bursts(
                 room.free_at[gateway, demodulator] = -np.inf
 
         for who in range(count):
-            sender, role = senders[who], _at(woken[first + who])
-            sender.key = burst_key + (role << np.uint64(32))
-            sender.noticed, sender.is_alarm = noticed[first + who], role < devices
-            sender.source = role if sender.is_alarm else role - devices
-            sender.row, sender.last = script.firsts[role], script.firsts[role + _ONE]
+            sender = senders[who]
+            if who < routine:  # uniform times, from the latest, which is quickest to queue
+                sender.key = scramble(burst_key - who - _ONE)
+                share *= uniform_of(sender.key) ** (1 / (routine - who))
+                sender.place, sender.source = spare, _below(sender.key, 0, devices)
+                sender.noticed, role = load.earliest + share * load.span, devices + sender.source
+            else:
+                place = sender.place = first + who - routine
+                role = sender.source = load.woken[place]
+                sender.noticed, sender.key = load.noticed[place], burst_key + _at(role << 32)
+            sender.row, sender.last = script.firsts[role], script.firsts[role + 1]
+            sender.listens = script.listen and who >= routine
             firsts[who] = _begin_row(rules, script, sender, -np.inf)
         # Counting the later ones runs on vector units, and has no branch to guess as a sort has.
         for who in range(count):
@@ -148,14 +161,14 @@ def play_bursts(
             if sender.step >= _RX1:
                 if _acknowledge(rules, room, sender, np.int64(sent), now):
                     continue
-                end, next_row = frames[sender.frame].end, sender.step == _RX2
-                sender.step, now = _RX2, end + (rules.pause if next_row else rules.rx2)
+                next_row, sender.step = sender.step == _RX2, _RX2
+                now = frames[sender.frame].end + rules.pause if next_row else now + RX2_AFTER_RX1_MS
             elif sender.step == _LISTEN and _must_wait(rules, room, sender, now):
                 now += 2 * rules.symbols[sender.rate]
             else:
-                place, airtime = first + who, rules.airtimes[sender.rate]
+                place, airtime = sender.place, rules.airtimes[sender.rate]
                 _transmit(rules, room, sender, sent, now)
-                frames[sent].place, sender.frame, sent = place, sent, sent + _ONE
+                sender.frame, sent = sent, sent + _ONE
                 results[1, place] += airtime * (now - sender.noticed < rules.deadline)
                 results[2, place] += airtime
                 sender.step, next_row = _RX1, not script.confirmed
@@ -170,10 +183,10 @@ def play_bursts(
 
         for frame in range(_ONE, sent):
             place = frames[frame].place
-            if results[0, place] == np.inf and woken[place] < devices:
+            if results[0, place] == np.inf and place < spare:
                 for gateway in range(gateways):
                     if room.locked[frame, gateway] and _survives(rules, room, frame, gateway):
-                        results[0, place] = frames[frame].end - noticed[place]
+                        results[0, place] = frames[frame].end - load.noticed[place]
                         break
 
 
@@ -199,7 +212,7 @@ def _begin_row(rules: Rules, script: Script, sender: Any, now: float) -> float:
     channel, drawn = script.channels[row], _below(bits, 1, rules.channels)
     sender.step, sender.rate = _SEND, script.rates[row]
     sender.channel = channel if channel >= 0 else drawn
-    if script.listen and sender.is_alarm:
+    if sender.listens:
         sender.step, sender.hops = _LISTEN, 0
         sender.looks, sender.backoff = _FIRST_LOOKS, 1 + _below(bits, 2, _BACKOFFS)
         now += 2 * rules.symbols[sender.rate]
@@ -247,6 +260,7 @@ def _transmit(rules: Rules, room: Room, sender: Any, sent: np.uint64, now: float
     frame, end = room.frames[sent], now + rules.airtimes[rate]
     frame.start, frame.end, frame.busy_until = now, end, max(end, room.frames[before].busy_until)
     frame.source, frame.rate, frame.before, frame.after = device, rate, before, _NONE
+    frame.place = sender.place
     room.latest[sender.channel] = room.frames[before].after = sent
     for gateway in range(_at(rules.powers.shape[1])):
         bits = scramble(sender.bits + gateway)

@@ -5,7 +5,7 @@ None spends the link margin, which guards against changes that no simulation her
 deadline cannot be met otherwise.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ AS_GOOD = 0.7
 _NEGLIGIBLE = 1e-3
 _SPREADS = np.array([0.005, 0.015, 0.05, 0.15, 0.5, 1.5])  # as shares of the deadline
 _TIE = 1.03  # a design must miss so many times less to displace a simpler one
-_COPIES, _CONFIRMED_TRIES = (1, 2, 3, 5), (2, 4, 8)
+_COPIES, _CONFIRMED_TRIES = (1, 2, 3, 4, 5, 8), (2, 4, 8)
 _ACK_TIMEOUT_SPAN_MS = 2000.0
 _WINDOW_SHARES = 1.0, 0.75, 0.5, 0.25
 _LATER_DEADLINES = 4  # the window of a random delay's later copy
@@ -61,15 +61,15 @@ def tuned(air: Air, alarms: Alarms) -> Design:
     tries += [(count, True) for count in _CONFIRMED_TRIES if 1 + count // 2 <= fitting]
     turns = generator(air.seed, "spread rates").permutation(len(air.rssi))
     spreads = range(1, _slowest(air) - FASTEST + 2)
-    for (count, confirmed), spread in product(tries, spreads):
-        fastest = FASTEST + turns % spread
-        words = [
-            f"devices spread over SF7 to SF{FASTEST + spread - 1}" * (spread > 1),
-            f"confirmed, with up to {count} tries" if confirmed else f"NbTrans {count}",
-        ]
-        designs.append(
-            _stock(air, _rates(air), fastest, count, confirmed, ", ".join(filter(None, words)))
+    acks = "a downlink for every uplink"
+    if hourly := air.network.radio.uplinks_per_hour:
+        acks += f", or {24 * hourly:,.0f} a day for each device"
+    for (count, confirmed), spread, (rates, how) in product(tries, spreads, _rates(air)):
+        words = f"devices spread over SF7 to SF{FASTEST + spread - 1}, " * (spread > 1)
+        words += (
+            f"confirmed, with up to {count} tries and {acks}" if confirmed else f"NbTrans {count}"
         )
+        designs.append(_stock(air, rates, FASTEST + turns % spread, count, confirmed, words + how))
     return _best(air, alarms, designs)
 
 
@@ -78,15 +78,16 @@ def random_delay(air: Air, alarms: Alarms, listen: bool = False) -> Design:
 
     Like a plan, it sends one more copy once the deadline has passed.
     """
-    designs, factors = [], _rates(air)
+    designs = []
     delays = np.array([[0], [air.deadline_ms + air.network.radio.detection_ms]])
-    for share, symbols in product(_WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0]):
+    tried = product(_rates(air), _WINDOW_SHARES, _LISTENING_SYMBOLS if listen else [0])
+    for (factors, how), share, symbols in tried:
         needed = air.phy.airtimes_ms[factors - FASTEST] + symbols * symbol_ms(factors)
         windows = share * np.maximum(air.deadline_ms - needed, 0)
         jitters = np.broadcast_arrays(windows, _LATER_DEADLINES * air.deadline_ms)
         frames = Frames(np.arange(len(factors)), factors, ANY_CHANNEL, delays, jitters, listen)
         words = f"a delay of up to {windows.max():,.0f} ms" + listen * ", then TR013's listening"
-        designs.append(Design(frames, words))
+        designs.append(Design(frames, words + how))
     return _best(air, alarms, designs)
 
 
@@ -99,11 +100,10 @@ RIVALS: dict[str, Callable[[Air, Alarms], Design]] = {
 """The simplest to deploy comes first. The first two need no firmware of one's own."""
 
 
-def _best(air: Air, alarms: Alarms, designs: Iterable[Design]) -> Design:
+def _best(air: Air, alarms: Alarms, designs: list[Design]) -> Design:
     """The first design that misses nearly as few messages as any."""
-    scored = [(air.play(one.frames, alarms).missed, one) for one in designs]
-    least = min(missed for missed, _ in scored)
-    return next(one for missed, one in scored if missed <= _TIE * least)
+    missed = np.array([air.play(one.frames, alarms).missed for one in designs])
+    return designs[np.argmax(missed <= _TIE * missed.min())]
 
 
 def _allowance_ms(air: Air) -> float:
@@ -118,14 +118,16 @@ def _slowest(air: Air) -> int:
     return int(allowed[fits].max(initial=FASTEST))
 
 
-def _rates(air: Air) -> Ints:
-    """Today's spreading factors, made faster where a frame would outlast the deadline.
+def _rates(air: Air) -> Iterator[tuple[Ints, str]]:
+    """Spreading factors to try, and words for them: today's, and after a log those of the links.
 
-    A device that a rate fast enough for the deadline would cut off keeps its own.
+    They are made faster where a frame would outlast the deadline, unless that cuts a device off.
     """
-    best, factors = air.rssi.max(axis=1), air.spreading_factors
-    hurried = np.minimum(factors, _slowest(air))
-    return np.where(hurried >= air.phy.adr(best, 0), hurried, factors)
+    best = air.rssi.max(axis=1)
+    tried = (air.spreading_factors, ""), (air.phy.adr(best), ", with each rate fitted to its link")
+    for factors, how in tried[: 1 + (air.rates is not None)]:
+        hurried = np.minimum(factors, _slowest(air))
+        yield np.where(hurried >= air.phy.adr(best, 0), hurried, factors), how
 
 
 def _stock(
@@ -157,8 +159,7 @@ def against_spread(air: Air, schemes: Mapping[str, Frames], alarms: Alarms) -> p
     """
     tried = np.minimum(_SPREADS * air.deadline_ms, MAX_DETECTION_MS)
     spreads = pd.Index(np.union1d(tried, air.network.radio.detection_ms), name="detection_ms")
-    airs = (air.with_radio(detection_ms=spread) for spread in spreads)
-    missed = [[one.play(frames, alarms).missed for frames in schemes.values()] for one in airs]
+    missed = [[air.play(one, alarms, ms).missed for one in schemes.values()] for ms in spreads]
     return pd.DataFrame(missed, spreads, list(schemes))
 
 

@@ -6,55 +6,40 @@ other until that ends, unless a stronger one starts soon enough. Times are in na
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import jitable
-from motewise.network.links import FIRST_METRE_DB
 from motewise.network.radios.base import Radio
 from motewise.network.receiver import Medium, survives
 from motewise.network.settings import EnergySettings, RadioSettings
 
 SYMBOL = 16_000
-_BYTE, _HEADER_BYTES, _BARE_FRAME_BYTES = 2 * SYMBOL, 6, 20
+_BYTE, _HEADER_BYTES, BARE_FRAME_BYTES = 2 * SYMBOL, 6, 20
 TURNAROUND, ACK = 12 * SYMBOL, (_HEADER_BYTES + 5) * _BYTE
 UNNOTICED, LOST, RECEIVED = range(3)
 _PREAMBLE = 5 * _BYTE
 _PREAMBLE_GAIN = 2.25  # a preamble is found 3.5 dB below where its frame would survive
 _BUSY_ABOVE_SENSITIVITY_DB = 10.0
-_ASSESSMENT_SHARE = 0.15  # of an idle slot's listening: 0.32 of 2.2 ms
 
 
 class Ieee802154(Radio):
     """Real links, with capture, fading and a limit of sensitivity."""
 
-    ack: Literal["own", "shared"] = "own"
-    multi_channel, has_range, slotted, open_exponent = False, True, True, 3.0
-
     def __init__(self, settings: RadioSettings) -> None:
+        super().__init__(settings)
         self.usual_channels = settings.stated_channels or 1
         self.may_hop = settings.hopping or not settings.channel_numbers
-        self.frame_ns = (_HEADER_BYTES + (settings.frame_bytes or _BARE_FRAME_BYTES)) * _BYTE
-        self.least_slot_ms = (self.frame_ns + TURNAROUND + ACK) / 1e6
-        self.exponent, self._power_dbm = settings.path_loss_exponent, settings.power_dbm
-        self.sensitivity_dbm, self.capture_db = settings.sensitivity_dbm, settings.capture_db
+        self.least_slot_ms = (self.frame_ns(BARE_FRAME_BYTES) + TURNAROUND + ACK) / 1e6
         self.busy_dbm = settings.sensitivity_dbm + _BUSY_ABOVE_SENSITIVITY_DB
-        self.fading_db, self.shadowing_db = settings.fading_db, settings.shadowing_db
+        """The weakest signal that a device takes for a busy channel."""
 
-    def rssi(self, loss_db: Floats) -> Floats:
-        return self._power_dbm - FIRST_METRE_DB - loss_db
+    def frame_ns(self, usual_bytes: int) -> int:
+        """How long an alarm's frame is on the air. A length that the user states comes first."""
+        return (_HEADER_BYTES + (self.settings.frame_bytes or usual_bytes)) * _BYTE
 
-    def charge(
-        self,
-        energy: EnergySettings,
-        sends: Array | int,
-        copies: Array | int = 0,
-        checks: Array | int = 0,
-    ) -> Floats:
-        listening = _ASSESSMENT_SHARE * energy.idle_listen
-        return np.asarray(sends * energy.send_with_ack + copies * energy.send + checks * listening)
+    def charge(self, energy: EnergySettings) -> float:
+        return energy.send_with_ack
 
 
 class Reception(NamedTuple):

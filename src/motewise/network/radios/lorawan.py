@@ -14,13 +14,12 @@ A gateway follows the rules of ns-3's `lorawan` module:
 
 import tomllib
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from motewise._runtime.arrays import Array, Floats, Ints
-from motewise.network.links import FIRST_METRE_DB
 from motewise.network.radios.base import Radio
 from motewise.network.settings import EnergySettings, RadioSettings
 
@@ -29,7 +28,7 @@ SPREADING_FACTORS = np.arange(FASTEST, SLOWEST + 1)
 LEAST_SNR_DB = -7.5 - 2.5 * (SPREADING_FACTORS - FASTEST)
 _HEADER_BYTES, _PREAMBLE_SYMBOLS, _SLOW_SYMBOL_MS = 13, 12.25, 16
 _ACK_PAYLOAD = -3  # an empty downlink has neither an uplink's port nor its two bytes of CRC
-_RX2_AFTER_RX1_MS, _RX2_OPEN_MS = 1000.0, 52.0  # as LoRaMac-node was seen to keep them
+RX2_AFTER_RX1_MS, _RX2_OPEN_MS = 1000.0, 52.0  # as LoRaMac-node was seen to keep them
 _WINDOW_SYMBOLS, _RECEIVE_MILLIAMPS, _WAKING_MICROCOULOMBS = 8, 4.6, 5000.0
 _FACTS = tomllib.loads(Path(__file__).with_name("lorawan.toml").read_text(encoding="utf-8"))
 
@@ -74,9 +73,7 @@ def airtime_ms(
 def uplink_charge(spreading_factor: ArrayLike, payload_bytes: ArrayLike, region: str) -> Floats:
     """Microcoulombs to wake, measure, send one uplink and open both receive windows."""
     facts = REGIONS[region]
-    windows = symbol_ms(spreading_factor, facts.downlink_khz) + symbol_ms(
-        SLOWEST, facts.downlink_khz
-    )
+    windows = symbol_ms(spreading_factor, khz := facts.downlink_khz) + symbol_ms(SLOWEST, khz)
     sending = facts.send_milliamps * airtime_ms(spreading_factor, payload_bytes)
     return sending + _RECEIVE_MILLIAMPS * _WINDOW_SYMBOLS * windows + _WAKING_MICROCOULOMBS
 
@@ -84,39 +81,28 @@ def uplink_charge(spreading_factor: ArrayLike, payload_bytes: ArrayLike, region:
 class LoRaWAN(Radio):
     """Class A devices in one region. Its `Radio` members describe the slowest rate allowed."""
 
-    ack: Literal["own", "shared"] = "own"
-    multi_channel, may_hop, has_range, slotted = False, False, True, False
-    open_exponent, least_slot_ms = 3.5, 0.0
+    slotted, open_exponent = False, 3.5
 
     def __init__(self, settings: RadioSettings) -> None:
-        self.settings, self.region = settings, REGIONS[settings.region]
+        super().__init__(settings)
+        self.region = region = REGIONS[settings.region]
         self.airtimes_ms = airtime_ms(SPREADING_FACTORS, settings.payload_bytes)
-        self.spreading_factors = np.array(
-            [
-                factor
-                for factor, most in zip(
-                    self.region.spreading_factors, self.region.max_payloads, strict=True
-                )
-                if settings.payload_bytes <= most
-                and self.airtimes_ms[factor - FASTEST] <= self.region.dwell_ms
-            ]
-        )
+        factors = np.array(region.spreading_factors)
+        in_time = self.airtimes_ms[factors - FASTEST] <= region.dwell_ms
+        self.spreading_factors = factors[
+            in_time & np.greater_equal(region.max_payloads, settings.payload_bytes)
+        ]
         """Those that can carry the payload in this region, from the fastest."""
         self.sensitivities_dbm = settings.sensitivity_dbm + LEAST_SNR_DB - LEAST_SNR_DB[0]
         self.least_sir_db = np.array(_FACTS["least_sir_db"][settings.interference], float)
         """A row for each wanted spreading factor, and a column for each interfering one."""
-        self.windows_ms = 1000.0 * settings.rx1_delay + np.array([0, _RX2_AFTER_RX1_MS])
-        """When RX1 and RX2 open, after an uplink's end."""
-        self.pause_ms = float(self.windows_ms[1] + _RX2_OPEN_MS)
+        self.rx1_ms = 1000.0 * settings.rx1_delay
+        """When the first receive window opens, after an uplink's end."""
+        self.pause_ms = self.rx1_ms + RX2_AFTER_RX1_MS + _RX2_OPEN_MS
         """From an uplink's end until RX2 closes. A device cannot send again sooner."""
-        self.acks_ms = airtime_ms(SPREADING_FACTORS, _ACK_PAYLOAD, self.region.downlink_khz)
-
-        slowest = self.spreading_factors[-1] - FASTEST
-        self.usual_channels = len(self.region.channels_mhz)
-        self.frame_ns = round(1e6 * self.airtimes_ms[slowest])
-        self.sensitivity_dbm = self.busy_dbm = float(self.sensitivities_dbm[slowest])
-        self.exponent, self.capture_db = settings.path_loss_exponent, self.least_sir_db[0, 0]
-        self.fading_db, self.shadowing_db = settings.fading_db, settings.shadowing_db
+        self.acks_ms = airtime_ms(SPREADING_FACTORS, _ACK_PAYLOAD, region.downlink_khz)
+        self.usual_channels = len(region.channels_mhz)
+        self.sensitivity_dbm = self.sensitivities_dbm[self.spreading_factors[-1] - FASTEST]
 
     def adr(self, rssi: Array, margin_db: float | None = None) -> Ints:
         """The fastest spreading factor that leaves each link the margin, or else the slowest."""
@@ -124,19 +110,8 @@ class LoRaWAN(Radio):
         too_weak = rssi[:, None] - margin_db < self.sensitivities_dbm
         return np.asarray(np.minimum(FASTEST + too_weak.sum(axis=1), self.spreading_factors[-1]))
 
-    def rssi(self, loss_db: Floats) -> Floats:
-        # Free space loses 9 dB less here than at 2.4 GHz, and small antennas give that back.
-        return self.settings.power_dbm - FIRST_METRE_DB - loss_db
-
-    def charge(
-        self,
-        energy: EnergySettings,
-        sends: Array | int,
-        copies: Array | int = 0,
-        checks: Array | int = 0,
-    ) -> Floats:
-        factor, settings = self.spreading_factors[-1], self.settings
-        uplink = uplink_charge(factor, settings.payload_bytes, settings.region)
-        return np.asarray(
-            (sends + copies) * uplink + checks * _RECEIVE_MILLIAMPS * symbol_ms(factor)
+    def charge(self, energy: EnergySettings) -> float:
+        settings = self.settings
+        return float(
+            uplink_charge(self.spreading_factors[-1], settings.payload_bytes, settings.region)
         )

@@ -9,10 +9,11 @@ import numpy as np
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise.alarm.simulate.world import World
 from motewise.network.settings import BANDS
-from motewise.plant.bursts import Bursts, Deliveries, Turns
+from motewise.plant.bursts import NO_TRACE, Bursts, Deliveries, Turns, ranks
 from motewise.plant.settings import PlantSettings
 
 _SAFE_MARGIN, _LEAST_SHARE_OF_BEST = 10.0, 0.5  # as factors of power
+_ACK_SHARE = 0.25  # of a slot, as a timeline draws it
 _PAPERS_SENSITIVITY = 0.1  # their frames all have a power of 1, and a jammed one has none
 
 
@@ -29,6 +30,8 @@ class Hardware:
         self.medium, self.seed = world.medium(), world.settings.seed
         self.sensitivity = world.network.radio.sensitivity_mw or _PAPERS_SENSITIVITY
         self.unjammed = ~self.medium.jammed >> np.arange(BANDS) & 1
+        self.sending = self.phy.charge(self.energy)
+        """Microcoulombs for a frame that awaits its ACK."""
         self.peer_powers = lru_cache(256)(self._peer_powers)
 
     def first_slots(self, bursts: Bursts) -> Ints:
@@ -68,53 +71,63 @@ class Hardware:
 class Access(ABC):
     """A way for alarms and readings to share the air."""
 
-    hardware: Hardware
-    settings: str
-    """What an engineer would set, in the standard's own names."""
     stock = True
     """Whether an ordinary radio can do it."""
-    as_sold = False
-    """Whether devices that one can buy do it, with no firmware of one's own."""
     polls_parent = False
     """Whether a sleeping device wakes every few seconds to ask its parent for messages."""
+    listens_each_cycle = False
+    """Whether every device wakes for a shared cell, in case a frame is for it."""
     keeps_time = True
     """Whether devices must stay in step with slots."""
     opening_slots = 1
     """The slots that it was designed to get the first message through in."""
     scan_slots = 0
     """The slots that a device must listen before it sends a reading."""
-    alarm_slots, cycle = 0, 1
-    """So many slots at the start of each cycle are reserved for alarms."""
+    alarm_slots, reading_slots, cycle = 0, 1, 1
+    """Each cycle starts with slots that are reserved for alarms, and those for readings follow."""
+    channels: Ints | None = None
+    """(devices,): each one's own channel, if readings cannot take any."""
 
-    @property
-    def reserved_share(self) -> float:
-        """The share of the slots that readings may not use."""
-        return self.alarm_slots / self.cycle
+    def __init__(self, hardware: Hardware, settings: str) -> None:
+        self.hardware, self.settings = hardware, settings
+        """What an engineer would set, in the standard's own names."""
+        self.lanes = hardware.channels
+        """How many readings a slot holds."""
 
     def readings_in(self, slots: int) -> int:
         """How many readings a round of so many slots holds."""
-        return slots * (self.cycle - self.alarm_slots) // self.cycle * self.hardware.channels
+        return slots * self.reading_slots // self.cycle * self.lanes
 
     def reserve(self) -> None:
         """Keep alarms and readings apart, if the settings ask for that."""
         if poll_slots := self.hardware.mac.poll_slots:
-            self.alarm_slots = self.hardware.world.settings.slots
+            self.alarm_slots, self.reading_slots = self.hardware.world.settings.slots, poll_slots
             self.cycle = self.alarm_slots + poll_slots
 
-    def timetable(
-        self, opened: Ints, places: Ints, tries: Ints, devices: Ints
-    ) -> tuple[Ints, Ints]:
-        """The slot and channel of each reading, one to a cell from the slot `opened` on.
+    def turns(self, devices: Ints, opened: Ints, tries: Ints, up: Bools) -> Turns:
+        """A cell for each reading, from the slot in which its round `opened`.
 
-        `places` count the readings of a round from 0, and `tries` those of one device in it.
+        `tries` count those of one device in a round. A device that is not `up` wastes its cell.
         """
-        places, channels = np.divmod(places, self.hardware.channels)
-        skipped = np.maximum(0, opened % self.cycle - self.alarm_slots)
-        cycles, within = np.divmod(places + skipped, self.cycle - self.alarm_slots)
-        return (opened // self.cycle + cycles) * self.cycle + self.alarm_slots + within, channels
+        places, lanes = np.divmod(ranks(opened), self.lanes)
+        slots = self._reading_slots(devices, opened, tries, places)
+        channels = lanes if self.channels is None else self.channels[devices]
+        order = np.flatnonzero(up)[slots[up].argsort(kind="stable")]
+        return Turns._make(part[order] for part in (devices, slots, channels, opened, 0 * slots))
+
+    def _reading_slots(self, devices: Ints, opened: Ints, tries: Ints, places: Ints) -> Ints:
+        skipped = np.clip(opened % self.cycle - self.alarm_slots, 0, self.reading_slots)
+        cycles, within = np.divmod(places + skipped, self.reading_slots)
+        return (opened // self.cycle + cycles) * self.cycle + self.alarm_slots + within
+
+    def spans(self, times: Ints, acked: Bools) -> tuple[Floats, Floats]:
+        """The ms at which a trace's rows begin, and that they last. An ACK ends its slot."""
+        slot_ms = self.hardware.mac.slot_ms
+        lengths = slot_ms * np.where(acked, _ACK_SHARE, 1)
+        return (times + 1) * slot_ms - lengths, lengths
 
     @abstractmethod
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
+    def play(self, bursts: Bursts, turns: Turns, trace: Ints = NO_TRACE) -> Deliveries:
         """Play each alarm to its end, and set the fates of the turns that it upsets."""
 
 

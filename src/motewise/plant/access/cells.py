@@ -15,15 +15,16 @@ from motewise.alarm.simulate.air import count_channels
 from motewise.network.receiver import Medium, receive
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.bursts import (
+    ACKED,
     COLLIDED,
     DEFERRED,
+    NO_TRACE,
+    SENDS,
     SENT,
-    Activity,
     Bursts,
     Deliveries,
     Turns,
-    log_frame,
-    new_log,
+    note,
 )
 from motewise.streams import branch, new_streams, next_below, next_uniform
 
@@ -51,7 +52,7 @@ class Cells(Access):
     """A rule on the air."""
 
     def __init__(self, hardware: Hardware, rule: CellRule, settings: str = "") -> None:
-        self.hardware, self.settings = hardware, settings + rule.hops * ", hopping"
+        super().__init__(hardware, settings + rule.hops * ", hopping")
         self.medium = hardware.medium._replace(hopping=rule.hops)
         limit = {"most_sends": 1}
         if rule.kind in (PLAN, ALOHA):
@@ -62,7 +63,7 @@ class Cells(Access):
         if rule.kind != TDMA:
             self.reserve()
 
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
+    def play(self, bursts: Bursts, turns: Turns, trace: Ints = NO_TRACE) -> Deliveries:
         hardware, slot_ms = self.hardware, self.hardware.mac.slot_ms
         open_slots = self.alarm_slots or 1
         cycles, offsets = np.divmod(hardware.first_slots(bursts), self.cycle)
@@ -72,7 +73,6 @@ class Cells(Access):
         patience = hardware.mac.patience_ms / slot_ms * open_slots / self.cycle
         give_up = int(max(patience, _GIVE_UP_SLOTS_A_DEVICE * hardware.devices))
         masks, ends, sends, copies = np.zeros((4, len(begun)), np.int64)
-        log = new_log(trace)
         specialised(_play, type(hardware.medium.receiver), allocates=False)(
             self.rule,
             self.medium,
@@ -84,14 +84,10 @@ class Cells(Access):
             new_streams(2, hardware.seed, "cells", hardware.world.run),
             tuple(np.zeros((6, hardware.devices + hardware.channels), np.int64)),
             (begun, begun.copy(), masks, ends, sends, copies),
-            log,
+            trace,
         )
-        arrivals = bursts.latencies(ends * slot_ms)
-        outcome = Deliveries(arrivals, hardware.phy.charge(hardware.energy, sends, copies), [])
-        for slot, waking, acked in log[1 : 1 + log[0, 0]]:
-            for activity in (Activity.SENDS, Activity.ACKED)[: 1 + acked]:
-                outcome.note(slot, slot_ms, [bursts.woken[waking]], activity)
-        return outcome
+        charges = sends * hardware.sending + copies * hardware.energy.send
+        return Deliveries(bursts.latencies(ends * slot_ms), charges)
 
 
 def _play(
@@ -105,7 +101,7 @@ def _play(
     streams: Streams,
     work: tuple[Ints, ...],
     wakings: tuple[Ints, ...],
-    log: Ints,
+    trace: Ints,
 ) -> None:
     """Play every alarm. Time is counted in the slots that are open to alarms.
 
@@ -141,24 +137,17 @@ def _play(
             sending = used = 0
             for me in active[:count]:
                 if due[me] == now:
-                    owners[sending], senders[sending], patterns[sending] = (
-                        me,
-                        bursts.woken[me],
-                        masks[me],
-                    )
+                    owners[sending], senders[sending] = me, bursts.woken[me]
+                    patterns[sending] = masks[me]
                     used |= masks[me]
                     sending += 1
             total = sending
             while turn < len(turns.slots) and turns.slots[turn] <= slot:
-                channel = 1 << turns.channels[turn]
-                if awake[turns.devices[turn]]:
+                device, channel = turns.devices[turn], 1 << turns.channels[turn]
+                if awake[device]:
                     turns.fates[turn] = DEFERRED
                 elif turns.slots[turn] == slot and used & channel and not turns.fates[turn]:
-                    owners[total], senders[total], patterns[total] = (
-                        turn,
-                        turns.devices[turn],
-                        channel,
-                    )
+                    owners[total], senders[total], patterns[total] = turn, device, channel
                     total += 1
                 turn += 1
             receive(medium, senders[:total], patterns[:total], streams, _DRAWS, heard)
@@ -172,7 +161,9 @@ def _play(
                 copies[me] += count_channels(masks[me]) - 1
                 acked = heard[at] != 0 and next_uniform(streams, _DRAWS) >= ack_loss
                 due[me], masks[me] = now + 1, -1 if acked else 0
-                log_frame(log, slot, me, acked)
+                note(trace, slot, senders[at], SENDS)
+                if acked:
+                    note(trace, slot, senders[at], ACKED)
 
 
 @spliced

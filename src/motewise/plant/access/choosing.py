@@ -55,7 +55,7 @@ def tune(candidates: Sequence[Access], bursts: Bursts, first_too: bool = False) 
 
     With `first_too`, the tail of the alarms' first messages counts beside that of all messages.
     """
-    if not len(bursts.woken):
+    if len(candidates) == 1 or not len(bursts.woken):
         return candidates[0]
     losses, tails = [], []
     for access in candidates:
@@ -75,14 +75,10 @@ def tuning_bursts(hardware: Hardware, hopping: bool, overload: int = 1) -> Burst
     """Alarms with `overload` times the events, less the devices that no setting brings in range."""
     world = hardware.world
     if overload > 1:
-        world = replace(
-            world,
-            settings=world.settings.model_copy(
-                update={"at_once": overload * world.settings.at_once}
-            ),
-        )
+        more = {"at_once": overload * world.settings.at_once}
+        world = replace(world, settings=world.settings.model_copy(update=more))
     times = np.sort(generator(hardware.seed, "tuning").uniform(0, 1e9, _ALARMS))
-    bursts, _ = draw_bursts(world, unscored(hardware), times, _WAKINGS)
+    bursts = draw_bursts(world, unscored(hardware), times, _WAKINGS)
     return bursts.only(hardware.in_range(hopping)[bursts.woken])
 
 
@@ -99,5 +95,5 @@ def lost_with_all_awake(access: Access, first: int) -> float:
     if not 0 < len(everyone) <= _MOST_ALL_AWAKE:
         return np.nan
     count = min(_MOST_REPEATS, -(-_WAKINGS_ALL_AWAKE // len(everyone)))
-    bursts = Bursts.alike(world, first, np.tile(everyone, (count, 1)))
+    bursts = Bursts.of(world, first, np.full(count, len(everyone)), np.tile(everyone, count))
     return float(np.isinf(access.play(bursts, NO_TURNS).arrivals).mean())

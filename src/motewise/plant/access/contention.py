@@ -13,7 +13,20 @@ from motewise.alarm.contract import Scheme
 from motewise.alarm.simulate.air import begin_alarm, resolve_slot
 from motewise.alarm.simulate.loop import choose_patterns, hear_ack, send_pilots
 from motewise.plant.access.base import Access, Hardware
-from motewise.plant.bursts import COLLIDED, DEFERRED, Activity, Bursts, Deliveries, Turns
+from motewise.plant.bursts import (
+    ACKED,
+    COLLIDED,
+    CONTEXT,
+    DEFERRED,
+    LISTENS,
+    NO_TRACE,
+    PILOT,
+    SENDS,
+    Bursts,
+    Deliveries,
+    Turns,
+    note,
+)
 from motewise.streams import generator
 
 _PATIENCE = 64  # slots past the deadline in which no further message arrives
@@ -25,9 +38,11 @@ class Contention(Access):
     stock = False
 
     def __init__(self, hardware: Hardware, scheme: Scheme) -> None:
-        self.hardware, self._scheme, mac = hardware, scheme, hardware.mac
+        self._scheme, mac = scheme, hardware.mac
         has_pilots = any(map(scheme.pilot, range(hardware.devices)))
-        self.settings = f"{hardware.world.ack(type(scheme))} ACK" + has_pilots * ", pilots"
+        super().__init__(
+            hardware, f"{hardware.world.ack(type(scheme))} ACK" + has_pilots * ", pilots"
+        )
         self.opening_slots = hardware.world.settings.slots
         self._lead = has_pilots * (mac.pilot_slots + mac.broadcast_slots)
         if not has_pilots:
@@ -35,15 +50,19 @@ class Contention(Access):
         self._length = max(self.cycle, self._lead + self.opening_slots)
         self.scan_slots = has_pilots * (self._length - 1)
 
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
+    def play(self, bursts: Bursts, turns: Turns, trace: Ints = NO_TRACE) -> Deliveries:
         """The alarms in turn, for a copy of the scheme that goes on learning."""
-        world, mac, energy = self.hardware.world, self.hardware.mac, self.hardware.energy
+        hardware = self.hardware
+        world, mac, energy = hardware.world, hardware.mac, hardware.energy
         scheme, medium, lead = copy.deepcopy(self._scheme), world.needed_medium(), self._lead
         air = world.air(scheme)
         air = air._replace(rules=air.rules._replace(detection_slots=0.0))  # the bursts have theirs
-        rng = generator(self.hardware.seed, "contention", world.run)
+        rng = generator(hardware.seed, "contention", world.run)
         ends, charges = np.zeros((2, len(bursts.woken)))  # the slot after the arrival, or 0
-        outcome = Deliveries(ends, charges, [])
+
+        def show(slot: int, devices: Ints, activity: int) -> None:
+            for device in devices[: len(trace) - 1]:
+                note(trace, slot, device, activity)
 
         def clear_air(wakings: Ints, devices: Ints, start: int) -> None:
             """Phases 2 and 3a: pilots go up, polled devices go quiet, the context comes down."""
@@ -60,22 +79,16 @@ class Contention(Access):
                 # Each defers if it finds any channel busy, through its own fading and noise.
                 snr = world.snr_between(devices, turns.devices[scanning]).T
                 level = rng.exponential(1 + snr @ (pilots[:, None] >> np.arange(air.channels) & 1))
-                turns.fates[scanning[level.max(axis=1) > 10 ** (mac.busy_threshold_db / 10)]] = (
-                    DEFERRED
-                )
+                busy = level.max(axis=1) > 10 ** (mac.busy_threshold_db / 10)
+                turns.fates[scanning[busy]] = DEFERRED
             blind = turns.sending(start, start + lead - 1)
             on_a_pilot = np.bitwise_or.reduce(pilots) >> turns.channels[blind] & 1 == 1
             turns.fates[blind[on_a_pilot | (turns.slots[blind] >= broadcast)]] = COLLIDED
             charges[wakings] += (
                 mac.pilot_slots * energy.send * (pilots > 0) + mac.broadcast_slots * energy.receive
             )
-            for slot in range(start, start + lead * trace):
-                outcome.note(
-                    slot,
-                    mac.slot_ms,
-                    devices,
-                    Activity.PILOT if slot < broadcast else Activity.CONTEXT,
-                )
+            for slot in range(start, start + lead):
+                show(slot, devices, PILOT if slot < broadcast else CONTEXT)
 
         def attempt(wakings: Ints, start: int) -> Bools:
             """Phases 2 to 4. Returns which of the devices heard an ACK."""
@@ -99,19 +112,16 @@ class Contention(Access):
                 listening = (
                     np.where(acked, energy.receive, energy.idle_listen) * air.rules.shared_ack
                 )
-                sending = self.hardware.phy.charge(energy, 1, copies - 1.0)
+                sending = hardware.sending + (copies - 1.0) * energy.send
                 charges[wakings] += active * np.where(copies, sending, listening)
-                if trace:
-                    outcome.note(slot, mac.slot_ms, devices[copies > 0], Activity.SENDS)
-                    outcome.note(
-                        slot, mac.slot_ms, devices[active & (copies == 0)], Activity.LISTENS
-                    )
-                    outcome.note(slot, mac.slot_ms, devices[acked], Activity.ACKED)
+                show(slot, devices[copies > 0], SENDS)
+                show(slot, devices[active & (copies == 0)], LISTENS)
+                show(slot, devices[acked], ACKED)
                 if hear_ack(scheme, air, devices, index, received) == 0:
                     break
             return ~air.waiting[:count]
 
-        noticed = self.hardware.first_slots(bursts)
+        noticed = hardware.first_slots(bursts)
         for alarm, time in enumerate(bursts.times):
             checkpoint()
             waiting = everyone = np.arange(*bursts.starts[alarm : alarm + 2])
@@ -125,9 +135,8 @@ class Contention(Access):
                 if len(due := turns.sending(since, start + self._length - 1)):
                     # The gateway starts no round during an alarm with pilots.
                     held = (turns.opened[due] > first) & (lead > 0)
-                    turns.fates[due[held | np.isin(turns.devices[due], bursts.woken[waiting])]] = (
-                        DEFERRED
-                    )
+                    held |= np.isin(turns.devices[due], bursts.woken[waiting])
+                    turns.fates[due[held]] = DEFERRED
                 joins = noticed[waiting] <= start
                 if not fresh.all():
                     joins &= fresh | (rng.random(len(waiting)) < mac.retry_chance)
@@ -136,4 +145,4 @@ class Contention(Access):
                     done[joins] = attempt(waiting[joins], start) | (not mac.retries)
                 waiting, fresh = waiting[~done], (fresh & ~joins)[~done]
                 since = start = start + self._length
-        return outcome._replace(arrivals=bursts.latencies(ends * mac.slot_ms))
+        return Deliveries(bursts.latencies(ends * mac.slot_ms), charges)

@@ -11,23 +11,24 @@ OpenThread counts a busy channel as one more of its many retries. When the stack
 application sends again after a random wait, whose window doubles each time.
 """
 
-from copy import copy
 from dataclasses import replace
-from itertools import pairwise, product
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from motewise._runtime.arrays import Array, Floats, Ints, Streams
+from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import jitable, specialised
 from motewise._runtime.limits import require_at_most
 from motewise._runtime.threads import checkpoint
 from motewise.network.radios.ieee802154 import (
     ACK,
+    BARE_FRAME_BYTES,
     RECEIVED,
     SYMBOL,
     TURNAROUND,
     UNNOTICED,
+    Ieee802154,
     Reception,
     ask_receiver,
     hear_frame,
@@ -43,14 +44,15 @@ from motewise.plant.access.choosing import (
     unscored,
 )
 from motewise.plant.bursts import (
+    ACKED,
     COLLIDED,
     DEFERRED,
-    Activity,
+    NO_TRACE,
+    SENDS,
     Bursts,
     Deliveries,
     Turns,
-    log_frame,
-    new_log,
+    note,
 )
 from motewise.streams import branch, new_streams, next_below, next_uniform
 
@@ -66,6 +68,7 @@ _ROOT, _DRAWS = 0, 1
 _DONE = 2**62
 _NETWORK_WAIT, _APPLICATION_WINDOW, _MOST_DOUBLINGS = 50_000_000, 256, 6  # ns; backoff periods
 _SECURED_REPORT_BYTES = 53
+_ASSESSMENT_SHARE = 0.15  # of an idle slot's listening: 0.32 of 2.2 ms
 
 
 class Backoff(NamedTuple):
@@ -77,7 +80,7 @@ class Backoff(NamedTuple):
     retries: int
     network_retries: int = 0
     retries_when_busy: bool = False
-    patience: int = 0  # ns after the alarm until which the application sends again
+    resends: bool = True  # whether the application sends again
 
 
 ZIGBEE = Backoff(5, 8, 4, 3, network_retries=3)
@@ -86,30 +89,10 @@ THREAD = Backoff(3, 5, 4, 15, retries_when_busy=True)
 """OpenThread, as in its config/mac.h."""
 
 
-def bare(hardware: Hardware) -> Access:
-    """The standard alone, with nothing above the MAC."""
-    return Csma(hardware, _stated(hardware), _first_channels(hardware), resends=False)
-
-
-def stack(backoff: Backoff, hardware: Hardware) -> Access:
-    """A stack as it ships. Its frames are secured reports, unless the user states their size."""
-    hardware, radio = copy(hardware), hardware.world.network.radio
-    hardware.phy = radio.replace(frame_bytes=radio.frame_bytes or _SECURED_REPORT_BYTES).phy
-    access = Csma(hardware, backoff, _first_channels(hardware))
-    access.as_sold = access.polls_parent = True
-    return access
-
-
-def _stated(hardware: Hardware) -> Backoff:
-    return Backoff(**hardware.settings.csma.model_dump(exclude={"busy_dbm"}))
-
-
-def _first_channels(hardware: Hardware) -> Ints:
-    """One channel for each gateway's devices, however many receivers it has."""
-    medium = hardware.medium
-    lowest = np.array([(mask & -mask).bit_length() - 1 for mask in medium.listening.tolist()])
-    powers = medium.powers[:, np.arange(len(lowest)), medium.bands[lowest]]
-    return np.asarray(lowest[powers.argmax(axis=1)])
+def bare(hardware: Hardware, resends: bool = False) -> Access:
+    """The standard alone, with nothing above the MAC unless the application `resends`."""
+    stated = hardware.settings.csma.model_dump(exclude={"busy_dbm"})
+    return Csma(hardware, Backoff(**stated, resends=resends))
 
 
 def tuned(hardware: Hardware) -> Access:
@@ -118,16 +101,16 @@ def tuned(hardware: Hardware) -> Access:
     Its losses come from rare large bursts, so it is tuned with twice the events, among the
     settings that do not stall.
     """
-    candidates = [Csma(hardware, _stated(hardware), _first_channels(hardware))]
+    candidates = [bare(hardware, resends=True)]
     surveyed = _on_best_channels(hardware)
     x, y = hardware.world.site.positions.T
     by_strips = np.lexsort((x, np.floor(y / hardware.world.site.reach)))
     channels, _ = deal_channels(surveyed.good_channels(True), by_strips)
-    for least, most in product(range(2, _MOST_BE + 1), range(5, _MOST_BE + 1)):
-        if least <= most:
-            candidates.append(
-                Csma(surveyed, Backoff(least, most, _MOST_BACKOFFS, _MOST_RETRIES), channels)
-            )
+    candidates += [
+        Csma(surveyed, Backoff(least, most, _MOST_BACKOFFS, _MOST_RETRIES), channels)
+        for least in range(2, _MOST_BE + 1)
+        for most in range(max(least, 5), _MOST_BE + 1)
+    ]
     sturdy = [one for one in candidates if lost_with_all_awake(one, unscored(hardware)) <= STALLS]
     return tune(sturdy or candidates, tuning_bursts(surveyed, False, overload=2))
 
@@ -145,41 +128,56 @@ def _on_best_channels(hardware: Hardware) -> Hardware:
 
 
 class Csma(Access):
-    """Each device contends on its own one of `channels`."""
+    """Each device contends on its own one of `channels`, or on its best gateway's first.
 
+    A `stack` as it ships sends secured reports, and its sleepers poll their parent.
+    """
+
+    channels: Ints
     keeps_time = False
 
     def __init__(
-        self, hardware: Hardware, backoff: Backoff, channels: Ints, resends: bool = True
+        self,
+        hardware: Hardware,
+        backoff: Backoff,
+        channels: Ints | None = None,
+        stack: bool = False,
     ) -> None:
-        self.hardware, self._channels, self._used = hardware, channels, np.unique(channels)
-        mac = hardware.mac
+        medium, retries, phy = hardware.medium, hardware.mac.retries, cast(Ieee802154, hardware.phy)
+        if channels is None:
+            lowest = np.log2(medium.listening & -medium.listening).astype(np.int64)
+            channels = lowest[
+                medium.powers[:, np.arange(len(lowest)), medium.bands[lowest]].argmax(axis=1)
+            ]
         self._backoff = backoff._replace(
-            retries=backoff.retries * mac.retries,
-            network_retries=backoff.network_retries * mac.retries,
-            patience=round(_NS * mac.patience_ms) * (resends and mac.resends),
+            retries=backoff.retries * retries,
+            network_retries=backoff.network_retries * retries,
+            resends=backoff.resends and hardware.mac.resends,
         )
         names = "macMinBE={}, macMaxBE={}, macMaxCSMABackoffs={}, macMaxFrameRetries={}"
-        self.settings = names.format(*self._backoff)
-        if hardware.phy.has_range or hardware.channels > 1:
-            numbers = hardware.medium.bands[self._used] + FIRST_CHANNEL
+        super().__init__(hardware, names.format(*self._backoff))
+        numbers = medium.bands[np.unique(channels)] + FIRST_CHANNEL
+        if phy.has_range or hardware.channels > 1:
             self.settings += (
                 f", on channel{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
             )
+        self.channels, self.lanes, self.polls_parent = channels, len(numbers), stack
+        self._rule = Reception(
+            phy.frame_ns(_SECURED_REPORT_BYTES if stack else BARE_FRAME_BYTES),
+            *Capture.create(phy.settings),
+            round(1000 * phy.settings.capture_us),
+        )
+        busy_dbm = hardware.settings.csma.busy_dbm
+        self._busy = 10 ** ((phy.busy_dbm if busy_dbm is None else busy_dbm) / 10)
 
-    def readings_in(self, slots: int) -> int:
-        return slots * len(self._used)
+    def spans(self, times: Ints, acked: Bools) -> tuple[Floats, Floats]:
+        return times / _NS - self.hardware.mac.slot_ms, np.where(acked, ACK, self._rule.frame) / _NS
 
-    def timetable(
-        self, opened: Ints, places: Ints, tries: Ints, devices: Ints
-    ) -> tuple[Ints, Ints]:
-        return opened + places // len(self._used), self._channels[devices]
-
-    def play(self, bursts: Bursts, turns: Turns, trace: bool = False) -> Deliveries:
+    def play(self, bursts: Bursts, turns: Turns, trace: Ints = NO_TRACE) -> Deliveries:
         hardware, alarms, wakings = self.hardware, bursts.alarms, len(bursts.woken)
         lead = hardware.mac.slot_ms  # a reading may begin this long before the alarm
         # The readings that fall within an alarm's deadline contend too, unless their device woke.
-        due = turns.slots * hardware.mac.slot_ms
+        due = turns.slots * lead
         latest = bursts.times.searchsorted(due + lead) - 1
         late = due - bursts.times[latest]
         met = np.flatnonzero((latest >= 0) & (late < hardware.mac.deadline_ms))
@@ -189,79 +187,65 @@ class Csma(Access):
                 alarms * hardware.devices + bursts.woken,
             )
             turns.fates[met[woken]], met = DEFERRED, met[~woken]
-        alarms, devices = (
-            np.append(alarms, latest[met]),
-            np.append(bursts.woken, turns.devices[met]),
-        )
+        alarms = np.append(alarms, latest[met])
+        devices = np.append(bursts.woken, turns.devices[met])
         ready = ((np.append(bursts.noticed, late[met]) + lead) * _NS).astype(np.int64)
-        log = new_log(trace)
-        arrived, sends, checks = self._contend(bursts.first, alarms, devices, ready, log)
+        arrived, sends, checks = self._contend(bursts.first, alarms, devices, ready, trace)
         turns.fates[met[(arrived[wakings:] == 0) | (sends[wakings:] > 1)]] = COLLIDED
         arrivals = np.where(arrived, arrived / _NS - lead, np.inf)
-        charges = hardware.phy.charge(hardware.energy, sends, checks=checks)
-        outcome = Deliveries(arrivals[:wakings], charges[:wakings], [])
-        for ns, at, ack in log[1 : 1 + log[0, 0]]:
-            length, activity = (
-                (ACK, Activity.ACKED) if ack else (hardware.phy.frame_ns, Activity.SENDS)
-            )
-            outcome.trace.append(
-                (bursts.times[alarms[at]] + ns / _NS - lead, length / _NS, devices[at], activity)
-            )
-        return outcome
+        charges = (
+            sends * hardware.sending + checks * _ASSESSMENT_SHARE * hardware.energy.idle_listen
+        )
+        return Deliveries(arrivals[:wakings], charges[:wakings])
 
-    def _contend(self, first: int, alarms: Ints, devices: Ints, ready: Ints, log: Ints) -> Ints:
+    def _contend(self, first: int, alarms: Ints, devices: Ints, ready: Ints, trace: Ints) -> Ints:
         """(3, contenders): when each frame arrived (0 if never), its sends, and its assessments.
 
         A burst is one alarm's contenders on one channel. A large site plays a few at a time, so
         that their table of who hears whom stays small.
         """
-        hardware, radio = self.hardware, self.hardware.world.network.radio
-        key = self._channels[devices] * (alarms.max() + 1) + alarms
+        hardware = self.hardware
+        key = self.channels[devices] * (alarms.max() + 1) + alarms
         order = key.argsort(kind="stable")
         starts = np.flatnonzero(np.diff(key[order], prepend=-1, append=-1))
         largest, leaders = int(np.diff(starts).max()), order[starts[:-1]]
         require_at_most(largest, MAX_CONTENDERS, "devices that contend by CSMA/CA at one alarm")
-        channels, is_large = self._channels[devices[leaders]], hardware.devices > _ONE_TABLE_UP_TO
+        channels, is_large = self.channels[devices[leaders]], hardware.devices > _ONE_TABLE_UP_TO
         numbers = (first + alarms[leaders]) * hardware.channels + channels
         tables = channels + is_large * (starts[:-1] // _CONTENDERS_A_TABLE)
         gateways = len(hardware.medium.listening)
         ring = 1 << max(8 * largest, gateways).bit_length()
         medium = hardware.medium._replace(faded=np.zeros(ring), decoded=np.zeros(ring, np.bool_))
         results, rows = np.zeros((3, len(devices)), np.int64), np.zeros(hardware.devices, np.int64)
-        busy_dbm = hardware.settings.csma.busy_dbm
         for low, high in pairwise(np.flatnonzero(np.diff(tables, prepend=-1, append=-1))):
             checkpoint()
-            members = (
-                np.unique(devices[order[starts[low] : starts[high]]])
-                if is_large
-                else np.arange(len(rows))
-            )
+            members = np.unique(devices[order[starts[low] : starts[high]]])
             rows[members] = np.arange(len(members))
             powers = hardware.peer_powers
             if is_large and len(members) > _LARGEST_KEPT:
                 powers = powers.__wrapped__  # type: ignore[assignment]
             specialised(_play, type(medium.receiver), allocates=False)(
                 self._backoff,
-                Reception(
-                    hardware.phy.frame_ns, *Capture.create(radio), round(1000 * radio.capture_us)
-                ),
+                round(_NS * hardware.mac.patience_ms) * self._backoff.resends,
+                self._rule,
                 medium,
                 None if type(medium.receiver) is Capture else medium.receiver,
                 medium.bands[channels[low]],
-                10 ** ((hardware.phy.busy_dbm if busy_dbm is None else busy_dbm) / 10),
+                self._busy,
                 hardware.world.settings.faults.ack_loss,
                 (numbers[low:high], starts[low:], order, devices, ready, rows, *results),
                 powers(members.tobytes(), channels[low]),
                 new_streams(2, hardware.seed, "csma", hardware.world.run),
                 tuple(np.zeros((10, ring), np.int64)),
                 np.zeros((ring, gateways)),
-                log,
+                trace,
             )
         return results
 
 
 def _play(
     mac: Backoff,
+    patience: int,
     rule: Reception,
     medium: Medium,
     own: Receiver | None,
@@ -273,10 +257,11 @@ def _play(
     streams: Streams,
     work: tuple[Ints, ...],
     gains: Floats,
-    log: Ints,
+    trace: Ints,
 ) -> None:
     """Play bursts on one band, which a device finds busy at `busy` mW.
 
+    An application sends again until `patience` has passed.
     The b-th burst has the random stream `numbers[b]` and the contenders
     `order[starts[b]:starts[b + 1]]`. Each has a device, and is `ready` with its frame at some
     time. `powers` is a table from `Hardware.peer_powers`, in which `rows` finds each device.
@@ -315,7 +300,7 @@ def _play(
                     failed = not survives(max(ack, rule.sensitivity), others, rule.ratio, 0.0)
                     failed |= ack_loss > 0 and next_uniform(streams, _DRAWS) < ack_loss
                     if not failed:
-                        log_frame(log, since, me, True)
+                        note(trace, since, device, ACKED)
                     now -= TURNAROUND + ACK
                 elif others >= busy:
                     busies[rank] += 1
@@ -335,7 +320,7 @@ def _play(
                             )
                     phases[rank], frames[rank] = _SENDING, logged
                     logged += 1
-                    log_frame(log, begins[new], me, False)
+                    note(trace, begins[new], device, SENDS)
             else:
                 at, best = frame & ring, -1
                 for gateway in range(gateways):
@@ -367,7 +352,11 @@ def _play(
                 failures[rank], wait = failures[rank] + 1, _ACK_WAIT
                 if dropped or failures[rank] > mac.retries:
                     failures[rank], drops[rank] = 0, drops[rank] + 1
-                    wait = _wait_to_resend(mac, drops[rank], now, streams)
+                    given_up, tried = divmod(drops[rank], mac.network_retries + 1)
+                    wait = _NETWORK_WAIT if tried else -1
+                    if not tried and now < patience:
+                        window = _APPLICATION_WINDOW << min(given_up - 1, _MOST_DOUBLINGS)
+                        wait = next_below(streams, _DRAWS, window) * _BACKOFF_PERIOD
                 if wait >= 0:
                     phases[rank], busies[rank] = _ASSESSING, 0
                     due = now + wait + _backoff(mac.min_be, streams)
@@ -379,18 +368,6 @@ def _play(
 def _backoff(exponent: int, streams: Streams) -> int:
     """The time until the end of the next assessment."""
     return next_below(streams, _DRAWS, 1 << exponent) * _BACKOFF_PERIOD + _ASSESSMENT
-
-
-@jitable
-def _wait_to_resend(mac: Backoff, drops: int, now: int, streams: Streams) -> int:
-    """How long after the MAC has dropped a frame it gets it again; negative if never."""
-    given_up, tried = divmod(drops, mac.network_retries + 1)
-    if tried:
-        return _NETWORK_WAIT
-    if now >= mac.patience:
-        return -1
-    window = _APPLICATION_WINDOW << min(given_up - 1, _MOST_DOUBLINGS)
-    return next_below(streams, _DRAWS, window) * _BACKOFF_PERIOD
 
 
 @jitable

@@ -9,7 +9,6 @@ from itertools import product
 
 import numpy as np
 
-from motewise._runtime.arrays import Ints
 from motewise.network.settings import BANDS, FIRST_CHANNEL
 from motewise.plant.access.base import Access, Hardware
 from motewise.plant.access.cells import NEVER, TSCH, CellRule, Cells
@@ -20,51 +19,36 @@ _HOPPING_SEQUENCE = 15, 25, 26, 20
 _LARGE = 0.95  # the share of messages that are in smaller bursts
 
 
-class Minimal(Cells):
-    """The minimal schedule, in which alarms and readings all wait for the one shared cell."""
-
-    as_sold = True
-
-    def __init__(self, hardware: Hardware, rule: CellRule, settings: str) -> None:
-        slots, medium = hardware.settings.tsch.slotframe, hardware.medium
-        rule = rule._replace(table=np.ones_like(rule.table))
-        super().__init__(hardware, rule, f"one shared cell in {slots} slots, {settings}")
-        self.alarm_slots, self.cycle = 1, slots
-        # Every gateway follows the one cell. A hop over 16 bands is made one over four by tiling.
-        self.medium = self.medium._replace(listening=medium.listening | 1)
-        if rule.hops:
-            bands = np.resize(_HOPPING_SEQUENCE, BANDS) - FIRST_CHANNEL
-            self.medium = self.medium._replace(
-                powers=medium.powers.take(bands, axis=2),
-                arrivals=medium.arrivals.take(bands, axis=2),
-                jammed=int((1 - hardware.unjammed[bands]) @ (1 << np.arange(BANDS))),
-            )
-
-    @property
-    def reserved_share(self) -> float:
-        return 0.0
-
-    def readings_in(self, slots: int) -> int:
-        return slots // self.cycle
-
-    def timetable(
-        self, opened: Ints, places: Ints, tries: Ints, devices: Ints
-    ) -> tuple[Ints, Ints]:
-        return (places - -opened // self.cycle) * self.cycle, np.zeros_like(places)
-
-
 def shipped(hardware: Hardware) -> Access:
-    """The standard's doubling window, in the minimal schedule unless the settings give another."""
-    is_minimal = hardware.settings.tsch.slotframe > 1 and not hardware.mac.poll_slots
-    return _doubling(hardware, Minimal if is_minimal else Cells)
+    """The minimal schedule, in which alarms and readings all wait for the one shared cell.
+
+    The settings may give a cell in every slot instead.
+    """
+    access, slots = _doubling(hardware), hardware.settings.tsch.slotframe
+    if slots == 1 or hardware.mac.poll_slots:
+        return access
+    access.settings = f"one shared cell in {slots} slots, {access.settings}"
+    access.cycle, access.lanes, access.listens_each_cycle = slots, 1, True
+    access.rule.table.fill(1)
+    # Every gateway follows the one cell. A hop over 16 bands is made one over four by tiling.
+    medium, hopped = access.medium, np.resize(_HOPPING_SEQUENCE, BANDS) - FIRST_CHANNEL
+    bands = hopped if hardware.hops else np.arange(BANDS)
+    access.medium = medium._replace(
+        listening=medium.listening | 1,
+        powers=medium.powers.take(bands, axis=2),
+        arrivals=medium.arrivals.take(bands, axis=2),
+        jammed=int((1 - hardware.unjammed[bands]) @ (1 << np.arange(BANDS))),
+    )
+    return access
 
 
-def _doubling(hardware: Hardware, schedule: type[Cells]) -> Cells:
+def _doubling(hardware: Hardware) -> Cells:
+    """The standard's doubling window."""
     tsch = hardware.settings.tsch
     rule = shared_cells(hardware, hardware.hops, False, (1, 2 << tsch.min_be, 2**tsch.max_be))
     sends = NEVER if tsch.retries is None else tsch.retries + 1
     rule = rule._replace(stack_sends=sends, most_sends=NEVER if hardware.mac.resends else sends)
-    return schedule(hardware, rule, f"macMinBE={tsch.min_be}, macMaxBE={tsch.max_be}")
+    return Cells(hardware, rule, f"macMinBE={tsch.min_be}, macMaxBE={tsch.max_be}")
 
 
 def tuned(hardware: Hardware) -> Access:
@@ -75,7 +59,7 @@ def tuned(hardware: Hardware) -> Access:
     windows = np.unique(np.maximum(2, (_WINDOWS * large / hardware.channels).round())).astype(int)
     tried = product(windows[::-1].tolist(), (True, False), {hardware.hops, False})
     fixed = (fixed_window(hardware, *one) for one in tried)
-    return tune([_doubling(hardware, Cells), *fixed], bursts)
+    return tune([_doubling(hardware), *fixed], bursts)
 
 
 def fixed_window(hardware: Hardware, window: int, at_once: bool, hops: bool) -> Cells:
