@@ -106,9 +106,11 @@ def test_each_radio_states_its_airtime_charge_and_range():
     real, papers = (
         RadioSettings(model=name, frame_bytes=50).phy for name in ("802.15.4", "collision")
     )
-    assert real.frame_ns == papers.frame_ns == (6 + 50) * 8 / 250e3 * 1e9
+    assert real.frame_ns(20) == papers.frame_ns(53) == (6 + 50) * 8 / 250e3 * 1e9
     assert real.least_slot_ms == pytest.approx(1.792 + 0.192 + 0.352)
-    assert real.charge(EnergySettings(), 2, copies=1, checks=10) == pytest.approx(109 + 49.5 + 9.6)
+    assert real.charge(EnergySettings()) == 54.5
+    slowest = 89 * 1482.752 + 4.6 * 2 * 8 * 32.768 + 5000  # sending, two windows, and waking
+    assert RadioSettings(model="lorawan").phy.charge(EnergySettings()) == pytest.approx(slowest)
     far = np.array([80.0])
     assert real.rssi(far) == -120 < real.sensitivity_dbm
     assert papers.rssi(far) > papers.busy_dbm > papers.sensitivity_dbm

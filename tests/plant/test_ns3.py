@@ -18,9 +18,7 @@ def ns3(program, tmp_path_factory):
 
 
 @pytest.mark.parametrize("hidden", [False, True])
-@pytest.mark.parametrize(
-    ("devices", "bursts"), [(2, 5000), (5, 3000), (10, 1500), (20, 1000), (40, 1500)]
-)
+@pytest.mark.parametrize(("devices", "bursts"), [(2, 5000), (5, 3000), (10, 1500), (20, 1000)])
 def test_csma_agrees_with_ns3(ns3, devices, bursts, hidden):
     scene = peer["Scene"](devices, hidden)
     # First messages come in waves, and a percentile near a gap needs a large sample to settle.

@@ -99,6 +99,6 @@ def _places(plan: AlarmPlan) -> pd.DataFrame:
     if len(network.floors) > 1:
         table["floor"] = [network.floors[level] for level in network.devices.levels]
     table[["x", "y"]] = network.devices.points[:, :2]
-    if network.sensors is not None and has_degrees(network.sensors):
+    if has_degrees(network.sensors):
         table[["lon", "lat"]] = network.sensors[["lon", "lat"]].to_numpy()
     return with_places(table)

@@ -91,7 +91,7 @@ def _ground(network: Network, floor: FloorMap, gateways: pd.DataFrame) -> Ground
     points = pd.DataFrame(
         np.vstack([low, high, near - span / 40, near + span / 40]), columns=["x", "y"]
     )
-    return Ground(points if network.sensors is None else to_degrees(points, network.sensors))
+    return Ground(to_degrees(points, network.sensors))
 
 
 def _draw_sources(axes: Axes, floor: FloorMap) -> None:

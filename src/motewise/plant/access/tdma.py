@@ -33,13 +33,13 @@ class Tdma(Cells):
         strip = np.floor((across - across.min()) / (width * site.reach))
         rank = np.argsort(np.lexsort((np.where(strip % 2, -along, along), strip)))
         order = np.argsort(rank * GOLDEN % 1)
-        self.channels, slots = deal_channels(hardware.good_channels(fixed), order)
-        table, period = np.column_stack([slots, 1 << self.channels]), int(slots.max()) + 1
+        self.channels, self._cells = deal_channels(hardware.good_channels(fixed), order)
+        table, period = np.c_[self._cells, 1 << self.channels], int(self._cells.max()) + 1
         rule = CellRule(TDMA, table, hardware.hops and not fixed, period)
         super().__init__(hardware, rule, f"a superframe of {period} slots")
 
     def _reading_slots(self, devices: Ints, opened: Ints, tries: Ints, places: Ints) -> Ints:
-        cells, period = self.rule.table[devices, 0], self.rule.period
+        cells, period = self._cells[devices], self.rule.period
         return opened + (cells - opened) % period + tries * period
 
 
