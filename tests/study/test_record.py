@@ -32,6 +32,14 @@ def test_a_sensor_that_died_is_not_said_to_be_outside_now_or_safe():
     assert study.watched.sensors["state"].tolist() == ["outside", "unknown"]
 
 
+def test_an_excursion_across_a_gap_is_not_said_to_have_been_seen_whole():
+    readings = fridges()
+    readings.iloc[40:43, 0] = 11.9, 12.2, 12
+    assert "gap" not in advise(run_study(readings=readings, limits=LIMITS))[0].text
+    readings.iloc[43:55, 0] = np.nan
+    assert "with a gap" in advise(run_study(readings=readings, limits=LIMITS))[0].text
+
+
 def test_a_warm_room_is_one_story_and_an_unused_limit_is_on_the_page(tmp_path):
     readings = fridges()
     readings.iloc[80:, 0] += 9

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from motewise.report import lorawan_page, plant_text
 from motewise.report.pages import paragraphs, render_page
 from motewise.report.plan_text import coverage_finding
+from motewise.sensing.limits.excursions import overlapping
 from motewise.study.running import Study
 
 _ORDER = """
@@ -65,6 +67,7 @@ def _of_readings(study: Study) -> _Cases:
     crossed = study.excursions.merge(study.inputs.sensors.reindex(columns=["id", "zone"]))
     crossed = crossed.merge(gaps[keys], "left", indicator=True)
     crossed = crossed.iloc[np.argsort(-abs(crossed["worst"] - crossed["limit"]).to_numpy(float))]
+    crossed["has_gap"] = crossed.index.isin(overlapping(crossed, study.watched.gaps, -1)["index"])
     lost = crossed["ongoing"] & (crossed["_merge"] == "both")
     gaps = gaps.merge(crossed[lost][keys], "left_anti")
     cases: dict[str, Any] = {
@@ -110,7 +113,7 @@ def _of_alarms(study: Study) -> _Cases:
     if plan := study.burst:
         share, pays = plan.undetected, plan.advice != "lorawan" or plan.coverage.is_poor
         yield "burst" if pays else "harmless_burst", {"found": lorawan_page.lorawan_findings(plan)}
-    guessed = study.scenario.settings.alarm.reach is None
+    guessed = study.inputs.settings.alarm.reach is None
     if share >= (_FEW_IF_GUESSED if guessed else _FEW_UNDETECTED):
         facts = {"share": share, "widest": _widest_gap(study.inputs.on_site)}
         yield "undetected_by_guess" if guessed else "undetected", facts
@@ -118,11 +121,8 @@ def _of_alarms(study: Study) -> _Cases:
 
 def _widest_gap(sensors: pd.DataFrame) -> list[str]:
     """The sensor that is farthest from the next on its floor, and that next one."""
-    from scipy.spatial import KDTree
-
     floors = sensors.reindex(columns=["floor"])["floor"].factorize()[0]
     points = np.column_stack([sensors[["x", "y"]], _FLOORS_APART * floors])
     distances, pairs = map(np.asarray, KDTree(points).query(points, 2))
-    return [
-        *sensors["id"].iloc[pairs[np.argmax(distances[:, 1] * (distances[:, 1] < _FLOORS_APART))]]
-    ]
+    widest = np.argmax(distances[:, 1] * (distances[:, 1] < _FLOORS_APART))
+    return [*sensors["id"].iloc[pairs[widest]]]

@@ -21,22 +21,24 @@ from motewise.sensing.limits.table import (
     unused_limits,
     with_limits,
 )
-from motewise.study.scenario import Scenario
+from motewise.study.scenario import Scenario, StudySettings
 from motewise.study.site import simulated_site
 from motewise.study.store import Stored, read_stored
 
 
 class Inputs(NamedTuple):
-    """The sensors table holds the limits."""
+    """All that a part of a study works from. The sensors table holds the limits."""
 
     sensors: pd.DataFrame
     readings: dict[str, Rounds]
+    settings: StudySettings
+    threads: int | None
     site: dict[str, Any]
     """`gateways`, `links` and `walls`, each a frame or None."""
     hazards: pd.DataFrame | None
     built_in: bool
     record: Record | None
-    span: tuple[Any, Any]
+    span: Any
     """The first and the last time that the study accounts for; None without readings."""
     stored: Stored | None
     unused: list[str]
@@ -44,13 +46,18 @@ class Inputs(NamedTuple):
 
     @property
     def on_site(self) -> pd.DataFrame:
-        """The sensors that have a position."""
-        return self.sensors[self.sensors.reindex(columns=["x"])["x"].notna()].reset_index(drop=True)
+        """The sensors that have a position, if there are several; else all."""
+        return self.sensors.dropna(subset="x", ignore_index=True) if self.placed else self.sensors
 
     @property
     def placed(self) -> bool:
         """Whether several sensors have a position."""
-        return len(self.on_site) > 1
+        return "x" in self.sensors and self.sensors["x"].count() > 1
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """The arguments that every job on the air takes."""
+        return self.site | {"hazards": self.hazards, "threads": self.threads}
 
     @property
     def log(self) -> Record | None:
@@ -63,23 +70,27 @@ class Inputs(NamedTuple):
         return usual_step(seconds(next(iter(self.readings.values())).times))
 
 
-def load_inputs(scenario: Scenario) -> Inputs:
+def load_inputs(scenario: Scenario, threads: int | None) -> Inputs:
     """Read every table, so that bad input is refused before any slow work."""
-    tables = {name: table for name, table in scenario.tables.items() if table is not None}
-    read, settings = scenario.read, scenario.settings
+    tables, read, settings, _ = scenario
     if built_in := tables.keys().isdisjoint(["sensors", "readings"]):
         if tables.keys() & {"gateways", "links", "walls"}:
             raise InputError("gateways, links and walls belong to a network; give its sensors too")
-        tables |= simulated_site(settings.seed)
-    sensors: Any = read_sensors(tables["sensors"], read) if "sensors" in tables else None
-    span: tuple[Any, Any] = None, None
-    record, stored, readings, aliases = None, None, dict[str, Rounds](), dict[Any, str]()
-    if "readings" in tables:
-        record, span = _dated(read_record(tables["readings"], sensors, read), scenario)
-        stored = read_stored(tables["readings"], (span[0].timestamp(), span[1].timestamp()))
+        tables = tables | simulated_site(settings.seed)
+
+    def optional(name: str, reader: Any, *context: Any) -> Any:
+        return reader(tables[name], *context, read) if name in tables else None
+
+    sensors, limits = optional("sensors", read_sensors), tables.get("limits")
+    span = stored = aliases = None
+    readings: dict[str, Rounds] = {}
+    if record := optional("readings", read_record, sensors):
+        record, span = _dated(record, settings)
+        stored = read_stored(tables["readings"], span)
         if sensors is None:
-            ids = dict.fromkeys([*record.devices.index, *(stored.limits["id"] if stored else ())])
-            record, sensors = record.placed([*ids], {}), pd.DataFrame({"id": [*ids]})
+            watched = stored.limits["id"] if stored else ()
+            ids = [*dict.fromkeys([*record.devices.index, *watched])]
+            record, sensors = record.placed(ids, {}), pd.DataFrame({"id": ids})
         if record.readings:
             sensors, readings = read_rounds(sensors, record, read)
         sensors["device"], aliases = sensors["id"].map(record.owners), record.aliases
@@ -88,43 +99,39 @@ def load_inputs(scenario: Scenario) -> Inputs:
     elif "x" not in sensors and "links" not in tables:
         raise InputError("a study needs readings, or the sensors' positions, or measured links")
 
-    given, limits = sensors, tables.get("limits")
-    sensors = with_limits(given, limits, read, strict=False, aliases=aliases)
-    if sensors is given:  # limits that fit no sensor at all are a mistake, which is refused
-        with_limits(given, limits, read, aliases=aliases)
-    if stored and not sensors.columns.str.startswith(SIDES).any():
-        sensors = stored.laid_on(sensors)
-    unused = unused_limits(given, limits, readings, read, aliases) if readings else []
+    unused = unused_limits(sensors, limits, readings, read, aliases) if readings else []
+    limited = with_limits(sensors, limits, read, strict=False, aliases=aliases)
+    if limited is sensors:  # limits that fit no sensor at all are a mistake, which is refused
+        with_limits(sensors, limits, read, aliases=aliases)
+    if stored and not limited.columns.str.startswith(SIDES).any():
+        limited = stored.laid_on(limited)
     if readings:
-        require_clear_limits(sensors, readings)
-
-    def optional(name: str, reader: Any, *context: Any) -> Any:
-        return reader(tables[name], *context, read) if name in tables else None
-
+        require_clear_limits(limited, readings)
     site = {
         "gateways": optional("gateways", read_gateways, sensors),
         "links": optional("links", read_links),
         "walls": optional("walls", read_walls, sensors),
     }
     hazards = optional("hazards", read_hazards, sensors)
-    return Inputs(sensors, readings, site, hazards, built_in, record, span, stored, unused)
+    return Inputs(
+        limited, readings, settings, threads, site, hazards, built_in, record, span, stored, unused
+    )
 
 
-def _dated(record: Record, scenario: Scenario) -> tuple[Record, tuple[Any, Any]]:
+def _dated(record: Any, settings: StudySettings) -> tuple[Record, pd.DatetimeIndex]:
     """The record within the study's dates, and those dates. Without any, they are its own.
 
     Time that was asked for and has no readings is unknown, but time still to come is left out.
     """
-    settings, clocks = scenario.settings, [own.times for own in record.readings.values()]
-    times = joined_times(clocks or [pd.DatetimeIndex(record.uplinks["time"])])  # type: ignore[index]
+    clocks = [own.times for own in record.readings.values()]
+    times = joined_times(clocks or [pd.DatetimeIndex(record.uplinks["time"])])
     first, last = period(settings.start, settings.end, times.tz)
-    if not len(kept := times[(first <= seconds(times)) & (seconds(times) <= last)]):
+    moments = seconds(times)
+    if not len(kept := moments[(first <= moments) & (moments <= last)]):
         held = f", as it runs from {times.min()} to {times.max()}" * bool(len(times))
         raise InputError(f"{record.source} has no readings to study{held}")
-    start, end = kept.min(), kept.max()
-    if settings.start:
-        start = utc_times([first]).tz_convert(times.tz)[0]
-    if settings.end:
-        end = max(end, utc_times([min(last, time.time()) // 1]).tz_convert(times.tz)[0])
-    log.info(f"The study covers {record.source} from {moment(start)} to {moment(end)}.")
-    return within(record, first, last) if len(kept) < len(times) else record, (start, end)
+    start = first if settings.start else kept.min()
+    end = kept.max(initial=min(last, time.time()) // 1 if settings.end else first)
+    span = utc_times([start, end]).tz_convert(times.tz)
+    log.info(f"The study covers {record.source} from {moment(span[0])} to {moment(span[1])}.")
+    return within(record, first, last) if len(kept) < len(times) else record, span

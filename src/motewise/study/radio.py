@@ -17,7 +17,7 @@ from motewise.plant.compare import PlantComparison, simulate_plant
 from motewise.plant.settings import PlantSettings
 from motewise.sensing.reporting.schedule import Schedule
 from motewise.study.inputs import Inputs
-from motewise.study.scenario import StudySettings
+from motewise.study.papers import compare_papers
 
 _ASSUMED_ROUND, _ASSUMED_ROUNDS = "15min", 96
 _WORTH_A_GATEWAY, _BURST_DEVICES = 3, 5
@@ -41,14 +41,14 @@ class Survey(NamedTuple):
         return self.coverage.is_poor and not gains.mean() >= _WORTH_A_GATEWAY
 
 
-def study_lorawan(inputs: Inputs, settings: StudySettings, threads: int | None) -> dict[str, Any]:
+def study_lorawan(inputs: Inputs) -> dict[str, Any]:
     """A log's links, and what a burst loses with each remedy, as fields of a `Study`.
 
     Without positions, the burst is one that wakes every device.
     """
-    found: dict[str, Any] = {}
-    given = inputs.site | _plan_settings(settings.alarm) | {"hazards": inputs.hazards}
-    given |= settings.model_dump(include={"deadline"}, exclude_none=True)
+    found: dict[str, Any] = compare_papers(inputs) if inputs.settings.schemes else {"left_out": []}
+    given = merged(_for_a_plan(inputs, inputs.settings.alarm), {"radio.model": "lorawan"})
+    given |= inputs.settings.model_dump(include={"deadline"}, exclude_none=True)
     layout = inputs.sensors if inputs.placed or given["links"] is not None else None
     try:
         if inputs.log:
@@ -56,23 +56,22 @@ def study_lorawan(inputs: Inputs, settings: StudySettings, threads: int | None) 
             given["links"] = inputs.log if given["links"] is None else given["links"]
         if len(inputs.sensors) < _BURST_DEVICES:
             raise InputError("so few devices seldom collide")
-        given = merged(given, {"radio.model": "lorawan"})
-        found["burst"] = plan_alarms(layout, threads=threads, **given)
+        found["burst"] = plan_alarms(layout, **given)
     except InputError as error:
-        found["left_out"] = [f"Alarms were not studied: {error}."]
+        found["left_out"] += [f"Alarms were not studied: {error}."]
     return found
 
 
-def _plan_settings(alarm: AlarmSettings) -> dict[str, Any]:
+def _for_a_plan(inputs: Inputs, alarm: AlarmSettings) -> Any:
     stated = alarm.model_dump(include={*_PLANNED_WITH.split()}, exclude_unset=True)
-    return {"effort": _EFFORT} | alarm.planned.stated() | stated
+    return {"effort": _EFFORT} | alarm.planned.stated() | stated | inputs.shared
 
 
-def survey_radio(inputs: Inputs, settings: StudySettings) -> Survey | None:
+def survey_radio(inputs: Inputs) -> Survey | None:
     """None if nothing is known of where the devices are, or of who hears them."""
     if not inputs.placed and inputs.site["links"] is None:
         return None
-    alarm = settings.alarm.on_radio("802.15.4")
+    alarm = inputs.settings.alarm.on_radio("802.15.4")
     network = load_radios(inputs.sensors, alarm.radio, "802.15.4", read=None, **inputs.site)
     survey = Survey(network, coverage := check_coverage(network, alarm.channels))
     wanted = len(coverage.next_gateways) and (network.gateways_guessed or coverage.is_poor)
@@ -89,20 +88,16 @@ def survey_radio(inputs: Inputs, settings: StudySettings) -> Survey | None:
 
 
 def put_on_the_air(
-    inputs: Inputs, survey: Survey, schedule: Schedule | None, settings: StudySettings,
-    threads: int | None,
-) -> tuple[AlarmPlan, PlantComparison]:  # fmt: skip
+    inputs: Inputs, survey: Survey, schedule: Schedule | None
+) -> tuple[AlarmPlan, PlantComparison]:
     """A plan, and it and its rivals each beside the very reports that the study recommends."""
-    shared: dict[str, Any] = inputs.site | {"hazards": inputs.hazards, "threads": threads}
     if survey.gateways is not None:
-        shared["gateways"] = survey.gateways
-    wanted: Any = _plan_settings(settings.alarm.on_radio("802.15.4")) | {
-        "slots": settings.plan_slots
-    }
-    plan = plan_alarms(inputs.sensors, **shared, **wanted)
+        inputs = inputs._replace(site=inputs.site | {"gateways": survey.gateways})
+    slots, alarm = {"slots": inputs.settings.plan_slots}, inputs.settings.alarm.on_radio("802.15.4")
+    plan = plan_alarms(inputs.sensors, **_for_a_plan(inputs, alarm) | slots)
     assert isinstance(plan, AlarmPlan)
-    given, ids = settings.stated(PlantSettings), inputs.sensors["id"]
-    given["alarm"]["slots"] = plan.slots
+    given = merged(inputs.settings.stated(PlantSettings), {"alarm": slots}) | inputs.shared
+    ids = inputs.sensors["id"]
     if not schedule:
         times = pd.date_range("2025", periods=_ASSUMED_ROUNDS, freq=_ASSUMED_ROUND)
         given["policy"] = pd.DataFrame(True, times, ids)
@@ -111,4 +106,4 @@ def put_on_the_air(
             given[name] = sent.reindex(columns=ids, fill_value=False)
         if schedule.reports == "polled":
             given |= {"policy": "fusion-center", "readings": inputs.readings}
-    return plan, simulate_plant(inputs.sensors, schemes=_ACCESSES, plan=plan, **shared, **given)
+    return plan, simulate_plant(inputs.sensors, schemes=_ACCESSES, plan=plan, **given)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools
@@ -27,37 +26,34 @@ from motewise.plant.compare import PlantComparison
 from motewise.sensing.audit.audit import Audit, audit_sensors
 from motewise.sensing.center.kinds import UNMAPPED
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
-from motewise.sensing.limits.excursions import Watched, watch_history
+from motewise.sensing.limits.excursions import Watched, overlapping, watch_history
 from motewise.sensing.limits.table import limits_of
 from motewise.sensing.maps.field import FieldMap, map_field
 from motewise.sensing.replay.history import Replay, replay_history
 from motewise.sensing.replay.recording import RecordingSettings
 from motewise.sensing.reporting.schedule import Schedule, ScheduleSettings, schedule_reports
 from motewise.study.inputs import Inputs, load_inputs
-from motewise.study.papers import compare_papers
+from motewise.study.papers import SCHEMES, compare_papers
 from motewise.study.radio import Survey, put_on_the_air, study_lorawan, survey_radio
-from motewise.study.scenario import Scenario, StudySettings, load_scenario
-from motewise.study.store import acknowledged
+from motewise.study.scenario import TABLES, Scenario, load_scenario
 
 _MAP_GRID = 60
 _REAL_CHANGES = ("step", "event", "spike", "drift", "offset", "noise", "daily")
 """The kinds of fault that a real change of the place can pass for."""
 _NO_HISTORY = "Faults, limits and how to report need a history (--readings)."
+_SNAPSHOT = "To map the sensors' values, use `motewise sense map --snapshot`."
 _NOT_DECODED = (
     "Faults, limits and how to report need readings, and the log holds none. Give the devices a "
     "payload decoder on the network server."
 )
-_OUT_OF_RANGE = (
-    "Access for alarms and battery life were not studied, as most devices are out of range."
-)
+_OUT_OF_RANGE = "Access for alarms was not studied, as most devices are out of range."
 _FAR_APART = (
-    "Alarms and battery life were not studied, as the sensors stand too far apart for 802.15.4 "
-    "radios. For a long-range site, choose LoRaWAN (--radio)."
+    "Alarms were not studied, as the sensors stand too far apart for 802.15.4 radios."
+    " For a long-range site, choose LoRaWAN (--radio)."
 )
 _NO_MAP = "A map needs several sensors with a position (--sensors)."
 _NO_POSITIONS = (
-    "Maps, alarms, battery life and the papers' methods need several sensors with a "
-    "position (--sensors)."
+    "Maps, alarms and the papers' methods need several sensors with a position (--sensors)."
 )
 
 
@@ -111,11 +107,6 @@ class Study:
         plan = self.plan or self.burst
         return plan.site.reach if plan and plan.site else None
 
-    def add(self, parts: dict[str, Any]) -> None:
-        """Take fields by name, with further reasons for what is left out."""
-        self.left_out += parts.pop("left_out", [])
-        vars(self).update(parts)
-
     @property
     def designs(self) -> pd.DataFrame | None:
         """A row for each way of sending alarms that was simulated."""
@@ -128,7 +119,7 @@ class Study:
         """What a reader must know first: that the site is simulated, or which radio it has."""
         if self.inputs.built_in:
             return ["This LoRaWAN site is simulated. Give your own log or export (--readings)."]
-        if self.links and not self.scenario.settings.alarm.radio.model:
+        if self.links and not self.inputs.settings.alarm.radio.model:
             region = self.links.radio["region"]
             return [
                 f"The radio is LoRaWAN in {region}, since the readings are a network server's log."
@@ -138,7 +129,7 @@ class Study:
     @cached_property
     def replay(self) -> Replay | None:
         """What polling would do with the same budget. It is replayed when first asked for."""
-        shared = self.scenario.settings.stated(RecordingSettings)
+        shared = self.inputs.settings.stated(RecordingSettings)
         return replay_history(*self.inputs[:2], **shared) if self.schedule else None
 
 
@@ -170,8 +161,8 @@ def run_study(
     >>> motewise.run_study(readings=readings).audit.sentence
     'None of the 8 sensors needs attention.'
     """
-    tables: dict[str, Any] = {"sensors": sensors, "readings": readings, "hazards": hazards}
-    tables |= {"gateways": gateways, "links": links, "walls": walls, "limits": limits}
+    sources = sensors, readings, hazards, gateways, links, walls, limits
+    tables = dict(zip(TABLES, sources, strict=True))
     named = {"alarm.channels": channels, "alarm.reach": reach, "budget": budget, "seed": seed}
     given = merged(settings, {name: value for name, value in named.items() if value is not None})
     return study_scenario(load_scenario(scenario, tables, read, given), threads)
@@ -181,135 +172,93 @@ def run_study(
 @notes_once()
 def study_scenario(scenario: Scenario, threads: int | None = None) -> Study:
     """`run_study`, once its inputs are gathered."""
-    settings, inputs = scenario.settings, load_inputs(scenario)
-    site = inputs._replace(sensors=inputs.on_site) if inputs.placed else inputs
-    # A stated radio holds. Otherwise a network server's log is the evidence for LoRaWAN.
-    if (model := settings.alarm.radio.model) == "lorawan" or (inputs.log and not model):
-        with _meanwhile(study_lorawan, site._replace(readings={}), settings, threads) as finished:
-            study = _study_readings(scenario, inputs, threads)
-            _choose_reporting(study)
-            study.add(finished())
-        if settings.schemes and inputs.placed:
-            study.add(compare_papers(_trusted(study, site), settings, threads))
+    inputs = load_inputs(scenario, threads)
+    study = Study(scenario, inputs, watch_history(inputs.sensors, {}), {}, left_out := [])
+    if inputs.readings:
+        _judge_readings(study)
     else:
-        study = _study_readings(scenario, inputs, threads)
-        _study_short_range(study, _trusted(study, site), threads)
+        left_out.append(_NOT_DECODED if inputs.record else _NO_HISTORY)
+        left_out += [_SNAPSHOT] * ("value" in inputs.sensors)
+    ids = inputs.on_site["id"]
+    own = {name: one.with_frame(study.trusted[name][ids]) for name, one in inputs.readings.items()}
+    site = inputs._replace(sensors=inputs.on_site, readings=own)
+
+    # A stated radio holds. Otherwise a network server's log is the evidence for LoRaWAN.
+    model = inputs.settings.alarm.radio.model
+    is_lorawan = model == "lorawan" or (inputs.log and not model)
+    study.radio = radio = None if is_lorawan else survey_radio(site)
+    on_air = not (radio and radio.scattered)
+    call = partial(study_lorawan, site) if is_lorawan else partial(compare_papers, site, on_air)
+    # Numba compiles on one thread, so the part with kernels of its own gets a process of its own.
+    ours = all(one.name in BUILT_IN for one in find_schemes(inputs.settings.schemes or SCHEMES))
+    apart = ours and threads != 1 and (is_lorawan or inputs.placed)
+    with in_process(call) if apart else nullcontext(call) as finished:
+        if inputs.readings:
+            _choose_reporting(study)
+        if radio and not on_air:
+            # Such a site has some other radio, so an assumed gateway says nothing about it.
+            assumed = radio.network.gateways_guessed and site.site["links"] is None
+            left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
+            study.radio = None if assumed else radio
+        elif radio and inputs.placed:
+            study.plan, study.plant = put_on_the_air(site, radio, study.schedule)
+            study.batteries = study.plant.table("devices")
+        parts = finished()
+    left_out += parts.pop("left_out")
+    vars(study).update(parts)
     if not inputs.placed:
-        study.left_out.append(_NO_MAP if inputs.log else _NO_POSITIONS)
+        left_out.append(_NO_MAP if inputs.log else _NO_POSITIONS)
     elif unplaced := [*inputs.sensors["id"][inputs.sensors["x"].isna()]]:
-        study.left_out.append(
-            f"Maps and alarms leave out {joined(unplaced)}, for want of a position."
-        )
+        left_out.append(f"Maps and alarms leave out {joined(unplaced)}, for want of a position.")
     return study
 
 
-def _meanwhile(part: Any, site: Inputs, settings: StudySettings, threads: int | None) -> Any:
-    """Numba compiles on one thread, so a part with kernels of its own gets a process of its own."""
-    call = partial(part, site, settings, threads)
-    entries = find_schemes(settings.schemes) if settings.schemes else []
-    apart = threads != 1 and all(entry.name in BUILT_IN for entry in entries)
-    return in_process(call) if apart else nullcontext(call)
-
-
-def _study_short_range(study: Study, site: Inputs, threads: int | None) -> None:
-    """The reporting, those very reports and the alarms on the air, and the papers' methods."""
-    settings = study.scenario.settings
-    study.radio = radio = survey_radio(site, settings)
-    papers = partial(compare_papers, on_air=not (radio and radio.scattered))
-    with (
-        _meanwhile(papers, site, settings, threads)
-        if site.placed
-        else nullcontext(dict) as finished
-    ):
-        _choose_reporting(study)
-        if radio and radio.scattered:
-            # Such a site has some other radio, so an assumed gateway says nothing about it.
-            assumed = radio.network.gateways_guessed and site.site["links"] is None
-            study.left_out.append(_FAR_APART if assumed else _OUT_OF_RANGE)
-            study.radio = None if assumed else radio
-        elif radio and site.placed:
-            study.plan, study.plant = put_on_the_air(site, radio, study.schedule, settings, threads)
-            study.batteries = study.plant.table("devices")
-        study.add(finished())
-
-
-def _trusted(study: Study, site: Inputs) -> Inputs:
-    """A site with its own sensors' trusted readings."""
-    ids = site.sensors["id"]
-    own = {name: one.with_frame(study.trusted[name][ids]) for name, one in site.readings.items()}
-    return site._replace(readings=own)
-
-
-def _choose_reporting(study: Study) -> None:
-    """The schedule and the map, if there are readings."""
-    (sensors, readings, *_), settings = study.inputs, study.scenario.settings
-    if trusted := {name: replace(one, frame=study.trusted[name]) for name, one in readings.items()}:
-        stated = settings.stated(ScheduleSettings)
-        if settings.alarm.radio.model == "lorawan" and not study.inputs.log:
-            stated = {"device": "lorawan", "region": settings.alarm.radio.region} | stated
-        try:
-            study.schedule = schedule_reports(sensors, trusted, **stated)
-        except InputError as error:
-            study.left_out.append(f"No way of reporting was chosen: {error}.")
-        study.field = _latest_map(study) if study.inputs.placed else None
-
-
-def _study_readings(scenario: Scenario, inputs: Inputs, threads: int | None) -> Study:
+def _judge_readings(study: Study) -> None:
     """The audit, and each reading against its limits. A stuck sensor's time is unknown."""
-    sensors, readings = inputs[:2]
-    if not readings:
-        reason = _NOT_DECODED if inputs.record else _NO_HISTORY
-        return Study(scenario, inputs, watch_history(sensors, {}), {}, [reason])
-    audit = audit_sensors(sensors, readings, ranking=False, threads=threads)
-    watched = watch_history(
-        sensors, readings, {name: _stuck(audit, name) for name in readings}, inputs.span
-    )
+    sensors, readings, *_ = inputs = study.inputs
+    audit = audit_sensors(sensors, readings, ranking=False, threads=inputs.threads)
+    stuck = {name: _stuck(audit, name) for name in readings}
+    study.watched = watch_history(sensors, readings, stuck, inputs.span)
     if inputs.stored:
-        crossed = acknowledged(watched.excursions, inputs.stored.alerts, inputs.span[1])
-        watched = watched._replace(excursions=crossed)
-    trusted = {}
+        listed = inputs.stored.acknowledged(study.excursions, inputs.span[1])
+        study.watched = study.watched._replace(excursions=listed)
     for name, rounds in readings.items():
         # A room that leaves its limits may only look like a fault.
-        outside = sensors["id"].isin(watched.excursions.query("quantity == @name")["id"])
+        outside = sensors["id"].isin(study.excursions.query("quantity == @name")["id"])
         sound = audit.cleaned[name].notna() | audit.readings[name].notna() & outside.to_numpy()
-        trusted[name] = rounds.frame.where(sound & ~rounds.codes)
-    return Study(
-        scenario, inputs, watched, trusted, [], _explained(audit, watched.excursions, inputs)
-    )
+        study.trusted[name] = rounds.frame.where(sound & ~rounds.codes)
+    # A change during an excursion is told as that excursion, so as a fault it is minor.
+    if len(changes := audit.findings.query("kind in @_REAL_CHANGES")):
+        told = overlapping(changes, study.excursions, inputs.round_seconds)["index"]
+        audit.findings.loc[told, "minor"] = True
+    study.audit = audit
 
 
 def _stuck(audit: Audit, name: str) -> Bools:
     """The doubted cells of a quantity's stuck sensors, and all cells in an outage."""
-    cleaned, found = audit.cleaned[name], audit.serious
-    ids = found.query("kind == 'stuck' and quantity == @name")["id"]
-    cells = cleaned.isna() & cleaned.columns.isin(ids)
-    for start, end in audit.outages[["start", "end"]].to_numpy():
+    ids = audit.serious.query("kind == 'stuck' and quantity == @name")["id"]
+    cells = (cleaned := audit.cleaned[name]).isna() & cleaned.columns.isin(ids)
+    for start, end in audit.outages.to_numpy():
         cells.loc[start:end] = True
     return cells.to_numpy()
 
 
-def _explained(audit: Audit, excursions: pd.DataFrame, inputs: Inputs) -> Audit:
-    """A change during an excursion is told as that excursion, so as a fault it is minor."""
-    if excursions.empty or audit.findings.empty:
-        return audit
-    found, slack = audit.findings, pd.Timedelta(seconds=np.nan_to_num(inputs.round_seconds))
-    pairs = found.reset_index().merge(excursions, on=["id", "quantity"], suffixes=("", "_out"))
-    during = (pairs["start"] <= pairs["end_out"] + slack) & (
-        pairs["start_out"] <= pairs["end"] + slack
-    )
-    told = pairs["index"][during & pairs["kind"].isin(_REAL_CHANGES)]
-    return replace(audit, findings=found.assign(minor=found["minor"] | found.index.isin(told)))
-
-
-def _latest_map(study: Study) -> FieldMap | None:
-    """The quantity that most needs a look, as it was last read."""
-    sensors, readings, site, *_ = study.inputs
-    names = [*study.excursions["quantity"], *readings]
-    for rounds in (readings[name] for name in names if name in readings):
-        if rounds.quantity.kind not in UNMAPPED:
+def _choose_reporting(study: Study) -> None:
+    """The schedule, and a map of the quantity that most needs a look, as it was last read."""
+    sensors, readings, settings, *_ = inputs = study.inputs
+    trusted = {name: replace(one, frame=study.trusted[name]) for name, one in readings.items()}
+    stated = settings.stated(ScheduleSettings)
+    if settings.alarm.radio.model == "lorawan" and not inputs.log:
+        stated = {"device": "lorawan", "region": settings.alarm.radio.region} | stated
+    try:
+        study.schedule = schedule_reports(sensors, trusted, **stated)
+    except InputError as error:
+        study.left_out.append(f"No way of reporting was chosen: {error}.")
+    for rounds in filter(None, map(readings.get, [*study.excursions["quantity"], *readings])):
+        if inputs.placed and rounds.quantity.kind not in UNMAPPED:
             low, high = limits_of(sensors, rounds.quantity)
-            places = sensors.filter(regex="^(?!(unit_of_)?alert_)").assign(
-                alert_low=low, alert_high=high
-            )
-            return map_field(places, rounds, walls=site["walls"], grid=_MAP_GRID, sites=0)
-    return None
+            places = sensors.filter(regex="^(?!(unit_of_)?alert_)")
+            places = places.assign(alert_low=low, alert_high=high)
+            walls = inputs.site["walls"]
+            study.field = map_field(places, rounds, walls=walls, grid=_MAP_GRID, sites=0)
+            break

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -49,37 +51,32 @@ class StudySettings(PlantSettings):
 class Scenario(NamedTuple):
     """A study's inputs."""
 
-    tables: Mapping[str, Any]
-    """By the names in `TABLES`."""
+    tables: dict[str, Any]
+    """Those that were given, by their names in `TABLES`."""
     read: ReadOptions
     settings: StudySettings
+    stated: StudySettings
+    """The settings before their `seed` was handed to each part, so that a new one reaches all."""
 
     @property
     def paths(self) -> dict[str, Path]:
         """The tables that are files. The others came from Python, and no scenario can name them."""
-        given = self.tables.items()
         return {
             name: Path(one).resolve()
-            for name, one in given
+            for name, one in self.tables.items()
             if isinstance(one, str | os.PathLike) and not is_url(one)
         }
 
     def to_toml(self, folder: Path) -> str:
         """A file in `folder` that repeats the study."""
-        start = folder.resolve()
-        paths = {
-            name: Path(
-                os.path.relpath(path, start) if path.anchor == start.anchor else path
-            ).as_posix()
-            for name, path in self.paths.items()
-        }
-        paths |= {name: shown(one) for name, one in self.tables.items() if is_url(one)}
+        paths = {name: shown(one) for name, one in self.tables.items() if is_url(one)}
+        for name, path in self.paths.items():
+            with suppress(ValueError):  # it is on another drive
+                path = Path(os.path.relpath(path, folder.resolve()))
+            paths[name] = path.as_posix()
         read = {"read": given} if (given := _changed(self.read)) else {}
-        settings = self.settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        for part in ("alarm", "learn_to_sense"):  # so that a new seed reaches them again
-            if settings.get(part, {}).get("seed") == self.settings.seed:
-                del settings[part]["seed"]
-        return tomli_w.dumps(paths | {"seed": self.settings.seed} | settings | read)
+        settings = self.stated.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        return tomli_w.dumps(paths | {"seed": self.stated.seed} | settings | read)
 
 
 def load_scenario(
@@ -89,23 +86,21 @@ def load_scenario(
     settings: Mapping[str, Any],
 ) -> Scenario:
     """A scenario file's contents, under whatever is given directly. Its paths start beside it."""
-    stored = read_toml(file) if file else {}
-    found = {name: tables.get(name) for name in TABLES}
+    stored, found = read_toml(file) if file else {}, {}
     for name in TABLES:
         if not isinstance(path := stored.pop(name, ""), str):
             raise InputError(f"{file}: {name} must be a file's path, in quotes")
-        if file and path and found[name] is None:
+        if tables.get(name) is not None:
+            found[name] = tables[name]
+        elif file and path:
             found[name] = path if is_url(path) else Path(file).parent / path
-    options = merged({"read": stored.pop("read", {})}, {"read": _changed(read)})["read"]
-    built_in = found["sensors"] is found["readings"] is None
-    values = merged(merged(_BRISK | _BUILT_IN if built_in else _BRISK, stored), settings)
-    seed = StudySettings.parse(values).seed
-    seeded = merged({"alarm.seed": seed, "learn_to_sense.seed": seed}, values) if seed else values
-    return Scenario(found, ReadOptions.parse(options), StudySettings.parse(seeded))
+    site = _BUILT_IN if found.keys().isdisjoint(["sensors", "readings"]) else {}
+    options = replace(ReadOptions.parse(stored.pop("read", {})), **_changed(read))
+    stated = StudySettings.parse(values := merged(_BRISK, site, stored, settings))
+    seeds = dict.fromkeys(["alarm.seed", "learn_to_sense.seed"], stated.seed)
+    return Scenario(found, options, StudySettings.parse(merged(seeds, values)), stated)
 
 
 def _changed(read: ReadOptions | None) -> dict[str, Any]:
-    plain = vars(ReadOptions())
-    return {
-        name: value for name, value in vars(read or ReadOptions()).items() if value != plain[name]
-    }
+    plain = ReadOptions()
+    return {name: one for name, one in vars(read or plain).items() if one != getattr(plain, name)}

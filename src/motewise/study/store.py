@@ -8,13 +8,14 @@ import pandas as pd
 from motewise._runtime.errors import InputError
 from motewise.files.live_store import fact, reading_from, utc_times
 from motewise.readings.times import seconds
-from motewise.sensing.limits.excursions import UNKNOWN_AFTER
+from motewise.sensing.limits.excursions import UNKNOWN_AFTER, overlapping
 from motewise.sensing.limits.table import DELAY, SIDES, with_limits
 
 _ALERTS = """
     SELECT id, quantity, began, coalesce(ended, 1e18) AS ended, worst, "limit", acknowledged_by
-    FROM events WHERE kind = 'alert' AND began <= ? AND coalesce(ended, 1e18) >= ?
+    FROM events WHERE kind = 'alert' AND coalesce(ended, 1e18) >= ? AND began <= ?
 """
+_NOT_JUST_TOUCHING = "(start < end_other or ongoing_other) and (start_other < end or ongoing)"
 
 
 class Stored(NamedTuple):
@@ -33,29 +34,26 @@ class Stored(NamedTuple):
         sensors = sensors.join(known.drop(columns=sensors.columns, errors="ignore"), "id")
         return with_limits(sensors, rows[["id", "quantity", *SIDES, DELAY]])
 
+    def acknowledged(self, excursions: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
+        """The excursions with `acknowledged_by`, then the alerts that other limits raised."""
+        last = end.timestamp()
+        alerts = self.alerts.assign(
+            start=utc_times(self.alerts["began"]).tz_convert(end.tz),
+            end=utc_times(self.alerts["ended"].clip(upper=last)).tz_convert(end.tz),
+            ongoing=self.alerts["ended"] > last,
+            unit="",
+        )
+        pairs = overlapping(excursions, alerts).query(_NOT_JUST_TOUCHING)
+        names = pairs.dropna(subset="acknowledged_by").groupby("index")["acknowledged_by"].unique()
+        table = excursions.assign(acknowledged_by=names.map(", ".join))
+        others = alerts.drop(pairs["index_other"])[table.columns]
+        return pd.concat([table, others], ignore_index=True) if len(others) else table
 
-def read_stored(source: Any, span: tuple[float, float]) -> Stored | None:
+
+def read_stored(source: Any, span: pd.DatetimeIndex) -> Stored | None:
     """The alerts within a `span` and the limits, if `source` is a live store."""
     with suppress(InputError, TypeError, OSError), reading_from(source) as db:
         columns = ["id", "quantity", "zone", "silence", *SIDES, DELAY]
         limits = pd.DataFrame(fact(db, "limits") or [], columns=columns)
-        return Stored(limits, pd.read_sql(_ALERTS, db, params=span[::-1]))
+        return Stored(limits, pd.read_sql(_ALERTS, db, params=seconds(span).tolist()))
     return None
-
-
-def acknowledged(excursions: pd.DataFrame, alerts: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
-    """The excursions with `acknowledged_by`, then the alerts that were raised by other limits."""
-    own = excursions[["id", "quantity"]].assign(
-        first=seconds(excursions["start"].array), last=seconds(excursions["end"].array)
-    )
-    pairs = own.reset_index().merge(alerts.reset_index(names="alert"), on=["id", "quantity"])
-    pairs = pairs.query("began <= last and first < ended")
-    names = pairs.dropna(subset="acknowledged_by").groupby("index")["acknowledged_by"].unique()
-    others = alerts.drop(pairs["alert"])
-    others = others.assign(
-        start=utc_times(others["began"]).tz_convert(end.tz), unit="",
-        end=utc_times(others["ended"].clip(upper=end.timestamp())).tz_convert(end.tz),
-        ongoing=others["ended"] > end.timestamp(),
-    )  # fmt: skip
-    table = excursions.assign(acknowledged_by=names.map(", ".join))
-    return pd.concat([table, others[table.columns]], ignore_index=True) if len(others) else table

@@ -1,11 +1,11 @@
 """A study's folder: the report, the plan, the tables, and the scenario that repeats it."""
 
 import hashlib
-import itertools
 import json
 from contextlib import suppress
-from functools import partial, reduce
+from functools import reduce
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,10 @@ _WRITTEN = ".motewise-study.json"
 """It notes what each table held when it was written."""
 
 # The first release wrote these too, and kept no record of it.
-_FORMER = "plan_robustness timelines learning_curves sensing error_against_polls error_by_sensor"
+_FORMER = """
+    plan_robustness.csv timelines.csv learning_curves.csv sensing.csv error_against_polls.csv
+    error_by_sensor.csv
+"""
 
 
 def check_folder(scenario: Scenario, folder: Path) -> None:
@@ -81,7 +84,7 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
         and scenario.samefile(keep)
         and scenario.read_bytes() != toml.encode()
     ):
-        numbered = (folder / f"as-run-{number}.toml" for number in itertools.count(2))
+        numbered = (folder / f"as-run-{number}.toml" for number in count(2))
         scenario = next(path for path in numbered if not path.exists())
     tables = {
         name: table for name, at in _TABLES.items() if (table := _part(study, at)) is not None
@@ -99,8 +102,8 @@ def write_study(study: Study, folder: PathLike, *, keep: PathLike | None = None)
         files=[*names, scenario.name], stale=_clear_earlier(folder, names, study.scenario),
         version=version("motewise"), requests=requests and REQUESTS, access_names=ACCESS_NAMES,
         with_pilots=WITH_PILOTS, gateways_table=gateways_table, finding_figure=finding_figure,
-        lorawan=lorawan_page, server_files=_SERVER_FILES,
-        plot_map=plot_map, plot_watched=partial(plot_watched, study),
+        lorawan=lorawan_page,
+        plot_map=plot_map, plot_watched=plot_watched,
         plot_plan_map=plot_plan_map, plot_latency=plot_latency, plot_battery=plot_battery,
     )  # fmt: skip
     if requests:
@@ -129,7 +132,7 @@ def _clear_earlier(folder: Path, current: list[str], scenario: Scenario) -> list
     with suppress(OSError, ValueError, TypeError):
         written |= json.loads((folder / _WRITTEN).read_bytes())
     kept = []
-    for name in [*_TABLES, REQUESTS, *_SERVER_FILES, *(f"{name}.csv" for name in _FORMER.split())]:
+    for name in [*_TABLES, REQUESTS, *_SERVER_FILES, *_FORMER.split()]:
         path = folder / name
         if name not in current and path.is_file() and path.resolve() not in scenario.paths.values():
             if written.get(name) == _digest(path):
@@ -142,5 +145,4 @@ def _clear_earlier(folder: Path, current: list[str], scenario: Scenario) -> list
 
 
 def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return hashlib.sha256(path.read_bytes()).hexdigest()

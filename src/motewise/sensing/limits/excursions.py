@@ -85,6 +85,19 @@ def find_excursions(sensors: pd.DataFrame, quantities: Mapping[str, Rounds]) -> 
     return watch_history(sensors, quantities).excursions
 
 
+def overlapping(spans: pd.DataFrame, others: pd.DataFrame, slack: float = 0.0) -> pd.DataFrame:
+    """The pairs of rows for one sensor and quantity whose times meet, within `slack` seconds.
+
+    With a negative `slack` they must share so much time. Their places in the two tables are
+    `index` and `index_other`.
+    """
+    pairs = spans.reset_index().merge(
+        others.reset_index(), on=["id", "quantity"], suffixes=("", "_other")
+    )
+    apart = np.maximum(pairs["start"] - pairs["end_other"], pairs["start_other"] - pairs["end"])
+    return pairs[apart <= pd.Timedelta(seconds=slack)]
+
+
 def watch_history(
     sensors: pd.DataFrame, quantities: Mapping[str, Rounds],
     stuck: Mapping[str, Bools] | None = None, span: Any = None,
@@ -92,7 +105,7 @@ def watch_history(
     """Judge every reading of the sensors that have limits, at its own time.
 
     `stuck` marks, by quantity, the cells (rounds, sensors) in which a repeat is not trusted, unless
-    it is outside. `span` is the first and last time to account for; by default the readings'.
+    it is outside. `span` is the first and last time to account for; by default the rounds'.
     """
     excursions, gaps, records = rows = [], [], []  # type: ignore[var-annotated]
     zone, owners = None, {*sensors.query("device != id")["device"]} if "device" in sensors else ()
@@ -104,8 +117,8 @@ def watch_history(
         readings = readings_of(rounds)
         times, values = seconds(readings["time"].array), readings["value"].to_numpy()
         coded, own_rows = readings["quality"].to_numpy(bool), readings.groupby("id").indices
-        ends = times if len(times) else seconds(rounds.times)
-        first, last = map(pd.Timestamp.timestamp, span) if span else ends[[0, -1]]
+        first, last = seconds(rounds.times if span is None else span)[[0, -1]]
+        last = times.max(initial=last)
         heartbeat, deadband, stated = (
             column_for(sensors, column, name) for column in ("heartbeat", "deadband", UNKNOWN_AFTER)
         )
