@@ -72,7 +72,7 @@ function valueAxis(low, high, y, width) {
 }
 
 function timeAxis(first, last, x, width, inUtc) {
-  const least = (last - first) / Math.max(2, width / 110);
+  const least = (last - first) / Math.max(4, width / 110);
   const step = TIME_STEPS.find((seconds) => seconds >= least) ?? 86400 * roundStep(least / 86400);
   const parts = step >= 86400 ? { month: "short", day: "numeric" } : { timeStyle: step < 60 ? "medium" : "short" };
   const zone = inUtc ? 0 : -60 * new Date(1000 * last).getTimezoneOffset(), bottom = HEIGHT - MARGIN.bottom;
