@@ -72,7 +72,7 @@ from .files.gateways.known import GatewaySettings as GatewaySettings
 # Research
 from .experiments.reproduce import reproduce as reproduce
 from .experiments.sweep import sweep as sweep
-from ._runtime.paired import paired_differences as paired_differences
+from ._runtime.intervals import paired_differences as paired_differences
 from .report.paper import latex_table as latex_table
 from .report.alarm_plots import write_comparison as write_comparison
 from .alarm.conformance import check_scheme as check_scheme

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.paired import paired_differences
+from motewise._runtime.intervals import paired_differences
 from motewise.alarm.compare import compare_alarms
 from motewise.experiments.sweep import sweep
 from motewise.report.alarm_plots import COMPARISON_FILES, write_comparison

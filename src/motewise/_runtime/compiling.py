@@ -44,7 +44,7 @@ def kernel(function: Any = None, /, *, allocates: bool = True, **options: Any) -
     options["_nrt"] = allocates
 
     def compile_function(function: Function) -> Function:
-        compiled = _compiled(function, function.__name__, [function], **options)
+        compiled = _compiled(function, **options)
         call = wraps(function)(lambda *arguments, **named: compiled(*arguments, **named))
         _stand_in(call, lambda *_, **__: function, {"fastmath": False} | options)
         return cast(Function, call)
@@ -58,8 +58,7 @@ def linked(function: Function) -> Function:
     It suits a large step of a `specialised` loop, which a user's class would otherwise compile
     anew in each process. It never uses fast maths, so it rounds alike wherever it is linked.
     """
-    name = function.__name__
-    return cast(Function, _compiled(function, name, [function], _nrt=False, forceinline=True))
+    return cast(Function, _compiled(function, _nrt=False, forceinline=True))
 
 
 def jitable(function: Function) -> Function:
@@ -125,27 +124,22 @@ def specialised(loop: Function, *owners: type, allocates: bool = True) -> Functi
 def _specialised(loop: Callable[..., Any], owners: tuple[type, ...], allocates: bool) -> Any:
     if numba.config.DISABLE_JIT or not all(issubclass(owner, tuple) for owner in owners):
         return loop
-    name = "_".join([loop.__name__, *(owner.__name__ for owner in owners)])
     theirs = " with ".join(owner.__name__ for owner in owners if not _is_ours(owner))
-    steps = _spliced[loop.__module__]
-    whole = FunctionType(loop.__code__, loop.__globals__ | steps, name, loop.__defaults__)
-    compiled = _compiled(whole, name, [loop, *owners], _nrt=allocates or bool(theirs))
-    chosen: list[Callable[..., Any]] = []
-
-    def choose(arguments: tuple[Any, ...]) -> Any:
-        try:
-            compiled.compile(tuple(map(numba.typeof, arguments)))
-        except Exception as error:  # Numba's refusals are of many classes
-            cause = _own_refusal(owners) or error
-            log.warning(f"{theirs} runs as plain Python, as Numba cannot compile it: {cause}")
-            return loop
-        return compiled
+    scope = loop.__globals__ | _spliced[loop.__module__]
+    compiled = _compiled(loop, *owners, scope=scope, _nrt=allocates or bool(theirs))
+    chosen: Any = None
 
     def fastest_possible(*arguments: Any) -> Any:
+        nonlocal chosen
         with _one_at_a_time:
-            if not chosen:
-                chosen.append(choose(arguments))
-        return chosen[0](*arguments)
+            try:
+                if not chosen:
+                    compiled.compile(tuple(map(numba.typeof, arguments)))
+                    chosen = compiled
+            except Exception as error:  # Numba's refusals are of many classes
+                cause, chosen = _own_refusal(owners) or error, loop
+                log.warning(f"{theirs} runs as plain Python, as Numba cannot compile it: {cause}")
+        return chosen(*arguments)
 
     return fastest_possible if theirs else compiled
 
@@ -165,17 +159,20 @@ def _is_ours(source: Any) -> bool:
     return bool(source.__module__.startswith("motewise."))
 
 
-def _compiled(function: Any, name: str, sources: Sequence[Any], **options: Any) -> Any:
-    copy = FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
-    cacheable = all(map(_is_ours, sources))
+def _compiled(function: Any, *owners: type, scope: Any = None, **options: Any) -> Any:
+    sources = function, *owners
+    name, cacheable = "_".join(one.__name__ for one in sources), all(map(_is_ours, sources))
+    copy = FunctionType(
+        function.__code__, scope or function.__globals__, name, function.__defaults__
+    )
     # Numba watches only a function's own file, so the name carries a hash of what it imports.
     modules = [source.__module__ for source in sources]
     checked = "_checked" if numba.config.BOUNDSCHECK else ""  # nor does it watch this
     copy.__qualname__ = f"{name}_{fingerprint(*modules)}{checked}" if cacheable else name
     try:
-        return numba.njit(cache=cacheable, **(_OPTIONS | options))(copy)
+        return numba.njit(copy, cache=cacheable, **_OPTIONS | options)
     except RuntimeError:  # nowhere to write: compile in each process
-        return numba.njit(**(_OPTIONS | options))(copy)
+        return numba.njit(copy, **_OPTIONS | options)
 
 
 @cache

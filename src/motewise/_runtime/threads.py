@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from motewise._runtime.limits import MAX_STATE_BYTES
+from motewise._runtime.errors import MAX_STATE_BYTES
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

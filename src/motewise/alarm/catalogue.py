@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from motewise._runtime.errors import InputError, listed, unknown
-from motewise._runtime.limits import MAX_SLOTS, MAX_STATE_BYTES
+from motewise._runtime.errors import MAX_SLOTS, MAX_STATE_BYTES, InputError, listed, unknown
 from motewise._runtime.plugins import is_reference
 from motewise.alarm.contract import Scheme, find_class
 from motewise.alarm.settings import AlarmSettings

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import MAX_SLOTS, InputError, listed
 from motewise._runtime.intervals import mean_interval, share_interval
-from motewise._runtime.limits import MAX_SLOTS
 from motewise._runtime.progress import log, track
 from motewise._runtime.settings import merged
 from motewise._runtime.threads import map_threads, once, threads_within_memory

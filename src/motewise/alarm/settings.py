@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from motewise._runtime.limits import MAX_CHANNELS, MAX_DEVICES
+from motewise._runtime.errors import MAX_CHANNELS, MAX_DEVICES
 from motewise._runtime.settings import Settings
 from motewise.alarm.contract import Ack
 from motewise.alarm.schemes.adaptive import AdaptiveSettings

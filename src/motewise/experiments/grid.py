@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, Field, model_validator
 
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_SWEEP_RUNS, require_at_most
+from motewise._runtime.errors import MAX_SWEEP_RUNS, InputError, listed, require_at_most
 from motewise._runtime.plugins import UserCode, is_reference
 from motewise._runtime.progress import log
 from motewise._runtime.settings import Settings

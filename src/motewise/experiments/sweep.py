@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.intervals import mean_interval
-from motewise._runtime.paired import choose_baseline, paired_differences
+from motewise._runtime.intervals import choose_baseline, mean_interval, paired_differences
 from motewise._runtime.progress import log, notes_once
 from motewise._runtime.settings import merged
 from motewise.alarm.catalogue import BUILT_IN

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from motewise._runtime.arrays import Array
-from motewise._runtime.errors import InputError, require_version
-from motewise._runtime.limits import MAX_STATE_BYTES, require_at_most
+from motewise._runtime.errors import MAX_STATE_BYTES, InputError, require_at_most, require_version
 from motewise.files.writing import PathLike, atomic_path
 
 Facts = dict[str, Any]

@@ -9,9 +9,7 @@ from urllib.parse import quote, unquote
 import pandas as pd
 import sqlalchemy
 
-from motewise._runtime.advice import option
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_ROWS, require_at_most
+from motewise._runtime.errors import MAX_ROWS, InputError, option, require_at_most
 from motewise.files.events.reading import read_events
 from motewise.files.events.sorting import events_in
 from motewise.files.formats.opening import frame_table

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.limits import MAX_DEVICES
+from motewise._runtime.errors import MAX_DEVICES
 from motewise.files.formats.opening import open_table
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import read_column

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.limits import MAX_CHANNELS, MAX_DEVICES
+from motewise._runtime.errors import MAX_CHANNELS, MAX_DEVICES
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import other_columns, read_column

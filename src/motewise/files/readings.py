@@ -9,8 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.advice import option
-from motewise._runtime.errors import InputError, listed, unknown
+from motewise._runtime.errors import InputError, listed, option, unknown
 from motewise._runtime.progress import log
 from motewise.files.history import read_history
 from motewise.files.options import ReadOptions

@@ -14,9 +14,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from motewise._runtime.advice import option
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
+from motewise._runtime.errors import MAX_READING_CELLS, InputError, listed, option, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.json_text import documents_in, is_json
 from motewise.files.formats.opening import MAX_FILE_BYTES, open_table

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_TEST_VECTORS
+from motewise._runtime.errors import MAX_TEST_VECTORS, InputError
 from motewise.alarm.plan.lorawan import LorawanPlan
 from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.alarm.stored import TrainedScheme, load_scheme

@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Array, Complexes
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_EXPORTED_WEIGHTS, require_at_most
+from motewise._runtime.errors import MAX_EXPORTED_WEIGHTS, InputError, require_at_most
 from motewise.alarm.plan import patterns
 from motewise.alarm.plan.table import (
     channel_count,

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Array, Floats, Ints
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import require_at_most
+from motewise._runtime.errors import InputError, require_at_most
 from motewise.network.links import (
     FIRST_METRE_DB,
     Links,

@@ -6,7 +6,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise._runtime.compiling import jitable
-from motewise._runtime.limits import require_at_most
+from motewise._runtime.errors import require_at_most
 from motewise.alarm.simulate.world import World
 from motewise.streams import generator
 

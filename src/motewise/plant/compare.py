@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.advice import option
 from motewise._runtime.arrays import Ints
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import InputError, listed, option
 from motewise._runtime.progress import log, track
 from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread

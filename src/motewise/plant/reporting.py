@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.errors import InputError, listed, unknown
-from motewise._runtime.limits import require_at_most
+from motewise._runtime.errors import InputError, listed, require_at_most, unknown
 from motewise._runtime.progress import track
 from motewise.files.source import Readings
 from motewise.plant.access.base import Access, Hardware

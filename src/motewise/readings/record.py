@@ -10,10 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array, Bools, Floats
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_READING_CELLS
+from motewise._runtime.errors import MAX_READING_CELLS, InputError, listed, option
 from motewise._runtime.progress import log
 from motewise.readings import steps
 from motewise.readings.error_codes import find_error_codes_long

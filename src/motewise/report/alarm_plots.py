@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from motewise._runtime.paired import paired_differences
+from motewise._runtime.intervals import paired_differences
 from motewise.alarm.compare import AlarmComparison
 from motewise.files.writing import PathLike
 from motewise.report import figures

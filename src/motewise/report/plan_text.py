@@ -4,9 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from motewise._runtime.errors import listed
+from motewise._runtime.errors import MAX_SLOTS, listed
 from motewise._runtime.formatting import percent
-from motewise._runtime.limits import MAX_SLOTS
 from motewise.alarm.plan.slotted import AlarmPlan
 from motewise.network.coverage import Coverage
 from motewise.network.settings import SLOT_MS

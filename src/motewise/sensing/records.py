@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError, unknown
-from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
+from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, require_at_most, unknown
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise._runtime.errors import InputError, listed, unknown
-from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
+from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, listed, require_at_most, unknown
 from motewise.files.gateways.gateway import USUAL_FIELDS, Found, Gateway
 from motewise.files.limits import UNIT_OF
 from motewise.files.options import ReadOptions

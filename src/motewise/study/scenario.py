@@ -10,8 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import tomli_w
 from pydantic import BeforeValidator, Field
 
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_SLOTS
+from motewise._runtime.errors import MAX_SLOTS, InputError
 from motewise._runtime.settings import merged
 from motewise.files.options import ReadOptions
 from motewise.files.source import is_url, shown

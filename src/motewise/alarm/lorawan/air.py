@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import require_at_most
+from motewise._runtime.errors import InputError, require_at_most
 from motewise.alarm.lorawan.player import FRAME, SENDER, Load, Room, Rules, Script, play_bursts
 from motewise.alarm.simulate.traffic import Alarms
 from motewise.network.model import Network

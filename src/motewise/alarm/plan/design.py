@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from motewise._runtime.errors import InputError, listed, unknown
-from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
+from motewise._runtime.errors import MAX_CHANNELS, MAX_SLOTS, InputError, listed, unknown
 from motewise._runtime.progress import log as notes
 from motewise._runtime.threads import one_thread
 from motewise.alarm.plan.lorawan import BurstScore, LorawanPlan, plan_lorawan, score_lorawan

@@ -12,7 +12,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Bools, Ints
 from motewise._runtime.compiling import jitable
-from motewise._runtime.limits import MAX_CHANNELS
+from motewise._runtime.errors import MAX_CHANNELS
 
 MASK = 2**MAX_CHANNELS - 1
 _PADDING = -1 << MAX_CHANNELS

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from motewise._runtime.limits import MAX_CHANNELS, MAX_SLOTS
+from motewise._runtime.errors import MAX_CHANNELS, MAX_SLOTS
 from motewise._runtime.settings import Seconds, Settings
 from motewise.alarm.contract import Ack
 from motewise.alarm.lorawan.air import DEADLINE_S

@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_SLOTS
+from motewise._runtime.errors import MAX_SLOTS, InputError, listed
 from motewise.alarm.lorawan.air import ANY_CHANNEL, HOUR_MS, Air, Frames
 from motewise.alarm.plan.patterns import SlotTable, Tries
 from motewise.alarm.plan.settings import DEFAULT_SLOTS

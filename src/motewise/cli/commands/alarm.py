@@ -148,7 +148,7 @@ def export(given: Given, source: Path, out: Path) -> Output:
 )
 def compare(given: Given, save: Path | None, out: Path | None, baseline: str | None) -> Output:
     """Simulate access schemes on the same alarms."""
-    from motewise._runtime.paired import choose_baseline, paired_differences
+    from motewise._runtime.intervals import choose_baseline, paired_differences
     from motewise.alarm.catalogue import find_schemes
     from motewise.alarm.compare import DEFAULT_SCHEMES, compare_alarms
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
+from motewise._runtime.errors import MAX_READING_CELLS, require_at_most
 from motewise.files.formats.opening import frame_table
 from motewise.files.gateways.documents import Json
 from motewise.files.history import read_history

@@ -16,9 +16,7 @@ import pyarrow as pa
 from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, read_csv
 from pyarrow.csv import ReadOptions as Blocks
 
-from motewise._runtime.advice import option
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_ROWS
+from motewise._runtime.errors import MAX_ROWS, InputError, option
 from motewise._runtime.progress import log
 from motewise.files.formats.header import HEAD_ROWS, Header, Row, find_header
 from motewise.files.options import ReadOptions, several

@@ -13,10 +13,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_ROWS, require_at_most
+from motewise._runtime.errors import MAX_ROWS, InputError, listed, option, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.delimited import TextFile, read_delimited
 from motewise.files.formats.header import HEAD_ROWS, Header, count_names, find_header

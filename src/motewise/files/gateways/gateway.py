@@ -14,8 +14,7 @@ from math import inf, isfinite, nan
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import quote, unquote
 
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_FUSED_SENSORS
+from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError
 from motewise.files.gateways.documents import (
     LARGEST_VALUE,
     Leaf,

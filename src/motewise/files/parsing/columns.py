@@ -7,9 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.advice import column_option
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_DEVICES, MAX_READING_CELLS, require_at_most
+from motewise._runtime.errors import (
+    MAX_DEVICES,
+    MAX_READING_CELLS,
+    InputError,
+    column_option,
+    listed,
+    require_at_most,
+)
 from motewise._runtime.progress import log
 from motewise.files.parsing.numbers import holds_numbers, is_no_value
 from motewise.files.parsing.roles import ROLES, plain_name

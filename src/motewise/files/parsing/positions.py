@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from motewise._runtime.advice import column_option, option
 from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError
+from motewise._runtime.errors import InputError, column_option, option
 from motewise._runtime.progress import log
 from motewise.files.parsing.numbers import read_numbers
 from motewise.files.parsing.roles import METRES

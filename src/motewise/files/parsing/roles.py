@@ -6,7 +6,7 @@ import unicodedata
 from functools import lru_cache
 from pathlib import Path
 
-from motewise._runtime.limits import MAX_DEVICES
+from motewise._runtime.errors import MAX_DEVICES
 
 _WORDS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 _IDS = " ".join(thing + end for end in _WORDS["endings"] for thing in _WORDS["things"].split())

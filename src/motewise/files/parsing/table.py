@@ -10,10 +10,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from motewise._runtime.advice import column_option
 from motewise._runtime.arrays import Array, Bools
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_DEVICES, MAX_ROWS, require_at_most
+from motewise._runtime.errors import (
+    MAX_DEVICES,
+    MAX_ROWS,
+    InputError,
+    column_option,
+    listed,
+    require_at_most,
+)
 from motewise._runtime.progress import log
 from motewise.files.options import ReadOptions, several
 from motewise.files.parsing.roles import ROLES, plain_name, split_unit, unit_symbol

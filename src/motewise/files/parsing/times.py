@@ -11,9 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from motewise._runtime.advice import option
 from motewise._runtime.arrays import Array, Floats
-from motewise._runtime.errors import InputError
+from motewise._runtime.errors import InputError, option
 from motewise._runtime.progress import log
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.dates import Stamps, likely_orders, split_stamps

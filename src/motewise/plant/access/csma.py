@@ -19,7 +19,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints, Streams
 from motewise._runtime.compiling import jitable, specialised
-from motewise._runtime.limits import require_at_most
+from motewise._runtime.errors import require_at_most
 from motewise._runtime.threads import checkpoint
 from motewise.network.radios.ieee802154 import (
     ACK,

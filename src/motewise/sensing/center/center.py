@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from motewise._runtime.errors import InputError, listed, unknown
-from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
+from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, listed, require_at_most, unknown
 from motewise._runtime.threads import one_thread
 from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Floats, Ints
-from motewise._runtime.errors import InputError, listed, unknown
-from motewise._runtime.limits import MAX_GRID_POINTS, require_at_most
+from motewise._runtime.errors import MAX_GRID_POINTS, InputError, listed, require_at_most, unknown
 from motewise.files.sensors import read_points
 from motewise.network.places import floor_levels, places_of, with_floors
 from motewise.network.walls import walls_on

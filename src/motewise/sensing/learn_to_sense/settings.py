@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from motewise._runtime.limits import MAX_FUSED_SENSORS
+from motewise._runtime.errors import MAX_FUSED_SENSORS
 from motewise._runtime.settings import Settings
 
 

@@ -12,8 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_FUSED_SENSORS, require_at_most
+from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, require_at_most
 from motewise._runtime.plugins import UserCode
 from motewise._runtime.progress import log
 from motewise._runtime.threads import one_thread

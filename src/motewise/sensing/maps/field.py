@@ -10,8 +10,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_GRID_POINTS, require_at_most
+from motewise._runtime.errors import MAX_GRID_POINTS, InputError, listed, require_at_most
 from motewise._runtime.progress import log, track
 from motewise._runtime.settings import Settings
 from motewise.files.network import read_walls

@@ -12,8 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.advice import option
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import InputError, listed, option
 from motewise._runtime.progress import log
 from motewise.files.gateways.zigbee2mqtt import ATTRIBUTES
 from motewise.files.network import read_walls

@@ -20,7 +20,7 @@ from scipy.special import ndtr, ndtri, pdtrc
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import jitable
-from motewise._runtime.limits import require_at_most
+from motewise._runtime.errors import require_at_most
 from motewise.alarm.lorawan.air import Air, Frames
 from motewise.alarm.plan.search.annealing import anneal
 from motewise.alarm.plan.search.scenes import Scenes, span, starts_of

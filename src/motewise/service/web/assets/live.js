@@ -54,6 +54,7 @@ function drawStatus() {
     outside && !kinds.alert && `Outside a limit, but not yet for long enough to raise an alert: ${plural(outside, "sensor")}`,
     unknown && !kinds.unknown && `Not read yet, so not known to be inside a limit: ${plural(unknown, "sensor")}`,
   ].filter(Boolean).map((text) => element("li", text, "warn")));
+  byId("calm").className = state?.watched?.inside ? "good" : "";
   show("calm", state?.watched?.inside ? "Nothing. Every sensor that has a limit is inside it, and none has a fault." : "No sensor has a fault. None has a limit, so no alert can be raised.");
 }
 
