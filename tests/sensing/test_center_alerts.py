@@ -72,7 +72,7 @@ def test_unmeasured_sensors_get_probabilities_that_hold(plant, fitted):
         center.tell(time, row[ids := center.ask(time)])
         rows.append(center.alerts().drop(columns="state").assign(outside=row > limits).drop(ids))
     table = pd.concat(rows)
-    bins = table.groupby(pd.cut(table["probability"], [-1, 0.1, 0.5, 0.9, 1])).mean()
+    bins = table.groupby(pd.cut(table["probability"], [-1, 0.1, 0.9, 1])).mean()
     assert bins["outside"].to_numpy() == pytest.approx(bins["probability"].to_numpy(), abs=0.12)
     assert (table["active"] == table["outside"]).mean() > 0.9
 

@@ -73,6 +73,19 @@ def test_daily_peaks_stay_apart_however_many():
     assert len(watch_history(sensors, {"value": Rounds(readings)}).excursions) == 10
 
 
+def test_no_estimate_warns_merely_because_little_is_known_yet():
+    center = FusionCenter(pd.DataFrame({"id": list("abc"), "alert_low": 2, "alert_high": 8}))
+    for time, row in fridges()[:12].iterrows():
+        center.tell(time, row[center.ask(time, 1)])
+        assert not center.alerts()["active"].any()
+
+
+def test_a_network_that_freezes_as_one_is_unknown():
+    readings = fridges()
+    readings.iloc[90:] = readings.iloc[90]
+    assert alerts_of_a(readings)["state"].iloc[[5, -1]].tolist() == ["inside", "unknown"]
+
+
 def test_no_estimate_warns_of_a_sensor_that_was_never_read():
     readings = fridges(20).assign(a=np.nan)
     alerts = alerts_of_a(readings[:90])

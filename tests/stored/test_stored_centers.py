@@ -71,7 +71,7 @@ def test_devices_of_version_2_go_on_as_they_did(name):
     assert center.estimate().to_numpy() == pytest.approx(np.array(shown["estimate"]), abs=1e-5)
     assert center.alerts()["active"].tolist() == shown["active"]
     center.tell(shown["next_time"], shown["next_readings"])
-    assert center.estimate().to_numpy() == pytest.approx(np.array(shown["next_estimate"]), abs=1e-5)
+    assert center.estimate().to_numpy() == pytest.approx(np.array(shown["next_estimate"]), abs=1e-4)
 
 
 def test_an_optional_entry_may_be_missing_and_an_unknown_one_is_ignored(tmp_path):

@@ -40,7 +40,7 @@ from motewise.files.parsing.roles import plain_name, split_unit
 from motewise.files.parsing.table import Table
 from motewise.files.parsing.text import UNTITLED, as_text, matches
 from motewise.files.source import Source
-from motewise.readings.quantities import Bounds, describe
+from motewise.readings.quantities import describe
 from motewise.readings.rounds import Rounds
 from motewise.readings.units import name_and_unit
 
@@ -94,7 +94,7 @@ def read_snapshot(source: Source, read: ReadOptions | None = None) -> pd.DataFra
 
 
 def read_snapshot_rounds(
-    source: Source, read: ReadOptions | None = None, bounds: Bounds | None = None
+    source: Source, read: ReadOptions | None = None
 ) -> tuple[pd.DataFrame, dict[str, Rounds]]:
     """A snapshot as `read_rounds` gives a history: its one round is at the start of 1970."""
     table = open_network(source, "snapshot", ("id", *POSITION_ROLES, "value"), read)
@@ -104,7 +104,7 @@ def read_snapshot_rounds(
     values, codes = read_values(table, [title])
     values[False if codes is None else codes] = np.nan
     name, unit = name_and_unit(title)
-    quantity = describe(name, unit or unit_of(table, title)).fitting(values).within(bounds)
+    quantity = describe(name, unit or unit_of(table, title)).fitting(values)
     rounds = Rounds(pd.DataFrame(values.T, pd.to_datetime([0]), columns["id"]), quantity)
     columns["value"] = values[:, 0]
     return assemble(table, columns, "sensors and their values"), {name: rounds}

@@ -1,19 +1,21 @@
-"""The look that all plots share, and their way into files."""
+"""The look that all plots share, fonts for users' own words, and the way into files."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from motewise._runtime.errors import InputError
 from motewise.files.writing import PathLike, atomic_path, write_table
-from motewise.report.fonts import LetteredFigure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
@@ -22,6 +24,45 @@ PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY, INK)
 _SPARE_COLOURS = ("#7a4fa3", "#8c564b", "#9a9a00", "#00707a")
 PHONE_SIZE = (5.6, 3.5)
 """Inches. Text in a figure of this width can still be read on a phone."""
+
+_FONTS = (
+    *("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "Noto Sans Thai"),
+    *("Noto Sans Devanagari", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"),
+)
+
+
+class LetteredFigure(Figure):
+    """A figure that draws no empty boxes, whoever saves it."""
+
+    def draw(self, renderer: Any) -> None:
+        choose_fonts(self)
+        super().draw(renderer)
+
+
+def choose_fonts(figure: Figure) -> None:
+    """Give each letter a font that has it. Where none has, it becomes a question mark."""
+    for text in figure.findobj(Text):
+        if not (words := text.get_text()).isascii():
+            shown = (each if each.isascii() or drawable(each) else "?" for each in words)
+            text.set(text="".join(shown), fontfamily=label_fonts())
+
+
+@cache
+def label_fonts() -> list[str]:
+    """The installed fonts that labels may be drawn in, as Matplotlib's `fontfamily`."""
+    installed = set(font_manager.get_font_names())
+    return [name for name in _FONTS if name in installed]
+
+
+def drawable(text: str) -> bool:
+    """Whether `label_fonts` have every letter."""
+    return text.isprintable() and (text.isascii() or set(map(ord, text)) <= _letters())
+
+
+@cache
+def _letters() -> set[int]:
+    fonts = (font_manager.get_font(font_manager.findfont(name)) for name in label_fonts())
+    return {code for font in fonts for code in font.get_charmap()}
 
 
 def new_figure(

@@ -12,8 +12,7 @@ from matplotlib.patheffects import withStroke
 from matplotlib.textpath import text_to_path
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.report.figures import INK, literal
-from motewise.report.fonts import choose_fonts, drawable, label_fonts
+from motewise.report.figures import INK, choose_fonts, drawable, label_fonts, literal
 
 _POINTS, _GAP, _MOST_LABELS = 8.0, 5.0, 150
 _LONGEST, _HEAD = 14, 4  # letters of a label, and those kept before a cut

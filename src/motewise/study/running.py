@@ -24,7 +24,7 @@ from motewise.files.source import Readings, Source
 from motewise.files.writing import PathLike
 from motewise.plant.compare import PlantComparison
 from motewise.sensing.audit.audit import Audit, audit_sensors
-from motewise.sensing.center.kinds import UNMAPPED
+from motewise.sensing.center.series import UNMAPPED
 from motewise.sensing.learn_to_sense.compare import SamplerComparison
 from motewise.sensing.limits.excursions import Watched, overlapping, watch_history
 from motewise.sensing.limits.table import limits_of

@@ -101,5 +101,4 @@ def load_scenario(
 
 
 def _changed(read: ReadOptions | None) -> dict[str, Any]:
-    plain = ReadOptions()
-    return {name: one for name, one in vars(read or plain).items() if one != getattr(plain, name)}
+    return {name: one for name, one in vars(read or ReadOptions()).items() if one}

@@ -1,15 +1,16 @@
 """The fusion center: whom to poll, and what the whole network would have read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
-from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, listed, require_at_most, unknown
+from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, listed, require_at_most
 from motewise._runtime.threads import one_thread
 from motewise.files.network import read_walls
 from motewise.files.options import ReadOptions
@@ -25,7 +26,6 @@ from motewise.sensing.center import inputs
 from motewise.sensing.center.between import best_sites, predict_at
 from motewise.sensing.center.floor_plan import FloorPlan
 from motewise.sensing.center.inputs import Budget, Time, Told
-from motewise.sensing.center.kinds import UNMAPPED, past_levels, wrapped
 from motewise.sensing.center.reporting import (
     changed_devices,
     decode_reports,
@@ -33,12 +33,12 @@ from motewise.sensing.center.reporting import (
     history_of,
 )
 from motewise.sensing.center.series import (
+    UNMAPPED,
     Series,
     choose_polls,
-    estimates,
     measuring,
-    pick,
-    tabulate,
+    past_levels,
+    wrapped,
 )
 from motewise.sensing.center.stored import load_center, save_center
 from motewise.sensing.fusion.engine import FLAGS, Engine
@@ -60,6 +60,7 @@ from motewise.sensing.reporting.zigbee import read_reporting
 _MAX_SITES, _MAX_QUANTITIES = 200, 64
 _LEVEL_RANGES = {Kind.COUNTER: (0.0, np.inf), Kind.ANGLE: (-np.inf, np.inf)}
 _DESCRIPTION = ["id", "x", "y", "lon", "lat", "z", "floor", "zone"]
+_ESTIMATE = pd.Index(["mean", "low", "high"])
 
 
 class FusionCenter:
@@ -83,7 +84,7 @@ class FusionCenter:
         limits: Alert limits by zone or id, beside those in `sensors`.
         walls: A table of `x1`, `y1`, `x2`, `y2` and optionally `floor`.
         read: Options for reading files.
-        **settings: Other fields of `CenterSettings`.
+        **settings: Fields of `CenterSettings`, such as `refit`.
 
     >>> times = pd.date_range("2025-01-01", periods=3, freq="h")
     >>> history = pd.DataFrame({"fridge": [4.1, 4.3, 4.2], "hall": [20.2, 20.4, 20.1]}, times)
@@ -106,21 +107,16 @@ class FusionCenter:
         limits: Limits | None = None,
         walls: Source | None = None,
         read: ReadOptions | None = None,
-        refit: bool = True,
         **settings: Any,
     ) -> None:
-        chosen = CenterSettings.parse({"refit": refit, **settings})
+        chosen = CenterSettings.parse(settings)
         table, past = _read_past(sensors, history, quantities, read)
         require_at_most(len(table), MAX_FUSED_SENSORS, "sensors")
         require_at_most(len(past), _MAX_QUANTITIES, "quantities")
         require_clear_limits(table := with_limits(table, limits, read), past)
-        if not isinstance(bounds, Mapping):
-            if bounds is not None and len(past) > 1:
-                raise InputError(
-                    f"bounds does not say which of {listed(past)} it is for; give it by name"
-                )
-        elif not (read and read.quantity) and (strangers := set(bounds) - set(past)):
-            raise InputError("bounds: " + unknown("quantity", str(strangers.pop()), past))
+        ranges = inputs.by_quantity(bounds, "bounds", past)
+        if not (read and read.quantity):
+            inputs.require_quantities(ranges, past)
         self._place(
             table.filter(_DESCRIPTION), None if walls is None else read_walls(walls, table, read)
         )
@@ -130,7 +126,7 @@ class FusionCenter:
         self._series: dict[str, Series] = {}
         layout, patches = SensorLayout(self._building.in_space(), self._building.rooms), None
         for name, rounds in past.items():
-            rules = laid_over(NO_RULES, table, quantity := rounds.quantity.within(bounds))
+            rules = laid_over(NO_RULES, table, quantity := rounds.quantity.within(ranges))
             times, devices = seconds(rounds.times), devices_of(table, name, past)
             readings, logged = history_of(rounds, times, devices)
             levels, is_true = past_levels(quantity, times, readings), bool(logged.mean() < 0.5)
@@ -198,14 +194,14 @@ class FusionCenter:
                 history, the first readings show how much the field varies. A round gets at least
                 one.
         """
-        total, errors = len(self._ids), inputs.errors_by_quantity(error, list(self._series))
+        total, errors = len(self._ids), inputs.errors_by_quantity(error, self._series)
         if budget is None:
             budget = inputs.USUAL_BUDGET if error is None else total
         count, free = inputs.polls_in(budget, total), self._pollable
         if available is not None:
             free = free & (np.bincount(inputs.places_of(available, self._places), None, total) > 0)
         self._open(time)
-        targets = {q: one for q, one in enumerate(errors or ()) if one is not None}
+        targets = {q: errors[name] for q, name in enumerate(self._series) if name in errors}
         rows = choose_polls(list(self._series.values()), count, free, self._costs, targets)
         return [self._names[row] for row in rows.tolist()]
 
@@ -217,8 +213,7 @@ class FusionCenter:
         Give several quantities as `{id: {quantity: value}}`, as a frame with a column for each,
         as a row of `read_readings`, or one `quantity` at a time.
         """
-        names = list(pick(self._series, quantity))
-        told = inputs.readings_by_quantity(readings, names, self._places)
+        told = inputs.readings_by_quantity(readings, [*self._pick(quantity)], self._places)
         self._open(time)
         measures = measuring(self._series.values())
         for name, (rows, values) in told.items():
@@ -230,7 +225,7 @@ class FusionCenter:
         self, time: Time, reports: Mapping[Any, bytes], *, quantity: str | None = None
     ) -> None:
         """Take what exported predictors have sent for one quantity, as bytes by id."""
-        series, *others = pick(self._series, quantity).values()
+        series, *others = self._pick(quantity).values()
         if others:
             raise InputError(f"say which quantity the reports are for: {listed(self._series)}")
         told = decode_reports(reports, self._places, series.devices)
@@ -244,8 +239,8 @@ class FusionCenter:
         A sensor that reported in the round shows its reading. Before any reading, all is NaN.
         A later `time` gives a forecast, and leaves the round open.
         """
-        at, picked = self._seconds(time), pick(self._series, quantity)
-        return tabulate(picked, lambda one: estimates(one.summary(at), self._ids), True)
+        at = self._seconds(time)
+        return _tabulate(self._pick(quantity), lambda s: _estimates(s.summary(at), self._ids), True)
 
     @one_thread()
     def predict(
@@ -268,13 +263,13 @@ class FusionCenter:
         def frame(series: Series) -> pd.DataFrame:
             summary = predict_at(self._building, series.engine_at(at), places).T
             is_angle = series.quantity.kind == Kind.ANGLE
-            return estimates(wrapped(summary) if is_angle else summary, places.labels)
+            return _estimates(wrapped(summary) if is_angle else summary, places.labels)
 
-        picked = pick(self._series, quantity)
+        picked = self._pick(quantity)
         mapped = {n: one for n, one in picked.items() if one.quantity.kind not in UNMAPPED}
         if not mapped:
             raise InputError(f"{listed(picked)} has no value between the sensors, so it has no map")
-        return tabulate(mapped, frame, with_unit=True)
+        return _tabulate(mapped, frame, with_unit=True)
 
     @one_thread()
     def flags(self, *, quantity: str | None = None) -> pd.DataFrame:
@@ -284,8 +279,10 @@ class FusionCenter:
         what its past and its neighbours allow. `silent`: it has stopped answering. `error_code`:
         that wild reading is no measurement. `drift`: it is slowly leaving its neighbours.
         """
-        picked = pick(self._series, quantity)
-        return tabulate(picked, lambda s: pd.DataFrame(s.engine.flags(), self._ids.view(), FLAGS))
+        return _tabulate(
+            self._pick(quantity),
+            lambda one: pd.DataFrame(one.engine.flags(), self._ids.view(), FLAGS),
+        )
 
     @one_thread()
     def alerts(self, *, quantity: str | None = None) -> pd.DataFrame:
@@ -297,8 +294,7 @@ class FusionCenter:
         its `alert_delay`. It is also active, and marked `estimated`, if a sensor that was not read
         in this round is probably outside.
         """
-        picked = pick(self._series, quantity)
-        return tabulate(picked, lambda one: pd.DataFrame(one.alerts(), self._ids.view()))
+        return _tabulate(self._pick(quantity), lambda s: pd.DataFrame(s.alerts(), self._ids.view()))
 
     def limits(self, *, quantity: str | None = None) -> pd.DataFrame:
         """Each sensor's `alert_low` and `alert_high`; NaN where it has none."""
@@ -306,7 +302,7 @@ class FusionCenter:
         def frame(series: Series) -> pd.DataFrame:
             return pd.DataFrame(series.limits.T, self._ids.view(), [*SIDES]).where(np.isfinite)
 
-        return tabulate(pick(self._series, quantity), frame, with_unit=True)
+        return _tabulate(self._pick(quantity), frame, with_unit=True)
 
     @one_thread()
     def suggest_sites(
@@ -321,8 +317,10 @@ class FusionCenter:
             raise InputError(f"count is {count!r}, but it should be a whole number, 0 or more")
         require_at_most(count, _MAX_SITES, "new sites")
         places = self._building.locate(candidates, None)
-        picked, building = pick(self._series, quantity), self._building
-        return tabulate(picked, lambda one: best_sites(building, one.engine, places, int(count)))
+        return _tabulate(
+            self._pick(quantity),
+            lambda one: best_sites(self._building, one.engine, places, int(count)),
+        )
 
     def set_costs(self, costs: "Mapping[Any, float] | pd.Series[Any]") -> None:
         """Change these sensors' poll costs (1 at first). Twice the cost needs twice the gain."""
@@ -334,9 +332,8 @@ class FusionCenter:
 
     def set_pollable(self, ids: Iterable[Any], pollable: bool) -> None:
         """Bar these sensors from polling, or allow them again. Their readings still count."""
-        changed = self._pollable.copy()
-        changed[inputs.places_of(ids, self._places)] = pollable
-        self._pollable = changed
+        self._pollable = self._pollable.copy()
+        self._pollable[inputs.places_of(ids, self._places)] = pollable
 
     def set_limits(self, limits: Limits) -> None:
         """Change the limits of these zones or ids, as in `{"cold store": (2, 8)}`."""
@@ -358,15 +355,13 @@ class FusionCenter:
             before = {name: series.devices for name, series in self._series.items()}
             reporting = changed_devices(before, read_reporting(reporting), self._places)
         for name, devices in reporting.items():
-            pick(self._series, name)[name].set_devices(devices)
+            self._pick(name)[name].set_devices(devices)
 
     def copy(self) -> Self:
         """An independent center in the same state. It costs microseconds."""
         twin = object.__new__(type(self))
-        series = {
-            name: replace(one, engine=one.engine.copy()) for name, one in self._series.items()
-        }
-        twin.__dict__ = self.__dict__ | {"_series": series}
+        vars(twin).update(vars(self))
+        twin._series = {n: replace(s, engine=s.engine.copy()) for n, s in self._series.items()}
         return twin
 
     __copy__ = copy
@@ -392,6 +387,12 @@ class FusionCenter:
         self._names: list[str] = self._ids.tolist()
         self._places = {name: row for row, name in enumerate(self._names)}
 
+    def _pick(self, quantity: str | None) -> dict[str, Series]:
+        if quantity is None:
+            return self._series
+        inputs.require_quantities([quantity], self._series)
+        return {quantity: self._series[quantity]}
+
     def _open(self, time: Time) -> None:
         if (stamp := inputs.timestamp(time, self._time)) != self._time:
             with one_thread():
@@ -401,6 +402,25 @@ class FusionCenter:
 
     def _seconds(self, time: Time | None) -> float | None:
         return None if time is None else float(seconds(inputs.timestamp(time, self._time).asm8))
+
+
+def _tabulate(
+    every: dict[str, Series], make: Callable[[Series], pd.DataFrame], with_unit: bool = False
+) -> pd.DataFrame:
+    """One quantity's frame, or every quantity's under its name."""
+    if len(every) == 1:
+        return make(*every.values())
+    frame = pd.concat({name: make(series) for name, series in every.items()}, names=["quantity"])
+    if with_unit:
+        units = [series.quantity.unit for series in every.values()]
+        frame["unit"] = np.array(units, object).repeat(len(frame) // len(units))
+    return frame
+
+
+def _estimates(summary: np.ndarray, index: "pd.Index[Any]") -> pd.DataFrame:
+    """The frame of a mean, low and high (3, n). `pd.DataFrame` would take a tenth of a round."""
+    blocks = [(summary, np.arange(3))]
+    return cast(pd.DataFrame, create_dataframe_from_blocks(blocks, index.view(), _ESTIMATE.view()))
 
 
 def _read_past(

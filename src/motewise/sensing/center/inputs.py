@@ -1,6 +1,6 @@
 """Checks on what a caller hands to the fusion center."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from numbers import Real
@@ -18,10 +18,8 @@ Time = pd.Timestamp | date | np.datetime64 | str
 Told: TypeAlias = "Mapping[Any, Any] | pd.Series[Any] | pd.DataFrame"
 
 USUAL_BUDGET = "20%"
-_PLAIN = {str, int, float, np.float64}
+_NESTED = tuple, Mapping, pd.Series
 _LARGEST = 1e100
-_TRUTHS = {"true": True, "yes": True, "1": True, "1.0": True, "": True}
-_TRUTHS |= {"false": False, "no": False, "0": False, "0.0": False}
 
 
 def polls_in(budget: Budget, sensors: int) -> int:
@@ -38,21 +36,26 @@ def polls_in(budget: Budget, sensors: int) -> int:
     raise InputError(f"budget is {budget!r}; give a number of polls, or a share such as '20%'")
 
 
-def errors_by_quantity(error: Any, names: Sequence[str]) -> list[float | None] | None:
-    """Each quantity's stated error, or None for one that has none."""
-    if error is None:
-        return None
-    if not isinstance(error, Mapping):
-        if len(names) > 1:
-            raise InputError(f"error does not say which of {listed(names)} it is for; give a dict")
-        error = {names[0]: error}
-    if not error or not all(isinstance(one, Real) and float(one) >= 0 for one in error.values()):
-        raise InputError(f"error should be a number, 0 or more, not {listed(error.values())}")
-    _require_quantities(error, names)
-    return [float(error[name]) if name in error else None for name in names]
+def by_quantity(given: Any, what: str, names: Collection[str]) -> Mapping[str, Any]:
+    """An argument by its quantities' names, which it may leave out if there is only one."""
+    if given is None:
+        return {}
+    if isinstance(given, Mapping):
+        return given
+    if len(names) > 1:
+        raise InputError(f"{what} does not say which of {listed(names)} it is for; give it by name")
+    return dict.fromkeys(names, given)
 
 
-def timestamp(time: Time, reached: pd.Timestamp | None = None) -> pd.Timestamp:
+def errors_by_quantity(error: Any, names: Collection[str]) -> Mapping[str, float]:
+    """The stated error of each quantity that has one."""
+    require_quantities(errors := by_quantity(error, "error", names), names)
+    if error == {} or not all(isinstance(one, Real) and float(one) >= 0 for one in errors.values()):
+        raise InputError(f"error should be a number, 0 or more, not {listed(errors.values())}")
+    return errors
+
+
+def timestamp(time: Time, reached: pd.Timestamp | None) -> pd.Timestamp:
     """A caller's time, which may not be before the one that the center has `reached`."""
     stamp: Any = time
     if not isinstance(time, pd.Timestamp | Real):  # a bare number has no unit
@@ -60,19 +63,19 @@ def timestamp(time: Time, reached: pd.Timestamp | None = None) -> pd.Timestamp:
             stamp = pd.Timestamp(time)
     if not isinstance(stamp, pd.Timestamp):
         raise InputError(f"{time!r} is not a time; give a pandas.Timestamp")
-    if reached is not None and (stamp.tz is None) != (reached.tz is None):
+    if reached and (stamp.tz is None) != (reached.tz is None):
         raise InputError(
             f"{stamp} and the center's time, {reached}, cannot be compared; "
             "give every time a time zone, or none"
         )
-    if reached is not None and stamp < reached:
+    if reached and stamp < reached:
         raise InputError(f"{stamp} is in the past: the center has reached {reached}")
     return stamp
 
 
 def places_of(ids: Iterable[Any], places: Mapping[str, int]) -> Ints:
     """Each id's row in the sensors table."""
-    names = [ids] if isinstance(ids, str) else ids.tolist() if hasattr(ids, "tolist") else list(ids)
+    names = [ids] if isinstance(ids, str) else ids.tolist() if hasattr(ids, "tolist") else [*ids]
     try:
         return np.array([places[str(name)] for name in names], np.int64)
     except KeyError:
@@ -116,7 +119,7 @@ def readings_by_quantity(
         parts = {name: {} for name in names}
         for name, sensor, value in _cells(given, names, places):
             parts.setdefault(name, {})[sensor] = value
-    _require_quantities(parts, names)
+    require_quantities(parts, names)
     return {name: numbers_by_sensor(part, places, "reading") for name, part in parts.items()}
 
 
@@ -124,7 +127,7 @@ def _is_flat(given: "Mapping[Any, Any] | pd.Series[Any]") -> bool:
     if isinstance(given, pd.Series):
         return given.index.nlevels == 1
     kinds = {*map(type, given), *map(type, given.values())}
-    return kinds <= _PLAIN or not any(issubclass(k, tuple | Mapping | pd.Series) for k in kinds)
+    return not any(issubclass(kind, _NESTED) for kind in kinds)
 
 
 def _cells(
@@ -148,7 +151,8 @@ def _cells(
             yield (second, first, value) if id_first else (first, second, value)
 
 
-def _require_quantities(given: Iterable[Any], names: Sequence[str]) -> None:
+def require_quantities(given: Iterable[Any], names: Collection[str]) -> None:
+    """Refuse a name that is none of a center's quantities."""
     for name in given:
         if name not in names:
             advice = "; name them in `quantities`" if list(names) == [UNNAMED] else ""
@@ -161,10 +165,5 @@ def usable(values: Floats) -> Floats:
 
 
 def pollable_column(sensors: pd.DataFrame, usual: bool = True) -> Bools:
-    """The table's `pollable` column, where an empty cell means yes, or else `usual` for all."""
-    if "pollable" not in sensors:
-        return np.full(len(sensors), usual)
-    words = sensors["pollable"].astype("string").fillna("").str.strip().str.lower()
-    if len(unclear := sensors["id"][~words.isin(list(_TRUTHS))]):
-        raise InputError(f"column 'pollable' must be true or false; see sensor {listed(unclear)}")
-    return np.array([_TRUTHS[word] for word in words])
+    """The `pollable` column as `read_sensors` gives it, or else `usual` for all."""
+    return np.full(len(sensors), sensors.get("pollable", usual), bool)

@@ -1,18 +1,27 @@
-"""A center's quantities, each with its engine, limits and alerts; and the polls for them all."""
+"""One quantity of a center, with its engine, limits and alerts.
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+The engine knows only levels, so other kinds of quantity are told to it as levels.
+
+- A counter's level is its rate since the sensor's previous reading. Its estimate is its last
+  reading plus what those rates add up to. One that goes down has sent an impossible rate, and
+  counts on from its new reading.
+- An angle is given whole turns until it lies beside the others. Its estimate is wrapped again, and
+  its interval runs on past north, so that it holds the estimate.
+- A state stays as it was last read. Until it is read again, its interval holds every state seen.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.errors import InputError, unknown
-from motewise.readings.error_codes import is_listed
+from motewise.readings.error_codes import find_error_codes, is_listed
+from motewise.readings.kinds import TURN, to_levels
 from motewise.readings.quantities import Kind, Quantity
-from motewise.sensing.center.kinds import unwrapped, wrapped
 from motewise.sensing.fusion.engine import Engine
 from motewise.sensing.fusion.polls.asking import ask
 from motewise.sensing.fusion.send_on_delta.devices import Devices
@@ -20,6 +29,9 @@ from motewise.sensing.limits.estimates import Warnings, probability_outside
 from motewise.sensing.limits.excursions import LONE_GAP, MISSED_READINGS, usual_gap
 from motewise.sensing.limits.watch import END, FRESH, HOVERS, SIDE, State, alerting, follow
 from motewise.sensing.quality.silence import patience
+
+UNMAPPED = (Kind.COUNTER, Kind.STATE)
+"""These have no value between the sensors."""
 
 _MISSED_ALERT = 20.0
 """A missed alert weighs as much as this many sensors' usual squared errors."""
@@ -41,7 +53,7 @@ readings hardly does."""
 _LIKELY_GAIN = 0.1
 """A counter passes through the values of error codes. Within this share of its last, it has."""
 
-_ESTIMATE = pd.Index(["mean", "low", "high"])
+_NOTHING = partial(np.zeros, 0)
 
 
 @dataclass
@@ -56,18 +68,23 @@ class Series:
     """The warnings from estimates, as they stood before the open round."""
     is_true: bool
     """False if most of the history was logged on change, and has been filled in."""
-    delays: Floats = field(default_factory=lambda: np.zeros(0))
+    delays: Floats = field(default_factory=_NOTHING)
     """Each sensor's `alert_delay`. This and the rest are empty until `recall` is called."""
-    standing: Floats = field(default_factory=lambda: np.zeros(0))
+    standing: Floats = field(default_factory=_NOTHING)
     """What each sensor's readings have shown against its limits."""
-    heard: Floats = field(default_factory=lambda: np.zeros(0))
+    heard: Floats = field(default_factory=_NOTHING)
     """The time of its latest good reading; NaN before the first."""
-    latest: Floats = field(default_factory=lambda: np.zeros(0))
+    latest: Floats = field(default_factory=_NOTHING)
     """That reading."""
-    pace: Floats = field(default_factory=lambda: np.zeros(0))
+    pace: Floats = field(default_factory=_NOTHING)
     """Its usual gap between readings; NaN before the second."""
-    counted: Floats = field(default_factory=lambda: np.zeros(0))
+    counted: Floats = field(default_factory=_NOTHING)
     """(4, n): a counter's mean, low and high before the open round, and their time."""
+
+    @property
+    def now(self) -> float:
+        """The open round's time in seconds."""
+        return self.engine.time or 0.0
 
     @property
     def rules(self) -> Floats:
@@ -77,12 +94,12 @@ class Series:
         """Start watching from past good readings, which are in order of time."""
         self.delays, self.standing = delays, np.tile(FRESH, (len(delays), 1))
         self.heard, self.latest, self.pace = np.full((3, len(delays)), np.nan)
-        for sensor, rows in pd.Series(sensors).groupby(sensors).indices.items():
-            at: Any = sensor
-            self.heard[at], self.latest[at] = times[rows[-1]], values[rows[-1]]
-            self.pace[at] = usual_gap(times[rows[-_PACE_READINGS:]])
+        self.heard[sensors], self.latest[sensors] = times, values
+        rows_of: Any = pd.Series(sensors).groupby(sensors).indices
+        for sensor, rows in rows_of.items():
+            self.pace[sensor] = usual_gap(times[rows[-_PACE_READINGS:]])
         self._follow(sensors, times, values)
-        self.counted = np.array([self.latest, self.latest, self.latest, self.heard])
+        self.counted = np.array([self.latest] * 3 + [self.heard])
 
     def tell(self, rows: Ints, values: Floats, forecasts: Floats | None = None) -> None:
         """Take readings for the open round, and judge each good one at once."""
@@ -91,28 +108,27 @@ class Series:
         else:
             levels = values
             if self.quantity.kind == Kind.ANGLE:
-                levels = unwrapped(values[None], self.engine.summary()[0].mean())[0]
+                levels = _unwrapped(values[None], self.engine.summary()[0].mean())[0]
             self.engine.tell(rows, levels, forecasts)
             good = np.isfinite(levels + self.engine.readings[rows])
         rows, values = rows[good], values[good]
         self.heard, self.latest, self.pace = map(np.copy, (self.heard, self.latest, self.pace))
-        pace, gap = self.pace[rows], (self.engine.time or 0.0) - self.heard[rows]
+        pace, gap = self.pace[rows], self.now - self.heard[rows]
         changed = np.fmax(np.fmin(gap, _PACE_GROWTH * pace), _PACE_DECAY * pace)
         self.pace[rows] = np.where(gap > 0, changed, pace)
-        self.heard[rows] = np.fmax(self.heard[rows], self.engine.time or 0.0)
+        self.heard[rows] = np.fmax(self.heard[rows], self.now)
         self.latest[rows] = values
         self._follow(rows, self.heard[rows], self.latest[rows])
 
     def _tell_counter(self, rows: Ints, values: Floats) -> Bools:
         """Give the engine the rates, and say which of the `values` are readings."""
-        now, latest = self.engine.time or 0.0, self.latest[rows]
+        latest, waited = self.latest[rows], self.now - self.heard[rows]
         codes = is_listed(values) & ~(np.abs(values - latest) < _LIKELY_GAIN * latest)
-        waited = np.where(now > self.heard[rows], now - self.heard[rows], np.nan)
-        rates = np.where(codes, -1, (values - latest) / waited)
+        rates = np.where(codes, -1, (values - latest) / np.where(waited > 0, waited, np.nan))
         told = np.isfinite(rates) | np.isnan(values)
         self.engine.tell(rows[told], rates[told])
         good, self.counted = np.isfinite(values) & ~codes, self.counted.copy()
-        self.counted[:3, rows[good]], self.counted[3, rows[good]] = values[good], now
+        self.counted[:3, rows[good]], self.counted[3, rows[good]] = values[good], self.now
         return np.asarray(good)
 
     def set_devices(self, devices: Devices) -> None:
@@ -156,22 +172,22 @@ class Series:
         return rule.devices if (rule := self.engine.send_on_delta) else Devices(never, never)
 
     def advance(self, time: float) -> None:
-        if self.engine.time is not None and time > self.engine.time and self.has_limits:
+        if self.has_limits and time > self.now:
             self.earlier = self.warnings()[1]
         if self.quantity.kind == Kind.COUNTER:
-            now = np.full(len(self.heard), self.engine.time or 0.0)
-            ends = self.summary()
-            self.counted = np.where(np.isnan(ends[0]), self.counted, [*ends, now])
+            ends = np.insert(self.summary(), 3, self.now, axis=0)
+            self.counted = np.where(np.isnan(ends[0]), self.counted, ends)
         self.engine.advance(time)
 
     def warnings(self) -> tuple[Floats, Warnings]:
         """The model's probability that each sensor is outside, and the warnings that follow.
 
-        An estimate speaks only of a sensor that has been read, but not within its `alert_delay`.
+        An estimate speaks only of a sensor that has been read twice, since before that it is only
+        wide. It keeps quiet within the sensor's `alert_delay`.
         """
         readings = np.where(np.isnan(self.engine.readings), np.nan, self.latest)
         probability = probability_outside(self.summary(), readings, *self.limits)
-        unread = (self.engine.time or 0.0) - self.heard > self.delays
+        unread = (self.now - self.heard > self.delays) & (self.pace > 0)
         watched = np.isfinite(self.limits).any(axis=0) & (self.standing[:, SIDE] == 0)
         return probability, self.earlier.after(probability, unread & watched)
 
@@ -182,7 +198,7 @@ class Series:
         state = np.where(self._is_known() & ~estimated, State.INSIDE, State.UNKNOWN)
         return {
             "probability": np.where(outside & np.isnan(self.standing[:, END]), 1, probability),
-            "active": alerting(self.standing, self.delays, self.engine.time or 0.0) | estimated,
+            "active": alerting(self.standing, self.delays, self.now) | estimated,
             "state": np.where(outside, State.OUTSIDE, state),
             "estimated": estimated,
         }
@@ -206,32 +222,29 @@ class Series:
         return engine
 
 
-def pick(every: dict[str, Series], quantity: str | None) -> dict[str, Series]:
-    """The series of one quantity, or all of them."""
-    if quantity is None:
-        return every
-    if quantity not in every:
-        raise InputError(unknown("quantity", str(quantity), every))
-    return {quantity: every[quantity]}
+def past_levels(quantity: Quantity, times: Floats, values: Floats) -> Floats:
+    """The levels of a history (rounds, n). Error codes stay as they are, or become negative."""
+    if quantity.kind == Kind.ANGLE:
+        return _unwrapped(values)
+    if quantity.kind != Kind.COUNTER or not len(times):
+        return values
+    good = np.where(codes := find_error_codes(values, quantity.range), np.nan, values)
+    when = np.where(np.isnan(good), np.nan, times[:, None])
+    gained, waited = (pd.DataFrame(part).ffill().diff().to_numpy() for part in (good, when))
+    return np.where(codes, -1, gained / np.where(waited > 0, waited, np.nan))
 
 
-def tabulate(
-    every: dict[str, Series], make: Callable[[Series], pd.DataFrame], with_unit: bool = False
-) -> pd.DataFrame:
-    """One quantity's frame, or every quantity's under its name."""
-    if len(every) == 1:
-        return make(*every.values())
-    frame = pd.concat({name: make(series) for name, series in every.items()}, names=["quantity"])
-    if with_unit:
-        units = np.array([series.quantity.unit for series in every.values()], object)
-        frame["unit"] = units.repeat(len(frame) // len(units))
-    return frame
+def _unwrapped(angles: Floats, near: float = np.nan) -> Floats:
+    """Angles (rounds, n) beside each other, and as `near` to a level as whole turns bring them."""
+    levels = to_levels(np.where(np.abs(angles) > TURN, np.nan, angles), Kind.ANGLE)
+    if np.isfinite(levels + near).any():
+        levels += TURN * np.round((near - np.nanmean(levels)) / TURN)
+    return levels
 
 
-def estimates(summary: Floats, index: "pd.Index[Any]") -> pd.DataFrame:
-    """The frame of a mean, low and high (3, n). `pd.DataFrame` would take a tenth of a round."""
-    blocks = [(summary, np.arange(3))]
-    return cast(pd.DataFrame, create_dataframe_from_blocks(blocks, index.view(), _ESTIMATE.view()))
+def wrapped(summary: Floats) -> Floats:
+    """A mean, low and high (3, n) of unwrapped angles."""
+    return np.asarray(summary[0] % TURN + (summary - summary[0]).clip(-TURN / 2, TURN / 2))
 
 
 def measuring(series: Collection[Series]) -> Bools:

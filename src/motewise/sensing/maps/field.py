@@ -24,7 +24,7 @@ from motewise.readings.quantities import UNNAMED, Bounds, Quantity
 from motewise.readings.rounds import Rounds
 from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.center.floor_plan import FloorPlan
-from motewise.sensing.center.kinds import UNMAPPED
+from motewise.sensing.center.series import UNMAPPED
 from motewise.sensing.fusion.settings import CenterSettings
 from motewise.sensing.fusion.spatial.surface import lone_departures
 from motewise.sensing.limits.table import Limits

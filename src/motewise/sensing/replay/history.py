@@ -214,7 +214,7 @@ def replay_history(
     named = {"budget": budget, "error": error, "method": method, "history_share": history_share}
     chosen = ReplaySettings.parse(named | settings)
     recording = read_scope(sensors, readings, read, chosen, limits, walls)
-    errors_by_quantity(chosen.error, list(recording.rounds))
+    errors_by_quantity(chosen.error, recording.rounds)
     best = design(recording, chosen) if chosen.method in (ON_CHANGE, PREDICTOR) else None
     readable = pollable_column(recording.sensors) | bool(best)
     if not readable.any():

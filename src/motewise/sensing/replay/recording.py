@@ -358,7 +358,7 @@ class Recording:
 
     def note_misses(self, runs: Runs, stated: Any) -> None:
         """Warn if the `stated` error was missed, or if one sensor causes most of an error."""
-        targets = dict(zip(runs, errors_by_quantity(stated, list(runs)) or (), strict=False))
+        targets = errors_by_quantity(stated, runs)
         for name, run in runs.items():
             of = f" for {name}" * (len(runs) > 1)
             if (error := targets.get(name)) and run.rmse > _A_MISS * error:

@@ -358,8 +358,7 @@ def _for_error(
     recording: Recording, trial: Recording | None, chosen: ReportingSettings, usual: Design
 ) -> Design:
     """Scale each quantity's deadbands to its error, allowing for what the center will gain."""
-    errors = errors_by_quantity(chosen.error, list(usual.exact)) or []
-    targets = {name: error for name, error in zip(usual.exact, errors, strict=True) if error}
+    targets = errors_by_quantity(chosen.error, usual.exact)
 
     def fitted(gains: dict[str, float]) -> Fleet:
         fleet = dict(usual.exact)
