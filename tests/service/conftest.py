@@ -245,7 +245,7 @@ def impatient(monkeypatch):
         "health.watch.STALLED_SECONDS",
         "rounds.clock._EMULATOR_SECONDS",
         "health.presence.ECHO_SECONDS",
-        "health.reception._SHORTEST_SECONDS",
+        "health.watch._SHORTEST_SECONDS",
     ):
         monkeypatch.setattr(f"motewise.service.{name}", 1.0)
 
@@ -327,11 +327,12 @@ class Rig(Clock):
         return Reading(name, Message("", b"", self.now() + after, **delivery), payload)
 
     def send(self, *reading, deliveries=1, **how):
-        return self.rounds.take([self.arrival(*reading, **how)], deliveries)[0].status
+        self.store.deliveries += deliveries
+        return self.rounds.take([self.arrival(*reading, **how)])[0].status
 
     def answer(self, names, after=0):
         row, now = self.truth.iloc[self.row], self.now() + after
-        self.rounds.take([self.arrival(n, row[n], now, after=after) for n in names], len(names))
+        self.rounds.take([self.arrival(n, row[n], now, after=after) for n in names])
 
     def frame(self):
         self.rounds.watch()
@@ -374,7 +375,7 @@ class Feed(Clock):
     def wait(self, seconds):
         self.at += seconds
         self.loop._advance(self.read())
-        self.loop._watch()
+        self.loop.rounds.watch()
 
     def model(self):
         """The report, once a model has been fitted."""
@@ -389,7 +390,7 @@ class Feed(Clock):
         texts = [(t, p if isinstance(p, bytes) else json.dumps(p).encode()) for t, p in messages]
         self.loop._take([Message(*text, self.at, **how) for text in texts])
         if judged:
-            self.loop._watch()
+            self.loop.rounds.watch()
 
     def send(self, name, payload, **how):
         gateway = self.loop.gateway

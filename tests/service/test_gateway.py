@@ -24,7 +24,7 @@ def poll(network, name, *fields):
 
 def outcome(network, payload):
     try:
-        return network.decode(payload, ["value"]).values[0]
+        return network.decode(payload, ["value"])[-1].values[0]
     except UnusableError as reason:
         return str(reason)
 
@@ -35,7 +35,7 @@ def test_zigbee2mqtt():
     assert network.senders([name]) == {f"zigbee2mqtt/{name}": name, f"zigbee2mqtt/{name}/get": ""}
     for seen in (NOON * 1000, "2025-03-03T12:00:00.000Z", "2025-03-03T13:00:00+01:00"):
         text = json.dumps({"humidity": 40, "temperature": 21.5, "last_seen": seen}).encode()
-        assert network.decode(text, ["temperature"])[:2] == ((21.5,), NOON)
+        assert network.decode(text, ["temperature"])[-1][:2] == ((21.5,), NOON)
     assert poll(network, name, "temperature") == (f"zigbee2mqtt/{name}/get", {"temperature": ""})
     for rest in ("bridge/devices", "lamp/set", "lamp/set/state", "lamp/get", "x/availability"):
         assert network.ignores(f"zigbee2mqtt/{rest}")
@@ -45,7 +45,7 @@ def test_zigbee2mqtt():
 
 def test_one_message_and_one_poll_carry_several_fields():
     network, fields = gateway(preset="zigbee2mqtt"), ["temperature", "co2", "humidity"]
-    found = network.decode(b'{"co2": 600, "humidity": "n/a", "temperature": 20}', fields)
+    found = network.decode(b'{"co2": 600, "humidity": "n/a", "temperature": 20}', fields)[-1]
     np.testing.assert_array_equal(found.values, [20, 600, np.nan])
     assert poll(network, "a", *fields)[1] == {"temperature": "", "co2": "", "humidity": ""}
 
@@ -66,8 +66,8 @@ def test_things_stack():
 
 @pytest.mark.parametrize("kind", GATEWAYS.values())
 def test_an_emulated_reading_is_read_back_with_no_settings(kind):
-    found = kind().decode(kind().encode({"co2": 1.25}, NOON).encode(), ["co2"])
-    assert found[:4] == ((1.25,), NOON, None, True)
+    found = kind().decode(kind().encode({"co2": 1.25}, NOON).encode(), ["co2"])[-1]
+    assert found[:3] == ((1.25,), NOON, None)
 
 
 @pytest.mark.parametrize(

@@ -238,10 +238,10 @@ def test_a_failed_write_changes_nothing_and_can_be_repeated(rig):
     arrivals = [live.arrival("T01", value) for value in range(2000)]
     live.store.db.execute("PRAGMA max_page_count = 1")
     with pytest.raises(sqlite3.OperationalError, match="full"):
-        live.rounds.take(arrivals, 2000)
+        live.rounds.take(arrivals)
     assert not live.frame()["fresh"].any()
     live.store.db.execute("PRAGMA max_page_count = 100000")
-    assert [each.status for each in live.rounds.take(arrivals, 2000)] == ["fresh"] * 2000
+    assert [each.status for each in live.rounds.take(arrivals)] == ["fresh"] * 2000
     assert len(export_history(live.path)) == 2000
 
 

@@ -4,7 +4,8 @@ The rule is that of `sensing.limits.watch`, so a store's alerts are the excursio
 its readings would show. A reading that comes in order moves its series on. One that comes late has
 the series judged again, from the last time before it at which the sensor was calm.
 
-A series is one quantity of one sensor. Arrays have an entry for each, a quantity after a quantity.
+A series is one quantity of one sensor. Its number is its place in a flattened array of the shape
+(quantities, sensors).
 """
 
 from itertools import product
@@ -15,7 +16,6 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.readings.error_codes import find_error_codes_long, is_listed
-from motewise.readings.findings import Finding
 from motewise.readings.quantities import describe
 from motewise.sensing.limits.excursions import LONE_GAP, MISSED_READINGS, usual_gap
 from motewise.sensing.limits.table import DELAY, SIDES
@@ -54,7 +54,8 @@ _LONE_ROUNDS = 10
 _RECENT = 50
 """The readings that show what is usual for a series."""
 
-_CAUSES = {"code": "it sends an error code", "stuck": "it is stuck", "silent": "it has gone silent"}
+_SILENT = "it has gone silent"
+_CAUSES = ("it sends an error code", "it is stuck", _SILENT)
 
 
 class Latest(NamedTuple):
@@ -73,26 +74,25 @@ class Latest(NamedTuple):
 class Alarms(Part):
     """Keeps the events `alert` and `unknown`. A call that the store fails can be made again."""
 
+    _began = -inf
+
     def __init__(self, context: Context, network: ServedNetwork) -> None:
         super().__init__(context)
-        store, self._network = self.store, network
+        self._network, shape = network, network.measures.shape
         self._names = [(name, quantity) for quantity, name in product(network.units, network.ids)]
-        self._keys, self._zones = list(product(*store.keys)), network.zones * len(network.units)
-        self._rules, count = network.rules.reshape(3, -1), len(self._keys)
-        self._is_watched: Any = np.isfinite(self._rules[:2]).any(axis=0)
+        self._keys, self._rules = list(product(*self.store.keys)), network.rules.reshape(3, -1)
+        self._watched: Any = np.isfinite(network.limits).any(axis=0)
         ranges = [describe(*quantity).range for quantity in network.units.items()]
         self._ranges = np.repeat(ranges, len(network.ids), axis=0)
-        self._standing = np.tile(FRESH, (count, 1))
-        self._value, self._pace = np.full((2, count), nan)
-        self._time, self._coded, self._paced, self._since = np.full((4, count), -inf)
-        self._lag = np.zeros(count)
+        self._standing = np.tile(FRESH, (len(self._keys), 1))
+        self._value, self._pace = np.full((2, *shape), nan)
+        self._time, self._coded, self._paced, self._since = np.full((4, *shape), -inf)
+        self._lag = np.zeros(len(self._keys))
         """How old the last reading was when it came. A delay runs on the sensor's own time."""
-        self.row = store.last_row() if (row := store.fact("judged")) is None else row
+        self.row = self.store.last_row() if (row := self.store.fact("judged")) is None else row
         """The last row of the store that has been judged."""
-        self._began = self.clock.now()
         self._recall()
-        self.overdue: Any = np.zeros(network.measures.shape, bool)
-        self.tend(np.full(self.overdue.shape, inf), -inf, False)
+        self.tend(np.full(shape, inf), -inf, False)
 
     def marked(self, kind: str) -> Bools:
         """Where an event of a kind is going on. One with no quantity is a whole device's."""
@@ -105,7 +105,7 @@ class Alarms(Part):
     def restless(self) -> Bools:
         """Where a reading has lately been outside a limit."""
         lately = (self._standing[:, SIDE] != 0) | (self._standing[:, CALM] < CALM_READINGS)
-        return np.reshape(lately, self.overdue.shape)
+        return np.reshape(lately, self._time.shape)
 
     def judge(self) -> None:
         """Judge the readings that have been stored since, and the delays that have run out."""
@@ -115,12 +115,11 @@ class Alarms(Part):
         if self.clock.listening_since == inf and now < undated + _BACKLOG_SECONDS:
             return  # undated readings get their times when the broker's backlog has ended
         series, times, values = self._in_order(*self._without_codes(rows))
-        is_inside = (self._rules[0, series] <= values) & (values <= self._rules[1, series])
-        is_idle = is_inside & ~self.restless().ravel()[series] & (times == self._time[series])
-        is_late = (times <= self._time[series]) & self._is_watched[series] & ~is_idle
+        is_inside, read = values == values.clip(*self._rules[:2, series]), self._time.take(series)
+        is_idle = is_inside & ~self.restless().take(series) & (times == read)
+        is_late = (times <= read) & self._watched.take(series) & ~is_idle
         late = dict(zip(series[is_late][::-1].tolist(), times[is_late][::-1], strict=True))
-        is_new = times > self._time[series]
-        series, times, values = series[is_new], times[is_new], values[is_new]
+        series, times, values = (each[times > read] for each in (series, times, values))
 
         standing, lag = self._standing.copy(), self._lag.copy()
         lag[series] = now - times
@@ -131,7 +130,7 @@ class Alarms(Part):
         due = alerting(standing, self._rules[2], own_time)  # type: ignore[arg-type]
         moved = np.nan_to_num(standing[:, :HOVERS]) != np.nan_to_num(self._standing[:, :HOVERS])
         changed = {*np.flatnonzero(moved.any(axis=1) | (due > self.marked("alert").ravel())), *late}
-        with self.store.db:
+        with self.db:
             for at in changed:
                 if at in late:
                     standing[at] = self._replay(at, late[at])
@@ -143,7 +142,7 @@ class Alarms(Part):
         if changed:
             self.journal.refresh()
         self._standing, self._lag, self.row = standing, lag, last
-        self._time[series], self._value[series] = times, values
+        self._time.flat[series], self._value.flat[series] = times, values
 
     def tend(self, patience: Floats, vouched: Floats | float, may_wait: Bools | bool) -> None:
         """Find the watched series that are unknown, and renew `latest`.
@@ -153,85 +152,79 @@ class Alarms(Part):
             vouched: When each sensor last spoke through a gateway that hides unchanged values.
             may_wait: The sensors that speak only when polled, and have yet to miss a poll.
         """
-        network, now, shape = self._network, self._now(), self.overdue.shape
-        if not self._began > -inf:  # an emulator's clock has yet to start
-            self._began = now if now > -inf else nan
-        read, watched = self._time.reshape(shape), self._is_watched.reshape(shape)
+        network, now, read, watched = self._network, self._now(), self._time, self._watched
+        if self._began == -inf:  # an emulator's clock starts late
+            self._began = now
         last = np.where(read > -inf, np.maximum(read, vouched), self._began)
-        is_quiet = (
-            watched
-            & ((now > last + patience) | (patience == inf))
-            & (read > self._paced.reshape(shape))
-        )
-        for at in np.flatnonzero(is_quiet).tolist():
-            self._pace[at], self._paced[at] = usual_gap(self._recent(at)[0]), self._time[at]
-        missed = np.where(np.isfinite(network.deadbands), LEAST_RUN, MISSED_READINGS)
-        pace = np.nan_to_num(self._pace.reshape(shape), nan=self.clock.lone_gap)
-        own = np.where(np.isfinite(network.heartbeats), 0, missed * pace)
         # With no pace known in the whole network, the bound is generous.
         longest = MISSED_READINGS * min(LONE_GAP, _LONE_ROUNDS * self.clock.interval or inf)
-        silence = np.maximum(own, np.where(patience < inf, patience, longest))
-        self.overdue = watched & (now > last + silence)
+        patience = np.where(patience < inf, patience, longest)
+        for at in np.flatnonzero(watched & (now > last + patience) & (read > self._paced)):
+            self._pace.flat[at], self._paced.flat[at] = (
+                usual_gap(self._recent(at)[0]),
+                read.flat[at],
+            )
+        missed = np.where(np.isfinite(network.deadbands), LEAST_RUN, MISSED_READINGS)
+        own = missed * np.nan_to_num(self._pace, nan=self.clock.lone_gap)
+        silence = np.maximum(own * np.isnan(network.heartbeats), patience)
+        self.overdue: Any = watched & (now > last + silence)
 
-        coded, was_unknown = self._coded.reshape(shape), self.marked("unknown")
-        is_mute = self.overdue & ~np.asarray(may_wait)
-        causes = {"code": coded > read, "stuck": self.marked("stuck"), "silent": is_mute}
-        unknown = watched & np.any([*causes.values()], axis=0)
-        events = []
-        for at in np.flatnonzero(unknown | (was_unknown & watched)).tolist():
+        causes = np.array([self._coded > read, self.marked("stuck"), self.overdue > may_wait])
+        unknown, events = watched & causes.any(axis=0), []
+        for at in np.flatnonzero(unknown | (self.marked("unknown") & watched)):
+            heard, cause = last.flat[at], causes.reshape(len(causes), -1)[:, at].argmax()
+            began = heard + silence.flat[at] if cause else self._coded.flat[at]
             if event := self.journal.ongoing.get(("unknown", *self._names[at])):
-                events += [event] * bool(unknown.flat[at] or last.flat[at] < event.began)
-                if self.overdue.flat[at] and event.began < last.flat[at]:
+                events += [event] * bool(unknown.flat[at] or heard < event.began)
+                if self.overdue.flat[at] and event.began < heard:
                     # Late readings have filled the start of the gap.
-                    self.journal.record(event._replace(began=(last + silence).flat[at]))
-                continue
-            cause = next(cause for cause in causes if causes[cause].flat[at])
-            began = coded.flat[at] if cause == "code" else (last + silence).flat[at]
+                    self.journal.record(event._replace(began=began))
             # While the service cannot hear, its own problem is the story, and readings may wait.
-            if cause != "silent" or self.clock.listening_since < inf:
-                events.append(self._event("unknown", at, min(began, now), reason=_CAUSES[cause]))
-        self.journal.follow(["unknown"], events, max(now, 0))
+            elif _CAUSES[cause] != _SILENT or self.clock.listening_since < inf:
+                facts = "unknown", *self._names[at], min(began, now)
+                events.append(network.event(*facts, reason=_CAUSES[cause]))
+        self.journal.follow(["unknown"], events, now)
 
-        is_outside = self._standing[:, SIDE].reshape(shape) != 0
+        is_outside = self._standing[:, SIDE].reshape(read.shape) != 0
         unknown |= self.marked("unknown") | (read == -inf)
         state = np.select(
             [~watched, is_outside, unknown], ["", State.OUTSIDE, State.UNKNOWN], State.INSIDE
         )
         time = np.where(read > -inf, read, nan)
-        self.latest = Latest(network, self._value.reshape(shape).copy(), time, state, silence)
+        self.latest = Latest(network, self._value.copy(), time, state, silence)
 
     def _now(self) -> float:
         """The time up to which all messages have been stored. Nobody is silent while they wait."""
         waiting = self.link.inbox.messages
-        return waiting[0].arrival if waiting and not self.clock.topic else self.clock.now()
+        return waiting[0].arrival if waiting and not self.clock.topic else self.now()
 
     def _recall(self) -> None:
         """Go on from the store. A changed limit holds from the last reading, not for the past."""
-        store, network = self.store, self._network
-        self._without_codes(self._rows("rowid > ?", self.row))
-        query = f"sensor = ? ORDER BY time DESC LIMIT {_RECENT}"
-        rows = np.vstack([self._rows(query, key) for key in (0, *store.keys.sensors)])
-        series, times, values = self._in_order(*self._without_codes(rows))
-        self._time[series], self._value[series] = times, values
-        before = {tuple(each["keys"]): each for each in store.fact("limits") or ()}
+        network, query = self._network, f"sensor = ? ORDER BY time DESC LIMIT {_RECENT}"
+        rows = [self._rows(query, key) for key in self.store.keys.sensors]
+        rows.append(self._rows("rowid > ?", self.row))
+        series, times, values = self._in_order(*self._without_codes(np.vstack(rows)))
+        self._time.flat[series], self._value.flat[series] = times, values
+        before = {tuple(each["keys"]): each for each in self.store.fact("limits") or ()}
         limits, silences = {}, nullable(HEARTBEAT_GRACE * network.heartbeats.ravel())
-        with store.db:
-            for at in np.flatnonzero(self._is_watched).tolist():
+        with self.db:
+            for at in np.flatnonzero(self._watched):
                 for time, value in self._past(at, "ORDER BY time DESC LIMIT 1"):
-                    self._time[at], self._value[at] = time, value
-                rule = [each if abs(each) < inf else None for each in self._rules[:, at].tolist()]
-                old = before.get(self._keys[at], {})
-                is_same = [old.get(name, nan) for name in _RULE] == rule
-                self._since[at] = old["since"] if is_same else self._time[at]
-                self._standing[at] = self._replay(at, self._time[at])
-                limits[self._names[at]] = {
-                    **dict(zip(("id", "quantity", *_RULE), (*self._names[at], *rule), strict=True)),
-                    "zone": self._zones[at],
+                    self._time.flat[at], self._value.flat[at] = time, value
+                rule = dict(zip(_RULE, nullable(self._rules[:, at]), strict=True))
+                old, (name, quantity) = before.get(self._keys[at], {}), self._names[at]
+                is_same = rule.items() <= old.items()
+                self._since.flat[at] = since = old["since"] if is_same else self._time.flat[at]
+                self._standing[at] = self._replay(at, self._time.flat[at])
+                limits[name, quantity] = rule | {
+                    "id": name,
+                    "quantity": quantity,
+                    "zone": network.zones[network.rows[name]],
                     "silence": silences[at],
                     "keys": self._keys[at],
-                    "since": self._since[at],
+                    "since": since,
                 }
-            store.set_facts(limits=[*limits.values()], judged=self.row)
+            self.store.set_facts(limits=[*limits.values()], judged=self.row)
             for event in self.journal.ongoing.values():
                 # A device that has vanished from its gateway keeps its alert while a limit is left.
                 is_dropped = event.id in network.rows or not network.unused
@@ -241,11 +234,11 @@ class Alarms(Part):
 
     def _rows(self, where: str, *values: float) -> Floats:
         query = f"{_ROWS} WHERE status != 'future' AND {where}"
-        return np.fromiter(self.store.db.execute(query, values), "7f8").reshape(-1, 7)
+        return np.fromiter(self.db.execute(query, values), "7f8").reshape(-1, 7)
 
     def _past(self, at: int, rest: str, *values: float) -> Any:
         """The times and values of a series' good readings."""
-        return self.store.db.execute(
+        return self.db.execute(
             "SELECT time, value FROM readings "
             f"WHERE quantity = ? AND sensor = ? AND NOT code AND status != 'future' {rest}",
             (*self._keys[at], *values),
@@ -261,8 +254,8 @@ class Alarms(Part):
         (numbers, _, _, times, values, codes, _), series = rows[series >= 0].T, series[series >= 0]
         low, high = self._ranges[series].T
         is_odd = is_listed(values) | (values < low) | (values > high) | (abs(values) > _HUGE)
-        with self.store.db as db:
-            for at in np.unique(series[is_odd & (codes == 0) & (numbers > self.row)]).tolist():
+        with self.db:
+            for at in np.unique(series[is_odd & (codes == 0)]):
                 own = np.flatnonzero(series == at)
                 both = np.append(self._recent(at)[1], values[own])
                 found = find_error_codes_long(
@@ -270,8 +263,8 @@ class Alarms(Part):
                 )
                 codes[own] = np.maximum(codes[own], found[-len(own) :] & is_odd[own])
                 marked = numbers[own][codes[own] > 0, None].tolist()
-                db.executemany("UPDATE readings SET code = 1 WHERE rowid = ?", marked)
-        np.maximum.at(self._coded, series[codes > 0], times[codes > 0])
+                self.db.executemany("UPDATE readings SET code = 1 WHERE rowid = ?", marked)
+        np.maximum.at(self._coded.ravel(), series[codes > 0], times[codes > 0])
         return series[codes == 0], times[codes == 0], values[codes == 0]
 
     def _in_order(self, series: Ints, times: Floats, values: Floats) -> tuple[Ints, Floats, Floats]:
@@ -281,7 +274,7 @@ class Alarms(Part):
 
     def _replay(self, at: int, time: float) -> Floats:
         """Judge a series again, from the last calm stretch before a time. Returns its standing."""
-        (low, high, _), start, calm = self._rules[:, at], self._since[at], 0
+        (low, high, _), start, calm = self._rules[:, at], self._since.flat[at], 0
         earlier = "AND time >= ? AND time < ? ORDER BY time DESC"
         before = inf
         for then, value in self._past(at, earlier, start, time):
@@ -301,7 +294,7 @@ class Alarms(Part):
         after = own[START] if own[SIDE] else times.min(initial=inf)
         closed = follow(standing, self._rules[:, [at]], np.zeros(len(times), int), times, values)
         stored = read_events(
-            self.store.db,
+            self.db,
             "WHERE kind = 'alert' AND id = ? AND quantity = ? AND (ended IS NULL OR ended > ?) "
             "ORDER BY ended IS NOT NULL, began DESC",
             *self._names[at],
@@ -326,10 +319,10 @@ class Alarms(Part):
                         own[[START, WORST, RAISED]] = began, worst, 1
             elif is_open and not (own[RAISED] or is_due):
                 continue
-            event = self._event("alert", at, began, size=worst, limit=limit)
+            event = self._network.event("alert", *self._names[at], began, size=worst, limit=limit)
             if old:
                 event = old._replace(began=began, text=event.text)
-            first = next(iter(values[times == began]), event.value or worst)
+            first = next(iter(values[times == began]), event.value)
             end = None if is_open else ended
             events.append(event._replace(ended=end, value=first, worst=worst, limit=limit))
         for event in stored:
@@ -345,10 +338,4 @@ class Alarms(Part):
     def _close(self, event: Event) -> None:
         """End an alert whose limit no longer holds."""
         text = f"{event.text}; that limit has been changed"
-        self.journal.write(event._replace(ended=max(event.began, self.clock.now()), text=text))
-
-    def _event(self, kind: str, at: int, began: float, **facts: Any) -> Event:
-        network, (name, quantity) = self._network, self._names[at]
-        label = network.labels[network.rows[name]]
-        text = Finding(kind, label, quantity, network.units[quantity], **facts).what
-        return Event(kind, name, quantity, float(began), None, None, text, zone=self._zones[at])
+        self.journal.write(event.over(self.now())._replace(text=text))

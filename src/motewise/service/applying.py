@@ -20,6 +20,7 @@ from motewise.files.source import Source
 from motewise.files.writing import write_table
 from motewise.readings.quantities import UNNAMED
 from motewise.readings.times import DAY
+from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.reporting.budget import AIM, OVER, UNDER, retuned
 from motewise.sensing.reporting.catalogue import device_model, downlinks, known_as
 from motewise.sensing.reporting.zigbee import read_reporting, zigbee_requests
@@ -27,7 +28,6 @@ from motewise.service.broker.queues import Outgoing
 from motewise.service.context import Context
 from motewise.service.events import Event
 from motewise.service.network import ServedNetwork
-from motewise.service.predictors import Predictors
 
 _AT_A_TIME, _MOST_TRIES, _ANSWER_SECONDS = 4, 5, 60.0
 _QUEUED_SECONDS, _CALM_DAYS = 7 * DAY, 4
@@ -58,7 +58,8 @@ class _Rule:
 class Applier:
     """A table, or the folder of a schedule. A row that names no quantity is for the only field."""
 
-    predictors: Predictors | None = None
+    schedule: FusionCenter | None = None
+    """The center that was saved with a table for predictors."""
     _counted_from, _days, _offer = inf, 0.0, ""
 
     def __init__(self, source: Source, read: ReadOptions | None, gateway: Gateway) -> None:
@@ -67,14 +68,18 @@ class Applier:
         self._table = table = read_reporting(source, read)
         if len(fields := gateway.layout.fields or [gateway.usual_field]) == 1:
             table["quantity"] = table["quantity"].replace(UNNAMED, fields[0])
-        self._messages, self._aliases = Counter[str | None](), dict[str, str]()
+        self._devices = table["device"].where(table["device"] > "", table["id"])
+        """Each row's device, which may have several probes."""
+        self._messages = Counter[str | None]()
         self._rules: dict[str, _Rule] = {}
         """By the transaction that names each to its gateway."""
         if (table["reports"] == "predictor").any():
-            self.predictors = Predictors(Path(str(source)).parent / "center.npz")
+            if not (path := Path(str(source)).parent / "center.npz").is_file():
+                raise InputError(f"a table for predictors needs its schedule's {path.name} too")
+            self.schedule = FusionCenter.load(path)
             return
         if gateway.has_class_a:
-            commands: dict[str, Any] = {name: [] for name in self._devices()}
+            commands: dict[str, Any] = {name: [] for name in self._devices}
             for name, *command in downlinks(table)[["id", "port", "hex"]].to_numpy():
                 commands[name].append(command)
             rules = [_Rule(name, "", own) for name, own in commands.items()]
@@ -98,11 +103,10 @@ class Applier:
         """Follow the network's names, and notice the rules that Zigbee2MQTT has undone."""
         _, self._gateway, self._clock, self._store, self._link = context
         self._network = network
-        self._aliases = {
-            old: new for old, new in network.aliases.items() if old not in network.rows
-        }
+        aliases = {old: new for old, new in network.aliases.items() if old not in network.rows}
+        self._devices = self._devices.replace(aliases)
         for rule in self._rules.values():
-            rule.id = self._aliases.get(rule.id, rule.id)
+            rule.id = aliases.get(rule.id, rule.id)
             if rule.quantity and rule.request and (found := self._gateway.found.get(rule.id)):
                 told = found.reporting.get(rule.quantity)
                 is_in_force = told == rule_in_force(rule.quantity, rule.request)
@@ -113,9 +117,8 @@ class Applier:
                     self._tell(rule, "took")
                 rule.is_in_force = is_in_force
 
-    def hear(self, messages: list[Message]) -> bool:
-        """Take the devices' answers, and note who is awake. True if a device has taken a rule."""
-        taken = self._store.fact("applied")
+    def hear(self, messages: list[Message]) -> None:
+        """Take the devices' answers, and note who is awake."""
         for message in messages:
             with suppress(*UNREADABLE):
                 if answer := self._gateway.answer(message):
@@ -131,19 +134,14 @@ class Applier:
             rule.is_awake |= rule.id in speakers
             if rule.state == "queued" and rule.id in speakers:
                 self._delivered(rule)
-        return bool(taken != self._store.fact("applied"))
 
     def tend(self) -> None:
         """Zigbee's rules are tried once, and again whenever a device has just spoken."""
-        now, ongoing = self._clock.now(), self._store.journal.ongoing
-        faults = {event.id: event for event in ongoing.values() if event.kind == "rule"}
+        now, ongoing = self._clock.now(), self._store.journal.ongoing.values()
+        faults = {(e.id, of): e for e in ongoing if e.kind == "rule" for of in ("", e.quantity)}
         for rule in self._rules.values():
             if rule.state in ("took", "ignored"):
-                fault = (
-                    ongoing.get(("rule", rule.id, rule.quantity))
-                    if rule.quantity
-                    else faults.get(rule.id)
-                )
+                fault = faults.get((rule.id, rule.quantity))
                 rule.state, rule.reason = ("ignored", fault.text) if fault else ("took", "")
             # Nothing confirms a LoRaWAN command, so one that seems ignored may have been lost.
             is_lost = rule.state == "ignored" and not rule.quantity
@@ -183,21 +181,16 @@ class Applier:
         text = f"the reporting table was taken by {took:,} of {count:,} devices{text}"
         return [each for each in (text, self._offer) if each and count]
 
-    def _devices(self) -> "pd.Series[str]":
-        """Each row's device, which may have several probes."""
-        names = self._table["device"].where(self._table["device"] > "", self._table["id"])
-        return names.replace(self._aliases)
-
     def _tell(self, rule: _Rule, state: str, reason: str = "") -> None:
         store, now = self._store, self._clock.now()
         what = f" for {rule.quantity}" * bool(rule.quantity)
         did = {"took": "took", "refused": "did not take", "waiting": "has lost"}[state]
-        label = dict(zip(self._network.ids, self._network.labels, strict=True)).get(
-            rule.id, rule.id
-        )
+        row = self._network.rows.get(rule.id)
+        label = rule.id if row is None else self._network.labels[row]
         text = f"{label} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
         if state == "took":
             store.remember(applied=sorted({*(store.fact("applied") or ()), rule.id}))
+            self._gateway.found = self._gateway.found.copy()  # so the network is built anew
         store.journal.record(Event("reporting", rule.id, rule.quantity, now, now, not reason, text))
         rule.state, rule.reason = state, reason
 
@@ -223,7 +216,7 @@ class Applier:
         """A LoRaWAN device gets what is queued when it speaks, and then its rule should hold."""
         gateway, network, reporting = self._gateway, self._network, {}
         fields = {known_as(field): field for field in network.fields}
-        for row in self._table[self._devices() == rule.id].to_dict("records"):
+        for row in self._table[self._devices == rule.id].to_dict("records"):
             if row["model"] and (field := fields.get(known_as(row["quantity"]))):
                 held = device_model(row["model"]).held
                 rules = (
@@ -232,16 +225,13 @@ class Applier:
                 reporting[field] = [float(each) if each > 0 else 0.0 for each in rules]
         if found := gateway.found.get(name := gateway.fold(rule.id)):
             if found.reporting != reporting:
-                gateway.found = gateway.found | {name: found._replace(reporting=reporting)}
+                gateway.found[name] = found._replace(reporting=reporting)
                 self._tell(rule, "took")
             rule.state = "took"
 
     def _count(self, now: float, days: float) -> None:
         """Compare the messages with the table's promise, and offer a new table if they differ."""
-        store, promises = (
-            self._store,
-            self._table["messages_per_day"].groupby(self._devices()).sum(),
-        )
+        store, promises = self._store, self._table["messages_per_day"].groupby(self._devices).sum()
         counts = pd.Series(self._messages, promises.index[promises > 0]).dropna() / days
         sent, promised = counts.sum(), promises[counts.index].sum()
         is_under, self._days = sent < promised * UNDER / AIM, days

@@ -22,4 +22,4 @@ class Part:
 
     def __init__(self, context: Context) -> None:
         self.settings, self.gateway, self.clock, self.store, self.link = self.context = context
-        self.journal = self.store.journal
+        self.db, self.journal, self.now = self.store.db, self.store.journal, self.clock.now

@@ -34,6 +34,9 @@ class Event(NamedTuple):
     key: int | None = None
     """Its row in the store, once it has one."""
 
+    def over(self, time: float) -> "Event":
+        return self._replace(ended=max(self.began, time))
+
 
 class Problem(NamedTuple):
     """A reason why the service is not doing its job.
@@ -81,16 +84,11 @@ class Journal:
         self._db = db
         self.refresh()
 
-    def record(self, *begun: Event, ended: Collection[Any] = ()) -> None:
-        """Keep new events, and end those named by a kind, an id, a quantity and a time."""
-        with self._db as db:
-            db.executemany(
-                "UPDATE events SET ended = max(began, ?4) "
-                "WHERE ended IS NULL AND (kind, id, quantity) = (?1, ?2, ?3)",
-                ended,
-            )
-            self.write(*begun)
-        if begun or ended:
+    def record(self, *events: Event) -> None:
+        """`write` events in a transaction of their own."""
+        if events:
+            with self._db:
+                self.write(*events)
             self.refresh()
 
     def write(self, *events: Event) -> None:
@@ -100,8 +98,9 @@ class Journal:
     def follow(self, kinds: Collection[str], present: list[Event], now: float) -> None:
         """Begin the `present` events that are new, and end the others of these kinds."""
         named = {event[:3]: event for event in present}
-        ended = [(*name, now) for name in self.ongoing if name[0] in kinds and name not in named]
-        self.record(*(named[name] for name in named if name not in self.ongoing), ended=ended)
+        over = [e for name, e in self.ongoing.items() if e.kind in kinds and name not in named]
+        new = [named[name] for name in named if name not in self.ongoing]
+        self.record(*(event.over(now) for event in over), *new)
 
     def select(self, rest: str, *values: object) -> list[Event]:
         """Events as they were at each of the changes that the `rest` of a query picks."""

@@ -6,14 +6,15 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from itertools import compress
+from functools import partial
+from itertools import compress, takewhile
 from threading import Event as Signal
 from time import monotonic, time
 from typing import Any
 
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
-from motewise.files.gateways.gateway import EMULATED, Found, Message, Payload, UnusableError
+from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableError
 from motewise.service.acts import Act, Acts, set_limits
 from motewise.service.alarms import Alarms
 from motewise.service.applying import Applier
@@ -26,7 +27,6 @@ from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
 from motewise.service.health.watch import Watch
 from motewise.service.network import ServedNetwork, Stated
-from motewise.service.predictors import decode_report
 from motewise.service.rounds.clock import Round
 from motewise.service.rounds.reports import MODELLED, Report
 from motewise.service.rounds.rounds import LiveRounds
@@ -53,15 +53,12 @@ class Loop(Part):
     report: Report | None = None
     """The latest, which other threads may read."""
     polls = closed_rounds = _sessions = 0
-    _unrecorded = 0
-    """Messages since the last that held a reading."""
     _retry_at = _viewed_at = _view_seconds = _watched_at = _forget_at = 0.0
-    _retired: LiveRounds | None = None
-    """The rounds of the network before, whose fit must end before another starts."""
+    _viewed_events: object = None
 
     def __init__(self, context: Context, stated: Stated, applier: Applier | None) -> None:
         super().__init__(context)
-        self._stated, self.applier, found = stated, applier, self.store.fact("found") or {}
+        self.applier, found = applier, self.store.fact("found") or {}
         self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
         self._batteries, self._conduct = Batteries(context), Conduct(context)
         self._submitted = deque[tuple[Callable[[], Any], Future[Any]]]()
@@ -75,24 +72,24 @@ class Loop(Part):
             self._home = HomeAssistant(presence)
             self.sinks.append(self._home)
         self._acts, self.outside = Acts(presence, self.restate), dict[str, Problem]()
-        """The problems that are found outside the loop, by any name."""
-        self._build(None, stated._replace(predictors=applier.predictors if applier else None))
+        """The problems that are not found anew at each look, by any name."""
+        self._build(None, stated._replace(schedule=applier.schedule if applier else None))
 
     @property
     def alarms(self) -> Alarms:
         return self.rounds.alarms
 
     def run(self, stop: Signal) -> None:
-        reason, is_over, watch = "the service has failed", Signal(), self.watch
+        reason, is_over = "the service has failed", Signal()
         keeper = in_background(lambda: self._keep_alive(is_over))
         try:
             while not stop.is_set():
                 listening_at = monotonic()
                 self.link.receive(_PATIENCE)
                 while dropped := self.link.inbox.dropped:
-                    self.reception.count("dropped", dropped.pop(), self.clock.now())
-                watch.stepped_at = monotonic()
-                if watch.stepped_at >= self._retry_at:
+                    self.reception.count("dropped", dropped.pop())
+                self.watch.stepped_at = monotonic()
+                if monotonic() >= self._retry_at:
                     self._try_step(listening_at)
             reason = "the service was stopped"
         finally:
@@ -147,20 +144,15 @@ class Loop(Part):
     def _step(self, heard_until: float) -> None:
         link, clock, presence = self.link, self.clock, self._presence
         if (sessions := link.new_sessions) != self._sessions:
-            with self.store.db as db:
-                db.execute("DELETE FROM deliveries")  # a new session's packet ids are new too
+            with self.db:
+                self.db.execute("DELETE FROM deliveries")  # a new session's packet ids are new too
             self._sessions = sessions
         while waiting := link.inbox.messages[:_BATCH]:
             # A service that is a whole round behind catches up first, and skips the model's turn.
-            first = clock.read(waiting[0])
-            if clock.topic or first == clock.read() or not self.rounds.current:
+            if (first := clock.read(waiting[0])) == clock.read() or not self.rounds.current:
                 self._advance(first)
-            for at, message in enumerate(waiting):  # a batch has one round and one network
-                is_news = message.topic in (clock.topic, *self.gateway.listings)
-                if at and (is_news or clock.read(message) != first):
-                    del waiting[at:]
-                    break
-            self._take(waiting)
+            rest = takewhile(partial(self._goes_with, first), waiting[1:])
+            self._take([waiting[0], *rest])
             self.watch.stepped_at = monotonic()
             self.alarms.judge()
             self._catch_up()
@@ -175,10 +167,8 @@ class Loop(Part):
         if self._outages.tend():
             presence.said = None  # the echo of a new status shows whether the queue overflowed
         self._advance(clock.read())
-        rounds, retired = self.rounds, self._retired
-        if not (retired and any(fits.job and not fits.job.done() for fits in retired.refits)):
-            self._retired = None
-            rounds.tend()
+        rounds = self.rounds
+        rounds.tend()
         # An undated answer that came behind a backlog could not be told from it.
         if link.is_live and (current := rounds.current):
             self._poll(current)
@@ -191,18 +181,18 @@ class Loop(Part):
                     link.publish([Outgoing(f"{clock.topic}/reply", reply, self.gateway.layout.qos)])
         if monotonic() >= self._watched_at + _WATCH_SECONDS:
             self._watched_at = monotonic()
-            self._watch()
+            rounds.watch()
             self._examine()
         self._refresh()
         if (age := self.settings.retention) and monotonic() >= self._forget_at:
-            has_more = self.store.forget(clock.now() - age)
+            has_more = self.store.forget(self.now() - age)
             self._forget_at = monotonic() + (_WATCH_SECONDS if has_more else _FORGET_SECONDS)
             self.journal.refresh()
 
-    def _watch(self) -> None:
-        before = self.journal.ongoing
-        self.rounds.watch()
-        self._changed |= self.journal.ongoing is not before
+    def _goes_with(self, first: Round, message: Message) -> bool:
+        """A batch has one round and one network."""
+        is_news = message.topic in (self.clock.topic, *self.gateway.listings)
+        return not is_news and self.clock.read(message) == first
 
     def _build(self, before: LiveRounds | None, stated: Stated) -> None:
         """A center's sensors are fixed, so a changed network starts again from the store."""
@@ -211,46 +201,41 @@ class Loop(Part):
         named = {device.identity or name: name for name, device in gateway.found.items()}
         gateway.found = {name: gateway.found[name] for name in named.values()}
         aliases = store.follow_renames(gateway.found)
-        stated = stated._replace(set_limits=set_limits(store.db))
+        stated = stated._replace(set_limits=set_limits(self.db))
         network = ServedNetwork(
             stated, gateway, self.settings, store.fact("applied") or (), aliases
         )
         store.enrol(network)
         if not (before and network.equals(before.network)):
             self.rounds = LiveRounds(self.context, network)
-            self._retired, self._changed = self._retired or before, True
+            self._changed = True
             self._conduct.serve(network)
             if before:
                 before.close()
                 log.info(f"now serving {len(network.ids):,} devices: {', '.join(network.units)}")
+        self._stated, self._found = stated, gateway.found
+        self.outside.pop("network", None)
         if self.applier:
             self.applier.serve(self.context, self.rounds.network)
-        self._stated, self._found, self._clash = stated, gateway.found, list[Problem]()
 
     def _poll(self, current: Round) -> None:
-        rounds, clock, gateway = self.rounds, self.clock, self.gateway
+        rounds, gateway, network = self.rounds, self.gateway, self.rounds.network
         group = gateway.topic(gateway.layout.poll_topic)
         rounds.polling.are_refused = group in self.link.outbox.refusals
-        on_time = (
-            clock.is_running and current.time <= clock.now() and not self._is_later(clock.read())
-        )
-        if on_time and (names := rounds.polls()):
-            network, timeouts = rounds.network, rounds.polling.timeouts(current.length)
+        is_on_time = self.clock.read().time <= current.time <= self.now()
+        if self.clock.is_running and is_on_time and (names := rounds.polls()):
             rows = [network.rows[name] for name in names]
-            # The broker's answer to the first stands for all, which need not wait for theirs.
-            qos = gateway.layout.qos
             for row in rows:
                 fields = compress(network.fields, network.measures[:, row])
-                poll = gateway.poll(network.ids[row], fields, time() + timeouts[row])
-                self.link.publish([Outgoing(*poll, qos * (row == rows[0]), group=group)])
+                poll = gateway.poll(network.ids[row], fields, time() + rounds.polling.timeouts[row])
+                # The broker's answer to the first stands for all, which need not wait for theirs.
+                qos = gateway.layout.qos * (row == rows[0])
+                self.link.publish([Outgoing(*poll, qos, group=group)])
             self.reception.polled(network.on_demand[rows].sum())
             self.polls, self._changed = self.polls + len(names), True
 
-    def _is_later(self, other: Round | None) -> bool:
-        return bool(other and not ((current := self.rounds.current) and other.time <= current.time))
-
-    def _advance(self, new: Round | None) -> None:
-        if new and self._is_later(new):
+    def _advance(self, new: Round) -> None:
+        if new.time > self.rounds.current.time:
             if report := self.rounds.open(new):
                 self.closed_rounds += 1
                 self._follow(report)
@@ -258,7 +243,7 @@ class Loop(Part):
             self._changed = True
 
     def _take(self, batch: list[Message]) -> None:
-        gateway, messages, is_open = self.gateway, [], self._stated.is_open
+        messages = []
         for message in batch:
             if message.topic in self._presence.topics:
                 self._presence.hear(message)
@@ -268,67 +253,63 @@ class Loop(Part):
                 self._home.forget()
             elif message.topic != self.clock.topic:
                 messages.append(message)
-        before = self.rounds.network
-        gateway.hear(messages, is_open)
-        took_rule = self.applier and self.applier.hear(messages)
-        if took_rule or gateway.found is not self._found:
-            try:
-                self._build(self.rounds, self._stated)
-            except InputError as error:
-                text = f"cannot take the devices that were found: {error}"
-                self._found, self._clash = gateway.found, [Problem(text, "network", blinds=False)]
-        network, strays = self.rounds.network, self.reception.strays
-        if network is not before:
+        before, strays = self.rounds, self.reception.strays.copy()
+        self._learn_of_devices(messages)
+        if self.rounds is not before:
             messages[:0], strays = strays, []
-        arrivals, skipped, new = [], [], []
+        arrivals, skipped = [], []
         for message in messages:
             try:
-                if not (sensor := network.senders.get(message.topic)):
-                    if sensor == "" or gateway.ignores(message.topic):
-                        raise UnusableError("ignored")
-                    with suppress(UnusableError):
-                        new += [message] * (
-                            not gateway.decode(message.payload, network.fields).emulated
-                        )
-                    is_emulated = EMULATED in message.payload
-                    raise UnusableError(
-                        ("emulated" if is_emulated else "ignored") if is_open else "unknown_device"
-                    )
-                *earlier, last = self._decode(message.payload, sensor)
-                if last.emulated and not self.clock.topic:
-                    raise UnusableError("emulated")
-                arrivals += [Reading(sensor, message, payload, True) for payload in earlier]
-                arrivals.append(Reading(sensor, message, last))
+                arrivals += self._decode(message, strays)
             except UnusableError as reason:
                 skipped.append((str(reason), message))
-        deliveries, now = self._unrecorded + len(batch), self.clock.now()
-        readings = self.rounds.take(arrivals, deliveries) if arrivals else []
-        statuses = [reading.status.replace("replayed", "cached") for reading in readings]
-        self._unrecorded, messages = 0 if arrivals else deliveries, [a.message for a in arrivals]
+        readings = self.rounds.take(arrivals) if arrivals else []
         self.link.acknowledge(batch)
-        for outcome, message in (*skipped, *zip(statuses, messages, strict=True)):
-            self.reception.count(outcome, message, now)
-        self._outages.hear(messages)
-        self.reception.strays = (strays + new)[-_MOST_STRAYS:]
+        self.store.deliveries += len(batch)
+        self.reception.strays = strays[-_MOST_STRAYS:]
+        for outcome in skipped:
+            self.reception.count(*outcome)
         for reading in readings:
+            self.reception.count(reading.status.replace("replayed", "cached"), reading.message)
             self._conduct.hear(reading)
-        self._batteries.hear(arrivals, network)
+        self._outages.hear([reading.message for reading in readings])
+        self._batteries.hear(messages, self.rounds.network)
         self._changed |= bool(arrivals)
 
-    def _decode(self, payload: bytes, sensor: str) -> list[Payload]:
-        """A predictor's report says more than what a decoder may have made of it."""
-        network = self.rounds.network
-        if network.predicted[network.rows[sensor]]:
-            with suppress(UnusableError):
-                return [decode_report(payload, self.gateway, [*network.units], network.predictors)]
-        return self.gateway.decode_all(payload, network.fields)
+    def _learn_of_devices(self, messages: list[Message]) -> None:
+        self.gateway.hear(messages, self._stated.is_open)
+        if self.applier:
+            self.applier.hear(messages)
+        if self.gateway.found is not self._found:
+            try:
+                self.restate()
+            except InputError as error:
+                text = f"cannot take the devices that were found: {error}"
+                self.outside["network"] = Problem(text, "network", blinds=False)
+                self._found = self.gateway.found
+
+    def _decode(self, message: Message, strays: list[Message]) -> list[Reading]:
+        """Raises `UnusableError`. A reading of no known sensor joins the `strays`."""
+        sensor = self.rounds.network.senders.get(message.topic)
+        if sensor == "" or (not sensor and self.gateway.ignores(message.topic)):
+            raise UnusableError("ignored")
+        if EMULATED in message.payload and not self.clock.topic:
+            raise UnusableError("emulated")
+        if sensor:
+            return self.rounds.intake.decode(sensor, message)
+        with suppress(UnusableError):
+            self.gateway.decode(message.payload, self.rounds.network.fields)
+            strays.append(message)
+        raise UnusableError("ignored" if self._stated.is_open else "unknown_device")
 
     def _refresh(self) -> None:
-        rounds, began = self.rounds, monotonic()
         pause = min(max(_VIEW_SECONDS, self._view_seconds / _VIEW_SHARE), _STALEST_VIEW)
-        if self._changed and began >= self._viewed_at + pause and (report := rounds.report()):
+        is_news = self._changed or self.journal.ongoing is not self._viewed_events
+        began = monotonic()
+        if is_news and began >= self._viewed_at + pause and (report := self.rounds.report()):
             self._follow(report)
-            self.report, self._changed, self._viewed_at = report, False, monotonic()
+            self.report, self._changed, self._viewed_events = report, False, self.journal.ongoing
+            self._viewed_at = monotonic()
             self._view_seconds = self._viewed_at - began
 
     def _examine(self) -> None:
@@ -337,7 +318,6 @@ class Loop(Part):
             self.rounds.doubted = doubted
         found = [
             *self.watch.examine(self.rounds, self.report),
-            *self._clash,
             *self.outside.values(),
             *(problem for sink in self.sinks for problem in sink.problems()),
             *self._outages.problems(),
@@ -361,7 +341,7 @@ class Loop(Part):
 
     def _follow(self, report: Report) -> None:
         """Keep a report's warnings and faults as events, and tell of those that changed."""
-        now = report.time if self.clock.topic else time()
+        now = report.time if self.clock.topic else self.now()
         self.journal.follow(MODELLED, report.events(now), now)
         self._catch_up(report)
 

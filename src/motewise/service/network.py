@@ -1,6 +1,6 @@
 """The network that is served: what the user stated, completed by what the gateway tells."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,11 @@ from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, listed, requ
 from motewise.files.gateways.gateway import USUAL_FIELDS, Found, Gateway
 from motewise.files.limits import UNIT_OF
 from motewise.files.options import ReadOptions
+from motewise.readings.findings import Finding
 from motewise.readings.quantities import UNNAMED, Quantity, column_for
 from motewise.readings.rounds import Rounds
+from motewise.sensing.center.center import FusionCenter
+from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.limits.table import (
     DELAY,
     NO_RULES,
@@ -23,7 +26,7 @@ from motewise.sensing.limits.table import (
     unused_limits,
     with_limits,
 )
-from motewise.service.predictors import Predictors
+from motewise.service.events import Event
 from motewise.service.settings import ServeSettings
 
 _RULES = ["deadband", "heartbeat"]
@@ -43,7 +46,8 @@ class Stated(NamedTuple):
     """Devices that are found join it."""
     set_limits: tuple[Limits, ...] = ()
     """The limits that an operator has set since, oldest first. They win over all others."""
-    predictors: Predictors | None = None
+    schedule: FusionCenter | None = None
+    """The center that a schedule for predictors saved, which knows what its devices know."""
 
 
 class ServedNetwork:
@@ -58,7 +62,7 @@ class ServedNetwork:
         stated: Stated,
         gateway: Gateway,
         settings: ServeSettings,
-        applied: Collection[str] = (),
+        applied: Sequence[str] = (),
         aliases: Mapping[str, str] | None = None,
     ) -> None:
         self.stated, table, aliases = stated, stated.sensors.copy(), aliases or {}
@@ -93,16 +97,17 @@ class ServedNetwork:
         self.zones: list[str] = [*table.get("zone", table["id"].str[:0]).fillna("")]
         self._name_quantities(devices, gateway, settings.units)
 
-        if any(device.reporting for device in devices):
-            columns = {}
-            for field, quantity in zip(self.fields, self.units, strict=True):
-                told = np.transpose([d.reporting.get(field, [np.nan] * 2) for d in devices])
-                for rule, values in zip(_RULES, told, strict=True):
-                    given = column_for(table, rule, quantity)
-                    use = np.isfinite(values) & (np.isnan(given) | table["id"].isin(applied))
-                    values = np.where(values > 0, values, np.nan)
-                    columns[f"{rule}_{quantity}".casefold()] = np.where(use, values, given)
-            table = table.drop(columns=_RULES, errors="ignore").assign(**columns)
+        given = np.array([[column_for(table, rule, q) for q in self.units] for rule in _RULES])
+        told = [
+            [d.reporting.get(field, (np.nan, np.nan)) for field in self.fields] for d in devices
+        ]
+        told = np.reshape(told, given.T.shape).T
+        is_told = np.isfinite(told) & (np.isnan(given) | np.isin(self.ids, applied))
+        rules = np.where(is_told, np.where(told > 0, told, np.nan), given)
+        if np.isfinite(told).any():
+            table = table.drop(columns=_RULES, errors="ignore").assign(
+                **self._columns(_RULES, rules)
+            )
 
         marked, mains = (
             table.reindex(columns=["pollable", "mains"])
@@ -126,19 +131,12 @@ class ServedNetwork:
         self.sensors = self._set_limits(
             table, strict=not (stated.is_open or gateway.names_its_fields)
         )
-        rules = [[column_for(table, rule, name) for name in self.units] for rule in _RULES]
         self.deadbands, self.heartbeats = np.where(self.measures, rules, np.nan)
-        self.predictors = (
-            stated.predictors.of(self.ids, [*self.units], self.aliases) if stated.predictors else {}
-        )
+        self.predictors: dict[str, Devices] = {}
         self.predicted = np.zeros(len(table), bool)
         """The sensors that run a predictor."""
-        for at, name in enumerate(self.units):
-            if own := self.predictors.get(name):
-                self.deadbands[at], self.heartbeats[at] = np.where(
-                    np.isfinite(own[:2]), own[:2], np.nan
-                )
-                self.predicted |= np.isfinite(own.deadband)
+        if stated.schedule:
+            self._take_predictors(stated.schedule)
         self.unproven = np.array([bool(device.reporting) for device in devices], bool)
         """Its rule is only its gateway's word, or has just been sent."""
         self.on_change: Any = np.isfinite(self.deadbands).any(axis=0)
@@ -148,10 +146,33 @@ class ServedNetwork:
             table.set_index("id").reindex(columns=axes).set_axis(["x", "y"], axis=1).astype(float)
         )
 
+    def event(
+        self, kind: str, name: str, quantity: str, began: float, wording: str = "", **facts: Any
+    ) -> Event:
+        """An event that begins, in the words of a `Finding` of its kind or of another `wording`."""
+        row, facts = self.rows[name], {"unit": self.units.get(quantity, "")} | facts
+        text = Finding(wording or kind, self.labels[row], quantity, **facts).what
+        return Event(
+            kind, name, quantity, began, None, facts.get("size"), text, zone=self.zones[row]
+        )
+
     def equals(self, other: "ServedNetwork") -> bool:
         names = ("measures", "on_demand", "listed", "units", "senders", "labels", "unused")
         same = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
         return same and self.sensors.equals(other.sensors)
+
+    def _take_predictors(self, schedule: FusionCenter) -> None:
+        ids = pd.Index(schedule.sensors["id"].replace(self.aliases))
+        rows, known = ids.get_indexer(pd.Index(self.ids)), schedule._series
+        if len(known) == len(self.units) == 1:
+            known = dict(zip(self.units, known.values(), strict=True))
+        for at, name in enumerate(self.units):
+            if name in known:
+                own = known[name].devices.only(rows)
+                own.deadband[rows < 0] = own.heartbeat[rows < 0] = np.inf
+                self.deadbands[at], self.heartbeats[at] = np.nan_to_num(own[:2], posinf=np.nan)
+                self.predictors[name] = own
+                self.predicted |= np.isfinite(own.deadband)
 
     def _set_limits(self, table: pd.DataFrame, strict: bool) -> pd.DataFrame:
         """Find `rules` and `unused`. Returns the table with plain limits in the readings' units."""
@@ -192,12 +213,16 @@ class ServedNetwork:
             for at, row in np.argwhere(np.isfinite(given[:2]).any(axis=0) & ~is_watched)
             if not (zones[row] and is_watched[at, zones == zones[row]].any())
         ]
-        columns = {
-            f"{role}_{name}": np.where(np.isfinite(values), values, np.nan)
-            for role, rule in zip((*SIDES, DELAY), self.rules, strict=True)
-            for name, values in zip(names, rule, strict=True)
-        }
+        columns = self._columns((*SIDES, DELAY), self.rules)
         return table.drop(columns=table.filter(regex=f"^(alert_|{UNIT_OF})")).assign(**columns)
+
+    def _columns(self, roles: Sequence[str], grids: Floats) -> dict[str, Floats]:
+        """A sensors table's column for each role and quantity."""
+        return {
+            f"{role}_{name}".casefold(): np.where(np.isfinite(values), values, np.nan)
+            for role, grid in zip(roles, grids, strict=True)
+            for name, values in zip(self.units, grid, strict=True)
+        }
 
     def _name_quantities(
         self, devices: list[Found], gateway: Gateway, units: dict[str, str]

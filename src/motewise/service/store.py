@@ -131,7 +131,8 @@ class Store:
                     )
                 self._settle()
                 self.set_facts(clock=clock)
-            self.journal = Journal(self.db)
+            self.journal, self.deliveries = Journal(self.db), self.fact("deliveries") or 0
+            """The latter counts every message that has been acknowledged."""
             self.close = stack.pop_all().close
 
     def fact(self, name: str) -> Any:
@@ -157,34 +158,31 @@ class Store:
         Returns the present name for each other one: a former name, an address or a label.
         """
         present = {device.identity: name for name, device in found.items() if device.identity}
-        pairs = [*map(tuple, self.fact("names") or ())]
+        known, owners = dict(self.db.execute(_IDENTITIES)), self.fact("owners") or {}
+        moves = {}
         for identity, name in present.items():
-            pairs += [
-                (each, identity) for each in (identity, identity.upper(), name, found[name].name)
-            ]
-        pairs = [pair for pair in dict.fromkeys(pairs) if pair[0]]
-        with self.db as db:
-            known = dict(db.execute(_IDENTITIES))
-            moves = [
-                (known[identity], name)
-                for identity, name in present.items()
-                # A table may spell an EUI in capitals.
-                if known.get(identity, name) != name
-                and not name == identity == known[identity].lower()
-            ]
+            old = known.get(identity, name)
+            # A table may spell an EUI in capitals.
+            if old != name and not name == identity == old.lower():
+                moves[old], owners[old] = name, identity
+            owners |= dict.fromkeys(
+                (identity, identity.upper(), found[name].name or identity), identity
+            )
+        with self.db:
             # Two devices may have swapped names, so each first steps aside.
-            for old, new in moves:
+            for old, new in moves.items():
                 self._rename(old, f"\t{new}")
-            for old, new in moves:
-                if key := one(db, "SELECT key FROM sensors WHERE id = ?", new):
+            for old, new in moves.items():
+                if key := one(self.db, "SELECT key FROM sensors WHERE id = ?", new):
                     self._rename(new, f"{new} (former {key})")
                 self._rename(f"\t{new}", new)
                 log.info(f"{old!r} is now called {new!r}")
-            present = dict(db.execute(_IDENTITIES)) | present
-            aliases = {name: present[i] for name, i in pairs if present.get(i, name) != name}
-            self.set_facts(found=found, names=pairs, aliases=aliases)
-        if moves:
-            self.journal.refresh()
+            present = dict(self.db.execute(_IDENTITIES)) | present
+            aliases = {
+                name: present[i] for name, i in owners.items() if present.get(i, name) != name
+            }
+            self.set_facts(found=found, owners=owners, aliases=aliases)
+        self.journal.refresh()
         return aliases
 
     def _rename(self, old: str, new: str) -> None:
@@ -228,18 +226,15 @@ class Store:
             [self._sensors[name] for name in network.ids],
         )
 
-    def count_deliveries(self, deliveries: int) -> int:
-        """The running number for `add`, after so many more messages."""
-        number: int = (self.fact("deliveries") or 0) + deliveries
+    def end_batch(self, judged: int) -> None:
+        """After `add`, in its transaction. The rows up to `judged` have met their limits."""
         # Packet ids come round again after 65,535 messages, so old ones must be forgotten.
-        self.db.execute(
-            "DELETE FROM deliveries WHERE number < ?", [number - _REMEMBERED_DELIVERIES]
-        )
-        self.set_facts(deliveries=number)
-        return number
+        oldest = self.deliveries - _REMEMBERED_DELIVERIES
+        self.db.execute("DELETE FROM deliveries WHERE number < ?", [oldest])
+        self.set_facts(deliveries=self.deliveries, judged=judged)
 
-    def add(self, reading: Reading, number: int) -> bool:
-        """Keep a reading that is delivery `number`. False if it was kept before."""
+    def add(self, reading: Reading) -> bool:
+        """Keep a reading. False if it was kept before."""
         name, message, (values, stamp, message_id, *_), _, time, status, in_round, _ = reading
         pairs = [(q, v) for q, v in zip(self.keys.quantities, values, strict=True) if v == v]
         sensor, (quantity, value) = self._sensors[name], pairs[0]
@@ -248,7 +243,9 @@ class Store:
             delivery = (message.packet, sensor, value)
             same = "SELECT 1 FROM deliveries WHERE (packet, sensor, value) = (?, ?, ?)"
             seen = message.redelivered and one(self.db, same, *delivery)
-            self.db.execute("REPLACE INTO deliveries VALUES (?, ?, ?, ?)", (*delivery, number))
+            self.db.execute(
+                "REPLACE INTO deliveries VALUES (?, ?, ?, ?)", (*delivery, self.deliveries)
+            )
             if seen:
                 return False
         elif identity is not None and (quantity > 1 or len(pairs) > 1):

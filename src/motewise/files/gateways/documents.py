@@ -21,7 +21,8 @@ UNREADABLE = (
 
 LARGEST_VALUE, _LARGEST_TIME = 1e100, 9e9
 _TIME_KEY = re.compile(
-    r"[_@]?(time_?(stamp)?|ts|tst|date_?(time)?|epoch|(measured|received|created|recorded)_?at)",
+    r"[_@]?(((sample|measure(ment)?|record|reading|sys)_?)?time_?(stamp)?|ts|tst|date_?(time)?"
+    r"|epoch|(measured|received|created|recorded)_?at)",
     re.IGNORECASE,
 )
 _NAMING_KEYS = ("variable", "name", "label", "measurementId", "type")

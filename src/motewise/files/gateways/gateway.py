@@ -76,7 +76,6 @@ class Payload(NamedTuple):
     """One for each field; NaN where the message has none."""
     stamp: float | None = None
     message_id: str | None = None
-    emulated: bool = False
     document: Any = None
     report: bytes = b""
     """The bytes of a predictor's report, if that is what the device sent."""
@@ -226,11 +225,7 @@ class Gateway:
 
     # Parsing.
 
-    def decode(self, payload: bytes, fields: Sequence[str]) -> Payload:
-        """The latest reading in a payload. Raises `UnusableError`."""
-        return self.decode_all(payload, fields)[-1]
-
-    def decode_all(self, payload: bytes, fields: Sequence[str]) -> list[Payload]:
+    def decode(self, payload: bytes, fields: Sequence[str]) -> list[Payload]:
         """Every reading in a payload, the oldest first. Raises `UnusableError` if it has none.
 
         A payload may be a list of messages, and a message may hold buffered readings.
@@ -304,8 +299,7 @@ class Gateway:
         if isinstance(number := find(document, layout.id_path), dict | list):
             raise UnusableError("malformed")
         message_id = None if number in (None, "") else ascii(number)
-        emulated = isinstance(document, dict) and document.get("emulated") is True
-        return Payload(values, stamp, message_id, emulated, document)
+        return Payload(values, stamp, message_id, document)
 
     def fields_in(self, document: Any) -> list[str]:
         """The fields for which parsed JSON holds a number."""

@@ -71,7 +71,8 @@ class Zigbee2MQTT(Gateway):
     marks = ("last_seen", "linkquality")
     paths: ClassVar[dict[str, str]] = {
         "identity": "device.ieeeAddr|ieee_address",
-        "name": "device.friendlyName|friendly_name|name|id|topic",
+        "name": "device.friendlyName|friendly_name|name|id|topic"
+        "|device_name|device_id|sensor|device",
         "model": "device.model",
     }
     usual_field = "temperature"
@@ -129,7 +130,7 @@ class Zigbee2MQTT(Gateway):
         only value. If nothing at all has changed, the device has sent one value again. That is
         known only if one is due: it was polled a moment ago, or its heartbeat has come.
         """
-        if payload.emulated or not self._caches:
+        if find(payload.document, "emulated") or not self._caches:
             return payload, None
         known, own = json.loads(cache or "{}"), _ABOUT_THE_MESSAGE.union(beats)
         given = {f: value for f, value in zip(beats, payload.values, strict=True) if value == value}

@@ -88,7 +88,7 @@ class Conduct(Part):
         """Where silence is not to be trusted, or None if nothing has changed."""
         if not self._is_news:
             return None
-        network, now, events = self._network, self.clock.now(), []
+        network, now, events = self._network, self.now(), []
         doubted = np.zeros(network.measures.shape, bool)
         for name, rules in self._rules.items():
             row = network.rows[name]
@@ -104,7 +104,8 @@ class Conduct(Part):
                 if broken:
                     label, breach = network.labels[row], _BREACHES[broken[0]]
                     text = f"{label} ignores its reporting rule for {rule[1]}: it {breach}"
-                    events.append(Event("rule", *rule[:2], now, None, None, text))
+                    event = Event("rule", *rule[:2], now, None, None, text)
+                    events.append(event._replace(zone=network.zones[row]))
                 elif old and not is_kept:
                     events.append(old)
                 doubted[at, row] = not is_kept and bool(broken or old or network.unproven[row])

@@ -63,13 +63,13 @@ class Outages(Part):
         if has_ended := is_new or clock.listening_since == inf:
             end = max(start, link.connected_at) if is_new else now
             if start > -inf:
-                with self.store.db as db:
-                    db.execute(_SPREAD_UNDATED, (start, end, self._row))
+                with self.db:
+                    self.db.execute(_SPREAD_UNDATED, (start, end, self._row))
                 if is_new:
                     self._report_gap(start, end)
             self._client_id, self._began, self._saved_at = link.session.client_id, start, -inf
             self._connection, self._new_sessions = link.connection, link.new_sessions
-            clock.listening_since = clock.now()
+            clock.listening_since = self.now()
         else:
             self._seconds += now - start
         if lost := link.inbox.overflowed - self._overflowed:
@@ -126,4 +126,4 @@ class Outages(Part):
 
     def _report(self, gap: Event) -> None:
         self.journal.record(gap)
-        self._latest[gap.id], self.clock.gap_end = gap, self.clock.now()
+        self._latest[gap.id], self.clock.gap_end = gap, self.now()

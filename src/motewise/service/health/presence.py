@@ -157,7 +157,7 @@ class Presence(Part):
             self._claim.since = inf
             return
         prefix = f"{self._usual}-{int(self.prefix[len(self._usual) + 1 :] or 1) + 1}"
-        with self.store.db:
+        with self.db:
             self.store.set_facts(prefix=prefix)
             if is_twin:
                 self.store.take_new_client_id()

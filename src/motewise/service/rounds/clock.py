@@ -14,10 +14,13 @@ _EMULATOR_SECONDS, _USUAL_ROUND = 5.0, 60.0
 
 
 class Round(NamedTuple):
-    """Its start in seconds since 1970, and its length in seconds."""
+    """Its start in seconds since 1970, and its length in seconds. `Round()` is before any."""
 
-    time: float
-    length: float
+    time: float = -inf
+    length: float = inf
+
+    def __bool__(self) -> bool:
+        return self.time > -inf
 
 
 class Tick(NamedTuple):
@@ -61,8 +64,8 @@ class Clock:
     def __init__(self, interval: float) -> None:
         self.interval = interval
 
-    def read(self, message: Message | None = None) -> Round | None:
-        """The round in which a message arrived, or else the present one; None if unknown."""
+    def read(self, message: Message | None = None) -> Round:
+        """The round in which a message arrived, or else the present one."""
         return Round(self.round_of(message.arrival if message else self.now()), self.interval)
 
     def now(self) -> float:
@@ -88,19 +91,19 @@ class Clock:
 class EmulatedClock(Clock):
     """Stands still between an emulator's ticks."""
 
-    _round: Round | None = None
+    _round = Round()
 
     def __init__(self, topic: str) -> None:
         self.topic, self.interval = topic, 0
 
-    def read(self, message: Message | None = None) -> Round | None:
+    def read(self, message: Message | None = None) -> Round:
         if message and message.topic == self.topic and (tick := Tick.parse(message)):
             self._round, _, self.is_running = self.unanswered = tick
             self._ticked_at = message.arrival
         return self._round
 
     def now(self) -> float:
-        return self._round.time if self._round else -inf
+        return self._round.time
 
     def round_of(self, past: float) -> float:
         return past

@@ -1,12 +1,14 @@
 """What a message is worth: its true time, its new values, and whether it belongs to this round."""
 
-from math import inf, isnan
+from math import inf, isnan, nan
 from sqlite3 import Connection
 from typing import NamedTuple
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
+from motewise.files.gateways.gateway import Message
+from motewise.sensing.fusion.send_on_delta.predictor import read_report
 from motewise.service.context import Context, Part
 from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
@@ -19,12 +21,12 @@ _JITTER_SECONDS = 1.0
 """Stamps are often whole seconds."""
 
 _ORDINARY_SKEW = 60.0
-"""A clock that is further ahead, in seconds, is believed only when a second reading shows it."""
+"""An answer to a poll may be so many seconds old, as its clock may have yet to show itself."""
 
-_SLOW_READINGS = 3
-"""The readings in a row that must be equally old to show a slow clock."""
+_SKEWED_READINGS = 3
+"""The readings in a row that must be equally far off to show a wrong clock."""
 
-_GAP_MEMORY = 0.9
+_GAP_MEMORY, _BURST_SECONDS, _INSTANT = 0.9, 0.01, 1e-6
 
 
 class Device(NamedTuple):
@@ -46,7 +48,7 @@ class Device(NamedTuple):
         polled, waiting, unanswered, heard, gap, *rest = self
         if answers:
             waiting, unanswered = False, 0
-        if time > heard > -inf:
+        if _BURST_SECONDS < time - heard < inf:
             # An outage must not pass for the device's habit.
             gap = max(_GAP_MEMORY * gap, min(time - heard, 2 * gap or inf))
         return Device._make((polled, waiting, unanswered, max(heard, time), gap, *rest))
@@ -84,58 +86,70 @@ class DeviceStates(dict[str, Device]):
 
 
 class Intake(Part):
-    _shared_skew = inf
-    """The skew of the fast clock that was last believed. Devices often share a gateway's clock."""
-
     def __init__(self, context: Context, network: ServedNetwork) -> None:
         super().__init__(context)
         self._network = network
         self._beats = [
             dict(zip(network.fields, b, strict=True)) for b in network.heartbeats.T.tolist()
         ]
-        self._suspected: dict[str | None, tuple[float, float, int]] = {}
+        self._latest = dict.fromkeys(network.ids, -inf)
+        self._suspected: dict[str, tuple[float, float, int]] = {}
         """By sensor: a skew that its last readings showed, since when, and how many they were."""
 
+    def decode(self, sensor: str, message: Message) -> list[Reading]:
+        """The readings in a message, the oldest first. Raises `UnusableError` if it has none.
+
+        A predictor's report says more than what a decoder may have made of it. Several quantities
+        report on a port each, from the gateway's `port` on.
+        """
+        network, gateway = self._network, self.gateway
+        if network.predicted[network.rows[sensor]]:
+            port, payload = gateway.frame(message.payload)
+            for own_port, (name, own) in enumerate(network.predictors.items(), gateway.layout.port):
+                is_meant = port == own_port or len(network.predictors) == 1
+                if is_meant and own.predictor and (report := read_report(payload.report)):
+                    value = report[0] * own.predictor.unit
+                    values = tuple(value if each == name else nan for each in network.units)
+                    return [Reading(sensor, message, payload._replace(values=values))]
+        found = gateway.decode(message.payload, network.fields)
+        return [Reading(sensor, message, one, one is not found[-1]) for one in found]
+
     def judge(
-        self, reading: Reading, device: Device, current: Round | None, first: float
+        self, reading: Reading, device: Device, current: Round, first: float
     ) -> tuple[Reading, Device]:
         """The reading with its time, status and round, and its device after it.
 
         `first` is the start of the store's first round.
         """
-        (name, message, payload), network, clock = reading[:3], self._network, self.clock
-        row, stamp, waited = (
-            network.rows[name],
-            payload.stamp,
-            message.backlog or message.redelivered,
-        )
-        now = current.time if current and clock.topic else message.arrival
-        tolerance = min(self.settings.clock_tolerance, current.length / 2 if current else 0)
-        polled = device.polled if network.on_demand[row] else -inf
+        name, message, payload, is_buffered, *_ = reading
+        row, stamp, clock = self._network.rows[name], payload.stamp, self.clock
+        waited = message.backlog or message.redelivered
+        time = now = current.time if clock.topic and current else message.arrival
+        tolerance = min(self.settings.clock_tolerance, current.length / 2)
+        polled = device.polled if self._network.on_demand[row] else -inf
         just_polled, is_answer = now - polled <= ANSWER_SECONDS, device.waiting and polled > -inf
 
         def verdict(status: str, in_round: float | None = None) -> tuple[Reading, Device]:
             return Reading(name, message, payload, False, time, status, in_round, is_answer), device
 
-        time = now
         if self.gateway.is_replay(name, message, payload):
             return verdict("replayed")
         if stamp is not None:
-            if not (waited or message.retained or clock.topic or reading.is_buffered):
+            if not (waited or message.retained or clock.topic or is_buffered):
                 skew = self._skew(name, device.skew, stamp - now, now, tolerance)
                 device = device if skew == device.skew else device._replace(skew=skew)
             time = stamp - device.skew
-        if time > now + tolerance:
-            if message.retained:
-                return verdict("future")
-            stamp, time = None, now  # no reading is younger than its arrival
         if message.retained:
-            return verdict("retained")
-        if reading.is_buffered:
-            return verdict("late", clock.round_of(time) if time >= first else None)
-        asked = polled if just_polled else -inf
+            return verdict("future" if time > now + tolerance else "retained")
+        # No reading is younger than its arrival, and those that are dated by it keep their order.
+        if is_undated := stamp is None or time > now + tolerance:
+            time = max(now, self._latest[name] + _INSTANT)
+        self._latest[name] = max(time, self._latest[name])
+        past_round = clock.round_of(time) if time >= first else None
+        if is_buffered and not is_undated:
+            return verdict("late", past_round)
         payload, cache = self.gateway.without_repeats(
-            payload, self._beats[row], device.cache, now, asked
+            payload, self._beats[row], device.cache, now, polled if just_polled else -inf
         )
         if cache:
             device = device._replace(cache=cache)
@@ -144,44 +158,34 @@ class Intake(Part):
                 return verdict("cached")
             is_answer |= just_polled  # each quantity is answered by itself
         if not current:
-            return verdict("undated" if stamp is None else "late")
-        # An answer that looks a little old may come from a slow clock that has yet to show itself.
+            return verdict("undated" if is_undated else "late")
         is_prompt = is_answer and just_polled and time >= now - _ORDINARY_SKEW
         status = "fresh" if is_prompt or time >= current.time - tolerance else "late"
-        if stamp is None and waited and message.arrival > clock.listened_until + current.length:
+        if is_undated and waited and message.arrival > clock.listened_until + current.length:
             status = "undated"
         # A sensor's latest reading is taken into the open round, however old, if the sensor
         # reports on change and so stands by it.
-        stands = status == "fresh" or (time >= device.heard and network.on_change[row])
+        stands = status == "fresh" or (time >= device.heard and self._network.on_change[row])
         if status == "undated" and not stands:
             return verdict(status)
         ends_poll = status == "fresh" or time >= device.polled - tolerance
         device, is_answer = device.hearing(time, ends_poll), is_answer and ends_poll
-        return verdict(
-            status, current.time if stands else clock.round_of(time) if time >= first else None
-        )
+        return verdict(status, current.time if stands else past_round)
 
     def _skew(self, sensor: str, skew: float, seen: float, now: float, tolerance: float) -> float:
         """A sensor's `skew` after a reading that came straight through, `seen` seconds ahead.
 
-        A stamp in the future shows a fast clock, unless it is one wild glitch. A stamp in the past
-        is most likely true. A batch of old readings differs in age, while a slow clock's readings
-        keep theirs over a span of time.
+        One wild stamp shows nothing, and a batch of old readings differs in age. The readings of
+        a wrong clock stay equally far off over a span of time.
         """
-        is_ahead, margin = seen > 0, max(tolerance, _JITTER_SECONDS)
-        key = None if seen > tolerance else sensor  # any second sensor can confirm a fast clock
-        earlier, since, count = self._suspected.pop(key, (inf, now, 0))
+        earlier, since, count = self._suspected.pop(sensor, (inf, now, 0))
         if abs(seen) <= tolerance:
             return 0.0
+        margin = max(tolerance, _JITTER_SECONDS)
         if abs(seen - earlier) > margin:
             earlier, since, count = seen, now, 0
-        if is_ahead and (
-            count or seen <= _ORDINARY_SKEW or abs(seen - self._shared_skew) <= margin
-        ):
-            self._shared_skew = seen
+        is_shown = count + 1 >= _SKEWED_READINGS and now - since > 2 * margin
+        if is_shown or abs(seen - (skew or inf)) <= margin:
             return seen
-        is_slow = count + 1 >= _SLOW_READINGS and now - since > 2 * margin
-        if is_slow or abs(seen - (skew or inf)) <= margin:
-            return seen
-        self._suspected[key] = earlier, since, count + 1
+        self._suspected[sensor] = earlier, since, count + 1
         return skew

@@ -1,9 +1,10 @@
 """Fitting new fusion centers while the old one keeps working."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
 from functools import cache, partial
 from itertools import islice
@@ -31,6 +32,9 @@ _LARGEST_FIT_ON_A_THREAD, _SMALLEST_SIZE = 100_000, 500
 
 Fit = tuple[FusionCenter, int]
 """A center, and the number of rounds behind it."""
+
+_FITTING = threading.Lock()
+"""One fit runs at a time, however quickly the network changes."""
 
 
 def moment(center: FusionCenter, time: float) -> pd.Timestamp:
@@ -113,6 +117,7 @@ class Refits:
     def __init__(self, context: Context, network: ServedNetwork, as_polled: bool) -> None:
         """With `as_polled`, it sees only what a service that listens would have polled."""
         self._network, self._settings, self._child = network, context.settings.center, ExitStack()
+        self.as_polled = as_polled
         self._fit = partial(
             _fit, network, context.store.path, context.store.keys, self._settings, as_polled
         )
@@ -132,9 +137,7 @@ class Refits:
     def start(self, open_round: float, history_end: float) -> None:
         """Start a fit if one is due."""
         if not self.job and self._due_in <= 0 and (self._settings.refit or not self.center):
-            self.job = in_background(
-                partial(self._run, partial(self._fit, open_round, history_end))
-            )
+            self.job = in_background(lambda: self._run(partial(self._fit, open_round, history_end)))
 
     def tend(self, may_replace: bool) -> bool:
         """Do a moment's work. True if a new center is then in use."""
@@ -161,12 +164,11 @@ class Refits:
 
     def _run(self, fit: Callable[[], Fit]) -> Fit:
         """A large refit gets a process, as a busy thread would starve the receiving one."""
-        _compile()
-        size = max(self._fitted, _SMALLEST_SIZE) * self._network.measures.size
-        if not self.center or size <= _LARGEST_FIT_ON_A_THREAD:
-            return fit()
-        with self._child:
-            result = self._child.enter_context(in_process(partial(_gently, fit)))
+        with _FITTING, self._child:
+            _compile()
+            size = max(self._fitted, _SMALLEST_SIZE) * self._network.measures.size
+            if self.center and size > _LARGEST_FIT_ON_A_THREAD:
+                fit = self._child.enter_context(in_process(partial(_gently, fit)))
             if self._closed:
-                self._child.close()
-            return result()
+                raise CancelledError
+            return fit()

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.readings.findings import Finding
 from motewise.sensing.center.center import FusionCenter
 from motewise.service.events import Event
 from motewise.service.network import ServedNetwork
@@ -77,21 +76,17 @@ class Report:
 
     def events(self, now: float) -> list[Event]:
         """The warnings and faults, as if each began now. Silence is a whole device's."""
-        network, events, units = self.network, [], list(self.network.units.items())
+        network, events = self.network, []
         for kind in MODELLED:
             for at, row in np.argwhere(self.shown(kind)):
-                quantity, unit = units[at] if kind != "silent" else ("", "")
-                size = self.sent[at, row] if quantity else np.nan
-                finding = Finding(kind, network.labels[row], quantity, unit, size)
-                if kind == "warning":
-                    size, sides = self.estimates[at, row, 0], network.limits[:, at, row]
-                    nearest = abs(sides - size).argmin()
-                    side = ("below", "above")[nearest]
-                    finding = finding._replace(
-                        kind="estimated_alert", size=size, limit=sides[nearest], side=side
-                    )
-                facts = network.ids[row], quantity, now, None, nullable(size), finding.what
-                events.append(Event(kind, *facts, zone=network.zones[row]))
+                quantity, facts = [*network.units][at], {"size": self.sent[at, row]}
+                if kind == "silent":
+                    quantity, facts = "", {}
+                elif kind == "warning":
+                    mean = self.estimates[at, row, 0]
+                    limit = mean.clip(*network.limits[:, at, row])
+                    facts = {"wording": "estimated_alert", "size": mean, "limit": limit}
+                events.append(network.event(kind, network.ids[row], quantity, now, **facts))
         return events
 
 
