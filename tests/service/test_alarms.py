@@ -133,6 +133,29 @@ def test_late_readings_shorten_a_gap(feed):
     assert live.events("unknown")["began"].item() > live.at - 1800
 
 
+def test_a_gap_ends_at_the_time_of_the_reading_that_ends_it(feed):
+    live = feed(FRIDGE)
+    steady(live)
+    back = live.at + 1800
+    live.wait(3600)
+    live.send("fridge", [{"time": back + 60 * n, "value": 4} for n in range(31)])
+    assert live.events("unknown")["ended"].tolist() == [back]
+
+
+def test_a_stuck_sensor_is_unknown_until_it_moves(feed):
+    live = feed(FRIDGE, budget=0)
+    for value in [*np.random.default_rng(0).normal(4, 0.1, 25), *[4] * 25]:
+        live.wait(60)
+        live.send("fridge", round(value, 2))
+        live.model()
+    assert state(live) == "unknown"
+    live.wait(60)
+    live.send("fridge", 4.2)
+    live.model()
+    live.wait(5)
+    assert (state(live), live.events("unknown")["ended"].item()) == ("inside", live.at - 5)
+
+
 def test_an_estimate_only_warns_and_never_before_a_first_reading(feed):
     live, rng = (
         feed(pd.DataFrame({"id": [*"abcde"], "alert_high": 30}), budget="100%"),
@@ -155,7 +178,9 @@ def test_an_estimate_only_warns_and_never_before_a_first_reading(feed):
 def test_a_sensor_that_never_sends_is_unknown(feed):
     live = feed(pd.DataFrame({"id": ["fridge", "mute"], "alert_high": HIGH}))
     steady(live, 62)
-    assert live.events("unknown")["id"].tolist() == ["mute"]
+    live.restart()
+    steady(live, 1)
+    assert [*live.loop.journal.ongoing] == [("unknown", "mute", "value")]
 
 
 def test_a_slow_sensor_alarms_nobody_at_the_first_start(feed):
@@ -181,6 +206,17 @@ def test_a_batch_that_answers_a_poll_is_no_wrong_clock(feed, step):
         live.send("fridge", {"time": time, "value": value})
     assert export_history(live.path)["time"].map(pd.Timestamp.timestamp).tolist() == [*times]
     assert spans(live.events("alert"), "fridge") == [[times[4], None, 15]]
+
+
+@pytest.mark.parametrize("last", [4, 15])
+def test_a_batch_keeps_its_order_with_no_times_or_a_fast_clock(feed, last):
+    live, values = feed(pd.DataFrame({"id": [*"ab"], "alert_high": HIGH})), [4, 12, 4, last]
+    live.send("a", [{"value": value} for value in values])
+    for ahead, value in zip((-30, 4, 30, 60), values, strict=True):
+        live.send("b", {"time": live.at + ahead, "value": value})
+    alerts = live.events("alert")
+    assert alerts["worst"].tolist() == [12, 15][: 1 + (last > HIGH)] * 2
+    assert alerts["ended"].isna().sum() == 2 * (last > HIGH)
 
 
 def test_a_reading_from_the_future_is_judged_at_its_arrival(feed):
@@ -279,6 +315,12 @@ def test_a_low_battery_is_one_fault_until_it_is_replaced(feed):
     assert live.events("low_battery")["ended"].isna().tolist() == [True]
     live.send("fridge", {"value": 4, "BatV": 3.6})
     assert live.events("low_battery")["ended"].isna().tolist() == [False]
+
+
+def test_a_message_may_tell_of_the_battery_alone(feed):
+    live = feed(**ZIGBEE)
+    live.publish([listing(fridge="0xa"), ("zigbee2mqtt/fridge", {"battery": 4})])
+    assert live.events("low_battery")["text"].item() == "fridge's battery is low, at 4 %"
 
 
 def test_retention_keeps_what_is_still_in_force(feed):

@@ -55,7 +55,7 @@ def test_the_servers_time_is_preferred_to_the_radio_gateways():
     event.object.update({"temperature": -3})
     event.time.FromSeconds(1_741_003_230)
     event.rx_info.add().ns_time.FromNanoseconds(1_741_003_200_250_000_001)
-    found = ChirpStack().decode(json_format.MessageToJson(event).encode(), ["temperature"])
+    (found,) = ChirpStack().decode(json_format.MessageToJson(event).encode(), ["temperature"])
     assert found[:2] == ((-3,), 1_741_003_200.25)
 
 

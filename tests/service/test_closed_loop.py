@@ -102,11 +102,11 @@ def test_silence_is_trusted_only_while_a_device_keeps_its_rule(feed, deadband, h
     live = feed(gateway=CHIRPSTACK, apply=pd.DataFrame(NETVOX))
     play(live, 1, np.inf, 1500, loss=0)
     assert state(live) == "took"
-    assert live.loop.rounds.doubted.all()
+    assert live.loop.rounds.conduct.doubted.all()
     play(live, 20, deadband, heartbeat)
     assert [words in text for text in live.events("rule")["text"]] == [True] * bool(words)
     assert state(live) == ("ignored" if words else "took")
-    assert live.loop.rounds.doubted.item() == bool(words)
+    assert live.loop.rounds.conduct.doubted.item() == bool(words)
 
 
 def test_a_command_that_seems_ignored_is_sent_again_the_next_day(feed):

@@ -12,7 +12,6 @@ from paho.mqtt.client import Client
 from motewise._runtime.errors import InputError
 from motewise.files.gateways.known import GATEWAYS
 from motewise.sensing.replay.history import replay_history
-from motewise.service.broker import queues
 from motewise.service.emulator import emulate
 from motewise.service.history import export_history
 
@@ -93,7 +92,7 @@ def test_the_wrong_emulator_is_pointed_out_and_leaves_no_trace(bench, plant, cap
     service = bench.service(*plant, emulated=True, ready=False)
     play(bench, plant, rounds=3)
     assert caplog.text.count("no poll has come") == 1
-    assert len(bench.state(service.url)["table"][0]["trend"]) > 40  # so the history was used
+    assert service._loop.rounds.refits[0]._fitted > 40  # so the history was used
 
 
 def test_a_restarted_emulator_joins_the_service_where_it_is(bench, plant):
@@ -156,7 +155,7 @@ def test_what_does_not_fit_in_memory_is_fetched_again(bench, plant, monkeypatch)
     _, peer = bench.start_broker(), bench.peer()
     bench.service(plant[0], interval=LONG).stop()
     peer.send(reading("T01", str(value)) for value in range(250))
-    monkeypatch.setattr(queues, "MOST_HELD", 100)
+    monkeypatch.setattr("motewise.service.broker.MOST_HELD", 100)
     service = bench.service(plant[0], interval=LONG)
     bench.wait_for(lambda: service.counts["fresh"] == 250)
     assert sorted(stored(bench)["value"]) == list(range(250))

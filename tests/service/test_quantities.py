@@ -62,7 +62,7 @@ def test_alerts_and_faults_are_published_logged_and_kept(bench, plant, caplog):
     assert began["text"] in caplog.text
     bench.wait_for(lambda: peer.last("motewise/alerts").get("alerts") == [began])
     assert send("T06", -127, 1)["kind"] == "error_code"
-    assert service.estimate().query("alert").index.tolist() == ["T01"]
+    bench.wait_for(lambda: service.estimate().query("alert").index.tolist() == ["T01"])
     ended = send("T01", history["T01"].iloc[-1], 2)
     assert ended["began"] == began["began"] < ended["ended"]
     bench.wait_for(lambda: peer.last("motewise/alerts")["alerts"] == [])

@@ -9,6 +9,8 @@ import pytest
 from motewise.service.context import Context
 from motewise.service.events import Event, Journal
 from motewise.service.history import export_history
+from motewise.service.rounds.clock import Clock
+from motewise.service.settings import ServeSettings
 from motewise.service.sinks.sink import Sink
 
 
@@ -19,7 +21,7 @@ class Mailbox(Sink):
 
     def __init__(self, store):
         store.journal, self.on_the_way = Journal(store.db), []
-        super().__init__(Context(None, None, None, store, None))
+        super().__init__(Context(ServeSettings(), None, Clock(60), store, None))
 
     def is_open(self):
         return self.is_up

@@ -23,6 +23,7 @@ _NOW = {
     "drift": "{id} drifts away from its neighbours in {quantity}",
     "unknown": "{id}'s {quantity} is unknown, because {reason}",
     "low_battery": "{id}'s battery is low, at {value}",
+    "rule": "{id} ignores its reporting rule for {quantity}: it {reason}",
     "outage": "The network {reason}",
 }
 """For a finding that has no `start`, because it is beginning as it is told."""

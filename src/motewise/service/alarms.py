@@ -35,7 +35,7 @@ from motewise.sensing.limits.watch import (
 )
 from motewise.sensing.quality.fault import LEAST_RUN
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
-from motewise.service.broker.link import NOT_YET
+from motewise.service.broker import NOT_YET
 from motewise.service.context import Context, Part
 from motewise.service.events import Event, read_events
 from motewise.service.network import ServedNetwork
@@ -53,9 +53,6 @@ _LONE_ROUNDS = 10
 
 _RECENT = 50
 """The readings that show what is usual for a series."""
-
-_SILENT = "it has gone silent"
-_CAUSES = ("it sends an error code", "it is stuck", _SILENT)
 
 
 class Latest(NamedTuple):
@@ -155,34 +152,42 @@ class Alarms(Part):
         network, now, read, watched = self._network, self._now(), self._time, self._watched
         if self._began == -inf:  # an emulator's clock starts late
             self._began = now
-        last = np.where(read > -inf, np.maximum(read, vouched), self._began)
+        heard = np.where(read > -inf, np.maximum(read, vouched), -inf)
+        last = np.where(read > -inf, heard, self._began)
         # With no pace known in the whole network, the bound is generous.
         longest = MISSED_READINGS * min(LONE_GAP, _LONE_ROUNDS * self.clock.interval or inf)
         patience = np.where(patience < inf, patience, longest)
-        for at in np.flatnonzero(watched & (now > last + patience) & (read > self._paced)):
-            self._pace.flat[at], self._paced.flat[at] = (
-                usual_gap(self._recent(at)[0]),
-                read.flat[at],
-            )
+        for at in np.flatnonzero(watched & (now > last + patience) & (read > self._paced)).tolist():
+            self._pace.flat[at] = usual_gap(self._recent(at)[0])
+            self._paced.flat[at] = read.flat[at]
         missed = np.where(np.isfinite(network.deadbands), LEAST_RUN, MISSED_READINGS)
         own = missed * np.nan_to_num(self._pace, nan=self.clock.lone_gap)
         silence = np.maximum(own * np.isnan(network.heartbeats), patience)
-        self.overdue: Any = watched & (now > last + silence)
+        self.overdue: Any = watched & (now > (due := last + silence))
 
-        causes = np.array([self._coded > read, self.marked("stuck"), self.overdue > may_wait])
-        unknown, events = watched & causes.any(axis=0), []
-        for at in np.flatnonzero(unknown | (self.marked("unknown") & watched)):
-            heard, cause = last.flat[at], causes.reshape(len(causes), -1)[:, at].argmax()
-            began = heard + silence.flat[at] if cause else self._coded.flat[at]
-            if event := self.journal.ongoing.get(("unknown", *self._names[at])):
-                events += [event] * bool(unknown.flat[at] or heard < event.began)
-                if self.overdue.flat[at] and event.began < heard:
-                    # Late readings have filled the start of the gap.
-                    self.journal.record(event._replace(began=began))
+        is_coded, is_stuck = self._coded > read, self.marked("stuck")
+        unknown, events = watched & (is_coded | is_stuck | (self.overdue > may_wait)), []
+        for at in np.flatnonzero(unknown | (self.marked("unknown") & watched)).tolist():
+            facts = "unknown", *self._names[at]
+            if old := self.journal.ongoing.get(facts):
+                if heard.flat[at] < old.began or is_coded.flat[at] or is_stuck.flat[at]:
+                    events.append(old)
+                elif self.overdue.flat[at]:  # late readings have filled the start of the gap
+                    self.journal.record(old._replace(began=due.flat[at]))
+                    events.append(old)
+                else:
+                    after = "AND time >= ? AND value IS NOT ? ORDER BY time LIMIT 1"
+                    ended, *_ = self._past(at, after, old.began, old.value).fetchone() or [now]
+                    self.journal.record(old.over(ended))
+            elif is_coded.flat[at]:
+                reason = "it sends an error code"
+                events.append(network.event(*facts, self._coded.flat[at], reason=reason))
+            elif is_stuck.flat[at]:
+                value = self._value.flat[at]
+                events.append(network.event(*facts, now, reason="it is stuck", size=value))
             # While the service cannot hear, its own problem is the story, and readings may wait.
-            elif _CAUSES[cause] != _SILENT or self.clock.listening_since < inf:
-                facts = "unknown", *self._names[at], min(began, now)
-                events.append(network.event(*facts, reason=_CAUSES[cause]))
+            elif self.clock.listening_since < inf:
+                events.append(network.event(*facts, due.flat[at], reason="it has gone silent"))
         self.journal.follow(["unknown"], events, now)
 
         is_outside = self._standing[:, SIDE].reshape(read.shape) != 0
@@ -208,7 +213,7 @@ class Alarms(Part):
         before = {tuple(each["keys"]): each for each in self.store.fact("limits") or ()}
         limits, silences = {}, nullable(HEARTBEAT_GRACE * network.heartbeats.ravel())
         with self.db:
-            for at in np.flatnonzero(self._watched):
+            for at in np.flatnonzero(self._watched).tolist():
                 for time, value in self._past(at, "ORDER BY time DESC LIMIT 1"):
                     self._time.flat[at], self._value.flat[at] = time, value
                 rule = dict(zip(_RULE, nullable(self._rules[:, at]), strict=True))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from motewise.files.gateways.gateway import Gateway
-from motewise.service.broker.link import Link
+from motewise.service.broker import Link
 from motewise.service.rounds.clock import Clock
 from motewise.service.settings import ServeSettings
 from motewise.service.store import Store
@@ -22,4 +22,5 @@ class Part:
 
     def __init__(self, context: Context) -> None:
         self.settings, self.gateway, self.clock, self.store, self.link = self.context = context
-        self.db, self.journal, self.now = self.store.db, self.store.journal, self.clock.now
+        self.db, self.journal = self.store.db, self.store.journal
+        self.layout, self.now = self.settings.gateway, self.clock.now

@@ -18,11 +18,10 @@ from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableEr
 from motewise.service.acts import Act, Acts, set_limits
 from motewise.service.alarms import Alarms
 from motewise.service.applying import Applier
-from motewise.service.broker.queues import Outgoing
+from motewise.service.broker import Outgoing
 from motewise.service.context import Context, Part
 from motewise.service.events import Event, Problem
 from motewise.service.health.batteries import Batteries
-from motewise.service.health.conduct import Conduct
 from motewise.service.health.outages import Outages
 from motewise.service.health.presence import Presence
 from motewise.service.health.watch import Watch
@@ -60,7 +59,7 @@ class Loop(Part):
         super().__init__(context)
         self.applier, found = applier, self.store.fact("found") or {}
         self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
-        self._batteries, self._conduct = Batteries(context), Conduct(context)
+        self._batteries = Batteries(context)
         self._submitted = deque[tuple[Callable[[], Any], Future[Any]]]()
         birth = BIRTH_TOPIC * self.settings.home_assistant
         topics = self.gateway.subscription(), self.clock.topic, birth
@@ -178,7 +177,7 @@ class Loop(Part):
                 is_ready = rounds.center and not any(fits.busy for fits in rounds.refits)
                 if is_ready and (tick := clock.unanswered):
                     reply, clock.unanswered = json.dumps(tick._replace(round=current)), None
-                    link.publish([Outgoing(f"{clock.topic}/reply", reply, self.gateway.layout.qos)])
+                    link.publish([Outgoing(f"{clock.topic}/reply", reply, self.layout.qos)])
         if monotonic() >= self._watched_at + _WATCH_SECONDS:
             self._watched_at = monotonic()
             rounds.watch()
@@ -209,7 +208,6 @@ class Loop(Part):
         if not (before and network.equals(before.network)):
             self.rounds = LiveRounds(self.context, network)
             self._changed = True
-            self._conduct.serve(network)
             if before:
                 before.close()
                 log.info(f"now serving {len(network.ids):,} devices: {', '.join(network.units)}")
@@ -220,7 +218,7 @@ class Loop(Part):
 
     def _poll(self, current: Round) -> None:
         rounds, gateway, network = self.rounds, self.gateway, self.rounds.network
-        group = gateway.topic(gateway.layout.poll_topic)
+        group = gateway.topic(self.layout.poll_topic)
         rounds.polling.are_refused = group in self.link.outbox.refusals
         is_on_time = self.clock.read().time <= current.time <= self.now()
         if self.clock.is_running and is_on_time and (names := rounds.polls()):
@@ -229,7 +227,7 @@ class Loop(Part):
                 fields = compress(network.fields, network.measures[:, row])
                 poll = gateway.poll(network.ids[row], fields, time() + rounds.polling.timeouts[row])
                 # The broker's answer to the first stands for all, which need not wait for theirs.
-                qos = gateway.layout.qos * (row == rows[0])
+                qos = self.layout.qos * (row == rows[0])
                 self.link.publish([Outgoing(*poll, qos, group=group)])
             self.reception.polled(network.on_demand[rows].sum())
             self.polls, self._changed = self.polls + len(names), True
@@ -271,7 +269,7 @@ class Loop(Part):
             self.reception.count(*outcome)
         for reading in readings:
             self.reception.count(reading.status.replace("replayed", "cached"), reading.message)
-            self._conduct.hear(reading)
+            self.rounds.conduct.hear(reading)
         self._outages.hear([reading.message for reading in readings])
         self._batteries.hear(messages, self.rounds.network)
         self._changed |= bool(arrivals)
@@ -314,8 +312,6 @@ class Loop(Part):
 
     def _examine(self) -> None:
         """Find the service's own problems, and keep them as events."""
-        if (doubted := self._conduct.judge()) is not None:
-            self.rounds.doubted = doubted
         found = [
             *self.watch.examine(self.rounds, self.report),
             *self.outside.values(),

@@ -98,10 +98,8 @@ class ServedNetwork:
         self._name_quantities(devices, gateway, settings.units)
 
         given = np.array([[column_for(table, rule, q) for q in self.units] for rule in _RULES])
-        told = [
-            [d.reporting.get(field, (np.nan, np.nan)) for field in self.fields] for d in devices
-        ]
-        told = np.reshape(told, given.T.shape).T
+        pairs = [d.reporting.get(field, [np.nan] * 2) for d in devices for field in self.fields]
+        told = np.reshape(pairs, given.T.shape).T
         is_told = np.isfinite(told) & (np.isnan(given) | np.isin(self.ids, applied))
         rules = np.where(is_told, np.where(told > 0, told, np.nan), given)
         if np.isfinite(told).any():
@@ -109,11 +107,7 @@ class ServedNetwork:
                 **self._columns(_RULES, rules)
             )
 
-        marked, mains = (
-            table.reindex(columns=["pollable", "mains"])
-            .astype("boolean")
-            .T.to_numpy(float, na_value=np.nan)
-        )
+        marked, mains = (column_for(table, name, "") for name in ("pollable", "mains"))
         is_class_a = gateway.has_class_a and not settings.emulated
         awake = np.array([device.on_demand for device in devices], float)
         awake = np.where(np.isnan(awake), marked * mains if is_class_a else 1, awake) == 1

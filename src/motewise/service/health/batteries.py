@@ -48,7 +48,7 @@ class Batteries(Part):
 
     def _figures(self, message: Message) -> list[tuple[str, float, str]]:
         """The name, value and unit of each field that tells of the battery."""
-        found, percent = [], "%" * (self.gateway.layout.preset == "zigbee2mqtt")
+        found, percent = [], "%" * (self.layout.preset == "zigbee2mqtt")
         with suppress(*UNREADABLE):
             for name, item, stamp in self.gateway.readings_in(json.loads(message.payload)):
                 (bare, unit), (value, written) = name_and_unit(name), number_and_unit(item)

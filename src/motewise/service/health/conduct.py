@@ -7,6 +7,7 @@ sent to a device, or that a gateway tells of, is not trusted until some reports 
 """
 
 from collections import Counter, defaultdict, deque
+from itertools import compress
 from math import inf, nan
 from typing import Any
 
@@ -15,7 +16,6 @@ import numpy as np
 from motewise._runtime.arrays import Bools
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
 from motewise.service.context import Context, Part
-from motewise.service.events import Event
 from motewise.service.network import ServedNetwork
 from motewise.service.store import Reading
 
@@ -33,42 +33,37 @@ _BREACHES = {
 
 
 class Conduct(Part):
-    """Keeps the events `rule`. What it has seen of a series goes when the rule changes."""
+    """Keeps the events `rule`. A series is a quantity's place and a sensor's row."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, network: ServedNetwork, marked: Bools) -> None:
+        """`marked` is where such an event is going on."""
         super().__init__(context)
-        self._rules: dict[str, list[tuple[Any, ...]]] = {}
-        """By sensor: its name, a quantity, the deadband and the heartbeat."""
-        self._last: dict[object, tuple[float, float]] = {}
+        self._network, self._last = network, dict[object, tuple[float, float]]()
         self._seen = defaultdict[object, deque[str]](lambda: deque(maxlen=_REMEMBERED))
-
-    def serve(self, network: ServedNetwork) -> None:
-        """Take a network's rules, with infinity for what is not set."""
-        self._network, self._is_news = network, True
-        bands, beats = np.nan_to_num([network.deadbands.T, network.heartbeats.T], nan=inf).tolist()
-        self._rules = {
-            name: [(name, *rule) for rule in zip(network.units, *own, strict=True)]
-            for name, *own in zip(network.ids, bands, beats, strict=True)
-            if np.min(own) < inf
-        }
+        self._rules = np.nan_to_num([network.deadbands, network.heartbeats], nan=inf).T
+        self._has_rule: Any = (self._rules < inf).any(axis=(1, 2))
+        self.doubted = (network.unproven & network.measures) | marked
+        """Where a device is not known to keep its rule, so that its silence says nothing."""
+        bound = {*compress(network.ids, self._has_rule)}
+        kept = [e for e in self.journal.ongoing.values() if e.id in bound]
+        self.journal.follow(["rule"], kept, self.now())
 
     def hear(self, reading: Reading) -> None:
-        if reading.sensor not in self._rules or reading.status not in ("fresh", "late"):
-            return
-        network, steps = self._network, []
+        network, values, steps = self._network, reading.payload.values, []
         row = network.rows[reading.sensor]
-        for rule, value in zip(self._rules[reading.sensor], reading.payload.values, strict=True):
-            then, before = self._last.get(rule[:2], (-inf, nan))
-            if value == value and reading.time > then:
-                self._last[rule[:2]] = (-inf if reading.is_answer else reading.time), value
-                if then > self.clock.gap_end and not (reading.is_answer or reading.is_buffered):
-                    steps.append((rule, reading.time - then, abs(value - before) / rule[2]))
+        if not (self._has_rule[row] and reading.status in ("fresh", "late")):
+            return
+        for at, (band, beat) in enumerate(self._rules[row].tolist()):
+            then, before = self._last.get((at, row), (-inf, nan))
+            if values[at] == values[at] and reading.time > then:
+                self._last[at, row] = (-inf if reading.is_answer else reading.time), values[at]
+                if then > self.clock.gap_end and not reading.is_answer:
+                    moved = abs(values[at] - before) / band
+                    steps.append((at, band, beat, reading.time - then, moved))
         # One quantity's move, or its being outside a limit, sends the others along.
         low, high = network.limits[..., row]
-        is_outside = any((reading.payload.values < low) | (reading.payload.values > high))
-        has_cause = is_outside or any(moved >= _ALMOST for *_, moved in steps)
-        for rule, waited, moved in steps:
-            *_, band, beat = rule
+        has_cause = any((values < low) | (values > high)) or any(m >= _ALMOST for *_, m in steps)
+        for at, band, beat, waited, moved in steps:
             is_bound = band < inf or (network.unproven[row] and not network.listed[row])
             if waited > HEARTBEAT_GRACE * beat:
                 kind = "late"
@@ -81,34 +76,19 @@ class Conduct(Part):
             else:
                 kind = "needless" if is_bound and not has_cause else "due"
             if min(band, beat) < inf:
-                self._seen[rule].append(kind)
-                self._is_news = True
+                self._seen[at, row].append(kind)
+                self._judge(at, row, Counter(self._seen[at, row]))
 
-    def judge(self) -> Bools | None:
-        """Where silence is not to be trusted, or None if nothing has changed."""
-        if not self._is_news:
-            return None
-        network, now, events = self._network, self.now(), []
-        doubted = np.zeros(network.measures.shape, bool)
-        for name, rules in self._rules.items():
-            row = network.rows[name]
-            for at, rule in enumerate(rules):
-                seen, old = (
-                    Counter(self._seen.get(rule)),
-                    self.journal.ongoing.get(("rule", *rule[:2])),
-                )
-                habit = max(_HABIT, _NEARLY_ALL * seen.total())
-                broken = [kind for kind in ("needless", "coarse") if seen[kind] >= habit]
-                broken += ["late"] * (seen["late"] >= max(_PROOF, 2 * seen["beat"]))
-                is_kept = not broken and seen["beat"] + seen["due"] >= max(_PROOF, seen.total() / 2)
-                if broken:
-                    label, breach = network.labels[row], _BREACHES[broken[0]]
-                    text = f"{label} ignores its reporting rule for {rule[1]}: it {breach}"
-                    event = Event("rule", *rule[:2], now, None, None, text)
-                    events.append(event._replace(zone=network.zones[row]))
-                elif old and not is_kept:
-                    events.append(old)
-                doubted[at, row] = not is_kept and bool(broken or old or network.unproven[row])
-        self.journal.follow(["rule"], events, now)
-        self._is_news = False
-        return doubted
+    def _judge(self, at: int, row: int, seen: Counter[str]) -> None:
+        network, habit = self._network, max(_HABIT, _NEARLY_ALL * seen.total())
+        name, quantity = network.ids[row], [*network.units][at]
+        old = self.journal.ongoing.get(("rule", name, quantity))
+        broken = [kind for kind in ("needless", "coarse") if seen[kind] >= habit]
+        broken += ["late"] * (seen["late"] >= max(_PROOF, 2 * seen["beat"]))
+        is_kept = not broken and seen["beat"] + seen["due"] >= max(_PROOF, seen.total() / 2)
+        if broken and not old:
+            reason = _BREACHES[broken[0]]
+            self.journal.record(network.event("rule", name, quantity, self.now(), reason=reason))
+        elif old and is_kept:
+            self.journal.record(old.over(self.now()))
+        self.doubted[at, row] = not is_kept and bool(broken or old or network.unproven[row])

@@ -112,7 +112,7 @@ class Outages(Part):
         is_fresh = link.new_sessions != self._new_sessions
         if is_fresh and link.session.client_id != self._client_id:
             cause, text = "client_id", f"{span}: the client id, and so the session, is new"
-        elif is_fresh and self.gateway.layout.qos:
+        elif is_fresh and self.layout.qos:
             cause = "session"
             text = f"the broker lost our session, so {span}. For Mosquitto, set persistence true"
         elif self._is_lossy and 2 * link.queued_at_qos_0 <= (missed or 0):

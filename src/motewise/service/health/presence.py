@@ -14,8 +14,7 @@ from typing import Any
 
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import UNREADABLE, Json, Message, iso_time
-from motewise.service.broker.link import Session
-from motewise.service.broker.queues import Outgoing
+from motewise.service.broker import Outgoing, Session
 from motewise.service.context import Context, Part
 from motewise.service.events import Problem, health_of
 
@@ -76,8 +75,8 @@ class Presence(Part):
 
     def __init__(self, context: Context, topics: list[str]) -> None:
         super().__init__(context)
-        self._topics, self._usual = topics, self.gateway.layout.prefix
-        self._may_move = "prefix" not in self.gateway.layout.model_fields_set
+        self._topics, self._usual = topics, self.layout.prefix
+        self._may_move = "prefix" not in self.layout.model_fields_set
         self._started, self._lock, self.topics = time(), threading.Lock(), set[str]()
         """Every status topic of this run, as an earlier one's messages may still come."""
         self.link.session = self._session(
@@ -138,7 +137,7 @@ class Presence(Part):
 
     def problems(self) -> Iterator[Problem]:
         # MQTT 3.1.1 cannot refuse a message, so only a missing echo shows that one was dropped.
-        if self.gateway.layout.protocol != "5" and self._heard_until > self._claim.echo_by:
+        if self.layout.protocol != "5" and self._heard_until > self._claim.echo_by:
             text = f"the broker does not pass on {self._topic}; let this client write and read it"
             yield Problem(text, "denied", blinds=False)
         if monotonic() < self.rival_until:

@@ -13,7 +13,7 @@ from motewise._runtime.formatting import duration
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import UNREADABLE, Json, Message, iso_time
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
-from motewise.service.broker.link import NOT_YET
+from motewise.service.broker import NOT_YET
 from motewise.service.context import Context, Part
 from motewise.service.events import Problem, health_of, when
 from motewise.service.health.presence import Presence
@@ -118,7 +118,7 @@ class MessageCounts(Part):
     def _explain(self, outcome: str, message: Message) -> str:
         text, gateway = f"a message on {message.topic[:200]!r} {OUTCOMES[outcome]}", self.gateway
         if outcome == "null":
-            text += " " + listed(gateway.layout.fields or [gateway.usual_field])
+            text += " " + listed(self.layout.fields or [gateway.usual_field])
             with suppress(*UNREADABLE):
                 if found := gateway.fields_in(json.loads(message.payload)):
                     text += f", but has {listed(field[:40] for field in found)}"
@@ -214,7 +214,7 @@ class Watch(Part):
                 return Problem("looking for devices", "starting")
             text = f"no device has been found on {gateway.subscription()}"
             if others := sorted(gateway.other_fields):
-                wanted = listed(gateway.layout.fields) or "a usual field"
+                wanted = listed(self.layout.fields) or "a usual field"
                 text += f" that sends {wanted}; some send {listed(others, 8)}"
             return Problem(text, "no_devices")
         if not report or (not rounds.center and now > rounds.began + STALLED_SECONDS):

@@ -105,7 +105,7 @@ class Intake(Part):
         network, gateway = self._network, self.gateway
         if network.predicted[network.rows[sensor]]:
             port, payload = gateway.frame(message.payload)
-            for own_port, (name, own) in enumerate(network.predictors.items(), gateway.layout.port):
+            for own_port, (name, own) in enumerate(network.predictors.items(), self.layout.port):
                 is_meant = port == own_port or len(network.predictors) == 1
                 if is_meant and own.predictor and (report := read_report(payload.report)):
                     value = report[0] * own.predictor.unit

@@ -79,7 +79,7 @@ class Polls(Part):
         """
         network, column, now = self._network, self._devices.column, max(self.now(), self._time)
         free = network.pollable & (column("waiting") == 0) & ~self.asked
-        if downlinks := self.gateway.layout.downlinks:
+        if downlinks := self.layout.downlinks:
             is_spaced = now - column("polled") > DAY / downlinks
             free &= is_spaced & (self.store.downlinks(now) < downlinks)
         left, is_capped = max(0, self.budget - sum(self.asked)), self.settings.budget is not None

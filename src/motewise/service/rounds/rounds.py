@@ -7,6 +7,7 @@ simply be made again, and new `LiveRounds` on the same store go on where these w
 from collections import deque
 from itertools import compress
 from math import inf, nan
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from motewise.sensing.quality.fault import LEAST_RUN
 from motewise.sensing.quality.silence import patience
 from motewise.service.alarms import Alarms
 from motewise.service.context import Context, Part
+from motewise.service.health.conduct import Conduct
 from motewise.service.network import ServedNetwork
 from motewise.service.rounds.clock import Round
 from motewise.service.rounds.intake import Device, DeviceStates, Intake
@@ -55,9 +57,8 @@ class LiveRounds(Part):
         self.savings, self.began = Savings(store, [*regime, network.fields]), self.now()
         self._first: float = store.fact("first_round") or inf
         self.alarms, self._wild_for = Alarms(context, network), np.zeros(network.measures.shape)
-        self._silent = self.alarms.marked("silent").any(axis=0)
-        self.doubted = network.unproven & network.measures
-        """Where a device is not known to keep its rule, so that its silence says nothing."""
+        self._silent: Any = self.alarms.marked("silent").any(axis=0)
+        self.conduct = Conduct(context, network, self.alarms.marked("rule"))
         self._reports = np.full(network.measures.shape, b"", object)
         """Each predictor's last report, if the center in use has it or is about to."""
         self._begin(Round(*store.fact("round") or ()), is_whole=False)
@@ -265,7 +266,7 @@ class LiveRounds(Part):
             lost_until = inf if final and self.clock.listening_since == inf else self.clock.gap_end
             unsure = self._silent | (self.devices.column("heard") < lost_until)
             unsure = (unsure | self.devices.answered()) & unread.all(axis=0)
-            unsure = unsure | self.doubted | (network.predicted & ~is_forecast)
+            unsure = unsure | self.conduct.doubted | (network.predicted & ~is_forecast)
             down = network.on_change & unsure & unread
             self._told_down |= bool(down.any())
         are_new = is_forecast & np.isfinite(self._untold)
