@@ -86,7 +86,7 @@ def _next_gateways(network: Network, lost: Ints, bands: Ints) -> pd.DataFrame:
         margins, lost = margins[~heard[:, best]], lost[~gained]
         rows.append(spots[best])
         gains.append(gained.sum())
-    chosen = network.devices.take(np.array(rows, np.int64))
+    chosen = network.devices.take(np.array(rows, int))
     table = pd.DataFrame({"beside": pd.array(chosen.ids, dtype="str")})
     if not np.isnan(chosen.points[:, :2]).all() or not rows:
         table[["x", "y"]] = chosen.points[:, :2]
@@ -94,7 +94,7 @@ def _next_gateways(network: Network, lost: Ints, bands: Ints) -> pd.DataFrame:
             table = to_degrees(table, network.sensors)
     if network.floors:
         table["floor"] = [network.floors[level] for level in chosen.levels]
-    return table.assign(gained=np.array(gains, np.int64))
+    return table.assign(gained=np.array(gains, int))
 
 
 def _some(rows: Ints) -> Ints:

@@ -77,5 +77,5 @@ def measured_links(links: pd.DataFrame, sources: Sequence[str], targets: Sequenc
 def surveyed_bands(links: pd.DataFrame | None) -> Ints:
     """The bands that a table of links names, in rising order."""
     if links is None or "channel" not in links:
-        return np.zeros(0, np.int64)
-    return np.sort(np.asarray(links["channel"].dropna().unique(), np.int64)) - FIRST_CHANNEL
+        return np.zeros(0, int)
+    return np.array(sorted({*links["channel"].dropna()}), np.int64) - FIRST_CHANNEL

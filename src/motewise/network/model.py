@@ -57,7 +57,7 @@ class Network:
         """A site of one floor, such as the paper's disc, with a gateway at its base station."""
         devices = len(site.positions)
         ids, points = [*map(str, range(1, devices + 1))], np.pad(site.positions, [(0, 0), (0, 1)])
-        places = Places(ids, points, np.zeros(devices, np.int64))
+        places = Places(ids, points, np.zeros(devices, int))
         gateway = Places(["gateway"], np.append(site.base_station, 0)[None], places.levels[:1])
         return cls(radio, places, gateway, sensors=pd.DataFrame(index=range(devices)))
 
@@ -155,9 +155,8 @@ class Network:
         """Each device's row in a table of the links between devices; the last hears nobody."""
         assert self.links is not None
         ids = pd.Index(self.devices.ids)
-        listeners = ids[ids.isin(self.links["target"])]
-        heard = self.links["source"][self.links["target"].isin(listeners)]
-        peers = listeners.union(ids[ids.isin(heard)])
+        rows = self.links[self.links["target"].isin(ids)]
+        peers = ids[ids.isin(rows["source"]) | ids.isin(rows["target"])]
         require_at_most(len(peers), MAX_PEERS, "devices with measured links to each other")
         rssi = measured_links(self.links, list(peers), list(peers)).rssi
         padded = np.pad(rssi, [(0, 1), (0, 1), (0, 0)], constant_values=-np.inf)
@@ -232,7 +231,7 @@ class Network:
             sum(1 << number - FIRST_CHANNEL for number in set(radio.jammed)),
             radio.hopping,
             fading_factors(radio),
-            np.zeros(devices, np.int64),
+            np.zeros(devices, int),
             np.zeros(devices),
-            np.zeros(devices, np.bool_),
+            np.zeros(devices, bool),
         )

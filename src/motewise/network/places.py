@@ -74,4 +74,4 @@ def places_of(table: pd.DataFrame, floors: dict[int, str], near: Places | None =
         )
         for row in np.flatnonzero(~known):
             levels[row] = their_levels[np.nansum((others - points[row]) ** 2, axis=1).argmin()]
-    return Places(table["id"].tolist(), points, levels.astype(np.int64))
+    return Places(table["id"].tolist(), points, levels.astype(int))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from motewise._runtime.settings import Settings, merged
 
@@ -18,10 +18,7 @@ FIRST_CHANNEL, BANDS = 11, 16
 """802.15.4 numbers its 2.4 GHz channels from 11. Arrays count them from 0, as bands."""
 
 _OF_SLOTS = {"receivers", "channel_numbers", "hopping", "jammed", "frame_bytes"}
-_OF_EITHER_MODEL, _OF_802154 = (
-    {*_OF_SLOTS, "detection_ms"},
-    {*_OF_SLOTS, "capture_db", "capture_us"},
-)
+_OF_802154 = _OF_SLOTS | {"capture_db", "capture_us"}
 _OF_LORAWAN = {
     "region",
     "demodulators",
@@ -116,9 +113,10 @@ class RadioSettings(Settings):
     @property
     def phy(self) -> "base.Radio":
         """The radio that these settings describe."""
-        from motewise.network.radios.catalogue import RADIOS
+        from motewise.network.radios import collision, ieee802154, lorawan
 
-        return RADIOS[self.model or "collision"](self)
+        real = {"802.15.4": ieee802154.Ieee802154, "lorawan": lorawan.LoRaWAN}
+        return real.get(str(self.model), collision.Collision)(self)
 
     @property
     def stated_channels(self) -> int:
@@ -134,40 +132,40 @@ class RadioSettings(Settings):
         """These settings with a model: the one named, the one that they imply, or else `model`."""
         if self.model:
             return self
-        implied = self.model_dump(exclude_defaults=True, exclude=_OF_EITHER_MODEL)
+        implied = self.model_dump(exclude_defaults=True, exclude=_OF_SLOTS | {"detection_ms"})
         return self.replace(model="802.15.4" if implied and model == "collision" else model)
 
 
 class EnergySettings(Settings):
     """Charges a slot in microcoulombs, by default those of the 6TiSCH simulator."""
 
-    send_with_ack: float = Field(54.5, ge=0)
+    send_with_ack: NonNegativeFloat = 54.5
     """Sending a packet and listening for its ACK."""
-    send: float = Field(49.5, ge=0)
+    send: NonNegativeFloat = 49.5
     """Sending a pilot, or a packet's copy on a further channel."""
-    receive_with_ack: float = Field(32.6, ge=0)
+    receive_with_ack: NonNegativeFloat = 32.6
     """Receiving a poll."""
-    receive: float = Field(22.6, ge=0)
+    receive: NonNegativeFloat = 22.6
     """Receiving the context, or an ACK for another device's packet."""
-    idle_listen: float = Field(6.4, ge=0)
+    idle_listen: NonNegativeFloat = 6.4
     """Listening and hearing nothing."""
-    measure: float = Field(5.0, ge=0)
+    measure: NonNegativeFloat = 5.0
     """Taking one reading."""
-    listen_every: float | None = Field(None, gt=0)
+    listen_every: PositiveFloat | None = None
     """Seconds between the slots in which a polled device listens; 1, or a shorter round."""
-    parent_poll: float = Field(7.5, gt=0)
+    parent_poll: PositiveFloat = 7.5
     """Seconds between the times that a sleeping Zigbee or Thread device polls its parent."""
-    keep_alive: float = Field(60.0, gt=0)
+    keep_alive: PositiveFloat = 60.0
     """The most seconds that a device in slots stays in step without contact."""
-    sensor_microamps: float = Field(1.0, ge=0)
+    sensor_microamps: NonNegativeFloat = 1.0
     """The sensor's steady draw, unless it has a column of this name."""
     self_discharge: float = Field(0.01, ge=0, le=1)
     """The share of a full battery lost each year."""
-    sleep_microamps: float = Field(2.0, gt=0)
+    sleep_microamps: PositiveFloat = 2.0
     """The current asleep."""
-    battery_mah: float = Field(2400.0, gt=0)
+    battery_mah: PositiveFloat = 2400.0
     """The usable charge, unless the sensors have a column of this name."""
-    alarms_per_day: float = Field(10.0, ge=0)
+    alarms_per_day: NonNegativeFloat = 10.0
     """The real rate of alarms, which battery life assumes however many are simulated."""
 
 

@@ -27,7 +27,7 @@ class Epicentres(NamedTuple):
     def quadrature(self, count: int) -> tuple[Floats, Floats]:
         """About `count` evenly spread points (n, 2), and their weights (n,), which sum to 1."""
         spread = self.half_sizes.any(axis=1)
-        counts = np.where(spread, np.ceil(count * self.weights), 1).astype(np.int64)
+        counts = np.where(spread, np.ceil(count * self.weights), 1).astype(int)
         patch = np.repeat(np.arange(len(counts)), counts)
         rank = np.arange(len(patch)) - (np.cumsum(counts) - counts)[patch]
         along, across = (rank + 0.5) / counts[patch], (rank * GOLDEN + 0.5) % 1
@@ -98,7 +98,7 @@ def layout_site(
     `floors` and `hazard_floors` count from 0, without gaps. Each floor has as many alarms.
     """
     positions = np.array(positions, dtype=float, order="C")
-    floors = np.zeros(len(positions), np.int64) if floors is None else floors
+    floors = np.zeros(len(positions), int) if floors is None else floors
     plans = [positions[floors == floor] for floor in range(floors.max() + 1)]
     if not reach:
         reaches = np.array([_reach_like_the_papers(plan) for plan in plans])

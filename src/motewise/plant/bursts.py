@@ -25,7 +25,7 @@ ACTIVITIES = (
     "4: hears the ACK",
 )
 """The same in words, after the paper's phases."""
-NO_TRACE = np.zeros((1, 3), np.int64)
+NO_TRACE = np.zeros((1, 3), int)
 """A trace has rows of a time, a device and what it does. Its first entry counts the later rows."""
 
 
@@ -100,11 +100,11 @@ def draw_bursts(world: World, first: int, times: Floats, most_wakings: float = n
 class Turns(NamedTuple):
     """When and where readings are to be sent, in order of slot. Each array is (turns,)."""
 
-    devices: Ints
     slots: Ints
+    devices: Ints
+    fates: Ints
     channels: Ints
     opened: Ints  # the slot in which its round began
-    fates: Ints
 
     def sending(self, first: int, last: int) -> Ints:
         """The turns that are still to be taken from slot `first` to slot `last`."""
@@ -112,7 +112,7 @@ class Turns(NamedTuple):
         return np.asarray(start + np.flatnonzero(self.fates[start:stop] == SENT))
 
 
-NO_TURNS = Turns(*np.empty((5, 0), np.int64))
+NO_TURNS = Turns(*np.empty((5, 0), int))
 
 
 class Deliveries(NamedTuple):

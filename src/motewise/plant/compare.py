@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Ints
-from motewise._runtime.errors import InputError, listed, option
+from motewise._runtime.errors import InputError, listed
 from motewise._runtime.progress import log, track
 from motewise._runtime.settings import merged
 from motewise._runtime.threads import one_thread
@@ -24,7 +24,7 @@ from motewise.alarm.plan.table import channel_count, on_channels_of, timetable_o
 from motewise.alarm.schemes.planned import Planned
 from motewise.alarm.simulate.world import World
 from motewise.alarm.survey import survey_if_log
-from motewise.files.plan import is_lorawan, read_plan
+from motewise.files.plan import read_plan
 from motewise.files.readings import read_record, read_rounds
 from motewise.files.sensors import read_sensors, require_positions
 from motewise.files.source import Readings, Source
@@ -317,14 +317,13 @@ def _follow_plan(
     table: pd.DataFrame, world: World, needed: int, stated: int | None
 ) -> tuple[Ints, World]:
     """A given plan's patterns, and the world on the channels `stated`, or else `needed`."""
-    if is_lorawan(table):
-        raise InputError(f"this plan is for LoRaWAN; give {option('radio', 'lorawan')}")
+    timetable = timetable_of(table, world.ids)
     if len(unplanned := pd.Index(world.ids).difference(pd.Index(table["id"]))):
         raise InputError(f"the plan has no row for sensor {listed(unplanned)}")
     needed = needed or channel_count(table)
     if (channels := stated or needed) < needed:
         raise InputError(f"the plan uses {needed} channels, but channels is {channels}")
-    timetable, radio = timetable_of(table, world.ids), on_channels_of(table, world.network).radio
+    radio = on_channels_of(table, world.network).radio
     settings = world.settings.replace(
         channels=channels, slots=timetable.slots, radio=radio.stated()
     )

@@ -38,12 +38,8 @@ def batteries(access: Access, reporting: Reporting, charge_an_alarm: Array) -> p
     # A device that decides for itself whether to report must measure in every round.
     measured = np.where(listens, sent, reporting.rounds)
 
-    # Each reading's ACK keeps time, so only the longer gaps between a device's readings need more.
-    span = reporting.rounds + 1
-    ends = np.arange(hardware.devices)[:, None] * span + [0, reporting.rounds]
-    contacts = np.union1d((messages.devices * span + messages.rounds)[messages.up], ends)
-    between = np.ceil(np.diff(contacts) * reporting.seconds / energy.keep_alive - 1e-9) - 1
-    keep_alives = np.bincount(contacts[1:] // span, between * (np.diff(contacts // span) == 0))
+    # Each reading's ACK keeps time, so only a device that sends fewer needs further contacts.
+    keep_alives = np.maximum(1 / energy.keep_alive - sent / seconds, 0)
     drifts = access.keeps_time & ~(listens & (period <= energy.keep_alive))
 
     # A sleeper with a parent cannot be called. It asks for its messages, and more often if polled.
@@ -57,7 +53,7 @@ def batteries(access: Access, reporting: Reporting, charge_an_alarm: Array) -> p
     table = idle.assign(
         sensor=idle["sensor"] + energy.measure * measured / seconds,
         listening=listening,
-        keep_alive=hardware.sending * drifts * keep_alives / seconds,
+        keep_alive=hardware.sending * drifts * keep_alives,
         polls=polls / seconds,
         alarms=charge_an_alarm * energy.alarms_per_day / DAY,
     ).add_suffix("_microamps")

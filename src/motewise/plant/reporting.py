@@ -165,7 +165,7 @@ class Reporting:
         """Carry the readings over the links in turn, up to `capacity` tries a round."""
         hardware, policy, history = self._history.hardware, self._policy, self._history
         rng, most = generator(hardware.seed, "polls"), hardware.mac.poll_tries
-        batches, used = [], np.zeros(self.rounds, np.int64)
+        batches, used = [], np.zeros(self.rounds, int)
 
         def send(rounds: Ints | int, devices: Ints, up: Bools, asked: bool) -> Bools:
             """Try each message until it arrives. The gateway cannot know who is down."""
@@ -176,7 +176,7 @@ class Reporting:
             if capacity < np.inf:
                 before = np.cumsum(tries) - tries
                 before += used[rounds] - before[rounds.searchsorted(rounds)]
-                tries = np.clip(capacity - before, 0, tries).astype(np.int64)
+                tries = np.clip(capacity - before, 0, tries).astype(int)
                 np.add.at(used, rounds, tries)
             batches.append(
                 Messages(rounds, devices, np.full(len(up), asked), up, tries, needed <= tries)
@@ -216,4 +216,4 @@ def _report_counts(table: pd.DataFrame, ids: pd.Series) -> Ints:
     if not (np.isfinite(counts) & (counts == abs(counts).round())).all():
         raise InputError("a table of reports holds True and False, or counts of messages")
     require_at_most(int(counts.sum()), MAX_READINGS_SENT, "reports")
-    return np.asarray(counts, np.int64)
+    return np.asarray(counts, int)

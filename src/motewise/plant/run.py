@@ -129,10 +129,10 @@ def _timeline(access: Access, bursts: Bursts) -> pd.DataFrame:
     everyone = generator(hardware.seed, "staged polls").permutation(hardware.devices)
     polls = _SLOTS_OF_POLLS * hardware.channels * access.keeps_time
     turns = poll(everyone[~np.isin(everyone, alarm.woken)][:polls], 0)
-    access.play(alarm, turns, trace := np.zeros((1 + _MOST_TRACED, 3), np.int64))
-    rows = np.vstack([trace[1 : 1 + trace[0, 0]], np.c_[turns.slots, turns.devices, turns.fates]])
-    again = poll(turns.devices[turns.fates > 0], rows[:, 0].max(initial=0) + 1)
-    times, devices, activities = np.vstack([rows, np.c_[again.slots, again.devices, again.fates]]).T
+    access.play(alarm, turns, trace := np.zeros((1 + _MOST_TRACED, 3), int))
+    rows = np.hstack([trace[1 : 1 + trace[0, 0]].T, turns[:3]])
+    again = poll(turns.devices[turns.fates > 0], rows[0].max(initial=0) + 1)
+    times, devices, activities = np.hstack([rows, again[:3]])
     ms, lengths = access.spans(times, activities == ACKED)
     sensing = np.ones_like(alarm.woken)
     events = {
@@ -141,7 +141,7 @@ def _timeline(access: Access, bursts: Bursts) -> pd.DataFrame:
         "id": np.take(hardware.world.network.devices.ids, np.append(devices, alarm.woken)),
         "activity": np.take(ACTIVITIES, np.append(activities, SENSES * sensing)),
     }
-    slots = (ms / slot_ms + 1e-9).astype(np.int64)
+    slots = (ms / slot_ms + 1e-9).astype(int)
     return pd.DataFrame({"slot": slots, **events}).sort_values(
         "ms", kind="stable", ignore_index=True
     )

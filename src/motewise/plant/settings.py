@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from motewise._runtime.settings import Seconds, Settings, merged
 from motewise.alarm.settings import AlarmSettings
@@ -16,9 +16,9 @@ _GIVE_UP_MS = 30_000.0
 class MacSettings(Settings):
     """How alarms and polls share the air."""
 
-    slot_ms: float = Field(SLOT_MS, gt=0)
+    slot_ms: PositiveFloat = SLOT_MS
     """The length of a slot, which holds one packet and its ACK."""
-    poll_every: float | None = Field(None, gt=0)
+    poll_every: PositiveFloat | None = None
     """Seconds between rounds on the air; the readings' step by default. A round takes one row."""
     alarms: int = Field(2000, ge=1, le=1_000_000)
     """Detected alarms to simulate, at random times."""

@@ -138,7 +138,6 @@ class Air:
         spread = radio.detection_ms if detection_ms is None else detection_ms
         rng = generator(self.seed, "noticed", self.run, alarms.first)
         noticed = spread * rng.random(len(alarms.woken))
-        (key,) = new_streams(1, self.seed, "frames", self.run, alarms.first)
 
         # Routine uplinks matter from those that just reach into the alarm until its last copy.
         (devices, gateways), rows = self.rssi.shape, np.diff(script.firsts).max()
@@ -147,7 +146,7 @@ class Air:
         waits = script.delays.max() + np.add.reduceat(script.jitters, script.firsts[:-1]).max()
         span = lead + spread + waits + rows * turn
         routine = rng.poisson(devices * (radio.uplinks_per_hour or 0) * span / HOUR_MS, alarms.size)
-        load = Load(alarms.starts, alarms.woken, noticed, routine.view(np.uint64), -lead, span, key)
+        load = Load(alarms.starts, alarms.woken, noticed, routine.view(np.uint64), -lead, span)
 
         senders = (np.diff(alarms.starts) + routine).max()
         most = 1 + senders * rows
@@ -163,6 +162,7 @@ class Air:
             np.zeros((gateways, radio.demodulators)),
             np.zeros(gateways),
             np.zeros_like(rules.airtimes),
+            new_streams(1, self.seed, "frames", self.run, alarms.first),
         )
         results = np.repeat([[np.inf], [0], [0]], len(noticed) + 1, axis=1)
         play_bursts(rules, script, room, load, results)
@@ -170,24 +170,26 @@ class Air:
         return Outcome(own, by_deadline, total, alarms.starts, self.deadline_ms)
 
     def _script(self, frames: Frames) -> Script:
-        """The rows by device and delay, and after them one for each device's routine uplinks."""
-        everyone = np.arange(len(self.rssi))
-        usual = frames if frames.routine_too else Frames(everyone)
-        usual = usual._replace(device=np.add(usual.device, len(everyone)))
-        parts = (np.broadcast_arrays(*one[:5]) for one in (frames, usual))
-        device, factor, channel, delay, jitter = (
-            np.concatenate(one, axis=None) for one in zip(*parts, strict=True)
+        """The rows by device and delay, and after them a plain uplink for each device."""
+        devices = len(self.rssi)
+        parts = (
+            np.broadcast_arrays(*one[:5]) for one in (frames, Frames(devices + np.arange(devices)))
+        )
+        device, factor, channel, delay, jitter = np.hstack(
+            [np.reshape(one, (5, -1)) for one in parts]
         )
         order = np.lexsort((delay, device))
-        own = self.spreading_factors[device.astype(np.int64) % len(everyone)]
+        device, factor, channel = (one[order].astype(int) for one in (device, factor, channel))
         return Script(
-            np.searchsorted(device[order], np.arange(2 * len(everyone) + 1)),
-            np.where(factor == OWN_RATE, own, factor)[order].astype(np.int64) - FASTEST,
-            channel[order].astype(np.int64),
+            device.searchsorted(np.arange(2 * devices + 1)),
+            np.where(factor == OWN_RATE, self.spreading_factors[device % devices], factor)
+            - FASTEST,
+            channel,
             delay[order],
             jitter[order],
-            bool(frames.listen),
-            bool(frames.confirmed),
+            devices * (not frames.routine_too),
+            frames.listen,
+            frames.confirmed,
         )
 
     @cached_property

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.arrays import Array, Floats, Ints, Streams
 from motewise._runtime.compiling import jitable, kernel
 from motewise.network.radios.lorawan import RX2_AFTER_RX1_MS
-from motewise.streams import STRIDE, scramble, uniform_of
+from motewise.streams import next_below, next_uniform
 
 SENDER = np.dtype(
     [
-        *((name, "u8") for name in ("key", "bits")),
         ("noticed", "f8"),
         *((name, "u4") for name in ("place", "source", "row", "last", "rate", "channel", "frame")),
         *((name, "i1") for name in ("listens", "step", "looks", "backoff", "hops")),
@@ -38,10 +37,9 @@ Frame number `_NONE` stands at both ends of every channel, and is never on the a
 _SEND, _LISTEN, _RX1, _RX2 = range(4)
 # TR013: two looks of two symbols, one to six more as a backoff, and up to four changes of channel.
 _FIRST_LOOKS, _BACKOFFS, _MOST_HOPS = 2, 6, 4
-_NONE, _DRAW_BITS = 0, 21
+_NONE = 0
 _at, _ONE = np.uint64, np.uint64(1)  # an unsigned index spares the test for a negative one
 _MOST_COUNTED = 100  # senders, beyond which counting is slower than queueing them one by one
-_DRAWS = 1 << _DRAW_BITS
 
 
 class Rules(NamedTuple):
@@ -64,16 +62,14 @@ class Rules(NamedTuple):
 
 
 class Script(NamedTuple):
-    """What each device sends: rows `firsts[device]` up to `firsts[device + 1]`, in turn.
-
-    Device `devices + d` stands for device d when it sends a routine uplink.
-    """
+    """What each device sends: rows `firsts[device]` up to `firsts[device + 1]`, in turn."""
 
     firsts: Ints
     rates: Ints
     channels: Ints  # negative for any
     delays: Floats
     jitters: Floats
+    routine: int  # what to add to a device for the rows of its routine uplinks
     listen: bool
     confirmed: bool
 
@@ -92,6 +88,7 @@ class Room(NamedTuple):
     free_at: Floats  # (gateways, demodulators)
     sending_until: Floats  # (gateways,)
     energies: Floats  # (rates,)
+    luck: Streams  # (1,)
 
 
 class Load(NamedTuple):
@@ -105,7 +102,6 @@ class Load(NamedTuple):
     )
     earliest: float
     span: float
-    seed: np.uint64
 
 
 @kernel(allocates=False)
@@ -115,34 +111,28 @@ def play_bursts(rules: Rules, script: Script, room: Room, load: Load, results: F
     It gets when each message first arrived, counted from its own detection, the airtime begun by
     the deadline, and all its airtime.
     """
-    (devices, gateways), spare = rules.powers.shape, _at(len(load.woken))
+    (devices, gateways), spare = rules.powers.shape, len(load.woken)
     senders, firsts, times, queue, frames = room[:5]
     frames[_NONE].start, frames[_NONE].busy_until = np.inf, -np.inf
     for burst, routine in enumerate(load.routine):
         first, share = _at(load.starts[burst]), 1.0
         count = routine + _at(load.starts[burst + 1]) - first
-        burst_key = scramble(load.seed + np.uint64(burst) * STRIDE)
-        for channel in range(rules.channels):
-            room.latest[channel] = _NONE
-        for gateway in range(gateways):
-            room.sending_until[gateway] = -np.inf
-            for demodulator in range(room.free_at.shape[1]):
-                room.free_at[gateway, demodulator] = -np.inf
+        room.latest[:] = _NONE
+        room.sending_until[:] = room.free_at[:] = -np.inf
 
         for who in range(count):
             sender = senders[who]
             if who < routine:  # uniform times, from the latest, which is quickest to queue
-                sender.key = scramble(burst_key - who - _ONE)
-                share *= uniform_of(sender.key) ** (1 / (routine - who))
-                sender.place, sender.source = spare, _below(sender.key, 0, devices)
-                sender.noticed, role = load.earliest + share * load.span, devices + sender.source
+                share *= next_uniform(room.luck, 0) ** (1 / (routine - who))
+                sender.place, sender.source = spare, next_below(room.luck, 0, devices)
+                sender.noticed = load.earliest + share * load.span
             else:
                 place = sender.place = first + who - routine
-                role = sender.source = load.woken[place]
-                sender.noticed, sender.key = load.noticed[place], burst_key + _at(role << 32)
+                sender.source, sender.noticed = load.woken[place], load.noticed[place]
+            role = sender.source + script.routine * (who < routine)
             sender.row, sender.last = script.firsts[role], script.firsts[role + 1]
             sender.listens = script.listen and who >= routine
-            firsts[who] = _begin_row(rules, script, sender, -np.inf)
+            firsts[who] = _begin_row(rules, script, room, sender, -np.inf)
         # Counting the later ones runs on vector units, and has no branch to guess as a sort has.
         for who in range(count):
             now, slot = firsts[who], 0
@@ -176,7 +166,7 @@ def play_bursts(rules: Rules, script: Script, room: Room, load: Load, results: F
             if next_row:
                 if sender.row == sender.last:
                     continue
-                now = _begin_row(rules, script, sender, now)
+                now = _begin_row(rules, script, room, sender, now)
 
             _enqueue(times, queue, waiting, now, who)
             waiting += _ONE
@@ -200,30 +190,22 @@ def _enqueue(times: Floats, queue: Ints, at: Any, now: float, who: Any) -> None:
 
 
 @jitable
-def _begin_row(rules: Rules, script: Script, sender: Any, now: float) -> float:
+def _begin_row(rules: Rules, script: Script, room: Room, sender: Any, now: float) -> float:
     """Take a sender's next row, and give the time of its first event; infinite if it has none."""
     row = sender.row
     if row == sender.last:
         return np.inf
-    sender.row, sender.key = row + 1, sender.key + _ONE
-    bits = sender.bits = scramble(sender.key)
     now = max(now, sender.noticed + script.delays[row])
-    now += script.jitters[row] * _below(bits, 0, _DRAWS) / _DRAWS
-    channel, drawn = script.channels[row], _below(bits, 1, rules.channels)
-    sender.step, sender.rate = _SEND, script.rates[row]
-    sender.channel = channel if channel >= 0 else drawn
+    if script.jitters[row]:
+        now += script.jitters[row] * next_uniform(room.luck, 0)
+    channel = script.channels[row]
+    sender.row, sender.step, sender.rate = row + 1, _SEND, script.rates[row]
+    sender.channel = channel if channel >= 0 else next_below(room.luck, 0, rules.channels)
     if sender.listens:
         sender.step, sender.hops = _LISTEN, 0
-        sender.looks, sender.backoff = _FIRST_LOOKS, 1 + _below(bits, 2, _BACKOFFS)
+        sender.looks, sender.backoff = _FIRST_LOOKS, 1 + next_below(room.luck, 0, _BACKOFFS)
         now += 2 * rules.symbols[sender.rate]
     return float(now)
-
-
-@jitable
-def _below(bits: np.uint64, part: int, bound: int) -> int:
-    """An integer in [0, bound) from the first, second or third part of 64 random bits."""
-    draw = np.int64(bits >> np.uint64(part * _DRAW_BITS)) & _DRAWS - 1
-    return int(draw * bound >> _DRAW_BITS)
 
 
 @jitable
@@ -247,8 +229,8 @@ def _must_wait(rules: Rules, room: Room, sender: Any, now: float) -> bool:
         return bool(sender.backoff > 0)
     if sender.hops == _MOST_HOPS:
         return False
-    sender.bits, sender.looks, sender.hops = scramble(sender.bits), _FIRST_LOOKS, sender.hops + 1
-    onward = 1 + _below(sender.bits, 0, rules.channels - 1)
+    sender.looks, sender.hops = _FIRST_LOOKS, sender.hops + 1
+    onward = 1 + next_below(room.luck, 0, rules.channels - 1)
     sender.channel = (sender.channel + onward) % rules.channels
     return True
 
@@ -263,10 +245,8 @@ def _transmit(rules: Rules, room: Room, sender: Any, sent: np.uint64, now: float
     frame.place = sender.place
     room.latest[sender.channel] = room.frames[before].after = sent
     for gateway in range(_at(rules.powers.shape[1])):
-        bits = scramble(sender.bits + gateway)
-        power = (
-            rules.powers[device, gateway] * rules.fading[_at(_below(bits, 0, len(rules.fading)))]
-        )
+        fading = rules.fading[_at(next_below(room.luck, 0, len(rules.fading)))]
+        power, chance = rules.powers[device, gateway] * fading, rules.arrivals[device, gateway]
         room.powers[sent, gateway], room.locked[sent, gateway] = power, False
         audible = power >= rules.sensitivities[rate] and room.sending_until[gateway] <= now
         # A gateway's demodulators are kept in order, so the first is free if any is.
@@ -276,8 +256,7 @@ def _transmit(rules: Rules, room: Room, sender: Any, sent: np.uint64, now: float
                 held = max(room.free_at[gateway, at], end)
                 room.free_at[gateway, at] = min(held, room.free_at[gateway, at + _ONE])
             room.free_at[gateway, last] = max(room.free_at[gateway, last], end)
-            luck = _below(bits, 1, _DRAWS) / _DRAWS
-            room.locked[sent, gateway] = luck < rules.arrivals[device, gateway]
+            room.locked[sent, gateway] = chance >= 1 or next_uniform(room.luck, 0) < chance
 
 
 @jitable
@@ -289,8 +268,7 @@ def _survives(rules: Rules, room: Room, wanted: int, gateway: int) -> bool:
     other = wanted
     while frames[frames[other].before].busy_until > frame.start:
         other = frames[other].before
-    for rate in range(len(room.energies)):
-        room.energies[rate] = 0.0
+    room.energies[:] = 0.0
     own = room.powers[wanted, gateway] * (frame.end - frame.start)
     while frames[other].start < frame.end:
         rival = frames[other]
@@ -318,9 +296,7 @@ def _acknowledge(rules: Rules, room: Room, sender: Any, sent: Any, now: float) -
     if not strongest:
         return False
     rate = room.frames[sender.frame].rate if sender.step == _RX1 else -1
-    room.sending_until[best] = now + rules.acks[rate]
-    for demodulator in range(room.free_at.shape[1]):
-        room.free_at[best, demodulator] = now
+    room.sending_until[best], room.free_at[best] = now + rules.acks[rate], now
     while sent > 1 and room.frames[sent - 1].start + rules.airtimes[-1] > now:
         sent -= 1
         room.locked[sent, best] &= room.frames[sent].end <= now

@@ -136,7 +136,7 @@ def _stock(
     """Every uplink is sent so many times, or as often as the duty cycle lets its device."""
     region, factors = air.phy.region, np.maximum(rates, fastest)
     counts = np.clip(_allowance_ms(air) // air.phy.airtimes_ms[factors - FASTEST], 1, tries)
-    device = np.arange(len(factors)).repeat(counts := counts.astype(np.int64))
+    device = np.arange(len(factors)).repeat(counts := counts.astype(int))
     timeouts = confirmed * _ACK_TIMEOUT_SPAN_MS * (np.diff(device, prepend=-1) == 0)
     frames = Frames(
         device, factors[device], jitter_ms=timeouts, confirmed=confirmed, routine_too=True

@@ -1,1 +1,1 @@
-"""The radios, one to a file. `base.Radio` says what each must tell; `catalogue` names them."""
+"""The radios, one to a file. `base.Radio` says what each must tell."""

@@ -12,7 +12,7 @@ class Radio(ABC):
     """A physical layer: its channels, its airtime, who is heard, and what sending costs.
 
     It is made from a `RadioSettings`, which gives it as `phy`. To add one, write a subclass in a
-    file of its own, and name it in `catalogue.RADIOS` and `RadioModel`.
+    file of its own, and name it in `RadioSettings.phy` and `RadioModel`.
     """
 
     # Channels.

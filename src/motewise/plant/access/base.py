@@ -37,7 +37,7 @@ class Hardware:
     def first_slots(self, bursts: Bursts) -> Ints:
         """(wakings,): the first slot to begin after the device has noticed."""
         noticed = bursts.times[bursts.alarms] + bursts.noticed
-        return np.ceil(noticed / self.mac.slot_ms).astype(np.int64)
+        return np.ceil(noticed / self.mac.slot_ms).astype(int)
 
     def good_channels(self, knows_jammed: bool) -> Bools:
         """(devices, channels): those that a device finds strong on joining; at least one each."""
@@ -62,7 +62,7 @@ class Hardware:
 
         As `peer_powers`, it keeps its tables for the next design that meets the same bursts.
         """
-        devices, band = np.frombuffer(packed_devices, np.int64), self.medium.bands[channel]
+        devices, band = np.frombuffer(packed_devices, int), self.medium.bands[channel]
         rssi = self.world.network.between(devices, devices, band, self.seed, self.world.run)
         uplinks = self._uplink_powers(True, devices)[..., channel]
         return np.vstack([10 ** (rssi.clip(max=300) / 10), uplinks.T], dtype=np.float32)
@@ -113,7 +113,7 @@ class Access(ABC):
         slots = self._reading_slots(devices, opened, tries, places)
         channels = lanes if self.channels is None else self.channels[devices]
         order = np.flatnonzero(up)[slots[up].argsort(kind="stable")]
-        return Turns._make(part[order] for part in (devices, slots, channels, opened, 0 * slots))
+        return Turns._make(part[order] for part in (slots, devices, 0 * slots, channels, opened))
 
     def _reading_slots(self, devices: Ints, opened: Ints, tries: Ints, places: Ints) -> Ints:
         skipped = np.clip(opened % self.cycle - self.alarm_slots, 0, self.reading_slots)
@@ -134,7 +134,7 @@ class Access(ABC):
 def deal_channels(good: Bools, order: Ints) -> tuple[Ints, Ints]:
     """Give each device in turn its least used good channel. Returns that, and its place on it."""
     loads = [0] * good.shape[1]
-    channels, places = np.zeros((2, len(good)), np.int64)
+    channels, places = np.zeros((2, len(good)), int)
     for device, allowed in zip(order, good[order].tolist(), strict=True):
         channel = min(compress(range(len(loads)), allowed), key=loads.__getitem__)
         channels[device], places[device] = channel, loads[channel]

@@ -72,7 +72,7 @@ class Cells(Access):
         begun = cycles * open_slots + np.minimum(offsets, open_slots)
         patience = hardware.mac.patience_ms / slot_ms * open_slots / self.cycle
         give_up = int(max(patience, _GIVE_UP_SLOTS_A_DEVICE * hardware.devices))
-        masks, ends, sends, copies = np.zeros((4, len(begun)), np.int64)
+        masks, ends, sends, copies = np.zeros((4, len(begun)), int)
         specialised(_play, type(hardware.medium.receiver), allocates=False)(
             self.rule,
             self.medium,
@@ -82,7 +82,7 @@ class Cells(Access):
             turns.slots.searchsorted(bursts.times / slot_ms),
             turns,
             new_streams(2, hardware.seed, "cells", hardware.world.run),
-            tuple(np.zeros((6, hardware.devices + hardware.channels), np.int64)),
+            tuple(np.zeros((6, hardware.devices + hardware.channels), int)),
             (begun, begun.copy(), masks, ends, sends, copies),
             trace,
         )

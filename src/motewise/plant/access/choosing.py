@@ -1,7 +1,6 @@
 """Which way of access wins: among one MAC's settings, and among the designs of a comparison."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,14 +70,10 @@ def unscored(hardware: Hardware) -> int:
     return hardware.world.settings.alarms + hardware.mac.alarms + _FAR_FROM_THE_SCORED
 
 
-def tuning_bursts(hardware: Hardware, hopping: bool, overload: int = 1) -> Bursts:
-    """Alarms with `overload` times the events, less the devices that no setting brings in range."""
-    world = hardware.world
-    if overload > 1:
-        more = {"at_once": overload * world.settings.at_once}
-        world = replace(world, settings=world.settings.model_copy(update=more))
+def tuning_bursts(hardware: Hardware, hopping: bool) -> Bursts:
+    """Alarms to tune on, less the devices that no setting brings in range."""
     times = np.sort(generator(hardware.seed, "tuning").uniform(0, 1e9, _ALARMS))
-    bursts = draw_bursts(world, unscored(hardware), times, _WAKINGS)
+    bursts = draw_bursts(hardware.world, unscored(hardware), times, _WAKINGS)
     return bursts.only(hardware.in_range(hopping)[bursts.woken])
 
 

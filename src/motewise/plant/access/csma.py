@@ -98,8 +98,7 @@ def bare(hardware: Hardware, resends: bool = False) -> Access:
 def tuned(hardware: Hardware) -> Access:
     """The best window with the most backoffs and retries, and neighbours on all the best channels.
 
-    Its losses come from rare large bursts, so it is tuned with twice the events, among the
-    settings that do not stall.
+    Losses come from rare large bursts, so only settings that do not stall are considered.
     """
     candidates = [bare(hardware, resends=True)]
     surveyed = _on_best_channels(hardware)
@@ -112,7 +111,7 @@ def tuned(hardware: Hardware) -> Access:
         for most in range(max(least, 5), _MOST_BE + 1)
     ]
     sturdy = [one for one in candidates if lost_with_all_awake(one, unscored(hardware)) <= STALLS]
-    return tune(sturdy or candidates, tuning_bursts(surveyed, False, overload=2))
+    return tune(sturdy or candidates, tuning_bursts(surveyed, False))
 
 
 def _on_best_channels(hardware: Hardware) -> Hardware:
@@ -145,7 +144,7 @@ class Csma(Access):
     ) -> None:
         medium, retries, phy = hardware.medium, hardware.mac.retries, cast(Ieee802154, hardware.phy)
         if channels is None:
-            lowest = np.log2(medium.listening & -medium.listening).astype(np.int64)
+            lowest = np.log2(medium.listening & -medium.listening).astype(int)
             channels = lowest[
                 medium.powers[:, np.arange(len(lowest)), medium.bands[lowest]].argmax(axis=1)
             ]
@@ -189,7 +188,7 @@ class Csma(Access):
             turns.fates[met[woken]], met = DEFERRED, met[~woken]
         alarms = np.append(alarms, latest[met])
         devices = np.append(bursts.woken, turns.devices[met])
-        ready = ((np.append(bursts.noticed, late[met]) + lead) * _NS).astype(np.int64)
+        ready = ((np.append(bursts.noticed, late[met]) + lead) * _NS).astype(int)
         arrived, sends, checks = self._contend(bursts.first, alarms, devices, ready, trace)
         turns.fates[met[(arrived[wakings:] == 0) | (sends[wakings:] > 1)]] = COLLIDED
         arrivals = np.where(arrived, arrived / _NS - lead, np.inf)
@@ -205,21 +204,23 @@ class Csma(Access):
         that their table of who hears whom stays small.
         """
         hardware = self.hardware
-        key = self.channels[devices] * (alarms.max() + 1) + alarms
-        order = key.argsort(kind="stable")
-        starts = np.flatnonzero(np.diff(key[order], prepend=-1, append=-1))
-        largest, leaders = int(np.diff(starts).max()), order[starts[:-1]]
+        channels, is_large = self.channels[devices], hardware.devices > _ONE_TABLE_UP_TO
+        order, numbers = (
+            np.lexsort((alarms, channels)),
+            (first + alarms) * hardware.channels + channels,
+        )
+        starts = _edges(numbers[order])
+        largest = int(np.diff(starts).max())
         require_at_most(largest, MAX_CONTENDERS, "devices that contend by CSMA/CA at one alarm")
-        channels, is_large = self.channels[devices[leaders]], hardware.devices > _ONE_TABLE_UP_TO
-        numbers = (first + alarms[leaders]) * hardware.channels + channels
-        tables = channels + is_large * (starts[:-1] // _CONTENDERS_A_TABLE)
+        tables = channels[order[starts[:-1]]] + is_large * (starts[:-1] // _CONTENDERS_A_TABLE)
         gateways = len(hardware.medium.listening)
         ring = 1 << max(8 * largest, gateways).bit_length()
-        medium = hardware.medium._replace(faded=np.zeros(ring), decoded=np.zeros(ring, np.bool_))
-        results, rows = np.zeros((3, len(devices)), np.int64), np.zeros(hardware.devices, np.int64)
-        for low, high in pairwise(np.flatnonzero(np.diff(tables, prepend=-1, append=-1))):
+        medium = hardware.medium._replace(faded=np.zeros(ring), decoded=np.zeros(ring, bool))
+        results, rows = np.zeros((3, len(devices)), int), np.zeros(hardware.devices, int)
+        for low, high in pairwise(_edges(tables)):
             checkpoint()
-            members = np.unique(devices[order[starts[low] : starts[high]]])
+            some = order[starts[low] : starts[high]]
+            members, channel = np.unique(devices[some]), channels[some[0]]
             rows[members] = np.arange(len(members))
             powers = hardware.peer_powers
             if is_large and len(members) > _LARGEST_KEPT:
@@ -230,17 +231,22 @@ class Csma(Access):
                 self._rule,
                 medium,
                 None if type(medium.receiver) is Capture else medium.receiver,
-                medium.bands[channels[low]],
+                medium.bands[channel],
                 self._busy,
                 hardware.world.settings.faults.ack_loss,
-                (numbers[low:high], starts[low:], order, devices, ready, rows, *results),
-                powers(members.tobytes(), channels[low]),
+                (numbers, starts[low : high + 1], order, devices, ready, rows, *results),
+                powers(members.tobytes(), channel),
                 new_streams(2, hardware.seed, "csma", hardware.world.run),
-                tuple(np.zeros((10, ring), np.int64)),
+                tuple(np.zeros((10, ring), int)),
                 np.zeros((ring, gateways)),
                 trace,
             )
         return results
+
+
+def _edges(keys: Ints) -> Ints:
+    """Where each run of equal keys starts, and where the last one ends."""
+    return np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
 
 
 def _play(
@@ -261,18 +267,16 @@ def _play(
 ) -> None:
     """Play bursts on one band, which a device finds busy at `busy` mW.
 
-    An application sends again until `patience` has passed.
-    The b-th burst has the random stream `numbers[b]` and the contenders
-    `order[starts[b]:starts[b + 1]]`. Each has a device, and is `ready` with its frame at some
-    time. `powers` is a table from `Hardware.peer_powers`, in which `rows` finds each device.
+    The b-th burst has the contenders `order[starts[b]:starts[b + 1]]`. Each has the number of its
+    burst's random stream and a device, is `ready` at some time, and sends again until `patience`
+    has passed. `powers` is a table from `Hardware.peer_powers`, in which `rows` finds each device.
     Recent frames are kept in a ring: their times, their sources' rows, and their `gains`.
     """
     numbers, starts, order, devices, ready, rows, arrived, sends, checks = contenders
     events, phases, busies, failures, drops, frames, begins, ends, sources, free_at = work
     ring, gateways, peers = len(gains) - 1, gains.shape[1], powers.shape[1]
-    for burst, number in enumerate(numbers):
-        branch(streams, _DRAWS, _ROOT, number)
-        start = starts[burst]
+    for burst, start in enumerate(starts[:-1]):
+        branch(streams, _DRAWS, _ROOT, numbers[order[start]])
         count, logged = starts[burst + 1] - start, 0
         free_at[:gateways] = -1
         for rank in range(count - 1, -1, -1):
