@@ -21,7 +21,7 @@ from motewise import InputError, ReadOptions, read_readings, read_record, read_s
 from motewise.cli.main import main
 from motewise.files import live_store
 from motewise.files.database import escaped
-from motewise.files.events import plain
+from motewise.files.events import reading
 from motewise.files.readings import read_rounds
 from motewise.files.source import shown
 from motewise.readings.fields import read_field
@@ -339,7 +339,7 @@ def test_folders_give_the_clean_result(tmp_path, files):
     ],
 )
 def test_bad_logs_are_refused(saved, monkeypatch, text, message):
-    monkeypatch.setattr(plain, "MAX_READING_CELLS", 5000)
+    monkeypatch.setattr(reading, "MAX_READING_CELLS", 5000)
     with pytest.raises(InputError, match=message):
         read_readings(saved(text, "log.json"))
 

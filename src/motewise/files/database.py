@@ -1,7 +1,6 @@
-"""Readings that a query selects from a database."""
+"""The table that a query selects from a database."""
 
 import re
-from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -9,34 +8,25 @@ from urllib.parse import quote, unquote
 import pandas as pd
 import sqlalchemy
 
-from motewise._runtime.errors import MAX_ROWS, InputError, option, require_at_most
-from motewise.files.events.reading import read_events
-from motewise.files.events.sorting import events_in
+from motewise._runtime.advice import option
+from motewise._runtime.errors import InputError
+from motewise._runtime.limits import MAX_ROWS
 from motewise.files.formats.opening import frame_table
-from motewise.files.history import read_history
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.columns import Logger
+from motewise.files.parsing.table import Table
 from motewise.files.source import SECRETS, shown
-from motewise.readings.record import Record
-
-_SENSOR = "sensor"
-"""The id of readings that have none."""
 
 
-def read_database(url: str, known: Collection[str], read: ReadOptions) -> Record:
-    """The rows of `read.query`, read as a file's are. Columns of JSON are read as events."""
+def query_table(url: str, read: ReadOptions) -> Table:
+    """The rows of `read.query`, under a name that holds no password."""
     name = shown(url)
     if not read.query:
         example = option("query", "'SELECT time, id, value FROM readings'")
         raise InputError(f"{name} is taken for a database; select its readings with {example}")
     rows = _select(url, read.query)
-    require_at_most(len(rows), MAX_ROWS, f"rows from {name}")
     if rows.empty:
         raise InputError(f"{name}: the query gives no rows")
-    table = frame_table(rows.set_axis(rows.index + 1), name, read, from_file=True)
-    if events := events_in(table.cells):
-        return read_events([(_SENSOR, events)], name, known, read)
-    return read_history(table, known, read, Logger(_SENSOR))
+    return frame_table(rows.set_axis(rows.index + 1), name, read)
 
 
 def escaped(url: str) -> str:

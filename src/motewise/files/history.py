@@ -1,35 +1,41 @@
-"""From one table of readings, wide or long, to a record."""
+"""From one table of readings, wide or long, to a record: which columns hold what, and for whom."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Array, Bools
+from motewise._runtime.advice import column_option
+from motewise._runtime.arrays import Array
+from motewise._runtime.errors import InputError, listed
+from motewise._runtime.limits import MAX_DEVICES, MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.columns import (
-    READING_ROLES,
-    Logger,
-    find_columns,
-    sensor_columns,
-    value_columns,
+from motewise.files.parsing.numbers import (
+    holds_numbers,
+    is_no_value,
+    read_values,
+    unit_of,
+    with_unit_column,
+    written_unit,
 )
-from motewise.files.parsing.numbers import read_values, unit_of, with_unit_column, written_unit
 from motewise.files.parsing.roles import ROLES, plain_name
-from motewise.files.parsing.series import SeriesKey, name_series
+from motewise.files.parsing.series import SeriesKey, matching, name_series
 from motewise.files.parsing.table import Table
-from motewise.files.parsing.text import UNTITLED
-from motewise.files.parsing.times import read_times, time_columns, without_unset
+from motewise.files.parsing.text import INDEX, NUMBER, UNTITLED, filled
+from motewise.files.parsing.times import TIME_ROLES, read_times, time_columns, without_unset
 from motewise.files.source import Source
 from motewise.files.vendors.exports import as_plain_table
 from motewise.files.vendors.quality import quality_columns, without_bad
+from motewise.readings.fields import KNOWN_FIELDS, read_field
 from motewise.readings.merging import by_quantity, converted
 from motewise.readings.quantities import UNNAMED, Kind, Quantity, describe, from_title
 from motewise.readings.record import (
+    ALL,
     Measurements,
     Quality,
     Record,
@@ -43,7 +49,26 @@ from motewise.readings.units import name_and_unit, names_and_units, symbol_of, u
 
 _STRAY_GAP, _REMOTE_GAP, _REMOTE_SHARE = 300e6 * DAY, 15 * 365e6 * DAY, 0.4
 """In `ticks`: rows beyond such a gap are corrupt if they are few, or remote and a minority."""
+_LOGGER = f"{UNTITLED}id"
 _STRAY_STEPS, _STRAY_SHARE, _LEAST_TIMES = 50, 0.02, 4
+
+READING_ROLES = (*TIME_ROLES, "id", "value", "quality", "quantity", "unit")
+
+_ABOUT_THE_SENSOR = {
+    name for role in ("x", "y", "z", "lon", "lat", "floor", "zone", "id") for name in ROLES[role]
+}
+_MOST_ROWS_A_TIME = 1.4
+_MOST_LABELS, _FIRST_ROWS, _LEAST_COUNTED = 20, 200, 4
+_BATTERY = re.compile("v?bat", re.IGNORECASE)
+_COUNTER = re.compile(r"#|\b(no|nr|num|count|sample|scan|sweep|seq|line|record)", re.IGNORECASE)
+
+
+class Logger(NamedTuple):
+    """The one sensor whose file has no ids, and how many quantities must show that it is one."""
+
+    id: str | list[str]
+    """Or each row's, where the rows come from several files."""
+    least_quantities: int = 2
 
 
 def read_history(
@@ -69,23 +94,29 @@ def read_history(
     if not len(table.cells):
         return _blank(pd.DatetimeIndex([]), title_above)
     table = as_plain_table(table, known)
-    found, marks = find_columns(table, known), quality_columns(table, known)
+    found, marks = _find_columns(table, known), quality_columns(table, known)
     when = time_columns(table, found)
-    alone = logger and "id" not in found and logger.wrote(table, found, known)
-    if logger and alone:
-        found["id"] = f"{UNTITLED}id"
-        table = replace(table, cells=table.cells.assign(**{found["id"]: logger.id}))
+    alone = False
+    if "id" not in found and not matching(table.names, known):
+        quantities = _count_quantities(table, found) + ("value" in found)
+        if quantities and (place := _place_column(table)):
+            found["id"] = place
+        elif logger and (alone := quantities >= logger.least_quantities):
+            found["id"] = _LOGGER
+            table = replace(table, cells=table.cells.assign(**{_LOGGER: logger.id}))
     table = without_unset(table, when[0])
     # Row r holds the series `group[r] * len(names)` and onward. A wide table is one group.
     if "id" in found:
-        names = value_columns(table, found, [*when, *found.values(), *marks])
+        names = _value_columns(table, found, [*when, *found.values(), *marks])
         table, bad = without_bad(table, marks, names)
         table, group, series = _long_series(table, found, names)
         times = read_times(table, when, group)
+        if alone and not group.any():
+            _refuse_long(table, [*when, *marks, *found.values()], times)
     else:
         group = np.zeros(len(table.cells), np.int32)
         times = read_times(table, when, group)
-        names = sensor_columns(table, [*when, *marks], known, times)
+        names = _sensor_columns(table, [*when, *marks], known, times)
         series = [
             SeriesKey(title if title in known else name, "", unit or unit_of(table, title))
             for title, (name, unit) in zip(names, names_and_units(names), strict=True)
@@ -97,14 +128,12 @@ def read_history(
         return _blank(times, title_above)
     values, codes = read_values(table, names)
     bad = np.isnan(values) if table.on_change else bad
-    stated = None if bad is None else bad * np.int8(Quality.BAD)
-    if codes is not None:
-        stated = np.where(codes, np.int8(Quality.CODE), 0 if stated is None else stated)
+    stated = codes * np.int8(Quality.CODE) + bad * np.int8(Quality.BAD)
     whole = Measurements(Quantity(), times, group[:, None], values, stated)
     # A logger gives a row of its own, with no readings, to events such as a pressed button.
-    events = np.isnan(values).all(axis=1) if alone and stated is None else False
+    events = alone and (np.isnan(values) & ~bad).all(axis=1)
     if (stray := stray_rows(table.name, times, table.from_file) | events).any():
-        whole = _part(whole, ~stray, slice(None))
+        whole = whole.part(~stray)
     record = _record(table, whole, name_series(series, known))
     return by_quantity(record, record.readings.values(), rename)
 
@@ -150,16 +179,16 @@ def _long_series(
     return table, group, series
 
 
-def stray_rows(source: str, times: pd.DatetimeIndex, from_file: bool = True) -> Bools:
-    """The few rows whose year is corrupt, or whose clock had been reset."""
-    none, clock = np.zeros(1, bool), ticks(times)
+def stray_rows(source: str, times: pd.DatetimeIndex, from_file: bool = True) -> Any:
+    """The few rows whose year is corrupt, or whose clock had been reset; False if none is."""
+    clock = ticks(times)
     if (
         len(clock) < _LEAST_TIMES
         or np.ptp(clock) < _STRAY_GAP
         or np.abs(np.diff(clock)).max() < _STRAY_GAP
         or (not from_file and ascends(clock))
     ):
-        return none
+        return np.False_
     position, once = distinct(times)
     gaps = np.diff(moments := ticks(once))
     stretch = np.append(0, np.cumsum(gaps >= max(_STRAY_GAP, _STRAY_STEPS * np.median(gaps))))
@@ -170,24 +199,13 @@ def stray_rows(source: str, times: pd.DatetimeIndex, from_file: bool = True) -> 
         np.where(remote, _REMOTE_SHARE, _STRAY_SHARE) * len(once), 1
     )
     if len(once) < _LEAST_TIMES or not 0 < stray.sum() < len(once) / 2:
-        return none
-    rows: Bools = stray[position]
+        return np.False_
+    rows = stray[position]
     log.warning(
         f"{source}: left out {rows.sum():,} rows whose times lie far from all the others, "
-        f"first {times[int(rows.argmax())]}."
+        f"first {times[rows][0]}."
     )
     return rows
-
-
-def _part(whole: Measurements, rows: Bools | slice, columns: Any) -> Measurements:
-    """Some rows and columns. What is taken whole is not copied."""
-    return replace(
-        whole,
-        times=whole.times if isinstance(rows, slice) else whole.times[rows],
-        device=whole.device[rows],
-        values=whole.values[rows][:, columns],
-        stated=None if whole.stated is None else whole.stated[rows][:, columns],
-    )
 
 
 def _record(table: Table, whole: Measurements, series: list[SeriesKey]) -> Record:
@@ -200,7 +218,7 @@ def _record(table: Table, whole: Measurements, series: list[SeriesKey]) -> Recor
         groups, columns = own.any(axis=1), own.any(axis=0).nonzero()[0]
         if np.ptp(columns) < len(columns):  # neighbours need no copy
             columns = slice(columns[0], columns[-1] + 1)
-        part = _part(whole, slice(None) if groups.all() else groups[whole.device[:, 0]], columns)
+        part = whole.part(ALL if groups.all() else groups[whole.device[:, 0]], columns)
         group = part.device[:, 0] if len(labels) > 1 else 0
         part = replace(part, device=places[:, columns][group])
         unit = usual_unit(labels[own, 2])
@@ -213,3 +231,187 @@ def _record(table: Table, whole: Measurements, series: list[SeriesKey]) -> Recor
     polled = len(labels) == 1 and not table.from_file
     parts = {name: replace(p, on_change=on_change, polled=polled) for name, p in parts.items()}
     return Record(named_devices(ids), parts, table.name)
+
+
+def _find_columns(table: Table, known: Collection[str]) -> dict[str, str]:
+    """The columns by role. Only a long table has an `id`."""
+    # A sensor may be called "time" only where the times are a frame's index.
+    placed = set(known) - (set() if INDEX in table.names else {"time"})
+    found = table.find(READING_ROLES, besides=placed)
+    if not table.headed and not {"id", "value"} <= found.keys():
+        raise InputError(
+            f"{table.name} has no header; add one with the time and the sensors' ids, or number "
+            f"the columns of a long table, as in {column_option(id='2', value='3')}"
+        )
+    if "id" in table.read.columns:
+        return found
+    if "id" in found and _is_no_id(table, found["id"], known):
+        others = table.find(READING_ROLES, besides={found["id"], *placed})
+        found = others if "id" in others or "value" not in found else found
+    if "value" in found and (better := _better_id(table, found, known)):
+        found = {role: name for role, name in found.items() if name != better} | {"id": better}
+    return found
+
+
+def _count_quantities(table: Table, found: Mapping[str, str]) -> int:
+    """How many known quantities are named in the column for that, or else in the header."""
+    names = table.labels(found["quantity"])[1] if "quantity" in found else table.names
+    known = [
+        field for field in map(read_field, names[:_MOST_LABELS]) if field.quantity in KNOWN_FIELDS
+    ]
+    # `temp_1` and `hum_1` alone are more likely those of the sensor 1.
+    numbered = all(field.probe.isdigit() for field in known)
+    return 0 if numbered else len({field.quantity for field in known})
+
+
+def _place_column(table: Table) -> str | None:
+    """A column such as `room` or `topic`, if it holds several labels and no readings."""
+    name = table.find(["place"]).get("place")
+    is_labels = name and not table.rows_like(name, r"-?\d*[.,]\d+|").any()
+    return name if name and is_labels and table.cells[name].nunique() > 1 else None
+
+
+def _refuse_long(table: Table, used: Collection[str], times: pd.DatetimeIndex) -> None:
+    """Refuse a table with no ids in which some column tells the rows of one time apart."""
+    rows_a_time = len(times) / times.nunique()
+    for name in table.names[:_MOST_LABELS] if rows_a_time > _MOST_ROWS_A_TIME else ():
+        column = table.cells[name]
+        if name not in used and (
+            holds_numbers(table, name) is False
+            or (
+                column.nunique() <= min(2 * rows_a_time, len(times) / _LEAST_TIMES)
+                and pd.MultiIndex.from_arrays([times, column]).is_unique
+            )
+        ):
+            raise InputError(
+                f"{table.name} seems to have a row for each reading; name the column of ids, "
+                f"as in {column_option(id=name)}"
+            )
+
+
+def _is_no_id(table: Table, name: str, known: Collection[str]) -> bool:
+    """Whether a column that is named like ids counts rows, or names the site of a wide table."""
+    ids, wide = table.cells[name].iloc[: MAX_DEVICES + 1], not set(known).isdisjoint(table.names)
+    unplaced = table.first(name) not in known
+    if wide and unplaced:
+        return True
+    beside_sensors = (wide or len(table.names) > 3) and (unplaced or len(ids) > len(known))
+    return bool(beside_sensors and ids.is_unique and holds_numbers(table, name))
+
+
+def _better_id(table: Table, found: Mapping[str, str], known: Collection[str]) -> str | None:
+    """The column that tells the sensors apart, if the one that is named like ids does not."""
+    if "id" in found and _lists(table, found["id"], known, any):
+        return None
+    taken = {name for role, name in found.items() if role != "quantity"}
+    free = [name for name in table.names[:_MOST_LABELS] if name not in taken]
+    if better := next((name for name in free if _lists(table, name, known, all)), None):
+        return better
+    if "id" not in found:  # then a column such as `variable` names the sensors, or the quantities
+        return (
+            None
+            if table.from_file and _count_quantities(table, found) > 1
+            else found.get("quantity")
+        )
+    words = [name for name in free if name not in found.values()]
+    if not words or "time" not in found or "quantity" in found:
+        return None
+    if len(table.labels(found["id"])[1]) > 1 or table.cells[found["time"]].is_unique:
+        return None
+    parts = (name for name in words if not table.cells.duplicated([found["time"], name]).any())
+    return next((name for name in parts if holds_numbers(table, name) is False), None)
+
+
+def _lists(table: Table, name: str, known: Collection[str], some: Callable[..., bool]) -> bool:
+    """Whether `any` or `all` of the first cells of a column are known ids."""
+    if not known:
+        return False
+    cells = {*table.head(name, _FIRST_ROWS)}
+    return some(map(matching(cells, known).__contains__, cells))
+
+
+def _value_columns(table: Table, found: Mapping[str, str], used: Collection[str]) -> list[str]:
+    """A long table's column of values, or a column for each of its quantities."""
+    if "value" in found:
+        return [found["value"]]
+    names = [
+        name
+        for name in table.names
+        if name not in used
+        and not name.startswith(UNTITLED)
+        and plain_name(name) not in _ABOUT_THE_SENSOR
+        and holds_numbers(table, name)
+        and (not table.from_file or filled(table.cells[name]).any())
+    ]
+    if not names or "value" in table.read.columns:
+        raise table.lacks("value")
+    # A battery's level is set apart later, where a low one can still be named.
+    batteries = [
+        name
+        for name in names
+        if _BATTERY.match(name)
+        and all(NUMBER.fullmatch(word) or is_no_value(word) for word in table.labels(name)[1])
+    ]
+    return _without_counters(table, names, (), batteries)
+
+
+def _sensor_columns(
+    table: Table, used: Collection[str], known: Collection[str], times: pd.DatetimeIndex
+) -> list[str]:
+    """The columns of a wide table that hold readings."""
+    spare = {*used, *table.find((*TIME_ROLES, "id"), besides=known).values()}
+    doubtful = [name for name in table.names if name not in spare and name not in known]
+    unnamed = [name for name in doubtful if name.startswith(UNTITLED)]
+    if stray := [name for name in unnamed if name != table.names[0] and holds_numbers(table, name)]:
+        raise InputError(
+            f"{table.name}: column {table.names.index(stray[0]) + 1} has numbers but no id"
+        )
+    words = [name for name in doubtful if holds_numbers(table, name) is False]
+    _refuse_long(table, {*spare, *known}, times)
+    if known:
+        words += [name for name in doubtful if not filled(table.cells[name]).any()]
+    if words:
+        log.warning(f"{table.name}: left out columns with no numbers: {listed(words)}.")
+    spare |= {*unnamed, *words}
+    ids = _without_counters(table, [name for name in table.names if name not in spare], known)
+    table.refuse_repeated(ids)
+    if not ids and table.from_file:
+        raise InputError(f"{table.name} has no column of readings beside its times")
+    require_at_most(len(times) * len(ids), MAX_READING_CELLS, f"times x sensors in {table.name}")
+    return ids
+
+
+def _without_counters(
+    table: Table, names: list[str], known: Collection[str], kept: Collection[str] = ()
+) -> list[str]:
+    """Without the columns in which a logger numbers its rows or describes itself."""
+    wanted = (table.read.quantity or "").casefold()
+    # A sensor's readings may go up by one too, so something else must speak for a counter.
+    early = [
+        name
+        for at, name in enumerate(table.names[:_MOST_LABELS] if table.from_file else ())
+        if at == 0 or known or _COUNTER.search(name)
+    ]
+    spare = [
+        name
+        for name in names
+        if name not in known
+        and name not in kept
+        and name.casefold() != wanted
+        and (
+            name == "#"
+            or plain_name(name) in ROLES["bookkeeping"]
+            or (name in early and _counts([*table.head(name, _FIRST_ROWS)]))
+        )
+    ]
+    if len(spare) in (0, len(names)):
+        return names
+    log.info(f"{table.name}: left out {listed(spare)}, which is no reading.")
+    return [name for name in names if name not in spare]
+
+
+def _counts(cells: list[str]) -> bool:
+    """Whether cells are whole numbers that go up, or down, by one."""
+    if len(cells) < _LEAST_COUNTED or not all(map(str.isdecimal, cells)):
+        return False
+    return set(np.diff(np.array(cells, float))) in ({1}, {-1})

@@ -20,12 +20,12 @@ from motewise.files.sensors import read_sensors
 from motewise.files.source import Readings, Source
 from motewise.readings.fields import is_known, read_field
 from motewise.readings.quantities import UNNAMED, Bounds, describe, describes_device, title_of
-from motewise.readings.record import Record, named_devices
+from motewise.readings.record import Measurements, Record, named_devices, samples
 from motewise.readings.rounds import Rounds, round_numbers, usual_step
 from motewise.readings.steps import parse_step
 from motewise.readings.times import seconds
 
-_FEW_READINGS, _FEW_SHARE = 50, 0.1
+_FEW_READINGS, _FEW_SHARE, _LEAST_COUNTED = 50, 0.1, 5
 
 Held = TypeVar("Held")
 
@@ -52,8 +52,7 @@ def read_record(
     if read.step:
         parse_step(read.step)  # refused before a large file is read
     known = _ids_of(sensors, read)
-    record = _as_record(source, known or [], read)
-    record = _placed(record, known)
+    record = _placed(_as_record(source, known or [], read), known)
     if not record.readings and record.uplinks is not None and not read.quantity:
         return record
     every = {**record.readings, **record.figures}
@@ -200,7 +199,8 @@ def _as_record(source: Any, known: list[str], read: ReadOptions) -> Record:
 def _with_figures(record: Record) -> Record:
     """With what describes the devices set apart, unless nothing else was measured.
 
-    So is a field of no known quantity that comes too seldom to be modelled beside the others.
+    So is a field of no known quantity that counts the messages, or that comes too seldom to be
+    modelled beside the others.
     """
     if len(record.readings) == 1 and record.uplinks is None:
         return record
@@ -211,7 +211,8 @@ def _with_figures(record: Record) -> Record:
     figures = {
         name: own
         for name, own in record.readings.items()
-        if describes_device(name, own.values) or (counts[name] < few and not is_known(name))
+        if describes_device(name, own.values)
+        or (not is_known(name) and (counts[name] < few or _counts_messages(own)))
     }
     if not figures or (len(figures) == len(record.readings) and record.uplinks is None):
         return record
@@ -221,6 +222,12 @@ def _with_figures(record: Record) -> Record:
     )
     readings = {name: own for name, own in record.readings.items() if name not in figures}
     return replace(record, readings=readings, figures=figures)
+
+
+def _counts_messages(own: Measurements) -> bool:
+    """Whether most readings are greater by exactly one than the one before."""
+    moves = np.concatenate([[], *(np.diff(values) for _, values in samples([own]))])
+    return bool(np.count_nonzero(moves == 1) > _LEAST_COUNTED + len(moves) / 2)
 
 
 def _as_rounds(

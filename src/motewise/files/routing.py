@@ -18,10 +18,9 @@ from motewise._runtime.errors import MAX_READING_CELLS, InputError, listed, opti
 from motewise._runtime.progress import log
 from motewise.files.formats.json_text import documents_in, is_json
 from motewise.files.formats.opening import MAX_FILE_BYTES, open_table
-from motewise.files.history import read_history
+from motewise.files.history import READING_ROLES, Logger, read_history
 from motewise.files.live_store import read_store
 from motewise.files.options import ReadOptions
-from motewise.files.parsing.columns import READING_ROLES, Logger
 from motewise.files.parsing.table import NoSuchTableError
 from motewise.files.source import is_url
 from motewise.readings.merging import by_quantity, merged
@@ -40,8 +39,9 @@ _ENDINGS = re.compile(r"(\.[a-z]\w{1,6}(\.\d+)?)?(\.(gz|bz2|zst|lz4))?$", re.IGN
 _DATES = re.compile(
     r"[ _-]*(?<![^\W_])((19|20)\d\d([-_./]?[01]\d)"
     r"([-_./]?[0-3]\d([T _-]?\d\d([-_.:]?\d\d){1,2}(Z|[+-]\d{4})?)?)?"
-    r"|\d\d[-_.]\d\d[-_.]20\d\d)(?![^\W_])| \(\d\)$"
+    r"|\d\d[-_.]\d\d[-_.]20\d\d|1\d{9}(\d{3})?|(?i:day|week|part|page)[ _-]?\d+)(?![^\W_])| \(\d\)$"
 )
+"""What tells one sensor's files apart: a date, a Unix time, `day 2`, or a copy's number."""
 
 
 def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Record:
@@ -49,14 +49,15 @@ def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Recor
     if not isinstance(source, str | os.PathLike):
         return read_history(source, known, read)
     path = Path(source).expanduser()
-    head = b"" if is_url(source) else _head(path)
+    head, name = _head(path), "sensor" if is_url(source) else _ENDINGS.sub("", path.name)
+    sensor = next(iter(known)) if len(known) == 1 else name
     if is_url(source) or (read.query and head.startswith(_SQLITE)):
-        from motewise.files.database import read_database
+        from motewise.files.database import query_table
 
-        return read_database(str(source) if is_url(source) else f"sqlite:///{path}", known, read)
-    if read.query:
+        table = query_table(str(source) if is_url(source) else f"sqlite:///{path}", read)
+    elif read.query:
         raise InputError(f"{option('query', 'SQL')} needs a database, and {source} is none")
-    if head.startswith(_SQLITE):
+    elif head.startswith(_SQLITE):
         try:
             record = replace(read_store(path), source=str(source))
         except InputError as error:
@@ -64,20 +65,18 @@ def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Recor
                 f"{error}, or select its readings with {option('query', 'SQL')}"
             ) from None
         return by_quantity(record, record.readings.values())
-    if path.is_dir():
+    elif path.is_dir():
         with _notes_once():
             return _read_folder(path, known, read)
-    sensor = next(iter(known)) if len(known) == 1 else _ENDINGS.sub("", path.name)
-    if is_json(head):
+    elif is_json(head):
         return _read_json({path: sensor}, str(source), known, read)
-    table = open_table(source, "readings", READING_ROLES, read)
-    if b'{""' in head:  # a quoted cell of JSON, as a network server's table has
-        from motewise.files.events.reading import read_events
-        from motewise.files.events.sorting import events_in
-        from motewise.files.gateways.known import writer_of
+    else:
+        table = open_table(source, "readings", READING_ROLES, read)
+    if read.query or b'{""' in head:  # a quoted cell of JSON, as a network server's table has
+        from motewise.files.events.reading import events_in, read_events
 
-        if writer_of(*table.names):
-            return read_events([(sensor, events_in(table.cells))], table.name, known, read)
+        if events := events_in(table):
+            return read_events([(sensor, events)], table.name, known, read)
     return read_history(
         table, known, read, Logger(sensor) if sensor in (known or [sensor]) else None
     )
@@ -109,10 +108,8 @@ def _read_json(
 
 def _read_folder(folder: Path, known: Collection[str], read: ReadOptions) -> Record:
     """Every file of readings in a folder or below it. A file's name may be its sensor's."""
-    names = [
-        path.relative_to(folder).as_posix() for path in sorted(folder.rglob("*")) if path.is_file()
-    ]
-    names = [name for name in names if not _HIDDEN.search(name)]
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    names = [*filterfalse(_HIDDEN.search, map(Path.as_posix, paths))]
     sensors = _sensors_of(folder, [*filter(_DATA_FILE.fullmatch, names)])
     if unread := [*filterfalse(_DATA_FILE.fullmatch, names)]:
         log.info(f"{folder}: left out {listed(unread)}, by the ending or the name.")
@@ -176,13 +173,11 @@ def _contradict(earlier: pd.Series, later: pd.Series) -> bool:
 @contextmanager
 def _notes_once() -> Iterator[None]:
     """A note that many files share is given for the first alone. Every warning is given."""
-    said = set()
+    first: dict[str, logging.LogRecord] = {}
 
     def is_new(note: logging.LogRecord) -> bool:
         text = note.getMessage().partition(": ")[2]
-        is_first = text not in said
-        said.add(text)
-        return is_first or note.levelno > logging.INFO
+        return note.levelno > logging.INFO or first.setdefault(text, note) is note
 
     log.addFilter(is_new)
     try:

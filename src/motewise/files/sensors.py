@@ -102,7 +102,7 @@ def read_snapshot_rounds(
     require_positions(pd.DataFrame(columns), f"the snapshot in {table.name}")
     title = table.roles["value"] = table.roles.get("value") or _value_column(table)
     values, codes = read_values(table, [title])
-    values[False if codes is None else codes] = np.nan
+    values[codes] = np.nan
     name, unit = name_and_unit(title)
     quantity = describe(name, unit or unit_of(table, title)).fitting(values)
     rounds = Rounds(pd.DataFrame(values.T, pd.to_datetime([0]), columns["id"]), quantity)

@@ -5,7 +5,7 @@ code and lies far from its sensor's ordinary readings. Zero is never a code: mac
 """
 
 from bisect import bisect_left, bisect_right
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,15 +45,15 @@ def is_listed(values: Floats) -> Bools:
     return listed
 
 
-def find_placeholders(values: Floats) -> Bools | None:
-    """The numbers that a logger writes for no reading, which need no context; None if none is.
+def find_placeholders(values: Floats) -> Any:
+    """The numbers that a logger writes for no reading, which need no context; False if none is.
 
     These are the greatest 32-bit floats, and codes such as -999 that stand alone, far below every
     true reading.
     """
     least, most = _extremes(values)
     if least >= _FAR_BELOW and most < _ABSURD:
-        return None
+        return np.False_
     huge = np.abs(values) > _ABSURD
     low = (values < _FAR_BELOW) & ~huge
     return huge | low if is_listed(values[low]).all() and not low.all() else huge

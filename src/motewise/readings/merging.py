@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Bools
 from motewise._runtime.errors import listed
 from motewise._runtime.progress import log
 from motewise.readings.error_codes import find_error_codes_long
 from motewise.readings.fields import Field, read_field
 from motewise.readings.quantities import describes_device
-from motewise.readings.record import Measurements, Record, described, joined_times
+from motewise.readings.record import Measurements, Record, described, joined_times, spread
 from motewise.readings.units import convert, measure_of, usual_unit
 
 _AIR_HPA = (780, 1090)
 """The air's pressure wherever sensors are likely to stand."""
 _AIR_UNITS = ("hPa", "kPa", "Pa", "inHg")
+
+Member = tuple[Field, Measurements]
 
 
 def merged(records: Sequence[Record], source: str) -> Record:
@@ -38,31 +39,31 @@ def by_quantity(record: Record, parts: Iterable[Measurements], rename: bool = Fa
     A quantity takes its usual name if it is spelt in several ways, or if `rename` asks for it.
     Where a device has several probes of a quantity, each becomes a sensor, as in `fridge 2`.
     """
-    groups: defaultdict[tuple[str, str], list[tuple[Field, Measurements]]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[Member]] = defaultdict(list)
+    measures: dict[str, str] = {}
     for own in parts:
         name, unit = own.quantity[:2]
         field = Field(name) if describes_device(name, own.values) else read_field(name)
-        field = field._replace(unit=unit or field.unit)
+        key, measure = field.quantity.casefold(), measure_of(unit := unit or field.unit)
         # A name that stands for two measures, as a level in % and in cm does, is two quantities.
-        measure = measure_of(field.unit)
-        rivals = {
-            measure_of(other.unit) for other, _ in groups.get((field.quantity.casefold(), ""), ())
-        }
-        clashes = bool(measure and rivals - {"", measure})
-        groups[field.quantity.casefold(), measure * clashes].append((field, own))
+        clashes = measure and measures.setdefault(key, measure) != measure
+        groups[key, measure if clashes else ""].append((field._replace(unit=unit), own))
     devices, readings = record.devices, {}
-    for (_, measure), members in groups.items():
+    for (key, measure), members in groups.items():
         field, own = members[0]
+        unit = field.unit
         alike = not rename and len({own.quantity.name for _, own in members}) == 1
         name = f"{own.quantity.name if alike else field.quantity} {measure}".strip()
-        unit = usual_unit(field.unit for field, _ in members)
         if len(members) > 1:
+            # `temperature` beside `TempF` is in Celsius, as every decoder's is unless it says so.
+            unstated = "°C" if key == "temperature" and key in measures and not alike else ""
+            members = [(field._replace(unit=field.unit or unstated), own) for field, own in members]
+            unit = usual_unit(field.unit for field, _ in members)
             devices, own = _joined(record.source, devices, members, unit)
-        if field.quantity == "pressure":
+        if key == "pressure":
             own, unit = _in_one_scale(record.source, own, unit)
-        if len(members) > 1 or (name, unit) != own.quantity[:2]:
-            own = described(own, name, unit)
-        readings[name] = own
+        is_described = len(members) == 1 and (name, unit) == own.quantity[:2]
+        readings[name] = own if is_described else described(own, name, unit)
     whole = replace(record, devices=devices, readings=readings)
     if len(devices) == len(record.devices) or record.uplinks is not None:
         return whole
@@ -71,31 +72,27 @@ def by_quantity(record: Record, parts: Iterable[Measurements], rename: bool = Fa
     return whole.placed(list(devices.index[heard]), {})
 
 
-def converted(own: Measurements, cells: Bools, unit: str, wanted: str) -> Measurements:
+def converted(own: Measurements, cells: Any, unit: str, wanted: str) -> Measurements:
     """With some cells in another unit. Their error codes stay as they are, to be recognised."""
     cells, values = cells & ~np.isnan(own.trusted), own.values.copy()
-    codes = find_error_codes_long(values[cells], own.spread(own.device, cells))
+    codes = find_error_codes_long(values[cells], spread(own.device, cells))
     values[cells] = np.where(codes, values[cells], convert(values[cells], unit, wanted))
     return replace(own, values=values)
 
 
 def _joined(
-    source: str, devices: pd.DataFrame, members: list[tuple[Field, Measurements]], unit: str
+    source: str, devices: pd.DataFrame, members: list[Member], unit: str
 ) -> tuple[pd.DataFrame, Measurements]:
     """The devices with their probes, and the readings of all `members` in one `unit`."""
-    tables, clocks = [], []
+    tables = []
     for field, own in members:
         if other := field.unit not in ("", unit):
-            own = converted(own, np.ones(1, bool), field.unit, unit)
-        stated: Any = np.int8(0) if own.stated is None else own.stated
-        present = ~np.isnan(own.values) | (stated > 0)
-        columns = {"device": own.device, "value": own.values, "stated": stated}
-        table = pd.DataFrame({key: own.spread(cells, present) for key, cells in columns.items()})
-        tables.append(table.assign(probe=field.probe, converted=other))
-        clocks.append(own.times[present.nonzero()[0]])
+            own = converted(own, True, field.unit, unit)
+        tables.append(own.rows(own.stated).assign(probe=field.probe, converted=other))
     if others := {field.unit for field, _ in members} - {"", unit}:
         log.info(f"{source}: readings in {listed(sorted(others))} are converted to {unit}.")
-    rows = pd.concat(tables, ignore_index=True).assign(time=joined_times(clocks))
+    times = joined_times([pd.DatetimeIndex(table.pop("time")) for table in tables])
+    rows = pd.concat(tables, ignore_index=True).assign(time=times)
     pairs: Any = rows.groupby(["device", "probe"]).indices
     probes = np.bincount([device for device, _ in pairs], minlength=1)
     sensor = rows["device"].to_numpy(np.int32, copy=True)
@@ -108,18 +105,17 @@ def _joined(
             sensor[places] = devices.index.get_loc(name)
     rows["device"] = sensor
     # Exports overlap, and some decoders give each reading in two units.
-    twice = rows["converted"] & rows.duplicated(["device", "time"], keep=False)
+    rows = rows.sort_values(["time", "converted"])
+    twice = rows["converted"] & rows.duplicated(["device", "time"])
     rows = rows[~(twice | rows.duplicated(["device", "time", "value"]))]
-    rows = rows.sort_values("time", kind="stable")
-    device, values, stated = (rows[[key]].to_numpy() for key in ("device", "value", "stated"))
-    times, on_change = pd.DatetimeIndex(rows["time"]), all(own.on_change for _, own in members)
-    return devices, Measurements(own.quantity, times, device, values, stated, on_change)
+    joined = Measurements.from_rows(own.quantity, rows)
+    return devices, replace(joined, on_change=all(own.on_change for _, own in members))
 
 
 def _in_one_scale(source: str, own: Measurements, unit: str) -> tuple[Measurements, str]:
     """Pressures in hPa, if their sizes show that the sensors give the air's in different units."""
     present = ~np.isnan(own.trusted)
-    usual = pd.Series(own.values[present]).groupby(own.spread(own.device, present)).median()
+    usual = pd.Series(own.values[present]).groupby(spread(own.device, present)).median()
     senders = {
         one: usual.index[convert(usual, one, "hPa").between(*_AIR_HPA)] for one in _AIR_UNITS
     }

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from datetime import date, datetime, time, tzinfo
+from typing import Any
 
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise.readings.record import Measurements, Record
+from motewise.readings.record import Record
 from motewise.readings.times import seconds
 
 _FOREVER = 1e18
@@ -40,19 +41,9 @@ def _moment(given: str | date | None, clock: time, zone: tzinfo | None, otherwis
 def within(record: Record, first: float, last: float) -> Record:
     """The record with all its devices, but only what they sent from `first` to `last`."""
 
-    def cut(own: Measurements) -> Measurements:
-        kept = (first <= seconds(own.times)) & (seconds(own.times) <= last)
-        device = own.device[kept] if own.device.ndim > 1 else own.device
-        stated = own.stated if own.stated is None else own.stated[kept]
-        return replace(
-            own, times=own.times[kept], device=device, values=own.values[kept], stated=stated
-        )
+    def inside(times: Any) -> Any:
+        return (first <= seconds(times)) & (seconds(times) <= last)
 
-    readings, figures = (
-        {name: cut(own) for name, own in part.items()} for part in (record.readings, record.figures)
-    )
     if (uplinks := record.uplinks) is not None:
-        uplinks = uplinks[
-            pd.Series(seconds(uplinks["time"].array), uplinks.index).between(first, last)
-        ]
-    return replace(record, readings=readings, figures=figures, uplinks=uplinks)
+        record = replace(record, uplinks=uplinks[inside(uplinks["time"].array)])
+    return record.changed(lambda own: own.part(inside(own.times)))

@@ -69,8 +69,10 @@ _ABOUT_THE_DEVICE = re.compile(
     r"|seq|sequence|f ?cnt|f ?port|messages?|msg|(movement|frame|packet|accumulation) count(er)?"
     r"|firmware|hardware|version|protocol|sub ?band|downlink|ptemp|(device|cpu|mcu) temp\w*"
     r"|supervisory|comm error|interval|calibration|sensitivity|timeout|threshold|outage count"
-    r"|spreading factor|boot count|(device|event|sensor|node) (type|model))\b"
-    r"|^(counter|(acceleration|accel) [xyz]|sf|dr|freq[12]?|noise floor|channel|port)$"
+    r"|spreading factor|boot count|(device|event|sensor|node) (type|model)|rsr[pq]|sinr|heap"
+    r"|uplinks?|packets?|pkt|crc|checksum|fw|vsupply|solar volt\w*|(sys)?timestamp|flags?)\b"
+    r"|^(counter|(acceleration|accel) [xyz]|sf|dr|freq[12]?|noise floor|channel|port|status|mode"
+    r"|ok|err|(gps )?(lat|lon|lng|latitude|longitude|altitude|hdop|sats|satellites))$"
 )
 _CELL_VOLTS = (0.8, 6.5)
 

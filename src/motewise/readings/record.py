@@ -1,7 +1,7 @@
 """The record: every reading as it came, at its own time, with nothing averaged."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -21,6 +21,8 @@ from motewise.readings.rounds import Rounds
 from motewise.readings.times import ascends, distinct, ticks
 
 _SAMPLED_SERIES, _SAMPLED_ROWS, _SAMPLED_ROUNDS = 15, 1_000_000, 20_000
+_CELLS = ("device", "value", "quality")
+ALL = slice(None)
 _NIGHT_HOURS = 4
 """Clocks go back before this hour."""
 _SMALL_CELLS, _CELLS_A_READING = 20_000_000, 100
@@ -46,6 +48,9 @@ class Quality(IntEnum):
     """Its source marked it bad, or said that there is no value. The value may be NaN."""
 
 
+ALL_GOOD = np.int8(Quality.GOOD)
+
+
 @dataclass(frozen=True, eq=False)
 class Measurements:
     """One quantity's readings, in the order and the shape in which they came.
@@ -60,29 +65,53 @@ class Measurements:
     device: Array
     values: Floats
     """(rows, width). NaN is no reading, unless it is `stated` to be bad."""
-    stated: Array | None = None
-    """Each value's `Quality` as far as its source tells it; None if all are good."""
+    stated: Any = ALL_GOOD
+    """Each value's `Quality` as far as its source tells it: an array, or one for all."""
     on_change: bool = False
     """Whether a value was logged only when it had moved."""
     polled: bool = False
     """Whether the rows are rounds even if few sensors are read in each, as in a wide frame."""
 
-    def spread(self, cells: Array, chosen: Bools) -> Array:
-        """Something that broadcasts to `values`, at those that are `chosen`."""
-        return np.asarray(np.broadcast_to(cells, chosen.shape)[chosen])
+    @classmethod
+    def from_rows(cls, quantity: Quantity, rows: pd.DataFrame) -> Self:
+        """From a long table such as `rows` gives. Without a `quality`, all are good."""
+        cells = (rows[[name]].to_numpy() for name in _CELLS if name in rows)
+        return cls(quantity, pd.DatetimeIndex(rows["time"]), *cells)
+
+    def rows(self, quality: Array) -> pd.DataFrame:
+        """A row for each reading: its `time`, `device`, `value` and this `quality`."""
+        present = ~np.isnan(self.values) | (quality > 0)
+        cells = (spread(each, present) for each in (self.device, self.values, quality))
+        columns = dict(zip(_CELLS, cells, strict=True))
+        return pd.DataFrame({"time": self.times[present.nonzero()[0]]} | columns)
+
+    def part(self, rows: Bools | slice, columns: Any = ALL) -> Self:
+        """Some rows, and some columns of a long table. What is taken whole is not copied."""
+        return replace(
+            self,
+            times=self.times if rows is ALL else self.times[rows],
+            device=self.device[rows] if self.device.ndim > 1 else self.device,
+            values=self.values[rows][:, columns],
+            stated=self.stated[rows][:, columns] if self.stated.ndim else self.stated,
+        )
 
     @cached_property
     def trusted(self) -> Floats:
         """`values`, without those that their source does not call good."""
-        return self.values if self.stated is None else np.where(self.stated, np.nan, self.values)
+        return np.where(self.stated, np.nan, self.values) if self.stated.any() else self.values
 
     @cached_property
     def quality(self) -> Array:
         """Each value's `Quality`, with the error codes that only their context reveals."""
         quality, present = np.zeros(self.values.shape, np.int8), ~np.isnan(self.trusted)
-        devices = self.spread(self.device, present)
+        devices = spread(self.device, present)
         quality[present] = find_error_codes_long(self.values[present], devices, self.quantity.range)
-        return quality if self.stated is None else np.maximum(quality, self.stated)
+        return np.maximum(quality, self.stated, out=quality)
+
+
+def spread(cells: Array, chosen: Bools) -> Array:
+    """Something that broadcasts to a table of values, at those that are `chosen`."""
+    return np.broadcast_to(cells, chosen.shape)[chosen]
 
 
 def samples(quantities: Collection[Measurements]) -> Iterator[tuple[Array, Floats]]:
@@ -158,17 +187,13 @@ class Record:
         units: Mapping[str, str] | None = None,
     ) -> Self:
         """A record of arrays with an entry for each reading; the last two may be one for all."""
-        rows = pd.DataFrame({"time": times, "id": ids, "value": values})
+        rows: Any = pd.DataFrame({"time": times, "id": ids, "value": np.asarray(values, float)})
         rows["device"], names = pd.factorize(rows["id"])
         readings = {
-            str(name): Measurements(
-                describe(str(name), (units or {}).get(str(name), "")),
-                pd.DatetimeIndex(own["time"]),
-                own[["device"]].to_numpy(),
-                own[["value"]].to_numpy(float),
-                own[["quality"]].to_numpy(np.int8),
+            name: Measurements.from_rows(describe(name, (units or {}).get(name, "")), own)
+            for name, own in rows.assign(of=quantities, quality=np.int8(quality)).groupby(
+                "of", sort=False
             )
-            for name, own in rows.assign(of=quantities, quality=quality).groupby("of", sort=False)
         }
         return cls(named_devices(names), readings)
 
@@ -178,15 +203,9 @@ class Record:
         `id` is categorical, and its codes are places among the `devices`.
         """
         own = {**self.figures, **self.readings}[quantity]
-        present = ~np.isnan(own.values) | (own.quality > 0)
-        devices: Any = own.spread(own.device, present)
-        columns = {
-            "time": own.times[present.nonzero()[0]],
-            "id": pd.Categorical.from_codes(devices, self.devices.index),
-            "value": own.values[present],
-            "quality": own.quality[present],
-        }
-        return pd.DataFrame(columns).sort_values("time", kind="stable", ignore_index=True)
+        rows: Any = own.rows(own.quality)
+        rows.insert(1, "id", pd.Categorical.from_codes(rows.pop("device"), self.devices.index))
+        return pd.DataFrame(rows).sort_values("time", kind="stable", ignore_index=True)
 
     @property
     def owners(self) -> dict[str, str]:
@@ -207,13 +226,19 @@ class Record:
             return self
         devices = self.devices.rename(index=spelt).replace({"device": spelt})
         place = pd.Index(ids).get_indexer(devices.index).astype(np.int32)
+        return replace(
+            self.changed(lambda own: replace(own, device=place[own.device])),
+            devices=devices.reindex(ids).fillna(named_devices(ids)),
+            uplinks=None if self.uplinks is None else self.uplinks.replace({"id": spelt}),
+        )
+
+    def changed(self, change: Callable[[Measurements], Measurements]) -> Self:
+        """With a change made to each quantity and each figure."""
         readings, figures = (
-            {name: replace(own, device=place[own.device]) for name, own in part.items()}
+            {name: change(own) for name, own in part.items()}
             for part in (self.readings, self.figures)
         )
-        uplinks = self.uplinks if self.uplinks is None else self.uplinks.replace({"id": spelt})
-        devices = devices.reindex(ids).fillna(named_devices(ids))
-        return replace(self, devices=devices, readings=readings, figures=figures, uplinks=uplinks)
+        return replace(self, readings=readings, figures=figures)
 
     def rounds(self, step: str | None = None) -> dict[str, Rounds]:
         """Each quantity's `Rounds`, all with the same times and ids. They are made only once.
@@ -235,24 +260,25 @@ class Record:
         moment, rounds = distinct(moved)
         if resampled := not moved.equals(times):
             log.warning(
-                f"{self.source}: {'' if chosen else 'the times are irregular, so '}{len(times):,} "
-                f"rows were resampled to {len(rounds):,} rounds of "
-                f"{steps.describe_step(step or '')}; "
+                f"{self.source}: {'' if chosen else 'the times are irregular, so '}the readings "
+                f"were resampled to {len(rounds):,} rounds of {steps.describe_step(step or '')}; "
                 f"choose the length with {option('step', 'LENGTH')}."
             )
-        series = len(self.devices) * len(self.readings)
-        readings = sum(own.values.size for own in self.readings.values())
-        held = any(own.on_change for own in self.readings.values())
-        polled = any(own.polled for own in self.readings.values())
-        if held or (not polled and steps.has_outage(rounds)):
-            most = _most_cells(readings) // max(series, 1)
+        quantities = self.readings.values()
+        readings = sum(own.values.size for own in quantities)
+        # Rounds that are nearly empty would only fill the memory.
+        cells = min(MAX_READING_CELLS, max(_SMALL_CELLS, _CELLS_A_READING * readings))
+        most = cells // max(len(self.devices) * len(quantities), 1)
+        if len(rounds) > most:
+            raise InputError(
+                f"{self.source}: {readings:,} readings would need {len(rounds):,} rounds for each "
+                f"of {len(self.devices):,} sensors, past the limit; choose longer rounds with "
+                f"{option('step', 'LENGTH')}"
+            )
+        held = any(own.on_change for own in quantities)
+        if held or (not any(own.polled for own in quantities) and steps.has_outage(rounds)):
             every = steps.unbroken(rounds, most if held else min(most, _MOST_ADDED * len(rounds)))
             moment, rounds = every.get_indexer(rounds)[moment], every
-        if (cells := len(rounds) * series) > _most_cells(readings):
-            raise InputError(
-                f"{self.source}: {readings:,} readings would need {cells:,} cells of times x "
-                f"sensors, past the limit; choose longer rounds with {option('step', 'LENGTH')}"
-            )
         ends = np.cumsum([*map(len, clocks.values())])
         moments = dict(zip(clocks, np.split(moment, ends), strict=False))
         return {
@@ -287,7 +313,7 @@ class Record:
         shape, aside = (len(rounds), len(ids)), None
         # Each value's place among the cells. A complete table in order is its own rounds.
         whole = cells.shape == shape and np.array_equal(own.device, np.arange(len(ids)))
-        if not (whole and quality is None and ascends(moment, strictly=True)):
+        if not (whole and not quality.any() and ascends(moment, strictly=True)):
             place = moment[:, None] * len(ids) + own.device
             if not (place.size == math.prod(shape) and ascends(place.ravel(), strictly=True)):
                 cells = np.full(math.prod(shape), np.nan)
@@ -296,18 +322,18 @@ class Record:
                     quality = self._merge(own, place, cells)
                     if not resampled:
                         self._note_repeats(rounds, place[~np.isnan(own.trusted)])
-            if quality is not None and (odd := quality > 0).any():
+            if (odd := quality > 0).any():
                 marks = np.full(shape, np.nan)
                 marks.put(place[odd], np.where(quality == Quality.CODE, own.values, np.inf)[odd])
                 aside = pd.DataFrame(marks, rounds, ids, copy=False)
         frame = pd.DataFrame(cells.reshape(shape), rounds, ids, copy=False)
         return Rounds(frame, own.quantity, own.on_change, aside, self)
 
-    def _merge(self, own: Measurements, place: Array, cells: Floats) -> Array | None:
+    def _merge(self, own: Measurements, place: Array, cells: Floats) -> Any:
         """Fill `cells` where readings share a round, and give the quality that was used."""
         present = ~np.isnan(own.trusted)
         place, values = place[present], own.values[present]
-        kind, when = own.quantity.kind, own.spread(ticks(own.times)[:, None], present)
+        kind, when = own.quantity.kind, spread(ticks(own.times)[:, None], present)
         if own.on_change or kind in (Kind.COUNTER, Kind.STATE):
             order = np.argsort(when, kind="stable")
             cells[place[order]] = values[order]
@@ -332,11 +358,6 @@ class Record:
             f"{self.source}: {len(times):,} times are repeated, first {times[0]}; "
             f"their readings were averaged.{advice}"
         )
-
-
-def _most_cells(readings: int) -> int:
-    """The largest rounds that are allowed. Emptier ones would only fill the memory."""
-    return min(MAX_READING_CELLS, max(_SMALL_CELLS, _CELLS_A_READING * readings))
 
 
 def _count(values: Floats) -> int:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC
+from functools import cache
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -18,8 +20,6 @@ from motewise._runtime.errors import (
     require_at_most,
 )
 from motewise._runtime.progress import log
-from motewise.files.events.sorting import BRIDGE
-from motewise.files.events.uplinks import as_uplinks, receptions, texts
 from motewise.files.gateways.documents import (
     LARGEST_VALUE,
     UNREADABLE,
@@ -32,6 +32,7 @@ from motewise.files.gateways.documents import (
     parse_time,
     time_in,
 )
+from motewise.files.gateways.gateway import Gateway
 from motewise.files.gateways.known import GATEWAYS, GatewaySettings
 from motewise.files.history import stray_rows
 from motewise.files.live_store import utc_times
@@ -43,11 +44,27 @@ from motewise.readings.merging import by_quantity
 from motewise.readings.quantities import Kind, Quantity, describe, describes_device
 from motewise.readings.record import Measurements, Record, described
 
+BRIDGE = "zigbee2mqtt"
 _ABOUT_THE_DEVICE = ["identity", "name", "model", "application"]
 _ON, _OFF = ("open", "opened", "on", "true", "leak"), ("close", "closed", "off", "false", "normal")
 _WORD = "word"
 """Stands for the unit of a value that is one of those words."""
 _LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+")
+
+_OF_THE_FRAME = ("frame_counter", "spreading_factor", "bandwidth", "frequency", "data_rate")
+_OF_THE_RECEPTION = {
+    "rssi": "rssi|channel_rssi",
+    "gateway_lat": "location.latitude",
+    "gateway_lon": "location.longitude",
+}
+_HEXADECIMAL = re.compile("[0-9a-f]*|[0-9A-F]*")
+"""Payloads are in base 64, unless a logger has rewritten them."""
+_BANDS = {"EU863": "EU868", "US902": "US915"}
+"""The Things Stack names a band by where it starts."""
+_EU868_HZ, _US915_HZ = (863e6, 870e6), (902e6, 915e6)
+_US915_FACTORS = {0: 10, 1: 9, 2: 8, 3: 7, 4: 8}
+_OTHER_FACTORS = {rate: 12 - rate for rate in range(6)}
+_NARROW_HZ, _WIDE_HZ, _US915_WIDE_RATE = 125_000, 500_000, 4
 
 
 class _Columns(list[dict[str, Any]]):
@@ -87,14 +104,14 @@ class Events:
             leaves += own
             counts.append(len(own))
         self.has_zone |= not _LOCAL_TIME.fullmatch(str(next(filter(None, stamps), "")))
-        about = [texts(documents, gateway.paths.get(key, "")) for key in _ABOUT_THE_DEVICE]
+        about = [_texts(documents, gateway.paths.get(key, "")) for key in _ABOUT_THE_DEVICE]
         senders = zip(*about, sensors, strict=True)
         sender = np.array([self.senders.setdefault(one, len(self.senders)) for one in senders])
         time = self._seconds(stamps)
-        self.events.append({"time": time, "sender": sender})
+        self.events.append({"time": time, "device": sender})
         self.values.append(self._values(leaves, time.repeat(counts), sender.repeat(counts)))
         if "receptions" in gateway.paths:
-            event, heard = receptions(gateway, documents)
+            event, heard = _receptions(gateway, documents)
             self.heard.append({"time": time[event], "id": sender[event]} | heard)
 
     def _seconds(self, stamps: Iterable[Any]) -> Floats:
@@ -121,7 +138,7 @@ class Events:
             if stamp is not None:
                 time[at] = self._seconds([stamp])[0]
         values = np.array(numbers, float)
-        return {"time": time, "sender": sender, "field": np.array(fields, int), "value": values}
+        return {"time": time, "device": sender, "field": np.array(fields, int), "value": values}
 
     def record(self) -> Record:
         """Every device's readings and uplinks."""
@@ -136,10 +153,9 @@ class Events:
         devices, place = self._devices(events)
         uplinks = None
         if self.heard and len(heard := self._dated(self.heard)):
-            ids = devices.index.take(place[heard["id"]])
-            uplinks = as_uplinks(heard.assign(time=self._times(heard["time"]), id=ids))
+            uplinks = _as_uplinks(heard.assign(id=devices.index.take(place[heard["id"]])))
         rows = self._dated(self.values).dropna()
-        parts = list(self._measurements(rows.assign(sender=place[rows["sender"]]), devices))
+        parts = list(self._measurements(rows.assign(device=place[rows["device"]]), devices))
         if not parts and uplinks is None:
             raise NoSuchTableError(f"{self.source}: its events hold no readings and no uplinks")
         return by_quantity(Record(devices, {}, self.source, uplinks=uplinks), parts, rename=True)
@@ -147,11 +163,9 @@ class Events:
     def _dated(self, batches: _Columns) -> pd.DataFrame:
         """The rows in order of time, without those of a clock that was not set."""
         rows = batches.frame().dropna(subset="time").sort_values("time", kind="stable")
-        stray = stray_rows(self.source, self._times(rows["time"]))
-        return rows[~stray] if stray.any() else rows
-
-    def _times(self, seconds: Any) -> pd.DatetimeIndex:
-        return utc_times(seconds).tz_convert(self.zone if self.has_zone else None)
+        times = utc_times(rows["time"]).tz_convert(self.zone if self.has_zone else None)
+        stray = stray_rows(self.source, times)
+        return rows.assign(time=times)[~np.broadcast_to(stray, len(rows))]
 
     def _devices(self, events: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
         """The devices under their latest names, and each sender's place among them."""
@@ -164,7 +178,7 @@ class Events:
         place, keys = pd.factorize(identity.fillna(rows["application"].fillna("") + "/" + name))
         require_at_most(len(keys), MAX_DEVICES, f"devices in {self.source}")
         rows = rows.assign(name=name, identity=identity, place=place)
-        latest = events.groupby("sender")["time"].max().sort_values(na_position="first")
+        latest = events.groupby("device")["time"].max().sort_values(na_position="first")
         by_device = rows.loc[latest.index].groupby("place")
         devices = (
             by_device[_ABOUT_THE_DEVICE].last().assign(names=by_device["name"].unique().map(tuple))
@@ -175,13 +189,13 @@ class Events:
             ids = ids.mask(ids.duplicated(keep=False), longer)
         return devices.set_axis(pd.Index(ids, name="id")), place.astype(np.int32)
 
-    def _measurements(self, rows: pd.DataFrame, devices: pd.DataFrame) -> Iterator[Measurements]:
+    def _measurements(self, rows: Any, devices: pd.DataFrame) -> Iterator[Measurements]:
         """The fields that hold readings, in each of their units. The others are listed once."""
         fields, kept = list(self.fields), set()
         missing = [number_and_unit(word)[0] for word in several(self.read.missing)]
         listed_units = {found.identity: found.units for found in self.bridge.found.values()}
-        for _, whole in rows[~rows["value"].isin(missing)].groupby("field"):
-            (name, written), values = fields[whole["field"].iloc[0]], whole["value"].to_numpy()
+        for field, whole in rows[~rows["value"].isin(missing)].groupby("field"):
+            (name, written), values = fields[field], whole["value"].to_numpy()
             is_useful = is_known(name) or describes_device(name, values) or np.ptp(values)
             if written == _WORD:
                 is_useful, written = describe(name).kind == Kind.STATE, ""
@@ -190,19 +204,76 @@ class Events:
             own = whole.drop_duplicates()
             if read_field(name).quantity == "humidity":
                 # A decoder that serves several models gives 0 for those that lack the sensor.
-                own = own[own["sender"].isin(own["sender"][own["value"] != 0])]
-            units = np.array(
-                [listed_units.get(one, {}).get(name, written) for one in devices["identity"]]
-            )
-            for unit in np.unique(units[own["sender"].unique()]):
-                part = own[(units == unit)[own["sender"]]]
-                cells = (part[[column]].to_numpy() for column in ("sender", "value"))
-                yield described(
-                    Measurements(Quantity(), self._times(part["time"]), *cells), name, str(unit)
-                )
+                own = own[own["device"].isin(own["device"][own["value"] != 0])]
+            units = [listed_units.get(one, {}).get(name, written) for one in devices["identity"]]
+            for unit, part in own.groupby(np.array(units, object)[own["device"]]):
+                yield described(Measurements.from_rows(Quantity(), part), name, unit)
                 kept.add(name)
         if unused := dict.fromkeys(name for name, _ in fields if name not in kept):
             log.info(
                 f"{self.source}: left out the fields that hold no number or never change: "
                 f"{listed(unused, 40)}."
             )
+
+
+def _receptions(gateway: Gateway, documents: list[Json]) -> tuple[Array, dict[str, Array]]:
+    """For each reception, its uplink's position among `documents`, and the columns of all."""
+    paths = gateway.paths
+    frames = {key: _numbers(documents, paths.get(key, "")) for key in _OF_THE_FRAME}
+    payloads = _texts(documents, paths["payload"])
+    bits = 4 if _HEXADECIMAL.fullmatch("".join(payloads)) else 6
+    frames["payload_bytes"] = np.array([len(one.rstrip("=")) for one in payloads]) * bits // 8
+    frames["region"] = np.array(_texts(documents, paths["region"]), object)
+    # Protocol Buffers leave out a counter of zero. A join or a status has no payload either.
+    is_uplink = ~np.isnan(frames["frame_counter"]) | (frames["payload_bytes"] > 0)
+    lists = [
+        one if one and type(one) is list else [{}]
+        for one in compress(find_each(documents, paths["receptions"]), is_uplink)
+    ]
+    event, heard = is_uplink.nonzero()[0].repeat([*map(len, lists)]), [*chain.from_iterable(lists)]
+    columns = {key: column[event] for key, column in frames.items()}
+    columns["gateway"] = np.array(_texts(heard, paths["gateway"]), object)
+    places = {"snr": paths["snr"]} | _OF_THE_RECEPTION
+    return event, columns | {key: _numbers(heard, path) for key, path in places.items()}
+
+
+def _numbers(documents: list[Any], path: str) -> Floats:
+    found = find_each(documents, path)
+    try:
+        return np.fromiter(found, float, len(found))
+    except UNREADABLE:
+        return np.array([number_and_unit(one)[0] for one in found])
+
+
+def _texts(documents: list[Any], path: str) -> list[str]:
+    """The text that each document holds at a path; empty if it has none."""
+    return [str(one) if type(one) in (str, int) else "" for one in find_each(documents, path)]
+
+
+def _as_uplinks(heard: pd.DataFrame) -> pd.DataFrame:
+    """`Record.uplinks`, from `_receptions` in order of their `time`, each with its `id`."""
+    rows = heard.drop_duplicates(["time", "id", "frame_counter", "gateway"], ignore_index=True)
+    hertz, rate, width = rows["frequency"], rows.pop("data_rate"), rows["bandwidth"]
+    region = rows["region"].map(cache(_region))
+    for name, band in (("EU868", _EU868_HZ), ("US915", _US915_HZ)):
+        region = region.mask((region == "") & hertz.between(*band), name)
+    # ChirpStack 3 may give only the data rate, and gives the bandwidth in kHz.
+    in_us = region == "US915"
+    factor = rate.map(_US915_FACTORS).where(in_us, rate.map(_OTHER_FACTORS))
+    usual = np.where(in_us & (rate == _US915_WIDE_RATE), _WIDE_HZ, _NARROW_HZ)
+    return rows.assign(
+        region=region,
+        gateway=rows["gateway"].map(cache(hexadecimal)),
+        frame_counter=rows["frame_counter"].fillna(0),
+        snr=rows["snr"].mask(rows["snr"].isna() & rows["rssi"].notna(), 0),
+        spreading_factor=rows["spreading_factor"].fillna(factor),
+        bandwidth=width.mask(width <= _WIDE_HZ / 1000, 1000 * width).mask(
+            width.isna() & factor.notna(), usual
+        ),
+    )
+
+
+def _region(band: str) -> str:
+    """`US915` from ChirpStack's `us915_1`, or from The Things Stack's `US_902_928`."""
+    name = "".join(re.findall("[A-Z]{2}|[0-9]{3}", band.upper())[:2])
+    return _BANDS.get(name, name)

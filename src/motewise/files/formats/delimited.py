@@ -326,7 +326,7 @@ def typed_readings(
     wanted: Collection[str],
     read: ReadOptions,
 ) -> ConvertOptions:
-    """`text`, but with numbers for the readings, and times in ISO 8601 or as whole numbers.
+    """`text`, but with numbers for the readings, and times in ISO 8601 or as numbers.
 
     A later cell that fits no such type makes Arrow fail, so nothing is misread.
     """
@@ -337,8 +337,8 @@ def typed_readings(
     for at, (name, cells) in enumerate(zip(plain, zip(*rows, strict=False), strict=False)):
         if name in ROLES["time"] and (time := _ISO_TIME.fullmatch(cells[0])):
             types[str(at)] = pa.timestamp("us", "UTC" if time[3] else None)
-        elif name in ROLES["time"] and cells[0].isdecimal():
-            types[str(at)] = pa.int64()
+        elif name in ROLES["time"] and cells[0].replace(".", "", 1).isdecimal():
+            types[str(at)] = pa.float64() if "." in cells[0] else pa.int64()
         elif name in values and _holds_readings(cells, gaps):
             numeric[str(at)] = cells
     mark = _decimal_mark(list(numeric.values()), separator, read)

@@ -18,8 +18,8 @@ _BLOCK_BYTES, _BLOCK_ENTRIES, _MOST_BLOCKS = 1 << 18, 300, 8192
 """A block's documents fit in the processor's cache, which halves the time to search them."""
 _ASIDE = r"(?:\s|//.*|```.*)*+"
 """Comments, and the fences of text that was copied from a page."""
-_START = re.compile(_ASIDE + r'(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
-_ARRAY = re.compile(_ASIDE + r"\[\s*\{")
+_START = re.compile(_ASIDE + r'(\[\s*)*\{\s*["}]|\s*\[\s*\]\s*$')
+_ARRAY = re.compile(_ASIDE + r"(\[\s*)+\{")
 _WHOLE_LINE = re.compile(r"^\{.*\}\s*$", re.MULTILINE)
 # Zigbee2MQTT's own log, and `mosquitto_sub -v` with or without a time before the topic.
 _LOGGED = re.compile(

@@ -90,7 +90,7 @@ def with_index(table: Table) -> Table:
     return replace(table, cells=cells)
 
 
-def frame_table(frame: pd.DataFrame, name: str, read: ReadOptions, from_file: bool) -> Table:
+def frame_table(frame: pd.DataFrame, name: str, read: ReadOptions, from_file: bool = True) -> Table:
     """A frame as a table. One that is `from_file` is tidied as a file's would be."""
     require_at_most(len(frame), MAX_ROWS, f"rows in {name}")
     columns = frame.columns
@@ -112,7 +112,7 @@ def _from_file(path: Path, roles: Sequence[str], read: ReadOptions) -> Table:
     with pa.input_stream(source) as stream:
         signature = stream.read(4)
         if signature == _PARQUET:
-            return frame_table(_read_parquet(stream, name), name, read, from_file=True)
+            return frame_table(_read_parquet(stream, name), name, read)
         if signature in _WORKBOOKS:
             data, sheets = signature + stream.read(), several(read.sheet)
             table = _under_header(name, read, *read_workbook(data, name, wanted, timed, sheets))

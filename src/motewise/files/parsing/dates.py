@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from motewise._runtime.arrays import Array, Bools, Floats
-from motewise.files.parsing.roles import ZONE_HOURS
 from motewise.files.parsing.text import join
 
 _BEFORE_MINUTES = r"^(?:(?P<date>.*?)[\pZT_,]+(?P<hour>\d\d?):|(?P<day>[^:]*))$"
@@ -45,45 +44,37 @@ class Stamps(NamedTuple):
 def split_stamps(cells: pa.Array, zones: Mapping[str, float]) -> Stamps:
     """Take times apart at their first colon. Few halves are distinct, so each is read once.
 
-    `zones` gives the hours east of UTC of further abbreviations, in lower case.
+    `zones` gives the hours east of UTC of abbreviations, in lower case.
     """
     marked = pc.replace_substring(cells, ":", ":\n", max_replacements=1)
     halves = pc.split_pattern(join(marked, pa.scalar("\n", marked.type)), "\n", max_splits=1)
     early, (date, hour, day) = _parts(pc.list_element(halves, 0), _BEFORE_MINUTES)
     late, (minute, second, fraction, suffix) = _parts(pc.list_element(halves, 1), _FROM_MINUTES)
-    hours, minutes, seconds = (
-        _number(pc.utf8_lpad(part, 1, "0")) for part in (hour, minute, second)
+    hours, minutes, seconds, micros = (
+        np.asarray(("0" + digits).astype("float64[pyarrow]"), float)
+        for digits in (hour, minute, second, fraction.str.pad(6, "right", "0").str[:6])
     )
-    micros = _number(pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 6, "0"), 0, 6))
-    suffix_codes, suffixes = pd.factorize(suffix.to_pandas())
-    meanings = np.array([_read_suffix(text, {**ZONE_HOURS, **zones}) for text in suffixes])
+    suffix_codes, suffixes = pd.factorize(suffix)
+    meanings = np.array([_read_suffix(text, zones) for text in suffixes])
     noon, offsets, valid, unplaced = meanings.T[:, suffix_codes]
     past = np.where((minutes < 60) & (seconds <= 60) & (valid > 0), minutes * 60 + seconds, np.nan)
     hours, noon = hours[early], noon[late]
     clock = np.where(np.isnan(noon) | (hours > 12), hours * 3600, hours % 12 * 3600 + noon)
     clock += past[late]
-    broken = _is_written(hour)[early] != _is_written(minute)[late]
+    broken = (hour == "")[early] != (minute == "")[late]
     clock[broken | (clock > 86400)] = np.nan
     elapsed = (clock * 1e6 + micros[late]).astype("m8[us]")
-    date_codes, dates = pd.factorize(join(date, day).to_pandas())
+    date_codes, dates = pd.factorize(date + day)
     times = {order: days[date_codes][early] + elapsed for order, days in _read_dates(dates).items()}
     dotted = all(re.search(r"\d\. ?\d+\.", date) for date in dates)
     return Stamps(times, offsets[late], dotted, unplaced[late] > 0)
 
 
-def _parts(cells: pa.Array, pattern: str) -> tuple[Array, list[pa.Array]]:
+def _parts(cells: pa.Array, pattern: str) -> tuple[Array, list[Any]]:
     """Each cell's code, and the pattern's groups in each distinct cell; empty if it has none."""
     distinct = cells.dictionary_encode()
     groups = pc.extract_regex(distinct.dictionary, pattern).flatten()
-    return np.asarray(distinct.indices), [pc.fill_null(group, "") for group in groups]
-
-
-def _number(digits: pa.Array) -> Floats:
-    return np.asarray(digits.cast(pa.float64()))
-
-
-def _is_written(cells: pa.Array) -> Bools:
-    return np.asarray(pc.not_equal(cells, ""))
+    return np.asarray(distinct.indices), [pd.Index(group, str).fillna("") for group in groups]
 
 
 def _read_suffix(text: str, zones: Mapping[str, float]) -> tuple[float, float, bool, bool]:
@@ -100,11 +91,11 @@ def _read_suffix(text: str, zones: Mapping[str, float]) -> tuple[float, float, b
 
 def _read_dates(dates: "pd.Index[str]") -> dict[str, Array]:
     """The dates under each order; under one only, if their spelling leaves no doubt."""
-    words = pd.Index([_plain_date(date) for date in dates], dtype=object)
+    words = dates.map(_plain_date)
     evident = _fill(np.full(len(words), np.datetime64("NaT", "us")), words, _SELF_EVIDENT)
     if not np.isnat(evident).any():
         return {"any": evident}
-    return {order: _fill(evident.copy(), words, forms) for order, forms in _BY_ORDER.items()}
+    return {order: _fill(evident, words, forms) for order, forms in _BY_ORDER.items()}
 
 
 def _plain_date(date: str) -> str:
@@ -115,19 +106,13 @@ def _plain_date(date: str) -> str:
 
 
 def _fill(days: Array, words: "pd.Index[str]", forms: tuple[str, ...]) -> Array:
-    shapes = {_shape(word) for word in words}
-    for form in (form for form in forms if _shape(form.replace("%b", "b")) in shapes):
-        unread: Bools = np.isnat(days)
-        if unread.any():
+    """The days, with those that are still unread in the first form that fits each."""
+    days = days.copy()
+    for form in forms:
+        if (unread := np.isnat(days)).any():
             parsed = pd.to_datetime(words[unread], format=form, errors="coerce")
             days[unread] = parsed.where(parsed.year >= 1000).to_numpy("M8[us]")
     return days
-
-
-def _shape(date: str) -> str:
-    """A date or a format with its numbers and words blanked. Trying a format in vain is slow."""
-    numbers = re.sub(r"(%Y|\d{3,})|(%\w|\d+)", lambda found: "4" if found[1] else "2", date)
-    return re.sub(r"[a-zä]+", "b", numbers) if " " in date else ""
 
 
 def likely_orders(stamps: Stamps) -> list[str]:

@@ -52,10 +52,11 @@ def _by_words(series: Sequence[SeriesKey], known: Collection[str]) -> Sequence[S
     pairs = {(sensor, quantity) for sensor, quantity in parts if quantity}
     sensors, quantities = {sensor for sensor, _ in pairs}, {quantity for _, quantity in pairs}
     # One stray `light_well` among the rooms is a room, so a word alone proves nothing.
-    several = len(pairs) > len(sensors)
+    beside = not sensors.isdisjoint(one.id for one in series)  # `hall` and `hall_battery`
+    several = beside or len(pairs) > len(sensors)
     if not (several or all(quantity for _, quantity in parts)):
         return series
-    splits = len(quantities) > 1 or not sensors.isdisjoint(known)
+    splits = beside or len(quantities) > 1 or not sensors.isdisjoint(known)
     return [
         SeriesKey(sensor if splits and one.id not in known else one.id, quantity, one.unit)
         for one, (sensor, quantity) in zip(series, parts, strict=True)

@@ -1,7 +1,7 @@
 """A user's table before its cells are interpreted."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -33,8 +33,7 @@ class NoSuchTableError(InputError):
 
 def rows_where(codes: Array, chosen: Sequence[bool]) -> Bools:
     """The rows whose label is `chosen`."""
-    alike = len(set(chosen)) == 1
-    return np.full(len(codes), chosen[0]) if alike else np.array(chosen, bool).take(codes)
+    return np.array(chosen, bool)[codes] if any(chosen) else np.zeros(len(codes), bool)
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,17 @@ class Table:
         return {plain_name(name): name for name in self.names[:_TELLING_COLUMNS]}
 
     @cached_property
-    def dtypes(self) -> dict[str, Any]:
-        """The columns' types by name, which a wide frame is slow to give one at a time."""
-        return dict(zip(self.names, self.cells.dtypes, strict=True))
+    def numeric(self) -> set[str]:
+        """The columns that are typed as numbers, which a wide frame is slow to tell one by one."""
+        return {str(name) for name, dtype in self.cells.dtypes.items() if dtype.kind in "fiub"}
+
+    def head(self, name: str, rows: int) -> Iterator[str]:
+        """A column's first cells as text."""
+        return (cell_text(cell).strip() for cell in self.cells[name].iloc[:rows])
+
+    def first(self, name: str) -> str:
+        """A column's first cell as text."""
+        return next(self.head(name, 1))
 
     def unit(self, name: str) -> str:
         """The unit that the file states for a column, if any."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,14 +70,12 @@ def as_text(column: pd.Series | pd.Index) -> pa.Array:
         cells = pc.fill_null(pa.array(column.array, pa.large_string()), "")
         return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if column.dtype == object:
-        return pa.array([cell_text(cell) for cell in column.tolist()], pa.large_string())
-    if isinstance(column, pd.Series) and column.dtype == "category" and not column.hasnans:
-        return as_text(column.cat.categories).take(column.cat.codes.to_numpy())
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return pa.array([cell_text(cell) for cell in distinct], pa.large_string()).take(codes)
+        return pa.array(map(cell_text, column.tolist()), pa.large_string())
+    codes, distinct = factorized(column)
+    return pa.array(map(cell_text, distinct), pa.large_string()).take(codes)
 
 
-def factorized(column: pd.Series) -> tuple[Array, pd.Index]:
+def factorized(column: pd.Series | pd.Index) -> tuple[Array, pd.Index]:
     """Each cell's code, and the distinct cells in order of appearance."""
     if isinstance(cells := column.array, pd.Categorical) and len(cells) and cells.codes.min() == 0:
         # Arrow's codes are in that order already: each new one is the next.
@@ -87,29 +86,26 @@ def factorized(column: pd.Series) -> tuple[Array, pd.Index]:
     return codes, pd.Index(distinct)
 
 
-def text_blocks(column: pd.Series) -> tuple[pa.ChunkedArray, Array | None]:
-    """A long column's text, uncopied: its cells, or its distinct cells and each row's code."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and not column.hasnans:
+def text_blocks(column: pd.Series) -> tuple[pa.ChunkedArray, Any]:
+    """A long column's text, uncopied, and the index that gives each row's cell in it."""
+    if column.dtype == "category":
         codes, distinct = factorized(column)
         return pa.chunked_array([as_text(distinct)]), codes
-    if isinstance(column.dtype, pd.StringDtype) and not column.hasnans:
-        return pa.table({"cells": column}).column(0).cast(pa.large_string()), None
-    return pa.chunked_array([as_text(column)]), None
+    is_arrow = column.dtype == "str" and not column.hasnans
+    return pa.table({"cells": column if is_arrow else as_text(column)})[0], slice(None)
 
 
 def join(*parts: pa.Array, between: str = "") -> pa.Array:
     """Columns of text, joined row by row."""
-    return pc.binary_join_element_wise(*parts, pa.scalar(between, pa.large_string()))
+    return pc.binary_join_element_wise(*parts, pa.scalar(between, parts[0].type))
 
 
 def filled(column: pd.Series) -> Bools:
     """Which cells of a column hold anything."""
     if column.dtype.kind in "fiM":
         return column.notna().to_numpy()
-    blocks, codes = text_blocks(column)
-    parts = [pc.not_equal(pc.utf8_trim(block, PADDING), "") for block in blocks.chunks]
-    found = np.asarray(pa.chunked_array(parts, pa.bool_()))
-    return found if codes is None else found.take(codes)
+    cells, rows = text_blocks(column)
+    return np.asarray(pc.not_equal(pc.utf8_trim(cells, PADDING), "").to_numpy()[rows])
 
 
 def without_rows(cells: pd.DataFrame, dropped: Array) -> pd.DataFrame:

@@ -27,7 +27,6 @@ from motewise.files.parsing.text import (
     PADDING,
     UNTITLED,
     as_text,
-    cell_text,
     join,
     matches,
     text_blocks,
@@ -46,14 +45,14 @@ _SAMPLE = 1000
 _UNIX_SECONDS = (2e8, 4e9)
 _PACKED = "%Y%m%d%H%M%S"
 
+_HOUR = timedelta(hours=1)
 _SEASONS = ["2024-01-01", "2024-07-01"]
 
 
 def is_dated(table: Table, name: str) -> bool:
     """Whether a column starts with a date."""
-    column = table.cells[name]
-    typed = column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
-    return typed or bool(DATE.fullmatch(_first(table, name)))
+    typed = isinstance(table.cells[name].iloc[0], pd.Timestamp | pd.Period)
+    return typed or bool(DATE.fullmatch(table.first(name)))
 
 
 def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
@@ -61,38 +60,39 @@ def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
     if INDEX in table.names and "time" not in found and is_dated(table, INDEX):
         return [INDEX]
     named = [found[role] for role in ("date", "time", "clock") if role in found]
-    clocks = [name for name in named if 0 < _first(table, name).find(":") <= 2]
+    clocks = [name for name in named if 0 < table.first(name).find(":") <= 2]
     # A column of clock times is known by its cells, in any language.
-    unnamed = [name for name in table.names[:20] if CLOCK.fullmatch(_first(table, name))]
+    unnamed = [name for name in table.names[:20] if CLOCK.fullmatch(table.first(name))]
     dates = [name for name in named if name not in clocks]
     parts = {part: name for part, name in table.plain.items() if part in _PARTS}
     if {"year", "month"} <= parts.keys() and set(named) <= set(parts.values()) and not clocks:
         return [parts[part] for part in _PARTS if part in parts]
-    if found.get("time") in dates and not (clocks and ":" not in _first(table, found["time"])):
-        return [found["time"], *unnamed[: _is_day(table, found["time"])]]
-    if dates:
-        hours = [parts["hour"]] if "hour" in parts else unnamed
-        hours = [] if ":" in _first(table, dates[0]) else hours
-        return list(dict.fromkeys([dates[0], *(clocks or hours)[:1]]))
-    dated = [name for name in table.names[:20] if is_dated(table, name)]
-    if len(dated) != 1 or "time" in table.read.columns:
-        if clocks:
-            raise table.error(0, f"{table.quote(0, clocks[0])} has no date; add a column of dates")
-        raise table.lacks("time")
-    if table.from_file and not dated[0].startswith(UNTITLED):
-        log.info(f"{table.name}: the times are in column {dated[0]!r}.")
-    return [*dated, *(clocks or unnamed[: _is_day(table, dated[0])])[:1]]
+    if found.get("time") in dates and not (clocks and ":" not in table.first(found["time"])):
+        dates, clocks = [found["time"]], []
+    elif not dates:
+        dates = [name for name in table.names[:20] if is_dated(table, name)]
+        if len(dates) != 1 or "time" in table.read.columns:
+            if clocks:
+                raise table.error(
+                    0, f"{table.quote(0, clocks[0])} has no date; add a column of dates"
+                )
+            raise table.lacks("time")
+        if table.from_file and not dates[0].startswith(UNTITLED):
+            log.info(f"{table.name}: the times are in column {dates[0]!r}.")
+    # A date with no time of day. A number in the column `time` is a whole time.
+    if ":" not in table.first(dates[0]) and (
+        dates[0] != found.get("time") or is_dated(table, dates[0])
+    ):
+        clocks += [parts["hour"]] if "hour" in parts else unnamed
+    return list(dict.fromkeys([dates[0], *clocks[:1]]))
 
 
 def without_unset(table: Table, name: str) -> Table:
     """Without the rows that are dated on month 0 or day 0, as by a clock that was never set."""
-    if table.cells[name].dtype.kind in "fiuM":
+    if table.cells[name].dtype.kind != "O":
         return table
-    cells, codes = text_blocks(table.cells[name])
-    unset = matches(cells, _UNSET)
-    return table.keep(
-        ~(unset if codes is None else unset[codes]), "their date has a month or day of 0"
-    )
+    cells, rows = text_blocks(table.cells[name])
+    return table.keep(~matches(cells, _UNSET)[rows], "their date has a month or day of 0")
 
 
 def read_times(table: Table, names: list[str], series: Array | None = None) -> pd.DatetimeIndex:
@@ -102,32 +102,22 @@ def read_times(table: Table, names: list[str], series: Array | None = None) -> p
     """
     if len(names) == 1:
         times = _from_column(table, names[0])
-    elif ":" in _first(table, names[1]):
+    elif ":" in table.first(names[1]):
         dates = pc.replace_substring_regex(as_text(table.cells[names[0]]), r"[ T]00:00(:00)?$", "")
         both = join(dates, as_text(table.cells[names[1]]), between=" ")
-        times = _from_text(table, names, pa.chunked_array([both]), None)
+        times = _from_text(table, names, pa.chunked_array([both]))
     elif plain_name(names[1]) == "hour":
         times = _from_column(table, names[0]) + pd.to_timedelta(read_column(table, names[1]), "h")
     else:
         times = _from_parts(table, names)
     _require_times(table, names, times.isna())
-    zones = ZONE_HOURS | abbreviations(table)
+    zones = _abbreviations(table)
     titles = (*map(table.unit, names), plain_name(names[0]))
     if times.tz is None and (hours := [zones[title] for title in titles if title in zones]):
-        times = times.tz_localize(timezone(timedelta(hours=hours[0])))
+        times = times.tz_localize(timezone(hours[0] * _HOUR))
     if (zone := named_zone(table.read)) is None:
         return times
     return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
-
-
-def _is_day(table: Table, name: str) -> bool:
-    """Whether a column starts with a date that has no time of day."""
-    first = _first(table, name)
-    return bool(DATE.fullmatch(first)) and ":" not in first
-
-
-def _first(table: Table, name: str) -> str:
-    return cell_text(table.cells[name].iloc[0]).strip()
 
 
 def _require_times(table: Table, names: list[str], failed: Any) -> None:
@@ -146,8 +136,8 @@ def _from_column(table: Table, name: str) -> pd.DatetimeIndex:
         return pd.DatetimeIndex(column)
     if name == "Time_ms" and wincc.is_log(table):
         return pd.DatetimeIndex(_wincc_times(table)).round("s")
-    if NUMBER.fullmatch(first := _first(table, name)) and first.count(".") < 2:
-        return read_serials(table, name)
+    if NUMBER.fullmatch(first := table.first(name)) and first.count(".") < 2:
+        return _read_serials(table, name)
     return _from_text(table, [name], *text_blocks(column))
 
 
@@ -159,21 +149,20 @@ def _from_parts(table: Table, names: list[str]) -> pd.DatetimeIndex:
 
 
 def _from_text(
-    table: Table, names: list[str], cells: pa.ChunkedArray, codes: Array | None
+    table: Table, names: list[str], cells: pa.ChunkedArray, codes: Any = slice(None)
 ) -> pd.DatetimeIndex:
-    """The times of `cells`, or of `cells[codes]`."""
+    """The times of `cells[codes]`."""
     if (times := _from_iso(table, cells)) is not None:
-        return times if codes is None else times[codes]
-    codes = np.arange(len(cells)) if codes is None else codes
-    stamps = split_stamps(pc.utf8_trim(cells.combine_chunks(), PADDING), abbreviations(table))
+        return times[codes]
+    stamps = split_stamps(pc.utf8_trim(cells.combine_chunks(), PADDING), _abbreviations(table))
     problem = "names a zone that is unknown or has several meanings; give a place that uses it"
     table.refuse(stamps.unplaced[codes], names[-1], f"{problem} with {option('timezone', 'ZONE')}")
     local = stamps.times[_settle_order(table, names, stamps, codes)]
     if (unstated := np.isnan(stamps.offsets)).all():
-        return pd.DatetimeIndex(local.take(codes), copy=False)
+        return pd.DatetimeIndex(local[codes], copy=False)
     problem = "has no offset from UTC, but other times do; give it one"
     table.refuse(unstated[codes], names[-1], problem)
-    return with_offsets(table, (local - stamps.offsets.astype("m8[s]"))[codes], stamps.offsets)
+    return _with_offsets(table, (local - stamps.offsets.astype("m8[s]"))[codes], stamps.offsets)
 
 
 def _from_iso(table: Table, cells: pa.ChunkedArray) -> pd.DatetimeIndex | None:
@@ -187,12 +176,9 @@ def _from_iso(table: Table, cells: pa.ChunkedArray) -> pd.DatetimeIndex | None:
         return None
     if not zoned:
         return pd.DatetimeIndex(times, copy=False)
-    ending = 1 if cells[0].as_py().endswith("Z") else 5
-    endings = pc.utf8_slice_codeunits(cells, -ending)
+    endings = pc.utf8_slice_codeunits(cells, -1 if cells[0].as_py().endswith("Z") else -5)
     examples = [cells[pc.index(endings, end).as_py()] for end in endings.unique()[:9]]
-    return with_offsets(
-        table, times, split_stamps(pa.array(examples, pa.large_string()), {}).offsets
-    )
+    return _with_offsets(table, times, split_stamps(pa.array(examples), ZONE_HOURS).offsets)
 
 
 def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array) -> str:
@@ -215,7 +201,7 @@ def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array) 
     return orders[0]
 
 
-def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
+def _read_serials(table: Table, name: str) -> pd.DatetimeIndex:
     """Packed digits, a spreadsheet's days, Unix time, or time elapsed in a stated unit."""
     numbers = read_numbers(table, [name], spelt=lambda word: np.nan)[:, 0]
     table.refuse(~(np.abs(numbers) < 4e18), name, "is not a time")
@@ -226,7 +212,7 @@ def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
             return packed
         if low > 10_000 and high < 80_000:
             log.info(f"{table.name}: column {name!r} is read as a spreadsheet's days.")
-            return pd.DatetimeIndex(from_spreadsheet_days(numbers))
+            return pd.DatetimeIndex(_from_spreadsheet_days(numbers))
         earliest, latest = _UNIX_SECONDS
         fitting = (u for u in ("s", "ms", "us", "ns") if earliest < usual * SECONDS[u] < latest)
         unit = next(fitting, "")
@@ -240,7 +226,7 @@ def read_serials(table: Table, name: str) -> pd.DatetimeIndex:
     return times.tz_localize("UTC")
 
 
-def from_spreadsheet_days(days: Floats) -> Array:
+def _from_spreadsheet_days(days: Floats) -> Array:
     """A spreadsheet's days, to the second if they have too few decimals to say more."""
     seconds = (days - _SERIAL_OF_1970) * 86400
     coarse = np.allclose(days, days.round(6), rtol=0, atol=2e-11, equal_nan=True)
@@ -262,24 +248,23 @@ def _from_digits(numbers: Floats, name: str) -> pd.DatetimeIndex | None:
 
 def _wincc_times(table: Table) -> Array:
     """The times in WinCC's `Time_ms`, which counts millionths of a spreadsheet's days."""
-    return from_spreadsheet_days(read_column(table, "Time_ms") / 1e6)
+    return _from_spreadsheet_days(read_column(table, "Time_ms") / 1e6)
 
 
-def with_offsets(table: Table, utc: Array, offsets: Array) -> pd.DatetimeIndex:
+def _with_offsets(table: Table, utc: Array, offsets: Array) -> pd.DatetimeIndex:
     """Times that were written with `offsets` (seconds): at their one offset, or else in UTC."""
-    changes = offsets.min() != offsets.max()
-    if changes and not table.read.timezone:
+    if (changes := np.ptp(offsets)) and not table.read.timezone:
         advice = option("timezone", "ZONE")
         log.info(f"{table.name}: the offset changes, so times are in UTC; choose with {advice}.")
     zone = UTC if changes else timezone(timedelta(seconds=float(offsets[0])))
     return pd.DatetimeIndex(utc, tz=UTC).tz_convert(zone)
 
 
-def abbreviations(table: Table) -> dict[str, float]:
-    """The hours east of UTC of the winter and summer abbreviations of the zone that was named."""
+def _abbreviations(table: Table) -> dict[str, float]:
+    """Hours east of UTC, by abbreviation. The zone that was named adds its winter and summer."""
     zone = named_zone(table.read)
     seasons: Any = pd.DatetimeIndex(_SEASONS, tz=zone) if zone else ()
-    return {day.tzname().lower(): day.utcoffset() / timedelta(hours=1) for day in seasons}
+    return ZONE_HOURS | {day.tzname().lower(): day.utcoffset() / _HOUR for day in seasons}
 
 
 def named_zone(read: ReadOptions) -> ZoneInfo | None:
@@ -301,7 +286,7 @@ def _localise(
     unclear = np.flatnonzero(times.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").isna())
     if not len(unclear):
         return times.tz_localize(zone)
-    unclear = unclear[::-1] if times[0] - times[-1] > timedelta(hours=1) else unclear
+    unclear = unclear[::-1] if times[0] - times[-1] > _HOUR else unclear
     rows = pd.DataFrame(
         {"time": times[unclear], "series": 0 if series is None else series[unclear]}
     )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -46,18 +47,18 @@ def quality_columns(table: Table, besides: Collection[str]) -> dict[str, str | N
 
 def without_bad(
     table: Table, marks: Mapping[str, str | None], names: Sequence[str]
-) -> tuple[Table, Bools | None]:
+) -> tuple[Table, Any]:
     """With the cells of the columns `names` emptied where the `marks` say so, and those cells."""
     cells, marked = table.cells, np.zeros((len(table.cells), len(names)), bool, order="F")
     for mark, about in marks.items():
-        bad = _bad_rows(table, mark, bool(about))
-        if (count := np.count_nonzero(bad)) or not about:
-            log.info(f"{table.name}: {count:,} rows are marked bad in column {mark!r}.")
-        for at, name in enumerate(names if count else ()):
+        if not (bad := _bad_rows(table, mark, bool(about))).any():
+            continue
+        log.info(f"{table.name}: {bad.sum():,} rows are marked bad in column {mark!r}.")
+        for at, name in enumerate(names):
             if about in (None, name):
                 cells = cells.assign(**{name: cells[name].mask(bad)})
                 marked[:, at] |= bad
-    return replace(table, cells=cells), None if cells is table.cells else marked
+    return replace(table, cells=cells), np.False_ if cells is table.cells else marked
 
 
 def _bad_rows(table: Table, name: str, of_one_column: bool) -> Bools:
@@ -66,17 +67,12 @@ def _bad_rows(table: Table, name: str, of_one_column: bool) -> Bools:
     if plain in _BAD_FLAGS:
         return table.rows_like(name, _TRUE)
     rows, words = table.labels(name)
-    codes = [_code(word) for word in words]
-    numbers = {code for code in codes if code is not None}
-    usual = codes[int(np.bincount(rows).argmax())]
+    codes = [*map(_code, words)]
+    numbers, usual = {code for code in codes if code is not None}, codes[np.bincount(rows).argmax()]
     # A row's status of 1 or of "Alarm" may mean anything, but a quality that is not good is bad.
     vague = plain.endswith(_VAGUE) and not plain.startswith("quality")
-    if vague and _CLASSIC_GOOD not in numbers:
-        if of_one_column and usual == 0:
-            return rows_where(rows, [bool((code or 0) & ~_IN_ALARM) for code in codes])
+    if unknown := vague and _CLASSIC_GOOD not in numbers:
         numbers = set()
-    if numbers in ({0, 1}, {0, 100}):  # makers disagree on which is good, so it is the commoner
-        return rows_where(rows, [code not in (None, usual) for code in codes])
     ignition = any(code & 0xFFFF in _IGNITION_OWN for code in numbers) or (
         "dataintegrity" in table.plain and _CLASSIC_GOOD not in numbers
     )
@@ -87,6 +83,10 @@ def _bad_rows(table: Table, name: str, of_one_column: bool) -> Bools:
     def is_bad(word: str, code: int | None) -> bool:
         if code is None:
             return _is_bad_word(word, strict)
+        if unknown and of_one_column and usual == 0:
+            return bool(code & ~_IN_ALARM)
+        if numbers in ({0, 1}, {0, 100}):  # makers disagree on which is good, so it is the commoner
+            return code != usual
         if abs(code) > 0xFFFF and code & _UA_SEVERITY:
             return True
         if ignition:
