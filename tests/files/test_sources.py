@@ -128,6 +128,27 @@ LOGS = {
             )
         )
     ),
+    "Fahrenheit beside a bare temperature": lines(
+        each(lambda t, n, v: chirpstack(t, n, {"temp": v} if n == "hall" else {"TempF": v * 1.8 + 32}))
+    ),
+    "both scales from one decoder": lines(
+        each(
+            lambda t, name, v: chirpstack(
+                t, name, {"temperature": v} if name == "hall" else {"TempF": v * 1.8 + 32, "TempC": v}
+            )
+        )
+    ),
+    "with a counter of any name": lines(
+        chirpstack(t, name, {"temp": v, "zähler": n // 2}) for n, (t, name, v) in enumerate(ROWS)
+    ),
+    "a list of lists": json.dumps([FLAT[::2], FLAT[1::2]]),
+    "with the topic beside the values": lines(
+        each(lambda t, name, v: {"time": t, "topic": name, "message": {"temperature": v}})
+    ),
+    "MongoDB's export": lines(
+        one | {"_id": {"$oid": f"{n:024x}"}, "time": {"$date": one["time"]}}
+        for n, one in enumerate(FLAT)
+    ),
     "buffered": lines(
         chirpstack(
             ROWS[-1][0], name,
@@ -303,6 +324,18 @@ FOLDERS = {
         f"{name}_2025030{day}.csv": own_table(name, rows=rows)
         for name in WIDE
         for day, rows in enumerate((EARLY, LATE), 1)
+    },
+    "numbered days": {
+        f"{name}_day{day}.csv": own_table(name, rows=rows)
+        for name in WIDE
+        for day, rows in enumerate((EARLY, LATE), 1)
+    },
+    "Fahrenheit that was exported twice": {
+        "hall.csv": own_table("hall", "Temp (°C)"),
+        "hall (1).csv": own_table("hall", "Temp (°C)"),
+        **dict.fromkeys(
+            ("lab.csv", "lab (1).csv"), (WIDE["lab"] * 1.8 + 32).rename("Temp (°F)").to_csv()
+        ),
     },
     "a folder a sensor": {f"{name}/2025-03-03.csv": own_table(name) for name in WIDE},
     "a file an event": {f"{n}.json": json.dumps(one, indent=1) for n, one in enumerate(FOUR)},
@@ -503,3 +536,33 @@ def test_a_sensor_that_sends_in_bursts_has_a_round_for_each_burst():
         t + pd.Timedelta(seconds=s + n % 7) for n, t in enumerate(TIMES) for s in (0, 1.3, 2.9)
     ]
     assert len(read_readings(pd.DataFrame({"time": times, "id": "a", "value": 1.0}))) == len(TIMES)
+
+
+def test_rooms_are_never_averaged_into_one_sensor(saved):
+    rows = pd.DataFrame(ROWS, columns=["time", "room", "temperature"]).assign(humidity=50.5)
+    assert_clean(read_readings(saved(rows.to_csv(index=False)))["temperature"])
+    for labels in (rows["room"], rows["room"].map({"hall": 101, "lab": 102})):
+        text = rows.drop(columns="room").assign(Gerät=labels).to_csv(index=False)
+        with pytest.raises(InputError, match="--column id=Gerät"):
+            read_readings(saved(text))
+
+
+def test_quantities_and_batteries_are_never_taken_for_sensors(saved):
+    def read(text):
+        frame = read_readings(saved(text, "f.txt"))
+        return list(frame.dropna(axis="columns"))
+
+    probes = WIDE.set_axis(["temperature_1", "temperature_2"], axis=1).assign(humidity=50)
+    assert read(probes.to_csv()) == [
+        ("temperature", "f 1"),
+        ("temperature", "f 2"),
+        ("humidity", "f"),
+    ]
+    assert read(WIDE.assign(hall_battery=3.1).to_csv()) == ["hall", "lab"]
+    lists = {name: [{"ts": t, "value": v} for t, _, v in ROWS[::2]] for name in ("co2", "humidity")}
+    assert read(json.dumps(lists)) == [("co2", "f"), ("humidity", "f")]
+
+
+def test_a_word_among_positions_gets_no_advice_that_would_drop_it(saved):
+    with pytest.raises(InputError, match=r"'eight' in column 'x' .* leave only the number$"):
+        read_sensors(saved("id,x,y\na,1,2\nb,eight,3\n"))

@@ -1,7 +1,7 @@
 """From one table of readings, wide or long, to a record: which columns hold what, and for whom."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -107,12 +107,12 @@ def read_history(
     table = without_unset(table, when[0])
     # Row r holds the series `group[r] * len(names)` and onward. A wide table is one group.
     if "id" in found:
-        names = _value_columns(table, found, [*when, *found.values(), *marks])
+        names = _value_columns(table, found, used := [*when, *found.values(), *marks])
         table, bad = without_bad(table, marks, names)
         table, group, series = _long_series(table, found, names)
         times = read_times(table, when, group)
         if alone and not group.any():
-            _refuse_long(table, [*when, *marks, *found.values()], times)
+            _refuse_long(table, used, times)
     else:
         group = np.zeros(len(table.cells), np.int32)
         times = read_times(table, when, group)
@@ -134,8 +134,7 @@ def read_history(
     events = alone and (np.isnan(values) & ~bad).all(axis=1)
     if (stray := stray_rows(table.name, times, table.from_file) | events).any():
         whole = whole.part(~stray)
-    record = _record(table, whole, name_series(series, known))
-    return by_quantity(record, record.readings.values(), rename)
+    return _record(table, whole, name_series(series, known), rename)
 
 
 def _blank(times: pd.DatetimeIndex, title: object) -> Record:
@@ -208,11 +207,11 @@ def stray_rows(source: str, times: pd.DatetimeIndex, from_file: bool = True) -> 
     return rows
 
 
-def _record(table: Table, whole: Measurements, series: list[SeriesKey]) -> Record:
+def _record(table: Table, whole: Measurements, series: list[SeriesKey], rename: bool) -> Record:
     """The record of a whole table, in which `device` still holds each row's group."""
     labels = np.array(series, object).reshape(-1, whole.values.shape[1], 3)
     codes, ids = pd.factorize(labels[..., 0].ravel())
-    places, parts = codes.astype(np.int32).reshape(labels.shape[:2]), {}
+    places, parts = codes.astype(np.int32).reshape(labels.shape[:2]), []
     for name in dict.fromkeys(one.quantity for one in series):
         own = labels[..., 1] == name
         groups, columns = own.any(axis=1), own.any(axis=0).nonzero()[0]
@@ -220,17 +219,17 @@ def _record(table: Table, whole: Measurements, series: list[SeriesKey]) -> Recor
             columns = slice(columns[0], columns[-1] + 1)
         part = whole.part(ALL if groups.all() else groups[whole.device[:, 0]], columns)
         group = part.device[:, 0] if len(labels) > 1 else 0
-        part = replace(part, device=places[:, columns][group])
+        part = replace(part, device=places[:, columns].take(group, 0))
         unit = usual_unit(labels[own, 2])
         for other in sorted({*labels[own, 2]} - {unit, ""}):
             log.info(f"{table.name}: readings in {other} are converted to {unit}.")
             part = converted(part, (labels[:, columns, 2] == other)[group], other, unit)
-        parts[name] = described(part, name, unit)
-    levels = [part for part in parts.values() if part.quantity.kind == Kind.LEVEL]
+        parts.append(described(part, name, unit))
+    levels = [part for part in parts if part.quantity.kind == Kind.LEVEL]
     on_change = table.on_change or logged_on_change(samples(levels))
     polled = len(labels) == 1 and not table.from_file
-    parts = {name: replace(p, on_change=on_change, polled=polled) for name, p in parts.items()}
-    return Record(named_devices(ids), parts, table.name)
+    parts = [replace(part, on_change=on_change, polled=polled) for part in parts]
+    return by_quantity(Record(named_devices(ids), {}, table.name), parts, rename)
 
 
 def _find_columns(table: Table, known: Collection[str]) -> dict[str, str]:
@@ -301,33 +300,31 @@ def _is_no_id(table: Table, name: str, known: Collection[str]) -> bool:
 
 def _better_id(table: Table, found: Mapping[str, str], known: Collection[str]) -> str | None:
     """The column that tells the sensors apart, if the one that is named like ids does not."""
-    if "id" in found and _lists(table, found["id"], known, any):
+    if "id" in found and _listed_share(table, found["id"], known):
         return None
     taken = {name for role, name in found.items() if role != "quantity"}
     free = [name for name in table.names[:_MOST_LABELS] if name not in taken]
-    if better := next((name for name in free if _lists(table, name, known, all)), None):
-        return better
+    for name in free:
+        if _listed_share(table, name, known) == 1:
+            return name
     if "id" not in found:  # then a column such as `variable` names the sensors, or the quantities
         return (
             None
             if table.from_file and _count_quantities(table, found) > 1
             else found.get("quantity")
         )
-    words = [name for name in free if name not in found.values()]
-    if not words or "time" not in found or "quantity" in found:
+    if not free or "time" not in found or "quantity" in found:
         return None
     if len(table.labels(found["id"])[1]) > 1 or table.cells[found["time"]].is_unique:
         return None
-    parts = (name for name in words if not table.cells.duplicated([found["time"], name]).any())
+    parts = (name for name in free if not table.cells.duplicated([found["time"], name]).any())
     return next((name for name in parts if holds_numbers(table, name) is False), None)
 
 
-def _lists(table: Table, name: str, known: Collection[str], some: Callable[..., bool]) -> bool:
-    """Whether `any` or `all` of the first cells of a column are known ids."""
-    if not known:
-        return False
+def _listed_share(table: Table, name: str, known: Collection[str]) -> float:
+    """The share of the labels in a column's first cells that are known ids."""
     cells = {*table.head(name, _FIRST_ROWS)}
-    return some(map(matching(cells, known).__contains__, cells))
+    return len(matching(cells, known)) / len(cells)
 
 
 def _value_columns(table: Table, found: Mapping[str, str], used: Collection[str]) -> list[str]:
@@ -387,10 +384,10 @@ def _without_counters(
     """Without the columns in which a logger numbers its rows or describes itself."""
     wanted = (table.read.quantity or "").casefold()
     # A sensor's readings may go up by one too, so something else must speak for a counter.
-    early = [
+    counters = [
         name
         for at, name in enumerate(table.names[:_MOST_LABELS] if table.from_file else ())
-        if at == 0 or known or _COUNTER.search(name)
+        if (at == 0 or known or _COUNTER.search(name)) and _counts(table, name)
     ]
     spare = [
         name
@@ -398,11 +395,7 @@ def _without_counters(
         if name not in known
         and name not in kept
         and name.casefold() != wanted
-        and (
-            name == "#"
-            or plain_name(name) in ROLES["bookkeeping"]
-            or (name in early and _counts([*table.head(name, _FIRST_ROWS)]))
-        )
+        and (name in ("#", *counters) or plain_name(name) in ROLES["bookkeeping"])
     ]
     if len(spare) in (0, len(names)):
         return names
@@ -410,8 +403,9 @@ def _without_counters(
     return [name for name in names if name not in spare]
 
 
-def _counts(cells: list[str]) -> bool:
-    """Whether cells are whole numbers that go up, or down, by one."""
+def _counts(table: Table, name: str) -> bool:
+    """Whether a column starts with whole numbers that go up, or down, by one in each row."""
+    cells = [*table.head(name, _FIRST_ROWS)]
     if len(cells) < _LEAST_COUNTED or not all(map(str.isdecimal, cells)):
         return False
     return set(np.diff(np.array(cells, float))) in ({1}, {-1})

@@ -55,8 +55,8 @@ def read_record(
     record = _placed(_as_record(source, known or [], read), known)
     if not record.readings and record.uplinks is not None and not read.quantity:
         return record
-    every = {**record.readings, **record.figures}
-    readings = _chosen(every if read.quantity else record.readings, read.quantity, bounds)
+    offered = {**record.readings, **record.figures} if read.quantity else record.readings
+    readings = _chosen(offered, read.quantity, bounds)
     step = read.step or record.step
     if (readings, step) == (record.readings, record.step):
         return record
@@ -227,7 +227,7 @@ def _with_figures(record: Record) -> Record:
 def _counts_messages(own: Measurements) -> bool:
     """Whether most readings are greater by exactly one than the one before."""
     moves = np.concatenate([[], *(np.diff(values) for _, values in samples([own]))])
-    return bool(np.count_nonzero(moves == 1) > _LEAST_COUNTED + len(moves) / 2)
+    return bool(np.count_nonzero(moves == 1) > max(_LEAST_COUNTED, len(moves) / 2))
 
 
 def _as_rounds(

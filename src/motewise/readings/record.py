@@ -75,7 +75,7 @@ class Measurements:
     @classmethod
     def from_rows(cls, quantity: Quantity, rows: pd.DataFrame) -> Self:
         """From a long table such as `rows` gives. Without a `quality`, all are good."""
-        cells = (rows[[name]].to_numpy() for name in _CELLS if name in rows)
+        cells: Any = (rows[[name]].to_numpy() for name in _CELLS if name in rows)
         return cls(quantity, pd.DatetimeIndex(rows["time"]), *cells)
 
     def rows(self, quality: Array) -> pd.DataFrame:
@@ -109,7 +109,7 @@ class Measurements:
         return np.maximum(quality, self.stated, out=quality)
 
 
-def spread(cells: Array, chosen: Bools) -> Array:
+def spread(cells: Array, chosen: Bools) -> Any:
     """Something that broadcasts to a table of values, at those that are `chosen`."""
     return np.broadcast_to(cells, chosen.shape)[chosen]
 
@@ -255,7 +255,9 @@ class Record:
         # Quantities that were columns of one table share its times.
         clocks = {id(own.times): own.times for own in self.readings.values()}
         times = joined_times(list(clocks.values()))
-        step = steps.parse_step(chosen) if chosen else self._usual_step(times)
+        quantities = self.readings.values()
+        readings = sum(own.values.size for own in quantities)
+        step = steps.parse_step(chosen) if chosen else self._usual_step(times) if readings else None
         moved = steps.round_times(times, step) if step and len(times) else times
         moment, rounds = distinct(moved)
         if resampled := not moved.equals(times):
@@ -264,8 +266,6 @@ class Record:
                 f"were resampled to {len(rounds):,} rounds of {steps.describe_step(step or '')}; "
                 f"choose the length with {option('step', 'LENGTH')}."
             )
-        quantities = self.readings.values()
-        readings = sum(own.values.size for own in quantities)
         # Rounds that are nearly empty would only fill the memory.
         cells = min(MAX_READING_CELLS, max(_SMALL_CELLS, _CELLS_A_READING * readings))
         most = cells // max(len(self.devices) * len(quantities), 1)
@@ -289,8 +289,6 @@ class Record:
     def _usual_step(self, times: pd.DatetimeIndex) -> steps.Step | None:
         """The length of a round, or None if the times are rounds already."""
         quantities = self.readings.values()
-        if not any(own.values.size for own in quantities):
-            return None
         # The commonest quantity shows how many sensors report at a time, and how many ever do.
         own = max(quantities, key=lambda own: own.values.size)
         usual = [one for one in quantities if one.values.size > _SELDOM * own.values.size]
@@ -301,8 +299,7 @@ class Record:
         if own.device.ndim == 1:
             heard = ~np.isnan(own.values[:: reports // _SAMPLED_ROWS + 1])
             reports, rows = heard.sum(), max(heard.any(axis=1).sum(), 1)
-        senders = 0 if own.polled else np.count_nonzero(np.bincount(own.device.ravel()))
-        share = reports / rows / senders if senders else 1
+        share = 1 if own.polled else reports / rows / len(pd.unique(own.device.ravel()))
         return steps.find_step(moments, series, reports / rows, share)
 
     def _gather(
@@ -317,11 +314,12 @@ class Record:
             place = moment[:, None] * len(ids) + own.device
             if not (place.size == math.prod(shape) and ascends(place.ravel(), strictly=True)):
                 cells = np.full(math.prod(shape), np.nan)
-                cells[place] = own.trusted
-                if _count(own.trusted) > _count(cells):
-                    quality = self._merge(own, place, cells)
+                present = ~np.isnan(own.trusted)
+                cells[taken := place[present]] = own.values[present]
+                if len(taken) > np.count_nonzero(~np.isnan(cells)):
+                    quality = self._merge(own, present, taken, cells)
                     if not resampled:
-                        self._note_repeats(rounds, place[~np.isnan(own.trusted)])
+                        self._note_repeats(rounds, taken)
             if (odd := quality > 0).any():
                 marks = np.full(shape, np.nan)
                 marks.put(place[odd], np.where(quality == Quality.CODE, own.values, np.inf)[odd])
@@ -329,11 +327,10 @@ class Record:
         frame = pd.DataFrame(cells.reshape(shape), rounds, ids, copy=False)
         return Rounds(frame, own.quantity, own.on_change, aside, self)
 
-    def _merge(self, own: Measurements, place: Array, cells: Floats) -> Any:
-        """Fill `cells` where readings share a round, and give the quality that was used."""
-        present = ~np.isnan(own.trusted)
-        place, values = place[present], own.values[present]
-        kind, when = own.quantity.kind, spread(ticks(own.times)[:, None], present)
+    def _merge(self, own: Measurements, present: Bools, place: Array, cells: Floats) -> Any:
+        """Fill `cells` where the readings share a `place`, and give the quality that was used."""
+        kind, values = own.quantity.kind, own.values[present]
+        when = spread(ticks(own.times)[:, None], present)
         if own.on_change or kind in (Kind.COUNTER, Kind.STATE):
             order = np.argsort(when, kind="stable")
             cells[place[order]] = values[order]
@@ -341,7 +338,6 @@ class Record:
         if (codes := own.quality[present] > 0).any():
             marks = listed(f"{code:g}" for code in np.unique(values[codes]))
             log.warning(f"{self.source}: {codes.sum():,} error codes ({marks}) were not averaged.")
-        cells[place] = values
         if kind == Kind.TOTAL:  # a row that was exported twice fell only once
             codes |= pd.MultiIndex.from_arrays([place, when]).duplicated()
         combined = combine(kind, values[~codes], place[~codes], cells.size)
@@ -350,18 +346,12 @@ class Record:
 
     def _note_repeats(self, rounds: pd.DatetimeIndex, place: Array) -> None:
         times = rounds[np.unique(np.flatnonzero(np.bincount(place) > 1) // len(self.devices))]
-        if not len(times):  # a reading shared its time only with an empty cell
-            return
         night = not times.tz and times[0].hour < _NIGHT_HOURS
         advice = f" If clocks went back then, add {option('timezone', 'ZONE')}." if night else ""
         log.warning(
             f"{self.source}: {len(times):,} times are repeated, first {times[0]}; "
             f"their readings were averaged.{advice}"
         )
-
-
-def _count(values: Floats) -> int:
-    return values.size - int(np.count_nonzero(np.isnan(values)))
 
 
 def named_devices(ids: Any) -> pd.DataFrame:

@@ -33,8 +33,8 @@ def parse_step(text: str) -> Step:
     """The length of a round, from text such as `15min`."""
     if str(text).removeprefix("1").strip() in (MONTH, "mo", "MS", "ME", "M"):
         return MONTH
+    spelt = re.sub("d$", "D", str(text))
     try:
-        spelt = re.sub("d$", "D", str(text))
         step = pd.Timedelta(spelt if spelt[:1].isdigit() else f"1{spelt}")
     except (ValueError, OverflowError):
         step = pd.Timedelta(0)
@@ -121,10 +121,9 @@ def round_times(times: pd.DatetimeIndex, step: Step) -> pd.DatetimeIndex:
         marks *= length
         marks += origin
     rounds = pd.DatetimeIndex(marks.view("M8[us]"), copy=False)
-    if zone and not by_calendar:
-        return rounds.tz_localize("UTC").tz_convert(zone)
-    summer = np.ones(len(rounds), bool)
-    return rounds.tz_localize(zone, summer, "shift_forward") if zone else rounds
+    if zone and by_calendar:
+        return rounds.tz_localize(zone, np.ones(len(rounds), bool), "shift_forward")
+    return rounds.tz_localize("UTC").tz_convert(zone) if zone else rounds
 
 
 def _earliest(moments: Array, length: int) -> int:
@@ -146,11 +145,10 @@ def has_outage(rounds: pd.DatetimeIndex) -> bool:
 
 def unbroken(rounds: pd.DatetimeIndex, most: int) -> pd.DatetimeIndex:
     """The rounds with those in which nobody reported, if that makes no more than `most`."""
-    unit = int(np.gcd.reduce(np.diff(ticks(rounds)), initial=0))
-    step = pd.Timedelta(microseconds=unit)
-    if not unit or np.diff(ticks(rounds)).min() > unit or (rounds[-1] - rounds[0]) / step >= most:
+    gaps = np.diff(ticks(rounds))
+    if not len(gaps) or (gaps % (step := gaps.min())).any() or gaps.sum() / step >= most:
         return rounds
-    return pd.date_range(rounds[0], rounds[-1], freq=step, unit=rounds.unit)
+    return pd.date_range(rounds[0], rounds[-1], freq=f"{step}us", unit=rounds.unit)
 
 
 def logged_on_change(samples: Iterable[tuple[Array, Floats]]) -> bool:
@@ -159,7 +157,7 @@ def logged_on_change(samples: Iterable[tuple[Array, Floats]]) -> bool:
     Then no step is much smaller than the usual one, except at a heartbeat, and the steps after the
     longest silences are no larger. Readings taken by the clock, or lost at random, show neither.
     """
-    prompt, late = [np.empty(0)], [np.empty(0)]
+    prompt, late = [np.empty(0)], []
     for moments, values in samples:
         gaps, steps = np.diff(moments), np.abs(np.diff(values))
         if len(gaps) and (short := gaps < 0.9 * np.quantile(gaps, 0.9)).any():

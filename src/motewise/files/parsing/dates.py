@@ -74,7 +74,7 @@ def _parts(cells: pa.Array, pattern: str) -> tuple[Array, list[Any]]:
     """Each cell's code, and the pattern's groups in each distinct cell; empty if it has none."""
     distinct = cells.dictionary_encode()
     groups = pc.extract_regex(distinct.dictionary, pattern).flatten()
-    return np.asarray(distinct.indices), [pd.Index(group, str).fillna("") for group in groups]
+    return np.asarray(distinct.indices), [pd.Index(group, dtype=str).fillna("") for group in groups]
 
 
 def _read_suffix(text: str, zones: Mapping[str, float]) -> tuple[float, float, bool, bool]:

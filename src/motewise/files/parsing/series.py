@@ -1,7 +1,7 @@
 """Which sensor, quantity and unit each series of readings belongs to."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -72,8 +72,7 @@ def _split(name: str) -> tuple[str, str]:
 
 def matching(names: Collection[str], known: Collection[str]) -> set[str]:
     """The names that stand for a known id, however they spell it."""
-    given, ids = set(names), set(known)
-    return given & ids | _match_loosely(given - ids, ids - given).keys()
+    return {*names} & {*known} | {*_match_loosely(names, known)}
 
 
 def match_ids(source: str, names: list[str], known: list[str] | None) -> dict[str, str]:
@@ -84,32 +83,30 @@ def match_ids(source: str, names: list[str], known: list[str] | None) -> dict[st
             log.warning(f"{source}: {listed(alike)} differ only in case, but are kept apart.")
     if known is None or names in (known, []):
         return {}
-    respelt = _match_loosely(set(names) - set(known), set(known) - set(names))
-    if respelt:
+    if respelt := _match_loosely(names, known):
         name = min(respelt)
         log.warning(
             f"{source}: {len(respelt):,} ids are spelt differently, "
             f"so {name!r} is taken for {respelt[name]!r}."
         )
-    found = pd.Index([respelt.get(name, name) for name in names], dtype=str)
-    if len(unlisted := found.difference(known, sort=False)):
+    found = {respelt.get(name, name) for name in names}
+    if unlisted := sorted(found - {*known}):
         raise InputError(
             f"{source}: no sensor is called {listed(unlisted)}; add each id to the sensors "
             f"({listed(known, 3)}), with or without a position, or remove its readings"
         )
-    if len(absent := pd.Index(known, dtype=str).difference(found, sort=False)):
+    if absent := sorted({*known} - found):
         log.info(f"{source} has no readings for {listed(absent)}.")
     return respelt
 
 
-def _match_loosely(names: set[str], ids: set[str]) -> dict[str, str]:
+def _match_loosely(names: Collection[str], known: Collection[str]) -> dict[str, str]:
     """One-to-one pairs that differ in case, by a unit, or by a needless start."""
 
     def by_key(spellings: set[str]) -> dict[str, str]:
-        keys = pd.Series(
-            {s: _NEEDLESS.sub("", split_unit(s.strip())[0]).casefold() for s in spellings}
-        )
-        return {key: str(spelling) for spelling, key in keys.drop_duplicates(keep=False).items()}
+        keys = {one: _NEEDLESS.sub("", split_unit(one.strip())[0]).casefold() for one in spellings}
+        counts = Counter(keys.values())
+        return {key: one for one, key in keys.items() if counts[key] == 1}
 
-    wanted = by_key(ids)
-    return {name: wanted[key] for key, name in by_key(names).items() if key in wanted}
+    wanted = by_key({*known} - {*names})
+    return {name: wanted[key] for key, name in by_key({*names} - {*known}).items() if key in wanted}

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,33 +85,29 @@ def factorized(column: pd.Series | pd.Index) -> tuple[Array, pd.Index]:
     return codes, pd.Index(distinct)
 
 
-def text_blocks(column: pd.Series) -> tuple[pa.ChunkedArray, Any]:
-    """A long column's text, uncopied, and the index that gives each row's cell in it."""
-    if column.dtype == "category":
-        codes, distinct = factorized(column)
-        return pa.chunked_array([as_text(distinct)]), codes
-    is_arrow = column.dtype == "str" and not column.hasnans
-    return pa.table({"cells": column if is_arrow else as_text(column)})[0], slice(None)
-
-
 def join(*parts: pa.Array, between: str = "") -> pa.Array:
     """Columns of text, joined row by row."""
     return pc.binary_join_element_wise(*parts, pa.scalar(between, parts[0].type))
 
 
+def cells_like(column: pd.Series, pattern: str) -> Bools:
+    """Which cells of a column hold a regular expression. A category is searched only once."""
+    if column.dtype != "category":
+        return matches(as_text(column), pattern)
+    return np.append(matches(as_text(column.cat.categories), pattern), False).take(column.cat.codes)
+
+
 def filled(column: pd.Series) -> Bools:
     """Which cells of a column hold anything."""
-    if column.dtype.kind in "fiM":
-        return column.notna().to_numpy()
-    cells, rows = text_blocks(column)
-    return np.asarray(pc.not_equal(pc.utf8_trim(cells, PADDING), "").to_numpy()[rows])
+    is_typed = column.dtype.kind in "fiM"
+    return column.notna().to_numpy() if is_typed else cells_like(column, f"[^{PADDING}]")
 
 
 def without_rows(cells: pd.DataFrame, dropped: Array) -> pd.DataFrame:
     """Without the rows at sorted positions. Joining the stretches between a few copies no text."""
     if not len(dropped) or dropped[0] == len(cells) - len(dropped):
         return cells.iloc[: len(cells) - len(dropped)]
-    if len(dropped) > _FEW or cells.shape[1] > _FEW:
+    if max(len(dropped), cells.shape[1]) > _FEW:
         return cells.take(np.delete(np.arange(len(cells)), dropped))
     stretches = zip([0, *(dropped + 1)], [*dropped, len(cells)], strict=True)
     return pd.concat([cells.iloc[start:stop] for start, stop in stretches])

@@ -27,9 +27,9 @@ from motewise.files.parsing.text import (
     PADDING,
     UNTITLED,
     as_text,
+    cells_like,
+    factorized,
     join,
-    matches,
-    text_blocks,
 )
 from motewise.files.vendors import wincc
 
@@ -89,10 +89,9 @@ def time_columns(table: Table, found: Mapping[str, str]) -> list[str]:
 
 def without_unset(table: Table, name: str) -> Table:
     """Without the rows that are dated on month 0 or day 0, as by a clock that was never set."""
-    if table.cells[name].dtype.kind != "O":
+    if (column := table.cells[name]).dtype.kind != "O":
         return table
-    cells, rows = text_blocks(table.cells[name])
-    return table.keep(~matches(cells, _UNSET)[rows], "their date has a month or day of 0")
+    return table.keep(~cells_like(column, _UNSET), "their date has a month or day of 0")
 
 
 def read_times(table: Table, names: list[str], series: Array | None = None) -> pd.DatetimeIndex:
@@ -105,16 +104,15 @@ def read_times(table: Table, names: list[str], series: Array | None = None) -> p
     elif ":" in table.first(names[1]):
         dates = pc.replace_substring_regex(as_text(table.cells[names[0]]), r"[ T]00:00(:00)?$", "")
         both = join(dates, as_text(table.cells[names[1]]), between=" ")
-        times = _from_text(table, names, pa.chunked_array([both]))
+        times = _from_text(table, names, both)
     elif plain_name(names[1]) == "hour":
         times = _from_column(table, names[0]) + pd.to_timedelta(read_column(table, names[1]), "h")
     else:
         times = _from_parts(table, names)
     _require_times(table, names, times.isna())
-    zones = _abbreviations(table)
-    titles = (*map(table.unit, names), plain_name(names[0]))
-    if times.tz is None and (hours := [zones[title] for title in titles if title in zones]):
-        times = times.tz_localize(timezone(hours[0] * _HOUR))
+    for title in (*map(table.unit, names), plain_name(names[0])):
+        if times.tz is None and (hours := _abbreviations(table).get(title)) is not None:
+            times = times.tz_localize(timezone(hours * _HOUR))
     if (zone := named_zone(table.read)) is None:
         return times
     return times.tz_convert(zone) if times.tz else _localise(table, times, zone, series)
@@ -138,7 +136,8 @@ def _from_column(table: Table, name: str) -> pd.DatetimeIndex:
         return pd.DatetimeIndex(_wincc_times(table)).round("s")
     if NUMBER.fullmatch(first := table.first(name)) and first.count(".") < 2:
         return _read_serials(table, name)
-    return _from_text(table, [name], *text_blocks(column))
+    codes, distinct = factorized(column) if column.dtype == "category" else (slice(None), column)
+    return _from_text(table, [name], as_text(distinct), codes)
 
 
 def _from_parts(table: Table, names: list[str]) -> pd.DatetimeIndex:
@@ -149,23 +148,23 @@ def _from_parts(table: Table, names: list[str]) -> pd.DatetimeIndex:
 
 
 def _from_text(
-    table: Table, names: list[str], cells: pa.ChunkedArray, codes: Any = slice(None)
+    table: Table, names: list[str], cells: pa.Array, codes: Array | slice = slice(None)
 ) -> pd.DatetimeIndex:
     """The times of `cells[codes]`."""
     if (times := _from_iso(table, cells)) is not None:
         return times[codes]
-    stamps = split_stamps(pc.utf8_trim(cells.combine_chunks(), PADDING), _abbreviations(table))
+    stamps = split_stamps(pc.utf8_trim(cells, PADDING), _abbreviations(table))
     problem = "names a zone that is unknown or has several meanings; give a place that uses it"
     table.refuse(stamps.unplaced[codes], names[-1], f"{problem} with {option('timezone', 'ZONE')}")
     local = stamps.times[_settle_order(table, names, stamps, codes)]
     if (unstated := np.isnan(stamps.offsets)).all():
-        return pd.DatetimeIndex(local[codes], copy=False)
+        return pd.DatetimeIndex(local)[codes]
     problem = "has no offset from UTC, but other times do; give it one"
     table.refuse(unstated[codes], names[-1], problem)
     return _with_offsets(table, (local - stamps.offsets.astype("m8[s]"))[codes], stamps.offsets)
 
 
-def _from_iso(table: Table, cells: pa.ChunkedArray) -> pd.DatetimeIndex | None:
+def _from_iso(table: Table, cells: pa.Array) -> pd.DatetimeIndex | None:
     """The times, if all are ISO 8601, which Arrow reads many times as fast as other spellings."""
     zoned = bool(_ISO_OFFSET.search(cells[0].as_py()))
     kind = pa.timestamp("us", "UTC" if zoned else None)
@@ -243,7 +242,7 @@ def _from_digits(numbers: Floats, name: str) -> pd.DatetimeIndex | None:
         return None
     codes, distinct = pd.factorize(numbers.astype(np.int64))
     times = pd.to_datetime(distinct.astype(str), format=_PACKED[: width - 2], errors="coerce")
-    return None if times.hasnans else pd.DatetimeIndex(times).as_unit("us")[codes]
+    return None if times.hasnans else times[codes]
 
 
 def _wincc_times(table: Table) -> Array:
@@ -269,12 +268,11 @@ def _abbreviations(table: Table) -> dict[str, float]:
 
 def named_zone(read: ReadOptions) -> ZoneInfo | None:
     """The zone that the user named, if any."""
-    name = read.timezone
     try:
-        return None if name is None else ZoneInfo(name)
+        return None if read.timezone is None else ZoneInfo(read.timezone)
     except (KeyError, ValueError, OSError):
         raise InputError(
-            f"unknown timezone {name!r}; give a name such as Europe/Berlin or UTC"
+            f"unknown timezone {read.timezone!r}; give a name such as Europe/Berlin or UTC"
         ) from None
 
 
