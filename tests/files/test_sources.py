@@ -129,14 +129,12 @@ LOGS = {
         )
     ),
     "Fahrenheit beside a bare temperature": lines(
-        each(lambda t, n, v: chirpstack(t, n, {"temp": v} if n == "hall" else {"TempF": v * 1.8 + 32}))
+        chirpstack(t, n, {"temp": v} if n == "hall" else {"TempF": v * 1.8 + 32})
+        for t, n, v in ROWS
     ),
     "both scales from one decoder": lines(
-        each(
-            lambda t, name, v: chirpstack(
-                t, name, {"temperature": v} if name == "hall" else {"TempF": v * 1.8 + 32, "TempC": v}
-            )
-        )
+        chirpstack(t, n, {"temp": v} if n == "hall" else {"TempF": v * 1.8 + 32, "TempC": v})
+        for t, n, v in ROWS
     ),
     "with a counter of any name": lines(
         chirpstack(t, name, {"temp": v, "zähler": n // 2}) for n, (t, name, v) in enumerate(ROWS)
@@ -334,7 +332,8 @@ FOLDERS = {
         "hall.csv": own_table("hall", "Temp (°C)"),
         "hall (1).csv": own_table("hall", "Temp (°C)"),
         **dict.fromkeys(
-            ("lab.csv", "lab (1).csv"), (WIDE["lab"] * 1.8 + 32).rename("Temp (°F)").to_csv()
+            ("lab.csv", "lab (1).csv"),
+            (WIDE["lab"] * 1.8 + 32).rename("Temp (°F)").rename_axis("time").to_csv(),
         ),
     },
     "a folder a sensor": {f"{name}/2025-03-03.csv": own_table(name) for name in WIDE},

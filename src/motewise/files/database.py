@@ -8,9 +8,7 @@ from urllib.parse import quote, unquote
 import pandas as pd
 import sqlalchemy
 
-from motewise._runtime.advice import option
-from motewise._runtime.errors import InputError
-from motewise._runtime.limits import MAX_ROWS
+from motewise._runtime.errors import MAX_ROWS, InputError, option
 from motewise.files.formats.opening import frame_table
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.table import Table

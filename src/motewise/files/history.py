@@ -8,10 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.advice import column_option
 from motewise._runtime.arrays import Array
-from motewise._runtime.errors import InputError, listed
-from motewise._runtime.limits import MAX_DEVICES, MAX_READING_CELLS, require_at_most
+from motewise._runtime.errors import (
+    MAX_DEVICES,
+    MAX_READING_CELLS,
+    InputError,
+    column_option,
+    listed,
+    require_at_most,
+)
 from motewise._runtime.progress import log
 from motewise.files.formats.opening import open_table, with_index
 from motewise.files.options import ReadOptions

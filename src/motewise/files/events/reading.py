@@ -16,7 +16,7 @@ from typing import Any
 
 import pandas as pd
 
-from motewise._runtime.limits import MAX_READING_CELLS, require_at_most
+from motewise._runtime.errors import MAX_READING_CELLS, require_at_most
 from motewise._runtime.progress import log
 from motewise.files.events.gathering import BRIDGE, Events
 from motewise.files.formats.opening import frame_table

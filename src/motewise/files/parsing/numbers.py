@@ -13,9 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from motewise._runtime.advice import column_option, option
 from motewise._runtime.arrays import Array, Floats
-from motewise._runtime.errors import InputError, listed
+from motewise._runtime.errors import InputError, column_option, listed, option
 from motewise._runtime.progress import log
 from motewise.files.options import several
 from motewise.files.parsing.table import Table
