@@ -139,7 +139,7 @@ def test_a_stated_error_is_met_in_the_first_round(plant):
         while asked := center.ask(time, error=0.7):
             center.tell(time, row[asked])
         errors.append((center.estimate()["mean"] - row).pow(2).mean() ** 0.5)
-    assert 0.35 < max(errors) < 0.77
+    assert 0.1 < min(errors) < max(errors) < 0.77  # without an error, all would have been polled
 
 
 def test_a_few_polls_without_history_give_honest_intervals_in_a_large_network(network):

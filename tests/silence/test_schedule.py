@@ -93,6 +93,17 @@ def test_clocks_are_used_where_they_do_better():
     assert result.rmse < 0.2
 
 
+def test_a_calm_end_of_the_history_does_not_hand_the_choice_to_clocks():
+    random, times = np.random.default_rng(0), pd.date_range("2024", periods=576, freq="5min")
+    is_calm = (np.arange(576) // 115 == 2)[:, None]
+    steps = random.normal(size=(576, 1)) + 0.1 * random.standard_t(2, (576, 20))
+    values = 20 + (np.where(is_calm, 0.01, 0.1) * steps).cumsum(axis=0)
+    readings = pd.DataFrame(values, times).rename(columns=str)
+    result = schedule_reports(None, readings)
+    assert result.reports == "on-change"
+    assert result.rmse < result.quantities["deadband_rmse"].iloc[0]
+
+
 def test_bands_are_whole_steps_even_where_rounds_are_means(rooms):
     mixed = rooms.round(1).assign(r0=rooms["r0"].round(), r1=20.0)
     table = schedule_reports(None, mixed, method="on-change", read=ReadOptions(step="8h")).intervals

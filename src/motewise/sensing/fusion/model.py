@@ -76,12 +76,8 @@ class Model:
         return self.layers.diagonal(0, 1, 2).copy()
 
     @cached_property
-    def row_means(self) -> Floats:
-        return np.asarray(self.layers.mean(axis=2))
-
-    @cached_property
     def local_shares(self) -> Floats:
         """(4): each layer's share in what sets the sensors apart from one round to the next."""
-        local = self.variances.sum(axis=1) - self.row_means.sum(axis=1)
+        local = self.variances.sum(axis=1) - self.layers.mean(axis=2).sum(axis=1)
         fresh = np.maximum(local, 1e-20) * (1 - self.decay(1) ** 2)
         return np.asarray(fresh / fresh.sum())

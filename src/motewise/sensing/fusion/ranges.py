@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import ndtr
 
 from motewise._runtime.arrays import Bools, Floats, Ints
-from motewise._runtime.compiling import kernel
 from motewise.readings.error_codes import (
     Bounds,
     Usual,
@@ -44,9 +43,12 @@ class Ranges(NamedTuple):
     def after(self, rounds: Floats) -> "Ranges":
         """With more readings (rounds, n). Any that may be a code is left out, to prove nothing."""
         kept = np.where(is_listed(rounds), np.nan, rounds)
-        least, ties, moments = self.least.copy(), self.ties.copy(), self.moments.copy()
-        _extend(np.ascontiguousarray(kept), least, ties, moments)
-        return Ranges(least, ties, moments)
+        signed, values = kept[:, None] * _SIGNS, kept[np.isfinite(kept)]
+        least = np.fmin(self.least, np.fmin.reduce(signed, initial=np.inf))
+        ties = self.ties * (least == self.least) + (signed == least).sum(axis=0)
+        return Ranges(
+            least, ties, self.moments + np.array([len(values), values.sum(), values @ values])
+        )
 
     def error_codes(self, sensors: Ints, values: Floats, last: Floats, bounds: Bounds) -> Bools:
         """Which `values` of these `sensors` are errors. `last` is each sensor's last reading."""
@@ -87,19 +89,3 @@ class Ranges(NamedTuple):
         if shown[1] == _NATURAL_EDGES[1] and edges[0] >= 0:  # a percentage has both bounds
             shown[0] = max(shown[0], 0.0)
         return shown[0], -shown[1]
-
-
-@kernel(allocates=False)
-def _extend(rounds: Floats, least: Floats, ties: Ints, moments: Floats) -> None:
-    for row in range(len(rounds)):
-        for i in range(rounds.shape[1]):
-            value = rounds[row, i]
-            if not np.isnan(value):
-                moments[0] += 1
-                moments[1] += value
-                moments[2] += value * value
-                for side in range(2):
-                    signed = -value if side else value
-                    if signed < least[side, i]:
-                        least[side, i], ties[side, i] = signed, 0
-                    ties[side, i] += signed == least[side, i]

@@ -112,14 +112,14 @@ def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
     model, prior, adaptation, outliers, trend, idle = track
     seen, (base, span, _) = screen(track, readings), model.scale
     if len(told := seen.told):
-        recent = adaptation.residuals_after(seen)
-        prior, innovation = seen.softened(recent.runs)
+        adaptation = adaptation.with_residuals(seen)
+        prior, innovation = seen.softened(adaptation.runs)
         state, mean, variance = kalman.update(prior, innovation)
         correction = mean - prior.readings.mean
         if innovation is not seen.innovation:  # an odd reading's own part is no trend
             correction[told] -= seen.warped[told] - mean[told]
         misfit = float(innovation.whitened @ innovation.whitened) / len(told)
-        adaptation, idle = adaptation.after(seen, recent, misfit, correction), 0
+        adaptation, idle = adaptation.after(seen, misfit, correction), 0
     else:
         state, mean = kalman.Filtered.unobserved(prior.state), prior.readings.mean
         variance = prior.readings.covariance.diagonal()
@@ -128,9 +128,8 @@ def assimilate(track: Track, readings: Floats) -> tuple[Update, Floats, Bools]:
         variance = np.maximum(
             variance, (trend.forecast_margin(model, idle) / adaptation.width) ** 2
         )
-    curvature = np.array([model.curvature])
-    field = summarise(mean[None], variance[None], curvature, adaptation.width, base, span)[:, 0]
-    if np.count_nonzero(bias := adaptation.recent.bias):
+    field = base + span * summarise(mean, variance, model.curvature, adaptation.width)
+    if np.count_nonzero(bias := adaptation.bias):
         bias = bias * span * slope((field[0] - base) / span, model.curvature)
         field[1] += np.minimum(bias, 0)
         field[2] += np.maximum(bias, 0)

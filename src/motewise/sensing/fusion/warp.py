@@ -1,12 +1,10 @@
 """The change of scale that evens out the spread of skewed readings."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from motewise._runtime.arrays import Floats
-from motewise._runtime.compiling import jitable, kernel
 
 STRAIGHT = 1e-6
 """The curvature that leaves values as they are."""
@@ -25,12 +23,11 @@ def warp(values: Floats, curvature: Floats | float) -> Floats:
     )
 
 
-@jitable
-def unwarp(warped: Any, curvature: float) -> Any:
-    """The inverse of `warp`, for a number or an array."""
+def unwarp(warped: Floats, curvature: Floats | float) -> Floats:
+    """The inverse of `warp`."""
     inside = np.minimum(np.maximum(warped, 0.0), np.log1p(curvature * _TOP) / curvature)
     growth = np.expm1(curvature * inside)
-    return growth / curvature + (warped - inside) * (1 + growth)
+    return np.asarray(growth / curvature + (warped - inside) * (1 + growth))
 
 
 def slope(values: Floats | float, curvature: Floats | float) -> Floats:
@@ -43,29 +40,14 @@ def slope_at_warped(warped: Floats, curvature: float) -> Floats:
     return np.exp(np.minimum(np.maximum(curvature * warped, 0), math.log1p(curvature * _TOP)))
 
 
-@kernel(allocates=False)
-def _summarise(
-    mean: Floats, variance: Floats, curvatures: Floats, width: float, base: float, span: float,
-    out: Floats,
-) -> None:  # fmt: skip
-    for row in range(len(curvatures)):
-        curvature = curvatures[row]
-        for column in range(mean.shape[1]):
-            middle, deviation = mean[row, column], np.sqrt(max(variance[row, column], 0.0))
-            # Gauss-Hermite quadrature on three points.
-            below = unwarp(middle - 3**0.5 * deviation, curvature)
-            above = unwarp(middle + 3**0.5 * deviation, curvature)
-            expected = (below + above + 4 * unwarp(middle, curvature)) / 6
-            out[0, row, column] = base + span * expected
-            out[1, row, column] = base + span * unwarp(middle - width * deviation, curvature)
-            out[2, row, column] = base + span * unwarp(middle + width * deviation, curvature)
+def summarise(mean: Floats, variance: Floats, curvature: Floats | float, width: float) -> Floats:
+    """Mean, low and high (3, ...) of values whose warped forms are normal.
 
-
-def summarise(
-    mean: Floats, variance: Floats, curvatures: Floats, width: float, base: float, span: float
-) -> Floats:
-    """Mean, low and high (3, curvatures, n) of base + span y, where y's warped form is normal."""
-    summary = np.empty((3, *mean.shape))
-    mean, variance = np.ascontiguousarray(mean), np.ascontiguousarray(variance)
-    _summarise(mean, variance, curvatures, float(width), base, span, summary)
-    return summary
+    The ends lie `width` deviations out. The mean is by Gauss-Hermite quadrature on three points.
+    """
+    points = np.multiply.outer(
+        [0, -width, width, -(3**0.5), 3**0.5], np.maximum(variance, 0) ** 0.5
+    )
+    values = unwarp(mean + points, curvature)
+    values[0] += (values[3] + values[4] - 2 * values[0]) / 6
+    return values[:3]

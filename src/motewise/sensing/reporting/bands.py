@@ -31,9 +31,6 @@ _COARSE, _STEPS = 4, np.arange(1.0, len(_WIDTHS) + 1)[:, None]
 _TOLERANCE, _COARSE_TOLERANCE = 0.035, 0.2
 """Widths whose costs are within about this share of the least are averaged."""
 
-_LUCK = 0.1
-"""The variance that chance gives the log of a chosen width, times the sensor's reports."""
-
 _HEARTBEATS, _SHORTEST, _LONGEST = 10, 6, 14
 """A heartbeat is this many of the sensor's mean intervals, and within these of the network's."""
 
@@ -113,9 +110,6 @@ def shared_out(recording: Recording, even: Devices, share: float, is_timed: Any)
         bracket(lambda p: (weights(p) * sent).sum() <= share * seen.sum(), 1e-3, 1e3)[1]
     )
     logs = (np.log(widths) * chosen).sum(axis=0)
-    luck = _LUCK / (share * seen)
-    real = max(logs.var() - np.median(luck), 0)
-    logs += (logs.mean() - logs) * luck / (luck + real)
     deadband, (low, high), kit = even.deadband * np.exp(logs), recording.limits, recording.equipment
     intervals = (seen + 1 / share) / ((chosen * sent).sum(axis=0) + 1)
     heartbeat = (_HEARTBEATS * intervals).clip(_SHORTEST / share, _LONGEST / share)

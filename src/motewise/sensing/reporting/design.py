@@ -412,10 +412,13 @@ def _best_of_all(
 ) -> Design:
     """Clocks or polls, if they beat the deadbands clearly and for every quantity in the trial."""
     center, count = trial.fit(chosen.center), len(recording.sensors)
-
     budget = int(np.clip(chosen.messages(count) * _ROUNDED_UP, 1, count))
     clocks = {reports: _free_clocks(recording, reports, budget) for reports in (TIMED, POLLED)}
-    held = Rig(trial, own.fleet(trial)).held()
+    # In a calm trial, the deadbands would lose by sending far less than the clocks.
+    rows = np.arange(trial.cut - 1, recording.cut)
+    factor = bracket(lambda f: _rate(trial, rows, own.fleet(trial, f)) <= budget, 1 / _RANGE, 1)[1]
+    equal = own._replace(exact=own.fleet(trial, factor))
+    held = Rig(trial, equal.exact).held()
     runs = {TIMED: clocks[TIMED].play(trial, center).runs}
     # Learning silence is the slow part, and it is spared where clocks are not even close.
     if any(runs[TIMED][name].rmse > _USUAL_GAIN * held[name].rmse for name in held):
@@ -423,12 +426,11 @@ def _best_of_all(
     if budget > 1 and pollable_column(recording.sensors).all():
         runs[POLLED] = clocks[POLLED].play(trial, center).runs
     best = min(runs, key=lambda reports: pooled(runs[reports], held).rmse)
-    rival = own.play(trial, center.copy()).runs
+    rival = equal.play(trial, center.copy()).runs
     is_better = all(runs[best][name].rmse <= rival[name].rmse for name in held)
     if not (is_better and pooled(runs[best], held).clearly_beats(pooled(rival, held))):
         return own
-    even = clocks[best]
-    return Design(best, {}, even.improved(trial, center, chosen.patience), even)
+    return Design(best, {}, clocks[best], clocks[best])
 
 
 def _free_clocks(recording: Recording, reports: str, budget: int) -> Clocks:

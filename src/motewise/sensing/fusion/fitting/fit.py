@@ -5,7 +5,7 @@ from scipy.fft import prev_fast_len
 
 from motewise._runtime.arrays import Floats
 from motewise.readings.rounds import regrid
-from motewise.sensing.fusion.fitting.covariance import NUGGET_SHARE, Shapes, SmoothForm, refine
+from motewise.sensing.fusion.fitting.covariance import SmoothForm, refine
 from motewise.sensing.fusion.fitting.moments import TINY, Moments, levels_and_offsets, moments
 from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.model import Model, Scale
@@ -27,12 +27,6 @@ _SWEEPS = 15  # of the solver that fills the gaps
 _HORIZON_PRIOR = 30.0  # the weight of the model against its errors over long lags
 _PAIRS = 20_000  # of readings, that test the model at each lag
 HORIZON_MARGIN = 1.25  # on the variance of those errors, which were seen in the fit
-
-
-def _static(shapes: Shapes, variance: float) -> Floats:
-    """The prior covariance of the sensors' means."""
-    local = np.tensordot(shapes.shares, shapes.matrices[:-1], 1)
-    return np.asarray(variance * (local + NUGGET_SHARE * np.eye(len(local)) + 1))
 
 
 def _unheard_floors(layout: SensorLayout, grid: Floats, levels: Floats) -> Floats:
@@ -61,9 +55,9 @@ def sketch_model(
 
     `levels` (n) are differences between the sensors that say nothing of how the field varies.
     """
-    shapes, levels = Shapes.of(layout), levels / scale.span
-    layers = SmoothForm(shapes, rough.local, rough.common).layers()
-    layers[0] += _static(shapes, rough.static) + _unheard_floors(layout, readings, levels)
+    form, levels = SmoothForm(layout, rough), levels / scale.span
+    layers = form.layers()
+    layers[0] += form.static + _unheard_floors(layout, readings, levels)
     return Model(
         scale, layout, 0, STRAIGHT, np.empty(0), (mean + levels)[None], _SKETCH_RATES, layers,
         0 * levels, np.array([HORIZON_MARGIN]),
@@ -86,9 +80,8 @@ def fit_model(
     rates = 1 / np.geomspace(slowest, _FAST_STEPS, 3)
     rounds, design = warp(grid, curvature) - levels, waves(times, frequencies)
     rough = moments(rounds, every := np.append(rates, np.inf))
-    layers, cycle = _stochastic_em(
-        Shapes.of(layout), rounds, design, every, frequencies * scale.step, rough
-    )
+    angles = frequencies * scale.step
+    layers, cycle = _stochastic_em(SmoothForm(layout, rough), rounds, design, every, angles)
     own = 1 / np.diagonal(np.linalg.inv(layers.sum(axis=0)))
     unsure = 1 / (1 / rough.static + np.isfinite(grid).sum(axis=0) / own)
     unsure += _unheard_floors(layout, grid, levels).diagonal()
@@ -133,7 +126,7 @@ def _best_curvature(grid: Floats) -> float:
 
 
 def _stochastic_em(
-    shapes: Shapes, rounds: Floats, design: Floats, rates: Floats, angles: Floats, rough: Moments
+    form: SmoothForm, rounds: Floats, design: Floats, rates: Floats, angles: Floats
 ) -> tuple[Floats, Floats]:
     """The layers and the cycles, by turns of drawing the gaps and fitting the completed rounds.
 
@@ -141,9 +134,7 @@ def _stochastic_em(
     """
     gaps, bands, random = np.isnan(rounds), cut_bands(len(rounds), rates), np.random.default_rng(0)
     filled = np.where(gaps, np.add.outer(*levels_and_offsets(rounds)), rounds)
-    means = len(rounds) * _static(shapes, rough.static)
-    form = SmoothForm(shapes, rough.local, rough.common)
-    seasonal, cycle = density(angles, rates), fit_cycles(design, filled, None)
+    means, cycle = len(rounds) * form.static, fit_cycles(design, filled, None)
     passes, scatter = _PASSES + int(_GAP_PASSES * gaps.mean()), np.zeros(())
     for turn in range(passes):
         if gaps.any():
@@ -155,5 +146,5 @@ def _stochastic_em(
         scatter = fresh if turn < passes - 2 else (scatter + fresh) / 2
         for _ in range(_STEPS):
             form.improve(bands, scatter)
-        cycle = fit_cycles(design, filled, mix(seasonal, form.layers()))
+        cycle = fit_cycles(design, filled, mix(density(angles, rates), form.layers()))
     return refine(form.layers(), bands, scatter), cycle

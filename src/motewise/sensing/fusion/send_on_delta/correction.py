@@ -43,8 +43,8 @@ def place_in_band(weights: Weights, features: Array, is_lossy: bool) -> Floats:
     return np.array([mean, np.minimum(low, mean), np.maximum(high, mean)], float)
 
 
-def learn_correction(features: Array, offsets: Floats, importance: Floats) -> Weights:
-    """Fit the mean by least squares weighted by `importance`, and the ends by the pinball loss.
+def learn_correction(features: Array, offsets: Floats) -> Weights:
+    """Fit the mean by least squares, and the ends by the pinball loss.
 
     Half of the samples are turned upside down, and the feature `upright` says which. What holds
     both ways is thus learnt from twice the samples.
@@ -53,13 +53,12 @@ def learn_correction(features: Array, offsets: Floats, importance: Floats) -> We
     features, offsets = features[order], offsets[order].astype(np.float32)
     features[::2], offsets[::2] = features[::2] * _TURN, -offsets[::2]
     targets = offsets[:, None] - _uncorrected(features)
-    importance = (importance[order] / importance.mean()).astype(np.float32)
     levels = np.array([0, _TAIL, 1 - _TAIL], np.float32)
 
     def slope(found: Array, rows: slice) -> Array:
         misses = found - targets[rows]
         slopes: Array = (misses > 0) - levels
-        slopes[:, 0] = misses[:, 0] * importance[rows]
+        slopes[:, 0] = misses[:, 0]
         return slopes
 
     steps = max(_EPOCHS * len(features) // _BATCH, _LEAST_STEPS)

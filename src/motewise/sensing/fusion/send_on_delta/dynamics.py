@@ -24,9 +24,8 @@ _LARGEST_STEP = 1.7
 _WHOLE, _GROUP = 64, 32
 """The most sensors that are one group, and the size of a larger network's groups."""
 
-_PENALTIES = np.array([30, 100, 300, 1e3, 3e3, 1e4, 1e5])
-_FOLDS = 3
-"""The ridge's penalty is chosen among these, by cross-validation."""
+_PENALTY = 1000.0
+"""The ridge's penalty in rounds, on inputs of unit size."""
 
 _SHARED_PENALTY = 5.0
 """In rounds, on the rule that all sensors share."""
@@ -126,42 +125,23 @@ def fit_dynamics(history: Floats, waves: Floats, rows: Bools, usual: Floats) -> 
     rule[0], rule[3] = pulls[0], pulls[1] - pulls[0]
     shared = rule @ basis
     inputs, rest = inputs / units, (steps - inputs @ shared.T) * known
-    # The penalty is chosen, and the noise measured, on rounds that the fit has not seen.
-    folds = np.arange(len(rest)) * 2 * _FOLDS // len(rest) % _FOLDS
-    misses = np.empty((len(_PENALTIES), *rest.shape))
-    for out in (folds == fold for fold in range(_FOLDS)):
-        misses[:, out] = (rest[out] - inputs[out] @ _ridge(inputs[~out], rest[~out])) * known[out]
-    best = (misses**2).sum(axis=(1, 2)).argmin()
-    fit = _ridge(inputs, rest)[best].T / units + shared
-    # The misses' correlations are shrunk toward their mean.
-    products = misses[best].T @ misses[best] + np.eye(count)
-    correlation, lengths = (
-        _correlation(products),
-        np.sqrt(products.diagonal() / (known.sum(axis=0) + 1)),
-    )
-    mean = max((correlation.sum() - count) / max(count**2 - count, 1), 0)
-    correlation += count / (count + len(rest)) * (mean + (1 - mean) * np.eye(count) - correlation)
-    noise, (gains, cycle) = correlation * np.outer(lengths, lengths), np.hsplit(fit, [3 * count])
+    solution = np.linalg.solve(inputs.T @ inputs + _PENALTY * np.eye(len(rms)), inputs.T)
+    fit = solution @ rest
+    # Each round's miss is that of a fit which has not seen it.
+    misses = (rest - inputs @ fit) * known / (1 - np.vecdot(inputs, solution.T))[:, None]
+    roots = np.sqrt(known.sum(axis=0) + 1)
+    noise = (misses.T @ misses + np.eye(count)) / np.outer(roots, roots)
+    gains, cycle = np.hsplit(fit.T / units + shared, [3 * count])
     reach = _REACH * rms[: 3 * count]
     return Dynamics(scale, level, reach, gains, cycle, noise, *_peers(levels, rows, noise))
 
 
-def _ridge(inputs: Floats, targets: Floats) -> Floats:
-    """(penalties, inputs, targets): the coefficients under each penalty."""
-    values, vectors = np.linalg.eigh(inputs.T @ inputs)
-    moments = vectors.T @ (inputs.T @ targets)
-    return np.asarray(vectors @ (moments / np.add.outer(_PENALTIES, values)[..., None]))
-
-
-def _correlation(covariance: Floats) -> Floats:
-    deviations = np.sqrt(covariance.diagonal())
-    return np.asarray(covariance / np.outer(deviations, deviations))
-
-
 def _peers(levels: Floats, rows: Bools, noise: Floats) -> tuple[Array, Floats, Floats, Floats]:
     """The last four fields of `Dynamics`, from some `rows` of a group's `levels` (rounds, m)."""
-    count = len(noise)
-    alike = np.maximum(_correlation(noise) - np.eye(count), 0) ** _SHARPNESS + 1e-9
+    count, deviations = len(noise), np.sqrt(noise.diagonal())
+    alike = (
+        np.maximum(noise / np.outer(deviations, deviations) - np.eye(count), 0) ** _SHARPNESS + 1e-9
+    )
     moves = (levels[_USUAL_SILENCE:] - levels[:-_USUAL_SILENCE]).clip(-_LARGEST_MOVE, _LARGEST_MOVE)
     levels, moves = levels[rows], moves[rows[_USUAL_SILENCE:]]
     ridge = _LEAST_RIDGE + _RIDGE_A_SENSOR * count / len(levels)

@@ -36,13 +36,10 @@ _STRETCH, _SETTLING, _WARM_UP = 150, 4, 30
 
 _TRAINED_GROUPS, _HALF_TRUSTED = 8, 2500
 _WIDTHS = np.exp([0, -0.4, 0.4, 1.1, -0.2, 0.2, -1, 0, 1.9, -0.1, 0.1, 0.6])
-"""The simulated deadbands over the real ones, which may be retuned. The far ones count less."""
+"""The simulated deadbands over the real ones, which may be retuned."""
 
 _ACTIVITY = np.exp([0, 0, 0, 0, 1, 0, 0, 0, 0, -0.8, 1.6, 0])
 """How much busier than the history each simulation seems to the filter, as in another season."""
-
-_SHIFTED, _SHIFT = 0.05, 3.0
-"""The share of simulated sensors that are shifted, and by how many of their deviations."""
 
 _ON_EDGE = 1e-3
 """A value within so many steps of a band's edge is reported."""
@@ -151,12 +148,7 @@ def _train(
     factors, sensors = np.resize(_WIDTHS, (count, 1)), learnt.groups[groups]
     members = [devices.only(own).scaled(f) for own, f in zip(sensors, factors, strict=True)]
     dynamics = _stacked(map(fitted, groups, back % 2))
-    # Some sensors are shown far from their usual level, as after a lasting step or a new season.
-    shifts = _SHIFT * random.normal(size=sensors.shape) * (random.random(sensors.shape) < _SHIFTED)
-    dynamics = dynamics._replace(
-        level=dynamics.level + shifts * dynamics.scale * dynamics.quantiles.std(axis=1),
-        scale=dynamics.scale / np.resize(_ACTIVITY, (count, 1)),
-    )
+    dynamics = dynamics._replace(scale=dynamics.scale / np.resize(_ACTIVITY, (count, 1)))
     shown = learnt._replace(groups=sensors, dynamics=dynamics)
     _, features, offsets, half = _rehearse(shown, members, rows, times, history)
     offsets = offsets.clip(-_FARTHEST, _FARTHEST)
@@ -166,10 +158,7 @@ def _train(
     silent[:_SETTLING] = False
     if silent.sum() < _FEWEST_SAMPLES:
         return ()
-    widths = half / factors
-    importance = np.clip(widths / np.median(widths[silent]), 0.5, 3) ** 2
-    importance /= 1 + 2 * np.log(factors) ** 2
-    *hidden, last = learn_correction(features[silent], offsets[silent], importance[silent])
+    *hidden, last = learn_correction(features[silent], offsets[silent])
     return *hidden, last * trust(history, _HALF_TRUSTED)
 
 

@@ -172,8 +172,8 @@ def _krige(surface: Surface, sensors: Ints, inverse: Floats, points: Floats) -> 
     # A slope across the site adds an error of slope x (point - sum of w x position).
     unmatched = ((points - weights.T @ places) ** 2).sum(axis=1)
     variances = kernel.sill * np.array([variance, variance + _TREND * unmatched])
-    curvatures, width = kernel.curvature.repeat(2), half_width(freedom) + _OFF_SITE
-    both = summarise(np.array([kriged] * 2), variances, curvatures, width, kernel.base, kernel.span)
+    both = summarise(kriged, variances, kernel.curvature, half_width(freedom) + _OFF_SITE)
+    both = kernel.base + kernel.span * both
     middle, ends = both[0, 0], both[1:, 1]
     # The sensors' own margins are errors of their estimates, which nearby points inherit.
     shares = np.maximum(weights, 0)
@@ -204,9 +204,9 @@ def _any_room(surface: Surface) -> Floats:
 
 def _sources(surface: Surface, points: Floats) -> _Sources:
     """Neighbourhoods, cut up so that all the points of one see all of its sensors."""
-    positions, walls, frame = surface.positions, surface.walls, surface.roughness.kernel.frame[0]
+    positions, walls = surface.positions, surface.walls
     if not len(walls):
-        yield from _neighbourhoods(positions @ frame, points @ frame, _LANDMARKS)
+        yield from _neighbourhoods(positions, points, _LANDMARKS)
         return
     for sensors, group in _neighbourhoods(positions, points):
         places = positions[sensors]
