@@ -150,6 +150,9 @@ def test_rivals_are_tuned_on_other_alarms_and_acks_win_a_long_deadline(monkeypat
 def test_confirmed_uplinks_say_what_they_cost_in_downlinks():
     result = plant("lorawan-tuned", deadline="20s", radio={"uplinks_per_hour": 2})
     assert "a downlink for every uplink, or 48 a day" in advise(result).action
+    # 40 devices that send once a minute would need 99 s of ACKs an hour, and EU868 allows 72.
+    busy = plant("lorawan-tuned", deadline="20s", radio={"uplinks_per_hour": 60})
+    assert not busy.server["confirmed"].any()
 
 
 def test_a_rival_may_leave_a_logged_rate_that_its_link_cannot_bear():

@@ -148,7 +148,7 @@ class Network:
         # Each pair's shadowing is a hash of both devices, so no table of all pairs is needed.
         keys = new_streams(len(self.devices.ids), seed, "peers", run)
         turns = (keys[senders, None] * keys[listeners] >> np.uint64(12)) + 0.5
-        return np.asarray(rssi + self.shadowing_db * ndtri(turns / 2**52))
+        return rssi + self.shadowing_db * ndtri(turns / 2**52)
 
     @cached_property
     def _measured_peers(self) -> tuple[Ints, Array]:

@@ -41,15 +41,14 @@ def with_floors(sensors: pd.DataFrame) -> pd.DataFrame:
     return sensors.assign(floor=storeys.astype("str"))
 
 
-def floor_levels(*tables: pd.DataFrame | None) -> dict[int, str]:
-    """The floors that the tables name, by storey; empty if the first table names none.
+def floor_levels(sensors: pd.DataFrame, gateways: pd.DataFrame | None = None) -> dict[int, str]:
+    """The floors that the tables name, by storey; empty if the sensors name none.
 
     Floors that are all whole numbers keep them. Others are in order of height, or else as met.
     """
-    named = [table for table in tables if table is not None and "floor" in table]
-    if not named or named[0] is not tables[0]:
+    if "floor" not in sensors:
         return {}
-    rows = pd.concat([table.reindex(columns=["floor", "z"]) for table in named])
+    rows = pd.concat([sensors, gateways]).reindex(columns=["floor", "z"])
     heights = rows.groupby("floor", sort=False)["z"].mean().sort_values(kind="stable")
     names = heights.index.astype(str)
     numbers = pd.to_numeric(names.to_series(), errors="coerce").to_numpy(float)
@@ -69,9 +68,7 @@ def places_of(table: pd.DataFrame, floors: dict[int, str], near: Places | None =
         named = table.reindex(columns=["floor"])["floor"]
         levels = np.array(named.map({name: level for level, name in floors.items()}), float)
         known = ~np.isnan(levels)
-        others, their_levels = (
-            (near.points, near.levels) if near else (points[known], levels[known])
-        )
+        others, their_levels = near[1:] if near else (points[known], levels[known])
         for row in np.flatnonzero(~known):
             levels[row] = their_levels[np.nansum((others - points[row]) ** 2, axis=1).argmin()]
     return Places(table["id"].tolist(), points, levels.astype(int))

@@ -98,7 +98,7 @@ def fading_factors(radio: RadioSettings) -> Array:
     from scipy.special import ndtri
 
     quantiles = ndtri((np.arange(_FADING_STEPS) + 0.5) / _FADING_STEPS).astype(np.float32)
-    return np.asarray(10 ** (quantiles * (radio.phy.fading_db / 10)))
+    return 10 ** (quantiles * (radio.phy.fading_db / 10))
 
 
 @jitable

@@ -30,9 +30,10 @@ def network_from_tables(
     if not has_range:
         return Network(radio, devices, _middles(devices, {}), floors, sensors=sensors)
     if links is not None:
-        by_channel = radio.phy.slotted
-        links = _with_real_channels(
-            links if by_channel else links.drop(columns="channel", errors="ignore")
+        links = (
+            _with_real_channels(links)
+            if radio.phy.slotted
+            else links.drop(columns="channel", errors="ignore")
         )
     if gateways is not None:
         choices = [places_of(gateways, floors, devices)]
@@ -82,11 +83,11 @@ def _best_listeners(devices: Places, links: pd.DataFrame) -> Places:
     heard = pairs["target"].value_counts(sort=False)
     if heard.empty:
         raise InputError("no source in the links is the id of a sensor")
-    ids = heard.index[~heard.index.isin(devices.ids) & ~heard.index.isin(links["source"])].tolist()
+    ids = heard.index.drop([*devices.ids, *links["source"].unique()], errors="ignore").tolist()
     if not ids:
         best = heard.index[heard == heard.max()]
         rows = pd.Index(devices.ids).get_indexer(best)
-        if (rows >= 0).all():
+        if rows.min() >= 0:
             offsets = devices.points[rows] - _middles(devices, {}).points
             return devices.take(rows[[np.nansum(offsets[:, :2] ** 2, axis=1).argmin()]])
         ids = [best[int(rows.argmin())]]

@@ -45,4 +45,4 @@ def walled_off(starts: Floats, ends: Floats, walls: Floats) -> Bools:
 def _is_left(tail: Floats, head: Floats, place: Floats) -> Bools:
     """Whether `place` is strictly left of an arrow. A path through a joint so meets one wall."""
     along, towards = head - tail, place - tail
-    return np.asarray(along[..., 0] * towards[..., 1] > along[..., 1] * towards[..., 0])
+    return along[..., 0] * towards[..., 1] > along[..., 1] * towards[..., 0]

@@ -153,7 +153,7 @@ def _sensors(rng: np.random.Generator) -> pd.DataFrame:
 
 def _vapour(celsius: Floats) -> Floats:
     """Saturation vapour pressure, up to a factor, by the Magnus formula."""
-    return np.asarray(np.exp(17.62 * celsius / (243.12 + celsius)))
+    return np.exp(17.62 * celsius / (243.12 + celsius))
 
 
 def _scattered(

@@ -65,11 +65,11 @@ class Bursts(NamedTuple):
 
     def first_arrivals(self, arrivals: Floats) -> Floats:
         """(alarms,): when each event had been reported, from each waking's own arrival."""
-        sensed = self.events[:, None] >> np.arange(int(self.events.max()).bit_length()) & 1 == 1
-        firsts = np.minimum.reduceat(np.where(sensed, arrivals[:, None], np.inf), self.starts[:-1])
-        return np.asarray(
-            firsts.max(axis=1, where=np.logical_or.reduceat(sensed, self.starts[:-1]), initial=0)
-        )
+        firsts = [
+            np.fmin.reduceat(np.where(self.events >> bit & 1, arrivals, np.nan), self.starts[:-1])
+            for bit in range(int(self.events.max()).bit_length())
+        ]
+        return np.asarray(np.fmax.reduce(firsts))
 
 
 def draw_bursts(world: World, first: int, times: Floats, most_wakings: float = np.inf) -> Bursts:
@@ -82,13 +82,8 @@ def draw_bursts(world: World, first: int, times: Floats, most_wakings: float = n
         blocks.append(block := world.alarms(first + made, min(len(times) - made, made + 16)))
         made, wakings = made + block.size, wakings + len(block.woken)
         require_at_most(wakings, MAX_WAKINGS, "wakings of a device by a simulated alarm")
-    sizes, woken, events, missed = map(
-        np.concatenate,
-        zip(
-            *((np.diff(one.starts), one.woken, one.events, one.undetected) for one in blocks),
-            strict=True,
-        ),
-    )
+    parts = ((np.diff(one.starts), one.woken, one.events, one.undetected) for one in blocks)
+    sizes, woken, events, missed = map(np.concatenate, zip(*parts, strict=True))
     bursts, at_once = Bursts.of(world, first, sizes, woken), world.settings.at_once
     return bursts._replace(
         times=times[:made],

@@ -111,9 +111,10 @@ class PlantComparison:
 
     def table(self, part: str) -> pd.DataFrame:
         """Every design's `devices`, `alarms` or `timeline`, after its scheme and policy."""
-        names = [(run.summary["scheme"], run.summary["policy"]) for run in self.runs]
-        frames = [getattr(run, part) for run in self.runs]
-        joined: pd.DataFrame = pd.concat(frames, keys=names, names=["scheme", "policy"])
+        parts = {
+            (run.summary["scheme"], run.summary["policy"]): getattr(run, part) for run in self.runs
+        }
+        joined: pd.DataFrame = pd.concat(parts, names=["scheme", "policy"])
         return joined.reset_index(["scheme", "policy"]).reset_index(drop=True)
 
 
@@ -221,9 +222,8 @@ def _scored_alarms(hardware: Hardware, reporting: Reporting) -> Bursts:
     """
     world, mac = hardware.world, hardware.mac
     gap = mac.deadline_ms + mac.slot_ms
-    free = max(
-        reporting.rounds * reporting.slots * mac.slot_ms - mac.alarms * gap, mac.alarms * gap
-    )
+    busy = mac.alarms * gap
+    free = max(reporting.rounds * reporting.slots * mac.slot_ms - busy, busy)
     times = np.sort(generator(hardware.seed, "alarm times").uniform(0, free, mac.alarms))
     return draw_bursts(world, world.settings.alarms, times + gap * np.arange(mac.alarms))
 
@@ -248,10 +248,8 @@ def _on_lorawan(
         found, implied = pd.DataFrame({"id": record.devices.index}), _routine_of(record)
     else:
         found, implied = built_in_plant().sensors, {}
-    known, alarm = (
-        found if known is None else known,
-        alarm.replace(radio=implied | alarm.radio.stated()),
-    )
+    known = found if known is None else known
+    alarm = alarm.replace(radio=implied | alarm.radio.stated())
     world = load_network(alarm, _placed(known, alarm.seed), **site)
     if world.settings.radio.uplinks_per_hour is None:
         log.info("No routine uplinks are simulated. Give readings, or set radio.uplinks_per_hour.")
@@ -280,18 +278,14 @@ def _routine_of(record: Record) -> dict[str, Any]:
 
 def _designs(schemes: Any, slotted: bool) -> tuple[list[str], list[Entry]]:
     """The names of the rows in order, and those of them that contend in slots and are no rivals."""
-    given = _USUAL_SCHEMES if schemes is None and slotted else schemes
-    given = (
-        given.split(",")
-        if isinstance(given, str)
-        else [given]
-        if isinstance(given, type)
-        else given
-    )
+    if schemes is None:
+        schemes = _USUAL_SCHEMES if slotted else SCHEMES
+    if isinstance(schemes, str | type):
+        schemes = schemes.split(",") if isinstance(schemes, str) else [schemes]
     if not slotted:
-        return list(map(scheme_name, given or SCHEMES)), []
+        return list(map(scheme_name, schemes or SCHEMES)), []
     names, contending = [], []
-    for scheme in given:
+    for scheme in schemes:
         if (name := str(scheme).strip().lower()) in RIVALS:
             names += [rival for rival in RIVALS if rival in (name, name + TUNED)]
         elif name:
@@ -318,7 +312,7 @@ def _follow_plan(
 ) -> tuple[Ints, World]:
     """A given plan's patterns, and the world on the channels `stated`, or else `needed`."""
     timetable = timetable_of(table, world.ids)
-    if len(unplanned := pd.Index(world.ids).difference(pd.Index(table["id"]))):
+    if unplanned := sorted({*world.ids} - {*table["id"]}):
         raise InputError(f"the plan has no row for sensor {listed(unplanned)}")
     needed = needed or channel_count(table)
     if (channels := stated or needed) < needed:
@@ -331,10 +325,7 @@ def _follow_plan(
 
 
 def _schemes_on_the_air(
-    hardware: Hardware,
-    entries: list[Entry],
-    patterns: Ints | None,
-    threads: int | None,
+    hardware: Hardware, entries: list[Entry], patterns: Ints | None, threads: int | None
 ) -> dict[str, Access]:
     """Each scheme that may learn trains first, on `alarm.alarms` alarms of its own."""
     world, found = hardware.world, dict[str, Access]()

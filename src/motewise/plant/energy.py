@@ -20,7 +20,7 @@ def batteries(access: Access, reporting: Reporting, charge_an_alarm: Array) -> p
     """
     hardware, listens, (messages, _) = access.hardware, reporting.listens, reporting.under(access)
     energy, seconds = hardware.energy, reporting.rounds * reporting.seconds
-    sensors = hardware.world.network.sensors
+    sensors = hardware.network.sensors
     period = energy.listen_every or min(_USUAL_LISTENING, reporting.seconds)
     if listens.any() and period > reporting.seconds:
         raise InputError(
@@ -31,7 +31,9 @@ def batteries(access: Access, reporting: Reporting, charge_an_alarm: Array) -> p
         raise InputError(f"energy.listen_every is {period:g} s, which is shorter than a slot")
 
     sending = hardware.sending + access.scan_slots * energy.idle_listen
-    charges = messages.tries * (energy.receive_with_ack * messages.asked + sending * messages.up)
+    charges = messages.tries * (
+        energy.receive_with_ack * listens[messages.devices] + sending * messages.up
+    )
     polls, sent = (
         np.bincount(messages.devices, one, len(sensors)) for one in (charges, messages.up)
     )

@@ -40,7 +40,6 @@ class Messages(NamedTuple):
 
     rounds: Ints
     devices: Ints
-    asked: Bools
     up: Bools  # the device had a reading to send
     tries: Ints
     arrived: Bools
@@ -178,9 +177,7 @@ class Reporting:
                 before += used[rounds] - before[rounds.searchsorted(rounds)]
                 tries = np.clip(capacity - before, 0, tries).astype(int)
                 np.add.at(used, rounds, tries)
-            batches.append(
-                Messages(rounds, devices, np.full(len(up), asked), up, tries, needed <= tries)
-            )
+            batches.append(Messages(rounds, devices, up, tries, needed <= tries))
             return needed <= tries
 
         if isinstance(policy, pd.DataFrame):

@@ -93,7 +93,7 @@ def run_design(
     if now:
         costs["battery_years_now"] = batteries(access, now, charge)["battery_years"]
     return score_design(
-        hardware.world.network,
+        hardware.network,
         bursts,
         own,
         hardware.mac.deadline_ms,
@@ -138,7 +138,7 @@ def _timeline(access: Access, bursts: Bursts) -> pd.DataFrame:
     events = {
         "ms": (ms := np.append(ms, alarm.times + alarm.noticed)),
         "duration_ms": np.append(lengths, 0 * sensing),
-        "id": np.take(hardware.world.network.devices.ids, np.append(devices, alarm.woken)),
+        "id": np.take(hardware.network.devices.ids, np.append(devices, alarm.woken)),
         "activity": np.take(ACTIVITIES, np.append(activities, SENSES * sensing)),
     }
     slots = (ms / slot_ms + 1e-9).astype(int)

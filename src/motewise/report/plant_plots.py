@@ -68,24 +68,17 @@ def plot_latency(result: PlantComparison) -> Figure:
         run.own_ms.max(where=np.isfinite(run.own_ms), initial=mac.deadline_ms)
         for run in runs.values()
     )
-    for kind, (name, run) in zip(kinds, runs.items(), strict=True):
-        first, line = run.alarms["latency_ms"].to_numpy(), "-" if kind == name else "--"
-        for axes, latencies, end in ((firsts, first, mac.deadline_ms), (owns, run.own_ms, latest)):
-            times = np.geomspace(earliest, end, 400)
-            waiting = 1 - np.searchsorted(np.sort(latencies), times, "right") / len(latencies)
-            axes.plot(times, waiting, line, c=colours[kind], label=_name(run) * (axes is firsts))
-    titles = {
-        firsts: "A detected alarm's first message, up to the deadline",
-        owns: "Each woken device's own message",
-    }
-    for axes, title in titles.items():
-        axes.set(
-            xscale="log",
-            yscale="log",
-            ylabel="Not yet through",
-            xlim=(earliest, latest),
-            ylim=(0.5 / mac.alarms, 1.3),
-        )
+    for axes, title, end in (
+        (firsts, "A detected alarm's first message, up to the deadline", mac.deadline_ms),
+        (owns, "Each woken device's own message", latest),
+    ):
+        times = np.geomspace(earliest, end, 400)
+        for kind, (name, run) in zip(kinds, runs.items(), strict=True):
+            latencies = np.sort(run.own_ms if axes is owns else run.alarms["latency_ms"])
+            waiting = 1 - latencies.searchsorted(times, "right") / len(latencies)
+            line, label = "-" if kind == name else "--", _name(run) * (axes is owns)
+            axes.loglog(times, waiting, line, c=colours[kind], label=label)
+        axes.set(ylabel="Not yet through", xlim=(earliest, latest), ylim=(0.5 / mac.alarms, 1.3))
         axes.set_title(title, loc="left")
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.yaxis.set_major_formatter(PERCENT)

@@ -72,8 +72,12 @@ def advise(result: PlantComparison) -> Remedy:
     behind = [
         row
         for row in stacks
-        if max(best[share] - row[share] for share in ("delivered", "own_delivered")) >= _NEGLIGIBLE
-        or row["lost_with_all_awake"] - best["lost_with_all_awake"] >= _NEGLIGIBLE
+        if max(
+            best["delivered"] - row["delivered"],
+            best["own_delivered"] - row["own_delivered"],
+            row["lost_with_all_awake"] - best["lost_with_all_awake"],
+        )
+        >= _NEGLIGIBLE
     ]
     text = render_page(
         "plant_verdict.txt",

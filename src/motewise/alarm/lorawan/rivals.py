@@ -69,7 +69,9 @@ def tuned(air: Air, alarms: Alarms) -> Design:
         words += (
             f"confirmed, with up to {count} tries and {acks}" if confirmed else f"NbTrans {count}"
         )
-        designs.append(_stock(air, rates, FASTEST + turns % spread, count, confirmed, words + how))
+        fastest = FASTEST + turns % spread
+        if not confirmed or _may_acknowledge(air, np.maximum(rates, fastest)):
+            designs.append(_stock(air, rates, fastest, count, confirmed, words + how))
     return _best(air, alarms, designs)
 
 
@@ -109,6 +111,13 @@ def _best(air: Air, alarms: Alarms, designs: list[Design]) -> Design:
 def _allowance_ms(air: Air) -> float:
     """The airtime that the duty cycle leaves for each message, in an hour with one alarm."""
     return air.phy.region.duty_cycle * HOUR_MS / (1 + (air.network.radio.uplinks_per_hour or 0))
+
+
+def _may_acknowledge(air: Air, factors: Ints) -> bool:
+    """Whether the duty cycle lets each gateway answer an hour's uplinks in the first window."""
+    region, answers = air.phy.region, air.phy.acks_ms[factors - FASTEST]
+    busiest = np.bincount(air.rssi.argmax(axis=1), answers).max()
+    return bool(busiest <= _allowance_ms(air) * len({*region.sub_bands}))
 
 
 def _slowest(air: Air) -> int:

@@ -25,12 +25,13 @@ class Hardware:
 
     def __init__(self, world: World, settings: PlantSettings, hops: bool = False) -> None:
         self.world, self.settings, self.hops = world, settings, hops
-        self.mac, self.energy, self.phy = settings.mac, settings.energy, world.network.radio.phy
-        self.devices, self.channels = len(world.site.positions), world.settings.channels
-        self.medium, self.seed = world.medium(), world.settings.seed
-        self.sensitivity = world.network.radio.sensitivity_mw or _PAPERS_SENSITIVITY
+        self.mac, self.energy, self.alarm = settings.mac, settings.energy, world.settings
+        self.network, self.medium, self.seed = world.network, world.medium(), self.alarm.seed
+        self.devices, self.channels = len(world.site.positions), self.alarm.channels
+        radio = self.network.radio
+        self.sensitivity = radio.sensitivity_mw or _PAPERS_SENSITIVITY
         self.unjammed = ~self.medium.jammed >> np.arange(BANDS) & 1
-        self.sending = self.phy.charge(self.energy)
+        self.sending = radio.phy.charge(self.energy)
         """Microcoulombs for a frame that awaits its ACK."""
         self.peer_powers = lru_cache(256)(self._peer_powers)
 
@@ -63,7 +64,7 @@ class Hardware:
         As `peer_powers`, it keeps its tables for the next design that meets the same bursts.
         """
         devices, band = np.frombuffer(packed_devices, int), self.medium.bands[channel]
-        rssi = self.world.network.between(devices, devices, band, self.seed, self.world.run)
+        rssi = self.network.between(devices, devices, band, self.seed, self.world.run)
         uplinks = self._uplink_powers(True, devices)[..., channel]
         return np.vstack([10 ** (rssi.clip(max=300) / 10), uplinks.T], dtype=np.float32)
 
@@ -101,7 +102,7 @@ class Access(ABC):
     def reserve(self) -> None:
         """Keep alarms and readings apart, if the settings ask for that."""
         if poll_slots := self.hardware.mac.poll_slots:
-            self.alarm_slots, self.reading_slots = self.hardware.world.settings.slots, poll_slots
+            self.alarm_slots, self.reading_slots = self.hardware.alarm.slots, poll_slots
             self.cycle = self.alarm_slots + poll_slots
 
     def turns(self, devices: Ints, opened: Ints, tries: Ints, up: Bools) -> Turns:

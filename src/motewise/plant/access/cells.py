@@ -56,7 +56,7 @@ class Cells(Access):
         self.medium = hardware.medium._replace(hopping=rule.hops)
         limit = {"most_sends": 1}
         if rule.kind in (PLAN, ALOHA):
-            self.opening_slots = hardware.world.settings.slots
+            self.opening_slots = hardware.alarm.slots
             limit = {"most_slots": self.opening_slots}
         self.rule = rule if hardware.mac.retries else rule._replace(**limit)  # type: ignore[arg-type]
         self.stock = bool(rule.kind != PLAN or np.bitwise_count(rule.table & MASK).max() <= 1)
@@ -77,7 +77,7 @@ class Cells(Access):
             self.rule,
             self.medium,
             (open_slots, self.cycle, give_up),
-            hardware.world.settings.faults.ack_loss,
+            hardware.alarm.faults.ack_loss,
             bursts,
             turns.slots.searchsorted(bursts.times / slot_ms),
             turns,

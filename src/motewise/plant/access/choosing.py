@@ -67,7 +67,7 @@ def tune(candidates: Sequence[Access], bursts: Bursts, first_too: bool = False) 
 
 def unscored(hardware: Hardware) -> int:
     """The number of the first alarm to tune on. No design is scored on these."""
-    return hardware.world.settings.alarms + hardware.mac.alarms + _FAR_FROM_THE_SCORED
+    return hardware.alarm.alarms + hardware.mac.alarms + _FAR_FROM_THE_SCORED
 
 
 def tuning_bursts(hardware: Hardware, hopping: bool) -> Bursts:

@@ -43,7 +43,7 @@ class Contention(Access):
         super().__init__(
             hardware, f"{hardware.world.ack(type(scheme))} ACK" + has_pilots * ", pilots"
         )
-        self.opening_slots = hardware.world.settings.slots
+        self.opening_slots = hardware.alarm.slots
         self._lead = has_pilots * (mac.pilot_slots + mac.broadcast_slots)
         if not has_pilots:
             self.reserve()

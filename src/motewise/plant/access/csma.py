@@ -142,7 +142,11 @@ class Csma(Access):
         channels: Ints | None = None,
         stack: bool = False,
     ) -> None:
-        medium, retries, phy = hardware.medium, hardware.mac.retries, cast(Ieee802154, hardware.phy)
+        medium, retries, phy = (
+            hardware.medium,
+            hardware.mac.retries,
+            cast(Ieee802154, hardware.network.radio.phy),
+        )
         if channels is None:
             lowest = np.log2(medium.listening & -medium.listening).astype(int)
             channels = lowest[
@@ -205,10 +209,8 @@ class Csma(Access):
         """
         hardware = self.hardware
         channels, is_large = self.channels[devices], hardware.devices > _ONE_TABLE_UP_TO
-        order, numbers = (
-            np.lexsort((alarms, channels)),
-            (first + alarms) * hardware.channels + channels,
-        )
+        order = np.lexsort((alarms, channels))
+        numbers = (first + alarms) * hardware.channels + channels
         starts = _edges(numbers[order])
         largest = int(np.diff(starts).max())
         require_at_most(largest, MAX_CONTENDERS, "devices that contend by CSMA/CA at one alarm")
@@ -233,7 +235,7 @@ class Csma(Access):
                 None if type(medium.receiver) is Capture else medium.receiver,
                 medium.bands[channel],
                 self._busy,
-                hardware.world.settings.faults.ack_loss,
+                hardware.alarm.faults.ack_loss,
                 (numbers, starts[low : high + 1], order, devices, ready, rows, *results),
                 powers(members.tobytes(), channel),
                 new_streams(2, hardware.seed, "csma", hardware.world.run),
