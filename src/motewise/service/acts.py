@@ -126,14 +126,14 @@ class Acts(Part):
             sensors = zip(network.ids, network.labels, network.zones, strict=True)
             if not (names := [name for name, *others in sensors if act.id in (*others, "*")]):
                 raise InputError(unknown("sensor or zone", act.id, {*known, *network.zones} - {""}))
-        now, db, before = time(), self.store.db, dict[Any, Any]()
+        now, before = time(), dict[Any, Any]()
         until = None if act.length is None else now + act.length
         row = act.model_dump() | {"time": now, "until": until}
         if act.act == "limit":
             row["quantity"], names = _measuring(act, names, network)
-            before = pd.read_sql(_SET_LIMITS, db, ["id", "quantity"]).to_dict("index")
+            before = pd.read_sql(_SET_LIMITS, self.db, ["id", "quantity"]).to_dict("index")
         stated = act.model_dump(include={*LIMITS}, exclude_unset=True)
-        with db:
+        with self.db as db:
             for name in names:
                 # A row holds all the limits that operators have set so far.
                 kept = before.get((name, row["quantity"]), {})

@@ -40,7 +40,7 @@ def _load(file: Path | None) -> dict[str, Any]:
                 if key in _FREE_KEYS[name] or "://" in str(value[key]):
                     raise InputError(f"{file}: put {key} at the top, above [{name}]")
         elif name == "limits" and isinstance(value, list) and {*map(type, value)} <= {dict}:
-            rows = pd.DataFrame(value, dtype=object).astype("str")
+            rows = pd.DataFrame(value, range(1, len(value) + 1), dtype=object).astype("str")
             for key in filterfalse(_KEY_OF_A_LIMIT.fullmatch, list(rows.columns)):
                 raise InputError(
                     f"{file}: {key!r} is no key of [[limits]], such as alert_high; "

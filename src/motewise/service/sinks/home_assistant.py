@@ -58,7 +58,7 @@ class HomeAssistant(BrokerSink):
 
     def _announce(self, network: ServedNetwork) -> None:
         """A device keeps the slug of its first name, so its entities and their history last."""
-        keys = dict(self.store.db.execute("SELECT id, CAST(key AS TEXT) FROM sensors"))
+        keys = dict(self.db.execute("SELECT id, CAST(key AS TEXT) FROM sensors"))
         slugs = self.store.fact("slugs") or {}
         taken = {*slugs.values()}
         for name, key in keys.items():

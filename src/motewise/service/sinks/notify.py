@@ -122,7 +122,7 @@ class Notifier(Sink):
     def _wanted(self, events: Iterable[Event]) -> list[Event]:
         """Those that are not muted. A destination is not told of its own failure."""
         told = [e for e in events if e.kind in _NOUNS and (e.kind, e.id) != ("problem", self.name)]
-        muted = mutes(self.store.db) if told else ()
+        muted = mutes(self.db) if told else ()
         return [event for event in told if subject(event) not in muted]
 
     def cry(self, trouble: str) -> None:

@@ -25,7 +25,7 @@ class Sink(Part):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        with self.store.db as db:
+        with self.db as db:
             db.execute(f"INSERT OR IGNORE INTO cursors VALUES (?, ({_LATEST}))", [self.name])
         self._sent = self._kept = one(db, "SELECT change FROM cursors WHERE sink = ?", self.name)
 
@@ -39,7 +39,7 @@ class Sink(Part):
 
     def is_behind(self) -> bool:
         """Whether there are changes that it has not sent."""
-        return bool(one(self.store.db, _LATEST) > self._sent)
+        return bool(one(self.db, _LATEST) > self._sent)
 
     def problems(self) -> list[Problem]:
         """What keeps it from delivering."""
@@ -59,11 +59,11 @@ class Sink(Part):
             news = self.journal.select("WHERE changes.key > ? ORDER BY changes.key", self._sent)
             self.events(news, report)
             if news:
-                self._sent = one(self.store.db, _LATEST)
+                self._sent = one(self.db, _LATEST)
 
     def keep(self) -> None:
         """Store that the destination has all that was sent."""
         if self._kept < self._sent:
-            with self.store.db as db:
+            with self.db as db:
                 db.execute("REPLACE INTO cursors VALUES (?, ?)", (self.name, self._sent))
             self._kept = self._sent

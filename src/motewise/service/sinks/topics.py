@@ -46,12 +46,10 @@ class Topics(BrokerSink):
     def estimates(self, report: Report) -> None:
         """Each quantity has its own topic. Only a lone quantity's need not name it."""
         network, prefix, gateway = report.network, self._presence.prefix, self.gateway
-        if not (template := gateway.layout.estimate_topic) or (
-            "{prefix}" in template and not prefix
-        ):
+        if not (template := self.layout.estimate_topic) or ("{prefix}" in template and not prefix):
             return
         may_be_several = len(network.units) > 1 or (
-            network.stated.is_open and not gateway.layout.fields
+            network.stated.is_open and not self.layout.fields
         )
         template += "/{field}" * (may_be_several and "{field}" not in template)
         for at, (name, unit) in enumerate(network.units.items()):

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import uvicorn
-from prometheus_client import generate_latest
 from starlette.applications import Starlette
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
@@ -24,7 +23,7 @@ from motewise.service.loop import Loop
 from motewise.service.running import in_background
 from motewise.service.settings import ServeSettings
 from motewise.service.web.acting import Acting
-from motewise.service.web.metrics import Metrics
+from motewise.service.web.metrics import metrics
 from motewise.service.web.past import past_events
 from motewise.service.web.state import page_state
 
@@ -115,7 +114,7 @@ def _application(loop: Loop) -> BaseHTTPMiddleware:
         Route("/state.json", state),
         Route("/events.json", events),
         Route("/act", acting.answer, methods=["POST"]),
-        Route("/metrics", lambda _: Response(generate_latest(Metrics(loop)), media_type=_METRICS)),
+        Route("/metrics", lambda _: Response(metrics(loop), media_type=_METRICS)),
         Mount("/", StaticFiles(packages=[("motewise.service.web", "assets")], html=True)),
     ]
     return BaseHTTPMiddleware(

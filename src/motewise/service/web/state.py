@@ -62,20 +62,20 @@ def _groups(events: list[Event]) -> list[Json]:
 
 def _series(alarms: Alarms, report: Report | None) -> pd.DataFrame:
     """A row for each quantity `at` of each sensor's `row`. Its `states` start with the gravest."""
-    latest = alarms.latest
-    network, (at, row) = latest.network, latest.network.measures.nonzero()
-    marks = {kind: alarms.marked(kind) for kind in SENSOR_KINDS}
-    marks["unknown"] |= latest.state == "unknown"
+    latest, network = alarms.latest, alarms.latest.network
+    at, row = where = network.measures.nonzero()
     marks = {
-        "alert": marks["alert"],
-        "outside": (latest.state == "outside") > marks["alert"],
-    } | marks
+        "alert": (alert := alarms.marked("alert")),
+        "outside": ~alert & (latest.state == "outside"),
+    }
+    marks |= {kind: alarms.marked(kind) for kind in SENSOR_KINDS}
+    marks["unknown"] |= latest.state == "unknown"
     marks["inside"] = latest.state == "inside"
     rank = np.select([*marks.values()], range(len(marks)), len(marks))
-    estimates = report.estimates[at, row] if report else np.full((len(at), 3), np.nan)
     if report:  # these do not rank, or rows would change places with each reading
         marks |= {"read": report.marks["fresh"], "polled": report.waiting > report.marks["fresh"]}
     numbers = {
+        "estimate": report.estimates if report else np.full((*rank.shape, 3), np.nan),
         "reading": latest.value,
         "time": latest.time,
         "silence": latest.silence,
@@ -83,7 +83,7 @@ def _series(alarms: Alarms, report: Report | None) -> pd.DataFrame:
         "delay": network.rules[2],
         "rule": np.dstack([network.deadbands, network.heartbeats]),
     }
-    columns = {name: nullable(grid[at, row]) for name, grid in numbers.items()} | {
+    columns = {name: nullable(grid[where]) for name, grid in numbers.items()} | {
         "at": at,
         "row": row,
         "id": np.take(network.ids, row),
@@ -91,10 +91,9 @@ def _series(alarms: Alarms, report: Report | None) -> pd.DataFrame:
         "zone": np.take(network.zones, row),
         "quantity": np.take([*network.units], at),
         "field": np.take(network.fields, at),
-        "state": latest.state[at, row],
-        "states": [[*compress(marks, own)] for own in np.dstack([*marks.values()])[at, row]],
-        "rank": rank[at, row],
-        "estimate": nullable(estimates),
+        "state": latest.state[where],
+        "states": [[*compress(marks, own)] for own in np.dstack([*marks.values()])[where]],
+        "rank": rank[where],
     }
     return pd.DataFrame(columns, dtype=object)
 
