@@ -241,7 +241,7 @@ class Alarms(Part):
         query = f"{_ROWS} WHERE status != 'future' AND {where}"
         return np.fromiter(self.db.execute(query, values), "7f8").reshape(-1, 7)
 
-    def _past(self, at: int, rest: str, *values: float) -> Any:
+    def _past(self, at: int, rest: str, *values: float | None) -> Any:
         """The times and values of a series' good readings."""
         return self.db.execute(
             "SELECT time, value FROM readings "

@@ -53,6 +53,7 @@ class _Rule:
     awaited_until: float = 0.0
     is_awake: bool = False
     is_in_force: bool = False
+    label: str = ""
 
 
 class Applier:
@@ -105,8 +106,10 @@ class Applier:
         self._network = network
         aliases = {old: new for old, new in network.aliases.items() if old not in network.rows}
         self._devices = self._devices.replace(aliases)
+        labels = dict(zip(network.ids, network.labels, strict=True))
         for rule in self._rules.values():
             rule.id = aliases.get(rule.id, rule.id)
+            rule.label = labels.get(rule.id, rule.id)
             if rule.quantity and rule.request and (found := self._gateway.found.get(rule.id)):
                 told = found.reporting.get(rule.quantity)
                 is_in_force = told == rule_in_force(rule.quantity, rule.request)
@@ -174,7 +177,7 @@ class Applier:
     def notices(self) -> list[str]:
         rules, text = self._rules.values(), ""
         for states, words in _UNTAKEN.items():
-            if names := sorted({rule.id for rule in rules if rule.state in states}):
+            if names := sorted({rule.label for rule in rules if rule.state in states}):
                 text += words.format(listed(names))
         count = len({rule.id for rule in rules})
         took = count - len({rule.id for rule in rules if rule.state != "took"})
@@ -185,9 +188,7 @@ class Applier:
         store, now = self._store, self._clock.now()
         what = f" for {rule.quantity}" * bool(rule.quantity)
         did = {"took": "took", "refused": "did not take", "waiting": "has lost"}[state]
-        row = self._network.rows.get(rule.id)
-        label = rule.id if row is None else self._network.labels[row]
-        text = f"{label} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
+        text = f"{rule.label} {did} its reporting rule{what}" + f": {reason}" * bool(reason)
         if state == "took":
             store.remember(applied=sorted({*(store.fact("applied") or ()), rule.id}))
             self._gateway.found = self._gateway.found.copy()  # so the network is built anew

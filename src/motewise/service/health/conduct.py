@@ -44,9 +44,11 @@ class Conduct(Part):
         self._has_rule: Any = (self._rules < inf).any(axis=(1, 2))
         self.doubted = (network.unproven & network.measures) | marked
         """Where a device is not known to keep its rule, so that its silence says nothing."""
-        bound = {*compress(network.ids, self._has_rule)}
+        self._began = self.now()
+        """Earlier readings may have been made under another rule."""
+        bound = {*compress(network.ids, self._has_rule.flat)}
         kept = [e for e in self.journal.ongoing.values() if e.id in bound]
-        self.journal.follow(["rule"], kept, self.now())
+        self.journal.follow(["rule"], kept, self._began)
 
     def hear(self, reading: Reading) -> None:
         network, values, steps = self._network, reading.payload.values, []
@@ -57,7 +59,7 @@ class Conduct(Part):
             then, before = self._last.get((at, row), (-inf, nan))
             if values[at] == values[at] and reading.time > then:
                 self._last[at, row] = (-inf if reading.is_answer else reading.time), values[at]
-                if then > self.clock.gap_end and not reading.is_answer:
+                if then > self.clock.gap_end and then >= self._began and not reading.is_answer:
                     moved = abs(values[at] - before) / band
                     steps.append((at, band, beat, reading.time - then, moved))
         # One quantity's move, or its being outside a limit, sends the others along.

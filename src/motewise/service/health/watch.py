@@ -23,8 +23,7 @@ from motewise.service.rounds.rounds import LiveRounds
 STALLED_SECONDS, _LISTING_SECONDS, _MISSING_ROUNDS, _MOST_SENTENCES = 5.0, 2.0, 3, 10
 
 OUTCOMES = {
-    **dict.fromkeys(("fresh", "cached", "duplicate", "ignored", "retained", "undated")),
-    "late": "is from a past round, so it is judged and stored, but in no estimate yet",
+    **dict.fromkeys(("fresh", "late", "cached", "duplicate", "ignored", "retained", "undated")),
     "future": "is dated in the future; check that device's clock",
     "malformed": "is not JSON with a number and a readable time",
     "oversized": "is larger than gateway.largest_payload",
@@ -60,7 +59,7 @@ class MessageCounts(Part):
 
     def count(self, outcome: str, message: Message) -> None:
         self.counts[outcome] += 1
-        if outcome == "fresh" or (outcome == "cached" and self._heard > -inf):
+        if outcome in ("fresh", "late") or (outcome == "cached" and self._heard > -inf):
             if (quiet := (now := self.now()) - self._heard) < inf:
                 fading = self._longest_quiet * exp(-max(quiet, 0) / _MEMORY_SECONDS)
                 self._longest_quiet = max(fading, min(quiet, 2 * _ENOUGH * fading or inf))
@@ -69,7 +68,7 @@ class MessageCounts(Part):
         elif OUTCOMES[outcome]:
             if outcome != "unknown_device" or not self._rejected:
                 self._example = outcome, message
-            self._rejected += outcome not in ("unknown_device", "late", "future")
+            self._rejected += outcome not in ("unknown_device", "future")
             if self.counts[outcome] == 1:
                 log.warning(
                     f"{self._explain(outcome, message)}. More of the kind are only counted."
