@@ -24,6 +24,7 @@ from motewise.files.database import escaped
 from motewise.files.events import reading
 from motewise.files.readings import read_rounds
 from motewise.files.source import shown
+from motewise.files.toml import read_toml
 from motewise.readings.fields import read_field
 from motewise.readings.uplinks import frame_counts
 
@@ -394,6 +395,8 @@ def test_a_password_never_becomes_the_host_or_part_of_a_message(password):
         assert shown(url) == "postgresql://ada@db:5/x"
         with pytest.raises(InputError, match=r"^postgresql:/ada@db:5/x: only readings"):
             read_sensors(Path(url))
+        with pytest.raises(InputError, match=r"^postgresql:/ada@db:5/x: No such file"):
+            read_toml(Path(url))
 
 
 def test_a_live_store_is_a_source(tmp_path):
@@ -472,7 +475,7 @@ def test_postgresql_is_queried_and_its_password_is_kept(postgres, tmp_path, caps
                 *map(json.dumps, (event["object"], event["rxInfo"])),
             )
             db.execute("INSERT INTO event_up VALUES (%s, %s, %s, %s, %s, %s, %s)", (*row, *more))
-    query = "SELECT time, device_name, celsius FROM event_up WHERE device_name LIKE '%a%'"
+    query = "SELECT time, device_name, celsius, ARRAY[1] FROM event_up WHERE device_name LIKE '%a%'"
     read_readings(url, read=ReadOptions(query="DELETE FROM event_up RETURNING *"))  # is undone
     assert_clean(read_readings(url, read=ReadOptions(query=query)))
     record = read_record(url, read=ReadOptions(query="SELECT * FROM event_up"))

@@ -19,7 +19,7 @@ def query_table(url: str, read: ReadOptions) -> Table:
     """The rows of `read.query`, under a name that holds no password."""
     name = shown(url)
     if not read.query:
-        example = option("query", "'SELECT time, id, value FROM readings'")
+        example = option("query", "SQL")
         raise InputError(f"{name} is taken for a database; select its readings with {example}")
     rows = _select(url, read.query)
     if rows.empty:

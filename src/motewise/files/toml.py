@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from motewise._runtime.errors import InputError
+from motewise.files.source import shown
 from motewise.files.writing import PathLike
 
 
@@ -13,6 +14,6 @@ def read_toml(path: PathLike) -> dict[str, Any]:
     try:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(f"{shown(path)}: {error.strerror}") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None

@@ -101,7 +101,7 @@ class Measurements:
         return np.where(self.stated, np.nan, self.values) if self.stated.any() else self.values
 
     @cached_property
-    def quality(self) -> Array:
+    def quality(self) -> Any:
         """Each value's `Quality`, with the error codes that only their context reveals."""
         quality, present = np.zeros(self.values.shape, np.int8), ~np.isnan(self.trusted)
         devices = spread(self.device, present)

@@ -81,7 +81,10 @@ def factorized(column: pd.Series | pd.Index) -> tuple[Array, pd.Index]:
         highest = np.maximum.accumulate(cells.codes)
         if highest[0] == 0 and np.count_nonzero(highest[1:] != highest[:-1]) == highest[-1]:
             return cells.codes, cells.categories[: int(highest[-1]) + 1]
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    try:
+        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    except TypeError:  # a database's or Parquet's lists
+        return factorized(column.astype(str))
     return codes, pd.Index(distinct)
 
 

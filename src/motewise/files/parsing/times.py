@@ -180,7 +180,7 @@ def _from_iso(table: Table, cells: pa.Array) -> pd.DatetimeIndex | None:
     return _with_offsets(table, times, split_stamps(pa.array(examples), ZONE_HOURS).offsets)
 
 
-def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array) -> str:
+def _settle_order(table: Table, names: list[str], stamps: Stamps, codes: Array | slice) -> str:
     """The order of day, month and year: as the user says, or as only the dates themselves allow."""
     given = table.read.date_order
     tried = [str(given)] if given in stamps.times else list(stamps.times)
