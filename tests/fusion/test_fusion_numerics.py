@@ -92,7 +92,7 @@ def test_the_filter_against_conditioning_in_space_and_time():
     places, past = random.random((5, 2)), random.random((6, 5))
     layout, scale = SensorLayout(places, np.zeros(5, int)), Scale(0.0, 1.0, 1.0)
     rough = sketch_moments(np.arange(6.0), past, scale)
-    model = sketch_model(layout, past, scale, np.zeros(5), *rough)
+    model = sketch_model(layout, past, scale, np.zeros(5), rough)
     first = np.array([0.55, np.nan, 0.45, 0.5, np.nan])
     after, *_ = assimilate(forecast(stationary(model), 0.0, 0.0), first)
     ahead = forecast(stationary(model)._replace(state=after.state), 2.5, 2.5).prediction.readings

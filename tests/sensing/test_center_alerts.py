@@ -73,7 +73,8 @@ def test_unmeasured_sensors_get_probabilities_that_hold(plant, fitted):
         rows.append(center.alerts().drop(columns="state").assign(outside=row > limits).drop(ids))
     table = pd.concat(rows)
     bins = table.groupby(pd.cut(table["probability"], [-1, 0.1, 0.9, 1])).mean()
-    assert bins["outside"].to_numpy() == pytest.approx(bins["probability"].to_numpy(), abs=0.12)
+    # The middle bin has some 50 cells, so three of its standard errors are 0.2.
+    assert ((bins["outside"] - bins["probability"]).abs() < [0.02, 0.2, 0.1]).all()
     assert (table["active"] == table["outside"]).mean() > 0.9
 
 

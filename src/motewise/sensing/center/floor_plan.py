@@ -10,7 +10,7 @@ from motewise._runtime.errors import MAX_GRID_POINTS, InputError, listed, requir
 from motewise.files.sensors import read_points
 from motewise.network.places import floor_levels, places_of, with_floors
 from motewise.network.walls import walls_on
-from motewise.sensing.fusion.geometry import extent
+from motewise.sensing.fusion.layout import extent
 from motewise.sensing.fusion.spatial.rooms import find_rooms
 
 

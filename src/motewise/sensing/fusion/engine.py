@@ -22,13 +22,13 @@ from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.progress import Tracker, silent, track
 from motewise.readings.error_codes import Bounds, find_error_codes
 from motewise.sensing.fusion.coupling import coupled, patch_correlation
-from motewise.sensing.fusion.fitting.learning import (
+from motewise.sensing.fusion.fitting.fit import (
     FEWEST_ROUNDS,
     SKETCH_READINGS,
     learn,
     training_rounds,
 )
-from motewise.sensing.fusion.fitting.locating import locate
+from motewise.sensing.fusion.fitting.locating import find_patches
 from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.outcome import Outcome, filtered, kriged
 from motewise.sensing.fusion.polls.ledger import Ledger
@@ -36,24 +36,21 @@ from motewise.sensing.fusion.ranges import Ranges
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.fusion.send_on_delta.state import SendOnDelta, Silences
 from motewise.sensing.fusion.settings import CenterSettings
-from motewise.sensing.fusion.spatial.kriging import Kernels
-from motewise.sensing.fusion.spatial.snapshot import planning_kernels, prior_covariance
+from motewise.sensing.fusion.spatial.kriging import Kernels, planning_kernels, prior_covariance
 from motewise.sensing.fusion.tracking import Prospect, Track, forecast, prospect, with_margins
 from motewise.sensing.quality.review import Review, review_age, unless_whole_room
 from motewise.sensing.quality.spike import outliers
 from motewise.sensing.quality.stuck import Repeats
-from motewise.sensing.series import Group, near_groups
+from motewise.sensing.series import Group
 
 FLAGS = ("stuck", "wild", "silent", "error_code", "drift")
 
-_WHOLE, _CORE, _HALO = 256, 64, 24  # the most sensors in one patch; else a patch's own, and others
 _MOST_ROUNDS, _MOST_CELLS, _LEAST_KEPT = 20_000, 2_000_000, 1000  # of history that are kept
 _SKETCHED_ROUNDS = 32  # without history, the rounds until the first full fit
 _REFIT_ROUNDS, _REFIT_FULL_ROUNDS = 2, 3  # the wait until a refit: a round so far, and a full one
 _RENEWAL_ROUNDS = 9  # that a renewal of all the patches' sketches is spread over
 FIRST_READINGS = 6  # the fewest that say how much a field varies
 _KERNEL_GROWTH = 1.25  # of a first round's readings, at which its kernels are refitted
-_REUSED_READINGS = 32  # from which those kernels also serve the estimates
 _SILENT_TURNS = 2  # a silent sensor's value enters the field once in so many rounds, as errors last
 
 
@@ -91,7 +88,6 @@ class Engine:
     # The rest only saves work.
     offers: dict[int, Any] = field(default_factory=dict)
     """Each patch's last offer of polls in the open round, with what it was made for."""
-    _priors: dict[int, Prospect] = field(default_factory=dict)
     _reviews: dict[int, tuple[int, Review]] = field(default_factory=dict)
     _readings: Floats | None = None
     _silences: Silences | None = None
@@ -107,16 +103,17 @@ class Engine:
         kept = min(_MOST_ROUNDS, max(_MOST_CELLS // count, _LEAST_KEPT))
         busy = np.flatnonzero(np.isfinite(history[:-1]).any(axis=1))[-kept:]
         rows = np.ascontiguousarray(np.column_stack([times[busy], history[busy]]))
-        past, ledger, ranges, located = rows[:, 1:], Ledger.new(count), Ranges.none(count), layout
+        past, ledger = rows[:, 1:], Ledger.new(count)
+        believed = past
         if len(rows):
             latest = len(past) - 1 - np.isfinite(past[::-1]).argmax(axis=0)
             past[errors := find_error_codes(past, bounds)] = np.nan
             ledger = ledger._replace(coded=errors[latest, np.arange(count)])
             believed = np.where(outliers(layout, past), np.nan, past)
-            ranges = ranges.after(believed)
-            if count > _WHOLE and not patches:
-                located = locate(layout, believed)
-        patches = patches or near_groups(located.stacked(), _CORE, _HALO, _WHOLE)
+        patches, ranges = (
+            patches or find_patches(layout, believed),
+            Ranges.none(count).after(believed),
+        )
         repeats, _ = Repeats.none(count).after(past, settings.stuck_after)
         received = history[-1].copy() if len(times) else np.full(count, np.nan)
         engine = cls(
@@ -129,7 +126,7 @@ class Engine:
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.offers, twin._priors = {}, {}
+        twin.offers = {}
         return twin
 
     # What moves the state on.
@@ -185,7 +182,7 @@ class Engine:
         if count >= max(FIRST_READINGS, _KERNEL_GROWTH * self.kernel_readings):
             wild = outliers(self.layout, self.readings[None])[0]
             self.kernels = planning_kernels(self.layout, np.where(wild, np.nan, self.readings))
-            self.kernel_readings, self._outcome, self._priors = count, None, {}
+            self.kernel_readings = count
 
     # What the open round shows. Asking for it changes nothing that follows.
 
@@ -260,11 +257,9 @@ class Engine:
         """What polls in a patch would tell, with or without a model."""
         if self.tracks:
             return prospect(self.tracks[index])
-        if index not in self._priors:
-            layout = self.layout.take(self.patches[index].sensors)
-            covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
-            self._priors[index] = Prospect(covariance, np.ones(len(covariance)))
-        return self._priors[index]
+        layout = self.layout.take(self.patches[index].sensors)
+        covariance = prior_covariance(self.kernels, self.kernel_readings, layout)
+        return Prospect(covariance, np.ones(len(covariance)))
 
     def rows(self) -> Floats:
         """The rounds that are kept, each as its time and every sensor's reading."""
@@ -304,10 +299,7 @@ class Engine:
                     tracks = coupled(self.patches, tracks, self.correlation, sound)
                 outcome = filtered(self.patches, tracks, known, repeats.last, stuck, steady)
             else:
-                heard, fitted = np.count_nonzero(repeats.length), self.kernel_readings
-                is_fresh = fitted >= _REUSED_READINGS and heard < _KERNEL_GROWTH * fitted
-                kernels = self.kernels if is_fresh else None
-                outcome = kriged(self.layout, self.patches, self._snapshot(repeats), kernels)
+                outcome = kriged(self.layout, self.patches, self._snapshot(repeats))
             for table in outcome[:2]:
                 np.copyto(table, values, where=bounded)
             believed = np.where(outcome.wild & ~outcome.confirmed, np.nan, readings)
@@ -329,7 +321,7 @@ class Engine:
         if np.count_nonzero(told):
             self.recent = (*self.recent[1 - self.settings.memory :], np.append(time, self.readings))
             self.rounds += 1
-        self.kernels, self.kernel_readings, self.offers, self._priors = None, 0, {}, {}
+        self.kernels, self.kernel_readings, self.offers = None, 0, {}
         self.received = self._readings = np.full(len(told), np.nan)
 
     def _set_rule(self, rule: SendOnDelta | None) -> None:

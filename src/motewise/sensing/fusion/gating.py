@@ -11,7 +11,7 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.readings.error_codes import is_listed, is_shared
 from motewise.sensing.fusion import kalman
-from motewise.sensing.fusion.geometry import matern
+from motewise.sensing.fusion.layout import matern
 from motewise.sensing.fusion.model import Model
 from motewise.sensing.fusion.warp import unwarp, warp
 

@@ -14,7 +14,6 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.compiling import kernel
-from motewise.sensing.fusion.algebra import whiten
 
 SLOW, MIDDLE, FAST, WHITE = range(4)
 """The layers, and after them the readings' own noise."""
@@ -157,3 +156,25 @@ def with_average(prior: Prediction, innovation: float, noise: float) -> Predicti
 
     cross = cross - np.outer(reach, gain / total)
     return Prediction(updated(state, gain), updated(readings, reach), cross)
+
+
+@kernel(allocates=False, fastmath={"contract"})
+def whiten(tables: Floats) -> None:
+    """Turn each [S | B] of (batch, k, k + m) into [L' | inverse(L) B], where S = L L'.
+
+    Only the upper triangles are read and written. A pivot that rounding has cancelled is floored.
+    """
+    for batch in range(len(tables)):
+        table = tables[batch]
+        for i in range(len(table)):
+            row = table[i, i:]
+            least = 1e-12 * abs(row[0]) + 1e-300
+            for earlier in range(i):
+                source = table[earlier, i:]
+                factor = source[0]
+                for j in range(len(row)):
+                    row[j] -= factor * source[j]
+            row[0] = max(row[0], least)
+            factor = 1 / np.sqrt(row[0])
+            for j in range(len(row)):
+                row[j] *= factor

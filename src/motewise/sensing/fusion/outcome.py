@@ -7,8 +7,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats
 from motewise.sensing.fusion.layout import SensorLayout
-from motewise.sensing.fusion.spatial.kriging import Kernels
-from motewise.sensing.fusion.spatial.snapshot import krige_floors
+from motewise.sensing.fusion.spatial.kriging import krige_floors
 from motewise.sensing.fusion.tracking import Track, Update, assimilate
 from motewise.sensing.quality.spike import outliers
 from motewise.sensing.series import Group
@@ -82,14 +81,12 @@ def _apart(field: Floats, lone: Floats, shown: Floats, other: Floats, doubted: B
     return own
 
 
-def kriged(
-    layout: SensorLayout, patches: tuple[Group, ...], latest: Floats, kernels: Kernels | None
-) -> Outcome:
+def kriged(layout: SensorLayout, patches: tuple[Group, ...], latest: Floats) -> Outcome:
     """The outcome from each sensor's `latest` reading alone; all NaN if there is none."""
     nobody, wild = np.zeros(len(latest), bool), outliers(layout, latest[None])[0]
     sound, field = np.where(wild, np.nan, latest), np.full((3, len(latest)), np.nan)
     if np.count_nonzero(known := np.isfinite(sound)):
-        field = np.where(known, latest, krige_floors(layout, patches, sound, kernels))
+        field = np.where(known, latest, krige_floors(layout, patches, sound))
     summary = field
     if np.count_nonzero(wild):
         own = latest, np.minimum(field[1], latest), np.maximum(field[2], latest)

@@ -12,8 +12,7 @@ from scipy.special import gammaln, softmax
 from motewise._runtime.arrays import Floats
 from motewise._runtime.threads import checkpoint
 from motewise.sensing.fusion.fitting.moments import Moments
-from motewise.sensing.fusion.geometry import matern
-from motewise.sensing.fusion.layout import SensorLayout
+from motewise.sensing.fusion.layout import SensorLayout, matern
 from motewise.sensing.fusion.smoother import Bands, mix
 
 _LENGTHS = np.array([0.04, 0.12, 0.35, 1.0])  # of the kernels, in extents of the patch

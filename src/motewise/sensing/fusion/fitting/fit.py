@@ -1,17 +1,32 @@
-"""A patch's model from its history: sketched from moments, or fitted by stochastic EM."""
+"""From stored rounds to a patch's model, with its filter brought up to the present.
+
+The model is sketched from moments while readings are few, and then fitted by stochastic EM.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.fft import prev_fast_len
 
-from motewise._runtime.arrays import Floats
+from motewise._runtime.arrays import Floats, Ints
+from motewise._runtime.threads import checkpoint
+from motewise.readings.error_codes import find_error_codes
 from motewise.readings.rounds import regrid
 from motewise.sensing.fusion.fitting.covariance import SmoothForm, refine
+from motewise.sensing.fusion.fitting.locating import locate
 from motewise.sensing.fusion.fitting.moments import TINY, Moments, levels_and_offsets, moments
+from motewise.sensing.fusion.gating import FIRST_WIDTH
 from motewise.sensing.fusion.layout import SensorLayout
 from motewise.sensing.fusion.model import Model, Scale
 from motewise.sensing.fusion.seasons import fit_cycles, supported_frequencies, waves
 from motewise.sensing.fusion.smoother import cut_bands, density, fill_by_bands, mix
+from motewise.sensing.fusion.tracking import Track, assimilate, forecast, stationary
 from motewise.sensing.fusion.warp import STRAIGHT, slope, warp
+from motewise.sensing.quality.noise import lone_noise
+from motewise.sensing.quality.offset import own_levels
+from motewise.sensing.quality.spike import outliers
+from motewise.sensing.quality.stuck import PROVEN, Repeats
 
 _LONGEST_GAP = 6  # steps; a longer break is cut to this
 _FAST_STEPS = 2.0  # the fast layer's time scale
@@ -28,6 +43,11 @@ _HORIZON_PRIOR = 30.0  # the weight of the model against its errors over long la
 _PAIRS = 20_000  # of readings, that test the model at each lag
 HORIZON_MARGIN = 1.25  # on the variance of those errors, which were seen in the fit
 
+FEWEST_ROUNDS = 8  # for a full fit; fewer are only sketched from their moments
+SKETCH_READINGS = 40  # a patch with fewer is sketched from the whole network's moments
+_REPLAYED_ROUNDS = 100  # the most that a new filter is run over
+_REPLAYED_READINGS = 30  # a sensor, which are enough for that
+
 
 def _unheard_floors(layout: SensorLayout, grid: Floats, levels: Floats) -> Floats:
     """(n, n): the covariance of the levels of floors that have had no reading."""
@@ -37,19 +57,14 @@ def _unheard_floors(layout: SensorLayout, grid: Floats, levels: Floats) -> Float
     )
 
 
-def sketch_moments(times: Floats, readings: Floats, scale: Scale) -> tuple[float, Moments]:
-    """The mean of the scaled `readings`, and their variances in a sketch's layers."""
+def sketch_moments(times: Floats, readings: Floats, scale: Scale) -> Moments:
+    """Those of the scaled `readings`, in a sketch's layers."""
     grid = regrid(times, (readings - scale.base) / scale.span, _LONGEST_GAP, scale.step).values
-    return float(np.nanmean(grid)), moments(grid, np.append(_SKETCH_RATES, np.inf))
+    return moments(grid, np.append(_SKETCH_RATES, np.inf))
 
 
 def sketch_model(
-    layout: SensorLayout,
-    readings: Floats,
-    scale: Scale,
-    levels: Floats,
-    mean: float,
-    rough: Moments,
+    layout: SensorLayout, readings: Floats, scale: Scale, levels: Floats, rough: Moments
 ) -> Model:
     """A model from `sketch_moments` alone, while readings are few. The filter learns the means.
 
@@ -59,7 +74,7 @@ def sketch_model(
     layers = form.layers()
     layers[0] += form.static + _unheard_floors(layout, readings, levels)
     return Model(
-        scale, layout, 0, STRAIGHT, np.empty(0), (mean + levels)[None], _SKETCH_RATES, layers,
+        scale, layout, 0, STRAIGHT, np.empty(0), (rough.mean + levels)[None], _SKETCH_RATES, layers,
         0 * levels, np.array([HORIZON_MARGIN]),
     )  # fmt: skip
 
@@ -148,3 +163,84 @@ def _stochastic_em(
             form.improve(bands, scatter)
         cycle = fit_cycles(design, filled, mix(density(angles, rates), form.layers()))
     return refine(form.layers(), bands, scatter), cycle
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rounds to learn from."""
+
+    layout: SensorLayout
+    times: Floats
+    readings: Floats
+    """What a filter would have been given: all but error codes and runs known to be stuck."""
+    typical: Floats
+    """What is fitted: without whole stuck runs, and without outliers."""
+    scale: Scale
+
+    @cached_property
+    def pooled(self) -> tuple[Floats, Moments]:
+        """`own_levels`, and the `sketch_moments` of all sensors, for patches with few readings."""
+        levels, heard = own_levels(self.layout.floors, self.typical), np.isfinite(self.typical)
+        busy, rest = heard.any(axis=1), (self.typical - levels)[:, heard.any(axis=0)]
+        return levels, sketch_moments(self.times[busy], rest[busy], self.scale)
+
+
+def training_rounds(
+    layout: SensorLayout, rows: Floats, now: float, stuck_after: int
+) -> Training | None:
+    """What to learn from in `rows` of a time and each reading; None if nothing ever varied."""
+    # The first rounds of a center without history had no context to show their codes.
+    times, readings = rows[:, 0], np.where(find_error_codes(rows[:, 1:]), np.nan, rows[:, 1:])
+    _, marks = Repeats.none(len(layout.floors)).after(readings, stuck_after)
+    typical, readings[marks == PROVEN] = np.where(marks, np.nan, readings), np.nan
+    typical[outliers(layout, typical)] = np.nan
+    seen = np.isfinite(typical)
+    values = typical[seen]
+    if not len(values) or values.min() == values.max():
+        return None
+    base, top = np.quantile(values, [0.001, 0.999])
+    span = float(top - base or np.ptp(values))
+    busy = np.isfinite(readings).any(axis=1)
+    step = np.median(np.diff(times[busy])) if busy.sum() > 1 else now - times[busy][0]
+    scale = Scale(float(base), span, float(step))
+    return Training(layout, times[busy], readings[busy], typical[busy], scale)
+
+
+def learn(data: Training, sensors: Ints, now: float, thorough: bool) -> Track:
+    """Fit the patch of these `sensors`, or only sketch it, and replay its latest rounds."""
+    model, readings = _fit(data, sensors, thorough), data.readings[:, sensors]
+    counts = np.isfinite(readings).sum(axis=1)
+    times, readings, counts = data.times[counts > 0], readings[counts > 0], counts[counts > 0]
+    replayed = np.cumsum(counts[::-1]) <= _REPLAYED_READINGS * len(sensors)
+    first = len(times) - min(int(replayed.sum()), _REPLAYED_ROUNDS)
+    done, last = stationary(model), times[first] if len(times) else now
+    for time, row in zip(times[first:], readings[first:], strict=True):
+        checkpoint()
+        done, last = assimilate(forecast(done, time, time - last), row)[0], time
+    # The model was fitted to these very rounds, so their calm proves little, unless they are
+    # mostly gaps: then it owes more to its cautious priors.
+    least = np.isfinite(data.typical[:, sensors]).mean() if model.rounds else 1.0
+    wary = done.adaptation._replace(
+        volatility=max(done.adaptation.volatility, float(least)),
+        width=FIRST_WIDTH,
+    )
+    return forecast(done._replace(adaptation=wary), now, now - last)
+
+
+def _fit(data: Training, sensors: Ints, thorough: bool) -> Model:
+    """A patch's model. A lone noisy sensor is added afterwards, or all would seem noisy."""
+    layout, typical, scale = data.layout.take(sensors), data.typical[:, sensors], data.scale
+    if (count := np.isfinite(typical).sum()) < SKETCH_READINGS:
+        levels, pooled = data.pooled
+        return sketch_model(layout, typical, scale, levels[sensors], pooled)
+    levels, noise = own_levels(layout.floors, typical), lone_noise(typical)
+    quiet = np.where(noise > 0, np.nan, typical)
+    busy = np.isfinite(quiet).any(axis=1)
+    times, quiet = data.times[busy], quiet[busy]
+    if thorough and len(times) >= FEWEST_ROUNDS and count >= len(sensors):
+        model = fit_model(locate(layout, quiet), times, quiet, scale, levels)
+    else:
+        rough = sketch_moments(times, quiet - levels, scale)
+        model = sketch_model(layout, quiet, scale, levels, rough)
+    model.layers[3] += np.diag((noise / model.unit_at(model.cycle[0])) ** 2)
+    return model

@@ -5,16 +5,15 @@ from scipy.special import softmax
 
 from motewise._runtime.arrays import Floats
 from motewise.sensing.fusion.fitting.moments import levels_and_offsets
-from motewise.sensing.fusion.geometry import extent
-from motewise.sensing.fusion.layout import SensorLayout
-from motewise.sensing.series import interpolate
+from motewise.sensing.fusion.layout import SensorLayout, extent
+from motewise.sensing.series import Group, interpolate, near_groups, similar_groups
 
+_WHOLE, _CORE, _HALO = 256, 64, 24  # the most sensors in one patch; else a patch's own, and others
 _ROUNDS = 2000  # the latest, that sensors without a position are compared on
 _FEWEST_READINGS = 4  # that a sensor needs for that
 _LAGS = (0, 0.2), (1, 0.4), (4, 0.4)  # of the changes that are compared, each with its weight
-_LANDMARKS, _AXES = 256, 12  # of the inferred positions
+_AXES = 12  # of the inferred positions
 _NEIGHBOURS = 4  # the most similar sensors, that paths lead through
-_CHUNK = 1024  # sensors that are compared with all the others at once
 _PLACED_SHARE = 0.4  # of the sensors, from which the given positions are kept
 _SHARPNESS = 12.0  # of a placed sensor's pull, in nats over the correlation
 
@@ -39,6 +38,14 @@ def locate(layout: SensorLayout, readings: Floats) -> SensorLayout:
     return layout._replace(positions=positions)
 
 
+def find_patches(layout: SensorLayout, readings: Floats) -> tuple[Group, ...]:
+    """The sensors that are filtered together: those that are near, or else that move alike."""
+    if layout.placed.mean() < _PLACED_SHARE and len(readings) >= _FEWEST_READINGS:
+        return similar_groups([readings.T], _CORE, _HALO, _WHOLE)
+    located = locate(layout, readings) if len(layout.floors) > _WHOLE else layout
+    return near_groups(located.stacked(), _CORE, _HALO, _WHOLE)
+
+
 def _features(readings: Floats) -> Floats:
     """(n, f), of length 1: each sensor's departures from the common level, and their changes."""
     departures = interpolate((readings - np.add.outer(*levels_and_offsets(readings))).T)
@@ -50,26 +57,14 @@ def _features(readings: Floats) -> Floats:
 
 
 def _isomap(features: Floats) -> Floats:
-    """Classical scaling of the shortest paths from a few landmarks, through similar sensors."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import dijkstra
+    """Classical scaling of the shortest paths between the sensors, through similar ones."""
+    from scipy.sparse.csgraph import shortest_path
 
-    count = len(features)
-    degree, landmarks = min(_NEIGHBOURS + 1, count), np.arange(0, count, count // _LANDMARKS + 1)
-    nearest, lengths, direct = [], [], []
-    for start in range(0, count, _CHUNK):
-        gaps = np.sqrt(np.maximum(2 - 2 * features[start : start + _CHUNK] @ features.T, 1e-12))
-        nearest.append(np.argpartition(gaps, degree - 1, axis=1)[:, :degree])
-        lengths.append(np.take_along_axis(gaps, nearest[-1], axis=1))
-        direct.append(gaps[:, landmarks])
-    edges = np.vstack(lengths).ravel(), np.vstack(nearest).ravel(), degree * np.arange(count + 1)
-    paths = dijkstra(csr_array(edges, (count, count)), directed=False, indices=landmarks).T
+    gaps = np.sqrt(np.maximum(2 - 2 * features @ features.T, 1e-12))
+    reach = np.sort(gaps)[:, : _NEIGHBOURS + 1].max(axis=1, keepdims=True)
+    paths = shortest_path(gaps * (gaps <= reach), directed=False)
     # Groups that no path joins lie as far apart as any two sensors in one group.
-    paths = np.where(np.isfinite(paths), paths, paths[np.isfinite(paths)].max() + np.vstack(direct))
-    centred = paths**2 - np.mean(paths[landmarks] ** 2, axis=0)
-    centred -= centred.mean(axis=1, keepdims=True)
-    values, vectors = np.linalg.eigh(-centred[landmarks] / 2)
-    values, vectors = values[-_AXES:], vectors[:, -_AXES:]
-    return np.asarray(
-        -centred / 2 @ vectors / np.sqrt(np.maximum(values, 1e-9 * values[-1] + 1e-300))
-    )
+    paths = np.where(np.isfinite(paths), paths, paths[np.isfinite(paths)].max() + gaps)
+    centring = np.eye(len(paths)) - 1 / len(paths)
+    values, vectors = np.linalg.eigh(centring @ paths**2 @ centring / -2)
+    return np.asarray(vectors * np.sqrt(values.clip(0)))[:, -_AXES:]

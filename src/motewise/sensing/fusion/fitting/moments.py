@@ -14,8 +14,9 @@ _GUESS = 0.3
 
 
 class Moments(NamedTuple):
-    """Variances in a patch."""
+    """The mean of a patch, and its variances."""
 
+    mean: float
     static: float
     """Between the sensors' means."""
     local: Floats
@@ -54,7 +55,7 @@ def moments(rounds: Floats, rates: Floats) -> Moments:
         rest = np.where(seen.sum(axis=1, keepdims=True) > 1, rest, np.nan)
         local = _by_layer(rest * (1 - 1 / per_round) ** -0.5, rates, _GUESS * total)
     common = _by_layer(np.where(busy, level, np.nan)[:, None], rates, level.var() + _GUESS * total)
-    return Moments(static, local, common)
+    return Moments(float(np.nanmean(rounds)), static, local, common)
 
 
 def _by_layer(series: Floats, rates: Floats, guess: float) -> Floats:

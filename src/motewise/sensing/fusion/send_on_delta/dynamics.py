@@ -24,8 +24,11 @@ _LARGEST_STEP = 1.7
 _WHOLE, _GROUP = 64, 32
 """The most sensors that are one group, and the size of a larger network's groups."""
 
-_PENALTY = 1000.0
-"""The ridge's penalty in rounds, on inputs of unit size."""
+_PENALTIES = 1000.0, 3.0
+"""The ridge's penalty in rounds, on inputs of unit size: as a rule, and for a clear pattern."""
+
+_CLEARLY_LESS = 0.8
+"""A pattern is clear if the lighter penalty leaves at most this share of the squared misses."""
 
 _SHARED_PENALTY = 5.0
 """In rounds, on the rule that all sensors share."""
@@ -125,10 +128,14 @@ def fit_dynamics(history: Floats, waves: Floats, rows: Bools, usual: Floats) -> 
     rule[0], rule[3] = pulls[0], pulls[1] - pulls[0]
     shared = rule @ basis
     inputs, rest = inputs / units, (steps - inputs @ shared.T) * known
-    solution = np.linalg.solve(inputs.T @ inputs + _PENALTY * np.eye(len(rms)), inputs.T)
-    fit = solution @ rest
+    solutions = np.linalg.solve(
+        inputs.T @ inputs + np.multiply.outer(_PENALTIES, np.eye(len(rms))), inputs.T
+    )
+    fits = solutions @ rest
     # Each round's miss is that of a fit which has not seen it.
-    misses = (rest - inputs @ fit) * known / (1 - np.vecdot(inputs, solution.T))[:, None]
+    misses = (rest - inputs @ fits) * known / (1 - np.vecdot(inputs, solutions.mT))[..., None]
+    best = ((misses**2).sum(axis=(1, 2)) * [_CLEARLY_LESS, 1]).argmin()
+    fit, misses = fits[best], misses[best]
     roots = np.sqrt(known.sum(axis=0) + 1)
     noise = (misses.T @ misses + np.eye(count)) / np.outer(roots, roots)
     gains, cycle = np.hsplit(fit.T / units + shared, [3 * count])

@@ -12,7 +12,7 @@ from motewise._runtime.threads import checkpoint
 from motewise.readings.rounds import regrid
 from motewise.sensing.fusion.perceptron import Weights, trust
 from motewise.sensing.fusion.seasons import supported_frequencies, waves
-from motewise.sensing.fusion.send_on_delta.correction import learn_correction
+from motewise.sensing.fusion.send_on_delta.correction import Heard, Recent, follow, learn_correction
 from motewise.sensing.fusion.send_on_delta.devices import Devices
 from motewise.sensing.fusion.send_on_delta.dynamics import (
     Dynamics,
@@ -20,7 +20,6 @@ from motewise.sensing.fusion.send_on_delta.dynamics import (
     fit_dynamics,
     guess_dynamics,
 )
-from motewise.sensing.fusion.send_on_delta.features import Heard, Recent, follow
 from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, resolution
 
 ONE_VALUE = 0.75

@@ -6,9 +6,8 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.readings.rounds import regrid
-from motewise.sensing.fusion.send_on_delta.correction import place_in_band
+from motewise.sensing.fusion.send_on_delta.correction import Heard, Recent, follow, place_in_band
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Memory
-from motewise.sensing.fusion.send_on_delta.features import Heard, Recent, follow
 from motewise.sensing.fusion.send_on_delta.learning import ONE_VALUE, Learnt, between_steps, learn
 from motewise.sensing.fusion.send_on_delta.logs import LONGEST_SKIP, unlogged
 from motewise.sensing.quality.silence import patience

@@ -1,7 +1,7 @@
-"""Ordinary kriging, and the kernels and warps that one round's readings make likely.
+"""Every sensor's value from one round's readings alone, by ordinary kriging.
 
-With C the correlation between the sensors and c theirs with a point, the weights w and the
-variance at the point follow from
+The kernels and warps are those that the readings make likely. With C the correlation between the
+sensors and c theirs with a point, the weights w and the variance at the point follow from
 
     [C 1; 1' 0] [w; m] = [c; 1],    variance = sill (1 + nugget - w'c - m).
 """
@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from motewise._runtime.arrays import Floats
-from motewise.sensing.fusion.algebra import whiten
-from motewise.sensing.fusion.geometry import distances, matern
-from motewise.sensing.fusion.warp import slope, summarise, warp
-from motewise.sensing.series import split
+from motewise._runtime.arrays import Floats, Ints
+from motewise.sensing.fusion.kalman import whiten
+from motewise.sensing.fusion.layout import SensorLayout, distances, matern
+from motewise.sensing.fusion.warp import TYPICAL, slope, summarise, warp
+from motewise.sensing.series import Group, nearest, split
 
 _LENGTHS = np.repeat([0.04, 0.08, 0.16, 0.32, 0.64, 1.5], 2)[:, None, None]
 _SMOOTH = np.resize([0.0, 1.0], _LENGTHS.shape)
@@ -29,6 +29,17 @@ _CURVATURES, _CURVATURE_PRIOR = np.array([1e-6, 2, 8]), np.log([0.7, 0.2, 0.1])
 
 _BLOCK, _BLOCKS = 56, 4  # the likelihood is that of a few compact blocks of readings
 _LONE_SIZE = 10.0  # with one reading, the deviation is about half of it or of this
+
+_MOST_KERNELS, _FEWER_KERNELS, _FEW_READINGS = 8, 4, 64
+_LEAST_NEIGHBOURS = 48
+_LEVEL_VARIANCE = 2.0  # sills: the prior of an unknown level, when polls are planned
+_LEAST_FREEDOM = 3  # readings beyond one a floor, to say how much a floor varies
+
+_PLAN_LENGTH, _PLAN_NUGGET = 0.3, 0.15
+"""The kernel that the very first polls are planned on."""
+
+_PLAN_PRIOR = 12.0
+"""Over the number of readings, the share that is added to a planned variance."""
 
 
 class Kernels(NamedTuple):
@@ -119,3 +130,58 @@ def krige(kernels: Kernels, positions: Floats, values: Floats, targets: Floats) 
     variance = sill[:, None] * (1 + nugget[:, None] - (solution * side).sum(axis=1))
     summary = summarise(mean, variance, curvature[:, None], half_width(len(values) - 1))
     return base + span * (weight @ summary)
+
+
+def krige_floors(layout: SensorLayout, patches: tuple[Group, ...], readings: Floats) -> Floats:
+    """Mean, low and high (3, n). A floor that has a reading keeps its own level."""
+    places, known = layout.stacked(), np.isfinite(readings)
+
+    def kriged(values: Floats) -> Floats:
+        whole, read, values = len(patches) == 1, places[known], values[known]
+        most = _MOST_KERNELS if whole and len(values) <= _FEW_READINGS else _FEWER_KERNELS
+        fitted, result = fit_kernels(read, values, most), np.empty((3, len(places)))
+        for own in (patch.own for patch in patches):
+            near = nearest(read, places[own], max(_LEAST_NEIGHBOURS, 2 * known[own].sum()))
+            result[:, own] = krige(fitted, read[near], values[near], places[own])
+        return result
+
+    field, count = kriged(readings), known.sum()
+    levels, freedom = _levels(layout.floors, readings)
+    if count - freedom == 1:
+        return field
+    within, margins = kriged(readings - levels), field - field[0]
+    if freedom >= _LEAST_FREEDOM:
+        margins = (within - within[0]) * count / freedom  # the levels have used up some readings
+    return np.where(np.isfinite(levels), within[0] + levels + margins, field)
+
+
+def planning_kernels(layout: SensorLayout, readings: Floats) -> Kernels:
+    """A few kernels for how the readings vary within floors."""
+    known, (levels, freedom) = np.isfinite(readings), _levels(layout.floors, readings)
+    values = readings - levels if layout.floors.any() and freedom >= _LEAST_FREEDOM else readings
+    return fit_kernels(layout.apart()[known], values[known], _FEWER_KERNELS)
+
+
+def prior_covariance(kernels: Kernels | None, readings: int, layout: SensorLayout) -> Floats:
+    """The covariance that polls are planned on; in no particular unit without `kernels`.
+
+    `readings` is how many they were fitted to.
+    """
+    places, identity = layout.apart(), np.eye(len(layout.floors))
+    levels = _LEVEL_VARIANCE * layout.together()
+    if kernels is None:
+        ranges = distances(places, places) / _PLAN_LENGTH
+        return levels + matern(ranges, 0.0) + _PLAN_NUGGET * identity
+    units = slope(TYPICAL, kernels.curvature) * (kernels.span or 1.0)
+    # Few readings understate the spread more often than not, as Student's t allows for.
+    scale = kernels.weight * kernels.sill * units**2 * (1 + _PLAN_PRIOR / max(readings, 1))
+    covariance = np.einsum("k,kij->ij", scale, kernels.correlation(places, places))
+    return np.asarray(covariance + levels * scale.sum() + scale @ kernels.nugget * identity)
+
+
+def _levels(floors: Ints, readings: Floats) -> tuple[Floats, int]:
+    """The mean reading on each sensor's floor, and the degrees of freedom that these leave."""
+    known = np.isfinite(readings)
+    counts = np.bincount(floors, known)
+    levels = np.bincount(floors, np.where(known, readings, 0)) / np.where(counts, counts, np.nan)
+    return levels[floors], int(known.sum() - np.count_nonzero(counts))

@@ -4,7 +4,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.network.walls import walled_off
-from motewise.sensing.fusion.geometry import distances
+from motewise.sensing.fusion.layout import distances
 from motewise.sensing.series import near_groups
 
 _BLOCK = 128

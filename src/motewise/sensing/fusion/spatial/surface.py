@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from motewise._runtime.arrays import Array, Floats, Ints
 from motewise._runtime.threads import checkpoint
-from motewise.sensing.fusion.geometry import distances
+from motewise.sensing.fusion.layout import distances
 from motewise.sensing.fusion.spatial.kriging import (
     Kernels,
     fit_kernels,
