@@ -28,7 +28,7 @@ from .alarm.plan.lorawan import BurstScore as BurstScore
 from .alarm.survey import LinkSurvey as LinkSurvey
 from .alarm.plan.search.exact import MissRate as MissRate
 from .network.coverage import Coverage as Coverage
-from .firmware.export import Export as Export
+from .firmware.sources import Export as Export
 from .alarm.settings import AlarmSettings as AlarmSettings
 from .alarm.plan.settings import PlanSettings as PlanSettings
 from .alarm.plan.settings import ScoreSettings as ScoreSettings

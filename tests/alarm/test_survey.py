@@ -105,3 +105,25 @@ def test_a_log_alone_scores_the_plan_that_it_gave(cli, log):
     planned = cli("alarm", "plan", "--out", "p.csv", *site).json
     assert cli("alarm", "score", "p.csv", *site).json["missed"] == planned["missed"] > 0
     assert "needs the lorawan radio" in cli("alarm", "plan", "--radio", "802.15.4", *site).err
+
+
+@pytest.mark.parametrize(("other_hz", "limit"), [(868_300_000, "duty cycle"), (867_100_000, "")])
+def test_each_sub_band_has_a_duty_cycle_of_its_own(tmp_path, other_hz, limit):
+    events = [uplink("a", 100 * n, n, {"roof": 4}, 12) for n in range(36)]  # 1.5% of an hour
+    for event in events[::2]:
+        event["txInfo"]["frequency"] = other_hz
+    assert survey_links(written(events, tmp_path)).devices["over_limit"].tolist() == [limit]
+
+
+def test_a_log_without_counters_gives_margins_and_claims_no_delivery(cli, tmp_path):
+    events = [uplink("a", 600 * n, n, {"roof": 4}) for n in range(9)]
+    for event in events:
+        del event["fCnt"]
+    (device,) = cli("alarm", "links", "--readings", written(events, tmp_path), "--json").json[
+        "devices"
+    ]
+    assert (device["frames"], device["delivery"]) == (9, None)
+    assert (
+        "no frame counters" in cli("alarm", "links", "--readings", tmp_path / "uplinks.jsonl").out
+    )
+    assert device["margin_db"] == pytest.approx(11.5)

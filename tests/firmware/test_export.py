@@ -29,7 +29,7 @@ FRAMES = pd.DataFrame(
     }
 )
 PLANS = {"plan": PLAN, "lorawan": FRAMES}
-# As much of LoRaMac-node as the manual's example uses, and a device on which ADR chose DR4.
+# As much of LoRaMac-node as the manual's example uses, and a device on which ADR chose DR3.
 LORAMAC = r"""
 #include <stdint.h>
 #include <stdio.h>
@@ -39,21 +39,24 @@ typedef union { _Bool AdrEnable; uint16_t *ChannelsMask; uint8_t ChannelsNbTrans
 typedef struct { int Type; MibParam_t Param; } MibRequestConfirm_t;
 typedef struct { uint8_t fPort; void *fBuffer; uint16_t fBufferSize; int8_t Datarate; } Unconfirmed;
 typedef struct { int Type; union { Unconfirmed Unconfirmed; } Req; } McpsReq_t;
-static int adr = 1, mask = 0xFF, rate = 4, copies = 3;
+static int adr = 1, rate = 3, copies = 3;
+static uint16_t mask[6] = {0xFF00};
 void LoRaMacMibGetRequestConfirm(MibRequestConfirm_t *m) {
     if (m->Type == MIB_CHANNELS_DATARATE) m->Param.ChannelsDatarate = rate;
+    else if (m->Type == MIB_ADR) m->Param.AdrEnable = adr;
+    else if (m->Type == MIB_CHANNELS_MASK) m->Param.ChannelsMask = mask;
     else m->Param.ChannelsNbTrans = copies; }
 void LoRaMacMibSetRequestConfirm(MibRequestConfirm_t *m) {
     if (m->Type == MIB_ADR) adr = m->Param.AdrEnable;
-    if (m->Type == MIB_CHANNELS_MASK) mask = *m->Param.ChannelsMask;
+    if (m->Type == MIB_CHANNELS_MASK) *mask = *m->Param.ChannelsMask;
     if (m->Type == MIB_CHANNELS_DATARATE) rate = m->Param.ChannelsDatarate;
     if (m->Type == MIB_CHANNELS_NB_TRANS) copies = m->Param.ChannelsNbTrans; }
 void LoRaMacMcpsRequest(McpsReq_t *r) {
-    printf("DR%d %x %d %d;", rate = r->Req.Unconfirmed.Datarate, mask, adr, copies); }
+    printf("DR%d %x %d %d;", rate = r->Req.Unconfirmed.Datarate, *mask, adr, copies); }
 void run_stack_until(uint32_t ms) { printf("%u ", (unsigned)ms); }
 void run_stack_until_idle(void) {}
 void send_alarm(uint32_t, uint32_t, void *, uint16_t);
-int main(void) { send_alarm(0, 1000, 0, 0); printf("DR%d %x %d %d", rate, mask, adr, copies); }
+int main(void) { send_alarm(0, 1000, 0, 0); printf("DR%d %x %d %d", rate, *mask, adr, copies); }
 """
 SCHEMES = {
     "arbitrated": {"devices": 12, "slots": 2},
@@ -218,13 +221,24 @@ def test_the_manuals_driver_compiles(program, tmp_path):
     run(program("gcc"), *STRICT, "-fsyntax-only", tmp_path / "driver.c")
 
 
-def test_the_manuals_lorawan_example_sends_the_plans_frames_and_restores_adr(program, tmp_path):
-    export_firmware(FRAMES, tmp_path, name="alarm")
+@pytest.mark.parametrize(
+    ("region", "channel", "sent"),
+    [
+        ("EU868", 8, "1072 DR5 80 0 1;71000 DR2 ff00 0 1;"),
+        ("US915", None, "1072 DR3 ff00 0 1;71000 DR0 ff00 0 1;"),
+    ],
+)
+def test_the_manuals_lorawan_example_sends_the_plans_frames_and_restores_the_stack(
+    program, tmp_path, region, channel, sent
+):
+    rows = {"spreading_factor": [7, 10], "channel": [channel, None], "delay_ms": [72, 70_000]}
+    export_firmware(pd.DataFrame({"id": "a"} | rows), tmp_path, name="alarm")
     manual = (Path(__file__).parents[2] / "docs/firmware.md").read_text()
     (tmp_path / "LoRaMac.h").write_text(LORAMAC)
-    (tmp_path / "app.c").write_text(manual.split("```c")[1].split("```")[0])
-    run(program("gcc"), *STRICT, tmp_path / "app.c", tmp_path / "alarm.c", "-o", tmp_path / "app")
-    assert run(tmp_path / "app") == "1072 DR4 80 0 1;71000 DR0 ff 0 1;DR4 ff 1 3"
+    (app := tmp_path / "app.c").write_text(manual.split("```c")[1].split("```")[0])
+    flags = *STRICT, f"-DREGION_{region}", "-o", tmp_path / "app"
+    run(program("gcc"), *flags, app, tmp_path / "alarm.c")
+    assert run(tmp_path / "app") == sent + "DR3 ff00 1 3"
 
 
 def test_a_shared_ack_for_another_device_is_no_delivery(program, tmp_path):

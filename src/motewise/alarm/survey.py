@@ -23,6 +23,7 @@ FAIR_USE_S = 30.0
 """The uplink airtime that The Things Network allows a device in a day."""
 _NOISE_DBM = -117.0  # at which SF7's least SNR is the usual sensitivity
 _SATURATED_SNR_DB = 5.0  # above this, a gateway's SNR no longer follows the signal
+_SUB_BANDS_MEET_HZ = 868e6
 _MOSTLY, _LEAST_BURSTS, _LEAST_BURST, _BURST_GAP_MS = 0.5, 3, 4, 1000
 _LOG_NAME = re.compile(r".*\.((nd)?jsonl?|db|sqlite3?)(\.\w+)?", re.IGNORECASE)
 
@@ -41,7 +42,7 @@ class LinkSurvey:
     `delivery` is the share of its counted frames that the log holds. If it is `thinned`, the log
     itself has missed events, and the radio does better. `margin_db` is that of its best link at
     its usual `spreading_factor`. `airtime_s_a_day` and `duty_cycle`, which is that of its busiest
-    hour, include the frames that were lost. The first needs a day of frames.
+    hour and sub-band, include the frames that were lost. The first needs a day of frames.
     `over_limit` names a limit that it exceeds.
     """
     gateways: pd.DataFrame
@@ -58,9 +59,8 @@ class LinkSurvey:
 
     def tables(self, gateways: Source | None) -> tuple[Source, Source]:
         """The gateways, unless they are given, and the links, as a network is made from them."""
-        return pd.DataFrame(
-            {"id": self.gateways["gateway"]}
-        ) if gateways is None else gateways, self.links
+        heard = pd.DataFrame({"id": self.gateways["gateway"]})
+        return heard if gateways is None else gateways, self.links
 
     def rates(self, ids: Sequence[str]) -> Ints:
         """The spreading factor that each of these devices uses, or 0 if the log does not tell."""
@@ -86,7 +86,8 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
     >>> log = pd.DataFrame({"time": pd.date_range("2025", periods=4, freq="h"), "id": "door"})
     >>> log = log.assign(frame_counter=[1, 2, 4, 5], spreading_factor=7, payload_bytes=10)
     >>> log = log.assign(region="EU868", gateway="roof", rssi=-114, snr=0)
-    >>> record = Record(pd.DataFrame(index=["door"]), {}, uplinks=log.assign(bandwidth=125e3))
+    >>> log = log.assign(bandwidth=125e3, frequency=868.1e6)
+    >>> record = Record(pd.DataFrame(index=["door"]), {}, uplinks=log)
     >>> survey = survey_links(record)
     >>> survey.devices[["id", "delivery", "margin_db"]].round(1).values.tolist()
     [['door', 0.8, 7.5]]
@@ -97,107 +98,98 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
             f"{record.source} has no uplinks with the gateways that heard them; give the events "
             "of ChirpStack or The Things Stack as JSON"
         )
-    uplinks, key = record.uplinks, ["id", "time"]
-    heard = uplinks.dropna(subset="rssi").drop_duplicates([*key, "gateway"])
-    # A gateway's RSSI is of signal and noise together, and its SNR tells them apart.
-    noise = heard["rssi"] - 10 * np.log10(1 + 10 ** (heard["snr"] / 10))
-    floor = noise.where(heard["snr"] < _SATURATED_SNR_DB).groupby(heard["gateway"])
-    signal = (noise + heard["snr"]).fillna(heard["rssi"])
-    heard = heard.assign(
-        power=signal + (_NOISE_DBM - floor.transform("median")).fillna(0),
-        share=1 / heard.groupby(key)["time"].transform("size"),
-    )
-    heard["only"] = heard["share"] == 1
-    links = heard.groupby(["id", "gateway"], as_index=False).agg(
-        rssi=("power", "median"), frames=("time", "size"), only_frames=("only", "sum")
-    )
-    logged = links["id"].map(heard.groupby("id")["share"].sum().round())
-    links["pdr"] = links["frames"] / logged
-    links["dependent"] = links["id"].where(links["only_frames"] > _MOSTLY * logged)
-    gateways = links.groupby("gateway", as_index=False).agg(
-        devices=("id", "size"),
+    links, sent = _links(record.uplinks), frames(record.uplinks)
+    gateways = links.groupby("target").agg(
+        devices=("source", "size"),
         frames=("frames", "sum"),
         only_frames=("only_frames", "sum"),
         dependent_devices=("dependent", "count"),
         dependents=("dependent", lambda ids: ids.dropna().tolist()),
     )
+    gateways = gateways.sort_values(["dependent_devices", "only_frames"], ascending=False)
 
-    region = uplinks["region"].mode()[0] or "EU868"
-    sent = frames(uplinks)
-    sent["airtime"] = airtime_ms(
-        sent["spreading_factor"],
-        sent["payload_bytes"].fillna(0),
-        sent["bandwidth"].fillna(125e3) / 1000,
-    )
-    devices = _airtimes(sent, region).join(frame_counts(uplinks)[["restarts", "thinned"]])
+    region = record.uplinks["region"].mode()[0] or "EU868"
+    payloads, kilohertz = sent["payload_bytes"].fillna(0), sent["bandwidth"].fillna(125e3) / 1000
+    sent["airtime"] = airtime_ms(sent["spreading_factor"], payloads, kilohertz)
+    sent["ms"] = (sent["time"] - sent["time"].min()).dt.total_seconds() * 1000
+    devices = _airtimes(sent, region).join(frame_counts(record.uplinks)[["restarts", "thinned"]])
     # A gateway that hears a device only now and then hears just its luckiest frames.
-    best = links[links["pdr"] >= _MOSTLY * links.groupby("id")["pdr"].transform("max")]
+    by_id = links.groupby("source")
+    usual = links[links["pdr"] >= _MOSTLY * by_id["pdr"].transform("max")]
     least = _NOISE_DBM + devices["spreading_factor"].map(dict(enumerate(LEAST_SNR_DB, FASTEST)))
-    devices.insert(3, "margin_db", best.groupby("id")["rssi"].max() - least)
-    devices.insert(4, "gateways", links.groupby("id").size())
+    devices.insert(3, "margin_db", usual.groupby("source")["rssi"].max() - least)
+    devices.insert(4, "gateways", by_id.size())
 
     radio = {
         "model": "lorawan",
         "region": region if region in REGIONS else "EU868",
-        "payload_bytes": max(1, int(sent["payload_bytes"].fillna(0).median())),
+        "payload_bytes": max(1, int(payloads.median())),
         "uplinks_per_hour": min(float(devices["uplinks_per_hour"].fillna(0).mean()), 3600),
     }
-    starts = (_milliseconds(sent["time"]) - sent["airtime"].fillna(0)).to_numpy()
-    if spread := _burst_spread(
-        np.sort(starts), sent["id"].to_numpy()[np.argsort(starts)], sent["time"]
-    ):
+    if spread := _burst_spread(sent):
         radio["detection_ms"] = spread
     return LinkSurvey(
         devices.sort_values("margin_db").reset_index(),
-        gateways.sort_values(
-            ["dependent_devices", "only_frames"], ascending=False, ignore_index=True
-        ),
-        links.rename(columns={"id": "source", "gateway": "target"})[
-            ["source", "target", "rssi", "pdr"]
-        ],
+        gateways.reset_index(names="gateway"),
+        links[["source", "target", "rssi", "pdr"]],
         radio,
         region,
         record.devices.reindex(columns=["identity"])["identity"].dropna(),
     )
 
 
+def _links(uplinks: pd.DataFrame) -> pd.DataFrame:
+    """The table of links, with each one's `frames`, `only_frames` and any `dependent` device."""
+    heard = uplinks.dropna(subset="rssi").drop_duplicates(["id", "time", "gateway"])
+    rssi, snr, frame = heard["rssi"], heard["snr"], ["id", "time"]
+    # A gateway's RSSI is of signal and noise together, and its SNR tells them apart.
+    noise = rssi - 10 * np.log10(1 + 10 ** (snr / 10))
+    floor = noise.where(snr < _SATURATED_SNR_DB).groupby(heard["gateway"]).transform("median")
+    heard["rssi"] = (noise + snr).fillna(rssi) + (_NOISE_DBM - floor).fillna(0)
+    heard["only"] = ~heard.duplicated(frame, keep=False)
+    links = heard.groupby(["id", "gateway"]).agg(
+        rssi=("rssi", "median"), frames=("only", "size"), only_frames=("only", "sum")
+    )
+    links = links.reset_index(names=["source", "target"])
+    logged = links["source"].map(heard.groupby("id")["time"].nunique())
+    dependent = links["source"].where(links["only_frames"] > _MOSTLY * logged)
+    return links.assign(pdr=links["frames"] / logged, dependent=dependent)
+
+
 def _airtimes(sent: pd.DataFrame, region: str) -> pd.DataFrame:
     """By id, from the rows of `frames`. A lost frame is taken to be like the next one heard."""
-    rules, by_id = REGIONS.get(region), sent.groupby("id")
-    table = by_id.agg(frames=("sent", "size"), delivery=("sent", lambda counts: 1 / counts.mean()))
+    by_id, hour = sent.groupby("id"), ["id", sent["ms"] // HOUR_MS]
+    table = by_id.agg(frames=("sent", "size"), delivery=("sent", "mean"))
     usual = by_id[["spreading_factor", "payload_bytes"]].quantile(0.5, interpolation="higher")
-    clock = (_milliseconds(sent["time"]) / HOUR_MS).groupby(sent["id"])
-    hours = clock.max() - clock.min()
+    hours = by_id["ms"].agg(np.ptp) / HOUR_MS
     hourly = ((by_id["sent"].sum() - by_id["sent"].first()) / hours).where(hours > 0)
     # The frames lost in a long silence were not all sent in the hour in which it ended.
-    silence = clock.diff()
-    recent = sent["airtime"] * (sent["sent"] / silence.clip(lower=1)).fillna(1).clip(lower=1)
-    busiest = recent.groupby([sent["id"], sent["time"].dt.floor("h")]).sum().groupby("id").max()
+    recent = (sent["sent"] / by_id["ms"].diff().clip(HOUR_MS) * HOUR_MS).fillna(1).clip(1)
+    # Each sub-band has a duty cycle of its own, and EU868's two meet at this frequency.
+    band = (sent["frequency"] < _SUB_BANDS_MEET_HZ) & (region == "EU868")
+    busy = sent.assign(busy=sent["airtime"] * recent).groupby([*hour, band])["busy"].sum()
     table = table.join(usual.astype("Int64")).assign(
+        delivery=1 / table["delivery"].where(by_id["frame_counter"].count() > 0),
         uplinks_per_hour=hourly,
         airtime_s_a_day=24 * hourly.where(hours >= 24) * by_id["airtime"].mean() / 1000,
-        duty_cycle=busiest / HOUR_MS,
+        duty_cycle=busy.groupby("id").max() / HOUR_MS,
     )
     exceeded = {}
-    if rules:
-        exceeded["duty cycle"] = table["duty_cycle"] > rules.duty_cycle * len({*rules.sub_bands})
+    if rules := REGIONS.get(region):
+        exceeded["duty cycle"] = table["duty_cycle"] > rules.duty_cycle
         exceeded["dwell time"] = by_id["airtime"].max() > rules.dwell_ms
     exceeded["fair use"] = table["airtime_s_a_day"] > FAIR_USE_S
     return table.assign(over_limit=np.select([*exceeded.values()], [*exceeded], ""))
 
 
-def _milliseconds(times: "pd.Series[Any]") -> "pd.Series[float]":
-    """Since the first of these times."""
-    return (times - times.min()).dt.total_seconds().mul(1000).astype(float)
-
-
-def _burst_spread(starts: Array, ids: Array, clock: "pd.Series[Any]") -> float | None:
+def _burst_spread(sent: pd.DataFrame) -> float | None:
     """The spread of those runs of close uplinks that are too long to be chance."""
-    runs = np.cumsum(np.diff(starts, prepend=-np.inf) > _BURST_GAP_MS)
-    devices = pd.Series(ids).groupby(runs).transform("nunique").to_numpy()
+    starts = (sent["ms"] - sent["airtime"].fillna(0)).sort_values()
+    runs = (starts.diff() > _BURST_GAP_MS).cumsum()
+    devices = sent["id"].groupby(runs).transform("nunique")
     chance = 1 - np.exp(-_BURST_GAP_MS * len(starts) / (np.ptp(starts) + 1))
     unlikely = (devices >= _LEAST_BURST) & (len(starts) * chance ** (devices - 1) < 0.1)
-    return detection_spread(starts[unlikely], runs[unlikely], clock)
+    return detection_spread(starts[unlikely].to_numpy(), runs[unlikely].to_numpy(), sent["time"])
 
 
 def detection_spread(times_ms: Array, bursts: Array, clock: "pd.Series[Any]") -> float | None:

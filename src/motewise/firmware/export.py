@@ -1,11 +1,7 @@
 """A plan or a trained scheme as C."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-import pandas as pd
 
 from motewise._runtime.errors import MAX_TEST_VECTORS, InputError
 from motewise.alarm.plan.lorawan import LorawanPlan
@@ -14,35 +10,9 @@ from motewise.alarm.stored import TrainedScheme, load_scheme
 from motewise.files.options import ReadOptions
 from motewise.files.plan import is_lorawan, read_plan
 from motewise.files.source import Source
-from motewise.files.writing import PathLike, refuse_overwrite, write_table, write_text
+from motewise.files.writing import PathLike
 from motewise.firmware.images import frames_image, plan_image, scheme_image
-from motewise.firmware.sources import c_name, measure, render
-
-
-@dataclass(frozen=True)
-class Export:
-    """What `export_firmware` wrote.
-
-    >>> import motewise, pandas as pd, tempfile
-    >>> plan = pd.DataFrame({"id": ["a", "b"], "slot": [1, 2], "channel": 1})
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     export = motewise.export_firmware(plan, folder)
-    >>> export.scheme, export.devices, export.slots
-    ('planned', 2, 2)
-    """
-
-    name: str
-    """The prefix of its files and C names."""
-    scheme: str
-    devices: int
-    channels: int
-    slots: int
-    """0 for a LoRaWAN plan, which has none."""
-    flash_bytes: int | None
-    """Runtime and tables on a Cortex-M3; None if the cross-compiler is not installed."""
-    ram_bytes: int | None
-    """One device's state, measured in the same way."""
-    files: Sequence[Path]
+from motewise.firmware.sources import Export, c_name, write_export
 
 
 def export_firmware(
@@ -78,26 +48,5 @@ def export_firmware(
         rows = exported.table if isinstance(exported, AlarmPlan | LorawanPlan) else exported
         plan = read_plan(rows, read)
         image = (frames_image if is_lorawan(plan) else plan_image)(plan, vectors)
-    kind, ids, trained = image["kind"], image["ids"], image.get("trained")
-    name = name or c_name(f"{folder.resolve().name}_{path.stem if path else kind}")
-    image |= {
-        "name": name,
-        "NAME": name.upper(),
-        "devices": len(ids),
-        "learns": trained is not None,
-    }
-    templates = {".h": "api.h", ".c": f"{kind}.c"}
-    templates |= {f"_{part}": part for part in ("directory.c", "selftest.c", "main.c")}
-    if kind == "lorawan":
-        templates |= {".h": "lorawan.h", "_selftest.c": "lorawan_selftest.c"}
-    texts = {folder / (name + ending): render(templates[ending], image) for ending in templates}
-    files = [*texts, folder / f"{name}_devices.csv"]
-    refuse_overwrite(files, [source])
-    for file, text in texts.items():
-        write_text(text, file)
-    table = pd.DataFrame({"id": ids, "index": range(len(ids))})
-    if trained is not None:
-        table["trained_state"] = [f"0x{bytes(row).hex()}" for row in trained.tolist()]
-    write_table(table, files[-1])
-    flash, ram = measure(folder, name, kind != "lorawan") or (None, None)
-    return Export(name, kind, len(ids), image["channels"], image["slots"], flash, ram, files)
+    name = name or c_name(f"{folder.resolve().name}_{path.stem if path else image['kind']}")
+    return write_export(image, folder, name, source=source)

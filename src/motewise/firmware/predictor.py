@@ -1,28 +1,20 @@
 """The predictor of a schedule or a replay as C, with a self-test on the recorded readings."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError
-from motewise.files.writing import PathLike, write_text
-from motewise.firmware.export import Export
-from motewise.firmware.sources import c_name, measure, render
+from motewise.files.writing import PathLike
+from motewise.firmware.sources import Export, c_name, write_export
 from motewise.sensing.fusion.send_on_delta import predictor as model
 from motewise.sensing.fusion.send_on_delta.devices import Devices, Memory
 from motewise.sensing.replay.history import Replay
 from motewise.sensing.reporting.schedule import Schedule
 
 _TESTED_SENSORS, _TESTED_ROUNDS = 8, 250
-_TEMPLATES = {
-    ".h": "predictor.h",
-    ".c": "predictor.c",
-    "_sensors.c": "predictor_sensors.c",
-    "_directory.c": "directory.c",
-    "_selftest.c": "predictor_selftest.c",
-    "_main.c": "main.c",
-}
 _LONGEST_HEARTBEAT = 2**32 - 1
 
 
@@ -50,15 +42,14 @@ def export_predictor(result: Schedule | Replay, folder: PathLike) -> list[Export
         whole = {"rules": np.column_stack(rules), "cycles": own.cycle, "hidden": own.hidden}
         whole |= {"output": own.output, "paths": model.PATHS[:, 1:], "spans": model.SPANS}
         values = {key: array.astype(np.int64) for key, array in whole.items()} | {
-            "name": name, "NAME": name.upper(), "ids": ids, "learns": False, "model": model,
+            "kind": "predictor", "ids": ids, "channels": 0, "slots": 0, "model": model,
             "own": own, "vectors": vectors, "label": part.quantity.label, "odds": devices.odds,
         }  # fmt: skip
-        files = [Path(folder, name + ending) for ending in _TEMPLATES]
-        for path, template in zip(files, _TEMPLATES.values(), strict=True):
-            write_text(render(template, values), path)
-        flash, ram = measure(Path(folder), name) or (None, None)
-        flash = flash and flash + 4 * (len(rules) + 1 + model.KNOTS)  # one sensor's constants
-        exports.append(Export(name, "predictor", len(ids), 0, 0, flash, ram, files))
+        export = write_export(values, Path(folder), name, "_sensors.c")
+        constants = 4 * (len(rules) + 1 + model.KNOTS)  # those of one sensor
+        exports.append(
+            replace(export, flash_bytes=export.flash_bytes and export.flash_bytes + constants)
+        )
     return exports
 
 

@@ -16,10 +16,11 @@ def frames(uplinks: pd.DataFrame) -> pd.DataFrame:
 
     `sent` counts the frame itself and those that were lost just before it. A copy of a frame is
     left out. What a device sent around a restart of its counter is not known, so it is not counted.
+    A log without counters shows no loss.
     """
-    heard = uplinks.dropna(subset="frame_counter").drop_duplicates(["id", "time", "frame_counter"])
-    counter = heard["frame_counter"]
+    heard = uplinks.drop_duplicates(["id", "time", "frame_counter"])
     ids = heard["id"]
+    counter = heard["frame_counter"].fillna(ids.groupby(ids).cumcount())
     wraps = counter.groupby(ids).diff().between(-_WRAP, _NEAR_WRAP - _WRAP)
     unwrapped = counter + _WRAP * wraps.groupby(ids).cumsum()
     step = unwrapped.groupby(ids).diff().fillna(0)

@@ -6,18 +6,25 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from motewise._runtime.formatting import number, percent
+from motewise._runtime.formatting import percent
 from motewise.alarm.plan.lorawan import LorawanPlan
 from motewise.alarm.survey import LinkSurvey
 from motewise.files.writing import PathLike, write_table, write_text
 from motewise.report.pages import render_page
-from motewise.report.plan_text import coverage_finding, gateways_table, paragraphs
+from motewise.report.plan_text import gateways_table, paragraphs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LORAWAN_ENDINGS = ".png", "-devices.csv", "-chirpstack.js", "-things-stack.sh"
-_HEADINGS = {"margin_db": "margin (dB)", "airtime_s_a_day": "airtime (s a day)"}
+_SHARES = "missed", "miss", "delivery", "duty_cycle"
+_HEADINGS = {
+    "missed": "messages late",
+    "miss": "alarms unheard",
+    "airtime_ms": "airtime (ms)",
+    "margin_db": "margin (dB)",
+    "airtime_s_a_day": "airtime (s a day)",
+}
 _TITLES = {
     "lorawan": "as shipped",
     "lorawan-tuned": "best stock settings",
@@ -29,8 +36,7 @@ _TITLES = {
 
 def lorawan_findings(plan: LorawanPlan) -> list[str]:
     """What a burst loses today comes first, and what to do comes last."""
-    coverage = coverage_finding(plan.coverage, short_range=False)
-    return paragraphs("lorawan_findings.txt", plan=plan, coverage=coverage)
+    return paragraphs("lorawan_findings.txt", plan=plan)
 
 
 def survey_findings(survey: LinkSurvey) -> list[str]:
@@ -40,30 +46,20 @@ def survey_findings(survey: LinkSurvey) -> list[str]:
 
 def schemes_table(plan: LorawanPlan) -> pd.DataFrame:
     """`LorawanPlan.schemes` as people read it."""
-    rows = plan.schemes.rename(_TITLES)
-    shares = (
-        rows[["missed", "miss"]].map(percent).set_axis(["messages late", "alarms unheard"], axis=1)
-    )
-    return shares.assign(
-        **{"airtime (ms)": rows["airtime_ms"].map(number), "settings": rows["settings"]}
-    ).reset_index()
+    return _readable(plan.schemes.drop(columns="own_delivered").rename(_TITLES).reset_index())
 
 
 def survey_tables(survey: LinkSurvey) -> list[pd.DataFrame]:
     """The devices and the gateways as people read them."""
-    devices = survey.devices.drop(columns=["thinned", "restarts", "payload_bytes"])
-    for name in ("delivery", "duty_cycle", "margin_db", "uplinks_per_hour", "airtime_s_a_day"):
-        devices[name] = devices[name].map(percent if name[0] == "d" else number)
-    tables = devices, survey.gateways.drop(columns="dependents")
-    return [
-        table.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
-        for table in tables
-    ]
+    devices = survey.devices.drop(columns=["thinned", "payload_bytes"])
+    return [_readable(devices), _readable(survey.gateways.drop(columns="dependents"))]
 
 
-def plot_spreads(plan: LorawanPlan) -> "Figure":
-    """`plot_against_spread` for a plan and its random delay."""
-    return plot_against_spread(plan.spreads, plan.air.network.radio.detection_ms)
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    for name in table.select_dtypes(float):
+        words = percent if name in _SHARES else "{:z,.1f}".format
+        table[name] = ["-" if pd.isna(value) else words(value) for value in table[name]]
+    return table.rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ")))
 
 
 def plot_against_spread(spreads: pd.DataFrame, detection_ms: float) -> "Figure":
@@ -97,7 +93,9 @@ def write_lorawan_plan(plan: LorawanPlan, files: list[Path]) -> list[Path]:
     write_table(plan.table, table)
     write_table(plan.devices.merge(plan.stock), devices)
     write_server_settings(plan, *settings)
-    save_figure(figure := plot_spreads(plan), picture)
+    save_figure(
+        figure := plot_against_spread(plan.spreads, plan.settings.radio.detection_ms), picture
+    )
     text = render_page(
         "lorawan_plan.html",
         plan=plan,

@@ -15,9 +15,9 @@ from motewise.network.degrees import to_degrees
 from motewise.network.model import Network
 from motewise.network.places import Places
 from motewise.network.walls import walls_on
-from motewise.report.figures import GREEN, INK, PINK, RED, literal
+from motewise.report.figures import GREEN, INK, PINK, RED, drawable, literal
 from motewise.report.ground import Ground
-from motewise.report.labels import drawable, label_points, short_labels
+from motewise.report.labels import label_points, short_labels
 
 _FAINTEST_SCALE = 1e-5
 _MOST_IN_BOLD = 12

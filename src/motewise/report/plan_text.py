@@ -29,7 +29,6 @@ def plan_findings(plan: AlarmPlan, warnings: bool = False) -> list[str]:
         "plan_findings.txt",
         plan=plan,
         warnings=warnings,
-        coverage=coverage_finding(plan.coverage),
         most_slots=MAX_SLOTS,
         share=_share,
         wait=wait,

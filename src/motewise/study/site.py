@@ -44,7 +44,7 @@ def simulated_site(seed: int) -> dict[str, Any]:
     times, ids = readings.index[counter] + delays[device], sensors["id"].to_numpy()[device]
     faded = rng.normal(signal[device], radio.fading_db)
     uplinks = pd.DataFrame({"time": times, "id": ids, "frame_counter": counter}).assign(
-        spreading_factor=LoRaWAN(radio).adr(signal)[device], bandwidth=125e3,
+        spreading_factor=LoRaWAN(radio).adr(signal)[device], bandwidth=125e3, frequency=np.nan,
         payload_bytes=radio.payload_bytes, region=radio.region, gateway="gatehouse",
         rssi=10 * np.log10(10 ** (faded / 10) + 10 ** (_NOISE_DBM / 10)), snr=faded - _NOISE_DBM,
     )  # fmt: skip

@@ -86,7 +86,7 @@ class LorawanPlan(Problem):
 
     @property
     def score(self) -> BurstScore:
-        return BurstScore(*self.schemes.iloc[-1].tolist()[:-1])
+        return BurstScore(*map(float, self.schemes.iloc[-1, :-1]))
 
     @property
     def miss(self) -> float:

@@ -91,6 +91,8 @@ def read_problem(
     implied = dict(survey.radio) if survey else {}
     if rows is not None and is_lorawan(rows):
         implied["model"] = "lorawan"
+    if survey and merged({"radio": implied}, stated)["radio"]["model"] != "lorawan":
+        raise InputError("a network server's log needs the lorawan radio")
     settings = PlanSettings.parse(merged({"radio": implied}, stated))
     if alarm_log is None and (
         misplaced := settings.model_dump(include=_LOG_SETTINGS, exclude_defaults=True)
@@ -117,12 +119,11 @@ def read_problem(
         if settings.radio.model == "lorawan":
             implied |= {"detection_ms": spread} if spread else {}
             settings = PlanSettings.parse(merged({"radio": implied}, stated))
-            layout[["x", "y"]] = 0.0  # without links, all are taken to be near one gateway
+            if links is None and gateways is None:
+                layout[["x", "y"]] = 0.0  # all are taken to be near one gateway
     elif survey is None or "x" in layout:
         site = load_site(layout, settings.reach, hazards, read)
     if survey:
-        if settings.radio.phy.slotted:
-            raise InputError("a network server's log needs the lorawan radio")
         gateways, links = survey.tables(gateways)
     at_once = rows is not None and "slot" in rows and rows.duplicated(["id", "slot"]).any()
     default: Any = "collision" if incidents or settings.multi_channel or at_once else "802.15.4"

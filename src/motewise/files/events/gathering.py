@@ -264,7 +264,8 @@ def _as_uplinks(heard: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(
         region=region,
         gateway=rows["gateway"].map(cache(hexadecimal)),
-        frame_counter=rows["frame_counter"].fillna(0),
+        # A counter that is left out is zero, unless the log has none at all.
+        frame_counter=rows["frame_counter"].fillna(0 * rows["frame_counter"].max()),
         snr=rows["snr"].mask(rows["snr"].isna() & rows["rssi"].notna(), 0),
         spreading_factor=rows["spreading_factor"].fillna(factor),
         bandwidth=width.mask(width <= _WIDE_HZ / 1000, 1000 * width).mask(

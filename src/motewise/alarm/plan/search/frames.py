@@ -12,7 +12,7 @@ its link's margin, unless the deadline leaves it no choice.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,17 +52,11 @@ _OVERLAPS = np.geomspace(1e-3, 1, 31)  # shares of the shorter of two frames
 _SAME_LUCK = 0.02  # what spoils one frame of a device, such as a crowd, may spoil both
 
 
-class Partners(NamedTuple):
-    """For each device, the others that wake with it."""
-
-    starts: Ints  # (devices + 1,)
-    others: Ints  # (entries,)
-    chances: Floats  # (entries,), that the other wakes, given that the device does
-    woken: Floats  # (devices,), each one's share of all messages
-
-
-def find_partners(scenes: Scenes, devices: int, rng: np.random.Generator) -> Partners:
+def find_partners(scenes: Scenes, devices: int, rng: np.random.Generator) -> tuple[Any, ...]:
     """The likeliest partners, and a fair sample of the rest that stands for them all.
+
+    It gives a sparse table of the others that wake with each device and of their chances of doing
+    so, and then each device's share of all messages.
 
     This is priority sampling (Duffield, Lund and Thorup, 2007). Keeping only the likeliest would
     hide most of a crowd that wakes as one.
@@ -81,7 +75,7 @@ def find_partners(scenes: Scenes, devices: int, rng: np.random.Generator) -> Par
         kept = priority > least
         parts.append((kept.sum(axis=1), kept.nonzero()[1], np.maximum(both, least)[kept]))
     sizes, others, chances = map(np.concatenate, zip(*parts, strict=True))
-    return Partners(starts_of(sizes), others, chances, woken / woken.sum())
+    return starts_of(sizes), others, chances, woken / woken.sum()
 
 
 class Delays(NamedTuple):
@@ -90,7 +84,7 @@ class Delays(NamedTuple):
     A choice is (rate * channels + channel) * steps + the step of its delay. The last is silence.
     """
 
-    starts: Ints  # with `others`, as in `Partners`
+    starts: Ints  # with `others`, from `find_partners`
     others: Ints
     leads: Ints  # (2, entries), rows of `buried`: the device's lead in dB, and the other's
     exposed: Floats  # (2, entries), the chance of waking and not giving way: at two rates, at one
@@ -161,15 +155,11 @@ class Delays(NamedTuple):
 
     def move(self, frame: int, choice: int) -> None:
         (rates, channels, steps), devices = self.own.shape, len(self.weak)
-        rate, channel, step = (
-            choice // steps // channels,
-            choice // steps % channels,
-            choice % steps,
-        )
+        rate, cell = divmod(choice, channels * steps)
         if rate < rates:
-            self.crowded[frame] = self.own[rate, channel, step]
+            self.crowded[frame] = self.own[rate, cell // steps, cell % steps]
         self.chosen[frame, 0] = rate if rate < rates else UNSENT
-        self.chosen[frame, 1], self.chosen[frame, 2] = channel, step
+        self.chosen[frame, 1], self.chosen[frame, 2] = divmod(cell, steps)
         for one in range(frame % devices, 2 * devices, devices):
             self.stakes[one] = _risks(self, (one + devices) % (2 * devices), self.chosen[one, 0])[1]
 
@@ -228,99 +218,63 @@ def plan_frames(
 
     It knows what a planner can: measured links, or else only their model.
     """
-    devices, phy, radio = len(air.network.devices.ids), air.phy, air.network.radio
+    network, phy, radio = air.network, air.phy, air.network.radio
+    devices, rng = len(network.devices.ids), generator(air.seed, "delays")
     require_at_most(devices, MAX_PLANNED, "devices in a LoRaWAN plan")
-    rng, airtimes = generator(air.seed, "delays"), phy.airtimes_ms[phy.spreading_factors - FASTEST]
+    airtimes = phy.airtimes_ms[phy.spreading_factors - FASTEST]
     # A device that listens needs the channel for that time too.
     lengths = airtimes + radio.listen * _LISTENING_SYMBOLS * symbol_ms(phy.spreading_factors)
-    landscape, step_ms, woken = _landscape(air, scenes, lengths, rng)
+    *partners, woken = find_partners(scenes, devices, rng)
+    landscape, step_ms, usual = _landscape(air, lengths, *partners)
     channels, chosen = landscape.own.shape[1], landscape.chosen
-    free, parts = np.arange(devices), []
-    if kept:
-        free, parts = (
-            np.setdiff1d(free, kept.device),
-            [pd.DataFrame(kept._asdict()).iloc[:, :4].to_numpy()],
-        )
-        for device, factor, channel, delay in parts[0][parts[0][:, 3] < air.deadline_ms].astype(
-            int
-        ):
-            frame = device + devices * (chosen[device, 0] != UNSENT)
-            chosen[frame] = factor - FASTEST, channel % channels, delay // step_ms
+
+    rows = np.c_[kept[:4]].astype(int) if kept else np.zeros((0, 4), int)
+    for device, factor, channel, delay in rows[rows[:, 3] < air.deadline_ms]:
+        frame = device + devices * (chosen[device, 0] != UNSENT)
+        chosen[frame] = factor - FASTEST, channel % channels, delay // step_ms
+    free = np.setdiff1d(np.arange(devices), rows[:, 0])
     order = np.append(free, free + devices) if landscape.pauses[0] < landscape.delays[0] else free
 
-    rssi = _possible_links(air).max(axis=2)
-    usual = phy.adr(rssi.ravel()).reshape(rssi.shape) - FASTEST
     today = usual if air.rates is None else air.spreading_factors[:, None] - FASTEST
-    hurried = np.minimum(today, np.flatnonzero(landscape.delays)[-1])
+    hurried = today.clip(max=np.flatnonzero(landscape.delays)[-1])
     landscape.fastest[:] = np.minimum(hurried, usual).min(axis=1)
-    budget = airtime * woken @ airtimes[hurried].mean(axis=1)
-    _anneal_within_budget(landscape, order, airtimes / budget, woken, effort, rng)
+    shares = airtimes / (airtime * woken @ airtimes[hurried].mean(axis=1))  # of the budget
+    tolls, price = np.broadcast_to(1.0, (2 * devices, landscape.own.size + 1)), _FIRST_PRICE
+    sweeps = np.clip(effort * _FRAMES_PRICED // (len(order) + 1), _LEAST_SWEEPS, _MOST_SWEEPS)
+    for heat in np.pad(np.geomspace(*_HEATS, int(sweeps)), (0, _MOST_RISES)):
+        landscape.fares[:] = price * shares
+        anneal(landscape, rng.permutation(order), tolls, np.array([heat]), rng)
+        spent = np.tile(woken, 2) @ np.append(shares, 0)[chosen[:, 0]]
+        if not heat and spent < 1.01:
+            break
+        price *= np.clip(spent**4, 0.5, 3) if heat else 2
 
     sent = order[chosen[order, 0] != UNSENT]
     senders, (rate, channel, step) = sent % devices, chosen[sent].T
     # Where a step is longer than a frame needs, frames spread out within it.
     slack = np.maximum(step_ms - lengths[rate] - radio.detection_ms, 0)
     slack *= rng.random(len(sent)) * (step < landscape.delays[rate] - 1)
-    parts.append(np.c_[senders, rate + FASTEST, channel - (channels == 1), step * step_ms + slack])
+    hops = channels == 1  # then channel 0 stands for any, which is -1
+    rows = np.r_[rows, np.c_[senders, rate + FASTEST, channel - hops, step * step_ms + slack]]
 
     # In the roll call no two frames meet, even if all are sent, and those at most risk go first.
     # Frames that must hop could meet on any channel, so they go one at a time.
     at_risk = np.zeros(devices)
     at_risk[senders] = landscape.crowded[sent] + landscape.weak[senders, rate].mean(axis=1)
     called = free[np.argsort(-at_risk[free], kind="stable")]
-    safe, lanes = (
-        usual.max(axis=1)[called],
-        np.arange(len(free)) % min(channels, radio.demodulators),
-    )
+    safe, lanes = usual[called].max(1), np.arange(len(free)) % min(channels, radio.demodulators)
     turns = pd.Series(np.ceil(lengths[safe] + min(radio.detection_ms, _MOST_GUARD_MS)))
     turns = turns.groupby(lanes).cumsum() - turns
     for _ in range(copies):
-        start = np.vstack(parts)[:, 3].max(initial=air.deadline_ms) + lengths[-1] + phy.pause_ms
-        parts.append(np.c_[called, safe + FASTEST, lanes - (channels == 1), start + turns])
-    return Frames(*np.vstack(parts).astype(int).T)._replace(listen=radio.listen)
-
-
-def _anneal_within_budget(
-    landscape: Delays,
-    order: Ints,
-    airtimes: Floats,
-    woken: Floats,
-    effort: float,
-    rng: np.random.Generator,
-) -> None:
-    """The `airtimes` are shares of what a message may take, and `woken` weighs the devices."""
-    tolls, price = np.broadcast_to(1.0, (2 * len(woken), landscape.own.size + 1)), _FIRST_PRICE
-
-    def spent_after(heat: float) -> float:
-        landscape.fares[:] = price * airtimes
-        anneal(landscape, rng.permutation(order), tolls, np.array([heat]), rng)
-        return float(np.tile(woken, 2) @ np.append(airtimes, 0)[landscape.chosen[:, 0]])
-
-    sweeps = np.clip(effort * _FRAMES_PRICED // (len(order) + 1), _LEAST_SWEEPS, _MOST_SWEEPS)
-    for heat in np.geomspace(*_HEATS, int(sweeps)):
-        price *= np.clip(spent_after(heat) ** 4, 0.5, 3)
-    for _ in range(_MOST_RISES):
-        if spent_after(0) < 1.01:
-            break
-        price *= 2
-
-
-def _doubt_db(air: Air) -> float:
-    """The standard deviation of a link around what the planner expects."""
-    return math.hypot(air.network.shadowing_db, _SITE_DB * air.network.is_uncertain)
-
-
-def _possible_links(air: Air) -> Floats:
-    """Mean dBm (devices, equally likely cases, the few best gateways)."""
-    best = -np.sort(-air.network.expected_uplinks.rssi[..., 0].astype(float))[:, None, :_NEAREST]
-    cases = _CASES if _doubt_db(air) else 1
-    return np.asarray(best + _doubt_db(air) * ndtri((np.arange(cases)[:, None] + 0.5) / cases))
+        start = rows[:, 3].max(initial=air.deadline_ms) + lengths[-1] + phy.pause_ms
+        rows = np.r_[rows, np.c_[called, safe + FASTEST, lanes - hops, start + turns]]
+    return Frames(*rows.astype(int).T)._replace(listen=radio.listen)
 
 
 def _landscape(
-    air: Air, scenes: Scenes, airtimes: Floats, rng: np.random.Generator
-) -> tuple[Delays, int, Floats]:
-    """With no frame sent yet; the milliseconds of its step; and each device's share of messages."""
+    air: Air, airtimes: Floats, starts: Ints, others: Ints, chances: Floats
+) -> tuple[Delays, int, Ints]:
+    """With no frame sent yet; the milliseconds of its step; and ADR's rates (devices, cases)."""
     network, phy, radio = air.network, air.phy, air.network.radio
     devices, rates = len(network.devices.ids), len(airtimes)
     latest = air.deadline_ms - airtimes
@@ -331,16 +285,17 @@ def _landscape(
     step_ms = math.ceil(max(turn / parts, air.deadline_ms / _MOST_STEPS))
     steps = math.ceil(air.deadline_ms / step_ms)
 
-    def in_steps(times: Floats) -> Ints:
-        return np.minimum(np.ceil(times / step_ms), steps).astype(int)
-
-    starts, others, chances, woken = find_partners(scenes, devices, rng)
-    owners = np.arange(devices).repeat(np.diff(starts))
     rssi = np.maximum(network.expected_uplinks.rssi[..., 0], -200).astype(float)
-    # A frame needs to survive at one gateway only, among those that hear it well.
     nearest = np.argsort(-rssi)[:, :_NEAREST]
     own = np.take_along_axis(rssi, nearest, 1)
+    # A link that is not measured is any of some equally likely cases.
+    doubt_db = math.hypot(network.shadowing_db, _SITE_DB * network.is_uncertain)
+    cases = _CASES if doubt_db else 1
+    possible = own[:, None] + doubt_db * ndtri((np.arange(cases)[:, None] + 0.5) / cases)
+
+    # A frame needs to survive at one gateway only, among those that hear it well.
     own[own < np.minimum(own[:, :1] - _AS_NEAR_DB, radio.sensitivity_dbm + _AMPLE_DB)] = -np.inf
+    owners = np.arange(devices).repeat(np.diff(starts))
     leads = [
         (own[one] - rssi[two[:, None], nearest[one]]).max(axis=1)
         for one, two in ((owners, others), (others, owners))
@@ -348,12 +303,11 @@ def _landscape(
     rivals = chances * (rssi[others, nearest[owners, 0]] > phy.sensitivity_dbm)
     channels = air.channels if phy.region.least_channels == 1 else 1
     exposed = np.tile(chances * channels / air.channels, (2, 1))
-    if radio.listen:
-        hears = air.peers[others, owners] > radio.sensitivity_dbm
-        exposed[1] *= np.where(hears & (network.links is not None), _UNAVOIDED, 1)
+    if radio.listen and network.links is not None:
+        exposed[1, air.peers[others, owners] > radio.sensitivity_dbm] *= _UNAVOIDED
 
     fading = max(phy.fading_db, 0.5)
-    lacking = phy.sensitivities_dbm[:rates, None, None] - _possible_links(air)[:, None]
+    lacking = phy.sensitivities_dbm[:rates, None, None] - possible[:, None]
     arrives = np.take_along_axis(network.expected_uplinks.pdr[..., 0], nearest, 1)[:, None, None]
     weak = (1 - ndtr(-lacking / fading) * arrives * (1 - air.packet_loss)).prod(axis=3)
     scatter = math.sqrt(2) * math.hypot(fading, network.shadowing_db)
@@ -364,6 +318,8 @@ def _landscape(
         burial_chances(airtimes / step_ms, least_sir, steps, one / step_ms, scatter)
         for one in spreads
     )
+    spans = airtimes + np.c_[[0, spreads[1], phy.pause_ms + max(step_ms - turn, 0)]]
+    lengths, reaches, pauses = np.ceil(spans / step_ms).clip(max=steps).astype(int)
     landscape = Delays(
         starts,
         others,
@@ -373,9 +329,9 @@ def _landscape(
         np.pad(weak, [(0, 0), (0, 1), (0, 0)], constant_values=1),
         stated + _WIDER_CHANCE * (wider - stated),
         pdtrc(radio.demodulators - 1, np.arange(0, 4 * radio.demodulators, LOAD_STEP)),
-        in_steps(airtimes),
-        in_steps(airtimes + spreads[1]),
-        in_steps(airtimes + phy.pause_ms + max(step_ms - turn, 0)),
+        lengths,
+        reaches,
+        pauses,
         np.maximum(latest // step_ms + 1, 0).astype(int),
         np.zeros(devices, np.int64),
         np.zeros(rates),
@@ -385,4 +341,4 @@ def _landscape(
         np.zeros((rates, channels, steps)),
         np.zeros((2, 2 * steps)),
     )
-    return landscape, step_ms, woken
+    return landscape, step_ms, phy.adr(possible[..., 0].ravel()).reshape(-1, cases) - FASTEST

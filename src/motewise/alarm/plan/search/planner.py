@@ -41,10 +41,10 @@ _NEAR_BEST = 0.8  # if no plan meets a target, more receivers must cut misses to
 _FIRST_MESSAGES, _REPEAT_DRAWS = 1e6, 4e6
 # The rarer the misses, the more of the alarms that bear on a slot it takes to see some.
 _REPEAT_MISSES, _REPEAT_MESSAGES = 1000, (1.5e5, 1e6)
-_MOST_MESSAGES, _MOST_LINKS = 8e6, 4e7  # bound the memory
-_VISITS, _FIRST_SHARE = 8, 0.05
-_ONE_CELL_VISITS = 20  # with only silence to move to, the search is slow to leave a poor plan
-_HOTTEST, _COLDEST = 0.035, 0.003
+_MOST_MESSAGES, _MOST_LINKS = 4e6, 4e7  # bound the memory
+_VISITS, _FIRST_SHARE = 20, 0.05
+_REPEAT_VISITS = 6  # and two more for each slot
+_HOTTEST, _COLDEST = 0.07, 0.003
 _REPEAT_HOTTEST = (0.01, 0.15)  # for repeats; and for several channels, which must leave that plan
 _OWN_WEIGHT = 0.01  # of each further message beside an alarm's first; it breaks ties
 _INERTIA = 0.5  # of an alarm; it keeps a device where it is when the sample has nothing to say
@@ -144,7 +144,7 @@ class Planner:
         alone = Sample.of_pairs(*np.tile(np.arange(trial.devices), (2, 1)))
         sample = joined([draw_messages(self.scenes, self._messages, rng), alone])
         whole = uplinks.backlog(sample, rng)
-        for slot, others, share, heats in self._visits(masks, _HOTTEST):
+        for slot, others, share, heats in _visits(masks, _VISITS, _HOTTEST):
             backlog = whole.only((rng.random(sample.size) < share).take(whole.alarms))
             for senders in others:
                 backlog = backlog.missed(senders)
@@ -161,6 +161,7 @@ class Planner:
         """
         trial, scenes, work = self.trial, self.scenes, _REPEAT_DRAWS * self._scale
         channels, slots, loss = trial.channels, trial.slots, trial.packet_loss
+        visits = _REPEAT_VISITS + 2 * slots
         must_send = slots > 1 and not self.every_message  # as no later slot will carry it
         cells = assign_cells(
             scenes, trial.devices, channels * slots, must_send, loss, self._scale, rng
@@ -176,7 +177,9 @@ class Planner:
                 break
             most = np.clip(_REPEAT_MISSES * channels**multi_channel / to_beat, *_REPEAT_MESSAGES)
             most = min(most * self._scale, _MOST_LINKS / channels)
-            for slot, others, share, heats in self._visits(masks, _REPEAT_HOTTEST[multi_channel]):
+            for slot, others, share, heats in _visits(
+                masks, visits, _REPEAT_HOTTEST[multi_channel]
+            ):
                 missed = missed_alarms(scenes, others.T, loss, share * work, share * most, rng)
                 needed = must_send & ~others.any(axis=0)
                 backlog = self._uplinks.backlog(missed, rng)
@@ -184,19 +187,6 @@ class Planner:
                 backlog.play(slot, 2**channels - 1, heats, 0.0, aim, needed)
             best = masks.T.copy() if scored(masks.T).high < to_beat else best
         return best
-
-    def _visits(self, masks: Ints, hottest: float) -> Iterator[tuple[Ints, Ints, float, Floats]]:
-        """One slot's masks, the other slots', a share of the full sample, and two heats.
-
-        The share grows, so the noise falls with the heat. Each slot's last visit ends frozen.
-        """
-        slots = len(masks)
-        visits = _VISITS + 2 * (slots - 1) if slots * self.trial.channels > 1 else _ONE_CELL_VISITS
-        shares = np.pad(np.geomspace(_FIRST_SHARE, 1, visits - slots + 1), (0, slots - 1), "edge")
-        heats = np.geomspace(hottest, _COLDEST, visits + 1)
-        for visit, share in enumerate(shares):
-            slot, cooling = visit % slots, heats[visit : visit + 2] * [1, share < 1]
-            yield masks[slot], np.delete(masks, slot, axis=0), share, cooling
 
     def _with_later_slots(self, tries: Tries, uplinks: Uplinks, end: int) -> Tries:
         """Each slot gets the senders that clear most of a sample's backlog, while that pays.
@@ -259,3 +249,16 @@ class Planner:
         """In the full sample for the first slots."""
         most, width = min(self._scale * _FIRST_MESSAGES, _MOST_MESSAGES), self._uplinks.width
         return float(min(most / width**0.5, _MOST_LINKS / width))
+
+
+def _visits(masks: Ints, visits: int, hottest: float) -> Iterator[tuple[Ints, Ints, float, Floats]]:
+    """One slot's masks, the other slots', a share of the full sample, and two heats.
+
+    The share grows, so the noise falls with the heat. Each slot's last visit ends frozen.
+    """
+    slots = len(masks)
+    shares = np.pad(np.geomspace(_FIRST_SHARE, 1, visits - slots + 1), (0, slots - 1), "edge")
+    heats = np.geomspace(hottest, _COLDEST, visits + 1)
+    for visit, share in enumerate(shares):
+        slot, cooling = visit % slots, heats[visit : visit + 2] * [1, share < 1]
+        yield masks[slot], np.delete(masks, slot, axis=0), share, cooling
