@@ -111,12 +111,13 @@ def test_one_reading_claims_nothing_about_the_others(plant):
 
 @pytest.mark.parametrize(("history", "rounds"), [(0, 110), (30, 110), (250, 260)])
 def test_a_drift_is_flagged_though_a_fit_has_taken_it_in(network, history, rounds):
-    net = network(count=9, seed=1)
-    readings = net.readings[:rounds].copy()
-    readings["004"] -= np.linspace(0, 10, rounds)
-    center = FusionCenter(net.sensors, readings[:history])
-    net.play(center, readings[history:], 3)
-    assert list(center.flags().query("drift").index) == ["004"]
+    for seed in range(5):
+        net = network(count=9, seed=seed)
+        readings = net.readings[:rounds].copy()
+        readings["004"] -= np.linspace(0, 10, rounds)
+        center = FusionCenter(net.sensors, readings[:history])
+        net.play(center, readings[history:], 3)
+        assert list(center.flags().query("drift").index) == ["004"]
 
 
 def test_a_forecast_follows_a_spell_far_rougher_than_the_history(network):

@@ -37,8 +37,9 @@ _SEEN = {
     "stuck": "{who} read exactly {value} {span}, when it should have moved.{again}",
     "step": "{who} stepped {amount} {side} its usual level {span}.{again}{peak}",
     "event": "{who} was {amount} {side} its usual level {span}, and came back.{again}{peak}",
-    "daily": "{who} read up to {amount} {side} the sensors that it follows on {days}, {reason}.",
-    "dropout": "{who} read a false {value} for a moment on {start}.{again}",
+    "daily": "{who} read up to {amount} {side} the sensors that it follows on {days}, "
+    "between about {reason}.",
+    "dropout": "{who} read a false {value} {span}.{again}",
     "reset": "{who} counted back by {amount} on {start}, and went on from there.{again}",
     "blocked": "{who} counted nothing {span}, while the typical sensor counted {amount}.",
     "drift": "{who} has drifted {amount} {side} the sensors that it follows, "
@@ -118,8 +119,12 @@ class Finding(NamedTuple):
             return _NOW[self.kind].format_map(words)
         start, end = moment(self.start), moment(self.end)
         span = f"from {start} on" if self.ongoing else f"from {start} to {end}"
+        if start == end and not self.ongoing:
+            span = f"on {start}"
         times = "twice" if self.episodes == 2 else counted(self.episodes, "time")
-        who = self.id if self.quantity in (UNNAMED, ALL) else f"{self.id}'s {self.quantity}"
+        who = "Sensor " * self.id.isdecimal() + self.id
+        if self.quantity not in (UNNAMED, ALL) and not who.endswith(self.quantity):
+            who += f"'s {self.quantity}"
         words |= {
             "who": f"{who} ({self.zone})" if self.zone else who,
             "amount": with_unit(float(f"{abs(self.size):.2g}"), self.unit),

@@ -1,19 +1,15 @@
 """A history made ready for filling or auditing."""
 
-import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Floats
 from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, require_at_most, unknown
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
 from motewise.readings.quantities import Bounds
 from motewise.readings.rounds import Rounds
-from motewise.sensing.fusion.ranges import Ranges
-from motewise.sensing.quality.fault import moves_of, resolution_of
 
-MAX_CELLS, _BLOCK = 50_000_000, 1_000_000
+MAX_CELLS = 50_000_000
 
 
 def read_past(
@@ -30,16 +26,3 @@ def read_past(
         if name not in quantities:
             raise InputError(f"bounds: {unknown('quantity', name, quantities)}")
     return table, quantities
-
-
-def shown_bounds(rounds: Rounds) -> tuple[float, float]:
-    """The quantity's range, narrowed to what the readings show."""
-    ranges = Ranges.none(rounds.frame.shape[1])
-    for block in np.array_split(rounds.values, rounds.values.size // _BLOCK + 1):
-        ranges = ranges.after(block)
-    return ranges.bounds(rounds.quantity.range)
-
-
-def least_steps(rounds: Rounds) -> Floats:
-    """About the smallest change that each sensor reports: its resolution, or its deadband."""
-    return resolution_of(moves_of(rounds.values.T))

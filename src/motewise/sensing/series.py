@@ -51,6 +51,17 @@ def mean_of_readings(series: Array, axis: int) -> Array:
     return np.asarray(np.nansum(series, axis, keepdims=True) / np.where(counts, counts, np.nan))
 
 
+def in_blocks(series: Array, width: int) -> Floats:
+    """(series, blocks, width), with gaps after the end."""
+    padded = np.pad(series, ((0, 0), (0, -series.shape[1] % width)), constant_values=np.nan)
+    return padded.reshape(len(series), -1, width)
+
+
+def block_means(series: Array, width: int) -> Floats:
+    """(series, blocks): the mean reading in each block of `width` rounds."""
+    return mean_of_readings(in_blocks(series, width), 2)[..., 0]
+
+
 def blur(series: Array, width: int) -> Array:
     """Running means with triangular weights, which reach `width` rounds to each side."""
     once = uniform_filter1d(series, width, mode="constant")

@@ -117,16 +117,11 @@ def audit_sensors(
     heard = {name: (np.isfinite(one.values) | one.codes).T for name, one in quantities.items()}
     figures = _figures_heard(first)
     alive = np.any([figures, *heard.values()], axis=0)
-    # Threads end in any order, so each quantity's place is made beforehand.
-    good, cleaned, expected = (dict.fromkeys(quantities, pd.DataFrame()) for _ in range(3))
 
-    def audit(name: str) -> list[Fault]:
+    def audit(name: str) -> tuple[list[Fault], list[pd.DataFrame]]:
         rounds, own = quantities[name], heard[name]
         values, grains, hidden = _unaveraged(rounds)
         faults, implied, sound = inspect(values, times, zones, rounds.quantity, grains)
-        good[name], cleaned[name], expected[name] = map(
-            rounds.like, (rounds.values, sound.T, implied.T)
-        )
         for at, (sensor, kind, start, stop, *_) in enumerate(faults):
             # A value that was only carried on is not stuck: its sensor is silent.
             if kind == "stuck" and not rounds.sent.iloc[start + 1 : stop, sensor].count():
@@ -134,9 +129,13 @@ def audit_sensors(
         # A sensor that hardly sent this quantity does not measure it, and a state need not change.
         judged = own.sum(axis=1, keepdims=True) >= LEAST_READINGS
         judged &= rounds.quantity.kind != Kind.STATE
-        return [*faults, *hidden, *find_codes(rounds), *find_silences(own | ~judged, alive)]
+        faults += [*hidden, *find_codes(rounds), *find_silences(own | ~judged, alive)]
+        return faults, [*map(rounds.like, (rounds.values, sound.T, implied.T))]
 
-    found = map_threads(audit, [*quantities], threads)
+    found, frames = zip(*map_threads(audit, [*quantities], threads), strict=True)
+    good, cleaned, expected = (
+        dict(zip(quantities, part, strict=True)) for part in zip(*frames, strict=True)
+    )
     sent = np.any(
         [figures, *(one.sent.notna().to_numpy().T for one in quantities.values())], axis=0
     )
@@ -152,10 +151,7 @@ def audit_sensors(
         for one in find_silences(alive, up)
         if one.stop == len(times) or alive[one.sensor, : one.start].sum() >= LEAST_RUN
     ]
-    owners = (
-        first.record.devices.get("device", pd.Series()).dropna().to_dict() if first.record else {}
-    )
-    devices = pd.factorize(table["id"].replace(owners))[0]
+    devices = pd.Series(first.record.owners if first.record else table["id"]).factorize()[0]
     outages, explained = find_outages([*chain(silences, *found)], sent, devices, outages)
 
     def rows_of(faults: list[Fault], rounds: Rounds, own: Bools, silence: str) -> list[Row]:

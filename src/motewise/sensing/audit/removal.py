@@ -1,8 +1,8 @@
 """Which sensors the others could stand in for, and the error that this costs on later rounds.
 
 Sensors are removed one at a time from a ridge regression that is fitted to the early rounds. With
-P the precision of the sensors that remain and B the removed ones' coefficients on them, removing
-sensor j adds (1 + |B[:, j]|^2) / P[j, j] to the total squared error.
+P the precision of the sensors that remain and W every sensor's weights on those, removing
+sensor j adds |W[:, j]|^2 / P[j, j] to the total squared error.
 """
 
 from collections.abc import Iterator
@@ -33,7 +33,10 @@ def rank_removals(
     """`Audit.removable`: up to half of the sensors, the least missed first."""
     series, rows = [frame.to_numpy().T for frame in frames.values()], []
     groups = () if keep.all() or series[0].shape[1] < _LEAST_ROUNDS else similar_groups(series)
-    ranked = merge(*(_removals(series, group.own, keep[group.own]) for group in groups))
+    cores = [group.own for group in groups]
+    ranked = merge(
+        *(_removals(np.array([each[own] for each in series]), own, keep[own]) for own in cores)
+    )
     for rank, (_, sensor, errors) in enumerate(ranked, 1):
         for (name, frame), error in zip(frames.items(), errors, strict=True):
             rows.append((rank, frame.columns[sensor], name, units[name], *error))
@@ -43,60 +46,37 @@ def rank_removals(
     return table.assign(rmse_all=(added.cumsum() / (added.cumcount() + 1)) ** 0.5)
 
 
-def _removals(quantities: list[Floats], members: Ints, keep: Bools) -> Iterator[Any]:
-    """Each removal's cost, its sensor, and what `_Regression.remove` gives for each quantity."""
-    models = [_Regression(series[members]) for series in quantities]
+def _removals(series: Floats, members: Ints, keep: Bools) -> Iterator[Any]:
+    """Each removal's cost and sensor, among (quantities, `members`, rounds), and its later errors.
+
+    For each quantity, those are the sensor's own RMS error and the rise in all the squared errors.
+    """
+    early, later = np.split(series, [int(HISTORY_SHARE * series.shape[2])], axis=2)
+    present = np.array([np.isfinite(part).mean(axis=2) for part in (early, later)])
+    left = np.all(present > _LEAST_PRESENT * np.median(present, axis=2, keepdims=True), axis=0)
     # A sensor is judged only if each quantity that it has can be.
-    free = ~keep & np.any([model.left for model in models], axis=0)
-    for model, series in zip(models, quantities, strict=True):
-        free &= model.left | np.isnan(series[members]).all(axis=1)
+    free = ~keep & left.any(axis=0) & np.all(left | ~present.any(axis=0), axis=0)
+    known = np.zeros_like(early)
+    for each in np.flatnonzero(left.any(axis=1)):
+        known[each, left[each]] = first_guess(early[each, left[each]])
+    known -= (mean := known.mean(axis=2, keepdims=True))
+    units = np.median(known.var(axis=2), axis=1, keepdims=True) + TINY
+    ridge = _RIDGE * ridge_for(known[0])
+    inverses = np.array([precision(each, ridge) for each in known @ known.mT / known.shape[2]])
+    # A later gap is bridged from its own series, so no removed sensor can help another.
+    truth, bridged = later - mean, np.array([*map(interpolate, later)]) - mean
+    weights, removed, total = np.tile(np.eye(len(members)), (len(series), 1, 1)), [], 0
     for _ in range(len(members) // 2):
-        costs = np.where(free, sum(model.costs() for model in models), np.inf)
-        if not np.isfinite(costs[row := int(costs.argmin())]):
+        # The last sensor of a quantity must stay.
+        if not len(rows := np.flatnonzero(free & ~left[left.sum(axis=1) < 2].any(axis=0))):
             return
-        free[row] = False
-        yield costs[row], members[row], [model.remove(row) for model in models]
-
-
-class _Regression:
-    """One quantity's removed sensors, each regressed on those that are `left`."""
-
-    def __init__(self, series: Floats) -> None:
-        cut = int(HISTORY_SHARE * series.shape[1])
-        early, later = series[:, :cut], series[:, cut:]
-        self.left = np.ones(len(series), bool)
-        for part in (early, later):
-            present = np.isfinite(part).mean(axis=1)
-            self.left &= present > _LEAST_PRESENT * np.median(present)
-        known = np.zeros_like(early)
-        if self.left.any():
-            known[self.left] = first_guess(early[self.left])
-        mean = known.mean(axis=1, keepdims=True)
-        known -= mean
-        self.precision = precision(known @ known.T / cut, _RIDGE * ridge_for(early))
-        self.unit = float(np.median(known.var(axis=1))) + TINY
-        # A later gap is bridged from its own series, so no removed sensor can help another.
-        self.later = (interpolate(later) - mean) * self.left[:, None]
-        self.truth = later - mean
-        self.removed: list[int] = []
-        self.coefficients, self.total = np.zeros((0, len(series))), 0.0
-
-    def costs(self) -> Floats:
-        own = np.where(self.left, np.diagonal(self.precision), np.inf)
-        costs = (1 + (self.coefficients**2).sum(axis=0)) / own / self.unit
-        return np.asarray(np.where(self.left & (self.left.sum() < 2), np.inf, costs))
-
-    def remove(self, row: int) -> tuple[float, float]:
-        """The sensor's own later RMS error, and the rise in all the mean squared errors."""
-        if not self.left[row]:
-            return np.nan, 0.0
-        contrast = self.precision[row] / self.precision[row, row]
-        self.coefficients = np.vstack([self.coefficients, np.arange(len(contrast)) == row])
-        self.coefficients -= np.outer(self.coefficients[:, row], contrast)
-        self.precision -= np.outer(self.precision[row], contrast)
-        self.left[row] = False
-        self.removed.append(row)
-        errors = self.coefficients @ self.later - self.truth[self.removed]
-        squares = mean_of_readings(errors**2, 1)[:, 0]
-        before, self.total = self.total, float(squares.sum())
-        return float(np.sqrt(squares[-1])), self.total - before
+        costs = ((weights[..., rows] ** 2).sum(axis=1) / inverses[:, rows, rows] / units).sum(0)
+        removed.append(row := rows[costs.argmin()])
+        free[row] = left[:, row] = False
+        contrast = inverses[:, [row]] / inverses[:, [row], row, None]
+        weights -= weights[..., [row]] * contrast
+        inverses -= inverses[..., [row]] * contrast
+        errors = weights[:, removed] @ bridged - truth[:, removed]
+        squares = mean_of_readings(errors**2, 2)[..., 0]
+        before, total = total, np.nansum(squares, axis=1)
+        yield costs.min(), members[row], zip(squares[:, -1] ** 0.5, total - before, strict=True)

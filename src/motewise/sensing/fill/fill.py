@@ -5,20 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from motewise._runtime.arrays import Array, Floats, Ints
+from motewise._runtime.arrays import Floats, Ints
 from motewise._runtime.errors import InputError, listed
-from motewise._runtime.progress import log
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.readings import joined
 from motewise.files.source import Readings, Source
-from motewise.readings.quantities import Bounds, Kind, column_for, title_of
+from motewise.readings.quantities import Bounds
 from motewise.readings.rounds import round_numbers, usual_step
 from motewise.readings.times import DAY, seconds
 from motewise.sensing.fill.corrector import Losses
 from motewise.sensing.fill.estimate import estimate_gaps
-from motewise.sensing.fill.scales import Level, scale_of
-from motewise.sensing.records import least_steps, read_past
+from motewise.sensing.fill.scales import scale_of
+from motewise.sensing.records import read_past
 
 _CYCLES = (DAY, 7 * DAY, 365.25 * DAY)
 _STRETCH = 3
@@ -38,7 +37,10 @@ class Filled:
     """
 
     mean: pd.DataFrame
-    """The good readings, unchanged, and an estimate in every other cell."""
+    """The good readings, unchanged, and an estimate in every other cell.
+
+    In a fleet's log, a quantity that a device never sent stays empty.
+    """
     low: pd.DataFrame
     high: pd.DataFrame
     """The 95% interval. At a good reading, both are that reading."""
@@ -57,7 +59,7 @@ class Filled:
                 [*own["value"].axes, [quantity], [unit]], names=["time", "id", "quantity", "unit"]
             )
             parts.append(pd.DataFrame({name: np.ravel(f) for name, f in own.items()}, cells))
-        return pd.concat(part.reset_index() for part in parts).reset_index(drop=True)
+        return pd.concat(parts).dropna(subset="value").reset_index()
 
 
 @one_thread()
@@ -96,22 +98,15 @@ def fill_gaps(
     positions = table.reindex(columns=["x", "y"]).to_numpy(float)
     losses = Losses(*map(np.array, zip(*(scale.loss for scale in scales), strict=True)))
     estimates = estimate_gaps(history, wanted, day, losses, positions, int(seed), threads)
-    frames, facts = {}, []
-    for scale, working in zip(scales, estimates.swapaxes(0, 1), strict=True):
-        rounds, (name, unit, *_) = scale.rounds, scale.rounds.quantity
-        *cells, filled = _completed(scale, working[..., places].mT, table)
-        frames[name] = [
-            rounds.like(each).rename_axis(columns=title_of(rounds.quantity))
-            for each in (*cells, filled)
-        ]
-        width = (cells[2] - cells[1])[filled].mean() / 2 if filled.any() else np.nan
-        facts.append((name, unit, filled.size, filled.sum(), width))
-    mean, low, high, marks = (
-        _labelled_as(readings, joined({name: each[part] for name, each in frames.items()}))
-        for part in range(4)
-    )
-    names = ["quantity", "unit", "cells", "filled", "half_width"]
-    return Filled(mean, low, high, marks, pd.DataFrame(facts, columns=names))
+    frames, facts = [], []
+    for scale, working in zip(scales, estimates[..., places].mT.swapaxes(0, 1), strict=True):
+        frames.append(scale.completed(working, table))
+        mean, low, high, filled = (part.to_numpy().ravel() for part in frames[-1])
+        width = pd.Series(high - low)[filled].mean() / 2
+        facts.append((*scale.rounds.quantity[:2], np.isfinite(mean).sum(), filled.sum(), width))
+    wide = (joined(dict(zip(quantities, part, strict=True))) for part in zip(*frames, strict=True))
+    summary = pd.DataFrame(facts, columns=["quantity", "unit", "cells", "filled", "half_width"])
+    return Filled(*(_labelled_as(readings, part) for part in wide), summary)  # type: ignore[call-arg]
 
 
 def _labelled_as(readings: Readings, frame: pd.DataFrame) -> pd.DataFrame:
@@ -133,26 +128,3 @@ def _grid(times: Floats) -> tuple[Ints, int]:
     while (places := round_numbers(times, step, longest))[-1] > _STRETCH * len(times):
         longest = (np.diff(places).max() + 1) // 2
     return places, round(next((cycle / step for cycle in _CYCLES if cycle > 3 * step), 1))
-
-
-def _completed(scale: Level, working: Array, sensors: pd.DataFrame) -> list[Array]:
-    """Mean, low and high (rounds, sensors) in the quantity's own unit, and which are estimates."""
-    rounds = scale.rounds
-    gaps, name, (least, most) = np.isnan(scale.known), rounds.quantity.name, scale.bounds
-    if codes := (rounds.codes & gaps).sum():
-        log.warning(f"Error codes in {name}, taken for gaps: {codes:,}.")
-    if unheard := list(rounds.frame.columns[np.flatnonzero(gaps.all(axis=0))]):
-        log.warning(
-            f"No good reading of {name} from {listed(unheard)}: filled from the "
-            "other sensors alone, with wide intervals."
-        )
-    mean, low, high = np.where(gaps, scale.outward(working).clip(least, most), scale.known)
-    held = rounds.frame.isna().to_numpy() & ~gaps
-    if held.any() and rounds.quantity.kind != Kind.STATE:
-        band = column_for(sensors, "deadband", name)
-        band = held * np.where(np.isnan(band), least_steps(rounds), band)
-        low, high = (
-            np.maximum(low - band, low.clip(max=least)),
-            np.minimum(high + band, high.clip(most)),
-        )
-    return [mean, low, high, gaps | held]

@@ -3,26 +3,33 @@
 The estimators know nothing of a quantity but the series that its scale gives them.
 """
 
-from math import inf
-
 import numpy as np
 import pandas as pd
 
 from motewise._runtime.arrays import Array, Floats
+from motewise._runtime.errors import listed
+from motewise._runtime.progress import log
 from motewise.readings.kinds import TURN, from_levels, to_levels
-from motewise.readings.quantities import Kind
+from motewise.readings.quantities import Kind, column_for, title_of
 from motewise.readings.rounds import Rounds
+from motewise.sensing.fusion.ranges import Ranges
+from motewise.sensing.quality.fault import moves_of, resolution_of
 from motewise.sensing.quality.silence import find_silences
-from motewise.sensing.records import shown_bounds
+
+_BLOCK = 1_000_000
+"""Cells that are looked through at once."""
 
 
 class Level:
     """A level has unit variance, on square roots if it is skewed like dust."""
 
     def __init__(self, rounds: Rounds) -> None:
-        self.rounds, self.known = rounds, _believed(rounds)
-        levels = to_levels(self.known, kind := rounds.quantity.kind)
-        self.bounds = (-inf, inf) if kind == Kind.ANGLE else shown_bounds(rounds)
+        self.rounds, self.known, kind = rounds, rounds.values.copy(), rounds.quantity.kind
+        # A value that was logged on change is not held through a silence that is a fault.
+        if rounds.on_change and kind != Kind.STATE:
+            for silence in find_silences(rounds.frame.notna().to_numpy().T):
+                self.known[silence.start : silence.stop, silence.sensor] = np.nan
+        levels = to_levels(self.known, kind)
         # A counter with no two readings in a row has shown no increment.
         levels = np.zeros_like(levels) if np.isnan(levels).all() else levels
         skewed = np.nanmin(levels) >= 0 and np.nanstd(levels) > np.nanmean(levels) / 2
@@ -43,9 +50,42 @@ class Level:
         warped = working.astype(float) * self.deviation + self.mean
         return np.asarray(warped.clip(0) ** 2 if self.roots else warped)
 
+    def bounds(self) -> tuple[float, float]:
+        """The quantity's range, narrowed to what the readings show."""
+        ranges = Ranges.none(self.known.shape[1])
+        for block in np.array_split(self.known, self.known.size // _BLOCK + 1):
+            ranges = ranges.after(block)
+        return ranges.bounds(self.rounds.quantity.range)
+
+    def completed(self, working: Array, sensors: pd.DataFrame) -> list[pd.DataFrame]:
+        """`Filled`'s mean, low, high and filled, from the `working` estimates."""
+        rounds, gaps, bounds = self.rounds, np.isnan(self.known), self.bounds()
+        name, unheard = rounds.quantity.name, np.flatnonzero(gaps.all(axis=0))
+        cells = np.where(gaps, self.outward(working).clip(*bounds), self.known)
+        if codes := (rounds.codes & gaps).sum():
+            log.warning(f"Error codes in {name}, taken for gaps: {codes:,}.")
+        if rounds.record and rounds.record.devices.shape[1] > 1:
+            # The source describes a fleet, whose devices do not all measure the same things.
+            cells[..., unheard] = np.nan
+        elif len(unheard):
+            log.warning(
+                f"No good reading of {name} from {listed(rounds.frame.columns[unheard])}: filled "
+                "from the other sensors alone, with wide intervals."
+            )
+        held = rounds.frame.isna().to_numpy() & ~gaps
+        if held.any() and rounds.quantity.kind != Kind.STATE:
+            band = column_for(sensors, "deadband", name)
+            band = np.where(np.isnan(band), resolution_of(moves_of(self.known.T)), band)
+            cells[1:, held] = np.clip([cells[0] - band, cells[0] + band], *bounds)[:, held]
+        parts = *cells, (gaps | held) & np.isfinite(cells[0])
+        return [rounds.like(part).rename_axis(columns=title_of(rounds.quantity)) for part in parts]
+
 
 class _Angle(Level):
     """An angle is unwrapped. Its interval runs on past north, so that it holds the estimate."""
+
+    def bounds(self) -> tuple[float, float]:
+        return -np.inf, np.inf
 
     def outward(self, working: Array) -> Floats:
         ends = super().outward(working)
@@ -62,7 +102,7 @@ class _Counter(Level):
         mean, low, high = super().outward(working)
         estimated = np.isnan(self.warped)
         mean = from_levels(np.where(estimated, mean, self.warped), self.known, Kind.COUNTER)
-        mean = np.nan_to_num(mean, nan=np.nanmean(self.known))  # a meter that was never read
+        mean = np.where(np.isnan(mean), np.nanmean(self.known), mean)  # a meter never read
         doubt = np.cumsum(estimated * (high - low) / 2, axis=0)
         before, after = _sides(self.known)
         start, end = _sides(np.where(np.isnan(self.known), np.nan, doubt))
@@ -88,16 +128,6 @@ def scale_of(rounds: Rounds) -> Level:
     """The scale that suits a quantity's kind."""
     scales = {Kind.ANGLE: _Angle, Kind.COUNTER: _Counter, Kind.STATE: _State}
     return scales.get(rounds.quantity.kind, Level)(rounds)
-
-
-def _believed(rounds: Rounds) -> Floats:
-    """The good readings. A value logged on change is not held through a silence that is a fault."""
-    known = rounds.values
-    if rounds.on_change and rounds.quantity.kind != Kind.STATE:
-        known = known.copy()
-        for silence in find_silences(rounds.frame.notna().to_numpy().T):
-            known[silence.start : silence.stop, silence.sensor] = np.nan
-    return known
 
 
 def _sides(values: Floats) -> tuple[Floats, Floats]:

@@ -2,7 +2,11 @@
 
 A counter never goes down. If it does and soon is back where it was, the low readings are a
 *dropout*. If it only falls back from a jump, that jump is a *spike*. Otherwise it was *reset*,
-which is no fault if it keeps to a timetable, as a counter of today's rain does.
+which is no fault if it keeps to a timetable, as a counter of today's rain does. A gain that dwarfs
+all its others, and stays, is a *step*.
+
+A counter was *stuck* if it stood still, and then gained several times its largest gains at once.
+It went on counting, so the fault lies on the way from it, as in a gateway's cache.
 
 A gauge or meter is *blocked* if it counts nothing while the typical one counts far more than it
 does in other sensors' idle spells. That is doubtful if it has often been idle alone, and does not
@@ -28,6 +32,9 @@ IDLE_FACTOR, LEAST_SHARE = 4.0, 0.1
 """What a blocked sensor missed is so many times what the typical one missed in its third longest
 idle spell, and this share of all that the typical one counted."""
 
+DWARFING = 20
+"""A step is so many times a counter's third largest gain."""
+
 
 def find_resets(values: Floats, times: Floats) -> Iterator[Fault]:
     """Every fault in which a counter goes down. `times` are in seconds."""
@@ -47,6 +54,19 @@ def find_resets(values: Floats, times: Floats) -> Iterator[Fault]:
                 resets.append(Fault(sensor, "reset", first, first + 1, moves[last]))
         if not recur(times[[fault.start for fault in resets]]):
             yield from resets
+
+
+def find_held(values: Floats) -> Iterator[Fault]:
+    """Every fault in which a counter gains too much at once."""
+    for sensor, row in enumerate(values):
+        gains = np.diff(row[at := np.flatnonzero(np.isfinite(row))]) / np.diff(at)
+        worst = nth_worst(gains)
+        for first, last in runs(gains[:-1] == 0):
+            if last - first >= LEAST_RUN and gains[last] > LEAST_RUN / 2 * worst > 0:
+                yield Fault(sensor, "stuck", at[first] + 1, at[last] + 1, row[at[first]])
+                gains[last] = 0
+        for last in np.flatnonzero(gains > (DWARFING * worst or np.inf)):
+            yield Fault(sensor, "step", at[last + 1], len(row), gains[last])
 
 
 def find_blocked(increments: Floats) -> Iterator[Fault]:

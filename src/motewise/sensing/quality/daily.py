@@ -11,7 +11,7 @@ import numpy as np
 
 from motewise._runtime.arrays import Floats
 from motewise.readings.times import DAY
-from motewise.sensing.quality.fault import MEDIAN_SIZE, Fault, quantile, runs
+from motewise.sensing.quality.fault import MEDIAN_SIZE, Fault, deviation_of, quantile, runs
 
 USUAL_DEPARTURES, SURE = 6.0, 3.0
 """A departure is so many deviations of the usual ones. It is doubtful unless it reaches the second
@@ -30,7 +30,7 @@ def find_daily(values: Floats, expected: Floats, times: Floats) -> Iterator[Faul
     """A fault for each departure. `times` are in seconds."""
     apart = values - np.where(np.isnan(expected), quantile(values.T), expected)
     apart -= quantile(apart)[:, None]
-    deviations = (quantile(values, 0.84) - quantile(values, 0.16)) / 2
+    deviations = deviation_of(values)
     usual = quantile(np.abs(apart)) / MEDIAN_SIZE
     least = np.where(
         usual < CLOSE * deviations, np.fmax(USUAL_DEPARTURES * usual, deviations), np.inf

@@ -5,9 +5,10 @@ with little weight on the slowest changes, so that a drift cannot be mistaken fo
 relation. What is left is summed up in a few dozen bins, and every ramp and box is fitted to those.
 The best shape counts if it is both large and clear.
 
-A ramp is a drift, and anything sudden is a step. A change that has come back is an event. One that
-dwarfs the sensor's earlier ups and downs within a day is a doubtful step, since a room that fails
-does that, and a sensor that ages does not.
+A ramp is a drift, and anything sudden is a step. A change that has come back is an event. So is a
+ramp that was over early, since it led to the usual level. A change that dwarfs the sensor's earlier
+ups and downs within a day is a doubtful step, since a room that fails does that, and a sensor that
+ages does not.
 
 A faulty sensor also throws its neighbours' regressions off. So the clearest fault is taken out
 before the next is sought.
@@ -17,22 +18,21 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
-from scipy.fft import dct
 
 from motewise._runtime.arrays import Array, Bools, Floats
 from motewise.sensing.quality.fault import (
     LEAST_PEERS,
     Fault,
     Likeness,
-    block_means,
-    in_blocks,
     quantile,
 )
 from motewise.sensing.series import (
     TINY,
+    block_means,
     blur,
     contrasts,
     first_guess,
+    in_blocks,
     interpolate,
     mean_of_readings,
     ridge_for,
@@ -44,15 +44,17 @@ BLOCKS_A_SENSOR, LEAST_BLOCKS, MOST_BLOCKS = 10, 96, 480
 BINS, LEAST_BINS = 48, 16
 """Shapes are fitted to this many medians, which pass over short events."""
 
-SLOWEST, SLOW_WEIGHT = 5, 0.14
-"""The cosine terms that count little in a relation, and how little."""
+SLOWEST, LATE, SLOW_WEIGHT = 5, (0.8, 0.92), 0.14
+"""What counts little in a relation: so many cosine terms, and ramps that begin this late. The last
+is how little."""
 
-LEAST_SIZE, LEAST_CLARITY = 0.3, 4.0
+LEAST_SIZE, LEAST_CLARITY = 0.3, 3.6
 """A change must reach so many deviations of the sensor's own readings, and of its wander about the
-shape."""
+shape. A deviation is at least two steps of the sensor's resolution."""
 
-SURE_SIZE, SURE_CLARITY = 1.5, 2.0
-"""It is doubtful unless it passes them by these factors, and by more if the sensor has gaps."""
+SURE_SIZE, SURE = 1.5, 4.4
+"""It is doubtful unless it passes the first by this factor, and both by factors with this product.
+A sensor with gaps needs more."""
 
 OTHER_SHAPE = 1.7
 """How much better than a slow ramp that goes on to the end any other shape must fit."""
@@ -61,9 +63,9 @@ SETTLED, QUICK, PASSING = 2.2, 2.5, 3.3
 """How much larger and clearer a change must be if it has settled, was quick, or has passed, as real
 changes do."""
 
-RETURNED, DWARFING = 0.4, 3.0
-"""A change has come back if less than this share of it remains. It dwarfs what the sensor read
-before at so many deviations."""
+RETURNED, USUAL, DWARFING = 0.4, 0.8, 3.0
+"""A change has come back if less than this share of it remains. A level is usual if it holds for
+this share of the history. A change dwarfs what the sensor read before at so many deviations."""
 
 SLOW, BRIEF = 0.12, 0.05
 """The shares of the history in which a change is no longer quick, and in which it may yet pass."""
@@ -72,16 +74,16 @@ OWN = 0.2
 """Another sensor made a change too if less than this share of it shows between the two."""
 
 CROWD, ABOVE_CROWD = 0.15, 3
-"""If this share of the sensors drift, the places have more likely changed. A drift then stands out
-at so many times the crowd's."""
+"""If this share of the sensors change alike, the places have more likely changed. A change then
+stands out at so many times the crowd's."""
 
 
-def find_drifts(values: Floats, day: float) -> tuple[list[Fault], Floats]:
+def find_drifts(values: Floats, resolution: Floats, day: float) -> tuple[list[Fault], Floats]:
     """The drifts, small steps and events of sensors that have peers, and what the others imply.
 
     `day` is the number of rounds in a day.
     """
-    search = _Search(values, day)
+    search = _Search(values, np.maximum(np.nanstd(values, axis=1), 2 * resolution), day)
     for _ in range(len(values) // 2):
         if not search.take_out_clearest():
             break
@@ -94,20 +96,17 @@ def with_doubts(changes: list[Fault], values: Floats, has_peers: Bools) -> Itera
     """The changes that a sensor's two closest peers did not both make, with doubts.
 
     A change is doubtful if the closest made it too, if the sensor has no peers, or if it is one of
-    a crowd of drifts.
+    a crowd of its kind.
     """
-    if not changes:
-        return
     likeness = Likeness(joined := interpolate(values))
-    drifts = [abs(fault.size) for fault in changes if fault.kind == "drift"]
-    crowd = np.median(drifts) if len(drifts) >= max(CROWD * len(values), LEAST_PEERS) else 0
     for fault in changes:
         sensor, kind, start, stop, size, doubtful = fault
+        sizes = [abs(other.size) for other in changes if other.kind == kind]
+        crowd = np.median(sizes) if len(sizes) >= max(CROWD * len(values), LEAST_PEERS) else 0
         apart = joined[sensor] - joined[likeness.ranked(sensor)[:2]]
         before, after = apart[:, : max(start, stop // 10)], apart[:, (start + 2 * stop) // 3 : stop]
         shared = np.abs((after.mean(axis=1) - before.mean(axis=1)) / size) < OWN
-        doubtful |= not has_peers[sensor] or shared[0]
-        doubtful |= kind == "drift" and abs(size) < ABOVE_CROWD * crowd
+        doubtful |= shared[0] or not has_peers[sensor] or abs(size) < ABOVE_CROWD * crowd
         if shared.sum() < 2:
             yield fault._replace(doubtful=bool(doubtful))
 
@@ -132,8 +131,8 @@ def _shapes(bins: int) -> tuple[Array, ...]:
 class _Search:
     """A group's series, `mended` of their gaps and of the `faults` found so far, by row."""
 
-    def __init__(self, series: Floats, day: float) -> None:
-        self.day, self.deviation = day, np.nanstd(series, axis=1)
+    def __init__(self, series: Floats, deviation: Floats, day: float) -> None:
+        self.day, self.deviation = day, deviation
         blocks = np.clip(BLOCKS_A_SENSOR * len(series), LEAST_BLOCKS, MOST_BLOCKS)
         self.width, self.mended = -(-series.shape[1] // blocks), first_guess(series).copy()
         self.blocks = block_means(self.mended, self.width)
@@ -142,10 +141,11 @@ class _Search:
 
     def relation(self) -> Floats:
         """The matrix that takes from each series what the others imply."""
-        waves = dct(self.blocks, norm="ortho")
-        waves[:, 0] = 0
-        waves[:, :SLOWEST] *= SLOW_WEIGHT
-        return contrasts(waves, ridge_for(waves))
+        time = np.linspace(0, 1, self.blocks.shape[1])[:, None]
+        shapes = np.cos(np.pi * time * range(SLOWEST)), (time - LATE).clip(0)
+        slow = np.linalg.qr(np.hstack(shapes))[0]
+        centred = self.blocks - self.blocks.mean(axis=1, keepdims=True)
+        return contrasts(centred - (1 - SLOW_WEIGHT) * centred @ slow @ slow.T, ridge_for(centred))
 
     def take_out_clearest(self) -> bool:
         """Mend the change that stands out most, if any does."""
@@ -187,15 +187,20 @@ class _Search:
             kind, change = "step", shapes[shape].repeat(width)[: len(series)]
             start = int(np.argmax(change >= 0.5))
         rise, ending = size[row] * change.max(), (centred - fit)[row, weight[row] > 0][-2:].mean()
-        margin = min(largeness[row] / SURE_SIZE, clarity[row] / SURE_CLARITY)
-        doubtful = margin * self.present[row].mean() < 1
+        margin = largeness[row] * clarity[row] * self.present[row].mean()
+        # Gaps were guessed with the help of the faults found before, and so hold a share of them.
+        echo = max([0, *(abs(one.size) for one in self.faults.values())]) * (~self.present).mean()
+        doubtful = largeness[row] < SURE_SIZE or margin < SURE or abs(rise) < echo
         earlier = series[: max(start, len(series) // 4)]
-        if box[shape] or ending / rise < RETURNED - 1:
-            kind, doubtful = "event", True
-        elif kind == "drift" and stop - start < self.day and abs(rise) > DWARFING * earlier.std():
-            kind, doubtful = "step", True
-        stop = min(stop, len(series)) if box[shape] else len(series)
-        self.faults[row] = Fault(row, kind, start, stop, rise, doubtful)
-        series -= size[row] * change
+        stop = min(stop, end := len(series))
+        if kind == "drift" and share[row] > USUAL:
+            self.faults[row] = Fault(row, "event", 0, stop, -rise, True)
+        elif box[shape] or ending / rise < RETURNED - 1:
+            self.faults[row] = Fault(row, "event", start, stop if box[shape] else end, rise, True)
+        else:
+            if kind == "drift" and stop - start < self.day and abs(rise) > DWARFING * earlier.std():
+                kind, doubtful = "step", True
+            self.faults[row] = Fault(row, kind, start, end, rise, doubtful)
+        series -= interpolate(levels[[row]])[0].repeat(width)[:end]
         self.blocks[row] = block_means(series[None], self.width)[0]
         return True

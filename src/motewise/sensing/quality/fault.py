@@ -8,7 +8,7 @@ import pandas as pd
 
 from motewise._runtime.arrays import Array, Bools, Floats, Ints
 from motewise.readings.times import DAY
-from motewise.sensing.series import TINY, changes, mean_of_readings
+from motewise.sensing.series import TINY, changes
 
 LEAST_RUN = 6
 """Rounds. Nothing shorter counts as lasting."""
@@ -72,6 +72,11 @@ def quantile(values: Array, share: float = 0.5) -> Floats:
     return np.reshape(below + place % 1 * (above - below), values.shape[:-1])
 
 
+def deviation_of(values: Floats) -> Floats:
+    """Each sensor's standard deviation, as its bulk shows it."""
+    return (quantile(values, 0.84) - quantile(values, 0.16)) / 2
+
+
 def moves_of(values: Floats) -> Floats:
     """Each reading's change from the sensor's reading before, whatever gap lies between."""
     return np.asarray(values - pd.DataFrame(values.T).ffill().shift().to_numpy().T)
@@ -93,17 +98,6 @@ def recur(times: Floats) -> bool:
 def nth_worst(values: Array) -> Floats:
     """The `NTH_WORST` largest along the last axis, or 0 if there are fewer."""
     return np.asarray(np.sort(values)[..., -NTH_WORST : 1 - NTH_WORST].sum(axis=-1))
-
-
-def in_blocks(series: Array, width: int) -> Floats:
-    """(series, blocks, width), with gaps after the end."""
-    padded = np.pad(series, ((0, 0), (0, -series.shape[1] % width)), constant_values=np.nan)
-    return padded.reshape(len(series), -1, width)
-
-
-def block_means(series: Array, width: int) -> Floats:
-    """(series, blocks): the mean reading in each block of `width` rounds."""
-    return mean_of_readings(in_blocks(series, width), 2)[..., 0]
 
 
 class Likeness:

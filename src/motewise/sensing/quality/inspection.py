@@ -10,7 +10,7 @@ from motewise.readings.kinds import to_levels
 from motewise.readings.quantities import Kind, Quantity
 from motewise.readings.rounds import usual_step
 from motewise.readings.times import DAY
-from motewise.sensing.quality.counter import find_blocked, find_resets
+from motewise.sensing.quality.counter import find_blocked, find_held, find_resets
 from motewise.sensing.quality.daily import find_daily
 from motewise.sensing.quality.drift import LEAST_BLOCKS, find_drifts, with_doubts
 from motewise.sensing.quality.dropout import find_dropouts
@@ -59,6 +59,7 @@ def inspect(
 
     if kind == Kind.COUNTER:
         set_aside(find_resets(values, times))
+        set_aside(find_held(values))
         set_aside(find_blocked(moves_of(values).clip(0)))
     elif kind == Kind.TOTAL:
         set_aside(find_blocked(values))
@@ -87,12 +88,12 @@ def inspect(
         peers = find_peers(steady[sensors])
         found = _of(sensors, find_offsets(values[sensors], zones[sensors], peers, kind))
         offsets += [fault for fault in found if fault.sensor in sensors[:core]]
-        members, has_peers[sensors[:core]] = (
-            sensors[peers.sum(axis=1) >= 2],
-            peers[:core].any(axis=1),
-        )
+        has_peers[sensors[:core]] = peers[:core].any(axis=1)
+        members = sensors[peers.sum(axis=1) >= 2]
         if len(members) >= 3 and len(times) >= LEAST_BLOCKS:
-            drifts, implied = find_drifts(steady[members], DAY / usual_step(times))
+            drifts, implied = find_drifts(
+                steady[members], resolution[members], DAY / usual_step(times)
+            )
             own = np.isin(members, sensors[:core])
             expected[members[own]] = implied[own]
             changes += _of(members, (fault for fault in drifts if own[fault.sensor]))
@@ -106,7 +107,8 @@ def inspect(
         lit = {fault.sensor for fault in daily}
         faults[:] = (one for one in faults if one.kind != "spike" or one.sensor not in lit)
         set_aside(daily)
-    set_aside(with_doubts(changes, values, has_peers))
+    if changes:
+        set_aside(with_doubts(changes, values, has_peers))
     return Inspection(faults, expected, np.where(np.isnan(values), np.nan, readings))
 
 

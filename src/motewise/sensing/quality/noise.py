@@ -19,12 +19,11 @@ from motewise.sensing.quality.fault import (
     LEAST_RUN,
     MEDIAN_SIZE,
     Fault,
-    in_blocks,
     moves_of,
     quantile,
 )
 from motewise.sensing.quality.offset import usual_range
-from motewise.sensing.series import TINY
+from motewise.sensing.series import TINY, in_blocks
 
 BLOCK, MOST_BLOCKS, LEAST_BLOCKS = 8, 200, 3
 """The fewest rounds in a block, the most blocks in a history, and the fewest that are noisy."""

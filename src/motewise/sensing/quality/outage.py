@@ -18,10 +18,11 @@ from motewise.sensing.quality.fault import LEAST_RUN, Fault, moves_of, runs
 from motewise.sensing.quality.silence import USUAL_GAP
 
 SHARED = {
-    "silence": "were silent",
-    "stuck": "repeated their last readings",
+    "silence": "went silent",
+    "stuck": "repeated old readings",
     "error_code": "sent error codes",
     "dropout": "sent false readings",
+    "reset": "counted back",
 }
 """The kinds of fault that a network can cause, and what its sensors then did."""
 
@@ -49,10 +50,11 @@ class Outage(NamedTuple):
 def find_frozen(values: Floats) -> Iterator[Fault]:
     """A stuck run for each sensor that took part in a freeze of the whole network.
 
-    A reading at either end of a sensor's range does not count, as in fog or in the dark.
+    A zero, or a reading at either end of a sensor's range, does not count: fog or darkness.
     """
     ends = [extreme.reduce(values, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax)]
-    moves = np.where((values > ends[0]) & (values < ends[1]), np.abs(moves_of(values)), np.nan)
+    inside = (values > ends[0]) & (values < ends[1]) & (values != 0)
+    moves = np.where(inside, np.abs(moves_of(values)), np.nan)
     compared, changed = np.isfinite(moves).sum(axis=0), (moves > 0).sum(axis=0)
     usual = changed.sum() / max(compared[changed > 0].sum(), 1)
     for start, stop in runs(changed <= STILL * usual * compared):

@@ -10,12 +10,13 @@ sensor from the rooms, and one site from another, although they all share the da
 """
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from motewise._runtime.arrays import Bools, Floats
-from motewise.sensing.quality.fault import LEAST_RUN, block_means, quantile
-from motewise.sensing.series import TINY, blur, changes, interpolate, nearest_readings
+from motewise.sensing.quality.fault import LEAST_RUN, quantile
+from motewise.sensing.series import TINY, block_means, changes, interpolate, nearest_readings
 
-BLOCKS, SLOW, CLIPPED = 120, 12, 0.92
+BLOCKS, SLOW, CLIPPED = 120, 25, 0.92
 """The blocks that are compared, those that a slow change takes, and the quantile of a large one."""
 
 LEAST_CORRELATION, CHANCE = 0.4, 3.0
@@ -35,7 +36,7 @@ def find_peers(values: Floats) -> Bools:
     before, after = nearest_readings(read := np.isfinite(blocks))
     seen = (after - before <= LEAST_RUN) & (before > 0) & (after < blocks.shape[1])
     moves = changes(interpolate(blocks))
-    moves = np.where(seen, moves - blur(moves, SLOW), np.nan)
+    moves = np.where(seen, moves - median_filter(moves, (1, SLOW), mode="nearest"), np.nan)
     most = quantile(np.abs(moves), CLIPPED)[:, None]
     moves, seen = np.nan_to_num(moves.clip(-most, most)), seen * 1.0
     power = moves**2 @ seen.T + TINY

@@ -11,11 +11,14 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise.readings.quantities import Quantity
 from motewise.sensing.quality.drift import BINS, LEAST_BLOCKS, MOST_BLOCKS
-from motewise.sensing.quality.fault import block_means
 from motewise.sensing.quality.inspection import inspect
 from motewise.sensing.quality.noise import erratic
+from motewise.sensing.series import block_means
 
-LEAST_WAIT = 48
+RECENT = 1000
+"""The latest rounds are also reviewed alone, since a young drift is lost in a long past."""
+
+LEAST_WAIT = 16
 """Rounds between two reviews. A long past is reviewed once in each of the drift rule's bins."""
 
 
@@ -34,8 +37,8 @@ class Review(NamedTuple):
     def of(cls, rows: Floats) -> "Review":
         """Of rows that hold a time, in seconds, and then each sensor's reading."""
         drifted = np.zeros(count := rows.shape[1] - 1, bool)
-        if len(rows) >= LEAST_BLOCKS:
-            past = block_means(rows.T, -(-len(rows) // MOST_BLOCKS))
+        for span in {len(rows), min(len(rows), RECENT)} if len(rows) >= LEAST_BLOCKS else ():
+            past = block_means(rows[-span:].T, -(-span // MOST_BLOCKS))
             for fault in inspect(past[1:], past[0], np.full(count, -1), Quantity(low=0)).faults:
                 drifted[fault.sensor] |= fault.kind == "drift" and not fault.doubtful
         return cls(erratic(rows[-MOST_BLOCKS:, 1:]) > 0, drifted)

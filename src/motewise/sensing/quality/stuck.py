@@ -165,8 +165,7 @@ def find_stuck(
             if len(others) >= LEAST_READINGS:
                 windows = others[: len(others) // span * span].reshape(-1, span)
                 lively = np.quantile(np.ptp(windows, axis=1), 0.1) > LEAST_MOVE * resolution[sensor]
-                limit = value in extremes[:, sensor]
-                limit &= value in (0, *bounds) or np.sum(extremes == value) >= NTH_WORST
+                limit = value in (0, *bounds) or np.sum(extremes == value) >= NTH_WORST
                 lively &= stop - start >= _RUN_FACTOR * habit
                 stuck = lively and not (limit and np.sum(readings[starts] == value) >= NTH_WORST)
             else:
