@@ -27,9 +27,6 @@ _PACE = 0.25
 _DECAY, _DECAY_POWER = 150, 0.75
 """Weight decay, over this power of the steps."""
 
-_MIRRORED = 30_000
-"""Rows that are learnt upside down, up to half. While data are few, a rise teaches of a fall."""
-
 _KNEE = 0.5
 """Huber's loss is squared up to this many mean errors, and absolute beyond."""
 
@@ -84,8 +81,8 @@ class Corrector:
         def fit(fold: int) -> Weights:
             random = generator(seed, "corrector", fold)
             rows = random.permutation(np.flatnonzero(folds != fold))
-            mirrored = random.random(len(rows)) < min(_MIRRORED / len(rows), 0.5)
-            signs = np.where(mirrored, -1, 1).astype(np.float32)
+            # Half of the rows are learnt upside down, since a rise teaches of a fall.
+            signs = random.choice(np.array([-1, 1], np.float32), len(rows))
             part, wanted, weights = trials.part(rows), errors[rows] * signs, weight[rows]
             part.differences[:] *= signs[:, None]
             (inputs, terms), most = self._encoded(part), knees[rows]

@@ -48,7 +48,7 @@ SLOWEST, LATE, SLOW_WEIGHT = 5, (0.8, 0.92), 0.14
 """What counts little in a relation: so many cosine terms, and ramps that begin this late. The last
 is how little."""
 
-LEAST_SIZE, LEAST_CLARITY = 0.3, 3.6
+LEAST_SIZE, LEAST_CLARITY = 0.3, 3.2
 """A change must reach so many deviations of the sensor's own readings, and of its wander about the
 shape. A deviation is at least two steps of the sensor's resolution."""
 
