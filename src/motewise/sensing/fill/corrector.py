@@ -20,7 +20,7 @@ _ENDS, _LEAST_CALIBRATION = (0.025, 0.975), 200
 _NETWORKS, _FOLDS, _BLOCKS = 4, 6, 18
 """Each network is spared one fold: some blocks of rounds, as errors close in time are alike."""
 
-_HIDDEN, _BATCH, _EPOCHS, _STEPS = (64, 64), 256, 2.5, (100, 6000)
+_HIDDEN, _BATCH, _EPOCHS, _STEPS = (32, 32), 256, 2.5, (100, 6000)
 _PACE = 0.25
 """The learning rate is at most this, over the root of the steps."""
 

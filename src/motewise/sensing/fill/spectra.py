@@ -24,8 +24,8 @@ _DRAW_STEPS, _STEPS, _TOLERANCE = 12, 32, 1e-3
 """Of conjugate gradients."""
 
 _WIDTH, _LEAST_REACH, _PEAK_WIDTH = 0.3, 2, 0.004
-"""A spectrum is averaged over this share of each frequency and of each component's rank, and over
-so many frequencies to a side at least. The peaks of cycles are averaged over the last share."""
+"""A spectrum is averaged over this share of each frequency, half of it of each component's rank,
+and so many frequencies to a side at least. The peaks of cycles are averaged over the last share."""
 
 _LEAST_MARGIN, _MARGIN = 16, 0.05
 """The stretch between the end and the start, in rounds and as a share of the history."""
@@ -33,8 +33,8 @@ _LEAST_MARGIN, _MARGIN = 16, 0.05
 _FIRST_BAND, _BAND_RATIO = 40, 2.5
 """Bands in which components may correlate: the first one's frequencies, and each one's growth."""
 
-_CHANCE, _LEAST_EIGENVALUE = 2.5, 0.3
-"""A correlation's variance by chance, over that for normal data; and a floor on what it leaves."""
+_AROUND, _LEAST_EIGENVALUE = 9, 0.3
+"""The components over which a correlation's size is averaged, and a floor on what it leaves."""
 
 _MOST_EMPHASIS = 100
 """Beside the median series. One that never moves would otherwise outweigh all the rest."""
@@ -87,9 +87,8 @@ class Spectra:
         # frequencies is measured in the components of the other folds.
         for fold, other in enumerate(others):
             waves[:, fold::_FOLDS] = other @ waves[:, fold::_FOLDS]
-        self.gains = (_spectra(np.abs(waves) ** 2 + TINY, walk, emphasis) ** -0.5).astype(
-            np.float32
-        )
+        spectra = _spectra(np.abs(waves) ** 2 + TINY, walk, emphasis)
+        self.gains = spectra.astype(np.float32) ** -0.5
         self.bands = list(_coherences(components * self.gains)) if coherent else []
 
     def solve(self, ring: Array, gaps: Bools, random: np.random.Generator | None = None) -> Array:
@@ -124,8 +123,8 @@ def _coherences(whitened: Array) -> Iterator[tuple[slice, Array]]:
         links = (part @ part.conj().T).astype(complex) - np.eye(count)
         kept = []
         for side in (links.real, links.imag):
-            power = uniform_filter(side**2, 5) + TINY
-            kept.append(side * np.maximum(1 - _CHANCE / (2 * (stop - start)) / power, 0))
+            power = uniform_filter(side**2, _AROUND) + TINY
+            kept.append(side * (1 - 0.5 / (stop - start) / power).clip(0))
         values, vectors = np.linalg.eigh(np.eye(count) + kept[0] + 1j * kept[1])
         inverse = vectors / np.maximum(values, _LEAST_EIGENVALUE) @ vectors.conj().T
         yield slice(start, stop), inverse.astype(np.complex64)
@@ -139,7 +138,7 @@ def _spectra(power: Array, walk: Floats, emphasis: Floats) -> Floats:
     """
     power[:, 0] = power[:, 1:3].mean(axis=1)  # The mean was taken out.
     level = _average((power * emphasis).mean(axis=1), _WIDTH / 3, 0)[:, None]
-    power = _average((power / level).T, _WIDTH, 0).T * level
+    power = _average((power / level).T, _WIDTH / 2, 0).T * level
     shape = walk * _average((power / level).mean(axis=0) / walk, _WIDTH / 3)
     shape *= np.exp(np.log(_average(power / shape, least=1)).mean(axis=0))
     own = shape * np.exp(_average(np.log(_average(power / shape, 0.2, 1))))
