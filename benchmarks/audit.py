@@ -111,14 +111,14 @@ def trials_of(truth, count, random):
     return trials, faults
 
 
-def audit_flags(truth, trials):
+def audit_flags(truth, trials, which):
     """For each kind of finding, its flags shaped as the trials; and the untouched one's seconds."""
     flags, seconds = {}, []
     for trial, values in enumerate(trials):
         start = time.process_time()
         findings = audit(pd.DataFrame(values, truth.index, truth.columns))
         seconds.append(time.process_time() - start)
-        for row in findings.query("id != ''").itertuples():
+        for row in findings.query(which).itertuples():
             own = flags.setdefault(row.kind, np.zeros(trials.shape, bool))
             during = (truth.index >= row.start) & (truth.index <= row.end)
             own[trial, :, truth.columns.get_loc(row.id)] = during
@@ -160,13 +160,14 @@ def beside_saqc(truths, made, saved):
     """Print each tool's errors and time. `saved` is what `saqc_checks.py` wrote."""
     audit(next(iter(truths.values())))  # the first call imports
     ours, theirs, rows = {}, {name: {} for name in truths}, {}
-    for name, (trials, faults) in made.items():
-        flags, seconds = audit_flags(truths[name], trials)
-        ours[name] = *errors([outcome(*one, faults) for one in flags.items()]), seconds
+    for tool, which in ("Motewise, not minor", "id != '' and ~minor"), ("Motewise", "id != ''"):
+        for name, (trials, faults) in made.items():
+            flags, seconds = audit_flags(truths[name], trials, which)
+            ours[name] = *errors([outcome(*one, faults) for one in flags.items()]), seconds
+        rows[tool] = list(ours.values())
     for key in (key for key in saved if key.endswith("flags")):
         name, check, _ = key.split("|")
         theirs[name][check] = [outcome(check, flags, made[name][1]) for flags in saved[key]]
-    rows["Motewise"] = list(ours.values())
     for name in truths:
         others = [other for other in truths if other[:9] != name[:9]]
         allowed = sum(ours[other][1].sum() for other in others)
@@ -220,9 +221,9 @@ if __name__ == "__main__":
     parser.add_argument("--scale", type=int, nargs=2)
     parser.add_argument("--saqc", metavar="PYTHON", help="a Python that has SaQC installed")
     parser.add_argument("--size", type=float, default=0.5, help="of a drift, in deviations")
-    parser.add_argument("--trials", type=int, default=10)
+    parser.add_argument("--trials", type=int, default=30)
     parser.add_argument("--rounds", type=int, help="use only the first so many")
-    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=12)
     given = parser.parse_args()
     if given.scale:
         history = simulated(*given.scale)

@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 
 import motewise
+from motewise.files import live_store
 
 SIZES = {"small": 40, "large": 400}
 ROUNDS = 200
@@ -67,6 +68,8 @@ COMMANDS = [
     "sense audit --readings folder",
     f"sense audit --readings {DATABASE}",
     "study --readings events.jsonl",
+    "study --readings live.sqlite --limits limits.csv",
+    "history live.sqlite --out history.csv",
 ]
 LONG_COMMANDS = [
     "alarm compare --schemes nnbb --channels 6 --set nnbb.hidden=[15,15] --save out",
@@ -112,13 +115,22 @@ def write_inputs(count):
 
 
 def write_sources(readings, rssi):
-    """The same readings as a folder, a database, and ChirpStack's events."""
+    """The same readings as a folder, a database, a live store and ChirpStack's events."""
     Path("folder").mkdir()
     for name, series in readings.items():
         series.rename("temperature").to_csv(f"folder/{name}.csv")
     rows = readings.rename_axis(index="time", columns="id").stack().rename("temperature")
     with contextlib.closing(sqlite3.connect("readings.db")) as database:
         rows.to_sql("readings", database)
+    with contextlib.closing(sqlite3.connect("live.sqlite")) as store, store:
+        live_store.migrate(store, 0)
+        store.execute("INSERT INTO quantities VALUES (1, 'temperature', '°C')")
+        store.executemany("INSERT INTO sensors (key, id) VALUES (?, ?)", enumerate(readings))
+        store.executemany(
+            "INSERT INTO readings (sensor, time, value, status, stamp) VALUES (?,?,?,'fresh',0)",
+            [(at % len(rssi), key[0].timestamp(), v) for at, (key, v) in enumerate(rows.items())],
+        )
+    readings.quantile(0.99).rename("alert_high").rename_axis("id").to_csv("limits.csv")
     with Path("events.jsonl").open("w") as events:
         for row, ((moment, name), value) in enumerate(rows.items()):
             counter, device = divmod(row, len(rssi))
@@ -231,6 +243,7 @@ def function_calls():
         "read_record, a database": lambda: m.read_record(
             "sqlite:///readings.db", read=m.ReadOptions(query="select * from readings")
         ),
+        "read_record, a live store": lambda: m.read_record("live.sqlite"),
         "survey_links": lambda: m.survey_links("events.jsonl"),
         "plan_alarms, LoRaWAN": lambda: m.plan_alarms(sensors, radio="lorawan"),
         "read_alarm_log": lambda: m.read_alarm_log("log.csv"),

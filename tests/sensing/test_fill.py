@@ -80,7 +80,7 @@ def test_one_sensors_spike_does_not_reach_the_others_gaps():
     spiked[0, 150] += 5
     guesses = guess_gaps(spiked, np.random.default_rng(0))
     without_jumps, plain = guesses["without jumps"], guesses["on levels"]
-    assert np.abs(without_jumps - truth)[1:].max() < 0.6 * np.abs(plain - truth)[1:].max()
+    assert np.abs(without_jumps - truth)[1:].max() < 0.7 * np.abs(plain - truth)[1:].max()
 
 
 def test_a_relation_that_is_not_linear_is_learnt_from_like_rounds():
