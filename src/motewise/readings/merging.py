@@ -26,8 +26,11 @@ Member = tuple[Field, Measurements]
 def merged(records: Sequence[Record], source: str) -> Record:
     """The records of several files as one. Sensors with the same id are the same sensor."""
     devices = pd.concat([record.devices for record in records]).groupby("id", sort=False).last()
-    ids = list(devices.index)
-    parts = [own for record in records for own in record.placed(ids, {}).readings.values()]
+    parts = [
+        replace(own, device=devices.index.get_indexer(record.devices.index)[own.device])
+        for record in records
+        for own in record.readings.values()
+    ]
     frames = [record.uplinks for record in records if record.uplinks is not None]
     uplinks = pd.concat(frames, ignore_index=True) if frames else None
     return by_quantity(Record(devices, {}, source, uplinks=uplinks), parts)
