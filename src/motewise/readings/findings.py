@@ -17,7 +17,7 @@ _NOW = {
     "alert": "{id} is {side} its {quantity} limit of {limit}, at {value}",
     "estimated_alert": "{id} is {side} its {quantity} limit of {limit}, at an estimated {worst}",
     "silent": "{id} has gone silent",
-    "stuck": "{id} repeats one {quantity} reading while the others move",
+    "stuck": "{id} repeats the same {quantity} while the others move",
     "wild": "{id} is unlike its neighbours in {quantity}",
     "error_code": "{id} sends an error code for {quantity}",
     "drift": "{id} drifts away from its neighbours in {quantity}",

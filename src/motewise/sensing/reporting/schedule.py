@@ -181,7 +181,9 @@ class Schedule(Scores):
         now, later = (with_unit(costs[c].mean(), "") for c in ("now_per_day", "messages_per_day"))
         words = [
             f"A device would send {later} messages a day on average, where it now sends {now}.",
-            f"Estimates would have an RMS error of {self.errors_in_words()}.",
+            f"Estimates would have an RMS error of {self.errors_in_words()}."
+            if self.quantities["rmse"].any()
+            else "No round's reading would be lost, and what lies between rounds is not scored.",
             self.rival_in_words(),
         ]
         if recording.equipment.radio == LORAWAN:
