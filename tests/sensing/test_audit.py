@@ -181,3 +181,18 @@ def test_the_command_writes_one_page_that_keeps_ids_as_text(cli, unprinted):
     assert page.read_text().count('src="data:image/png') == 2
     assert unprinted(page) == []
     assert cli("sense", "audit").status == 2
+
+
+def test_a_lone_sensors_step_is_a_minor_finding():
+    values = np.random.default_rng(0).normal(4, 0.1, 100) + 9 * (np.arange(100) >= 60)
+    readings = pd.DataFrame({"fridge": values}, pd.date_range("2025", periods=100, freq="h"))
+    findings = audit_sensors(None, readings).findings
+    assert findings[["kind", "minor"]].to_numpy().tolist() == [["step", True]]
+
+
+def test_a_sensor_that_was_not_read_takes_no_step_when_the_others_do():
+    values = np.random.default_rng(0).normal(20, 0.1, (100, 6))
+    values[30:60] += 9
+    values[:, 0], values[25:65, 1] = np.nan, np.nan
+    readings = pd.DataFrame(values, pd.date_range("2025", periods=100, freq="h"), [*"abcdef"])
+    assert {*audit_sensors(None, readings).findings["kind"]} == {"silence"}

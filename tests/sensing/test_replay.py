@@ -208,3 +208,15 @@ def test_learn_to_sense_polls_once_for_all_quantities_without_positions(hall):
     result = motewise.replay_history(None, readings, method="learn-to-sense", curve_rounds=0)
     assert result.polls_per_round <= 4
     assert result.quantities["rmse"]["wall"] == pytest.approx(2 * result.rmse, rel=0.3)
+
+
+def test_a_direction_near_north_is_scored_as_one_near_south():
+    random = np.random.default_rng(0)
+    veer = 20 * np.sin(np.arange(200)[:, None] / 9) + random.normal(0, 2, (200, 6))
+    times, errors = pd.date_range("2025", periods=200, freq="h"), []
+    for middle in (0, 180):
+        frame = pd.DataFrame((middle + veer) % 360, times, [*"abcdef"])
+        result = motewise.replay_history(None, {"wind direction": frame}, budget=2, curve_rounds=0)
+        errors.append(result.table.set_index("method")["rmse"][["fusion-center", "round-robin"]])
+        assert result.coverage > 0.85
+    assert errors[0].to_numpy() == pytest.approx(errors[1].to_numpy(), rel=0.3)

@@ -13,6 +13,7 @@ from google.protobuf import json_format
 from motewise.sensing.fusion.send_on_delta.predictor import REPORT
 from motewise.sensing.reporting.schedule import schedule_reports
 from motewise.service.history import export_history
+from motewise.study.running import run_study
 
 DAY, EUI = 86_400, "a84041000000000f"
 CHIRPSTACK = {"preset": "chirpstack", "application": "app"}
@@ -64,6 +65,47 @@ def test_a_limit_finds_its_device_by_its_name_on_chirpstack(feed):
         live.events("alert")["text"].item().startswith("Cold room is above its temperature limit")
     )
     assert "Cold room" not in live.events("problem").query("id == 'limits'")["text"].item()
+
+
+@pytest.mark.parametrize("limit", ["alert_high", "alert_high_temperature"])
+@pytest.mark.parametrize(
+    ("fields", "warm"),
+    [
+        ({"TempC_DS": 4, "TempC_SHT": "15"}, "temperature_sht"),
+        ({"TempC_DS": 15, "TempC_SHT": "4"}, "temperature"),
+        ({"temperature_1": 4, "temperature_2": 5, "temperature_3": 15}, "temperature_3"),
+        ({"temperature": 4, "ext_temp": 15}, "temperature_ext"),
+    ],
+)
+def test_every_probe_of_a_device_is_held_to_its_limit(feed, limit, fields, warm):
+    live = feed(None, pd.DataFrame({"id": ["Cold room"], limit: 8}), gateway=CHIRPSTACK)
+    uplink(live, humidity=50, **fields)
+    assert live.events("alert")[["quantity", "worst"]].to_numpy().tolist() == [[warm, 15]]
+    assert "limits" not in live.health()["causes"]
+
+
+def test_a_probe_that_is_not_watched_is_named(feed):
+    live = feed(pd.DataFrame({"id": [EUI], "alert_high": 8}), gateway=CHIRPSTACK)
+    uplink(live, temperature_1=4, temperature_2=15)
+    assert any("'temperature_2' are not watched" in text for text in live.health()["notices"])
+
+
+@pytest.mark.parametrize("field", ["temperature", "temperature_2"])
+@pytest.mark.parametrize("name", ["Cold room", EUI])
+def test_the_record_of_a_store_calls_a_device_by_its_name(feed, caplog, name, field):
+    live = feed(None, pd.DataFrame({"id": ["Cold room"], "Max (°F)": 46}), gateway=CHIRPSTACK)
+    for value in [4, 5, 13, 4, 5]:
+        uplink(live, **{"temperature": 3} | {field: value})
+        live.wait(600)
+    assert live.events("alert")["text"].item().endswith("limit of 7.78, at 13")
+    assert caplog.text.count(f"{field} has no unit") == 1
+    sensors = pd.DataFrame({"id": [EUI]}) if name == EUI else None
+    study = run_study(sensors=sensors, readings=live.path)
+    ((who, worst),) = study.excursions[["id", "worst"]].to_numpy().tolist()
+    assert (who.endswith(" 2"), worst) == (field != "temperature", 13)
+    assert who.startswith(("Cold room", name))
+    assert study.watched.sensors["id"][0] == name
+    assert len(study.watched.sensors) == 1 + (field != "temperature")
 
 
 def test_the_things_stack_gets_commands_within_the_daily_limit(feed):

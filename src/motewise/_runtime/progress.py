@@ -33,14 +33,21 @@ def track(description: str, total: float) -> AbstractContextManager[Advance]:
 
 
 @contextmanager
-def notes_once() -> Iterator[None]:
-    """Drop each note that repeats an earlier one, where several jobs read the same inputs."""
-    seen: set[str] = set()
+def notes_once(
+    first: dict[str, logging.LogRecord] | None = None, of_any_file: bool = False
+) -> Iterator[None]:
+    """Drop each note that repeats an earlier one, where the same inputs are read again.
 
-    def is_new(record: logging.LogRecord) -> bool:
-        known = record.getMessage() in seen
-        seen.add(record.getMessage())
-        return not known
+    `first` remembers notes for a later call. With `of_any_file`, notes that are no warnings count
+    as the same if only the file at their start differs.
+    """
+    seen = {} if first is None else first
+
+    def is_new(note: logging.LogRecord) -> bool:
+        text = note.getMessage()
+        if of_any_file and note.levelno <= logging.INFO:
+            text = text.partition(": ")[2]
+        return seen.setdefault(text, note) is note
 
     log.addFilter(is_new)
     try:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
@@ -24,6 +25,7 @@ ESTIMATE = np.dtype(
 """A row of the blob that holds one quantity's estimates in one round."""
 
 _APPLICATION = int.from_bytes(b"Mote")
+_NAME = 5  # its place among what is stored of a device that was found
 
 # A new store is made as an old one is migrated, step by step. No step rewrites a reading.
 _STEPS = (
@@ -174,15 +176,23 @@ def stored_readings(db: Connection) -> pd.DataFrame:
     return labelled(db, times, sensors, quantities, value=values).assign(status=status)
 
 
+def device_names(db: Connection) -> dict[str, str]:
+    """By id, the name that its owner gave a LoRaWAN device, unless another device has that too."""
+    found, ids = fact(db, "found") or {}, [name for (name,) in db.execute("SELECT id FROM sensors")]
+    names = pd.Series({name: (found.get(name.lower(), [])[_NAME:] or [None])[0] for name in ids})
+    return {**names[~(names.duplicated(keep=False) | names.isin(ids))].dropna()}
+
+
 def read_store(store: PathLike) -> Record:
     """A live store's readings as a `Record`. Those that are dated in the future are marked bad.
 
-    Its `devices` also have an `identity`: the IEEE address or EUI, if the gateway has told it.
+    Its `devices` also have an `identity`: the IEEE address or EUI, if the gateway has told it. As
+    in a server's log, a LoRaWAN device goes by its name.
     """
     with reading_from(store) as db:
         rows, identities = stored_readings(db), dict(db.execute("SELECT id, identity FROM sensors"))
-        units = dict(db.execute("SELECT field, unit FROM quantities"))
+        units, names = dict(db.execute("SELECT field, unit FROM quantities")), device_names(db)
     quality = Quality.BAD * (rows["status"] == "future")
     record = Record.from_arrays(rows.time, rows.id, rows.value, rows.quantity, quality, units)
-    record.devices["identity"] = pd.Series(identities)
-    return record
+    devices = record.devices.assign(identity=pd.Series(identities)).rename(index=names)
+    return replace(record, devices=devices.assign(name=devices.index))

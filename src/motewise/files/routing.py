@@ -1,6 +1,5 @@
 """Which reader takes a source of readings: a table, JSON, a folder, a live store or a database."""
 
-import logging
 import os
 import re
 from collections import defaultdict
@@ -15,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from motewise._runtime.errors import MAX_READING_CELLS, InputError, listed, option, require_at_most
-from motewise._runtime.progress import log
+from motewise._runtime.progress import log, notes_once
 from motewise.files.formats.json_text import documents_in, is_json
 from motewise.files.formats.opening import MAX_FILE_BYTES, open_table
 from motewise.files.history import READING_ROLES, Logger, read_history
@@ -66,7 +65,7 @@ def read_source(source: Any, known: Collection[str], read: ReadOptions) -> Recor
             ) from None
         return by_quantity(record, record.readings.values())
     elif path.is_dir():
-        with _notes_once():
+        with notes_once(of_any_file=True):
             return _read_folder(path, known, read)
     elif is_json(head):
         return _read_json({path: sensor}, str(source), known, read)
@@ -168,19 +167,3 @@ def _contradict(earlier: pd.Series, later: pd.Series) -> bool:
     """Whether two series overlap, other than as two exports of one sensor do."""
     overlap = later[later.index < earlier.index.max()].dropna()
     return 2 * len({*overlap.items()} - {*earlier.items()}) > len(overlap)
-
-
-@contextmanager
-def _notes_once() -> Iterator[None]:
-    """A note that many files share is given for the first alone. Every warning is given."""
-    first: dict[str, logging.LogRecord] = {}
-
-    def is_new(note: logging.LogRecord) -> bool:
-        text = note.getMessage().partition(": ")[2]
-        return note.levelno > logging.INFO or first.setdefault(text, note) is note
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)

@@ -49,6 +49,16 @@ def read_field(title: str) -> Field:
     return Field(name, "", name_and_unit(title)[1])
 
 
+def without_probe(name: str) -> str:
+    """The quantity of a further probe, and any other name unchanged.
+
+    >>> without_probe("temperature_2"), without_probe("internal_temperature")
+    ('temperature', 'internal_temperature')
+    """
+    quantity, probe, _ = read_field(name)
+    return quantity if probe and name.startswith(f"{quantity}_") else name
+
+
 def is_known(title: str) -> bool:
     """Whether a field is one of the usual quantities, or a state, a total or a counter."""
     return read_field(title).quantity in KNOWN_FIELDS or describe(title).kind != Kind.LEVEL

@@ -109,9 +109,10 @@ class Finding(NamedTuple):
     @property
     def what(self) -> str:
         """The finding as a sentence."""
+        limit = round(self.limit, 2) if abs(self.limit) > 1 else self.limit  # it may be converted
         words = self._asdict() | {
             "side": self.side or ("above" if self.size > self.limit else "below"),
-            "limit": f"{self.limit:g} {self.unit}".rstrip(),
+            "limit": f"{limit:g} {self.unit}".rstrip(),
             "value": f"{self.size:g} {self.unit}".rstrip(),
             "worst": f"{float(f'{self.size:.4g}'):g} {self.unit}".rstrip(),
         }

@@ -66,6 +66,11 @@ def from_levels(levels: Floats, values: Floats, kind: Kind) -> Floats:
     return np.asarray(filled)
 
 
+def turns_between(estimates: Floats, values: Floats, kind: Kind) -> Floats:
+    """What to take from estimates of angles, so that 359 misses 1 by 2; zero for other kinds."""
+    return np.nan_to_num((kind == Kind.ANGLE) * TURN * np.round((estimates - values) / TURN))
+
+
 def combine(kind: Kind, values: Floats, place: Array, size: int) -> Floats:
     """One value for each of `size` cells, from the `values` at each `place`; NaN if it has none.
 

@@ -13,7 +13,7 @@ from time import monotonic, time
 from typing import Any
 
 from motewise._runtime.errors import InputError
-from motewise._runtime.progress import log
+from motewise._runtime.progress import log, notes_once
 from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableError
 from motewise.service.acts import Act, Acts, set_limits
 from motewise.service.alarms import Alarms
@@ -59,7 +59,7 @@ class Loop(Part):
         super().__init__(context)
         self.applier, found = applier, self.store.fact("found") or {}
         self.gateway.found = {name: Found(*facts) for name, facts in found.items()}
-        self._batteries = Batteries(context)
+        self._batteries, self._notes = Batteries(context), dict[str, Any]()
         self._submitted = deque[tuple[Callable[[], Any], Future[Any]]]()
         birth = BIRTH_TOPIC * self.settings.home_assistant
         topics = self.gateway.subscription(), self.clock.topic, birth
@@ -201,9 +201,10 @@ class Loop(Part):
         gateway.found = {name: gateway.found[name] for name in named.values()}
         aliases = store.follow_renames(gateway.found)
         stated = stated._replace(set_limits=set_limits(self.db))
-        network = ServedNetwork(
-            stated, gateway, self.settings, store.fact("applied") or (), aliases
-        )
+        with notes_once(self._notes):  # the limits are read again for each device that is found
+            network = ServedNetwork(
+                stated, gateway, self.settings, store.fact("applied") or (), aliases
+            )
         store.enrol(network)
         if not (before and network.equals(before.network)):
             self.rounds = LiveRounds(self.context, network)

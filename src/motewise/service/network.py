@@ -1,6 +1,7 @@
 """The network that is served: what the user stated, completed by what the gateway tells."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from motewise._runtime.errors import MAX_FUSED_SENSORS, InputError, listed, requ
 from motewise.files.gateways.gateway import USUAL_FIELDS, Found, Gateway
 from motewise.files.limits import UNIT_OF
 from motewise.files.options import ReadOptions
+from motewise.readings.fields import without_probe
 from motewise.readings.findings import Finding
 from motewise.readings.quantities import UNNAMED, Quantity, column_for
 from motewise.readings.rounds import Rounds
@@ -181,10 +183,10 @@ class ServedNetwork:
 
         # A limit that names no quantity is for a device's only one, or else for its temperature.
         size = np.fmax(*(abs(column_for(table, side, "")) for side in SIDES))
-        is_temperature = np.array([[name.casefold() == "temperature"] for name in names])
+        is_temperature = np.array([[without_probe(n.casefold()) == "temperature"] for n in names])
         is_only = self.measures.sum(axis=0) == 1
         takes = self.measures & (is_only | is_temperature & (size <= _HOTTEST))
-        self.guessed = [*table["id"][takes.any(axis=0) & ~is_only]]
+        self.guessed = [*compress(self.labels, takes.any(axis=0) & ~is_only)]
         """The sensors whose limit was taken for a temperature."""
         self.unused += [
             f"The limit for {name!r} is unused, as it does not say which quantity it is for."
@@ -226,7 +228,7 @@ class ServedNetwork:
             seen |= {field: unit for field, unit in device.units.items() if not seen.get(field)}
         fields = fields_for(past, gateway)
         if is_open and not gateway.layout.fields and past.keys() <= seen.keys():
-            fields = sorted(seen, key=lambda field: (USUAL_FIELDS.index(field.lower()), field))
+            fields = sorted(seen, key=lambda f: (USUAL_FIELDS.index(without_probe(f).lower()), f))
         self.fields = names = fields or [gateway.usual_field]
         """The quantities' names in payloads and in the store."""
         if len(past) == len(names) == 1:

@@ -86,7 +86,7 @@ def load_inputs(scenario: Scenario, threads: int | None) -> Inputs:
     readings: dict[str, Rounds] = {}
     if record := optional("readings", read_record, sensors):
         record, span = _dated(record, settings)
-        stored = read_stored(tables["readings"], span)
+        stored = read_stored(tables["readings"], span, {*record.devices.index})
         if sensors is None:
             watched = stored.limits["id"] if stored else ()
             ids = [*dict.fromkeys([*record.devices.index, *watched])]

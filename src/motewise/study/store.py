@@ -1,12 +1,14 @@
 """What a live store knows besides its readings: the limits in force, and who acknowledged."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from motewise._runtime.errors import InputError
-from motewise.files.live_store import fact, reading_from, utc_times
+from motewise.files.live_store import device_names, fact, reading_from, utc_times
+from motewise.readings.fields import read_field
 from motewise.readings.times import seconds
 from motewise.sensing.limits.excursions import UNKNOWN_AFTER, overlapping
 from motewise.sensing.limits.table import DELAY, SIDES, with_limits
@@ -50,10 +52,26 @@ class Stored(NamedTuple):
         return pd.concat([table, others], ignore_index=True) if len(others) else table
 
 
-def read_stored(source: Any, span: pd.DatetimeIndex) -> Stored | None:
-    """The alerts within a `span` and the limits, if `source` is a live store."""
+def read_stored(source: Any, span: pd.DatetimeIndex, ids: Collection[str]) -> Stored | None:
+    """The alerts within a `span` and the limits, if `source` is a live store.
+
+    Devices go by their names, except those whose EUIs are among the study's `ids`.
+    """
     with suppress(InputError, TypeError, OSError), reading_from(source) as db:
         columns = ["id", "quantity", "zone", "silence", *SIDES, DELAY]
         limits = pd.DataFrame(fact(db, "limits") or [], columns=columns)
-        return Stored(limits, pd.read_sql(_ALERTS, db, params=seconds(span).tolist()))
+        alerts = pd.read_sql(_ALERTS, db, params=seconds(span).tolist())
+        names = device_names(db)
+        return Stored(*(_as_in_record(table, names, ids) for table in (limits, alerts)))
     return None
+
+
+def _as_in_record(rows: pd.DataFrame, names: dict[str, str], ids: Collection[str]) -> pd.DataFrame:
+    """A store keeps a further probe as a quantity, but a record has it as a sensor."""
+    for at, stored, field in rows[["id", "quantity"]].itertuples():
+        name, (quantity, probe, _) = names.get(stored, stored), read_field(field)
+        if f"{name} {probe}" in ids:
+            rows.loc[at, ["id", "quantity"]] = f"{name} {probe}", quantity
+        elif stored not in ids:
+            rows.loc[at, "id"] = name
+    return rows

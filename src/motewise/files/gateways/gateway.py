@@ -28,7 +28,7 @@ from motewise.files.gateways.documents import Json as Json
 from motewise.files.gateways.documents import find as find
 from motewise.files.gateways.documents import parse_time as parse_time
 from motewise.files.gateways.layout import MessageLayout
-from motewise.readings.fields import read_field
+from motewise.readings.fields import read_field, without_probe
 from motewise.readings.units import convert, measure_of
 
 EMULATED = b'"emulated": true'
@@ -218,7 +218,7 @@ class Gateway:
     def wants(self, field: str) -> bool:
         """Whether a field that has turned up is to be served."""
         named = self.layout.fields
-        is_wanted = field in named if named else field.lower() in USUAL_FIELDS
+        is_wanted = field in named if named else without_probe(field).lower() in USUAL_FIELDS
         if not is_wanted and len(self.other_fields) < _MOST_OTHER_FIELDS:
             self.other_fields.add(field[:40])
         return is_wanted
@@ -302,7 +302,10 @@ class Gateway:
         return Payload(values, stamp, message_id, document)
 
     def fields_in(self, document: Any) -> list[str]:
-        """The fields for which parsed JSON holds a number."""
+        """The fields for which parsed JSON holds a number.
+
+        The first probe of a quantity takes its name, and the others one such as `temperature_2`.
+        """
         if type(document) in (int, float):
             return [*self.layout.fields, self.usual_field][:1]
         own = {name: value for name, value, _ in leaves(self.decoded(document))}
@@ -312,9 +315,13 @@ class Gateway:
             for name, value in own.items()
             if type(value) is not bool and isfinite(number_and_unit(value)[0])
         ]
-        named = self.layout.fields
-        usual = (one if one in named else read_field(one).quantity for one in names)
-        return list(dict.fromkeys(usual))
+        fields, firsts = [], dict[str, str]()
+        for name in sorted(names, key=lambda name: (name not in USUAL_FIELDS, name)):
+            quantity, probe, _ = read_field(name)
+            if firsts.setdefault(quantity, probe) != probe and probe:
+                quantity = "_".join([quantity, *probe.split()])
+            fields.append(name if name in self.layout.fields else quantity)
+        return list(dict.fromkeys(fields))
 
     def decoded(self, document: Any) -> Json:
         """The part of a message that holds the device's own fields."""
@@ -416,8 +423,8 @@ def _field(values: Json, field: str) -> Any:
     if field in values:
         return values[field]
     for name in sorted(values):
-        quantity, _, unit = read_field(name)
-        if quantity == field and values[name] is not None:
+        quantity, probe, unit = read_field(name)
+        if field in (quantity, "_".join([quantity, *probe.split()])) and values[name] is not None:
             number, written = number_and_unit(values[name])
             unit = written or unit
             return convert(number, unit, _USUAL_UNITS.get(measure_of(unit), unit))

@@ -16,6 +16,7 @@ from motewise.files.limits import MAY_BE_LIMIT, UNIT_OF, limit_columns
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.roles import plain_name
 from motewise.files.source import Source
+from motewise.readings.fields import without_probe
 from motewise.readings.quantities import SUFFIXES, UNNAMED, Quantity, Range, as_range, column_for
 from motewise.readings.units import convert, measure_of, symbol_of
 
@@ -142,7 +143,8 @@ def unused_limits(
 def _columns(names: Collection[Any], role: str, quantity: str) -> list[str]:
     """The columns with a role for a quantity, the most particular last.
 
-    Readings with no name take a limit that has one, unless limits name several quantities.
+    A quantity's limit holds for each of its probes. Readings with no name take a limit that has
+    one, unless limits name several quantities.
     """
 
     def key(name: str) -> str:
@@ -151,7 +153,8 @@ def _columns(names: Collection[Any], role: str, quantity: str) -> list[str]:
     named = {n: key(n[len(role) + 1 :]) for n in map(str, names) if n.startswith(f"{role}_")}
     stated = (n.split("_", 2) for n in map(str, names) if n.startswith(SIDES))
     is_only = quantity == UNNAMED and len({key(n[2]) for n in stated if n[2:]}) == 1
-    return [role] * (role in names) + [n for n in named if is_only or named[n] == key(quantity)]
+    keys = dict.fromkeys([key(without_probe(quantity)), key(quantity)])
+    return [role] * (role in names) + [n for k in keys for n in named if is_only or named[n] == k]
 
 
 def _given(sensors: pd.DataFrame, role: str, quantity: Quantity) -> Floats:

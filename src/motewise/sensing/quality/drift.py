@@ -106,7 +106,7 @@ def with_doubts(changes: list[Fault], values: Floats, has_peers: Bools) -> Itera
         apart = joined[sensor] - joined[likeness.ranked(sensor)[:2]]
         before, after = apart[:, : max(start, stop // 10)], apart[:, (start + 2 * stop) // 3 : stop]
         shared = np.abs((after.mean(axis=1) - before.mean(axis=1)) / size) < OWN
-        doubtful |= shared[0] or not has_peers[sensor] or abs(size) < ABOVE_CROWD * crowd
+        doubtful |= not has_peers[sensor] or shared[0] or abs(size) < ABOVE_CROWD * crowd
         if shared.sum() < 2:
             yield fault._replace(doubtful=bool(doubtful))
 

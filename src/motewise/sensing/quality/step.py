@@ -29,8 +29,8 @@ WINDOWS = 10
 
 def find_steps(values: Floats, resolution: Floats) -> Iterator[Fault]:
     joined, (count, rounds) = interpolate(values), values.shape
-    moves = changes(joined) * np.isfinite(values)
-    moves -= quantile(moves.T) * (count > 2)
+    moves = changes(joined) * (read := np.isfinite(values))
+    moves -= quantile(moves.T) * (count > 2) * read
     worst, window = nth_worst(np.abs(moves)), max(rounds // WINDOWS, LEAST_RUN)
     usual = PEER_FACTOR * np.maximum(worst, np.median(worst))
     least = np.max([usual, LEAST_SIZE * joined.std(axis=1), LEAST_MOVE * resolution], axis=0)

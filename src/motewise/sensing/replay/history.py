@@ -17,6 +17,7 @@ from motewise._runtime.progress import track
 from motewise._runtime.threads import one_thread
 from motewise.files.options import ReadOptions
 from motewise.files.source import Readings, Source
+from motewise.readings.kinds import turns_between
 from motewise.readings.quantities import Quantity
 from motewise.sensing.center.inputs import Budget, errors_by_quantity, pollable_column
 from motewise.sensing.learn_to_sense.budgeted import rebuild_rounds
@@ -313,7 +314,8 @@ def _typical_round(recording: Recording, run: Run) -> TypicalRound | None:
 
 def _in_turn(recording: Recording, quantity: str, readable: Bools, budget: int) -> Run:
     part, lost = recording.parts[quantity], recording.lost[recording.cut :]
-    return round_robin(part.held, part.truth, recording.up & readable, budget, lost)
+    pollable = recording.up & readable
+    return round_robin(part.held, part.truth, pollable, budget, lost, part.quantity.kind)
 
 
 def _simple_polls(
@@ -333,6 +335,7 @@ def _simple_polls(
             # The first quantity chooses the polls, which return the others too.
             reachable = reachable if runs else polled
             fields = np.where(np.isnan(fields), part.held, fields)
+            fields -= turns_between(fields, part.truth, part.quantity.kind)
             runs[name] = Run(part.truth, fields, reachable & np.isfinite(part.truth))
         trials[LEARN_TO_SENSE] = Trial.of_polls(runs)
     return trials

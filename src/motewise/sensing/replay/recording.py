@@ -18,6 +18,7 @@ from motewise._runtime.threads import checkpoint
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_rounds
 from motewise.files.source import Readings, Source
+from motewise.readings.kinds import turns_between
 from motewise.readings.quantities import Quantity
 from motewise.readings.record import Record
 from motewise.readings.rounds import Rounds, usual_step
@@ -394,7 +395,8 @@ class Recording:
             advance(1)
         runs = {}
         for at, (name, part) in enumerate(self.parts.items()):
-            truth, (mean, low, high) = part.truth, np.unstack(summary[at], axis=2)
+            truth, ends = part.truth, np.moveaxis(summary[at], 2, 0)
+            mean, low, high = ends - turns_between(ends[0], truth, part.quantity.kind)
             own, covered = sent[at] & np.isfinite(truth), (low <= truth) & (truth <= high)
             runs[name] = Run(truth, mean, own, self.lost[self.cut :], covered, alerts[at])
         return runs

@@ -11,6 +11,8 @@ import numpy as np
 from motewise._runtime.arrays import Bools, Floats
 from motewise._runtime.compiling import kernel
 from motewise._runtime.threads import checkpoint
+from motewise.readings.kinds import turns_between
+from motewise.readings.quantities import Kind
 
 _BLOCKS, _STUDENT = 6, 2.015  # the one-sided 95% point of t, with 5 degrees of freedom
 _BUDGETS_TRIED, _ROUND_OFF = 200, 1e-13
@@ -157,10 +159,13 @@ def hold_last(
 
 
 def round_robin(
-    held: Floats, truth: Floats, pollable: Bools, budget: int, lost: Any = False
-) -> Run:
+    held: Floats, truth: Floats, pollable: Bools, budget: int, lost: Any = False,
+    kind: Kind = Kind.LEVEL,
+) -> Run:  # fmt: skip
     """The better of the two kinds of `hold_last`, chosen with hindsight."""
-    runs = (hold_last(held, truth, pollable, budget, shift, lost) for shift in (False, True))
+    runs = [hold_last(held, truth, pollable, budget, shift, lost) for shift in (False, True)]
+    for run in runs if kind == Kind.ANGLE else ():
+        run.estimate[:] -= turns_between(run.estimate, truth, kind)
     return min(runs, key=lambda run: run.rmse)
 
 

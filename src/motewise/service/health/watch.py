@@ -12,6 +12,7 @@ from motewise._runtime.errors import listed
 from motewise._runtime.formatting import duration
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import UNREADABLE, Json, Message, iso_time
+from motewise.readings.fields import read_field
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
 from motewise.service.broker import NOT_YET
 from motewise.service.context import Context, Part
@@ -157,6 +158,10 @@ class Watch(Part):
             yield Problem(text, "limits", blinds=False)
         if network.guessed:
             yield Problem(f"the limits of {listed(network.guessed)} are taken for temperatures")
+        sent = self.gateway.other_fields.union(*(one.units for one in self.gateway.found.values()))
+        probes = [name for name in sorted(sent - {*network.fields}) if read_field(name).probe]
+        if probes := [name for name in probes if read_field(name).quantity in network.fields]:
+            yield Problem(f"the probes {listed(probes)} are not watched: name each as a field")
         topics = {message.topic for message in self.reception.strays}
         if others := sorted(filter(None, map(self.gateway.sender_of, topics))):
             yield Problem(
