@@ -127,3 +127,21 @@ def test_a_log_without_counters_gives_margins_and_claims_no_delivery(cli, tmp_pa
         "no frame counters" in cli("alarm", "links", "--readings", tmp_path / "uplinks.jsonl").out
     )
     assert device["margin_db"] == pytest.approx(11.5)
+
+
+def test_a_log_without_rates_gives_delivery_and_claims_no_margin(tmp_path):
+    events = [uplink(name, 600 * n, n, {"roof": 4}) for name in "ba" for n in (0, 1, 3)]
+    events[0]["rxInfo"][0]["snr"] = -20
+    for event in events:
+        del event["txInfo"]
+    devices = survey_links(written(events, tmp_path)).devices
+    assert devices["delivery"].tolist() == [0.75, 0.75]
+    assert devices["margin_db"].isna().all()
+
+
+def test_a_link_far_below_the_noise_can_be_planned_for(cli, tmp_path):
+    events = [uplink("a", 600 * n, n, {"roof": 1}) for n in range(9)]
+    events += [uplink("b", 60, 0, {"roof": -20})]
+    events[-1]["rxInfo"][0]["rssi"] = -130
+    given = "--set", "effort=0.05", "--set", "radio.detection_ms=0", "--json"
+    assert cli("alarm", "plan", "--links", written(events, tmp_path), *given).json["out_of_range"]

@@ -185,3 +185,11 @@ def test_a_quantity_that_never_changed_does_not_report_every_flicker(rooms):
 def test_a_band_reaches_zigbee_in_the_attributes_own_unit(quantity, unit, band, change):
     table = pd.DataFrame({"id": ["a"], "quantity": quantity, "unit": unit, "deadband": band})
     assert zigbee_requests(table)[0]["reportable_change"] == change
+
+
+@pytest.mark.parametrize("moving", [0, 1, 4])
+def test_sensors_that_never_moved_get_a_deadband_that_a_device_can_take(moving):
+    values = np.tile([20.37, 21.11, 22.53, 4.29, 19.87], (100, 1))
+    values[:, :moving] += np.random.default_rng(0).normal(0, 0.2, (100, moving)).cumsum(axis=0)
+    readings = pd.DataFrame(values, pd.date_range("2025", periods=100, freq="h"), [*"abcde"])
+    assert (schedule_reports(None, readings).intervals["deadband"] > 0.001).all()

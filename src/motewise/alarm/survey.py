@@ -12,6 +12,7 @@ import pandas as pd
 from motewise._runtime.arrays import Array, Ints
 from motewise._runtime.errors import InputError
 from motewise.alarm.lorawan.air import HOUR_MS
+from motewise.files.network import RSSI_DBM
 from motewise.files.options import ReadOptions
 from motewise.files.readings import read_record
 from motewise.files.source import Readings, Source
@@ -116,7 +117,8 @@ def survey_links(readings: Readings, *, read: ReadOptions | None = None) -> Link
     # A gateway that hears a device only now and then hears just its luckiest frames.
     by_id = links.groupby("source")
     usual = links[links["pdr"] >= _MOSTLY * by_id["pdr"].transform("max")]
-    least = _NOISE_DBM + devices["spreading_factor"].map(dict(enumerate(LEAST_SNR_DB, FASTEST)))
+    factors = devices["spreading_factor"].astype(float)
+    least = _NOISE_DBM + factors.map(dict(enumerate(LEAST_SNR_DB, FASTEST)))
     devices.insert(3, "margin_db", usual.groupby("source")["rssi"].max() - least)
     devices.insert(4, "gateways", by_id.size())
 
@@ -146,6 +148,7 @@ def _links(uplinks: pd.DataFrame) -> pd.DataFrame:
     noise = rssi - 10 * np.log10(1 + 10 ** (snr / 10))
     floor = noise.where(snr < _SATURATED_SNR_DB).groupby(heard["gateway"]).transform("median")
     heard["rssi"] = (noise + snr).fillna(rssi) + (_NOISE_DBM - floor).fillna(0)
+    heard["rssi"] = heard["rssi"].clip(*RSSI_DBM)
     heard["only"] = ~heard.duplicated(frame, keep=False)
     links = heard.groupby(["id", "gateway"]).agg(
         rssi=("rssi", "median"), frames=("only", "size"), only_frames=("only", "sum")

@@ -17,7 +17,8 @@ MAX_GATEWAYS, MAX_WALLS = 1_000, 100_000
 
 _LINK, _ENDS = ("source", "target", "rssi"), ("x1", "y1", "x2", "y2")
 _PERCENT = 100
-_RANGES = {"rssi": (-150, 30), "channel": (0, 26), "pdr": (0, _PERCENT), "loss_db": (0, 150)}
+RSSI_DBM = -150, 30
+_RANGES = {"rssi": RSSI_DBM, "channel": (0, 26), "pdr": (0, _PERCENT), "loss_db": (0, 150)}
 
 
 def read_gateways(

@@ -68,8 +68,9 @@ def plot_against_spread(spreads: pd.DataFrame, detection_ms: float) -> "Figure":
 
     figure, (axes,) = new_figure(size=(5.6, 4))
     for name, missed in (100 * spreads).rename(columns=_TITLES).items():
-        axes.semilogx(missed, marker="o", label=name, clip_on=False)
+        axes.plot(missed, marker="o", label=name, clip_on=False)
     axes.axvline(detection_ms, color=GREY, ls=":", label="the stated spread")
+    axes.set_xscale("symlog", linthresh=10, linscale=0.5)  # the stated spread may be 0
     axes.set_yscale("symlog", linthresh=0.01)
     axes.set(xlabel="Spread of detection (ms)", ylabel="Messages late", ylim=(0, 100))
     axes.xaxis.set_major_formatter("{x:,g}")

@@ -32,6 +32,7 @@ from motewise.sensing.learn_to_sense.tasks import inferred_positions
 from motewise.sensing.limits.table import limits_of
 from motewise.sensing.replay.scores import Run, Runs, any_of, last_readings, messages
 from motewise.sensing.reporting.catalogue import DeviceModel
+from motewise.sensing.series import TINY
 
 ZIGBEE, LORAWAN = "zigbee", "lorawan"
 _PLACE = ("id", "x", "y", "lon", "lat", "floor")
@@ -297,12 +298,12 @@ class Recording:
 
         A log on change hides what a narrower one would send, and a steady history shows nothing.
         """
-        if (level := np.nanmax(self.history)) == np.nanmin(self.history):
-            return np.full(len(self.sensors), _STEADY_BAND * (abs(level) or _STEADY_LEVEL))
+        level = np.nanmedian(abs(self.history)) or _STEADY_LEVEL
+        least = _STEADY_BAND * level * (self.spread < TINY * level)
         if self.quantity.name not in self.logged:
-            return np.zeros(len(self.sensors))
+            return np.asarray(least)
         changes = self.past.diff().abs()
-        return changes.where(changes > 0).quantile(_SMALL_CHANGE).fillna(0).to_numpy()
+        return np.asarray(np.fmax(least, changes.where(changes > 0).quantile(_SMALL_CHANGE)))
 
     @cached_property
     def up(self) -> Bools:

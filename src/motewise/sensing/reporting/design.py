@@ -421,7 +421,7 @@ def _best_of_all(
     held = Rig(trial, equal.exact).held()
     runs = {TIMED: clocks[TIMED].play(trial, center).runs}
     # Learning silence is the slow part, and it is spared where clocks are not even close.
-    if any(runs[TIMED][name].rmse > _USUAL_GAIN * held[name].rmse for name in held):
+    if any(runs[TIMED][name].rmse >= _USUAL_GAIN * held[name].rmse for name in held):
         return own
     if budget > 1 and pollable_column(recording.sensors).all():
         runs[POLLED] = clocks[POLLED].play(trial, center).runs
