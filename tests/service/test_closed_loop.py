@@ -75,6 +75,7 @@ def test_a_limit_finds_its_device_by_its_name_on_chirpstack(feed):
         ({"TempC_DS": 15, "TempC_SHT": "4"}, "temperature"),
         ({"temperature_1": 4, "temperature_2": 5, "temperature_3": 15}, "temperature_3"),
         ({"temperature": 4, "ext_temp": 15}, "temperature_ext"),
+        ({"temp": 15, "ext_temp": 4}, "temperature"),
     ],
 )
 def test_every_probe_of_a_device_is_held_to_its_limit(feed, limit, fields, warm):
@@ -82,6 +83,30 @@ def test_every_probe_of_a_device_is_held_to_its_limit(feed, limit, fields, warm)
     uplink(live, humidity=50, **fields)
     assert live.events("alert")[["quantity", "worst"]].to_numpy().tolist() == [[warm, 15]]
     assert "limits" not in live.health()["causes"]
+
+
+@pytest.mark.parametrize("gateway", [{"field": "temperature"}, CHIRPSTACK])
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize("is_null", [False, True])
+@pytest.mark.parametrize("first", ["temperature", "temperature_1"])
+def test_another_probe_does_not_end_the_first_ones_alert(feed, gateway, is_open, is_null, first):
+    limits = pd.DataFrame({"id": [EUI], "alert_high_temperature": 8})
+    live = feed(*((None, limits) if is_open else (limits,)), gateway=gateway)
+
+    def send(fields):
+        if gateway == CHIRPSTACK:
+            uplink(live, **fields)
+        else:
+            live.send(EUI, fields)
+        live.wait(60)
+
+    send({first: 15, "temperature_2": 4})
+    live.restart()
+    for _ in range(3):
+        send({"temperature_2": 4} | ({first: None} if is_null else {}))
+    assert live.events("alert")["ended"].isna().tolist() == [True]
+    send({first: 4, "temperature_2": 4})
+    assert live.events("alert")["ended"].isna().tolist() == [False]
 
 
 def test_a_probe_that_is_not_watched_is_named(feed):

@@ -98,6 +98,9 @@ class Found(NamedTuple):
     """What its owner calls it, where its topic holds something else."""
 
 
+_STRANGER = Found({})
+
+
 class Answer(NamedTuple):
     """What came of a request to configure a device."""
 
@@ -129,8 +132,6 @@ class Gateway:
     """Unless a device is known to be awake, it gets a poll only after its next uplink."""
     names_its_fields = False
     """Its fields have their quantities' usual names, and it is worth searching for devices."""
-    describes_senders = False
-    """Its messages tell of their senders, so they are heard even if no device may join."""
     can_configure = False
     """It takes reporting rules."""
     addresses = ".+"
@@ -199,10 +200,8 @@ class Gateway:
         # Half a letter raises here, before it can reach the store.
         return Found(units, identity=identity, name=name and str(name).encode().decode())
 
-    def hear(self, messages: list[Message], adding: bool) -> None:
-        """Learn of devices from their own messages. `adding` says that new ones may join."""
-        if not (adding or self.describes_senders):
-            return
+    def hear(self, messages: list[Message]) -> None:
+        """Learn of devices from their own messages."""
         for message in messages:
             if (name := self.sender_of(message.topic)) and EMULATED not in message.payload:
                 before = self.found.get(name)
@@ -217,29 +216,31 @@ class Gateway:
 
     def wants(self, field: str) -> bool:
         """Whether a field that has turned up is to be served."""
-        named = self.layout.fields
-        is_wanted = field in named if named else without_probe(field).lower() in USUAL_FIELDS
+        named, quantity = self.layout.fields, without_probe(field)
+        is_wanted = (
+            (field in named or quantity in named) if named else quantity.lower() in USUAL_FIELDS
+        )
         if not is_wanted and len(self.other_fields) < _MOST_OTHER_FIELDS:
             self.other_fields.add(field[:40])
         return is_wanted
 
     # Parsing.
 
-    def decode(self, payload: bytes, fields: Sequence[str]) -> list[Payload]:
+    def decode(self, payload: bytes, fields: Sequence[str], sensor: str = "") -> list[Payload]:
         """Every reading in a payload, the oldest first. Raises `UnusableError` if it has none.
 
         A payload may be a list of messages, and a message may hold buffered readings.
         """
         if len(payload) > self.layout.largest_payload:
             raise UnusableError("oversized")
-        found, trouble = [], "null"
+        found, trouble, device = [], "null", self.found.get(self.fold(sensor), _STRANGER)
         try:
             whole = json.loads(payload)
             is_batch = type(whole) is list and not self.layout.value_path[:1].isdigit()
             for document in whole if is_batch and dict in map(type, whole) else [whole]:
-                found += self._buffered(document, fields) if b"[" in payload else []
+                found += self._buffered(document, fields, device) if b"[" in payload else []
                 try:
-                    found.append(self.parse(document, fields))
+                    found.append(self.parse(document, fields, device))
                 except UnusableError as error:
                     trouble = str(error)
         except UNREADABLE:
@@ -248,24 +249,24 @@ class Gateway:
             raise UnusableError(trouble)
         return sorted(found, key=lambda one: one.stamp or inf) if len(found) > 1 else found
 
-    def _buffered(self, document: Any, fields: Sequence[str]) -> list[Payload]:
+    def _buffered(self, document: Any, fields: Sequence[str], device: Found) -> list[Payload]:
         """The readings in a message that have times of their own."""
         by_time: dict[float, Json] = {}
         for name, value, stamp in leaves(self.decoded(document)):
             with suppress(*UNREADABLE):
                 by_time.setdefault(parse_time(stamp), {})[name] = value
         rows = {
-            stamp: tuple(number_and_unit(_field(own, field))[0] for field in fields)
+            stamp: tuple(number_and_unit(_field(own, field, device))[0] for field in fields)
             for stamp, own in by_time.items()
         }
         return [Payload(row, stamp) for stamp, row in rows.items() if any(map(isfinite, row))]
 
-    def parse(self, document: Any, fields: Sequence[str]) -> Payload:
+    def parse(self, document: Any, fields: Sequence[str], device: Found = _STRANGER) -> Payload:
         """The reading in parsed JSON. One bad field does not spoil the others."""
         values, trouble = [nan] * len(fields), "null"
         is_bare = len(fields) == 1 and not isinstance(document, dict | list)
         for at, field in enumerate(fields):
-            item = document if is_bare else self._value(document, field)
+            item = document if is_bare else self._value(document, field, device)
             try:
                 if abs(value := float("" if isinstance(item, bool) else item)) < LARGEST_VALUE:
                     values[at] = value
@@ -316,7 +317,7 @@ class Gateway:
             if type(value) is not bool and isfinite(number_and_unit(value)[0])
         ]
         fields, firsts = [], dict[str, str]()
-        for name in sorted(names, key=lambda name: (name not in USUAL_FIELDS, name)):
+        for name in sorted(names, key=_first_probe_first):
             quantity, probe, _ = read_field(name)
             if firsts.setdefault(quantity, probe) != probe and probe:
                 quantity = "_".join([quantity, *probe.split()])
@@ -369,11 +370,11 @@ class Gateway:
             branch[last] = leaf
         return json.dumps(document)
 
-    def _value(self, document: Any, field: str) -> Any:
+    def _value(self, document: Any, field: str, device: Found = _STRANGER) -> Any:
         """What a message holds for a field, under that name or under its decoder's own."""
         if (value := find(document, self.layout.value_path.replace("{field}", field))) is None:
             fresh = {key: one for key, one, stamp in leaves(self.decoded(document)) if not stamp}
-            return _field(fresh, field)
+            return _field(fresh, field, device)
         return value
 
     # Polling.
@@ -414,17 +415,25 @@ class Gateway:
         return None
 
 
-def _field(values: Json, field: str) -> Any:
+def _first_probe_first(name: str) -> tuple[bool, bool, str]:
+    return name not in USUAL_FIELDS, bool(read_field(name).probe), name
+
+
+def _field(values: Json, field: str, device: Found = _STRANGER) -> Any:
     """The value of a field, or of the first other spelling of it, in the quantity's usual unit.
+
+    A device's further probe never stands in for its first, whose alert it would end.
 
     >>> _field({"TempF_SHT": "50"}, "temperature")
     10.0
     """
     if field in values:
         return values[field]
-    for name in sorted(values):
+    for name in sorted(values, key=_first_probe_first):
         quantity, probe, unit = read_field(name)
-        if field in (quantity, "_".join([quantity, *probe.split()])) and values[name] is not None:
+        own = "_".join([quantity, *probe.split()])
+        is_further = device.listed or own in device.units
+        if field in (own, own if is_further else quantity) and values[name] is not None:
             number, written = number_and_unit(values[name])
             unit = written or unit
             return convert(number, unit, _USUAL_UNITS.get(measure_of(unit), unit))

@@ -111,7 +111,7 @@ class Intake(Part):
                     value = report[0] * own.predictor.unit
                     values = tuple(value if each == name else nan for each in network.units)
                     return [Reading(sensor, message, payload._replace(values=values))]
-        found = gateway.decode(message.payload, network.fields)
+        found = gateway.decode(message.payload, network.fields, sensor)
         return [Reading(sensor, message, one, one is not found[-1]) for one in found]
 
     def judge(
