@@ -1,6 +1,7 @@
 """Plans on real links, and for every message, scored by a simulator of the tests' own."""
 
 import re
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -223,7 +224,9 @@ def test_a_target_is_not_called_met_while_alarms_go_undetected():
     assert "is met" not in " ".join(plan_findings(plan))
 
 
-def test_the_page_prints_whole_in_degrees_with_every_id(tmp_path, unprinted):
+def test_the_page_prints_whole_in_degrees_with_every_id(tmp_path, unprinted, program):
+    if not subprocess.check_output([program("fc-list"), ":lang=ja"]):
+        pytest.skip("no Japanese font is installed")
     ids = [f"Werk-Nord/Halle-3/Linie-{row}/温度/Kühlwasser-Rücklauf-Fühler" for row in range(70)]
     spots = np.random.default_rng(0).random((70, 2)) * 0.002 + [8.5, 47.4]
     sensors = pd.DataFrame(spots, columns=["lon", "lat"]).assign(id=ids, floor=["G", "1"] * 35)

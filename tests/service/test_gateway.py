@@ -1,14 +1,16 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
 from motewise._runtime.errors import InputError
-from motewise.files.gateways.gateway import UnusableError
+from motewise.files.gateways.gateway import UnusableError, iso_time
 from motewise.files.gateways.known import GATEWAYS, GatewaySettings
+from motewise.files.live_store import utc_times
 
 NOON = 1_741_003_200  # 2025-03-03 12:00 UTC
 
@@ -137,3 +139,8 @@ def test_ids_stay_text(ids):
 def test_unusable_topics_are_refused(ids, settings, message):
     with pytest.raises(InputError, match=message):
         gateway(**settings).senders(ids)
+
+
+def test_a_message_and_an_export_spell_one_time_alike():
+    times = 1.8e9 + np.random.default_rng(0).random(1000)
+    assert [pd.Timestamp(iso_time(time)) for time in times.tolist()] == list(utc_times(times))

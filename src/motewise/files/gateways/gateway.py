@@ -446,5 +446,5 @@ def level(name: str, special: str = _IN_A_LEVEL) -> str:
 
 
 def iso_time(seconds: float) -> str:
-    """A time as messages carry it."""
-    return (_EPOCH + timedelta(seconds=seconds)).isoformat()
+    """A time as messages carry it, rounded as the store's exports are."""
+    return (_EPOCH + timedelta(microseconds=round(seconds * 1e6))).isoformat()
