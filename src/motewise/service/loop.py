@@ -276,7 +276,7 @@ class Loop(Part):
         self._changed |= bool(arrivals)
 
     def _learn_of_devices(self, messages: list[Message]) -> None:
-        self.gateway.hear(messages)
+        self.gateway.hear(messages, self._stated.is_open)
         if self.applier:
             self.applier.hear(messages)
         if self.gateway.found is not self._found:

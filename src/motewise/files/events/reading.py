@@ -155,7 +155,7 @@ def _published(envelope: Json, bridge: Gateway) -> Iterator[Sorted]:
     """A broker's message. Its topic names the sensor, unless its payload does."""
     topic, payload = str(envelope["topic"]), _parsed(envelope["payload"])
     if topic.endswith("/bridge/devices"):
-        bridge.hear([Message(bridge.listings[0], json.dumps(payload).encode())])
+        bridge.hear([Message(bridge.listings[0], json.dumps(payload).encode())], False)
     if bridge.ignores(topic):
         return
     payload = payload if type(payload) is dict else {"value": payload}

@@ -52,7 +52,7 @@ class ChirpStack(Gateway):
     addresses = "[0-9a-fA-F]{16}"
     usual_field = "temperature"
     qos_advice = "Set `qos = 1` under `[integration.mqtt]` in ChirpStack"
-    has_class_a = names_its_fields = True
+    has_class_a = names_its_fields = describes_senders = True
 
     def decoded(self, document: Any) -> Json:
         """Version 3 may give the decoder's output as text."""

@@ -132,6 +132,8 @@ class Gateway:
     """Unless a device is known to be awake, it gets a poll only after its next uplink."""
     names_its_fields = False
     """Its fields have their quantities' usual names, and it is worth searching for devices."""
+    describes_senders = False
+    """Its messages tell of their senders, so they are heard even if no device may join."""
     can_configure = False
     """It takes reporting rules."""
     addresses = ".+"
@@ -200,9 +202,10 @@ class Gateway:
         # Half a letter raises here, before it can reach the store.
         return Found(units, identity=identity, name=name and str(name).encode().decode())
 
-    def hear(self, messages: list[Message]) -> None:
-        """Learn of devices from their own messages."""
-        for message in messages:
+    def hear(self, messages: list[Message], adding: bool) -> None:
+        """Learn of devices from their own messages. `adding` says that new ones may join."""
+        are_all_news = adding or self.describes_senders
+        for message in messages if are_all_news else filter(self._names_a_probe, messages):
             if (name := self.sender_of(message.topic)) and EMULATED not in message.payload:
                 before = self.found.get(name)
                 with suppress(*UNREADABLE):
@@ -213,6 +216,12 @@ class Gateway:
                     has_room = before or len(self.found) < MAX_FUSED_SENSORS
                     if units and device != before and has_room:
                         self.found = self.found | {name: device}
+
+    def _names_a_probe(self, message: Message) -> bool:
+        with suppress(*UNREADABLE):
+            fields = leaves(self.decoded(json.loads(message.payload)))
+            return any(read_field(name).probe for name, _, _ in fields)
+        return False
 
     def wants(self, field: str) -> bool:
         """Whether a field that has turned up is to be served."""

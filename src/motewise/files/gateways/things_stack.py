@@ -43,4 +43,4 @@ class ThingsStack(Gateway):
     }
     usual_field = "temperature"
     qos_advice = "The Things Stack has no other; its storage integration keeps them"
-    has_class_a = names_its_fields = True
+    has_class_a = names_its_fields = describes_senders = True

@@ -88,7 +88,7 @@ class Zigbee2MQTT(Gateway):
         self._endpoints: dict[tuple[str, str], int] = {}
         """Where a device has a cluster."""
 
-    def hear(self, messages: list[Message]) -> None:
+    def hear(self, messages: list[Message], adding: bool) -> None:
         """The bridge's list replaces all else, which leaves out groups and removed devices."""
         for message in messages:
             topic = message.topic.removeprefix(self._base)
@@ -105,7 +105,7 @@ class Zigbee2MQTT(Gateway):
                     if not (self.problem or message.retained):
                         self._started, self._replays = message.arrival, {}
         if not (self._endpoints or any(device.listed for device in self.found.values())):
-            super().hear(messages)
+            super().hear(messages, adding)
 
     def decoded(self, document: Any) -> Json:
         """Without what the bridge adds, except for the link's quality."""
