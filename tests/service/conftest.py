@@ -22,7 +22,7 @@ from motewise.files.sensors import read_sensors
 from motewise.plant.built_in import built_in_plant
 from motewise.readings.rounds import Rounds
 from motewise.service.applying import Applier
-from motewise.service.broker import Link
+from motewise.service.broker.link import Link
 from motewise.service.context import Context
 from motewise.service.history import export_history
 from motewise.service.loop import Loop

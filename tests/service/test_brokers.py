@@ -11,7 +11,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
 from motewise._runtime.errors import InputError
-from motewise.service.broker import Outbox, Outgoing
+from motewise.service.broker.outbox import Outbox, Outgoing
 from motewise.service.serving import serve
 
 LONG = "365d"

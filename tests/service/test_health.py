@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from motewise.files.gateways.gateway import Message
-from motewise.service.broker import Inbox
+from motewise.service.broker.inbox import Inbox
 from motewise.service.emulator import emulate
 from motewise.service.history import export_history
 from motewise.service.rounds.rounds import LiveRounds

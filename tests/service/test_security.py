@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from motewise._runtime.errors import InputError
-from motewise.service.broker import Link
+from motewise.service.broker.link import Link
 from motewise.service.settings import PASSWORD, USERNAME, ServeSettings
 from motewise.service.web.server import answers_to
 

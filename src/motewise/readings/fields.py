@@ -25,6 +25,11 @@ class Field(NamedTuple):
     probe: str = ""
     unit: str = ""
 
+    @property
+    def probe_name(self) -> str:
+        """Its name as a further probe, such as `temperature_2`."""
+        return "_".join([self.quantity, *self.probe.split()])
+
 
 @lru_cache(maxsize=4096)
 def read_field(title: str) -> Field:

@@ -16,7 +16,7 @@ from motewise._runtime.formatting import duration
 from motewise._runtime.progress import log
 from motewise._runtime.settings import Seconds, Settings
 from motewise.files.gateways.gateway import Message
-from motewise.service.broker import Outgoing
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.context import Part
 from motewise.service.events import ALARMS, Event
 from motewise.service.health.presence import Presence

@@ -35,7 +35,7 @@ from motewise.sensing.limits.watch import (
 )
 from motewise.sensing.quality.fault import LEAST_RUN
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
-from motewise.service.broker import NOT_YET
+from motewise.service.broker.link import NOT_YET
 from motewise.service.context import Context, Part
 from motewise.service.events import Event, read_events
 from motewise.service.network import ServedNetwork

@@ -24,7 +24,7 @@ from motewise.sensing.center.center import FusionCenter
 from motewise.sensing.reporting.budget import AIM, OVER, UNDER, retuned
 from motewise.sensing.reporting.catalogue import device_model, downlinks, known_as
 from motewise.sensing.reporting.zigbee import read_reporting, zigbee_requests
-from motewise.service.broker import Outgoing
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.context import Context
 from motewise.service.events import Event
 from motewise.service.network import ServedNetwork

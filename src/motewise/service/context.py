@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from motewise.files.gateways.gateway import Gateway
-from motewise.service.broker import Link
+from motewise.service.broker.link import Link
 from motewise.service.rounds.clock import Clock
 from motewise.service.settings import ServeSettings
 from motewise.service.store import Store

@@ -21,7 +21,8 @@ from motewise.files.source import Readings, Source
 from motewise.plant.built_in import built_in_plant
 from motewise.readings.rounds import Rounds
 from motewise.readings.times import seconds
-from motewise.service.broker import Link, Outgoing
+from motewise.service.broker.link import Link
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.network import fields_for
 from motewise.service.rounds.clock import Round, Tick
 from motewise.service.running import finish, in_background

@@ -18,7 +18,7 @@ from motewise.files.gateways.gateway import EMULATED, Found, Message, UnusableEr
 from motewise.service.acts import Act, Acts, set_limits
 from motewise.service.alarms import Alarms
 from motewise.service.applying import Applier
-from motewise.service.broker import Outgoing
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.context import Context, Part
 from motewise.service.events import Event, Problem
 from motewise.service.health.batteries import Batteries

@@ -92,7 +92,7 @@ class ServedNetwork:
             for old, new in self.aliases.items()
             if old not in gateway.found
         } | gateway.senders(self.ids)
-        devices = [gateway.found.get(gateway.fold(name), Found({})) for name in self.ids]
+        devices = [*map(gateway.device, self.ids)]
         self.identities: Any = [device.identity for device in devices]
         self.labels = [d.name or name for d, name in zip(devices, self.ids, strict=True)]
         """What people call each sensor."""

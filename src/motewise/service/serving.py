@@ -22,7 +22,7 @@ from motewise.readings.rounds import Rounds
 from motewise.readings.steps import describe_step
 from motewise.sensing.limits.table import Limits
 from motewise.service.applying import Applier
-from motewise.service.broker import Link
+from motewise.service.broker.link import Link
 from motewise.service.context import Context
 from motewise.service.loop import Loop
 from motewise.service.network import ServedNetwork, Stated

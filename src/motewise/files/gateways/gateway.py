@@ -156,6 +156,10 @@ class Gateway:
         """An id as the gateway spells it."""
         return name.lower() if self.layout.ids == "lowercase" else name
 
+    def device(self, name: str) -> Found:
+        """What is known of a sensor, which may be nothing."""
+        return self.found.get(self.fold(name), _STRANGER)
+
     def topic(self, template: str, name: str = "{id}") -> str:
         """A template's topic for one sensor."""
         spelt = level(self.fold(name), _IN_A_PATH if self.layout.ids == "path" else _IN_A_LEVEL)
@@ -242,7 +246,7 @@ class Gateway:
         """
         if len(payload) > self.layout.largest_payload:
             raise UnusableError("oversized")
-        found, trouble, device = [], "null", self.found.get(self.fold(sensor), _STRANGER)
+        found, trouble, device = [], "null", self.device(sensor)
         try:
             whole = json.loads(payload)
             is_batch = type(whole) is list and not self.layout.value_path[:1].isdigit()
@@ -327,9 +331,9 @@ class Gateway:
         ]
         fields, firsts = [], dict[str, str]()
         for name in sorted(names, key=_first_probe_first):
-            quantity, probe, _ = read_field(name)
+            quantity, probe, _ = field = read_field(name)
             if firsts.setdefault(quantity, probe) != probe and probe:
-                quantity = "_".join([quantity, *probe.split()])
+                quantity = field.probe_name
             fields.append(name if name in self.layout.fields else quantity)
         return list(dict.fromkeys(fields))
 
@@ -439,12 +443,12 @@ def _field(values: Json, field: str, device: Found = _STRANGER) -> Any:
     if field in values:
         return values[field]
     for name in sorted(values, key=_first_probe_first):
-        quantity, probe, unit = read_field(name)
-        own = "_".join([quantity, *probe.split()])
-        is_further = device.listed or own in device.units
-        if field in (own, own if is_further else quantity) and values[name] is not None:
+        own = read_field(name)
+        is_further = device.listed or own.probe_name in device.units
+        is_meant = field == own.probe_name or (field == own.quantity and not is_further)
+        if is_meant and values[name] is not None:
             number, written = number_and_unit(values[name])
-            unit = written or unit
+            unit = written or own.unit
             return convert(number, unit, _USUAL_UNITS.get(measure_of(unit), unit))
     return None
 

@@ -14,7 +14,8 @@ from typing import Any
 
 from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import UNREADABLE, Json, Message, iso_time
-from motewise.service.broker import Outgoing, Session
+from motewise.service.broker.link import Session
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.context import Context, Part
 from motewise.service.events import Problem, health_of
 

@@ -14,7 +14,7 @@ from motewise._runtime.progress import log
 from motewise.files.gateways.gateway import UNREADABLE, Json, Message, iso_time
 from motewise.readings.fields import read_field
 from motewise.sensing.quality.silence import HEARTBEAT_GRACE
-from motewise.service.broker import NOT_YET
+from motewise.service.broker.link import NOT_YET
 from motewise.service.context import Context, Part
 from motewise.service.events import Problem, health_of, when
 from motewise.service.health.presence import Presence

@@ -14,7 +14,7 @@ from motewise.files.gateways.gateway import Json
 from motewise.files.toml import read_toml
 from motewise.readings.quantities import SUFFIXES, words_of
 from motewise.readings.units import symbol_of
-from motewise.service.broker import Outgoing
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.events import Event
 from motewise.service.health.presence import Presence
 from motewise.service.network import ServedNetwork

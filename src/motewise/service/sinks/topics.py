@@ -4,7 +4,7 @@ from json import dumps
 from typing import Any
 
 from motewise.files.gateways.gateway import Json, iso_time, level
-from motewise.service.broker import Outgoing
+from motewise.service.broker.outbox import Outgoing
 from motewise.service.events import Event
 from motewise.service.health.presence import Presence
 from motewise.service.rounds.reports import FLAGS, Report

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from motewise.service.acts import Act
-from motewise.service.broker import is_loopback
+from motewise.service.broker.link import is_loopback
 from motewise.service.loop import Loop
 from motewise.service.settings import PAGE_PASSWORD
 

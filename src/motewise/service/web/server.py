@@ -18,7 +18,7 @@ from starlette.staticfiles import StaticFiles
 from motewise._runtime.errors import InputError
 from motewise._runtime.progress import log
 from motewise.files.live_store import reading_from
-from motewise.service.broker import is_loopback
+from motewise.service.broker.link import is_loopback
 from motewise.service.loop import Loop
 from motewise.service.running import in_background
 from motewise.service.settings import ServeSettings

@@ -1,0 +1,1 @@
+"""The MQTT broker: the connection, the messages that have come, and those that wait to go."""
