@@ -109,8 +109,38 @@ def test_another_probe_does_not_end_the_first_ones_alert(feed, gateway, is_open,
     assert live.events("alert")["ended"].isna().tolist() == [False]
 
 
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_batch_tells_of_its_device_and_its_probes(feed, is_open):
+    limits = pd.DataFrame({"id": ["cold"], "alert_high": 8})
+    live = feed(*((None, limits) if is_open else (limits,)), gateway={"field": "temperature"})
+    for batch in [{"temperature_1": 15, "temperature_2": 4}], [{"temperature_2": 4}]:
+        live.send("cold", batch)
+        live.wait(60)
+        assert live.events("alert")["ended"].isna().tolist() == [True]
+
+
+@pytest.mark.parametrize("in_table", [False, True])
+def test_a_stated_sensors_limit_holds_for_its_further_probes(feed, in_table):
+    limits = pd.DataFrame({"id": [EUI, "a84041000000000e"], "alert_high": 8})
+    live = feed(*((limits,) if in_table else (limits[["id"]], limits)), gateway=CHIRPSTACK)
+    for warm, is_ongoing in (15, True), (16, True), (5, False):
+        uplink(live, temperature_1=4, temperature_2=warm)
+        live.wait(60)
+        live.restart()
+        alert = live.events("alert").squeeze()
+        assert (alert["quantity"], np.isnan(alert["ended"])) == ("temperature_2", is_ongoing)
+    assert live.loop.rounds.network.measures.tolist() == [[True, True], [True, False]]
+
+
+def test_without_limits_a_stated_sensor_keeps_its_one_quantity(feed):
+    live = feed(pd.DataFrame({"id": [EUI]}), gateway=CHIRPSTACK)
+    uplink(live, temperature_1=4, temperature_2=15)
+    assert live.loop.rounds.network.fields == ["temperature"]
+
+
 def test_a_probe_that_is_not_watched_is_named(feed):
-    live = feed(pd.DataFrame({"id": [EUI], "alert_high": 8}), gateway=CHIRPSTACK)
+    gateway = CHIRPSTACK | {"field": "temperature"}
+    live = feed(pd.DataFrame({"id": [EUI], "alert_high": 8}), gateway=gateway)
     uplink(live, temperature_1=4, temperature_2=15)
     assert any("'temperature_2' are not watched" in text for text in live.health()["notices"])
 

@@ -51,6 +51,11 @@ class Stated(NamedTuple):
     schedule: FusionCenter | None = None
     """The center that a schedule for predictors saved, which knows what its devices know."""
 
+    @property
+    def has_limits(self) -> bool:
+        in_table = any(str(column).startswith(SIDES) for column in self.sensors)
+        return in_table or self.limits is not None or bool(self.set_limits)
+
 
 class ServedNetwork:
     """Arrays are (sensors) or (quantities, sensors). There may be no sensors yet.
@@ -124,6 +129,7 @@ class ServedNetwork:
         is_described = self.listed | (np.arange(len(table)) >= len(stated.sensors))
         has = np.array([[field in d.units for d in devices] for field in self.fields], bool)
         self.measures = has | ~(is_described & has.any(axis=0))
+        self.measures[self._chosen :] = has[self._chosen :]
         self.sensors = self._set_limits(
             table, strict=not (stated.is_open or gateway.names_its_fields)
         )
@@ -160,8 +166,8 @@ class ServedNetwork:
     def _take_predictors(self, schedule: FusionCenter) -> None:
         ids = pd.Index(schedule.sensors["id"].replace(self.aliases))
         rows, known = ids.get_indexer(pd.Index(self.ids)), schedule._series
-        if len(known) == len(self.units) == 1:
-            known = dict(zip(self.units, known.values(), strict=True))
+        if len(known) == self._chosen == 1:
+            known = dict(zip(self.units, known.values(), strict=False))
         for at, name in enumerate(self.units):
             if name in known:
                 own = known[name].devices.only(rows)
@@ -179,12 +185,12 @@ class ServedNetwork:
         for limits in stated.set_limits:
             table = with_limits(table, limits, strict=False)
         if not stated.is_open:
-            require_clear_limits(table, names)
+            require_clear_limits(table, names[: self._chosen])
 
         # A limit that names no quantity is for a device's only one, or else for its temperature.
         size = np.fmax(*(abs(column_for(table, side, "")) for side in SIDES))
         is_temperature = np.array([[without_probe(n.casefold()) == "temperature"] for n in names])
-        is_only = self.measures.sum(axis=0) == 1
+        is_only = self.measures[: self._chosen].sum(axis=0) == 1
         takes = self.measures & (is_only | is_temperature & (size <= _HOTTEST))
         self.guessed = [*compress(self.labels, takes.any(axis=0) & ~is_only)]
         """The sensors whose limit was taken for a temperature."""
@@ -234,9 +240,15 @@ class ServedNetwork:
         if len(past) == len(names) == 1:
             names = list(past) if names == [UNNAMED] else names
             past = dict(zip(names, past.values(), strict=True))
+        self._chosen = len(names)
+        """The quantities after so many are their further probes, which only a limit asks for."""
+        if self.stated.has_limits and not gateway.layout.fields:
+            probes = sorted(f for f in seen.keys() - self.fields if without_probe(f) in self.fields)
+            self.fields, names = [*self.fields, *probes], [*names, *probes]
         self.history = {n: past[n].frame.rename(columns=self._renamed) for n in names if n in past}
         self.units = {
             name: units.get(name)
+            or units.get(without_probe(name))
             or (past[name].quantity.unit if name in past else "")
             or seen.get(field, "")
             for name, field in zip(names, self.fields, strict=True)

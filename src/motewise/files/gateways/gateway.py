@@ -209,23 +209,26 @@ class Gateway:
     def hear(self, messages: list[Message], adding: bool) -> None:
         """Learn of devices from their own messages. `adding` says that new ones may join."""
         are_all_news = adding or self.describes_senders
-        for message in messages if are_all_news else filter(self._names_a_probe, messages):
-            if (name := self.sender_of(message.topic)) and EMULATED not in message.payload:
-                before = self.found.get(name)
-                with suppress(*UNREADABLE):
-                    document = json.loads(message.payload)
-                    units = dict.fromkeys(filter(self.wants, self.fields_in(document)), "")
-                    device = self.describe(document, units | (before.units if before else {}))
-                    device = device._replace(reporting=(before or device).reporting)
-                    has_room = before or len(self.found) < MAX_FUSED_SENSORS
-                    if units and device != before and has_room:
-                        self.found = self.found | {name: device}
+        for message in messages:
+            with suppress(*UNREADABLE):
+                for document in (
+                    () if EMULATED in message.payload else self._documents(message.payload)
+                ):
+                    is_news = are_all_news or self._names_a_probe(document)
+                    if is_news and (name := self.sender_of(message.topic)):
+                        self._learn(name, document)
 
-    def _names_a_probe(self, message: Message) -> bool:
-        with suppress(*UNREADABLE):
-            fields = leaves(self.decoded(json.loads(message.payload)))
-            return any(read_field(name).probe for name, _, _ in fields)
-        return False
+    def _learn(self, name: str, document: Any) -> None:
+        before = self.found.get(name)
+        units = dict.fromkeys(filter(self.wants, self.fields_in(document)), "")
+        device = self.describe(document, units | (before.units if before else {}))
+        device = device._replace(reporting=(before or device).reporting)
+        has_room = before or len(self.found) < MAX_FUSED_SENSORS
+        if units and device != before and has_room:
+            self.found = self.found | {name: device}
+
+    def _names_a_probe(self, document: Any) -> bool:
+        return any(read_field(name).probe for name, _, _ in leaves(self.decoded(document)))
 
     def wants(self, field: str) -> bool:
         """Whether a field that has turned up is to be served."""
@@ -248,9 +251,7 @@ class Gateway:
             raise UnusableError("oversized")
         found, trouble, device = [], "null", self.device(sensor)
         try:
-            whole = json.loads(payload)
-            is_batch = type(whole) is list and not self.layout.value_path[:1].isdigit()
-            for document in whole if is_batch and dict in map(type, whole) else [whole]:
+            for document in self._documents(payload):
                 found += self._buffered(document, fields, device) if b"[" in payload else []
                 try:
                     found.append(self.parse(document, fields, device))
@@ -261,6 +262,12 @@ class Gateway:
         if not found:
             raise UnusableError(trouble)
         return sorted(found, key=lambda one: one.stamp or inf) if len(found) > 1 else found
+
+    def _documents(self, payload: bytes) -> list[Any]:
+        """The messages of a batch, or else the payload's one."""
+        whole = json.loads(payload)
+        is_batch = type(whole) is list and not self.layout.value_path[:1].isdigit()
+        return whole if is_batch and dict in map(type, whole) else [whole]
 
     def _buffered(self, document: Any, fields: Sequence[str], device: Found) -> list[Payload]:
         """The readings in a message that have times of their own."""
