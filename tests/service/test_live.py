@@ -125,7 +125,7 @@ def test_bad_messages_are_acknowledged_counted_and_skipped(bench, plant, protoco
     ahead = reading("T11", {"value": 99, "time": time.time() + 86_400})
     peer.send([*list(bad.values()) * 25, ahead, reading("T01", "20.5")])
     bench.wait_for(lambda: broker.count("Received PUBACK from motewise") >= 153)
-    bench.wait_for(lambda: service.estimate()["fresh"].any())
+    bench.wait_for(lambda: service.estimate()["fresh"].sum() == 2)  # the view may show one first
     counted = {outcome: count for outcome, count in service.counts.items() if count}
     assert counted == dict.fromkeys(bad, 25) | {"retained": 1, "fresh": 2}
     assert service.estimate().query("fresh")["mean"].to_dict() == {"T01": 20.5, "T11": 99}
