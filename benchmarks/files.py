@@ -7,6 +7,8 @@ separator, decimal mark and date format, and checks nothing; Motewise is told no
 
 The forms `chirpstack`, `things-stack` and `flat-json` are logs of `--events` JSON lines. There
 Motewise gives rounds and uplinks, and the peer only calls `json.loads` and `pandas.json_normalize`.
+
+The forms `days` and `loggers` are folders of 2,000 small files: one for each day, or each sensor.
 """
 
 import argparse
@@ -33,6 +35,8 @@ QUANTITIES = ("temperature", "humidity", "co2", "light")
 WIDE = {"wide": 200, "narrow": 10, "very-wide": 10_000, "semicolon": 200, "gaps": 200}
 FORMS = (*WIDE, "long", "irregular", "quantities", "wincc")
 LOGS = ("chirpstack", "things-stack", "flat-json")
+FOLDERS = ("days", "loggers")
+FILES, ROWS_A_FILE, SENSORS_A_DAY = 2000, 96, 20
 SENSORS, GAP, GAP_SHARE = 200, "No Data", 0.02
 
 
@@ -114,12 +118,31 @@ def make_file(form: str, readings: int, path: Path) -> None:
             file.write(f'"$RT_COUNT$";{rows}\n')
 
 
+def make_folder(form: str, files: int, path: Path) -> None:
+    """Each file holds a day of quarter hours."""
+    random, is_daily = np.random.default_rng(0), form == "days"
+    titles = [f"TT-{number:04}" for number in range(SENSORS_A_DAY)] if is_daily else ["temperature"]
+    path.mkdir()
+    for number in range(files):
+        day = pd.Timestamp("2020-01-01") + pd.Timedelta(days=number * is_daily)
+        times = pd.date_range(day, periods=ROWS_A_FILE, freq="15min", name="time")
+        rows = pd.DataFrame(random.normal(20, 3, (len(times), len(titles))).round(3), times, titles)
+        rows.to_csv(path / (f"{day:%Y-%m-%d}.csv" if is_daily else f"TT-{number:04}.csv"))
+
+
 def read_with_pandas(form: str, path: Path, threads: bool) -> pd.DataFrame:
     """What a user would write. pandas uses its `threads` only if it need not parse dates."""
     if form in LOGS:
         with path.open() as file:
             rows = pd.json_normalize([json.loads(line) for line in file])
         return rows.filter(regex="temperature|humidity")
+    if form in FOLDERS:
+        parts = {file.stem: pd.read_csv(file) for file in sorted(path.iterdir())}
+        rows = pd.concat(parts, names=["id", None]).reset_index("id")
+        rows["time"] = pd.to_datetime(rows["time"], format="ISO8601")
+        if form == "days":
+            return rows.drop(columns="id").set_index("time")
+        return rows.pivot(index="time", columns="id")
     german = form in ("semicolon", "wincc")
     told = {"sep": ";", "decimal": ","} if german else {"na_values": GAP} if form == "gaps" else {}
     when, spelt = "TimeString" if form == "wincc" else "time", GERMAN_TIME if german else "ISO8601"
@@ -166,7 +189,8 @@ def in_child(*arguments: object) -> str:
 
 def print_row(label: str, form: str, path: Path, runs: int) -> None:
     """Measure each reader's best of some runs, and check that they agree."""
-    readers = ("motewise", "pandas") if form in LOGS else ("motewise", "pandas", "threads")
+    has_one_peer = form in LOGS + FOLDERS
+    readers = ("motewise", "pandas") if has_one_peer else ("motewise", "pandas", "threads")
     ours, *theirs = (
         min(
             (json.loads(in_child(reader, form, path)) for _ in range(runs)),
@@ -175,11 +199,12 @@ def print_row(label: str, form: str, path: Path, runs: int) -> None:
         for reader in readers
     )
     assert all(np.isclose(ours["mean"], one["mean"]) for one in theirs), label
-    cells = [label, f"{path.stat().st_size / 1e6:.1f}"]
+    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    cells = [label, f"{size / 1e6:.1f}"]
     cells += [
         f"{r['seconds']:.2f}; {r['cpu']:.2f}; {r['bytes'] / 1e9:.2f}" for r in (ours, *theirs)
     ]
-    cells += [""] * (form in LOGS)
+    cells += [""] * has_one_peer
     cells.append("; ".join(f"{one['seconds'] / ours['seconds']:.2g}" for one in theirs))
     print(f"| {' | '.join(cells)} |", flush=True)
 
@@ -188,7 +213,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", type=Path, help="a folder of NAME/readings.csv")
     parser.add_argument("--readings", type=int, default=10_000_000)
-    parser.add_argument("--forms", default=",".join([*FORMS, *LOGS, "grid"]))
+    parser.add_argument("--forms", default=",".join([*FORMS, *LOGS, *FOLDERS, "grid"]))
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
@@ -213,6 +238,9 @@ def main() -> None:
         for form in options.forms.split(","):
             if form == "grid":
                 print_row("write 1,000,000 rows of 5 numbers", form, path, options.runs)
+            elif form in FOLDERS:
+                make_folder(form, FILES, place := Path(folder, form))
+                print_row(f"{FILES:,} files, {form}", form, place, options.runs)
             elif form in LOGS:
                 in_child(options.events, form, path)
                 print_row(f"{options.events:,} events, {form}", form, path, options.runs)

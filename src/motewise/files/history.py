@@ -71,7 +71,7 @@ _COUNTER = re.compile(r"#|\b(no|nr|num|count|sample|scan|sweep|seq|line|record)"
 class Logger(NamedTuple):
     """The one sensor whose file has no ids, and how many quantities must show that it is one."""
 
-    id: str | list[str]
+    id: "str | list[str] | pd.Categorical[str]"
     """Or each row's, where the rows come from several files."""
     least_quantities: int = 2
 
@@ -129,6 +129,8 @@ def read_history(
         if any(stated_as := from_title(title_above)):
             series = [SeriesKey(one.id, *stated_as) for one in series]
         table, bad = without_bad(table, marks, names)
+    if table.joined and not _continue(ticks(times), group):
+        raise InputError(f"{table.name}: the files overlap, or lie far apart")
     if not names:
         return _blank(times, title_above)
     values, codes = read_values(table, names)
@@ -140,6 +142,12 @@ def read_history(
     if (stray := stray_rows(table.name, times, table.from_file) | events).any():
         whole = whole.part(~stray)
     return _record(table, whole, name_series(series, known), rename)
+
+
+def _continue(clock: Array, group: Array) -> bool:
+    """Whether each group's times go on from row to row, and none could be taken for a stray."""
+    repeats = pd.Series(clock).groupby(group).diff() <= 0
+    return not (repeats.any() or (np.diff(np.unique(clock)) >= _STRAY_GAP).any())
 
 
 def _blank(times: pd.DatetimeIndex, title: object) -> Record:

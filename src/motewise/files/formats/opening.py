@@ -32,7 +32,7 @@ from motewise.files.parsing.text import (
 )
 from motewise.files.source import Source, is_url, shown
 
-MAX_FILE_BYTES = 4 * 2**30
+MAX_FILE_BYTES, HEAD_BYTES = 4 * 2**30, 1 << 15
 
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -48,8 +48,21 @@ _REMARK = re.compile(
 _STATISTIC = re.compile(r"(min(imum)?|max(imum)?|median|count|std\.? ?(dev)?):?", re.IGNORECASE)
 
 
-def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOptions | None) -> Table:
-    """The table of `what`, whose header is recognised by the names of `roles`."""
+def first_bytes(path: Path, most: int = HEAD_BYTES) -> bytes:
+    """A file's start, unpacked. What is wrong with a path is for its reader to say."""
+    try:
+        return bytes(pa.input_stream(path).read(most)) if path.is_file() else b""
+    except OSError:
+        return b""
+
+
+def open_table(
+    source: Source, what: str, roles: Sequence[str], read: ReadOptions | None, text: bytes = b""
+) -> Table:
+    """The table of `what`, whose header is recognised by the names of `roles`.
+
+    If its `text` is given, `source` only names it.
+    """
     read = read or ReadOptions()
     if isinstance(source, pd.DataFrame):
         return frame_table(source, f"the {what} frame", read, from_file=False)
@@ -60,7 +73,7 @@ def open_table(source: Source, what: str, roles: Sequence[str], read: ReadOption
     if is_url(source):
         raise InputError(f"{shown(source)}: only readings can come from a database, not {what}")
     try:
-        table = _from_file(Path(source), roles, read)
+        table = _from_file(Path(source), roles, read, text)
     except OSError as error:
         raise InputError(
             f"{source}: {os.strerror(error.errno) if error.errno else error}"
@@ -102,10 +115,11 @@ def frame_table(frame: pd.DataFrame, name: str, read: ReadOptions, from_file: bo
     return Table(name, frame, read, repeated, from_file=from_file, verbatim=True)
 
 
-def _from_file(path: Path, roles: Sequence[str], read: ReadOptions) -> Table:
+def _from_file(path: Path, roles: Sequence[str], read: ReadOptions, text: bytes) -> Table:
     name, path = str(path), path.expanduser()
-    require_at_most(path.stat().st_size, MAX_FILE_BYTES, f"bytes in {name}")
-    source = path if path.is_file() else pa.py_buffer(path.read_bytes())  # a pipe reads only once
+    require_at_most(len(text) or path.stat().st_size, MAX_FILE_BYTES, f"bytes in {name}")
+    # A pipe reads only once.
+    source = path if not text and path.is_file() else pa.py_buffer(text or path.read_bytes())
     given = [title for role in roles for title in several(read.columns.get(role, ()))]
     wanted = {usual for role in roles for usual in ROLES[role]} | set(map(plain_name, given))
     timed = "time" in roles

@@ -55,6 +55,8 @@ class Table:
     """Whether text is taken exactly as it is, as in a frame or Parquet."""
     on_change: bool = False
     """Whether the program that wrote it is known to log a value only when it changes."""
+    joined: bool = False
+    """Whether its rows are those of several files, one after the other."""
     roles: dict[str, str] = field(default_factory=dict)
     """The column of each role, once `with_roles` has found them."""
 
