@@ -184,7 +184,7 @@ def plan_in_slots(problem: Problem, threads: int | None = None) -> AlarmPlan:
         scored = planner(known)
     final = planner(incidents) if incidents and settings.refit else scored
     with track("Planning", 1):
-        trial, first = scored.trial, scored.first
+        trial, (first, _) = scored.trial, map_threads(attrgetter("first"), [scored, final], threads)
 
     usual = appraise(unseen, trial)
     quick = replace(usual, trial=replace(trial, effort=trial.effort * _STRESS_EFFORT))

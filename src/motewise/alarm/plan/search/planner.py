@@ -8,12 +8,13 @@ A roll call gives each device a cell to itself, so that all arrive even if every
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from motewise._runtime.arrays import Bools, Floats, Ints
 from motewise._runtime.progress import track
+from motewise._runtime.threads import once
 from motewise.alarm.plan.patterns import NOTHING_KEPT, Kept, SlotTable, Tries
 from motewise.alarm.plan.search.backlog import Uplinks
 from motewise.alarm.plan.search.cells import assign_cells
@@ -94,13 +95,17 @@ class Planner:
     multi_channel: bool = False
     kept: Kept = NOTHING_KEPT
 
-    @cached_property
+    @property
     def first(self) -> Ints:
         """Channel masks (devices, slots) of the first slots."""
-        rng = generator(self.trial.seed, "first slots")
-        if self.trial.network.only_collides and self._free.all():
-            return self._first_on_collisions(rng)
-        return self._first_on_links(rng)
+        return self._first_search()
+
+    @cached_property
+    def _first_search(self) -> Callable[[], Ints]:
+        """In Python 3.11 a cached property has one lock for all planners, so none searches here."""
+        only_collides = self.trial.network.only_collides and self._free.all()
+        search = self._first_on_collisions if only_collides else self._first_on_links
+        return once(partial(search, generator(self.trial.seed, "first slots")))
 
     @cached_property
     def timetable(self) -> SlotTable:
