@@ -93,7 +93,7 @@ def test_a_building(bench, browser, width):
     wait_for(lambda: text in browser.texts("#troubles button") and browser.texts("#rows tr"))
     assert browser.in_view("#troubles li:first-child")
     wait_for(lambda: text in browser.texts("#events button"))
-    assert browser.texts("#rows td:nth-child(3) span")[0] == "20 °C"
+    wait_for(lambda: browser.texts("#rows td:nth-child(3) span")[0] == "20 °C")
     Select(browser.find_element("id", "quantity")).select_by_visible_text("co2 (ppm)")
     wait_for(lambda: browser.texts("#rows button") == [ids[4], "r10", "r11"])
     browser.each("#rows tr:first-child", "n.scrollIntoView({block: 'center'})")
