@@ -232,7 +232,7 @@ def _record(table: Table, whole: Measurements, series: list[SeriesKey], rename: 
             columns = slice(columns[0], columns[-1] + 1)
         part = whole.part(ALL if groups.all() else groups[whole.device[:, 0]], columns)
         group = part.device[:, 0] if len(labels) > 1 else 0
-        part = replace(part, device=places[:, columns].take(group, 0))
+        part = replace(part, device=places[:, columns][group])  # `take` would widen the groups
         unit = usual_unit(labels[own, 2])
         for other in sorted({*labels[own, 2]} - {unit, ""}):
             log.info(f"{table.name}: readings in {other} are converted to {unit}.")

@@ -97,7 +97,7 @@ def cells_like(column: pd.Series, pattern: str) -> Bools:
     """Which cells of a column hold a regular expression. A category is searched only once."""
     if column.dtype != "category":
         return matches(as_text(column), pattern)
-    return np.append(matches(as_text(column.cat.categories), pattern), False).take(column.cat.codes)
+    return np.append(matches(as_text(column.cat.categories), pattern), False)[column.cat.codes]
 
 
 def filled(column: pd.Series) -> Bools:
