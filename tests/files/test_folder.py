@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from motewise import InputError, ReadOptions, read_readings, read_record
+from motewise import InputError, ReadOptions, read_quantities, read_readings, read_record
 from motewise.files import folder
 
 ROOMS, ROWS_A_DAY = ["hall", "lab", "loft"], 8
@@ -134,3 +134,27 @@ def test_exports_that_overlap_when_clocks_go_back_keep_their_hours(tmp_path):
         rows.tz_localize(None).to_csv(tmp_path / f"{name}.csv")
     found = read_readings(tmp_path, read=ReadOptions(timezone="Europe/Berlin"))
     np.testing.assert_array_equal(found, wide)
+
+
+@pytest.mark.parametrize("title", ["VAL", "value", "Wert"])
+def test_a_sensor_may_be_called_like_a_column_of_values(tmp_path, title):
+    wide = field(3).rename(columns={"hall": title})
+    for name, rows in by_day(wide).items():
+        rows.to_csv(tmp_path / name)
+    assert read_readings(tmp_path).to_dict("list") == wide.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("titles", "kept"),
+    [
+        (["value", "temperature"], ["value", "temperature"]),
+        (["value", "humidity", "co2"], ["value", "humidity", "co2"]),
+        (["value", "kanal"], ["value", "kanal"]),
+        (["value", "min", "max"], ["value"]),
+    ],
+)
+def test_a_column_of_values_displaces_no_other_reading(tmp_path, titles, kept):
+    rows = field(1).iloc[:, : len(titles)].set_axis(titles, axis=1)
+    rows.to_csv(tmp_path / "hall.csv")
+    found = {name: list(frame["hall"]) for name, frame in read_quantities(tmp_path).items()}
+    assert found == rows[kept].to_dict("list")

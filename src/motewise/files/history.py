@@ -18,7 +18,7 @@ from motewise._runtime.errors import (
     require_at_most,
 )
 from motewise._runtime.progress import log
-from motewise.files.formats.opening import open_table, with_index
+from motewise.files.formats.opening import STATISTIC, open_table, with_index
 from motewise.files.options import ReadOptions
 from motewise.files.parsing.numbers import (
     holds_numbers,
@@ -103,11 +103,15 @@ def read_history(
     when = time_columns(table, found)
     alone = False
     if "id" not in found and not matching(table.names, known):
-        quantities = _count_quantities(table, found) + ("value" in found)
-        if quantities and (place := _place_column(table)):
+        quantities, beside = _count_quantities(table, found), _beside_value(table, found, when)
+        # Among several other columns of a file, `VAL` is as likely to be a sensor's id.
+        has_value = "value" in found and (len(beside) <= 1 or table.verbatim)
+        if (quantities or "value" in found) and (place := _place_column(table)):
             found["id"] = place
-        elif logger and (alone := quantities >= logger.least_quantities):
+        elif logger and (alone := quantities + has_value >= logger.least_quantities):
             found["id"] = _LOGGER
+            if beside:
+                del found["value"]
             table = replace(table, cells=table.cells.assign(**{_LOGGER: logger.id}))
     table = without_unset(table, when[0])
     # Row r holds the series `group[r] * len(names)` and onward. A wide table is one group.
@@ -274,6 +278,21 @@ def _count_quantities(table: Table, found: Mapping[str, str]) -> int:
     # `temp_1` and `hum_1` alone are more likely those of the sensor 1.
     numbered = all(field.probe.isdigit() for field in known)
     return 0 if numbered else len({field.quantity for field in known})
+
+
+def _beside_value(table: Table, found: Mapping[str, str], when: list[str]) -> list[str]:
+    """Other readings in a table with no ids, which its column of values must not displace."""
+    if "value" not in found or "value" in table.read.columns or found.keys() & {"quantity", "unit"}:
+        return []
+    used = {*when, *found.values(), *quality_columns(table, ())}
+    return [
+        name
+        for name in table.names
+        if name not in used
+        and not (STATISTIC.fullmatch(name) or name.startswith(UNTITLED))
+        and plain_name(name) not in (*ROLES["bookkeeping"], *_ABOUT_THE_SENSOR)
+        and holds_numbers(table, name)
+    ]
 
 
 def _place_column(table: Table) -> str | None:

@@ -45,7 +45,7 @@ _REMARK = re.compile(
     r"eof$|end of|exported|generated|printed|source:|notes?:|\(?\d+ (rows|records)", re.IGNORECASE
 )
 # These could be ids in a layout.
-_STATISTIC = re.compile(r"(min(imum)?|max(imum)?|median|count|std\.? ?(dev)?):?", re.IGNORECASE)
+STATISTIC = re.compile(r"(min(imum)?|max(imum)?|median|count|std\.? ?(dev)?):?", re.IGNORECASE)
 
 
 def first_bytes(path: Path, most: int = HEAD_BYTES) -> bytes:
@@ -256,7 +256,7 @@ def without_footer(name: str, cells: pd.DataFrame, timed: bool) -> pd.DataFrame:
     while len(cells) > 1:
         first = next(text for _, column in cells.items() if (text := _last(column)))
         remark = _REMARK.match(first) and sum(bool(_last(c)) for _, c in cells.items()) == 1
-        if not (remark or _SUMMARY.fullmatch(first) or (timed and _STATISTIC.fullmatch(first))):
+        if not (remark or _SUMMARY.fullmatch(first) or (timed and STATISTIC.fullmatch(first))):
             break
         log.warning(f"{name}: left out the row {first!r} below the table.")
         cells = cells.iloc[:-1]
