@@ -112,8 +112,9 @@ def _plain_form(text: bytes, sensor: str) -> tuple[Any, ...]:
     return header, b"," in rows, bool(_NO_LOCALE.search(rows.partition(b"\n")[0])) or sensor
 
 
-def _header_and_rows(text: bytes) -> list[bytes]:
-    return [*text.rstrip(b"\r\n").partition(b"\n")[::2]]
+def _header_and_rows(text: bytes) -> tuple[bytes, bytes]:
+    header, _, rows = text.rstrip(b"\r\n").partition(b"\n")
+    return header, rows
 
 
 class _TableReader(NamedTuple):
@@ -173,10 +174,9 @@ def _sensors_of(folder: Path, names: list[str]) -> dict[Path, str]:
     undated = (_DATES.sub("", ENDINGS.sub("", name)) for name in names)
     parts = [[part.strip(" _-.") for part in name.split("/")] for name in undated]
     shared = {""}.union(set.intersection(*map(set, parts or [[]])))
+    unnamed = folder.resolve().name
     return {
-        folder / name: "/".join(part for part in own if part not in shared)
-        or own[-1]
-        or folder.resolve().name
+        folder / name: "/".join(part for part in own if part not in shared) or own[-1] or unnamed
         for name, own in zip(names, parts, strict=True)
     }
 

@@ -48,7 +48,7 @@ from motewise.readings.record import (
     named_devices,
     samples,
 )
-from motewise.readings.steps import logged_on_change
+from motewise.readings.steps import logged_on_change, sorted_once
 from motewise.readings.times import DAY, ascends, distinct, ticks
 from motewise.readings.units import name_and_unit, names_and_units, symbol_of, usual_unit
 
@@ -103,7 +103,8 @@ def read_history(
     when = time_columns(table, found)
     alone = False
     if "id" not in found and not matching(table.names, known):
-        quantities, beside = _count_quantities(table, found), _beside_value(table, found, when)
+        quantities = _count_quantities(table, found)
+        beside = _beside_value(table, found, [*when, *found.values(), *marks])
         # Among several other columns of a file, `VAL` is as likely to be a sensor's id.
         has_value = "value" in found and (len(beside) <= 1 or table.verbatim)
         if (quantities or "value" in found) and (place := _place_column(table)):
@@ -133,7 +134,7 @@ def read_history(
         if any(stated_as := from_title(title_above)):
             series = [SeriesKey(one.id, *stated_as) for one in series]
         table, bad = without_bad(table, marks, names)
-    if table.joined and not _continue(ticks(times), group):
+    if table.joined and not _continue(times, group):
         raise InputError(f"{table.name}: the files overlap, or lie far apart")
     if not names:
         return _blank(times, title_above)
@@ -148,10 +149,10 @@ def read_history(
     return _record(table, whole, name_series(series, known), rename)
 
 
-def _continue(clock: Array, group: Array) -> bool:
+def _continue(times: pd.DatetimeIndex, group: Array) -> bool:
     """Whether each group's times go on from row to row, and none could be taken for a stray."""
-    repeats = pd.Series(clock).groupby(group).diff() <= 0
-    return not (repeats.any() or (np.diff(np.unique(clock)) >= _STRAY_GAP).any())
+    repeats = pd.Series(ticks(times)).groupby(group).diff() <= 0
+    return not (repeats.any() or (np.diff(sorted_once(times)) >= _STRAY_GAP).any())
 
 
 def _blank(times: pd.DatetimeIndex, title: object) -> Record:
@@ -280,17 +281,25 @@ def _count_quantities(table: Table, found: Mapping[str, str]) -> int:
     return 0 if numbered else len({field.quantity for field in known})
 
 
-def _beside_value(table: Table, found: Mapping[str, str], when: list[str]) -> list[str]:
+def _beside_value(table: Table, found: Mapping[str, str], used: Collection[str]) -> list[str]:
     """Other readings in a table with no ids, which its column of values must not displace."""
     if "value" not in found or "value" in table.read.columns or found.keys() & {"quantity", "unit"}:
         return []
-    used = {*when, *found.values(), *quality_columns(table, ())}
+    return [
+        name
+        for name in _number_columns(table, used)
+        if not (STATISTIC.fullmatch(name) or plain_name(name) in ROLES["bookkeeping"])
+    ]
+
+
+def _number_columns(table: Table, used: Collection[str]) -> list[str]:
+    """The titled columns of numbers that are not `used`, and do not describe the sensor."""
     return [
         name
         for name in table.names
         if name not in used
-        and not (STATISTIC.fullmatch(name) or name.startswith(UNTITLED))
-        and plain_name(name) not in (*ROLES["bookkeeping"], *_ABOUT_THE_SENSOR)
+        and not name.startswith(UNTITLED)
+        and plain_name(name) not in _ABOUT_THE_SENSOR
         and holds_numbers(table, name)
     ]
 
@@ -365,12 +374,8 @@ def _value_columns(table: Table, found: Mapping[str, str], used: Collection[str]
         return [found["value"]]
     names = [
         name
-        for name in table.names
-        if name not in used
-        and not name.startswith(UNTITLED)
-        and plain_name(name) not in _ABOUT_THE_SENSOR
-        and holds_numbers(table, name)
-        and (not table.from_file or filled(table.cells[name]).any())
+        for name in _number_columns(table, used)
+        if not table.from_file or filled(table.cells[name]).any()
     ]
     if not names or "value" in table.read.columns:
         raise table.lacks("value")
